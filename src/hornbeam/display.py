@@ -1,0 +1,65 @@
+"""Numbers, text and tables for people to read. Users' text is escaped here."""
+
+import html
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+# Control characters and direction overrides would move the cursor or reorder the line.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """The text with each control character spelled as an escape."""
+    return _UNPRINTABLE.sub(lambda match: match.group().encode("unicode_escape").decode(), str(text))
+
+
+def format_number(value: float, digits: int = 4) -> str:
+    """About `digits` significant digits, with thousands separators and an exponent only at the extremes."""
+    if math.isinf(value):
+        return "infinite" if value > 0 else "-infinite"
+    if 10 ** (digits - 1) <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:.{digits}g}"
+
+
+def format_from_log(log_value: float, digits: int = 4) -> str:
+    """`exp(log_value)` as text, even where no float can hold it."""
+    if not math.isfinite(log_value):
+        return format_number(math.exp(log_value))
+    if abs(log_value) < 700:
+        return format_number(math.exp(log_value), digits)
+    exponent, fraction = divmod(log_value / math.log(10), 1)
+    mantissa = float(f"{10**fraction:.{digits}g}")
+    if mantissa == 10:
+        mantissa, exponent = 1, exponent + 1
+    return f"{mantissa:g}e{int(exponent):+d}"
+
+
+def format_percent(share: float) -> str:
+    """A probability as a percentage that never rounds to 0% or 100% unless it is so."""
+    if share in (0, 1):
+        return f"{share:.0%}"
+    if share < 0.001:
+        return f"{100 * share:.2g}%"
+    return ">99.9%" if share >= 0.9995 else f"{share:.1%}"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """`1 row`, `2,000 rows`."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def html_table(header: Sequence[object], rows: Iterable[Sequence[object]], caption: str = "") -> str:
+    """A table for `_repr_html_`. Its classes keep Jupyter's MathJax off names such as `$x_1$`."""
+
+    def row(tag: str, cells: Sequence[object]) -> str:
+        texts = (html.escape(printable(cell)) for cell in cells)
+        return "<tr>" + "".join(f'<{tag} style="text-align:left">{text}</{tag}>' for text in texts) + "</tr>"
+
+    title = f'<caption style="text-align:left">{html.escape(printable(caption))}</caption>' if caption else ""
+    body = "".join(row("td", cells) for cells in rows)
+    return (
+        f'<table class="tex2jax_ignore mathjax_ignore">{title}'
+        f"<thead>{row('th', header)}</thead><tbody>{body}</tbody></table>"
+    )

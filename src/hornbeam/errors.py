@@ -1,0 +1,66 @@
+"""Refusals and warnings."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+
+_MOST_NAMES_LISTED = 8
+
+
+class HornbeamError(Exception):
+    """Base of every refusal. The message is whole: it names the file, the place and the cause."""
+
+
+class InputError(HornbeamError, ValueError):
+    """An argument, a file or its content cannot be used."""
+
+
+class LimitError(InputError):
+    """The input passes a stated limit on size or memory."""
+
+
+class MissingExtraError(HornbeamError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class HornbeamWarning(UserWarning):
+    """Something was assumed or changed that the user can act on."""
+
+
+def warn(message: str) -> None:
+    """Issue a `HornbeamWarning` that points at the first caller outside this package."""
+    import inspect
+
+    package = str(Path(__file__).parent)
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, HornbeamWarning, stacklevel=level)
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the known names nearest to a mistyped one."""
+    names = [str(candidate) for candidate in known]
+    if not names:
+        return "There are none to choose from."
+    by_folded: dict[str, list[str]] = {}
+    for candidate in names:
+        by_folded.setdefault(candidate.casefold(), []).append(candidate)
+    matches = difflib.get_close_matches(str(name).casefold().strip()[:200], by_folded, n=3, cutoff=0.6)
+    if matches:
+        return f"Did you mean {' or '.join(repr(near) for match in matches for near in by_folded[match])}?"
+    listed = ", ".join(map(repr, names[:_MOST_NAMES_LISTED]))
+    unlisted = len(names) - _MOST_NAMES_LISTED
+    return f"Choose from {listed}" + (f" and {unlisted} more." if unlisted > 0 else ".")
+
+
+def require_extra(extra: str, *modules: str, purpose: str) -> None:
+    """Refuse, with the command that mends it, unless the modules of an optional extra are installed."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise MissingExtraError(
+                f"{purpose} needs {module}, which is not installed. "
+                f'In a clone of Hornbeam, run: pip install ".[{extra}]"'
+            )
