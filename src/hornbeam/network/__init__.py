@@ -1,0 +1,1 @@
+"""Discrete Bayesian networks: the model, its files and its circuits."""

@@ -1,0 +1,183 @@
+"""Evidence, targets and assignments as users give them, turned into indices and vectors."""
+
+from collections.abc import Collection, Iterable, Mapping, Set
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.errors import InputError
+from hornbeam.network.model import Network, arrays_of, has_state, state_index, variable_index
+from hornbeam.network.nodes import Probabilities
+
+Evidence = Mapping[str, Any]
+Targets = str | Iterable[str] | Mapping[str, Any] | None
+
+Likelihoods = dict[int, Probabilities]
+AllowedStates = dict[int, NDArray[np.bool_]]
+
+
+def resolve_evidence(network: Network, evidence: Evidence | None) -> Likelihoods:
+    """One likelihood vector for each variable with evidence, by rising index, scaled to a maximum of 1.
+
+    A value is a state, a set or list of states, a mapping from every state to its likelihood, or a list
+    of likelihoods in the order of the states. None and NaN mean unobserved.
+    """
+    likelihoods = {}
+    for variable, value in _by_variable(network, {} if evidence is None else evidence, "evidence").items():
+        if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
+            _check_blank(network, variable, value)
+        else:
+            likelihoods[variable] = _likelihood(network, variable, value)
+    return likelihoods
+
+
+def resolve_targets(
+    network: Network, targets: Targets, likelihoods: Likelihoods, *, faults_only: bool = False
+) -> AllowedStates:
+    """For each target, by rising index, the states that an explanation may give it.
+
+    `targets` is a name, names, or a mapping from names to a state, states or None for all. By default it
+    is the marked targets or else every variable with a child, less the variables with evidence.
+    """
+    sizes = arrays_of(network).sizes
+    if targets is None:
+        chosen = dict.fromkeys(_default_targets(network, likelihoods, faults_only))
+    elif isinstance(targets, Mapping):
+        chosen = _by_variable(network, targets, "targets")
+    else:
+        chosen = dict.fromkeys(sorted(variable_index(network, name) for name in _listed(targets)))
+    if not chosen:
+        raise InputError("There is no target to explain the evidence with. Name some unobserved variables.")
+    allowed = {}
+    for variable, states in chosen.items():
+        node = network.nodes[variable]
+        if variable in likelihoods and observed_state(likelihoods[variable]) is not None:
+            raise InputError(f"{node.name!r} is observed, so it cannot be a target too.")
+        mask = np.ones(sizes[variable], np.bool_) if states is None else _mask(network, variable, states)
+        if faults_only:
+            mask &= np.isin(node.states, node.faults)
+        if not mask.any():
+            raise InputError(f"The target {node.name!r} has no allowed state that is marked as a fault.")
+        allowed[variable] = mask
+    return allowed
+
+
+def resolve_assignment(network: Network, assignment: Mapping[str, Any], kind: str) -> dict[int, int]:
+    """One state index for each named variable, by rising index. `kind` names the argument in refusals."""
+    named = _by_variable(network, assignment, kind)
+    return {variable: state_index(network, variable, state) for variable, state in named.items()}
+
+
+def observed_state(likelihood: Probabilities) -> int | None:
+    """The only state that a likelihood leaves possible, or None if it leaves several."""
+    possible = likelihood.nonzero()[0]
+    return int(possible[0]) if len(possible) == 1 else None
+
+
+def label_evidence(network: Network, likelihoods: Likelihoods) -> dict[str, Any]:
+    """The evidence by name, in its simplest form: a state, a list of states, or likelihoods by state."""
+    evidence: dict[str, Any] = {}
+    for variable, likelihood in likelihoods.items():
+        node = network.nodes[variable]
+        weights = dict(zip(node.states, likelihood.tolist(), strict=True))
+        possible = [state for state, weight in weights.items() if weight]
+        if len(possible) == 1:
+            evidence[node.name] = possible[0]
+        else:
+            evidence[node.name] = possible if set(weights.values()) <= {0, 1} else weights
+    return evidence
+
+
+def describe_observation(network: Network, variable: int, likelihood: Probabilities) -> str:
+    """`BP=LOW`, `BP=LOW or NORMAL`, or `BP=(LOW 1, NORMAL 0.2, HIGH 0)`."""
+    ((name, value),) = label_evidence(network, {variable: likelihood}).items()
+    if isinstance(value, dict):
+        return f"{name}=({', '.join(f'{state} {weight:.3g}' for state, weight in value.items())})"
+    return f"{name}={' or '.join(_listed(value))}"
+
+
+def _by_variable(network: Network, values: Mapping[str, Any], kind: str) -> dict[int, Any]:
+    arrays_of(network)
+    if not hasattr(values, "items"):
+        raise InputError(f"The {kind} must map variables to states, such as {{'name': 'state'}}.")
+    named = {}
+    for name, value in values.items():
+        variable = variable_index(network, name)
+        if variable in named:
+            raise InputError(f"{network.names[variable]!r} is named twice in the {kind}, once as {name!r}.")
+        named[variable] = value
+    return dict(sorted(named.items()))
+
+
+def _default_targets(network: Network, likelihoods: Likelihoods, faults_only: bool) -> list[int]:
+    if faults_only:
+        candidates = [variable for variable, node in enumerate(network.nodes) if node.faults]
+        if not candidates:
+            raise InputError("The network marks no state as a fault. Name the targets and their states.")
+    else:
+        candidates = [variable for variable, node in enumerate(network.nodes) if node.role == "target"]
+        candidates = candidates or [v for v, children in enumerate(arrays_of(network).children) if children]
+    return [variable for variable in candidates if variable not in likelihoods]
+
+
+def _listed(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
+
+
+def _mask(network: Network, variable: int, states: Any) -> NDArray[np.bool_]:
+    mask = np.zeros(len(network.nodes[variable].states), np.bool_)
+    for state in _listed(states):
+        mask[state_index(network, variable, state)] = True
+    if not mask.any():
+        raise InputError(f"The list of states for {network.names[variable]!r} is empty.")
+    return mask
+
+
+def _check_blank(network: Network, variable: int, blank: object) -> None:
+    """Frames turn the text None into a missing value, and some networks have a state of that name."""
+    if blank is None and has_state(network, variable, "None"):
+        raise InputError(
+            f"The evidence for {network.names[variable]!r} is None, but it has a state 'None'. "
+            "Give that state as text, or leave the variable out."
+        )
+
+
+def _likelihood(network: Network, variable: int, value: Any) -> Probabilities:
+    node = network.nodes[variable]
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if hasattr(value, "items"):
+        by_state = {state_index(network, variable, state): weight for state, weight in value.items()}
+        weights = [by_state[state] for state in sorted(by_state)]
+    elif _is_likelihood_list(network, variable, value):
+        weights = list(value)
+    else:
+        return _mask(network, variable, value).astype(np.float64)
+    if len(weights) != len(node.states):
+        raise InputError(
+            f"The likelihood of {node.name!r} needs one number for each of its {len(node.states)} states "
+            f"({', '.join(node.states[:8])}), not {len(weights)}. States are never given by position."
+        )
+    if not all(isinstance(weight, Real) and 0 <= float(weight) < np.inf for weight in weights) or not any(
+        weights
+    ):
+        raise InputError(f"The likelihood of {node.name!r} needs finite numbers, at least 0 and not all 0.")
+    likelihood = np.array(weights, dtype=np.float64)
+    return likelihood / likelihood.max()
+
+
+def _is_likelihood_list(network: Network, variable: int, value: Any) -> bool:
+    if isinstance(value, str | bytes | Set) or not isinstance(value, Collection) or len(value) == 0:
+        return False
+    if not all(isinstance(item, Real) and not isinstance(item, bool) for item in value):
+        return False
+    if not all(isinstance(item, Integral) and has_state(network, variable, item) for item in value):
+        return True
+    if len(value) == len(network.nodes[variable].states):
+        raise InputError(
+            f"For {network.names[variable]!r}, {list(value)} could be states or likelihoods. "
+            "Give states as a set, or likelihoods as {state: number}."
+        )
+    return False

@@ -1,0 +1,1 @@
+"""Reading and writing the file formats of other Bayesian network tools."""

@@ -1,0 +1,245 @@
+"""The network: checked once when it is built, and unchanged after that."""
+
+import contextlib
+import heapq
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+from hornbeam.display import counted, html_table
+from hornbeam.errors import InputError, suggest, warn
+from hornbeam.network.names import NameIndex
+from hornbeam.network.nodes import Node, NoisyMax, Probabilities, with_checked_names, with_checked_table
+
+_QUIET_ROW_ERROR = 1e-5
+_MOST_ROWS_SHOWN = 60
+
+
+class Arrays(NamedTuple):
+    """A network by variable index, which is the position in `Network.nodes`."""
+
+    sizes: tuple[int, ...]
+    parents: tuple[tuple[int, ...], ...]
+    children: tuple[tuple[int, ...], ...]
+    order: tuple[int, ...]  # Parents before their children.
+    tables: tuple[Probabilities | NoisyMax, ...]
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Network:
+    """A discrete Bayesian network, built from `Node`s in any order.
+
+    A row that sums to within 0.01 of 1 is renormalised, with a warning past 1e-5. Other rows, unknown
+    parents and cycles are refused.
+    """
+
+    name: str
+    nodes: tuple[Node, ...]
+    names: tuple[str, ...]
+    states: Mapping[str, tuple[str, ...]]
+    parents: Mapping[str, tuple[str, ...]]
+    _arrays: Arrays
+    _variables: NameIndex
+    _states: tuple[NameIndex, ...]
+
+    def __init__(self, nodes: Iterable[Node], *, name: str = "") -> None:
+        named = _named_nodes(nodes)
+        index = {node.name: i for i, node in enumerate(named)}
+        parents = tuple(_parent_indices(node, index) for node in named)
+        children = _children(parents)
+        order = _parents_first(parents, children, named)
+        checked = _checked_tables(named, parents)
+        sizes, tables = tuple(len(node.states) for node in checked), tuple(node.table for node in checked)
+        vars(self).update(
+            name=name,
+            nodes=checked,
+            names=tuple(index),
+            states=_ReadOnlyDict({node.name: node.states for node in checked}),
+            parents=_ReadOnlyDict({node.name: node.parents for node in checked}),
+            _arrays=Arrays(sizes, parents, children, order, tables),
+            _variables=NameIndex(tuple(index), [node.label for node in checked], "the network", "variable"),
+            _states=tuple(NameIndex(n.states, n.state_labels, repr(n.name), "state") for n in checked),
+        )
+
+    @staticmethod
+    def from_pgmpy(model: Any) -> "Network":
+        """Copy a pgmpy `DiscreteBayesianNetwork`. Names and states become text."""
+        from hornbeam.network.adapters import nodes_from_pgmpy
+
+        return Network(nodes_from_pgmpy(model), name=str(model.name or ""))
+
+    @staticmethod
+    def from_pyagrum(model: Any) -> "Network":
+        """Copy a pyAgrum `BayesNet`."""
+        from hornbeam.network.adapters import nodes_from_pyagrum
+
+        return Network(nodes_from_pyagrum(model), name=model.propertyWithDefault("name", ""))
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The variables marked as targets of diagnosis."""
+        return tuple(node.name for node in self.nodes if node.role == "target")
+
+    @property
+    def observations(self) -> tuple[str, ...]:
+        """The variables marked as observations."""
+        return tuple(node.name for node in self.nodes if node.role == "observation")
+
+    @property
+    def faults(self) -> dict[str, tuple[str, ...]]:
+        """The states marked as faults, for each variable that has any."""
+        return {node.name: tuple(node.faults) for node in self.nodes if node.faults}
+
+    def __getitem__(self, name: str) -> Node:
+        """The node with this name or display label."""
+        return self.nodes[self._variables.find(name)]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._variables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (self.nodes, self.name)
+
+    def __repr__(self) -> str:
+        arcs = counted(sum(map(len, self.parents.values())), "arc")
+        return f"<Network{f' {self.name!r}' if self.name else ''}: {counted(len(self), 'variable')}, {arcs}>"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (node.name, node.label or "", ", ".join(node.states), ", ".join(node.parents), node.role or "")
+            for node in self.nodes[:_MOST_ROWS_SHOWN]
+        ]
+        if len(self) > len(rows):
+            rows.append((f"and {len(self) - len(rows):,} more", "", "", "", ""))
+        return html_table(("variable", "label", "states", "parents", "role"), rows, repr(self)[1:-1])
+
+
+def arrays_of(network: Network) -> Arrays:
+    """The network's structure and tables by index. Anything but a network is refused."""
+    if not isinstance(network, Network):
+        raise InputError(
+            f"Expected a Network, not {type(network).__name__}. "
+            "Use read_network, Network.from_pgmpy or Network.from_pyagrum."
+        )
+    return network._arrays
+
+
+def variable_index(network: Network, name: object) -> int:
+    """The index of the variable with this name or display label."""
+    return network._variables.find(name)
+
+
+def state_index(network: Network, variable: int, state: object) -> int:
+    """The index of the state with this name or display label. A number is a name, never a position."""
+    return network._states[variable].find(state)
+
+
+def has_state(network: Network, variable: int, state: object) -> bool:
+    return state in network._states[variable]
+
+
+@contextlib.contextmanager
+def blaming(variable: str) -> Iterator[None]:
+    """Name a variable in any refusal, and leave it in `error.variable` for a reader to add the line."""
+    try:
+        yield
+    except InputError as error:
+        named = type(error)(f"Variable {variable!r}: {error}")
+        vars(named)["variable"] = variable
+        raise named from None
+
+
+class _ReadOnlyDict(dict[str, Any]):
+    """Prints, pickles and goes to JSON as a dict does, which a mapping proxy does not."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("A Network cannot be changed. Build another from its nodes.")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def _rebuild(nodes: Sequence[Node], name: str) -> Network:
+    return Network(nodes, name=name)
+
+
+def _named_nodes(nodes: Iterable[Node]) -> list[Node]:
+    named: dict[str, Node] = {}
+    for node in nodes:
+        if not isinstance(node, Node):
+            raise InputError(f"A Network is built from a list of Nodes, not from {type(node).__name__}.")
+        with blaming(node.name):
+            checked = with_checked_names(node)
+            if node.name in named:
+                raise InputError("it is defined twice.")
+        named[node.name] = checked
+    if not named:
+        raise InputError("The network has no variables.")
+    return list(named.values())
+
+
+def _parent_indices(node: Node, index: Mapping[str, int]) -> tuple[int, ...]:
+    for parent in node.parents:
+        if parent not in index:
+            with blaming(node.name):
+                raise InputError(f"its parent {parent!r} is not in the network. {suggest(parent, index)}")
+    return tuple(index[parent] for parent in node.parents)
+
+
+def _children(parents: Sequence[Sequence[int]]) -> tuple[tuple[int, ...], ...]:
+    children: list[list[int]] = [[] for _ in parents]
+    for child, its_parents in enumerate(parents):
+        for parent in its_parents:
+            children[parent].append(child)
+    return tuple(map(tuple, children))
+
+
+def _parents_first(
+    parents: Sequence[Sequence[int]], children: Sequence[Sequence[int]], nodes: Sequence[Node]
+) -> tuple[int, ...]:
+    """The topological order that is nearest to the given one."""
+    unplaced_parents = [len(its_parents) for its_parents in parents]
+    ready = [variable for variable, count in enumerate(unplaced_parents) if count == 0]
+    order = []
+    while ready:
+        order.append(heapq.heappop(ready))
+        for child in children[order[-1]]:
+            unplaced_parents[child] -= 1
+            if unplaced_parents[child] == 0:
+                heapq.heappush(ready, child)
+    if len(order) == len(parents):
+        return tuple(order)
+    # Each variable left has a parent that is left too, so a walk up through them meets itself.
+    steps: dict[int, int] = {}
+    variable = next(variable for variable, count in enumerate(unplaced_parents) if count)
+    while variable not in steps:
+        steps[variable] = len(steps)
+        variable = next(parent for parent in parents[variable] if unplaced_parents[parent])
+    cycle = [nodes[member].name for member in [variable, *reversed(list(steps)[steps[variable] :])]]
+    shown = cycle if len(cycle) <= 20 else [*cycle[:10], "...", *cycle[-9:]]
+    raise InputError(f"The arcs form a cycle: {' -> '.join(shown)}.")
+
+
+def _checked_tables(nodes: Sequence[Node], parents: Sequence[Sequence[int]]) -> tuple[Node, ...]:
+    checked, loose = [], []
+    for node, its_parents in zip(nodes, parents, strict=True):
+        with blaming(node.name):
+            with_table, error = with_checked_table(node, [nodes[parent] for parent in its_parents])
+        checked.append(with_table)
+        if error > _QUIET_ROW_ERROR:
+            loose.append((error, node.name))
+    if loose:
+        error, name = max(loose)
+        warn(
+            f"Renormalised the rows of {counted(len(loose), 'table')} that did not sum to 1. "
+            f"The furthest, in {name!r}, was off by {error:.2g}."
+        )
+    return tuple(checked)

@@ -1,0 +1,74 @@
+"""Finding a variable or a state by what a user calls it."""
+
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from numbers import Real
+
+import numpy as np
+
+from hornbeam.errors import InputError, suggest
+
+
+class NameIndex:
+    """Positions by name, then by display label. Numbers and booleans match names that spell them."""
+
+    def __init__(self, names: Sequence[str], labels: Sequence[str | None], owner: str, kind: str) -> None:
+        self._names, self._labels, self._owner, self._kind = names, labels, owner, kind
+
+    def find(self, key: object) -> int:
+        matches = self._matches(key)
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            names = " or ".join(repr(self._names[match]) for match in matches[:8])
+            raise InputError(f"In {self._owner}, {key!r} could mean the {self._kind} {names}. Use that name.")
+        known = dict.fromkeys([*self._names, *filter(None, self._labels)])
+        advice = suggest(key, known)
+        if not advice.startswith("Did you mean"):
+            advice = suggest(key, self._names)
+        if isinstance(key, Real | np.bool_) or str(key).isdecimal():
+            advice = f"A {self._kind} is given by its name, never by its position. {advice}"
+        raise InputError(f"There is no {self._kind} {key!r} in {self._owner}. {advice}")
+
+    def __contains__(self, key: object) -> bool:
+        return bool(self._matches(key))
+
+    def _matches(self, key: object) -> list[int]:
+        if isinstance(key, str):
+            if key in self._exact:
+                return [self._exact[key]]
+            return self._loose.get(_plain(key), [])
+        if isinstance(key, bool | np.bool_):
+            return [i for i, name in enumerate(self._names) if name.casefold() == str(key).casefold()]
+        if isinstance(key, Real):
+            if str(key) in self._exact:
+                return [self._exact[str(key)]]
+            return [i for i, name in enumerate(self._names) if _spells(name, key)]
+        return []
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self._names)}
+
+    @cached_property
+    def _loose(self) -> dict[str, list[int]]:
+        by_label: dict[str, list[int]] = {}
+        by_name: dict[str, list[int]] = {}
+        for texts, positions in ((self._labels, by_label), (self._names, by_name)):
+            for i, text in enumerate(texts):
+                if text:
+                    positions.setdefault(_plain(text), []).append(i)
+        return by_label | by_name
+
+
+def _plain(text: str) -> str:
+    """Without the differences that nobody sees: padding, kinds of space, and how an accent is encoded."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def _spells(name: str, number: Real) -> bool:
+    try:
+        return "_" not in name and bool(float(name) == number)  # Python would read the interval 1_5 as 15.
+    except ValueError:
+        return False

@@ -1,0 +1,224 @@
+"""A variable with its conditional distribution, and the checks that one variable needs."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.errors import InputError, LimitError, suggest
+
+Probabilities = NDArray[np.float64]
+
+MOST_TABLE_ENTRIES = 1 << 25
+MOST_TABLE_PARENTS = 60  # NumPy arrays have at most 64 axes.
+_ROW_TOLERANCE = 0.01 + 1e-12  # Thirds typed as 0.33 are on the line, and pass.
+
+
+@dataclass(frozen=True, eq=False)
+class NoisyMax:
+    """Independent causes, of which the most severe outcome wins. With two states it is a noisy-OR.
+
+    The child's states run from the most severe to the last, which means absent. `effects[i][s]` is the
+    distribution of the outcome that parent `i` causes by itself in its state `s`; each parent has an
+    inactive state, whose row is 0, ..., 0, 1. `leak` is the outcome with every parent inactive.
+    """
+
+    effects: Sequence[Any]
+    _: KW_ONLY
+    leak: Any = None
+
+    def to_table(self) -> Probabilities:
+        """The full table, with axes (parent 1, ..., parent K, child)."""
+        effects = [np.asarray(effect, dtype=np.float64) for effect in self.effects]
+        size = len(self.leak) if self.leak is not None else effects[0].shape[1]
+        check_table_size([*map(len, effects), size])
+        table = _absent(size) if self.leak is None else np.array(self.leak, dtype=np.float64)
+        for effect in effects:
+            # Sums of products only: differences of cumulative sums would lose small numbers and zeros.
+            so_far = table[..., np.newaxis, :]
+            table = so_far * (effect + _milder(effect)) + _milder(so_far) * effect
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A variable, its states and its distribution given its parents.
+
+    `table` is one of: an array with axes (parent 1, ..., parent K, this variable); the same as a list of
+    rows, the last parent changing fastest; a mapping from the parents' states to rows; a `NoisyMax`.
+    Inside a `Network` it is a read-only array with all its axes, or a `NoisyMax` of such arrays.
+
+    `role`, `faults` and `default` are GeNIe's marks for diagnosis. `position` is (x, y), y downwards.
+    """
+
+    name: str
+    states: Sequence[str]
+    table: Any
+    _: KW_ONLY
+    parents: Sequence[str] = ()
+    label: str | None = None
+    state_labels: Sequence[str | None] = ()
+    role: Literal["target", "observation"] | None = None
+    faults: Sequence[str] = ()
+    default: str | None = None
+    position: tuple[float, float] | None = None
+
+    def __repr__(self) -> str:
+        return f"Node({self.name!r}, {self.states!r}, parents={self.parents!r})"
+
+
+def with_checked_names(node: Node) -> Node:
+    """The node with its lists of names as tuples of text, and its marks checked against its states."""
+    if not isinstance(node.name, str) or not node.name:
+        raise InputError("its name must be text, and not empty.")
+    states = _names(node.states, "states")
+    if not states:
+        raise InputError("it has no states.")
+    faults, known = _names(node.faults, "fault states"), set(states)
+    default = None if node.default is None else str(node.default)
+    for state in (*faults, default):
+        if state is not None and state not in known:
+            raise InputError(f"the marked state {state!r} is not one of its states. {suggest(state, states)}")
+    if node.role not in (None, "target", "observation"):
+        raise InputError(f"its role must be 'target', 'observation' or None, not {node.role!r}.")
+    if len(node.state_labels) not in (0, len(states)):
+        raise InputError(f"it has {len(states)} states but {len(node.state_labels)} state labels.")
+    return replace(
+        node,
+        states=states,
+        parents=_names(node.parents, "parents"),
+        label=node.label if node.label and node.label != node.name else None,
+        state_labels=tuple(node.state_labels) if any(node.state_labels) else (),
+        faults=faults,
+        default=default,
+        position=None if node.position is None else (float(node.position[0]), float(node.position[1])),
+    )
+
+
+def with_checked_table(node: Node, parents: Sequence[Node]) -> tuple[Node, float]:
+    """The node with a read-only, renormalised table, and how far from 1 its worst row summed."""
+    if isinstance(node.table, NoisyMax):
+        noisy, error = _checked_noisy_max(node.table, len(node.states), parents)
+        return replace(node, table=noisy), error
+    shape = (*(len(parent.states) for parent in parents), len(node.states))
+    check_table_size(shape)
+    rows = _rows_in_order(node.table, parents) if isinstance(node.table, Mapping) else node.table
+    table, error = _renormalised(rows, shape, parents, "table")
+    return replace(node, table=table), error
+
+
+def check_table_size(shape: Sequence[int]) -> None:
+    """Refuse a full table that is too large, before anything is allocated for it."""
+    if len(shape) - 1 > MOST_TABLE_PARENTS or math.prod(shape) > MOST_TABLE_ENTRIES:
+        raise LimitError(
+            f"a full table over its {len(shape) - 1:,} parents would pass the limit of "
+            f"{MOST_TABLE_ENTRIES:,} entries or {MOST_TABLE_PARENTS} parents."
+        )
+
+
+def describe_row(row: int, parents: Sequence[Node]) -> str:
+    """The parents' states in a row of a table, such as `smoke=yes, age=old`."""
+    indices = np.unravel_index(row, [len(parent.states) for parent in parents])
+    return ", ".join(f"{parent.name}={parent.states[i]}" for parent, i in zip(parents, indices, strict=True))
+
+
+def _names(names: Iterable[object], kind: str) -> tuple[str, ...]:
+    if isinstance(names, str):
+        return (names,)
+    if not isinstance(names, Iterable) or isinstance(names, set | frozenset):
+        raise InputError(f"its {kind} must be a list of names, not {names!r}.")
+    texts = tuple(name.name if isinstance(name, Node) else str(name) for name in names)
+    if len(set(texts)) < len(texts):
+        raise InputError(f"its {kind} list {Counter(texts).most_common(1)[0][0]!r} more than once.")
+    return texts
+
+
+def _rows_in_order(rows: Mapping[Any, Any], parents: Sequence[Node]) -> list[Any]:
+    indices = [{state: i for i, state in enumerate(parent.states)} for parent in parents]
+    by_position = {}
+    for key, row in rows.items():
+        states = [str(state) for state in (key if isinstance(key, tuple) else (key,))]
+        if len(states) != len(parents):
+            raise InputError(f"the row {key!r} must name one state for each of its {len(parents)} parents.")
+        position = 0
+        for state, parent, index in zip(states, parents, indices, strict=True):
+            if state not in index:
+                raise InputError(
+                    f"its parent {parent.name!r} has no state {state!r}. {suggest(state, index)}"
+                )
+            position = position * len(index) + index[state]
+        if position in by_position:
+            raise InputError(f"its table has two rows for {key!r}.")
+        by_position[position] = row
+    for position in range(math.prod(map(len, indices))):
+        if position not in by_position:
+            raise InputError(f"its table has no row for {describe_row(position, parents) or '()'}.")
+    return [by_position[position] for position in range(len(by_position))]
+
+
+def _checked_noisy_max(noisy: NoisyMax, size: int, parents: Sequence[Node]) -> tuple[NoisyMax, float]:
+    if len(noisy.effects) != len(parents):
+        raise InputError(f"it has {len(parents)} parents but {len(noisy.effects)} noisy-MAX effects.")
+    leak, worst = _renormalised(_absent(size) if noisy.leak is None else noisy.leak, (size,), (), "leak")
+    effects = []
+    for parent, rows in zip(parents, noisy.effects, strict=True):
+        effect, error = _renormalised(rows, (len(parent.states), size), [parent], "noisy-MAX effect")
+        if effect[:, :-1].any(axis=1).all():
+            raise InputError(
+                f"its parent {parent.name!r} has no inactive state, with the row 0, ..., 0, 1. "
+                "The states of a noisy-MAX run from the most severe to absent."
+            )
+        effects.append(effect)
+        worst = max(worst, error)
+    return NoisyMax(tuple(effects), leak=leak), worst
+
+
+def _renormalised(
+    values: Any, shape: tuple[int, ...], parents: Sequence[Node], kind: str
+) -> tuple[Probabilities, float]:
+    try:
+        table = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        raise InputError(f"its {kind} must hold numbers, in rows of equal length.") from None
+    n_rows, size = math.prod(shape[:-1]), shape[-1]
+    if table.shape not in (shape, (n_rows, size), (n_rows * size,)):
+        raise InputError(
+            f"its {kind} has shape {table.shape}, but needs {shape}: one row of {size} "
+            "probabilities for each combination of its parents' states."
+        )
+    rows = table.reshape(n_rows, size)
+
+    def refuse(row: Any, cause: str) -> InputError:
+        where = f"the row for {describe_row(int(row), parents)} in its {kind}" if parents else f"its {kind}"
+        return InputError(f"{where} {cause}.")
+
+    valid = (rows >= 0) & (rows < 1e300)
+    if not valid.all():
+        raise refuse(valid.argmin() // size, f"holds {rows.flat[valid.argmin()]:g}, which is no probability")
+    sums = rows.sum(axis=1)
+    errors = np.abs(sums - 1)
+    worst = float(errors.max())
+    if worst > _ROW_TOLERANCE:
+        row = (errors > _ROW_TOLERANCE).argmax()
+        raise refuse(row, f"sums to {sums[row]:.6g}, more than 0.01 from 1")
+    # Rows that are right to rounding stay as they are, so that saving and loading changes no bit.
+    rows /= np.where(errors > size * 2.0**-52, sums, 1.0)[:, np.newaxis]
+    table.flags.writeable = False
+    return table.reshape(shape), worst
+
+
+def _absent(size: int) -> Probabilities:
+    row = np.zeros(size)
+    row[-1] = 1
+    return row
+
+
+def _milder(rows: Probabilities) -> Probabilities:
+    """For each outcome, the probability of all those after it."""
+    after = np.zeros_like(rows)
+    after[..., :-1] = np.cumsum(rows[..., :0:-1], axis=-1)[..., ::-1]
+    return after
