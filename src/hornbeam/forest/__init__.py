@@ -1,0 +1,1 @@
+"""XBART and BART forests: estimators, samplers, stored draws and their inspection."""

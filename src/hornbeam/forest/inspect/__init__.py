@@ -1,0 +1,1 @@
+"""Looking inside a fitted forest: importance, partial dependence and SHAP values."""

@@ -1,0 +1,1 @@
+"""Sampled trees at rest: their layout, prediction from them, and model files."""
