@@ -1,0 +1,1 @@
+"""Tables: reading and writing files, typed columns and binning."""

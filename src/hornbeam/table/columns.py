@@ -1,0 +1,277 @@
+"""Typed columns: learn what each column of a table is, and read later tables the same way."""
+
+import datetime as dt
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self, get_args
+
+import numpy as np
+
+from hornbeam.errors import InputError, suggest, warn
+from hornbeam.table.labels import (
+    as_quantities,
+    level_codes,
+    mistyped_number,
+    quantities_in_text,
+    used_levels,
+)
+from hornbeam.table.sources import (
+    EPOCH,
+    Cells,
+    Kind,
+    Label,
+    Labels,
+    Quantities,
+    Source,
+    numbers_as_labels,
+    open_source,
+)
+
+MOST_LEVELS = 65_535
+
+_FEWEST_IDENTIFIERS = 20
+_IDENTIFIER_DISTINCT_SHARE = 0.95
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uid|uuid|pid|key)$|^id[\W_]|^(index|idx|row|row.?(id|no|number|names?)|no\.?|#|)$"
+    r"|^unnamed: 0$)|[a-z](Id|ID)$"
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column's name and kind. A category's `levels` are sorted; a boolean's are False and True."""
+
+    name: str
+    kind: Kind
+    levels: tuple[Label, ...] = ()
+
+    def to_python(self, value: float) -> Any:
+        """What one entry of `Table.values` stands for: a level, number, date, time or duration; or None."""
+        if self.kind == "category":
+            return self.levels[int(value) - 1] if value else None
+        if np.isnan(value):
+            return None
+        if self.kind == "number":
+            return float(value)
+        elapsed = dt.timedelta(seconds=float(value))
+        if self.kind == "duration":
+            return elapsed
+        moment = EPOCH + elapsed
+        return {"date": moment.date(), "time": moment.time()}.get(self.kind, moment)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns in use, and the names of all that were given, those left out too."""
+
+    columns: tuple[Column, ...]
+    input_names: tuple[str, ...]
+    named: bool  # False for an array, whose columns are called x0, x1, ...
+    notices: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def feature_names_in(self) -> np.ndarray | None:
+        """scikit-learn's `feature_names_in_`: None for an array, or a frame with numbered columns."""
+        numbered = self.input_names == tuple(map(str, range(len(self.input_names))))
+        return np.array(self.input_names, dtype=object) if self.named and not numbered else None
+
+    def read(self, data: Any, *, owner: str = "the model") -> "Table":
+        """Find these columns in `data`: by name between frames, else by position. `owner` is for messages."""
+        source = open_source(data)
+        if self.named and source.named:
+            missing = [column.name for column in self.columns if column.name not in source.names]
+            if missing:
+                raise InputError(describe_missing(missing, set(source.names) - set(self.input_names), owner))
+            return Table(self, source, [source.position(column.name) for column in self.columns])
+        if len(source.names) != len(self.input_names):
+            raise InputError(
+                f"X has {len(source.names)} features, but {owner} is expecting "
+                f"{len(self.input_names)} features as input."
+            )
+        if self.feature_names_in is not None:
+            warn(f"X has no column names, so its columns are taken in the order that {owner} was fitted on.")
+        positions = {name: position for position, name in enumerate(self.input_names)}
+        return Table(self, source, [positions[column.name] for column in self.columns])
+
+    def to_json(self) -> dict[str, Any]:
+        columns = [{"name": c.name, "kind": c.kind, "levels": list(c.levels)} for c in self.columns]
+        return {"columns": columns, "input_names": list(self.input_names), "named": self.named}
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        """The inverse of `to_json`. Anything else is refused."""
+        try:
+            columns = tuple(Column(c["name"], c["kind"], tuple(c["levels"])) for c in stored["columns"])
+            schema = cls(columns, tuple(stored["input_names"]), bool(stored["named"]))
+            names = set(schema.input_names)
+            valid = all(isinstance(name, str) for name in names) and all(
+                column.name in names
+                and column.kind in get_args(Kind)
+                and len(column.levels) <= MOST_LEVELS
+                and all(isinstance(level, Label) for level in column.levels)
+                for column in columns
+            )
+        except (KeyError, TypeError):
+            valid = False
+        if not valid:
+            raise InputError("The stored description of the columns is damaged.")
+        return schema
+
+
+class Table:
+    """Rows seen through a schema. Each column is converted when asked for, so the table is never copied."""
+
+    def __init__(self, schema: Schema, source: Source, positions: list[int]) -> None:
+        self.schema = schema
+        self.n_rows = source.n_rows
+        self._source = source
+        self._positions = positions
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {column.name: index for index, column in enumerate(self.schema.columns)}
+
+    def values(self, column: int | str) -> np.ndarray:
+        """One of `schema.columns`, by index or name. Never write to the result: it may be the user's array.
+
+        A category gives int32 codes: 0 for a blank or an unseen level, k + 1 for `levels[k]`. Other kinds
+        give float64 with NaN for a blank: the number, or seconds (since 1970, for dates and datetimes).
+        """
+        values = self.uncopied_values(self._indices[column] if isinstance(column, str) else column)
+        return values if self._column(column).kind == "category" else values.astype(np.float64, copy=False)
+
+    def uncopied_values(self, index: int) -> np.ndarray:
+        """As `values`, but numbers keep the dtype that they came in."""
+        column, cells = self.schema.columns[index], self._source.cells(self._positions[index])
+        try:
+            if column.kind == "category":
+                return level_codes(_as_labels(cells), column.levels)
+            return as_quantities(cells, column.kind)
+        except InputError as error:
+            raise InputError(f"Column {column.name!r}: {error}") from None
+
+    def _column(self, column: int | str) -> Column:
+        return self.schema.columns[self._indices[column] if isinstance(column, str) else column]
+
+
+def learn_table(
+    data: Any, *, categorical_features: Any = None, exclude: Collection[str] = (), keep: Collection[str] = ()
+) -> Table:
+    """Learn the schema of an array, list or frame, and warn of what was assumed or left out.
+
+    `categorical_features` holds names, positions or a mask. Columns in `exclude` are never looked at;
+    those in `keep` or `categorical_features` are never left out as identifiers.
+    """
+    source = open_source(data)
+    _check_shape(source)
+    categorical = _select(categorical_features, source.names)
+    skipped, kept = _select(exclude, source.names), _select(keep, source.names) | categorical
+    columns, positions, notices = [], [], list[str]()
+    for position, name in enumerate(source.names):
+        if name in skipped:
+            continue
+        cells = _as_labels(source.cells(position)) if name in categorical else source.cells(position)
+        column = _learn_column(name, cells, name in kept, notices)
+        if column is not None:
+            columns.append(column)
+            positions.append(position)
+    if not columns:
+        raise InputError(" ".join(["No column is left to learn from.", *notices]))
+    for notice in notices:
+        warn(notice)
+    return Table(Schema(tuple(columns), source.names, source.named, tuple(notices)), source, positions)
+
+
+def describe_missing(missing: list[str], spare: Iterable[str], owner: str) -> str:
+    """The refusal for absent columns. `spare` are the names present that are not needed."""
+    others = f" ({len(missing) - 1} more are missing too)" if len(missing) > 1 else ""
+    near = suggest(missing[0], sorted(spare))
+    hint = f" {near}" if near.startswith("Did") else ""
+    return f"There is no column {missing[0]!r}, which {owner} needs{others}.{hint}"
+
+
+def _check_shape(source: Source) -> None:
+    shape = (source.n_rows, len(source.names))
+    for size, unit in zip(shape, ("sample(s)", "feature(s)"), strict=True):
+        if size == 0:
+            raise InputError(f"The table has 0 {unit} (shape={shape}) while a minimum of 1 is required.")
+    for name in source.repeated_names():
+        raise InputError(f"More than one column is named {name!r}; rename or drop one.")
+
+
+def _select(chosen: Any, names: tuple[str, ...]) -> set[str]:
+    if chosen is None:
+        return set()
+    items = list(chosen) if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != len(names):
+            raise InputError(f"A mask of columns must have {len(names)} entries, not {len(items)}.")
+        return {name for name, marked in zip(names, items, strict=True) if marked}
+    for item in items:
+        if isinstance(item, Integral):
+            if not -len(names) <= int(item) < len(names):
+                raise InputError(f"There is no column at position {item}: the table has {len(names)}.")
+        elif item not in names:
+            raise InputError(f"There is no column {item!r}. {suggest(item, names)}")
+    return {names[int(item)] if isinstance(item, Integral) else item for item in items}
+
+
+def _as_labels(cells: Cells) -> Labels:
+    if isinstance(cells, Labels):
+        return cells._replace(declared=True)
+    labels = numbers_as_labels(cells.values)
+    if cells.kind == "number":
+        return labels
+    column = Column("", cells.kind)
+    return labels._replace(labels=[str(column.to_python(float(seconds))) for seconds in labels.labels])
+
+
+def _learn_column(name: str, cells: Cells, kept: bool, notices: list[str]) -> Column | None:
+    if isinstance(cells, Labels) and not cells.declared:
+        cells = _reconsider_text(name, cells, notices)
+    if isinstance(cells, Quantities):
+        if not kept and cells.kind == "number" and _is_numeric_identifier(name, cells.values):
+            notices.append(f"Column {name!r} is left out: it looks like an identifier.")
+            return None
+        return Column(name, cells.kind)
+    counts = used_levels(cells)
+    if not kept and len(counts) >= max(_FEWEST_IDENTIFIERS, _IDENTIFIER_DISTINCT_SHARE * counts.total()):
+        notices.append(f"Column {name!r} is left out: its values hardly repeat, as an identifier's.")
+        return None
+    levels = sorted(counts, key=_level_order)
+    if len(levels) > MOST_LEVELS:
+        notices.append(f"Column {name!r} has {len(levels):,} levels; the rarest count as blanks.")
+        levels = sorted(sorted(levels, key=lambda level: -counts[level])[:MOST_LEVELS], key=_level_order)
+    return Column(name, "category", tuple(levels))
+
+
+def _level_order(level: Label) -> tuple[bool, Label]:
+    return isinstance(level, str), level
+
+
+def _reconsider_text(name: str, cells: Labels, notices: list[str]) -> Cells:
+    """Text that spells numbers or dates becomes them. Numbers with a typo among them are refused."""
+    quantities = quantities_in_text(cells)
+    if quantities is not None:
+        notices.append(f"Column {name!r} holds text that is read as {quantities.kind}s.")
+        return quantities
+    stray = mistyped_number(cells)
+    if stray is not None:
+        found = f"Column {name!r} holds mostly numbers, but row {stray.row} (from 0) has {stray.text!r}"
+        if stray.is_typo:
+            raise InputError(f"{found}. Correct or blank it, or make the column categorical.")
+        notices.append(f"{found}, so it is read as categories.")
+    return cells
+
+
+def _is_numeric_identifier(name: str, values: np.ndarray) -> bool:
+    """Distinct whole numbers may be a real measurement, so the name must say that they are not."""
+    return bool(
+        len(values) >= _FEWEST_IDENTIFIERS
+        and _IDENTIFIER_NAME.search(name)
+        and np.all(values == np.floor(values))
+        and len(np.unique(values)) >= _IDENTIFIER_DISTINCT_SHARE * len(values)
+    )

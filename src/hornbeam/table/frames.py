@@ -1,0 +1,41 @@
+"""Results as polars or pandas frames."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Any, Literal
+
+from hornbeam.errors import InputError, MissingExtraError, suggest
+
+Backend = Literal["polars", "pandas"]
+
+
+def make_frame(
+    columns: Mapping[str, Any], *, backend: Backend = "polars", dtypes: Mapping[str, Any] | None = None
+) -> Any:
+    """A frame of equally long lists or arrays, with None for a blank.
+
+    `dtypes` gives Python types (`str`, `float`, `list[str]`) to columns that may be empty or all blank.
+    """
+    import polars as pl
+
+    if backend not in ("polars", "pandas"):
+        raise InputError(f"Unknown backend {backend!r}. {suggest(backend, ['polars', 'pandas'])}")
+    types = dtypes or {}
+    frame = pl.DataFrame(
+        [pl.Series(name, cells, dtype=types.get(name), strict=False) for name, cells in columns.items()]
+    )
+    if backend == "polars":
+        return frame
+    if find_spec("pandas") is None:
+        raise MissingExtraError('backend="pandas" needs pandas. Run: pip install pandas')
+    import pandas as pd
+
+    # Through NumPy, because polars' own conversion needs pyarrow.
+    return pd.DataFrame(
+        {
+            series.name: pd.Series(series.to_list(), dtype=object)
+            if series.dtype.is_nested()
+            else series.to_numpy(writable=True)
+            for series in frame
+        }
+    )

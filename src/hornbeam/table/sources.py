@@ -1,0 +1,305 @@
+"""Arrays, lists and frames behind one interface: a column at a time, as quantities or as labels."""
+
+import datetime as dt
+import math
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from hornbeam.errors import InputError
+
+Kind = Literal["number", "category", "date", "datetime", "time", "duration"]
+Label = str | int | float | bool
+
+EPOCH = dt.datetime(1970, 1, 1)
+SECONDS_A_DAY = 86_400
+
+# Converting text is slow enough to do only once, but a large table must never be held twice.
+_MOST_CELLS_CACHED = 10_000_000
+
+
+class CellTypeError(InputError, TypeError):
+    """A cell holds an object that cannot be a feature. scikit-learn expects a TypeError for it."""
+
+
+class Quantities(NamedTuple):
+    """Numbers of any real dtype, or seconds (since 1970 for dates), with NaN for a blank."""
+
+    values: np.ndarray
+    kind: Kind = "number"
+
+
+class Labels(NamedTuple):
+    """Row i holds `labels[codes[i]]`, or a blank where its code is -1. Labels may repeat or go unused."""
+
+    codes: np.ndarray
+    labels: list[Label]
+    declared: bool = False  # The dtype says that these are categories.
+
+
+Cells = Quantities | Labels
+
+
+class Source:
+    """A table as the user gave it. Columns are converted when asked for, and numbers are not copied."""
+
+    def __init__(
+        self, names: Sequence[object] | None, shape: tuple[int, int], convert: Callable[[int], Cells]
+    ) -> None:
+        self.named = names is not None
+        self.n_rows, n_columns = shape
+        self.names = tuple(f"x{j}" for j in range(n_columns)) if names is None else tuple(map(str, names))
+        self._convert = convert
+        self._cache: dict[int, Cells] = {}
+
+    def position(self, name: str) -> int:
+        if self.names.count(name) > 1:
+            raise InputError(f"More than one column is named {name!r}; rename or drop one.")
+        return self.names.index(name)
+
+    def repeated_names(self) -> list[str]:
+        return [name for name, count in Counter(self.names).items() if count > 1]
+
+    def cells(self, position: int) -> Cells:
+        if position in self._cache:
+            return self._cache[position]
+        try:
+            cells = self._convert(position)
+        except InputError as error:
+            raise type(error)(f"Column {self.names[position]!r}: {error}") from None
+        if self.n_rows * len(self.names) <= _MOST_CELLS_CACHED:
+            self._cache[position] = cells
+        return cells
+
+
+def open_source(data: Any) -> Source:
+    """Accept a frame, a mapping of columns, a list of records, or anything that makes a 2-D array."""
+    if _is_instance(data, "polars", "LazyFrame"):
+        data = data.collect()
+    if _is_instance(data, "polars", "DataFrame"):
+        return Source(data.columns, data.shape, lambda j: _from_polars(data.to_series(j)))
+    if _is_instance(data, "pandas", "DataFrame"):
+        return Source(list(data.columns), data.shape, lambda j: _from_pandas(data.iloc[:, j]))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        data = {name: data[name] for name in data.dtype.names}
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        data = {name: [row.get(name) for row in data] for name in names}
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
+        raise CellTypeError("A sparse matrix is not supported; convert it with X.toarray().")
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if not isinstance(data, np.ndarray | list | tuple):
+        import narwhals
+
+        frame = narwhals.from_native(data, eager_only=True, pass_through=True)
+        if isinstance(frame, narwhals.DataFrame):
+            return open_source(frame.to_polars())
+    matrix = _as_matrix(data)
+    return Source(None, (matrix.shape[0], matrix.shape[1]), lambda j: _from_numpy(matrix[:, j]))
+
+
+def column_cells(column: Any) -> Cells:
+    """The cells of one Series, array or list."""
+    if _is_instance(column, "polars", "Series"):
+        return _from_polars(column)
+    if _is_instance(column, "pandas", "Series"):
+        return _from_pandas(column)
+    return _from_numpy(_as_array(column))
+
+
+def _is_instance(data: object, module: str, name: str) -> bool:
+    """`isinstance` without importing the library: if it is not loaded, the object is not one of its."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> Source:
+    columns = list(data.values())
+    for name, column in data.items():
+        if isinstance(column, str) or not hasattr(column, "__len__") or getattr(column, "ndim", 1) != 1:
+            raise InputError(f"Column {name!r} must be a list or a 1-D array, with a value for each row.")
+        if len(column) != len(columns[0]):
+            raise InputError(f"Column {name!r} has {len(column)} rows, but the first has {len(columns[0])}.")
+    shape = (len(columns[0]) if columns else 0, len(columns))
+    return Source(list(data), shape, lambda j: column_cells(columns[j]))
+
+
+def _as_array(data: Any) -> np.ndarray:
+    if isinstance(data, np.ma.MaskedArray):
+        return data.astype(float).filled(np.nan) if data.dtype.kind in "iuf" else _as_array(data.tolist())
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise InputError("The rows of X must be equally long, with one value in each cell.") from None
+    # NumPy would turn the numbers in a list of mixed rows into text.
+    return np.array(data, dtype=object) if array.dtype.kind in "US" and array is not data else array
+
+
+def _as_matrix(data: Any) -> np.ndarray:
+    matrix = _as_array(data)
+    if matrix.ndim == 0:
+        hint = " To read a file, use hornbeam.read_table." if isinstance(data, str) else ""
+        raise InputError(f"Expected a frame or a 2-D array, not {type(data).__name__}.{hint}")
+    if matrix.ndim != 2:
+        raise InputError(
+            f"Expected a frame or a 2-D array, not an array of shape {matrix.shape}. Reshape your data: "
+            "X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row."
+        )
+    return matrix
+
+
+def _from_numpy(array: np.ndarray) -> Cells:
+    kind = array.dtype.kind
+    if kind in "iuf":
+        return Quantities(array)
+    if kind == "b":
+        return Labels(array.astype(np.int8), [False, True], declared=True)
+    if kind == "c":
+        raise InputError("Complex data not supported.")
+    if kind == "M":
+        return _moments((array.astype("datetime64[us]") - np.datetime64(EPOCH)) / np.timedelta64(1, "s"))
+    if kind == "m":
+        return Quantities(array.astype("timedelta64[us]") / np.timedelta64(1, "s"), "duration")
+    return _from_objects(array.tolist())
+
+
+def _moments(seconds: np.ndarray) -> Quantities:
+    return Quantities(seconds, "datetime" if np.any(seconds % SECONDS_A_DAY > 0) else "date")
+
+
+def _from_pandas(series: Any) -> Cells:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _from_numpy(series.to_numpy())
+    if dtype.name == "category":
+        return _categories(series.cat.codes.to_numpy(), _from_objects(dtype.categories.tolist()))
+    if dtype.name.startswith("period"):
+        return _from_pandas(series.dt.to_timestamp())
+    if getattr(dtype, "tz", None) is not None:
+        return _from_pandas(series.dt.tz_convert(None))
+    if dtype.kind in "iuf":
+        if dtype.kind != "f" and not series.hasnans:
+            return Quantities(series.to_numpy(dtype=dtype.kind + "8"))
+        return Quantities(series.to_numpy(dtype=np.float64, na_value=np.nan))
+    try:
+        codes, distinct = series.factorize()
+    except TypeError:
+        return _from_objects(series.tolist())
+    return _expand(codes, _from_objects(distinct.tolist()))
+
+
+def _from_polars(series: Any) -> Cells:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype.is_decimal() or dtype in (pl.Null, pl.Int128):
+        series = series.cast(pl.Float64)
+    elif dtype.is_integer() and series.has_nulls():
+        series = series.cast(pl.Float64, strict=False)
+    if series.dtype.is_numeric() or dtype in (pl.Date, pl.Datetime, pl.Duration):
+        return _from_numpy(series.to_numpy())
+    if dtype == pl.Time:
+        return Quantities(series.to_physical().to_numpy() / 1e9, "time")
+    if dtype == pl.Boolean:
+        return Labels(series.cast(pl.Int8).fill_null(-1).to_numpy(), [False, True], declared=True)
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        texts = series.cast(pl.String)
+        distinct = texts.drop_nulls().unique()
+        codes = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1)
+        return Labels(codes.to_numpy(), distinct.to_list(), declared=dtype != pl.String)
+    return _from_objects(series.to_list())
+
+
+def _expand(codes: np.ndarray, distinct: Cells) -> Cells:
+    """The cells whose row i is row `codes[i]` of `distinct`, or blank for -1."""
+    if isinstance(distinct, Labels):
+        return distinct._replace(codes=np.append(distinct.codes, np.int32(-1))[codes])
+    if distinct.values.dtype.kind != "f" and codes.min(initial=0) == 0:
+        return distinct._replace(values=distinct.values[codes])
+    return distinct._replace(values=np.append(distinct.values, np.nan)[codes])
+
+
+def _categories(codes: np.ndarray, distinct: Cells) -> Cells:
+    if isinstance(distinct, Quantities):
+        if distinct.kind != "number":
+            return _expand(codes, distinct)
+        distinct = numbers_as_labels(distinct.values)
+    return _expand(codes, distinct._replace(declared=True))
+
+
+def numbers_as_labels(values: np.ndarray) -> Labels:
+    distinct, codes = np.unique(values, return_inverse=True)
+    if values.dtype.kind == "f":
+        codes[np.isnan(values)] = -1
+        # Through text, so that a float32 0.1 is the label 0.1.
+        distinct = distinct[~np.isnan(distinct)].astype(str).astype(np.float64)
+    return Labels(codes, [_plain_number(number) for number in distinct.tolist()], declared=True)
+
+
+def _plain_number(number: Any) -> Label:
+    if math.isinf(number):
+        return str(number)
+    return int(number) if number == int(number) else float(number)
+
+
+def _from_objects(objects: list[Any]) -> Cells:
+    """Python objects are quantities if all are of one such kind, and labels otherwise."""
+    if set(map(type, objects)) <= {str, type(None)}:
+        return _factorise(objects)
+    cells = [_classify(cell) for cell in objects]
+    kinds = {kind for kind, _ in cells} - {None}
+    values = [value for _, value in cells]
+    if kinds <= {"number"}:
+        whole = all(isinstance(value, int) and abs(value) < 2**63 for value in values)
+        return Quantities(np.array(values, dtype=np.int64 if whole else np.float64))
+    if kinds == {"date"}:
+        return _moments(np.array(values, dtype=np.float64))
+    if kinds in ({"time"}, {"duration"}):
+        return Quantities(np.array(values, dtype=np.float64), "time" if "time" in kinds else "duration")
+    return _factorise(
+        [
+            value if kind in (None, "category") else _plain_number(value) if kind == "number" else str(cell)
+            for cell, (kind, value) in zip(objects, cells, strict=True)
+        ]
+    )
+
+
+def _factorise(labels: list[Any]) -> Labels:
+    known = [label for label in dict.fromkeys(labels) if label is not None]
+    positions = {None: -1} | {label: code for code, label in enumerate(known)}
+    return Labels(np.fromiter(map(positions.__getitem__, labels), np.int32, len(labels)), known)
+
+
+def _classify(cell: Any) -> tuple[Kind | None, Any]:
+    """A cell's kind and its value as a label or a number; (None, None) for a blank."""
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        cell = cell.astype(f"{cell.dtype.kind}8[us]")
+    if isinstance(cell, np.generic):
+        cell = cell.item()
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return None, None
+    if isinstance(cell, str | bool):
+        return "category", cell
+    if isinstance(cell, bytes):
+        return "category", cell.decode(errors="backslashreplace")
+    if isinstance(cell, Real | Decimal):
+        return (None, None) if cell != cell else ("number", cell if isinstance(cell, int) else float(cell))
+    if isinstance(cell, dt.datetime):
+        naive = cell.astimezone(dt.UTC).replace(tzinfo=None) if cell.tzinfo else cell
+        return "date", (naive - EPOCH).total_seconds()
+    if isinstance(cell, dt.date):
+        return "date", (cell - EPOCH.date()).total_seconds()
+    if isinstance(cell, dt.time):
+        return "time", (dt.datetime.combine(EPOCH, cell, None) - EPOCH).total_seconds()
+    if isinstance(cell, dt.timedelta):
+        return "duration", cell.total_seconds()
+    if type(cell).__name__ == "Interval":  # from pandas.cut
+        return "category", str(cell)
+    raise CellTypeError(
+        f"each cell of this argument must be a string, a number or a date, not {type(cell).__name__}."
+    )
