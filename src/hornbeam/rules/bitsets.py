@@ -1,0 +1,228 @@
+"""The searched rows as bitsets: one for each bin of each column.
+
+Rows with the outcome come first and fill whole words, so one pass of popcounts counts them and the
+others apart. A condition is a *pick*: an integer with a bit for each bin that it admits.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import intrinsic, overload
+from numpy.typing import NDArray
+
+from hornbeam.jit import kernel
+from hornbeam.table.columns import Table
+
+# How a column's bins combine. An ordered column's last bin holds its blanks; a pooled column's first bin
+# holds the levels that got none of their own.
+ORDERED, UNORDERED, POOLED = range(3)
+MOST_BINS = 62
+
+_QUANTILES = 32
+_MOST_TAIL_CUTS = 12
+_BLOCK_WORDS = 256  # A beam's worth of these stays in the second-level cache.
+
+
+class Bitsets(NamedTuple):
+    bins: NDArray[np.int64]  # (bins of all columns, words)
+    starts: NDArray[np.int64]  # column c owns bins[starts[c]:starts[c + 1]]
+    layouts: NDArray[np.int64]  # ORDERED, UNORDERED or POOLED
+    n_levels: NDArray[np.int64]  # of a category, before pooling
+    hit_words: int
+
+
+class BinnedRows:
+    """Some rows of a table, in the order of the bits. Padding repeats a row and is never `present`."""
+
+    def __init__(self, table: Table, hits: np.ndarray, misses: np.ndarray, min_rows: int) -> None:
+        self.table = table
+        self.first_miss = 64 * -(-len(hits) // 64)
+        self._order = np.full(self.first_miss + 64 * -(-len(misses) // 64), -1)
+        self._order[: len(hits)] = hits
+        self._order[self.first_miss : self.first_miss + len(misses)] = misses
+        self.present = self._order >= 0
+        self._values: dict[int, np.ndarray] = {}
+        # The largest value in each ordered bin, or the code in each bin of a category (-1 for the pool).
+        self.keys: list[np.ndarray] = []
+        self.two_valued: set[int] = set()
+        self.bitsets = self._bin_columns(min_rows)
+
+    def values(self, column: int) -> np.ndarray:
+        """A column's values in the order of the bits. Only those that rules use are ever kept."""
+        if column not in self._values:
+            self._values[column] = self.table.values(column).take(self._order)
+        return self._values[column]
+
+    def count(self, rows: np.ndarray) -> tuple[int, int]:
+        """How many of the marked rows have the outcome, and how many there are."""
+        return int(np.count_nonzero(rows[: self.first_miss])), int(np.count_nonzero(rows))
+
+    def _bin_columns(self, min_rows: int) -> Bitsets:
+        columns = self.table.schema.columns
+        sizes = [min(len(c.levels) + 1, MOST_BINS) if c.kind == "category" else MOST_BINS for c in columns]
+        # Pages that are never written cost no memory, so columns with few bins waste none.
+        bins = np.zeros((sum(sizes), len(self._order) // 64), np.int64)
+        starts, layouts, n_levels = [0], [], []
+        rows, n_hits = self._order[self.present], self.count(self.present)[0]
+        for index, column in enumerate(columns):
+            values = self.table.values(index).take(rows)
+            own = bins[starts[-1] :]
+            if column.kind == "category":
+                keys, bin_of_code, n_used = _bin_levels(values, n_hits)
+                _set_bits(bin_of_code.take(values), n_hits, own)
+                layouts.append(POOLED if n_used > len(keys) else UNORDERED)
+            else:
+                keys, n_used = _upper_edges(np.sort(values), min_rows)
+                _set_bits(_bin_values(values, keys), n_hits, own)
+                layouts.append(ORDERED)
+                if n_used == 2:
+                    self.two_valued.add(index)
+            self.keys.append(keys)
+            n_levels.append(n_used)
+            starts.append(starts[-1] + len(keys) + (layouts[-1] == ORDERED))
+        return Bitsets(
+            bins[: starts[-1]], np.array(starts), np.array(layouts), np.array(n_levels), self.first_miss // 64
+        )
+
+
+def pack(rows: np.ndarray) -> NDArray[np.int64]:
+    """Marked rows as a bitset."""
+    return np.packbits(rows, bitorder="little").view("<i8").astype(np.int64, copy=False)
+
+
+def _bin_levels(codes: np.ndarray, n_hits: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """The code in each bin, the bin of each code, and the number of codes in use."""
+    sizes = np.bincount(codes)
+    keys = used = sizes.nonzero()[0]
+    if len(used) > MOST_BINS:
+        # Those whose rate departs most surely from the table's. The choice is paid for in the set's cost.
+        excess = np.bincount(codes[:n_hits], minlength=len(sizes))[used] - sizes[used] * n_hits / len(codes)
+        notable = np.argsort(-(excess**2) / sizes[used], kind="stable")[: MOST_BINS - 1]
+        keys = np.append(-1, used[np.sort(notable)])
+    bin_of_code = np.zeros(len(sizes), np.uint8)
+    bin_of_code[keys[keys >= 0]] = (keys >= 0).nonzero()[0]
+    return keys, bin_of_code, len(used)
+
+
+@kernel
+def _upper_edges(ascending: NDArray[np.float64], min_rows: int) -> tuple:
+    """The largest value of each bin, and the number of distinct values. Blanks come last in `ascending`.
+
+    Bins are quantiles, halved again and again in the tails, where rare outcomes tend to lie. A value that
+    fills many quantiles counts as one, so that a column of mostly zeros keeps its other cuts.
+    """
+    n_values = len(ascending)
+    while n_values and math.isnan(ascending[n_values - 1]):
+        n_values -= 1
+    heaviest = max(n_values // _QUANTILES, 1)
+    distinct, weight_up_to = np.empty(n_values), np.empty(n_values, np.int64)
+    n_distinct = total = run = 0
+    for row in range(n_values):
+        run += 1
+        if row + 1 == n_values or ascending[row + 1] != ascending[row]:
+            total += min(run, heaviest)
+            distinct[n_distinct], weight_up_to[n_distinct] = ascending[row], total
+            n_distinct, run = n_distinct + 1, 0
+
+    edges = np.empty(MOST_BINS)
+    n_edges, done = 0, 0
+    finest = max(total / _QUANTILES / 2**_MOST_TAIL_CUTS, min_rows)
+    for index in range(n_distinct):
+        to_nearest_end = min(done, (total - done) / 2)
+        wanted = min(total / _QUANTILES, max(to_nearest_end, finest))
+        full = n_distinct <= _QUANTILES or weight_up_to[index] - done >= wanted
+        if (full and n_edges < MOST_BINS - 2) or index == n_distinct - 1:
+            edges[n_edges] = distinct[index]
+            n_edges, done = n_edges + 1, weight_up_to[index]
+    return edges[:n_edges], n_distinct
+
+
+@kernel
+def _bin_values(values: NDArray[np.float64], edges: NDArray[np.float64]) -> NDArray[np.uint8]:
+    padded = np.empty(64)
+    for place in range(64):
+        padded[place] = edges[place] if place < len(edges) else np.inf
+    bins = np.empty(len(values), np.uint8)
+    for row in range(len(values)):
+        value, place = values[row], 0
+        for step in (32, 16, 8, 4, 2, 1):  # A search without branches, which could not be predicted.
+            place += step * int(padded[place + step - 1] < value)
+        bins[row] = len(edges) if math.isnan(value) else place
+    return bins
+
+
+@kernel
+def _set_bits(bin_of_row: NDArray[np.uint8], n_hits: int, bins: NDArray[np.int64]) -> None:
+    padding = -n_hits % 64
+    for row in range(len(bin_of_row)):
+        place = row if row < n_hits else row + padding
+        bins[bin_of_row[row], place >> 6] |= np.int64(1) << (place & 63)
+
+
+@kernel
+def cover(bitsets: Bitsets, remaining: NDArray[np.int64], picks: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The remaining rows that meet each entry. `picks` is (entries, columns), 0 for no condition."""
+    bins, n_words = bitsets.bins, len(remaining)
+    covered, admitted = np.empty((len(picks), n_words), np.int64), np.empty(n_words, np.int64)
+    for entry in range(len(picks)):
+        for word in range(n_words):
+            covered[entry, word] = remaining[word]
+        for column in range(picks.shape[1]):
+            if picks[entry, column]:
+                first = bitsets.starts[column]
+                for word in range(n_words):
+                    admitted[word] = 0
+                for bin_ in range(first, bitsets.starts[column + 1]):
+                    if picks[entry, column] >> (bin_ - first) & 1:
+                        for word in range(n_words):
+                            admitted[word] |= bins[bin_, word]
+                for word in range(n_words):
+                    covered[entry, word] &= admitted[word]
+    return covered
+
+
+@kernel(no_cpython_wrapper=True, _nrt=False)
+def count_bins(
+    bitsets: Bitsets,
+    column: int,
+    covered: NDArray[np.int64],
+    allowed: NDArray[np.bool_],
+    counts: NDArray[np.int64],
+) -> None:
+    """Fill counts[entry, 0 for hits or 1 for misses, bin] for the entries that are allowed this column."""
+    bins, first = bitsets.bins, bitsets.starts[column]
+    n_bins, n_words = bitsets.starts[column + 1] - first, covered.shape[1]
+    for entry in range(len(covered)):
+        for bin_ in range(n_bins):
+            counts[entry, 0, bin_] = counts[entry, 1, bin_] = 0
+    start = 0
+    while start < n_words:
+        side = int(start >= bitsets.hit_words)
+        stop = min(start + _BLOCK_WORDS, n_words if side else bitsets.hit_words)
+        for entry in range(len(covered)):
+            if allowed[entry, column]:
+                for bin_ in range(n_bins):
+                    count = 0
+                    # Unsigned indices need no check for wrapping round, so the loop vectorises.
+                    for word in range(np.uint64(start), np.uint64(stop)):
+                        count += popcount(covered[entry, word] & bins[first + bin_, word])
+                    counts[entry, side, bin_] += count
+        start = stop
+
+
+def popcount(word: int) -> int:
+    return (int(word) % 2**64).bit_count()
+
+
+@intrinsic
+def _count_ones(typing_context: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@overload(popcount)
+def _compiled_popcount(word: Any) -> Any:
+    def count(word: Any) -> Any:
+        return _count_ones(word)
+
+    return count

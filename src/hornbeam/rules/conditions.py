@@ -1,0 +1,222 @@
+"""Conditions on one column: which rows meet them, and how they read."""
+
+import datetime as dt
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbeam.table.columns import Column, Table
+from hornbeam.table.sources import Label
+
+# A level with one of these in it could be mistaken for a part of the sentence.
+_NEEDS_QUOTES = re.compile(r",| (and|or|nor) |^(blank$|not |neither |none of )")
+_QUANTITY_WORDS = {"<": "below", "<=": "at most", ">": "above", ">=": "at least"}
+_MOMENT_WORDS = {"<": "before", "<=": "no later than", ">": "after", ">=": "no earlier than"}
+
+
+class Cut(NamedTuple):
+    """A place on the number line: just above `value` if equal values count as low, else just below it."""
+
+    value: float
+    equal_is_low: bool
+
+    def low(self, values: np.ndarray) -> np.ndarray:
+        return values <= self.value if self.equal_is_low else values < self.value
+
+    def high(self, values: np.ndarray) -> np.ndarray:
+        return values > self.value if self.equal_is_low else values >= self.value
+
+    def operator(self, *, high: bool) -> str:
+        return (">" if high else "<") + ("" if high == self.equal_is_low else "=")
+
+
+@dataclass(frozen=True, repr=False)
+class Condition:
+    """A test on one column."""
+
+    subject: Column
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        """Which of the column's `condition_values` pass."""
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"column": self.subject.name, "text": str(self)} | self._details()
+
+    def __str__(self) -> str:
+        return f"{self.subject.name} is {self._predicate()}"
+
+    def __repr__(self) -> str:
+        return f"<Condition {str(self)!r}>"
+
+    def _predicate(self) -> str:
+        raise NotImplementedError
+
+    def _details(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, repr=False)
+class Range(Condition):
+    """A number or date beyond one cut, between two, or outside two. A blank never passes."""
+
+    lower: Cut | None
+    upper: Cut | None
+    outside: bool = False
+
+    @property
+    def is_point(self) -> bool:
+        return self.lower is not None and self.upper is not None and self.lower.value == self.upper.value
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        passes = [cut.high(values) if high else cut.low(values) for cut, high in self._sides()]
+        if len(passes) == 1:
+            return passes[0]
+        return passes[0] | passes[1] if self.outside else passes[0] & passes[1]
+
+    def halves(self) -> list["Range"]:
+        """Each end of a range as a condition of its own."""
+        if self.is_point or not (self.lower and self.upper):
+            return []
+        return [Range(self.subject, *((cut, None) if high else (None, cut))) for cut, high in self._sides()]
+
+    def _sides(self) -> list[tuple[Cut, bool]]:
+        """Each cut, and whether the values that pass lie above it."""
+        sides = [(self.lower, not self.outside), (self.upper, self.outside)]
+        return [(cut, high) for cut, high in sides if cut is not None]
+
+    def _predicate(self) -> str:
+        words = _QUANTITY_WORDS if self.subject.kind in ("number", "duration") else _MOMENT_WORDS
+        operators = [cut.operator(high=high) for cut, high in self._sides()]
+        amounts = [spell_value(self.subject, cut.value) for cut, _ in self._sides()]
+        if operators == [">=", "<="]:
+            return amounts[0] if self.is_point else f"from {amounts[0]} to {amounts[1]}"
+        parts = [f"{words[operator]} {amount}" for operator, amount in zip(operators, amounts, strict=True)]
+        return "either " + " or ".join(parts) if self.outside else " but ".join(parts)
+
+    def _details(self) -> dict[str, Any]:
+        bounds = [
+            {"operator": cut.operator(high=high), "value": _json_value(self.subject, cut.value)}
+            for cut, high in self._sides()
+        ]
+        return {"kind": "outside" if self.outside else "range", "bounds": bounds}
+
+
+@dataclass(frozen=True, repr=False)
+class Levels(Condition):
+    """A category that is one of some levels, or none of them. Code 0 stands for a blank."""
+
+    codes: tuple[int, ...]
+    negated: bool = False
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        passes = np.full(len(self.subject.levels) + 2, self.negated)
+        passes[list(self.codes)] = not self.negated
+        return passes.take(values)
+
+    def _labels(self) -> list[Label]:
+        return [self.subject.levels[code - 1] for code in sorted(self.codes) if code]
+
+    def _predicate(self) -> str:
+        names = [spell_level(label) for label in self._labels()] + ["blank"] * (0 in self.codes)
+        if not self.negated:
+            return listed(names, "or")
+        return {1: "not ", 2: "neither "}.get(len(names), "none of ") + listed(
+            names, "nor" if len(names) == 2 else "or"
+        )
+
+    def _details(self) -> dict[str, Any]:
+        return {
+            "kind": "not in" if self.negated else "in",
+            "levels": self._labels() + [None] * (0 in self.codes),
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Blank(Condition):
+    """A number or date that is blank, or is not."""
+
+    negated: bool = False
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        return np.isnan(values) != self.negated
+
+    def _predicate(self) -> str:
+        return "not blank" if self.negated else "blank"
+
+    def _details(self) -> dict[str, Any]:
+        return {"kind": "not in" if self.negated else "in", "levels": [None]}
+
+
+def narrowed(conditions: Iterable[Condition], by: Iterable[Condition]) -> tuple[Condition, ...]:
+    """Both lists of conditions, with two on one column said as one wherever that can be done."""
+    merged = list(conditions)
+    for new in by:
+        for place, old in enumerate(merged):
+            if old.subject.name == new.subject.name and (both := _intersection(old, new)):
+                merged[place] = both
+                break
+        else:
+            merged.append(new)
+    return tuple(merged)
+
+
+def _intersection(old: Condition, new: Condition) -> Condition | None:
+    if isinstance(old, Levels) and isinstance(new, Levels):
+        first, second = sorted((old, new), key=lambda levels: levels.negated)
+        if first.negated:
+            return replace(first, codes=tuple(sorted({*first.codes, *second.codes})))
+        return replace(first, codes=tuple(c for c in first.codes if (c in second.codes) != second.negated))
+    if isinstance(old, Range) and isinstance(new, Range) and not (old.outside or new.outside):
+        lower = max(filter(None, (old.lower, new.lower)), default=None)
+        return Range(old.subject, lower, min(filter(None, (old.upper, new.upper)), default=None))
+    return new if old == Blank(old.subject, negated=True) and isinstance(new, Range) else None
+
+
+def condition_values(table: Table, column: Column) -> np.ndarray:
+    """`table.values`, but a level that the schema does not know has a code of its own, past the others."""
+    values = table.values(column.name)
+    if column.kind != "category" or values.all():
+        return values
+    return np.where((values == 0) & ~table.blanks(column.name), len(column.levels) + 1, values)
+
+
+def rows_meeting(conditions: Iterable[Condition], table: Table) -> np.ndarray:
+    meeting = np.ones(table.n_rows, dtype=bool)
+    for condition in conditions:
+        meeting &= condition.holds(condition_values(table, condition.subject))
+    return meeting
+
+
+def listed(names: Sequence[str], conjunction: str) -> str:
+    """`a`, `a or b`, `a, b or c`."""
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {conjunction} {names[-1]}"
+
+
+def spell_level(level: Label) -> str:
+    return f'"{level}"' if _NEEDS_QUOTES.search(str(level)) else str(level)
+
+
+def spell_value(column: Column, value: float) -> str:
+    """A threshold with every digit that it has, so that the sentence is the rule."""
+    if column.kind == "number":
+        # No separator in four digits, which may be a year.
+        return f"{value + 0.0:{',' if abs(value) >= 10_000 else ''}}".removesuffix(".0")
+    moment = column.to_python(value)
+    if column.kind == "date" and value % 86_400:
+        moment = Column(column.name, "datetime").to_python(value)
+    if isinstance(moment, dt.timedelta):
+        return "-" * (value < 0) + str(abs(moment)).removesuffix(", 0:00:00").replace(",", "")
+    if isinstance(moment, dt.datetime | dt.time) and not (moment.second or moment.microsecond):
+        return str(moment).removesuffix(":00").removesuffix(" 00:00")
+    return str(moment)
+
+
+def _json_value(column: Column, value: float) -> float | str:
+    """Numbers and a duration's seconds stay numbers. The rest, and infinities, become text."""
+    if column.kind in ("number", "duration") and np.isfinite(value):
+        return value
+    return spell_value(column, value)

@@ -1,0 +1,169 @@
+"""Sequential covering: find the best rule, set its rows aside, and ask again.
+
+The rule with most evidence is often broad, and no later rule can tell its rows apart. So a step may also
+put a narrower form of a rule just before it. Every step takes whichever of these splits scores best.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbeam.progress import progress
+from hornbeam.rules.bitsets import BinnedRows, pack
+from hornbeam.rules.conditions import Condition, narrowed
+from hornbeam.rules.evidence import Population, evidence, population_of, tabulate_log_factorials
+from hornbeam.rules.scorer import Additions, Entries, Room, TableScorer, extend
+from hornbeam.rules.thresholds import Pick, fit_conditions
+from hornbeam.search.beam import beam_search
+from hornbeam.search.scorer import TIE
+
+_BEAM_WIDTH = 30
+_SUCCESSORS = 5
+
+# A column gives the outcome away if one condition on it is wrong for this share of the rarer outcome,
+_GIVEAWAY_ERRORS = 0.05
+# or if it is nearly never wrong where it holds, and holds for most rows with the outcome.
+_GIVEAWAY_RATE, _GIVEAWAY_SHARE = 0.99, 0.5
+# Either way it removes at least this share of the uncertainty about the outcome.
+_GIVEAWAY_EVIDENCE = 0.2
+
+
+class Limits(NamedTuple):
+    max_rules: int
+    max_conditions: int
+    min_rows: int
+
+
+@dataclass(eq=False)
+class _Group:
+    """The rows that a rule takes, or with no conditions, those that no rule takes."""
+
+    conditions: tuple[Condition, ...]
+    rows: np.ndarray
+    best: tuple[float, dict[int, Pick]] | None = None  # its best split's score and picks, once searched
+
+
+_NO_SPLIT: tuple[float, dict[int, Pick]] = (-math.inf, {})
+
+
+class Covering:
+    """The search for a list of rules. `run` is a `map`, which may use threads."""
+
+    def __init__(self, rows: BinnedRows, limits: Limits, run: Callable[..., Any] = map) -> None:
+        self._rows, self._limits, self._run = rows, limits, run
+        self._log_factorials = tabulate_log_factorials(len(rows.present) + 1)
+
+    def find_rules(self) -> list[tuple[Condition, ...]]:
+        groups = [_Group((), self._rows.present)]
+        with progress("Searching for rules", self._limits.max_rules) as advance:
+            while len(groups) <= self._limits.max_rules:
+                splits = [self._best_split(group) for group in groups]
+                place = max(range(len(groups)), key=lambda place: splits[place][0])
+                score, picks = splits[place]
+                if score <= 0:
+                    break
+                rule, rest = self._split(groups[place], picks)
+                if len(rule.conditions) <= self._limits.max_conditions and self._stands(
+                    rest, groups[place + 1 :]
+                ):
+                    groups[place : place + 1] = rule, rest
+                    advance(1)
+                else:
+                    groups[place].best = _NO_SPLIT
+        return [group.conditions for group in groups[:-1]]
+
+    def find_giveaways(self) -> list[Condition]:
+        """The single conditions that all but settle the outcome."""
+        everything = _Group((), self._rows.present)
+        population, singles = self._population(everything.rows), self._singles(everything, outside=False)
+        least = -_GIVEAWAY_EVIDENCE * population.one_rate
+        rarer = min(population.hits, population.rows - population.hits)
+        giveaways: list[Condition] = []
+        for column in (singles.scores[0] >= least).nonzero()[0].tolist():
+            rule, _ = self._split(everything, _picks(singles, [column]))
+            hits, size = self._rows.count(rule.rows)
+            errors = size - hits + population.hits - hits
+            is_pure = hits >= _GIVEAWAY_RATE * size and hits >= _GIVEAWAY_SHARE * population.hits
+            if is_pure or errors <= _GIVEAWAY_ERRORS * rarer:
+                giveaways += rule.conditions
+        return giveaways
+
+    def _best_split(self, group: _Group) -> tuple[float, dict[int, Pick]]:
+        if group.best is None:
+            group.best = best_rule(self._scorer(group), self._limits.max_conditions)
+            if not group.conditions:
+                # Both tails of a column make a rule only by themselves. Beside other conditions, the
+                # second tail is nearly always a scrap of some other rule.
+                tails = self._singles(group, outside=True)
+                column = int(tails.scores.argmax())
+                if tails.scores[0, column] > group.best[0] + TIE:
+                    group.best = tails.scores[0, column], _picks(tails, [column])
+        return group.best
+
+    def _singles(self, group: _Group, *, outside: bool) -> Additions:
+        scorer = self._scorer(group, outside=outside)
+        return scorer.score(scorer.empty_entry())[0]
+
+    def _split(self, group: _Group, picks: dict[int, Pick]) -> tuple[_Group, _Group]:
+        added, covered = fit_conditions(self._rows, group.rows, self._population(group.rows), picks)
+        return _Group(narrowed(group.conditions, added), covered), _Group(
+            group.conditions, group.rows & ~covered
+        )
+
+    def _stands(self, group: _Group, later: list[_Group]) -> bool:
+        """Whether a rule that has lost rows to a narrower one still raises the rate."""
+        if not later:
+            return True
+        population = self._population(np.logical_or.reduce([other.rows for other in (group, *later)]))
+        return evidence(population, *self._rows.count(group.rows)) > 0
+
+    def _population(self, rows: np.ndarray) -> Population:
+        return population_of(*self._rows.count(rows), self._limits.min_rows, self._log_factorials)
+
+    def _scorer(self, group: _Group, *, outside: bool = False) -> TableScorer:
+        used = {condition.subject.name for condition in group.conditions}
+        free = np.array([column.name in used for column in self._rows.table.schema.columns])
+        room = Room(free, self._limits.max_conditions - len(group.conditions), outside)
+        return TableScorer(
+            self._rows.bitsets, pack(group.rows), self._population(group.rows), room, self._run
+        )
+
+
+def best_rule(scorer: TableScorer, max_conditions: int) -> tuple[float, dict[int, Pick]]:
+    """The best score found, and that rule's pick on each of its columns, the strongest alone first."""
+    levels = beam_search(scorer, width=_BEAM_WIDTH, successors=_SUCCESSORS, max_size=max_conditions).levels
+    best_score, best = -math.inf, scorer.empty_entry()
+    for level in levels:
+        entries = scorer.entries(level)
+        score, rule = _polish(scorer, Entries(entries.picks[:1], entries.costs[:1]), level.scores[0])
+        if score > best_score + TIE:
+            best_score, best = score, rule
+    strongest = levels[0].added.tolist() if levels else []
+    return best_score, _picks(best, strongest + best.picks[0].nonzero()[0].tolist())
+
+
+def _picks(entries: Entries | Additions, columns: list[int]) -> dict[int, Pick]:
+    """The first entry's picks on those of the columns that it uses."""
+    picks, costs = entries.picks[0].tolist(), entries.costs[0].tolist()
+    return {column: Pick(picks[column], costs[column]) for column in columns if picks[column]}
+
+
+def _polish(scorer: TableScorer, rule: Entries, score: float) -> tuple[float, Entries]:
+    """Drop or replace one condition at a time while that helps: each was chosen before the later ones."""
+    while len(used := rule.picks[0].nonzero()[0]) > 1:
+        kept = np.arange(rule.picks.shape[1]) != used[:, None]
+        shorter = Entries(rule.picks * kept, rule.costs * kept)
+        additions, own = scorer.score(shorter)
+        dropped = own.argmax()
+        replaced, column = divmod(int(additions.scores.argmax()), kept.shape[1])
+        if own[dropped] >= max(score, additions.scores[replaced, column]) - TIE:
+            score, rule = own[dropped], Entries(shorter.picks[[dropped]], shorter.costs[[dropped]])
+        elif additions.scores[replaced, column] > score + TIE:
+            score = additions.scores[replaced, column]
+            rule = Entries(*extend(shorter, additions, *np.array([[replaced], [column]], np.int32)))
+        else:
+            break
+    return float(score), rule

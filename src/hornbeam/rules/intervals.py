@@ -1,0 +1,50 @@
+"""Intervals for a rate and for a ratio of two. Both stay sensible when a count is zero."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+Interval = tuple[float, float]
+
+
+class Tally(NamedTuple):
+    """Some rows, and how many of them have the outcome."""
+
+    hits: int
+    rows: int
+
+    @property
+    def rate(self) -> float:
+        return self.hits / self.rows if self.rows else math.nan
+
+
+def rate_interval(tally: Tally, level: float) -> Interval:
+    """Wilson's score interval."""
+    hits, rows = tally
+    if not rows:
+        return 0.0, 1.0
+    z = NormalDist().inv_cdf((1 + level) / 2)
+    centre, reach = hits + z * z / 2, z * math.sqrt(hits * (rows - hits) / rows + z * z / 4)
+    low, high = (centre - reach) / (rows + z * z), (centre + reach) / (rows + z * z)
+    return low if hits else 0.0, high if hits < rows else 1.0
+
+
+def risk_ratio(inside: Tally, outside: Tally) -> float:
+    if outside.rate == 0:
+        return math.inf if inside.hits else math.nan
+    return inside.rate / outside.rate
+
+
+def ratio_interval(inside: Tally, outside: Tally, level: float) -> Interval:
+    """The two rates' Wilson intervals, combined by Donner and Zou's recovery of variance estimates."""
+    inverse = _lower_limit(outside, inside, level)
+    return _lower_limit(inside, outside, level), 1 / inverse if inverse else math.inf
+
+
+def _lower_limit(top: Tally, bottom: Tally, level: float) -> float:
+    """The ratio r at which the lower limit of the difference, top - r bottom, is zero."""
+    if not (top.hits and bottom.rows):
+        return 0.0
+    low, high = rate_interval(top, level)[0], rate_interval(bottom, level)[1]
+    product, constant = top.rate * bottom.rate, low * (2 * top.rate - low)
+    return constant / (product + math.sqrt(product**2 - constant * high * (2 * bottom.rate - high)))

@@ -1,0 +1,119 @@
+"""The outcome to explain: which rows have it, and what it is called."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbeam.errors import InputError, suggest
+from hornbeam.rules.conditions import Cut, Range, listed, spell_level, spell_value
+from hornbeam.table.columns import Column
+from hornbeam.table.labels import as_quantities, level_codes, quantities_in_text, used_levels
+from hornbeam.table.sources import Cells, Labels, Quantities, Source, column_cells
+
+_UNNAMED = "the outcome"
+
+
+class Outcome(NamedTuple):
+    text: str  # "Churn is Yes"
+    happened: np.ndarray
+    known: np.ndarray  # False where the outcome is blank
+
+
+def read_outcome(source: Source, outcome: Any, *, equals: Any, above: Any, below: Any) -> Outcome:
+    """Read a column by its name, or an array. Values may be given as text, as a command line gives them."""
+    if equals is not None and (above is not None or below is not None):
+        raise InputError("Give either a value that the outcome equals, or limits above and below: not both.")
+    name, cells = _outcome_cells(source, outcome)
+    try:
+        if above is not None or below is not None:
+            found = _beyond(name, cells, above, below)
+        elif isinstance(cells, Quantities):
+            found = _equal_quantity(name, cells, equals)
+        else:
+            found = _equal_level(name, cells, equals)
+    except InputError as error:
+        raise InputError(f"Outcome{'' if name == _UNNAMED else f' {name!r}'}: {error}") from None
+    n_happened = np.count_nonzero(found.happened)
+    if n_happened in (0, np.count_nonzero(found.known)):
+        rows = "every row" if n_happened else "no row"
+        raise InputError(f"There is nothing to explain: {found.text} in {rows}.")
+    return found
+
+
+def _outcome_cells(source: Source, outcome: Any) -> tuple[str, Cells]:
+    if isinstance(outcome, str):
+        if outcome not in source.names:
+            raise InputError(f"There is no column {outcome!r}. {suggest(outcome, source.names)}")
+        return outcome, source.cells(source.position(outcome))
+    shape = outcome.shape if hasattr(outcome, "shape") else np.asarray(outcome, dtype=object).shape
+    if shape != (source.n_rows,):
+        given = f"an array of shape {shape}" if shape else repr(outcome)
+        raise InputError(
+            f"The outcome must be a column's name, or one value for each of the {source.n_rows:,} rows, "
+            f"not {given}."
+        )
+    return _UNNAMED, column_cells(outcome)
+
+
+def _beyond(name: str, cells: Cells, above: Any, below: Any) -> Outcome:
+    if isinstance(cells, Labels):
+        cells = quantities_in_text(cells) or Quantities(as_quantities(cells, "number"))
+    column, values = Column(name, cells.kind), cells.values.astype(np.float64, copy=False)
+    lower = None if above is None else Cut(_quantity(above, cells), equal_is_low=True)
+    upper = None if below is None else Cut(_quantity(below, cells), equal_is_low=False)
+    if lower and upper and lower.value >= upper.value:
+        raise InputError(f"nothing is both above {above} and below {below}.")
+    wanted = Range(column, lower, upper)
+    return Outcome(str(wanted), wanted.holds(values), ~np.isnan(values))
+
+
+def _equal_quantity(name: str, cells: Quantities, equals: Any) -> Outcome:
+    known = ~np.isnan(cells.values)
+    if equals is None:
+        if cells.kind != "number" or not np.all((cells.values == 0) | (cells.values == 1) | ~known):
+            raise InputError("say which values to explain: those equal to, above or below some value.")
+        equals = 1
+    wanted = [_quantity(value, cells) for value in _each(equals)]
+    names = [spell_value(Column(name, cells.kind), value) for value in wanted]
+    matches = [cells.values == value for value in wanted]
+    for spelled, match in zip(names, matches, strict=True):
+        if not match.any():
+            raise InputError(f"it is {spelled} in no row.")
+    return Outcome(f"{name} is {listed(names, 'or')}", np.logical_or.reduce(matches), known)
+
+
+def _equal_level(name: str, cells: Labels, equals: Any) -> Outcome:
+    levels = tuple(sorted(used_levels(cells), key=str))
+    if equals is None:
+        if not set(levels) <= {False, True}:
+            raise InputError(f"say which value to explain. {suggest('', levels)}")
+        levels, equals = (False, True), True
+    wanted = []
+    for value in _each(equals):
+        label = value.item() if isinstance(value, np.generic) else value
+        code = level_codes(Labels(np.zeros(1, int), [label]), levels)[0]
+        if not code:
+            raise InputError(f"it has no value {label!r}. {suggest(label, levels)}")
+        wanted.append(code)
+    codes = level_codes(cells, levels)
+    names = [spell_level(levels[code - 1]) for code in wanted]
+    return Outcome(f"{name} is {listed(names, 'or')}", np.isin(codes, wanted), codes > 0)
+
+
+def _each(equals: Any) -> list[Any]:
+    values = list(equals) if isinstance(equals, Iterable) and not isinstance(equals, str) else [equals]
+    if not values:
+        raise InputError("the list of values to explain is empty.")
+    return values
+
+
+def _quantity(value: Any, like: Quantities) -> float:
+    """A number, date or text as one of the column's values."""
+    try:
+        (quantity,) = as_quantities(column_cells([value]), like.kind).tolist()
+    except (InputError, TypeError, ValueError):
+        quantity = np.nan
+    if np.isnan(quantity):
+        raise InputError(f"it holds {like.kind}s, and {value!r} is not one.")
+    return float(quantity)

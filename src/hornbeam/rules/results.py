@@ -1,0 +1,264 @@
+"""What `why` returns: rules that read as sentences, apply to new rows and export."""
+
+import html
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, overload
+
+import numpy as np
+
+from hornbeam.display import counted, format_number, format_percent, html_table, printable
+from hornbeam.rules.conditions import Condition, rows_meeting
+from hornbeam.rules.intervals import Interval
+from hornbeam.table.columns import Schema, Table
+from hornbeam.table.frames import Backend, make_frame
+from hornbeam.table.sources import open_source
+
+_UNMEASURED = "not measured"
+
+
+@dataclass(frozen=True, repr=False)
+class Group:
+    """The rows that one rule takes from those left by earlier rules, or that no rule takes.
+
+    Counts are of the whole table. Rates are measured on the held-out rows, if there are any.
+    """
+
+    n_rows: int
+    n_outcomes: int
+    share: float  # of all rows with the outcome
+    rate: float
+    rate_interval: Interval
+
+    def __repr__(self) -> str:
+        return f"<{counted(self.n_rows, 'row')}, rate {_percent(self.rate)}>"
+
+    def _figures(self) -> dict[str, Any]:
+        return {
+            "n_rows": self.n_rows,
+            "n_outcomes": self.n_outcomes,
+            "share": self.share,
+            "rate": _finite(self.rate),
+            "rate_interval": list(self.rate_interval),
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Rule(Group):
+    """Conditions that together raise the rate of the outcome. `interval` is for `risk_ratio`."""
+
+    conditions: tuple[Condition, ...]
+    rate_outside: float
+    risk_ratio: float
+    interval: Interval
+    _outcome: str
+    _level: float
+    _is_first: bool
+    _schema: Schema = field(compare=False)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(condition.subject.name for condition in self.conditions))
+
+    @property
+    def text(self) -> str:
+        """The conditions in words."""
+        return " and ".join(map(str, self.conditions))
+
+    @property
+    def confirmed(self) -> bool:
+        """Whether the interval lies wholly above 1."""
+        return self.interval[0] > 1
+
+    def mask(self, table: Any) -> np.ndarray:
+        """Which rows of a table meet this rule's own conditions, whatever earlier rules say."""
+        return rows_meeting(self.conditions, _read(table, [self]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON: an infinite or unmeasured figure is None."""
+        return {
+            "text": self.text,
+            "conditions": [condition.to_dict() for condition in self.conditions],
+            **self._figures(),
+            "rate_outside": _finite(self.rate_outside),
+            "risk_ratio": _finite(self.risk_ratio),
+            "infinite": math.isinf(self.risk_ratio),
+            "interval": [_finite(limit) for limit in self.interval],
+            "confirmed": self.confirmed,
+        }
+
+    def __str__(self) -> str:
+        return printable(self._sentence())
+
+    def __repr__(self) -> str:
+        return f"<Rule {self.text!r}: risk ratio {self._ratio_text()}>"
+
+    def _sentence(self) -> str:
+        opening, others = (
+            ("Where", "elsewhere") if self._is_first else ("Of the rest, where", "in the others")
+        )
+        extent = f"{counted(self.n_rows, 'row')} and {_percent(self.share)} of all with the outcome"
+        if math.isnan(self.risk_ratio):
+            return (
+                f"{opening} {self.text}, too few held-out rows are left to compare rates. That is {extent}."
+            )
+        low, high = (format_number(limit, 3) for limit in self.interval)
+        if math.isinf(self.risk_ratio):
+            ratio = f"at least {low} times as often ({100 * self._level:g}% limit)"
+        else:
+            times = format_number(self.risk_ratio, 3)
+            ratio = f"{times} times as often ({100 * self._level:g}% interval {low} to {high})"
+        return (
+            f"{opening} {self.text}, {self._outcome} in {_percent(self.rate)} of rows, against "
+            f"{_percent(self.rate_outside)} {others}: {ratio}. That is {extent}."
+        )
+
+    def _ratio_text(self) -> str:
+        if math.isnan(self.risk_ratio):
+            return _UNMEASURED
+        ratio, low, high = (format_number(number, 3) for number in (self.risk_ratio, *self.interval))
+        return f"{ratio} (at least {low})" if math.isinf(self.interval[1]) else f"{ratio} ({low} to {high})"
+
+
+@dataclass(frozen=True, repr=False)
+class Rules(Sequence[Rule]):
+    """Rules in the order that they apply. It is empty when nothing stands out."""
+
+    _rules: tuple[Rule, ...]
+    otherwise: Group
+    outcome: str
+    n_rows: int
+    n_outcomes: int
+    n_held_out: int
+    giveaways: tuple[str, ...]
+    notes: tuple[str, ...]
+    settings: dict[str, Any]
+
+    @overload
+    def __getitem__(self, index: int) -> Rule: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Rule, ...]: ...
+    def __getitem__(self, index: int | slice) -> Rule | tuple[Rule, ...]:
+        return self._rules[index]
+
+    def __len__(self) -> int:
+        return len(self._rules)
+
+    @property
+    def rate(self) -> float:
+        """The rate of the outcome in the whole table."""
+        return self.n_outcomes / self.n_rows
+
+    @property
+    def optimistic(self) -> bool:
+        """Whether the rows that chose the rules also measured them."""
+        return not self.n_held_out
+
+    @property
+    def headline(self) -> str:
+        """The answer in two sentences."""
+        overall = (
+            f"{self.outcome} in {self.n_outcomes:,} of {counted(self.n_rows, 'row')} ({_percent(self.rate)})."
+        )
+        if not self:
+            return f"{overall} Nothing stands out: no rule raises that rate by more than chance could."
+        covered = 1 - self.otherwise.n_rows / self.n_rows
+        return (
+            f"{overall} {counted(len(self), 'rule')} {'finds' if len(self) == 1 else 'find'} "
+            f"{_percent(1 - self.otherwise.share)} of them in {_percent(covered)} of the rows."
+        )
+
+    def assign(self, table: Any) -> np.ndarray:
+        """The index of the first rule that each row meets, or -1 for "otherwise"."""
+        if not self:
+            return np.full(open_source(table).n_rows, -1)
+        return first_matches([rule.conditions for rule in self], _read(table, self))
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """A header and rows of text, for people to read."""
+        ratio = f"Risk ratio ({100 * self.settings['level']:g}% interval)"
+        rows = [
+            [str(number), rule.text, *_cells(rule), _percent(rule.rate_outside), rule._ratio_text()]
+            for number, rule in enumerate(self, 1)
+        ]
+        rows.append(["", "otherwise", *_cells(self.otherwise), "", ""])
+        return ["#", "Rule", "Rows", "Share of outcome", "Rate", "Rate outside", ratio], rows
+
+    def to_frame(self, *, backend: Backend = "polars") -> Any:
+        """A row for each rule and a last for "otherwise". `rule` is what `assign` gives for its rows."""
+        groups = [*self, self.otherwise]
+        figures: dict[str, list[Any]] = {
+            "share": [group.share for group in groups],
+            "rate": [group.rate for group in groups],
+            "rate_low": [group.rate_interval[0] for group in groups],
+            "rate_high": [group.rate_interval[1] for group in groups],
+            "rate_outside": [rule.rate_outside for rule in self] + [None],
+            "risk_ratio": [rule.risk_ratio for rule in self] + [None],
+            "risk_ratio_low": [rule.interval[0] for rule in self] + [None],
+            "risk_ratio_high": [rule.interval[1] for rule in self] + [None],
+        }
+        columns: dict[str, list[Any]] = {
+            "rule": [*range(len(self)), -1],
+            "text": [rule.text for rule in self] + ["otherwise"],
+            "n_rows": [group.n_rows for group in groups],
+            "n_outcomes": [group.n_outcomes for group in groups],
+        }
+        return make_frame(columns | figures, backend=backend, dtypes=dict.fromkeys(figures, float))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON: an infinite or unmeasured figure is None."""
+        return {
+            "outcome": self.outcome,
+            "n_rows": self.n_rows,
+            "n_outcomes": self.n_outcomes,
+            "rate": self.rate,
+            "rules": [rule.to_dict() for rule in self],
+            "otherwise": self.otherwise._figures(),
+            "n_held_out": self.n_held_out,
+            "optimistic": self.optimistic,
+            "giveaways": list(self.giveaways),
+            "notes": list(self.notes),
+            "settings": dict(self.settings),
+        }
+
+    def __repr__(self) -> str:
+        lines = [f"{number}. {rule._sentence()}" for number, rule in enumerate(self, 1)]
+        if self:
+            rest = self.otherwise
+            lines.append(f"Otherwise the rate is {_percent(rest.rate)}, in {counted(rest.n_rows, 'row')}.")
+        paragraphs = ([self.headline], lines, self.notes)
+        return "\n\n".join("\n".join(map(printable, part)) for part in paragraphs if part)
+
+    def _repr_html_(self) -> str:
+        def paragraph(text: str) -> str:
+            return f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(printable(text))}</p>'
+
+        body = html_table(*self.table()) if self else ""
+        return paragraph(self.headline) + body + paragraph(" ".join(self.notes))
+
+
+def first_matches(rules: Sequence[Iterable[Condition]], table: Table) -> np.ndarray:
+    """The index of the first rule that each row meets, or -1."""
+    assigned = np.full(table.n_rows, -1)
+    for index in reversed(range(len(rules))):
+        np.putmask(assigned, rows_meeting(rules[index], table), index)
+    return assigned
+
+
+def _read(table: Any, rules: Sequence[Rule]) -> Table:
+    """New rows need only the columns that the rules mention."""
+    used = {condition.subject.name: condition.subject for rule in rules for condition in rule.conditions}
+    return replace(rules[0]._schema, columns=tuple(used.values())).read(table, owner="the rule")
+
+
+def _cells(group: Group) -> list[str]:
+    return [f"{group.n_rows:,}", _percent(group.share), _percent(group.rate)]
+
+
+def _percent(share: float) -> str:
+    return _UNMEASURED if math.isnan(share) else format_percent(share)
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None

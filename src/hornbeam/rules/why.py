@@ -1,0 +1,193 @@
+"""`why`: check the question, search some rows for rules, and measure the rules on others."""
+
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral, Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from hornbeam.display import counted
+from hornbeam.errors import InputError
+from hornbeam.parallel import worker_count
+from hornbeam.rules.bitsets import BinnedRows
+from hornbeam.rules.conditions import Condition
+from hornbeam.rules.covering import Covering, Limits
+from hornbeam.rules.intervals import Tally, rate_interval, ratio_interval, risk_ratio
+from hornbeam.rules.outcome import Outcome, read_outcome
+from hornbeam.rules.results import Group, Rule, Rules, first_matches
+from hornbeam.table.columns import Table, learn_table
+from hornbeam.table.sources import open_source
+
+_HELD_OUT_SHARE = 1 / 3
+# With fewer rows, or fewer of the rarer outcome, holding some out loses too many real rules.
+_FEWEST_ROWS_TO_SPLIT, _FEWEST_RARER_TO_SPLIT = 2000, 400
+
+
+class _Found(NamedTuple):
+    rules: list[tuple[Condition, ...]]
+    giveaways: list[Condition]
+
+
+def why(
+    table: Any,
+    outcome: Any,
+    *,
+    equals: Any = None,
+    above: Any = None,
+    below: Any = None,
+    exclude: Collection[str] = (),
+    categorical_features: Any = None,
+    max_rules: int = 5,
+    max_conditions: int = 3,
+    min_rows: int = 5,
+    holdout: float | Literal["auto"] = "auto",
+    level: float = 0.95,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+) -> Rules:
+    """Find the few rules over a table's columns under which an outcome is most clearly more frequent.
+
+    Args:
+        table: A polars or pandas frame, a mapping of columns, or a 2-D array.
+        outcome: A column's name, or an array with a value for each row.
+        equals: The value to explain, or a list of them. For a boolean or 0/1 outcome the default is true.
+        above, below: Explain the values strictly above or below this, or with both, those between.
+        exclude: Columns that rules may not use.
+        categorical_features: Columns of numbers that are really categories.
+        max_rules, max_conditions: The most rules, and the most conditions in a rule.
+        min_rows: The fewest searched rows that a rule may cover, or leave.
+        holdout: The share of rows that the search never sees, and that measure the rules. "auto" is a third
+            where the table affords it, and otherwise 0.
+        level: The probability that each interval is meant to cover.
+        n_jobs: Threads, as in joblib. They help from about 100,000 rows, and never change the result.
+        random_state: A seed or a NumPy generator, which chooses the held-out rows.
+    """
+    limits = Limits(
+        _whole("max_rules", max_rules), _whole("max_conditions", max_conditions), _whole("min_rows", min_rows)
+    )
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+    n_threads = worker_count(n_jobs)
+
+    target = read_outcome(open_source(table), outcome, equals=equals, above=above, below=below)
+    excluded = [exclude] if isinstance(exclude, str) else list(() if exclude is None else exclude)
+    own_column = [outcome] if isinstance(outcome, str) else []
+    columns = learn_table(table, categorical_features=categorical_features, exclude=excluded + own_column)
+    held_out = _hold_out(target, holdout, random_state)
+
+    searched = target.known & ~held_out
+    hits, misses = (searched & target.happened).nonzero()[0], (searched & ~target.happened).nonzero()[0]
+    with ThreadPoolExecutor(n_threads) as pool:
+        rows = BinnedRows(columns, hits, misses, limits.min_rows)
+        covering = Covering(rows, limits, pool.map if n_threads > 1 else map)
+        found = _Found(covering.find_rules(), covering.find_giveaways())
+
+    settings = limits._asdict() | {
+        "exclude": [str(name) for name in excluded],
+        "holdout": holdout if holdout == "auto" else float(holdout),
+        "level": float(level),
+        "random_state": int(random_state) if isinstance(random_state, Integral) else None,
+    }
+    return _measure(found, columns, target, held_out, settings)
+
+
+def _whole(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) < 2**31:
+        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    return int(value)
+
+
+def _hold_out(target: Outcome, holdout: Any, random_state: Any) -> np.ndarray:
+    """Mark the rows to keep from the search."""
+    try:
+        generator = np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"random_state must be None, a whole number from 0 or a NumPy generator, not {random_state!r}."
+        ) from None
+    known, n_hits = target.known.nonzero()[0], np.count_nonzero(target.happened)
+    if isinstance(holdout, str) and holdout == "auto":
+        rarer = min(n_hits, len(known) - n_hits)
+        holdout = _HELD_OUT_SHARE * (len(known) >= _FEWEST_ROWS_TO_SPLIT and rarer >= _FEWEST_RARER_TO_SPLIT)
+    elif not (isinstance(holdout, Real) and 0 <= float(holdout) < 1):
+        raise InputError(f'holdout must be "auto" or a share from 0 to below 1, not {holdout!r}.')
+    held_out = np.zeros(len(target.known), dtype=bool)
+    held_out[generator.choice(known, int(holdout * len(known)), replace=False, shuffle=False)] = True
+    return held_out
+
+
+def _measure(
+    found: _Found, table: Table, target: Outcome, held_out: np.ndarray, settings: dict[str, Any]
+) -> Rules:
+    """Count each rule's rows in the whole table, and compare its rate with the later rules' rows."""
+    n_groups, level = len(found.rules) + 1, settings["level"]
+    cells = first_matches(found.rules, table) % n_groups * 4 + held_out * 2 + target.happened
+    counts = np.bincount(cells[target.known], minlength=4 * n_groups).reshape(n_groups, 2, 2)
+    whole = counts.sum(axis=1)
+    measured = counts[:, 1] if held_out.any() else whole
+    total = _tally(whole)
+
+    def group(index: int) -> Group:
+        own, inside = _tally(whole[index : index + 1]), _tally(measured[index : index + 1])
+        return Group(own.rows, own.hits, own.hits / total.hits, inside.rate, rate_interval(inside, level))
+
+    def rule(index: int) -> Rule:
+        inside, outside = _tally(measured[index : index + 1]), _tally(measured[index + 1 :])
+        return Rule(
+            **vars(group(index)),
+            conditions=found.rules[index],
+            rate_outside=outside.rate,
+            risk_ratio=risk_ratio(inside, outside),
+            interval=ratio_interval(inside, outside, level),
+            _outcome=target.text,
+            _level=level,
+            _is_first=index == 0,
+            _schema=table.schema,
+        )
+
+    rules = [rule(index) for index in range(len(found.rules))]
+    n_held_out = int(np.count_nonzero(held_out))
+    return Rules(
+        _rules=tuple(rules),
+        otherwise=group(n_groups - 1),
+        outcome=target.text,
+        n_rows=total.rows,
+        n_outcomes=total.hits,
+        n_held_out=n_held_out,
+        giveaways=tuple(condition.subject.name for condition in found.giveaways),
+        notes=_notes(found, rules, n_held_out, table.n_rows - total.rows),
+        settings=settings,
+    )
+
+
+def _tally(counts: np.ndarray) -> Tally:
+    """From rows of (misses, hits)."""
+    misses, hits = map(sum, zip(*counts.tolist(), strict=True))
+    return Tally(hits, misses + hits)
+
+
+def _notes(found: _Found, rules: list[Rule], n_held_out: int, n_blank: int) -> tuple[str, ...]:
+    notes = [
+        f"Column {condition.subject.name!r} may give the outcome away: that {condition} all but settles it. "
+        "If it is a result of the outcome or a copy of it, exclude it."
+        for condition in found.giveaways
+    ]
+    if n_blank:
+        notes.append(f"The outcome is blank in {counted(n_blank, 'row')}, left out here.")
+    if not rules:
+        return tuple(notes)
+    if len(rules) > 1:
+        notes.append("Each rule is measured on the rows that earlier rules left.")
+    if n_held_out:
+        notes.append(f"Rates and ratios come from {counted(n_held_out, 'row')} that the search never saw.")
+        notes += [
+            f"Those rows do not confirm rule {number}: its interval does not lie above 1."
+            for number, rule in enumerate(rules, 1)
+            if not rule.confirmed
+        ]
+    else:
+        notes.append(
+            "The rows that chose the rules also measured them, so ratios and intervals are optimistic."
+        )
+    return (*notes, "These are associations, which need not be causes.")
