@@ -1,0 +1,68 @@
+"""The networks and test cases of Zhu and Yuan's experiments, which the MRE benchmarks share."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import hornbeam as hb
+from hornbeam.network.model import arrays_of
+
+FILES = {
+    "Alarm": "alarm.bif",
+    "Hepar": "hepar2.bif",
+    "Emdec": "emdec6g.derived.bif",
+    "Tcc": "tcc4f.obfuscated.xdsl",
+    "Insurance": "insurance.bif",
+    "Win95": "win95pts.bif",
+}
+# These have few leaves, so the paper draws five sets of targets and observes all else.
+_DRAWN_TARGETS = {"Insurance": 17, "Win95": 24}
+_SETTINGS = 5
+
+
+class Case(NamedTuple):
+    evidence: dict[str, str]
+    targets: list[str]
+
+
+def read(data: Path, name: str) -> hb.Network:
+    return hb.read_network(data / "networks" / FILES.get(name, name))
+
+
+def cases(network: hb.Network, name: str, seed: int = 0) -> Iterator[Case]:
+    """Samples of the network with at least one abnormal observation. Any number of them is balanced."""
+    rng = np.random.default_rng(seed)
+    inner = [
+        node for node, children in zip(network.names, arrays_of(network).children, strict=True) if children
+    ]
+    settings = [inner]
+    if name in _DRAWN_TARGETS:
+        settings = [rng.choice(inner, _DRAWN_TARGETS[name], replace=False).tolist() for _ in range(_SETTINGS)]
+    normal = {node.name: node.default for node in network.nodes}
+    for variable, prior in hb.posteriors(network).items() if None in normal.values() else ():
+        normal[variable] = normal[variable] or max(prior, key=prior.get)
+    while True:
+        for targets in settings:
+            evidence: dict[str, str] = {}
+            while all(state == normal[variable] for variable, state in evidence.items()):
+                evidence = {
+                    name: state for name, state in sample(network, rng).items() if name not in targets
+                }
+            yield Case(evidence, targets)
+
+
+def sample(network: hb.Network, rng: np.random.Generator) -> dict[str, str]:
+    def draw(row: np.ndarray) -> int:
+        return int(row.cumsum().searchsorted(rng.random() * row.sum(), side="right"))
+
+    arrays, states = arrays_of(network), {}
+    for variable in arrays.order:
+        table, causes = arrays.tables[variable], tuple(states[parent] for parent in arrays.parents[variable])
+        if isinstance(table, hb.NoisyMax):
+            rows = [table.leak, *(effect[state] for effect, state in zip(table.effects, causes, strict=True))]
+            states[variable] = min(map(draw, rows))
+        else:
+            states[variable] = draw(table[causes])
+    return {node.name: node.states[states[variable]] for variable, node in enumerate(network.nodes)}

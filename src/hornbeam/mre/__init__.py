@@ -1,0 +1,1 @@
+"""Most Relevant Explanation: what best explains the observations in a Bayesian network."""

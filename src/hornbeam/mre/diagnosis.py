@@ -1,0 +1,161 @@
+"""What to ask after an explanation: what each part adds, what speaks for it, and what to test next."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from hornbeam.errors import InputError, LimitError
+from hornbeam.mre.factor import Factor
+from hornbeam.mre.problem import Odds, Problem
+from hornbeam.mre.queries import Case
+from hornbeam.network.circuit.circuit import with_enough_range
+from hornbeam.network.circuit.lanes import Floats
+from hornbeam.network.evidence import Targets, describe_observation, resolve_targets
+from hornbeam.network.model import variable_index
+
+# Every combination of the explanations holding or not takes a lane.
+_MOST_EXPLANATIONS_TESTED = 5
+_DIGITS_RANKED = 12
+
+
+@dataclass(frozen=True)
+class Part(Factor):
+    """One state of an explanation, with its conditional Bayes factor given the other states."""
+
+    variable: str
+    state: str
+    log_bayes_factor: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"variable": self.variable, "state": self.state} | self._factor_fields()
+
+
+@dataclass(frozen=True)
+class Finding(Factor):
+    """An observation, with what it multiplies an explanation's factor by, given the other observations.
+
+    Above 1 it speaks for the explanation, and below 1 against.
+    """
+
+    variable: str
+    observation: str
+    log_bayes_factor: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"variable": self.variable, "observation": self.observation} | self._factor_fields()
+
+
+@dataclass(frozen=True)
+class NextTest:
+    """An unobserved variable, its expected information about which explanations hold, and its posterior."""
+
+    variable: str
+    bits: float
+    outcomes: dict[str, float]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def parts(case: Case, assignment: Mapping[str, Any]) -> list[Part]:
+    states = _possible_states(case, assignment)
+    items = case.items(states)
+    entry = items.entry(states)
+
+    def given_the_rest(logs: bool) -> Odds:
+        return (
+            Problem(case.network, case.likelihoods, items, case.memory_limit, logs)
+            .surroundings([entry])
+            .given
+        )
+
+    odds = with_enough_range(given_the_rest)
+    # A state that the others imply adds nothing.
+    factors = np.where(odds.fails[0] == -np.inf, 0.0, odds.log_bayes_factors())[0]
+    nodes = case.network.nodes
+    found = [
+        Part(nodes[variable].name, nodes[variable].states[state], factors.item(item))
+        for (variable, state), item in zip(states.items(), entry, strict=True)
+    ]
+    return sorted(found, key=lambda part: -round(part.log_bayes_factor, _DIGITS_RANKED))
+
+
+def findings(case: Case, assignment: Mapping[str, Any]) -> list[Finding]:
+    states = _possible_states(case, assignment)
+    try:
+        without = _log_odds_without_each(case, states, [v for v in case.likelihoods if v not in states])
+    except LimitError:  # The observations were what cut the network's loops.
+        without = {}
+    with_all, found = _log_odds(case, states), []
+    for variable, likelihood in case.likelihoods.items():
+        before = without[variable] if variable in without else _log_odds(case.without([variable]), states)
+        observation = describe_observation(case.network, variable, likelihood)
+        # Where the other observations already make the explanation certain, this one adds nothing.
+        factor = 0.0 if before == np.inf else with_all - before
+        found.append(Finding(case.network.names[variable], observation, factor))
+    return sorted(found, key=lambda finding: -round(finding.log_bayes_factor, _DIGITS_RANKED))
+
+
+def next_tests(case: Case, assignments: Sequence[Mapping[str, Any]], among: Targets) -> list[NextTest]:
+    network = case.network
+    if among is None:
+        marked = [variable_index(network, name) for name in network.observations or network.names]
+        candidates = [variable for variable in marked if variable not in case.likelihoods]
+    else:
+        candidates = list(resolve_targets(network, among, case.likelihoods))
+    leading = [
+        case.unobserved_states(each, "explanation") for each in assignments[:_MOST_EXPLANATIONS_TESTED]
+    ]
+    if not leading or not candidates:
+        return []
+    items = case.items([*candidates, *(variable for states in leading for variable in states)])
+
+    # Explanations overlap, so the unknown is which of them hold. Row r first requires the explanations
+    # of r's bits; inclusion and exclusion then leaves the mass where exactly those hold.
+    events = items.indicators([()])
+    for holds in items.indicators([items.entry(states) for states in leading]):
+        events = np.vstack([events, events * holds])
+    joint = case.joint_posteriors(items, events)
+    for bit in range(len(leading)):
+        pairs = joint.reshape(-1, 2, 1 << bit, len(items))
+        pairs[:, 0] -= pairs[:, 1]
+
+    tests = []
+    for variable in candidates:
+        table, node = joint[:, items.span(variable)].clip(min=0), network.nodes[variable]
+        outcomes = dict(zip(node.states, (table.sum(axis=0) / table.sum()).tolist(), strict=True))
+        bits = _entropy(table.sum(axis=0)) + _entropy(table.sum(axis=1)) - _entropy(table)
+        tests.append(NextTest(node.name, max(0.0, round(bits, _DIGITS_RANKED)), outcomes))
+    return sorted(tests, key=lambda test: -test.bits)
+
+
+def _possible_states(case: Case, assignment: Mapping[str, Any]) -> dict[int, int]:
+    states = case.unobserved_states(assignment, "explanation")
+    if _log_odds(case, states) == -np.inf:
+        raise InputError("The evidence rules this explanation out.")
+    return states
+
+
+def _log_odds(case: Case, states: Mapping[int, int]) -> float:
+    """ln P(x | e) / P(not x | e)."""
+    odds = case.odds(states, {})
+    return float(odds.holds[1] - odds.fails[1])
+
+
+def _log_odds_without_each(case: Case, states: Mapping[int, int], observed: list[int]) -> dict[int, float]:
+    """`_log_odds` less each observation in turn, from one circuit whose indicators carry the evidence."""
+    items = case.items([*states, *observed])
+    entry = items.entry(states)
+    queries = np.vstack([items.indicators([entry]), items.failures(entry)])
+    for variable in observed:
+        queries[:, items.span(variable)] = case.likelihoods[variable]
+    freed = items.sum_over_states(case.without(observed).log_masses(items, queries)[:, :-1])
+    log_odds = freed[0] - np.logaddexp.reduce(freed[1:], axis=0)
+    return {v: value for v, value in zip(items.variables, log_odds.tolist(), strict=True) if v not in states}
+
+
+def _entropy(probabilities: Floats) -> float:
+    positive = probabilities[probabilities > 0]
+    return float(-(positive * np.log2(positive)).sum())

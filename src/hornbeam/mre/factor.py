@@ -1,0 +1,38 @@
+"""Bayes factors are kept as logs, because a finite one can be too large for a float."""
+
+import math
+from typing import Any
+
+
+class Factor:
+    """The views of a result's `log_bayes_factor`."""
+
+    log_bayes_factor: float
+
+    @property
+    def bayes_factor(self) -> float:
+        """Infinite also for a finite factor past 1.8e308: see `infinite` and `log_bayes_factor`."""
+        return exp_or_infinity(self.log_bayes_factor)
+
+    @property
+    def infinite(self) -> bool:
+        """Whether the alternative is ruled out altogether."""
+        return self.log_bayes_factor == math.inf
+
+    def _factor_fields(self) -> dict[str, Any]:
+        return {
+            "bayes_factor": finite_or_none(self.bayes_factor),
+            "log_bayes_factor": finite_or_none(self.log_bayes_factor),
+            "infinite": self.infinite,
+        }
+
+
+def exp_or_infinity(log_value: float) -> float:
+    try:
+        return math.exp(log_value)
+    except OverflowError:
+        return math.inf
+
+
+def finite_or_none(value: float) -> float | None:
+    return value if math.isfinite(value) else None

@@ -1,0 +1,1 @@
+"""Branch and bound: find the best explanation and prove that it is."""

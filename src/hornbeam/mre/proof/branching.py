@@ -1,0 +1,323 @@
+"""Depth-first branch and bound, as a kernel that can stop and resume.
+
+A node is an explanation x and the items that its extensions z may still add. Since q(z) <= q(x),
+GBF(z) = 1 + (r(z) - 1) / (1 - q(z)) is at most 1 + (R - 1) / (1 - q(x)), where R bounds the update
+ratio r = q / p over those z. Every number here is a log unless its name says otherwise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.jit import kernel
+from hornbeam.mre.proof.likelihood_bound import log_likelihood_bound
+from hornbeam.mre.proof.tables import NONE, WORK, Records, Tables
+from hornbeam.network.circuit.lanes import NARROW, Floats, helper, log_sum, splat, store
+from hornbeam.network.circuit.run import MAX_LANE, Program, run_narrow, store_one_and_zero
+
+# The posterior circuit's lanes are P(x, y, e), the greatest likelihood of a full assignment w that agrees
+# with x and y, and for these powers m the moments M = E[r(w)^m 1(x, y) | e].
+FIRST_MOMENT_LANE = 2
+MOMENTS = (3.0, 16.0)
+_MOMENT_ROUNDS = 8
+_LOST_TO_UNDERFLOW = 1e-280
+_ROUNDING = 1e-14
+_STEEPEST_LOG_RATIO = 30.0
+# Work is counted in multiply-adds of a circuit that take about as long.
+_WORK_AN_ITEM = 100
+
+RUNNING, FINISHED, NEEDS_DEPTH, UNDERFLOWED = range(4)
+
+NODE = np.dtype(
+    [
+        ("scored", np.bool_),
+        ("stale", np.bool_),  # `ratio` may fall if it is computed again
+        ("branch", np.int32),  # the item whose subtree is being searched
+        ("ratio", np.float64),  # R
+    ],
+    align=True,
+)
+CHILD = np.dtype(
+    [
+        ("not_prior", np.float64),  # 1 - p(x, y)
+        ("not_posterior", np.float64),  # 1 - q(x, y)
+        ("room", np.float64),  # at most 1 - q(z), for any z that holds y and beats the goal
+        ("ratio", np.float64),  # at least r(z), for any z that holds y
+        ("divergence", np.float64),  # between the prior and posterior of y's variable given x
+        ("surprise", np.float64),  # |ln r(y | x)|
+    ]
+)
+
+
+class Case(NamedTuple):
+    prior: Program
+    posterior: Program
+    values: Floats  # the circuits' slots
+    masses: Floats  # (items, 1 + NARROW): the prior, then the posterior circuit's lanes
+    firsts: NDArray[np.int32]
+    groups: NDArray[np.int32]
+    variables: NDArray[np.int32]  # each target's place in `Tables.variables`
+    is_root: NDArray[np.bool_]  # each target has no parent
+    evidence: float  # P(e) on the posterior circuit's scale
+    max_size: int
+    min_posterior: float
+    work_a_pass: int  # not a log, nor is `max_size`
+
+
+class Path(NamedTuple):
+    """The nodes from the root to the one in hand, by depth."""
+
+    nodes: Records
+    children: Records  # (depth, items)
+    allowed: NDArray[np.bool_]  # (depth, items)
+    counts: NDArray[np.int64]  # see the names below
+    tolerance: float  # not a log: what beats the best by less than this share is not sought
+
+
+DEPTH, N_NODES = range(2)
+
+
+class Best(NamedTuple):
+    score: Floats  # one number: the log factor
+    holds: NDArray[np.bool_]  # its items; none until the search has improved on the first score
+
+
+@kernel
+def advance(case: Case, tables: Tables, path: Path, best: Best, work: int) -> int:
+    """Search until the work is done, or something else must happen. Returns which."""
+    depth, stop = path.counts[DEPTH], tables.used[WORK] + work
+    for number in case.variables:
+        tables.variables[number].state = NONE
+    for node in path.nodes[:depth]:
+        _set_state(case, tables, node.branch, True)
+
+    while tables.used[WORK] < stop:
+        node = path.nodes[depth]
+        if not node.scored:
+            if not _run_circuits(case, tables):
+                return UNDERFLOWED
+            _score_children(case, tables, path, best)
+        item = _tighten_and_choose(case, tables, path, best)
+        if item != NONE and depth + 1 == len(path.nodes):
+            return NEEDS_DEPTH
+        if item != NONE:
+            node.branch = item
+            if _descend(case, path, item):
+                _set_state(case, tables, item, True)
+                depth += 1
+            else:
+                _forbid(case, path, item)
+        elif depth == 0:
+            return FINISHED
+        else:
+            depth = path.counts[DEPTH] = depth - 1
+            _set_state(case, tables, path.nodes[depth].branch, False)
+            _forbid(case, path, path.nodes[depth].branch)
+    return RUNNING
+
+
+@helper
+def _set_state(case: Case, tables: Tables, item: int, holds: bool) -> None:
+    variable = tables.variables[case.variables[case.groups[item]]]
+    variable.state = item - variable.first_item if holds else NONE
+
+
+@helper
+def _descend(case: Case, path: Path, item: int) -> bool:
+    """Go down to the node that adds an item, unless it could add nothing more."""
+    depth, any_left = path.counts[DEPTH], False
+    for other in range(len(case.groups)):
+        left = path.allowed[depth, other] & (case.groups[other] != case.groups[item])
+        path.allowed[depth + 1, other] = left
+        any_left |= left
+    if any_left:
+        node = path.nodes[depth + 1]
+        node.scored, node.ratio = False, min(path.nodes[depth].ratio, path.children[depth, item].ratio)
+        path.counts[DEPTH] += 1
+    return any_left
+
+
+@helper
+def _forbid(case: Case, path: Path, item: int) -> None:
+    depth, group = path.counts[DEPTH], case.groups[item]
+    path.allowed[depth, item] = False
+    if case.is_root[group] or not _has_allowed(case, path, group):
+        path.nodes[depth].stale = True
+
+
+@helper
+def _has_allowed(case: Case, path: Path, group: int) -> bool:
+    found = False
+    for item in range(case.firsts[group], case.firsts[group + 1]):
+        found |= path.allowed[path.counts[DEPTH], item]
+    return found
+
+
+@helper
+def _run_circuits(case: Case, tables: Tables) -> bool:
+    """Fill `case.masses` for the x in hand, as the circuits give them. False on underflow."""
+    values, n_items, logs = case.values, len(case.groups), case.prior.logs
+    one, nothing = (0.0, -np.inf) if logs else (1.0, 0.0)
+    for number in case.variables:
+        variable = tables.variables[number]
+        for state in range(variable.n_states):
+            possible = variable.state == NONE or variable.state == state
+            store(values, (variable.first_item + state) * NARROW, splat(one if possible else nothing, NARROW))
+    store_one_and_zero(case.prior, values, n_items * NARROW, NARROW)
+    safe = run_narrow(case.prior, values)
+    for item in range(n_items):
+        case.masses[item, 0] = values[case.prior.outputs[item] * NARROW]
+    safe &= run_narrow(case.posterior, values)
+    for item in range(n_items):
+        for index in range(NARROW):
+            case.masses[item, 1 + index] = values[case.posterior.outputs[item] * NARROW + index]
+    tables.used[WORK] += case.work_a_pass
+    return safe
+
+
+@helper
+def _score_children(case: Case, tables: Tables, path: Path, best: Best) -> None:
+    """Score x with each allowed item y, and note what bounds the extensions that hold y."""
+    depth, masses = path.counts[DEPTH], case.masses
+    not_prior = not_posterior = -np.inf
+    if depth:
+        origin = path.children[depth - 1, path.nodes[depth - 1].branch]
+        not_prior, not_posterior = origin.not_prior, origin.not_posterior
+    for group in range(len(case.variables)):
+        if not _has_allowed(case, path, group):
+            continue
+        first, end = case.firsts[group], case.firsts[group + 1]
+        prior = _take_logs(masses[first:end, 0], case.prior.logs, 0.0)
+        posterior = _take_logs(masses[first:end, 1], case.prior.logs, case.evidence)
+        divergence = 0.0
+        for item in range(first, end):
+            p, q, child = masses[item, 0], masses[item, 1], path.children[depth, item]
+            if p > -np.inf:
+                child.surprise = min(abs(q - posterior - p + prior), _STEEPEST_LOG_RATIO)
+                divergence += abs(np.exp(q - posterior) - np.exp(p - prior)) * child.surprise
+        for item in range(first, end):
+            if not path.allowed[depth, item]:
+                continue
+            p, q, child = masses[item, 0], masses[item, 1], path.children[depth, item]
+            other_priors = _other_states(masses[first:end, 0], item - first, prior)
+            if q == -np.inf or q < case.min_posterior or other_priors == -np.inf:
+                path.allowed[depth, item] = False
+                continue
+            child.divergence = divergence
+            child.not_prior = log_sum(not_prior, other_priors)
+            child.not_posterior = log_sum(
+                not_posterior, _other_states(masses[first:end, 1], item - first, posterior)
+            )
+            score = q - p + child.not_prior - child.not_posterior
+            if score > best.score[0]:
+                _record(path, best, item, score)
+            path.allowed[depth, item] = depth + 1 < case.max_size and _bound_child(case, path, best, item)
+        tables.used[WORK] += _WORK_AN_ITEM * (end - first)
+    path.nodes[depth].scored = path.nodes[depth].stale = True
+    path.counts[N_NODES] += 1
+
+
+@helper
+def _take_logs(masses: Floats, logs: bool, scale: float) -> float:
+    """Turn one variable's masses into log probabilities. Returns the log of their sum."""
+    total = -np.inf if logs else 0.0
+    for state in range(len(masses)):
+        total = log_sum(total, masses[state]) if logs else total + masses[state]
+        masses[state] = (masses[state] if logs else np.log(masses[state])) - scale
+    return (total if logs else np.log(total)) - scale
+
+
+@helper
+def _other_states(masses: Floats, own: int, total: float) -> float:
+    share = np.exp(masses[own] - total)
+    if share < 0.9:
+        return total + np.log1p(-share)
+    others = -np.inf
+    for state in range(len(masses)):
+        if state != own:
+            others = log_sum(others, masses[state])
+    return others
+
+
+@helper
+def _record(path: Path, best: Best, item: int, score: float) -> None:
+    best.score[0] = score
+    for other in range(len(best.holds)):
+        best.holds[other] = other == item
+    for node in path.nodes[: path.counts[DEPTH]]:
+        best.holds[node.branch] = True
+
+
+@helper
+def _bound_child(case: Case, path: Path, best: Best, item: int) -> bool:
+    """Set a child's `ratio` and `room`. False if no extension that holds it can beat the goal.
+
+    To beat G an extension needs r >= L = 1 + (G - 1)(1 - q), and by Jensen's inequality q r^m <= M.
+    So q <= M / L^m, which raises L in turn.
+    """
+    child, lanes, logs = path.children[path.counts[DEPTH], item], case.masses[item, 1:], case.prior.logs
+    child.ratio = (lanes[MAX_LANE] if logs else np.log(lanes[MAX_LANE])) - case.evidence
+    child.room = child.not_posterior
+    reach = _less_one(min(child.ratio, path.nodes[path.counts[DEPTH]].ratio) + _slack(case))
+    goal, posterior = _goal(path, best), lanes[0]
+    if reach - child.room <= goal:
+        return False
+    for at in range(FIRST_MOMENT_LANE, NARROW):
+        moment = lanes[at] if logs else np.log(lanes[at] + _LOST_TO_UNDERFLOW)
+        lanes[at] = moment - (1 + MOMENTS[at - FIRST_MOMENT_LANE]) * (case.evidence - _slack(case))
+    for _ in range(_MOMENT_ROUNDS):
+        needed, before = log_sum(0.0, goal + child.room), posterior
+        for at in range(FIRST_MOMENT_LANE, NARROW):
+            posterior = min(posterior, lanes[at] - MOMENTS[at - FIRST_MOMENT_LANE] * needed)
+        if posterior >= min(before, 0.0):
+            break
+        child.room = max(child.room, np.log(-np.expm1(posterior)))
+    return posterior >= case.min_posterior
+
+
+@helper
+def _tighten_and_choose(case: Case, tables: Tables, path: Path, best: Best) -> int:
+    """Forbid items and lower R in turn until neither changes. Returns the item to branch on, or NONE."""
+    depth, goal = path.counts[DEPTH], _goal(path, best)
+    node, children = path.nodes[depth], path.children[depth]
+    while True:
+        chosen, reach = NONE, _less_one(node.ratio + _slack(case))
+        for item in range(len(children)):
+            if not path.allowed[depth, item]:
+                continue
+            child = children[item]
+            own_reach = reach if child.ratio >= node.ratio else _less_one(child.ratio + _slack(case))
+            if own_reach - child.room <= goal:
+                _forbid(case, path, item)
+            elif (
+                chosen == NONE
+                or child.divergence > children[chosen].divergence
+                or (
+                    child.divergence == children[chosen].divergence
+                    and child.surprise > children[chosen].surprise
+                )
+            ):
+                chosen = item
+        tables.used[WORK] += 2 * len(children)
+        if chosen == NONE or not node.stale:
+            return chosen
+        node.stale = False
+        node.ratio = min(node.ratio, log_likelihood_bound(tables, path.allowed[depth]) - case.evidence)
+
+
+@helper
+def _goal(path: Path, best: Best) -> float:
+    """G - 1, for the factor G that an explanation must pass to be sought."""
+    return _less_one(best.score[0] + np.log1p(path.tolerance))
+
+
+@helper
+def _less_one(value: float) -> float:
+    return value + np.log(-np.expm1(-value)) if value > 0 else -np.inf
+
+
+@helper
+def _slack(case: Case) -> float:
+    """More than rounding can have taken from a ratio."""
+    return _ROUNDING * (10 - case.evidence)

@@ -1,0 +1,142 @@
+"""Drive the branch and bound: an exact search, and beside it looser ones that certify a bound sooner."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.mre.problem import Budget, Constraints, Problem
+from hornbeam.mre.proof import branching
+from hornbeam.mre.proof.branching import CHILD, MOMENTS, N_NODES, NODE, Best, Case, Path
+from hornbeam.mre.proof.tables import WORK, tables_of
+from hornbeam.network.circuit.circuit import Underflow, log_of
+from hornbeam.network.circuit.lanes import NARROW
+from hornbeam.network.circuit.run import Program
+from hornbeam.search.scorer import TIE, Entry
+
+# About 30 ms, so that Ctrl-C and time limits act at once.
+_WORK_A_SLICE = 20_000_000
+# A search that is stopped has a useless bound, so one slice in this many goes to looser searches.
+_SLICES_A_ROUND = 4
+_LOOSE_TOLERANCES = (1e6, 1e3, 9.0, 1.0, 0.1, 0.01)
+_FIRST_DEPTH = 32
+
+
+class Proof(NamedTuple):
+    better: Entry  # the best entry, if it beats the score that the search began with; else empty
+    score: float
+    finished: bool
+    log_upper_bound: float
+    nodes: int
+
+
+def prove(problem: Problem, constraints: Constraints, score: float, budget: Budget) -> Proof:
+    """Search for a log factor above `score`, which is at least 0, until the budget runs out."""
+    prover = _Prover(problem, constraints, score)
+    exact = prover.search(TIE)
+    loose = (search for tolerance in _LOOSE_TOLERANCES for search in prover.slices(tolerance))
+    n_slices, charged = 1, 0
+    while not exact.advance():
+        done = prover.tables.used.item(WORK)
+        budget.work, charged = budget.work - (done - charged), done
+        if not budget.grant(0):
+            return prover.result(False, min(prover.certified, exact.log_upper_bound()))
+        n_slices += 1
+        if n_slices % _SLICES_A_ROUND == 0:
+            next(loose, None)
+    return prover.result(True, prover.best.score.item())
+
+
+class _Prover:
+    """What the searches share: the case, the best entry so far, and the bound certified so far."""
+
+    def __init__(self, problem: Problem, constraints: Constraints, score: float) -> None:
+        self.allowed = constraints.allowed
+        self.tables = tables_of(problem)
+        self.best = Best(np.array([score], np.float64), np.zeros(len(problem.items), np.bool_))
+        self.certified = math.inf
+        self.searches: list[_Search] = []
+        prior, posterior = problem.prior.program, _bounding_program(problem)
+        first_items = self.tables.variables.first_item
+        self.case = Case(
+            prior,
+            posterior,
+            values=np.empty(NARROW * max(prior.n_slots, posterior.n_slots)),
+            masses=np.empty((len(problem.items), 1 + NARROW)),
+            firsts=problem.items.firsts,
+            groups=problem.items.groups,
+            variables=first_items.argsort()[-len(problem.items.variables) :].astype(np.int32),
+            is_root=np.array(
+                [not problem.compiler.graph.parents[target] for target in problem.items.variables]
+            ),
+            evidence=problem.log_scaled_evidence,
+            max_size=constraints.max_size,
+            min_posterior=constraints.log_min_posterior,
+            work_a_pass=int(problem.work_for(1)),
+        )
+
+    def search(self, tolerance: float) -> "_Search":
+        self.searches.append(_Search(self, tolerance))
+        return self.searches[-1]
+
+    def slices(self, tolerance: float) -> Iterator[None]:
+        """Run a loose search, pausing after each whole slice. Its end certifies a bound."""
+        search = self.search(tolerance)
+        while not search.advance():
+            yield
+        self.certified = min(self.certified, self.best.score.item() + math.log1p(tolerance))
+
+    def result(self, finished: bool, log_upper_bound: float) -> Proof:
+        better = tuple(self.best.holds.nonzero()[0].tolist())
+        nodes = sum(search.path.counts.item(N_NODES) for search in self.searches)
+        return Proof(better, self.best.score.item(), finished, log_upper_bound, nodes)
+
+
+class _Search:
+    def __init__(self, prover: _Prover, tolerance: float) -> None:
+        self.case, self.tables, self.best = prover.case, prover.tables, prover.best
+        shape = _FIRST_DEPTH, len(prover.allowed)
+        self.path = Path(
+            np.zeros(_FIRST_DEPTH, NODE).view(np.recarray),
+            np.zeros(shape, CHILD).view(np.recarray),
+            np.zeros(shape, np.bool_),
+            np.zeros(2, np.int64),
+            tolerance,
+        )
+        self.path.allowed[0] = prover.allowed
+        self.path.nodes.ratio[0] = -self.case.evidence  # No scaled likelihood is above 1.
+
+    def advance(self) -> bool:
+        """Do one slice of work. True if the search is over."""
+        status = branching.advance(self.case, self.tables, self.path, self.best, _WORK_A_SLICE)
+        if status == branching.UNDERFLOWED:
+            raise Underflow
+        if status == branching.NEEDS_DEPTH:
+            nodes, children, allowed = (np.concatenate([array, array]) for array in self.path[:3])
+            self.path = self.path._replace(
+                nodes=nodes.view(NODE, np.recarray),
+                children=children.view(CHILD, np.recarray),
+                allowed=allowed,
+            )
+        return status == branching.FINISHED
+
+    def log_upper_bound(self) -> float:
+        """Whatever is still unsearched holds an item that the root still allows."""
+        children = self.path.children[0][self.path.allowed[0]]
+        ratios = np.minimum(children.ratio, self.path.nodes.ratio[0]) + TIE
+        excess = ratios + log_of(-np.expm1(-ratios)) - children.room
+        return max(self.best.score.item() + TIE, float(np.logaddexp(0, excess.max(initial=-np.inf))))
+
+
+def _bounding_program(problem: Problem) -> Program:
+    """The posterior circuit with the lanes that `branching` describes."""
+    circuit = problem.posterior
+    is_likelihood = circuit.layout.is_likelihood.repeat(circuit.layout.sizes)[:, None]
+    powers = np.where(is_likelihood, [1, 1, *(1 + moment for moment in MOMENTS)], [1, 0, 1, 1])
+    inputs = circuit.inputs[:, None]
+    if problem.logs:
+        lanes = np.where(inputs > 0, log_of(np.where(inputs > 0, inputs, 1)) * powers, -np.inf)
+    else:
+        lanes = np.where(inputs > 0, inputs**powers, 0.0)
+    return circuit.program_for(lanes, maximise=True)

@@ -1,0 +1,214 @@
+"""What `explain` returns."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, NamedTuple, overload
+
+from hornbeam.display import format_from_log, format_percent, html_table, printable
+from hornbeam.errors import InputError
+from hornbeam.mre import diagnosis
+from hornbeam.mre.diagnosis import Finding, NextTest, Part
+from hornbeam.mre.factor import Factor, exp_or_infinity, finite_or_none
+from hornbeam.mre.methods import Method, is_number
+from hornbeam.mre.queries import Case
+from hornbeam.mre.solver import Statistics
+from hornbeam.network.evidence import Targets
+from hornbeam.network.model import Network
+
+
+class Options(NamedTuple):
+    """The options of `explain` that a follow-up question inherits."""
+
+    k: int
+    max_size: int | None
+    min_posterior: float
+    method: Method | None
+    skip_implied: bool
+    memory_limit: float
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(Factor):
+    """States of some targets, and how much better they explain the evidence than their absence does."""
+
+    assignment: dict[str, str]
+    log_bayes_factor: float
+    _log_prior: float
+    _log_posterior: float
+
+    @property
+    def prior(self) -> float:
+        return math.exp(self._log_prior)
+
+    @property
+    def posterior(self) -> float:
+        return math.exp(self._log_posterior)
+
+    @property
+    def update_ratio(self) -> float:
+        """The posterior over the prior."""
+        return exp_or_infinity(self._log_posterior - self._log_prior)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for strict JSON: a number that no float holds is None."""
+        probabilities = {"prior": self.prior, "posterior": self.posterior}
+        ratio = {"update_ratio": finite_or_none(self.update_ratio)}
+        return {"assignment": dict(self.assignment)} | self._factor_fields() | probabilities | ratio
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}={state}" for name, state in self.assignment.items())
+
+    def __repr__(self) -> str:
+        return "<Explanation {}: Bayes factor {}, prior {}, posterior {}>".format(*self._cells())
+
+    def _repr_html_(self) -> str:
+        return html_table(_HEADER, [self._cells()])
+
+    def _cells(self) -> tuple[str, ...]:
+        factor = format_from_log(self.log_bayes_factor)
+        return printable(self), factor, format_percent(self.prior), format_percent(self.posterior)
+
+
+_HEADER = ("explanation", "Bayes factor", "prior", "posterior")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanations(Sequence[Explanation]):
+    """The leading explanations, best first. It is empty if no Bayes factor is above 1.
+
+    `optimal` says that no allowed explanation beats `best`, to a relative 1e-9, and none can exceed
+    `upper_bound`. `implied` holds the target states that the evidence makes certain, least expected first.
+    """
+
+    network: Network
+    evidence: dict[str, Any]
+    targets: dict[str, tuple[str, ...]]
+    implied: dict[str, str]
+    optimal: bool
+    log_upper_bound: float
+    log_evidence: float
+    statistics: Statistics
+    notes: tuple[str, ...]
+    _explanations: tuple[Explanation, ...]
+    _options: Options
+
+    @property
+    def best(self) -> Explanation | None:
+        return self._explanations[0] if self._explanations else None
+
+    @property
+    def upper_bound(self) -> float:
+        return exp_or_infinity(self.log_upper_bound)
+
+    @property
+    def method(self) -> str:
+        return "default" if self._options.method is None else repr(self._options.method)
+
+    @property
+    def verdict(self) -> str:
+        """A sentence that says what is known about `best`."""
+        if not self.optimal:
+            found = "Best found" if self else "No Bayes factor above 1 was found"
+            return f"{found}; none can exceed {format_from_log(self.log_upper_bound)}."
+        if self:
+            return "Proven best."
+        return f"No {'other ' if self.implied else ''}explanation has a Bayes factor above 1."
+
+    def table(self) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+        """A header and a row of text for each explanation."""
+        return _HEADER, [explanation._cells() for explanation in self]
+
+    def best_likely(self, *, min_posterior: float = 0.1) -> Explanation | None:
+        """The best explanation whose posterior is at least `min_posterior`. It may take a new search."""
+        from hornbeam.mre.api import explain
+
+        if not (is_number(min_posterior) and 0 <= min_posterior <= 1):
+            raise InputError(f"min_posterior must be a probability from 0 to 1, not {min_posterior!r}.")
+        if self.best is None or self.best.posterior >= min_posterior:
+            return self.best
+        options = self._options._replace(k=1, min_posterior=min_posterior)
+        return explain(self.network, self.evidence, targets=self.targets, **options._asdict()).best
+
+    def parts(self, explanation: Explanation | Mapping[str, Any] | None = None) -> list[Part]:
+        """What each state adds to the rest of an explanation, by default the best. Largest first."""
+        assignment = self._assignment(explanation)
+        return diagnosis.parts(self._case(), assignment) if assignment else []
+
+    def findings(self, explanation: Explanation | Mapping[str, Any] | None = None) -> list[Finding]:
+        """How each observation bears on an explanation, by default the best. Most in favour first."""
+        assignment = self._assignment(explanation)
+        return diagnosis.findings(self._case(), assignment) if assignment else []
+
+    def next_tests(self, *, among: Targets = None) -> list[NextTest]:
+        """Unobserved variables by what they are expected to tell about the leading explanations.
+
+        `among` names the candidates. By default they are the marked observations, or else all variables.
+        """
+        uncertain = [explanation.assignment for explanation in self if not explanation.infinite]
+        return diagnosis.next_tests(self._case(), uncertain, among)
+
+    def to_frame(self, *, backend: Literal["polars", "pandas"] = "polars") -> Any:
+        """One row for each explanation."""
+        from hornbeam.table.frames import make_frame
+
+        numbers = dict.fromkeys(
+            ("bayes_factor", "log_bayes_factor", "prior", "posterior", "update_ratio"), float
+        )
+        columns = {
+            "rank": list(range(1, len(self) + 1)),
+            "explanation": [str(explanation) for explanation in self],
+            "size": [len(explanation.assignment) for explanation in self],
+            **{name: [getattr(explanation, name) for explanation in self] for name in numbers},
+        }
+        return make_frame(
+            columns, backend=backend, dtypes={"rank": int, "explanation": str, "size": int, **numbers}
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for strict JSON: a number that no float holds is None."""
+        return {
+            "evidence": dict(self.evidence),
+            "log_evidence": self.log_evidence,
+            "implied": dict(self.implied),
+            "explanations": [explanation.to_dict() for explanation in self],
+            "optimal": self.optimal,
+            "upper_bound": finite_or_none(self.upper_bound),
+            "log_upper_bound": finite_or_none(self.log_upper_bound),
+            "method": self.method,
+            "statistics": asdict(self.statistics) | {"pruned": list(self.statistics.pruned)},
+            "notes": list(self.notes),
+        }
+
+    @overload
+    def __getitem__(self, index: int) -> Explanation: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Explanation, ...]: ...
+    def __getitem__(self, index: int | slice) -> Explanation | tuple[Explanation, ...]:
+        return self._explanations[index]
+
+    def __len__(self) -> int:
+        return len(self._explanations)
+
+    def __repr__(self) -> str:
+        rows = [
+            "{}. {}: Bayes factor {}, prior {}, posterior {}".format(rank, *explanation._cells())
+            for rank, explanation in enumerate(self, 1)
+        ]
+        return "\n".join([self._caption(), *rows])
+
+    def _repr_html_(self) -> str:
+        return html_table(*self.table(), self._caption())
+
+    def _caption(self) -> str:
+        certain = ", ".join(f"{name}={state}" for name, state in self.implied.items())
+        return printable(
+            " ".join([*([f"Certain: {certain}."] if certain else []), self.verdict, *self.notes])
+        )
+
+    def _assignment(self, explanation: Explanation | Mapping[str, Any] | None) -> Mapping[str, Any]:
+        chosen = self.best if explanation is None else explanation
+        return chosen.assignment if isinstance(chosen, Explanation) else chosen or {}
+
+    def _case(self) -> Case:
+        return Case.of(self.network, self.evidence, self._options.memory_limit)

@@ -1,0 +1,163 @@
+"""Run a method on a case: search, rank, and prove where the method does."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.mre.level_scorer import LevelScorer
+from hornbeam.mre.methods import Beam, Exact, Forward, HierarchicalBeam, Method, Tabu
+from hornbeam.mre.move_scorer import MoveScorer
+from hornbeam.mre.problem import Budget, Constraints, Problem
+from hornbeam.network.circuit.lanes import NARROW, WIDE
+from hornbeam.search.beam import beam_search
+from hornbeam.search.dominance import Scored, leading_entries, ranked, undominated
+from hornbeam.search.local import Trail, forward_search, tabu_search
+from hornbeam.search.scorer import TIE, Level
+
+# The default method's allowances. A unit is a multiply-add on one vector of lanes: about 1.5 ns.
+_BEAM_WORK = 1.2e9
+_POLISH_WORK = 3e8
+_PROOF_WORK = 5e8
+# So few explanations are quicker to list than to bound, and then every rank is exact.
+_MOST_LISTED = 10_000
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What a search did."""
+
+    expanded: int = 0  # explanations whose neighbours were scored
+    pruned: tuple[int, int, int] = (0, 0, 0)  # successors that criteria 1, 2 and 3 removed, in turn
+    duplicates: int = 0  # explanations reached a second time
+    retained: int = 0  # explanations kept in the beams, or visited
+    proof_nodes: int = 0
+    width: int | None = None  # of the beam, if there was one
+
+
+class Solution(NamedTuple):
+    leaders: list[Scored]
+    optimal: bool
+    log_upper_bound: float
+    statistics: Statistics
+    notes: list[str]
+
+
+class Solver:
+    """Finds the `k` leading explanations with finite factors. No allowed item may be certain."""
+
+    def __init__(self, problem: Problem, constraints: Constraints, k: int) -> None:
+        self.moves = MoveScorer(problem, constraints)
+        self._problem, self._constraints, self._k = problem, constraints, k
+        self._levels: list[Level] = []
+        self._statistics = Statistics()
+        self._notes: list[str] = []
+        # Every method knows the single states, which dominate many longer explanations.
+        singles = self.moves.score_neighbours([()])[0].put
+        self._singles = singles > -np.inf
+        self._trail = Trail(
+            {(item,): score for item, score in enumerate(singles.tolist()) if score > -np.inf}
+        )
+
+    def solve(self, method: Method | None, *, needs_proof: bool) -> Solution:
+        if not (self._k and self._trail.scores):
+            return self._solution([], proven=True)
+        if method is None:
+            return self._search_and_prove(_PROOF_WORK if needs_proof else 0, math.inf)
+        if isinstance(method, Exact):
+            deadline = math.inf if method.time_limit is None else time.monotonic() + method.time_limit
+            return self._search_and_prove(math.inf if needs_proof else 0, deadline)
+        if isinstance(method, Forward | Tabu):
+            self._search_locally(method)
+        else:
+            self._search_beams(method, Budget())
+        return self._solution(self._leaders(polish=False))
+
+    def _search_and_prove(self, work: float, deadline: float) -> Solution:
+        n_explanations = self._count_explanations()
+        if n_explanations <= _MOST_LISTED and self._problem.work_for(n_explanations) <= _POLISH_WORK:
+            self._search_beams(Beam(width=n_explanations), Budget())
+            return self._solution(undominated(ranked(self._levels, {}), k=self._k, floor=0.0), proven=True)
+
+        beam = Budget(_BEAM_WORK, deadline)
+        self._search_beams(self._affordable_beam(), beam)
+        if beam.refused and deadline == math.inf:
+            self._notes.append(f"The network is large, so the beam stopped at {len(self._levels)} states.")
+        self.moves.budget = Budget(_POLISH_WORK, deadline)
+        leaders = self._leaders(polish=True)
+        if not work:
+            return self._solution(leaders)
+
+        from hornbeam.mre.proof.prover import prove  # Small cases start sooner without its kernels.
+
+        proof = prove(self._problem, self._constraints, _best_score(leaders), Budget(work, deadline))
+        self._statistics = replace(self._statistics, proof_nodes=proof.nodes)
+        if proof.better:
+            self._trail.scores[proof.better] = proof.score
+            leaders = self._leaders(polish=True)
+        return self._solution(leaders, proven=proof.finished, log_upper_bound=proof.log_upper_bound)
+
+    def _search_beams(self, method: HierarchicalBeam | Beam, budget: Budget) -> None:
+        scorer = LevelScorer(self._problem, self._constraints, method, budget)
+        self._levels, expanded, duplicates = beam_search(
+            scorer, width=method.width, successors=scorer.successors, max_size=self._constraints.max_size
+        )
+        retained = sum(len(level.scores) for level in self._levels)
+        self._statistics = Statistics(expanded, scorer.pruned, duplicates, retained, width=method.width)
+
+    def _search_locally(self, method: Forward | Tabu) -> None:
+        trail = self._trail
+        if isinstance(method, Tabu):
+            tabu_search(self.moves, trail, steps=method.steps, patience=method.patience)
+        else:
+            forward_search(self.moves, trail)
+        self._statistics = Statistics(
+            len(trail.expanded), duplicates=trail.duplicates, retained=len(trail.expanded)
+        )
+
+    def _leaders(self, *, polish: bool) -> list[Scored]:
+        return leading_entries(self.moves, self._levels, self._trail, k=self._k, floor=0.0, polish=polish)
+
+    def _affordable_beam(self) -> HierarchicalBeam:
+        """The paper's beam, narrowed if it could not otherwise reach the longest explanations."""
+        usual = HierarchicalBeam()
+        n_levels = min(self._constraints.max_size, np.count_nonzero(self._items_a_target()))
+        widths = [*range(usual.width, 0, -WIDE), NARROW]
+        width = next((w for w in widths if n_levels * self._problem.work_for(w) <= _BEAM_WORK), NARROW)
+        if width < usual.width:
+            self._notes.append(
+                f"The network is large, so the beam was narrowed from {usual.width} to {width}."
+            )
+        return HierarchicalBeam(width=width)
+
+    def _items_a_target(self) -> list[int]:
+        return np.bincount(self._problem.items.groups[self._singles]).tolist()
+
+    def _count_explanations(self) -> int:
+        """How many the constraints on states and size allow, counting only until it is too many."""
+        by_size = [1]
+        for n_items in filter(None, self._items_a_target()):
+            longer = [0, *by_size[: self._constraints.max_size]]
+            by_size = [same + n_items * shorter for same, shorter in zip([*by_size, 0], longer, strict=False)]
+            if sum(by_size) > _MOST_LISTED + 1:
+                break
+        return sum(by_size) - 1
+
+    def _solution(
+        self, leaders: list[Scored], *, proven: bool = False, log_upper_bound: float = math.inf
+    ) -> Solution:
+        best = _best_score(leaders)
+        bound = best if proven else max(best, min(log_upper_bound, self._log_loose_bound()))
+        return Solution(leaders, bound <= best + TIE, bound, self._statistics, self._notes)
+
+    def _log_loose_bound(self) -> float:
+        """GBF = 1 + (r - 1) / (1 - q), where r is at most 1 / P(e) and q at most a single state's."""
+        ratio = 1e-12 - self._problem.log_scaled_evidence * (1 + 1e-12)
+        room = self._problem.root.put.fails[1, 0, self._singles].min()
+        return float(np.logaddexp(0.0, ratio + math.log(-math.expm1(-ratio)) - room))
+
+
+def _best_score(leaders: list[Scored]) -> float:
+    return leaders[0][0] if leaders else 0.0

@@ -1,0 +1,95 @@
+"""Searches that move one item at a time: hill climbing, forward search and tabu search."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hornbeam.search.scorer import TIE, Entry, LocalScorer, Neighbours
+
+
+@dataclass
+class Trail:
+    """Where searches have been."""
+
+    scores: dict[Entry, float] = field(default_factory=dict)
+    expanded: set[Entry] = field(default_factory=set)
+    duplicates: int = 0
+
+
+def climb(scorer: LocalScorer, starts: Iterable[Entry], trail: Trail, *, put: bool, drop: bool) -> None:
+    """From each start, whose score is on the trail, take the best move until none helps.
+
+    Putting an item in must raise the score; dropping one need only keep it. The climbers step together,
+    so that the scorer sees a batch, and one that reaches a visited entry stops.
+    """
+    climbers = list(starts)
+    while climbers:
+        trail.expanded.update(climbers)
+        moved: dict[Entry, None] = {}
+        for entry, around in zip(climbers, scorer.score_neighbours(climbers), strict=True):
+            move = _best_move(scorer, entry, around, trail.scores[entry], put, drop)
+            if move is None:
+                continue
+            score, reached = move
+            trail.scores.setdefault(reached, score)
+            if reached in trail.expanded or reached in moved:
+                trail.duplicates += 1
+            else:
+                moved[reached] = None
+        climbers = list(moved)
+
+
+def forward_search(scorer: LocalScorer, trail: Trail) -> None:
+    """Climb from each group's best item, by adding and changing items."""
+    singles = scorer.score_neighbours([()])[0].put
+    starts: dict[int, Entry] = {}
+    for item in np.argsort(-singles, kind="stable")[: np.count_nonzero(singles > -np.inf)].tolist():
+        starts.setdefault(int(scorer.groups[item]), (item,))
+        trail.scores[(item,)] = float(singles[item])
+    climb(scorer, starts.values(), trail, put=True, drop=False)
+
+
+def tabu_search(scorer: LocalScorer, trail: Trail, *, steps: int, patience: int) -> None:
+    """From the empty entry, move to the best neighbour not yet visited, even if it is worse.
+
+    It stops after `steps` moves, or `patience` moves without a new best.
+    """
+    entry: Entry = ()
+    visited, best, waited = {entry}, -np.inf, 0
+    while len(visited) <= steps and waited < patience:
+        trail.expanded.add(entry)
+        scores = np.concatenate(scorer.score_neighbours([entry])[0])
+        for move in np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > -np.inf)].tolist():
+            reached = _moved(scorer, entry, move)
+            if reached not in visited:
+                break
+            trail.duplicates += 1
+        else:
+            return
+        entry, score = reached, float(scores[move])
+        visited.add(entry)
+        trail.scores[entry] = score
+        best, waited = (score, 0) if score > best + TIE else (best, waited + 1)
+
+
+def _best_move(
+    scorer: LocalScorer, entry: Entry, around: Neighbours, here: float, put: bool, drop: bool
+) -> tuple[float, Entry] | None:
+    # A drop comes first, so that an entry which is not minimal always leaves proof of that on the trail.
+    if drop and len(entry) and around.drop.max() >= here - TIE:
+        place = int(around.drop.argmax())
+        return float(around.drop[place]), _moved(scorer, entry, len(around.put) + place)
+    if put and around.put.max() > here + TIE:
+        item = int(around.put.argmax())
+        return float(around.put[item]), _moved(scorer, entry, item)
+    return None
+
+
+def _moved(scorer: LocalScorer, entry: Entry, move: int) -> Entry:
+    """The entry after a move. Moves are numbered as the puts, then the drops."""
+    groups = scorer.groups
+    if move >= len(groups):
+        place = move - len(groups)
+        return entry[:place] + entry[place + 1 :]
+    return tuple(sorted([move, *(item for item in entry if groups[item] != groups[move])]))
