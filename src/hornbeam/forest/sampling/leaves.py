@@ -59,7 +59,7 @@ def log_marginal(model: LeafModel, weight: float, total: float) -> float:
     return prior + math.lgamma(all_weight) - all_weight * math.log(all_total)
 
 
-@kernel
+@kernel(_nrt=False)
 def draw_value(model: LeafModel, weight: float, total: float, rng: np.random.Generator) -> float:
     """A leaf's value from its posterior: a normal leaf's mean, or the log of a gamma leaf's factor."""
     all_weight, all_total = model.prior_weight + weight, model.prior_total + total

@@ -67,7 +67,7 @@ class Response(ABC):
         return copy.deepcopy(self)
 
 
-class _NormalLeaves(Response):
+class NormalLeaves(Response):
     def __init__(self, n_rows: int, weight: np.ndarray, leaf_prior: VariancePrior) -> None:
         self.weight, self.leaf_prior = weight, leaf_prior
         self.leaf_variance = min(leaf_prior.scale, leaf_prior.most)
@@ -78,7 +78,7 @@ class _NormalLeaves(Response):
         self.leaf_variance = self.leaf_prior.draw(values.size, np.square(values).sum(), rng)
 
 
-class ConstantNoise(_NormalLeaves):
+class ConstantNoise(NormalLeaves):
     """y = f(x) + normal noise, for a standardised y."""
 
     def __init__(
@@ -146,7 +146,7 @@ class VaryingNoise(ConstantNoise):
         self._draw_noise(_weighted(self.precision, self.weight), rng)
 
 
-class TwoClasses(_NormalLeaves):
+class TwoClasses(NormalLeaves):
     """The log odds of label 1 are `offset + f(x)`."""
 
     def __init__(self, label: np.ndarray, weight: np.ndarray, leaf_prior: VariancePrior) -> None:

@@ -1,0 +1,291 @@
+"""Fixed-point histograms.
+
+A *cell* is a run of int32: a count of rows, each output's total, then each output's weight. Where rows are
+unweighted the count is the weight, and a cell is two numbers that one 64-bit addition updates. Integer sums
+are exact, so a sibling's histogram is its parent's minus the other child's, and neither the order of the rows
+nor the number of threads matters. Units are powers of 2 chosen so that the sum over all rows fits: a row is
+rounded by at most `rows / 2^30` of the mean absolute row, far below the sampling noise of any sum.
+
+An ordered column's histogram is cumulative, from the blank upwards; a category's is not.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbeam.forest.sampling.lanes import LANES, add_2, add_4, add_8, inlined, load_pair, store_pair
+from hornbeam.forest.sampling.leaves import NORMAL, Targets
+from hornbeam.forest.sampling.team import Team, form_team, meet, share
+from hornbeam.forest.sampling.trees import Features
+from hornbeam.jit import kernel
+
+BLOCK = 2048  # Rows. Threads share out whole blocks, and float sums are made block by block.
+WEIGHT, TOTAL = range(2)
+
+_CACHED_CODES = 1 << 19
+_CACHE_LINE = 64
+
+
+class Histograms(NamedTuple):
+    """The sums that all threads share."""
+
+    width: int  # int32 in a cell
+    n_outputs: int
+    first_weight: int  # the place in a cell of the first output's weight; its total is at 1
+    unit: np.ndarray  # float64 (2,): what 1 stands for in a WEIGHT and in a TOTAL
+    row_cells: np.ndarray  # int32 (rows * width,)
+    block_sums: np.ndarray  # float64 (blocks,)
+    by_row: np.ndarray  # uint8 (rows, narrow columns): the codes transposed; empty for a small table
+    start: np.ndarray  # int64 (columns + 1,): where each column's cells start in a slot
+    cells: np.ndarray  # int32 (slots + threads, cells * width): the last rows take each thread's own sums
+
+
+class Workspace(NamedTuple):
+    """One thread's memory for growing trees."""
+
+    sums: Histograms
+    team: Team
+    node_cells: np.ndarray  # int32 (slots + 1, width): the sum over each slot's node; the last is 0
+    waiting: np.ndarray  # int64 (slots, 3): each slot's node, and where its rows begin and end
+    spare: np.ndarray  # uint32 (rows of this thread,)
+    levels: np.ndarray  # int32 (2, most bins): a category's order
+    level_cells: np.ndarray  # int32 (most bins * width,): its cumulative histogram in that order
+    cut_scores: np.ndarray  # float32 (2, most rules)
+    column_scores: np.ndarray  # float32 (3, columns), shared
+    column_weights: np.ndarray  # float32 (columns,)
+
+
+def make_workspaces(features: Features, targets: Targets, n_threads: int = 1) -> list[Workspace]:
+    """Memory for each thread. It serves any targets of the same shape that are likewise weighted or not."""
+    n_rows, n_outputs = targets.state.shape
+    is_plain = n_outputs == 1 and len(targets.weight) == 0
+    width = 2 if is_plain else 4 if n_outputs == 1 else _padded(1 + 2 * n_outputs)
+    n_slots, most_bins = n_rows.bit_length() + 1, int(features.n_bins.max()) + LANES + 1
+    start = np.append(0, np.cumsum(_padded(features.n_bins.astype(np.int64) * width)))
+    is_large = features.codes.size > _CACHED_CODES
+    sums = Histograms(
+        width=width,
+        n_outputs=n_outputs,
+        first_weight=0 if is_plain else 1 + n_outputs,
+        unit=np.ones(2),
+        row_cells=_aligned(1, n_rows * width)[0],
+        block_sums=np.zeros(-(-n_rows // BLOCK)),
+        by_row=np.ascontiguousarray(features.codes[:, : n_rows if is_large else 0].T),
+        start=start,
+        cells=_aligned(n_slots + n_threads, _padded(start[-1] + (LANES + 1) * width)),
+    )
+    sums.row_cells[: n_rows * width : width] = 1
+    column_scores = np.zeros((3, _padded(len(features.n_bins))), np.float32)
+    return [
+        Workspace(
+            sums=sums,
+            team=team,
+            node_cells=np.zeros((n_slots + 1, width), np.int32),
+            waiting=np.zeros((n_slots, 3), np.int64),
+            spare=np.zeros(n_rows // n_threads + 2 * BLOCK, np.uint32),
+            levels=np.zeros((2, most_bins), np.int32),
+            level_cells=np.zeros(most_bins * width, np.int32),
+            cut_scores=np.zeros((2, 2 * most_bins), np.float32),
+            column_scores=column_scores,
+            column_weights=np.zeros(column_scores.shape[1], np.float32),
+        )
+        for team in form_team(n_threads)
+    ]
+
+
+def _padded(length: Any) -> Any:
+    return -(-length // LANES) * LANES
+
+
+def _aligned(n_rows: int, length: int) -> np.ndarray:
+    """Zeros that start on a cache line, so that no cell straddles two."""
+    buffer = np.zeros(n_rows * length + _CACHE_LINE, np.int32)
+    skipped = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
+    return buffer[skipped : skipped + n_rows * length].reshape(n_rows, length)
+
+
+@inlined
+def _unit(absolute_sum: float, n_rows: int) -> float:
+    """The least power of 2 in which a sum fits an int32 even if every row is rounded up."""
+    least = max(absolute_sum, 1e-200) / (2.0**31 - 1 - n_rows)
+    return 2.0 ** np.ceil(math.log2(least))
+
+
+@kernel(_nrt=False)
+def load_weights(sums: Histograms, targets: Targets) -> None:
+    """Round the rows' weights into their cells. Call it, from one thread, whenever they change."""
+    if sums.first_weight == 0:
+        return
+    weight, n_rows, all_weight = targets.weight, len(targets.state), 0.0
+    for row in range(n_rows):
+        all_weight += weight[row] if len(weight) else 1.0
+    sums.unit[WEIGHT] = unit = _unit(all_weight, n_rows)
+    for row in range(n_rows):
+        place = row * sums.width + sums.first_weight + (targets.label[row] if len(targets.label) else 0)
+        sums.row_cells[place] = np.rint((weight[row] if len(weight) else 1.0) / unit)
+
+
+@kernel(_nrt=False, fastmath={"reassoc"})
+def load_totals(sums: Histograms, team: Team, targets: Targets, kind: int) -> None:
+    """Round `targets.state`, from which the caller has taken the tree out, into the rows' cells."""
+    first_block, last_block = share(team, len(sums.block_sums))
+    n_rows, is_weighted = len(targets.state), kind == NORMAL and len(targets.weight) > 0
+    for block in range(first_block, last_block):
+        state = targets.state[block * BLOCK : (block + 1) * BLOCK]
+        weight, absolute_sum = targets.weight[block * BLOCK : (block + 1) * BLOCK], 0.0
+        if sums.n_outputs == 1:
+            for row in range(len(state)):
+                absolute_sum += abs(state.flat[row] * weight[row] if is_weighted else state.flat[row])
+        else:
+            for entry in range(state.size):
+                absolute_sum += state.flat[entry]
+        sums.block_sums[block] = absolute_sum
+    meet(team)
+    absolute_sum = 0.0
+    for block in range(len(sums.block_sums)):
+        absolute_sum += sums.block_sums[block]
+    sums.unit[TOTAL] = unit = _unit(absolute_sum, n_rows)
+    scale, begin, end = 1 / unit, first_block * BLOCK, last_block * BLOCK
+    state, weight, cells = (
+        targets.state[begin:end],
+        targets.weight[begin:end],
+        sums.row_cells[begin * sums.width :],
+    )
+    if sums.width == 2:
+        for row in range(len(state)):
+            store_pair(cells, 2 * row, (np.int64(np.int32(np.rint(state.flat[row] * scale))) << 32) + 1)
+    elif sums.width == 4:
+        for row in range(len(state)):
+            total = state.flat[row] * weight[row] if is_weighted else state.flat[row]
+            store_pair(cells, 4 * row, (np.int64(np.int32(np.rint(total * scale))) << 32) + 1)
+    else:
+        for row in range(len(state)):
+            totals = cells[row * sums.width + 1 :]
+            for output in range(sums.n_outputs):
+                totals[output] = np.rint(state[row, output] * scale)
+
+
+@inlined
+def cell_statistics(sums: Histograms, cell: np.ndarray, output: int) -> tuple[float, float]:
+    """One output's weight and total in a cell."""
+    return cell[sums.first_weight + output] * sums.unit[WEIGHT], cell[1 + output] * sums.unit[TOTAL]
+
+
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def build_histogram(
+    features: Features, work: Workspace, rows: np.ndarray, columns: np.ndarray, slot: int
+) -> None:
+    """Fill a slot with the histograms of these columns (int32, ascending) over the whole team's `rows`.
+
+    Slot 0 also gets its node's cell. Any other slot is taken out of the one before it, its parent's.
+    """
+    sums, team, width = work.sums, work.team, work.sums.width
+    first_partial = slot if team.size == 1 else len(sums.cells) - team.size
+    partial = sums.cells[first_partial + team.rank]
+    for column in columns:
+        run = partial[sums.start[column] : sums.start[column + 1]]
+        for place in range(len(run)):
+            run[place] = 0
+    for begin in range(0, len(rows), BLOCK):
+        _add_rows(features, sums, rows[begin : begin + BLOCK], columns, partial)
+    meet(team)
+    if slot == 0:
+        for place in range(0, width, 2):
+            pair = 0
+            for rank in range(team.size):
+                for cell in range(sums.start[columns[0]], sums.start[columns[0] + 1], width):
+                    pair += load_pair(sums.cells[first_partial + rank], cell + place)
+            store_pair(work.node_cells[0], place, pair)
+    first, last = share(team, len(columns))
+    for column in columns[first:last]:
+        begin, end = sums.start[column], sums.start[column + 1]
+        run = sums.cells[slot, begin:end]
+        for rank in range(team.size if team.size > 1 else 0):
+            theirs = sums.cells[first_partial + rank, begin:end]
+            for place in range(len(run)):
+                run[place] = run[place] + theirs[place] if rank else theirs[place]
+        if not features.is_category[column]:
+            accumulate(run, features.n_bins[column], width)
+        if slot > 0:
+            sibling = sums.cells[slot - 1, begin:end]
+            for place in range(len(run)):
+                sibling[place] -= run[place]
+
+
+@inlined
+def accumulate(cells: np.ndarray, n_cells: int, width: int) -> None:
+    """Replace each cell by the sum of the cells up to it."""
+    if width > 4:
+        for place in range(0, (n_cells - 1) * width, 8):
+            add_8(cells, (place + width,), cells, place)
+        return
+    for place in range(0, width, 2):
+        running = 0
+        for cell in range(n_cells):
+            running += load_pair(cells, cell * width + place)
+            store_pair(cells, cell * width + place, running)
+
+
+@inlined
+def add_cell(cells: np.ndarray, start: int, source: np.ndarray, source_start: int, width: int) -> None:
+    for place in range(0, width, 2):
+        add_2(cells, (start + place,), source, source_start + place)
+
+
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def _add_rows(
+    features: Features, sums: Histograms, rows: np.ndarray, columns: np.ndarray, cells: np.ndarray
+) -> None:
+    """The hot loop. Four columns at a time share the loads of a row, and their histograms stay in L1."""
+    width, source, n_narrow = sums.width, sums.row_cells, len(features.codes)
+    # By column, a row far from its neighbours costs a cache line for every column; by row, one for 64 of them.
+    gap = (np.int64(rows[-1]) - np.int64(rows[0])) // len(rows)
+    is_by_row = len(sums.by_row) > 0 and min(gap, _CACHE_LINE) * len(columns) > 2 * max(n_narrow, _CACHE_LINE)
+    table = sums.by_row if is_by_row else features.codes
+    row_step, column_step = (n_narrow, 1) if is_by_row else (1, features.codes.shape[1])
+    done = 0
+    while done + 4 <= len(columns) and columns[done + 3] < n_narrow:
+        a, b, c, d = columns[done], columns[done + 1], columns[done + 2], columns[done + 3]
+        starts = sums.start[a], sums.start[b], sums.start[c], sums.start[d]
+        places = a * column_step, b * column_step, c * column_step, d * column_step
+        if width == 2:
+            for position in range(len(rows)):
+                row = np.int64(rows[position])
+                add_2(cells, _cells_of(table, row * row_step, places, starts, 2), source, 2 * row)
+        elif width == 4:
+            for position in range(len(rows)):
+                row = np.int64(rows[position])
+                add_4(cells, _cells_of(table, row * row_step, places, starts, 4), source, 4 * row)
+        else:
+            for position in range(len(rows)):
+                row = np.int64(rows[position])
+                targets = _cells_of(table, row * row_step, places, starts, width)
+                for place in range(0, width, 8):
+                    add_8(cells[place:], targets, source, width * row + place)
+        done += 4
+    for column in columns[done:]:
+        run = cells[sums.start[column] :]
+        for position in range(len(rows)):
+            row = np.int64(rows[position])
+            if column < n_narrow:
+                code = np.int64(table.flat[np.uint64(row * row_step + column * column_step)])
+            else:
+                code = np.int64(features.wide_codes[column - n_narrow, row])
+            if width == 2:
+                add_2(run, (2 * code,), source, 2 * row)
+            elif width == 4:
+                add_4(run, (4 * code,), source, 4 * row)
+            else:
+                for place in range(0, width, 8):
+                    add_8(run, (width * code + place,), source, width * row + place)
+
+
+@inlined
+def _cells_of(table: np.ndarray, row_start: int, places: tuple, starts: tuple, width: int) -> tuple:
+    return (
+        starts[0] + width * np.int64(table.flat[np.uint64(row_start + places[0])]),
+        starts[1] + width * np.int64(table.flat[np.uint64(row_start + places[1])]),
+        starts[2] + width * np.int64(table.flat[np.uint64(row_start + places[2])]),
+        starts[3] + width * np.int64(table.flat[np.uint64(row_start + places[3])]),
+    )

@@ -1,0 +1,199 @@
+"""Weighing all the rules of a node, and drawing one, under the prior in `prior`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.forest.sampling.gains import (
+    FACTOR,
+    NEVER,
+    POWER,
+    gamma_constant,
+    pick,
+    score_gamma_cuts,
+    score_normal_cuts,
+    weigh,
+)
+from hornbeam.forest.sampling.histograms import Workspace, accumulate, add_cell
+from hornbeam.forest.sampling.lanes import LANES, inlined, load_pair, store_pair
+from hornbeam.forest.sampling.leaves import NORMAL, LeafModel
+from hornbeam.forest.sampling.prior import TreePrior, count_cuts, open_levels, open_range
+from hornbeam.forest.sampling.team import meet, share
+from hornbeam.forest.sampling.trees import SUBSET, Features, Forest, add_to_subset, in_subset
+from hornbeam.jit import kernel
+
+_PRIOR = 2  # the row of `column_scores` with the weights of usable columns
+
+
+class Grower(NamedTuple):
+    """All that stays the same from one node to the next."""
+
+    features: Features
+    forest: Forest
+    prior: TreePrior
+    model: LeafModel
+    work: Workspace
+
+
+class Visit(NamedTuple):
+    """A node whose histograms are in `slot`."""
+
+    tree: int
+    node: int
+    slot: int
+    seed: int  # below 2^32: it fixes each category's order
+    replay: bool  # The node is split already, and the order of its category must allow that split.
+
+
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def score_node(grower: Grower, visit: Visit, columns: np.ndarray) -> float:
+    """The log of the sum of prior(rule) exp(gain) over the rules of these columns.
+
+    It is -inf if every rule leaves too few rows, and NaN if no column is usable.
+    """
+    work, scores = grower.work, grower.work.column_scores
+    length = _whole_lanes(len(columns))
+    meet(work.team)  # Another thread may still be reading the last node's scores.
+    first, last = share(work.team, len(columns))
+    for position in range(first, length if last == len(columns) else last):
+        n_rules, peak, total, weight = 0, NEVER, 0.0, 0.0
+        if position < len(columns):
+            n_rules, _, peak, total = _score_column(grower, visit, np.int64(columns[position]))
+            weight = grower.prior.column_weight[columns[position]] if n_rules else 0.0
+        scores[POWER, position] = peak
+        scores[FACTOR, position] = weight * total / max(n_rules, 1)
+        scores[_PRIOR, position] = weight
+    meet(work.team)
+    peak, total = weigh(scores[POWER], scores[FACTOR], length, work.column_weights)
+    usable = 0.0
+    for position in range(len(columns)):
+        usable += scores[_PRIOR, position]
+    if total == 0:
+        return -np.inf if usable > 0 else np.nan
+    if grower.model.kind == NORMAL:
+        return peak + math.log(total / usable)
+    return (
+        peak + math.log(total / usable) + gamma_constant(work.sums, grower.model, work.node_cells[visit.slot])
+    )
+
+
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def draw_rule(grower: Grower, visit: Visit, columns: np.ndarray, rng: np.random.Generator) -> None:
+    """Give the node that `score_node` has just weighed a rule, in proportion to prior(rule) exp(gain)."""
+    features, forest, work = grower.features, grower.forest, grower.work
+    total = 0.0
+    for position in range(len(columns)):
+        total += work.column_weights[position]
+    column = np.int64(columns[pick(work.column_weights, len(columns), total * rng.random())])
+    _, length, _, total = _score_column(grower, visit, column)
+    index = pick(work.cut_scores[FACTOR], length, total * rng.random())
+    rule, width = forest.nodes[visit.tree, visit.node], work.sums.width
+    rule["column"] = column
+    if features.is_category[column]:
+        rule["cut"], n_left = SUBSET, work.level_cells[index * width]
+        words = forest.subset[visit.tree, visit.node]
+        for word in range(len(words)):
+            words[word] = 0
+        for position in range(index + 1):
+            add_to_subset(words, np.int64(work.levels[0, position]))
+    else:
+        low, high, blank = open_range(features, forest, visit.tree, visit.node, column)
+        first_blank_left = _whole_lanes(high - low)
+        rule["blank_left"] = blank and index >= first_blank_left
+        rule["cut"] = low - 1 + index - first_blank_left if rule["blank_left"] else low + index
+        n_left = work.sums.cells[visit.slot, work.sums.start[column] + np.int64(rule["cut"]) * width]
+    if not features.has_blank[column]:
+        rule["blank_left"] = rng.random() * work.node_cells[visit.slot, 0] < n_left
+        if rule["blank_left"] and features.is_category[column]:
+            add_to_subset(forest.subset[visit.tree, visit.node], np.int64(0))
+
+
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def sum_left(grower: Grower, visit: Visit, left: np.ndarray) -> None:
+    """Write the cell of the rows that the node's rule sends left."""
+    sums, rule = grower.work.sums, grower.forest.nodes[visit.tree, visit.node]
+    cells, width = sums.cells[visit.slot, sums.start[rule["column"]] :], sums.width
+    if rule["cut"] != SUBSET:
+        for place in range(width):
+            left[place] = cells[np.int64(rule["cut"]) * width + place] - (
+                0 if rule["blank_left"] else cells[place]
+            )
+        return
+    for place in range(width):
+        left[place] = 0
+    for code in range(grower.features.n_bins[rule["column"]]):
+        if in_subset(grower.forest.subset[visit.tree, visit.node], code):
+            add_cell(left, np.int64(0), cells, code * width, width)
+
+
+@inlined
+def _whole_lanes(length: int) -> int:
+    return (length + LANES - 1) & -LANES
+
+
+@inlined
+def _score_column(grower: Grower, visit: Visit, column: int) -> tuple[int, int, float, float]:
+    """A column's number of rules, how much of `cut_scores[FACTOR]` their weights take, and `weigh` of them.
+
+    Cuts that send blanks right come first; those that send them left start at the next whole lane.
+    """
+    features, work, min_leaf = grower.features, grower.work, grower.prior.min_leaf
+    sums, node, nothing = work.sums, work.node_cells[visit.slot], work.node_cells[-1]
+    cells, low, blank = sums.cells[visit.slot, sums.start[column] :], 0, False
+    if features.is_category[column]:
+        n_rules = n_cuts = max(0, _order_levels(grower, visit, column) - 1)
+        cells = work.level_cells
+    else:
+        low, high, blank = open_range(features, grower.forest, visit.tree, visit.node, column)
+        n_rules, n_cuts = count_cuts(low, high, blank), high - low
+    if n_rules == 0 or node[0] < 2 * min_leaf:
+        return n_rules, 0, NEVER, 0.0
+    length = 0
+    for side in range(2 if blank else 1):
+        left, moved = cells[(low - side) * sums.width :], cells if blank and side == 0 else nothing
+        out = work.cut_scores[POWER, length:], work.cut_scores[FACTOR, length:]
+        if grower.model.kind == NORMAL:
+            score_normal_cuts(sums, grower.model, min_leaf, left, n_cuts + side, (node, moved), out)
+        else:
+            score_gamma_cuts(sums, grower.model, min_leaf, left, n_cuts + side, (node, moved), out)
+        length += _whole_lanes(n_cuts + side)
+    peak, total = weigh(work.cut_scores[POWER], work.cut_scores[FACTOR], length, work.cut_scores[FACTOR])
+    return n_rules, length, np.float64(peak), np.float64(total)
+
+
+@inlined
+def _order_levels(grower: Grower, visit: Visit, column: int) -> int:
+    """Shuffle a category's open levels, sum their cells in that order, and return their number."""
+    forest, work, width = grower.forest, grower.work, grower.work.sums.width
+    levels, spare = work.levels[0], work.levels[1]
+    n_levels = open_levels(grower.features, forest, visit.tree, visit.node, column, levels)
+    for position in range(1, n_levels):
+        other = _hash(_hash(visit.seed + column) ^ position) * (position + 1) >> 32
+        levels[position], levels[other] = levels[other], levels[position]
+    if visit.replay and forest.nodes[visit.tree, visit.node]["column"] == column:
+        n_left = 0
+        for position in range(n_levels):
+            levels[n_left] = spare[position - n_left] = code = levels[position]
+            n_left += in_subset(forest.subset[visit.tree, visit.node], np.int64(code))
+        for position in range(n_left, n_levels):
+            levels[position] = spare[position - n_left]
+    cells = work.sums.cells[visit.slot, work.sums.start[column] :]
+    for position in range(n_levels):
+        for place in range(0, width, 2):
+            store_pair(
+                work.level_cells,
+                position * width + place,
+                load_pair(cells, np.int64(levels[position]) * width + place),
+            )
+    accumulate(work.level_cells, n_levels, width)
+    return n_levels
+
+
+@inlined
+def _hash(value: int) -> int:
+    """Wellons's 32-bit mixer. Any thread can shuffle any column with it, without touching the random stream."""
+    value = int(value) & 0xFFFFFFFF
+    value = (value ^ value >> 16) * 0x21F0AAAD & 0xFFFFFFFF
+    value = (value ^ value >> 15) * 0x735A2D97 & 0xFFFFFFFF
+    return value ^ value >> 15
