@@ -32,6 +32,7 @@ from hornbeam.search.scorer import TIE, Level
 # Up to this many successors an entry, finding the cut is cheaper than the logs that it spares.
 _MOST_SUCCESSORS_CUT = 8
 _BYTES_A_SUCCESSOR = 80
+_ROUNDING = 1e-12  # Criterion 1 is strict, so it spares an exact tie.
 
 
 class _Rules(NamedTuple):
@@ -77,7 +78,7 @@ class LevelScorer:
             n_best=0,
         )
         self._rules = self._first_rules._replace(
-            evidence=convert(problem.log_scaled_evidence if 1 in pruning else -np.inf),
+            evidence=convert(problem.log_scaled_evidence - _ROUNDING if 1 in pruning else -np.inf),
             threshold=convert(math.log(threshold) if 2 in pruning else -np.inf),
             singles=(singles if problem.logs else np.exp(singles)) if 3 in pruning else nothing,
             n_best=successors if successors and successors <= _MOST_SUCCESSORS_CUT else 0,

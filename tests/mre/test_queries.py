@@ -1,0 +1,160 @@
+import json
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+import hornbeam as hb
+from hornbeam.errors import InputError, LimitError
+from hornbeam.mre import diagnosis
+from hornbeam.network.circuit import graph
+from tests.mre.brute_force import Joint, random_case
+
+
+def entropy(masses):
+    return -sum(mass * math.log2(mass) for mass in masses if mass > 0)
+
+
+def explained_cases(count):
+    for seed in range(count):
+        network, evidence, targets = random_case(seed)
+        if found := hb.explain(network, evidence, targets=targets, skip_implied=True):
+            yield network, evidence, found, Joint(network, evidence)
+
+
+@pytest.mark.parametrize("largest_expanded", [0, 512])
+def test_posteriors_equal_enumeration(arithmetic, largest_expanded, monkeypatch):
+    monkeypatch.setattr(graph, "_LARGEST_EXPANDED_NOISY_MAX", largest_expanded)
+    for seed in range(40):
+        network, evidence, _ = random_case(seed, n_variables=9)
+        joint, found = Joint(network, evidence), hb.posteriors(network, evidence)
+        assert list(found) == list(network.names)
+        for name, states in network.states.items():
+            expected = {state: joint.posterior[joint.where({name: state})].sum() for state in states}
+            assert found[name] == pytest.approx(expected, rel=1e-11, abs=0)
+
+
+def test_posteriors_with_all_or_nothing_observed():
+    network = hb.Network([hb.Node("coin", ["heads", "tails"], [0.25, 0.75])])
+    assert hb.posteriors(network) == {"coin": pytest.approx({"heads": 0.25, "tails": 0.75})}
+    assert hb.posteriors(network, {"coin": "tails"}) == {"coin": {"heads": 0, "tails": 1}}
+
+
+def test_bayes_factors_equal_enumeration(arithmetic):
+    kinds = set()
+    for seed in range(80):
+        network, evidence, targets = random_case(seed)
+        rng = np.random.default_rng(seed)
+        pairs = [(name, rng.choice(network.states[name])) for name in targets]
+        explanation, given = dict(pairs[: 1 + seed % 2]), dict(pairs[2 : 2 + seed % 3])
+        expected = Joint(network, evidence).factor(explanation, given)
+        kinds.add(str(expected) if not 0 < expected < math.inf else "finite")
+        if math.isnan(expected):
+            with pytest.raises(InputError, match="no Bayes factor"):
+                hb.bayes_factor(network, evidence, explanation=explanation, given=given)
+        else:
+            found = hb.bayes_factor(network, evidence, explanation=explanation, given=given)
+            assert found == pytest.approx(expected, rel=1e-10)
+    assert kinds >= {"finite", "nan", "0.0"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"explanation": {}}, "is empty"),
+        ({"explanation": {"dysp": "yes"}}, "'dysp' is observed"),
+        ({"explanation": {"tub": "yes"}, "given": {"tub": "no"}}, "in both"),
+        ({"explanation": {"tubb": "yes"}}, "Did you mean 'tub'"),
+    ],
+)
+def test_bayes_factor_refusals(arguments, message):
+    with pytest.raises(InputError, match=message):
+        hb.bayes_factor(hb.examples.network("asia"), {"dysp": "yes"}, **arguments)
+
+
+def test_parts_are_conditional_factors(arithmetic):
+    for _, _, found, joint in explained_cases(30):
+        assignment = found.best.assignment
+        assert {part.variable: part.state for part in found.parts()} == assignment
+        for part in found.parts():
+            rest = {name: state for name, state in assignment.items() if name != part.variable}
+            assert part.bayes_factor == pytest.approx(
+                joint.factor({part.variable: part.state}, rest), rel=1e-9
+            )
+
+
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_findings_are_the_change_in_the_factor(one_by_one, monkeypatch):
+    def refuse(*arguments):
+        raise LimitError("too large")
+
+    if one_by_one:
+        monkeypatch.setattr(diagnosis, "_log_odds_without_each", refuse)
+    for network, evidence, found, _ in explained_cases(30):
+        findings = found.findings(found[-1])
+        assert {finding.variable for finding in findings} == set(evidence)
+        for finding in findings:
+            others = {name: value for name, value in evidence.items() if name != finding.variable}
+            before = Joint(network, others).factor(found[-1].assignment)
+            assert finding.bayes_factor == pytest.approx(found[-1].bayes_factor / before, rel=1e-9)
+
+
+def test_findings_for_and_against():
+    found = hb.explain(hb.examples.network("asia"), {"dysp": "yes", "xray": "no"}, targets=["lung", "bronc"])
+    first, last = found.findings({"lung": "yes"})
+    assert (first.observation, last.observation) == ("dysp=yes", "xray=no")
+    assert first.bayes_factor > 1 > last.bayes_factor
+
+
+def test_next_tests_are_mutual_information():
+    for network, evidence, found, joint in explained_cases(30):
+        pattern = sum(joint.where(each.assignment) << bit for bit, each in enumerate(found))
+        tests = found.next_tests()
+        assert {test.variable for test in tests} == set(network.names) - set(evidence)
+        assert [test.bits for test in tests] == sorted((test.bits for test in tests), reverse=True)
+        for test in tests:
+            outcomes = [joint.where({test.variable: state}) for state in network.states[test.variable]]
+            table = np.array([np.bincount(pattern[where], joint.posterior[where], 8) for where in outcomes])
+            assert test.bits == pytest.approx(
+                entropy(table.sum(0)) + entropy(table.sum(1)) - entropy(table.flat), abs=1e-9
+            )
+            assert list(test.outcomes.values()) == pytest.approx(table.sum(1), abs=1e-12)
+
+
+def test_next_tests_keep_to_the_marked_observations():
+    nodes = [hb.Node("cause", ["yes", "no"], [0.2, 0.8])]
+    for name, error, role in [
+        ("seen", 0.2, "observation"),
+        ("weak", 0.4, "observation"),
+        ("strong", 0.01, None),
+    ]:
+        rows = [[1 - error, error], [error, 1 - error]]
+        nodes.append(hb.Node(name, ["on", "off"], rows, parents=["cause"], role=role))
+    found = hb.explain(hb.Network(nodes), {"seen": "on"})
+    assert [test.variable for test in found.next_tests()] == ["weak"]
+    assert [test.variable for test in found.next_tests(among=["weak", "strong"])] == ["strong", "weak"]
+
+
+def test_best_likely_equals_brute_force():
+    for _, _, found, joint in explained_cases(30):
+        allowed = {name: states for name, states in found.targets.items() if name not in found.implied}
+        optimum = max([1, *joint.factors(allowed, min_posterior=0.41).values()])
+        likely = found.best_likely(min_posterior=0.41)
+        assert (likely.bayes_factor if likely else 1) == pytest.approx(optimum)
+
+
+def test_results_display_and_travel():
+    cause = hb.Node("<b>\x1b", ["yes", "no"], [0.2, 0.8])
+    sign = hb.Node("sign", ["on", "off"], [[0.9, 0.1], [0.3, 0.7]], parents=[cause.name])
+    found = hb.explain(hb.Network([cause, sign]), {"sign": "on"})
+    assert repr(found) == "Proven best.\n1. <b>\\x1b=yes: Bayes factor 3, prior 20.0%, posterior 42.9%"
+    assert "&lt;b&gt;" in found._repr_html_()
+    assert found.to_frame()["bayes_factor"].to_list() == pytest.approx([3])
+    assert list(found.to_frame(backend="pandas")["size"]) == [1]
+    copy = pickle.loads(pickle.dumps(found))
+    records = [
+        copy.to_dict(),
+        *(each.to_dict() for each in copy.parts() + copy.findings() + copy.next_tests()),
+    ]
+    assert json.loads(json.dumps(records, allow_nan=False))[0] == found.to_dict()

@@ -1,0 +1,59 @@
+import math
+
+import numpy as np
+import pytest
+
+from hornbeam.network.circuit import circuit
+from hornbeam.network.circuit.circuit import Underflow, compiler_of
+from hornbeam.network.evidence import resolve_evidence
+from hornbeam.network.model import Network
+from hornbeam.network.nodes import Node
+from tests.mre.brute_force import Joint, random_case
+
+
+@pytest.mark.parametrize("logs", [False, True])
+@pytest.mark.parametrize("n_queries", [1, 5, 16, 19, 40])
+def test_totals_and_derivatives_equal_enumeration(n_queries, logs):
+    for seed in range(8):
+        network, evidence, targets = random_case(seed)
+        likelihoods, joint = resolve_evidence(network, evidence), Joint(network, evidence).posterior
+        queried = tuple(sorted(map(network.names.index, targets)))
+        compiled = compiler_of(network).compile(queried, likelihoods, math.inf, logs)
+        rng = np.random.default_rng(seed)
+        weights = [rng.choice([0, 0.3, 1], (n_queries, joint.shape[variable])) for variable in queried]
+        masses = compiled.log_masses(np.hstack(weights), weighted=True)
+        scale = compiled.log_masses(np.ones_like(masses[:1, 1:]))[0, -1]
+
+        operands = [joint, list(range(joint.ndim)), np.ones(n_queries), [50]]
+        factors = [[weight, [50, variable]] for weight, variable in zip(weights, queried, strict=True)]
+        expected = [
+            np.einsum(*operands, *(part for other in factors if other is not own for part in other), own[1])
+            for own in factors
+        ]
+        expected.append(np.einsum(*operands, *(part for each in factors for part in each), [50])[:, None])
+        np.testing.assert_allclose(np.exp(masses - scale), np.hstack(expected), rtol=1e-11)
+
+
+@pytest.mark.parametrize("n_queries", [1, 16])
+def test_a_false_zero_is_noticed(n_queries):
+    network = Network([Node(name, ["rare", "usual"], [1e-200, 1]) for name in "ab"])
+    plain, in_logs = (compiler_of(network).compile((0, 1), {}, math.inf, logs) for logs in (False, True))
+    both_rare = np.tile([1.0, 0, 1, 0], (n_queries, 1))
+    with pytest.raises(Underflow):
+        plain.log_masses(both_rare)
+    assert in_logs.log_masses(both_rare)[:, -1] == pytest.approx(-400 * math.log(10))
+
+
+def test_cases_that_observe_the_same_variables_share_a_plan(monkeypatch):
+    monkeypatch.setattr(circuit, "_MOST_CACHED", 3)
+    names = "bcdef"
+    signs = [Node(name, ["on", "off"], [[0.9, 0.1], [0.2, 0.8]], parents=["a"]) for name in names]
+    network = Network([Node("a", ["yes", "no"], [0.5, 0.5]), *signs])
+
+    def layout(**evidence):
+        return compiler_of(network).layout((0,), resolve_evidence(network, evidence), math.inf)
+
+    first = layout(b="on")
+    assert layout(b="off") is first
+    assert len({id(each) for each in [layout(**{name: "on"}) for name in names]}) == len(names)
+    assert layout(b="on") is not first
