@@ -29,6 +29,7 @@ _HOMES = {
     "XBARTClassifier": "hornbeam.forest.xbart",
     "BARTRegressor": "hornbeam.forest.bart",
     "BARTClassifier": "hornbeam.forest.bart",
+    "load": "hornbeam.forest.loading",
     "why": "hornbeam.rules.why",
     "Rule": "hornbeam.rules.results",
     "Rules": "hornbeam.rules.results",

@@ -45,7 +45,6 @@ class Posterior:
 
     target_name: str | None = None
     traces: Mapping[str, np.ndarray] = field(default_factory=dict)  # float64 (draws,) or (draws, any)
-    leaf_shares: np.ndarray | None = None  # float32: the training weight in each leaf of `mean.shapes`
 
     @property
     def n_draws(self) -> int:

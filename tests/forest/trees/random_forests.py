@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.forest.trees.recorder import Recorder, Snapshot
+from hornbeam.table.binning import Binned
 
 
 class Split(NamedTuple):
@@ -88,3 +89,13 @@ def slow_draws(chain, rows):
     """(rows, outputs, draws) for rows of codes."""
     sums = [[sum(tree_value(tree, row) for tree in forest) for forest in chain] for row in rows.tolist()]
     return np.array(sums).transpose(0, 2, 1)
+
+
+def binned_rows(rows, n_bins, is_category):
+    """Rows of codes as `Binned`. Wide columns must come last."""
+    n_narrow = int(np.sum(n_bins <= 256))
+    narrow, wide = (
+        rows.T[:n_narrow].astype(np.uint8, order="C"),
+        rows.T[n_narrow:].astype(np.uint16, order="C"),
+    )
+    return Binned(narrow, wide, np.asarray(n_bins, np.int32), np.array(is_category))

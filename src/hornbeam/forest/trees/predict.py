@@ -1,40 +1,194 @@
 """Evaluating stored draws on binned rows."""
 
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
 
-from hornbeam.forest.trees.draws import CUT_BLANK_LEFT, LEAF, SUBSET, ForestDraws, right_children
+from hornbeam.forest.trees.draws import ForestDraws
+from hornbeam.forest.trees.routing import (
+    BLOCK_ROWS,
+    Masks,
+    Routes,
+    aligned_zeros,
+    allocate_masks,
+    mask_leaves,
+    mask_rules,
+    number_leaves,
+    plan_routes,
+)
+from hornbeam.forest.trees.vectors import LANES, gather, load, permute, splat, store
 from hornbeam.jit import kernel
+from hornbeam.parallel import checkpoint
 from hornbeam.table.binning import Binned
+
+# The posterior mean adds this many trees in single precision, then those sums in double precision.
+_TREES_A_GROUP = 64
+_STEPS_A_CALL = 1 << 24  # about 30 ms; a step is a split on a block, or a tree on four rows
+_NUMBER_BYTES = 4
+
+
+class Sums(NamedTuple):
+    """Groups of trees to add up: a draw each, or a part of the posterior mean each."""
+
+    start: np.ndarray  # int64 (groups + 1,): each group's first tree
+    shape: np.ndarray  # int32 (trees,)
+    first_leaf: np.ndarray  # int64 (trees,)
+    values: (
+        np.ndarray
+    )  # float32 (leaves + LANES, outputs): with room to read a whole vector from the last leaf
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.start) - 1
+
+
+class _Scratch(NamedTuple):
+    numbers: (
+        np.ndarray
+    )  # uint8 (_NUMBER_BYTES, trees of a group, BLOCK_ROWS): each row's leaf, low byte first
+    number_words: np.ndarray  # the same memory as uint64
+    numbered_shape: np.ndarray  # int32 (trees of a group,): the shape that `numbers` holds
+    totals: np.ndarray  # float32 (BLOCK_ROWS, 1, or the outputs rounded up to whole vectors)
+
+
+class Predictor:
+    """A forest's draws, arranged for evaluation."""
+
+    def __init__(self, forest: ForestDraws, n_bins: np.ndarray) -> None:
+        self.forest = forest
+        self.routes = plan_routes(forest.shapes, n_bins)
+
+    @cached_property
+    def each_draw(self) -> Sums:
+        forest = self.forest
+        start = np.arange(forest.n_draws + 1) * forest.n_trees
+        return Sums(start, forest.shape_of.ravel(), forest.first_leaves().ravel(), _padded(forest.values))
+
+    @cached_property
+    def mean_parts(self) -> Sums:
+        """Each shape once, with its leaves summed over the draws that have it. The groups add up to the mean."""
+        forest, n_shapes = self.forest, len(self.routes.start) - 1
+        first_leaf = self.routes.start + np.arange(n_shapes + 1)
+        totals = _total_by_shape(forest.shape_of.ravel(), forest.values, first_leaf)
+        start = np.append(np.arange(0, n_shapes, _TREES_A_GROUP), n_shapes)
+        return Sums(
+            start, np.arange(n_shapes, dtype=np.int32), first_leaf[:-1], _padded(totals / forest.n_draws)
+        )
+
+    def some_draws(self, draws: np.ndarray) -> Sums:
+        every, n_trees = self.each_draw, self.forest.n_trees
+        trees = (draws[:, None] * n_trees + np.arange(n_trees)).ravel()
+        return Sums(every.start[: len(draws) + 1], every.shape[trees], every.first_leaf[trees], every.values)
+
+    def block_steps(self, sums: Sums) -> int:
+        """Roughly the work of one block of rows."""
+        vectors = -(-self.forest.n_outputs // LANES)
+        return len(self.routes.splits) + len(sums.shape) * vectors * BLOCK_ROWS // 4
+
+    def evaluate(self, sums: Sums, binned: Binned) -> np.ndarray:
+        """Each group's sum for each row, as float32 (rows, outputs, groups)."""
+        n_outputs, most_trees = self.forest.n_outputs, int(np.diff(sums.start).max())
+        out = np.empty((binned.n_rows, n_outputs, sums.n_groups), np.float32)
+        masks = allocate_masks(self.routes, binned.n_bins)
+        numbers = aligned_zeros((_NUMBER_BYTES, most_trees, BLOCK_ROWS), np.uint8)
+        width = 1 if n_outputs == 1 else -(-n_outputs // LANES) * LANES
+        totals = aligned_zeros((BLOCK_ROWS, width), np.float32)
+        scratch = _Scratch(numbers, numbers.view(np.uint64), np.empty(most_trees, np.int32), totals)
+        groups_a_call = max(1, sums.n_groups * _STEPS_A_CALL // self.block_steps(sums))
+        for row in range(0, binned.n_rows, BLOCK_ROWS):
+            block = out[row : row + BLOCK_ROWS]
+            mask_rules(self.routes, binned, row, len(block), masks)
+            scratch.numbered_shape.fill(-1)
+            for group in range(0, sums.n_groups, groups_a_call):
+                groups = (group, min(group + groups_a_call, sums.n_groups))
+                _sum_groups(self.routes, sums, groups, masks, scratch, block)
+                checkpoint()
+        return out
 
 
 def sum_trees(forest: ForestDraws, binned: Binned) -> np.ndarray:
-    """The sum of the leaves that each row reaches, as (rows, outputs, draws)."""
-    shapes = forest.shapes
-    codes = np.ascontiguousarray(np.concatenate([binned.codes, binned.wide_codes]).T)
-    leaves_before = np.concatenate([[0], np.cumsum(shapes.kind == LEAF)])
-    right = right_children(shapes.start, shapes.kind)
-    return _walk(forest, right, leaves_before, forest.first_leaves(), codes)
+    """The sum of the leaves that each row reaches, as float64 (rows, outputs, draws)."""
+    predictor = Predictor(forest, binned.n_bins)
+    return predictor.evaluate(predictor.each_draw, binned).astype(np.float64)
+
+
+def _padded(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([values, np.zeros((LANES, values.shape[1]))], dtype=np.float32)
 
 
 @kernel
-def _walk(
-    forest: ForestDraws, right: np.ndarray, leaves_before: np.ndarray, first: np.ndarray, codes: np.ndarray
-) -> np.ndarray:
-    start, kind, column, rule, subsets = forest.shapes
-    sums = np.zeros((len(codes), forest.values.shape[1], len(first)))
-    for draw in range(len(first)):
-        for tree in range(first.shape[1]):
-            root = start[forest.shape_of[draw, tree]]
-            for row in range(len(codes)):
-                node = root
-                while kind[node] != LEAF:
-                    code = np.int64(codes[row, column[node]])
-                    if kind[node] == SUBSET:
-                        left = (np.int64(subsets[rule[node] + code // 64]) >> (code % 64)) & 1 == 1
-                    else:
-                        left = code <= rule[node] if code else kind[node] == CUT_BLANK_LEFT
-                    node = node + 1 if left else right[node]
-                leaf = first[draw, tree] + leaves_before[node] - leaves_before[root]
-                for output in range(sums.shape[1]):
-                    sums[row, output, draw] += forest.values[leaf, output]
-    return sums
+def _total_by_shape(shape_of: np.ndarray, values: np.ndarray, first_leaf: np.ndarray) -> np.ndarray:
+    totals = np.zeros((first_leaf[-1], values.shape[1]))
+    source = 0
+    for shape in shape_of:
+        for leaf in range(first_leaf[shape], first_leaf[shape + 1]):
+            for output in range(values.shape[1]):
+                totals[leaf, output] += values[source, output]
+            source += 1
+    return totals
+
+
+@kernel(_nrt=False)
+def _sum_groups(
+    routes: Routes, sums: Sums, groups: tuple[int, int], masks: Masks, scratch: _Scratch, out: np.ndarray
+) -> None:
+    """Fill a range of `out`'s groups for one block. A tree that kept its shape keeps its leaf numbers."""
+    totals, n_slots = scratch.totals, len(scratch.numbered_shape)
+    for group in range(groups[0], groups[1]):
+        for at in range(0, totals.size, LANES):
+            store(totals, at, splat(np.float32(0)))
+        for slot in range(sums.start[group + 1] - sums.start[group]):
+            tree = sums.start[group] + slot
+            shape = sums.shape[tree]
+            n_leaves = routes.start[shape + 1] - routes.start[shape] + 1
+            n_bytes = 1
+            while (n_leaves - 1) >> (8 * n_bytes):
+                n_bytes += 1
+            if scratch.numbered_shape[slot] != shape:
+                scratch.numbered_shape[slot] = shape
+                mask_leaves(routes, shape, masks)
+                for byte in range(n_bytes):
+                    at = (byte * n_slots + slot) * BLOCK_ROWS // 8
+                    number_leaves(masks.past, n_leaves, byte, scratch.number_words, at)
+            if n_bytes == 1 and totals.shape[1] == 1:
+                _add_small_tree(sums.values, sums.first_leaf[tree], n_leaves, scratch, slot, len(out))
+            else:
+                _add_any_tree(sums.values, sums.first_leaf[tree], n_bytes, scratch, slot, len(out))
+        for row in range(len(out)):
+            for output in range(out.shape[1]):
+                out[row, output, group] = totals[row, output]
+
+
+@kernel(no_cpython_wrapper=True, _nrt=False, forceinline=True)
+def _add_small_tree(
+    values: np.ndarray, first: int, n_leaves: int, scratch: _Scratch, slot: int, n_rows: int
+) -> None:
+    """One output and at most 256 leaves: eight rows at a time."""
+    totals, numbers, at = scratch.totals, scratch.numbers, slot * BLOCK_ROWS
+    if n_leaves <= LANES:
+        table = load(values, first)
+        for row in range(0, n_rows, LANES):
+            store(totals, row, load(totals, row) + permute(table, load(numbers, at + row)))
+    else:
+        for row in range(0, n_rows, LANES):
+            store(totals, row, load(totals, row) + gather(values, first, numbers, at + row))
+
+
+@kernel(no_cpython_wrapper=True, _nrt=False, forceinline=True)
+def _add_any_tree(
+    values: np.ndarray, first: int, n_bytes: int, scratch: _Scratch, slot: int, n_rows: int
+) -> None:
+    """A row at a time, eight outputs at a time. Lanes past the last output add up numbers that nobody reads."""
+    totals, numbers = scratch.totals, scratch.numbers
+    n_outputs, width = values.shape[1], totals.shape[1]
+    for output in range(0, width, LANES):
+        for row in range(n_rows):
+            leaf = first + np.int64(numbers[0, slot, row])
+            for byte in range(1, n_bytes):
+                leaf += np.int64(numbers[byte, slot, row]) << (8 * byte)
+            if width == 1:
+                totals[row, 0] += values[np.uint64(leaf), 0]
+            else:
+                at = row * width + output
+                store(totals, at, load(totals, at) + load(values, leaf * n_outputs + output))

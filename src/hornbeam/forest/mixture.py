@@ -1,0 +1,112 @@
+"""Quantiles of an equal mixture of normals, which is what the draws say of an outcome."""
+
+import math
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import erfcx, ndtri
+
+from hornbeam.jit import kernel
+
+# Numba's `exp` and `erfc` are scalar calls. These polynomials vectorise, and are good to 1e-9 of a tail.
+_FURTHEST = 12.0
+_SQUARINGS = 8
+_EXP = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
+# Phi(-z) / exp(-z^2 / 2), in terms of t = 4 / (4 + z).
+_TAIL = tuple(
+    Chebyshev.interpolate(lambda t: erfcx((4 / t - 4) / math.sqrt(2)) / 2, 12, [4 / (4 + _FURTHEST), 1])
+    .convert(kind=Polynomial)
+    .coef[::-1]
+)
+_NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
+_NARROWEST = 1e-12  # of the mixture's standard deviation
+_MOST_STEPS = 100
+
+
+def mixture_quantiles(means: np.ndarray, sds: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """(rows, probabilities) from means (rows, draws) and standard deviations (rows or 1, draws)."""
+    out = np.empty((len(means), len(probabilities)))
+    means, sds = np.ascontiguousarray(means), np.ascontiguousarray(sds)
+    _solve_rows(means, sds, probabilities.astype(np.float64), ndtri(probabilities), out)
+    return out
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _solve_rows(
+    means: np.ndarray,
+    sds: np.ndarray,
+    probabilities: np.ndarray,
+    normal_quantiles: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    n_draws = means.shape[1]
+    centres, sharpness = np.empty(n_draws), np.empty(n_draws)
+    for row in range(len(means)):
+        mean, sd = means[row], sds[min(row, len(sds) - 1)]
+        middle = variance = 0.0
+        for draw in range(n_draws):
+            middle += mean[draw]
+        middle /= n_draws
+        for draw in range(n_draws):
+            variance += (mean[draw] - middle) ** 2 + sd[draw] ** 2
+        unit = math.sqrt(variance / n_draws)
+        if not unit > 0:
+            out[row, :] = middle
+            continue
+        for draw in range(n_draws):
+            centres[draw] = (mean[draw] - middle) / unit
+            sharpness[draw] = unit / max(sd[draw], _NARROWEST * unit)
+        for k in range(len(probabilities)):
+            # An upper quantile is a lower one of the mirror image, where its tail keeps every digit.
+            side = 1.0 if probabilities[k] <= 0.5 else -1.0
+            tail = min(probabilities[k], 1 - probabilities[k])
+            out[row, k] = middle + side * unit * _solve(
+                centres, sharpness, side, tail, side * normal_quantiles[k]
+            )
+
+
+@kernel(no_cpython_wrapper=True, _nrt=False)
+def _solve(centres: np.ndarray, sharpness: np.ndarray, side: float, tail: float, x: float) -> float:
+    """Halley's method from the normal's quantile `x`, bisecting whenever a step leaves the bracket."""
+    # Cantelli's inequality bounds the quantiles of any distribution with mean 0 and variance 1.
+    low, high = -math.sqrt(1 / tail), 1.01
+    for _ in range(_MOST_STEPS):
+        below, density, slope = _distribution(centres, sharpness, side, x)
+        excess = below - tail
+        if excess == 0:
+            break
+        low, high = (low, x) if excess > 0 else (x, high)
+        bend = excess * slope / (2 * density * density)
+        x -= excess / (density * (1 - bend))
+        if not (low <= x <= high and abs(bend) < 0.5):
+            x = (low + high) / 2
+        elif abs(excess) < 1e-3 * tail and abs(bend) < 1e-3 and abs(excess) < 1e-3 * density:
+            break  # Convergence is cubic, so that step left an error near 1e-9.
+    return x
+
+
+@kernel(no_cpython_wrapper=True, _nrt=False, fastmath={"reassoc", "contract"})
+def _distribution(
+    centres: np.ndarray, sharpness: np.ndarray, side: float, x: float
+) -> tuple[float, float, float]:
+    """The distribution function at `x` and its first two derivatives."""
+    below = density = slope = 0.0
+    for draw in range(len(centres)):
+        z = (x - side * centres[draw]) * sharpness[draw]
+        distance = min(abs(z), _FURTHEST)
+        bell = _horner(_EXP, distance * distance * (-0.5 / 2**_SQUARINGS))
+        for _ in range(_SQUARINGS):
+            bell *= bell
+        tail = bell * _horner(_TAIL, 4 / (4 + distance))
+        below += tail if z < 0 else 1 - tail
+        density += bell * sharpness[draw]
+        slope -= bell * z * sharpness[draw] * sharpness[draw]
+    return below / len(centres), density * _NORMAL_PEAK / len(centres), slope * _NORMAL_PEAK / len(centres)
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True, fastmath={"contract"})
+def _horner(coefficients: tuple[float, ...], x: float) -> float:
+    value = 0.0
+    for coefficient in coefficients:
+        value = value * x + coefficient
+    return value

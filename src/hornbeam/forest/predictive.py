@@ -1,0 +1,185 @@
+"""From sums of trees to what users ask for, a block of rows at a time."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, ndtr, softmax
+
+from hornbeam.errors import InputError
+from hornbeam.forest.mixture import mixture_quantiles
+from hornbeam.forest.posterior import Posterior
+from hornbeam.forest.trees.predict import Predictor
+from hornbeam.forest.trees.routing import BLOCK_ROWS
+from hornbeam.parallel import map_tasks
+from hornbeam.progress import progress
+from hornbeam.table.binning import Binned
+
+_NUMBERS_A_TASK = 1 << 21  # rows x outputs x draws: what a worker holds at once
+_STEPS_A_TASK = 1 << 22  # about 10 ms, which dwarfs the cost of handing a task to a thread
+_FEWEST_ROWS_A_TASK = 64
+
+
+class Predictive:
+    """A posterior's predictions for binned rows. `draws` picks some of the draws; None means all."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self.posterior = posterior
+
+    def __reduce__(self) -> tuple[type, tuple[Posterior]]:
+        return Predictive, (self.posterior,)  # The plans are quicker to rebuild than to send.
+
+    @cached_property
+    def mean_forest(self) -> Predictor:
+        return Predictor(self.posterior.mean, self.posterior.binner.n_bins)
+
+    @cached_property
+    def _variance_forest(self) -> Predictor | None:
+        variance = self.posterior.variance
+        return None if variance is None else Predictor(variance, self.posterior.binner.n_bins)
+
+    def thinned(self, most: int) -> np.ndarray:
+        """At most `most` draws, evenly spaced."""
+        n_draws = self.posterior.n_draws
+        return np.linspace(0, n_draws - 1, min(most, n_draws)).round().astype(np.int64)
+
+    def centred(self, link: np.ndarray, axis: int) -> np.ndarray:
+        """Softmax ignores a shift common to all classes, so f is reported with a mean of 0 across them."""
+        return link - link.mean(axis, keepdims=True) if self.posterior.link == "softmax" else link
+
+    def link_mean(self, rows: Binned) -> np.ndarray:
+        """The posterior mean of f, as (rows, outputs)."""
+        parts = self.mean_forest.evaluate(self.mean_forest.mean_parts, rows).astype(np.float64)
+        return self.centred(self.posterior.offset + self.posterior.scale * parts.sum(axis=2), axis=1)
+
+    def link_draws(self, rows: Binned, draws: np.ndarray | None = None) -> np.ndarray:
+        """f as (rows, outputs, draws), not centred."""
+        link = _sum_draws(self.mean_forest, rows, draws)
+        link *= self.posterior.scale
+        link += self.posterior.offset[:, None]
+        return link
+
+    def noise_sds(self, rows: Binned, draws: np.ndarray | None = None) -> np.ndarray:
+        """(rows, draws), or (1, draws) where the noise is the same everywhere."""
+        assert self.posterior.sigma is not None
+        sigma = self.posterior.sigma[slice(None) if draws is None else draws]
+        if self._variance_forest is None:
+            return sigma[None]
+        return sigma * np.exp(_sum_draws(self._variance_forest, rows, draws)[:, 0] / 2)
+
+    def mean_draws(self, rows: Binned, draws: np.ndarray | None = None) -> np.ndarray:
+        """The expected outcome as (rows, draws), or probabilities as (rows, classes, draws)."""
+        link = self.link_draws(rows, draws)
+        if self.posterior.link == "identity":
+            return link[:, 0]
+        if self.posterior.link == "log":
+            return np.exp(link[:, 0] + self.noise_sds(rows, draws) ** 2 / 2)
+        return self._probabilities(link)
+
+    def mean(self, rows: Binned) -> np.ndarray:
+        if self.posterior.link == "identity":
+            return self.link_mean(rows)[:, 0]
+        if self.posterior.averages_link:
+            return self._probabilities(self.link_mean(rows))
+        return self.mean_draws(rows).mean(axis=-1)
+
+    def mean_quantiles(self, rows: Binned, probabilities: np.ndarray) -> np.ndarray:
+        return draw_quantiles(self.mean_draws(rows), probabilities)
+
+    def outcome_quantiles(self, rows: Binned, probabilities: np.ndarray) -> np.ndarray:
+        quantiles = mixture_quantiles(*self._outcome_mixture(rows), probabilities)
+        return np.exp(quantiles) if self.posterior.link == "log" else quantiles
+
+    def mean_exceedance(self, rows: Binned, thresholds: np.ndarray) -> np.ndarray:
+        return (self.mean_draws(rows) > thresholds[:, None]).mean(axis=1)
+
+    def outcome_exceedance(self, rows: Binned, thresholds: np.ndarray) -> np.ndarray:
+        means, sds = self._outcome_mixture(rows)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.posterior.link == "log":
+                thresholds = np.log(np.maximum(thresholds, 0))
+            z = (means - thresholds[:, None]) / sds
+        return np.where(np.isnan(z), 0, ndtr(z)).mean(axis=1)  # NaN: no noise, and exactly at the threshold
+
+    def _outcome_mixture(self, rows: Binned) -> tuple[np.ndarray, np.ndarray]:
+        noise, spread = self.posterior.calibration
+        means = self.link_draws(rows)[:, 0]
+        if spread != 1:
+            middle = means.mean(axis=1, keepdims=True)
+            means = middle + spread * (means - middle)
+        return means, noise * self.noise_sds(rows)
+
+    def _probabilities(self, link: np.ndarray) -> np.ndarray:
+        if self.posterior.link == "softmax":
+            return softmax(link, axis=1)
+        return (expit if self.posterior.link == "logit" else ndtr)(np.concatenate([-link, link], axis=1))
+
+    def rows_a_task(self) -> int:
+        """Enough rows to keep a thread busy, and few enough that memory does not grow with the table."""
+        forest = self.posterior.mean
+        by_memory = _NUMBERS_A_TASK // (forest.n_draws * forest.n_outputs)
+        if by_memory < BLOCK_ROWS:
+            return max(by_memory, _FEWEST_ROWS_A_TASK)
+        by_time = _STEPS_A_TASK // self.mean_forest.block_steps(self.mean_forest.mean_parts) + 1
+        return BLOCK_ROWS * min(by_time, by_memory // BLOCK_ROWS)
+
+    def over_blocks(
+        self,
+        summary: Callable[..., np.ndarray],
+        rows: Binned,
+        *arguments: Any,
+        by_row: tuple[np.ndarray, ...] = (),
+        n_jobs: int | None,
+        size: int | None = None,
+    ) -> np.ndarray:
+        """`summary(self, block, *by_row's part, *arguments)` for every block of `size` rows, as one array."""
+        size = size or self.rows_a_task()
+        if rows.n_rows <= size:
+            return summary(self, rows, *by_row, *arguments)
+        blocks = [slice(first, first + size) for first in range(0, rows.n_rows, size)]
+        tasks = ((rows.take(block), *(part[block] for part in by_row)) for block in blocks)
+        results = map_tasks(_summarise_block, tasks, shared=(self, summary, arguments), n_jobs=n_jobs)
+        return _stacked(results, rows.n_rows)
+
+
+def _summarise_block(
+    predictive: Predictive,
+    summary: Callable[..., np.ndarray],
+    arguments: tuple[Any, ...],
+    block: tuple[Any, ...],
+) -> np.ndarray:
+    return summary(predictive, *block, *arguments)
+
+
+def _stacked(results: Iterator[np.ndarray], n_rows: int) -> np.ndarray:
+    with progress("Predicting", n_rows) as advance:
+        out, filled = np.empty(0), 0
+        for result in results:
+            if not filled:
+                out = np.empty((n_rows, *result.shape[1:]), result.dtype)
+            out[filled : filled + len(result)] = result
+            filled += len(result)
+            advance(len(result))
+    return out
+
+
+def _sum_draws(forest: Predictor, rows: Binned, draws: np.ndarray | None) -> np.ndarray:
+    sums = forest.each_draw if draws is None else forest.some_draws(draws)
+    return forest.evaluate(sums, rows).astype(np.float64)
+
+
+def draw_quantiles(draws: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """`np.quantile` along the last axis, which it replaces. NumPy's vectorised sort is quicker than its select."""
+    ordered = np.sort(draws, axis=-1)
+    positions = probabilities * (draws.shape[-1] - 1)
+    below, above = (ordered[..., rounded(positions).astype(np.intp)] for rounded in (np.floor, np.ceil))
+    return below + (above - below) * (positions % 1)
+
+
+def interval_ends(level: float) -> np.ndarray:
+    """The probabilities at the ends of a central interval."""
+    if isinstance(level, bool) or not isinstance(level, Real) or not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
+    return np.array([(1 - level) / 2, (1 + level) / 2], np.float64)
