@@ -1,0 +1,133 @@
+"""A forest's predictions against what happened."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from hornbeam.display import format_percent
+from hornbeam.errors import InputError
+from hornbeam.plot import canvas
+from hornbeam.plot.forests import check_forest, target_name
+from hornbeam.rules.intervals import Tally, rate_interval
+from hornbeam.table.labels import as_quantities, level_codes
+from hornbeam.table.sources import Labels, column_cells, numbers_as_labels
+
+_MOST_POINTS = 300
+_LEVELS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
+_MOST_BINS, _ROWS_A_BIN = 10, 20
+_WHISKER_LEVEL = 0.95
+
+
+def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
+    """Draw a regressor's predictions and intervals against what happened, on rows it has not seen."""
+    check_forest(model)
+    if hasattr(model, "classes_"):
+        raise InputError("predictions draws a regressor. For a classifier, use calibration.")
+    predicted, intervals = model.predict(X), model.predict_interval(X, level=level)
+    observed = _observed_numbers(y, len(predicted))
+    return draw_predictions(observed, predicted, intervals, level=level, target=target_name(model), ax=ax)
+
+
+def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw how often things happen against how probable the model says they are, on rows it has not seen.
+
+    For two classes that is the second class, for more the most probable class, and for a regressor
+    that the outcome falls inside an interval.
+    """
+    check_forest(model)
+    if hasattr(model, "classes_"):
+        probabilities = model.predict_proba(X)
+        observed = _observed_classes(y, model.classes_, len(probabilities))
+        return draw_class_calibration(observed, probabilities, model.classes_, ax=ax)
+    intervals = [model.predict_interval(X, level=level).T for level in _LEVELS]
+    values = _observed_numbers(y, len(intervals[0].T))
+    tallies = [Tally(int(np.sum((low <= values) & (values <= high))), len(values)) for low, high in intervals]
+    return _draw_reliability(ax, list(_LEVELS), tallies, ("level of the interval", "rows inside it"))
+
+
+def draw_predictions(
+    observed: np.ndarray,
+    predicted: np.ndarray,
+    intervals: np.ndarray,
+    *,
+    level: float,
+    target: str,
+    ax: Axes | None,
+) -> Axes:
+    """Predictions run along x, because only that way round does a calibrated model follow the diagonal."""
+    ax = canvas.chart(ax, aspect=0.72)
+    low, high = intervals.T
+    inside = (low <= observed) & (observed <= high)
+    shown = np.random.default_rng(0).permutation(len(observed))[:_MOST_POINTS]
+    bars = ax.vlines(predicted[shown], low[shown], high[shown], color=canvas.BLUE, alpha=0.2, linewidth=1.2)
+    key: dict[str, Any] = {f"{100 * level:g}% interval": bars}
+    for name, rows, colour in (("inside", inside, canvas.BLUE), ("outside", ~inside, canvas.ORANGE)):
+        own = shown[rows[shown]]
+        points = ax.scatter(predicted[own], observed[own], s=10, color=colour, linewidth=0, zorder=3)
+        key[f"{name}: {format_percent(rows.mean())}"] = points
+    ends = [predicted[shown].min(), predicted[shown].max()]
+    ax.plot(ends, ends, color=canvas.INK, linewidth=0.9)
+    canvas.number_ticks(ax, ax.xaxis, ax.yaxis)
+    sample = f" ({len(shown)} of {len(observed):,} rows)" * (len(shown) < len(observed))
+    canvas.label_axes(ax, f"predicted {target}{sample}", f"observed {target}")
+    canvas.add_legend(ax, key)
+    return ax
+
+
+def draw_class_calibration(
+    observed: np.ndarray, probabilities: np.ndarray, classes: np.ndarray, *, ax: Axes | None
+) -> Axes:
+    """`observed` holds indices into `classes`. Bins hold about equal numbers of rows, and never part ties."""
+    if len(classes) == 2:
+        stated, happened = probabilities[:, 1], observed == 1
+        labels = f"predicted probability of {classes[1]}", "how often it happened"
+    else:
+        stated, happened = probabilities.max(axis=1), observed == probabilities.argmax(axis=1)
+        labels = "probability of the predicted class", "how often it was right"
+    n_bins = np.clip(len(stated) // _ROWS_A_BIN, 1, _MOST_BINS)
+    bins = np.searchsorted(np.quantile(stated, np.arange(1, n_bins) / n_bins), stated)
+    members = [bins == each for each in np.unique(bins)]
+    tallies = [Tally(int(happened[rows].sum()), int(rows.sum())) for rows in members]
+    return _draw_reliability(ax, [stated[rows].mean() for rows in members], tallies, labels)
+
+
+def _draw_reliability(
+    ax: Axes | None, stated: list[float], tallies: list[Tally], labels: tuple[str, str]
+) -> Axes:
+    ax = canvas.chart(ax, aspect=0.66)
+    lows, highs = np.array([rate_interval(tally, _WHISKER_LEVEL) for tally in tallies]).T
+    top = min(1.0, 1.1 * max(*stated, *highs))
+    (ideal,) = ax.plot([0, top], [0, top], color=canvas.GREY, linestyle="--", linewidth=1)
+    rates = [tally.rate for tally in tallies]
+    (line,) = ax.plot(stated, rates, "o-", color=canvas.BLUE, markersize=4, linewidth=1.2)
+    whiskers = ax.vlines(stated, lows, highs, color=canvas.BLUE, alpha=0.4, linewidth=2)
+    for axis in (ax.xaxis, ax.yaxis):
+        canvas.percent_ticks(axis, top)
+    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
+    canvas.label_axes(ax, *labels)
+    canvas.add_legend(ax, {"observed": line, f"{_WHISKER_LEVEL:.0%} interval": whiskers, "perfect": ideal})
+    return ax
+
+
+def _observed_numbers(y: Any, n_rows: int) -> np.ndarray:
+    values = as_quantities(_cells(y, n_rows), "number").astype(float)
+    for row in np.flatnonzero(~np.isfinite(values))[:1]:
+        raise InputError(f"y is blank or infinite in row {row} (from 0).")
+    return values
+
+
+def _observed_classes(y: Any, classes: np.ndarray, n_rows: int) -> np.ndarray:
+    cells = _cells(y, n_rows)
+    labels = cells if isinstance(cells, Labels) else numbers_as_labels(cells.values)
+    codes = level_codes(labels, tuple(classes.tolist()))
+    for row in np.flatnonzero(codes == 0)[:1]:
+        raise InputError(f"y is blank, or none of the model's classes, in row {row} (from 0).")
+    return codes - 1
+
+
+def _cells(y: Any, n_rows: int) -> Any:
+    shape = y.shape if hasattr(y, "shape") else np.shape(y)
+    if shape != (n_rows,) or not n_rows:
+        raise InputError(f"y must have one value for each of the {n_rows:,} rows of X, not shape {shape}.")
+    return column_cells(y)

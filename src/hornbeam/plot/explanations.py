@@ -1,0 +1,86 @@
+"""Charts of explanations: their probabilities, and what speaks for them."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from hornbeam.display import format_from_log, format_percent
+from hornbeam.errors import InputError
+from hornbeam.mre.diagnosis import Finding
+from hornbeam.mre.results import Explanation, Explanations
+from hornbeam.plot import canvas
+
+_BAR = 10.0
+
+
+def probabilities(found: Explanations, *, ax: Axes | None = None) -> Axes:
+    """Draw each explanation's probability before and after the evidence."""
+    if chosen_explanation(found, None) is None:
+        return canvas.show_nothing(ax, found.verdict)
+    captions = [
+        f"{rank}. {each} (Bayes factor {format_from_log(each.log_bayes_factor)})"
+        for rank, each in enumerate(found, 1)
+    ]
+    ax, tops = canvas.captioned_rows(ax, captions, 2 * _BAR + 2)
+    priors, posteriors = [each.prior for each in found], [each.posterior for each in found]
+    bars = []
+    for shares, offset, colour in ((priors, 0, canvas.GREY), (posteriors, _BAR + 2, canvas.ORANGE)):
+        middles = tops + offset + _BAR / 2
+        bars.append(ax.barh(middles, shares, _BAR, color=colour))
+        for share, middle in zip(shares, middles, strict=True):
+            canvas.write_beside(ax, share, middle, format_percent(share))
+    canvas.percent_bars(ax, max(posteriors))
+    canvas.label_axes(ax, "probability")
+    canvas.add_legend(ax, {"prior": bars[0], "posterior": bars[1]})
+    return ax
+
+
+def findings(
+    found: Explanations,
+    *,
+    explanation: Explanation | None = None,
+    max_observations: int = 12,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw what each observation multiplies an explanation's Bayes factor by, given the others."""
+    explanation = chosen_explanation(found, explanation)
+    canvas.check_count("max_observations", max_observations)
+    if explanation is None:
+        return canvas.show_nothing(ax, found.verdict)
+    shown = sorted(
+        strongest_findings(found, explanation, max_observations), key=lambda f: -f.log_bayes_factor
+    )
+    ax = canvas.named_rows(ax, [finding.observation for finding in shown])
+    decades = np.array([finding.log_bayes_factor for finding in shown]) / math.log(10)
+    longest = 1.25 * abs(decades[np.isfinite(decades)]).max(initial=0.25)
+    decades = decades.clip(-longest, longest)
+    ax.barh(range(len(shown)), decades, 0.62, color=np.where(decades > 0, canvas.ORANGE, canvas.BLUE))
+    for row, (finding, length) in enumerate(zip(shown, decades, strict=True)):
+        # Always to the right of the axis, where the figure cannot run into the names.
+        canvas.write_beside(ax, max(length, 0), row, format_from_log(finding.log_bayes_factor, 3))
+    ax.axvline(0, color=canvas.MUTED, linewidth=0.8)
+    low, high = min(decades.min(), 0), max(decades.max(), 0.3)
+    ax.set_xlim(1.05 * low, high + 0.25 * (high - low))
+    if high - low > 2:
+        ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    else:
+        ticks = np.log10(
+            [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100] if high - low > 1 else [0.1, 0.2, 0.5, 1, 2, 5, 10]
+        )
+        ax.set_xticks(ticks[(low <= ticks) & (ticks <= high + 0.01)])
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda decade, _: format_from_log(decade * math.log(10))))
+    canvas.label_axes(ax, "factor: above 1 speaks for it")
+    return ax
+
+
+def chosen_explanation(found: Explanations, explanation: Explanation | None) -> Explanation | None:
+    canvas.check_kind(found, Explanations, "hornbeam.explain")
+    if not isinstance(explanation, Explanation | None):
+        raise InputError(f"explanation must be one of the result's, such as found[1], not {explanation!r}.")
+    return explanation or found.best
+
+
+def strongest_findings(found: Explanations, explanation: Explanation | None, count: int) -> list[Finding]:
+    return sorted(found.findings(explanation), key=lambda finding: -abs(finding.log_bayes_factor))[:count]

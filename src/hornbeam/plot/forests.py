@@ -1,0 +1,201 @@
+"""What a fitted forest has learnt, and how its chains behaved."""
+
+import datetime as dt
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.ticker import MaxNLocator
+
+from hornbeam.display import format_number, format_percent
+from hornbeam.errors import InputError, suggest
+from hornbeam.plot import canvas
+
+if TYPE_CHECKING:  # The other pictures must not pay for importing scikit-learn.
+    from hornbeam.forest.inspect.results import Importance, PartialDependence
+
+_PALETTE = (canvas.BLUE, canvas.ORANGE, "#2a9d8f", "#a4508b", "#b8960c", "#6b7680")
+_MOST_CURVES, _MOST_LEVELS = 40, 16
+_TRACE_NAMES = {"sigma": "sigma, the noise", "f": "f, averaged over some training rows"}
+
+
+def importance(
+    model: Any,
+    X: Any = None,
+    *,
+    pairs: bool = False,
+    top: int = 12,
+    level: float = 0.9,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the `top` most important columns, or pairs of columns, with posterior intervals."""
+    check_forest(model)
+    canvas.check_count("top", top)
+    return draw_importance(
+        (model.pair_importance if pairs else model.importance)(X, level=level), top=top, ax=ax
+    )
+
+
+def draw_importance(found: "Importance", *, top: int = 12, ax: Axes | None) -> Axes:
+    names = [name if isinstance(name, str) else " with ".join(name) for name in found.names[:top]]
+    if not names:
+        return canvas.show_nothing(ax, "The forest splits on none.")
+    ax, rows = canvas.named_rows(ax, names), range(len(names))
+    means, lows, highs = found.mean[:top], found.low[:top], found.high[:top]
+    ax.barh(rows, means, 0.66, color=canvas.LIGHT_BLUE)
+    whiskers = ax.hlines(rows, lows, highs, color=canvas.INK, linewidth=1.3)
+    ends = np.maximum(means, highs)
+    for row in rows:
+        canvas.write_beside(ax, ends[row], row, format_percent(round(means[row], 4)))
+    canvas.percent_bars(ax, ends.max(), room=0.6)
+    extent = f" (top {top} of {len(found.names):,})" * (top < len(found.names))
+    canvas.label_axes(ax, f"share of the model's variation{extent}")
+    canvas.add_legend(ax, {f"{100 * found.level:g}% interval": whiskers})
+    return ax
+
+
+def partial_dependence(
+    model: Any,
+    column: str | int,
+    X: Any = None,
+    *,
+    individual: bool = False,
+    level: float = 0.9,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the average prediction as one column is set to each value, with its posterior interval.
+
+    `individual` adds the curves of single rows. A classifier's probabilities are drawn for the second of
+    two classes, or else for the six classes that vary most.
+    """
+    check_forest(model)
+    found = model.partial_dependence(column, X, level=level)
+    return draw_dependence(found, target=target_name(model), individual=individual, ax=ax)
+
+
+def draw_dependence(
+    found: "PartialDependence", *, target: str, individual: bool = False, ax: Axes | None
+) -> Axes:
+    mean, low, high = (
+        np.reshape(part, (len(found.grid), -1)) for part in (found.mean, found.low, found.high)
+    )
+    if found.classes is None:
+        outputs, label = {"average": 0}, f"predicted {target}"
+    elif len(found.classes) == 2:
+        outputs, label = {"average": 1}, f"probability of {found.classes[1]}"
+    else:
+        varying = np.sort(np.argsort(-np.ptp(mean, axis=0))[: len(_PALETTE)])
+        outputs, label = {str(found.classes[output]): output for output in varying}, "probability"
+    bands = {name: np.stack([mean, low, high])[..., output] for name, output in outputs.items()}
+    singles = np.reshape(found.individual, (-1, *mean.shape))[: _MOST_CURVES * individual]
+    rows = [singles[..., output] for output in outputs.values()]
+    ax, key = (_draw_levels if found.is_category else _draw_curves)(ax, found, bands, rows, label)
+    value_axis = ax.xaxis if found.is_category else ax.yaxis
+    if found.classes is None:
+        canvas.number_ticks(ax, value_axis)
+    else:
+        value_axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        value_axis.set_major_formatter(canvas.percent_formatter())
+    canvas.add_legend(ax, key)
+    return ax
+
+
+def _draw_curves(
+    ax: Axes | None,
+    found: "PartialDependence",
+    bands: dict[str, np.ndarray],
+    rows: list[np.ndarray],
+    label: str,
+) -> tuple[Axes, dict[str, Any]]:
+    ax, key = canvas.chart(ax, aspect=0.55), dict[str, Any]()
+    first = found.grid[0]
+    if isinstance(first, dt.date):
+        x, unit = date2num(found.grid), ""
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    else:
+        x = np.array([_as_number(value) for value in found.grid])
+        unit = " (hours)" * isinstance(first, dt.time | dt.timedelta)
+        canvas.number_ticks(ax, ax.xaxis, whole=bool(np.all(x == x.round())))
+    for (name, (mean, low, high)), curves, colour in zip(bands.items(), rows, _PALETTE, strict=False):
+        if len(curves):
+            lines = [np.c_[x, curve] for curve in curves]
+            ax.add_collection(LineCollection(lines, color=colour, alpha=0.18, linewidth=0.6))
+        band = ax.fill_between(x, low, high, color=colour, alpha=0.22, linewidth=0)
+        (key[name],) = ax.plot(
+            x, mean, color=colour, linewidth=1.8, marker="o" * (len(x) <= 10), markersize=4
+        )
+    if len(bands) == 1:
+        key[f"{100 * found.level:g}% interval"] = band
+    canvas.label_axes(ax, found.column + unit, label)
+    return ax, key
+
+
+def _draw_levels(
+    ax: Axes | None,
+    found: "PartialDependence",
+    bands: dict[str, np.ndarray],
+    rows: list[np.ndarray],
+    label: str,
+) -> tuple[Axes, dict[str, Any]]:
+    """Levels from the highest prediction to the lowest. Of many, those at both ends."""
+    order = np.argsort(-next(iter(bands.values()))[0], kind="stable")
+    title = found.column
+    if len(order) > _MOST_LEVELS:
+        title += f" ({_MOST_LEVELS} of {len(order):,} levels)"
+        order = np.append(order[: _MOST_LEVELS // 2], order[-_MOST_LEVELS // 2 :])
+    names = ["(blank)" if found.grid[level] is None else str(found.grid[level]) for level in order]
+    ax, key = canvas.named_rows(ax, names, least_pitch=6 * len(bands) + 8), dict[str, Any]()
+    for index, ((name, band), singles, colour) in enumerate(zip(bands.items(), rows, _PALETTE, strict=False)):
+        y = np.arange(len(order)) + 0.7 * (index - (len(bands) - 1) / 2) / len(bands)
+        mean, low, high = band[:, order]
+        if len(singles):
+            ax.scatter(singles[:, order], np.tile(y, (len(singles), 1)), marker="|", color=colour, alpha=0.2)
+        whiskers = ax.hlines(y, low, high, color=colour, alpha=0.45, linewidth=3)
+        key[name] = ax.scatter(mean, y, s=22, color=colour, zorder=3)
+    if len(bands) == 1:
+        key[f"{100 * found.level:g}% interval"] = whiskers
+    canvas.label_axes(ax, f"{label}, by {title}")
+    return ax, key
+
+
+def _as_number(value: float | dt.time | dt.timedelta) -> float:
+    if isinstance(value, dt.time):
+        value = dt.datetime.combine(dt.date.min, value) - dt.datetime.min
+    return value.total_seconds() / 3600 if isinstance(value, dt.timedelta) else value
+
+
+def trace(model: Any, *, of: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw the kept draws of one of `model.traces_`, a line a chain: by default sigma, or for classes f."""
+    check_forest(model)
+    traces = model.traces_
+    name = of if of is not None else "sigma" if "sigma" in traces else "f"
+    if name not in traces:
+        raise InputError(f"The model has no trace of {name!r}. {suggest(name, traces)}")
+    chains = traces[name].reshape(*traces[name].shape[:2], -1).mean(axis=2)
+    ax, draws = canvas.chart(ax, aspect=0.4), np.arange(1, chains.shape[1] + 1)
+    ax.set_prop_cycle(color=_PALETTE)
+    lines = ax.plot(draws, chains.T, linewidth=0.9, alpha=0.85, marker="." * (len(draws) <= 40))
+    canvas.number_ticks(ax, ax.xaxis, whole=True)
+    canvas.number_ticks(ax, ax.yaxis)
+    rhat = model.rhat_.get(name, np.nan)
+    agreement = f" (R-hat {format_number(rhat, 3)})" if len(chains) > 1 and np.isfinite(rhat) else ""
+    canvas.label_axes(ax, f"draw{agreement}", _TRACE_NAMES.get(name, name))
+    if 1 < len(lines) <= len(_PALETTE):
+        canvas.add_legend(ax, {f"chain {number}": line for number, line in enumerate(lines, 1)})
+    return ax
+
+
+def check_forest(model: Any) -> None:
+    from hornbeam.forest.fitted import FittedForest
+
+    if not isinstance(model, FittedForest):
+        raise InputError(f"Expected one of Hornbeam's forests, not {type(model).__name__}.")
+    if not model.__sklearn_is_fitted__():
+        raise InputError("The model has not been fitted yet.")
+
+
+def target_name(model: Any) -> str:
+    return model.target_name_ or "y"

@@ -1,0 +1,198 @@
+"""An explanation drawn on its network."""
+
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
+from matplotlib.path import Path
+
+from hornbeam.display import counted
+from hornbeam.mre.results import Explanation, Explanations
+from hornbeam.plot import canvas
+from hornbeam.plot.canvas import FONT_SIZE, LINE_HEIGHT, text_width, wrapped, write
+from hornbeam.plot.explanations import chosen_explanation, strongest_findings
+from hornbeam.plot.layout import Arc, LayeredGraph, Layout
+from hornbeam.plot.trails import Trails
+
+_MOST_SHOWN_WHOLE = 12
+_LABEL_WIDTH, _PADDING, _MARGIN = 108.0, 6.0, 8.0
+_LEAST_WIDTH = 300.0
+_PAGE = (640.0, 760.0)  # The picture runs in whichever direction fits this better.
+_ARROW_LENGTH, _ARROW_WIDTH = 6.0, 5.0
+
+
+class Role(NamedTuple):
+    name: str
+    fill: str
+    edge: str
+    ink: str
+
+
+_EXPLAINS = Role("explanation", canvas.PALE_ORANGE, canvas.ORANGE, canvas.INK)
+_OBSERVED = Role("observed", canvas.PALE_BLUE, canvas.BLUE, canvas.INK)
+_BETWEEN = Role("on a path between", "white", canvas.MUTED, canvas.INK)
+_ASIDE = Role("other", "white", "#d0d5da", "#8a949d")
+
+
+class Box(NamedTuple):
+    role: Role
+    name: list[str]  # lines
+    state: list[str]
+
+    @property
+    def size(self) -> tuple[float, float]:
+        widths = [text_width(line) for line in self.name] + [
+            text_width(line, bold=True) for line in self.state
+        ]
+        return max(*widths, 12) + 2 * _PADDING, LINE_HEIGHT * len(widths) + 1.5 * _PADDING
+
+
+def network(
+    found: Explanations,
+    *,
+    explanation: Explanation | None = None,
+    max_observations: int = 12,
+    whole: bool | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw an explanation, by default the best, with the observations and the paths between them.
+
+    Of many observations, the `max_observations` that bear on it most are drawn. With `whole`, the rest of
+    the network is faded instead of left out; by default that is so for up to 12 variables.
+    """
+    explanation = chosen_explanation(found, explanation)
+    canvas.check_count("max_observations", max_observations)
+    whole = len(found.network) <= _MOST_SHOWN_WHOLE if whole is None else whole
+    boxes, arcs = _choose(found, explanation, max_observations, whole)
+    if not boxes:
+        return canvas.show_nothing(ax, found.verdict)
+
+    graph, sizes = LayeredGraph(list(boxes), arcs), {name: box.size for name, box in boxes.items()}
+    rightwards, downwards = (
+        graph.place(sizes),
+        graph.place({name: size[::-1] for name, size in sizes.items()}),
+    )
+    runs_down = max(np.divide(downwards.size[::-1], _PAGE)) <= max(*np.divide(rightwards.size, _PAGE), 0.6)
+    layout = _transposed(downwards) if runs_down else rightwards
+
+    drawing = _Drawing(canvas.axes_for(ax), layout, _footnote(found, boxes))
+    for arc, route in sorted(layout.routes.items(), key=lambda item: item[0].strong):
+        drawing.arc(np.array(route), np.array([0, 1] if runs_down else [1, 0]), strong=arc.strong)
+    for name, box in boxes.items():
+        drawing.box(box, layout.centres[name])
+    present = {box.role for box in boxes.values()}
+    drawing.key([role for role in (_EXPLAINS, _OBSERVED, _BETWEEN) if role in present])
+    return drawing.ax
+
+
+def _choose(
+    found: Explanations, explanation: Explanation | None, max_observations: int, whole: bool
+) -> tuple[dict[str, Box], list[Arc]]:
+    net, causes = found.network, explanation.assignment if explanation else {}
+    observed = list(found.evidence)
+    if causes and not whole and len(observed) > max_observations:
+        observed = [finding.variable for finding in strongest_findings(found, explanation, len(observed))]
+    observed = observed if whole else observed[:max_observations]
+    strong = Trails(net, found.evidence).connecting(causes, observed)
+    between = {name for arc in strong for name in arc}
+
+    boxes = {}
+    for node in net.nodes:
+        if node.name in causes:
+            role, state = _EXPLAINS, causes[node.name]
+        elif node.name in found.evidence:
+            seen = found.evidence[node.name]
+            role = _OBSERVED
+            state = (
+                "uncertain"
+                if isinstance(seen, dict)
+                else seen
+                if isinstance(seen, str)
+                else " or ".join(seen)
+            )
+        else:
+            role, state = _BETWEEN if node.name in between else _ASIDE, ""
+        if whole or node.name in between or node.name in causes or node.name in observed:
+            state_lines = wrapped(state, _LABEL_WIDTH, most_lines=2, bold=True) if state else []
+            boxes[node.name] = Box(role, wrapped(node.name, _LABEL_WIDTH, most_lines=3), state_lines)
+    pairs = [(parent, child) for child in boxes for parent in net.parents[child] if parent in boxes]
+    strong |= {pair for pair in pairs if all(name in causes for name in pair)}
+    return boxes, [Arc(*pair, strong=pair in strong) for pair in pairs]
+
+
+def _footnote(found: Explanations, boxes: dict[str, Box]) -> str:
+    n_observed = sum(name not in boxes for name in found.evidence)
+    n_others = len(found.network) - len(boxes) - n_observed
+    left_out = [counted(n_observed, "more observation")] * bool(n_observed)
+    left_out += [counted(n_others, "other variable")] * bool(n_others)
+    return f"Not drawn: {' and '.join(left_out)}." if left_out else ""
+
+
+def _transposed(layout: Layout) -> Layout:
+    return Layout(
+        {name: (x, y) for name, (y, x) in layout.centres.items()},
+        {arc: [(x, y) for y, x in route] for arc, route in layout.routes.items()},
+        (layout.size[1], layout.size[0]),
+    )
+
+
+class _Drawing:
+    """Axes whose unit is a point, y downwards. On the user's axes everything shrinks to fit."""
+
+    def __init__(self, ax: Axes, layout: Layout, footnote: str) -> None:
+        self.ax, self._footnote = ax, footnote
+        graph_width, self._bottom = layout.size
+        width = max(graph_width, _LEAST_WIDTH) + 2 * _MARGIN
+        height = self._bottom + 2 * _MARGIN + LINE_HEIGHT * (3.7 if footnote else 2.4)
+        self._left = (graph_width - width) / 2 + _MARGIN
+        canvas.resize(ax, width=width, height=height)
+        if isinstance(ax.figure, canvas.FittingFigure):
+            ax.set_position((0, 0, 1, 1))
+            ax.figure.set_layout_engine("none")
+        self._scale = float(min(np.divide(canvas.size_of(ax), (width, height))))
+        ax.set_axis_off()
+        ax.set(xlim=(self._left - _MARGIN, self._left - _MARGIN + width), ylim=(height - _MARGIN, -_MARGIN))
+        ax.set_aspect("equal")
+
+    def arc(self, route: np.ndarray, direction: np.ndarray, *, strong: bool) -> None:
+        colour, tip = canvas.MUTED if strong else _ASIDE.edge, route[-1].copy()
+        base = tip - _ARROW_LENGTH * direction
+        route[-2] -= direction * max((route[-2] - base) @ direction, 0)
+        route[-1] = base
+        points, codes = [route[0], route[1]], [Path.MOVETO, Path.LINETO]
+        for start, end, onward in zip(route[1::2], route[2::2], route[3::2], strict=False):
+            handle = direction * ((end - start) @ direction) / 2
+            points += [start + handle, end - handle, end, onward]
+            codes += [Path.CURVE4] * 3 + [Path.LINETO]
+        width = self._scale * (1.1 if strong else 0.9)
+        self.ax.add_artist(PathPatch(Path(points, codes), fill=False, edgecolor=colour, linewidth=width))
+        side = direction[::-1] * _ARROW_WIDTH / 2
+        self.ax.add_artist(Polygon([tip, base + side, base - side], facecolor=colour, linewidth=0))
+
+    def box(self, box: Box, centre: tuple[float, float]) -> None:
+        self._outline(box.role, centre, box.size)
+        lines = [(line, "normal") for line in box.name] + [(line, "bold") for line in box.state]
+        for index, (line, weight) in enumerate(lines):
+            y = centre[1] + LINE_HEIGHT * (index - (len(lines) - 1) / 2)
+            self._write(centre[0], y, line, ha="center", weight=weight, color=box.role.ink)
+
+    def key(self, roles: list[Role]) -> None:
+        x, y = self._left, self._bottom + 2 * LINE_HEIGHT
+        for role in roles:
+            self._outline(role, (x + 7, y), (14, 10))
+            self._write(x + 19, y, role.name, color=canvas.MUTED)
+            x += text_width(role.name) + 32
+        if self._footnote:
+            self._write(self._left, y + 1.3 * LINE_HEIGHT, self._footnote, color=canvas.MUTED)
+
+    def _outline(self, role: Role, centre: tuple[float, float], size: tuple[float, float]) -> None:
+        corner = (centre[0] - size[0] / 2, centre[1] - size[1] / 2)
+        width = self._scale * (1.6 if role is _EXPLAINS else 1.0)
+        patch = FancyBboxPatch(corner, *size, "round,pad=0,rounding_size=4", label=role.name)
+        patch.set(facecolor=role.fill, edgecolor=role.edge, linewidth=width)
+        self.ax.add_artist(patch)
+
+    def _write(self, x: float, y: float, text: str, **style: str) -> None:
+        # On the baseline, so that lines with and without descenders are evenly spaced.
+        write(self.ax, x, y + 0.35 * FONT_SIZE, text, va="baseline", size=FONT_SIZE * self._scale, **style)

@@ -1,0 +1,1 @@
+"""One offline HTML page for each of `explain`, `fit` and `why`."""

@@ -1,0 +1,102 @@
+"""The page: the answer, then sections of pictures and tables, then how to repeat it."""
+
+import base64
+import io
+import platform
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any, NamedTuple, cast
+
+import jinja2
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+import hornbeam
+from hornbeam.display import printable
+from hornbeam.files import FilePath, atomic_write
+from hornbeam.plot.canvas import detached_axes
+
+# Figure widths in inches. A phone gets a picture of its own, because a shrunken one cannot be read.
+FULL, HALF, _PHONE = 7.6, 3.7, 3.5
+_PIXELS_AN_INCH = 96
+# Text stays text, so the browser can supply the letters that Matplotlib's font lacks.
+_SVG_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "hornbeam"}
+
+
+class Picture(NamedTuple):
+    description: str  # for those who cannot see it
+    draw: Callable[..., Axes]  # takes `ax`
+    width: float | None = FULL  # None if the picture chooses, and scrolls where it does not fit
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: Collection[int] = (0,)  # The others hold figures.
+
+
+class Section(NamedTuple):
+    title: str
+    text: str = ""
+    pictures: Sequence[Picture] = ()
+    table: Table | None = None
+
+
+class Page(NamedTuple):
+    title: str
+    source: str
+    answer: Sequence[str]  # paragraphs, the first of which is set large
+    notes: Sequence[str]
+    sections: Sequence[Section]
+    command: str
+    settings: Mapping[str, Any]
+
+
+class _Image(NamedTuple):
+    address: str
+    width: int
+    height: int
+
+
+def write_page(path: FilePath, page: Page) -> None:
+    """Render everything first, so that a failure leaves no file and spoils no earlier one."""
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    template = environment.from_string(files("hornbeam.report").joinpath("page.html").read_text("utf-8"))
+    settings = {name: _setting_text(value) for name, value in page.settings.items()}
+    software = f"Hornbeam {hornbeam.__version__}, Python {platform.python_version()}, " + ", ".join(
+        f"{name} {version(name.lower())}" for name in ("NumPy", "Numba")
+    )
+    html = template.render(page=page, settings=settings, software=software, images=_images, half=HALF)
+    with atomic_write(path) as file:
+        file.write(html.encode())
+
+
+def _images(picture: Picture) -> tuple[_Image, _Image | None]:
+    """The picture for a desktop, and for a phone if that differs."""
+    wide = _render(picture, picture.width or FULL)
+    return wide, _render(picture, _PHONE) if picture.width == FULL else None
+
+
+def _render(picture: Picture, inches: float) -> _Image:
+    # The user's own Matplotlib settings, such as a dark style, would not suit the page.
+    with matplotlib.style.context(["default", _SVG_STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure, svg = cast(Figure, picture.draw(ax=detached_axes(inches)).figure), io.BytesIO()
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    width, height = (figure.get_size_inches() * _PIXELS_AN_INCH).round().astype(int).tolist()
+    return _Image("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), width, height)
+
+
+def _setting_text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value)) or "none"
+    return "none" if value is None else str(value)
