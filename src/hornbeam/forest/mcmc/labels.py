@@ -1,0 +1,134 @@
+"""Each row's leaf in one tree.
+
+A row's *label* is the rank of its leaf from left to right. The rows under any node therefore have a
+`Span` of neighbouring labels, which a vector unit tests 32 rows at a time. Labels depend on the tree
+alone, so labels that were kept and labels that were worked out again are the same.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.forest.mcmc.vectors import list_in_range
+from hornbeam.forest.sampling.lanes import LANES
+from hornbeam.forest.sampling.trees import LEAF, SUBSET, Features, Forest, in_subset
+from hornbeam.jit import kernel
+
+_COUNTED_AT_ONCE = 1 << 15  # so that a count fits 16 bits, and a register holds 16 of them
+_NO_CODE = 255  # above every cut
+
+inner = kernel(_nrt=False, no_cpython_wrapper=True)
+
+
+class Span(NamedTuple):
+    """A node, and the labels of the leaves under it."""
+
+    node: int
+    first: int
+    n_leaves: int
+
+
+@inner
+def next_in_preorder(nodes: np.ndarray, node: int, top: int) -> int:
+    """The node after this one in the subtree of `top`, or -1."""
+    if nodes[node]["left"] != LEAF:
+        return np.int64(nodes[node]["left"])
+    while node != top and node % 2 == 0:  # Left children have odd slots.
+        node = np.int64(nodes[node]["parent"])
+    return -1 if node == top else node + 1
+
+
+@inner
+def list_leaves(nodes: np.ndarray, leaves: np.ndarray) -> int:
+    """Write a tree's leaves from left to right, and return their number."""
+    node = n_leaves = np.int64(0)
+    while node >= 0:
+        if nodes[node]["left"] == LEAF:
+            leaves[n_leaves] = node
+            n_leaves += 1
+        node = next_in_preorder(nodes, node, np.int64(0))
+    return n_leaves
+
+
+@inner
+def mark_right(
+    features: Features, forest: Forest, tree: int, span: Span, labels: np.ndarray, right: np.ndarray
+) -> int:
+    """Set `right` to 1 at the span's rows that its node's rule sends right, else to 0, and count them."""
+    rule, words = forest.nodes[tree, span.node], forest.subset[tree, span.node]
+    column, n_narrow = rule["column"], len(features.codes)
+    first, last = labels.dtype.type(span.first), labels.dtype.type(span.first + span.n_leaves - 1)
+    if rule["cut"] != SUBSET:
+        codes, cut = features.codes[column], np.uint8(rule["cut"])
+        blank = np.uint8(_NO_CODE if rule["blank_left"] else 0)
+        for row in range(len(right)):
+            is_inside = (labels[row] >= first) & (labels[row] <= last)
+            right[row] = is_inside & ((codes[row] > cut) | (codes[row] == blank))
+    elif features.n_bins[column] <= 32:
+        codes, bits = features.codes[column], np.uint32(~words[0] & np.uint64(0xFFFFFFFF))
+        for row in range(len(right)):
+            is_inside = (labels[row] >= first) & (labels[row] <= last)
+            right[row] = np.uint32(bits >> np.uint32(codes[row] & np.uint8(31))) & np.uint32(is_inside)
+    else:
+        for row in range(len(right)):
+            if column < n_narrow:
+                code = np.int64(features.codes[column, row])
+            else:
+                code = np.int64(features.wide_codes[column - n_narrow, row])
+            right[row] = (labels[row] >= first) & (labels[row] <= last) & (not in_subset(words, code))
+    n_right = 0
+    for start in range(0, len(right), _COUNTED_AT_ONCE):
+        block, count = right[start : start + _COUNTED_AT_ONCE], np.uint16(0)
+        for row in range(len(block)):
+            count = np.uint16(count + block[row])
+        n_right += np.int64(count)
+    return n_right
+
+
+@inner
+def relabel(labels: np.ndarray, span: Span, right: np.ndarray, n_leaves: int) -> None:
+    """Put in the span's place one leaf, or the two that `right` tells apart."""
+    label = labels.dtype.type
+    first, last = label(span.first), label(span.first + span.n_leaves - 1)
+    removed, added = label(span.n_leaves - 1), label(n_leaves - 1)
+    for row in range(len(labels)):
+        old, inside = labels[row], label(first + (right[row] & added))
+        outside = old if old < first else label(label(max(old, last) - removed) + added)
+        labels[row] = inside if (old >= first) & (old <= last) else outside
+
+
+@inner
+def label_rows(
+    features: Features, forest: Forest, tree: int, labels: np.ndarray, right: np.ndarray, counts: np.ndarray
+) -> None:
+    """Work out every row's label, and each leaf's number of rows, by applying the splits in turn."""
+    for row in range(len(labels)):
+        labels[row] = 0
+    counts[0] = len(labels)
+    nodes = forest.nodes[tree]
+    node = first = last = np.int64(0)
+    while node >= 0:
+        if nodes[node]["left"] == LEAF:
+            first += 1
+        else:
+            span = Span(node, first, np.int64(1))
+            n_right = mark_right(features, forest, tree, span, labels, right)
+            relabel(labels, span, right, np.int64(2))
+            for moved in range(last, first, -1):
+                counts[moved + 1] = counts[moved]
+            counts[first] -= n_right
+            counts[first + 1] = n_right
+            last += 1
+        node = next_in_preorder(nodes, node, np.int64(0))
+
+
+@inner
+def list_rows(labels: np.ndarray, span: Span, rows: np.ndarray) -> int:
+    """Write the span's rows in order to `rows` (uint32, as long as `labels`), and return their number."""
+    n_rows, whole = 0, len(labels) // LANES * LANES
+    for start in range(0, whole, LANES):
+        n_rows += list_in_range(labels, start, span.first, span.n_leaves, rows, n_rows)
+    for row in range(whole, len(labels)):
+        rows[n_rows] = row
+        n_rows += span.first <= labels[row] < span.first + span.n_leaves
+    return n_rows

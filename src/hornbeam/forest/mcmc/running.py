@@ -1,0 +1,89 @@
+"""Running chains. Each has its own random stream and warm start, so where it runs changes nothing."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.forest.keeping import ChainDraws, Keeper
+from hornbeam.forest.mcmc.chain import Chain, Mix
+from hornbeam.forest.sampling.responses import MEAN, Response
+from hornbeam.forest.sampling.sweeps import ForestPlan, Sweeper
+from hornbeam.forest.sampling.trees import Features, Forest
+from hornbeam.parallel import checkpoint, map_tasks
+from hornbeam.progress import progress
+
+# Progress is counted in trees grown from the root, which is about this many local visits each.
+_VISITS_A_REGROWTH = 30
+_ITERATIONS_A_SPARSITY_DRAW = 4
+
+
+@dataclass(frozen=True)
+class ChainPlan:
+    forests: tuple[ForestPlan, ...]
+    mix: Mix
+    n_sweeps: int  # of XBART, before the first iteration; with none, the trees start as single leaves
+    n_burn: int
+    n_draws: int
+    thin: int  # iterations from one kept draw to the next
+    table_bytes: int
+
+    @property
+    def n_trees(self) -> int:
+        return sum(forest.n_trees for forest in self.forests)
+
+    @property
+    def n_iterations(self) -> int:
+        return self.n_burn + self.n_draws * self.thin
+
+
+class ChainResult(NamedTuple):
+    draws: ChainDraws
+    tally: np.ndarray  # (moves, 2): the mean forest's proposals and acceptances after burn-in
+
+
+def run_chains(
+    features: Features,
+    start: Response,
+    plan: ChainPlan,
+    streams: list[np.random.Generator],
+    n_jobs: int | None,
+) -> list[ChainResult]:
+    """One chain for each stream. `start` is left as it is."""
+    work = len(streams) * plan.n_trees * (plan.n_sweeps + plan.n_iterations / _VISITS_A_REGROWTH)
+    with progress("Fitting", work) as advance:
+        shared = (features, start, plan)
+        return list(map_tasks(_run_chain, streams, shared=shared, n_jobs=n_jobs, advance=advance))
+
+
+def _run_chain(features: Features, start: Response, plan: ChainPlan, rng: np.random.Generator) -> ChainResult:
+    response = start.copy()
+    forests = _warm_up(features, response, plan, rng)
+    priors = [forest.prior for forest in plan.forests]
+    chain = Chain(features, response, forests, priors, plan.mix, table_bytes=plan.table_bytes)
+    keeper, burnt = Keeper(features.n_bins, len(forests)), chain.samplers[MEAN].tally
+    # Single leaves say nothing of the columns, and sparse weights drawn from them would lock most out.
+    first_sparse = 0 if plan.n_sweeps else plan.n_burn // 2
+    for iteration in range(plan.n_iterations):
+        if iteration >= first_sparse and iteration % _ITERATIONS_A_SPARSITY_DRAW == 0:
+            for sampler, forest in zip(chain.samplers, plan.forests, strict=True):
+                if forest.is_sparse:
+                    sampler.update_column_weights(rng)
+        chain.step(rng)
+        past_burn = iteration + 1 - plan.n_burn
+        if past_burn == 0:
+            burnt = chain.samplers[MEAN].tally
+        elif past_burn > 0 and past_burn % plan.thin == 0:
+            keeper.add(forests, response)
+        checkpoint(plan.n_trees / _VISITS_A_REGROWTH)
+    return ChainResult(keeper.finish(), chain.samplers[MEAN].tally - burnt)
+
+
+def _warm_up(
+    features: Features, response: Response, plan: ChainPlan, rng: np.random.Generator
+) -> list[Forest]:
+    """The forests after XBART's sweeps, whose working memory is then freed."""
+    sweeper = Sweeper(features, response, plan.forests)
+    for _ in range(plan.n_sweeps):
+        sweeper.sweep(rng)
+    return sweeper.forests
