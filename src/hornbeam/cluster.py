@@ -10,7 +10,7 @@ import pickle
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar
 from typing import Any
@@ -108,7 +108,7 @@ def map_on_cluster(
     tasks: Iterable[Any],
     shared: tuple[Any, ...],
     advance: Callable[[float], None] | None,
-) -> Iterator[Any]:
+) -> Generator[Any, None, None]:
     """Yield `supervised(stop flags, advance, *shared, task)` for each task, in order."""
     client, hold = backend.client, _hold.get()
     try:

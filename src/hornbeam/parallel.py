@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from numbers import Integral
@@ -68,7 +68,7 @@ def map_tasks(
     shared: tuple[Any, ...] = (),
     n_jobs: int | None,
     advance: Advance | None = None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield `function(*shared, task)` for each task, in order. `advance` hears what tasks tell `checkpoint`.
 
     Tasks run on threads or, under joblib's Dask back end and unless `n_jobs` is 1, on the cluster. There each
@@ -85,7 +85,7 @@ def map_tasks(
             )
     stop = threading.Event()
     run = functools.partial(_supervised, function, (*(outer.stops if outer else ()), stop), advance, *shared)
-    return map(run, tasks) if workers == 1 else _on_threads(run, tasks, workers, stop)
+    return (run(task) for task in tasks) if workers == 1 else _on_threads(run, tasks, workers, stop)
 
 
 @contextlib.contextmanager
@@ -123,7 +123,7 @@ def _supervised(
 
 def _on_threads(
     run: Callable[[Any], Result], tasks: Iterable[Any], workers: int, stop: threading.Event
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Only a few tasks run ahead of the reader, so a stream of any length needs little memory."""
     pool, running = ThreadPoolExecutor(workers, "hornbeam"), deque[Future[Result]]()
     try:

@@ -1,6 +1,7 @@
 """From sums of trees to what users ask for, a block of rows at a time."""
 
-from collections.abc import Callable, Iterator
+import contextlib
+from collections.abc import Callable
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -16,6 +17,8 @@ from hornbeam.forest.trees.routing import BLOCK_ROWS
 from hornbeam.parallel import map_tasks
 from hornbeam.progress import progress
 from hornbeam.table.binning import Binned
+
+Summary = Callable[..., np.ndarray]
 
 _NUMBERS_A_TASK = 1 << 21  # rows x outputs x draws: what a worker holds at once
 _STEPS_A_TASK = 1 << 22  # about 10 ms, which dwarfs the cost of handing a task to a thread
@@ -125,44 +128,41 @@ class Predictive:
         by_time = _STEPS_A_TASK // self.mean_forest.block_steps(self.mean_forest.mean_parts) + 1
         return BLOCK_ROWS * min(by_time, by_memory // BLOCK_ROWS)
 
-    def over_blocks(
-        self,
-        summary: Callable[..., np.ndarray],
-        rows: Binned,
-        *arguments: Any,
-        by_row: tuple[np.ndarray, ...] = (),
-        n_jobs: int | None,
-        size: int | None = None,
-    ) -> np.ndarray:
-        """`summary(self, block, *by_row's part, *arguments)` for every block of `size` rows, as one array."""
-        size = size or self.rows_a_task()
-        if rows.n_rows <= size:
-            return summary(self, rows, *by_row, *arguments)
-        blocks = [slice(first, first + size) for first in range(0, rows.n_rows, size)]
-        tasks = ((rows.take(block), *(part[block] for part in by_row)) for block in blocks)
-        results = map_tasks(_summarise_block, tasks, shared=(self, summary, arguments), n_jobs=n_jobs)
-        return _stacked(results, rows.n_rows)
+    def over_blocks(self, summary: Summary, rows: Binned, *arguments: Any, **options: Any) -> np.ndarray:
+        return map_blocks(
+            self, summary, rows, *arguments, size=self.rows_a_task(), doing="Predicting", **options
+        )
+
+
+def map_blocks(
+    model: Any,
+    summary: Summary,
+    rows: Binned,
+    *arguments: Any,
+    by_row: tuple[np.ndarray, ...] = (),
+    size: int,
+    n_jobs: int | None,
+    doing: str,
+) -> np.ndarray:
+    """`summary(model, block, *the block's part of by_row, *arguments)` for each `size` rows, as one array."""
+    if rows.n_rows <= size:
+        return summary(model, rows, *by_row, *arguments)
+    blocks = [slice(first, first + size) for first in range(0, rows.n_rows, size)]
+    tasks = ((rows.take(block), *(part[block] for part in by_row)) for block in blocks)
+    results = map_tasks(_summarise_block, tasks, shared=(model, summary, arguments), n_jobs=n_jobs)
+    with progress(doing, rows.n_rows) as advance, contextlib.closing(results):
+        for block, result in zip(blocks, results, strict=True):
+            if block.start == 0:
+                out = np.empty((rows.n_rows, *result.shape[1:]), result.dtype)
+            out[block] = result
+            advance(len(result))
+    return out
 
 
 def _summarise_block(
-    predictive: Predictive,
-    summary: Callable[..., np.ndarray],
-    arguments: tuple[Any, ...],
-    block: tuple[Any, ...],
+    model: Any, summary: Summary, arguments: tuple[Any, ...], block: tuple[Any, ...]
 ) -> np.ndarray:
-    return summary(predictive, *block, *arguments)
-
-
-def _stacked(results: Iterator[np.ndarray], n_rows: int) -> np.ndarray:
-    with progress("Predicting", n_rows) as advance:
-        out, filled = np.empty(0), 0
-        for result in results:
-            if not filled:
-                out = np.empty((n_rows, *result.shape[1:]), result.dtype)
-            out[filled : filled + len(result)] = result
-            filled += len(result)
-            advance(len(result))
-    return out
+    return summary(model, *block, *arguments)
 
 
 def _sum_draws(forest: Predictor, rows: Binned, draws: np.ndarray | None) -> np.ndarray:
