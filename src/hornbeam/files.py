@@ -28,23 +28,36 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 
+_open_drafts: set[Path] = set()
+
 
 def read_bytes(path: FilePath, *, limit: int) -> bytes:
     """A file's content, or standard input's for `-`, unpacked if gzipped. More than `limit` bytes is refused."""
-    try:
+    with _refusing_read_errors(path):
         if os.fspath(path) == "-":
             content = _read_at_most(sys.stdin.buffer, limit, path)
         else:
             with open(path, "rb") as file:
                 content = _read_at_most(file, limit, path)
+        if content.startswith(_GZIP_MAGIC):
+            return _read_at_most(gzip.GzipFile(fileobj=io.BytesIO(content)), limit, path)
+        return content
+
+
+def read_head(path: FilePath, size: int) -> bytes:
+    """The first bytes of a file, unpacked if gzipped."""
+    with _refusing_read_errors(path), open(path, "rb") as file:
+        return (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file).read(size)
+
+
+@contextlib.contextmanager
+def _refusing_read_errors(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: the gzip data are damaged or cut short ({error}).") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}.") from None
-    if not content.startswith(_GZIP_MAGIC):
-        return content
-    try:
-        return _read_at_most(gzip.GzipFile(fileobj=io.BytesIO(content)), limit, path)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: the gzip data are damaged or cut short ({error}).") from None
 
 
 def _read_at_most(stream: BinaryIO | gzip.GzipFile, limit: int, path: FilePath) -> bytes:
@@ -116,6 +129,7 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
                 yield stream
             return
         draft, target = _draft_beside(path), Path(path).resolve()
+        _open_drafts.add(draft)
         try:
             with open(draft, "xb") as file:
                 if target.exists():
@@ -126,6 +140,14 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
             os.replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)
+            _open_drafts.discard(draft)
+
+
+def discard_drafts() -> None:
+    """Remove what unfinished `atomic_write` blocks have written, before an exit that will not unwind them."""
+    for draft in list(_open_drafts):
+        with contextlib.suppress(OSError):
+            draft.unlink()
 
 
 def _is_stream(path: FilePath) -> bool:

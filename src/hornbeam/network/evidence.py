@@ -1,5 +1,6 @@
 """Evidence, targets and assignments as users give them, turned into indices and vectors."""
 
+import functools
 from collections.abc import Collection, Iterable, Mapping, Set
 from numbers import Integral, Real
 from typing import Any
@@ -26,7 +27,11 @@ def resolve_evidence(network: Network, evidence: Evidence | None) -> Likelihoods
     """
     likelihoods = {}
     for variable, value in _by_variable(network, {} if evidence is None else evidence, "evidence").items():
-        if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
+        if isinstance(value, str):
+            likelihoods[variable] = _certain(
+                len(network.nodes[variable].states), state_index(network, variable, value)
+            )
+        elif value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
             _check_blank(network, variable, value)
         else:
             likelihoods[variable] = _likelihood(network, variable, value)
@@ -55,11 +60,11 @@ def resolve_targets(
         node = network.nodes[variable]
         if variable in likelihoods and observed_state(likelihoods[variable]) is not None:
             raise InputError(f"{node.name!r} is observed, so it cannot be a target too.")
-        mask = np.ones(sizes[variable], np.bool_) if states is None else _mask(network, variable, states)
+        mask = _every_state(sizes[variable]) if states is None else _mask(network, variable, states)
         if faults_only:
-            mask &= np.isin(node.states, node.faults)
-        if not mask.any():
-            raise InputError(f"The target {node.name!r} has no allowed state that is marked as a fault.")
+            mask = mask & np.isin(node.states, node.faults)
+            if not mask.any():
+                raise InputError(f"The target {node.name!r} has no allowed state that is marked as a fault.")
         allowed[variable] = mask
     return allowed
 
@@ -120,6 +125,21 @@ def _default_targets(network: Network, likelihoods: Likelihoods, faults_only: bo
         candidates = [variable for variable, node in enumerate(network.nodes) if node.role == "target"]
         candidates = candidates or [v for v, children in enumerate(arrays_of(network).children) if children]
     return [variable for variable in candidates if variable not in likelihoods]
+
+
+@functools.lru_cache(maxsize=256)
+def _certain(size: int, state: int) -> Probabilities:
+    likelihood = np.zeros(size)
+    likelihood[state] = 1
+    likelihood.flags.writeable = False
+    return likelihood
+
+
+@functools.lru_cache(maxsize=256)
+def _every_state(size: int) -> NDArray[np.bool_]:
+    mask = np.ones(size, np.bool_)
+    mask.flags.writeable = False
+    return mask
 
 
 def _listed(values: Any) -> list[Any]:

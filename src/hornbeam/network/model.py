@@ -66,7 +66,7 @@ class Network:
         """Copy a pgmpy `DiscreteBayesianNetwork`. Names and states become text."""
         from hornbeam.network.adapters import nodes_from_pgmpy
 
-        return Network(nodes_from_pgmpy(model), name=str(model.name or ""))
+        return Network(nodes_from_pgmpy(model), name=str(getattr(model, "name", None) or ""))
 
     @staticmethod
     def from_pyagrum(model: Any) -> "Network":

@@ -17,6 +17,8 @@ class NameIndex:
         self._names, self._labels, self._owner, self._kind = names, labels, owner, kind
 
     def find(self, key: object) -> int:
+        if isinstance(key, str) and key in self._exact:
+            return self._exact[key]
         matches = self._matches(key)
         if len(matches) == 1:
             return matches[0]
@@ -36,8 +38,6 @@ class NameIndex:
 
     def _matches(self, key: object) -> list[int]:
         if isinstance(key, str):
-            if key in self._exact:
-                return [self._exact[key]]
             return self._loose.get(_plain(key), [])
         if isinstance(key, bool | np.bool_):
             return [i for i, name in enumerate(self._names) if name.casefold() == str(key).casefold()]

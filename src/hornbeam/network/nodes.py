@@ -15,7 +15,7 @@ Probabilities = NDArray[np.float64]
 
 MOST_TABLE_ENTRIES = 1 << 25
 MOST_TABLE_PARENTS = 60  # NumPy arrays have at most 64 axes.
-_ROW_TOLERANCE = 0.01 + 1e-12  # Thirds typed as 0.33 are on the line, and pass.
+ROW_TOLERANCE = 0.01 + 1e-12  # Thirds typed as 0.33 are on the line, and pass.
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,8 +202,8 @@ def _renormalised(
     sums = rows.sum(axis=1)
     errors = np.abs(sums - 1)
     worst = float(errors.max())
-    if worst > _ROW_TOLERANCE:
-        row = (errors > _ROW_TOLERANCE).argmax()
+    if worst > ROW_TOLERANCE:
+        row = (errors > ROW_TOLERANCE).argmax()
         raise refuse(row, f"sums to {sums[row]:.6g}, more than 0.01 from 1")
     # Rows that are right to rounding stay as they are, so that saving and loading changes no bit.
     rows /= np.where(errors > size * 2.0**-52, sums, 1.0)[:, np.newaxis]

@@ -1,0 +1,121 @@
+"""Netica's DNE (DNET-1)."""
+
+import itertools
+import re
+
+import numpy as np
+
+from hornbeam.network.formats.blocks import Body, read_body
+from hornbeam.network.formats.draft import Draft, Family, unsupported
+from hornbeam.network.formats.text import (
+    C_COMMENTS,
+    Text,
+    is_number,
+    position_in,
+    whole_number,
+    without_comments,
+)
+from hornbeam.network.model import Network
+from hornbeam.network.nodes import Probabilities
+
+_UNDEFINED = re.compile(r"@imposs|@undef|\*")
+
+
+def read(source: str, content: str) -> Network:
+    text = without_comments(source, content, C_COMMENTS)
+    networks = _blocks_of(read_body(text.copy()), "bnet")
+    if len(networks) != 1:
+        raise text.error(f"expected one 'bnet' block, but found {len(networks)}.")
+    _, name, inside = networks[0]
+    network = read_body(inside)
+    draft = Draft(source)
+    draft.name = name
+    declared = []
+    for place, name, inside in _blocks_of(network, "node"):
+        body = read_body(inside.copy())
+        kind = body.word("kind").lower() or "nature"
+        if kind in ("constant", "assume"):  # Titles, notes and the parameters of equations.
+            continue
+        if kind != "nature":
+            raise unsupported(place, f"the {kind} node {name!r}")
+        if "delays" in body.settings and set(body.names("delays")) - {"0"}:
+            raise unsupported(place, f"a dynamic network, with a time delay into {name!r}")
+        _declare(place, name, body, draft)
+        declared.append((place, name, inside))
+    for place, name, inside in declared:
+        body = read_body(inside)
+        family = draft.family(place, name, body.names("parents"))
+        family.define(_read_table(body, family))
+    return draft.network()
+
+
+def _blocks_of(body: Body, kind: str) -> list[tuple[Text, str, Text]]:
+    """The header, name and inside of each block of a kind. `node B(A)` is named B."""
+    found = []
+    for header, inside in body.blocks:
+        words = header.names(nested=True)
+        if words and words[0].lower() == kind:
+            found.append((header, words[1] if len(words) > 1 else "", inside))
+    return found
+
+
+def _declare(place: Text, name: str, body: Body, draft: Draft) -> None:
+    titles, levels = body.names("statetitles"), body.names("levels")
+    if body.word("discrete").upper() == "FALSE":
+        levels = [f"{low} to {high}" for low, high in itertools.pairwise(levels)]
+        if not levels and "states" not in body.settings:
+            raise unsupported(place, f"the continuous node {name!r}, which has no levels")
+    states = body.names("states") or (titles if all(titles) else []) or levels
+    if not states:
+        states = draft.numbered_states(place, whole_number(body.word("numstates")) or 0)
+    centres = (read_body(inside).word("center") for _, _, inside in _blocks_of(body, "visual"))
+    draft.declare(
+        place,
+        name,
+        states,
+        label=body.word("title"),
+        state_labels=titles if len(titles) == len(states) and titles != states else (),
+        position=position_in(next(centres, "")),
+    )
+
+
+def _read_table(body: Body, family: Family) -> Probabilities:
+    numbers = body.settings.get("probs") or body.settings.get("functable")
+    if numbers is None:
+        advice = " Use Equation to Table in Netica." if "equation" in body.settings else ""
+        raise family.place.error(f"the node {family.child.name!r} has no table of probabilities.{advice}")
+    if undefined := _UNDEFINED.search(numbers.content, numbers.start, numbers.end):
+        raise numbers.error(f"{family.what} has entries that are left undefined ({undefined[0]}).")
+    if "probs" not in body.settings:
+        return _read_function(numbers, body, family)
+    n_rows = family.reserve_rows()
+    # Old files leave out the last number of every row.
+    rows = numbers.numbers(family.what, n_rows * family.size, n_rows * (family.size - 1))
+    rows = rows.reshape(n_rows, len(rows) // n_rows)
+    if rows.shape[1] == family.size:
+        return rows
+    family.notice("each row is one number short, as in old Netica files, so its last state got the rest.")
+    with np.errstate(all="ignore"):
+        rest = 1 - rows.sum(axis=1)
+    # What is left after subtracting is rounding, which would make an impossible state possible.
+    return np.column_stack([rows, np.where(rest > 1e-12, rest, 0)])
+
+
+def _read_function(outcomes: Text, body: Body, family: Family) -> Probabilities:
+    """A discrete node's outcomes are states, `#0` or levels; a continuous node's are values between levels."""
+    states, levels = family.child.states, body.names("levels")
+    if body.word("discrete").upper() != "FALSE":
+        index = {f"#{i}": i for i in range(len(states))}
+        index |= {level: i for i, level in enumerate(levels[: len(states)])}
+        return family.read_outcomes(outcomes, index | {state: i for i, state in enumerate(states)})
+    if len(levels) != len(states) + 1 or not all(
+        is_number(level.replace("INFINITY", "1")) for level in levels
+    ):
+        raise family.place.error(f"the levels of {family.child.name!r} must be numbers, around each state.")
+    edges = np.array(levels, dtype=np.float64)
+    values = outcomes.numbers(family.what, family.reserve_rows())[:, np.newaxis]
+    low, high = np.minimum(edges[:-1], edges[1:]), np.maximum(edges[:-1], edges[1:])
+    inside = (low <= values) & ((values < high) | ((values == high) & (low == high)))
+    # A range holds its lower end, and the highest range its upper end too.
+    inside |= ~inside.any(axis=1, keepdims=True) & (values == high)
+    return inside.astype(np.float64)

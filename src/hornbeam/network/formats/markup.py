@@ -1,0 +1,107 @@
+"""XML as a tree of elements that know their lines, without namespaces and in lower case."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from xml.parsers.expat import ErrorString
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import ParseError, XMLParser
+
+from hornbeam.errors import InputError, LimitError
+from hornbeam.network.formats.limits import MOST_ITEMS, MOST_NESTING
+from hornbeam.network.formats.text import Text
+
+# The text is decoded already. XMLBIF 0.2 also spells its declaration in capitals, which XML forbids.
+_DECLARATION = re.compile(r"\A\s*+<\?xml\s[^>]*+>", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class Element:
+    tag: str
+    attributes: dict[str, str]
+    text: Text
+    children: list["Element"] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return str(self.text)
+
+    def all(self, *tags: str) -> list["Element"]:
+        return [child for child in self.children if child.tag in tags]
+
+    def first(self, *tags: str) -> "Element | None":
+        return next((child for child in self.children if child.tag in tags), None)
+
+    def only(self, tag: str) -> "Element":
+        found = self.all(tag)
+        if len(found) != 1:
+            raise self.text.error(f"<{self.tag}> needs one <{tag}>, but has {len(found)}.")
+        return found[0]
+
+    def text_of(self, tag: str) -> str:
+        return str(self.first(tag) or "")
+
+    def descendants(self) -> Iterator["Element"]:
+        waiting = self.children[::-1]
+        while waiting:
+            element = waiting.pop()
+            yield element
+            waiting += element.children[::-1]
+
+
+def parse(source: str, content: str) -> Element:
+    """The root element. A DOCTYPE is allowed and never fetched; entities are refused."""
+    builder = _TreeBuilder(source)
+    parser = XMLParser(target=builder)
+    builder.expat = parser.parser
+    parser.parser.specified_attributes = True  # Defaults in a DOCTYPE would be copied into every element.
+    try:
+        parser.feed(_DECLARATION.sub(lambda match: "\n" * match[0].count("\n"), content))
+        parser.close()
+    except DefusedXmlException:
+        raise builder.here().error(
+            "declares XML entities, which are not read. Write their text in place."
+        ) from None
+    except ParseError as error:
+        cause = ErrorString(error.code) or "undefined entity"
+        raise InputError(f"{source}, line {error.position[0]}: is not well-formed XML: {cause}.") from None
+    return builder.document.children[0]
+
+
+class _TreeBuilder:
+    def __init__(self, source: str) -> None:
+        self.expat: Any = None
+        self.document = Element("", {}, Text.of(source, ""))
+        self._open: list[tuple[Element, list[str]]] = [(self.document, [])]
+        self._n_items = 0
+
+    def here(self) -> Text:
+        return Text.of(self.document.text.source, "", self.expat.CurrentLineNumber)
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._n_items += 1 + len(attributes)
+        if self._n_items > MOST_ITEMS:
+            raise self.here().error(
+                f"passes the limit of {MOST_ITEMS:,} elements and attributes.", LimitError
+            )
+        if len(self._open) > MOST_NESTING:
+            raise self.here().error(f"elements nest deeper than the limit of {MOST_NESTING}.", LimitError)
+        element = Element(_local(tag), {_local(key): value for key, value in attributes.items()}, self.here())
+        self._open[-1][0].children.append(element)
+        self._open.append((element, []))
+
+    def data(self, piece: str) -> None:
+        self._open[-1][1].append(piece)
+
+    def end(self, tag: str) -> None:
+        element, pieces = self._open.pop()
+        if not element.children:
+            element.text = Text.of(element.text.source, "".join(pieces), element.text.first_line)
+
+    def close(self) -> None:
+        pass
+
+
+def _local(name: str) -> str:
+    return name.rpartition("}")[2].lower()

@@ -1,0 +1,166 @@
+"""BIF and XDSL text for a network. Numbers are written so that they read back exactly."""
+
+import contextlib
+import gzip
+import itertools
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+from xml.sax.saxutils import escape, quoteattr
+
+import numpy as np
+
+from hornbeam.errors import InputError, warn
+from hornbeam.network.model import Network, arrays_of, blaming
+from hornbeam.network.nodes import Node, NoisyMax, Probabilities
+
+_BARE_IN_BIF = re.compile(r"(?:[\w.+<>=-]|/(?![/*]))+", re.ASCII)
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_GENIE_HALF_WIDTH, _GENIE_HALF_HEIGHT = 40, 20
+
+
+def write_lines(lines: Iterable[str], file: BinaryIO, *, gzipped: bool) -> None:
+    with (
+        gzip.GzipFile("", "wb", fileobj=file, mtime=0) if gzipped else contextlib.nullcontext(file) as stream
+    ):
+        for line in lines:
+            stream.write(f"{line}\n".encode(errors="replace"))
+
+
+def bif_lines(network: Network) -> Iterator[str]:
+    """bnlearn's dialect, which the other tools read too. A noisy-MAX is written as its full table."""
+    yield f"network {_bif_name(network.name or 'unknown')} {{\n}}"
+    for node in network.nodes:
+        yield f"variable {_bif_name(node.name)} {{"
+        yield f"  type discrete [ {len(node.states)} ] {{ {', '.join(map(_bif_name, node.states))} }};"
+        if node.position:
+            yield f"  property position = ({node.position[0]:.10g}, {node.position[1]:.10g});"
+        for field in ("label", "state_labels", "role", "faults", "default"):
+            if value := getattr(node, field):
+                yield f"  property hornbeam_{field} = {_property_text(value)};"
+        yield "}"
+    for node in network.nodes:
+        with blaming(node.name):
+            table = node.table.to_table() if isinstance(node.table, NoisyMax) else node.table
+        given = f" | {', '.join(map(_bif_name, node.parents))}" if node.parents else ""
+        yield f"probability ( {_bif_name(node.name)}{given} ) {{"
+        labels = itertools.product(*(map(_bif_name, network.states[parent]) for parent in node.parents))
+        for label, row in zip(labels, table.reshape(-1, len(node.states)), strict=True):
+            start = f"({', '.join(label)})" if label else "table"
+            yield f"  {start} {', '.join(map(repr, row.tolist()))};"
+        yield "}"
+
+
+def _bif_name(name: str) -> str:
+    if _BARE_IN_BIF.fullmatch(name):
+        return name
+    if "\n" in name or "\r" in name:
+        raise InputError(f"BIF cannot hold the name {name!r}, which has a line break.")
+    return '"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _property_text(value: object) -> str:
+    """JSON without the characters that end a property or a block in other tools' readers."""
+    return re.sub(r"[;{}/]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value))
+
+
+def xdsl_lines(network: Network) -> Iterator[str]:
+    """Parents come before their children and names are identifiers, as GeNIe needs."""
+    ids = dict(zip(network.names, _identifiers(network.names, "Node"), strict=True))
+    state_ids = {node.name: _identifiers(node.states, "State") for node in network.nodes}
+    renamed = [(name, new) for name, new in ids.items() if name != new]
+    for node in network.nodes:
+        renamed += [
+            pair for pair in zip(node.states, state_ids[node.name], strict=True) if pair[0] != pair[1]
+        ]
+    if renamed:
+        warn(
+            f"XDSL needs identifiers, so some names were changed, such as {renamed[0][0]!r} to "
+            f"{renamed[0][1]!r}. They are kept as labels, which work wherever names do."
+        )
+    yield '<?xml version="1.0" encoding="UTF-8"?>'
+    yield f'<smile version="1.0" id="{_identifiers([network.name], "Network")[0]}" numsamples="10000">'
+    yield "\t<nodes>"
+    for variable in arrays_of(network).order:
+        node = network.nodes[variable]
+        tag = "noisymax" if isinstance(node.table, NoisyMax) and node.parents else "cpt"
+        role = f' diagtype="{node.role}" ranked="true"' if node.role else ""
+        yield f'\t\t<{tag} id="{ids[node.name]}"{role}>'
+        yield from _xdsl_states(node, state_ids[node.name])
+        if node.parents:
+            yield f"\t\t\t<parents>{' '.join(ids[parent] for parent in node.parents)}</parents>"
+        if tag == "noisymax":
+            yield from _xdsl_noisy_max(node.table)
+        else:
+            table = node.table.leak if isinstance(node.table, NoisyMax) else node.table
+            yield f"\t\t\t<probabilities>{_numbers(table)}</probabilities>"
+        yield f"\t\t</{tag}>"
+    yield "\t</nodes>\n\t<extensions>"
+    yield f'\t\t<genie version="1.0" app="Hornbeam" name={_attribute(network.name)}>'
+    for node, (x, y) in zip(network.nodes, _positions(network), strict=True):
+        box = (x - _GENIE_HALF_WIDTH, y - _GENIE_HALF_HEIGHT, x + _GENIE_HALF_WIDTH, y + _GENIE_HALF_HEIGHT)
+        yield f'\t\t\t<node id="{ids[node.name]}">'
+        yield f"\t\t\t\t<name>{escape(_NOT_XML.sub(' ', node.label or node.name))}</name>"
+        yield '\t\t\t\t<interior color="e5f6f7" />\n\t\t\t\t<outline color="000080" />'
+        yield '\t\t\t\t<font color="000000" name="Arial" size="8" />'
+        yield f"\t\t\t\t<position>{' '.join(str(round(edge)) for edge in box)}</position>\n\t\t\t</node>"
+    yield "\t\t</genie>\n\t</extensions>\n</smile>"
+
+
+def _xdsl_states(node: Node, ids: Sequence[str]) -> Iterator[str]:
+    faults = set(node.faults)
+    for state, state_id, label in itertools.zip_longest(node.states, ids, node.state_labels):
+        label = state if state != state_id else label
+        marks = f" label={_attribute(label)}" if label else ""
+        marks += ' fault="true"' * (state in faults) + ' default="true"' * (state == node.default)
+        yield f'\t\t\t<state id="{state_id}"{marks} />'
+
+
+def _xdsl_noisy_max(noisy: NoisyMax) -> Iterator[str]:
+    """Each parent's inactive state must come last."""
+    orders = [np.argsort(~effect[:, :-1].any(axis=1), kind="stable") for effect in noisy.effects]
+    columns = [effect[order] for effect, order in zip(noisy.effects, orders, strict=True)]
+    yield f"\t\t\t<strengths>{_numbers(np.concatenate(orders))}</strengths>"
+    yield f"\t\t\t<parameters>{_numbers(np.vstack([*columns, noisy.leak]))}</parameters>"
+
+
+def _identifiers(names: Sequence[str], prefix: str) -> list[str]:
+    """Distinct names of a letter, then letters, digits and underscores. Those that are so already stay."""
+    is_identifier = re.compile(r"[A-Za-z][A-Za-z0-9_]*").fullmatch
+    taken, identifiers = set(filter(is_identifier, names)), []
+    for position, name in enumerate(names):
+        identifier = name
+        if not is_identifier(name):
+            unaccented = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+            identifier = re.sub(r"\W+", "_", unaccented).strip("_")
+            identifier = identifier if is_identifier(identifier) else prefix + identifier
+            while identifier in taken:
+                identifier += f"_{position + 1}"
+            taken.add(identifier)
+        identifiers.append(identifier)
+    return identifiers
+
+
+def _positions(network: Network) -> list[tuple[float, float]]:
+    """The nodes' own positions, moved onto the page; if any has none, rows by depth."""
+    own = [node.position for node in network.nodes if node.position]
+    if len(own) == len(network):
+        left, top = (min(0.0, min(point[axis] for point in own) - _GENIE_HALF_HEIGHT) for axis in (0, 1))
+        return [(x - left, y - top) for x, y in own]
+    arrays = arrays_of(network)
+    depths, widths, places = [0] * len(network), [0] * len(network), [(0.0, 0.0)] * len(network)
+    for variable in arrays.order:
+        depth = depths[variable] = max((depths[parent] + 1 for parent in arrays.parents[variable]), default=0)
+        places[variable] = (80.0 + 120 * widths[depth], 60.0 + 100 * depth)
+        widths[depth] += 1
+    return places
+
+
+def _attribute(text: str) -> str:
+    return quoteattr(_NOT_XML.sub(" ", text))
+
+
+def _numbers(table: Probabilities) -> str:
+    return " ".join(map(repr, table.ravel().tolist()))

@@ -1,0 +1,92 @@
+"""GeNIe's XDSL."""
+
+import numpy as np
+
+from hornbeam.network.formats import markup
+from hornbeam.network.formats.draft import Draft, Family, unsupported
+from hornbeam.network.formats.markup import Element
+from hornbeam.network.formats.text import position_in
+from hornbeam.network.model import Network
+from hornbeam.network.nodes import NoisyMax
+
+_CHANCE_NODES = ("cpt", "deterministic", "noisymax")
+_OTHER_NODES = {"mau": "multi-attribute utility", "noisyadder": "noisy-adder"}
+
+
+def read(source: str, content: str) -> Network:
+    root = markup.parse(source, content)
+    elements = root.only("nodes").children
+    _refuse_other_models(root, elements)
+    extensions = [element for section in root.all("extensions") for element in section.descendants()]
+    drawn = {element.attributes.get("id"): element for element in extensions if element.tag == "node"}
+    draft = Draft(source)
+    titles = [element.attributes.get("name") for element in extensions if element.tag == "genie"]
+    draft.name = next(filter(None, titles), root.attributes.get("id", ""))
+    for element in elements:
+        _declare(element, drawn.get(_id(element)), draft)
+    for element in elements:
+        parents = element.first("parents")
+        family = draft.family(element.text, _id(element), parents.text.names() if parents else [])
+        if element.tag == "cpt":
+            family.define(family.read_rows(element.only("probabilities").text))
+        elif element.tag == "deterministic":
+            family.define(family.read_outcomes(element.only("resultingstates").text))
+        else:
+            family.define(_read_noisy_max(element, family))
+    return draft.network()
+
+
+def _refuse_other_models(root: Element, elements: list[Element]) -> None:
+    others = [element for element in elements if element.tag not in _CHANCE_NODES]
+    if others:
+        kinds = list(dict.fromkeys(_OTHER_NODES.get(other.tag, other.tag) for other in others))[:8]
+        raise unsupported(others[0].text, f"{', '.join(kinds)} nodes, such as {_id(others[0])!r}")
+    for element in root.all("dynamic") + [node for node in elements if "dynamic" in node.attributes]:
+        raise unsupported(element.text, "a dynamic network, with time slices; unroll it in GeNIe first")
+
+
+def _id(element: Element) -> str:
+    if "id" not in element.attributes:
+        raise element.text.error(f"<{element.tag}> has no id.")
+    return element.attributes["id"].strip()
+
+
+def _declare(element: Element, drawn: Element | None, draft: Draft) -> None:
+    name, states = _id(element), element.all("state")
+    properties = {item.attributes.get("id"): str(item) for item in element.all("property")}
+    labels = [drawn.text_of("name") if drawn else "", properties.get("KI_LONGNAME")]
+    role = element.attributes.get("diagtype")
+
+    def marked(mark: str) -> list[str]:
+        return [_id(state) for state in states if state.attributes.get(mark, "").lower() in ("true", "1")]
+
+    draft.declare(
+        element.text,
+        name,
+        [_id(state) for state in states],
+        label=next((label for label in labels if label and label != name), None),
+        state_labels=[state.attributes.get("label") for state in states],
+        role={"target": "target", "fault": "target", "observation": "observation"}.get(role or ""),
+        faults=marked("fault"),
+        default=next(iter(marked("default")), None),
+        position=position_in(drawn.text_of("position")) if drawn else None,
+    )
+
+
+def _read_noisy_max(element: Element, family: Family) -> NoisyMax:
+    """Column j of a parent's parameters belongs to the parent's state `strengths[j]`; the leak is last."""
+    sizes, name = family.shape[:-1], family.child.name
+    n_entries = (sum(sizes) + 1) * family.size
+    family.draft.reserve(family.place, n_entries)
+    columns = element.only("parameters").text.numbers(f"<parameters> of {name!r}", n_entries)
+    columns = columns.reshape(-1, family.size)
+    listed = element.first("strengths")
+    strengths = listed.text.numbers(f"<strengths> of {name!r}", sum(sizes)) if listed else None
+    effects, start = [], 0
+    for parent, size in zip(family.parents, sizes, strict=True):
+        states = np.arange(size) if strengths is None else strengths[start : start + size]
+        if not np.array_equal(np.sort(states), np.arange(size)):
+            raise element.text.error(f"<strengths> of {name!r} must list each state of {parent.name!r} once.")
+        effects.append(columns[start + np.argsort(states)])
+        start += size
+    return NoisyMax(effects, leak=columns[-1])
