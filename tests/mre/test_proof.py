@@ -21,7 +21,7 @@ def problem_of(network, evidence, targets, logs=False, max_size=None, min_poster
     likelihoods = resolve_evidence(network, evidence)
     allowed = resolve_targets(network, targets, likelihoods)
     problem = Problem(network, likelihoods, Items(allowed, arrays_of(network).sizes), math.inf, logs)
-    mask = np.concatenate(list(allowed.values())) & (problem.root.put.log_bayes_factors()[0] < math.inf)
+    mask = np.concatenate(list(allowed.values())) & (problem.root.put[0] < math.inf)
     return problem, Constraints(
         mask, max_size or len(allowed), math.log(min_posterior) if min_posterior else -math.inf
     )

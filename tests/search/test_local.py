@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 
-from hornbeam.search.dominance import leading_entries, undominated
+from hornbeam.search.dominance import leading_entries, pool_of, undominated
 from hornbeam.search.local import Trail, forward_search, tabu_search
 from hornbeam.search.scorer import Neighbours
 
@@ -59,12 +59,19 @@ def test_tabu_search_takes_the_best_unvisited_move_until_a_limit():
 
 def test_a_tied_subset_wins_even_when_rounding_puts_it_lower():
     ranking = [(3.0, (0, 2)), (3.0 - 1e-12, (4,)), (3.0 - 2e-12, (0,)), (2.0, (0, 4)), (1e-12, (6,))]
-    assert [entry for _, entry in undominated(ranking, k=9, floor=0.0)] == [(0,), (4,)]
+    assert [entry for _, entry in undominated(pool_of([]), {e: s for s, e in ranking}, k=9, floor=0.0)] == [
+        (0,),
+        (4,),
+    ]
 
 
 def test_only_a_minimal_superset_evicts():
     ranking = [(5.0, (0,)), (4.0, (0, 2)), (3.5, (4, 6)), (3.0, (2,)), (2.0, (4,))]
-    assert [entry for _, entry in undominated(ranking, k=9, floor=0.0)] == [(0,), (4, 6), (2,)]
+    assert [entry for _, entry in undominated(pool_of([]), {e: s for s, e in ranking}, k=9, floor=0.0)] == [
+        (0,),
+        (4, 6),
+        (2,),
+    ]
 
 
 def test_leaders_are_reduced_and_climb_only_when_polished():

@@ -1,7 +1,6 @@
 """`explain`: the most relevant explanations of evidence in a Bayesian network."""
 
 import math
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,6 @@ from hornbeam.network.evidence import (
     Evidence,
     Likelihoods,
     Targets,
-    label_evidence,
     resolve_evidence,
     resolve_targets,
 )
@@ -91,11 +89,11 @@ def _explain(
 ) -> Explanations:
     items = Items(allowed, arrays_of(network).sizes)
     problem = Problem(network, likelihoods, items, options.memory_limit, logs)
-    singles, mask = problem.root.put, np.concatenate(list(allowed.values()))
+    singles, mask = problem.root, np.concatenate(list(allowed.values()))
 
     # Only a certain explanation has an infinite factor, and then each of its states is certain too. So
     # the infinite factors are single states, and they dominate every explanation that holds them.
-    certain = mask & (singles.log_bayes_factors()[0] == np.inf)
+    certain = mask & (singles.put[0] == np.inf)
     log_priors = {item: singles.holds.item(0, 0, item) for item in certain.nonzero()[0].tolist()}
     implied = sorted(log_priors, key=lambda item: round(log_priors[item] / TIE))
     infinite = [] if options.skip_implied else implied[: options.k]
@@ -116,8 +114,6 @@ def _explain(
         explanations.append(Explanation(named(entry), score, min(log_prior, 0.0), min(log_posterior, 0.0)))
     return Explanations(
         network=network,
-        evidence=label_evidence(network, likelihoods),
-        targets=_label_targets(network, allowed),
         implied=named(tuple(implied)),
         optimal=bool(infinite) or solution.optimal,
         log_upper_bound=math.inf if infinite else solution.log_upper_bound,
@@ -127,10 +123,7 @@ def _explain(
         if likelihoods
         else ("Nothing is observed, so there is nothing to explain.",),
         _explanations=tuple(explanations),
+        _likelihoods=likelihoods,
+        _allowed=allowed,
         _options=options,
     )
-
-
-def _label_targets(network: Network, allowed: AllowedStates) -> dict[str, tuple[str, ...]]:
-    nodes = network.nodes
-    return {nodes[v].name: tuple(compress(nodes[v].states, mask.tolist())) for v, mask in allowed.items()}

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from hornbeam.errors import InputError, LimitError
+from hornbeam.lanes import Floats
 from hornbeam.mre.factor import Factor
-from hornbeam.mre.problem import Odds, Problem
+from hornbeam.mre.problem import Problem
 from hornbeam.mre.queries import Case
 from hornbeam.network.circuit.circuit import with_enough_range
-from hornbeam.network.circuit.lanes import Floats
 from hornbeam.network.evidence import Targets, describe_observation, resolve_targets
 from hornbeam.network.model import variable_index
 
@@ -64,16 +64,15 @@ def parts(case: Case, assignment: Mapping[str, Any]) -> list[Part]:
     items = case.items(states)
     entry = items.entry(states)
 
-    def given_the_rest(logs: bool) -> Odds:
-        return (
-            Problem(case.network, case.likelihoods, items, case.memory_limit, logs)
-            .surroundings([entry])
-            .given
+    near = with_enough_range(
+        lambda logs: Problem(case.network, case.likelihoods, items, case.memory_limit, logs).surroundings(
+            [entry]
         )
-
-    odds = with_enough_range(given_the_rest)
-    # A state that the others imply adds nothing.
-    factors = np.where(odds.fails[0] == -np.inf, 0.0, odds.log_bayes_factors())[0]
+    )
+    with np.errstate(invalid="ignore"):
+        prior_odds, odds = (near.holds - near.others)[:, 0]
+        # A state that the others imply adds nothing.
+        factors = np.where(prior_odds == np.inf, 0.0, odds - prior_odds)
     nodes = case.network.nodes
     found = [
         Part(nodes[variable].name, nodes[variable].states[state], factors.item(item))

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from hornbeam.network.circuit.lanes import Floats
+from hornbeam.lanes import Floats
 from hornbeam.search.scorer import Entry
 
 

@@ -8,30 +8,33 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import LimitError
 from hornbeam.jit import kernel
-from hornbeam.mre.methods import Beam, HierarchicalBeam
-from hornbeam.mre.problem import Budget, Constraints, Problem
-from hornbeam.network.circuit.circuit import Underflow
-from hornbeam.network.circuit.lanes import (
+from hornbeam.lanes import (
     NARROW,
+    WIDE,
     Floats,
     helper,
     if_less,
     lane,
+    lanes_less,
     larger,
     load,
     over,
     plus,
+    short_loops,
     smaller,
     splat,
     store,
     times,
 )
-from hornbeam.network.circuit.run import Program, evaluate
+from hornbeam.mre.methods import Beam, HierarchicalBeam
+from hornbeam.mre.problem import Budget, Constraints, Problem
+from hornbeam.network.circuit.circuit import Underflow
+from hornbeam.network.circuit.run import Program, aligned_slots, block_width, run_block
 from hornbeam.search.scorer import TIE, Level
 
 # Up to this many successors an entry, finding the cut is cheaper than the logs that it spares.
 _MOST_SUCCESSORS_CUT = 8
-_BYTES_A_SUCCESSOR = 80
+_BYTES_A_SUCCESSOR = 64
 _ROUNDING = 1e-12  # Criterion 1 is strict, so it spares an exact tie.
 
 
@@ -41,7 +44,7 @@ class _Rules(NamedTuple):
     firsts: NDArray[np.int32]
     groups: NDArray[np.int32]
     allowed: NDArray[np.bool_]
-    logs: bool
+    logs: bool | None  # None, not False: its own type compiles the plain arithmetic alone
     least_mass: float  # of P(x, e)
     evidence: float  # P(e) for criterion 1
     threshold: float  # T for criterion 2
@@ -58,19 +61,21 @@ class LevelScorer:
         pruning, threshold = method.pruning, method.threshold
         self.successors = successors = method.successors if isinstance(method, HierarchicalBeam) else None
         self._problem, self._budget = problem, budget
-        self._complements = np.full((2, 1, NARROW), -np.inf if problem.logs else 0.0)
+        # Kept from level to level: fresh memory costs more in page faults than scoring does.
+        self._scores = np.empty((0, len(problem.items)))
+        self._complements = np.full((1, 1, 2), -np.inf if problem.logs else 0.0)
         self._counts = np.zeros(3, np.int64)
 
         def convert(log_value: float) -> float:
             return log_value if problem.logs else math.exp(log_value)
 
-        singles = problem.root.put.log_bayes_factors()[0] + TIE
+        singles = problem.root.put[0] + TIE
         nothing = np.full(len(problem.items), convert(-np.inf))
         self._first_rules = _Rules(
             problem.items.firsts,
             problem.items.groups,
             constraints.allowed,
-            problem.logs,
+            problem.logs or None,
             least_mass=convert(constraints.log_min_posterior + problem.log_scaled_evidence),
             evidence=convert(-np.inf),
             threshold=convert(-np.inf),
@@ -94,87 +99,112 @@ class LevelScorer:
         problem, (n_entries, size) = self._problem, level.members.shape
         if not self._budget.grant(problem.work_for(n_entries)):
             return np.full((n_entries, len(problem.items)), -np.inf)
-        if n_entries > NARROW and _BYTES_A_SUCCESSOR * n_entries * len(problem.items) > problem.memory_limit:
-            raise LimitError(
-                f"A beam of {n_entries:,} entries would pass the memory limit. Use a narrower one."
-            )
-        safe, scores, self._complements = _score_level(
-            problem.prior.program,
-            problem.posterior.program,
-            self._rules if size else self._first_rules,
-            level,
-            self._complements,
-            self._counts,
-        )
-        if not safe:
+        before = self._complements
+        if n_entries > len(self._scores):
+            if n_entries > 1 and _BYTES_A_SUCCESSOR * n_entries * len(problem.items) > problem.memory_limit:
+                raise LimitError(f"A beam of {n_entries:,} would pass the memory limit. Use a narrower one.")
+            self._scores = np.empty((n_entries, len(problem.items)))
+            self._complements = np.empty((n_entries, len(problem.items), 2))
+        scores, rules = self._scores[:n_entries], self._rules if size else self._first_rules
+        circuits = problem.prior.program, problem.posterior.program
+        if not _score_level(circuits, rules, level, before, (scores, self._complements, self._counts)):
             raise Underflow
         return scores
 
 
-class _Pass(NamedTuple):
-    """One level's numbers. The last axis is the entries; a first axis of 2 is prior, then posterior."""
+class _Block(NamedTuple):
+    """Working space for the entries that share a pass. A pair is the prior, then the posterior."""
 
-    indicators: Floats  # (items, n)
-    masses: Floats  # (2, items + 1, n): of x with y
-    carried: Floats  # (2, n): of "not x"
-    complements: Floats  # (2, items, n): of "not (x with y)"
-    factors: Floats  # (items, NARROW): for the entries in hand
+    values: Floats  # the circuits' slots
+    priors: Floats  # (items, width): P(x, y), saved before the posterior's pass
+    carried: Floats  # (2, entries): the mass of "not x"
+    complements: Floats  # (items, 2, NARROW): the mass of "not (x with y)"
+    factors: Floats  # (items, NARROW), and spare rows
 
 
 @kernel
 def _score_level(
-    prior: Program, posterior: Program, rules: _Rules, level: Level, before: Floats, counts: NDArray[np.int64]
-) -> tuple:
-    """Whether no product underflowed, the successors' log factors, and their complements."""
-    n_entries, n_items = len(level.scores), len(rules.groups)
-    n = n_entries + -n_entries % NARROW
-    work = _Pass(
-        np.empty((n_items, n), np.float64),
-        np.empty((2, n_items + 1, n), np.float64),
-        np.empty((2, n), np.float64),
-        np.empty((2, n_items, n), np.float64),
-        np.empty((n_items + _MOST_SUCCESSORS_CUT, NARROW), np.float64),
+    circuits: tuple[Program, Program], rules: _Rules, level: Level, before: Floats, results: tuple
+) -> bool:
+    """Fill the successors' log factors and complements, and add to the counts. False on underflow."""
+    short_loops()
+    (prior, posterior), (scores, complements, counts) = circuits, results
+    n_entries, n_items = scores.shape
+    n_slots = max(prior.n_slots, posterior.n_slots)
+    block = _Block(
+        aligned_slots(n_slots, block_width(n_entries, n_slots, prior.logs)),
+        aligned_slots(n_items, WIDE),
+        np.empty((2, n_entries + NARROW), np.float64),
+        aligned_slots(2 * n_items, NARROW),
+        aligned_slots(n_items + _MOST_SUCCESSORS_CUT, NARROW),
     )
-    scores = np.empty((n_entries, n_items), np.float64)
-    _describe_entries(rules, level, before, work)
-    safe = evaluate(prior, work.indicators, work.masses[0])
-    safe &= evaluate(posterior, work.indicators, work.masses[1])
-    for column in range(0, n, NARROW):
-        _find_factors(rules, work, column, counts)
-        _write_scores(rules, work.factors, column, scores)
-    return safe, scores, work.complements
-
-
-@helper
-def _describe_entries(rules: _Rules, level: Level, before: Floats, work: _Pass) -> None:
-    """Fill the indicators and the carried complements. Spare lanes have no free target."""
-    indicators, n_entries = work.indicators, len(level.scores)
-    for start in range(0, indicators.size, NARROW):
-        store(indicators, start, splat(1.0, NARROW))
-    for entry in range(n_entries):
-        for place in range(level.members.shape[1]):
-            member = np.uintp(level.members[entry, place])
-            group = np.intp(rules.groups[member])
-            for item in range(rules.firsts[group], rules.firsts[group + 1]):
-                indicators[np.uintp(item), entry] = 0.0
-            indicators[member, entry] = 1.0
+    for entry in range(n_entries + NARROW):
+        origin = min(entry, n_entries - 1)
         for side in range(2):
-            work.carried[side, entry] = before[side, level.added[entry], level.parents[entry]]
-    for entry in range(n_entries, indicators.shape[1]):
-        for item in range(len(indicators)):
-            indicators[item, entry] = 0.0
-        work.carried[0, entry] = work.carried[1, entry] = 0.0
+            block.carried[side, entry] = before[level.parents[origin], level.added[origin], side]
+
+    for start in range(0, scores.size - NARROW, NARROW):
+        store(scores, start, splat(-np.inf, NARROW))
+    for start in range(max(scores.size - NARROW, 0), scores.size):
+        scores.flat[start] = -np.inf
+
+    safe, first = True, 0
+    while first < n_entries:
+        width = block_width(n_entries - first, n_slots, prior.logs)
+        _set_indicators(rules, level.members[first : first + width], block.values, width)
+        safe &= run_block(prior, block.values, width)
+        for item in range(n_items):
+            for part in range(0, width, NARROW):
+                store(
+                    block.priors,
+                    item * width + part,
+                    load(block.values, prior.outputs[item] * width + part, NARROW),
+                )
+        safe &= run_block(posterior, block.values, width)
+        for part in range(0, min(width, n_entries - first), NARROW):
+            _find_factors(rules, block, posterior.outputs, (first, part, width), counts)
+            _write_scores(rules, block, scores[first + part :], complements[first + part :])
+        first += width
+    return safe
 
 
 @helper
-def _find_factors(rules: _Rules, work: _Pass, column: int, counts: NDArray[np.int64]) -> None:
+def _set_indicators(rules: _Rules, members: NDArray[np.int32], values: Floats, width: int) -> None:
+    """One entry a lane. Spare lanes have no free target, and so no successor."""
+    short_loops()
+    one, nothing = (0.0, -np.inf) if rules.logs else (1.0, 0.0)
+    for start in range(0, len(rules.groups) * width, NARROW):
+        store(values, start, splat(one, NARROW))
+    for entry in range(len(members)):
+        for member in members[entry]:
+            group = np.uintp(rules.groups[np.uintp(member)])
+            item, end = np.intp(rules.firsts[group]), rules.firsts[np.uintp(np.intp(group) + 1)]
+            while item != end:
+                values[np.uintp(item * width + entry)] = one if item == member else nothing
+                item += 1
+    for entry in range(len(members), len(members) + -len(members) % NARROW):
+        for item in range(len(rules.groups)):
+            values[item * width + entry] = nothing
+
+
+@helper
+def _find_factors(
+    rules: _Rules,
+    block: _Block,
+    outputs: NDArray[np.uint32],
+    place: tuple[int, int, int],
+    counts: NDArray[np.int64],
+) -> None:
     """The factor of x with y, or nothing where it is not allowed, for NARROW entries x and every item y."""
-    logs, masses, complements = rules.logs, work.masses, work.complements
-    n_items, n = work.indicators.shape
-    to_posterior, to_posterior_complement = (n_items + 1) * n, n_items * n
+    short_loops()
+    logs, values, complements = rules.logs, block.values, block.complements
+    first_entry, part, width = place
     zero, one = splat(0.0, NARROW), splat(1.0, NARROW)
     nothing = splat(-np.inf, NARROW) if logs else zero
-    not_p, not_q = load(work.carried, column, NARROW), load(work.carried, n + column, NARROW)
+    not_p, not_q = (
+        load(block.carried[0], first_entry + part, NARROW),
+        load(block.carried[1], first_entry + part, NARROW),
+    )
     # 1 / r(not x). With criterion 1 off it is 0 or NaN, and no factor is below either.
     least_cbf = over(splat(rules.evidence, NARROW), over(not_q, not_p, logs), logs)
     n_allowed = n_past_first = n_past_second = n_past_third = zero
@@ -184,37 +214,38 @@ def _find_factors(rules: _Rules, work: _Pass, column: int, counts: NDArray[np.in
         # The other states' mass is that of the later ones, parked in `complements`, and of the earlier.
         free, later_p, later_q = one, nothing, nothing
         for item in range(end - 1, first - 1, -1):
-            at = item * n + column
-            store(complements, at, later_p)
-            store(complements, to_posterior_complement + at, later_q)
-            later_p = plus(later_p, load(masses, at, NARROW), logs)
-            later_q = plus(later_q, load(masses, to_posterior + at, NARROW), logs)
-            free = free * load(work.indicators, at, NARROW)
+            store(complements, 2 * item * NARROW, later_p)
+            store(complements, (2 * item + 1) * NARROW, later_q)
+            later_p = plus(later_p, load(block.priors, item * width + part, NARROW), logs)
+            later_q = plus(later_q, load(values, outputs[np.uintp(item)] * width + part, NARROW), logs)
+            free = if_less(nothing, load(values, item * width + part, NARROW), free, zero)
         earlier_p = earlier_q = nothing
         for item in range(first, end):
-            at = item * n + column
-            p, q = load(masses, at, NARROW), load(masses, to_posterior + at, NARROW)
-            other_p = plus(earlier_p, load(complements, at, NARROW), logs)
-            other_q = plus(earlier_q, load(complements, to_posterior_complement + at, NARROW), logs)
+            p = load(block.priors, item * width + part, NARROW)
+            q = load(values, outputs[np.uintp(item)] * width + part, NARROW)
+            other_p = plus(earlier_p, load(complements, 2 * item * NARROW, NARROW), logs)
+            other_q = plus(earlier_q, load(complements, (2 * item + 1) * NARROW, NARROW), logs)
             earlier_p, earlier_q = plus(earlier_p, p, logs), plus(earlier_q, q, logs)
             rest_p, rest_q = plus(not_p, other_p, logs), plus(not_q, other_q, logs)
-            store(complements, at, rest_p)
-            store(complements, to_posterior_complement + at, rest_q)
+            store(complements, 2 * item * NARROW, rest_p)
+            store(complements, (2 * item + 1) * NARROW, rest_q)
 
             likelihood = over(q, p, logs)
             factor = times(likelihood, over(rest_p, rest_q, logs), logs)
             cbf = times(likelihood, over(other_p, other_q, logs), logs)
             # A state that x implies adds nothing, and its CBF is 0/0.
-            kept = if_less(nothing, smaller(q, other_p), free if rules.allowed[item] else zero, zero)
+            kept = if_less(
+                nothing, smaller(q, other_p), free if rules.allowed[np.uintp(item)] else zero, zero
+            )
             kept = if_less(q, splat(rules.least_mass, NARROW), zero, kept)
             n_allowed = n_allowed + kept
             kept = if_less(cbf, least_cbf, zero, kept)
             n_past_first = n_past_first + kept
             kept = if_less(cbf, splat(rules.threshold, NARROW), zero, kept)
             n_past_second = n_past_second + kept
-            kept = if_less(splat(rules.singles[item], NARROW), factor, kept, zero)
+            kept = if_less(splat(rules.singles[np.uintp(item)], NARROW), factor, kept, zero)
             n_past_third = n_past_third + kept
-            store(work.factors, item * NARROW, if_less(zero, kept, factor, nothing))
+            store(block.factors, item * NARROW, if_less(zero, kept, factor, nothing))
 
     for index in range(NARROW):
         counts[0] += int(lane(n_allowed - n_past_first, index))
@@ -223,24 +254,27 @@ def _find_factors(rules: _Rules, work: _Pass, column: int, counts: NDArray[np.in
 
 
 @helper
-def _write_scores(rules: _Rules, factors: Floats, column: int, scores: Floats) -> None:
+def _write_scores(rules: _Rules, block: _Block, scores: Floats, complements: Floats) -> None:
     """Turn NARROW entries' factors into rows of logs, skipping those outside each entry's best few."""
-    n_entries, n_items = scores.shape
-    nothing = -np.inf if rules.logs else 0.0
+    short_loops()
+    factors, n_items, n_rows = block.factors, scores.shape[1], min(NARROW, len(scores))
+    nothing = splat(-np.inf if rules.logs else 0.0, NARROW)
     # The spare rows of `factors` hold the best so far, in order: an insertion sort in every lane.
-    best_start, best_end = n_items * NARROW, (n_items + rules.n_best) * NARROW
+    best_start, best_end, cut = n_items * NARROW, (n_items + rules.n_best) * NARROW, nothing
     for at in range(best_start, best_end, NARROW):
-        store(factors, at, splat(nothing, NARROW))
+        store(factors, at, nothing)
     for item in range(n_items):
-        sinking = load(factors, item * NARROW, NARROW)
-        for at in range(best_start, best_end, NARROW):
+        sinking, at = load(factors, item * NARROW, NARROW), best_start
+        while at != best_end:
             held = load(factors, at, NARROW)
-            store(factors, at, larger(held, sinking))
-            sinking = smaller(held, sinking)
-    for index in range(min(NARROW, n_entries - column)):
-        cut = factors[n_items + rules.n_best - 1, index] if rules.n_best else nothing
-        for item in range(n_items):
-            factor, score = factors[item, index], -np.inf
-            if (factor >= cut) & (factor > nothing):
-                score = factor if rules.logs else np.log(factor)
-            scores[np.uintp(column + index), item] = score
+            cut, sinking = larger(held, sinking), smaller(held, sinking)
+            store(factors, at, cut)
+            at += NARROW
+    for item in range(n_items):
+        factor = load(factors, item * NARROW, NARROW)
+        rows = lanes_less(nothing, factor) & ~lanes_less(factor, cut)
+        for row in range(n_rows if rows else 0):
+            if rows >> row & 1:
+                scores[row, item] = lane(factor, row) if rules.logs else np.log(lane(factor, row))
+                for side in range(2):
+                    complements[row, item, side] = block.complements[(2 * item + side) * NARROW + row]

@@ -18,22 +18,18 @@ class MoveScorer:
     def score_neighbours(self, entries: list[Entry]) -> list[Neighbours]:
         allowed, max_size, log_min_posterior = self._constraints
         near = self._problem.root if entries == [()] else self._problem.surroundings(entries)
-        # A state that the others imply adds nothing to them.
-        allowed = allowed & (near.put.holds[1] >= log_min_posterior) & (near.given.fails[0] > -np.inf)
-        puts = np.where(allowed, near.put.log_bayes_factors(), -np.inf)
+        puts = np.where(allowed & (near.holds[1] >= log_min_posterior), near.put, -np.inf)
         if not self.budget.grant(self._problem.work_for(len(entries))):
             puts[:] = -np.inf
-        drops = near.without.log_bayes_factors()
         neighbours = []
         for row, entry in enumerate(entries):
-            members = np.array(entry, np.intp)
-            groups = self.groups[members]
-            puts[row, members] = -np.inf
+            members, put = np.array(entry, np.intp), puts[row]
+            put[members] = -np.inf
             if len(entry) == max_size:
-                puts[row, ~np.isin(self.groups, groups)] = -np.inf
+                put[~np.isin(self.groups, self.groups[members])] = -np.inf
             if entry:
-                self._log_probabilities[entry] = near.put.holds[:, row, entry[0]].tolist()
-            neighbours.append(Neighbours(puts[row], drops[row, groups]))
+                self._log_probabilities[entry] = near.holds[:, row, entry[0]].tolist()
+            neighbours.append(Neighbours(put, near.drop[row][members]))
         return neighbours
 
     def log_probabilities(self, entries: list[Entry]) -> list[list[float]]:

@@ -14,36 +14,12 @@ from numpy.typing import NDArray
 
 from hornbeam.mre.conflict import impossible_evidence
 from hornbeam.mre.items import Items
-from hornbeam.network.circuit.circuit import check_memory, compiler_of
-from hornbeam.network.circuit.lanes import Floats
+from hornbeam.mre.surroundings import Surroundings, find_surroundings
+from hornbeam.network.circuit.circuit import Underflow, check_memory, compiler_of
 from hornbeam.network.evidence import Likelihoods
 from hornbeam.network.model import Network
 from hornbeam.parallel import checkpoint
 from hornbeam.search.scorer import Entry
-
-# Subtracting a probability up to this from 1 costs at most two digits.
-_LOG_SAFE_TO_SUBTRACT = np.log(0.99)
-
-
-class Odds(NamedTuple):
-    """The logs of the probabilities of events and of their complements: [0] prior, [1] posterior."""
-
-    holds: Floats
-    fails: Floats
-
-    def log_bayes_factors(self) -> Floats:
-        """`-inf` where an event is impossible, or certain without the evidence: it explains nothing."""
-        with np.errstate(invalid="ignore"):
-            factors = (self.holds[1] - self.holds[0]) + (self.fails[0] - self.fails[1])
-        return np.where(np.isnan(factors), -np.inf, factors)
-
-
-class Surroundings(NamedTuple):
-    """The events near each entry x. Write x - Y for x without any state of the target Y."""
-
-    without: Odds  # (2, entries, targets): x - Y
-    put: Odds  # (2, entries, items): x - Y with the state y
-    given: Odds  # (2, entries, items): x - Y with y, and x - Y with another state of Y
 
 
 class Problem:
@@ -62,57 +38,28 @@ class Problem:
         self.prior = compiler.circuit(layouts[0], {}, logs)
         self.posterior = compiler.circuit(layouts[1], likelihoods, logs)
 
-        masses = self._log_masses(self.items.indicators([()]))
-        if masses[1, 0, -1] == -np.inf:
+        self._log_totals = np.full(2, np.nan)
+        self.root = self.surroundings([()])
+        # ln P(e), on the posterior circuit's scale, where no likelihood is above 1.
+        self.log_scaled_evidence: float = self._log_totals.item(1)
+        if self.log_scaled_evidence == -math.inf:
             raise impossible_evidence(network, likelihoods, memory_limit)
-        self.log_totals = masses[:, :, -1:]
-        self.root = self._surroundings([()], masses)
 
     def work_for(self, n_entries: int) -> float:
         """The work of scoring the neighbours of so many entries, in the units of a `Budget`."""
         return self.prior.work_for(n_entries) + self.posterior.work_for(n_entries)
 
-    @property
-    def log_scaled_evidence(self) -> float:
-        """ln P(e), on the posterior circuit's scale, where no likelihood is above 1."""
-        return self.log_totals.item(1)
-
     def surroundings(self, entries: list[Entry]) -> Surroundings:
-        return self._surroundings(entries, self._log_masses(self.items.indicators(entries)))
-
-    def _log_masses(self, indicators: Floats) -> Floats:
-        return np.array([self.prior.log_masses(indicators), self.posterior.log_masses(indicators)])
-
-    def _surroundings(self, entries: list[Entry], masses: Floats) -> Surroundings:
-        put = masses[:, :, :-1] - self.log_totals
-        without = self.items.sum_over_states(put)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            not_without = np.log1p(-np.exp(without))
-            other_states = self._other_states(put, without[..., self.items.groups])
-        for side, row in zip(*(without.max(axis=2) > _LOG_SAFE_TO_SUBTRACT).nonzero(), strict=True):
-            not_without[side, row] = self._summed_complements(side, entries[row], other_states[side, row])
-        not_put = np.logaddexp(not_without[..., self.items.groups], other_states)
-        return Surroundings(Odds(without, not_without), Odds(put, not_put), Odds(put, other_states))
-
-    def _other_states(self, own: Floats, whole: Floats) -> Floats:
-        """`whole` less `own`. For the one state that may hold most of it, the sum of the others."""
-        share = np.exp(own - whole)
-        dominant = ~(share < 0.9)
-        summed = self.items.sum_over_states(np.where(dominant, -np.inf, own))[..., self.items.groups]
-        return np.where(dominant, summed, whole + np.log1p(-share))
-
-    def _summed_complements(self, side: int, entry: Entry, other_states: Floats) -> Floats:
-        """ln P(not (x - Y)) for each target Y, by sums alone."""
-        groups = self.items.groups[list(entry)]
-        if len(entry) <= 1:
-            complements = np.full(len(self.items.variables), other_states[entry[0]] if entry else -np.inf)
-            complements[groups] = -np.inf
-            return complements
-        masses = (self.prior, self.posterior)[side].log_masses(self.items.failures(entry))
-        # Summing over Y's states frees Y. The row in which Y itself fails is no failure of x - Y.
-        freed = self.items.sum_over_states(masses[:, :-1] - self.log_totals.item(side))
-        freed[np.arange(len(entry)), groups] = -np.inf
-        return np.logaddexp.reduce(freed, axis=0)
+        firsts, groups = self.items.firsts, self.items.groups
+        chosen = np.full((len(entries), len(firsts) - 1), -1, np.int32)
+        for row, entry in enumerate(entries):
+            chosen[row].put(groups.take(entry), entry)
+        logs = np.empty((4, 2, len(entries), len(groups)))
+        found = Surroundings(logs[0], logs[1], logs[2], logs[3, 0], logs[3, 1])
+        circuits = self.prior.program, self.posterior.program
+        if not find_surroundings(circuits, firsts, groups, chosen, self._log_totals, found):
+            raise Underflow
+        return found
 
 
 class Constraints(NamedTuple):

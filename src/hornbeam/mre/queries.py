@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.errors import InputError
+from hornbeam.lanes import Floats
 from hornbeam.mre.conflict import impossible_evidence
 from hornbeam.mre.factor import exp_or_infinity
 from hornbeam.mre.items import Items
-from hornbeam.mre.problem import Odds
 from hornbeam.network.circuit.circuit import (
     DEFAULT_MEMORY_LIMIT,
     check_memory_limit,
     compiler_of,
     with_enough_range,
 )
-from hornbeam.network.circuit.lanes import Floats
 from hornbeam.network.evidence import (
     Evidence,
     Likelihoods,
@@ -25,6 +24,13 @@ from hornbeam.network.evidence import (
     resolve_evidence,
 )
 from hornbeam.network.model import Network, arrays_of
+
+
+class Odds(NamedTuple):
+    """The logs of the masses of an event and of its alternative: [0] without the evidence, [1] with it."""
+
+    holds: Floats
+    fails: Floats
 
 
 class Case(NamedTuple):
@@ -137,5 +143,5 @@ def bayes_factor(
         verdict = "impossible" if odds.holds[0] == -np.inf else "certain"
         when = "under the given states" if assumed else "even without the evidence"
         raise InputError(f"The explanation is {verdict} {when}, so it has no Bayes factor.")
-    log_factor = float(odds.log_bayes_factors())
+    log_factor = float((odds.holds[1] - odds.fails[1]) - (odds.holds[0] - odds.fails[0]))
     return log_factor if log else exp_or_infinity(log_factor)

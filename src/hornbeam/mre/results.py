@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import compress
 from typing import Any, Literal, NamedTuple, overload
 
 from hornbeam.display import format_from_log, format_percent, html_table, printable
@@ -13,7 +14,7 @@ from hornbeam.mre.factor import Factor, exp_or_infinity, finite_or_none
 from hornbeam.mre.methods import Method, is_number
 from hornbeam.mre.queries import Case
 from hornbeam.mre.solver import Statistics
-from hornbeam.network.evidence import Targets
+from hornbeam.network.evidence import AllowedStates, Likelihoods, Targets, label_evidence
 from hornbeam.network.model import Network
 
 
@@ -82,8 +83,6 @@ class Explanations(Sequence[Explanation]):
     """
 
     network: Network
-    evidence: dict[str, Any]
-    targets: dict[str, tuple[str, ...]]
     implied: dict[str, str]
     optimal: bool
     log_upper_bound: float
@@ -91,7 +90,20 @@ class Explanations(Sequence[Explanation]):
     statistics: Statistics
     notes: tuple[str, ...]
     _explanations: tuple[Explanation, ...]
+    _likelihoods: Likelihoods
+    _allowed: AllowedStates
     _options: Options
+
+    @property
+    def evidence(self) -> dict[str, Any]:
+        """For each observed variable: a state, a list of states, or a likelihood for each state."""
+        return label_evidence(self.network, self._likelihoods)
+
+    @property
+    def targets(self) -> dict[str, tuple[str, ...]]:
+        """Each target with the states that an explanation could give it."""
+        nodes = self.network.nodes
+        return {nodes[v].name: tuple(compress(nodes[v].states, mask)) for v, mask in self._allowed.items()}
 
     @property
     def best(self) -> Explanation | None:
@@ -168,7 +180,7 @@ class Explanations(Sequence[Explanation]):
     def to_dict(self) -> dict[str, Any]:
         """Plain data for strict JSON: a number that no float holds is None."""
         return {
-            "evidence": dict(self.evidence),
+            "evidence": self.evidence,
             "log_evidence": self.log_evidence,
             "implied": dict(self.implied),
             "explanations": [explanation.to_dict() for explanation in self],
@@ -211,4 +223,4 @@ class Explanations(Sequence[Explanation]):
         return chosen.assignment if isinstance(chosen, Explanation) else chosen or {}
 
     def _case(self) -> Case:
-        return Case.of(self.network, self.evidence, self._options.memory_limit)
+        return Case(self.network, self._likelihoods, self._options.memory_limit)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.lanes import NARROW, WIDE
 from hornbeam.mre.level_scorer import LevelScorer
 from hornbeam.mre.methods import Beam, Exact, Forward, HierarchicalBeam, Method, Tabu
 from hornbeam.mre.move_scorer import MoveScorer
 from hornbeam.mre.problem import Budget, Constraints, Problem
-from hornbeam.network.circuit.lanes import NARROW, WIDE
 from hornbeam.search.beam import beam_search
-from hornbeam.search.dominance import Scored, leading_entries, ranked, undominated
+from hornbeam.search.dominance import Scored, leading_entries, pool_of, undominated
 from hornbeam.search.local import Trail, forward_search, tabu_search
 from hornbeam.search.scorer import TIE, Level
 
@@ -79,7 +79,7 @@ class Solver:
         n_explanations = self._count_explanations()
         if n_explanations <= _MOST_LISTED and self._problem.work_for(n_explanations) <= _POLISH_WORK:
             self._search_beams(Beam(width=n_explanations), Budget())
-            return self._solution(undominated(ranked(self._levels, {}), k=self._k, floor=0.0), proven=True)
+            return self._solution(undominated(pool_of(self._levels), {}, k=self._k, floor=0.0), proven=True)
 
         beam = Budget(_BEAM_WORK, deadline)
         self._search_beams(self._affordable_beam(), beam)
@@ -155,7 +155,7 @@ class Solver:
     def _log_loose_bound(self) -> float:
         """GBF = 1 + (r - 1) / (1 - q), where r is at most 1 / P(e) and q at most a single state's."""
         ratio = 1e-12 - self._problem.log_scaled_evidence * (1 + 1e-12)
-        room = self._problem.root.put.fails[1, 0, self._singles].min()
+        room = self._problem.root.fails[1, 0, self._singles].min()
         return float(np.logaddexp(0.0, ratio + math.log(-math.expm1(-ratio)) - room))
 
 

@@ -6,7 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.jit import kernel
+from hornbeam.lanes import NARROW, helper, lanes_less, load, short_loops, splat
 from hornbeam.search.scorer import Level, Scorer
+
+# Two bits for each mask of four lanes: its first lane that is set, or the last lane if none is.
+_FIRST_LANE = sum(((mask | 8) & -(mask | 8)).bit_length() - 1 << 2 * mask for mask in range(16))
 
 
 class Beams(NamedTuple):
@@ -45,6 +49,7 @@ def beam_search(
 @kernel
 def _select(scores: NDArray[np.float64], members: NDArray[np.int32], width: int, offered: int) -> tuple:
     """The fields of the next level, then the number of duplicates met while filling it."""
+    short_loops()
     values, cells, count = _gather_offers(scores, offered)
     for start in range(count // 2 - 1, -1, -1):
         _sift_down(values, cells, start, count)
@@ -79,6 +84,7 @@ def _select(scores: NDArray[np.float64], members: NDArray[np.int32], width: int,
 @kernel(no_cpython_wrapper=True)
 def _gather_offers(scores: NDArray[np.float64], offered: int) -> tuple:
     """Each row's best `offered` allowed scores, their places as `row << 32 | item`, and their count."""
+    short_loops()
     n_rows, n_items = scores.shape
     offered = min(offered, n_items)
     values = np.empty(n_rows * offered, np.float64)
@@ -86,7 +92,12 @@ def _gather_offers(scores: NDArray[np.float64], offered: int) -> tuple:
     count = 0
     for row in range(n_rows):
         first, floor = count, -np.inf
-        for item in range(n_items):
+        item = -1
+        while item + 1 < n_items:
+            item += 1
+            if item + NARROW <= n_items:
+                above = lanes_less(splat(floor, NARROW), load(scores, row * n_items + item, NARROW))
+                item += _FIRST_LANE >> 2 * above & 3
             score = scores[row, item]
             if score > floor:
                 count = min(count + 1, first + offered)
@@ -101,7 +112,7 @@ def _gather_offers(scores: NDArray[np.float64], offered: int) -> tuple:
     return values, cells, count
 
 
-@kernel(no_cpython_wrapper=True, _nrt=False)
+@helper
 def _sift_down(values: NDArray[np.float64], cells: NDArray[np.int64], place: int, count: int) -> None:
     """Restore a heap whose top is the highest value, and among equals the lowest cell."""
     value, cell = values[place], cells[place]
@@ -117,9 +128,10 @@ def _sift_down(values: NDArray[np.float64], cells: NDArray[np.int64], place: int
     values[place], cells[place] = value, cell
 
 
-@kernel(no_cpython_wrapper=True, _nrt=False)
+@helper
 def _merge(members: NDArray[np.int32], parent: int, item: int, grown: NDArray[np.int32], row: int) -> None:
     """Write the parent's members and the item, ascending, to a row of `grown`."""
+    short_loops()
     smaller = 0
     for place in range(members.shape[1]):
         member = members[parent, place]
@@ -128,9 +140,10 @@ def _merge(members: NDArray[np.int32], parent: int, item: int, grown: NDArray[np
     grown[row, smaller] = item
 
 
-@kernel(no_cpython_wrapper=True, _nrt=False)
+@helper
 def _is_new(grown: NDArray[np.int32], row: int, slots: NDArray[np.int32]) -> bool:
     """Enter a row in the hash table of the rows before it, unless it repeats one."""
+    short_loops()
     size, mask = grown.shape[1], len(slots) - 1
     digest = 0
     for place in range(size):

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.jit import kernel
+from hornbeam.lanes import NARROW, Floats, helper, log_sum, short_loops, splat, store
 from hornbeam.mre.proof.likelihood_bound import log_likelihood_bound
 from hornbeam.mre.proof.tables import NONE, WORK, Records, Tables
-from hornbeam.network.circuit.lanes import NARROW, Floats, helper, log_sum, splat, store
+from hornbeam.mre.surroundings import other_states, take_logs
 from hornbeam.network.circuit.run import MAX_LANE, Program, run_narrow, store_one_and_zero
 
 # The posterior circuit's lanes are P(x, y, e), the greatest likelihood of a full assignment w that agrees
@@ -54,7 +55,7 @@ class Case(NamedTuple):
     prior: Program
     posterior: Program
     values: Floats  # the circuits' slots
-    masses: Floats  # (items, 1 + NARROW): the prior, then the posterior circuit's lanes
+    masses: Floats  # (1 + NARROW, items): the prior, then the posterior circuit's lanes
     firsts: NDArray[np.int32]
     groups: NDArray[np.int32]
     variables: NDArray[np.int32]  # each target's place in `Tables.variables`
@@ -86,6 +87,7 @@ class Best(NamedTuple):
 @kernel
 def advance(case: Case, tables: Tables, path: Path, best: Best, work: int) -> int:
     """Search until the work is done, or something else must happen. Returns which."""
+    short_loops()
     depth, stop = path.counts[DEPTH], tables.used[WORK] + work
     for number in case.variables:
         tables.variables[number].state = NONE
@@ -126,6 +128,7 @@ def _set_state(case: Case, tables: Tables, item: int, holds: bool) -> None:
 @helper
 def _descend(case: Case, path: Path, item: int) -> bool:
     """Go down to the node that adds an item, unless it could add nothing more."""
+    short_loops()
     depth, any_left = path.counts[DEPTH], False
     for other in range(len(case.groups)):
         left = path.allowed[depth, other] & (case.groups[other] != case.groups[item])
@@ -148,6 +151,7 @@ def _forbid(case: Case, path: Path, item: int) -> None:
 
 @helper
 def _has_allowed(case: Case, path: Path, group: int) -> bool:
+    short_loops()
     found = False
     for item in range(case.firsts[group], case.firsts[group + 1]):
         found |= path.allowed[path.counts[DEPTH], item]
@@ -157,6 +161,7 @@ def _has_allowed(case: Case, path: Path, group: int) -> bool:
 @helper
 def _run_circuits(case: Case, tables: Tables) -> bool:
     """Fill `case.masses` for the x in hand, as the circuits give them. False on underflow."""
+    short_loops()
     values, n_items, logs = case.values, len(case.groups), case.prior.logs
     one, nothing = (0.0, -np.inf) if logs else (1.0, 0.0)
     for number in case.variables:
@@ -167,11 +172,11 @@ def _run_circuits(case: Case, tables: Tables) -> bool:
     store_one_and_zero(case.prior, values, n_items * NARROW, NARROW)
     safe = run_narrow(case.prior, values)
     for item in range(n_items):
-        case.masses[item, 0] = values[case.prior.outputs[item] * NARROW]
+        case.masses[0, item] = values[case.prior.outputs[item] * NARROW]
     safe &= run_narrow(case.posterior, values)
     for item in range(n_items):
         for index in range(NARROW):
-            case.masses[item, 1 + index] = values[case.posterior.outputs[item] * NARROW + index]
+            case.masses[1 + index, item] = values[case.posterior.outputs[item] * NARROW + index]
     tables.used[WORK] += case.work_a_pass
     return safe
 
@@ -179,6 +184,7 @@ def _run_circuits(case: Case, tables: Tables) -> bool:
 @helper
 def _score_children(case: Case, tables: Tables, path: Path, best: Best) -> None:
     """Score x with each allowed item y, and note what bounds the extensions that hold y."""
+    short_loops()
     depth, masses = path.counts[DEPTH], case.masses
     not_prior = not_posterior = -np.inf
     if depth:
@@ -188,26 +194,26 @@ def _score_children(case: Case, tables: Tables, path: Path, best: Best) -> None:
         if not _has_allowed(case, path, group):
             continue
         first, end = case.firsts[group], case.firsts[group + 1]
-        prior = _take_logs(masses[first:end, 0], case.prior.logs, 0.0)
-        posterior = _take_logs(masses[first:end, 1], case.prior.logs, case.evidence)
+        prior = take_logs(masses[0][first:end], case.prior.logs, 0.0)
+        posterior = take_logs(masses[1][first:end], case.prior.logs, case.evidence)
         divergence = 0.0
         for item in range(first, end):
-            p, q, child = masses[item, 0], masses[item, 1], path.children[depth, item]
+            p, q, child = masses[0, item], masses[1, item], path.children[depth, item]
             if p > -np.inf:
                 child.surprise = min(abs(q - posterior - p + prior), _STEEPEST_LOG_RATIO)
                 divergence += abs(np.exp(q - posterior) - np.exp(p - prior)) * child.surprise
         for item in range(first, end):
             if not path.allowed[depth, item]:
                 continue
-            p, q, child = masses[item, 0], masses[item, 1], path.children[depth, item]
-            other_priors = _other_states(masses[first:end, 0], item - first, prior)
+            p, q, child = masses[0, item], masses[1, item], path.children[depth, item]
+            other_priors = other_states(masses[0][first:end], item - first, prior)
             if q == -np.inf or q < case.min_posterior or other_priors == -np.inf:
                 path.allowed[depth, item] = False
                 continue
             child.divergence = divergence
             child.not_prior = log_sum(not_prior, other_priors)
             child.not_posterior = log_sum(
-                not_posterior, _other_states(masses[first:end, 1], item - first, posterior)
+                not_posterior, other_states(masses[1][first:end], item - first, posterior)
             )
             score = q - p + child.not_prior - child.not_posterior
             if score > best.score[0]:
@@ -219,29 +225,8 @@ def _score_children(case: Case, tables: Tables, path: Path, best: Best) -> None:
 
 
 @helper
-def _take_logs(masses: Floats, logs: bool, scale: float) -> float:
-    """Turn one variable's masses into log probabilities. Returns the log of their sum."""
-    total = -np.inf if logs else 0.0
-    for state in range(len(masses)):
-        total = log_sum(total, masses[state]) if logs else total + masses[state]
-        masses[state] = (masses[state] if logs else np.log(masses[state])) - scale
-    return (total if logs else np.log(total)) - scale
-
-
-@helper
-def _other_states(masses: Floats, own: int, total: float) -> float:
-    share = np.exp(masses[own] - total)
-    if share < 0.9:
-        return total + np.log1p(-share)
-    others = -np.inf
-    for state in range(len(masses)):
-        if state != own:
-            others = log_sum(others, masses[state])
-    return others
-
-
-@helper
 def _record(path: Path, best: Best, item: int, score: float) -> None:
+    short_loops()
     best.score[0] = score
     for other in range(len(best.holds)):
         best.holds[other] = other == item
@@ -256,7 +241,8 @@ def _bound_child(case: Case, path: Path, best: Best, item: int) -> bool:
     To beat G an extension needs r >= L = 1 + (G - 1)(1 - q), and by Jensen's inequality q r^m <= M.
     So q <= M / L^m, which raises L in turn.
     """
-    child, lanes, logs = path.children[path.counts[DEPTH], item], case.masses[item, 1:], case.prior.logs
+    short_loops()
+    child, lanes, logs = path.children[path.counts[DEPTH], item], case.masses[1:, item], case.prior.logs
     child.ratio = (lanes[MAX_LANE] if logs else np.log(lanes[MAX_LANE])) - case.evidence
     child.room = child.not_posterior
     reach = _less_one(min(child.ratio, path.nodes[path.counts[DEPTH]].ratio) + _slack(case))
@@ -279,6 +265,7 @@ def _bound_child(case: Case, path: Path, best: Best, item: int) -> bool:
 @helper
 def _tighten_and_choose(case: Case, tables: Tables, path: Path, best: Best) -> int:
     """Forbid items and lower R in turn until neither changes. Returns the item to branch on, or NONE."""
+    short_loops()
     depth, goal = path.counts[DEPTH], _goal(path, best)
     node, children = path.nodes[depth], path.children[depth]
     while True:

@@ -8,6 +8,7 @@ expectation. A *free* one, which z may still set, is maximised over, which can o
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.lanes import helper, short_loops
 from hornbeam.mre.proof.tables import (
     LIKELIHOOD,
     MOST_BUCKET_CELLS,
@@ -22,7 +23,6 @@ from hornbeam.mre.proof.tables import (
     WORK,
     Tables,
 )
-from hornbeam.network.circuit.lanes import helper
 from hornbeam.network.circuit.tape import add_axis
 
 Allowed = NDArray[np.bool_]
@@ -40,6 +40,7 @@ _WORK_A_TABLE = 60
 @helper
 def log_likelihood_bound(case: Tables, allowed: Allowed) -> float:
     """The log of the bound, for the x in `case.variables.state`. Infinite if it cannot be had."""
+    short_loops()
     variables = case.variables
     if not case.n_own_tables:
         return np.inf
@@ -73,6 +74,7 @@ def log_likelihood_bound(case: Tables, allowed: Allowed) -> float:
 @helper
 def _slice_own_tables(case: Tables) -> float:
     """Start from the case's tables, sliced by x and less the barren. Returns the log of the constants."""
+    short_loops()
     used, log_constant = case.used, 0.0
     used[N_TABLES], used[N_CELLS] = case.n_own_tables, case.n_own_cells
     used[N_AXES] = case.tables[case.n_own_tables - 1].end_axis
@@ -84,11 +86,11 @@ def _slice_own_tables(case: Tables) -> float:
             variable = case.variables[axis.variable]
             variable.needed = True
             if variable.state == NONE:
-                _add_axis(case, axis.variable, int(axis.stride))
+                _add_axis(case, axis.variable, axis.stride)
             else:
                 start += variable.state * axis.stride
         if used[N_AXES] > first_axis:
-            _add_table(case, start, first_axis, int(own.kind), int(own.child))
+            _add_table(case, start, first_axis, own.kind, own.child)
         elif own.kind == LIKELIHOOD:
             log_constant += np.log(max(case.cells[start], TINY))
     used[WORK] += _WORK_A_TABLE * case.n_own_tables // 4
@@ -124,6 +126,7 @@ def _gather(case: Tables, number: int, kind: int, n_gathered: int) -> tuple[int,
     Likelihoods start a new bucket. Returns its length and the number of cells that the additions span,
     which is 0 if there is no such table.
     """
+    short_loops()
     if kind == LIKELIHOOD:
         case.used[STAMP] += 1
         case.variables[number].stamp = case.used[STAMP]
@@ -142,6 +145,7 @@ def _gather(case: Tables, number: int, kind: int, n_gathered: int) -> tuple[int,
 
 @helper
 def _cost(case: Tables, number: int) -> float:
+    short_loops()
     variable = case.variables[number]
     n_beside, cells = _gather(case, number, LIKELIHOOD, 0)
     if cells == 0:
@@ -172,6 +176,7 @@ def _cost(case: Tables, number: int) -> float:
 @helper
 def _eliminate(case: Tables, number: int, allowed: Allowed) -> float:
     """Take a variable out of the likelihood. Returns the log of the scale taken from the new table."""
+    short_loops()
     variable, used = case.variables[number], case.used
     n_beside, cells = _gather(case, number, LIKELIHOOD, 0)
     n_with_prior, more_cells = _gather(case, number, PRIOR, n_beside)
@@ -222,6 +227,7 @@ def _multiply_bucket(
 
     Returns whether no prior underflowed, and whether one was other than the variable's own distribution.
     """
+    short_loops()
     variables, index, products = case.variables, case.index, case.products
     for cell in range(n_cells):
         products[PRIOR, cell] = products[LIKELIHOOD, cell] = 1.0
@@ -241,7 +247,7 @@ def _multiply_bucket(
         index[0], length = table.start, 1
         for place in range(n_beside + 1):
             variable = variables[case.bucket[place] if place < n_beside else number]
-            length = add_axis(index, length, int(variable.n_states), int(variable.stride))
+            length = add_axis(index, length, variable.n_states, variable.stride)
             variable.stride = 0
         if table.kind == LIKELIHOOD:
             for cell in range(n_cells):
@@ -263,6 +269,7 @@ def _multiply_bucket(
 @helper
 def _store_table(case: Tables, kind: int, n_beside: int, n_cells: int, scale: float) -> None:
     """Make a table over the bucket from one of the `products`, divided by `scale`."""
+    short_loops()
     start, first_axis, stride = case.used[N_CELLS], case.used[N_AXES], 1
     for cell in range(n_cells):
         case.cells[np.uintp(start + cell)] = case.products[kind, cell] / scale

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.lanes import NARROW
 from hornbeam.mre.problem import Budget, Constraints, Problem
 from hornbeam.mre.proof import branching
 from hornbeam.mre.proof.branching import CHILD, MOMENTS, N_NODES, NODE, Best, Case, Path
 from hornbeam.mre.proof.tables import WORK, tables_of
 from hornbeam.network.circuit.circuit import Underflow, log_of
-from hornbeam.network.circuit.lanes import NARROW
 from hornbeam.network.circuit.run import Program
 from hornbeam.search.scorer import TIE, Entry
 
@@ -63,7 +63,7 @@ class _Prover:
             prior,
             posterior,
             values=np.empty(NARROW * max(prior.n_slots, posterior.n_slots)),
-            masses=np.empty((len(problem.items), 1 + NARROW)),
+            masses=np.empty((1 + NARROW, len(problem.items))),
             firsts=problem.items.firsts,
             groups=problem.items.groups,
             variables=first_items.argsort()[-len(problem.items.variables) :].astype(np.int32),

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.lanes import Floats
 from hornbeam.mre.problem import Problem
 from hornbeam.network.circuit.graph import Graph
-from hornbeam.network.circuit.lanes import Floats
 
 PRIOR, LIKELIHOOD, USED = range(3)
 NONE = -1

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import InputError, LimitError
+from hornbeam.lanes import NARROW, Floats
 from hornbeam.network.circuit.graph import Graph, plain_graph
-from hornbeam.network.circuit.lanes import NARROW, Floats
 from hornbeam.network.circuit.plan import Plan, TooLarge, make_plan
 from hornbeam.network.circuit.run import MOST_WIDE_SLOTS, SMALLEST_SAFE, Program, evaluate, fold_constants
 from hornbeam.network.circuit.tape import Tape, make_tape
@@ -95,11 +95,18 @@ class Circuit:
         constants[: len(inputs)] = inputs
         constants[len(inputs)] = 0.0 if self.logs else 1.0
         program = Program(
-            tape.operations, tape.outputs, constants.reshape(-1), tape.n_slots, self.logs, watch, maximise
+            tape.constant_operations,
+            tape.outputs,
+            constants.reshape(-1),
+            constants[0],
+            tape.n_slots,
+            self.logs,
+            watch,
+            maximise,
         )
-        if not fold_constants(program._replace(operations=tape.constant_operations)):
+        if not fold_constants(program):
             raise Underflow
-        return program
+        return program._replace(operations=tape.operations, first_lane=constants[:, 0].copy())
 
     def masses(self, indicators: Floats, *, weighted: bool = False) -> Floats:
         """The derivatives, then the total, for indicators of shape (indicators, queries).

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.jit import kernel
-from hornbeam.network.circuit.lanes import (
+from hornbeam.lanes import (
     NARROW,
     WIDE,
     Floats,
@@ -19,6 +19,7 @@ from hornbeam.network.circuit.lanes import (
     log,
     multiply_add,
     plus,
+    short_loops,
     smaller,
     splat,
     store,
@@ -31,7 +32,7 @@ SMALLEST_SAFE = 1e-290
 MAX_LANE = 1
 _IS_MAX_LANE = (np.arange(NARROW) == MAX_LANE).astype(np.float64)
 # Past this many slots, wide ones would take much memory and no longer fit any cache.
-MOST_WIDE_SLOTS = 1 << 17
+MOST_WIDE_SLOTS = 1 << 16
 
 
 class Program(NamedTuple):
@@ -39,7 +40,8 @@ class Program(NamedTuple):
 
     operations: NDArray[np.uint32]
     outputs: NDArray[np.uint32]
-    constants: Floats  # NARROW lanes for each; wide passes read only the first
+    constants: Floats  # NARROW lanes for each
+    first_lane: Floats  # of the constants, which wide passes use in all their lanes
     n_slots: int
     logs: bool  # constants and results are logs
     watch: bool  # a product might underflow
@@ -52,20 +54,19 @@ def evaluate(program: Program, indicators: Floats, masses: Floats) -> bool:
 
     The number of queries is a multiple of NARROW. Indicators are never logs.
     """
+    short_loops()
     n_indicators, n_queries = indicators.shape
-    wide = n_queries > NARROW and program.n_slots <= MOST_WIDE_SLOTS and not program.logs
-    buffer = np.empty(program.n_slots * (WIDE if wide else NARROW) + 8, np.float64)
-    values = buffer[(64 - buffer.ctypes.data % 64) // 8 :]  # Each slot starts a cache line.
+    widest = block_width(n_queries, program.n_slots, program.logs)
+    values = aligned_slots(program.n_slots, widest)
     safe, first = True, 0
     while first < n_queries:
-        width = WIDE if wide and n_queries - first > NARROW else NARROW
+        width = block_width(n_queries - first, program.n_slots, program.logs)
         for part in range(0, width, NARROW):
             column = min(first + part, n_queries - NARROW)  # Spare lanes repeat the last queries.
             for slot in range(n_indicators):
                 given = load(indicators, slot * n_queries + column, NARROW)
                 store(values, slot * width + part, log(given) if program.logs else given)
-            store_one_and_zero(program, values, n_indicators * width + part, width)
-        safe &= _run_wide(program, values) if width == WIDE else run_narrow(program, values)
+        safe &= run_block(program, values, width)
         for output in range(n_indicators + 1):
             source, target = program.outputs[output] * width, output * n_queries + first
             for part in range(0, min(width, n_queries - first), NARROW):
@@ -77,7 +78,30 @@ def evaluate(program: Program, indicators: Floats, masses: Floats) -> bool:
 @kernel
 def fold_constants(program: Program) -> bool:
     """Run operations whose operands and targets are all constants. False on underflow."""
+    short_loops()
     return run_narrow(program, program.constants)
+
+
+@helper
+def block_width(n_queries: int, n_slots: int, logs: bool) -> int:
+    """How many of the remaining queries the next pass takes. A wide pass costs about three narrow ones."""
+    return WIDE if n_queries > 3 * NARROW and n_slots <= MOST_WIDE_SLOTS and not logs else NARROW
+
+
+@kernel(no_cpython_wrapper=True)
+def aligned_slots(n_slots: int, width: int) -> Floats:
+    """Room for a pass's values. It starts a cache line, so that no vector spans two."""
+    buffer = np.empty(n_slots * width + 8, np.float64)
+    return buffer[8 - np.intp(buffer.ctypes.data) % 64 // 8 :]
+
+
+@helper
+def run_block(program: Program, values: Floats, width: int) -> bool:
+    """One pass, once the indicators are in their slots. False on underflow."""
+    short_loops()
+    for part in range(0, width, NARROW):
+        store_one_and_zero(program, values, (len(program.outputs) - 1) * width + part, width)
+    return _run_wide(program, values) if width == WIDE else run_narrow(program, values)
 
 
 @helper
@@ -89,6 +113,7 @@ def store_one_and_zero(program: Program, values: Floats, start: int, width: int)
 @helper
 def run_narrow(program: Program, values: Floats) -> bool:
     """One pass over NARROW lanes, each with its own constants. False on underflow."""
+    short_loops()
     code, constants, logs = program.operations, program.constants, program.logs
     zero, lowest = splat(0.0, NARROW), splat(1.0, NARROW)
     nothing, takes_maxima = splat(-np.inf, NARROW) if logs else zero, load(_IS_MAX_LANE, 0, NARROW)
@@ -104,7 +129,7 @@ def run_narrow(program: Program, values: Floats) -> bool:
             if program.maximise:
                 summed = if_less(zero, takes_maxima, larger(total, times(left, right, logs)), summed)
             if program.watch:
-                lowest = _lowest_product(left, right, lowest, zero)
+                lowest = smaller(lowest, _positive_product(left, right, zero, splat(1.0, NARROW)))
             at, total = at + 2, summed
         store(values, target * NARROW, total)
     return _is_safe(lowest, 1 if program.maximise else NARROW)
@@ -113,23 +138,40 @@ def run_narrow(program: Program, values: Floats) -> bool:
 @helper
 def _run_wide(program: Program, values: Floats) -> bool:
     """One pass over WIDE lanes of plain probabilities. False on underflow."""
-    code, constants = program.operations, program.constants
-    zero, lowest = splat(0.0, WIDE), splat(1.0, WIDE)
-    at = 0
+    short_loops()
+    code, constants, zero = program.operations, program.first_lane, splat(0.0, WIDE)
+    at, lowest = 0, splat(1.0, NARROW)
     while at < len(code):
         target, header = _read(code, at), _read(code, at + 1)
         at, end, total = at + 2, at + 2 + (header & ~1), zero
+        if program.watch:
+            lowest = _lowest_wide_product(program, values, at, header, lowest)
+        while at != end and header & 1:
+            left = splat(constants[np.uintp(_read(code, at))], WIDE)
+            at, total = at + 2, multiply_add(left, load(values, _read(code, at + 1) * WIDE, WIDE), total)
         while at != end:
-            if header & 1:
-                left = splat(constants[np.uintp(_read(code, at) * NARROW)], WIDE)
-            else:
-                left = load(values, _read(code, at) * WIDE, WIDE)
-            right = load(values, _read(code, at + 1) * WIDE, WIDE)
-            if program.watch:
-                lowest = _lowest_product(left, right, lowest, zero)
-            at, total = at + 2, multiply_add(left, right, total)
+            left = load(values, _read(code, at) * WIDE, WIDE)
+            at, total = at + 2, multiply_add(left, load(values, _read(code, at + 1) * WIDE, WIDE), total)
         store(values, target * WIDE, total)
-    return _is_safe(lowest, WIDE)
+    return _is_safe(lowest, NARROW)
+
+
+@helper
+def _lowest_wide_product(program: Program, values: Floats, start: int, header: int, lowest: Vector) -> Vector:
+    """Apart from the sums, whose totals fill the registers."""
+    short_loops()
+    code, zero, one = program.operations, splat(0.0, NARROW), splat(1.0, NARROW)
+    for at in range(start, start + (header & ~1), 2):
+        in_term = one
+        for part in range(0, WIDE, NARROW):
+            if header & 1:
+                left = load(program.constants, _read(code, at) * NARROW, NARROW)
+            else:
+                left = load(values, _read(code, at) * WIDE + part, NARROW)
+            right = load(values, _read(code, at + 1) * WIDE + part, NARROW)
+            in_term = smaller(in_term, _positive_product(left, right, zero, one))
+        lowest = smaller(lowest, in_term)
+    return lowest
 
 
 @helper
@@ -139,8 +181,9 @@ def _read(code: NDArray[np.uint32], at: int) -> Any:
 
 
 @helper
-def _lowest_product(left: Vector, right: Vector, lowest: Vector, zero: Vector) -> Vector:
-    return if_less(zero, smaller(left, right), smaller(lowest, left * right), lowest)
+def _positive_product(left: Vector, right: Vector, zero: Vector, one: Vector) -> Vector:
+    """The product where both are positive, else 1."""
+    return if_less(zero, smaller(left, right), left * right, one)
 
 
 @helper

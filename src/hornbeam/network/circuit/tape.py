@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.jit import kernel
-from hornbeam.network.circuit.lanes import Floats, helper
+from hornbeam.lanes import Floats, helper, short_loops
 from hornbeam.network.circuit.plan import (
     END_AXIS,
     FIRST_AXIS,
@@ -53,6 +53,7 @@ def add_axis(index: Ints, length: int, size: int, stride: int) -> int:
 
 @kernel
 def _compile(plan: Plan, inputs: Floats) -> tuple:
+    short_loops()
     # A cell holds a node. Constant nodes are numbered as their slots; varying ones get slots at the end.
     n_inputs, n_given = plan.n_inputs, len(plan.outputs)
     nodes = np.empty(plan.n_cells, np.int32)
@@ -117,6 +118,7 @@ def _assign_slots(
     Going backwards, a node is first met at its last use, and one that is never met is dead.
     Returns where the operations now start, and the number of slots.
     """
+    short_loops()
     written, n_free = len(code), 0
     for operation in range(len(starts) - 1, -1, -1):
         start = starts[operation]

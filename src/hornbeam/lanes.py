@@ -15,16 +15,35 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-from hornbeam.jit import kernel
+from hornbeam.jit import Function, kernel
 
 NARROW = 4
-WIDE = 16
+WIDE = 32
 
 Floats = NDArray[np.float64]
 Vector = NDArray[np.float64]
 
-# For kernels that only other kernels call, and that allocate nothing: no wrapper, no reference counts.
-helper = kernel(no_cpython_wrapper=True, _nrt=False)
+
+def helper(function: Function) -> Function:
+    """A kernel that only other kernels call, and that allocates nothing: no wrapper, no reference counts.
+
+    Numba would compile it again for each constant or width of integer that it is passed.
+    """
+    compiled: Any = kernel(no_cpython_wrapper=True, _nrt=False)(function)
+    if compiled is not function:
+        template_for = compiled.get_call_template
+        compiled.get_call_template = lambda kinds, keywords: template_for(
+            tuple(map(_general, kinds)), keywords
+        )
+    return compiled
+
+
+def _general(kind: Any) -> Any:
+    return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)
+
+
+def short_loops() -> None:
+    """Tell the compiler not to unroll or vectorise the calling kernel's loops, which run a few times each."""
 
 
 def splat(value: float, width: int) -> Vector:
@@ -48,6 +67,11 @@ def if_less(left: Vector, right: Vector, then: Vector, otherwise: Vector) -> Vec
     return np.where(left < right, then, otherwise)
 
 
+def lanes_less(left: Vector, right: Vector) -> int:
+    """An integer whose bit i says whether lane i is less on the left."""
+    return sum(1 << index for index in np.flatnonzero(left < right).tolist())
+
+
 def larger(left: Vector, right: Vector) -> Vector:
     return if_less(right, left, left, right)
 
@@ -69,18 +93,18 @@ def log(vector: Vector) -> Vector:
 
 
 @helper
-def plus(left: Vector, right: Vector, logs: bool) -> Vector:
+def plus(left: Vector, right: Vector, logs: bool | None) -> Vector:
     """The sum of two narrow vectors of probabilities, or with `logs` the same on their logs."""
     return _log_plus(left, right) if logs else left + right
 
 
 @helper
-def times(left: Vector, right: Vector, logs: bool) -> Vector:
+def times(left: Vector, right: Vector, logs: bool | None) -> Vector:
     return left + right if logs else left * right
 
 
 @helper
-def over(left: Vector, right: Vector, logs: bool) -> Vector:
+def over(left: Vector, right: Vector, logs: bool | None) -> Vector:
     return left - right if logs else left / right
 
 
@@ -132,6 +156,12 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector:
     return builder.bitcast(builder.gep(array.data, [start]), vector.as_pointer())
 
 
+@_compiled_as(short_loops, lambda: types.none)
+def _emit_short_loops(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    builder.function.attributes.add("optsize")
+    return context.get_dummy_value()
+
+
 @_compiled_as(splat, lambda value, width: _of_width(width), types.Float, types.Integer)
 def _emit_splat(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     vector, position = context.get_value_type(signature.return_type), ir.IntType(32)
@@ -159,6 +189,12 @@ def _emit_lane(context: Any, builder: Any, signature: Any, arguments: Any) -> An
 @_compiled_as(if_less, lambda a, b, c, d: _common(a, b, c, d), *[_VectorType] * 4)
 def _emit_if_less(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
+
+
+@_compiled_as(lanes_less, lambda a, b: types.int64, _VectorType, _VectorType)
+def _emit_lanes_less(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered("<", *arguments), ir.IntType(signature.args[0].width))
+    return builder.zext(bits, ir.IntType(64))
 
 
 def _intrinsic(name: str) -> Callable[..., Any]:
