@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from hornbeam.forest.sampling.carry import count_leaf
 from hornbeam.forest.sampling.histograms import build_histogram, cell_statistics
 from hornbeam.forest.sampling.lanes import inlined
 from hornbeam.forest.sampling.leaves import draw_value
@@ -26,13 +27,14 @@ def grow(
 ) -> float:
     """Grow a subtree under the leaf `top`, draw its values, and write the leaf of each of `rows` (uint16).
 
+    Slot 0 must hold the histograms of those rows, and is used up.
+
     Each node splits or stops in proportion to the two terms of Z = (1 - P) + P sum prior(rule) exp(gain), with
     P its prior probability of splitting. The result is the sum of log Z over the subtree: up to a constant,
     its log posterior less the log probability of growing it. With `replay`, nothing is drawn or changed, and
     the result is that sum for the subtree that is already there. A full tree stops growing, uncounted.
     """
-    features, forest, prior, model, work = grower
-    build_histogram(features, work, rows, columns, np.int64(0))
+    _, forest, prior, model, work = grower
     work.waiting[0, 0], work.waiting[0, 1], work.waiting[0, 2] = top, 0, len(rows)
     log_ratio, slot = 0.0, 0
     while slot >= 0:
@@ -58,6 +60,8 @@ def grow(
             for output in range(work.sums.n_outputs):
                 weight, total = cell_statistics(work.sums, work.node_cells[slot], output)
                 forest.value[tree, node, output] = draw_value(model, weight, total, rng)
+            if len(work.tree_cells):
+                forest.value[tree, node, 0] = count_leaf(work, slot, forest.value[tree, node, 0])
         slot -= 1
     return log_ratio
 
@@ -79,6 +83,9 @@ def _descend(grower: Grower, visit: Visit, rows: np.ndarray, columns: np.ndarray
     left, right = work.waiting[slot + is_left_smaller], work.waiting[slot + 1 - is_left_smaller]
     left[0], left[1], left[2] = child, begin, middle
     right[0], right[1], right[2] = child + 1, middle, end
-    if prior.split_probability[forest.nodes[tree, child]["depth"]] > 0 and larger[0] >= 2 * prior.min_leaf:
+    may_split = (
+        prior.split_probability[forest.nodes[tree, child]["depth"]] > 0 and larger[0] >= 2 * prior.min_leaf
+    )
+    if may_split or len(work.tree_cells):
         below = work.waiting[slot + 1]
         build_histogram(features, work, rows[below[1] : below[2]], columns, slot + 1)

@@ -14,8 +14,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.sampling.lanes import LANES, add_2, add_4, add_8, inlined, load_pair, store_pair
+from hornbeam.forest.sampling.lanes import (
+    LANES,
+    add_8,
+    clear_8,
+    copy_8,
+    inlined,
+    load_pair,
+    store_pair,
+    subtract_8,
+)
 from hornbeam.forest.sampling.leaves import NORMAL, Targets
+from hornbeam.forest.sampling.tally import CACHE_LINE, ROOM, RowCells, room_needed, tally_rows
 from hornbeam.forest.sampling.team import Team, form_team, meet, share
 from hornbeam.forest.sampling.trees import Features
 from hornbeam.jit import kernel
@@ -24,7 +34,6 @@ BLOCK = 2048  # Rows. Threads share out whole blocks, and float sums are made bl
 WEIGHT, TOTAL = range(2)
 
 _CACHED_CODES = 1 << 19
-_CACHE_LINE = 64
 
 
 class Histograms(NamedTuple):
@@ -38,7 +47,8 @@ class Histograms(NamedTuple):
     block_sums: np.ndarray  # float64 (blocks,)
     by_row: np.ndarray  # uint8 (rows, narrow columns): the codes transposed; empty for a small table
     start: np.ndarray  # int64 (columns + 1,): where each column's cells start in a slot
-    cells: np.ndarray  # int32 (slots + threads, cells * width): the last rows take each thread's own sums
+    cells: np.ndarray  # int32 (slots, cells * width)
+    tallies: np.ndarray  # int32 (threads, room * width): each thread's sums over its own rows
 
 
 class Workspace(NamedTuple):
@@ -54,16 +64,24 @@ class Workspace(NamedTuple):
     cut_scores: np.ndarray  # float32 (2, most rules)
     column_scores: np.ndarray  # float32 (3, columns), shared
     column_weights: np.ndarray  # float32 (columns,)
+    tree_cells: (
+        np.ndarray
+    )  # int32 (cells * width,): the growing tree's share of slot 0, for `carry`; or empty
 
 
-def make_workspaces(features: Features, targets: Targets, n_threads: int = 1) -> list[Workspace]:
-    """Memory for each thread. It serves any targets of the same shape that are likewise weighted or not."""
+def make_workspaces(
+    features: Features, targets: Targets, n_threads: int = 1, *, by_row: bool = True
+) -> list[Workspace]:
+    """Memory for each thread. It serves any targets of the same shape that are likewise weighted or not.
+
+    `by_row` spends a second copy of the codes to speed up small nodes of a large table.
+    """
     n_rows, n_outputs = targets.state.shape
     is_plain = n_outputs == 1 and len(targets.weight) == 0
     width = 2 if is_plain else 4 if n_outputs == 1 else _padded(1 + 2 * n_outputs)
     n_slots, most_bins = n_rows.bit_length() + 1, int(features.n_bins.max()) + LANES + 1
     start = np.append(0, np.cumsum(_padded(features.n_bins.astype(np.int64) * width)))
-    is_large = features.codes.size > _CACHED_CODES
+    is_large = by_row and features.codes.size > _CACHED_CODES
     sums = Histograms(
         width=width,
         n_outputs=n_outputs,
@@ -73,7 +91,8 @@ def make_workspaces(features: Features, targets: Targets, n_threads: int = 1) ->
         block_sums=np.zeros(-(-n_rows // BLOCK)),
         by_row=np.ascontiguousarray(features.codes[:, : n_rows if is_large else 0].T),
         start=start,
-        cells=_aligned(n_slots + n_threads, _padded(start[-1] + (LANES + 1) * width)),
+        cells=_aligned(n_slots, _padded(start[-1] + (LANES + 1) * width)),
+        tallies=_aligned(n_threads, _padded((np.maximum(features.n_bins, ROOM).sum() + LANES) * width)),
     )
     sums.row_cells[: n_rows * width : width] = 1
     column_scores = np.zeros((3, _padded(len(features.n_bins))), np.float32)
@@ -89,6 +108,7 @@ def make_workspaces(features: Features, targets: Targets, n_threads: int = 1) ->
             cut_scores=np.zeros((2, 2 * most_bins), np.float32),
             column_scores=column_scores,
             column_weights=np.zeros(column_scores.shape[1], np.float32),
+            tree_cells=np.zeros(0, np.int32),
         )
         for team in form_team(n_threads)
     ]
@@ -100,13 +120,13 @@ def _padded(length: Any) -> Any:
 
 def _aligned(n_rows: int, length: int) -> np.ndarray:
     """Zeros that start on a cache line, so that no cell straddles two."""
-    buffer = np.zeros(n_rows * length + _CACHE_LINE, np.int32)
-    skipped = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
+    buffer = np.zeros(n_rows * length + CACHE_LINE, np.int32)
+    skipped = -buffer.ctypes.data % CACHE_LINE // buffer.itemsize
     return buffer[skipped : skipped + n_rows * length].reshape(n_rows, length)
 
 
 @inlined
-def _unit(absolute_sum: float, n_rows: int) -> float:
+def unit_for(absolute_sum: float, n_rows: int) -> float:
     """The least power of 2 in which a sum fits an int32 even if every row is rounded up."""
     least = max(absolute_sum, 1e-200) / (2.0**31 - 1 - n_rows)
     return 2.0 ** np.ceil(math.log2(least))
@@ -120,7 +140,7 @@ def load_weights(sums: Histograms, targets: Targets) -> None:
     weight, n_rows, all_weight = targets.weight, len(targets.state), 0.0
     for row in range(n_rows):
         all_weight += weight[row] if len(weight) else 1.0
-    sums.unit[WEIGHT] = unit = _unit(all_weight, n_rows)
+    sums.unit[WEIGHT] = unit = unit_for(all_weight, n_rows)
     for row in range(n_rows):
         place = row * sums.width + sums.first_weight + (targets.label[row] if len(targets.label) else 0)
         sums.row_cells[place] = np.rint((weight[row] if len(weight) else 1.0) / unit)
@@ -145,7 +165,9 @@ def load_totals(sums: Histograms, team: Team, targets: Targets, kind: int) -> No
     absolute_sum = 0.0
     for block in range(len(sums.block_sums)):
         absolute_sum += sums.block_sums[block]
-    sums.unit[TOTAL] = unit = _unit(absolute_sum, n_rows)
+    least = unit_for(absolute_sum, n_rows)
+    # Keeping the last unit where it will do lets sums be carried from tree to tree.
+    sums.unit[TOTAL] = unit = min(max(sums.unit[TOTAL], least), 2 * least)
     scale, begin, end = 1 / unit, first_block * BLOCK, last_block * BLOCK
     state, weight, cells = (
         targets.state[begin:end],
@@ -181,111 +203,66 @@ def build_histogram(
     Slot 0 also gets its node's cell. Any other slot is taken out of the one before it, its parent's.
     """
     sums, team, width = work.sums, work.team, work.sums.width
-    first_partial = slot if team.size == 1 else len(sums.cells) - team.size
-    partial = sums.cells[first_partial + team.rank]
+    tally, at = sums.tallies[team.rank], 0
     for column in columns:
-        run = partial[sums.start[column] : sums.start[column + 1]]
-        for place in range(len(run)):
-            run[place] = 0
-    for begin in range(0, len(rows), BLOCK):
-        _add_rows(features, sums, rows[begin : begin + BLOCK], columns, partial)
+        for place in range(at, at + sums.start[column + 1] - sums.start[column], LANES):
+            clear_8(tally, place)
+        at += room_needed(features, np.int64(column)) * width
+    tally_rows(features, RowCells(width, sums.row_cells, sums.by_row), rows, columns, tally)
     meet(team)
-    if slot == 0:
-        for place in range(0, width, 2):
-            pair = 0
+    (first, last), at = share(team, len(columns)), 0
+    for position in range(last):
+        column = np.int64(columns[position])
+        if position >= first:
+            begin, length = sums.start[column], sums.start[column + 1] - sums.start[column]
             for rank in range(team.size):
-                for cell in range(sums.start[columns[0]], sums.start[columns[0] + 1], width):
-                    pair += load_pair(sums.cells[first_partial + rank], cell + place)
-            store_pair(work.node_cells[0], place, pair)
-    first, last = share(team, len(columns))
-    for column in columns[first:last]:
-        begin, end = sums.start[column], sums.start[column + 1]
-        run = sums.cells[slot, begin:end]
-        for rank in range(team.size if team.size > 1 else 0):
-            theirs = sums.cells[first_partial + rank, begin:end]
-            for place in range(len(run)):
-                run[place] = run[place] + theirs[place] if rank else theirs[place]
-        if not features.is_category[column]:
-            accumulate(run, features.n_bins[column], width)
-        if slot > 0:
-            sibling = sums.cells[slot - 1, begin:end]
-            for place in range(len(run)):
-                sibling[place] -= run[place]
-
-
-@inlined
-def accumulate(cells: np.ndarray, n_cells: int, width: int) -> None:
-    """Replace each cell by the sum of the cells up to it."""
-    if width > 4:
-        for place in range(0, (n_cells - 1) * width, 8):
-            add_8(cells, (place + width,), cells, place)
-        return
-    for place in range(0, width, 2):
-        running = 0
-        for cell in range(n_cells):
-            running += load_pair(cells, cell * width + place)
-            store_pair(cells, cell * width + place, running)
-
-
-@inlined
-def add_cell(cells: np.ndarray, start: int, source: np.ndarray, source_start: int, width: int) -> None:
-    for place in range(0, width, 2):
-        add_2(cells, (start + place,), source, source_start + place)
+                for place in range(at, at + length if rank != team.rank else at, LANES):
+                    add_8(tally, (place,), sums.tallies[rank], place)
+            run = sums.cells[slot, begin : begin + length]
+            if features.is_category[column]:
+                for place in range(0, length, LANES):
+                    copy_8(run, (place,), tally, at + place)
+            else:
+                accumulate(tally[at:], np.int64(features.n_bins[column]), width, run)
+            for place in range(0, length if slot > 0 else 0, LANES):
+                subtract_8(sums.cells[slot - 1], (begin + place,), run, place)
+        at += room_needed(features, column) * width
+    if slot == 0:
+        sum_top(features, work, np.int64(columns[0]))
 
 
 @kernel(_nrt=False, no_cpython_wrapper=True)
-def _add_rows(
-    features: Features, sums: Histograms, rows: np.ndarray, columns: np.ndarray, cells: np.ndarray
-) -> None:
-    """The hot loop. Four columns at a time share the loads of a row, and their histograms stay in L1."""
-    width, source, n_narrow = sums.width, sums.row_cells, len(features.codes)
-    # By column, a row far from its neighbours costs a cache line for every column; by row, one for 64 of them.
-    gap = (np.int64(rows[-1]) - np.int64(rows[0])) // len(rows)
-    is_by_row = len(sums.by_row) > 0 and min(gap, _CACHE_LINE) * len(columns) > 2 * max(n_narrow, _CACHE_LINE)
-    table = sums.by_row if is_by_row else features.codes
-    row_step, column_step = (n_narrow, 1) if is_by_row else (1, features.codes.shape[1])
-    done = 0
-    while done + 4 <= len(columns) and columns[done + 3] < n_narrow:
-        a, b, c, d = columns[done], columns[done + 1], columns[done + 2], columns[done + 3]
-        starts = sums.start[a], sums.start[b], sums.start[c], sums.start[d]
-        places = a * column_step, b * column_step, c * column_step, d * column_step
-        if width == 2:
-            for position in range(len(rows)):
-                row = np.int64(rows[position])
-                add_2(cells, _cells_of(table, row * row_step, places, starts, 2), source, 2 * row)
-        elif width == 4:
-            for position in range(len(rows)):
-                row = np.int64(rows[position])
-                add_4(cells, _cells_of(table, row * row_step, places, starts, 4), source, 4 * row)
-        else:
-            for position in range(len(rows)):
-                row = np.int64(rows[position])
-                targets = _cells_of(table, row * row_step, places, starts, width)
-                for place in range(0, width, 8):
-                    add_8(cells[place:], targets, source, width * row + place)
-        done += 4
-    for column in columns[done:]:
-        run = cells[sums.start[column] :]
-        for position in range(len(rows)):
-            row = np.int64(rows[position])
-            if column < n_narrow:
-                code = np.int64(table.flat[np.uint64(row * row_step + column * column_step)])
-            else:
-                code = np.int64(features.wide_codes[column - n_narrow, row])
-            if width == 2:
-                add_2(run, (2 * code,), source, 2 * row)
-            elif width == 4:
-                add_4(run, (4 * code,), source, 4 * row)
-            else:
-                for place in range(0, width, 8):
-                    add_8(run, (width * code + place,), source, width * row + place)
+def sum_top(features: Features, work: Workspace, column: int) -> None:
+    """Read the cell of the node in slot 0 from any of its columns."""
+    meet(work.team)
+    cells, width, n_bins = (
+        work.sums.cells[0, work.sums.start[column] :],
+        work.sums.width,
+        features.n_bins[column],
+    )
+    for place in range(0, width, 2):
+        pair = 0
+        for code in range(0 if features.is_category[column] else n_bins - 1, n_bins):
+            pair += load_pair(cells, code * width + place)
+        store_pair(work.node_cells[0], place, pair)
 
 
 @inlined
-def _cells_of(table: np.ndarray, row_start: int, places: tuple, starts: tuple, width: int) -> tuple:
-    return (
-        starts[0] + width * np.int64(table.flat[np.uint64(row_start + places[0])]),
-        starts[1] + width * np.int64(table.flat[np.uint64(row_start + places[1])]),
-        starts[2] + width * np.int64(table.flat[np.uint64(row_start + places[2])]),
-        starts[3] + width * np.int64(table.flat[np.uint64(row_start + places[3])]),
-    )
+def accumulate(cells: np.ndarray, n_cells: int, width: int, out: np.ndarray) -> None:
+    """Write for each cell the sum of the cells up to it. `out` may be `cells`."""
+    if width == 2:
+        running = 0
+        for cell in range(n_cells):
+            running += load_pair(cells, 2 * cell)
+            store_pair(out, 2 * cell, running)
+    elif width == 4:
+        running = other = 0
+        for cell in range(n_cells):
+            running, other = running + load_pair(cells, 4 * cell), other + load_pair(cells, 4 * cell + 2)
+            store_pair(out, 4 * cell, running)
+            store_pair(out, 4 * cell + 2, other)
+    else:
+        for place in range(0, n_cells * width, LANES):
+            copy_8(out, (place,), cells, place)
+            if place >= width:
+                add_8(out, (place,), out, place - width)

@@ -286,23 +286,69 @@ def store_pair(cells: np.ndarray, start: int, pair: int) -> None:
     cells[start : start + 2].view(np.int64)[0] = pair
 
 
-def _adder(length: int) -> Callable[[np.ndarray, tuple, np.ndarray, int], None]:
+def _updater(length: int, instruction: str) -> Callable[[np.ndarray, tuple, np.ndarray, int], None]:
     kind = _PAIR if length == 2 else ir.VectorType(_INT, length)
+    kept, sign = {"add": (1, 1), "sub": (1, -1), "copy": (0, 1)}[instruction]
 
     def emit(call: Call) -> None:
         builder = call.builder
-        addend = builder.load(call.pointer(2, call.scalar(3), kind, length), align=4)
+        given = builder.load(call.pointer(2, call.scalar(3), kind, length), align=4)
         for start in cgutils.unpack_tuple(builder, call.values[1]):
             target = call.pointer(0, start, kind, length)
-            builder.store(builder.add(builder.load(target, align=4), addend), target, 4)
+            builder.store(
+                getattr(builder, instruction)(builder.load(target, align=4), given) if kept else given,
+                target,
+                4,
+            )
 
     @native(types.none, emit)
-    def add(cells: np.ndarray, starts: tuple, source: np.ndarray, source_start: int) -> None:
-        """Add `length` int32 of `source` to `cells` at each of the (int64) `starts`."""
+    def update(cells: np.ndarray, starts: tuple, source: np.ndarray, source_start: int) -> None:
+        """Apply `length` int32 of `source` to `cells` at each of the (int64) `starts`."""
+        given = sign * source[source_start : source_start + length]
         for start in starts:
-            cells[start : start + length] += source[source_start : source_start + length]
+            cells[start : start + length] = kept * cells[start : start + length] + given
 
-    return add
+    return update
 
 
-add_2, add_4, add_8 = _adder(2), _adder(4), _adder(8)
+add_2, add_4, add_8 = (_updater(length, "add") for length in (2, 4, 8))
+subtract_8, copy_8 = _updater(8, "sub"), _updater(8, "copy")
+
+
+@native(
+    types.none, lambda call: call.builder.store(_INTS(None), call.pointer(0, call.scalar(1), _INTS, LANES), 4)
+)
+def clear_8(cells: np.ndarray, start: int) -> None:
+    cells[start : start + LANES] = 0
+
+
+def _emit_add_counts(call: Call) -> None:
+    builder, start = call.builder, call.scalar(1)
+    cells = builder.load(call.pointer(2, start, _INTS, LANES), align=4)
+    counts = builder.shuffle_vector(cells, _INTS(None), _INTS([8, 0, 8, 2, 8, 4, 8, 6]))
+    target, totals = (
+        call.pointer(0, start, _INTS, LANES),
+        builder.mul(counts, call.spread(call.scalar(3, types.int32))),
+    )
+    builder.store(builder.add(builder.load(target, align=4), totals), target, 4)
+
+
+@native(types.none, _emit_add_counts)
+def add_counts_8(cells: np.ndarray, start: int, source: np.ndarray, factor: int) -> None:
+    """In four cells of two int32, add to the second `factor` times the first of the same cell of `source`."""
+    cells[start + 1 : start + LANES : 2] += source[start : start + LANES : 2] * np.int32(factor)
+
+
+def _emit_prefetch(call: Call) -> None:
+    address = call.pointer(0, call.scalar(1), ir.IntType(8))
+    call.external("llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+
+
+@native(types.none, _emit_prefetch)
+def prefetch(array: np.ndarray, flat_index: int) -> None:
+    """Start to bring an entry into the cache."""
+
+
+@native(types.none, lambda call: call.builder.function.attributes.add("noinline"))
+def keep_separate() -> None:
+    """Keep the calling kernel from being inlined, so that its loop has all the registers to itself."""

@@ -15,8 +15,8 @@ from hornbeam.forest.sampling.gains import (
     score_normal_cuts,
     weigh,
 )
-from hornbeam.forest.sampling.histograms import Workspace, accumulate, add_cell
-from hornbeam.forest.sampling.lanes import LANES, inlined, load_pair, store_pair
+from hornbeam.forest.sampling.histograms import Workspace, accumulate
+from hornbeam.forest.sampling.lanes import LANES, add_2, inlined, load_pair, store_pair
 from hornbeam.forest.sampling.leaves import NORMAL, LeafModel
 from hornbeam.forest.sampling.prior import TreePrior, count_cuts, open_levels, open_range
 from hornbeam.forest.sampling.team import meet, share
@@ -124,7 +124,8 @@ def sum_left(grower: Grower, visit: Visit, left: np.ndarray) -> None:
         left[place] = 0
     for code in range(grower.features.n_bins[rule["column"]]):
         if in_subset(grower.forest.subset[visit.tree, visit.node], code):
-            add_cell(left, np.int64(0), cells, code * width, width)
+            for place in range(0, width, 2):
+                add_2(left, (place,), cells, code * width + place)
 
 
 @inlined
@@ -186,7 +187,7 @@ def _order_levels(grower: Grower, visit: Visit, column: int) -> int:
                 position * width + place,
                 load_pair(cells, np.int64(levels[position]) * width + place),
             )
-    accumulate(work.level_cells, n_levels, width)
+    accumulate(work.level_cells, n_levels, width, work.level_cells)
     return n_levels
 
 

@@ -9,8 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbeam.forest.sampling import carry
+from hornbeam.forest.sampling.carry import Carry, close_tree, open_tree, recall_root
 from hornbeam.forest.sampling.grow import grow
-from hornbeam.forest.sampling.histograms import BLOCK, Workspace, load_totals, load_weights, make_workspaces
+from hornbeam.forest.sampling.histograms import (
+    BLOCK,
+    Workspace,
+    build_histogram,
+    load_totals,
+    load_weights,
+    make_workspaces,
+    sum_top,
+)
 from hornbeam.forest.sampling.lanes import inlined
 from hornbeam.forest.sampling.leaves import NORMAL, LeafModel, Targets
 from hornbeam.forest.sampling.prior import TreePrior
@@ -50,12 +60,19 @@ class _Scratch(NamedTuple):
     rows: np.ndarray  # uint32 (rows of this thread,)
     ends: np.ndarray  # int64 (depths,)
     effect: np.ndarray  # float64 (slots, outputs): what each leaf does to the state
+    carry: Carry
 
 
 class _Member(NamedTuple):
     forest: Forest
     work: Workspace
     scratch: _Scratch
+
+    def begin_sweep(self, carries: bool) -> Workspace:
+        """The workspace, with room for a tree's histograms if they are to be carried."""
+        stored = self.scratch.carry
+        stored.unit[-1 if carries else 0 :] = 0
+        return self.work._replace(tree_cells=np.zeros_like(stored.cells[0])) if carries else self.work
 
 
 class Sweeper:
@@ -90,7 +107,14 @@ class Sweeper:
         team = self._teams[index]
         prior, columns = _draw_columns(plan, self.forests[index], rng)
         load_weights(team[0].work.sums, targets)
-        growers = [Grower(self.features, member.forest, prior, model, member.work) for member in team]
+        # Carrying costs a pass over the histograms for each leaf, and saves one over the rows for each tree.
+        carries = (
+            columns.shape[1] == len(prior.column_weight)
+            and self._cells > team[0].forest.size.mean() * team[0].work.sums.start[-1] / 4
+        )
+        growers = [
+            Grower(self.features, member.forest, prior, model, member.begin_sweep(carries)) for member in team
+        ]
         streams = [rng, *(copy.deepcopy(rng) for _ in team[1:])]
         step = max(1, _CELLS_A_CALL // ((self._cells + 10_000 * columns.shape[1]) * targets.state.shape[1]))
         for first in range(0, plan.n_trees, step):
@@ -110,6 +134,13 @@ class Sweeper:
         n_trees, n_rows = len(forest.size), len(targets.state)
         fits = 2 * n_rows * sum(plan.n_trees for plan in self.plans) <= LEAF_TABLE_BYTES
         leaf_of = np.zeros((n_trees if fits else 1, n_rows), np.uint16)
+        sums = self._workspaces[layout][0].sums
+        can_carry = (
+            sums.width == 2
+            and n_rows <= carry.MOST_ROWS
+            and n_trees * sums.cells[0].nbytes <= carry.MOST_BYTES
+        )
+        carried_shape = (n_trees + 1, sums.start[-1] if can_carry else 0)
         return [
             _Member(
                 copy_forest(forest) if work.team.rank else forest,
@@ -119,6 +150,7 @@ class Sweeper:
                     np.zeros_like(work.spare),
                     np.zeros(257, np.int64),
                     np.zeros(forest.value.shape[1:]),
+                    Carry(np.zeros(carried_shape, np.int32), np.zeros(n_trees + 1)),
                 ),
             )
             for work in self._workspaces[layout]
@@ -182,12 +214,20 @@ def _regrow_trees(
             find_leaves(features, forest, tree, rows, work.spare, scratch.ends, leaf_of)
         if len(targets.label):
             _normalise(state, targets.weight[begin:end])
-        _apply_tree(forest, tree, model.kind, -1.0, leaf_of[begin:end], scratch.effect, state)
+        apply_tree(forest, tree, model.kind, -1.0, leaf_of[begin:end], scratch.effect, state)
         load_totals(work.sums, work.team, targets, model.kind)
         forest.nodes[tree, 0]["left"], forest.size[tree] = LEAF, 1
         _list_rows(rows, begin)
+        if recall_root(scratch.carry, work, tree):
+            sum_top(features, work, root)
+        else:
+            build_histogram(features, work, rows, columns[tree - first], root)
+        if len(work.tree_cells):
+            open_tree(scratch.carry, work)
         grow(grower, tree, root, rows, columns[tree - first], leaf_of, np.bool_(False), rng)
-        _apply_tree(forest, tree, model.kind, 1.0, leaf_of[begin:end], scratch.effect, state)
+        if len(work.tree_cells):
+            close_tree(scratch.carry, work, tree)
+        apply_tree(forest, tree, model.kind, 1.0, leaf_of[begin:end], scratch.effect, state)
 
 
 @inlined
@@ -209,7 +249,7 @@ def _normalise(rate: np.ndarray, weight: np.ndarray) -> None:
 
 
 @kernel(_nrt=False, no_cpython_wrapper=True)
-def _apply_tree(
+def apply_tree(
     forest: Forest,
     tree: int,
     kind: int,
