@@ -11,7 +11,7 @@ from matplotlib import pyplot
 from matplotlib.patches import FancyBboxPatch
 
 import hornbeam as hb
-from hornbeam.plot.canvas import text_width, wrapped
+from hornbeam.plot.canvas import detached_axes, text_width, wrapped
 from tests.plot import samples
 from tests.plot.samples import BROKEN, FORMULA, SCRIPT
 from tests.shared_data import SHARED, needs_shared
@@ -33,6 +33,14 @@ PICTURES = {
     "dates": (lambda **ax: hb.plot.partial_dependence(samples.classifier(2), "day", **ax), "_high"),
     "classes": (lambda **ax: hb.plot.partial_dependence(samples.classifier(3), SCRIPT, **ax), "$low$"),
     "class levels": (lambda **ax: hb.plot.partial_dependence(samples.classifier(3), FORMULA, **ax), "_high"),
+    "predictions": (
+        lambda **ax: hb.plot.predictions(samples.regressor(), samples.table(), samples.outcome(), **ax),
+        "y",
+    ),
+    "calibration": (
+        lambda **ax: hb.plot.calibration(samples.classifier(2), samples.table(), samples.labels(2), **ax),
+        "_high",
+    ),
     "trace": (lambda **ax: hb.plot.trace(samples.classifier(3), **ax), "draw"),
 }
 
@@ -56,15 +64,19 @@ def test_a_picture_uses_the_given_axes_and_shows_names_as_typed(name):
     assert any(typed in text for text in drawn_text(ax))
 
 
+@pytest.mark.parametrize("phone", [False, True])
 @pytest.mark.parametrize("name", PICTURES)
-def test_a_picture_of_its_own_cuts_off_no_text(name):
-    ax = PICTURES[name][0]()
+def test_a_picture_of_its_own_size_cuts_off_no_text_and_keeps_ticks_apart(name, phone):
+    ax = PICTURES[name][0](ax=detached_axes(3.5) if phone else None)
     ax.figure.draw_without_rendering()
     page = ax.figure.bbox.padded(1)
-    for text in [*ax.texts, ax.xaxis.label, ax.yaxis.label]:
-        assert not text.get_text() or all(
-            page.contains(*corner) for corner in text.get_window_extent().corners()
-        )
+    legend = ax.get_legend().get_texts() if ax.get_legend() else []
+    for text in [*ax.texts, *legend, ax.xaxis.label, ax.yaxis.label]:
+        if text.get_text():
+            assert all(page.contains(*corner) for corner in text.get_window_extent().corners()), text
+    if ax.axison:
+        boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+        assert boxes and not any(left.overlaps(right) for left, right in itertools.pairwise(boxes))
 
 
 def test_bars_are_as_long_as_the_figures():

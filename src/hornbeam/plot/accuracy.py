@@ -68,7 +68,7 @@ def draw_predictions(
         key[f"{name}: {format_percent(rows.mean())}"] = points
     ends = [predicted[shown].min(), predicted[shown].max()]
     ax.plot(ends, ends, color=canvas.INK, linewidth=0.9)
-    canvas.number_ticks(ax, ax.xaxis, ax.yaxis)
+    canvas.number_ticks(ax.xaxis, ax.yaxis)
     sample = f" ({len(shown)} of {len(observed):,} rows)" * (len(shown) < len(observed))
     canvas.label_axes(ax, f"predicted {target}{sample}", f"observed {target}")
     canvas.add_legend(ax, key)
@@ -102,8 +102,7 @@ def _draw_reliability(
     rates = [tally.rate for tally in tallies]
     (line,) = ax.plot(stated, rates, "o-", color=canvas.BLUE, markersize=4, linewidth=1.2)
     whiskers = ax.vlines(stated, lows, highs, color=canvas.BLUE, alpha=0.4, linewidth=2)
-    for axis in (ax.xaxis, ax.yaxis):
-        canvas.percent_ticks(axis, top)
+    canvas.percent_ticks(ax.xaxis, ax.yaxis)
     ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
     canvas.label_axes(ax, *labels)
     canvas.add_legend(ax, {"observed": line, f"{_WHISKER_LEVEL:.0%} interval": whiskers, "perfect": ideal})

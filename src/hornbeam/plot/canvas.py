@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
@@ -67,7 +68,7 @@ def size_of(ax: Axes) -> tuple[float, float]:
 def chart(ax: Axes | None, *, aspect: float = 0.62) -> Axes:
     """Quiet axes for a chart of y against x."""
     ax = axes_for(ax)
-    resize(ax, height=max(aspect * size_of(ax)[0], 190))
+    resize(ax, height=aspect * max(size_of(ax)[0], 340))
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(color=GREY, labelcolor=MUTED, labelsize=FONT_SIZE - 0.5)
@@ -127,16 +128,30 @@ def _backing(ax: Axes) -> dict[str, Any]:
     return {"facecolor": ax.get_facecolor(), "edgecolor": "none", "pad": 0.5}
 
 
+def _names_width(ax: Axes) -> float:
+    """What the y axis takes from the picture's width. The user's axes have that room outside them."""
+    if not isinstance(ax.figure, FittingFigure):
+        return 0
+    if ax.spines["left"].get_visible():
+        return _AXIS_POINTS
+    lines = [line for label in ax.get_yticklabels() for line in label.get_text().splitlines()]
+    return max(map(text_width, lines), default=0)
+
+
 def label_axes(ax: Axes, x: str, y: str = "") -> None:
     width, height = size_of(ax)
-    for set_label, text, room in ((ax.set_xlabel, x, 0.8 * width), (ax.set_ylabel, y, 0.85 * height)):
-        set_label("\n".join(wrapped(text, room, most_lines=2)), size=FONT_SIZE, color=MUTED, **AS_TYPED)
+    for set_label, text, room in (
+        (ax.set_xlabel, x, 0.9 * width - _names_width(ax)),
+        (ax.set_ylabel, y, 0.85 * height),
+    ):
+        set_label("\n".join(wrapped(text, room, most_lines=3)), size=FONT_SIZE, color=MUTED, **AS_TYPED)
 
 
 def add_legend(ax: Axes, handles: Mapping[str, Any]) -> None:
     """A legend above the chart, where it can hide nothing."""
-    labels = [wrapped(label, 0.7 * size_of(ax)[0], most_lines=1)[0] for label in handles]
-    n_columns = max(1, int((size_of(ax)[0] - 40) // (max(map(text_width, labels)) + 28)))
+    room = size_of(ax)[0] - _names_width(ax) - 10
+    labels = [wrapped(label, room - 24, most_lines=1)[0] for label in handles]
+    n_columns = max(1, int(room // (max(map(text_width, labels)) + 28)))
     # The labels go in afterwards, because a legend drops any that begins with an underscore.
     legend = ax.legend(
         list(handles.values()),
@@ -157,29 +172,44 @@ def add_legend(ax: Axes, handles: Mapping[str, Any]) -> None:
     resize(ax, height=size_of(ax)[1] + 1.3 * LINE_HEIGHT * -(-len(labels) // n_columns))
 
 
-def percent_ticks(axis: Any, top: float = 1.0) -> None:
-    ticks = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, top)
-    axis.set_ticks([tick for tick in ticks if 0 <= tick <= min(top, 1) * 1.001])
-    axis.set_major_formatter(percent_formatter())
+class _SpacedTicks(MaxNLocator):
+    """As many round ticks as the axis has room for once it is laid out, and none past `highest`."""
+
+    def __init__(self, axis: Axis, *, whole: bool = False, highest: float = np.inf) -> None:
+        super().__init__(steps=[1, 2, 5, 10], integer=whole)
+        self._axis, self._highest = axis, highest
+
+    def __call__(self) -> list[float]:
+        axis = self._axis
+        is_across = axis is axis.axes.xaxis
+        length = axis.axes.bbox.size[0 if is_across else 1] * POINTS_AN_INCH / axis.axes.figure.dpi
+        low, high = sorted(axis.get_view_interval())
+        for n_bins in range(7, 0, -1):
+            self.set_params(nbins=n_bins)
+            ticks = [tick for tick in self.tick_values(low, high) if low <= tick <= min(high, self._highest)]
+            labels = axis.get_major_formatter().format_ticks(ticks)
+            needed = max(map(text_width, labels), default=0) + 12 if is_across else 2 * LINE_HEIGHT
+            if len(ticks) < 2 or (ticks[1] - ticks[0]) * length >= needed * (high - low):
+                break
+        return ticks
 
 
-def percent_formatter() -> FuncFormatter:
-    return FuncFormatter(lambda share, _: f"{100 * share:g}%")
+def percent_ticks(*axes: Axis) -> None:
+    for axis in axes:
+        axis.set_major_locator(_SpacedTicks(axis, highest=1 + 1e-9))
+        axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
 
 
 def percent_bars(ax: Axes, longest: float, *, room: float = 1.0) -> None:
     """An x axis from 0%, with space for a figure after the longest bar. Bars have `room` of the width."""
-    longest = longest or 1.0
-    percent_ticks(ax.xaxis, min(1.1 * longest, 1))
-    ax.set_xlim(0, longest / (1 - min(52 / (room * size_of(ax)[0]), 0.5)))
+    percent_ticks(ax.xaxis)
+    ax.set_xlim(0, (longest or 1.0) / (1 - min(52 / (room * size_of(ax)[0]), 0.5)))
 
 
-def number_ticks(ax: Axes, *axes: Any, whole: bool = False) -> None:
+def number_ticks(*axes: Axis, whole: bool = False) -> None:
     """Full figures on each tick, in place of Matplotlib's offset in the corner."""
     for axis in axes:
-        axis.set_major_locator(
-            MaxNLocator(4 if size_of(ax)[0] < 350 else 6, steps=[1, 2, 5, 10], integer=whole)
-        )
+        axis.set_major_locator(_SpacedTicks(axis, whole=whole))
         axis.set_major_formatter(FuncFormatter(_tick_text))
 
 

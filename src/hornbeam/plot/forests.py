@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
-from matplotlib.ticker import MaxNLocator
 
 from hornbeam.display import format_number, format_percent
 from hornbeam.errors import InputError, suggest
@@ -94,10 +93,9 @@ def draw_dependence(
     ax, key = (_draw_levels if found.is_category else _draw_curves)(ax, found, bands, rows, label)
     value_axis = ax.xaxis if found.is_category else ax.yaxis
     if found.classes is None:
-        canvas.number_ticks(ax, value_axis)
+        canvas.number_ticks(value_axis)
     else:
-        value_axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        value_axis.set_major_formatter(canvas.percent_formatter())
+        canvas.percent_ticks(value_axis)
     canvas.add_legend(ax, key)
     return ax
 
@@ -118,7 +116,7 @@ def _draw_curves(
     else:
         x = np.array([_as_number(value) for value in found.grid])
         unit = " (hours)" * isinstance(first, dt.time | dt.timedelta)
-        canvas.number_ticks(ax, ax.xaxis, whole=bool(np.all(x == x.round())))
+        canvas.number_ticks(ax.xaxis, whole=bool(np.all(x == x.round())))
     for (name, (mean, low, high)), curves, colour in zip(bands.items(), rows, _PALETTE, strict=False):
         if len(curves):
             lines = [np.c_[x, curve] for curve in curves]
@@ -157,6 +155,9 @@ def _draw_levels(
         key[name] = ax.scatter(mean, y, s=22, color=colour, zorder=3)
     if len(bands) == 1:
         key[f"{100 * found.level:g}% interval"] = whiskers
+    else:
+        for boundary in np.arange(1, len(order)) - 0.5:
+            ax.axhline(boundary, color=canvas.GREY, linewidth=0.5)
     canvas.label_axes(ax, f"{label}, by {title}")
     return ax, key
 
@@ -178,8 +179,8 @@ def trace(model: Any, *, of: str | None = None, ax: Axes | None = None) -> Axes:
     ax, draws = canvas.chart(ax, aspect=0.4), np.arange(1, chains.shape[1] + 1)
     ax.set_prop_cycle(color=_PALETTE)
     lines = ax.plot(draws, chains.T, linewidth=0.9, alpha=0.85, marker="." * (len(draws) <= 40))
-    canvas.number_ticks(ax, ax.xaxis, whole=True)
-    canvas.number_ticks(ax, ax.yaxis)
+    canvas.number_ticks(ax.xaxis, whole=True)
+    canvas.number_ticks(ax.yaxis)
     rhat = model.rhat_.get(name, np.nan)
     agreement = f" (R-hat {format_number(rhat, 3)})" if len(chains) > 1 and np.isfinite(rhat) else ""
     canvas.label_axes(ax, f"draw{agreement}", _TRACE_NAMES.get(name, name))
