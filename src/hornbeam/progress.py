@@ -23,6 +23,15 @@ def showing_progress(wanted: bool = True) -> Iterator[None]:
 
 
 @contextmanager
+def hiding_progress() -> Iterator[None]:
+    token = _wanted.set(False)
+    try:
+        yield
+    finally:
+        _wanted.reset(token)
+
+
+@contextmanager
 def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Yield `advance(amount)`, which any thread may call. Work done within a second shows no bar."""
     if not (_wanted.get() and sys.stderr is not None and sys.stderr.isatty()):

@@ -1,0 +1,3 @@
+from hornbeam.cli.process import main
+
+main()

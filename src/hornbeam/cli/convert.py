@@ -1,0 +1,29 @@
+"""`hornbeam convert`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+import hornbeam as hb
+from hornbeam.cli import options
+from hornbeam.cli.output import say, show_json
+from hornbeam.display import counted
+
+
+def convert(
+    network_file: options.NetworkFile,
+    output: Annotated[
+        str, Argument(metavar="OUTPUT", help="A name that ends in .bif or .xdsl, and maybe .gz.")
+    ],
+    *,
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a network as BIF or XDSL."""
+    options.check_outputs_differ(inputs=[network_file], outputs=[output])
+    network = hb.read_network(network_file, encoding=encoding)
+    hb.write_network(network, output)
+    if as_json:
+        show_json({"output": output, "n_variables": len(network)})
+    else:
+        say(f"Wrote {counted(len(network), 'variable')} to {output}.")

@@ -1,0 +1,45 @@
+"""`hornbeam demo`."""
+
+import hornbeam as hb
+from hornbeam.cli import options
+from hornbeam.cli.fit import show_held_out
+from hornbeam.cli.output import say, show_json
+
+
+def demo(
+    *,
+    seed: options.Seed = options.DEFAULT_SEED,
+    jobs: options.Jobs = options.ALL_CORES,
+    as_json: options.Json = False,
+) -> None:
+    """Explain a circuit's fault, then fit and test a forest. Nothing is downloaded."""
+    from hornbeam.cli.diagnosis import Diagnosis
+
+    if not as_json:
+        say("1. Explain", heading=True)
+        say("A circuit's four gates should all block the current, but it gets through. Which are defective?")
+        say()
+    diagnosis = Diagnosis.of(hb.explain(hb.examples.network("circuit"), {"Output": "current"}))
+    if not as_json:
+        diagnosis.show()
+        say()
+        say("2. Predict", heading=True)
+        say("How far will diabetes advance in a year? Ten measurements of 442 patients (Efron et al. 2004).")
+        say()
+
+    import polars as pl
+    from sklearn.datasets import load_diabetes
+
+    from hornbeam.forest.evaluation import evaluate
+
+    patients = load_diabetes(scaled=False)
+    X = pl.DataFrame(patients.data, schema=patients.feature_names, orient="row")
+    held_out = evaluate(
+        hb.XBARTRegressor(n_jobs=jobs, random_state=seed), X, patients.target, random_state=seed
+    )
+    if as_json:
+        show_json({"explain": diagnosis.to_dict(), "held_out": held_out and held_out.to_dict()})
+        return
+    show_held_out(held_out)
+    say()
+    say("Now try a file of your own: hornbeam --help")

@@ -1,0 +1,64 @@
+"""Evidence and targets as they are typed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hornbeam.errors import InputError
+from hornbeam.network.model import Network, has_state, variable_index
+
+
+def parse_evidence(network: Network, texts: Sequence[str], evidence_file: str | None) -> dict[str, Any]:
+    """Read `NAME=STATE`, `NAME=STATE,STATE` and `NAME=STATE:LIKELIHOOD,...`, after a UAI evidence file."""
+    evidence: dict[str, Any] = {}
+    if evidence_file is not None:
+        from hornbeam.network.formats.api import read_uai_evidence
+
+        cases = read_uai_evidence(evidence_file, network)
+        if len(cases) != 1:
+            raise InputError(f"{evidence_file}: holds {len(cases):,} cases, and this command takes one.")
+        evidence.update(cases[0])
+    for text in texts:
+        label, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"The evidence {text!r} needs the form NAME=STATE.")
+        variable = variable_index(network, _trimmed_name(network, label))
+        name, observed = network.names[variable], _states(network, variable, value)
+        if evidence.setdefault(name, observed) != observed:
+            raise InputError(f"{name!r} is observed twice. For either of two states, write {name}=ONE,OTHER.")
+    return evidence
+
+
+def parse_targets(network: Network, texts: Sequence[str]) -> dict[str, list[str] | None] | None:
+    """Read `NAME` and `NAME=STATE,STATE`. None, for a name or for all, leaves the default."""
+    targets: dict[str, list[str] | None] = {}
+    for text in texts:
+        label, equals, value = (text, "", "") if text in network else text.partition("=")
+        variable = variable_index(network, _trimmed_name(network, label))
+        name = network.names[variable]
+        earlier = targets.get(name, [])
+        targets[name] = (
+            earlier + _listed(network, variable, value) if equals and earlier is not None else None
+        )
+    return targets or None
+
+
+def _trimmed_name(network: Network, text: str) -> str:
+    return text if text in network else text.strip()
+
+
+def _listed(network: Network, variable: int, text: str) -> list[str]:
+    """A state's own name wins over any reading of the commas and spaces in it."""
+    return [text] if has_state(network, variable, text) else [part.strip() for part in text.split(",")]
+
+
+def _states(network: Network, variable: int, text: str) -> str | list[str] | dict[str, float]:
+    parts = _listed(network, variable, text)
+    if not all(":" in part and not has_state(network, variable, part) for part in parts):
+        return parts if len(parts) > 1 else parts[0]
+    try:
+        likelihoods = {state: float(number) for state, _, number in (part.rpartition(":") for part in parts)}
+    except ValueError:
+        return text
+    if len(likelihoods) < len(parts):
+        raise InputError(f"The likelihood {text!r} names a state twice.")
+    return likelihoods

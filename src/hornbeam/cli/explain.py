@@ -1,0 +1,187 @@
+"""`hornbeam explain`."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+import hornbeam as hb
+from hornbeam.cli import options
+from hornbeam.cli.output import rows_kept_whole, say, show_json, show_json_list
+from hornbeam.display import counted
+from hornbeam.errors import InputError, warn
+from hornbeam.mre.methods import Method, method_named
+from hornbeam.table.options import ReadOptions
+
+if TYPE_CHECKING:
+    from hornbeam.network.model import Network
+
+MethodName = Literal["default", "hierarchical", "beam", "forward", "tabu", "exact"]
+
+
+@options.reads_tables
+def explain(
+    context: typer.Context,
+    network_file: options.NetworkFile,
+    *,
+    evidence: options.Evidence = None,
+    evidence_file: options.EvidenceFile = None,
+    targets: Annotated[
+        list[str] | None,
+        Option(
+            "--target",
+            "-t",
+            metavar="NAME",
+            help="A variable to explain with; NAME=A,B limits its states. Repeatable. By default the marked "
+            "targets, or else every unobserved variable that has a child.",
+        ),
+    ] = None,
+    k: Annotated[int, Option("--top", "-k", min=1, metavar="N", help="The most explanations to show.")] = 3,
+    max_size: Annotated[int | None, Option(min=1, metavar="N", help="The most variables in one.")] = None,
+    min_posterior: Annotated[
+        float, Option(min=0, max=1, metavar="P", help="The least posterior of one.")
+    ] = 0,
+    all_states: Annotated[
+        bool, Option("--all-states", help="Allow more than the marked fault states.")
+    ] = False,
+    method: Annotated[
+        MethodName, Option(help="The default is a beam search, polish and a proof.")
+    ] = "default",
+    width: Annotated[int | None, Option(metavar="N", help="The beam's width.")] = None,
+    successors: Annotated[int | None, Option(metavar="N", help="Successors kept for each entry.")] = None,
+    pruning: Annotated[str | None, Option(metavar="1,2,3", help="The pruning criteria, or none.")] = None,
+    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For --method exact.")] = None,
+    memory_limit: options.MemoryLimit = options.DEFAULT_MEMORY_MB,
+    cases: Annotated[str | None, Option(metavar="TABLE", help="Explain each row of this table.")] = None,
+    identifiers: options.Identifiers = None,
+    output: options.Output = None,
+    jobs: options.Jobs = options.ALL_CORES,
+    scheduler: options.Scheduler = None,
+    report: options.Report = None,
+    as_json: options.Json = False,
+    reading: ReadOptions,
+) -> None:
+    """Find what best explains observations in a Bayesian network."""
+    from hornbeam.cli.evidence import parse_evidence, parse_targets
+
+    options.check_outputs_differ(inputs=[network_file, evidence_file, cases], outputs=[output, report])
+    if cases is not None:
+        options.refuse_flags(
+            "cannot go with --cases", evidence=evidence, evidence_file=evidence_file, report=report
+        )
+    elif evidence or evidence_file:
+        options.refuse_flags("needs --cases", id=identifiers, output=output, scheduler=scheduler)
+    else:
+        raise InputError(
+            "There is nothing to explain. Give observations with -e NAME=STATE, or --cases TABLE."
+        )
+    if report is not None:
+        from hornbeam.report.check import check_report
+
+        check_report(report)
+
+    network = hb.read_network(network_file, encoding=None if cases else reading.encoding)
+    chosen = parse_targets(network, targets or ())
+    search = {
+        "targets": chosen if all_states else _limited_to_faults(network, chosen),
+        "faults_only": chosen is None and bool(network.faults) and not all_states,
+        "k": k,
+        "max_size": max_size,
+        "min_posterior": min_posterior,
+        "method": _method(
+            method, width=width, successors=successors, pruning=_criteria(pruning), time_limit=time_limit
+        ),
+        "skip_implied": True,
+        "memory_limit": memory_limit * options.BYTES_IN_MB,
+    }
+    if search["faults_only"] or search["targets"] != chosen:
+        warn(
+            "Explanations use only the states that the file marks as faults. --all-states allows the others."
+        )
+
+    if cases is not None:
+        from hornbeam.parallel import on_cluster
+
+        with on_cluster(scheduler), rows_kept_whole(output):
+            _explain_cases(
+                network,
+                cases,
+                output,
+                as_json,
+                reading=reading,
+                identifiers=identifiers or (),
+                n_jobs=jobs,
+                **search,
+            )
+        return
+
+    from hornbeam.cli.diagnosis import Diagnosis
+
+    found = hb.explain(network, parse_evidence(network, evidence or (), evidence_file), **search)
+    if report is not None:
+        from hornbeam.report.explain import write_explain_report
+
+        write_explain_report(report, found, source=network_file, command=options.command_line(context))
+    diagnosis = Diagnosis.of(found)
+    if as_json:
+        show_json(diagnosis.to_dict())
+    else:
+        diagnosis.show()
+
+
+def _explain_cases(
+    network: "Network", cases: str, output: str | None, as_json: bool, **settings: Any
+) -> None:
+    from hornbeam.mre.cases import explain_batches
+    from hornbeam.table.writing import check_output, write_batches
+
+    if output is not None:
+        check_output(output)
+    failed = 0
+
+    def batches() -> Any:
+        nonlocal failed
+        for batch in explain_batches(network, cases, **settings):
+            failed += len(batch.errors)
+            yield batch
+
+    if as_json and output is None:
+        show_json_list("cases", (case for batch in batches() for case in batch.to_dicts()))
+    else:
+        n_rows = write_batches((batch.to_frame() for batch in batches()), output)
+        if as_json:
+            show_json({"output": output, "n_rows": n_rows, "n_errors": failed})
+        elif output not in (None, "-"):
+            say(f"Wrote {counted(n_rows, 'case')} to {output}.")
+    if failed:
+        warn(f"{counted(failed, 'case')} could not be explained. Each one's row gives its error.")
+
+
+def _limited_to_faults(
+    network: "Network", targets: dict[str, list[str] | None] | None
+) -> dict[str, list[str] | None] | None:
+    """A target named without states takes its marked faults, if it has any."""
+    if targets is None:
+        return None
+    return {name: states or list(network[name].faults) or None for name, states in targets.items()}
+
+
+def _criteria(text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    numbers = [] if text.strip().lower() in ("", "none") else [part.strip() for part in text.split(",")]
+    if not set(numbers) <= {"1", "2", "3"}:
+        raise InputError(f"--pruning takes some of 1,2,3 or the word none, not {text!r}.")
+    return tuple(map(int, numbers))
+
+
+def _method(name: str, **settings: Any) -> Method | None:
+    method = method_named(name)
+    known = {field.name for field in dataclasses.fields(method)} if method else set()
+    options.refuse_flags(
+        f"does not apply to --method {name}",
+        **{key: value for key, value in settings.items() if key not in known},
+    )
+    given = {key: value for key, value in settings.items() if value is not None}
+    return dataclasses.replace(method, **given) if method else None

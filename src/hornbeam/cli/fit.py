@@ -1,0 +1,158 @@
+"""`hornbeam fit`."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+import hornbeam as hb
+from hornbeam.cli import options
+from hornbeam.cli.output import say, show_facts, show_json, show_table
+from hornbeam.display import counted
+from hornbeam.files import check_writable
+from hornbeam.table.options import ReadOptions
+
+if TYPE_CHECKING:
+    from hornbeam.cli.task import Task
+    from hornbeam.forest.evaluation import HeldOut
+
+Sampler = Literal["auto", "xbart", "bart"]
+
+
+@options.reads_tables
+def fit(
+    context: typer.Context,
+    table_file: options.TableFile,
+    *,
+    target: Annotated[str, Option("--target", "-t", metavar="COLUMN", help="The column to predict.")],
+    output: Annotated[
+        str | None, Option("--output", "-o", metavar="FILE", help="Save the model here.")
+    ] = None,
+    kind: Annotated[
+        Literal["auto", "regression", "classification"], Option("--task", help="Predict a number or a class.")
+    ] = "auto",
+    sampler: Annotated[Sampler, Option(help="By default, the one that does best on such tasks.")] = "auto",
+    exclude: options.Exclude = None,
+    categorical: options.Categorical = None,
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="How many times each row counts.")] = None,
+    log_target: Annotated[
+        bool, Option("--log-target", help="Model a positive target on the log scale.")
+    ] = False,
+    trees: Annotated[int | None, Option(min=1, metavar="N", help="Trees in the forest.")] = None,
+    draws: Annotated[int | None, Option(min=1, metavar="N", help="Draws kept from each chain.")] = None,
+    burn: Annotated[
+        int | None, Option(min=0, metavar="N", help="Draws dropped from each chain's start.")
+    ] = None,
+    chains: Annotated[int | None, Option(min=1, metavar="N", help="Chains, for --sampler bart.")] = None,
+    evaluate: Annotated[
+        bool, Option(help="Measure the model on held-out rows, which takes another fit.")
+    ] = True,
+    level: Annotated[
+        float, Option(metavar="P", help="The level of the intervals measured.")
+    ] = options.DEFAULT_LEVEL,
+    seed: options.Seed = options.DEFAULT_SEED,
+    jobs: options.Jobs = options.ALL_CORES,
+    scheduler: options.Scheduler = None,
+    report: options.Report = None,
+    as_json: options.Json = False,
+    reading: ReadOptions,
+) -> None:
+    """Fit a forest to a table. It is measured on held-out rows, and the fit on all rows is saved."""
+    from hornbeam.report.check import check_report
+
+    options.check_level("--level", level)
+    options.check_outputs_differ(inputs=[table_file], outputs=[output, report])
+    if output is not None:
+        check_writable(output)
+    if report is not None:
+        check_report(report)
+
+    from hornbeam.cli.task import read_task
+    from hornbeam.forest import evaluation
+    from hornbeam.parallel import on_cluster
+
+    task = read_task(
+        table_file,
+        reading,
+        target=target,
+        kind=kind,
+        weight=weight,
+        exclude=exclude or (),
+        positive=log_target,
+    )
+    model = _estimator(task, sampler, chains, log_target).set_params(
+        **{
+            name: n for name, n in [("n_trees", trees), ("n_draws", draws), ("n_burn", burn)] if n is not None
+        },
+        categorical_features=task.find_columns(categorical) if categorical else None,
+        n_jobs=jobs,
+        random_state=seed,
+    )
+    if not as_json:
+        say(task.description)
+    with on_cluster(scheduler):
+        model.fit(task.X, task.y, sample_weight=task.weight)
+        if output is not None:
+            model.save(output, metadata={"conventions": task.conventions})
+        held_out = None
+        if evaluate:
+            y = task.y.to_numpy()
+            held_out = evaluation.evaluate(
+                model, task.X, y, sample_weight=task.weight, level=level, random_state=seed
+            )
+    if report is not None:
+        from hornbeam.report.fit import write_fit_report
+
+        command = options.command_line(context)
+        write_fit_report(
+            report, model, task.X, held_out, target=task.y.name, source=table_file, command=command
+        )
+
+    if as_json:
+        show_json(_summary(task, model, held_out) | {"output": output})
+        return
+    say()
+    show_facts(model.describe())
+    say()
+    if evaluate:
+        show_held_out(held_out)
+        say()
+    if output is None:
+        say("Nothing was saved. Add -o model.hbm to keep the model.")
+    else:
+        say(f"Saved the fit on all {counted(task.X.height, 'row')} to {output}.")
+
+
+def show_held_out(held_out: "HeldOut | None") -> None:
+    if held_out is None:
+        say("The table has too few rows to hold any out, so the model is untested.")
+    else:
+        say(held_out.caption, heading=True)
+        show_table(*held_out.table())
+
+
+def _estimator(task: "Task", sampler: Sampler, chains: int | None, log_target: bool) -> Any:
+    if sampler == "auto":
+        sampler = "bart" if chains is not None else task.favoured_sampler
+    if sampler == "xbart":
+        options.refuse_flags("needs --sampler bart", chains=chains)
+    settings: dict[str, Any] = {} if chains is None else {"n_chains": chains}
+    if task.kind == "regression":
+        return (hb.BARTRegressor if sampler == "bart" else hb.XBARTRegressor)(
+            log_target=log_target, **settings
+        )
+    options.refuse_flags("is for regression", log_target=log_target)
+    return (hb.BARTClassifier if sampler == "bart" else hb.XBARTClassifier)(**settings)
+
+
+def _summary(task: "Task", model: Any, held_out: "HeldOut | None") -> dict[str, Any]:
+    return {
+        "task": task.kind,
+        "estimator": type(model).__name__,
+        "target": task.y.name,
+        "classes": getattr(model, "classes_", None),
+        "columns": model.columns_,
+        "n_rows": task.X.height,
+        "n_rows_dropped": task.n_dropped,
+        "held_out": None if held_out is None else held_out.to_dict(),
+    }

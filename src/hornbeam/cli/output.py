@@ -1,0 +1,92 @@
+"""Results on standard output. Nothing here reads markup, so users' names stay as typed."""
+
+import json
+import math
+import shutil
+import sys
+import textwrap
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from hornbeam.display import printable
+from hornbeam.progress import hiding_progress
+
+_FILE_WIDTH = 200
+
+
+def say(text: str = "", *, heading: bool = False) -> None:
+    """Print a paragraph, wrapped on a terminal."""
+    text = printable(text)
+    if sys.stdout.isatty():
+        text = textwrap.fill(text, _width(), break_on_hyphens=False, break_long_words=False)
+    if heading and sys.stdout.isatty():
+        from rich.console import Console
+        from rich.text import Text
+
+        Console().print(Text(text, style="bold"))
+    else:
+        print(text)
+
+
+def show_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: Collection[int] = (0,)
+) -> None:
+    """Print a table. Text columns wrap; the others hold figures, and are set to the right."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, padding=(0, 0, 0, 2), header_style="bold", show_header=any(header))
+    for index, title in enumerate(header):
+        table.add_column(
+            Text(printable(title)), justify="left" if index in text_columns else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=_width())
+    with console.capture() as capture:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
+
+
+def show_facts(facts: Mapping[str, str]) -> None:
+    """Print labels and their values in two columns."""
+    show_table(("", ""), [(label.capitalize(), text) for label, text in facts.items()], text_columns=[0, 1])
+
+
+def show_json(result: Any) -> None:
+    print(json_text(result, indent=2))
+
+
+def show_json_list(key: str, items: Iterable[Any]) -> None:
+    """Print `{key: [...]}` an item a line, without holding the list."""
+    separator = ""
+    for item in items:
+        print(separator or f"{{{json_text(key)}: [", json_text(item), sep="\n", end="")
+        separator = ","
+    print("\n]}" if separator else json_text({key: []}))
+
+
+def json_text(result: Any, indent: int | None = None) -> str:
+    """Strict JSON: a number that it cannot hold is null, and a date is ISO text."""
+    return json.dumps(_plain(result), indent=indent, allow_nan=False, default=str)
+
+
+def rows_kept_whole(output: str | None) -> AbstractContextManager[None]:
+    """Hide progress while rows stream to the terminal, where a bar would tear them."""
+    return hiding_progress() if output in (None, "-") and sys.stdout.isatty() else nullcontext()
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else _FILE_WIDTH

@@ -1,0 +1,109 @@
+"""The process around a command: refusals, warnings, Ctrl-C and closed pipes."""
+
+import contextlib
+import gc
+import io
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from hornbeam.display import printable
+from hornbeam.errors import HornbeamError, HornbeamWarning
+from hornbeam.files import discard_drafts
+from hornbeam.progress import showing_progress
+
+_REFUSED, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_SECONDS_TO_UNWIND = 0.4
+_SHOW_CURSOR = b"\x1b[?25h"
+
+
+def main() -> NoReturn:
+    """Run the `hornbeam` command and exit."""
+    _exit_soon_after_interrupt()
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage; collecting slows a short run.
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = run(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        _exit_now(_INTERRUPTED)
+    except BrokenPipeError:
+        _exit_now(_PIPE_CLOSED)
+    except OSError as error:
+        _tell("Error", f"{error.filename or 'The output'}: {error.strerror or error}.")
+        _exit_now(_REFUSED)
+    if status == _INTERRUPTED:
+        _exit_now(status)
+    gc.freeze()
+    sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    from hornbeam.cli.app import app
+
+    told: set[str] = set()
+
+    def show_warning(message: Warning | str, *where: object, **more: object) -> None:
+        if str(message) not in told:
+            told.add(str(message))
+            _tell("Note", message)
+
+    with warnings.catch_warnings(), showing_progress():
+        warnings.simplefilter("always", HornbeamWarning)
+        warnings.showwarning = show_warning
+        try:
+            app(list(arguments), prog_name="hornbeam", obj=["hornbeam", *arguments])
+        except SystemExit as stop:
+            return int(stop.code or 0)
+        except HornbeamError as error:
+            _tell("Error", error)
+            return _REFUSED
+        except MemoryError:
+            _tell("Error", "This machine has too little free memory for the job.")
+            return _REFUSED
+    return 0
+
+
+def _tell(kind: str, message: object) -> None:
+    print(f"{kind}: {printable(message)}", file=sys.stderr)
+
+
+def _exit_soon_after_interrupt() -> None:
+    """Python heeds Ctrl-C only between bytecodes, and one call into LLVM or polars can take seconds.
+
+    The wake-up socket hears of the signal at once, so a thread can end a process that is slow to unwind.
+    """
+    listener, speaker = socket.socketpair()
+    speaker.setblocking(False)
+    signal.set_wakeup_fd(speaker.detach(), warn_on_full_buffer=False)
+
+    def watch() -> None:
+        while signal.SIGINT not in listener.recv(64):
+            pass
+        time.sleep(_SECONDS_TO_UNWIND)
+        _exit_now(_INTERRUPTED)
+
+    def report_unless_interrupt(failure: "sys.UnraisableHookArgs") -> None:
+        if failure.exc_type is not KeyboardInterrupt:  # Raised inside one of LLVM's callbacks.
+            sys.__unraisablehook__(failure)
+
+    sys.unraisablehook = report_unless_interrupt
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _exit_now(status: int) -> NoReturn:
+    """Leave without waiting for worker threads, and without flushing into a pipe that may be closed."""
+    discard_drafts()
+    with contextlib.suppress(OSError):
+        if os.isatty(2):
+            os.write(2, _SHOW_CURSOR)
+    os._exit(status)

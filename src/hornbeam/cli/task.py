@@ -1,0 +1,125 @@
+"""From a table file and a target's name to what an estimator is fitted on."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from hornbeam.display import counted
+from hornbeam.errors import InputError, warn
+from hornbeam.table.options import ReadOptions
+from hornbeam.table.reading import find_column, load_table
+
+Kind = Literal["regression", "classification"]
+
+_FEW_VALUES = 10
+_MANY_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: Kind
+    X: pl.DataFrame
+    y: pl.Series
+    weight: np.ndarray | None
+    n_dropped: int
+    conventions: Any  # How the file spells its numbers and dates, for reading later files alike.
+
+    @property
+    def favoured_sampler(self) -> Literal["xbart", "bart"]:
+        """The one that did better in docs/benchmarks/tables.md."""
+        return "xbart"
+
+    @property
+    def description(self) -> str:
+        size = f"{counted(self.X.height, 'row')} and {counted(self.X.width, 'other column')}"
+        n_values = self.y.n_unique()
+        if self.kind == "classification":
+            return f"Classification: {self.y.name} has {n_values:,} classes, in a table of {size}."
+        text = f"Regression: {self.y.name} is a number, in a table of {size}."
+        if 2 < n_values <= _FEW_VALUES and _is_whole(self.y):
+            text += f" If its {n_values} values are codes for classes, add --task classification."
+        return text
+
+    def find_columns(self, names: Iterable[str]) -> list[str]:
+        return [find_column(name, self.X.columns) for name in names]
+
+
+def read_task(
+    path: str,
+    reading: ReadOptions,
+    *,
+    target: str,
+    kind: Kind | Literal["auto"],
+    weight: str | None,
+    exclude: Collection[str],
+    positive: bool,
+) -> Task:
+    """Rows with a blank target are dropped. Refusals count the file's data rows from 1."""
+    table = load_table(path, reading, exclude=exclude)
+    for notice in table.notices:
+        warn(notice)
+    frame = table.frame
+    y = frame[find_column(target, frame.columns)]
+    y = y.fill_nan(None) if y.dtype.is_float() else y
+    kept = y.is_not_null()
+    if not kept.any():
+        raise InputError(f"{path}: the target {y.name!r} has no values.")
+    if y.dtype.is_numeric():
+        _refuse_rows(path, y, ~y.is_finite(), "is infinite")
+        if positive:
+            _refuse_rows(path, y, y <= 0, "is not positive, as --log-target needs")
+
+    weights = None
+    if weight is not None:
+        weights = frame[find_column(weight, frame.drop(y.name).columns)]
+        if not weights.dtype.is_numeric():
+            raise InputError(f"{path}: the weights in {weights.name!r} must be numbers.")
+        is_count = (weights.is_finite() & (weights >= 0)).fill_null(False)
+        _refuse_rows(path, weights, kept & ~is_count, "is not a weight of at least 0")
+        frame, weights = frame.drop(weights.name), weights.filter(kept)
+    if frame.width == 1:
+        raise InputError(f"{path}: there is no other column to predict {y.name!r} from.")
+
+    if n_dropped := y.null_count():
+        warn(f"Dropped {counted(n_dropped, 'row')} where the target {y.name!r} is blank.")
+        frame, y = frame.filter(kept), y.drop_nulls()
+    chosen = _checked_kind(path, y, kind)
+    if chosen == "classification" and y.dtype.is_float():
+        y = y.cast(pl.Int64 if _is_whole(y) else pl.String)
+    sample_weight = None if weights is None else weights.cast(pl.Float64).to_numpy()
+    return Task(chosen, frame.drop(y.name), y, sample_weight, n_dropped, table.conventions)
+
+
+def _checked_kind(path: str, y: pl.Series, kind: Kind | Literal["auto"]) -> Kind:
+    if y.dtype.is_temporal():
+        raise InputError(f"{path}: the target {y.name!r} holds dates or times, not numbers or classes.")
+    is_number = y.dtype.is_numeric() or y.dtype == pl.Boolean
+    if kind == "regression" and not is_number:
+        raise InputError(f"{path}: regression needs numbers, but the target {y.name!r} holds {y[0]!r}.")
+    if kind != "auto":
+        return kind
+    n_values = y.n_unique()
+    if y.dtype.is_numeric() and n_values != 2:
+        return "regression"
+    if n_values > max(_MANY_CLASSES, len(y) / 2):
+        raise InputError(
+            f"{path}: the target {y.name!r} is text with {n_values:,} values in {counted(len(y), 'row')}. "
+            "If they really are classes, add --task classification."
+        )
+    return "classification"
+
+
+def _is_whole(y: pl.Series) -> bool:
+    return y.dtype.is_integer() or bool(((y == y.floor()) & (y.abs() < 2**53)).all())
+
+
+def _refuse_rows(path: str, column: pl.Series, is_bad: pl.Series, fault: str) -> None:
+    if len(rows := is_bad.arg_true()):
+        value = "a blank" if column[rows[0]] is None else column[rows[0]]
+        others = f" So it is in {counted(len(rows) - 1, 'other row')}." if len(rows) > 1 else ""
+        raise InputError(
+            f"{path}, data row {rows[0] + 1:,}, column {column.name!r}: {value} {fault}.{others}"
+        )

@@ -1,0 +1,159 @@
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import hornbeam as hb
+from hornbeam.cli.evidence import parse_evidence, parse_targets
+
+DISEASES = "-t tub -t lung -t bronc"
+
+
+def factors(result):
+    return [(each["assignment"], round(each["bayes_factor"], 4)) for each in result["explanations"]]
+
+
+def test_explain_gives_the_published_factors(cli):
+    result = cli(f"explain asia.bif -e dysp=yes {DISEASES} --json").json
+    assert factors(result) == [
+        ({"bronc": "yes"}, 6.1391),
+        ({"lung": "yes"}, 1.9678),
+        ({"tub": "yes"}, 1.8276),
+    ]
+    assert result["optimal"]
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "hierarchical --width 8 --successors 3 --pruning 1,3",
+        "beam --pruning none",
+        "forward",
+        "tabu",
+        "exact",
+    ],
+)
+def test_every_method_finds_the_circuits_fault(cli, method):
+    result = cli(f"explain circuit.xdsl -e Output=current --json --method {method}").json
+    assert factors(result)[0] == ({"B": "defective", "C": "defective"}, 42.6152)
+
+
+def test_the_text_answers_a_technician(cli):
+    _, out, err = cli("explain circuit.xdsl -e Output=current")
+    assert "B=defective, C=defective" in out and "42.62" in out and "Proven best." in out
+    assert "What each part" in out and "What to observe next" in out
+    assert "marks as faults" in err
+
+
+def test_all_states_lifts_the_limit_to_faults(cli):
+    assert cli("explain circuit.xdsl -e Output=current -t A -t B -e C=ok -e D=ok --json").json["implied"] == {
+        "A": "defective"
+    }
+    healthy = (
+        "explain circuit.xdsl -t A --json -e Output=" + hb.examples.network("circuit").states["Output"][1]
+    )
+    assert cli(healthy).json["explanations"] == []
+    assert cli(healthy, "--all-states").json["explanations"][0]["assignment"] == {"A": "ok"}
+
+
+def test_certain_states_are_printed_once_and_the_rest_are_ranked(cli):
+    out = cli("explain asia.bif -e either=no").out
+    assert out.count("lung=no") == out.count("tub=no") == 1
+    assert out.startswith("Certain: ") and "smoke=no" in out
+
+
+def test_an_improbable_best_is_followed_by_a_likely_one(cli):
+    line = "explain asia.bif -e dysp=yes -e smoke=no -e xray=yes -t asia -t lung -t bronc"
+    result = cli(line, "--json").json
+    assert result["best_likely"] is None and result["explanations"][0]["posterior"] > 0.1
+
+    rare_and_common = [
+        hb.Node("rare", ["on", "off"], [0.001, 0.999]),
+        hb.Node("common", ["on", "off"], [0.3, 0.7]),
+    ]
+    table = [[[0.9, 0.1], [0.9, 0.1]], [[0.2, 0.8], [0.1, 0.9]]]
+    sign = hb.Node("sign", ["on", "off"], table, parents=["rare", "common"])
+    hb.write_network(hb.Network([*rare_and_common, sign]), "rare.bif")
+    result = cli("explain rare.bif -e sign=on --json").json
+    assert result["explanations"][0]["assignment"] == {"rare": "on"}
+    assert result["best_likely"]["assignment"] == {"common": "on"}
+    assert result["best_likely"]["bayes_factor"] == pytest.approx(0.2007 / 0.1008)
+    assert "best likely one" in cli("explain rare.bif -e sign=on").out
+
+
+def test_cases_give_a_row_each_and_a_bad_row_stops_nothing(cli):
+    Path("cases.csv").write_text("patient,dysp,xray\n007,yes,\n008,maybe,\n=1+1,,yes\n")
+    outcome = cli(f"explain asia.bif --cases cases.csv --id patient {DISEASES} -o out.csv")
+    written = pl.read_csv("out.csv", infer_schema=False)
+    assert written["patient"].to_list() == ["007", "008", "'=1+1"]
+    assert written["explanation"].to_list() == ["bronc=yes", None, "lung=yes"]
+    assert "maybe" in written["error"][1] and "1 case could not" in outcome.err
+    assert len(cli("explain asia.bif --cases cases.csv --id patient --json").json["cases"]) == 3
+
+
+def test_posteriors(cli):
+    assert cli("posteriors asia.bif --json").json["posteriors"]["dysp"]["yes"] == pytest.approx(0.4359706)
+    out = cli("posteriors asia.bif -e smoke=yes -t lung -t smoke").out
+    assert "yes 10.0%" in out and "yes (observed)" in out and "bronc" not in out
+
+
+def test_a_uai_evidence_file(cli):
+    Path("smoker.evid").write_text(f"1 {hb.read_network('asia.bif').names.index('smoke')} 0")
+    assert cli("posteriors asia.bif --evidence-file smoker.evid --json").json["evidence"] == {"smoke": "yes"}
+
+
+def test_convert_keeps_the_answers(cli):
+    assert cli("convert asia.bif asia.xdsl.gz --json").json["n_variables"] == 8
+    assert cli("posteriors asia.xdsl.gz --json").json == cli("posteriors asia.bif --json").json
+
+
+def test_info_tells_a_network_by_its_content(cli):
+    Path("circuit.xdsl").rename("circuit.txt")
+    assert "defective" in cli("info circuit.txt").out
+    variables = {each["name"]: each for each in cli("info circuit.txt --json").json["variables"]}
+    assert variables["A"]["faults"] == ["defective"]
+
+
+def test_names_that_look_like_markup_or_syntax_stay_names(cli):
+    states = [">=7.5", "a,b", "x:1"]
+    network = hb.Network(
+        [
+            hb.Node("[red]cause", ["<b>", "[/]"], [0.5, 0.5]),
+            hb.Node("level", states, [[0.8, 0.1, 0.1], [0.1, 0.1, 0.8]], parents=["[red]cause"]),
+        ]
+    )
+    for state in states:
+        assert parse_evidence(network, [f"level={state}"], None) == {"level": state}
+    assert parse_evidence(network, ["[red]cause=<b>,[/]"], None) == {"[red]cause": ["<b>", "[/]"]}
+    assert parse_evidence(network, ["[red]cause=<b>:1,[/]:0.5"], None) == {
+        "[red]cause": {"<b>": 1, "[/]": 0.5}
+    }
+    assert parse_targets(network, ["level=>=7.5", "level=a,b"]) == {"level": [">=7.5", "a,b"]}
+    hb.write_network(network, "odd.bif")
+    assert "[red]cause=<b>" in cli("explain odd.bif -e level=>=7.5").out
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("explain asia.bif -e dsyp=yes", "Did you mean 'dysp'"),
+        ("explain asia.bif -e dysp=yess", "Did you mean 'yes'"),
+        ("explain asia.bif -e dysp", "NAME=STATE"),
+        ("explain asia.bif -e dysp=yes -e dysp=no", "observed twice"),
+        ("explain asia.bif -e lung=yes -e either=no -e smoke=yes", "lung=yes"),
+        ("explain asia.bif", "nothing to explain"),
+        ("explain nowhere.bif -e a=b", "nowhere.bif"),
+        ("explain homes.csv -e a=b", "not a network"),
+        ("explain asia.bif -e dysp=yes --width 3", "--width does not apply"),
+        ("explain asia.bif -e dysp=yes --method beam --pruning 4", "--pruning"),
+        ("explain asia.bif -e dysp=yes -o out.csv", "needs --cases"),
+        ("explain asia.bif --cases homes.csv", "code"),
+        ("explain asia.bif --cases homes.csv -o homes.csv", "already uses"),
+        ("explain asia.bif -e dysp=yes --report no/folder.html", "folder does not exist"),
+        ("posteriors asia.bif -t lungs", "Did you mean 'lung'"),
+        ("convert asia.bif asia.net", "BIF or XDSL"),
+        ("info nowhere", "nowhere"),
+    ],
+)
+def test_refusals(cli, line, cause):
+    assert cause in cli(line).refusal

@@ -1,0 +1,52 @@
+"""Each job on input so small that it also runs uncompiled, where Python checks every index.
+
+`make test-uncompiled` runs this file under NUMBA_DISABLE_JIT=1.
+"""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import hornbeam as hb
+
+SMALL = {"n_trees": 3, "n_draws": 4, "n_burn": 3, "random_state": 0}
+
+
+@pytest.fixture(scope="module")
+def table():
+    """y is 10 in group a and 0 elsewhere, give or take 0.1; x is noise with blanks."""
+    rng = np.random.default_rng(0)
+    group = np.repeat(["a", "b", "c"], 20)
+    x = np.where(rng.random(60) < 0.1, np.nan, rng.integers(0, 8, 60))
+    return pl.DataFrame({"x": x, "group": group, "y": 10.0 * (group == "a") + rng.uniform(-0.1, 0.1, 60)})
+
+
+@pytest.mark.parametrize(
+    "method", [None, hb.HierarchicalBeam(width=8), hb.Forward(), hb.Tabu(), hb.Exact()], ids=repr
+)
+def test_explain(method):
+    found = hb.explain(hb.examples.network("circuit"), {"Output": "current"}, method=method)
+    assert found.best.bayes_factor == pytest.approx(42.6152, abs=1e-4)
+
+
+@pytest.mark.parametrize("estimator", [hb.XBARTRegressor, hb.BARTRegressor])
+def test_regression(estimator, table, tmp_path):
+    X = table.drop("y")
+    estimator(**SMALL).fit(X, table["y"]).save(tmp_path / "model.hbm")
+    model = hb.load(tmp_path / "model.hbm")
+    predicted, (low, high) = model.predict(X), model.predict_interval(X).T
+    assert np.array_equal(predicted > 5, table["y"] > 5)
+    assert np.all((low < predicted) & (predicted < high))
+    shap = model.shap_values(X[:2])
+    np.testing.assert_allclose(shap.base_value + shap.values.sum(axis=1), predicted[:2], rtol=1e-5)
+
+
+@pytest.mark.parametrize("estimator", [hb.XBARTClassifier, hb.BARTClassifier])
+@pytest.mark.parametrize("n_rows", [40, 60], ids=["two classes", "three classes"])
+def test_classification(estimator, n_rows, table):
+    X, y = table[:n_rows].drop("y"), table["group"][:n_rows]
+    assert estimator(**SMALL).fit(X, y).predict(X).tolist() == y.to_list()
+
+
+def test_why(table):
+    assert hb.why(table, "y", above=5, random_state=0).giveaways == ("group",)
