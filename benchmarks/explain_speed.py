@@ -1,6 +1,9 @@
 """Hbp160-2 against the same search on pyAgrum, the circuit kernel against the CPU, and start-up time."""
 
 import math
+import subprocess
+import sys
+import tempfile
 from itertools import islice
 from pathlib import Path
 
@@ -9,10 +12,16 @@ import numpy as np
 import hornbeam as hb
 from benchmarks import mre_protocol
 from benchmarks.common import argument_parser, print_machine, print_table, timed
+from hornbeam.jit import kernel
+from hornbeam.lanes import WIDE, load, multiply_add, splat, store
+from hornbeam.network.circuit.circuit import compiler_of
+from hornbeam.network.circuit.run import Program, aligned_slots, run_block
+from hornbeam.network.evidence import resolve_evidence, resolve_targets
 from hornbeam.search.beam import beam_search
 from hornbeam.search.scorer import TIE, Level
 
 METHOD = hb.HierarchicalBeam(width=160, successors=2)
+_REPEATS = 8
 
 
 class PyAgrumSearch:
@@ -99,38 +108,128 @@ def against_pyagrum(data: Path, name: str, n_cases: int) -> list[object]:
     network = mre_protocol.read(data, name)
     warm_up, *cases = islice(mre_protocol.cases(network, name), n_cases + 1)
     hb.explain(hb.examples.network("asia"), {"xray": "yes"}, method=METHOD)  # Loads the kernels.
-    _, first = timed(lambda: hb.explain(network, warm_up.evidence, method=METHOD))
-    peer, ours, theirs, same, entries = PyAgrumSearch(network, warm_up.targets), 0.0, 0.0, 0, np.zeros(2)
-    # Each case is timed once, after a different one: nothing that depends on its evidence is reused.
-    results = [timed(lambda case=case: hb.explain(network, case.evidence, method=METHOD)) for case in cases]
-    for case, (found, seconds) in zip(cases, results, strict=True):
-        (assignment, score, expanded), peer_seconds = timed(lambda case=case: peer.explain(case.evidence))
+
+    def explain_all(some: list[mre_protocol.Case], k: int) -> list[hb.Explanations]:
+        return [hb.explain(network, case.evidence, method=METHOD, k=k) for case in some]
+
+    _, first = timed(lambda: explain_all([warm_up], 1))
+    peer, seconds, same, entries = PyAgrumSearch(network, warm_up.targets), [], 0, np.zeros(2)
+    for position, case in enumerate(cases):
+        # The two take turns and both are averaged, so that a slow spell of the machine hits both.
+        # Hornbeam keeps nothing that depends on the observed states, so a repeat does all the work again.
+        (assignment, score, expanded), theirs = timed(lambda case=case: peer.explain(case.evidence))
+        results, best_only = timed(lambda: explain_all(cases * _REPEATS, 1))
+        _, top_three = timed(lambda: explain_all(cases * _REPEATS, 3))
+        seconds.append([theirs, best_only / len(results), top_three / len(results)])
+        found = results[position]
         same += found.best.assignment == assignment and abs(found.best.log_bayes_factor - score) < 1e-8
-        ours, theirs = ours + seconds, theirs + peer_seconds
         entries += found.statistics.expanded, expanded
+    theirs, best_only, top_three = np.mean(seconds, axis=0)
     return [
         name,
-        f"{ours / n_cases * 1e3:.2f}",
-        f"{theirs / n_cases * 1e3:,.0f}",
-        f"{theirs / ours:,.0f}",
+        f"{theirs * 1e3:,.0f}",
+        f"{best_only * 1e3:.2f}",
+        f"{theirs / best_only:,.0f}",
+        f"{top_three * 1e3:.2f}",
+        f"{first * 1e3:.0f}",
         f"{same} of {n_cases}",
         "{:,.0f}; {:,.0f}".format(*entries / n_cases),
-        f"{first * 1e3:.0f}",
     ]
 
 
+@kernel
+def _repeat_pass(program: Program, n_passes: int) -> None:
+    values = aligned_slots(program.n_slots, WIDE)
+    values[:] = 1.0
+    for _ in range(n_passes):
+        run_block(program, values, WIDE)
+
+
+@kernel
+def _multiply_in_registers(seed: float, n_rounds: int) -> np.ndarray:
+    values = np.arange(WIDE) * seed
+    total, factor = load(values, 0, WIDE), splat(seed, WIDE)
+    for _ in range(n_rounds):
+        total = multiply_add(total, factor, factor)
+    store(values, 0, total)
+    return values
+
+
+@kernel
+def _multiply_in_cache(n_slots: int, n_rounds: int) -> np.ndarray:
+    """c = a * b, in order, through as much memory as a tape's slots take."""
+    values, third = aligned_slots(n_slots, WIDE), n_slots // 3 * WIDE
+    values[:] = 1.0
+    for _ in range(n_rounds):
+        for at in range(0, third, WIDE):
+            store(values, at, load(values, third + at, WIDE) * load(values, 2 * third + at, WIDE))
+    return values
+
+
+def against_the_machine(data: Path, name: str) -> list[object]:
+    """The posterior circuit's rate of multiply-adds and of memory traffic, beside the best that loops do."""
+    network = mre_protocol.read(data, name)
+    likelihoods = resolve_evidence(network, next(mre_protocol.cases(network, name)).evidence)
+    targets = tuple(resolve_targets(network, None, likelihoods))
+    program = compiler_of(network).compile(targets, likelihoods, math.inf, False).program
+    code, at, n_terms, slots_moved = program.operations.tolist(), 0, 0, 0
+    while at < len(code):
+        count, scaled = divmod(code[at + 1], 2)
+        at, n_terms, slots_moved = at + 2 + 2 * count, n_terms + count, slots_moved + 1 + count * (2 - scaled)
+
+    n_rounds, slot_bytes = 100, 8 * WIDE
+    a_pass = timed(lambda: _repeat_pass(program, n_rounds), 20)[1] / n_rounds
+    peak_terms = WIDE * 10**6 / timed(lambda: _multiply_in_registers(0.5, 10**6), 20)[1]
+    peak_bytes = slot_bytes * program.n_slots * n_rounds
+    peak_bytes /= timed(lambda: _multiply_in_cache(program.n_slots, n_rounds), 20)[1]
+    terms, traffic = WIDE * n_terms / a_pass, slot_bytes * slots_moved / a_pass
+    return [
+        name,
+        f"{n_terms:,}",
+        f"{slot_bytes * program.n_slots // 1024}",
+        f"{a_pass / WIDE * 1e9:.0f}",
+        f"{terms / 1e9:.1f} of {peak_terms / 1e9:.1f} ({terms / peak_terms:.0%})",
+        f"{traffic / 1e9:.0f} of {peak_bytes / 1e9:.0f} ({traffic / peak_bytes:.0%})",
+    ]
+
+
+def start_up(data: Path, repeats: int) -> list[object]:
+    with tempfile.TemporaryDirectory() as folder:
+        bare = Path(folder, "bare.py")
+        bare.write_text("import numba\n\n@numba.njit(cache=True)\ndef f(x):\n    return x + 1\n\nf(1)\n")
+        asia = data / "networks" / "asia.bif"
+        commands = (
+            [sys.executable, bare],
+            [sys.executable, "-m", "hornbeam", "explain", asia, "-e", "dysp=yes"],
+        )
+        seconds = [
+            [
+                timed(lambda c=command: subprocess.run(c, check=True, capture_output=True))[1]
+                for command in commands
+            ]
+            for _ in range(repeats + 1)
+        ]
+    theirs, ours = np.median(seconds[1:], axis=0)  # The first round fills the caches.
+    return [f"{ours:.3f}", f"{theirs:.3f}", f"{ours / theirs:.2f}"]
+
+
 def main() -> None:
-    parser = argument_parser(__doc__)
-    parser.add_argument("--cases", type=int, default=5, help="for each network; pyAgrum takes seconds a case")
-    parser.add_argument("--parts", nargs="+", default=["peer", "kernel", "start"])
-    options = parser.parse_args()
+    parser, parts = argument_parser(__doc__), ["peer", "kernel", "start"]
+    parser.add_argument("--cases", type=int, default=4, help="for each network; pyAgrum takes seconds a case")
+    parser.add_argument("--repeats", type=int, default=9, help="of each process, for the start-up time")
+    parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
+    options, names = parser.parse_args(), ("Alarm", "Hepar")
     print_machine()
     if "peer" in options.parts:
-        print_table(
-            ["network", "Hornbeam, ms", "pyAgrum, ms", "times faster", "same answer", "entries expanded"]
-            + ["first case, with planning, ms"],
-            (against_pyagrum(options.data, name, options.cases) for name in ("Alarm", "Hepar")),
-        )
+        header = ["network", "pyAgrum, ms", "Hornbeam, ms", "times faster", "top 3, ms", "first case, ms"]
+        rows = (against_pyagrum(options.data, name, options.cases) for name in names)
+        print_table([*header, "same answer", "entries expanded (Hornbeam; pyAgrum)"], rows)
+    if "kernel" in options.parts:
+        header = ["network", "multiply-adds", "slots, KiB", "ns an entry", "G multiply-adds/s", "GB/s"]
+        print_table(header, (against_the_machine(options.data, name) for name in names))
+    if "start" in options.parts:
+        header = ["`hornbeam explain` on Asia, s", "one cached Numba kernel, s", "ratio"]
+        print_table(header, [start_up(options.data, options.repeats)])
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ from hornbeam.lanes import (
     helper,
     if_less,
     lane,
-    lanes_less,
     larger,
     load,
     over,
@@ -86,7 +85,7 @@ class LevelScorer:
             evidence=convert(problem.log_scaled_evidence - _ROUNDING if 1 in pruning else -np.inf),
             threshold=convert(math.log(threshold) if 2 in pruning else -np.inf),
             singles=(singles if problem.logs else np.exp(singles)) if 3 in pruning else nothing,
-            n_best=successors if successors and successors <= _MOST_SUCCESSORS_CUT else 0,
+            n_best=successors if successors and successors <= min(_MOST_SUCCESSORS_CUT, len(nothing)) else 0,
         )
 
     @property
@@ -116,10 +115,10 @@ class _Block(NamedTuple):
     """Working space for the entries that share a pass. A pair is the prior, then the posterior."""
 
     values: Floats  # the circuits' slots
-    priors: Floats  # (items, width): P(x, y), saved before the posterior's pass
+    priors: Floats  # (items, width): P(x, y), saved before the posterior's pass; scratch before that
     carried: Floats  # (2, entries): the mass of "not x"
     complements: Floats  # (items, 2, NARROW): the mass of "not (x with y)"
-    factors: Floats  # (items, NARROW), and spare rows
+    factors: Floats  # (items, NARROW)
 
 
 @kernel
@@ -136,7 +135,7 @@ def _score_level(
         aligned_slots(n_items, WIDE),
         np.empty((2, n_entries + NARROW), np.float64),
         aligned_slots(2 * n_items, NARROW),
-        aligned_slots(n_items + _MOST_SUCCESSORS_CUT, NARROW),
+        aligned_slots(n_items, NARROW),
     )
     for entry in range(n_entries + NARROW):
         origin = min(entry, n_entries - 1)
@@ -151,7 +150,7 @@ def _score_level(
     safe, first = True, 0
     while first < n_entries:
         width = block_width(n_entries - first, n_slots, prior.logs)
-        _set_indicators(rules, level.members[first : first + width], block.values, width)
+        _set_indicators(rules, level.members[first : first + width], block, width)
         safe &= run_block(prior, block.values, width)
         for item in range(n_items):
             for part in range(0, width, NARROW):
@@ -169,22 +168,27 @@ def _score_level(
 
 
 @helper
-def _set_indicators(rules: _Rules, members: NDArray[np.int32], values: Floats, width: int) -> None:
+def _set_indicators(rules: _Rules, members: NDArray[np.int32], block: _Block, width: int) -> None:
     """One entry a lane. Spare lanes have no free target, and so no successor."""
     short_loops()
-    one, nothing = (0.0, -np.inf) if rules.logs else (1.0, 0.0)
-    for start in range(0, len(rules.groups) * width, NARROW):
-        store(values, start, splat(one, NARROW))
+    chosen, zero = block.priors, splat(0.0, NARROW)  # Each target's item in each lane, or -1.
+    one, nothing = (zero, splat(-np.inf, NARROW)) if rules.logs else (splat(1.0, NARROW), zero)
+    n_groups = len(rules.firsts) - 1
+    for start in range(0, n_groups * width, NARROW):
+        store(chosen, start, splat(-1.0, NARROW))
     for entry in range(len(members)):
-        for member in members[entry]:
-            group = np.uintp(rules.groups[np.uintp(member)])
-            item, end = np.intp(rules.firsts[group]), rules.firsts[np.uintp(np.intp(group) + 1)]
-            while item != end:
-                values[np.uintp(item * width + entry)] = one if item == member else nothing
-                item += 1
+        for place in range(members.shape[1]):
+            member = members[entry, place]
+            chosen[np.uintp(rules.groups[np.uintp(member)] * width + entry)] = member
     for entry in range(len(members), len(members) + -len(members) % NARROW):
-        for item in range(len(rules.groups)):
-            values[item * width + entry] = nothing
+        for group in range(n_groups):
+            chosen[group * width + entry] = np.inf
+    for item in range(len(rules.groups)):
+        own, start = splat(float(item), NARROW), rules.groups[item] * width
+        for part in range(0, width, NARROW):
+            held = load(chosen, start + part, NARROW)
+            differs = if_less(zero, (held - own) * (held - own), nothing, one)
+            store(block.values, item * width + part, if_less(held, zero, one, differs))
 
 
 @helper
@@ -257,24 +261,19 @@ def _find_factors(
 def _write_scores(rules: _Rules, block: _Block, scores: Floats, complements: Floats) -> None:
     """Turn NARROW entries' factors into rows of logs, skipping those outside each entry's best few."""
     short_loops()
-    factors, n_items, n_rows = block.factors, scores.shape[1], min(NARROW, len(scores))
-    nothing = splat(-np.inf if rules.logs else 0.0, NARROW)
-    # The spare rows of `factors` hold the best so far, in order: an insertion sort in every lane.
-    best_start, best_end, cut = n_items * NARROW, (n_items + rules.n_best) * NARROW, nothing
-    for at in range(best_start, best_end, NARROW):
-        store(factors, at, nothing)
-    for item in range(n_items):
-        sinking, at = load(factors, item * NARROW, NARROW), best_start
-        while at != best_end:
-            held = load(factors, at, NARROW)
-            cut, sinking = larger(held, sinking), smaller(held, sinking)
-            store(factors, at, cut)
-            at += NARROW
-    for item in range(n_items):
-        factor = load(factors, item * NARROW, NARROW)
-        rows = lanes_less(nothing, factor) & ~lanes_less(factor, cut)
-        for row in range(n_rows if rows else 0):
-            if rows >> row & 1:
-                scores[row, item] = lane(factor, row) if rules.logs else np.log(lane(factor, row))
+    factors, n_items, nothing = block.factors, scores.shape[1], -np.inf if rules.logs else 0.0
+    for turn in range(rules.n_best or n_items):
+        best, best_item = load(factors, turn * NARROW, NARROW), splat(float(turn), NARROW)
+        if rules.n_best:
+            best, item = splat(nothing, NARROW), splat(0.0, NARROW)
+            for start in range(0, n_items * NARROW, NARROW):
+                factor = load(factors, start, NARROW)
+                best, best_item = larger(best, factor), if_less(best, factor, item, best_item)
+                item = item + splat(1.0, NARROW)
+        for row in range(min(NARROW, len(scores))):
+            if lane(best, row) > nothing:
+                added = int(lane(best_item, row))
+                scores[row, added] = lane(best, row) if rules.logs else np.log(lane(best, row))
+                factors[added * NARROW + row] = nothing
                 for side in range(2):
-                    complements[row, item, side] = block.complements[(2 * item + side) * NARROW + row]
+                    complements[row, added, side] = block.complements[(2 * added + side) * NARROW + row]

@@ -9,9 +9,6 @@ from hornbeam.jit import kernel
 from hornbeam.lanes import NARROW, helper, lanes_less, load, short_loops, splat
 from hornbeam.search.scorer import Level, Scorer
 
-# Two bits for each mask of four lanes: its first lane that is set, or the last lane if none is.
-_FIRST_LANE = sum(((mask | 8) & -(mask | 8)).bit_length() - 1 << 2 * mask for mask in range(16))
-
 
 class Beams(NamedTuple):
     """Every entry that a search kept."""
@@ -92,20 +89,22 @@ def _gather_offers(scores: NDArray[np.float64], offered: int) -> tuple:
     count = 0
     for row in range(n_rows):
         first, floor = count, -np.inf
-        item = -1
-        while item + 1 < n_items:
-            item += 1
-            if item + NARROW <= n_items:
-                above = lanes_less(splat(floor, NARROW), load(scores, row * n_items + item, NARROW))
-                item += _FIRST_LANE >> 2 * above & 3
-            score = scores[row, item]
-            if score > floor:
-                count = min(count + 1, first + offered)
-                place = count - 1
-                if offered < n_items:
-                    while place > first and values[place - 1] < score:
-                        values[place], cells[place] = values[place - 1], cells[place - 1]
-                        place -= 1
+        for start in range(0, n_items, NARROW):
+            # Most scores are below the floor, so they are skipped a vector at a time.
+            stop = min(start + NARROW, n_items)
+            if stop == start + NARROW and not lanes_less(
+                splat(floor, NARROW), load(scores, row * n_items + start, NARROW)
+            ):
+                continue
+            for item in range(start, stop):
+                score = scores[row, np.uintp(item)]
+                if not score > floor:
+                    continue
+                place = min(count, first + offered - 1)
+                count = place + 1
+                while offered < n_items and place > first and values[place - 1] < score:
+                    values[place], cells[place] = values[place - 1], cells[place - 1]
+                    place -= 1
                 values[place], cells[place] = score, row << 32 | item
                 if count == first + offered:
                     floor = values[count - 1]

@@ -60,7 +60,7 @@ def undominated(beams: Pool, others: Mapping[Entry, float], *, k: int, floor: fl
         *(np.concatenate([old, np.array(new, old.dtype)]) for old, new in zip(beams, more, strict=True))
     )
     ends, leaders = pool.sizes.cumsum(), np.empty(min(k, len(pool.scores)), np.int64)
-    count = _find_leaders(pool, ends, np.argsort(-pool.scores), floor + TIE, leaders)
+    count = _find_leaders(pool, ends, (-pool.scores).argsort(kind="stable"), floor + TIE, leaders)
     return [
         (pool.scores.item(i), tuple(pool.members[ends[i] - pool.sizes[i] : ends[i]].tolist()))
         for i in leaders[:count].tolist()

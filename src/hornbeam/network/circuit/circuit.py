@@ -15,7 +15,7 @@ from hornbeam.lanes import NARROW, Floats
 from hornbeam.network.circuit.graph import Graph, plain_graph
 from hornbeam.network.circuit.plan import Plan, TooLarge, make_plan
 from hornbeam.network.circuit.run import MOST_WIDE_SLOTS, SMALLEST_SAFE, Program, evaluate, fold_constants
-from hornbeam.network.circuit.tape import Tape, make_tape
+from hornbeam.network.circuit.tape import make_tape
 from hornbeam.network.evidence import Likelihoods
 from hornbeam.network.model import Network, arrays_of
 
@@ -63,22 +63,24 @@ class Circuit:
     threads can share it.
     """
 
-    def __init__(
-        self, layout: Layout, inputs: Floats, tape_for: Callable[[Floats], Tape], logs: bool
-    ) -> None:
+    def __init__(self, layout: Layout, inputs: Floats, logs: bool) -> None:
         # With each likelihood table scaled to a largest entry of 1, many observations rarely underflow.
         tops = np.maximum.reduceat(inputs, layout.starts) if len(inputs) else inputs
         scales = np.where(layout.is_likelihood & (tops > 0), tops, 1.0)
         self.layout, self.logs = layout, logs
         self.log_scale = float(np.log(scales).sum())
         self.inputs = inputs / scales.repeat(layout.sizes)
-        self.tape = tape_for(self.inputs)
+        self.tape = make_tape(layout.plan, self.inputs)
         # No product is below that of every table's least positive entry.
         positive = np.where(self.inputs > 0, self.inputs, 1.0)
         self._may_underflow = len(inputs) > 0 and (
             np.log(np.minimum.reduceat(positive, layout.starts)).sum() < math.log(SMALLEST_SAFE)
         )
         self.program = self.program_for(log_of(self.inputs)[:, None] if logs else self.inputs[:, None])
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(array.nbytes for array in (*self.tape[:2], self.program.constants, self.inputs))
 
     def work_for(self, n_queries: int) -> float:
         """The time that so many queries take, counted in multiply-adds on one narrow vector."""
@@ -133,7 +135,7 @@ def log_of(values: Any) -> Floats:
 
 
 class Compiler:
-    """Makes one network's circuits, and keeps recent plans, tapes and priors."""
+    """Makes one network's circuits, and keeps recent plans and priors."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -155,19 +157,16 @@ class Compiler:
         return layout
 
     def circuit(self, layout: Layout, likelihoods: Likelihoods, logs: bool) -> Circuit:
-        def tape_for(inputs: Floats) -> Tape:
-            # The layout stays in the cached value, so that no other can take its id.
-            key = id(layout), np.packbits(inputs == 0).tobytes(), np.packbits(inputs == 1).tobytes()
-            return self._cached(key, lambda: (make_tape(layout.plan, inputs), layout), lambda _: size)[0]
-
         def build() -> Circuit:
             observed, soft = self.graph.split_evidence(likelihoods)
             tables = [self.graph.sliced_table(variable, observed) for variable in layout.variables]
             inputs = np.concatenate([np.empty(0), *tables, *soft.values()], axis=None)
-            return Circuit(layout, inputs, tape_for, logs)
+            return Circuit(layout, inputs, logs)
 
-        size = layout.plan.n_bytes // 4
-        return build() if likelihoods else self._cached((id(layout), logs), build, lambda _: size)
+        # A cached prior holds its layout, so no other layout can take that id.
+        return (
+            build() if likelihoods else self._cached((id(layout), logs), build, lambda prior: prior.n_bytes)
+        )
 
     def compile(
         self, queried: tuple[int, ...], likelihoods: Likelihoods, memory_limit: float, logs: bool

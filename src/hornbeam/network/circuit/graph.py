@@ -51,7 +51,10 @@ class Graph(NamedTuple):
 
     def sliced_table(self, variable: int, observed: Mapping[int, int]) -> Probabilities:
         """A variable's table without the axes of the observed variables."""
-        return self.tables[variable][(*[observed.get(axis, _ALL) for axis in self.family(variable)], ...)]
+        table = self.tables[variable]
+        if observed.keys().isdisjoint(self.parents[variable]):
+            return table[..., observed[variable]] if variable in observed else table
+        return table[(*[observed.get(axis, _ALL) for axis in self.family(variable)], ...)]
 
 
 _ALL = slice(None)

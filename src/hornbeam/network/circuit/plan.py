@@ -67,8 +67,8 @@ def make_plan(
     orders = good_orders(scopes, sizes, most_entries)
     if orders[0].entries > most_entries:
         raise TooLarge(orders[0].entries * _BYTES_A_TERM)
-    close = [order for order in orders[:_ORDERS_COMPARED] if order.entries <= most_entries]
-    planners = [_Planner(scopes, queried, sizes, order.variables) for order in close]
+    distinct = dict.fromkeys(tuple(order.variables) for order in orders if order.entries <= most_entries)
+    planners = [_Planner(scopes, queried, sizes, order) for order in list(distinct)[:_ORDERS_COMPARED]]
     return min(planners, key=_Planner.cost).to_plan()
 
 
@@ -78,7 +78,7 @@ class _Planner:
         scopes: Sequence[tuple[int, ...]],
         queried: Sequence[int],
         sizes: Sequence[int],
-        order: list[int],
+        order: Sequence[int],
     ) -> None:
         self.sizes = sizes
         self.n_cells = 0

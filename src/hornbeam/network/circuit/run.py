@@ -117,11 +117,14 @@ def run_narrow(program: Program, values: Floats) -> bool:
     code, constants, logs = program.operations, program.constants, program.logs
     zero, lowest = splat(0.0, NARROW), splat(1.0, NARROW)
     nothing, takes_maxima = splat(-np.inf, NARROW) if logs else zero, load(_IS_MAX_LANE, 0, NARROW)
-    at = 0
+    at, plain = 0, not (logs or program.maximise or program.watch)
     while at < len(code):
         target, header = _read(code, at), _read(code, at + 1)
         lefts = constants if header & 1 else values
         at, end, total = at + 2, at + 2 + (header & ~1), nothing
+        while at != end and plain:
+            left = load(lefts, _read(code, at) * NARROW, NARROW)
+            at, total = at + 2, multiply_add(left, load(values, _read(code, at + 1) * NARROW, NARROW), total)
         while at != end:
             left = load(lefts, _read(code, at) * NARROW, NARROW)
             right = load(values, _read(code, at + 1) * NARROW, NARROW)

@@ -1,0 +1,163 @@
+"""A table of cases, from a file, a frame or mappings, as evidence row by row."""
+
+import itertools
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from hornbeam.errors import InputError, suggest, warn
+from hornbeam.network.evidence import Evidence
+from hornbeam.network.formats.text import is_number
+from hornbeam.network.model import Network, has_state, state_index, variable_index
+from hornbeam.table.options import ReadOptions
+from hornbeam.table.sources import Labels, numbers_as_labels, open_source
+
+Row = Sequence[Any]
+
+# As R, databases, spreadsheets, Netica and Weka write a blank. A state of that name wins.
+_BLANKS = frozenset(
+    {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "*", "?", "-", "--", "\u2013", "\u2014"}
+)
+_LOST_BY_PANDAS = ("None", "NA", "N/A", "n/a", "null", "NULL")
+_FILE_BATCH_ROWS = 8192
+_MOST_CELLS_REMEMBERED = 1000
+
+
+class CaseTable:
+    """Columns matched to variables and identifiers, and the rows still to be read."""
+
+    def __init__(
+        self, network: Network, columns: Sequence[str], rows: Iterable[Row], identifiers: Sequence[str]
+    ) -> None:
+        self.columns, self.rows = columns, iter(rows)
+        for name in identifiers:
+            if name not in columns:
+                raise InputError(f"There is no identifier column {name!r}. {suggest(name, columns)}")
+        self._identifiers = {name: columns.index(name) for name in identifiers}
+        self._observed = [
+            (position, _StateReader(network, _variable_of(network, name)))
+            for position, name in enumerate(columns)
+            if position not in self._identifiers.values()
+        ]
+        for name, count in Counter(reader.name for _, reader in self._observed).items():
+            if count > 1:
+                raise InputError(f"More than one column stands for the variable {name!r}.")
+
+    def evidence(self, row: Row) -> Evidence:
+        cells = ((reader.name, reader.read(row[position])) for position, reader in self._observed)
+        return {name: value for name, value in cells if value is not None}
+
+    def identifiers(self, rows: Sequence[Row]) -> dict[str, list[str | None]]:
+        return {
+            name: [None if row[position] is None else str(row[position]) for row in rows]
+            for name, position in self._identifiers.items()
+        }
+
+
+def open_cases(
+    network: Network, cases: Any, identifiers: Sequence[str], read_options: ReadOptions | None
+) -> CaseTable:
+    if isinstance(cases, str | os.PathLike):
+        columns, rows = _file_rows(cases, read_options)
+        try:
+            return CaseTable(network, columns, rows, identifiers)
+        except InputError as error:
+            raise InputError(f"{cases}: {error}") from None
+    if isinstance(cases, list | tuple | Iterator):
+        return CaseTable(network, *_mapping_rows(list(cases), identifiers), identifiers)
+    return CaseTable(network, *_frame_rows(network, cases), identifiers)
+
+
+class _StateReader:
+    """Turns one column's cells into states. What it cannot place goes on, for `explain` to refuse."""
+
+    def __init__(self, network: Network, variable: int) -> None:
+        self.name = network.names[variable]
+        self._network, self._variable = network, variable
+        self._states = network.nodes[variable].states
+        self._known: dict[str, str | None] = {}
+
+    def read(self, cell: Any) -> Any:
+        if not isinstance(cell, str):
+            return cell
+        if cell not in self._known:
+            if len(self._known) == _MOST_CELLS_REMEMBERED:
+                self._known.clear()
+            self._known[cell] = self._read_text(cell)
+        return self._known[cell]
+
+    def _read_text(self, cell: str) -> str | None:
+        if has_state(self._network, self._variable, cell):
+            return cell
+        plain = cell.strip().casefold()
+        # Spreadsheets and frames respell what they take for booleans and numbers: TRUE, 3.0.
+        value = {"true": True, "false": False}.get(plain, float(plain) if is_number(plain) else None)
+        try:
+            return self._states[state_index(self._network, self._variable, value)]
+        except InputError:
+            is_blank = plain in _BLANKS and plain not in map(str.casefold, self._states)
+            return None if is_blank else cell
+
+
+def _variable_of(network: Network, column: str) -> int:
+    if column not in network:
+        raise InputError(
+            f"The column {column!r} is not a variable of the network. {suggest(column, network.names)} "
+            "To carry a column along, name it as an identifier."
+        )
+    return variable_index(network, column)
+
+
+def _file_rows(path: str | os.PathLike[str], options: ReadOptions | None) -> tuple[list[str], Iterator[Row]]:
+    from hornbeam.table.reading import read_text_batches
+
+    frames = read_text_batches(path, options, batch_rows=_FILE_BATCH_ROWS)
+    first = next(frames)
+    return first.columns, (row for frame in itertools.chain([first], frames) for row in frame.iter_rows())
+
+
+def _mapping_rows(cases: list[Any], identifiers: Sequence[str]) -> tuple[list[str], Iterator[Row]]:
+    """Values stay as they are, so that a case may hold sets of states and likelihoods."""
+    for position, case in enumerate(cases):
+        if not isinstance(case, Mapping):
+            raise InputError(f"Case {position} must map variables to states, but is a {type(case).__name__}.")
+    keys = list(dict.fromkeys(key for case in cases for key in case)) if cases else identifiers
+    return [str(key) for key in keys], ([case.get(key) for key in keys] for case in cases)
+
+
+def _frame_rows(network: Network, frame: Any) -> tuple[Sequence[str], Iterator[Row]]:
+    source = open_source(frame)
+    if not source.named:
+        raise InputError("The cases need column names: give a frame, a list of mappings or a file's path.")
+    columns = [_texts(source.cells(position)) for position in range(len(source.names))]
+    if isinstance(frame, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+        for name, cells in zip(source.names, columns, strict=True):
+            _warn_of_lost_states(network, name, cells)
+    return source.names, zip(*columns, strict=True)
+
+
+def _texts(cells: Any) -> list[str | None]:
+    labels = cells if isinstance(cells, Labels) else numbers_as_labels(cells.values)
+    kind = "number" if labels is cells else cells.kind
+    texts = [*(_text(label, kind) for label in labels.labels), None]  # A blank's code is -1.
+    return [texts[code] for code in labels.codes.tolist()]
+
+
+def _text(label: Any, kind: str) -> str:
+    if kind not in ("date", "datetime"):
+        return str(label)
+    moment = datetime.fromtimestamp(label, UTC).replace(tzinfo=None)
+    return str(moment.date() if kind == "date" else moment)
+
+
+def _warn_of_lost_states(network: Network, column: str, cells: list[str | None]) -> None:
+    if column in network and None in cells:
+        for state in network[column].states:
+            if state in _LOST_BY_PANDAS and state not in cells:
+                warn(
+                    f"The blanks in {column!r} count as unobserved, but pandas also reads its state {state!r} "
+                    "as a blank. Give explain_cases the file's path, or read it with keep_default_na=False."
+                )
