@@ -9,11 +9,13 @@ __version__ = "0.1.0"
 _HOMES = {
     "HornbeamError": "hornbeam.errors",
     "HornbeamWarning": "hornbeam.errors",
+    "read_table": "hornbeam.table.reading",
     "Network": "hornbeam.network.model",
     "Node": "hornbeam.network.nodes",
     "NoisyMax": "hornbeam.network.nodes",
     "read_network": "hornbeam.network.formats.api",
     "write_network": "hornbeam.network.formats.api",
+    "read_uai_evidence": "hornbeam.network.formats.api",
     "explain": "hornbeam.mre.api",
     "explain_cases": "hornbeam.mre.cases",
     "posteriors": "hornbeam.mre.queries",

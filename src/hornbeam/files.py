@@ -85,6 +85,8 @@ def decode_text(content: bytes, source: object, *, encoding: str | None = None) 
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{source}, line {line}: is not {encoding} text ({error.reason}).") from None
+    except UnicodeError:  # Codecs such as punycode give no place.
+        raise InputError(f"{source}: is not {encoding} text.") from None
 
 
 def _detect_encoding(content: bytes) -> str | None:
@@ -96,6 +98,8 @@ def _detect_encoding(content: bytes) -> str | None:
             with contextlib.suppress(UnicodeDecodeError):
                 content.decode(encoding)
                 return encoding
+    elif (content[0:4096:2].count(0) == 0) != (content[1:4096:2].count(0) == 0):
+        return "utf-16-le" if content[1:4096:2].count(0) else "utf-16-be"
     from charset_normalizer import from_bytes
 
     match = from_bytes(content).best()

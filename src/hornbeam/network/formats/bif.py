@@ -54,8 +54,9 @@ def read(source: str, content: str) -> Network:
             open_networks -= 1
         elif keyword != ";":
             raise place.unexpected("'variable' or 'probability'")
-    for header, body in tables:
-        _read_table(header, body, draft)
+    noisy = [_read_table(header, body, draft) for header, body in tables]
+    if any(noisy):  # Only DXpress writes these, and it gives no table to a variable without arcs.
+        draft.drop_unused()
     return draft.network()
 
 
@@ -147,7 +148,8 @@ def _skip_table(text: Text) -> Text:
     return text.span(body.start, text.start - 1)
 
 
-def _read_table(header: Text, body: Text, draft: Draft) -> None:
+def _read_table(header: Text, body: Text, draft: Draft) -> bool:
+    """Read a table into the draft, and say whether it was a noisy-MAX."""
     child, *parents = _read_header(header.copy(), draft.nodes)
     rows = Rows(draft.family(header, child, parents))
     is_noisy_max = False
@@ -169,6 +171,7 @@ def _read_table(header: Text, body: Text, draft: Draft) -> None:
         rows.finish_as_noisy_max()
     else:
         rows.finish()
+    return is_noisy_max
 
 
 def _read_header(header: Text, declared: Container[str]) -> list[str]:

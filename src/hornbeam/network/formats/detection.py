@@ -9,9 +9,9 @@ _NAME = r'(?:"[^"\n]*+"|[^{}\n",;]*+)'
 _OPENINGS = {
     "xdsl": rf"{_PROLOG}smile[\s>/]",
     "xmlbif": rf"{_PROLOG}bif[\s>/]",
-    "uai": rf"{_COMMENTS}(?:bayes|markov)\b{_COMMENTS}[0-9]++\s",
+    "uai": rf"{_COMMENTS}(?:bayes|markov)\b{_COMMENTS}[0-9]++(?:\s{_COMMENTS}[0-9]++){{3}}",
     "dne": rf"{_COMMENTS}bnet\s++{_NAME}{_COMMENTS}\{{",
-    "dsc": rf'{_COMMENTS}(?:[a-z]++[ \t]++network\b[ \t]*+(?:"[^"\n]*+")?{_COMMENTS}(?:\{{|\w++\b{_COMMENTS}[\w{{])'
+    "dsc": rf'{_COMMENTS}(?:[a-z]++[ \t]++network\b[ \t]*+(?:"[^"\n]*+")?(?:{_COMMENTS}\w++){{0,3}}{_COMMENTS}\{{'
     rf"|node\s++{_NAME}{_COMMENTS}\{{{_COMMENTS}\w++\s*+:)",
     "bif": rf"{_COMMENTS}(?:(?:network|variable)\b[ \t]*+{_NAME}{_COMMENTS}\{{|probability\s*+\([^{{}}]*+\{{)",
     "net": rf"{_COMMENTS}(?:net|(?:discrete\s++|continuous\s++)?(?:node|class|decision|utility)\s++{_NAME})"

@@ -66,6 +66,13 @@ class Draft:
         """Note how a variable was read. Each kind of note becomes one warning."""
         self._notices.setdefault(assumption, []).append(variable)
 
+    def drop_unused(self) -> None:
+        """Leave out the variables that have no table and are nobody's parent."""
+        parents = {parent for node in self.nodes.values() for parent in node.parents}
+        for name in [name for name, node in self.nodes.items() if node.table is None and name not in parents]:
+            del self.nodes[name]
+            self.notice("there is no table and no arc, so the variable was left out.", name)
+
     def network(self) -> Network:
         for name, node in self.nodes.items():
             if node.table is None:
@@ -79,7 +86,7 @@ class Draft:
             raise place.error(str(error), type(error)) from None
         for assumption, names in self._notices.items():
             others = f" and {counted(len(names) - 1, 'other')}" if len(names) > 1 else ""
-            warn(f"{self._source}: in the table of {names[0]!r}{others}, {assumption}")
+            warn(f"{self._source}: for {names[0]!r}{others}, {assumption}")
         return network
 
     def _count_names(self, place: Text, count: int) -> None:

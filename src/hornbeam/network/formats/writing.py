@@ -12,8 +12,8 @@ from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 
-from hornbeam.errors import InputError, warn
-from hornbeam.network.model import Network, arrays_of, blaming
+from hornbeam.errors import InputError, LimitError, warn
+from hornbeam.network.model import Network, arrays_of
 from hornbeam.network.nodes import Node, NoisyMax, Probabilities
 
 _BARE_IN_BIF = re.compile(r"(?:[\w.+<>=-]|/(?![/*]))+", re.ASCII)
@@ -42,8 +42,7 @@ def bif_lines(network: Network) -> Iterator[str]:
                 yield f"  property hornbeam_{field} = {_property_text(value)};"
         yield "}"
     for node in network.nodes:
-        with blaming(node.name):
-            table = node.table.to_table() if isinstance(node.table, NoisyMax) else node.table
+        table = _full_table(node)
         given = f" | {', '.join(map(_bif_name, node.parents))}" if node.parents else ""
         yield f"probability ( {_bif_name(node.name)}{given} ) {{"
         labels = itertools.product(*(map(_bif_name, network.states[parent]) for parent in node.parents))
@@ -51,6 +50,13 @@ def bif_lines(network: Network) -> Iterator[str]:
             start = f"({', '.join(label)})" if label else "table"
             yield f"  {start} {', '.join(map(repr, row.tolist()))};"
         yield "}"
+
+
+def _full_table(node: Node) -> Probabilities:
+    try:
+        return node.table.to_table() if isinstance(node.table, NoisyMax) else node.table
+    except LimitError as error:
+        raise LimitError(f"BIF has no noisy-MAX, and for {node.name!r} {error} Write XDSL instead.") from None
 
 
 def _bif_name(name: str) -> str:

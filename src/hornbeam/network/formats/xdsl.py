@@ -20,13 +20,21 @@ def read(source: str, content: str) -> Network:
     extensions = [element for section in root.all("extensions") for element in section.descendants()]
     drawn = {element.attributes.get("id"): element for element in extensions if element.tag == "node"}
     draft = Draft(source)
-    titles = [element.attributes.get("name") for element in extensions if element.tag == "genie"]
-    draft.name = next(filter(None, titles), root.attributes.get("id", ""))
+    about = next((element.attributes for element in extensions if element.tag == "genie"), {})
+    draft.name = about.get("name") or root.attributes.get("id", "")
     for element in elements:
         _declare(element, drawn.get(_id(element)), draft)
     for element in elements:
-        parents = element.first("parents")
-        family = draft.family(element.text, _id(element), parents.text.names() if parents else [])
+        listed = element.first("parents")
+        parents = listed.text.names() if listed else []
+        if about.get("app", "").startswith("aGrUM") and element.tag == "cpt" and len(parents) > 1:
+            parents.reverse()  # As seen in pyAgrum 1.17.2, 2.2.1 and 3.3.1.
+            draft.notice(
+                "the first parent was taken to change fastest, as aGrUM, which wrote this file, has it. "
+                "For GeNIe's order, remove the attribute 'app'.",
+                _id(element),
+            )
+        family = draft.family(element.text, _id(element), parents)
         if element.tag == "cpt":
             family.define(family.read_rows(element.only("probabilities").text))
         elif element.tag == "deterministic":

@@ -8,12 +8,13 @@ from hornbeam.network.formats.markup import Element
 from hornbeam.network.formats.text import position_in
 from hornbeam.network.model import Network
 
+_BROKEN_COMMENT = re.compile(r"<!- [^<>\n]*+>")  # pyAgrum 2.2 writes one in every variable.
 _POSITION = re.compile(r"position\s*+=(.*)", re.DOTALL)
 _DESCRIPTION = re.compile(r"description\s*+=(.*)", re.DOTALL)
 
 
 def read(source: str, content: str) -> Network:
-    root = markup.parse(source, content)
+    root = markup.parse(source, _BROKEN_COMMENT.sub("", content))
     network = root.only("network")
     draft = Draft(source)
     draft.name = network.text_of("name")

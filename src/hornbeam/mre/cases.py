@@ -1,0 +1,144 @@
+"""`explain_cases`: an explanation for each row of a table."""
+
+import itertools
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+from hornbeam.errors import HornbeamError, InputError
+from hornbeam.mre.api import check_options, explain
+from hornbeam.mre.case_results import RESULT_COLUMNS, CaseResult, CaseResults, FailedCase
+from hornbeam.mre.case_tables import CaseTable, open_cases
+from hornbeam.mre.results import Explanations
+from hornbeam.network.evidence import Evidence, observed_state, resolve_evidence, resolve_targets
+from hornbeam.network.model import Network, arrays_of
+from hornbeam.parallel import Advance, checkpoint, map_tasks, worker_count
+from hornbeam.progress import progress as progress_bar
+from hornbeam.progress import showing_progress
+from hornbeam.table.options import ReadOptions
+
+_BATCH_ROWS = 1024
+_MOST_CASES_A_TASK = 16
+_CELLS_READ_AHEAD = 1_000_000  # A table that ends within these gets a progress bar that knows its total.
+
+
+def explain_cases(
+    network: Network,
+    cases: Any,
+    *,
+    identifiers: str | Sequence[str] = (),
+    n_jobs: int | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> CaseResults:
+    """Explain each row of a table. An impossible or mistyped row gets a `FailedCase`, and the rest go on.
+
+    Args:
+        cases: a pandas or polars frame, a list of mappings, or the path of a table file. Each column is a
+            variable and each cell a state. A blank means unobserved.
+        identifiers: columns that are not evidence, but are carried into the results as text.
+        n_jobs: threads, by joblib's rules. Under joblib's Dask back end the cases go to the cluster.
+        progress: show a bar on a terminal.
+        options: those of `explain`. A target that a row observes is left out of that row's targets.
+    """
+    with showing_progress(progress):
+        batches = list(explain_batches(network, cases, identifiers=identifiers, n_jobs=n_jobs, **options))
+    names = batches[0].identifiers
+    return CaseResults(
+        {name: [cell for batch in batches for cell in batch.identifiers[name]] for name in names},
+        tuple(itertools.chain.from_iterable(batches)),
+    )
+
+
+def explain_batches(
+    network: Network,
+    cases: Any,
+    *,
+    identifiers: str | Sequence[str] = (),
+    n_jobs: int | None = None,
+    read_options: ReadOptions | None = None,
+    **options: Any,
+) -> Generator[CaseResults, None, None]:
+    """As `explain_cases`, some rows at a time, for files larger than memory. There is always one batch.
+
+    Options and columns are checked by this call, before the first batch is asked for.
+    """
+    arrays_of(network)
+    check_options(network, **_with_listed_targets(network, options))
+    worker_count(n_jobs)
+    names = [identifiers] if isinstance(identifiers, str) else list(dict.fromkeys(identifiers))
+    for name in set(names) & RESULT_COLUMNS.keys():
+        raise InputError(f"The results have their own column {name!r}. Rename that identifier.")
+    return _batches(network, open_cases(network, cases, names, read_options), options, n_jobs)
+
+
+def _with_listed_targets(network: Network, options: dict[str, Any]) -> dict[str, Any]:
+    """Named targets become a mapping from names to states, from which a row can leave some out."""
+    if options.get("targets") is not None:
+        allowed = resolve_targets(network, options["targets"], {})
+        nodes = {variable: network.nodes[variable] for variable in allowed}
+        options["targets"] = {n.name: [*itertools.compress(n.states, allowed[v])] for v, n in nodes.items()}
+    return options
+
+
+def _batches(
+    network: Network, table: CaseTable, options: dict[str, Any], n_jobs: int | None
+) -> Generator[CaseResults, None, None]:
+    rows, total = _counted(table)
+    with progress_bar("Explaining cases", total) as advance:
+        batch = list(itertools.islice(rows, _BATCH_ROWS))
+        while True:
+            results = _explain_all(network, [table.evidence(row) for row in batch], options, n_jobs, advance)
+            yield CaseResults(table.identifiers(batch), results)
+            if not (batch := list(itertools.islice(rows, _BATCH_ROWS))):
+                return
+
+
+def _counted(table: CaseTable) -> tuple[Iterator[Sequence[Any]], int | None]:
+    most = _CELLS_READ_AHEAD // max(1, len(table.columns))
+    ahead = list(itertools.islice(table.rows, most))
+    return itertools.chain(ahead, table.rows), len(ahead) if len(ahead) < most else None
+
+
+def _explain_all(
+    network: Network, cases: list[Evidence], options: dict[str, Any], n_jobs: int | None, advance: Advance
+) -> tuple[CaseResult, ...]:
+    """Equal cases are explained once, and cases that observe the same variables follow each other."""
+    keys = [_key(case, row) for row, case in enumerate(cases)]
+    distinct = dict(zip(keys, cases, strict=True))
+    advance(len(cases) - len(distinct))
+    order = sorted(distinct, key=lambda key: tuple(distinct[key]))
+    size = max(1, min(_MOST_CASES_A_TASK, len(order) // (8 * worker_count(n_jobs))))
+    tasks = [[distinct[key] for key in order[start : start + size]] for start in range(0, len(order), size)]
+    done = map_tasks(_explain_some, tasks, shared=(network, options), n_jobs=n_jobs, advance=advance)
+    results = {
+        key: replace(result, network=network) if isinstance(result, Explanations) else result
+        for key, result in zip(order, itertools.chain.from_iterable(done), strict=True)
+    }
+    return tuple(results[key] for key in keys)
+
+
+def _key(case: Evidence, row: int) -> object:
+    return tuple(case.items()) if all(isinstance(value, str) for value in case.values()) else row
+
+
+def _explain_some(network: Network, options: dict[str, Any], cases: Iterable[Evidence]) -> list[CaseResult]:
+    """The results come without the network, which a cluster would otherwise send back with each task."""
+    results: list[CaseResult] = []
+    for case in cases:
+        try:
+            found = explain(network, case, **options | {"targets": _targets(network, case, options)})
+            results.append(replace(found, network=cast(Network, None)))
+        except HornbeamError as error:
+            results.append(FailedCase(str(error)))
+        checkpoint(1)
+    return results
+
+
+def _targets(network: Network, case: Evidence, options: dict[str, Any]) -> Mapping[str, Any] | None:
+    targets = options.get("targets")
+    if targets is None or targets.keys().isdisjoint(case):
+        return targets
+    likelihoods = resolve_evidence(network, case)
+    observed = {network.names[v] for v, weights in likelihoods.items() if observed_state(weights) is not None}
+    return {name: states for name, states in targets.items() if name not in observed}
