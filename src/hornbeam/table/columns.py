@@ -13,6 +13,7 @@ import numpy as np
 from hornbeam.errors import InputError, suggest, warn
 from hornbeam.table.labels import (
     as_quantities,
+    blank_rows,
     level_codes,
     mistyped_number,
     quantities_in_text,
@@ -32,11 +33,12 @@ from hornbeam.table.sources import (
 
 MOST_LEVELS = 65_535
 
+_DIGIT = re.compile("[0-9]")
 _FEWEST_IDENTIFIERS = 20
 _IDENTIFIER_DISTINCT_SHARE = 0.95
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|pid|key)$|^id[\W_]|^(index|idx|row|row.?(id|no|number|names?)|no\.?|#|)$"
-    r"|^unnamed: 0$)|[a-z](Id|ID)$"
+    r"|^unnamed(: 0|_1)$)|[a-z](Id|ID)$"
 )
 
 
@@ -140,8 +142,18 @@ class Table:
         A category gives int32 codes: 0 for a blank or an unseen level, k + 1 for `levels[k]`. Other kinds
         give float64 with NaN for a blank: the number, or seconds (since 1970, for dates and datetimes).
         """
-        values = self.uncopied_values(self._indices[column] if isinstance(column, str) else column)
-        return values if self._column(column).kind == "category" else values.astype(np.float64, copy=False)
+        index = self._index(column)
+        values = self.uncopied_values(index)
+        return (
+            values if self.schema.columns[index].kind == "category" else values.astype(np.float64, copy=False)
+        )
+
+    def blanks(self, column: int | str) -> np.ndarray:
+        """Which rows are blank. An unseen level is not, although its code is a blank's."""
+        index = self._index(column)
+        if self.schema.columns[index].kind == "category":
+            return blank_rows(self._source.cells(self._positions[index]))
+        return np.isnan(self.uncopied_values(index))
 
     def uncopied_values(self, index: int) -> np.ndarray:
         """As `values`, but numbers keep the dtype that they came in."""
@@ -153,8 +165,8 @@ class Table:
         except InputError as error:
             raise InputError(f"Column {column.name!r}: {error}") from None
 
-    def _column(self, column: int | str) -> Column:
-        return self.schema.columns[self._indices[column] if isinstance(column, str) else column]
+    def _index(self, column: int | str) -> int:
+        return self._indices[column] if isinstance(column, str) else column
 
 
 def learn_table(
@@ -254,6 +266,8 @@ def _level_order(level: Label) -> tuple[bool, Label]:
 
 def _reconsider_text(name: str, cells: Labels, notices: list[str]) -> Cells:
     """Text that spells numbers or dates becomes them. Numbers with a typo among them are refused."""
+    if not any(_DIGIT.search(str(label)) for label in cells.labels):
+        return cells
     quantities = quantities_in_text(cells)
     if quantities is not None:
         notices.append(f"Column {name!r} holds text that is read as {quantities.kind}s.")

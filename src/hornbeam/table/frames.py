@@ -18,12 +18,17 @@ def make_frame(
     """
     import polars as pl
 
-    if backend not in ("polars", "pandas"):
-        raise InputError(f"Unknown backend {backend!r}. {suggest(backend, ['polars', 'pandas'])}")
     types = dtypes or {}
     frame = pl.DataFrame(
         [pl.Series(name, cells, dtype=types.get(name), strict=False) for name, cells in columns.items()]
     )
+    return convert_frame(frame, backend)
+
+
+def convert_frame(frame: Any, backend: Backend) -> Any:
+    """A polars frame as a frame of `backend`."""
+    if backend not in ("polars", "pandas"):
+        raise InputError(f"Unknown backend {backend!r}. {suggest(backend, ['polars', 'pandas'])}")
     if backend == "polars":
         return frame
     if find_spec("pandas") is None:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import unicodedata
 from collections import Counter
 from typing import NamedTuple
 
@@ -12,8 +13,10 @@ from hornbeam.table.sources import EPOCH, Cells, Kind, Label, Labels, Quantities
 
 # Spellings of a blank among numbers or dates, in lower case. Among text, "none" or "-" may be a level.
 BLANK_WORDS = frozenset(
-    ["", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "nil", "missing", "\\n", "?", "."]
-    + ["-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "#n/a", "#na", "(blank)", "(null)"]
+    [
+        "",
+        *"na n/a n.a. #n/a #na <na> nan nat null (null) none nil missing (blank) \\n ? . - -- --- \u2013 \u2014".split(),
+    ]
 )
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)
@@ -61,6 +64,33 @@ def level_codes(cells: Labels, levels: tuple[Label, ...]) -> np.ndarray:
             elif not codes[index]:
                 codes[index] = exact.get(str(label)) or spelled.get(label, 0)
     return np.array([*codes, 0], dtype=np.int32)[cells.codes]
+
+
+def level_spellings(texts: list[str], levels: tuple[Label, ...]) -> dict[str, str | None]:
+    """For each text that is no level, the only level that it resembles, or None.
+
+    A spreadsheet or a typist turns "007" into 7, "true" into TRUE and "old" into "Old".
+    """
+    known = set(map(str, levels))
+    strangers = [text for text in texts if text not in known]
+    resembling: dict[Label, str | None] = {}
+    for level in known if strangers else ():
+        key = _resemblance(level)
+        resembling[key] = None if key in resembling else level
+    return {text: resembling.get(_resemblance(text)) for text in strangers}
+
+
+def near_duplicates(texts: list[str]) -> list[tuple[str, str]]:
+    """Pairs of words that differ only in case, width, spacing or a final point."""
+    first: dict[Label, str] = {}
+    pairs = ((first.setdefault(_resemblance(text), text), text) for text in texts if len(text) > 1)
+    return [(one, other) for one, other in pairs if one != other]
+
+
+def blank_rows(cells: Cells) -> np.ndarray:
+    if isinstance(cells, Quantities):
+        return np.isnan(cells.values)
+    return np.array([*(_stripped(label) == "" for label in cells.labels), True])[cells.codes]
 
 
 def as_quantities(cells: Cells, kind: Kind) -> np.ndarray:
@@ -126,7 +156,7 @@ def _first_row(cells: Labels, marked: list[bool]) -> int | None:
 
 
 def _stripped(label: Label) -> Label:
-    return label.strip() if isinstance(label, str) else label
+    return unicodedata.normalize("NFC", label.strip()) if isinstance(label, str) else label
 
 
 def _is_blank(label: Label) -> bool:
@@ -136,8 +166,14 @@ def _is_blank(label: Label) -> bool:
 def _spelled_value(text: str) -> Label | None:
     text = text.strip().lower()
     if _NUMBER.fullmatch(text):
-        return int(text) if text.isdigit() and len(text) < 100 else float(text)
+        return int(text) if text.isdecimal() and len(text) < 100 else float(text)
     return {"true": True, "false": False}.get(text)
+
+
+def _resemblance(text: str) -> Label:
+    folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+    value = _spelled_value(folded.replace(",", "."))
+    return folded if value is None else value
 
 
 def _parse(label: Label, kind: Kind) -> float | None:

@@ -84,7 +84,8 @@ def open_source(data: Any) -> Source:
     if _is_instance(data, "polars", "DataFrame"):
         return Source(data.columns, data.shape, lambda j: _from_polars(data.to_series(j)))
     if _is_instance(data, "pandas", "DataFrame"):
-        return Source(list(data.columns), data.shape, lambda j: _from_pandas(data.iloc[:, j]))
+        columns = [series for _, series in data.items()]
+        return Source(list(data.columns), data.shape, lambda j: _from_pandas(columns[j]))
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):

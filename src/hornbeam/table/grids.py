@@ -1,0 +1,54 @@
+"""Rows of text cells as a file holds them, before anything is known of headers or types."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from hornbeam.errors import LimitError
+
+MOST_COLUMNS = 100_000
+
+PADDING = " \t\n\r\x0b\x0c\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`cells` are trimmed, and null where empty. Each row has its line number and its count of fields."""
+
+    cells: pl.DataFrame
+    lines: pl.Series
+    fields: pl.Series
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def rows(self, chosen: pl.Series | slice) -> "Grid":
+        if isinstance(chosen, slice):
+            return Grid(self.cells[chosen], self.lines[chosen], self.fields[chosen])
+        return Grid(self.cells.filter(chosen), self.lines.filter(chosen), self.fields.filter(chosen))
+
+    def filled(self) -> pl.Series:
+        """How many cells of each row hold something."""
+        return self.cells.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+
+
+def make_grid(
+    cells: pl.DataFrame, lines: Sequence[int] | pl.Series, fields: Sequence[int] | pl.Series
+) -> Grid:
+    trimmed = cells.select(pl.all().str.strip_chars(PADDING).replace("", None))
+    trimmed.columns = [str(position) for position in range(cells.width)]
+    return Grid(trimmed, pl.Series(lines, dtype=pl.Int64), pl.Series(fields, dtype=pl.Int64))
+
+
+def join_grids(grids: Sequence[Grid]) -> Grid:
+    return Grid(
+        pl.concat([grid.cells for grid in grids], how="diagonal"),
+        pl.concat([grid.lines for grid in grids]),
+        pl.concat([grid.fields for grid in grids]),
+    )
+
+
+def check_width(name: str, width: int) -> None:
+    if width > MOST_COLUMNS:
+        raise LimitError(f"{name}: has {width:,} columns, more than the limit of {MOST_COLUMNS:,}.")

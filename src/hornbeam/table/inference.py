@@ -1,0 +1,312 @@
+"""From columns of text to typed columns: which type, which decimal mark, which order of day and month."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+import polars as pl
+
+from hornbeam.errors import InputError
+from hornbeam.table.labels import BLANK_WORDS, looks_like_typos
+from hornbeam.table.opening import Rows, TableFile
+from hornbeam.table.options import ReadOptions
+from hornbeam.table.spellings import read_day_numbers, read_moments, read_numbers, read_times
+
+# Among text only these are blanks: "None", "-" and "Na" are often levels.
+TEXT_BLANKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N", "?")
+
+_SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+_CODE = "^(?:0[0-9]+|[0-9]{16,})$"  # Zeros in front, or more digits than a float holds.
+_GROUPED_BY_A_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_SAMPLE_CELLS = 1_000
+_READINGS = {"decimal": (".", ","), "order": ("day first", "month first")}
+_QUESTIONS = {
+    "decimal": "the decimal mark may be '.' or ','. Pass --decimal . or --decimal ,",
+    "order": "the day or the month may come first. Pass --day-first or --month-first.",
+}
+
+
+class _Candidate(NamedTuple):
+    """A column read as one type. `readings` has a column for each way to read it, null where that fails."""
+
+    kind: str
+    texts: pl.Series
+    readings: pl.DataFrame
+    question: str | None = None  # The key of `_READINGS` that chooses among them.
+    units: pl.Series | None = None
+
+    def evidence(self) -> str | None:
+        """The reading that fits more cells than the other, if one does."""
+        failures = {reading.name: reading.null_count() for reading in self.readings}
+        return min(failures, key=failures.__getitem__) if len(set(failures.values())) > 1 else None
+
+    def best(self) -> pl.Series:
+        return min(self.readings, key=pl.Series.null_count)
+
+
+@dataclass
+class Typist:
+    """Types one file's batches. What the first of them settles holds for the rest.
+
+    `conventions` says how each column was written, such as {"price": {"decimal": ",", "unit": "€"}}.
+    `remembered` is the same from the file that a model was fitted on; it decides where this file does not.
+    """
+
+    file: TableFile
+    options: ReadOptions
+    remembered: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    conventions: dict[str, dict[str, str]] = field(default_factory=dict)
+    formats: dict[str, str] = field(default_factory=dict)
+    _lines: pl.Series = field(default_factory=pl.Series)
+
+    def type_columns(self, rows: Rows, kinds: Mapping[str, str]) -> pl.DataFrame:
+        """Columns named in `kinds` get that type or are refused. The types of the others are inferred."""
+        self._lines = rows.lines
+        columns = [self._consider(column, kinds.get(column.name)) for column in rows.cells]
+        candidates = [column for column in columns if isinstance(column, _Candidate)]
+        customs = {question: self._custom(candidates, question) for question in _READINGS}
+        return pl.DataFrame(
+            [
+                self._finish(column, customs, column.texts.name in kinds)
+                if isinstance(column, _Candidate)
+                else column
+                for column in columns
+            ]
+        )
+
+    def _consider(self, column: pl.Series, kind: str | None) -> _Candidate | pl.Series:
+        if self.file.has_types and kind is None:
+            self.formats[column.name] = str(column.dtype)
+            return column
+        recalled = self.remembered.get(column.name, {}).get("blanks", "").splitlines()
+        texts = _without(_cast_to_text(column), [*self.options.blanks, *recalled])
+        if kind in ("text", "category"):
+            self.formats[column.name] = kind
+            return _tidy_text(texts).cast(pl.Categorical if kind == "category" else pl.String)
+        plain = texts.cast(pl.Float64, strict=False)
+        values = texts if plain.null_count() == texts.null_count() else self._without_blank_words(texts)
+        values = values.set(plain.is_nan().fill_null(False), None)
+        if kind is not None:
+            return self._read_as(kind, values, forced=True)
+        return self._infer(values) or self._as_text(texts)
+
+    def _without_blank_words(self, texts: pl.Series) -> pl.Series:
+        lowered = texts.str.to_lowercase()
+        if (errors := lowered.is_in(_SPREADSHEET_ERRORS)).any():
+            self._notice(
+                f"Column {texts.name!r}: errors such as {texts.filter(errors)[0]} are read as blanks."
+            )
+        return texts.set(lowered.is_in([*BLANK_WORDS, *_SPREADSHEET_ERRORS]).fill_null(False), None)
+
+    def _infer(self, texts: pl.Series) -> _Candidate | None:
+        """The type that fits every cell. If one fits nearly all, the rest are typos, and refused."""
+        present = texts.drop_nulls()
+        if present.is_empty():
+            return None
+        sample = present.gather_every(len(present) // _SAMPLE_CELLS + 1)
+        with_digits = sample.str.contains(r"\d|(?i)^[-+]?inf").sum() * 2 > len(sample)
+        for kind in ("number", "datetime", "time") if with_digits else ("boolean",):
+            candidate = self._read_as(kind, sample)
+            if candidate.best().null_count() * 2 >= len(sample):
+                continue
+            candidate = self._read_as(kind, texts)
+            if kind == "number" and present.str.contains(_CODE).any():
+                return None
+            values = candidate.best()
+            strays = values.is_null() & texts.is_not_null()
+            if not strays.any():
+                return candidate
+            n_strays, n_values = int(strays.sum()), values.count()
+            if kind != "boolean" and looks_like_typos(n_strays, n_values, values.drop_nulls().n_unique()):
+                return candidate
+            if n_values > n_strays:
+                row = strays.arg_true()[0]
+                self._notice(
+                    f"Column {texts.name!r} holds mostly {_noun(kind)}s, but {self.file.unit} "
+                    f"{self._lines[row]} has {texts[row][:60]!r}, so it is read as text."
+                )
+                return None
+        return None
+
+    def _read_as(self, kind: str, texts: pl.Series, *, forced: bool = False) -> _Candidate:
+        if kind == "number":
+            return _read_as_numbers(texts)
+        if kind == "time":
+            return _Candidate(kind, texts, read_times(texts).to_frame())
+        if kind == "boolean":
+            words = {"true": True, "false": False}
+            if forced:
+                words |= {"yes": True, "no": False, "y": True, "n": False, "t": True, "f": False}
+                words |= {"1": True, "0": False}
+            truths = texts.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.Boolean)
+            return _Candidate(kind, texts, truths.to_frame())
+        readings = read_moments(texts)
+        if forced and (numbered := read_day_numbers(texts)).count():
+            self._notice(f"Column {texts.name!r}: numbers are read as dates, as 20240131 or Excel's 45322.")
+            readings = readings.select(pl.all().fill_null(numbered))
+        return _Candidate(kind, texts, readings, "order")
+
+    def _as_text(self, texts: pl.Series) -> pl.Series:
+        blanks = sorted(texts.filter(texts.is_in(TEXT_BLANKS)).unique())
+        self.formats[texts.name] = "text" + "".join(f", {word!r} is a blank" for word in blanks)
+        if "NA" in blanks and (texts.drop_nulls().str.contains("^[A-Z]{2,5}$")).all():
+            self._notice(
+                f"Column {texts.name!r}: 'NA' is read as a blank; --type {texts.name}=text keeps it."
+            )
+        return _tidy_text(_without(texts, blanks))
+
+    def _custom(self, candidates: list[_Candidate], question: str) -> tuple[str | None, bool]:
+        """The file's way, if its columns agree on one, and whether it differs from the remembered way."""
+        shown = {c.texts.name: c.evidence() for c in candidates if c.question == question and c.evidence()}
+        ways = set(shown.values())
+        changed = any(self._recall(name, question) not in (None, way) for name, way in shown.items())
+        return (ways.pop() if len(ways) == 1 else None), changed
+
+    def _recall(self, name: str, question: str) -> str | None:
+        way = self.remembered.get(name, {}).get(question)
+        return way if way in _READINGS[question] else None
+
+    def _finish(
+        self, candidate: _Candidate, customs: Mapping[str, tuple[str | None, bool]], forced: bool
+    ) -> pl.Series:
+        texts, way = candidate.texts, None
+        if candidate.question is not None:
+            way = self._settle(candidate, candidate.question, *customs[candidate.question])
+        values = (candidate.readings[way] if way else candidate.best()).alias(texts.name)
+        if values.null_count() > texts.null_count():
+            written = f" with {'the decimal mark ' + repr(way) if way in ('.', ',') else way}"
+            differs = (
+                way is not None and candidate.readings.null_count().row(0).count(values.null_count()) < 2
+            )
+            advice = "" if forced else f", or pass --type {texts.name}=category"
+            self._refuse(
+                texts,
+                values.is_null() & texts.is_not_null(),
+                f"which is not a {_noun(candidate.kind)}{written if differs else ''}. "
+                f"Correct it, or name it as a blank with --blank{advice}.",
+            )
+        unit = self._settle_unit(candidate) if candidate.kind == "number" else None
+        values = _narrowed(values, keep_time=forced and candidate.kind == "datetime")
+        notes = [
+            "date" if values.dtype == pl.Date else candidate.kind,
+            {",": "decimal comma", ".": None}.get(way or ".", way) if _depends_on_way(candidate) else None,
+            unit and ("percent, so 12% is 0.12" if unit == "%" else f"in {unit}"),
+        ]
+        self.formats[texts.name] = ", ".join(filter(None, notes))
+        return values
+
+    def _settle(self, candidate: _Candidate, question: str, custom: str | None, changed: bool) -> str | None:
+        """Which reading to take: the user's, the column's own, the remembered, the file's, or the usual."""
+        name, readings = candidate.texts.name, candidate.readings
+        settled = self.conventions.setdefault(name, {})
+        first, second = readings
+        is_unclear = (first != second).fill_null(False)
+        # A workbook's own numbers arrive with points, however the text in other cells is written.
+        native = question == "decimal" and self.file.separator is None and candidate.units is None
+        stated = {
+            "decimal": "." if native and not is_unclear.any() else self.options.decimal,
+            "order": {True: "day first", False: "month first", None: None}[self.options.day_first],
+        }[question]
+        recalled = None if changed else self._recall(name, question)
+        way = stated or settled.get(question) or candidate.evidence()
+        way = way or ("." if native else recalled or custom)
+        if way is None and is_unclear.any():
+            way = self._usual_way(candidate.texts, is_unclear, question)
+        if way is not None:
+            settled[question] = way
+        return way
+
+    def _usual_way(self, texts: pl.Series, is_unclear: pl.Series, question: str) -> str:
+        unclear = texts.filter(is_unclear)
+        with_points = unclear.str.contains(".", literal=True).all()
+        if question == "order" and with_points:
+            return "day first"
+        if question == "order" or not (with_points or self.file.separator == ","):
+            self._refuse(texts, is_unclear, f"in which {_QUESTIONS[question]}")
+        if not with_points or self.file.separator == ";":
+            self._notice(
+                f"Column {texts.name!r}: in {unclear[0]!r} the decimal mark is taken to be a point; "
+                "--decimal , changes that."
+            )
+        return "."
+
+    def _settle_unit(self, candidate: _Candidate) -> str | None:
+        texts, units = candidate.texts, candidate.units
+        settled = self.conventions[texts.name]
+        before = self.remembered.get(texts.name, {}).get("unit")
+        unit = units.drop_nulls().first() if units is not None else None
+        if units is not None and unit is not None:
+            known = settled.setdefault("unit", str(before or unit))
+            differs = units.ne_missing(known) & texts.is_not_null() if known == "%" else units != known
+            if differs.any():
+                self._refuse(texts, differs, f"but its other values are in {known}. Use one unit.")
+        if self.remembered and texts.count() and (unit == "%") != (before == "%"):
+            self._notice(
+                f"Column {texts.name!r} has percent signs here or in the fitted table, not in both: "
+                "12% is taken to be 0.12."
+            )
+        return settled.get("unit")
+
+    def _notice(self, text: str) -> None:
+        if text not in self.file.notices:
+            self.file.notices.append(text)
+
+    def _refuse(self, texts: pl.Series, marked: pl.Series, cause: str) -> NoReturn:
+        row = marked.arg_true()[0]
+        place = self.file.place(self._lines[row])
+        raise InputError(f"{place}: column {texts.name!r} has {texts[row][:60]!r}, {cause}")
+
+
+def _cast_to_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float() and (column.fill_nan(None) % 1 == 0).all():
+        column = column.cast(pl.Int64, strict=False)
+    try:
+        return column.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        raise InputError(
+            f"Column {column.name!r} holds {column.dtype}, which cannot be read as text."
+        ) from None
+
+
+def _tidy_text(texts: pl.Series) -> pl.Series:
+    """One way of writing accents, and plain spaces."""
+    if texts.str.len_bytes().sum() == texts.str.len_chars().sum():
+        return texts
+    return texts.str.normalize("NFC").str.replace_all("[\xa0\u202f]", " ")
+
+
+def _without(texts: pl.Series, words: list[str]) -> pl.Series:
+    return texts.set(texts.is_in(words).fill_null(False), None) if words else texts
+
+
+def _noun(kind: str) -> str:
+    return "date" if kind == "datetime" else kind
+
+
+def _depends_on_way(candidate: _Candidate) -> bool:
+    return not candidate.readings.to_series(0).equals(candidate.readings.to_series(-1))
+
+
+def _read_as_numbers(texts: pl.Series) -> _Candidate:
+    plain = texts.cast(pl.Float64, strict=False)
+    if plain.null_count() == texts.null_count():
+        # The common case needs no parser of ours. With a decimal comma, a point could only group thousands.
+        has_point = texts.str.contains(".", literal=True)
+        grouped = pl.when(texts.str.contains(_GROUPED_BY_A_POINT)).then((plain * 1000).round())
+        other = pl.select(pl.when(has_point).then(grouped).otherwise(plain)).to_series()
+        return _Candidate("number", texts, pl.DataFrame({".": plain, ",": other}), "decimal")
+    parts = read_numbers(texts)
+    words = parts["word"]
+    if words.count() and (words.count() < 0.9 * texts.count() or words.drop_nulls().n_unique() > 1):
+        # A word is a unit only if the whole column has it.
+        parts = parts.select(pl.when(words.is_null()).then(pl.all()))
+    return _Candidate("number", texts, parts.select(".", ","), "decimal", parts["unit"])
+
+
+def _narrowed(values: pl.Series, *, keep_time: bool) -> pl.Series:
+    """Whole numbers as integers, and midnights as dates."""
+    if values.dtype == pl.Float64 and ((values == values.floor()) & (values.abs() < 2.0**53)).all():
+        return values.cast(pl.Int64)
+    if values.dtype == pl.Datetime and not keep_time and (values == values.dt.truncate("1d")).all():
+        return values.cast(pl.Date)
+    return values

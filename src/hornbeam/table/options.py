@@ -1,0 +1,46 @@
+"""What a user can say about a table file, in place of what would be inferred."""
+
+import codecs
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from hornbeam.errors import InputError, suggest
+
+TYPES = ("number", "category", "text", "boolean", "date", "datetime", "time")
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """None means: infer it. See `read_table` for the fields."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header_row: int | None = None
+    sheet: str | int | None = None
+    day_first: bool | None = None
+    blanks: Sequence[str] = ()
+    types: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
+            if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
+                raise InputError(f"The separator must be one ASCII character or 'tab', not {separator!r}.")
+            object.__setattr__(self, "separator", separator)
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+        if self.header_row is not None and (not isinstance(self.header_row, int) or self.header_row < 0):
+            raise InputError(f"The header row counts from 1, with 0 for none; not {self.header_row!r}.")
+        if self.encoding is not None:
+            try:
+                codecs.lookup(self.encoding)
+            except LookupError:
+                raise InputError(f"There is no text encoding called {self.encoding!r}.") from None
+        blanks = [self.blanks] if isinstance(self.blanks, str) else self.blanks
+        object.__setattr__(self, "blanks", tuple(str(blank).strip() for blank in blanks))
+        for name, chosen in self.types.items():
+            if chosen not in TYPES:
+                raise InputError(f"Column {name!r} cannot have the type {chosen!r}. {suggest(chosen, TYPES)}")

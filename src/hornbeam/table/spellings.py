@@ -1,0 +1,151 @@
+"""Numbers, dates and times as people write them. A cell that cannot be read comes back null.
+
+1,234 and 01/02/2024 can be read in two ways, so each parser returns both readings for its caller to weigh.
+"""
+
+import polars as pl
+
+_CURRENCY = (
+    r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč|Rs\.?)"
+)
+_MEASURE = (
+    r"(?:[kmcμ]?m[23]?|[kmμ]?g|lbs?|oz|ft|mi|m[lL]|ms|min|hrs?|°[CF]?|kWh?|k?Hz|[hkM]?Pa|km/h|mph|[kMG]B)"
+)
+_NUMBER = (
+    rf"^(?<open>\()?(?<sign>[-+])? ?(?<before>{_CURRENCY})? ?(?<late_open>\()?(?<late_sign>[-+])?"
+    r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?<power>[eE][-+]?[0-9]+)?"
+    rf"(?: ?(?<after>%|{_CURRENCY}|{_MEASURE})| (?<word>\p{{L}}[\p{{L}}/23]{{0,11}}))?"
+    r"(?<last_sign>-)?(?<close>\))?$"
+)
+_DIGITS = {
+    # Groups of two are Indian: 12,34,567.
+    ".": r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:[,' ][0-9]{3})+|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]*)?$",
+    ",": r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:[.' ][0-9]{3})+)(?:,[0-9]+)?$",
+}
+
+_MONTH_NAMES = (
+    "january januar janvier enero jan ene",
+    "february februar février febrero feb févr",
+    "march märz mars marzo mar mär mrz",
+    "april avril abril apr avr abr",
+    "may mai mayo",
+    "june juni juin junio jun",
+    "july juli juillet julio jul juil",
+    "august août agosto aug ago",
+    "september septembre septiembre sep sept",
+    "october oktober octobre octubre oct okt",
+    "november novembre noviembre nov",
+    "december dezember décembre diciembre dec dez déc dic",
+)
+_MONTHS = {name: str(month) for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_CLOCK = (
+    r"(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?"
+    r" ?(?:(?<half>[ap])\.?m\.?)?"
+)
+_ZONE = r" ?(?:z|utc|gmt)?(?:(?<east>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
+_MOMENT = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<date>.+?)(?:(?:t|,? ){_CLOCK}{_ZONE})?$"
+_YEAR = "(?<year>[0-9]{4}|[0-9]{2})"
+_DAY = "(?<day>[0-9]{1,2})"
+_CLEAR_DATES = (
+    rf"^(?<year>[0-9]{{4}})[-/.年](?<month>[0-9]{{1,2}}|\p{{L}}+)[-/.月]{_DAY}日?$",
+    rf"^{_DAY}(?:st|nd|rd|th|\.)?[-/ ]?(?<month>\p{{L}}+)[-/., ]*{_YEAR}$",
+    rf"^(?<month>\p{{L}}+)\.?[-/ ]{_DAY}(?:st|nd|rd|th)?[-/, ]+{_YEAR}$",
+    r"^(?<year>(?:19|20)[0-9]{2})-(?<month>[0-9]{2})(?<day>)$",
+    r"^(?<month>\p{L}+)[-., ]+(?<year>[0-9]{4})(?<day>)$",
+)
+# 1.2.10 is a version number, so with points a short year needs two-digit days and months.
+_UNCLEAR_DATES = (
+    rf"^{_DAY}[-/](?<month>[0-9]{{1,2}})[-/]{_YEAR}$",
+    rf"^{_DAY}\. ?(?<month>[0-9]{{1,2}})\. ?(?<year>[0-9]{{4}})$",
+    r"^(?<day>[0-9]{2})\.(?<month>[0-9]{2})\.(?<year>[0-9]{2})$",
+)
+_FIRST_SHORT_YEAR_OF_1900S = 69  # as in POSIX
+_SPREADSHEET_DAYS_BEFORE_1970 = 25_569
+
+
+def read_numbers(texts: pl.Series) -> pl.DataFrame:
+    """Columns "." and "," (the value under each decimal mark), "unit", and "word" (an unknown unit)."""
+    plain = texts.cast(pl.Float64, strict=False).fill_nan(None)
+    cleaned = texts.str.normalize("NFKC").str.replace_many(
+        ["\u2212", "\u2013", "\u2019", "\u221e"], ["-", "-", "'", "inf"]
+    )
+    parts = cleaned.str.extract_groups(_NUMBER).struct.unnest()
+    opened = pl.coalesce("open", "late_open").is_not_null()
+    signs = pl.concat_str(
+        "sign", "late_sign", "last_sign", pl.when(opened).then(pl.lit("-")), ignore_nulls=True
+    )
+    unit = pl.coalesce("before", "after", "word")
+    # Shifting the exponent makes 12.3% the very float that 0.123 is.
+    power = pl.col("power").str.slice(1).cast(pl.Int32, strict=False).fill_null(0) - 2 * unit.eq_missing("%")
+    well_formed = (opened == pl.col("close").is_not_null()) & (
+        pl.col("before").is_null() | pl.coalesce("after", "word").is_null()
+    )
+
+    def reading(mark: str) -> pl.Expr:
+        digits = pl.col("digits").str.replace_all(f"[^0-9{mark}]", "").str.replace(",", ".")
+        value = pl.concat_str(signs, digits, pl.lit("e"), power).cast(pl.Float64, strict=False)
+        parsed = pl.when(well_formed & pl.col("digits").str.contains(_DIGITS[mark])).then(value)
+        return pl.coalesce(parsed, pl.when(pl.lit(plain).is_infinite()).then(pl.lit(plain))).alias(mark)
+
+    return parts.select(reading("."), reading(","), unit.alias("unit"), "word")
+
+
+def read_moments(texts: pl.Series) -> pl.DataFrame:
+    """Columns "day first" and "month first": datetimes, in UTC where the text has a time zone."""
+    parts = texts.str.normalize("NFKC").str.to_lowercase().str.extract_groups(_MOMENT).struct.unnest()
+    zone = pl.col("zone_hour").cast(pl.Int64) * 60 + pl.col("zone_minute").cast(pl.Int64).fill_null(0)
+    offset = (pl.when(pl.col("east") == "-").then(-zone).otherwise(zone) * 60).fill_null(0)
+    seconds = pl.when(pl.col("hour").is_null()).then(0).otherwise(_clock_seconds() - offset)
+    elapsed = parts.select((seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))).to_series()
+    dates = parts["date"].unique()
+    clear = [_dates(dates, pattern, "day", "month") for pattern in _CLEAR_DATES]
+    readings = {}
+    for order, fields in {"day first": ("day", "month"), "month first": ("month", "day")}.items():
+        days = pl.select(pl.coalesce(*clear, *(_dates(dates, form, *fields) for form in _UNCLEAR_DATES)))
+        readings[order] = (
+            parts["date"].replace_strict(dates, days.to_series(), return_dtype=pl.Datetime("us")) + elapsed
+        )
+    return pl.DataFrame(readings)
+
+
+def read_day_numbers(texts: pl.Series) -> pl.Series:
+    """Datetimes from 20240131, or from the count of days that a spreadsheet keeps behind a date."""
+    days = texts.str.replace(",", ".").cast(pl.Float64, strict=False)
+    seconds = ((days - _SPREADSHEET_DAYS_BEFORE_1970) * 86_400).round()
+    counted = (
+        pl.when(days.is_between(3_000, 100_000)).then(seconds * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
+    )
+    compact = texts.str.extract("^([12][0-9]{7})$").str.to_datetime("%Y%m%d", time_unit="us", strict=False)
+    return pl.select(pl.coalesce(counted, compact)).to_series()
+
+
+def read_times(texts: pl.Series) -> pl.Series:
+    parts = texts.str.normalize("NFKC").str.to_lowercase().str.extract_groups(f"^{_CLOCK}$").struct.unnest()
+    return parts.select(((_clock_seconds() * 1e6).round().cast(pl.Int64) * 1000).cast(pl.Time)).to_series()
+
+
+def _clock_seconds() -> pl.Expr:
+    written, half = pl.col("hour").cast(pl.Int64), pl.col("half")
+    hour = (
+        pl.when(half.is_null() & (written < 24))
+        .then(written)
+        .when(written <= 12)
+        .then(written % 12 + 12 * (half == "p").cast(pl.Int64))
+    )
+    second = pl.col("second").str.replace(",", ".").cast(pl.Float64).fill_null(0)
+    return hour * 3600 + pl.col("minute").cast(pl.Int64) * 60 + second
+
+
+def _dates(texts: pl.Series, pattern: str, day: str, month: str) -> pl.Series:
+    year = pl.col("year")
+    century = (
+        pl.when(year.str.len_bytes() == 4)
+        .then(pl.lit(""))
+        .when(year.cast(pl.Int32) < _FIRST_SHORT_YEAR_OF_1900S)
+        .then(pl.lit("20"))
+        .otherwise(pl.lit("19"))
+    )
+    fields = (pl.col(month).replace(_MONTHS).str.zfill(2), pl.col(day).replace("", "1").str.zfill(2))
+    iso = pl.concat_str(century + year, *fields, separator="-")
+    parts = texts.str.extract_groups(pattern).struct.unnest()
+    return parts.select(iso.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)).to_series()
