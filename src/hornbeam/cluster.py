@@ -25,6 +25,7 @@ from hornbeam.errors import HornbeamError, InputError
 _CONNECT_SECONDS = 10
 _WAIT_FOR_WORKERS_SECONDS = 60
 _REPORT_SECONDS = 0.25
+_MOST_HELD = 2
 
 
 class _Cargo(WorkerPlugin):
@@ -49,30 +50,35 @@ class _Cargo(WorkerPlugin):
 
 
 class _Hold:
-    """Keeps the latest large object on the workers, so that a stream of calls sends it once."""
+    """Keeps the latest large objects on the workers, so that a stream of calls sends each once."""
 
     def __init__(self, client: Client) -> None:
-        self._client, self._shipment = client, contextlib.ExitStack()
-        self._held: tuple[Any, str] | None = None
+        self._client = client
+        self._held: dict[int, tuple[Any, str]] = {}  # by identity, which keeping the object keeps unique
 
     def ship(self, content: Any) -> str:
-        if self._held is None or self._held[0] is not content:
-            self.close()
-            self._held = content, self._shipment.enter_context(_shipped(self._client, content))
-        return self._held[1]
+        self._held[id(content)] = self._held.pop(id(content), None) or (content, _ship(self._client, content))
+        self._keep_latest(_MOST_HELD)
+        return self._held[id(content)][1]
 
     def close(self) -> None:
-        self._held = None
-        self._shipment.close()
+        self._keep_latest(0)
+
+    def _keep_latest(self, count: int) -> None:
+        while len(self._held) > count:
+            _unship(self._client, self._held.pop(next(iter(self._held)))[1])
 
 
 _hold: ContextVar[_Hold | None] = ContextVar("hold", default=None)
 
 
 class _Backend(DaskDistributedBackend):
-    """joblib waits for ever on a task that the cluster itself fails, such as one that kills every worker."""
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        """Given 1, as when all workers but one have died, joblib would run the tasks in this process."""
+        return max(2, sum(self.client.nthreads().values()))
 
     def submit(self, func: Any, callback: Any = None) -> Future[Any]:
+        """joblib would wait for ever on a task that the cluster itself fails, such as one that kills workers."""
         future = super().submit(func, callback)
         future.add_done_callback(lambda done: done.exception() and callback(done.exception()))
         return future
@@ -114,7 +120,8 @@ def map_on_cluster(
     try:
         with contextlib.ExitStack() as stack:
             held = hold.ship(shared[0]) if hold and shared else None
-            job = stack.enter_context(_shipped(client, (supervised, shared[1:] if held else shared)))
+            job = _ship(client, (supervised, shared[1:] if held else shared))
+            stack.callback(_unship, client, job)
             if advance is not None:
                 client.subscribe_topic(job, lambda event: advance(event[1]))
                 stack.callback(_unless_lost, client, client.unsubscribe_topic, job)
@@ -138,16 +145,16 @@ def _wait_for_a_worker(client: Client, address: str) -> None:
         raise InputError(f"The Dask scheduler at {address!r} has no workers.") from None
 
 
-@contextlib.contextmanager
-def _shipped(client: Client, content: Any) -> Iterator[str]:
+def _ship(client: Client, content: Any) -> str:
     cargo = _Cargo(content)
-    try:
-        # A worker that dies just now fails the call, but the others have the plugin, as will its successor.
-        with contextlib.suppress(OSError):
-            client.register_plugin(cargo)
-        yield cargo.name
-    finally:
-        _unless_lost(client, client.unregister_worker_plugin, cargo.name)
+    # A worker that dies just now fails the call, but the others have the plugin, as will its successor.
+    with contextlib.suppress(OSError):
+        client.register_plugin(cargo)
+    return cargo.name
+
+
+def _unship(client: Client, name: str) -> None:
+    _unless_lost(client, client.unregister_worker_plugin, name)
 
 
 def _unless_lost(client: Client, tidy: Callable[[str], Any], name: str) -> None:

@@ -25,43 +25,42 @@ _MOST_STEPS = 100
 
 def mixture_quantiles(means: np.ndarray, sds: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """(rows, probabilities) from means (rows, draws) and standard deviations (rows or 1, draws)."""
-    out = np.empty((len(means), len(probabilities)))
-    means, sds = np.ascontiguousarray(means), np.ascontiguousarray(sds)
-    _solve_rows(means, sds, probabilities.astype(np.float64), ndtri(probabilities), out)
+    out, scratch = np.empty((len(means), len(probabilities))), np.empty((2, means.shape[1]))
+    # An upper quantile is a lower one of the mirror image, where its tail keeps every digit.
+    tails = np.minimum(probabilities, 1 - probabilities)
+    targets = np.column_stack([np.where(probabilities <= 0.5, 1.0, -1.0), tails, ndtri(tails)])
+    _solve_rows(np.ascontiguousarray(means), np.ascontiguousarray(sds), targets, *scratch, out)
     return out
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel(_nrt=False, fastmath={"reassoc", "contract"})
 def _solve_rows(
     means: np.ndarray,
     sds: np.ndarray,
-    probabilities: np.ndarray,
-    normal_quantiles: np.ndarray,
+    targets: np.ndarray,
+    centres: np.ndarray,
+    sharpness: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """Standardise each row's mixture into `centres` and `sharpness` (1 / sd), and solve for each target."""
     n_draws = means.shape[1]
-    centres, sharpness = np.empty(n_draws), np.empty(n_draws)
     for row in range(len(means)):
-        mean, sd = means[row], sds[min(row, len(sds) - 1)]
+        sd_row = row if len(sds) > 1 else 0
         middle = variance = 0.0
         for draw in range(n_draws):
-            middle += mean[draw]
+            middle += means[row, draw]
         middle /= n_draws
         for draw in range(n_draws):
-            variance += (mean[draw] - middle) ** 2 + sd[draw] ** 2
+            centres[draw] = means[row, draw] - middle
+            variance += centres[draw] * centres[draw] + sds[sd_row, draw] * sds[sd_row, draw]
         unit = math.sqrt(variance / n_draws)
-        if not unit > 0:
-            out[row, :] = middle
-            continue
         for draw in range(n_draws):
-            centres[draw] = (mean[draw] - middle) / unit
-            sharpness[draw] = unit / max(sd[draw], _NARROWEST * unit)
-        for k in range(len(probabilities)):
-            # An upper quantile is a lower one of the mirror image, where its tail keeps every digit.
-            side = 1.0 if probabilities[k] <= 0.5 else -1.0
-            tail = min(probabilities[k], 1 - probabilities[k])
-            out[row, k] = middle + side * unit * _solve(
-                centres, sharpness, side, tail, side * normal_quantiles[k]
+            centres[draw] /= unit
+            sharpness[draw] = unit / max(sds[sd_row, draw], _NARROWEST * unit)
+        for k in range(len(targets)):
+            side, tail, start = targets[k, 0], targets[k, 1], targets[k, 2]
+            out[row, k] = (
+                middle + side * unit * _solve(centres, sharpness, side, tail, start) if unit > 0 else middle
             )
 
 

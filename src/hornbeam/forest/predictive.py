@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, ndtr, softmax
+from scipy.special import expit, ndtr
 
 from hornbeam.errors import InputError
 from hornbeam.forest.mixture import mixture_quantiles
@@ -115,8 +115,10 @@ class Predictive:
         return means, noise * self.noise_sds(rows)
 
     def _probabilities(self, link: np.ndarray) -> np.ndarray:
+        """May overwrite `link`."""
         if self.posterior.link == "softmax":
-            return softmax(link, axis=1)
+            link -= link.max(axis=1, keepdims=True)
+            return np.divide(np.exp(link, out=link), link.sum(axis=1, keepdims=True), out=link)
         return (expit if self.posterior.link == "logit" else ndtr)(np.concatenate([-link, link], axis=1))
 
     def rows_a_task(self) -> int:

@@ -1,12 +1,13 @@
 """SHAP values and each row's main reasons."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hornbeam.forest.inspect.results import Reasons, ShapValues
-from hornbeam.forest.inspect.tree_shap import SHAP_ROWS, plan_game, shapley_values
+from hornbeam.forest.inspect.tree_shap import SHAP_ROWS, Game, plan_game, shapley_values
 from hornbeam.forest.predictive import Predictive, draw_quantiles, interval_ends, map_blocks
 from hornbeam.forest.trees.background import Background
 from hornbeam.forest.trees.predict import Sums
@@ -20,21 +21,29 @@ class Attributor:
     """Shapley values of f, on the link's scale, for a block of rows."""
 
     def __init__(self, predictive: Predictive, background: Background) -> None:
-        self._predictive, self._background = predictive, background
-        self._forest, posterior = predictive.mean_forest, predictive.posterior
-        players = np.array([feature.column_index for feature in posterior.binner.features])
-        self._game = plan_game(self._forest.routes, background.leaf_shares, players)
-        self._mean = self._centred(self._forest.mean_parts)
-        self._draws = self._centred(self._forest.some_draws(predictive.thinned(MOST_DRAWS)))
+        self.predictive, self._background = predictive, background
 
     def __reduce__(self) -> tuple[type, tuple[Predictive, Background]]:
-        return Attributor, (self._predictive, self._background)
+        return Attributor, (self.predictive, self._background)
+
+    @cached_property
+    def _game(self) -> Game:
+        players = np.array([feature.column_index for feature in self.predictive.posterior.binner.features])
+        return plan_game(self.predictive.mean_forest.routes, self._background.leaf_shares, players)
+
+    @cached_property
+    def _mean(self) -> Sums:
+        return self._centred(self.predictive.mean_forest.mean_parts)
+
+    @cached_property
+    def _draws(self) -> Sums:
+        return self._centred(self.predictive.mean_forest.some_draws(self.predictive.thinned(MOST_DRAWS)))
 
     def base_value(self) -> np.ndarray:
         """The mean of f over the training rows, for each output."""
-        posterior, shares = self._predictive.posterior, self._game.leaf_shares
+        posterior, shares = self.predictive.posterior, self._game.leaf_shares
         mean = shares @ self._mean.values[: len(shares)]
-        return self._predictive.centred(posterior.offset, axis=0) + posterior.scale * mean
+        return self.predictive.centred(posterior.offset, axis=0) + posterior.scale * mean
 
     def mean(self, rows: Binned) -> np.ndarray:
         """(rows, columns, outputs, 1)."""
@@ -45,7 +54,7 @@ class Attributor:
 
         def summarise(output: int) -> np.ndarray:
             draws = self._values(self._draws, rows, output, by_group=True)
-            if self._draws.n_groups == self._predictive.posterior.n_draws:
+            if self._draws.n_groups == self.predictive.posterior.n_draws:
                 mean = np.ascontiguousarray(draws).mean(axis=2, keepdims=True)
             else:
                 mean = self._values(self._mean, rows, output, by_group=False)
@@ -60,23 +69,27 @@ class Attributor:
         return np.stack([order, np.take_along_axis(effects, order, axis=1)], axis=2)
 
     def _by_output(self, summarise: Callable[[int], np.ndarray]) -> np.ndarray:
-        return np.stack([summarise(output) for output in range(self._forest.forest.n_outputs)], axis=2)
+        return np.stack(
+            [summarise(output) for output in range(self.predictive.posterior.mean.n_outputs)], axis=2
+        )
 
     def _values(self, sums: Sums, rows: Binned, output: int, *, by_group: bool) -> np.ndarray:
-        values = shapley_values(self._forest.routes, self._game, sums, rows, output=output, by_group=by_group)
-        return self._predictive.posterior.scale * values
+        values = shapley_values(
+            self.predictive.mean_forest.routes, self._game, sums, rows, output=output, by_group=by_group
+        )
+        return self.predictive.posterior.scale * values
 
     def _centred(self, sums: Sums) -> Sums:
-        return sums._replace(values=self._predictive.centred(sums.values, axis=1))
+        return sums._replace(values=self.predictive.centred(sums.values, axis=1))
 
 
 def shap_values(
-    predictive: Predictive, background: Background, table: Table, *, level: float | None, n_jobs: int | None
+    attributor: Attributor, table: Table, *, level: float | None, n_jobs: int | None
 ) -> ShapValues:
-    posterior = predictive.posterior
+    posterior = attributor.predictive.posterior
     arguments = () if level is None else (interval_ends(level),)
     summary = Attributor.mean_and_quantiles if arguments else Attributor.mean
-    attributor, rows = Attributor(predictive, background), posterior.binner.transform(table)
+    rows = posterior.binner.transform(table)
     found = map_blocks(
         attributor, summary, rows, *arguments, size=SHAP_ROWS, n_jobs=n_jobs, doing="Attributing"
     )
@@ -95,18 +108,10 @@ def shap_values(
     )
 
 
-def main_reasons(
-    predictive: Predictive, background: Background, table: Table, *, k: int, n_jobs: int | None
-) -> Reasons:
-    posterior, names = (
-        predictive.posterior,
-        np.array([column.name for column in table.schema.columns], object),
-    )
-    attributor, rows, k = (
-        Attributor(predictive, background),
-        posterior.binner.transform(table),
-        min(k, len(names)),
-    )
+def main_reasons(attributor: Attributor, table: Table, *, k: int, n_jobs: int | None) -> Reasons:
+    predictive, posterior = attributor.predictive, attributor.predictive.posterior
+    names = np.array([column.name for column in table.schema.columns], object)
+    rows, k = posterior.binner.transform(table), min(k, len(names))
     explained = np.zeros(rows.n_rows, np.int64)
     if posterior.link == "softmax":
         explained = predictive.over_blocks(Predictive.mean, rows, n_jobs=n_jobs).argmax(axis=1)

@@ -68,14 +68,12 @@ class InspectedForest(StoredForest):
     def shap_values(self, X: Any, *, level: float | None = 0.9) -> ShapValues:
         """Exact SHAP values of f, on the scale of `predict_link`. `level=None` skips the intervals."""
         table = self._read(X)
-        return attribution.shap_values(
-            self._predictive, self._background, table, level=level, n_jobs=self.n_jobs
-        )
+        return attribution.shap_values(self._attributor(), table, level=level, n_jobs=self.n_jobs)
 
     def reasons(self, X: Any, *, k: int = 3) -> Reasons:
         """Each row's `k` largest SHAP values; with more than two classes, those of its predicted class."""
         table, k = self._read(X), whole_number("k", k, least=1)
-        return attribution.main_reasons(self._predictive, self._background, table, k=k, n_jobs=self.n_jobs)
+        return attribution.main_reasons(self._attributor(), table, k=k, n_jobs=self.n_jobs)
 
     def to_arviz(self, X: Any = None) -> Any:
         """The traces as ArviZ's posterior group. With `X`, also `predict_draws(X)` as "prediction"."""
@@ -97,6 +95,10 @@ class InspectedForest(StoredForest):
 
     def _read(self, X: Any) -> Table:
         return self._posterior.binner.schema.read(X, owner=type(self).__name__)
+
+    def _attributor(self) -> attribution.Attributor:
+        fresh = attribution.Attributor(self._predictive, self._background)
+        return self._remembered.setdefault("attributor", fresh)
 
     def _sobol_indices(self, X: Any) -> SobolIndices:
         return SobolIndices(self._predictive, self._background, None if X is None else self._bin(X))

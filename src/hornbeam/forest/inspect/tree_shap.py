@@ -163,7 +163,7 @@ def _add_trees(
     for tree in range(trees[0], trees[1]):
         shape = sums.shape[tree]
         end, size = routes.start[shape + 1], (game.n_points[shape], n_rows)
-        leaves, depth = sums.values[sums.first_leaf[tree] :, output], 0
+        leaves, depth = sums.values[sums.first_leaf[tree] :, output], np.int64(0)
         for split in range(routes.start[shape], end + 1):
             while depth and (split == end or splits[path.split[depth], 3] <= splits[split, 1]):
                 _leave(splits, game, leaves, path, depth, size, out)

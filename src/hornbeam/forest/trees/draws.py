@@ -97,10 +97,15 @@ def check_size(entries: int) -> None:
         raise LimitError(f"The stored trees pass the limit of {MOST_ENTRIES:,} nodes. Keep fewer draws.")
 
 
-@kernel
 def right_children(start: np.ndarray, kind: np.ndarray) -> np.ndarray:
     """Each split's right child, and 0 at leaves. The left child is the next node."""
     right = np.zeros(len(kind), np.int32)
+    _link_right_children(start, kind, right)
+    return right
+
+
+@kernel(_nrt=False)
+def _link_right_children(start: np.ndarray, kind: np.ndarray, right: np.ndarray) -> None:
     for shape in range(len(start) - 1):
         waiting = (
             -1
@@ -113,4 +118,3 @@ def right_children(start: np.ndarray, kind: np.ndarray) -> np.ndarray:
                 split = waiting
                 waiting = right[split]
                 right[split] = node + 1
-    return right

@@ -70,7 +70,8 @@ class Predictor:
         """Each shape once, with its leaves summed over the draws that have it. The groups add up to the mean."""
         forest, n_shapes = self.forest, len(self.routes.start) - 1
         first_leaf = self.routes.start + np.arange(n_shapes + 1)
-        totals = _total_by_shape(forest.shape_of.ravel(), forest.values, first_leaf)
+        totals = np.zeros((first_leaf[-1], forest.n_outputs))
+        _total_by_shape(forest.shape_of.ravel(), forest.values, first_leaf, totals)
         start = np.append(np.arange(0, n_shapes, _TREES_A_GROUP), n_shapes)
         return Sums(
             start, np.arange(n_shapes, dtype=np.int32), first_leaf[:-1], _padded(totals / forest.n_draws)
@@ -117,16 +118,16 @@ def _padded(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values, np.zeros((LANES, values.shape[1]))], dtype=np.float32)
 
 
-@kernel
-def _total_by_shape(shape_of: np.ndarray, values: np.ndarray, first_leaf: np.ndarray) -> np.ndarray:
-    totals = np.zeros((first_leaf[-1], values.shape[1]))
+@kernel(_nrt=False)
+def _total_by_shape(
+    shape_of: np.ndarray, values: np.ndarray, first_leaf: np.ndarray, totals: np.ndarray
+) -> None:
     source = 0
     for shape in shape_of:
         for leaf in range(first_leaf[shape], first_leaf[shape + 1]):
             for output in range(values.shape[1]):
                 totals[leaf, output] += values[source, output]
             source += 1
-    return totals
 
 
 @kernel(_nrt=False)
@@ -140,9 +141,9 @@ def _sum_groups(
             store(totals, at, splat(np.float32(0)))
         for slot in range(sums.start[group + 1] - sums.start[group]):
             tree = sums.start[group] + slot
-            shape = sums.shape[tree]
+            shape = np.int64(sums.shape[tree])
             n_leaves = routes.start[shape + 1] - routes.start[shape] + 1
-            n_bytes = 1
+            n_bytes = np.int64(1)
             while (n_leaves - 1) >> (8 * n_bytes):
                 n_bytes += 1
             if scratch.numbered_shape[slot] != shape:
@@ -182,13 +183,15 @@ def _add_any_tree(
     """A row at a time, eight outputs at a time. Lanes past the last output add up numbers that nobody reads."""
     totals, numbers = scratch.totals, scratch.numbers
     n_outputs, width = values.shape[1], totals.shape[1]
-    for output in range(0, width, LANES):
-        for row in range(n_rows):
-            leaf = first + np.int64(numbers[0, slot, row])
+    for row in range(n_rows):
+        leaf = first + np.int64(numbers[0, slot, row])
+        if n_bytes > 1:
             for byte in range(1, n_bytes):
                 leaf += np.int64(numbers[byte, slot, row]) << (8 * byte)
-            if width == 1:
-                totals[row, 0] += values[np.uint64(leaf), 0]
-            else:
-                at = row * width + output
-                store(totals, at, load(totals, at) + load(values, leaf * n_outputs + output))
+        if width == 1:
+            totals[row, 0] += values[np.uint64(leaf), 0]
+            continue
+        at, source = row * width, leaf * n_outputs
+        while at < (row + 1) * width:
+            store(totals, at, load(totals, at) + load(values, source))
+            at, source = at + LANES, source + LANES

@@ -76,7 +76,12 @@ class Recorder:
         else:
             shape_of = np.full(len(snapshot.root), -1, np.int32)
             self._values = np.empty((0, snapshot.value.shape[1]), np.float32)
-        order, ends, n_words = _preorder(snapshot, self._words_of)
+        order, waiting = np.empty((2, len(snapshot.left)), np.int32)
+        ends = np.empty(len(snapshot.root), np.int64)
+        _preorder(snapshot.root, snapshot.left, snapshot.right, waiting, order, ends)
+        order = order[: ends[-1]]
+        subset_nodes = order[(snapshot.left[order] >= 0) & (snapshot.subset[order] >= 0)]
+        n_words = int(self._words_of[snapshot.column[subset_nodes]].sum())
         self._reserve(_Filled(len(ends), len(order), n_words, len(order)))
         filled = _append(
             snapshot, order, ends, self._words_of, self._shapes, self._values, shape_of, self._filled
@@ -106,32 +111,31 @@ def _with_room(array: np.ndarray, length: int) -> np.ndarray:
     return larger
 
 
-@kernel
-def _preorder(snapshot: Snapshot, words_of: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """The reachable nodes in preorder, where each tree ends among them, and the words of their subsets."""
-    order = np.empty(len(snapshot.left), np.int32)
-    waiting = np.empty(len(snapshot.left), np.int32)
-    ends = np.empty(len(snapshot.root), np.int64)
-    n_nodes = n_words = 0
-    for tree in range(len(ends)):
-        waiting[0] = snapshot.root[tree]
+@kernel(_nrt=False)
+def _preorder(
+    root: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    waiting: np.ndarray,
+    order: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    """List the reachable nodes in `order`, and where each tree ends among them in `ends`."""
+    n_nodes = 0
+    for tree in range(len(root)):
+        waiting[0] = root[tree]
         n_waiting = 1
         while n_waiting:
             n_waiting -= 1
-            node = waiting[n_waiting]
-            order[n_nodes] = node
+            node = order[n_nodes] = waiting[n_waiting]
             n_nodes += 1
-            if snapshot.left[node] >= 0:
-                waiting[n_waiting] = snapshot.right[node]
-                waiting[n_waiting + 1] = snapshot.left[node]
+            if left[node] >= 0:
+                waiting[n_waiting], waiting[n_waiting + 1] = right[node], left[node]
                 n_waiting += 2
-                if snapshot.subset[node] >= 0:
-                    n_words += words_of[snapshot.column[node]]
         ends[tree] = n_nodes
-    return order[:n_nodes], ends, n_words
 
 
-@kernel
+@kernel(_nrt=False)
 def _append(
     snapshot: Snapshot,
     order: np.ndarray,
@@ -174,7 +178,7 @@ def _append(
     return n_shapes, n_nodes, n_words, n_leaves
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True, _nrt=False)
 def _same_shape(shapes: Shapes, words_of: np.ndarray, old: int, new: int) -> bool:
     size = shapes.start[old + 1] - shapes.start[old]
     if size != shapes.start[new + 1] - shapes.start[new]:

@@ -46,12 +46,16 @@ class Masks(NamedTuple):
     sent_right: np.ndarray  # uint64 (distinct rules, LANES)
     past: np.ndarray  # uint64 (the most leaves + 1, LANES)
     with_code: np.ndarray  # uint64 (the most codes, LANES); empty between columns
+    with_code_bytes: np.ndarray  # the same memory as uint8
     codes_present: np.ndarray  # uint64: a bit for each code; empty between columns
 
 
 def plan_routes(shapes: Shapes, n_bins: np.ndarray) -> Routes:
     start = (shapes.start - np.arange(len(shapes.start))) // 2
-    splits, rule_nodes = _list_splits(shapes, right_children(shapes.start, shapes.kind), n_bins)
+    splits, rule_nodes = np.empty((start[-1], 4), np.uint32), np.empty(start[-1], np.int32)
+    scratch = np.empty(len(shapes.kind), np.int32), np.zeros(len(n_bins) * _RULES_A_COLUMN, np.int32)
+    right = right_children(shapes.start, shapes.kind)
+    rule_nodes = rule_nodes[: _list_splits(shapes, right, n_bins, scratch, splits, rule_nodes)]
     by_column = np.argsort(shapes.column[rule_nodes], kind="stable")
     nodes = rule_nodes[by_column]
     rules = np.stack([by_column, shapes.kind[nodes], shapes.rule[nodes]], axis=1).astype(np.int32)
@@ -61,10 +65,12 @@ def plan_routes(shapes: Shapes, n_bins: np.ndarray) -> Routes:
 
 def allocate_masks(routes: Routes, n_bins: np.ndarray) -> Masks:
     most_leaves, most_codes = int(np.diff(routes.start).max()) + 1, int(n_bins.max())
+    with_code = aligned_zeros((most_codes + 1, LANES), np.uint64)
     return Masks(
         sent_right=aligned_zeros((len(routes.rules), LANES), np.uint64),
         past=aligned_zeros((most_leaves + 1, LANES), np.uint64),
-        with_code=aligned_zeros((most_codes + 1, LANES), np.uint64),
+        with_code=with_code,
+        with_code_bytes=with_code.view(np.uint8),
         codes_present=np.zeros(most_codes // 64 + 1, np.uint64),
     )
 
@@ -77,14 +83,17 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     return raw[skip : skip + size].view(dtype).reshape(shape)
 
 
-@kernel
-def _list_splits(shapes: Shapes, right: np.ndarray, n_bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`Routes.splits`, and for each mask a node that has its rule."""
-    n_splits = (len(shapes.kind) - (len(shapes.start) - 1)) // 2
-    splits = np.empty((n_splits, 4), np.uint32)
-    rule_nodes = np.empty(n_splits, np.int64)
-    known_masks = np.zeros(len(n_bins) * _RULES_A_COLUMN, np.int32)  # 1 + the mask's number, once it has one
-    high_of = np.empty(len(shapes.kind), np.int32)
+@kernel(_nrt=False)
+def _list_splits(
+    shapes: Shapes,
+    right: np.ndarray,
+    n_bins: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray],
+    splits: np.ndarray,
+    rule_nodes: np.ndarray,
+) -> int:
+    """Fill `Routes.splits`, and for each mask a node that has its rule. Return the number of masks."""
+    high_of, known_masks = scratch  # by node; by rule, 1 + the number of its mask once it has one
     split = n_masks = 0
     for shape in range(len(shapes.start) - 1):
         root, end = shapes.start[shape], shapes.start[shape + 1]
@@ -110,14 +119,13 @@ def _list_splits(shapes: Shapes, right: np.ndarray, n_bins: np.ndarray) -> tuple
             splits[split, 0], splits[split, 1] = known_masks[slot] - 1, low
             splits[split, 2], splits[split, 3] = middle, high_of[node]
             split += 1
-    return splits, rule_nodes[:n_masks]
+    return n_masks
 
 
-@kernel
+@kernel(_nrt=False)
 def mask_rules(routes: Routes, binned: Binned, first_row: int, n_rows: int, masks: Masks) -> None:
     """Step 1, for at most a block of rows. The block's spare rows go left everywhere."""
-    with_code, present = masks.with_code, masks.codes_present
-    code_bytes, n_narrow = with_code.view(np.uint8), len(binned.codes)
+    code_bytes, present, n_narrow = masks.with_code_bytes, masks.codes_present, len(binned.codes)
     for column in range(len(binned.n_bins)):
         first, end = routes.column_start[column], routes.column_start[column + 1]
         if first == end:
