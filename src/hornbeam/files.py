@@ -32,7 +32,7 @@ _open_drafts: set[Path] = set()
 
 
 def read_bytes(path: FilePath, *, limit: int) -> bytes:
-    """A file's content, or standard input's for `-`, unpacked if gzipped. More than `limit` bytes is refused."""
+    """A file's content, or standard input's for `-`, unpacked if gzipped. Refused past `limit` bytes."""
     with _refusing_read_errors(path):
         if os.fspath(path) == "-":
             content = _read_at_most(sys.stdin.buffer, limit, path)

@@ -158,6 +158,6 @@ def _warn_of_lost_states(network: Network, column: str, cells: list[str | None])
         for state in network[column].states:
             if state in _LOST_BY_PANDAS and state not in cells:
                 warn(
-                    f"The blanks in {column!r} count as unobserved, but pandas also reads its state {state!r} "
+                    f"Blanks in {column!r} count as unobserved, but pandas also reads its state {state!r} "
                     "as a blank. Give explain_cases the file's path, or read it with keep_default_na=False."
                 )

@@ -10,7 +10,7 @@ from hornbeam.mre.api import check_options, explain
 from hornbeam.mre.case_results import RESULT_COLUMNS, CaseResult, CaseResults, FailedCase
 from hornbeam.mre.case_tables import CaseTable, open_cases
 from hornbeam.mre.results import Explanations
-from hornbeam.network.evidence import Evidence, observed_state, resolve_evidence, resolve_targets
+from hornbeam.network.evidence import Evidence, Targets, observed_state, resolve_evidence, resolve_targets
 from hornbeam.network.model import Network, arrays_of
 from hornbeam.parallel import Advance, checkpoint, map_tasks, worker_count
 from hornbeam.progress import progress as progress_bar
@@ -64,7 +64,9 @@ def explain_batches(
     Options and columns are checked by this call, before the first batch is asked for.
     """
     arrays_of(network)
-    check_options(network, **_with_listed_targets(network, options))
+    if options.get("targets") is not None:
+        options["targets"] = _states_by_name(network, options["targets"])
+    check_options(network, **options)
     worker_count(n_jobs)
     names = [identifiers] if isinstance(identifiers, str) else list(dict.fromkeys(identifiers))
     for name in set(names) & RESULT_COLUMNS.keys():
@@ -72,13 +74,12 @@ def explain_batches(
     return _batches(network, open_cases(network, cases, names, read_options), options, n_jobs)
 
 
-def _with_listed_targets(network: Network, options: dict[str, Any]) -> dict[str, Any]:
-    """Named targets become a mapping from names to states, from which a row can leave some out."""
-    if options.get("targets") is not None:
-        allowed = resolve_targets(network, options["targets"], {})
-        nodes = {variable: network.nodes[variable] for variable in allowed}
-        options["targets"] = {n.name: [*itertools.compress(n.states, allowed[v])] for v, n in nodes.items()}
-    return options
+def _states_by_name(network: Network, targets: Targets) -> dict[str, list[str] | None]:
+    """Targets in the one form from which a row can leave some out."""
+    allowed = ((network.nodes[v], mask) for v, mask in resolve_targets(network, targets, {}).items())
+    return {
+        node.name: None if mask.all() else [*itertools.compress(node.states, mask)] for node, mask in allowed
+    }
 
 
 def _batches(
@@ -125,9 +126,11 @@ def _key(case: Evidence, row: int) -> object:
 def _explain_some(network: Network, options: dict[str, Any], cases: Iterable[Evidence]) -> list[CaseResult]:
     """The results come without the network, which a cluster would otherwise send back with each task."""
     results: list[CaseResult] = []
+    options = dict(options)
+    targets = options.pop("targets", None)
     for case in cases:
         try:
-            found = explain(network, case, **options | {"targets": _targets(network, case, options)})
+            found = explain(network, case, targets=_unobserved(network, targets, case), **options)
             results.append(replace(found, network=cast(Network, None)))
         except HornbeamError as error:
             results.append(FailedCase(str(error)))
@@ -135,8 +138,9 @@ def _explain_some(network: Network, options: dict[str, Any], cases: Iterable[Evi
     return results
 
 
-def _targets(network: Network, case: Evidence, options: dict[str, Any]) -> Mapping[str, Any] | None:
-    targets = options.get("targets")
+def _unobserved(
+    network: Network, targets: Mapping[str, Any] | None, case: Evidence
+) -> Mapping[str, Any] | None:
     if targets is None or targets.keys().isdisjoint(case):
         return targets
     likelihoods = resolve_evidence(network, case)

@@ -122,7 +122,7 @@ def check_table_size(shape: Sequence[int]) -> None:
 
 def describe_row(row: int, parents: Sequence[Node]) -> str:
     """The parents' states in a row of a table, such as `smoke=yes, age=old`."""
-    indices = np.unravel_index(row, [len(parent.states) for parent in parents])
+    indices = map(int, np.unravel_index(row, [len(parent.states) for parent in parents]))
     return ", ".join(f"{parent.name}={parent.states[i]}" for parent, i in zip(parents, indices, strict=True))
 
 

@@ -230,6 +230,6 @@ bnet functions {
 node a { numstates = 3; probs = (0.5, 0.3, 0.2); };
 node b { chance = DETERMIN; states = (on, off); parents = (a); functable = (off, #0, on); };
 node c { discrete = FALSE; levels = (0, 5, 10); parents = (a); functable = (10, 4.5, 5); };
-node d { discrete = TRUE; levels = (2, 4); statetitles = ("Two", "Four"); parents = (b); functable = (4, 2); };
+node d { levels = (2, 4); statetitles = ("Two", "Four"); parents = (b); functable = (4, 2); };
 };
 """

@@ -90,7 +90,7 @@ def many_parents(count):
         many_parents(40),
         many_parents(200),
         "BAYES 1 999999999999 1 1 0 2 0.5 0.5",
-        "BAYES 999999999999 2 2",
+        "BAYES 999999999999 2 2 2",
         "bnet a { node b { numstates = 999999999999; }; };",
         'belief network "" node a { type: discrete[999999999999]; }',
         "bnet a {" + " b {" * 100_000,

@@ -182,6 +182,8 @@ def test_hugin_counts_are_scaled_and_unlabelled_states_get_their_values():
         (NET, "discrete node", "continuous node", "line 4: holds the continuous node 'rain'"),
         (NET, "node soil", "decision soil", "holds the decision node 'soil'"),
         (NET, "net {", "class garden {", "holds the class 'garden'"),
+        (NET, "experience", "data", "line 14: 'data' is given twice"),
+        (DNE, "(0.3, 0.7)), ((0.4, 0.6), (0.25, 0.75), (1, 0)));", "(0.3, 0.7)));", "has 6 numbers"),
         (DNE, "kind = NATURE", "kind = UTILITY", "line 7: holds the utility node 'rain'"),
         (DNE, "(1, 0)));", "(1)));", "line 15: .* has 11 numbers, but needs 12"),
         (DNE, "(1, 0)));", "(@imposs, @imposs)));", "left undefined"),

@@ -20,11 +20,14 @@ from hornbeam.network.model import Network
 _KEYWORD = re.compile(r"(network|variable|probability|property|type|table|default)\b|[{}();]", re.IGNORECASE)
 # A property is free text. It ends at a semicolon or, where that was left out, before the next statement.
 _PROPERTY = re.compile(
-    r"""("(?:[^"\\]++|\\.)*+"(?=\s*+;)
-       |(?:"(?:[^"\\\n]++|\\[^\n])*+"?|\{[^{}\n]*+\}|[^;\n}]
+    r"""("(?>[^"\\]++|\\.)*+"(?=\s*+;)
+       |(?>"(?>[^"\\\n]++|\\[^\n])*+"?|\{[^{}\n]*+\}|[^;\n}]
           |\n\s*+(?!(?:property|type|table|default|variable|probability)\b|\())*+);?""",
     re.VERBOSE | re.DOTALL,
 )
+# Nearly all of a large file is rows like these, which can skip the general rules.
+_PLAIN_ROW = re.compile(r'\(([^()";{}]{0,9999}+)\)([0-9eE+\-., \t]{0,99999}+);')
+_PLAIN_ROWS = re.compile(r'(?>\([^()";{}]*+\)[0-9eE+\-., \t]*+;\s*+)*+')
 _TYPE = re.compile(r"(\w++)\s*+(?:\[\s*+(\d++)\s*+\])?\s*+=?")
 _SETTING = re.compile(r"\s*+(\w++)\s*+=?(.*)", re.DOTALL)
 _NOISY_MAX = re.compile(r"function\s*+[=:]?\s*+max\b", re.IGNORECASE)
@@ -72,7 +75,8 @@ def _property(text: Text) -> str:
 
 def _read_variable(text: Text, draft: Draft) -> None:
     place = text.until("{;}")
-    name, states, marks = unquote(str(place)), [], {}
+    name, states = unquote(str(place)), []
+    marks: dict[str, Any] = {}
     text.expect("{")
     while not text.accept("}"):
         statement = text.copy()
@@ -137,6 +141,7 @@ def _skip_table(text: Text) -> Text:
     """Take a table's block unread, as its variables may be declared after it."""
     text.expect("{")
     body = text.copy()
+    text.take(_PLAIN_ROWS)
     while not text.accept("}"):
         if not text.more():
             raise body.error("the table that begins here is never closed. Is the file cut short?")
@@ -154,6 +159,9 @@ def _read_table(header: Text, body: Text, draft: Draft) -> bool:
     rows = Rows(draft.family(header, child, parents))
     is_noisy_max = False
     while body.more():
+        if (plain := body.take(_PLAIN_ROW)) and rows.add_plain(plain[1], plain[2]):
+            continue
+        body.start = plain.start() if plain else body.start
         keyword = _keyword(body)
         if keyword == "property":
             is_noisy_max |= bool(_NOISY_MAX.match(_property(body)))

@@ -9,6 +9,7 @@ from hornbeam.network.formats.limits import MOST_ITEMS
 from hornbeam.network.formats.text import Text, unquote
 
 _SETTING = re.compile(r"([^\s=:;{}()\"]++)\s*+(?:[=:]|is\b)")
+_SET_ONCE = ("states", "type", "parents", "data", "probs", "functable")
 
 
 @dataclass(slots=True)
@@ -29,6 +30,8 @@ def read_body(text: Text) -> Body:
     body = Body()
     for key, value in statements(text):
         if isinstance(key, str):
+            if key in body.settings and key in _SET_ONCE:
+                raise value.error(f"{key!r} is given twice.")
             body.settings[key] = value
         else:
             body.blocks.append((key, value))

@@ -2,20 +2,20 @@
 
 import re
 
-_COMMENTS = r"(?:\s++|//[^\n]*+|/\*.*?\*/|[%#][^\n]*+)*+"
-_DOCTYPE = r"<!DOCTYPE[^\[>]*+(?:\[(?:<!--.*?-->|[^\]])*+\]\s*+)?>"
-_PROLOG = rf"(?:\s++|<\?.*?>|<!--.*?-->|{_DOCTYPE})*+<(?:[\w.-]++:)?"
-_NAME = r'(?:"[^"\n]*+"|[^{}\n",;]*+)'
+_GAP = r"(?>\s++|//[^\n]*+|/\*.*?\*/|[%#][^\n]*+)*+"  # Space, and the comments of any format.
+_DOCTYPE = r"<!DOCTYPE[^\[>]*+(?:\[(?><!--.*?(?:-->|\Z)|[^\]])*+\]\s*+)?>"
+_PROLOG = rf"(?>\s++|<\?.*?>|<!--.*?-->|{_DOCTYPE})*+<(?:[\w.-]++:)?"
+_NAMED_BLOCK = rf'(?:"[^"\n]*+"|[^{{}}\n",;]*+){_GAP}\{{'
+_DSC_TITLE = r'[a-z]++[ \t]++network\b[ \t]*+(?:"[^"\n]*+")?'
+_NET_KIND = r"(?:discrete\s++|continuous\s++)?(?:node|class|decision|utility)"
 _OPENINGS = {
     "xdsl": rf"{_PROLOG}smile[\s>/]",
     "xmlbif": rf"{_PROLOG}bif[\s>/]",
-    "uai": rf"{_COMMENTS}(?:bayes|markov)\b{_COMMENTS}[0-9]++(?:\s{_COMMENTS}[0-9]++){{3}}",
-    "dne": rf"{_COMMENTS}bnet\s++{_NAME}{_COMMENTS}\{{",
-    "dsc": rf'{_COMMENTS}(?:[a-z]++[ \t]++network\b[ \t]*+(?:"[^"\n]*+")?(?:{_COMMENTS}\w++){{0,3}}{_COMMENTS}\{{'
-    rf"|node\s++{_NAME}{_COMMENTS}\{{{_COMMENTS}\w++\s*+:)",
-    "bif": rf"{_COMMENTS}(?:(?:network|variable)\b[ \t]*+{_NAME}{_COMMENTS}\{{|probability\s*+\([^{{}}]*+\{{)",
-    "net": rf"{_COMMENTS}(?:net|(?:discrete\s++|continuous\s++)?(?:node|class|decision|utility)\s++{_NAME})"
-    rf"{_COMMENTS}\{{",
+    "uai": rf"{_GAP}(?:bayes|markov)(?:\b{_GAP}[0-9]++){{4}}",
+    "dne": rf"{_GAP}bnet\s++{_NAMED_BLOCK}",
+    "dsc": rf"{_GAP}(?:{_DSC_TITLE}(?:{_GAP}\w++){{0,3}}{_GAP}\{{|node\s++{_NAMED_BLOCK}{_GAP}\w++\s*+:)",
+    "bif": rf"{_GAP}(?:(?:network|variable)\b[ \t]*+{_NAMED_BLOCK}|probability\s*+\([^{{}}]*+\{{)",
+    "net": rf"{_GAP}(?:net{_GAP}\{{|{_NET_KIND}\s++{_NAMED_BLOCK})",
 }
 FORMATS = tuple(_OPENINGS)
 

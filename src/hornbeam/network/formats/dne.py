@@ -88,12 +88,17 @@ def _read_table(body: Body, family: Family) -> Probabilities:
         raise numbers.error(f"{family.what} has entries that are left undefined ({undefined[0]}).")
     if "probs" not in body.settings:
         return _read_function(numbers, body, family)
-    n_rows = family.reserve_rows()
-    # Old files leave out the last number of every row.
-    rows = numbers.numbers(family.what, n_rows * family.size, n_rows * (family.size - 1))
-    rows = rows.reshape(n_rows, len(rows) // n_rows)
-    if rows.shape[1] == family.size:
-        return rows
+    first_row = list(itertools.islice(numbers.copy().until(")").items(nested=True), family.size))
+    if first_row and len(first_row) == family.size - 1:
+        return _read_short_rows(numbers, family)
+    return family.read_rows(numbers)
+
+
+def _read_short_rows(numbers: Text, family: Family) -> Probabilities:
+    """Old files leave out the last number of every row."""
+    rows = numbers.numbers(family.what, family.reserve_rows() * (family.size - 1)).reshape(
+        -1, family.size - 1
+    )
     family.notice("each row is one number short, as in old Netica files, so its last state got the rest.")
     with np.errstate(all="ignore"):
         rest = 1 - rows.sum(axis=1)
@@ -102,15 +107,13 @@ def _read_table(body: Body, family: Family) -> Probabilities:
 
 
 def _read_function(outcomes: Text, body: Body, family: Family) -> Probabilities:
-    """A discrete node's outcomes are states, `#0` or levels; a continuous node's are values between levels."""
+    """A discrete node's outcomes are states, `#0` or levels; a continuous node's are values."""
     states, levels = family.child.states, body.names("levels")
     if body.word("discrete").upper() != "FALSE":
         index = {f"#{i}": i for i in range(len(states))}
         index |= {level: i for i, level in enumerate(levels[: len(states)])}
         return family.read_outcomes(outcomes, index | {state: i for i, state in enumerate(states)})
-    if len(levels) != len(states) + 1 or not all(
-        is_number(level.replace("INFINITY", "1")) for level in levels
-    ):
+    if len(levels) != len(states) + 1 or not all(map(_is_level, levels)):
         raise family.place.error(f"the levels of {family.child.name!r} must be numbers, around each state.")
     edges = np.array(levels, dtype=np.float64)
     values = outcomes.numbers(family.what, family.reserve_rows())[:, np.newaxis]
@@ -119,3 +122,7 @@ def _read_function(outcomes: Text, body: Body, family: Family) -> Probabilities:
     # A range holds its lower end, and the highest range its upper end too.
     inside |= ~inside.any(axis=1, keepdims=True) & (values == high)
     return inside.astype(np.float64)
+
+
+def _is_level(word: str) -> bool:
+    return word in ("INFINITY", "-INFINITY") or is_number(word)

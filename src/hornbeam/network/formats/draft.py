@@ -167,6 +167,20 @@ class Rows:
         self._given[row] = True
         self._table[row] = self._read_row(numbers)
 
+    def add_plain(self, label: str, numbers: str) -> bool:
+        """A quick `add_named` for states between commas. False, and nothing added, if in doubt."""
+        row, words = 0, numbers.replace(",", " ").split()
+        try:
+            for state, index in zip(label.split(","), self._indices, strict=True):
+                row = row * len(index) + index[state.strip()]
+            if self._given[row] or len(words) != self._family.size:
+                return False
+            self._table[row] = [float(word) for word in words]
+        except (KeyError, ValueError):
+            return False
+        self._given[row] = True
+        return True
+
     def add_numbered(self, indices: Sequence[int], numbers: Text) -> None:
         self._check_label(indices, numbers)
         pairs = list(zip(indices, self._family.parents, strict=True))

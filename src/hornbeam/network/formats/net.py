@@ -77,14 +77,14 @@ def _read_potential(header: Text, body: Body, draft: Draft) -> None:
         family.define(_as_probabilities(family.read_rows(body.settings["data"]), family))
     elif body.names("model_data"):
         raise header.error(
-            f"{family.what} is an expression (model_data) with no numbers. Generate the tables in Hugin and save."
+            f"{family.what} is an expression (model_data). Generate the tables in Hugin, then save."
         )
     else:
         raise header.error(f"{family.what} has no data.")
 
 
 def _as_probabilities(rows: Probabilities, family: Family) -> Probabilities:
-    """Hugin takes counts, such as 10 and 90, for a row. A row of fractions that is off is more likely a typo."""
+    """Hugin takes counts, such as 10 and 90, for a row. Fractions that are off are more likely a typo."""
     if not ((rows >= 0) & (rows < 1e15)).all():
         return rows
     sums = rows.sum(axis=1, keepdims=True)

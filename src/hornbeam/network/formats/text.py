@@ -2,6 +2,7 @@
 
 Readers keep spans of the text and interpret only those they need, so memory follows the network and not
 the file. Every pattern here is possessive or stops at the end of the text, which keeps reading linear.
+A group under a possessive repeat is atomic, `(?>...)*+`, since before Python 3.11.5 a plain one mismatches.
 """
 
 import functools
@@ -20,7 +21,7 @@ from hornbeam.network.nodes import Probabilities
 
 C_COMMENTS = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_STRING = r'"(?>[^"\\]++|\\.)*+"'
 _SPACE = re.compile(r"\s*+")
 _NAME = re.compile(rf'{_STRING}|[^\s"(){{}}\[\],;:=|]++', re.DOTALL)
 _ITEM = re.compile(rf'{_STRING}?|[^\s",]++', re.DOTALL)
@@ -29,6 +30,7 @@ _ESCAPE = re.compile(r'\\(\n[ \t]*+(?:\\\|)?|["\\])')
 _NOT_NUMERIC = re.compile(r"[^0-9eE+\-.\s]")
 _SEPARATOR = re.compile(r"[\s,()]")
 _CHUNK = 1 << 18
+_LONGEST_CAUSE = 1000  # In a damaged file, a name can be megabytes long.
 
 
 @dataclass(slots=True)
@@ -57,7 +59,7 @@ class Text:
     def error(self, cause: str, kind: type[InputError] = InputError) -> InputError:
         self.more()
         line = self.first_line + self.content.count("\n", 0, self.start)
-        return kind(f"{self.source}, line {line}: {cause}")
+        return kind(f"{self.source}, line {line}: {cause[:_LONGEST_CAUSE]}")
 
     def unexpected(self, expected: str) -> InputError:
         self.more()
@@ -127,19 +129,19 @@ class Text:
             raise self.error(f"a list is longer than the limit of {MOST_NAMES:,} names.", LimitError)
         return names
 
-    def numbers(self, what: str, *counts: int) -> Probabilities:
-        """The numbers between commas, spaces and parentheses. There must be one of `counts` of them."""
+    def numbers(self, what: str, count: int) -> Probabilities:
+        """The numbers between commas, spaces and parentheses. There must be `count` of them."""
         chunks, found, start = [], 0, self.start
         while start < self.end:
             gap = _SEPARATOR.search(self.content, min(start + _CHUNK, self.end), self.end)
             end = gap.end() if gap else self.end
             chunk = self.span(start, end)._floats(what)
             found, start = found + len(chunk), end
-            if found <= max(counts):
+            if found <= count:
                 chunks.append(chunk)
-        if found not in counts:
+        if found != count:
             hint = " Write decimals with a point." if re.search(r"\b0,\d", str(self)[:1000]) else ""
-            raise self.error(f"{what} has {counted(found, 'number')}, but needs {counts[0]:,}.{hint}")
+            raise self.error(f"{what} has {counted(found, 'number')}, but needs {count:,}.{hint}")
         return chunks[0] if len(chunks) == 1 else np.concatenate([np.empty(0), *chunks])
 
     def _floats(self, what: str) -> Probabilities:
@@ -154,9 +156,9 @@ class Text:
 
 def without_comments(source: str, content: str, comments: str, *, long_strings: bool = True) -> Text:
     """The text with each comment outside quotes replaced by the line breaks in it."""
-    string = f"{_STRING}?" if long_strings else r'"(?:[^"\\\n]++|\\[^\n])*+"?'
+    string = f"{_STRING}?" if long_strings else r'"(?>[^"\\\n]++|\\[^\n])*+"?'
     # Passing over long stretches at once keeps a file of millions of strings from becoming as many pieces.
-    pattern = re.compile(rf'((?:(?!{comments})(?:[^"/%#]++|{string}|.))++)|{comments}', re.DOTALL)
+    pattern = re.compile(rf'((?>(?!{comments})(?:[^"/%#]++|{string}|.))++)|{comments}', re.DOTALL)
     matches = pattern.finditer(content)
     parts = []
     while batch := [
@@ -201,4 +203,4 @@ def _parse_floats(words: str) -> Probabilities:
 
 @functools.cache
 def _all_but(marks: str) -> re.Pattern[str]:
-    return re.compile(rf'(?:[^"{re.escape(marks)}]++|{_STRING})*+', re.DOTALL)
+    return re.compile(rf'(?>[^"{re.escape(marks)}]++|{_STRING})*+', re.DOTALL)

@@ -11,7 +11,7 @@ from hornbeam.network.model import Network
 
 _COMMENTS = r"#[^\n]*+"
 _WORD = re.compile(r"\S++")
-_AGRUM_SCOPE = re.compile(r"[0-9]++(?: [0-9]++)++   # (\S[^\n]*+)")
+_AGRUM_SCOPE = re.compile(r"[0-9]++(?> [0-9]++)++   # (\S[^\n]*+)")
 
 
 def read(source: str, content: str) -> Network:
@@ -117,13 +117,14 @@ def _take_table(text: Text, family: Family) -> Text:
         )
     start = text.start
     for power in range(count.bit_length()):
-        if count >> power & 1 and not text.take(re.compile(rf"(?:\S++\s*+){{{1 << min(power, 30)}}}+")):
+        if count >> power & 1 and not text.take(re.compile(rf"(?>\S++\s*+){{{1 << min(power, 30)}}}+")):
             return text.span(start, text.end)
     return text.span(start, text.start)
 
 
 def _split_cases(numbers: list[int], n_cases: int) -> list[list[int]] | None:
-    cases, start = [], 0
+    cases: list[list[int]] = []
+    start = 0
     while len(cases) < n_cases and start < len(numbers):
         end = start + 1 + 2 * numbers[start]
         cases.append(numbers[start + 1 : end])

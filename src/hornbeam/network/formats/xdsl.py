@@ -1,5 +1,7 @@
 """GeNIe's XDSL."""
 
+import itertools
+
 import numpy as np
 
 from hornbeam.network.formats import markup
@@ -65,13 +67,17 @@ def _declare(element: Element, drawn: Element | None, draft: Draft) -> None:
     labels = [drawn.text_of("name") if drawn else "", properties.get("KI_LONGNAME")]
     role = element.attributes.get("diagtype")
 
+    # States that stand for intervals or point values need no ids.
+    names = [state.attributes.get("id", "").strip() or f"State{i}" for i, state in enumerate(states)]
+
     def marked(mark: str) -> list[str]:
-        return [_id(state) for state in states if state.attributes.get(mark, "").lower() in ("true", "1")]
+        flags = (state.attributes.get(mark, "").lower() in ("true", "1") for state in states)
+        return list(itertools.compress(names, flags))
 
     draft.declare(
         element.text,
         name,
-        [_id(state) for state in states],
+        names,
         label=next((label for label in labels if label and label != name), None),
         state_labels=[state.attributes.get("label") for state in states],
         role={"target": "target", "fault": "target", "observation": "observation"}.get(role or ""),

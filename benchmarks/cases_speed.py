@@ -1,0 +1,51 @@
+"""`explain_cases` on two threads against one: the time for each case, and whether the results are identical."""
+
+import itertools
+import json
+from pathlib import Path
+
+import hornbeam as hb
+from benchmarks import mre_protocol
+from benchmarks.common import argument_parser, print_machine, print_table, timed
+
+
+def measure(data: Path, name: str, n_cases: int, repeats: int) -> list[object]:
+    network = mre_protocol.read(data, name)
+    drawn = list(itertools.islice(mre_protocol.cases(network, name), n_cases))
+    # Equal rows are explained once, which would flatter the time for each case.
+    cases = list({tuple(case.evidence.items()): case.evidence for case in drawn}.values())
+    hb.explain_cases(network, cases[:8], skip_implied=True)
+    seconds, answers = {1: [], 2: []}, set()
+    for _, n_jobs in itertools.product(range(repeats), seconds):
+        results, elapsed = timed(
+            lambda n=n_jobs: hb.explain_cases(network, cases, n_jobs=n, skip_implied=True)
+        )
+        assert not results.errors, results.errors
+        seconds[n_jobs].append(elapsed)
+        answers.add(json.dumps(results.to_dicts()))
+    one, two = (1000 * min(times) / len(cases) for times in seconds.values())
+    return [
+        name,
+        len(cases),
+        f"{one:.1f}",
+        f"{two:.1f}",
+        f"{one / two:.2f}",
+        "yes" if len(answers) == 1 else "NO",
+    ]
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--networks", nargs="+", default=["Alarm", "Hepar", "Emdec", "Tcc"])
+    parser.add_argument("--cases", type=int, default=100, help="cases drawn for each network")
+    parser.add_argument("--repeats", type=int, default=2, help="the shortest time counts")
+    arguments = parser.parse_args()
+    print_machine()
+    print_table(
+        ["network", "distinct cases", "1 thread, ms a case", "2 threads, ms a case", "speed-up", "identical"],
+        (measure(arguments.data, name, arguments.cases, arguments.repeats) for name in arguments.networks),
+    )
+
+
+if __name__ == "__main__":
+    main()
