@@ -15,6 +15,14 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# A kernel inherits any option that it leaves unset from whichever caller compiles it first.
+_POLICY = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": False,
+    "forceinline": False,
+    "no_cfunc_wrapper": True,
+}
 _SOURCE_ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^from (hornbeam[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -31,8 +39,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """
 
     def compile_lazily(source: Function) -> Function:
-        policy = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-        dispatcher = numba.njit(**policy | options)(source)
+        dispatcher = numba.njit(**_POLICY | options)(source)
         if dispatcher is not source and not os.environ.get("HORNBEAM_NO_CACHE"):
             # With nowhere to write, as in a read-only install, each process compiles for itself.
             with contextlib.suppress(RuntimeError, OSError):
