@@ -1,4 +1,4 @@
-"""`explain_cases` on two threads against one: the time for each case, and whether the results are identical."""
+"""`explain_cases` on two threads against one: the time a case, and whether the results are identical."""
 
 import itertools
 import json

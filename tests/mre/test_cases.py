@@ -90,6 +90,11 @@ def test_a_cell_that_names_a_state_is_that_state(tmp_path):
     assert list(results.errors) == [3, 4]
 
 
+def test_headers_may_differ_in_case_and_spacing(tmp_path):
+    results = hb.explain_cases(ODD, as_file(tmp_path, "ID;PAIN_FELT;Count\n1;None;3\n"), identifiers="id")
+    assert (results.identifiers, results[0].evidence) == ({"id": ["1"]}, {"pain": "None", "count": "3"})
+
+
 def test_typed_columns_are_read_as_text():
     frame = pl.DataFrame({"count": [3, None, 0], "flag": [None, True, False], "id": [2**60 + 1, 2, 3]})
     results = hb.explain_cases(ODD, frame, identifiers=["id"])
@@ -124,7 +129,7 @@ def test_a_target_that_a_row_observes_is_left_out_of_that_row():
     [
         (CASES, {}, "column 'id' is not a variable.*identifier"),
         ([{"dysp": "yes"}, {"xary": "yes"}], {}, "Did you mean 'xray'"),
-        (CASES, {"identifiers": "ID"}, "no identifier column 'ID'. Did you mean 'id'"),
+        (CASES, {"identifiers": "idd"}, "no column 'idd'. Did you mean 'id'"),
         ([{"error": 1}], {"identifiers": "error"}, "their own column 'error'"),
         ([{"dysp": "yes", "dysp ": "no"}], {}, "More than one column"),
         ([["yes"]], {}, "Case 0 must map"),

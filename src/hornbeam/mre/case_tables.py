@@ -13,6 +13,7 @@ from hornbeam.network.evidence import Evidence
 from hornbeam.network.formats.text import is_number
 from hornbeam.network.model import Network, has_state, state_index, variable_index
 from hornbeam.table.options import ReadOptions
+from hornbeam.table.reading import find_column, read_text_batches
 from hornbeam.table.sources import Labels, numbers_as_labels, open_source
 
 Row = Sequence[Any]
@@ -33,10 +34,7 @@ class CaseTable:
         self, network: Network, columns: Sequence[str], rows: Iterable[Row], identifiers: Sequence[str]
     ) -> None:
         self.columns, self.rows = columns, iter(rows)
-        for name in identifiers:
-            if name not in columns:
-                raise InputError(f"There is no identifier column {name!r}. {suggest(name, columns)}")
-        self._identifiers = {name: columns.index(name) for name in identifiers}
+        self._identifiers = {name: columns.index(find_column(name, columns)) for name in identifiers}
         self._observed = [
             (position, _StateReader(network, _variable_of(network, name)))
             for position, name in enumerate(columns)
@@ -103,17 +101,20 @@ class _StateReader:
 
 
 def _variable_of(network: Network, column: str) -> int:
-    if column not in network:
+    if column in network:
+        return variable_index(network, column)
+    try:
+        labels = [node.label for node in network.nodes if node.label]
+        name = find_column(column, dict.fromkeys([*network.names, *labels]))
+    except InputError:
         raise InputError(
             f"The column {column!r} is not a variable of the network. {suggest(column, network.names)} "
             "To carry a column along, name it as an identifier."
-        )
-    return variable_index(network, column)
+        ) from None
+    return variable_index(network, name)
 
 
 def _file_rows(path: str | os.PathLike[str], options: ReadOptions | None) -> tuple[list[str], Iterator[Row]]:
-    from hornbeam.table.reading import read_text_batches
-
     frames = read_text_batches(path, options, batch_rows=_FILE_BATCH_ROWS)
     first = next(frames)
     return first.columns, (row for frame in itertools.chain([first], frames) for row in frame.iter_rows())

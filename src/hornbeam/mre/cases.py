@@ -13,8 +13,7 @@ from hornbeam.mre.results import Explanations
 from hornbeam.network.evidence import Evidence, Targets, observed_state, resolve_evidence, resolve_targets
 from hornbeam.network.model import Network, arrays_of
 from hornbeam.parallel import Advance, checkpoint, map_tasks, worker_count
-from hornbeam.progress import progress as progress_bar
-from hornbeam.progress import showing_progress
+from hornbeam.progress import progress, showing_progress
 from hornbeam.table.options import ReadOptions
 
 _BATCH_ROWS = 1024
@@ -28,7 +27,7 @@ def explain_cases(
     *,
     identifiers: str | Sequence[str] = (),
     n_jobs: int | None = None,
-    progress: bool = False,
+    verbose: bool = False,
     **options: Any,
 ) -> CaseResults:
     """Explain each row of a table. An impossible or mistyped row gets a `FailedCase`, and the rest go on.
@@ -38,10 +37,10 @@ def explain_cases(
             variable and each cell a state. A blank means unobserved.
         identifiers: columns that are not evidence, but are carried into the results as text.
         n_jobs: threads, by joblib's rules. Under joblib's Dask back end the cases go to the cluster.
-        progress: show a bar on a terminal.
+        verbose: show a progress bar on a terminal.
         options: those of `explain`. A target that a row observes is left out of that row's targets.
     """
-    with showing_progress(progress):
+    with showing_progress(verbose):
         batches = list(explain_batches(network, cases, identifiers=identifiers, n_jobs=n_jobs, **options))
     names = batches[0].identifiers
     return CaseResults(
@@ -86,7 +85,7 @@ def _batches(
     network: Network, table: CaseTable, options: dict[str, Any], n_jobs: int | None
 ) -> Generator[CaseResults, None, None]:
     rows, total = _counted(table)
-    with progress_bar("Explaining cases", total) as advance:
+    with progress("Explaining cases", total) as advance:
         batch = list(itertools.islice(rows, _BATCH_ROWS))
         while True:
             results = _explain_all(network, [table.evidence(row) for row in batch], options, n_jobs, advance)

@@ -39,11 +39,9 @@ def parse_network(source: str, content: str, format: str | None = None) -> Netwo
 
 def network_format(path: FilePath) -> str | None:
     """The format that a file's first 64 kB show, or None if they are not the start of a network."""
-    head = read_head(path, _HEAD_BYTES)
-    # The keywords are ASCII, so no encoding need be known: this drops marks and the zero bytes of UTF-16.
-    return detect_format(
-        _unix_lines(head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin-1"))
-    )
+    # The keywords are ASCII, so no encoding need be known. UTF-16 only puts zero bytes between them.
+    head = read_head(path, _HEAD_BYTES).replace(b"\0", b"").decode("ascii", "replace")
+    return detect_format(_unix_lines(head.replace("\ufffd", " ")))
 
 
 def read_uai_evidence(path: FilePath, network: Network) -> list[dict[str, str]]:

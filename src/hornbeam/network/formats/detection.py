@@ -6,7 +6,7 @@ _GAP = r"(?>\s++|//[^\n]*+|/\*.*?\*/|[%#][^\n]*+)*+"  # Space, and the comments 
 _DOCTYPE = r"<!DOCTYPE[^\[>]*+(?:\[(?><!--.*?(?:-->|\Z)|[^\]])*+\]\s*+)?>"
 _PROLOG = rf"(?>\s++|<\?.*?>|<!--.*?-->|{_DOCTYPE})*+<(?:[\w.-]++:)?"
 _NAMED_BLOCK = rf'(?:"[^"\n]*+"|[^{{}}\n",;]*+){_GAP}\{{'
-_DSC_TITLE = r'[a-z]++[ \t]++network\b[ \t]*+(?:"[^"\n]*+")?'
+_DSC_TITLE = r'[a-z]++[^\S\n]++network\b[^\S\n]*+(?:"[^"\n]*+")?'
 _NET_KIND = r"(?:discrete\s++|continuous\s++)?(?:node|class|decision|utility)"
 _OPENINGS = {
     "xdsl": rf"{_PROLOG}smile[\s>/]",
@@ -14,7 +14,7 @@ _OPENINGS = {
     "uai": rf"{_GAP}(?:bayes|markov)(?:\b{_GAP}[0-9]++){{4}}",
     "dne": rf"{_GAP}bnet\s++{_NAMED_BLOCK}",
     "dsc": rf"{_GAP}(?:{_DSC_TITLE}(?:{_GAP}\w++){{0,3}}{_GAP}\{{|node\s++{_NAMED_BLOCK}{_GAP}\w++\s*+:)",
-    "bif": rf"{_GAP}(?:(?:network|variable)\b[ \t]*+{_NAMED_BLOCK}|probability\s*+\([^{{}}]*+\{{)",
+    "bif": rf"{_GAP}(?:(?:network|variable)\b[^\S\n]*+{_NAMED_BLOCK}|probability\s*+\([^{{}}]*+\{{)",
     "net": rf"{_GAP}(?:net{_GAP}\{{|{_NET_KIND}\s++{_NAMED_BLOCK})",
 }
 FORMATS = tuple(_OPENINGS)

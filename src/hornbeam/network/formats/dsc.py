@@ -16,7 +16,7 @@ from hornbeam.network.model import Network
 
 _HEADER = re.compile(r'(?:\w++\s++)?network\b\s*+("[^"\n]*+")?', re.IGNORECASE)
 _KIND = re.compile(r"node\b|probability\b")
-_TYPE = re.compile(r"(\w++)\s*+(?:\[\s*+(\d++)\s*+\])?\s*+(?:=|choice of\b)?")
+_TYPE = re.compile(r"(\w++)\s*+(?:\[\s*+(\d++)\s*+\])?\s*+(?:=|choice\s++of\b)?")
 _DEFAULT = re.compile(r"default\s*+[:=]?")
 _FUNCTION = re.compile(r"function\s*+(?:[:=]|is\b)\s*+(\w*+)")
 # What MSBN's troubleshooter makes of a node.
