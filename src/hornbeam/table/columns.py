@@ -157,7 +157,10 @@ class Table:
 
     def uncopied_values(self, index: int) -> np.ndarray:
         """As `values`, but numbers keep the dtype that they came in."""
-        column, cells = self.schema.columns[index], self._source.cells(self._positions[index])
+        column = self.schema.columns[index]
+        if column.kind == "category" and not column.levels:
+            return np.zeros(self.n_rows, dtype=np.int32)
+        cells = self._source.cells(self._positions[index])
         try:
             if column.kind == "category":
                 return level_codes(_as_labels(cells), column.levels)
@@ -245,6 +248,8 @@ def _learn_column(name: str, cells: Cells, kept: bool, notices: list[str]) -> Co
     if isinstance(cells, Labels) and not cells.declared:
         cells = _reconsider_text(name, cells, notices)
     if isinstance(cells, Quantities):
+        if np.isnan(cells.values[0]) and np.isnan(cells.values).all():
+            return Column(name, "category")  # Nothing says what it is, so later it may hold anything.
         if not kept and cells.kind == "number" and _is_numeric_identifier(name, cells.values):
             notices.append(f"Column {name!r} is left out: it looks like an identifier.")
             return None

@@ -18,6 +18,7 @@ _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE | re.ASCII)
 _COMMA_NUMBER = re.compile(r"-?[\d.]+(,\d+)?")
+_SPACED_NUMBER = re.compile(r"-?[\d.]+([eE][-+]?\d+)?")
 _NOT_A_TABLE = re.compile(r'\s*(\{\s*["\n]|\[\s*[{\[\n]|<(\?xml|!doctype|html|table))', re.IGNORECASE)
 _MOST_CELLS_A_CHARACTER = 8
 
@@ -38,16 +39,20 @@ def _find_separator(lines: list[str]) -> str:
     """The one that splits most lines into the same number of cells."""
     lines = [line for line in lines if line.strip()]
     lines = [line for line in lines if not line.startswith("# ")] or lines
-    if lines and not set(_SEPARATORS) & set(lines[0]) and all(map(_COMMA_NUMBER.fullmatch, lines[1:])):
-        return ";"  # One column, perhaps with decimal commas.
+    if not lines:
+        return ","
+    if not set(_SEPARATORS) & set(lines[0]) and all(map(_COMMA_NUMBER.fullmatch, lines[1:])):
+        return ";" if any("," in line for line in lines) else ","  # One column, with decimal commas or not.
     best = max(_SEPARATORS, key=lambda separator: _agreement(lines, separator))
     if _agreement(lines, best) > (len(lines) / 2 if best != "," else 0):
         return best
     spaced = [line.strip() for line in lines]
-    numeric = all(re.search(r"(^| )-?[\d.]+( |$)", line) for line in spaced[1:])
-    if len(lines) > 1 and numeric and _agreement(spaced, " ") == len(lines):
+    words = " ".join(spaced[1:]).split()
+    if sum(bool(_SPACED_NUMBER.fullmatch(word)) for word in words) * 2 > len(words) and _agreement(
+        spaced, " "
+    ) == len(lines):
         return " "
-    return best if any(best in line for line in lines[:1]) else ","
+    return best if best in lines[0] else ","
 
 
 def _agreement(lines: list[str], separator: str) -> int:

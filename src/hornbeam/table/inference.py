@@ -2,22 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from functools import cached_property
+from typing import NamedTuple, NoReturn
 
 import polars as pl
 
 from hornbeam.errors import InputError
-from hornbeam.table.labels import BLANK_WORDS, looks_like_typos
+from hornbeam.table.labels import BLANK_WORDS, LOOSE_TRUTHS, TRUTHS, looks_like_codes, looks_like_typos
 from hornbeam.table.opening import Rows, TableFile
 from hornbeam.table.options import ReadOptions
+from hornbeam.table.plain import CODE, GROUPED_BY_A_POINT, PlainColumn, plain_columns
 from hornbeam.table.spellings import read_day_numbers, read_moments, read_numbers, read_times
 
 # Among text only these are blanks: "None", "-" and "Na" are often levels.
 TEXT_BLANKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N", "?")
 
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
-_CODE = "^(?:0[0-9]+|[0-9]{16,})$"  # Zeros in front, or more digits than a float holds.
-_GROUPED_BY_A_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_TYPED_CONTENT = r"\d|(?i)^(?:true|false|[-+]?inf.*)$"
 _SAMPLE_CELLS = 1_000
 _READINGS = {"decimal": (".", ","), "order": ("day first", "month first")}
 _QUESTIONS = {
@@ -54,7 +55,7 @@ class Typist:
 
     file: TableFile
     options: ReadOptions
-    remembered: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    remembered: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     conventions: dict[str, dict[str, str]] = field(default_factory=dict)
     formats: dict[str, str] = field(default_factory=dict)
     _lines: pl.Series = field(default_factory=pl.Series)
@@ -62,30 +63,50 @@ class Typist:
     def type_columns(self, rows: Rows, kinds: Mapping[str, str]) -> pl.DataFrame:
         """Columns named in `kinds` get that type or are refused. The types of the others are inferred."""
         self._lines = rows.lines
-        columns = [self._consider(column, kinds.get(column.name)) for column in rows.cells]
-        candidates = [column for column in columns if isinstance(column, _Candidate)]
-        customs = {question: self._custom(candidates, question) for question in _READINGS}
-        return pl.DataFrame(
-            [
-                self._finish(column, customs, column.texts.name in kinds)
-                if isinstance(column, _Candidate)
-                else column
-                for column in columns
-            ]
+        ordinary = [column for column in rows.cells if self._may_be_plain(column.name, kinds)]
+        plain = {column.values.name: column for column in plain_columns(ordinary)}
+        others = {c.name: self._consider(c, kinds.get(c.name)) for c in rows.cells if c.name not in plain}
+        candidates = {name: column for name, column in others.items() if isinstance(column, _Candidate)}
+        shown: dict[str, dict[str, str]] = {question: {} for question in _READINGS}
+        shown["decimal"] = {name: "." for name, column in plain.items() if column.has_points}
+        for name, candidate in candidates.items():
+            if candidate.question and (way := candidate.evidence()):
+                shown[candidate.question][name] = way
+        customs = {question: self._custom(ways, question) for question, ways in shown.items()}
+        typed = {name: column for name, column in others.items() if isinstance(column, pl.Series)}
+        typed |= {
+            name: self._finish(candidate, customs, name in kinds) for name, candidate in candidates.items()
+        }
+        typed |= {name: self._finish_plain(column) for name, column in plain.items()}
+        return pl.DataFrame([typed[name] for name in rows.cells.columns])
+
+    def _may_be_plain(self, name: str, kinds: Mapping[str, str]) -> bool:
+        known = [self.remembered.get(name, {}), self.conventions.get(name, {})]
+        return (
+            kinds.get(name, "number") == "number"
+            and not (self.file.has_types or self.options.blanks or self.options.decimal == ",")
+            and all(ways in ({}, {"decimal": "."}) for ways in known)
         )
+
+    def _finish_plain(self, column: PlainColumn) -> pl.Series:
+        self.formats[column.values.name] = "number"
+        if column.has_points:
+            self.conventions[column.values.name] = {"decimal": "."}
+        return column.values
 
     def _consider(self, column: pl.Series, kind: str | None) -> _Candidate | pl.Series:
         if self.file.has_types and kind is None:
             self.formats[column.name] = str(column.dtype)
             return column
         recalled = self.remembered.get(column.name, {}).get("blanks", "").splitlines()
-        texts = _without(_cast_to_text(column), [*self.options.blanks, *recalled])
+        blanks = [*self.options.blanks, *recalled, *([""] if self.file.has_types else [])]
+        texts = _without(_cast_to_text(column), blanks)
         if kind in ("text", "category"):
             self.formats[column.name] = kind
             return _tidy_text(texts).cast(pl.Categorical if kind == "category" else pl.String)
-        plain = texts.cast(pl.Float64, strict=False)
-        values = texts if plain.null_count() == texts.null_count() else self._without_blank_words(texts)
-        values = values.set(plain.is_nan().fill_null(False), None)
+        if kind is None and not texts.str.contains(_TYPED_CONTENT).any():
+            return self._as_text(texts)
+        values = self._without_blank_words(texts)
         if kind is not None:
             return self._read_as(kind, values, forced=True)
         return self._infer(values) or self._as_text(texts)
@@ -109,8 +130,9 @@ class Typist:
             candidate = self._read_as(kind, sample)
             if candidate.best().null_count() * 2 >= len(sample):
                 continue
-            candidate = self._read_as(kind, texts)
-            if kind == "number" and present.str.contains(_CODE).any():
+            if len(present) >= _SAMPLE_CELLS or texts.has_nulls():
+                candidate = self._read_as(kind, texts)
+            if kind == "number" and _are_codes(present):
                 return None
             values = candidate.best()
             strays = values.is_null() & texts.is_not_null()
@@ -134,10 +156,7 @@ class Typist:
         if kind == "time":
             return _Candidate(kind, texts, read_times(texts).to_frame())
         if kind == "boolean":
-            words = {"true": True, "false": False}
-            if forced:
-                words |= {"yes": True, "no": False, "y": True, "n": False, "t": True, "f": False}
-                words |= {"1": True, "0": False}
+            words = LOOSE_TRUTHS if forced else TRUTHS
             truths = texts.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.Boolean)
             return _Candidate(kind, texts, truths.to_frame())
         readings = read_moments(texts)
@@ -155,16 +174,21 @@ class Typist:
             )
         return _tidy_text(_without(texts, blanks))
 
-    def _custom(self, candidates: list[_Candidate], question: str) -> tuple[str | None, bool]:
+    def _custom(self, shown: Mapping[str, str], question: str) -> tuple[str | None, bool]:
         """The file's way, if its columns agree on one, and whether it differs from the remembered way."""
-        shown = {c.texts.name: c.evidence() for c in candidates if c.question == question and c.evidence()}
         ways = set(shown.values())
         changed = any(self._recall(name, question) not in (None, way) for name, way in shown.items())
         return (ways.pop() if len(ways) == 1 else None), changed
 
     def _recall(self, name: str, question: str) -> str | None:
-        way = self.remembered.get(name, {}).get(question)
+        way = self.remembered.get(name, {}).get(question) or self._remembered_customs[question]
         return way if way in _READINGS[question] else None
+
+    @cached_property
+    def _remembered_customs(self) -> dict[str, str | None]:
+        """For a column of whole numbers, which showed no way of its own."""
+        found = {q: {ways[q] for ways in self.remembered.values() if q in ways} for q in _READINGS}
+        return {question: ways.pop() if len(ways) == 1 else None for question, ways in found.items()}
 
     def _finish(
         self, candidate: _Candidate, customs: Mapping[str, tuple[str | None, bool]], forced: bool
@@ -174,17 +198,7 @@ class Typist:
             way = self._settle(candidate, candidate.question, *customs[candidate.question])
         values = (candidate.readings[way] if way else candidate.best()).alias(texts.name)
         if values.null_count() > texts.null_count():
-            written = f" with {'the decimal mark ' + repr(way) if way in ('.', ',') else way}"
-            differs = (
-                way is not None and candidate.readings.null_count().row(0).count(values.null_count()) < 2
-            )
-            advice = "" if forced else f", or pass --type {texts.name}=category"
-            self._refuse(
-                texts,
-                values.is_null() & texts.is_not_null(),
-                f"which is not a {_noun(candidate.kind)}{written if differs else ''}. "
-                f"Correct it, or name it as a blank with --blank{advice}.",
-            )
+            self._refuse_stray(candidate, values, way, forced)
         unit = self._settle_unit(candidate) if candidate.kind == "number" else None
         values = _narrowed(values, keep_time=forced and candidate.kind == "datetime")
         notes = [
@@ -194,6 +208,17 @@ class Typist:
         ]
         self.formats[texts.name] = ", ".join(filter(None, notes))
         return values
+
+    def _refuse_stray(
+        self, candidate: _Candidate, values: pl.Series, way: str | None, forced: bool
+    ) -> NoReturn:
+        texts = candidate.texts
+        strays = values.is_null() & texts.is_not_null()
+        cause = f"which is not a {_noun(candidate.kind)}"
+        if any(reading is not None for reading in candidate.readings.filter(strays).row(0)):
+            cause += f" with the decimal mark {way!r}" if candidate.kind == "number" else f" with the {way}"
+        advice = "" if forced else f", or pass --type {texts.name}=category"
+        self._refuse(texts, strays, f"{cause}. Correct it, or name it as a blank with --blank{advice}.")
 
     def _settle(self, candidate: _Candidate, question: str, custom: str | None, changed: bool) -> str | None:
         """Which reading to take: the user's, the column's own, the remembered, the file's, or the usual."""
@@ -239,7 +264,8 @@ class Typist:
             known = settled.setdefault("unit", str(before or unit))
             differs = units.ne_missing(known) & texts.is_not_null() if known == "%" else units != known
             if differs.any():
-                self._refuse(texts, differs, f"but its other values are in {known}. Use one unit.")
+                others = "the model was fitted on values" if before else "other values are"
+                self._refuse(texts, differs, f"but {others} in {known}. Use one unit.")
         if self.remembered and texts.count() and (unit == "%") != (before == "%"):
             self._notice(
                 f"Column {texts.name!r} has percent signs here or in the fitted table, not in both: "
@@ -279,6 +305,11 @@ def _without(texts: pl.Series, words: list[str]) -> pl.Series:
     return texts.set(texts.is_in(words).fill_null(False), None) if words else texts
 
 
+def _are_codes(texts: pl.Series) -> bool:
+    n_padded = int(texts.str.contains(CODE).sum())
+    return n_padded > 0 and looks_like_codes(n_padded, len(texts), texts.str.len_bytes().n_unique())
+
+
 def _noun(kind: str) -> str:
     return "date" if kind == "datetime" else kind
 
@@ -288,11 +319,11 @@ def _depends_on_way(candidate: _Candidate) -> bool:
 
 
 def _read_as_numbers(texts: pl.Series) -> _Candidate:
-    plain = texts.cast(pl.Float64, strict=False)
+    plain = texts.cast(pl.Float64, strict=False).fill_nan(None)
     if plain.null_count() == texts.null_count():
         # The common case needs no parser of ours. With a decimal comma, a point could only group thousands.
         has_point = texts.str.contains(".", literal=True)
-        grouped = pl.when(texts.str.contains(_GROUPED_BY_A_POINT)).then((plain * 1000).round())
+        grouped = pl.when(texts.str.contains(GROUPED_BY_A_POINT)).then((plain * 1000).round())
         other = pl.select(pl.when(has_point).then(grouped).otherwise(plain)).to_series()
         return _Candidate("number", texts, pl.DataFrame({".": plain, ",": other}), "decimal")
     parts = read_numbers(texts)

@@ -13,18 +13,22 @@ from hornbeam.table.sources import EPOCH, Cells, Kind, Label, Labels, Quantities
 
 # Spellings of a blank among numbers or dates, in lower case. Among text, "none" or "-" may be a level.
 BLANK_WORDS = frozenset(
-    [
-        "",
-        *"na n/a n.a. #n/a #na <na> nan nat null (null) none nil missing (blank) \\n ? . - -- --- \u2013 \u2014".split(),
-    ]
+    {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "none", "nil"}
+    | {"missing", "(blank)", "\\n", "?", ".", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"}
 )
+TRUTHS = {"true": True, "false": False}
+LOOSE_TRUTHS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0"], False),
+}
+TYPO_SHARE = 0.05
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)
 _PADDED_WITH_ZEROS = re.compile(r"0\d+")
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _MOST_CODES_IN_TEXT = 20
-_TYPO_SHARE = 0.05
 
 
 class Stray(NamedTuple):
@@ -77,6 +81,8 @@ def level_spellings(texts: list[str], levels: tuple[Label, ...]) -> dict[str, st
     for level in known if strangers else ():
         key = _resemblance(level)
         resembling[key] = None if key in resembling else level
+    if levels and all(isinstance(level, bool) for level in levels):
+        resembling |= {word: resembling.get(truth) for word, truth in LOOSE_TRUTHS.items()}
     return {text: resembling.get(_resemblance(text)) for text in strangers}
 
 
@@ -134,14 +140,20 @@ def mistyped_number(cells: Labels) -> Stray | None:
 
 def looks_like_typos(n_strays: int, n_values: int, n_distinct_values: int) -> bool:
     """Are a few strays among many different values slips, and not levels such as "1", "2", "3+"?"""
-    few = n_strays <= max(1, _TYPO_SHARE * (n_values + n_strays))
+    few = n_strays <= max(1, TYPO_SHARE * (n_values + n_strays))
     return few and n_values >= 4 and n_distinct_values > min(10, n_values // 2)
+
+
+def looks_like_codes(n_padded: int, n_values: int, n_lengths: int) -> bool:
+    """Postcodes and the like, as opposed to a "07" that slipped in among ordinary numbers."""
+    return n_padded > (0 if n_lengths == 1 else max(1, TYPO_SHARE * n_values))
 
 
 def _are_codes(texts: list[str]) -> bool:
     """Whole numbers that are few, or padded with zeros, were made text on purpose."""
     few = len(texts) <= _MOST_CODES_IN_TEXT and all(text.lstrip("-").isalnum() for text in texts)
-    return few or any(_PADDED_WITH_ZEROS.fullmatch(text) for text in texts)
+    n_padded = sum(bool(_PADDED_WITH_ZEROS.fullmatch(text)) for text in texts)
+    return few or looks_like_codes(n_padded, len(texts), len(set(map(len, texts))))
 
 
 def _label_counts(cells: Labels) -> np.ndarray:
@@ -167,12 +179,12 @@ def _spelled_value(text: str) -> Label | None:
     text = text.strip().lower()
     if _NUMBER.fullmatch(text):
         return int(text) if text.isdecimal() and len(text) < 100 else float(text)
-    return {"true": True, "false": False}.get(text)
+    return TRUTHS.get(text)
 
 
 def _resemblance(text: str) -> Label:
     folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
-    value = _spelled_value(folded.replace(",", "."))
+    value = _spelled_value(_DECIMAL_COMMA.sub(".", folded))
     return folded if value is None else value
 
 

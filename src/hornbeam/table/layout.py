@@ -110,7 +110,7 @@ class Layout:
             first = grid.cells.to_series(int(next(iter(names))))
             comments = (grid.fields == 1) & first.str.starts_with("#").fill_null(False)
             empty, repeated = grid.filled() == 0, _equal_to(grid, header)
-            skipped["Skipped {} with nothing but separators."] += int((empty & (grid.fields > 1)).sum())
+            skipped["Skipped {} in which every cell is empty."] += int((empty & (grid.fields > 1)).sum())
             skipped["Skipped {} of comments."] += int(comments.sum())
             skipped["Skipped {} repeating the header."] += int(repeated.sum())
             if (unwanted := empty | comments | repeated).any():
@@ -142,7 +142,12 @@ class Layout:
 
 def tidy_name(text: str) -> str:
     """One way of writing accents, and single plain spaces, even where a header cell wraps."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return literal_name(" ".join(unicodedata.normalize("NFC", text).split()))
+
+
+def literal_name(name: str) -> str:
+    """polars takes * and ^...$ for patterns wherever they name a column."""
+    return name + "_" if name == "*" or (name.startswith("^") and name.endswith("$")) else name
 
 
 def loose_name(text: str) -> str:
@@ -175,24 +180,20 @@ def _find_header(rows: list[Row], lines: list[int], expected: Collection[str]) -
         if _names_found(row, expected) > len(expected) / 2:
             return at
     filled = [sum(cell is not None for cell in row) for row in rows]
-    # The median or so: neither a few titles nor one overlong row should decide how wide the table is.
-    width = sorted(filled)[len(rows) * 2 // 3]
-    has_figures = [*(any(map(_is_figure, row)) for row in rows), False]
+    # One overlong row must not make the header look like a title.
+    width = max((n for n, count in Counter(filled).items() if n > 1 and count > 1), default=max(filled))
+    is_comment = [(row[0] or "").startswith(("# ", "```")) for row in rows]
     for at, row in enumerate(rows[:-1]):
-        next_is_header = (
-            not has_figures[at + 1]
-            and has_figures[at + 2]
-            and len({cell for cell in rows[at + 1] if not _is_blank(cell)}) >= width
-        )
-        is_comment = (row[0] or "").startswith(("# ", "```"))
-        heads_an_index = width == 2 and row[0] is None and has_figures[at + 1]
-        is_title = filled[at] * 2 <= width and not heads_an_index
-        is_partial = len(set(row) - {None}) < width or lines[at + 1] > lines[at] + 1
-        if not (
-            is_title or (is_comment and filled[at] < width) or ((is_partial or is_comment) and next_is_header)
-        ):
+        is_whole = len({cell for cell in row if not _is_blank(cell)}) >= width and not is_comment[at]
+        if is_whole and not any(map(_is_figure, row)) and any(_columns_of_figures(rows[at + 1 :])):
+            return at  # Words over figures. What came before was partial, a comment or set apart.
+        if is_whole and lines[at + 1] == lines[at] + 1:
+            break
+    for at, row in enumerate(rows):
+        heads_an_index = width == 2 and row[0] is None
+        if filled[at] >= width or (not is_comment[at] and (filled[at] * 2 > width or heads_an_index)):
             return at
-    return len(rows) - 1
+    return 0
 
 
 def _columns_of_figures(rows: list[Row]) -> list[bool]:

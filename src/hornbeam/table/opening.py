@@ -13,7 +13,7 @@ from hornbeam.errors import InputError
 from hornbeam.files import FilePath
 from hornbeam.table.delimited import read_delimited
 from hornbeam.table.grids import check_width
-from hornbeam.table.layout import Layout
+from hornbeam.table.layout import Layout, literal_name
 from hornbeam.table.options import ReadOptions
 from hornbeam.table.streams import LineBlocks, byte_blocks, display_name
 
@@ -100,7 +100,7 @@ class TableFile:
             raise InputError(f"{self.name}: is not a readable Parquet file ({cause}).") from None
 
     def _scan(self, path: Path) -> Iterator[Rows]:
-        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False).rename(literal_name)
         width = len(scan.collect_schema())
         check_width(self.name, width)
         step = _PARQUET_BATCH_CELLS // max(1, width)

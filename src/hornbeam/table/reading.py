@@ -1,5 +1,6 @@
 """Reading table files: whole, or in batches by a fitted model's columns, or as plain text."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +14,11 @@ from hornbeam.table.labels import level_spellings, near_duplicates
 from hornbeam.table.layout import loose_name, tidy_name
 from hornbeam.table.opening import Rows, TableFile
 from hornbeam.table.options import ReadOptions
+from hornbeam.table.spellings import read_day_numbers
 
 MOST_CELLS = 1_000_000_000
 
+_DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha)(\b|_))|Date")
 _BATCH_ROWS = 65_536
 _MOST_LEVELS_COMPARED = 1_000
 
@@ -99,7 +102,7 @@ def load_table(
     kept = pl.DataFrame([column for column in cells if column.name not in excluded])
     typist = Typist(file, options)
     frame = typist.type_columns(Rows(kept, pl.concat([rows.lines for rows in batches])), kinds)
-    notices = [*_encoding_notices(file, options), *file.notices, *_spelling_notices(frame)]
+    notices = [*_encoding_notices(file, options), *file.notices, *_column_notices(frame)]
     formats = {name: typist.formats[name] for name in frame.columns}
     conventions = {name: {**ways} for name, ways in typist.conventions.items() if ways}
     for name in frame.columns if options.blanks else ():
@@ -222,18 +225,25 @@ def _encoding_notices(file: TableFile, options: ReadOptions) -> list[str]:
     return [f"The text is not UTF-8 and is read as {file.encoding}; --encoding chooses another."]
 
 
-def _spelling_notices(frame: pl.DataFrame) -> Iterator[str]:
+def _column_notices(frame: pl.DataFrame) -> Iterator[str]:
     for column in frame:
+        named_as_date = column.dtype.is_numeric() and _DATE_NAME.search(column.name)
+        if (
+            named_as_date
+            and column.count()
+            and read_day_numbers(column.cast(pl.String)).count() == column.count()
+        ):
+            yield f"Column {column.name!r} is read as numbers; --type {column.name}=date reads them as dates."
         if column.dtype == pl.String and len(levels := column.drop_nulls().unique()) <= _MOST_LEVELS_COMPARED:
             for one, other in near_duplicates(sorted(levels))[:1]:
-                yield f"Column {column.name!r} has both {one!r} and {other!r}; they count as different values."
+                yield f"Column {column.name!r} has both {one!r} and {other!r}; they count as two values."
 
 
 def _respelled(texts: pl.Series, column: Column, told: set[str], notices: list[str]) -> pl.Series:
-    """Text in the spelling of the column's levels. The first value of a column that is none gets a notice."""
+    """Text in the spelling of the column's levels. A column's first unseen value gets a notice."""
     spellings = level_spellings(texts.drop_nulls().unique(maintain_order=True).to_list(), column.levels)
     unseen = [text for text, level in spellings.items() if level is None and text not in TEXT_BLANKS]
-    if unseen and column.name not in told:
+    if unseen and column.levels and column.name not in told:
         told.add(column.name)
         notices.append(
             f"Column {column.name!r} has values that the model has not seen, such as {unseen[0][:60]!r}; "

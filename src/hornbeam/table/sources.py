@@ -132,7 +132,9 @@ def _from_mapping(data: Mapping[Any, Any]) -> Source:
 
 def _as_array(data: Any) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
-        return data.astype(float).filled(np.nan) if data.dtype.kind in "iuf" else _as_array(data.tolist())
+        return (
+            np.ma.filled(data.astype(float), np.nan) if data.dtype.kind in "iuf" else _as_array(data.tolist())
+        )
     try:
         array = np.asarray(data)
     except ValueError:
@@ -197,7 +199,7 @@ def _from_pandas(series: Any) -> Cells:
 def _from_polars(series: Any) -> Cells:
     import polars as pl
 
-    dtype = series.dtype
+    series, dtype = series.alias("cells"), series.dtype  # polars would take the name * for a pattern.
     if dtype.is_decimal() or dtype in (pl.Null, pl.Int128):
         series = series.cast(pl.Float64)
     elif dtype.is_integer() and series.has_nulls():

@@ -14,7 +14,7 @@ _MEASURE = (
 _NUMBER = (
     rf"^(?<open>\()?(?<sign>[-+])? ?(?<before>{_CURRENCY})? ?(?<late_open>\()?(?<late_sign>[-+])?"
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?<power>[eE][-+]?[0-9]+)?"
-    rf"(?: ?(?<after>%|{_CURRENCY}|{_MEASURE})| (?<word>\p{{L}}[\p{{L}}/23]{{0,11}}))?"
+    rf"(?: ?(?<after>%|{_CURRENCY}|{_MEASURE})| (?<word>\p{{L}}[\p{{L}}/23]*))?"
     r"(?<last_sign>-)?(?<close>\))?$"
 )
 _DIGITS = {
@@ -97,15 +97,21 @@ def read_moments(texts: pl.Series) -> pl.DataFrame:
     offset = (pl.when(pl.col("east") == "-").then(-zone).otherwise(zone) * 60).fill_null(0)
     seconds = pl.when(pl.col("hour").is_null()).then(0).otherwise(_clock_seconds() - offset)
     elapsed = parts.select((seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))).to_series()
-    dates = parts["date"].unique()
-    clear = [_dates(dates, pattern, "day", "month") for pattern in _CLEAR_DATES]
-    readings = {}
-    for order, fields in {"day first": ("day", "month"), "month first": ("month", "day")}.items():
-        days = pl.select(pl.coalesce(*clear, *(_dates(dates, form, *fields) for form in _UNCLEAR_DATES)))
-        readings[order] = (
-            parts["date"].replace_strict(dates, days.to_series(), return_dtype=pl.Datetime("us")) + elapsed
-        )
-    return pl.DataFrame(readings)
+    dates = parts["date"].drop_nulls().unique()
+    positions = parts["date"].cast(pl.Enum(dates)).to_physical()
+    return pl.DataFrame(
+        {order: days.gather(positions) + elapsed for order, days in _read_dates(dates).items()}
+    )
+
+
+def _read_dates(texts: pl.Series) -> dict[str, pl.Series]:
+    day_first = month_first = pl.repeat(None, len(texts), dtype=pl.Datetime("us"), eager=True)
+    for pattern in (*_CLEAR_DATES, *_UNCLEAR_DATES):
+        if day_first.has_nulls() and texts.str.contains(pattern).any():
+            days = _dates(texts, pattern, "day", "month")
+            swapped = _dates(texts, pattern, "month", "day") if pattern in _UNCLEAR_DATES else days
+            day_first, month_first = day_first.fill_null(days), month_first.fill_null(swapped)
+    return {"day first": day_first, "month first": month_first}
 
 
 def read_day_numbers(texts: pl.Series) -> pl.Series:

@@ -83,7 +83,7 @@ def _write_delimited(frames: Iterable[pl.DataFrame], stream: Any, separator: str
 
 
 def _guarded(column: pl.Series, on_terminal: bool) -> pl.Series:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front. Numbers stay as they are."""
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front; -5 is left alone."""
     if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
         cells = [None if cell is None else str(cell) for cell in column.to_list()]
         column = pl.Series(column.name, cells, dtype=pl.String)

@@ -1,0 +1,113 @@
+import datetime as dt
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from hornbeam.errors import InputError
+from hornbeam.table.binning import Binner, find_edges
+from hornbeam.table.columns import learn_table
+
+SAMPLES = {
+    "normal": lambda rng: rng.normal(size=40_000),
+    "float32": lambda rng: rng.normal(size=3_000).astype(np.float32),
+    "blanks": lambda rng: np.where(rng.random(3_000) < 0.3, np.nan, rng.normal(size=3_000)),
+    "whole": lambda rng: rng.integers(-400, 400, 3_000, dtype=np.int16),
+    "mostly zero": lambda rng: rng.exponential(size=9_000) * (rng.random(9_000) < 0.1),
+    "extremes": lambda rng: np.array([-np.inf, -1.7e308, 0, 5e-324, 1, np.nextafter(1, 2), 1.7e308, np.inf]),
+    "constant": lambda rng: np.ones(5),
+}
+
+
+def binned(data, **options):
+    table = learn_table(data, **options)
+    binner = Binner.learn(table)
+    return binner, binner.transform(table)
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_code_counts_the_edges_below_its_value(sample):
+    values = SAMPLES[sample](np.random.default_rng(0))
+    binner, result = binned(np.column_stack([values, values]))
+    expected = np.where(np.isnan(values), 0, 1 + (values[:, None] > binner.features[0].edges).sum(axis=1))
+    np.testing.assert_array_equal(result.codes[1], expected)
+    assert result.codes.dtype == np.uint8 and result.codes.flags.c_contiguous
+    assert set(expected) - {0} == set(range(1, result.n_bins[1]))
+    assert result.n_bins[1] - 1 >= min(150, len(np.unique(values)))
+
+
+@pytest.mark.parametrize("n_values", [2, 255])
+def test_few_values_all_keep_a_bin_with_edges_midway(n_values):
+    values = np.repeat(np.arange(n_values), np.arange(n_values) + 1)
+    np.testing.assert_array_equal(find_edges(values, 255), np.arange(n_values - 1) + 0.5)
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_edges_lie_at_cosine_quantiles(repeats):
+    edges = find_edges(np.repeat(np.linspace(0, 1, 100_001), repeats), 255)
+    np.testing.assert_allclose(edges, (1 - np.cos(np.pi * np.arange(1, 255) / 255)) / 2, atol=2e-5)
+
+
+def test_categories_past_255_levels_go_last_in_sixteen_bits():
+    rows = np.arange(6_000)
+    data = {"wide": rows % 3_000, "narrow": rows % 255, "just wide": rows % 256}
+    binner, result = binned(data, categorical_features=list(data))
+    assert [feature.name for feature in binner.features] == ["narrow", "wide", "just wide"]
+    assert result.n_bins.tolist() == [256, 3_001, 257]
+    np.testing.assert_array_equal(result.codes, [data["narrow"] + 1])
+    np.testing.assert_array_equal(result.wide_codes, [data["wide"] + 1, data["just wide"] + 1])
+
+
+def test_a_datetime_also_gives_its_calendar_parts():
+    moments = [dt.datetime(1968, 1, 1) + dt.timedelta(hours=37 * step) for step in range(900)]
+    binner, result = binned({"t": [*moments, None]})
+    parts = {
+        feature.part: codes.tolist() for feature, codes in zip(binner.features, result.codes, strict=True)
+    }
+    assert parts["month"] == [*(moment.month for moment in moments), 0]
+    assert parts["day of month"] == [*(moment.day for moment in moments), 0]
+    assert parts["weekday"] == [*(moment.isoweekday() for moment in moments), 0]
+    assert parts["hour"] == [*(moment.hour + 1 for moment in moments), 0]
+    assert [moment <= binner.features[0].threshold(99) for moment in moments] == [
+        c <= 99 for c in parts[None][:-1]
+    ]
+
+
+def test_a_stored_binner_gives_the_same_codes():
+    data = {
+        "x": [-np.inf, 0.1, 0.3, np.inf],
+        "c": ["a", "b", None, "a"],
+        "d": [dt.date(2024, m, m) for m in range(1, 5)],
+    }
+    binner, result = binned(data)
+    restored = Binner.from_json(json.loads(json.dumps(binner.to_json(), allow_nan=False)))
+    np.testing.assert_array_equal(restored.transform(data).codes, result.codes)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"edges": [2, 1]},
+        {"edges": list(range(255))},
+        {"edges": [[1]]},
+        {"edges": None},
+        {"column": 1},
+        {"part": "hour"},
+    ],
+)
+def test_a_damaged_binner_is_refused(change):
+    stored = binned([[1.0], [2.0]])[0].to_json()
+    stored["features"][0] |= change
+    with pytest.raises(InputError, match="damaged"):
+        Binner.from_json(stored)
+
+
+def test_the_table_is_never_copied():
+    X = np.random.default_rng(0).random((100_000, 30), dtype=np.float32)
+    binned(X[:10])
+    tracemalloc.start()
+    result = binned(X)[1]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * result.codes.nbytes

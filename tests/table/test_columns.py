@@ -1,0 +1,185 @@
+import datetime as dt
+import json
+import subprocess
+import sys
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+
+from hornbeam.errors import HornbeamWarning, InputError
+from hornbeam.table import columns
+from hornbeam.table.columns import Schema, learn_table
+
+pytestmark = pytest.mark.filterwarnings("error::hornbeam.errors.HornbeamWarning")
+
+MIXED = {
+    "size": [1.5, None, 3.0],
+    "city": ["Oslo", "Bern", None],
+    "open": [True, None, False],
+    "day": [dt.date(1970, 1, 2), None, dt.date(1969, 12, 31)],
+    "at": [dt.datetime(1970, 1, 1, 1), dt.datetime(1970, 1, 2), None],
+    "clock": [dt.time(0, 1), None, dt.time(1, 0)],
+    "took": [dt.timedelta(seconds=5), dt.timedelta(days=1), None],
+}
+ROWS = list(zip(*MIXED.values(), strict=True))
+FORMS = {
+    "mapping": lambda: MIXED,
+    "records": lambda: [dict(zip(MIXED, row, strict=True)) for row in ROWS],
+    "rows": lambda: ROWS,
+    "objects": lambda: np.array(ROWS, dtype=object),
+    "polars": lambda: pl.DataFrame(MIXED),
+    "lazy": lambda: pl.LazyFrame(MIXED),
+    "arrow": lambda: pl.DataFrame(MIXED).to_arrow(),
+    "pandas": lambda: pd.DataFrame(MIXED),
+    "nullable": lambda: pd.DataFrame(MIXED).convert_dtypes(),
+    "arrow-backed": lambda: pl.DataFrame(MIXED).to_pandas(use_pyarrow_extension_array=True),
+    "categorical": lambda: pd.DataFrame(MIXED).astype(
+        {"city": pd.CategoricalDtype(["Rome", "Oslo", "Bern"])}
+    ),
+    "enum": lambda: pl.DataFrame(MIXED).cast({"city": pl.Enum(["Rome", "Oslo", "Bern"])}),
+}
+
+
+def decoded(table):
+    return [[c.to_python(value) for value in table.values(j)] for j, c in enumerate(table.schema.columns)]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_kind_of_input_gives_the_same_typed_columns(form):
+    table = learn_table(FORMS[form]())
+    kinds = [column.kind for column in table.schema.columns]
+    assert kinds == ["number", "category", "category", "date", "datetime", "time", "duration"]
+    assert table.schema.columns[1].levels == ("Bern", "Oslo")
+    assert decoded(table) == list(MIXED.values())
+    np.testing.assert_array_equal(table.values(3), [86_400, np.nan, -86_400])
+
+
+def test_columns_are_found_by_name_whatever_else_changes():
+    stored = json.loads(json.dumps(learn_table(pl.DataFrame(MIXED)).schema.to_json()))
+    later = pd.DataFrame({"extra": [{}, {}, {}], **dict(reversed(MIXED.items()))})
+    assert decoded(Schema.from_json(stored).read(later)) == list(MIXED.values())
+
+
+@pytest.mark.parametrize(
+    ("fitted", "later", "expected"),
+    [
+        (["007", "12", "A", "B"], [7, 12, 5], ["007", "12", None]),
+        (["007", "12", "A", "B"], [7.0, np.nan], ["007", None]),
+        (["007", "12", "A", "B"], ["7", " 12 "], [None, "12"]),
+        (pd.Categorical([10, 20]), ["20", "10.0", "x"], [20, 10, None]),
+        (pd.Categorical([0.1, 0.2]), np.float32([0.2, 0.1]), [0.2, 0.1]),
+        ([True, False], ["TRUE", "false"], [True, False]),
+        ([True, False], [0, 1], [False, True]),
+        (["True", "False", "Maybe"], [True], ["True"]),
+        (["Zürich", "Bern"], ["Zu\u0308rich"], ["Zürich"]),
+        (["a", "b"], [np.nan, np.nan], [None, None]),
+        ([np.nan, np.nan], ["a"], [None]),
+        ([1.5, 2.5], ["3", " ", "NA"], [3.0, None, None]),
+        ([Decimal("1.5")], [True], [1.0]),
+        ([dt.date(2024, 1, 1)], ["2024-03-01"], [dt.date(2024, 3, 1)]),
+    ],
+)
+def test_a_column_keeps_its_type_however_it_arrives_later(fitted, later, expected):
+    schema = learn_table(pd.DataFrame({"x": fitted})).schema
+    assert decoded(schema.read(pd.DataFrame({"x": later}))) == [expected]
+
+
+def test_an_unseen_level_has_a_blanks_code_but_is_not_blank():
+    table = learn_table({"x": ["a", "b"]}).schema.read({"x": ["b", "new", None, " "]})
+    assert table.values("x").tolist() == [2, 0, 0, 0]
+    assert table.blanks("x").tolist() == [False, False, True, True]
+
+
+def test_time_zones_compare_as_instants():
+    moments = pd.to_datetime(["2024-06-01 12:30"]).tz_localize("Europe/Paris")
+    for frame in (pd.DataFrame({"t": moments}), pl.from_pandas(pd.DataFrame({"t": moments}))):
+        assert decoded(learn_table(frame)) == [[dt.datetime(2024, 6, 1, 10, 30)]]
+
+
+@pytest.mark.parametrize("chosen", [["b"], "b", [1], [-1], [False, True], np.array([1])])
+def test_integer_codes_can_be_named_as_categories(chosen):
+    table = learn_table({"a": [1, 2, 3], "b": [30, np.nan, 10]}, categorical_features=chosen)
+    assert [column.levels for column in table.schema.columns] == [(), (10, 30)]
+    assert table.values("b").tolist() == [2, 0, 1]
+
+
+def test_the_rarest_of_too_many_levels_become_blanks(monkeypatch):
+    monkeypatch.setattr(columns, "MOST_LEVELS", 2)
+    with pytest.warns(HornbeamWarning, match="3 levels"):
+        assert learn_table({"x": list("aacbc")}).values(0).tolist() == [1, 1, 2, 0, 2]
+
+
+def test_identifiers_are_left_out_but_distinct_measurements_are_not():
+    data = {"name": [f"n{i}" for i in range(30)], "CustomerID": range(30), "paid": range(30)}
+    with pytest.warns(HornbeamWarning, match="left out") as caught:
+        schema = learn_table(data).schema
+    assert len(caught) == 2
+    assert decoded(schema.read({"paid": [4]})) == [[4.0]]
+    assert len(learn_table(data, keep=["name", "CustomerID"]).schema.columns) == 3
+
+
+def test_numbers_held_as_text_are_numbers_unless_they_look_like_codes():
+    with pytest.warns(HornbeamWarning, match="read as numbers"):
+        assert decoded(learn_table({"x": ["1.5", " ", "2"]})) == [[1.5, None, 2.0]]
+    postcodes = [f"{code:05}" for code in range(9_990, 10_090)] * 2
+    for codes in (["1", "2", "3"], postcodes):
+        assert learn_table({"x": codes}).schema.columns[0].kind == "category"
+
+
+def test_a_typo_never_silently_makes_a_category():
+    with pytest.raises(InputError, match=r"'x' holds mostly numbers, but row 40 .* '4O'"):
+        learn_table(pd.DataFrame({"x": [*range(40), "4O"]}))
+    with pytest.warns(HornbeamWarning, match=r"'3\+'.*categories"):
+        assert learn_table({"x": ["1", "2"] * 20 + ["3+"]}).schema.columns[0].levels == ("1", "2", "3+")
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (scipy.sparse.eye(3).tocsr(), "sparse"),
+        (np.ones((2, 2), complex), "Complex data not supported"),
+        (np.ones(3), "Reshape your data"),
+        (np.ones((0, 3)), r"0 sample\(s\)"),
+        (np.ones((12, 0)), r"0 feature\(s\) \(shape=\(12, 0\)\) while a minimum of 1 is required."),
+        (np.array([[{}, 1]]), "argument must be .* string.* number"),
+        ([[1, 2], [3]], "equally long"),
+        ({"a": [1], "b": [1, 2]}, "'b' has 2 rows"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "More than one column"),
+        ("data.csv", "read_table"),
+    ],
+)
+def test_what_is_no_table_is_refused(data, message):
+    with pytest.raises(InputError, match=message):
+        learn_table(data)
+
+
+def test_later_tables_that_do_not_fit_are_refused():
+    schema = learn_table({"area": [1.0], "rooms": [2]}).schema
+    with pytest.raises(InputError, match=r"no column 'rooms'.*Did you mean 'Rooms'"):
+        schema.read({"area": [1], "Rooms": [1]})
+    with pytest.raises(InputError, match="X has 1 features, but Forest is expecting 2 features as input"):
+        schema.read([[1]], owner="Forest")
+    with pytest.raises(InputError, match=r"'area': row 1 .* 'big', which is not a number"):
+        schema.read({"area": ["1", "big"], "rooms": [1, 1]}).values("area")
+    with pytest.raises(InputError, match="holds dates, where numbers"):
+        schema.read({"area": [dt.date(2024, 1, 1)], "rooms": [1]}).values("area")
+    with pytest.warns(HornbeamWarning, match="no column names"):
+        assert decoded(schema.read([[3, 4]])) == [[3], [4]]
+
+
+def test_pandas_needs_no_pyarrow_and_nothing_needs_scikit_learn():
+    script = """
+import sys
+sys.modules["pyarrow"] = sys.modules["sklearn"] = None
+import pandas as pd
+from hornbeam.table.columns import learn_table
+from hornbeam.table.frames import make_frame
+frame = make_frame({"a": ["x", None, "y"], "b": [1, None, 2]}, backend="pandas")
+print(learn_table(frame.assign(c=pd.Categorical(frame.a))).values("c").tolist())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert done.stdout == "[1, 0, 2]\n", done.stderr
