@@ -15,13 +15,14 @@ from benchmarks.common import argument_parser, print_machine, print_table, timed
 from hornbeam.jit import kernel
 from hornbeam.lanes import WIDE, load, multiply_add, splat, store
 from hornbeam.network.circuit.circuit import compiler_of
-from hornbeam.network.circuit.run import Program, aligned_slots, run_block
+from hornbeam.network.circuit.run import CACHE_LINE, Program, first_aligned, run_block
 from hornbeam.network.evidence import resolve_evidence, resolve_targets
 from hornbeam.search.beam import beam_search
 from hornbeam.search.scorer import TIE, Level
 
 METHOD = hb.HierarchicalBeam(width=160, successors=2)
 _REPEATS = 8
+_SLOTS_IN_L1 = 96
 
 
 class PyAgrumSearch:
@@ -138,9 +139,14 @@ def against_pyagrum(data: Path, name: str, n_cases: int) -> list[object]:
 
 
 @kernel
+def _slots(n_slots: int) -> np.ndarray:
+    buffer = np.ones(n_slots * WIDE + CACHE_LINE)
+    return buffer[first_aligned(buffer) :]
+
+
+@kernel
 def _repeat_pass(program: Program, n_passes: int) -> None:
-    values = aligned_slots(program.n_slots, WIDE)
-    values[:] = 1.0
+    values = _slots(program.n_slots)
     for _ in range(n_passes):
         run_block(program, values, WIDE)
 
@@ -157,9 +163,8 @@ def _multiply_in_registers(seed: float, n_rounds: int) -> np.ndarray:
 
 @kernel
 def _multiply_in_cache(n_slots: int, n_rounds: int) -> np.ndarray:
-    """c = a * b, in order, through as much memory as a tape's slots take."""
-    values, third = aligned_slots(n_slots, WIDE), n_slots // 3 * WIDE
-    values[:] = 1.0
+    """c = a * b, in order, through so many slots."""
+    values, third = _slots(n_slots), n_slots // 3 * WIDE
     for _ in range(n_rounds):
         for at in range(0, third, WIDE):
             store(values, at, load(values, third + at, WIDE) * load(values, 2 * third + at, WIDE))
@@ -180,8 +185,11 @@ def against_the_machine(data: Path, name: str) -> list[object]:
     n_rounds, slot_bytes = 100, 8 * WIDE
     a_pass = timed(lambda: _repeat_pass(program, n_rounds), 20)[1] / n_rounds
     peak_terms = WIDE * 10**6 / timed(lambda: _multiply_in_registers(0.5, 10**6), 20)[1]
-    peak_bytes = slot_bytes * program.n_slots * n_rounds
-    peak_bytes /= timed(lambda: _multiply_in_cache(program.n_slots, n_rounds), 20)[1]
+
+    def bandwidth(n_slots: int) -> float:
+        repeats = 10**5 // n_slots
+        return slot_bytes * n_slots * repeats / timed(lambda: _multiply_in_cache(n_slots, repeats), 20)[1]
+
     terms, traffic = WIDE * n_terms / a_pass, slot_bytes * slots_moved / a_pass
     return [
         name,
@@ -189,7 +197,8 @@ def against_the_machine(data: Path, name: str) -> list[object]:
         f"{slot_bytes * program.n_slots // 1024}",
         f"{a_pass / WIDE * 1e9:.0f}",
         f"{terms / 1e9:.1f} of {peak_terms / 1e9:.1f} ({terms / peak_terms:.0%})",
-        f"{traffic / 1e9:.0f} of {peak_bytes / 1e9:.0f} ({traffic / peak_bytes:.0%})",
+        f"{traffic / 1e9:.0f}",
+        f"{bandwidth(program.n_slots) / 1e9:.0f}; {bandwidth(_SLOTS_IN_L1) / 1e9:.0f}",
     ]
 
 
@@ -226,7 +235,10 @@ def main() -> None:
         print_table([*header, "same answer", "entries expanded (Hornbeam; pyAgrum)"], rows)
     if "kernel" in options.parts:
         header = ["network", "multiply-adds", "slots, KiB", "ns an entry", "G multiply-adds/s", "GB/s"]
-        print_table(header, (against_the_machine(options.data, name) for name in names))
+        print_table(
+            [*header, "GB/s of a plain loop (as many slots; in L1)"],
+            (against_the_machine(options.data, name) for name in names),
+        )
     if "start" in options.parts:
         header = ["`hornbeam explain` on Asia, s", "one cached Numba kernel, s", "ratio"]
         print_table(header, [start_up(options.data, options.repeats)])

@@ -1,6 +1,7 @@
 """The networks and test cases of Zhu and Yuan's experiments, which the MRE benchmarks share."""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,3 +67,40 @@ def sample(network: hb.Network, rng: np.random.Generator) -> dict[str, str]:
         else:
             states[variable] = draw(table[causes])
     return {node.name: node.states[states[variable]] for variable, node in enumerate(network.nodes)}
+
+
+def finite_cases(network: hb.Network, name: str, n_cases: int) -> tuple[list[Case], float]:
+    """Cases with a finite best factor, and the share of the protocol's cases that have one.
+
+    Where evidence makes a target certain, every method returns that state at once. Such cases are
+    replaced by new draws or, if under a tenth are finite, run without their certain targets.
+    """
+
+    def implied(case: Case) -> dict[str, str]:
+        return hb.explain(network, case.evidence, targets=case.targets, k=1, max_size=1).implied
+
+    drawn = ((case, implied(case)) for case in cases(network, name))
+    first = list(islice(drawn, n_cases))
+    finite = [case for case, certain in first if not certain]
+    share = len(finite) / n_cases
+    if share < 0.1:
+        trimmed = (
+            Case(case.evidence, [target for target in case.targets if target not in certain])
+            for case, certain in chain(first, drawn)
+        )
+        return list(islice((case for case in trimmed if case.targets), n_cases)), share
+    return finite + list(
+        islice((case for case, certain in drawn if not certain), n_cases - len(finite))
+    ), share
+
+
+def best_score(found: hb.Explanations) -> float:
+    return found.best.log_bayes_factor if found else 0.0
+
+
+def load_kernels() -> None:
+    """Keep compiling and loading out of the timings."""
+    causes = [hb.Node(f"c{i}", ["yes", "no"], [0.1, 0.9]) for i in range(10)]
+    effect = hb.NoisyMax([[[0.5, 0.5], [0, 1]]] * len(causes))
+    sign = hb.Node("sign", ["on", "off"], effect, parents=[cause.name for cause in causes])
+    hb.explain(hb.Network([*causes, sign]), {"sign": "on"})

@@ -28,7 +28,14 @@ from hornbeam.lanes import (
 from hornbeam.mre.methods import Beam, HierarchicalBeam
 from hornbeam.mre.problem import Budget, Constraints, Problem
 from hornbeam.network.circuit.circuit import Underflow
-from hornbeam.network.circuit.run import Program, aligned_slots, block_width, run_block
+from hornbeam.network.circuit.run import (
+    CACHE_LINE,
+    MOST_WIDE_SLOTS,
+    Program,
+    block_width,
+    first_aligned,
+    run_block,
+)
 from hornbeam.search.scorer import TIE, Level
 
 # Up to this many successors an entry, finding the cut is cheaper than the logs that it spares.
@@ -60,8 +67,7 @@ class LevelScorer:
         pruning, threshold = method.pruning, method.threshold
         self.successors = successors = method.successors if isinstance(method, HierarchicalBeam) else None
         self._problem, self._budget = problem, budget
-        # Kept from level to level: fresh memory costs more in page faults than scoring does.
-        self._scores = np.empty((0, len(problem.items)))
+        self._scores = self._room = np.empty(0)
         self._complements = np.full((1, 1, 2), -np.inf if problem.logs else 0.0)
         self._counts = np.zeros(3, np.int64)
 
@@ -100,15 +106,31 @@ class LevelScorer:
             return np.full((n_entries, len(problem.items)), -np.inf)
         before = self._complements
         if n_entries > len(self._scores):
-            if n_entries > 1 and _BYTES_A_SUCCESSOR * n_entries * len(problem.items) > problem.memory_limit:
+            if n_entries > widest_beam(problem):
                 raise LimitError(f"A beam of {n_entries:,} would pass the memory limit. Use a narrower one.")
-            self._scores = np.empty((n_entries, len(problem.items)))
-            self._complements = np.empty((n_entries, len(problem.items), 2))
+            self._make_room(n_entries)
         scores, rules = self._scores[:n_entries], self._rules if size else self._first_rules
         circuits = problem.prior.program, problem.posterior.program
-        if not _score_level(circuits, rules, level, before, (scores, self._complements, self._counts)):
+        if not _score_level(
+            circuits, rules, level, before, (scores, self._complements, self._counts, self._room)
+        ):
             raise Underflow
         return scores
+
+    def _make_room(self, n_entries: int) -> None:
+        """Buffers last from level to level, because fresh memory costs more in page faults than scoring."""
+        problem, n_items = self._problem, len(self._problem.items)
+        n_slots = max(problem.prior.program.n_slots, problem.posterior.program.n_slots)
+        n_values = n_slots * (WIDE if n_slots <= MOST_WIDE_SLOTS else NARROW)
+        self._scores, self._complements = np.empty((n_entries, n_items)), np.empty((n_entries, n_items, 2))
+        self._room = np.empty(
+            n_values + n_items * (WIDE + 3 * NARROW) + 2 * (n_entries + NARROW) + CACHE_LINE
+        )
+
+
+def widest_beam(problem: Problem) -> float:
+    """The most entries whose successors fit the memory limit."""
+    return max(NARROW, problem.memory_limit / (_BYTES_A_SUCCESSOR * len(problem.items)))
 
 
 class _Block(NamedTuple):
@@ -116,36 +138,35 @@ class _Block(NamedTuple):
 
     values: Floats  # the circuits' slots
     priors: Floats  # (items, width): P(x, y), saved before the posterior's pass; scratch before that
-    carried: Floats  # (2, entries): the mass of "not x"
     complements: Floats  # (items, 2, NARROW): the mass of "not (x with y)"
     factors: Floats  # (items, NARROW)
+    carried: Floats  # (entries / NARROW, 2, NARROW): the mass of "not x"
 
 
-@kernel
+@kernel(_nrt=False)
 def _score_level(
     circuits: tuple[Program, Program], rules: _Rules, level: Level, before: Floats, results: tuple
 ) -> bool:
     """Fill the successors' log factors and complements, and add to the counts. False on underflow."""
     short_loops()
-    (prior, posterior), (scores, complements, counts) = circuits, results
+    (prior, posterior), (scores, complements, counts, room) = circuits, results
     n_entries, n_items = scores.shape
     n_slots = max(prior.n_slots, posterior.n_slots)
-    block = _Block(
-        aligned_slots(n_slots, block_width(n_entries, n_slots, prior.logs)),
-        aligned_slots(n_items, WIDE),
-        np.empty((2, n_entries + NARROW), np.float64),
-        aligned_slots(2 * n_items, NARROW),
-        aligned_slots(n_items, NARROW),
-    )
-    for entry in range(n_entries + NARROW):
+    start = first_aligned(room)
+    a = start + n_slots * block_width(n_entries, n_slots, prior.logs)
+    b, c, d = a + n_items * WIDE, a + n_items * (WIDE + 2 * NARROW), a + n_items * (WIDE + 3 * NARROW)
+    block = _Block(room[start:a], room[a:b], room[b:c], room[c:d], room[d:])
+    for entry in range(n_entries + -n_entries % NARROW):
         origin = min(entry, n_entries - 1)
         for side in range(2):
-            block.carried[side, entry] = before[level.parents[origin], level.added[origin], side]
+            block.carried[2 * entry - entry % NARROW + side * NARROW] = before[
+                level.parents[origin], level.added[origin], side
+            ]
 
-    for start in range(0, scores.size - NARROW, NARROW):
+    for start in range(0, scores.size - NARROW + 1, NARROW):
         store(scores, start, splat(-np.inf, NARROW))
-    for start in range(max(scores.size - NARROW, 0), scores.size):
-        scores.flat[start] = -np.inf
+    for at in range(scores.size - scores.size % NARROW, scores.size):
+        scores[at // n_items, at % n_items] = -np.inf
 
     safe, first = True, 0
     while first < n_entries:
@@ -206,8 +227,8 @@ def _find_factors(
     zero, one = splat(0.0, NARROW), splat(1.0, NARROW)
     nothing = splat(-np.inf, NARROW) if logs else zero
     not_p, not_q = (
-        load(block.carried[0], first_entry + part, NARROW),
-        load(block.carried[1], first_entry + part, NARROW),
+        load(block.carried, 2 * (first_entry + part), NARROW),
+        load(block.carried, 2 * (first_entry + part) + NARROW, NARROW),
     )
     # 1 / r(not x). With criterion 1 off it is 0 or NaN, and no factor is below either.
     least_cbf = over(splat(rules.evidence, NARROW), over(not_q, not_p, logs), logs)

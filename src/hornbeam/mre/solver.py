@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.lanes import NARROW, WIDE
-from hornbeam.mre.level_scorer import LevelScorer
+from hornbeam.lanes import NARROW
+from hornbeam.mre.level_scorer import LevelScorer, widest_beam
 from hornbeam.mre.methods import Beam, Exact, Forward, HierarchicalBeam, Method, Tabu
 from hornbeam.mre.move_scorer import MoveScorer
 from hornbeam.mre.problem import Budget, Constraints, Problem
@@ -77,14 +77,12 @@ class Solver:
 
     def _search_and_prove(self, work: float, deadline: float) -> Solution:
         n_explanations = self._count_explanations()
-        if n_explanations <= _MOST_LISTED and self._problem.work_for(n_explanations) <= _POLISH_WORK:
+        few = n_explanations <= min(_MOST_LISTED, widest_beam(self._problem))
+        if few and self._problem.work_for(n_explanations) <= _POLISH_WORK:
             self._search_beams(Beam(width=n_explanations), Budget())
             return self._solution(undominated(pool_of(self._levels), {}, k=self._k, floor=0.0), proven=True)
 
-        beam = Budget(_BEAM_WORK, deadline)
-        self._search_beams(self._affordable_beam(), beam)
-        if beam.refused and deadline == math.inf:
-            self._notes.append(f"The network is large, so the beam stopped at {len(self._levels)} states.")
+        self._search_affordably(deadline)
         self.moves.budget = Budget(_POLISH_WORK, deadline)
         leaders = self._leaders(polish=True)
         if not work:
@@ -120,17 +118,19 @@ class Solver:
     def _leaders(self, *, polish: bool) -> list[Scored]:
         return leading_entries(self.moves, self._levels, self._trail, k=self._k, floor=0.0, polish=polish)
 
-    def _affordable_beam(self) -> HierarchicalBeam:
-        """The paper's beam, narrowed if it could not otherwise reach the longest explanations."""
-        usual = HierarchicalBeam()
-        n_levels = min(self._constraints.max_size, np.count_nonzero(self._items_a_target()))
-        widths = [*range(usual.width, 0, -WIDE), NARROW]
+    def _search_affordably(self, deadline: float) -> None:
+        """Run the paper's beam, narrowed if it could not otherwise reach the longest explanations."""
+        usual, budget = HierarchicalBeam().width, Budget(_BEAM_WORK, deadline)
+        n_levels = min(self._constraints.max_size, int(np.count_nonzero(self._items_a_target())))
+        widths = range(int(min(usual, widest_beam(self._problem))), NARROW, -NARROW)
         width = next((w for w in widths if n_levels * self._problem.work_for(w) <= _BEAM_WORK), NARROW)
-        if width < usual.width:
-            self._notes.append(
-                f"The network is large, so the beam was narrowed from {usual.width} to {width}."
-            )
-        return HierarchicalBeam(width=width)
+        self._search_beams(HierarchicalBeam(width=width), budget)
+        if budget.refused and time.monotonic() >= deadline:
+            self._notes.append("The time limit ended the beam search.")
+        elif width < usual or budget.refused:
+            narrowed = [f"narrowed from {usual} to {width}"] if width < usual else []
+            stopped = [f"stopped at explanations of {len(self._levels)} states"] if budget.refused else []
+            self._notes.append(f"The network is large, so the beam was {' and '.join(narrowed + stopped)}.")
 
     def _items_a_target(self) -> list[int]:
         return np.bincount(self._problem.items.groups[self._singles]).tolist()

@@ -1,6 +1,6 @@
 """The probabilities of the explanations near a few given ones, and of their complements, as logs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +46,7 @@ def find_surroundings(
     safe, not_without = True, np.empty(len(firsts) - 1, np.float64)
     for side in range(2):
         program = circuits[side]
-        masses, no_underflow = _masses(program, firsts, chosen, -1)
+        masses, no_underflow = _masses(program, firsts, chosen, np.int64(-1))
         safe &= no_underflow
         if np.isnan(log_totals[side]):
             log_totals[side] = masses[n_items, 0] if program.logs else np.log(masses[n_items, 0])
@@ -82,7 +82,7 @@ def find_surroundings(
 
 
 @kernel(no_cpython_wrapper=True)
-def _masses(program: Program, firsts: Ints, chosen: Ints, failing: int) -> tuple[Floats, bool]:
+def _masses(program: Program, firsts: Ints, chosen: Ints, failing: Any) -> tuple[Floats, bool]:
     """A circuit's results for each entry or, given one `failing` entry, for the ways in which it fails.
 
     Those are disjoint: in query j its j-th member is the first that does not hold.

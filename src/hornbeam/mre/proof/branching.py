@@ -84,7 +84,7 @@ class Best(NamedTuple):
     holds: NDArray[np.bool_]  # its items; none until the search has improved on the first score
 
 
-@kernel
+@kernel(_nrt=False)
 def advance(case: Case, tables: Tables, path: Path, best: Best, work: int) -> int:
     """Search until the work is done, or something else must happen. Returns which."""
     short_loops()

@@ -24,6 +24,7 @@ DEFAULT_MEMORY_LIMIT = 2**30
 _MOST_CACHED = 256
 _MOST_CACHED_BYTES = 2**28
 _SLOWER_IN_LOGS = 20
+_SLOWER_PAST_THE_CACHE = 2
 _FASTER_WHEN_WIDE = 2
 _MOST_NODES = 2**31 - 1
 
@@ -87,8 +88,9 @@ class Circuit:
         n_terms, n_vectors = len(self.tape.operations) // 2, -(-n_queries // NARROW)
         if self.logs:
             return n_terms * n_vectors * _SLOWER_IN_LOGS
-        wide = self.tape.n_slots <= MOST_WIDE_SLOTS
-        return n_terms * (max(1, n_vectors / _FASTER_WHEN_WIDE) if wide else n_vectors)
+        if self.tape.n_slots > MOST_WIDE_SLOTS:
+            return n_terms * n_vectors * _SLOWER_PAST_THE_CACHE
+        return n_terms * max(1, n_vectors / _FASTER_WHEN_WIDE)
 
     def program_for(self, inputs: Floats, maximise: bool = False) -> Program:
         """The tape with other inputs, (inputs, lanes), whose zeros and ones include the circuit's own."""

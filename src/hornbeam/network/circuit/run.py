@@ -33,6 +33,7 @@ MAX_LANE = 1
 _IS_MAX_LANE = (np.arange(NARROW) == MAX_LANE).astype(np.float64)
 # Past this many slots, wide ones would take much memory and no longer fit any cache.
 MOST_WIDE_SLOTS = 1 << 16
+CACHE_LINE = 8  # floats
 
 
 class Program(NamedTuple):
@@ -57,7 +58,8 @@ def evaluate(program: Program, indicators: Floats, masses: Floats) -> bool:
     short_loops()
     n_indicators, n_queries = indicators.shape
     widest = block_width(n_queries, program.n_slots, program.logs)
-    values = aligned_slots(program.n_slots, widest)
+    buffer = np.empty(program.n_slots * widest + CACHE_LINE, np.float64)
+    values = buffer[first_aligned(buffer) :]
     safe, first = True, 0
     while first < n_queries:
         width = block_width(n_queries - first, program.n_slots, program.logs)
@@ -75,7 +77,7 @@ def evaluate(program: Program, indicators: Floats, masses: Floats) -> bool:
     return safe
 
 
-@kernel
+@kernel(_nrt=False)
 def fold_constants(program: Program) -> bool:
     """Run operations whose operands and targets are all constants. False on underflow."""
     short_loops()
@@ -88,11 +90,10 @@ def block_width(n_queries: int, n_slots: int, logs: bool) -> int:
     return WIDE if n_queries > 3 * NARROW and n_slots <= MOST_WIDE_SLOTS and not logs else NARROW
 
 
-@kernel(no_cpython_wrapper=True)
-def aligned_slots(n_slots: int, width: int) -> Floats:
-    """Room for a pass's values. It starts a cache line, so that no vector spans two."""
-    buffer = np.empty(n_slots * width + 8, np.float64)
-    return buffer[8 - np.intp(buffer.ctypes.data) % 64 // 8 :]
+@helper
+def first_aligned(buffer: Floats) -> int:
+    """Where a buffer's first cache line starts. From there on, no vector spans two lines."""
+    return -np.intp(buffer.ctypes.data) // 8 % CACHE_LINE
 
 
 @helper

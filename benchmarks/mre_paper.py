@@ -1,0 +1,191 @@
+"""Tables 1 to 4 and Figure 3 of Zhu and Yuan's paper, with each method also scored against the optimum."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import hornbeam as hb
+from benchmarks import mre_protocol
+from benchmarks.common import argument_parser, print_machine, print_table, timed
+from benchmarks.mre_protocol import best_score
+
+_TIED = 2e-9
+_ALL_CRITERIA = (1, 2, 3)
+
+
+def _hierarchical(width: int, successors: int, pruning: tuple[int, ...]) -> hb.HierarchicalBeam:
+    return hb.HierarchicalBeam(width=width, successors=successors, pruning=pruning)
+
+
+def _table_2_beams(width: int) -> dict[str, object]:
+    beams = {f"Bm{width}": hb.Beam(width=width), f"Bmp{width}": hb.Beam(width=width, pruning=_ALL_CRITERIA)}
+    for prefix, pruning in (("Hb", ()), ("Hbp", _ALL_CRITERIA)):
+        beams |= {f"{prefix}{width}-{k}": _hierarchical(width, k, pruning) for k in (2, 4)}
+    return beams
+
+
+TABLE_2 = {"Fwd": hb.Forward(), "Tabu": hb.Tabu(), **_table_2_beams(160), **_table_2_beams(320)}
+TABLE_3 = {f"Hbp{n}-{k}": _hierarchical(n, k, _ALL_CRITERIA) for n in (160, 320, 640) for k in (1, 2, 4)}
+TABLE_4 = {
+    "Hb640-4": _hierarchical(640, 4, ()),
+    **{f"Criterion {criterion}": _hierarchical(640, 4, (criterion,)) for criterion in _ALL_CRITERIA},
+    "Hbp640-4": _hierarchical(640, 4, _ALL_CRITERIA),
+}
+FIGURE_3 = {
+    "Bm640": hb.Beam(width=640),
+    **{f"Hb640-{k}": _hierarchical(640, k, ()) for k in (2, 4)},
+    **{f"Hbp640-{k}": _hierarchical(640, k, _ALL_CRITERIA) for k in (2, 4)},
+}
+FIGURE_3_NETWORK = "Win95"
+
+
+class Runs(NamedTuple):
+    """One method's results on a network, by case."""
+
+    scores: np.ndarray
+    seconds: np.ndarray
+    pruned: np.ndarray
+    duplicate_ratios: np.ndarray
+
+
+class Experiment(NamedTuple):
+    network: hb.Network
+    n_targets: float
+    finite_share: float
+    runs: dict[str, Runs]
+    baseline: np.ndarray  # the best score of any heuristic, as in the paper
+    optimum: np.ndarray  # NaN where it was not proven in time
+
+
+def run_experiment(data: Path, name: str, n_cases: int, time_limit: float) -> Experiment:
+    network = mre_protocol.read(data, name)
+    cases, finite_share = mre_protocol.finite_cases(network, name, n_cases)
+    methods = TABLE_2 | TABLE_3 | TABLE_4 | (FIGURE_3 if name == FIGURE_3_NETWORK else {})
+    rows, optimum = {label: [] for label in methods}, []
+    for evidence, targets in cases:
+        exact = hb.explain(network, evidence, targets=targets, k=1, method=hb.Exact(time_limit=time_limit))
+        optimum.append(best_score(exact) if exact.optimal else np.nan)
+        for label, method in methods.items():
+            found, seconds = timed(
+                lambda e=evidence, t=targets, m=method: hb.explain(network, e, targets=t, k=1, method=m)
+            )
+            if best_score(found) > exact.log_upper_bound + _TIED:
+                raise AssertionError(f"{label} beat the upper bound on {name}: {evidence}, {targets}")
+            counts = found.statistics
+            rows[label].append(
+                (best_score(found), seconds, sum(counts.pruned), counts.duplicates / (counts.retained or 1))
+            )
+    runs = {label: Runs(*np.transpose(results)) for label, results in rows.items()}
+    baseline = np.max([each.scores for each in runs.values()], axis=0)
+    n_targets = np.mean([len(case.targets) for case in cases])
+    return Experiment(network, n_targets, finite_share, runs, baseline, np.array(optimum))
+
+
+def print_networks(experiments: dict[str, Experiment]) -> None:
+    def row(name: str, experiment: Experiment) -> list[object]:
+        network, parents = (
+            experiment.network,
+            [p for each in experiment.network.parents.values() for p in each],
+        )
+        sizes = (
+            len(network),
+            len(network) - len(set(parents)),
+            sum(map(len, network.states.values())),
+            len(parents),
+        )
+        proven = np.count_nonzero(~np.isnan(experiment.optimum))
+        missed = np.count_nonzero(experiment.baseline < experiment.optimum - _TIED)
+        return [name, *sizes, f"{experiment.n_targets:.3g}", f"{experiment.finite_share:.0%}", proven, missed]
+
+    print("Table 1\n")
+    print_table(
+        [
+            "network",
+            "nodes",
+            "leaves",
+            "states",
+            "arcs",
+            "targets",
+            "finite",
+            "proven",
+            "missed by every heuristic",
+        ],
+        (row(*pair) for pair in experiments.items()),
+    )
+
+
+def print_methods(
+    title: str, labels: list[str], experiments: dict[str, Experiment], third: Callable[[Runs], str]
+) -> None:
+    def cell(experiment: Experiment, label: str) -> str:
+        runs = experiment.runs[label]
+        hits = (
+            np.count_nonzero(runs.scores >= best - _TIED)
+            for best in (experiment.baseline, experiment.optimum)
+        )
+        return "{} / {} / {}".format(*hits, third(runs))
+
+    print(f"{title}\n")
+    print_table(
+        ["method", *experiments],
+        ([label, *(cell(e, label) for e in experiments.values())] for label in labels),
+    )
+
+
+def show_duplicates(experiment: Experiment, figure: Path | None) -> None:
+    ratios = {label: experiment.runs[label].duplicate_ratios for label in FIGURE_3}
+    edges = [0, 0.5, 1, 1.5, 2, 2.5, 3, 4, np.inf]
+    print(f"Figure 3: the share of {FIGURE_3_NETWORK}'s cases by duplicates over retained solutions\n")
+    print_table(
+        ["method", "median", *(f"{edge:g}+" for edge in edges[:-1])],
+        (
+            [label, f"{np.median(r):.2f}", *(f"{count / len(r):.0%}" for count in np.histogram(r, edges)[0])]
+            for label, r in ratios.items()
+        ),
+    )
+    if figure is not None:
+        from matplotlib.figure import Figure
+
+        picture = Figure(figsize=(6, 5), layout="constrained")
+        bins = np.linspace(0, max(map(max, ratios.values())), 25)
+        for axes, prefix in zip(picture.subplots(2, sharex=True), ("Hb6", "Hbp"), strict=True):
+            for label in ["Bm640", *(label for label in ratios if label.startswith(prefix))]:
+                axes.hist(ratios[label], bins, density=True, histtype="step", label=label)
+            axes.legend()
+        picture.supxlabel("duplicates / retained solutions")
+        picture.savefig(figure)
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--cases", type=int, default=1000, help="for each network")
+    parser.add_argument("--networks", nargs="+", default=list(mre_protocol.FILES), choices=mre_protocol.FILES)
+    parser.add_argument("--time-limit", type=float, default=30, help="seconds to prove a case's optimum")
+    parser.add_argument("--figure", type=Path, help="also draw Figure 3 to this file")
+    options = parser.parse_args()
+    print_machine()
+    mre_protocol.load_kernels()
+    print(f"{options.cases:,} cases a network. A cell counts matches of the best heuristic / the optimum.\n")
+    experiments = {
+        name: run_experiment(options.data, name, options.cases, options.time_limit)
+        for name in options.networks
+    }
+
+    def milliseconds(runs: Runs) -> str:
+        return f"{runs.seconds.mean() * 1e3:.1f}"
+
+    def efficiency(runs: Runs) -> str:
+        return f"{np.mean(runs.pruned / runs.seconds) / 1e3:,.0f}"
+
+    print_networks(experiments)
+    print_methods("Table 2, with ms a case", list(TABLE_2), experiments, milliseconds)
+    print_methods("Table 3, with ms a case", list(TABLE_3), experiments, milliseconds)
+    print_methods("Table 4, with states pruned a ms", list(TABLE_4), experiments, efficiency)
+    if FIGURE_3_NETWORK in experiments:
+        show_duplicates(experiments[FIGURE_3_NETWORK], options.figure)
+
+
+if __name__ == "__main__":
+    main()
