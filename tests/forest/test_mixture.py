@@ -24,7 +24,7 @@ def test_quantiles_match_a_root_finder(n_draws, apart, unequal):
     assert np.max(np.abs(mixture_quantiles(means, sds, PROBABILITIES) - expected) / unit) < 1e-7
 
 
-@pytest.mark.parametrize("scale", [1e-9, 1e12])
+@pytest.mark.parametrize("scale", [1e-200, 1e-9, 1e12, 1e200])
 def test_quantiles_scale_with_the_target(scale):
     means, sds = np.array([[5.0, 6, 8]]), np.array([[1.0, 2, 1]])
     expected = scale * mixture_quantiles(means, sds, PROBABILITIES)

@@ -20,7 +20,7 @@ _TAIL = tuple(
 )
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 _NARROWEST = 1e-12  # of the mixture's standard deviation
-_MOST_STEPS = 100
+_MOST_STEPS = 200
 
 
 def mixture_quantiles(means: np.ndarray, sds: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -46,14 +46,17 @@ def _solve_rows(
     n_draws = means.shape[1]
     for row in range(len(means)):
         sd_row = row if len(sds) > 1 else 0
-        middle = variance = 0.0
+        middle = size = variance = 0.0
         for draw in range(n_draws):
             middle += means[row, draw]
         middle /= n_draws
         for draw in range(n_draws):
             centres[draw] = means[row, draw] - middle
-            variance += centres[draw] * centres[draw] + sds[sd_row, draw] * sds[sd_row, draw]
-        unit = math.sqrt(variance / n_draws)
+            size += abs(centres[draw]) + sds[sd_row, draw]
+        for draw in range(n_draws):  # Dividing first keeps the squares of extreme targets representable.
+            distance, sd = centres[draw] / size, sds[sd_row, draw] / size
+            variance += distance * distance + sd * sd
+        unit = size * math.sqrt(variance / n_draws)
         for draw in range(n_draws):
             centres[draw] /= unit
             sharpness[draw] = unit / max(sds[sd_row, draw], _NARROWEST * unit)
@@ -66,9 +69,10 @@ def _solve_rows(
 
 @kernel(no_cpython_wrapper=True, _nrt=False)
 def _solve(centres: np.ndarray, sharpness: np.ndarray, side: float, tail: float, x: float) -> float:
-    """Halley's method from the normal's quantile `x`, bisecting whenever a step leaves the bracket."""
+    """Halley's method from the normal's quantile `x`, bisecting whenever a step strays or fails to shrink."""
     # Cantelli's inequality bounds the quantiles of any distribution with mean 0 and variance 1.
     low, high = -math.sqrt(1 / tail), 1.01
+    last_step = step_before = math.inf
     for _ in range(_MOST_STEPS):
         below, density, slope = _distribution(centres, sharpness, side, x)
         excess = below - tail
@@ -76,10 +80,12 @@ def _solve(centres: np.ndarray, sharpness: np.ndarray, side: float, tail: float,
             break
         low, high = (low, x) if excess > 0 else (x, high)
         bend = excess * slope / (2 * density * density)
-        x -= excess / (density * (1 - bend))
-        if not (low <= x <= high and abs(bend) < 0.5):
-            x = (low + high) / 2
-        elif abs(excess) < 1e-3 * tail and abs(bend) < 1e-3 and abs(excess) < 1e-3 * density:
+        step = excess / (density * (1 - bend))
+        trusted = low <= x - step <= high and abs(bend) < 0.5 and abs(step) < step_before / 2
+        if not trusted:
+            step = x - (low + high) / 2
+        x, last_step, step_before = x - step, abs(step), last_step
+        if trusted and abs(excess) < 1e-3 * tail and abs(bend) < 1e-3 and abs(excess) < 1e-3 * density:
             break  # Convergence is cubic, so that step left an error near 1e-9.
     return x
 

@@ -12,16 +12,22 @@ def test_indices_match_sums_over_a_whole_grid():
     fit = made_up(X=X)
     f = fit.link_draws()[:, 0].reshape(3, 4, 2, -1)
 
-    def exact(axes):
+    def exact(axes, f):
         part = f
         for axis in axes:
             part = part - part.mean(axis=axis, keepdims=True)
         return np.mean(part**2, axis=(0, 1, 2)) / f.var(axis=(0, 1, 2))
 
+    def first_order(axes):
+        mean, step = f.mean(axis=3, keepdims=True), 1e-6
+        return exact(axes, mean) + (exact(axes, mean + step * (f - mean)) - exact(axes, mean)) / step
+
     # From 4,096 rows the error of an index is about 2.5% of it, so 12% fails about once in 100,000 seeds.
     for given in (None, X):
         for found in (fit.model.importance(given), fit.model.pair_importance(given)):
-            draws = np.array([exact([int(name[1:]) for name in np.ravel(names)]) for names in found.names])
+            draws = np.array(
+                [first_order([int(name[1:]) for name in np.ravel(names)]) for names in found.names]
+            )
             assert len(draws) == 3 and np.all(np.diff(found.mean) <= 0)
             np.testing.assert_allclose(found.mean, draws.mean(axis=1), rtol=0.12)
             np.testing.assert_allclose(found.high, np.quantile(draws, 0.95, axis=1), rtol=0.15)
@@ -42,9 +48,9 @@ def test_weak_binary_columns_outrank_noise_with_many_values():
     X = {f"noise {k}": rng.normal(size=2000) for k in range(5)}
     X |= {"towns": rng.integers(100, size=2000).astype(str).astype(object) + "th", "id": np.arange(2000)}
     X |= {"a": rng.integers(2, size=2000), "b": rng.integers(2, size=2000), "c": rng.normal(size=2000)}
-    y = 0.5 * X["a"] + 0.5 * X["b"] + X["c"] + rng.normal(size=2000)
+    y = 0.3 * X["a"] + 0.3 * X["b"] + X["c"] + rng.normal(size=2000)
     with pytest.warns(hb.HornbeamWarning, match="identifier"):
-        model = hb.XBARTRegressor(n_trees=20, n_burn=10, n_draws=15, random_state=0).fit(X, y)
+        model = hb.XBARTRegressor(random_state=0).fit(X, y)
     shares = dict(zip(X, model.feature_importances_, strict=True))
     assert set(sorted(shares, key=shares.get)[-3:]) == {"a", "b", "c"}
     assert shares["id"] == 0 and sum(shares.values()) == pytest.approx(1)

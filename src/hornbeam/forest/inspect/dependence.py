@@ -108,7 +108,7 @@ def _default_grid(feature: Feature, shares: np.ndarray, table: Table | None, siz
         numbers = _bin_middles(feature)
         if len(numbers) > size:
             numbers = numbers[code_quantiles(shares[1:], probabilities)]
-    return list(dict.fromkeys(map(feature.column.to_python, numbers.tolist())))
+    return list(dict.fromkeys(map(feature.column.to_python, numbers.tolist()))) or [None]
 
 
 def _bin_middles(feature: Feature) -> np.ndarray:
@@ -125,7 +125,7 @@ def _grid_codes(features: list[Feature], values: list[Any]) -> np.ndarray:
     """(grid, features): the values binned as they would be in a table to predict."""
     column = features[0].column
     if not values:
-        raise InputError(f"Column {column.name!r} has no values to make a grid of. Give some as `grid`.")
+        raise InputError(f"Column {column.name!r} needs a grid, but `grid` has no values.")
     schema = Schema((column,), (column.name,), named=True)
     alone = Binner(schema, tuple(dataclasses.replace(feature, column_index=0) for feature in features))
     codes = np.array(by_feature(alone.transform({column.name: values}))).T

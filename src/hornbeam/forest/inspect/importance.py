@@ -3,6 +3,10 @@
 A column's total Sobol index is E[(f(x) - f(x with the column redrawn))^2] / 2 (Jansen, 1999), and a pair's
 total interaction index is the same of the second difference, over 4 (Liu and Owen, 2006). Both describe the
 function, not its trees, so splits that cancel or that barely move f count for nothing, however many they are.
+
+The indices are those of the posterior mean of f. A single draw also wiggles at random, most along columns with
+many values, and on a weak signal that ranks them above true columns with few. So the intervals come from each
+draw's index with its own wiggle taken out: the index expanded to first order about the posterior mean.
 """
 
 import itertools
@@ -52,8 +56,8 @@ class SobolIndices:
             require_rows(given.n_rows)
             picks = np.resize(rng.permutation(given.n_rows), n_rows)
             self._rows, self._donors = given.take(picks), given.take(rng.permutation(picks))
-        link = predictive.centred(predictive.link_draws(self._rows, self._draws), axis=1)
-        self._variance = (link - link[:1]).var(axis=0).sum(axis=0)
+        sums = self._evaluate(predictive.mean_forest.some_draws(self._draws), self._rows)
+        self._variance = _mean_square(sums - sums.mean(axis=0)) * (predictive.posterior.scale > 0)
 
     def of_columns(self, level: float, n_jobs: int | None) -> Importance:
         columns = self._binner.schema.columns
@@ -74,18 +78,23 @@ class SobolIndices:
         features = [features_of(self._binner, column) for column in columns]
         trees, donors = self._trees_using(features), by_feature(self._donors)
         checkpoint(1)
-        if not len(trees.shape):
+        variance = self._variance.mean()
+        if not len(trees.shape) or variance <= 0:
             return np.zeros(len(self._draws))
         difference: Any = 0.0
         for redraws in itertools.product([False, True], repeat=len(columns)):
             redrawn = list(itertools.chain(*itertools.compress(features, redraws)))
             rows = with_codes(self._rows, redrawn, (donors[feature] for feature in redrawn))
-            difference += (-1) ** sum(redraws) * self._predictive.mean_forest.evaluate(trees, rows).astype(
-                float
-            )
-        difference = self._predictive.centred(difference, axis=1) * self._predictive.posterior.scale
-        involved = np.square(difference).mean(axis=0).sum(axis=0) / 2 ** len(columns)
-        return np.divide(involved, self._variance, out=np.zeros_like(involved), where=self._variance > 0)
+            difference += (-1) ** sum(redraws) * self._evaluate(trees, rows)
+        involved = _mean_square(difference) / 2 ** len(columns)
+        share = involved.mean() / variance
+        return share + (involved - share * self._variance) / variance
+
+    def _evaluate(self, trees: Sums, rows: Binned) -> np.ndarray:
+        """f without its offset and scale, which cancel in a share."""
+        return self._predictive.centred(
+            self._predictive.mean_forest.evaluate(trees, rows).astype(float), axis=1
+        )
 
     def _trees_using(self, features: list[list[int]]) -> Sums:
         """Any other tree cancels in the difference."""
@@ -106,5 +115,11 @@ class SobolIndices:
             each = list(map_tasks(SobolIndices.index, groups, shared=(self,), n_jobs=n_jobs, advance=advance))
         draws = np.reshape(each, (len(groups), len(self._draws)))
         order = np.argsort(-draws.mean(axis=1), kind="stable")
-        low, high = draw_quantiles(draws[order], ends).T
+        low, high = draw_quantiles(draws[order], ends).clip(min=0).T
         return Importance(tuple(names[index] for index in order), draws[order].mean(axis=1), low, high, level)
+
+
+def _mean_square(draws: np.ndarray) -> np.ndarray:
+    """Of (rows, outputs, draws), for each draw, less the mean square of its distance from the posterior mean."""
+    mean = draws.mean(axis=2, keepdims=True)
+    return (mean * (2 * draws - mean)).mean(axis=0).sum(axis=0)
