@@ -54,7 +54,7 @@ def switch(name: str, value: Any, *, auto: bool | None = None) -> bool:
 
 
 def random_stream(random_state: Any) -> np.random.Generator:
-    """A new generator. As in scikit-learn, a seed gives the same fit every time and a generator is advanced."""
+    """A new generator. As in scikit-learn, a seed always gives the same one, and a generator moves on."""
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return np.random.default_rng(int.from_bytes(random_state.bytes(16), "little"))
     if random_state is None:

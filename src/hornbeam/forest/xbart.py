@@ -1,16 +1,19 @@
 """XBART: forests whose trees are regrown from the root in every sweep."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 
+from hornbeam.forest.calibration import calibrate, plan_trials
 from hornbeam.forest.keeping import Keeper, assemble_posterior
-from hornbeam.forest.options import real_number, switch, whole_number
+from hornbeam.forest.options import is_auto, real_number, switch, whole_number
 from hornbeam.forest.posterior import Posterior
-from hornbeam.forest.sampling.prior import tree_prior
 from hornbeam.forest.sampling.responses import (
+    Classes,
     ConstantNoise,
     ManyClasses,
     Response,
@@ -19,46 +22,116 @@ from hornbeam.forest.sampling.responses import (
     VaryingNoise,
 )
 from hornbeam.forest.sampling.sweeps import ForestPlan, Sweeper
+from hornbeam.forest.settings import plan_mean_forest, plan_variance_forest
 from hornbeam.forest.training import ForestClassifier, ForestRegressor, Training
 from hornbeam.parallel import worker_count
 from hornbeam.progress import progress
 
+_NOISE_PRIOR = VariancePrior(degrees=3, scale=0.01)
+_TRIAL_SWEEPS = 10  # to burn, and again to keep
+_SWEEPS_BEFORE_SHARPENING = 3
+_SHARPEST = 10.0
+X = {}
 
-def _plan(self: Any, training: Training, n_trees: int, beta: float) -> ForestPlan:
-    prior = tree_prior(
-        training.n_columns,
-        alpha=real_number("alpha", self.alpha, low=0, high=1),
-        beta=real_number("beta", self.beta, low=0, closed="low", auto=beta),
-        max_depth=whole_number("max_depth", self.max_depth, least=1, most=255),
-        min_leaf=whole_number("min_samples_leaf", self.min_samples_leaf, least=1, auto=2),
+
+class _Auto(NamedTuple):
+    """What "auto" stands for."""
+
+    n_trees: int
+    beta: float
+    n_burn: int
+    n_draws: int
+    n_columns_tried: int
+    sparse: bool
+    n_variance_trees: int
+
+
+def _choose(training: Training) -> _Auto:
+    n_rows, n_columns = training.n_rows, training.n_columns
+    # Draws of a large table differ little, so fewer of them are needed just where they cost most.
+    n_draws = round(np.interp(math.log10(n_rows), [4.5, 6], [60, 20]))
+    n_tried = max(32, round(4 * math.sqrt(n_columns)))
+    n_trees, beta = (100, 0.25) if training.classes is None else (50, 0.5)
+    if training.n_classes > 2:
+        n_tried = min(n_tried, max(4, math.ceil(n_columns / 2)))
+    return _Auto(
+        n_trees=n_trees if n_rows <= 200_000 else 50,
+        beta=beta,
+        n_burn=max(10, n_draws // 3),
+        n_draws=n_draws,
+        n_columns_tried=n_tried,
+        sparse=n_columns > max(20, n_rows / 10),
+        n_variance_trees=10 if n_rows >= 200 else 0,
     )
-    share = real_number("max_features", self.max_features, low=0, high=1, closed="high", auto=1.0)
-    n_trees = whole_number("n_trees", self.n_trees, least=1, auto=n_trees)
-    return ForestPlan(
-        n_trees,
-        prior,
-        math.ceil(share * training.n_columns),
-        is_sparse=switch("sparse", self.sparse, auto=False),
-    )
+
+
+class _Schedule(NamedTuple):
+    plans: list[ForestPlan]
+    n_burn: int
+    n_draws: int
+    n_threads: int
+    sharpens: bool = False
+
+    @property
+    def n_sweeps(self) -> int:
+        return self.n_burn + self.n_draws
 
 
 def _run(
-    self: Any, training: Training, response: Response, plans: list[ForestPlan], rng: np.random.Generator
+    training: Training,
+    response: Response,
+    schedule: _Schedule,
+    rng: np.random.Generator,
+    advance: Callable[[float], None],
 ) -> Posterior:
-    n_burn = whole_number("n_burn", self.n_burn, least=0, auto=20)
-    n_draws = whole_number("n_draws", self.n_draws, least=1, auto=60)
-    sweeper = Sweeper(training.features, response, plans, worker_count(self.n_jobs))
-    keeper = Keeper(training.features.n_bins, len(plans))
-    with progress("Fitting", n_burn + n_draws) as advance:
-        for sweep in range(n_burn + n_draws):
-            sweeper.sweep(rng)
-            if sweep >= n_burn:
-                keeper.add(sweeper.forests, response)
-            advance(1)
+    sweeper = Sweeper(training.features, response, schedule.plans, schedule.n_threads)
+    keeper = Keeper(training.features.n_bins, len(schedule.plans))
+    for sweep in range(schedule.n_sweeps):
+        if schedule.sharpens and sweep >= _SWEEPS_BEFORE_SHARPENING and isinstance(response, Classes):
+            response.sharpen(X.get("top", _SHARPEST))
+        sweeper.sweep(rng)
+        if sweep >= schedule.n_burn:
+            keeper.add(sweeper.forests, response)
+        advance(training.n_rows)
     return assemble_posterior(training, [keeper.finish()])
 
 
-class XBARTRegressor(ForestRegressor):
+class _XBART:
+    """What the regressor and the classifier share."""
+
+    n_trees: int | str
+    n_draws: int | str
+    n_burn: int | str
+    alpha: float
+    beta: float | str
+    max_depth: int
+    min_samples_leaf: int | str
+    max_features: float | str
+    sparse: bool | str
+    n_jobs: int | None
+
+    def _schedule(self, n_columns: int, auto: _Auto) -> _Schedule:
+        plan = plan_mean_forest(
+            self, n_columns, n_trees=auto.n_trees, beta=auto.beta, min_leaf=2, sparse=auto.sparse
+        )
+        share = real_number("max_features", self.max_features, low=0, high=1, closed="high", auto=1.0)
+        n_tried = auto.n_columns_tried if is_auto(self.max_features) else max(1, round(share * n_columns))
+        self.n_trees_ = plan.n_trees
+        return _Schedule(
+            [replace(plan, n_columns_tried=n_tried)],
+            n_burn=whole_number("n_burn", self.n_burn, least=0, auto=auto.n_burn),
+            n_draws=whole_number("n_draws", self.n_draws, least=1, auto=auto.n_draws),
+            # These threads wait for each other by spinning, so more of them than cores would only get in the way.
+            n_threads=min(worker_count(self.n_jobs), joblib.cpu_count()),
+        )
+
+
+class XBARTRegressor(_XBART, ForestRegressor):
+    """Accelerated Bayesian additive regression trees (He, Yalov and Hahn 2019), with outcome intervals.
+
+    The options are described in docs/forests.md.
+    """
+
     def __init__(
         self,
         *,
@@ -91,18 +164,38 @@ class XBARTRegressor(ForestRegressor):
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
     def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
-        plan = _plan(self, training, 50, 0.25)
-        leaf_prior = VariancePrior(3, 1 / (3 * plan.n_trees), 3 / plan.n_trees)
-        return _run(
-            self,
-            training,
-            ConstantNoise(training.y, training.weight, leaf_prior, VariancePrior(3, 0.01)),
-            [plan],
-            rng,
+        auto = _choose(training)
+        schedule = self._schedule(training.n_columns, auto)
+        n_trees = schedule.plans[0].n_trees
+        n_variance_trees = whole_number(
+            "n_variance_trees", self.n_variance_trees, least=0, auto=auto.n_variance_trees
         )
+        if n_variance_trees:
+            schedule.plans.append(plan_variance_forest(n_variance_trees, training.n_columns))
+        leaf_prior = VariancePrior(degrees=3, scale=1 / (3 * n_trees), most=X.get("cap", 1) / n_trees)
+        trials = plan_trials(training, rng.spawn(1)[0]) if switch("calibrate", self.calibrate) else []
+        short = schedule._replace(
+            n_burn=min(schedule.n_burn, _TRIAL_SWEEPS), n_draws=min(schedule.n_draws, _TRIAL_SWEEPS)
+        )
+        work = schedule.n_sweeps * training.n_rows + short.n_sweeps * sum(len(rows) for rows, _ in trials)
+
+        def fit(part: Training, schedule: _Schedule = short) -> Posterior:
+            given = part.y, part.weight, leaf_prior, _NOISE_PRIOR
+            if n_variance_trees == 0:
+                return _run(part, ConstantNoise(*given), schedule, rng, advance)
+            # At full power the mean forest neglects noisy regions, which costs accuracy and gains little.
+            response = VaryingNoise(
+                *given, log_variance=X.get("lv", 1) / n_variance_trees, power=X.get("power", 0.5)
+            )
+            return _run(part, response, schedule, rng, advance)
+
+        with progress("Fitting", work) as advance:
+            return replace(fit(training, schedule), calibration=calibrate(training, trials, fit))
 
 
-class XBARTClassifier(ForestClassifier):
+class XBARTClassifier(_XBART, ForestClassifier):
+    """XBART for two classes or many. The options are described in docs/forests.md."""
+
     def __init__(
         self,
         *,
@@ -115,6 +208,7 @@ class XBARTClassifier(ForestClassifier):
         min_samples_leaf: int | str = "auto",
         max_features: float | str = "auto",
         sparse: bool | str = "auto",
+        sharpen: bool = True,
         class_weight: Any = None,
         categorical_features: Any = None,
         n_jobs: int | None = None,
@@ -129,16 +223,18 @@ class XBARTClassifier(ForestClassifier):
             min_samples_leaf,
         )
         self.max_features, self.sparse, self.categorical_features = max_features, sparse, categorical_features
-        self.class_weight = class_weight
+        self.sharpen, self.class_weight = sharpen, class_weight
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
     def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
-        plan = _plan(self, training, 50, 0.5)
+        schedule = self._schedule(training.n_columns, _choose(training))
+        schedule = schedule._replace(sharpens=switch("sharpen", self.sharpen))
+        n_trees, given = schedule.plans[0].n_trees, (training.y, training.weight)
         response: Response
         if training.n_classes == 2:
-            response = TwoClasses(training.y, training.weight, VariancePrior(3, 10 / plan.n_trees))
+            response = TwoClasses(*given, VariancePrior(degrees=3, scale=X.get("tau", 10) / n_trees))
         else:
-            response = ManyClasses(
-                training.y, training.weight, training.n_classes, log_variance=6 / plan.n_trees
-            )
-        return _run(self, training, response, [plan], rng)
+            response = ManyClasses(*given, training.n_classes, log_variance=X.get("v", 6) / n_trees)
+        with progress("Fitting", schedule.n_sweeps * training.n_rows) as advance:
+            posterior = _run(training, response, schedule, rng, advance)
+        return replace(posterior, averages_link=schedule.sharpens and training.n_classes > 2)

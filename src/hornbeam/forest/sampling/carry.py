@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.sampling.histograms import TOTAL, Workspace
+from hornbeam.forest.sampling.histograms import TOTAL, Histograms, Workspace
 from hornbeam.forest.sampling.lanes import LANES, add_8, add_counts_8, clear_8, copy_8, inlined, subtract_8
 from hornbeam.forest.sampling.team import share
 
-MOST_ROWS = 1 << 24  # With more, the unit is too coarse for leaf values.
-MOST_BYTES = 1 << 26
+_MOST_ROWS = 1 << 24  # With more, the unit is too coarse for leaf values.
+_MOST_BYTES = 1 << 26
 
 
 class Carry(NamedTuple):
@@ -24,6 +24,14 @@ class Carry(NamedTuple):
 
     cells: np.ndarray  # int32 (trees + 1, cells * 2)
     unit: np.ndarray  # float64 (trees + 1,): the unit of each row of `cells`, 0 if that is out of date
+
+
+def make_carry(sums: Histograms, n_trees: int, n_rows: int) -> Carry:
+    """Its rows are empty where sums cannot be carried."""
+    is_possible = sums.width == 2 and n_rows <= _MOST_ROWS and n_trees * sums.cells[0].nbytes <= _MOST_BYTES
+    return Carry(
+        np.zeros((n_trees + 1, sums.start[-1] if is_possible else 0), np.int32), np.zeros(n_trees + 1)
+    )
 
 
 @inlined

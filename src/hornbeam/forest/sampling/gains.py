@@ -21,7 +21,7 @@ NEVER = -1e30  # the power of a cut of weight 0
 
 @inlined
 def _margin(left: np.ndarray, at: int, width: int, cells: tuple, min_leaf: int, n_left: int) -> Lanes:
-    """Positive in the lanes that hold one of the `n_left` remaining cuts, and leave both children enough rows."""
+    """Positive where a lane holds one of the `n_left` remaining cuts, and both children get enough rows."""
     node, moved = cells
     beyond_left = load_cells(left, at, width, moved[0] + min_leaf - 1)
     beyond_right = 0.0 - load_cells(left, at, width, moved[0] + node[0] - min_leaf + 1)
@@ -159,7 +159,7 @@ def weigh(powers: np.ndarray, factors: np.ndarray, length: int, weights: np.ndar
 
 @inlined
 def pick(weights: np.ndarray, length: int, target: float) -> int:
-    """The first positive weight at which the running sum passes `target`; the last, if rounding falls short."""
+    """The positive weight at which the running sum passes `target`; the last, if rounding falls short."""
     chosen = 0
     for index in range(length):
         if weights[index] > 0:

@@ -29,14 +29,14 @@ def grow(
 
     Slot 0 must hold the histograms of those rows, and is used up.
 
-    Each node splits or stops in proportion to the two terms of Z = (1 - P) + P sum prior(rule) exp(gain), with
-    P its prior probability of splitting. The result is the sum of log Z over the subtree: up to a constant,
-    its log posterior less the log probability of growing it. With `replay`, nothing is drawn or changed, and
+    Each node splits or stops in proportion to the two terms of Z = (1 - P) + P sum prior(rule) exp(gain),
+    with P its prior probability of splitting. The result is the sum of log Z over the subtree: up to a
+    constant, its log posterior less the log probability of growing it. With `replay`, nothing is changed, and
     the result is that sum for the subtree that is already there. A full tree stops growing, uncounted.
     """
     _, forest, prior, model, work = grower
     work.waiting[0, 0], work.waiting[0, 1], work.waiting[0, 2] = top, 0, len(rows)
-    log_ratio, slot = 0.0, 0
+    log_ratio, slot = 0.0, np.int64(0)
     while slot >= 0:
         node, begin, end = work.waiting[slot, 0], work.waiting[slot, 1], work.waiting[slot, 2]
         is_split = replay and forest.nodes[tree, node]["left"] != LEAF
@@ -68,7 +68,7 @@ def grow(
 
 @inlined
 def _descend(grower: Grower, visit: Visit, rows: np.ndarray, columns: np.ndarray) -> None:
-    """Give the node's slot to its larger child and the next to its smaller, so log2(rows) slots are enough."""
+    """Give the node's slot to its larger child and the next to its smaller: log2(rows) slots are enough."""
     features, forest, prior, _, work = grower
     tree, node, slot = visit.tree, visit.node, visit.slot
     larger, smaller = work.node_cells[slot], work.node_cells[slot + 1]

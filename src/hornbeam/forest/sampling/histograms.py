@@ -56,11 +56,13 @@ class Workspace(NamedTuple):
 
     sums: Histograms
     team: Team
+    sorts_levels: bool  # See `levels`. An exact sampler must not.
     node_cells: np.ndarray  # int32 (slots + 1, width): the sum over each slot's node; the last is 0
     waiting: np.ndarray  # int64 (slots, 3): each slot's node, and where its rows begin and end
     spare: np.ndarray  # uint32 (rows of this thread,)
-    levels: np.ndarray  # int32 (2, most bins): a category's order
-    level_cells: np.ndarray  # int32 (most bins * width,): its cumulative histogram in that order
+    levels: np.ndarray  # int32 (2, most bins): a category's random and sorted orders
+    level_keys: np.ndarray  # float64 (most bins,)
+    level_cells: np.ndarray  # int32 (most bins * width,): its cumulative histogram in one of them
     cut_scores: np.ndarray  # float32 (2, most rules)
     column_scores: np.ndarray  # float32 (3, columns), shared
     column_weights: np.ndarray  # float32 (columns,)
@@ -100,10 +102,12 @@ def make_workspaces(
         Workspace(
             sums=sums,
             team=team,
+            sorts_levels=False,
             node_cells=np.zeros((n_slots + 1, width), np.int32),
             waiting=np.zeros((n_slots, 3), np.int64),
             spare=np.zeros(n_rows // n_threads + 2 * BLOCK, np.uint32),
             levels=np.zeros((2, most_bins), np.int32),
+            level_keys=np.zeros(most_bins),
             level_cells=np.zeros(most_bins * width, np.int32),
             cut_scores=np.zeros((2, 2 * most_bins), np.float32),
             column_scores=column_scores,

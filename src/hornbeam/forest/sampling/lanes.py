@@ -220,7 +220,7 @@ def _exponent(lanes: Lanes) -> Lanes:
 
 @inlined
 def exp(lanes: Lanes) -> Lanes:
-    """For lanes up to 0, to 3e-7 + 1e-7 |x| of the result. Below -41 it gives 2^-60, never a slow subnormal."""
+    """For x up to 0, to 3e-7 + 1e-7 |x| of the result. It stops at 2^-60, well above slow subnormals."""
     power = larger(lanes * 1.4426950408889634, -60.0)
     whole = _rounded(power)
     x = power - whole

@@ -1,4 +1,4 @@
-"""Polya-Gamma draws, which turn a logistic likelihood into a weighted normal one (Polson, Scott, Windle 2013)."""
+"""Polya-Gamma draws, which make a logistic likelihood a normal one (Polson, Scott and Windle 2013)."""
 
 import math
 

@@ -30,7 +30,7 @@ _LEAST_NOISE = 1e-12
 
 @dataclass(frozen=True)
 class VariancePrior:
-    """A scaled inverse chi-squared prior, cut off at `most`. Infinite `degrees` fix the variance at `scale`."""
+    """A scaled inverse chi-squared prior, cut off at `most`. Infinite `degrees` fix it at `scale`."""
 
     degrees: float
     scale: float
@@ -146,27 +146,51 @@ class VaryingNoise(ConstantNoise):
         self._draw_noise(_weighted(self.precision, self.weight), rng)
 
 
-class TwoClasses(NormalLeaves):
+class Classes(Response):
+    """A `power` above 1 sharpens the likelihood. Only 1 gives the posterior."""
+
+    label: np.ndarray
+    weight: np.ndarray
+    power = 1.0
+
+    @abstractmethod
+    def _row_losses(self) -> np.ndarray: ...
+
+    def sharpen(self, most: float) -> None:
+        """Set the power to the factor by which the fit has lowered the log loss, so weak signals stay near 1."""
+        weight = self.weight if len(self.weight) else None
+        entropy = np.average(
+            -_log_shares(self.label, self.weight, max(2, self.n_outputs))[self.label], weights=weight
+        )
+        loss = np.average(self._row_losses(), weights=weight)
+        self.power = max(1.0, entropy / max(loss, entropy / most))
+
+
+class TwoClasses(NormalLeaves, Classes):
     """The log odds of label 1 are `offset + f(x)`."""
 
     def __init__(self, label: np.ndarray, weight: np.ndarray, leaf_prior: VariancePrior) -> None:
         super().__init__(len(label), weight, leaf_prior)
         self.offset = np.diff(_log_shares(label, weight, 2))
-        self.logit = np.full(len(label), self.offset[0])
+        self.label, self.logit = label, np.full(len(label), self.offset[0])
         self._excess = _weighted(label - 0.5, weight)
         self._precision = np.empty(len(label))
 
     def begin(self, index: int, rng: np.random.Generator) -> tuple[Targets, LeafModel]:
         draw_polya_gamma(self.weight, self.logit, rng, self._precision)
         self.residual[:, 0] = self._excess / self._precision - self.logit
-        return Targets(self.residual, self._precision, _NO_LABELS), normal_leaves(self.leaf_variance, 1.0)
+        model = normal_leaves(self.leaf_variance, 1 / self.power)
+        return Targets(self.residual, self._precision, _NO_LABELS), model
 
     def end(self, index: int, forest: Forest, rng: np.random.Generator) -> None:
         self.logit = self._excess / self._precision - self.residual[:, 0]
         self._draw_leaf_variance(forest, rng)
 
+    def _row_losses(self) -> np.ndarray:
+        return np.logaddexp(0, np.where(self.label, -self.logit, self.logit))
 
-class ManyClasses(Response):
+
+class ManyClasses(Classes):
     """The classes' probabilities are the softmax of `offset + f(x)`, with gamma leaves (Murray 2021).
 
     `log_variance` is the prior variance of one leaf value.
@@ -181,13 +205,20 @@ class ManyClasses(Response):
         self._model = gamma_leaves(log_variance)
 
     def begin(self, index: int, rng: np.random.Generator) -> tuple[Targets, LeafModel]:
-        latent = rng.standard_gamma(self.weight if len(self.weight) else 1.0, len(self.label))
+        weight = (
+            self.weight if self.power == 1 else _weighted(np.full(len(self.label), self.power), self.weight)
+        )
+        latent = rng.standard_gamma(weight if len(weight) else 1.0, len(self.label))
         self.rate /= self.rate.sum(axis=1, keepdims=True)
         self.rate *= np.maximum(latent, 1e-30)[:, None]
-        return Targets(self.rate, self.weight, self.label), self._model
+        return Targets(self.rate, weight, self.label), self._model
 
     def end(self, index: int, forest: Forest, rng: np.random.Generator) -> None:
         """The leaves' prior is fixed, so there is nothing to draw."""
+
+    def _row_losses(self) -> np.ndarray:
+        own = np.take_along_axis(self.rate, self.label[:, None], axis=1)[:, 0]
+        return -np.log(np.maximum(own / self.rate.sum(axis=1), 1e-300))
 
 
 def _weighted(values: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Sending rows down a working tree. Lists of rows are uint32, which spares Numba's check for negative indices."""
+"""Sending rows down a working tree. Lists of rows are uint32, sparing the check for negative indices."""
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def find_leaves(
 ) -> None:
     """Write each row's leaf to `leaf_of`. `ends` is scratch, with an int64 for every depth."""
     nodes = forest.nodes[tree]
-    node, begin, ends[0] = 0, 0, len(rows)
+    node, begin, ends[0] = np.int64(0), np.int64(0), len(rows)
     while True:
         depth = np.int64(nodes[node]["depth"])
         if nodes[node]["left"] != LEAF:

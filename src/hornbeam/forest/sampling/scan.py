@@ -15,9 +15,18 @@ from hornbeam.forest.sampling.gains import (
     score_normal_cuts,
     weigh,
 )
-from hornbeam.forest.sampling.histograms import Workspace, accumulate
-from hornbeam.forest.sampling.lanes import LANES, add_2, inlined, load_pair, store_pair
+from hornbeam.forest.sampling.histograms import Workspace
+from hornbeam.forest.sampling.lanes import LANES, add_2, inlined
 from hornbeam.forest.sampling.leaves import NORMAL, LeafModel
+from hornbeam.forest.sampling.levels import (
+    RANDOM,
+    SORTED,
+    discount_sorted_cuts,
+    mix,
+    shuffle,
+    sort_levels,
+    sum_levels,
+)
 from hornbeam.forest.sampling.prior import TreePrior, count_cuts, open_levels, open_range
 from hornbeam.forest.sampling.team import meet, share
 from hornbeam.forest.sampling.trees import SUBSET, Features, Forest, add_to_subset, in_subset
@@ -86,23 +95,23 @@ def draw_rule(grower: Grower, visit: Visit, columns: np.ndarray, rng: np.random.
     for position in range(len(columns)):
         total += work.column_weights[position]
     column = np.int64(columns[pick(work.column_weights, len(columns), total * rng.random())])
-    _, length, _, total = _score_column(grower, visit, column)
+    n_rules, length, _, total = _score_column(grower, visit, column)
     index = pick(work.cut_scores[FACTOR], length, total * rng.random())
     rule, width = forest.nodes[visit.tree, visit.node], work.sums.width
-    rule["column"] = column
+    cells, rule["column"] = work.sums.cells[visit.slot, work.sums.start[column] :], column
     if features.is_category[column]:
-        rule["cut"], n_left = SUBSET, work.level_cells[index * width]
-        words = forest.subset[visit.tree, visit.node]
+        rule["cut"], n_left, words = SUBSET, 0, forest.subset[visit.tree, visit.node]
         for word in range(len(words)):
             words[word] = 0
-        for position in range(index + 1):
-            add_to_subset(words, np.int64(work.levels[0, position]))
+        for code in work.levels[index // _whole_lanes(n_rules), : index % _whole_lanes(n_rules) + 1]:
+            add_to_subset(words, np.int64(code))
+            n_left += cells[code * width]
     else:
         low, high, blank = open_range(features, forest, visit.tree, visit.node, column)
         first_blank_left = _whole_lanes(high - low)
         rule["blank_left"] = blank and index >= first_blank_left
         rule["cut"] = low - 1 + index - first_blank_left if rule["blank_left"] else low + index
-        n_left = work.sums.cells[visit.slot, work.sums.start[column] + np.int64(rule["cut"]) * width]
+        n_left = cells[np.int64(rule["cut"]) * width]
     if not features.has_blank[column]:
         rule["blank_left"] = rng.random() * work.node_cells[visit.slot, 0] < n_left
         if rule["blank_left"] and features.is_category[column]:
@@ -137,41 +146,52 @@ def _whole_lanes(length: int) -> int:
 def _score_column(grower: Grower, visit: Visit, column: int) -> tuple[int, int, float, float]:
     """A column's number of rules, how much of `cut_scores[FACTOR]` their weights take, and `weigh` of them.
 
-    Cuts that send blanks right come first; those that send them left start at the next whole lane.
+    There may be two runs of cuts, the second from the next whole lane: for an ordered column, blanks sent
+    right and then left; for a category, its random order and then its sorted one.
     """
     features, work, min_leaf = grower.features, grower.work, grower.prior.min_leaf
     sums, node, nothing = work.sums, work.node_cells[visit.slot], work.node_cells[-1]
-    cells, low, blank = sums.cells[visit.slot, sums.start[column] :], 0, False
-    if features.is_category[column]:
-        n_rules = n_cuts = max(0, _order_levels(grower, visit, column) - 1)
-        cells = work.level_cells
+    cells, is_category = sums.cells[visit.slot, sums.start[column] :], features.is_category[column]
+    if is_category:
+        n_levels = _shuffle_levels(grower, visit, column)
+        low, n_rules, n_cuts = 0, max(0, n_levels - 1), n_levels - 1
+        has_second = work.sorts_levels and n_levels > 3
     else:
-        low, high, blank = open_range(features, grower.forest, visit.tree, visit.node, column)
-        n_rules, n_cuts = count_cuts(low, high, blank), high - low
+        low, high, has_second = open_range(features, grower.forest, visit.tree, visit.node, column)
+        n_levels, n_rules, n_cuts = 0, count_cuts(low, high, has_second), high - low
     if n_rules == 0 or node[0] < 2 * min_leaf:
         return n_rules, 0, NEVER, 0.0
-    length = 0
-    for side in range(2 if blank else 1):
-        left, moved = cells[(low - side) * sums.width :], cells if blank and side == 0 else nothing
+    length = np.int64(0)
+    for run in range(2 if has_second else 1):
+        levels = work.levels[run, :n_levels]
+        if is_category:
+            if run == SORTED:
+                sort_levels(
+                    work, grower.model, cells, node, mix(visit.seed + column) % sums.n_outputs, levels
+                )
+            sum_levels(cells, levels, sums.width, work.level_cells)
+            left, moved = work.level_cells, nothing
+        else:
+            left, moved = cells[(low - run) * sums.width :], cells if has_second and run == 0 else nothing
+            n_cuts += run
         out = work.cut_scores[POWER, length:], work.cut_scores[FACTOR, length:]
         if grower.model.kind == NORMAL:
-            score_normal_cuts(sums, grower.model, min_leaf, left, n_cuts + side, (node, moved), out)
+            score_normal_cuts(sums, grower.model, min_leaf, left, n_cuts, (node, moved), out)
         else:
-            score_gamma_cuts(sums, grower.model, min_leaf, left, n_cuts + side, (node, moved), out)
-        length += _whole_lanes(n_cuts + side)
+            score_gamma_cuts(sums, grower.model, min_leaf, left, n_cuts, (node, moved), out)
+        if is_category and run == SORTED:
+            discount_sorted_cuts(cells, levels, sums.width, out[POWER])
+        length += _whole_lanes(n_cuts)
     peak, total = weigh(work.cut_scores[POWER], work.cut_scores[FACTOR], length, work.cut_scores[FACTOR])
     return n_rules, length, np.float64(peak), np.float64(total)
 
 
-@inlined
-def _order_levels(grower: Grower, visit: Visit, column: int) -> int:
-    """Shuffle a category's open levels, sum their cells in that order, and return their number."""
-    forest, work, width = grower.forest, grower.work, grower.work.sums.width
-    levels, spare = work.levels[0], work.levels[1]
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def _shuffle_levels(grower: Grower, visit: Visit, column: int) -> int:
+    """Put a category's open levels in this visit's order, and return their number."""
+    forest, levels, spare = grower.forest, grower.work.levels[RANDOM], grower.work.levels[SORTED]
     n_levels = open_levels(grower.features, forest, visit.tree, visit.node, column, levels)
-    for position in range(1, n_levels):
-        other = _hash(_hash(visit.seed + column) ^ position) * (position + 1) >> 32
-        levels[position], levels[other] = levels[other], levels[position]
+    shuffle(levels[:n_levels], visit.seed + column)
     if visit.replay and forest.nodes[visit.tree, visit.node]["column"] == column:
         n_left = 0
         for position in range(n_levels):
@@ -179,22 +199,4 @@ def _order_levels(grower: Grower, visit: Visit, column: int) -> int:
             n_left += in_subset(forest.subset[visit.tree, visit.node], np.int64(code))
         for position in range(n_left, n_levels):
             levels[position] = spare[position - n_left]
-    cells = work.sums.cells[visit.slot, work.sums.start[column] :]
-    for position in range(n_levels):
-        for place in range(0, width, 2):
-            store_pair(
-                work.level_cells,
-                position * width + place,
-                load_pair(cells, np.int64(levels[position]) * width + place),
-            )
-    accumulate(work.level_cells, n_levels, width, work.level_cells)
     return n_levels
-
-
-@inlined
-def _hash(value: int) -> int:
-    """Wellons's 32-bit mixer. Any thread can shuffle any column with it, without touching the random stream."""
-    value = int(value) & 0xFFFFFFFF
-    value = (value ^ value >> 16) * 0x21F0AAAD & 0xFFFFFFFF
-    value = (value ^ value >> 15) * 0x735A2D97 & 0xFFFFFFFF
-    return value ^ value >> 15

@@ -20,6 +20,8 @@ _BLOCK = 1024  # Rows. Their cells are read once for every four columns, and mus
 
 
 class RowCells(NamedTuple):
+    """As in `Histograms`."""
+
     width: int
     cells: np.ndarray
     by_row: np.ndarray
@@ -46,7 +48,7 @@ def tally_rows(
         )
         # The next block is fetched a few rows at a time, while this one is added up.
         stride, n_ahead = (_STRIDE, 4 * _STRIDE // max(len(columns) - 3, 4) + 1) if is_by_row else (_BLOCK, 0)
-        done, start, ahead = 0, 0, begin + _BLOCK
+        done, start, ahead = 0, np.int64(0), begin + _BLOCK
         while done + 4 <= len(columns) and columns[done + 3] < n_narrow:
             a, b, c, d = columns[done], columns[done + 1], columns[done + 2], columns[done + 3]
             places = a * column_step, b * column_step, c * column_step, d * column_step

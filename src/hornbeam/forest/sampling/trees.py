@@ -1,7 +1,7 @@
 """Working trees: the forest as a sampler holds and changes it.
 
 Every tree has the same number of slots. Slot 0 is the root, and children are allotted in pairs, so a
-right child is `left + 1`. Pruning may leave free pairs below `size`; a child can therefore precede its parent.
+right child is `left + 1`. Pruning may leave free pairs below `size`, so a child can precede its parent.
 """
 
 from typing import NamedTuple, Self
@@ -118,7 +118,7 @@ def _children(forest: Forest) -> np.ndarray:
 
 @kernel(_nrt=False)
 def add_children(forest: Forest, tree: int, node: int) -> int:
-    """Give a leaf two children and return the left one, or -1 if the tree is full. The caller sets the rule."""
+    """Give a leaf two children and return the left, or -1 if the tree is full. The caller sets the rule."""
     nodes = forest.nodes[tree]
     left = 1
     while left < forest.size[tree] and nodes[left]["left"] != FREE:
