@@ -10,7 +10,7 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.errors import LimitError
-from hornbeam.network.formats import api, draft, markup
+from hornbeam.network.formats import api, blocks, draft, markup
 from hornbeam.network.formats.api import parse_network, read_uai_evidence
 from tests.network.formats import samples
 from tests.network.formats.samples import GARDEN, SAMPLES
@@ -112,14 +112,17 @@ def test_a_small_file_cannot_ask_for_much_memory(text):
     ("module", "limit", "value"),
     [
         (api, "MOST_BYTES", 500),
+        (blocks, "MOST_BLOCK_ITEMS", 6),
         (draft, "MOST_VARIABLES", 2),
         (draft, "MOST_NAMES", 8),
         (draft, "MOST_ENTRIES", 16),
-        (markup, "MOST_ITEMS", 20),
+        (markup, "MOST_XML_ITEMS", 20),
     ],
 )
 def test_each_limit_is_enforced(tmp_path, monkeypatch, module, limit, value):
-    (tmp_path / "file").write_bytes(gzip.compress(samples.XDSL.encode()))
+    (tmp_path / "file").write_bytes(
+        gzip.compress((samples.NET if module is blocks else samples.XDSL).encode())
+    )
     monkeypatch.setattr(module, limit, value)
     with pytest.raises(LimitError, match=f"limit of {value}"):
         hb.read_network(tmp_path / "file")

@@ -10,7 +10,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import ParseError, XMLParser
 
 from hornbeam.errors import InputError, LimitError
-from hornbeam.network.formats.limits import MOST_ITEMS, MOST_NESTING
+from hornbeam.network.formats.limits import MOST_NESTING, MOST_XML_ITEMS
 from hornbeam.network.formats.text import Text
 
 # The text is decoded already. XMLBIF 0.2 also spells its declaration in capitals, which XML forbids.
@@ -52,6 +52,9 @@ class Element:
 
 def parse(source: str, content: str) -> Element:
     """The root element. A DOCTYPE is allowed and never fetched; entities are refused."""
+    # Counted beforehand, and so a little high, because the parser gathers a whole tag before it reports one.
+    if content.count("<") - content.count("</") + content.count("=") > MOST_XML_ITEMS:
+        raise LimitError(f"{source}: passes the limit of {MOST_XML_ITEMS:,} XML elements and attributes.")
     builder = _TreeBuilder(source)
     parser = XMLParser(target=builder)
     builder.expat = parser.parser
@@ -74,17 +77,11 @@ class _TreeBuilder:
         self.expat: Any = None
         self.document = Element("", {}, Text.of(source, ""))
         self._open: list[tuple[Element, list[str]]] = [(self.document, [])]
-        self._n_items = 0
 
     def here(self) -> Text:
         return Text.of(self.document.text.source, "", self.expat.CurrentLineNumber)
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._n_items += 1 + len(attributes)
-        if self._n_items > MOST_ITEMS:
-            raise self.here().error(
-                f"passes the limit of {MOST_ITEMS:,} elements and attributes.", LimitError
-            )
         if len(self._open) > MOST_NESTING:
             raise self.here().error(f"elements nest deeper than the limit of {MOST_NESTING}.", LimitError)
         element = Element(_local(tag), {_local(key): value for key, value in attributes.items()}, self.here())

@@ -5,7 +5,7 @@ import re
 
 from hornbeam.errors import InputError
 from hornbeam.network.formats.draft import Draft, Family, too_many_variables, unsupported
-from hornbeam.network.formats.limits import MOST_ITEMS, MOST_VARIABLES
+from hornbeam.network.formats.limits import MOST_NAMES, MOST_VARIABLES
 from hornbeam.network.formats.text import Text, whole_number, without_comments
 from hornbeam.network.model import Network
 
@@ -57,8 +57,8 @@ def read_cases(source: str, content: str, network: Network) -> list[dict[str, st
     numbers = []
     while text.more():
         numbers.append(_count(text, "a whole number"))
-        if len(numbers) > MOST_ITEMS:
-            raise text.error(f"holds more than the limit of {MOST_ITEMS:,} numbers.")
+        if len(numbers) > MOST_NAMES:
+            raise text.error(f"holds more than the limit of {MOST_NAMES:,} numbers.")
     single = _split_cases(numbers, 1)
     several = _split_cases(numbers[1:], numbers[0]) if numbers and numbers[0] else None
     if single and several and first_line_is_a_count and _one_case_a_line(text, several):
