@@ -177,24 +177,20 @@ def accuracy(options):
 
 
 def speed(options):
-    peers = {
-        "BeamSearch": {"algorithm": "BeamSearch"},
-        "DFS": {"algorithm": "DFS"},
-        "Apriori": {},
-        "Apriori, 32 thresholds": {"fine": True},
-    }
-
     def row(name):
         table, outcome = load(options, name)
         subgroups(table.head(100), outcome[:100])  # Its imports and compiling are not timed.
         _, ours = timed(partial(hb.why, table, outcome, random_state=0), repeats=10)
-        seconds = [
-            timed(partial(subgroups, table, outcome, **peer), repeats=1 if "algorithm" in peer else 3)[1]
-            for peer in peers.values()
-        ]
-        return name, f"{1000 * ours:.1f} ms", *(f"{1000 * s:,.0f} ms ({s / ours:.1f}x)" for s in seconds)
 
-    print_table(["Table", "why", *peers], map(row, PEER_TABLES))
+        def against(repeats=1, **peer):
+            _, seconds = timed(partial(subgroups, table, outcome, **peer), repeats)
+            return f"{1000 * seconds:,.0f} ms ({seconds / ours:,.1f}x)"
+
+        cells = [against(algorithm="BeamSearch"), against(algorithm="DFS"), against(repeats=5)]
+        return name, f"{1000 * ours:.1f} ms", *cells, against(fine=True) if len(table) < 10_000 else "not run"
+
+    header = ["Table", "why", "BeamSearch", "DFS", "Apriori", "Apriori, 32 thresholds"]
+    print_table(header, map(row, PEER_TABLES))
 
 
 def large_table(n_rows):

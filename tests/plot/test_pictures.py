@@ -11,6 +11,7 @@ from matplotlib import pyplot
 from matplotlib.patches import FancyBboxPatch
 
 import hornbeam as hb
+from hornbeam.network.nodes import Node
 from hornbeam.plot.canvas import detached_axes, text_width, wrapped
 from tests.plot import samples
 from tests.plot.samples import BROKEN, FORMULA, SCRIPT
@@ -140,6 +141,13 @@ def test_the_network_marks_each_variables_role():
     ax = hb.plot.network(found, explanation=found[1], whole=False)
     assert set(roles(ax)) == {"tub", "either", "xray", "yes"}
     assert ax.texts[-1].get_text() == "Not drawn: 5 other variables."
+
+
+def test_a_display_label_is_shown_if_it_says_more_than_the_name():
+    fault = Node("F1", ["on", "off"], [[0.1, 0.9]], label="Fuse")
+    lamp = Node("lamp_out", ["on", "off"], [[0.9, 0.1], [0.2, 0.8]], parents=["F1"], label="Lamp out")
+    found = hb.explain(hb.Network([fault, lamp]), {"lamp_out": "on"})
+    assert {"F1: Fuse", "lamp_out"} <= set(roles(hb.plot.network(found)))
 
 
 @needs_shared

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
+from hornbeam.errors import LimitError
 from hornbeam.forest.evaluation import evaluate
+from hornbeam.network.nodes import Node
 from hornbeam.report.check import check_report
 from hornbeam.report.explain import write_explain_report
 from hornbeam.report.fit import write_fit_report
@@ -78,6 +80,25 @@ def test_a_report_in_a_browser(browser, report, width):
     assert SCRIPT in drawn and FORMULA in drawn
 
 
+def test_a_wide_network_fits_a_phone_until_it_is_enlarged(browser, tmp_path):
+    states, copies = ["n", "y"], [[0.9, 0.1], [0.2, 0.8]]
+    steps = [Node("a rather long step 0", states, [[0.9, 0.1]])]
+    for number in (1, 2, 3):
+        steps.append(Node(f"a rather long step {number}", states, copies, parents=[steps[-1].name]))
+    signs = [Node(f"a rather long sign {j}", states, copies, parents=[steps[-1].name]) for j in range(4)]
+    found = hb.explain(hb.Network(steps + signs), {sign.name: "y" for sign in signs})
+    write_explain_report(path := tmp_path / "out.html", found, **RUN)
+    page = browser.new_page(viewport={"width": 360, "height": 800}, offline=True)
+    page.set_default_timeout(600_000)
+    page.goto(path.as_uri())
+    assert page.evaluate("document.images[0].width") < 360
+    assert page.is_visible(".zoom input")
+    page.check(".zoom input")
+    assert page.evaluate("document.images[0].width") > 440
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.close()
+
+
 def explained(tmp_path, evidence, **options):
     found = hb.explain(hb.examples.network("asia"), evidence, **options)
     write_explain_report(tmp_path / "out.html", found, **RUN)
@@ -95,6 +116,17 @@ def test_certain_and_unlikely_explanations_are_worded_as_such(tmp_path):
         tmp_path, {"tub": "yes", "xray": {"yes": 1, "no": 0.5}}
     )
     assert "still unlikely" in explained(tmp_path, {"xray": "yes"}, targets=["tub", "smoke"])
+
+
+def test_follow_ups_past_the_memory_limit_are_left_out(tmp_path, monkeypatch):
+    def refuse(*arguments, **options):
+        raise LimitError("too large")
+
+    assert "What speaks for it" in explained(tmp_path, {"dysp": "yes", "xray": "yes"})
+    for question in ("best_likely", "parts", "findings", "next_tests"):
+        monkeypatch.setattr(hb.Explanations, question, refuse)
+    html = explained(tmp_path, {"dysp": "yes", "xray": "yes"})
+    assert "The best explanation is" in html and "What speaks for it" not in html
 
 
 def test_results_with_nothing_to_show_still_get_a_page(tmp_path):

@@ -39,7 +39,9 @@ def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     if hasattr(model, "classes_"):
         probabilities = model.predict_proba(X)
         observed = _observed_classes(y, model.classes_, len(probabilities))
-        return draw_class_calibration(observed, probabilities, model.classes_, ax=ax)
+        return draw_class_calibration(
+            observed, probabilities, model.classes_, target=target_name(model), ax=ax
+        )
     intervals = [model.predict_interval(X, level=level).T for level in _LEVELS]
     values = _observed_numbers(y, len(intervals[0].T))
     tallies = [Tally(int(np.sum((low <= values) & (values <= high))), len(values)) for low, high in intervals]
@@ -76,12 +78,12 @@ def draw_predictions(
 
 
 def draw_class_calibration(
-    observed: np.ndarray, probabilities: np.ndarray, classes: np.ndarray, *, ax: Axes | None
+    observed: np.ndarray, probabilities: np.ndarray, classes: np.ndarray, *, target: str, ax: Axes | None
 ) -> Axes:
     """`observed` holds indices into `classes`. Bins hold about equal numbers of rows, and never part ties."""
     if len(classes) == 2:
         stated, happened = probabilities[:, 1], observed == 1
-        labels = f"predicted probability of {classes[1]}", "how often it happened"
+        labels = f"predicted probability that {target} is {classes[1]}", "how often it happened"
     else:
         stated, happened = probabilities.max(axis=1), observed == probabilities.argmax(axis=1)
         labels = "probability of the predicted class", "how often it was right"

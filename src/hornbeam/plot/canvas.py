@@ -256,7 +256,7 @@ def wrapped(text: str, width: float, *, most_lines: int, bold: bool = False) -> 
 
 def _break_quality(text: str, place: int) -> int:
     before, after = text[place - 1], text[place]
-    return 2 if after == " " else int(before in "_-/" or (before.islower() and after.isupper()))
+    return 2 if after == " " else int(before in "_-/=" or (before.islower() and after.isupper()))
 
 
 def check_kind(value: object, kind: type, maker: str) -> None:

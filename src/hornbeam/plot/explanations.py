@@ -20,7 +20,7 @@ def probabilities(found: Explanations, *, ax: Axes | None = None) -> Axes:
     if chosen_explanation(found, None) is None:
         return canvas.show_nothing(ax, found.verdict)
     captions = [
-        f"{rank}. {each} (Bayes factor {format_from_log(each.log_bayes_factor)})"
+        f"{rank}. Bayes factor {format_from_log(each.log_bayes_factor)}: {each}"
         for rank, each in enumerate(found, 1)
     ]
     ax, tops = canvas.captioned_rows(ax, captions, 2 * _BAR + 2)

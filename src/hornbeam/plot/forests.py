@@ -83,7 +83,7 @@ def draw_dependence(
     if found.classes is None:
         outputs, label = {"average": 0}, f"predicted {target}"
     elif len(found.classes) == 2:
-        outputs, label = {"average": 1}, f"probability of {found.classes[1]}"
+        outputs, label = {"average": 1}, f"probability that {target} is {found.classes[1]}"
     else:
         varying = np.sort(np.argsort(-np.ptp(mean, axis=0))[: len(_PALETTE)])
         outputs, label = {str(found.classes[output]): output for output in varying}, "probability"
@@ -182,7 +182,11 @@ def trace(model: Any, *, of: str | None = None, ax: Axes | None = None) -> Axes:
     canvas.number_ticks(ax.xaxis, whole=True)
     canvas.number_ticks(ax.yaxis)
     rhat = model.rhat_.get(name, np.nan)
-    agreement = f" (R-hat {format_number(rhat, 3)})" if len(chains) > 1 and np.isfinite(rhat) else ""
+    agreement = (
+        f" (R-hat {format_number(rhat, 3)})"
+        if len(chains) > 1 and traces[name].ndim == 2 and np.isfinite(rhat)
+        else ""
+    )
     canvas.label_axes(ax, f"draw{agreement}", _TRACE_NAMES.get(name, name))
     if 1 < len(lines) <= len(_PALETTE):
         canvas.add_legend(ax, {f"chain {number}": line for number, line in enumerate(lines, 1)})

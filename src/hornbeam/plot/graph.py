@@ -1,5 +1,6 @@
 """An explanation drawn on its network."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 
 from hornbeam.display import counted
+from hornbeam.errors import LimitError
 from hornbeam.mre.results import Explanation, Explanations
+from hornbeam.network.nodes import Node
 from hornbeam.plot import canvas
 from hornbeam.plot.canvas import FONT_SIZE, LINE_HEIGHT, text_width, wrapped, write
 from hornbeam.plot.explanations import chosen_explanation, strongest_findings
@@ -92,7 +95,8 @@ def _choose(
     net, causes = found.network, explanation.assignment if explanation else {}
     observed = list(found.evidence)
     if causes and not whole and len(observed) > max_observations:
-        observed = [finding.variable for finding in strongest_findings(found, explanation, len(observed))]
+        with contextlib.suppress(LimitError):  # Ranking them can need more memory than the answer did.
+            observed = [finding.variable for finding in strongest_findings(found, explanation, len(observed))]
     observed = observed if whole else observed[:max_observations]
     strong = Trails(net, found.evidence).connecting(causes, observed)
     between = {name for arc in strong for name in arc}
@@ -115,10 +119,20 @@ def _choose(
             role, state = _BETWEEN if node.name in between else _ASIDE, ""
         if whole or node.name in between or node.name in causes or node.name in observed:
             state_lines = wrapped(state, _LABEL_WIDTH, most_lines=2, bold=True) if state else []
-            boxes[node.name] = Box(role, wrapped(node.name, _LABEL_WIDTH, most_lines=3), state_lines)
+            boxes[node.name] = Box(role, wrapped(_title(node), _LABEL_WIDTH, most_lines=3), state_lines)
     pairs = [(parent, child) for child in boxes for parent in net.parents[child] if parent in boxes]
     strong |= {pair for pair in pairs if all(name in causes for name in pair)}
     return boxes, [Arc(*pair, strong=pair in strong) for pair in pairs]
+
+
+def _title(node: Node) -> str:
+    """The name, with the display label unless that only respells it."""
+    label = node.label or node.name
+    return (
+        node.name
+        if label.replace(" ", "_").casefold() == node.name.replace(" ", "_").casefold()
+        else f"{node.name}: {label}"
+    )
 
 
 def _footnote(found: Explanations, boxes: dict[str, Box]) -> str:

@@ -1,16 +1,20 @@
 """The report of `explain`."""
 
+import contextlib
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from hornbeam import plot
 from hornbeam.display import counted, format_from_log, format_percent
+from hornbeam.errors import LimitError
 from hornbeam.files import FilePath
 from hornbeam.mre.results import Explanation, Explanations
 from hornbeam.network.evidence import describe_observation, resolve_evidence
 from hornbeam.report.page import Page, Picture, Section, Table, write_page
 
 _MOST_NAMES_IN_TITLE, _MOST_TESTS = 3, 5
-_UNLIKELY = 0.1
+_UNLIKELY, _LEAST_BITS = 0.1, 0.005
 
 
 def write_explain_report(path: FilePath, found: Explanations, *, source: str, command: str) -> None:
@@ -43,19 +47,22 @@ def _answer(found: Explanations) -> list[str]:
             *implied,
             f"The least expected of it is {best}, which had a probability of {format_percent(best.prior)}.",
         ]
+    opening = "Over the other targets, the best" if implied else "The best"
     paragraphs = [
-        f"The best explanation{'' if found.optimal else ' found'} is {best}.",
+        *implied,
+        f"{opening} explanation{'' if found.optimal else ' found'} is {best}.",
         f"The evidence is {format_from_log(best.log_bayes_factor)} times as probable if that holds as if it "
         f"does not. This raises its probability from {format_percent(best.prior)} to "
         f"{format_percent(best.posterior)}. {found.verdict}",
     ]
-    if best.posterior < _UNLIKELY and (likely := found.best_likely(min_posterior=_UNLIKELY)):
+    likely = _affordable(partial(found.best_likely, min_posterior=_UNLIKELY))
+    if likely and best.posterior < _UNLIKELY:
         paragraphs.append(
             f"It is still unlikely. Among explanations at least {_UNLIKELY:.0%} probable, the best found is "
             f"{likely}, with a factor of {format_from_log(likely.log_bayes_factor)} and a probability of "
             f"{format_percent(likely.posterior)}."
         )
-    return paragraphs + implied
+    return paragraphs
 
 
 def _sections(found: Explanations, best: Explanation) -> list[Section]:
@@ -75,22 +82,29 @@ def _sections(found: Explanations, best: Explanation) -> list[Section]:
             Table([title[0].upper() + title[1:] for title in header], rows),
         ),
     ]
-    if len(best.assignment) > 1:
-        parts = [[f"{p.variable}={p.state}", format_from_log(p.log_bayes_factor)] for p in found.parts()]
+    if len(best.assignment) > 1 and (parts := _affordable(found.parts)):
+        factors = [[f"{p.variable}={p.state}", format_from_log(p.log_bayes_factor)] for p in parts]
         text = "The Bayes factor of each state, given the rest of the best explanation."
-        sections.append(Section("What each part adds", text, table=Table(["State", "Factor"], parts)))
-    if len(found.evidence) > 1:
+        sections.append(Section("What each part adds", text, table=Table(["State", "Factor"], factors)))
+    if len(found.evidence) > 1 and _affordable(found.findings):
         text = (
             "What each observation multiplies the best explanation's factor by, given the other observations."
         )
         picture = Picture("The factor that each observation brings", partial(plot.findings, found))
         sections.append(Section("What speaks for it", text, [picture]))
-    if tests := [[test.variable, f"{test.bits:.2f}"] for test in found.next_tests() if test.bits >= 0.005]:
+    useful = [test for test in _affordable(found.next_tests) or () if test.bits >= _LEAST_BITS]
+    if tests := [[test.variable, f"{test.bits:.2f}"] for test in useful]:
         text = "What observing a variable is expected to tell about which of the leading explanations hold."
         sections.append(
             Section("What to check next", text, table=Table(["Variable", "Bits"], tests[:_MOST_TESTS]))
         )
     return sections
+
+
+def _affordable(question: Callable[[], Any]) -> Any:
+    """A follow-up's answer, or None if it would pass the memory limit that the main answer kept within."""
+    with contextlib.suppress(LimitError):
+        return question()
 
 
 def _targets(found: Explanations) -> list[str]:

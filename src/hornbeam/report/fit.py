@@ -80,7 +80,9 @@ def _accuracy(held_out: HeldOut, target: str) -> Section:
         draw = partial(draw_predictions, observed, predicted, intervals, level=held_out.level, target=target)
         picture = Picture("Observed against predicted values, with intervals", draw)
     else:
-        draw = partial(draw_class_calibration, observed, predicted, np.asarray(held_out.classes))
+        draw = partial(
+            draw_class_calibration, observed, predicted, np.asarray(held_out.classes), target=target
+        )
         picture = Picture("How often things happened, against their predicted probability", draw)
     return Section("How well it predicts", f"{held_out.caption}.", [picture], Table(*held_out.table()))
 

@@ -29,7 +29,7 @@ _SVG_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "hornbeam"}
 class Picture(NamedTuple):
     description: str  # for those who cannot see it
     draw: Callable[..., Axes]  # takes `ax`
-    width: float | None = FULL  # None if the picture chooses, and scrolls where it does not fit
+    width: float | None = FULL  # None if the picture chooses its own, as a network does
 
 
 class Table(NamedTuple):

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -33,15 +34,15 @@ class Cut(NamedTuple):
         return (">" if high else "<") + ("" if high == self.equal_is_low else "=")
 
 
-@dataclass(frozen=True, repr=False)
-class Condition:
+@dataclass(frozen=True)
+class Condition(ABC):
     """A test on one column."""
 
     subject: Column
 
+    @abstractmethod
     def holds(self, values: np.ndarray) -> np.ndarray:
-        """Which of the column's `condition_values` pass."""
-        raise NotImplementedError
+        """Which of the column's values pass. A category's are codes."""
 
     def to_dict(self) -> dict[str, Any]:
         return {"column": self.subject.name, "text": str(self)} | self._details()
@@ -49,17 +50,14 @@ class Condition:
     def __str__(self) -> str:
         return f"{self.subject.name} is {self._predicate()}"
 
-    def __repr__(self) -> str:
-        return f"<Condition {str(self)!r}>"
+    @abstractmethod
+    def _predicate(self) -> str: ...
 
-    def _predicate(self) -> str:
-        raise NotImplementedError
-
-    def _details(self) -> dict[str, Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def _details(self) -> dict[str, Any]: ...
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Range(Condition):
     """A number or date beyond one cut, between two, or outside two. A blank never passes."""
 
@@ -105,7 +103,7 @@ class Range(Condition):
         return {"kind": "outside" if self.outside else "range", "bounds": bounds}
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Levels(Condition):
     """A category that is one of some levels, or none of them. Code 0 stands for a blank."""
 
@@ -135,7 +133,7 @@ class Levels(Condition):
         }
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Blank(Condition):
     """A number or date that is blank, or is not."""
 
@@ -176,7 +174,7 @@ def _intersection(old: Condition, new: Condition) -> Condition | None:
     return new if old == Blank(old.subject, negated=True) and isinstance(new, Range) else None
 
 
-def condition_values(table: Table, column: Column) -> np.ndarray:
+def _values_of(table: Table, column: Column) -> np.ndarray:
     """`table.values`, but a level that the schema does not know has a code of its own, past the others."""
     values = table.values(column.name)
     if column.kind != "category" or values.all():
@@ -184,11 +182,15 @@ def condition_values(table: Table, column: Column) -> np.ndarray:
     return np.where((values == 0) & ~table.blanks(column.name), len(column.levels) + 1, values)
 
 
-def rows_meeting(conditions: Iterable[Condition], table: Table) -> np.ndarray:
-    meeting = np.ones(table.n_rows, dtype=bool)
-    for condition in conditions:
-        meeting &= condition.holds(condition_values(table, condition.subject))
-    return meeting
+def first_matches(rules: Sequence[Sequence[Condition]], table: Table) -> np.ndarray:
+    """The index of the first rule whose conditions each row meets, or -1."""
+    subjects = {condition.subject.name: condition.subject for rule in rules for condition in rule}
+    values = {name: _values_of(table, subject) for name, subject in subjects.items()}
+    assigned = np.full(table.n_rows, -1)
+    for index in reversed(range(len(rules))):
+        passing = [condition.holds(values[condition.subject.name]) for condition in rules[index]]
+        np.putmask(assigned, np.logical_and.reduce(passing), index)
+    return assigned
 
 
 def listed(names: Sequence[str], conjunction: str) -> str:

@@ -2,16 +2,16 @@
 
 import html
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 import numpy as np
 
 from hornbeam.display import counted, format_number, format_percent, html_table, printable
-from hornbeam.rules.conditions import Condition, rows_meeting
+from hornbeam.rules.conditions import Condition, first_matches
 from hornbeam.rules.intervals import Interval
-from hornbeam.table.columns import Schema, Table
+from hornbeam.table.columns import Schema
 from hornbeam.table.frames import Backend, make_frame
 from hornbeam.table.sources import open_source
 
@@ -48,10 +48,10 @@ class Group:
 class Rule(Group):
     """Conditions that together raise the rate of the outcome. `interval` is for `risk_ratio`."""
 
-    conditions: tuple[Condition, ...]
     rate_outside: float
     risk_ratio: float
     interval: Interval
+    _conditions: tuple[Condition, ...]
     _outcome: str
     _level: float
     _is_first: bool
@@ -59,12 +59,16 @@ class Rule(Group):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(condition.subject.name for condition in self.conditions))
+        return tuple(dict.fromkeys(condition.subject.name for condition in self._conditions))
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """Each condition in words. `to_dict` gives their thresholds and levels."""
+        return tuple(map(str, self._conditions))
 
     @property
     def text(self) -> str:
-        """The conditions in words."""
-        return " and ".join(map(str, self.conditions))
+        return " and ".join(self.conditions)
 
     @property
     def confirmed(self) -> bool:
@@ -73,13 +77,13 @@ class Rule(Group):
 
     def mask(self, table: Any) -> np.ndarray:
         """Which rows of a table meet this rule's own conditions, whatever earlier rules say."""
-        return rows_meeting(self.conditions, _read(table, [self]))
+        return _assign([self], table) == 0
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON: an infinite or unmeasured figure is None."""
         return {
             "text": self.text,
-            "conditions": [condition.to_dict() for condition in self.conditions],
+            "conditions": [condition.to_dict() for condition in self._conditions],
             **self._figures(),
             "rate_outside": _finite(self.rate_outside),
             "risk_ratio": _finite(self.risk_ratio),
@@ -173,7 +177,7 @@ class Rules(Sequence[Rule]):
         """The index of the first rule that each row meets, or -1 for "otherwise"."""
         if not self:
             return np.full(open_source(table).n_rows, -1)
-        return first_matches([rule.conditions for rule in self], _read(table, self))
+        return _assign(self, table)
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """A header and rows of text, for people to read."""
@@ -238,18 +242,11 @@ class Rules(Sequence[Rule]):
         return paragraph(self.headline) + body + paragraph(" ".join(self.notes))
 
 
-def first_matches(rules: Sequence[Iterable[Condition]], table: Table) -> np.ndarray:
-    """The index of the first rule that each row meets, or -1."""
-    assigned = np.full(table.n_rows, -1)
-    for index in reversed(range(len(rules))):
-        np.putmask(assigned, rows_meeting(rules[index], table), index)
-    return assigned
-
-
-def _read(table: Any, rules: Sequence[Rule]) -> Table:
+def _assign(rules: Sequence[Rule], table: Any) -> np.ndarray:
     """New rows need only the columns that the rules mention."""
-    used = {condition.subject.name: condition.subject for rule in rules for condition in rule.conditions}
-    return replace(rules[0]._schema, columns=tuple(used.values())).read(table, owner="the rule")
+    used = {condition.subject.name: condition.subject for rule in rules for condition in rule._conditions}
+    rows = replace(rules[0]._schema, columns=tuple(used.values())).read(table, owner="the rule")
+    return first_matches([rule._conditions for rule in rules], rows)
 
 
 def _cells(group: Group) -> list[str]:

@@ -11,11 +11,11 @@ from hornbeam.display import counted
 from hornbeam.errors import InputError
 from hornbeam.parallel import worker_count
 from hornbeam.rules.bitsets import BinnedRows
-from hornbeam.rules.conditions import Condition
+from hornbeam.rules.conditions import Condition, first_matches
 from hornbeam.rules.covering import Covering, Limits
 from hornbeam.rules.intervals import Tally, rate_interval, ratio_interval, risk_ratio
 from hornbeam.rules.outcome import Outcome, read_outcome
-from hornbeam.rules.results import Group, Rule, Rules, first_matches
+from hornbeam.rules.results import Group, Rule, Rules
 from hornbeam.table.columns import Table, learn_table
 from hornbeam.table.sources import open_source
 
@@ -136,7 +136,7 @@ def _measure(
         inside, outside = _tally(measured[index : index + 1]), _tally(measured[index + 1 :])
         return Rule(
             **vars(group(index)),
-            conditions=found.rules[index],
+            _conditions=found.rules[index],
             rate_outside=outside.rate,
             risk_ratio=risk_ratio(inside, outside),
             interval=ratio_interval(inside, outside, level),

@@ -1,0 +1,57 @@
+"""Draw the README's pictures into docs/images, from data that come with Hornbeam and scikit-learn."""
+
+from pathlib import Path
+
+import matplotlib
+import polars as pl
+from PIL import Image
+from sklearn.datasets import load_breast_cancer, load_diabetes
+
+import hornbeam as hb
+from hornbeam.plot.canvas import detached_axes
+
+FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
+INCHES, DOTS_AN_INCH = 5.0, 130
+
+
+def frame_of(dataset):
+    return pl.DataFrame(dataset.data, schema=list(map(str, dataset.feature_names)))
+
+
+def explanation(ax):
+    """The chest clinic of Lauritzen and Spiegelhalter (1988)."""
+    evidence = {"xray": "yes", "dysp": "yes", "smoke": "yes"}
+    found = hb.explain(hb.examples.network("asia"), evidence, targets=["tub", "lung", "bronc"])
+    hb.plot.network(found, ax=ax)
+
+
+def effect(ax):
+    """The diabetes data of Efron, Hastie, Johnstone and Tibshirani (2004)."""
+    diabetes = load_diabetes(scaled=False)
+    model = hb.BARTRegressor(random_state=0).fit(
+        frame_of(diabetes), pl.Series("progression", diabetes.target)
+    )
+    hb.plot.partial_dependence(model, "bmi", ax=ax)
+
+
+def rules(ax):
+    """The Wisconsin breast cancer data of Wolberg, Street and Mangasarian (1995)."""
+    tumours = load_breast_cancer()
+    table = frame_of(tumours).with_columns(tumour=tumours.target_names[tumours.target])
+    hb.plot.rules(hb.why(table, "tumour", equals="malignant", max_conditions=2), ax=ax)
+
+
+def main():
+    matplotlib.rcdefaults()
+    FOLDER.mkdir(exist_ok=True)
+    for draw in (explanation, effect, rules):
+        ax, path = detached_axes(INCHES), FOLDER / f"{draw.__name__}.png"
+        draw(ax)
+        ax.figure.savefig(path, dpi=DOTS_AN_INCH)
+        # A palette makes the files a third of the size.
+        Image.open(path).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+        print(path)
+
+
+if __name__ == "__main__":
+    main()
