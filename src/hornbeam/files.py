@@ -98,11 +98,14 @@ def _detect_encoding(content: bytes) -> str | None:
             with contextlib.suppress(UnicodeDecodeError):
                 content.decode(encoding)
                 return encoding
-    elif (content[0:4096:2].count(0) == 0) != (content[1:4096:2].count(0) == 0):
-        return "utf-16-le" if content[1:4096:2].count(0) else "utf-16-be"
+    else:
+        even, odd = (content[start:4096:2].count(0) for start in (0, 1))
+        if 4 * min(even, odd) < max(even, odd) > min(len(content), 4096) / 50:
+            return "utf-16-le" if odd > even else "utf-16-be"
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content).best()
+    # Almost any bytes are valid UTF-16, and the real thing has been recognised above.
+    match = from_bytes(content, cp_exclusion=["utf_16", "utf_16_le", "utf_16_be"]).best()
     return None if match is None else codecs.lookup(match.encoding).name
 
 
