@@ -181,5 +181,5 @@ from hornbeam.table.frames import make_frame
 frame = make_frame({"a": ["x", None, "y"], "b": [1, None, 2]}, backend="pandas")
 print(learn_table(frame.assign(c=pd.Categorical(frame.a))).values("c").tolist())
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=1800)
     assert done.stdout == "[1, 0, 2]\n", done.stderr

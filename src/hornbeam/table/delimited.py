@@ -10,7 +10,7 @@ from itertools import zip_longest
 import polars as pl
 
 from hornbeam.errors import InputError, LimitError
-from hornbeam.table.grids import Grid, check_width, make_grid
+from hornbeam.table.grids import Grid, check_width, make_grid, trimmed
 from hornbeam.table.streams import LineBlocks
 
 # A tie goes to the earlier one, because commas also turn up in numbers and in text.
@@ -20,6 +20,7 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE | re.ASCII)
 _COMMA_NUMBER = re.compile(r"-?[\d.]+(,\d+)?")
 _SPACED_NUMBER = re.compile(r"-?[\d.]+([eE][-+]?\d+)?")
 _NOT_A_TABLE = re.compile(r'\s*(\{\s*["\n]|\[\s*[{\[\n]|<(\?xml|!doctype|html|table))', re.IGNORECASE)
+_ASCII_PADDING = b' \t\x0b\x0c\x1a"'  # The quote, because "" is an empty cell.
 _MOST_CELLS_A_CHARACTER = 8
 
 
@@ -87,6 +88,10 @@ def _split_regular(lines: list[str], first_line: int, name: str, separator: str)
     # A first line of full width tells polars how many columns there are.
     content = "\n".join([separator.join("-" * width), *lines, ""]).encode()
     cells = pl.read_csv(content, has_header=False, separator=separator, infer_schema=False)[1:]
+    if not content.isascii() or any(
+        byte in content for byte in _ASCII_PADDING.replace(separator.encode(), b"")
+    ):
+        cells = trimmed(cells)
     return make_grid(cells, pl.int_range(first_line, first_line + len(lines), eager=True), fields)
 
 
@@ -126,7 +131,7 @@ def _split_irregular(
     _checked_width(max(fields), lines, name)
     columns = zip_longest(*(row or [""] for row in rows))
     cells = pl.DataFrame([pl.Series(str(j), column, dtype=pl.String) for j, column in enumerate(columns)])
-    return make_grid(cells, numbers, fields)
+    return make_grid(trimmed(cells), numbers, fields)
 
 
 def _check_quoting(record: list[str], separator: str) -> None:

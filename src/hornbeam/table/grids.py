@@ -9,7 +9,7 @@ from hornbeam.errors import LimitError
 
 MOST_COLUMNS = 100_000
 
-PADDING = " \t\n\r\x0b\x0c\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_PADDING = " \t\n\r\x0b\x0c\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,12 @@ class Grid:
 def make_grid(
     cells: pl.DataFrame, lines: Sequence[int] | pl.Series, fields: Sequence[int] | pl.Series
 ) -> Grid:
-    trimmed = cells.select(pl.all().str.strip_chars(PADDING).replace("", None))
-    trimmed.columns = [str(position) for position in range(cells.width)]
-    return Grid(trimmed, pl.Series(lines, dtype=pl.Int64), pl.Series(fields, dtype=pl.Int64))
+    cells.columns = [str(position) for position in range(cells.width)]
+    return Grid(cells, pl.Series(lines, dtype=pl.Int64), pl.Series(fields, dtype=pl.Int64))
+
+
+def trimmed(cells: pl.DataFrame) -> pl.DataFrame:
+    return cells.select(pl.all().str.strip_chars(_PADDING).replace("", None))
 
 
 def join_grids(grids: Sequence[Grid]) -> Grid:

@@ -25,20 +25,30 @@ def plain_columns(columns: Sequence[pl.Series]) -> Iterator[PlainColumn]:
     n_rows = len(columns[0]) if columns else 0
     step = max(1, _CELLS_AT_ONCE // max(1, n_rows))
     for start in range(0, len(columns) if n_rows else 0, step):
-        group = columns[start : start + step]
-        texts, shape = pl.concat(group, rechunk=True).alias("cells"), (len(group), n_rows)
-        numbers = texts.cast(pl.Float64, strict=False)
-        values = numbers.to_numpy().reshape(shape)
-        n_points, n_grouped, n_codes = (
-            texts.str.contains(pattern).fill_null(False).to_numpy().reshape(shape).sum(axis=1)
-            for pattern in (r"\.", GROUPED_BY_A_POINT, CODE)
+        yield from _plain_among(columns[start : start + step])
+
+
+def _plain_among(group: Sequence[pl.Series]) -> Iterator[PlainColumn]:
+    n_rows = len(group[0])
+    texts = pl.concat(group, rechunk=True).alias("cells")
+    numbers = texts.cast(pl.Float64, strict=False)
+    values = numbers.to_numpy().reshape(len(group), n_rows)
+    sizes = np.abs(values)
+    n_numbers = np.isfinite(values).sum(axis=1)
+    is_numeric = (n_numbers > 0) & (n_numbers == [column.count() for column in group])
+    is_whole = ~((values > np.floor(values)) | (sizes >= 2.0**53)).any(axis=1)
+    has_small_value = ((sizes > 0) & (sizes < 1)).any(axis=1)  # As in 0.125, where no point groups thousands.
+
+    def count(pattern: str, needed: np.ndarray) -> np.ndarray:
+        if not (needed & is_numeric).any():
+            return np.zeros(len(group), dtype=int)
+        return (
+            texts.str.contains(pattern).fill_null(False).to_numpy().reshape(values.shape).sum(axis=1) * needed
         )
-        n_numbers = np.isfinite(values).sum(axis=1)
-        is_whole = (np.isnan(values) | ((values == np.floor(values)) & (np.abs(values) < 2.0**53))).all(
-            axis=1
-        )
-        for j, column in enumerate(group):
-            is_clear = n_codes[j] == 0 and (n_points[j] == 0 or n_points[j] > n_grouped[j])
-            if is_clear and 0 < n_numbers[j] == n_rows - column.null_count():
-                typed = numbers.slice(j * n_rows, n_rows).cast(pl.Int64 if is_whole[j] else pl.Float64)
-                yield PlainColumn(typed.alias(column.name), bool(n_points[j]))
+
+    n_points = count(r"\.", ~has_small_value)
+    has_points = has_small_value | (n_points > count(GROUPED_BY_A_POINT, n_points > 0))
+    is_clear = is_numeric & (has_points | (n_points == 0)) & (count(CODE, ~has_points) == 0)
+    for j in np.flatnonzero(is_clear).tolist():
+        typed = numbers.slice(j * n_rows, n_rows).cast(pl.Int64 if is_whole[j] else pl.Float64)
+        yield PlainColumn(typed.alias(group[j].name), bool(has_points[j]))

@@ -11,7 +11,7 @@ import fastexcel
 import polars as pl
 
 from hornbeam.errors import InputError, LimitError, suggest
-from hornbeam.table.grids import Grid, make_grid
+from hornbeam.table.grids import Grid, make_grid, trimmed
 from hornbeam.table.streams import BLOCK_BYTES, check_packing
 
 MOST_WORKBOOK_BYTES = 1 << 31
@@ -116,7 +116,7 @@ def _read_sheet(workbook: Any, title: str) -> Grid:
         for dtype in ("string", "float")
     )
     cells = pl.DataFrame([_as_typed(*pair) for pair in zip(texts, numbers, strict=True)])
-    return make_grid(cells, range(1, cells.height + 1), [cells.width] * cells.height)
+    return make_grid(trimmed(cells), range(1, cells.height + 1), [cells.width] * cells.height)
 
 
 def _as_typed(texts: pl.Series, numbers: pl.Series) -> pl.Series:
