@@ -1,7 +1,39 @@
 """Bayesian answers, fast: `explain` for networks, forests with intervals and `why` for tables."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getattr__`.
+    from hornbeam import examples as examples
+    from hornbeam import plot as plot
+    from hornbeam.errors import HornbeamError as HornbeamError
+    from hornbeam.errors import HornbeamWarning as HornbeamWarning
+    from hornbeam.forest.bart import BARTClassifier as BARTClassifier
+    from hornbeam.forest.bart import BARTRegressor as BARTRegressor
+    from hornbeam.forest.loading import load as load
+    from hornbeam.forest.xbart import XBARTClassifier as XBARTClassifier
+    from hornbeam.forest.xbart import XBARTRegressor as XBARTRegressor
+    from hornbeam.mre.api import explain as explain
+    from hornbeam.mre.cases import explain_cases as explain_cases
+    from hornbeam.mre.methods import Beam as Beam
+    from hornbeam.mre.methods import Exact as Exact
+    from hornbeam.mre.methods import Forward as Forward
+    from hornbeam.mre.methods import HierarchicalBeam as HierarchicalBeam
+    from hornbeam.mre.methods import Tabu as Tabu
+    from hornbeam.mre.queries import bayes_factor as bayes_factor
+    from hornbeam.mre.queries import posteriors as posteriors
+    from hornbeam.mre.results import Explanation as Explanation
+    from hornbeam.mre.results import Explanations as Explanations
+    from hornbeam.network.formats.api import read_network as read_network
+    from hornbeam.network.formats.api import read_uai_evidence as read_uai_evidence
+    from hornbeam.network.formats.api import write_network as write_network
+    from hornbeam.network.model import Network as Network
+    from hornbeam.network.nodes import Node as Node
+    from hornbeam.network.nodes import NoisyMax as NoisyMax
+    from hornbeam.rules.results import Rule as Rule
+    from hornbeam.rules.results import Rules as Rules
+    from hornbeam.rules.why import why as why
+    from hornbeam.table.reading import read_table as read_table
 
 __version__ = "0.1.0"
 

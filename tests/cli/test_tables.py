@@ -91,14 +91,14 @@ def test_why_finds_the_planted_rule(cli):
     out = cli("why homes.csv --outcome sold=yes --exclude code").out
     assert "place is sea" in out and "otherwise" in out and "association" in out
     rules = cli("why homes.csv --outcome price>350 --exclude code --exclude sold --json").json["rules"]
-    assert "area" in rules[0]["columns"]
+    assert "area" in rules[0]["text"]
 
 
 def test_why_reads_signs_inside_names_and_values(cli):
     homes().with_columns(pl.col("sold").replace({"yes": ">50K"}).alias("a=b")).drop("sold").write_csv(
         "odd.csv"
     )
-    assert cli("why odd.csv --outcome a=b=>50K --json").json["rules"][0]["columns"] == ["place"]
+    assert cli("why odd.csv --outcome a=b=>50K --json").json["rules"][0]["text"] == "place is sea"
 
 
 def test_info_shows_how_a_table_is_read(cli):

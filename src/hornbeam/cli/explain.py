@@ -109,7 +109,7 @@ def explain(
                 cases,
                 output,
                 as_json,
-                reading=reading,
+                read_options=reading,
                 identifiers=identifiers or (),
                 n_jobs=jobs,
                 **search,
