@@ -1,18 +1,18 @@
 """BART: forests drawn from their posterior by Markov chain Monte Carlo."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.errors import InputError, suggest
+from hornbeam.errors import InputError, suggest, warn
 from hornbeam.forest.keeping import assemble_posterior
 from hornbeam.forest.mcmc.chain import MOVE_NAMES, Mix
-from hornbeam.forest.mcmc.running import ChainPlan, run_chains
-from hornbeam.forest.options import is_auto, real_number, switch, whole_number
+from hornbeam.forest.mcmc.running import VISITS_A_REGROWTH, ChainPlan, ChainResult, run_chains
+from hornbeam.forest.options import is_auto, real_number, whole_number
 from hornbeam.forest.posterior import Posterior
-from hornbeam.forest.sampling.prior import tree_prior
 from hornbeam.forest.sampling.responses import (
     ConstantNoise,
     ManyClasses,
@@ -22,31 +22,47 @@ from hornbeam.forest.sampling.responses import (
     VaryingNoise,
 )
 from hornbeam.forest.sampling.sweeps import ForestPlan
+from hornbeam.forest.settings import plan_mean_forest, plan_variance_forest
 from hornbeam.forest.training import ForestClassifier, ForestRegressor, Training
 
 _INITS = ("xbart", "root")
+_NOISE_SCALE = 0.1  # of the target's standard deviation
+_WIDEST_SCALE_RATIO = 1e6
 
 
 class _Auto(NamedTuple):
     """What "auto" stands for."""
 
-    n_trees: int = 100
+    n_trees: int
+    beta: float
+    sparse: bool
+    mix: Mix
+    forest_variance: float  # the scale of the prior on a leaf's variance, times the number of trees
+    most_forest_variance: float = math.inf
     n_chains: int = 4
     n_sweeps: int = 10
     n_burn: int = 200
     n_draws: int = 100
     thin: int = 5
-    beta: float = 1.0
-    min_leaf: int = 2
-    sparse: bool = False
-    mix: Mix = Mix(grow_prune=0.6, change=0.4)
-    leaf_variance: float = 1.0
-    leaf_degrees: float = 3.0
-    most_leaf_variance: float = 3.0
 
 
 def _choose(training: Training) -> _Auto:
-    return _Auto() if training.classes is None else _Auto(leaf_variance=10.0, most_leaf_variance=np.inf)
+    is_wide = training.n_columns > max(20, training.n_rows / 10)
+    if training.classes is None:
+        auto = _Auto(100, 0.5, True, Mix(grow_prune=0.6, change=0.4), 1.0, most_forest_variance=3.0)
+    elif training.n_classes == 2:
+        # A sharp boundary needs large leaves in a few deep trees, where rules from the prior seldom fit.
+        auto = _Auto(25, 0.25, is_wide, Mix(informed=2), 60.0)
+    else:
+        auto = _Auto(40, 0.25, is_wide, Mix(informed=2), 20.0, n_draws=25, thin=12, n_burn=100)
+    # Chains shorten as iterations grow dearer: a large table leaves less to average over.
+    n_outputs = training.n_classes if training.n_classes > 2 else 1
+    share = min(1.0, max(0.2, math.sqrt(25_000 / (training.n_rows * n_outputs))))
+    return auto._replace(
+        n_sweeps=round(auto.n_sweeps * math.sqrt(share)),
+        n_burn=round(auto.n_burn * share),
+        thin=round(auto.thin * share),
+    )
 
 
 class _BART:
@@ -69,22 +85,16 @@ class _BART:
     n_jobs: int | None
 
     def _plan_forest(self, training: Training, auto: _Auto) -> ForestPlan:
-        prior = tree_prior(
-            training.n_columns,
-            alpha=real_number("alpha", self.alpha, low=0, high=1),
-            beta=real_number("beta", self.beta, low=0, closed="low", auto=auto.beta),
-            max_depth=whole_number("max_depth", self.max_depth, least=1, most=255),
-            min_leaf=whole_number("min_samples_leaf", self.min_samples_leaf, least=1, auto=auto.min_leaf),
+        plan = plan_mean_forest(
+            self, training.n_columns, n_trees=auto.n_trees, beta=auto.beta, min_leaf=2, sparse=auto.sparse
         )
-        n_trees = whole_number("n_trees", self.n_trees, least=1, auto=auto.n_trees)
-        return ForestPlan(n_trees, prior, is_sparse=switch("sparse", self.sparse, auto=auto.sparse))
+        self.n_trees_ = plan.n_trees
+        return plan
 
     def _leaf_prior(self, training: Training, auto: _Auto, n_trees: int) -> VariancePrior:
         if is_auto(self.leaf_scale):
-            return VariancePrior(
-                auto.leaf_degrees, auto.leaf_variance / n_trees, auto.most_leaf_variance / n_trees
-            )
-        return VariancePrior(np.inf, _standard_variance("leaf_scale", self.leaf_scale, training))
+            return VariancePrior(3, auto.forest_variance / n_trees, auto.most_forest_variance / n_trees)
+        return VariancePrior(math.inf, _standard_variance("leaf_scale", self.leaf_scale, training))
 
     def _run(
         self,
@@ -96,17 +106,20 @@ class _BART:
     ) -> Posterior:
         if not isinstance(self.init, str) or self.init not in _INITS:
             raise InputError(f'init must be "xbart" or "root", not {self.init!r}.')
+        n_sweeps = auto.n_sweeps if self.init == "xbart" else 0
+        n_burn = auto.n_burn + VISITS_A_REGROWTH * (auto.n_sweeps - n_sweeps)
         plan = ChainPlan(
             forests,
             mix=auto.mix if is_auto(self.moves) else _read_moves(self.moves),
-            n_sweeps=auto.n_sweeps if self.init == "xbart" else 0,
-            n_burn=whole_number("n_burn", self.n_burn, least=0, auto=auto.n_burn),
+            n_sweeps=n_sweeps,
+            n_burn=whole_number("n_burn", self.n_burn, least=0, auto=n_burn),
             n_draws=whole_number("n_draws", self.n_draws, least=1, auto=auto.n_draws),
             thin=whole_number("thin", self.thin, least=1, auto=auto.thin),
             table_bytes=int(real_number("leaf_table_mb", self.leaf_table_mb, low=0, closed="low") * 2**20),
         )
         n_chains = whole_number("n_chains", self.n_chains, least=1, auto=auto.n_chains)
         chains = run_chains(training.features, response, plan, rng.spawn(n_chains), self.n_jobs)
+        _warn_if_burning_in(chains, plan.n_burn)
         tally = np.sum([chain.tally for chain in chains], axis=0).tolist()
         self.acceptance_ = {
             name: accepted / proposed
@@ -117,8 +130,28 @@ class _BART:
 
 
 def _standard_variance(name: str, deviation: Any, training: Training) -> float:
-    """A standard deviation in the target's units, as a variance on the sampler's scale."""
-    return (real_number(name, deviation, low=0) / (training.scale or 1.0)) ** 2
+    """A standard deviation in the units of f, as a variance on the sampler's scale."""
+    ratio = real_number(name, deviation, low=0, auto=0.0) / (training.scale or deviation)
+    if not 1 / _WIDEST_SCALE_RATIO <= ratio <= _WIDEST_SCALE_RATIO:
+        raise InputError(
+            f"{name} is {deviation:g}, over a million times more or less than the target's scale, "
+            f"{training.scale:.3g}. Give it in the target's units."
+        )
+    return ratio**2
+
+
+def _warn_if_burning_in(chains: list[ChainResult], n_burn: int) -> None:
+    """A high R-hat is normal for BART at any length. A noise estimate that is still falling is not."""
+    sigma = np.sqrt([chain.draws.noise for chain in chains])
+    quarter = sigma.shape[1] // 4
+    if quarter >= 5:
+        early, late = sigma[:, :quarter], sigma[:, -quarter:]
+        # The last term is in standard deviations of the target: without noise, sigma never stops falling.
+        if early.mean() - late.mean() > max(0.1 * early.mean(), 4 * late.std(axis=1).mean(), 0.02):
+            warn(
+                f"The chains had not settled: sigma fell by {1 - late.mean() / early.mean():.0%} "
+                f"during the kept draws. Raise n_burn, which is {n_burn}."
+            )
 
 
 def _read_moves(moves: Any) -> Mix:
@@ -138,7 +171,10 @@ def _read_moves(moves: Any) -> Mix:
 
 
 class BARTRegressor(_BART, ForestRegressor):
-    """Bayesian additive regression trees (Chipman, George and McCulloch 2010)."""
+    """Bayesian additive regression trees (Chipman, George and McCulloch 2010), sampled exactly.
+
+    The options are described in docs/bart.md.
+    """
 
     def __init__(
         self,
@@ -181,7 +217,7 @@ class BARTRegressor(_BART, ForestRegressor):
         leaf_prior = self._leaf_prior(training, auto, mean.n_trees)
         noise_prior = VariancePrior(
             real_number("noise_degrees", self.noise_degrees, low=0),
-            0.01
+            _NOISE_SCALE**2
             if is_auto(self.noise_scale)
             else _standard_variance("noise_scale", self.noise_scale, training),
         )
@@ -189,13 +225,13 @@ class BARTRegressor(_BART, ForestRegressor):
         data = training.y, training.weight, leaf_prior, noise_prior
         if n_variance_trees == 0:
             return self._run(training, auto, ConstantNoise(*data), (mean,), rng)
-        prior = tree_prior(training.n_columns, alpha=0.95, beta=2, max_depth=10, min_leaf=20)
+        variance = plan_variance_forest(n_variance_trees, training.n_columns)
         response = VaryingNoise(*data, log_variance=1 / n_variance_trees)
-        return self._run(training, auto, response, (mean, ForestPlan(n_variance_trees, prior)), rng)
+        return self._run(training, auto, response, (mean, variance), rng)
 
 
 class BARTClassifier(_BART, ForestClassifier):
-    """BART for two classes or many."""
+    """BART for two classes or many. The options are described in docs/bart.md."""
 
     def __init__(
         self,

@@ -21,6 +21,8 @@ from hornbeam.parallel import checkpoint
 LEAF_TABLE_BYTES = 1 << 28  # for one chain
 MOVE_NAMES = ("grow", "prune", "change", "informed", "regrow_tree", "regrow_subtree")
 
+_INFORMED_COLUMNS = 2
+
 
 @dataclass(frozen=True)
 class Mix:
@@ -35,8 +37,6 @@ class Mix:
 
 class ForestSampler:
     """Draws one forest in place, given its targets."""
-
-    informed_columns = 2
 
     def __init__(
         self, features: Features, forest: Forest, prior: TreePrior, mix: Mix, *, table_bytes: int
@@ -61,7 +61,7 @@ class ForestSampler:
             self._regrow(grower, targets, rng)
             if mix.informed:
                 prior = grower.prior._replace(column_weight=np.empty_like(grower.prior.column_weight))
-                scanner = Scanner(grower._replace(prior=prior), np.empty(self.informed_columns, np.int32))
+                scanner = Scanner(grower._replace(prior=prior), np.empty(_INFORMED_COLUMNS, np.int32))
         rates = LocalRates(float(mix.grow_prune), float(mix.change), float(mix.informed))
         self._local.update(self.rules, targets, model, rates, scanner, rng)
 
@@ -74,8 +74,10 @@ class ForestSampler:
         features, mix = self.rules.features, self._mix
         self._local = LocalSampler(self.forest, targets, model, table_bytes=self._table_bytes)
         self._regrower = Regrower(self.forest, len(targets.state), len(features.n_bins))
-        needs_histograms = mix.informed or mix.regrow_tree or mix.regrow_subtree
-        self._work = make_workspaces(features, targets)[0] if needs_histograms else None
+        regrows = bool(mix.regrow_tree or mix.regrow_subtree)
+        self._work = (
+            make_workspaces(features, targets, by_row=regrows)[0] if regrows or mix.informed else None
+        )
         self._is_ready = True
 
     def _regrow(self, grower: Grower, targets: Targets, rng: np.random.Generator) -> None:

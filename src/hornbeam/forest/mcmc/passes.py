@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.forest.mcmc.labels import inner
-from hornbeam.forest.mcmc.vectors import add_from_8, add_from_16
-from hornbeam.forest.sampling.lanes import LANES
+from hornbeam.forest.mcmc.vectors import look_up
+from hornbeam.forest.sampling.lanes import LANES, load, store
 from hornbeam.forest.sampling.leaves import NORMAL, Targets
 from hornbeam.jit import kernel
 
@@ -51,14 +51,14 @@ def add_tree(rows: Rows, labels: np.ndarray, values: np.ndarray, sign: float) ->
     residual, table = rows.residual, rows.table
     for leaf in range(len(values)):
         table[leaf] = -sign * values[leaf, 0]
-    whole = len(labels) // (2 * LANES) * (2 * LANES) if len(values) <= 2 * LANES else 0
+    whole = len(labels) // LANES * LANES if len(values) <= 2 * LANES else 0
+    low, high = load(table, 0), load(table, LANES)
     if len(values) <= LANES:
-        for start in range(0, whole, 2 * LANES):
-            add_from_8(labels, start, table, residual)
-            add_from_8(labels, start + LANES, table, residual)
+        for start in range(0, whole, LANES):
+            store(residual, start, load(residual, start) + look_up(labels, start, low))
     else:
         for start in range(0, whole, LANES):
-            add_from_16(labels, start, table, residual)
+            store(residual, start, load(residual, start) + look_up(labels, start, low, high))
     residual, labels = residual[whole:], labels[whole:]
     for row in range(len(labels)):
         residual[row] += table[labels[row]]

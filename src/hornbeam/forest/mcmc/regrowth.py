@@ -12,13 +12,13 @@ import numpy as np
 
 from hornbeam.forest.mcmc.labels import next_in_preorder
 from hornbeam.forest.mcmc.rules import pick
+from hornbeam.forest.sampling.backfit import apply_tree
 from hornbeam.forest.sampling.grow import grow
-from hornbeam.forest.sampling.histograms import load_totals
+from hornbeam.forest.sampling.histograms import build_histogram, load_totals
 from hornbeam.forest.sampling.lanes import inlined
 from hornbeam.forest.sampling.leaves import Targets
 from hornbeam.forest.sampling.routing import find_leaves
 from hornbeam.forest.sampling.scan import Grower
-from hornbeam.forest.sampling.sweeps import _apply_tree
 from hornbeam.forest.sampling.trees import Forest, cut_back
 from hornbeam.jit import kernel
 
@@ -72,7 +72,7 @@ def _regrow(
     for row in range(len(room.rows)):
         room.rows[row] = row
     find_leaves(features, forest, tree, room.rows, work.spare, room.ends, old_leaf_of)
-    _apply_tree(forest, tree, model.kind, -1.0, old_leaf_of, room.effect, targets.state)
+    apply_tree(forest, tree, model.kind, -1.0, old_leaf_of, room.effect, targets.state)
     load_totals(work.sums, work.team, targets, model.kind)
     n_old, top = _mark_under(nodes, np.int64(0), room.is_under), np.int64(0)
     for _ in range(pick(n_old, rng) if is_subtree else 0):
@@ -87,6 +87,7 @@ def _regrow(
             n_rows += room.is_under[old_leaf_of[row]]
         if not replay:
             cut_back(forest, tree, top)
+        build_histogram(features, work, room.rows[:n_rows], room.columns, np.int64(0))
         log_z = grow(grower, tree, top, room.rows[:n_rows], room.columns, new_leaf_of, replay, rng)
         log_ratio += -log_z if replay else log_z
     n_new = _mark_under(nodes, np.int64(0), room.is_under)
@@ -119,4 +120,4 @@ def _mark_under(nodes: np.ndarray, top: int, is_under: np.ndarray) -> int:
 def _put_back(
     forest: Forest, tree: int, kind: int, leaf_of: np.ndarray, effect: np.ndarray, state: np.ndarray
 ) -> None:
-    _apply_tree(forest, tree, kind, 1.0, leaf_of, effect, state)
+    apply_tree(forest, tree, kind, 1.0, leaf_of, effect, state)

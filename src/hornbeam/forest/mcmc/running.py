@@ -13,8 +13,8 @@ from hornbeam.forest.sampling.trees import Features, Forest
 from hornbeam.parallel import checkpoint, map_tasks
 from hornbeam.progress import progress
 
-# Progress is counted in trees grown from the root, which is about this many local visits each.
-_VISITS_A_REGROWTH = 30
+VISITS_A_REGROWTH = 30  # Growing a tree from its root costs about as much as this many local visits.
+
 _ITERATIONS_A_SPARSITY_DRAW = 4
 
 
@@ -27,10 +27,6 @@ class ChainPlan:
     n_draws: int
     thin: int  # iterations from one kept draw to the next
     table_bytes: int
-
-    @property
-    def n_trees(self) -> int:
-        return sum(forest.n_trees for forest in self.forests)
 
     @property
     def n_iterations(self) -> int:
@@ -50,7 +46,7 @@ def run_chains(
     n_jobs: int | None,
 ) -> list[ChainResult]:
     """One chain for each stream. `start` is left as it is."""
-    work = len(streams) * plan.n_trees * (plan.n_sweeps + plan.n_iterations / _VISITS_A_REGROWTH)
+    work = len(streams) * (plan.n_sweeps * VISITS_A_REGROWTH + plan.n_iterations)
     with progress("Fitting", work) as advance:
         shared = (features, start, plan)
         return list(map_tasks(_run_chain, streams, shared=shared, n_jobs=n_jobs, advance=advance))
@@ -75,7 +71,7 @@ def _run_chain(features: Features, start: Response, plan: ChainPlan, rng: np.ran
             burnt = chain.samplers[MEAN].tally
         elif past_burn > 0 and past_burn % plan.thin == 0:
             keeper.add(forests, response)
-        checkpoint(plan.n_trees / _VISITS_A_REGROWTH)
+        checkpoint(1)
     return ChainResult(keeper.finish(), chain.samplers[MEAN].tally - burnt)
 
 
@@ -86,4 +82,5 @@ def _warm_up(
     sweeper = Sweeper(features, response, plan.forests)
     for _ in range(plan.n_sweeps):
         sweeper.sweep(rng)
+        checkpoint(VISITS_A_REGROWTH)
     return sweeper.forests

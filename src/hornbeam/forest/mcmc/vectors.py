@@ -3,17 +3,16 @@
 As in `sampling.lanes`, each Python body is the definition, and the compiled body is portable vector IR.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from hornbeam.forest.sampling.lanes import LANES, Call, native
+from hornbeam.forest.sampling.lanes import LANES, Call, Lanes, _lanes, native
 
 _INT = ir.IntType(32)
-_INTS, _FLOATS = ir.VectorType(_INT, LANES), ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(_INT, LANES)
 
 # For each 8-bit mask, the positions of its set bits, and after them the rest.
 _SET_BITS_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(LANES) & 1, kind="stable").astype(np.uint8)
@@ -34,30 +33,19 @@ def _permute(builder: Any, entries: Any, places: Any) -> Any:
     return picked
 
 
-def _table_adder(size: int) -> Callable[[np.ndarray, int, np.ndarray, np.ndarray], None]:
-    def emit(call: Call) -> None:
-        builder, labels, addend = call.builder, _load_labels(call), None
-        places = builder.and_(labels, _INTS([LANES - 1] * LANES)) if size > LANES else labels
-        for first in range(0, size, LANES):
-            entries = builder.load(call.pointer(2, ir.IntType(64)(first), _FLOATS, LANES), align=4)
-            picked = _permute(builder, entries, places)
-            if addend is not None:
-                picked = builder.select(
-                    builder.icmp_signed("<", labels, _INTS([first] * LANES)), addend, picked
-                )
-            addend = picked
-        values = call.pointer(3, call.scalar(1), _FLOATS, LANES)
-        builder.store(builder.fadd(builder.load(values, align=4), addend), values, 4)
-
-    @native(types.none, emit)
-    def add(labels: np.ndarray, start: int, table: np.ndarray, values: np.ndarray) -> None:
-        """Add to eight float32 values their labels' entries. The labels are below `size`."""
-        values[start : start + LANES] += table[:size][labels[start : start + LANES]]
-
-    return add
+def _emit_look_up(call: Call) -> Any:
+    builder, labels = call.builder, _load_labels(call)
+    if len(call.values) == 3:
+        return _permute(builder, call.lanes(2), labels)
+    places = builder.and_(labels, _INTS([LANES - 1] * LANES))
+    low, high = (_permute(builder, call.lanes(position), places) for position in (2, 3))
+    return builder.select(builder.icmp_signed("<", labels, _INTS([LANES] * LANES)), low, high)
 
 
-add_from_8, add_from_16 = _table_adder(8), _table_adder(16)
+@native(_lanes, _emit_look_up)
+def look_up(labels: np.ndarray, start: int, *table: Lanes) -> Lanes:
+    """Eight labels' entries in a table of one or two vectors, which must hold them all."""
+    return np.concatenate(table)[labels[start : start + LANES]]
 
 
 def _emit_list_in_range(call: Call) -> Any:
