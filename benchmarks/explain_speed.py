@@ -14,7 +14,7 @@ from benchmarks import mre_protocol
 from benchmarks.common import argument_parser, print_machine, print_table, timed
 from hornbeam.jit import kernel
 from hornbeam.lanes import WIDE, load, multiply_add, splat, store
-from hornbeam.network.circuit.circuit import compiler_of
+from hornbeam.network.circuit.compiler import compiler_of
 from hornbeam.network.circuit.run import CACHE_LINE, Program, first_aligned, run_block
 from hornbeam.network.evidence import resolve_evidence, resolve_targets
 from hornbeam.search.beam import beam_search
@@ -176,7 +176,7 @@ def against_the_machine(data: Path, name: str) -> list[object]:
     network = mre_protocol.read(data, name)
     likelihoods = resolve_evidence(network, next(mre_protocol.cases(network, name)).evidence)
     targets = tuple(resolve_targets(network, None, likelihoods))
-    program = compiler_of(network).compile(targets, likelihoods, math.inf, False).program
+    program = compiler_of(network).circuits(targets, [likelihoods], math.inf, False)[0].program
     code, at, n_terms, slots_moved = program.operations.tolist(), 0, 0, 0
     while at < len(code):
         count, scaled = divmod(code[at + 1], 2)

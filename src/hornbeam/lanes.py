@@ -55,6 +55,11 @@ def load(array: Floats, start: int, width: int) -> Vector:
     return array.reshape(-1)[start : start + width].copy()
 
 
+def gather(array: Floats, places: NDArray[np.int32], start: int) -> Vector:
+    """The narrow vector of the numbers at the places listed from `start` on."""
+    return array[places[start : start + NARROW]]
+
+
 def store(array: Floats, start: int, vector: Vector) -> None:
     array.reshape(-1)[start : start + len(vector)] = vector
 
@@ -147,9 +152,9 @@ def _common(*kinds: Any) -> _VectorType | None:
     return kinds[0] if isinstance(kinds[0], _VectorType) and len(set(kinds)) == 1 else None
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    start = context.cast(builder, arguments[1], signature.args[1], types.intp)
+def _address(context: Any, builder: Any, kinds: Any, arguments: Any, vector: Any) -> Any:
+    array = context.make_array(kinds[0])(context, builder, arguments[0])
+    start = context.cast(builder, arguments[1], kinds[1], types.intp)
     if context.enable_boundscheck:
         for position in (start, builder.add(start, start.type(vector.count - 1))):
             cgutils.do_boundscheck(context, builder, position, array.nitems)
@@ -172,12 +177,32 @@ def _emit_splat(context: Any, builder: Any, signature: Any, arguments: Any) -> A
 @_compiled_as(load, lambda array, start, width: _of_width(width), types.Array, types.Integer, types.Integer)
 def _emit_load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     vector = context.get_value_type(signature.return_type)
-    return builder.load(_address(context, builder, signature, arguments, vector), align=8)
+    return builder.load(_address(context, builder, signature.args, arguments, vector), align=8)
+
+
+@_compiled_as(
+    gather, lambda array, places, start: _VectorType(NARROW), types.Array, types.Array, types.Integer
+)
+def _emit_gather(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    vector = context.get_value_type(signature.return_type)(ir.Undefined)
+    places = _address(
+        context, builder, signature.args[1:], arguments[1:], ir.VectorType(ir.IntType(32), NARROW)
+    )
+    for index in map(ir.IntType(32), range(NARROW)):
+        place = builder.load(builder.gep(builder.bitcast(places, index.type.as_pointer()), [index]))
+        one = ir.VectorType(ir.DoubleType(), 1)
+        address = _address(context, builder, (signature.args[0], types.int32), (arguments[0], place), one)
+        vector = builder.insert_element(
+            vector, builder.extract_element(builder.load(address, align=8), index.type(0)), index
+        )
+    return vector
 
 
 @_compiled_as(store, lambda array, start, vector: types.none, types.Array, types.Integer, _VectorType)
 def _emit_store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    builder.store(arguments[2], _address(context, builder, signature, arguments, arguments[2].type), align=8)
+    builder.store(
+        arguments[2], _address(context, builder, signature.args, arguments, arguments[2].type), align=8
+    )
     return context.get_dummy_value()
 
 

@@ -11,7 +11,8 @@ from hornbeam.mre.methods import Method, checked_count, is_number
 from hornbeam.mre.problem import Constraints, Problem
 from hornbeam.mre.results import Explanation, Explanations, Options
 from hornbeam.mre.solver import Solver
-from hornbeam.network.circuit.circuit import DEFAULT_MEMORY_LIMIT, check_memory_limit, with_enough_range
+from hornbeam.network.circuit.circuit import with_enough_range
+from hornbeam.network.circuit.compiler import DEFAULT_MEMORY_LIMIT, check_memory_limit
 from hornbeam.network.evidence import (
     AllowedStates,
     Evidence,

@@ -3,7 +3,8 @@
 import numpy as np
 
 from hornbeam.errors import InputError, LimitError
-from hornbeam.network.circuit.circuit import compiler_of, with_enough_range
+from hornbeam.network.circuit.circuit import with_enough_range
+from hornbeam.network.circuit.compiler import compiler_of
 from hornbeam.network.evidence import Likelihoods, describe_observation
 from hornbeam.network.model import Network
 
@@ -16,7 +17,7 @@ def impossible_evidence(network: Network, likelihoods: Likelihoods, memory_limit
         some = {variable: likelihoods[variable] for variable in variables}
 
         def log_probability(logs: bool) -> float:
-            return compiler.compile((), some, memory_limit, logs).log_masses(np.empty((1, 0))).item()
+            return compiler.circuits((), [some], memory_limit, logs)[0].log_masses(np.empty((1, 0))).item()
 
         try:
             return with_enough_range(log_probability) == -np.inf

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from hornbeam.mre.conflict import impossible_evidence
 from hornbeam.mre.items import Items
 from hornbeam.mre.surroundings import Surroundings, find_surroundings
-from hornbeam.network.circuit.circuit import Underflow, check_memory, compiler_of
+from hornbeam.network.circuit.circuit import Underflow
+from hornbeam.network.circuit.compiler import compiler_of
 from hornbeam.network.evidence import Likelihoods
 from hornbeam.network.model import Network
 from hornbeam.parallel import checkpoint
@@ -31,13 +32,11 @@ class Problem:
         memory_limit: float,
         logs: bool,
     ) -> None:
-        self.likelihoods, self.items, self.memory_limit, self.logs = likelihoods, items, memory_limit, logs
-        self.compiler = compiler = compiler_of(network)
-        layouts = [compiler.layout(items.variables, evidence, memory_limit) for evidence in ({}, likelihoods)]
-        check_memory(layouts, memory_limit)
-        self.prior = compiler.circuit(layouts[0], {}, logs)
-        self.posterior = compiler.circuit(layouts[1], likelihoods, logs)
-
+        self.items, self.memory_limit, self.logs = items, memory_limit, logs
+        self.compiler = compiler_of(network)
+        self.prior, self.posterior = self.compiler.circuits(
+            items.variables, [{}, likelihoods], memory_limit, logs
+        )
         self._log_totals = np.full(2, np.nan)
         self.root = self.surroundings([()])
         # ln P(e), on the posterior circuit's scale, where no likelihood is above 1.

@@ -10,12 +10,8 @@ from hornbeam.lanes import Floats
 from hornbeam.mre.conflict import impossible_evidence
 from hornbeam.mre.factor import exp_or_infinity
 from hornbeam.mre.items import Items
-from hornbeam.network.circuit.circuit import (
-    DEFAULT_MEMORY_LIMIT,
-    check_memory_limit,
-    compiler_of,
-    with_enough_range,
-)
+from hornbeam.network.circuit.circuit import with_enough_range
+from hornbeam.network.circuit.compiler import DEFAULT_MEMORY_LIMIT, check_memory_limit, compiler_of
 from hornbeam.network.evidence import (
     Evidence,
     Likelihoods,
@@ -71,10 +67,9 @@ class Case(NamedTuple):
         """For each row of weights on the items, the circuit's log derivatives and then its log total."""
 
         def evaluate(logs: bool) -> Floats:
-            circuit = compiler_of(self.network).compile(
-                items.variables, self.likelihoods, self.memory_limit, logs
-            )
-            return circuit.log_masses(queries, weighted=True)
+            compiler = compiler_of(self.network)
+            (circuit,) = compiler.circuits(items.variables, [self.likelihoods], self.memory_limit, logs)
+            return circuit.log_masses(queries)
 
         return with_enough_range(evaluate)
 

@@ -3,8 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from hornbeam.network.circuit import circuit
-from hornbeam.network.circuit.circuit import Underflow, compiler_of
+from hornbeam.network.circuit import compiler
+from hornbeam.network.circuit.circuit import Underflow
+from hornbeam.network.circuit.compiler import compiler_of
 from hornbeam.network.evidence import resolve_evidence
 from hornbeam.network.model import Network
 from hornbeam.network.nodes import Node
@@ -18,10 +19,10 @@ def test_totals_and_derivatives_equal_enumeration(n_queries, logs):
         network, evidence, targets = random_case(seed)
         likelihoods, joint = resolve_evidence(network, evidence), Joint(network, evidence).posterior
         queried = tuple(sorted(map(network.names.index, targets)))
-        compiled = compiler_of(network).compile(queried, likelihoods, math.inf, logs)
+        compiled = compiler_of(network).circuits(queried, [likelihoods], math.inf, logs)[0]
         rng = np.random.default_rng(seed)
         weights = [rng.choice([0, 0.3, 1], (n_queries, joint.shape[variable])) for variable in queried]
-        masses = compiled.log_masses(np.hstack(weights), weighted=True)
+        masses = compiled.log_masses(np.hstack(weights))
         scale = compiled.log_masses(np.ones_like(masses[:1, 1:]))[0, -1]
 
         operands = [joint, list(range(joint.ndim)), np.ones(n_queries), [50]]
@@ -37,7 +38,9 @@ def test_totals_and_derivatives_equal_enumeration(n_queries, logs):
 @pytest.mark.parametrize("n_queries", [1, 16])
 def test_a_false_zero_is_noticed(n_queries):
     network = Network([Node(name, ["rare", "usual"], [1e-200, 1]) for name in "ab"])
-    plain, in_logs = (compiler_of(network).compile((0, 1), {}, math.inf, logs) for logs in (False, True))
+    plain, in_logs = (
+        compiler_of(network).circuits((0, 1), [{}], math.inf, logs)[0] for logs in (False, True)
+    )
     both_rare = np.tile([1.0, 0, 1, 0], (n_queries, 1))
     with pytest.raises(Underflow):
         plain.log_masses(both_rare)
@@ -45,13 +48,17 @@ def test_a_false_zero_is_noticed(n_queries):
 
 
 def test_cases_that_observe_the_same_variables_share_a_plan(monkeypatch):
-    monkeypatch.setattr(circuit, "_MOST_CACHED", 3)
+    monkeypatch.setattr(compiler, "_MOST_CACHED", 3)
     names = "bcdef"
     signs = [Node(name, ["on", "off"], [[0.9, 0.1], [0.2, 0.8]], parents=["a"]) for name in names]
     network = Network([Node("a", ["yes", "no"], [0.5, 0.5]), *signs])
 
     def layout(**evidence):
-        return compiler_of(network).layout((0,), resolve_evidence(network, evidence), math.inf)
+        return (
+            compiler_of(network)
+            .circuits((0,), [resolve_evidence(network, evidence)], math.inf, False)[0]
+            .layout
+        )
 
     first = layout(b="on")
     assert layout(b="off") is first

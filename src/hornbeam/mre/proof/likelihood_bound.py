@@ -8,7 +8,22 @@ expectation. A *free* one, which z may still set, is maximised over, which can o
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.lanes import helper, short_loops
+from hornbeam.lanes import (
+    NARROW,
+    Floats,
+    Vector,
+    gather,
+    helper,
+    if_less,
+    lane,
+    larger,
+    load,
+    multiply_add,
+    short_loops,
+    smaller,
+    splat,
+    store,
+)
 from hornbeam.mre.proof.tables import (
     LIKELIHOOD,
     MOST_BUCKET_CELLS,
@@ -23,7 +38,7 @@ from hornbeam.mre.proof.tables import (
     WORK,
     Tables,
 )
-from hornbeam.network.circuit.tape import add_axis
+from hornbeam.network.circuit.tape import Ints, add_axis
 
 Allowed = NDArray[np.bool_]
 
@@ -35,6 +50,9 @@ _BEFORE_LEFT_OUT_CHILD = 1e6
 _TOO_LARGE_TO_AVERAGE = 1e9
 # Work is counted in multiply-adds of a circuit that take about as long.
 _WORK_A_TABLE = 60
+_CELLS_A_WORK = 2
+_INNER_CELLS = 48
+_LANE_NUMBERS = np.arange(NARROW, dtype=np.float64)
 
 
 @helper
@@ -42,8 +60,6 @@ def log_likelihood_bound(case: Tables, allowed: Allowed) -> float:
     """The log of the bound, for the x in `case.variables.state`. Infinite if it cannot be had."""
     short_loops()
     variables = case.variables
-    if not case.n_own_tables:
-        return np.inf
     for variable in variables:
         variable.free = False
         if variable.first_item != NONE:
@@ -90,7 +106,7 @@ def _slice_own_tables(case: Tables) -> float:
             else:
                 start += variable.state * axis.stride
         if used[N_AXES] > first_axis:
-            _add_table(case, start, first_axis, own.kind, own.child)
+            _add_table(case, start, first_axis, own.kind, own.child, own.least)
         elif own.kind == LIKELIHOOD:
             log_constant += np.log(max(case.cells[start], TINY))
     used[WORK] += _WORK_A_TABLE * case.n_own_tables // 4
@@ -112,10 +128,10 @@ def _add_axis(case: Tables, number: int, stride: int) -> None:
 
 
 @helper
-def _add_table(case: Tables, start: int, first_axis: int, kind: int, child: int) -> None:
+def _add_table(case: Tables, start: int, first_axis: int, kind: int, child: int, least: float) -> None:
     table = case.tables[case.used[N_TABLES]]
     table.start, table.first_axis, table.end_axis = start, first_axis, case.used[N_AXES]
-    table.kind, table.child = kind, child
+    table.kind, table.child, table.least = kind, child, least
     case.used[N_TABLES] += 1
 
 
@@ -187,51 +203,36 @@ def _eliminate(case: Tables, number: int, allowed: Allowed) -> float:
         case.variables[case.bucket[place]].stamp = 0
     if (
         cells * variable.n_states > MOST_BUCKET_CELLS
-        or used[N_CELLS] + 2 * cells > len(case.cells)
+        or used[N_CELLS] + 2 * cells + NARROW > len(case.cells)
         or used[N_AXES] + 2 * n_beside > len(case.axes)
         or used[N_TABLES] + 2 > len(case.tables)
     ):
         return np.inf
     n_cells = int(cells)
-    safe, has_child = _multiply_bucket(case, number, n_beside, n_cells * variable.n_states, averaged)
-    if not safe:
+    least_weight, has_child = _multiply_bucket(case, number, n_beside, n_cells * variable.n_states, averaged)
+    if least_weight < TINY:
         return np.inf
-
-    # Where z may leave the variable out, its average counts beside its allowed states. That average
-    # is known only if the bucket holds all of its prior; otherwise any possible state bounds it.
-    whole_prior = n_beside == n_with_prior
-    weights, likelihoods = case.products[0], case.products[1]
-    top_weight = top = 0.0
-    for cell in range(n_cells):
-        weight = weighted = best = 0.0
-        for state in range(variable.n_states):
-            at = np.uintp(state * n_cells + cell)
-            weight, weighted = weight + weights[at], weighted + weights[at] * likelihoods[at]
-            if weights[at] > 0 and (
-                not whole_prior or (variable.free and allowed[variable.first_item + state])
-            ):
-                best = max(best, likelihoods[at])
-        weights[cell], likelihoods[cell] = weight, max(best, weighted / weight) if weight > 0 else TINY
-        top_weight, top = max(top_weight, weight), max(top, likelihoods[cell])
+    top, top_weight, least_weight = _reduce(case, number, n_cells, allowed, n_beside == n_with_prior)
     if averaged and has_child and top_weight > 0:
-        _store_table(case, PRIOR, n_beside, n_cells, top_weight)
-    _store_table(case, LIKELIHOOD, n_beside, n_cells, top)
+        _store_table(case, PRIOR, n_beside, n_cells, top_weight, least_weight)
+    _store_table(case, LIKELIHOOD, n_beside, n_cells, top, top)
     return np.log(top)
 
 
 @helper
 def _multiply_bucket(
     case: Tables, number: int, n_beside: int, n_cells: int, averaged: bool
-) -> tuple[bool, bool]:
+) -> tuple[float, bool]:
     """Fill `products` from the variable's tables that lie within the bucket, its own axis outermost.
 
-    Returns whether no prior underflowed, and whether one was other than the variable's own distribution.
+    Returns a floor under the positive priors, and whether any is not the variable's own distribution.
     """
     short_loops()
-    variables, index, products = case.variables, case.index, case.products
-    for cell in range(n_cells):
-        products[PRIOR, cell] = products[LIKELIHOOD, cell] = 1.0
-    safe, has_child, link = True, False, variables[number].latest_axis
+    variables, inner, outer = case.variables, case.index[0], case.index[1]
+    for start in range(0, n_cells, NARROW):
+        store(case.products[PRIOR], start, splat(1.0, NARROW))
+        store(case.products[LIKELIHOOD], start, splat(1.0, NARROW))
+    least, has_child, link = 1.0, False, variables[number].latest_axis
     while link != NONE:
         table, link = case.tables[case.axes[link].table], case.axes[link].earlier
         inside = table.kind != USED
@@ -244,39 +245,82 @@ def _multiply_bucket(
             variable.stride = case.axes[axis].stride
             if table.kind == PRIOR:
                 variable.prior_stamp = variable.stamp
-        index[0], length = table.start, 1
+        inner[0], outer[0], n_inner, n_outer = 0, table.start, 1, 1
         for place in range(n_beside + 1):
             variable = variables[case.bucket[place] if place < n_beside else number]
-            length = add_axis(index, length, variable.n_states, variable.stride)
+            if n_inner < _INNER_CELLS:
+                n_inner = add_axis(inner, n_inner, variable.n_states, variable.stride)
+            else:
+                n_outer = add_axis(outer, n_outer, variable.n_states, variable.stride)
             variable.stride = 0
-        if table.kind == LIKELIHOOD:
-            for cell in range(n_cells):
-                products[LIKELIHOOD, cell] = max(
-                    products[LIKELIHOOD, cell] * case.cells[np.uint32(index[cell])], TINY
-                )
-        else:
-            has_child |= table.child != number
-            for cell in range(n_cells):
-                weight = products[PRIOR, cell] * case.cells[np.uint32(index[cell])]
-                products[PRIOR, cell] = weight
-                safe &= (weight == 0) | (weight >= TINY)
+        floor = TINY if table.kind == LIKELIHOOD else 0.0
+        _multiply_in(case.products[table.kind], case.cells, inner[:n_inner], outer[:n_outer], floor)
+        least, has_child = least * table.least, has_child | ((table.kind == PRIOR) & (table.child != number))
         if averaged or table.kind == LIKELIHOOD:
             table.kind = USED
-        case.used[WORK] += _WORK_A_TABLE + n_cells
-    return safe, has_child
+        case.used[WORK] += _WORK_A_TABLE + n_cells // _CELLS_A_WORK
+    return least, has_child
 
 
 @helper
-def _store_table(case: Tables, kind: int, n_beside: int, n_cells: int, scale: float) -> None:
-    """Make a table over the bucket from one of the `products`, divided by `scale`."""
+def _multiply_in(product: Floats, cells: Floats, inner: Ints, outer: Ints, floor: float) -> None:
+    short_loops()
+    at, floors = 0, splat(floor, NARROW)
+    for start in outer:
+        table, place = cells[np.uint32(start) :], 0
+        while place + NARROW <= len(inner):
+            store(product, at, larger(load(product, at, NARROW) * gather(table, inner, place), floors))
+            at, place = at + NARROW, place + NARROW
+        for rest in inner[place:]:
+            product[at] = max(product[at] * table[rest], floor)
+            at += 1
+
+
+@helper
+def _reduce(
+    case: Tables, number: int, n_cells: int, allowed: Allowed, whole_prior: bool
+) -> tuple[float, float, float]:
+    """Fill `reduced`. Returns its greatest likelihood, and its greatest and least positive prior.
+
+    z may leave the variable out, so its average counts beside its allowed states. That average is known
+    only if the bucket holds the `whole_prior` of the variable; otherwise any possible state bounds it.
+    """
+    short_loops()
+    variable, zero, one = case.variables[number], splat(0.0, NARROW), splat(1.0, NARROW)
+    tops, top_weights, least_weights = splat(TINY, NARROW), zero, one
+    for start in range(0, n_cells, NARROW):
+        total = weighted = best = zero
+        for state in range(variable.n_states):
+            weight = load(case.products[PRIOR], state * n_cells + start, NARROW)
+            likelihood = load(case.products[LIKELIHOOD], state * n_cells + start, NARROW)
+            total, weighted = total + weight, multiply_add(weight, likelihood, weighted)
+            if not whole_prior or (variable.free and allowed[variable.first_item + state]):
+                best = if_less(zero, weight, larger(best, likelihood), best)
+        total = if_less(load(_LANE_NUMBERS, 0, NARROW), splat(float(n_cells - start), NARROW), total, zero)
+        best = if_less(zero, total, larger(best, weighted / total), zero)
+        store(case.reduced[PRIOR], start, total)
+        store(case.reduced[LIKELIHOOD], start, best)
+        tops, top_weights = larger(tops, best), larger(top_weights, total)
+        least_weights = smaller(least_weights, if_less(zero, total, total, one))
+    return _greatest(tops), _greatest(top_weights), -_greatest(zero - least_weights)
+
+
+@helper
+def _greatest(vector: Vector) -> float:
+    return max(max(lane(vector, 0), lane(vector, 1)), max(lane(vector, 2), lane(vector, 3)))
+
+
+@helper
+def _store_table(case: Tables, kind: int, n_beside: int, n_cells: int, top: float, least: float) -> None:
+    """Make a table over the bucket from one of the `reduced`, scaled so that its `top` is 1."""
     short_loops()
     start, first_axis, stride = case.used[N_CELLS], case.used[N_AXES], 1
-    for cell in range(n_cells):
-        case.cells[np.uintp(start + cell)] = case.products[kind, cell] / scale
+    for cell in range(0, n_cells, NARROW):
+        store(case.cells, start + cell, load(case.reduced[kind], cell, NARROW) * splat(1 / top, NARROW))
     case.used[N_CELLS] += n_cells
     for place in range(n_beside):
         variable = case.variables[case.bucket[place]]
         if kind == LIKELIHOOD or variable.prior_stamp == variable.stamp:
             _add_axis(case, case.bucket[place], stride)
         stride *= variable.n_states
-    _add_table(case, start, first_axis, kind, NONE)
+    _add_table(case, start, first_axis, kind, NONE, least / top)

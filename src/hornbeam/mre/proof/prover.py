@@ -9,10 +9,10 @@ import numpy as np
 from hornbeam.lanes import NARROW
 from hornbeam.mre.problem import Budget, Constraints, Problem
 from hornbeam.mre.proof import branching
-from hornbeam.mre.proof.branching import CHILD, MOMENTS, N_NODES, NODE, Best, Case, Path
+from hornbeam.mre.proof.branching import CHILD, FIRST_MOMENT_LANE, MOMENTS, N_NODES, NODE, Best, Case, Path
 from hornbeam.mre.proof.tables import WORK, tables_of
 from hornbeam.network.circuit.circuit import Underflow, log_of
-from hornbeam.network.circuit.run import Program
+from hornbeam.network.circuit.run import MAX_LANE, Program
 from hornbeam.search.scorer import TIE, Entry
 
 # About 30 ms, so that Ctrl-C and time limits act at once.
@@ -132,11 +132,13 @@ class _Search:
 def _bounding_program(problem: Problem) -> Program:
     """The posterior circuit with the lanes that `branching` describes."""
     circuit = problem.posterior
-    is_likelihood = circuit.layout.is_likelihood.repeat(circuit.layout.sizes)[:, None]
-    powers = np.where(is_likelihood, [1, 1, *(1 + moment for moment in MOMENTS)], [1, 0, 1, 1])
-    inputs = circuit.inputs[:, None]
+    is_likelihood = circuit.layout.is_likelihood.repeat(circuit.layout.sizes)
+    inputs = np.repeat(circuit.inputs[:, None], NARROW, axis=1)
+    inputs[~is_likelihood, MAX_LANE] = circuit.inputs[~is_likelihood] > 0
+    powers = 1 + np.array(MOMENTS)
     if problem.logs:
-        lanes = np.where(inputs > 0, log_of(np.where(inputs > 0, inputs, 1)) * powers, -np.inf)
+        inputs = log_of(inputs)
+        inputs[is_likelihood, FIRST_MOMENT_LANE:] *= powers
     else:
-        lanes = np.where(inputs > 0, inputs**powers, 0.0)
-    return circuit.program_for(lanes, maximise=True)
+        inputs[is_likelihood, FIRST_MOMENT_LANE:] **= powers
+    return circuit.program_for(inputs, maximise=True)

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.lanes import Floats
+from hornbeam.lanes import NARROW, Floats
+from hornbeam.mre.items import Items
 from hornbeam.mre.problem import Problem
+from hornbeam.network.circuit.circuit import Circuit
 from hornbeam.network.circuit.graph import Graph
 
 PRIOR, LIKELIHOOD, USED = range(3)
 NONE = -1
-# Likelihoods are raised to this, which keeps a bound valid; smaller priors void the bound.
+# Likelihoods are raised to this, which keeps a bound valid. Priors that could be smaller void the bound.
 TINY = 1e-150
 MOST_BUCKET_CELLS = 1 << 18
 _SPARE_CELLS = 1 << 21
@@ -40,7 +42,9 @@ _TABLE = np.dtype(
         ("end_axis", np.int32),
         ("kind", np.int32),
         ("child", np.int32),  # the variable whose conditional distribution it is, or NONE
-    ]
+        ("least", np.float64),  # at most its least positive entry, if it is a prior
+    ],
+    align=True,
 )
 _AXIS = np.dtype([("variable", np.int32), ("stride", np.int32), ("table", np.int32), ("earlier", np.int32)])
 
@@ -53,68 +57,105 @@ class Tables(NamedTuple):
     axes: Records
     cells: Floats
     bucket: NDArray[np.int32]  # the variables that share a table with the one being eliminated
-    index: NDArray[np.int32]
-    products: Floats  # (2, MOST_BUCKET_CELLS): a bucket's prior and its likelihood
+    index: NDArray[np.int32]  # places in a table, along the bucket's inner axes and along its outer
+    products: Floats  # rows by kind: a bucket's prior and likelihood
+    reduced: Floats  # the same with the variable eliminated
     used: NDArray[np.int64]  # see the names below
-    n_own_tables: int  # 0 if the bound cannot be used
+    n_own_tables: int
     n_own_cells: int
 
 
 N_TABLES, N_AXES, N_CELLS, STAMP, WORK = range(5)
 
 
-def tables_of(problem: Problem) -> Tables:
-    graph, layout, inputs = problem.compiler.graph, problem.posterior.layout, problem.posterior.inputs
-    observed, _ = graph.split_evidence(problem.likelihoods)
-    upstream = graph.with_ancestors(problem.items.variables)
-    likelihoods: list[tuple[int, tuple[int, ...], Floats]] = []
-    priors = {}
-    for position, (scope, start, size) in enumerate(
-        zip(layout.scopes, layout.starts, layout.sizes, strict=True)
-    ):
-        if layout.is_likelihood[position]:
-            likelihoods.append((NONE, scope, inputs[start : start + size]))
-            continue
-        variable = layout.variables[position]
-        if variable not in upstream:
-            priors[variable] = (variable, scope, inputs[start : start + size])
-            continue
-        # The targets' prior does not know the evidence, so an observed ancestor is hidden from it.
-        priors[variable] = (variable, graph.family(variable), graph.tables[variable].ravel())
-        if variable in observed:
-            likelihoods.append((NONE, (variable,), np.arange(graph.sizes[variable]) == observed[variable]))
-    own = likelihoods + [priors[variable] for variable in _children_first(graph, list(priors))]
-    number = {variable: position for position, variable in enumerate(priors)}
+class _Outline(NamedTuple):
+    """What cases that observe the same variables share.
 
+    The cells are the posterior circuit's inputs, `whole_tables`, then an indicator for each of `hidden`.
+    """
+
+    variables: Records
+    tables: Records
+    axes: Records
+    n_own_tables: int
+    whole_tables: Floats
+    hidden: list[int]
+
+
+def tables_of(problem: Problem) -> Tables:
+    graph, circuit = problem.compiler.graph, problem.posterior
+    outline = problem.compiler.cached(
+        (circuit.layout, _Outline),
+        lambda: _outline(graph, circuit, problem.items),
+        lambda made: made.tables.nbytes + made.axes.nbytes + made.whole_tables.nbytes,
+    )
+    states = circuit.observations.states
+    indicators = [state == states[v] for v in outline.hidden for state in range(graph.sizes[v])]
+    n_cells = len(circuit.inputs) + len(outline.whole_tables) + len(indicators)
+    cells = np.empty(n_cells + _SPARE_CELLS)
+    np.concatenate([circuit.inputs, outline.whole_tables, indicators], out=cells[:n_cells])
+    return Tables(
+        outline.variables.copy(),
+        outline.tables.copy(),
+        outline.axes.copy(),
+        cells,
+        bucket=np.empty(len(outline.variables), np.int32),
+        index=np.empty((2, MOST_BUCKET_CELLS), np.int32),
+        products=np.empty((2, MOST_BUCKET_CELLS + NARROW)),
+        reduced=np.empty((2, MOST_BUCKET_CELLS + NARROW)),
+        used=np.zeros(5, np.int64),
+        n_own_tables=outline.n_own_tables,
+        n_own_cells=n_cells,
+    )
+
+
+def _outline(graph: Graph, circuit: Circuit, items: Items) -> _Outline:
+    # The targets' prior does not know the evidence, so their ancestors keep their whole tables. One that
+    # is observed counts as hidden, and its evidence as a likelihood.
+    layout, upstream = circuit.layout, sorted(graph.with_ancestors(items.variables))
+    hidden = [variable for variable in upstream if variable in circuit.observations.states]
+    likelihoods, priors = [], {}
+    for table, place in enumerate(zip(layout.starts.tolist(), layout.scopes, strict=True)):
+        if layout.is_likelihood[table]:
+            likelihoods.append(place)
+        else:
+            priors[layout.variables[table]] = place
+    start = len(circuit.inputs)
+    for variable in upstream:
+        priors[variable] = start, graph.family(variable)
+        start += len(graph.table(variable))
+    for variable in hidden:
+        likelihoods.append((start, (variable,)))
+        start += graph.sizes[variable]
+
+    number = {variable: position for position, variable in enumerate(priors)}
     variables = np.zeros(len(number), _VARIABLE).view(np.recarray)
     variables.n_states = [graph.sizes[variable] for variable in number]
     variables.first_item = variables.state = NONE
-    variables.first_item[[number[target] for target in problem.items.variables]] = problem.items.firsts[:-1]
+    variables.first_item[[number[target] for target in items.variables]] = items.firsts[:-1]
 
-    table_rows, axis_rows, n_cells = [], [], 0
-    for child, scope, values in own:
-        stride, first_axis = 1, len(axis_rows)
+    tables: list[tuple[Any, ...]] = []
+    axes: list[tuple[int, ...]] = []
+
+    def add_table(start: int, scope: tuple[int, ...], *details: float) -> None:
+        stride, first_axis = 1, len(axes)
         for variable in reversed(scope):
-            axis_rows.append((number[variable], stride, len(table_rows), NONE))
+            axes.append((number[variable], stride, len(tables), NONE))
             stride *= graph.sizes[variable]
-        kind = LIKELIHOOD if child == NONE else PRIOR
-        table_rows.append((n_cells, first_axis, len(axis_rows), kind, number.get(child, NONE)))
-        n_cells += len(values)
+        tables.append((start, first_axis, len(axes), *details))
 
-    cells = np.empty(n_cells + _SPARE_CELLS)
-    np.concatenate([values for _, _, values in own], out=cells[:n_cells])
-    prior_cells = cells[table_rows[len(likelihoods)][0] : n_cells]
-    return Tables(
+    for place in likelihoods:
+        add_table(*place, LIKELIHOOD, NONE, 1.0)
+    for child in _children_first(graph, list(priors)):
+        cells = graph.table(child)
+        add_table(*priors[child], PRIOR, number[child], cells.min(where=cells > 0, initial=1.0))
+    return _Outline(
         variables,
-        _with_room(table_rows, _TABLE, len(table_rows) + 8 * len(variables)),
-        _with_room(axis_rows, _AXIS, len(axis_rows) + 64 * len(variables)),
-        cells,
-        bucket=np.empty(len(variables), np.int32),
-        index=np.empty(MOST_BUCKET_CELLS, np.int32),
-        products=np.empty((2, MOST_BUCKET_CELLS)),
-        used=np.zeros(5, np.int64),
-        n_own_tables=0 if np.any((prior_cells > 0) & (prior_cells < TINY)) else len(table_rows),
-        n_own_cells=n_cells,
+        _with_room(tables, _TABLE, len(tables) + 8 * len(variables)),
+        _with_room(axes, _AXIS, len(axes) + 64 * len(variables)),
+        len(tables),
+        np.concatenate([graph.table(variable) for variable in upstream]),
+        hidden,
     )
 
 
