@@ -55,6 +55,7 @@ QUIET = {
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "decomposed": CLEAN.replace("ü", "u\u0308"),
+    "stray nul": CLEAN.replace("ch,", "ch\0,"),
     "no-break space": CLEAN.replace(" ", "\xa0"),
     "semicolons": CLEAN.replace(",", ";").replace(".", ","),
     "pipes": CLEAN.replace(",", "|"),
