@@ -1,4 +1,4 @@
-"""Tasks on a Dask cluster, through joblib's back end. Only `hornbeam.parallel` imports this, when it is needed.
+"""Tasks on a Dask cluster, through joblib's back end. `hornbeam.parallel` imports this when it is needed.
 
 Shared data travel as worker plugins. Scattered data would be lost with the worker that held them, but the
 scheduler hands a plugin once to every worker, also to one that replaces a dead one.
@@ -57,9 +57,10 @@ class _Hold:
         self._held: dict[int, tuple[Any, str]] = {}  # by identity, which keeping the object keeps unique
 
     def ship(self, content: Any) -> str:
-        self._held[id(content)] = self._held.pop(id(content), None) or (content, _ship(self._client, content))
+        name = self._held.pop(id(content))[1] if id(content) in self._held else _ship(self._client, content)
+        self._held[id(content)] = content, name
         self._keep_latest(_MOST_HELD)
-        return self._held[id(content)][1]
+        return name
 
     def close(self) -> None:
         self._keep_latest(0)
@@ -78,7 +79,7 @@ class _Backend(DaskDistributedBackend):
         return max(2, sum(self.client.nthreads().values()))
 
     def submit(self, func: Any, callback: Any = None) -> Future[Any]:
-        """joblib would wait for ever on a task that the cluster itself fails, such as one that kills workers."""
+        """joblib would wait for ever on a task that the cluster fails, such as one that kills workers."""
         future = super().submit(func, callback)
         future.add_done_callback(lambda done: done.exception() and callback(done.exception()))
         return future

@@ -30,7 +30,7 @@ class FittedForest(InspectedForest):
         return self._predict(Predictive.mean_draws, X)
 
     def predict_link(self, X: Any) -> np.ndarray:
-        """The posterior mean of f, the sum of trees: (rows,), or (rows, classes) for more than two classes."""
+        """The posterior mean of f, the sum of trees: (rows,) or (rows, classes) if there are over two."""
         link = self._predict(Predictive.link_mean, X)
         return link if self._posterior.link == "softmax" else link[:, 0]
 

@@ -25,11 +25,12 @@ _MOST_STEPS = 200
 
 def mixture_quantiles(means: np.ndarray, sds: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """(rows, probabilities) from means (rows, draws) and standard deviations (rows or 1, draws)."""
-    out, scratch = np.empty((len(means), len(probabilities))), np.empty((2, means.shape[1]))
+    out = np.empty((len(means), len(probabilities)))
+    centres, sharpness = np.empty((2, means.shape[1]))
     # An upper quantile is a lower one of the mirror image, where its tail keeps every digit.
     tails = np.minimum(probabilities, 1 - probabilities)
     targets = np.column_stack([np.where(probabilities <= 0.5, 1.0, -1.0), tails, ndtri(tails)])
-    _solve_rows(np.ascontiguousarray(means), np.ascontiguousarray(sds), targets, *scratch, out)
+    _solve_rows(np.ascontiguousarray(means), np.ascontiguousarray(sds), targets, centres, sharpness, out)
     return out
 
 

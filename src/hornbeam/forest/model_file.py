@@ -121,7 +121,7 @@ def _validate_background(background: Background, posterior: Posterior) -> None:
 
 
 def _storable(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Leaves out what JSON cannot hold, such as a generator given as `random_state`; none affects prediction."""
+    """Leaves out what JSON cannot hold, such as a generator for `random_state`. Prediction needs none."""
     stored = {}
     for name, value in values.items():
         try:

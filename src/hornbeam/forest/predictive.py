@@ -173,7 +173,7 @@ def _sum_draws(forest: Predictor, rows: Binned, draws: np.ndarray | None) -> np.
 
 
 def draw_quantiles(draws: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """`np.quantile` along the last axis, which it replaces. NumPy's vectorised sort is quicker than its select."""
+    """`np.quantile` in place of the last axis. NumPy's vectorised sort is quicker than its selection."""
     ordered = np.sort(draws, axis=-1)
     positions = probabilities * (draws.shape[-1] - 1)
     below, above = (ordered[..., rounded(positions).astype(np.intp)] for rounded in (np.floor, np.ceil))

@@ -130,7 +130,7 @@ class StoredForest:
         return nodes_frame(forest, features, draws=chosen, scale=scale, value_names=names, backend=backend)
 
     def save(self, path: FilePath, *, metadata: Mapping[str, Any] | None = None) -> None:
-        """Write the model for `hornbeam.load`, which returns `metadata` as `metadata_`. The write is atomic."""
+        """Write the model, atomically, for `hornbeam.load`. `metadata` comes back as `metadata_`."""
         posterior = self._posterior
         attributes = {name: value for name, value in vars(self).items() if self._is_saved_attribute(name)}
         if metadata is not None:

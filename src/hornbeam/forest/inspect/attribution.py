@@ -63,7 +63,7 @@ class Attributor:
         return self._by_output(summarise)
 
     def largest(self, rows: Binned, output: int, k: int) -> np.ndarray:
-        """(rows, k, 2): the positions of the columns with the largest effects on one output, and the effects."""
+        """(rows, k, 2): the columns with the largest effects on one output, and those effects."""
         effects = self._values(self._mean, rows, output, by_group=False)[:, :, 0]
         order = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :k]
         return np.stack([order, np.take_along_axis(effects, order, axis=1)], axis=2)

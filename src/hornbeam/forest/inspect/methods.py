@@ -27,7 +27,7 @@ class InspectedForest(StoredForest):
     def pair_importance(
         self, X: Any = None, *, columns: Sequence[str | int] | None = None, level: float = 0.9
     ) -> Importance:
-        """The share that needs two columns together, for all pairs of `columns` (default: the ten foremost)."""
+        """The share that needs two columns together, for all pairs of `columns` (default: the top ten)."""
         return self._sobol_indices(X).of_pairs(columns, level, self.n_jobs)
 
     @property
@@ -51,7 +51,7 @@ class InspectedForest(StoredForest):
     ) -> PartialDependence:
         """The average prediction, and each row's, as `column` moves along `grid`: a count, or the values.
 
-        It averages at most `max_rows` rows of `X`; without it, independent columns distributed as in training.
+        It averages at most `max_rows` rows of `X`, or else independent columns distributed as in training.
         """
         table = None if X is None else self._read(X)
         return dependence.partial_dependence(

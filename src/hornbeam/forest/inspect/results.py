@@ -73,8 +73,8 @@ class Importance(_Result):
 class PartialDependence(_Result):
     """The average prediction with one column set to each value of `grid`, and each row's own curve.
 
-    `mean`, `low` and `high` are (grid,), and the individual curves (rows, grid). A classifier adds a last axis
-    for its `classes`. `rows` are the positions in X of the rows used, or None without X.
+    `mean`, `low` and `high` are (grid,), and the individual curves (rows, grid). A classifier adds a last
+    axis for its `classes`. `rows` are the positions in X of the rows used, or None without X.
     """
 
     column: str
@@ -145,7 +145,7 @@ class ShapValues(_Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reasons(_Result):
-    """For each row, the columns with the largest SHAP values, its cells in them, and those values: (rows, k)."""
+    """The columns with a row's largest SHAP values, its cells in them, and those values: (rows, k)."""
 
     columns: np.ndarray
     values: np.ndarray

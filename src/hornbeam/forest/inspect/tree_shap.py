@@ -1,7 +1,7 @@
 """Exact path-dependent Shapley values of trees, in time linear in their size.
 
-The game is TreeSHAP's (Lundberg and others, 2020): a split on an absent column sends the row both ways, in the
-training shares. A Shapley value is the integral over t of the column's marginal effect when every other
+The game is TreeSHAP's (Lundberg and others, 2020): a split on an absent column sends the row both ways, in
+the training shares. A Shapley value is the integral over t of the column's marginal effect when every other
 column is present with probability t (Owen, 1972). That is a polynomial of lower degree than the number of
 columns on a path, so Gauss-Legendre quadrature with half as many points is exact.
 
@@ -15,7 +15,7 @@ the row follows all those edges. With a = t + z (1 - t) and the left child's sha
 Reach probabilities go down the tree and expectations come back up, for 64 rows and every point at once.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Game(NamedTuple):
 
 
 class _Path(NamedTuple):
-    """The splits from the root to the present one, by depth. The root's is 1, and 0 stands for no edge at all."""
+    """The splits from the root to the present one, by depth. The root's is 1; 0 stands for no edge."""
 
     split: np.ndarray  # int64 (depths,)
     earlier_edge: np.ndarray  # int64 (depths,): the depth that the last edge on this split's column leads to
@@ -115,7 +115,7 @@ def _allocate_path(game: Game) -> _Path:
 def _survey(
     routes: Routes, shares: np.ndarray, player: np.ndarray, n_players: int
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Normalise `shares`. Return each split's left share, each shape's most players on a path, and the depth."""
+    """Normalise `shares`. Return the left shares, each shape's most players on a path, and the depth."""
     splits = routes.splits
     left_share, most_players = np.empty(len(splits)), np.zeros(len(routes.start) - 1, np.int64)
     before, stack = np.zeros(len(splits) + 2), np.empty(len(splits), np.int64)
@@ -160,6 +160,7 @@ def _add_trees(
     out: np.ndarray,
 ) -> None:
     splits = routes.splits
+    depth: Any  # Not a literal, for which Numba would compile the helpers a second time.
     for tree in range(trees[0], trees[1]):
         shape = sums.shape[tree]
         end, size = routes.start[shape + 1], (game.n_points[shape], n_rows)

@@ -15,7 +15,7 @@ import numpy as np
 from hornbeam.errors import LimitError
 from hornbeam.jit import kernel
 
-# Kinds of node. Code 0 is a blank. A cut sends codes 1..rule left; a subset sends left the codes whose bit is set.
+# Kinds of node. Code 0 is a blank. A cut sends codes 1..rule left, and a subset those whose bit is set.
 LEAF, CUT_BLANK_RIGHT, CUT_BLANK_LEFT, SUBSET = range(4)
 
 MOST_ENTRIES = np.iinfo(np.int32).max

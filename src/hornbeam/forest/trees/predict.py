@@ -1,7 +1,7 @@
 """Evaluating stored draws on binned rows."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class Predictor:
 
     @cached_property
     def mean_parts(self) -> Sums:
-        """Each shape once, with its leaves summed over the draws that have it. The groups add up to the mean."""
+        """Each shape once, its leaves summed over the draws that have it. The groups add up to the mean."""
         forest, n_shapes = self.forest, len(self.routes.start) - 1
         first_leaf = self.routes.start + np.arange(n_shapes + 1)
         totals = np.zeros((first_leaf[-1], forest.n_outputs))
@@ -141,9 +141,9 @@ def _sum_groups(
             store(totals, at, splat(np.float32(0)))
         for slot in range(sums.start[group + 1] - sums.start[group]):
             tree = sums.start[group] + slot
-            shape = np.int64(sums.shape[tree])
+            shape: Any = np.int64(sums.shape[tree])
             n_leaves = routes.start[shape + 1] - routes.start[shape] + 1
-            n_bytes = np.int64(1)
+            n_bytes: Any = np.int64(1)
             while (n_leaves - 1) >> (8 * n_bytes):
                 n_bytes += 1
             if scratch.numbered_shape[slot] != shape:
@@ -180,7 +180,7 @@ def _add_small_tree(
 def _add_any_tree(
     values: np.ndarray, first: int, n_bytes: int, scratch: _Scratch, slot: int, n_rows: int
 ) -> None:
-    """A row at a time, eight outputs at a time. Lanes past the last output add up numbers that nobody reads."""
+    """A row at a time, eight outputs at a time. Lanes past the last output are never read."""
     totals, numbers = scratch.totals, scratch.numbers
     n_outputs, width = values.shape[1], totals.shape[1]
     for row in range(n_rows):

@@ -153,7 +153,7 @@ def _append(
         words_before = n_words
         for position in range(begin, ends[tree]):
             node = order[position]
-            column, rule = np.int64(snapshot.column[node]), np.int64(snapshot.cut[node])
+            column, rule = snapshot.column[node], snapshot.cut[node]
             if snapshot.left[node] < 0:
                 kind, column, rule = LEAF, 0, 0
                 for output in range(values.shape[1]):

@@ -18,15 +18,16 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 LANES = 8
 
 Vector = Any
+Position = int | np.integer
 
 _INT32 = ir.IntType(32)
 
 
-def load(array: np.ndarray, at: int) -> Vector:
+def load(array: np.ndarray, at: Position) -> Vector:
     return array.reshape(-1)[np.arange(at, at + LANES)]
 
 
-def store(array: np.ndarray, at: int, vector: Vector) -> None:
+def store(array: np.ndarray, at: Position, vector: Vector) -> None:
     array.reshape(-1)[np.arange(at, at + LANES)] = vector
 
 
@@ -39,7 +40,7 @@ def permute(table: Vector, indices: Vector) -> Vector:
     return table[indices]
 
 
-def gather(array: np.ndarray, first: int, indices: np.ndarray, at: int) -> Vector:
+def gather(array: np.ndarray, first: int, indices: np.ndarray, at: Position) -> Vector:
     """A look-up in memory, from `first` on, of the indices from `at` on."""
     return array.reshape(-1)[first + load(indices, at).astype(np.int64)]
 
