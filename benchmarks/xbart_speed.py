@@ -55,9 +55,17 @@ def beside_stochtree(name: str, data: Simulation) -> list[str]:
     return [name, *times, f"{our_error:.3f}", f"{their_error:.3f}", f"{our_error / their_error:.2f}"]
 
 
+def with_defaults(name: str, data: Simulation) -> list[str]:
+    """The same sizes and prior, with calibration and all else left as a user finds it."""
+    sizes = {"n_trees": TREES, "n_draws": SWEEPS - BURN, "n_burn": BURN}
+    model = hb.XBARTRegressor(**sizes, alpha=0.95, beta=1.25, random_state=0)
+    seconds, error = fit_and_score(model, data)
+    return [name, f"{seconds:.2f}", f"{error:.3f}", str(model.n_variance_trees_)]
+
+
 def on_two_threads(name: str, data: Simulation) -> list[str]:
     models = [paper_settings(n_jobs=n_jobs) for n_jobs in (1, 2)]
-    one, two = (fit_and_score(model, data)[0] for model in models)
+    one, two = (fit_and_score(model, data, repeats=2)[0] for model in models)
     is_same = np.array_equal(*(model.predict_draws(data.X_test) for model in models))
     return [name, f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}", "yes" if is_same else "NO"]
 
@@ -146,19 +154,22 @@ def kernel_rates(n_rows: int = 100_000, n_columns: int = 30) -> Iterator[list[st
 
 
 def main() -> None:
-    parts = ["stochtree", "threads", "boosting", "kernels"]
+    parts = ["stochtree", "defaults", "threads", "boosting", "kernels"]
     parser = argument_parser(__doc__)
     parser.add_argument("--rows", type=int, default=10_000)
     parser.add_argument("--functions", nargs="+", choices=FUNCTIONS, default=list(FUNCTIONS))
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
-    fit_and_score(paper_settings(n_draws=2, n_burn=0), simulate("max", 100))
+    fit_and_score(hb.XBARTRegressor(n_draws=2, n_burn=0), simulate("max", 300))
     tables = {name: simulate(name, options.rows) for name in options.functions}
     print_machine()
     print(f"{options.rows:,} rows, 30 columns, {TREES} trees; times in seconds\n")
     if "stochtree" in options.parts:
         header = ["function", "Hornbeam", "stochtree", "times faster", "RMSE", "its RMSE", "ratio"]
         print_table(header, (beside_stochtree(*table) for table in tables.items()))
+    if "defaults" in options.parts:
+        header = ["function", "with calibration", "RMSE", "variance trees"]
+        print_table(header, (with_defaults(*table) for table in tables.items()))
     if "threads" in options.parts:
         header = ["function", "one thread", "two", "times faster", "same bits"]
         print_table(header, (on_two_threads(*table) for table in tables.items()))

@@ -1,12 +1,14 @@
 """Widening or narrowing outcome intervals until they cover rows that a fit has not seen.
 
 Sweeps are not posterior draws, and real noise is not normal, so raw intervals can miss their level either
-way. Short trial fits, each without a fifth of the rows, measure by how much.
+way. Short trial fits, each without a fifth of the rows, measure by how much, and whether a variance
+forest is worth having.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +20,8 @@ LEVEL = 0.9
 
 _FOLDS = 5
 _FEWEST_ROWS = 30
-_ROWS_TO_HOLD_OUT = 1000  # enough to know the coverage to 1%
-_MOST_ROWS = 40_000
+_ROWS_TO_HOLD_OUT = 600  # enough to know the coverage to about 1%
+_MOST_ROWS = 20_000
 
 Trial = tuple[np.ndarray, np.ndarray]  # the rows to fit, and those held out
 
@@ -33,24 +35,48 @@ def plan_trials(training: Training, rng: np.random.Generator) -> list[Trial]:
     return [(rows[fold != trial], rows[fold == trial]) for trial in range(n_trials)]
 
 
-def calibrate(
-    training: Training, trials: Sequence[Trial], fit: Callable[[Training], Posterior]
-) -> Calibration:
-    """The stretch about the mean at which intervals at `LEVEL` cover that share of the held-out rows."""
+class Findings(NamedTuple):
+    """What the trial fits showed."""
+
+    as_fitted: Calibration = Calibration()
+    with_constant_noise: Calibration = Calibration()  # for the same forests without their variance forest
+    noise_varies: bool = True  # The variance forest may predict held-out errors better than a constant.
+
+
+def run_trials(training: Training, trials: Sequence[Trial], fit: Callable[[Training], Posterior]) -> Findings:
     if not trials:
-        return Calibration()
+        return Findings()
     training = replace(training, link="identity", centre=0.0, scale=1.0)
-    needed = np.concatenate(
-        [_stretches(fit(training.take(fitted)), training.take(held)) for fitted, held in trials]
-    )
+    results = [_test(fit(training.take(fitted)), training.take(held)) for fitted, held in trials]
+    as_fitted, constant = np.concatenate(results, axis=-1)
     weight = training.weight[np.concatenate([held for _, held in trials])] if len(training.weight) else None
-    stretch = float(np.quantile(needed, LEVEL, weights=weight, method="inverted_cdf"))
-    return Calibration(noise=stretch, spread=stretch)
+    stretches = [
+        float(np.quantile(needed, LEVEL, weights=weight, method="inverted_cdf"))
+        for needed, _, _ in (as_fitted, constant)
+    ]
+    gain = _interval_scores(*constant, stretches[1]) - _interval_scores(*as_fitted, stretches[0])
+    noise_varies = np.average(gain, weights=weight) > gain.std() / math.sqrt(len(gain))
+    return Findings(Calibration(*[stretches[0]] * 2), Calibration(*[stretches[1]] * 2), bool(noise_varies))
 
 
-def _stretches(posterior: Posterior, held_out: Training) -> np.ndarray:
-    """How far each row's interval must be stretched to reach its outcome."""
-    predictive = Predictive(posterior)
-    mean = predictive.link_mean(held_out.binned)
-    reach = predictive.outcome_quantiles(held_out.binned, interval_ends(LEVEL)) - mean
-    return ((held_out.y[:, None] - mean) / reach).max(axis=1)
+def _test(posterior: Posterior, held_out: Training) -> np.ndarray:
+    """With the fit's noise, then with its average, three numbers for each row.
+
+    They are the stretch at which the row's interval reaches its outcome, the interval's reach on that side of
+    the mean, and its width.
+    """
+    rows, predictive = held_out.binned, Predictive(posterior)
+    averaged = replace(
+        posterior, variance=None, sigma=np.sqrt(np.mean(predictive.noise_sds(rows) ** 2, axis=0))
+    )
+    mean, results = predictive.link_mean(rows)[:, 0], []
+    for candidate in (predictive, Predictive(averaged)):
+        low, high = candidate.outcome_quantiles(rows, interval_ends(LEVEL)).T
+        reach = np.where(held_out.y > mean, high - mean, mean - low)
+        results.append([np.abs(held_out.y - mean) / reach, reach, high - low])
+    return np.array(results)
+
+
+def _interval_scores(needed: np.ndarray, reach: np.ndarray, width: np.ndarray, stretch: float) -> np.ndarray:
+    """Width plus a penalty for missing (Gneiting and Raftery 2007): lower is better."""
+    return stretch * width + 2 / (1 - LEVEL) * reach * np.maximum(needed - stretch, 0)

@@ -227,7 +227,7 @@ def _finite_numbers(column: Any, subject: str) -> np.ndarray:
 
 
 def _refuse_rows(is_bad: np.ndarray, fault: str, remedy: str) -> None:
-    if count := np.count_nonzero(is_bad):
+    if count := int(np.count_nonzero(is_bad)):
         others = f" and {counted(count - 1, 'other row')}" if count > 1 else ""
         raise InputError(f"{fault} in row {is_bad.argmax():,} (from 0){others}. {remedy}")
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import joblib
 import numpy as np
 
-from hornbeam.forest.calibration import calibrate, plan_trials
+from hornbeam.forest.calibration import plan_trials, run_trials
 from hornbeam.forest.keeping import Keeper, assemble_posterior
 from hornbeam.forest.options import is_auto, real_number, switch, whole_number
 from hornbeam.forest.posterior import Posterior
@@ -28,10 +28,9 @@ from hornbeam.parallel import worker_count
 from hornbeam.progress import progress
 
 _NOISE_PRIOR = VariancePrior(degrees=3, scale=0.01)
-_TRIAL_SWEEPS = 10  # to burn, and again to keep
+_TRIAL_BURN, _TRIAL_DRAWS = 10, 30
 _SWEEPS_BEFORE_SHARPENING = 3
 _SHARPEST = 10.0
-X = {}
 
 
 class _Auto(NamedTuple):
@@ -88,12 +87,30 @@ def _run(
     keeper = Keeper(training.features.n_bins, len(schedule.plans))
     for sweep in range(schedule.n_sweeps):
         if schedule.sharpens and sweep >= _SWEEPS_BEFORE_SHARPENING and isinstance(response, Classes):
-            response.sharpen(X.get("top", _SHARPEST))
+            response.sharpen(_SHARPEST)
         sweeper.sweep(rng)
         if sweep >= schedule.n_burn:
             keeper.add(sweeper.forests, response)
         advance(training.n_rows)
     return assemble_posterior(training, [keeper.finish()])
+
+
+def _regress(
+    training: Training,
+    schedule: _Schedule,
+    n_variance_trees: int,
+    rng: np.random.Generator,
+    advance: Callable[[float], None],
+) -> Posterior:
+    n_trees = schedule.plans[0].n_trees
+    leaf_prior = VariancePrior(degrees=3, scale=1 / (3 * n_trees), most=1 / n_trees)
+    given = training.y, training.weight, leaf_prior, _NOISE_PRIOR
+    if n_variance_trees == 0:
+        return _run(training, ConstantNoise(*given), schedule, rng, advance)
+    # At full power the mean forest neglects noisy regions, which costs accuracy and gains little.
+    response = VaryingNoise(*given, log_variance=1 / n_variance_trees, power=0.5)
+    plans = [*schedule.plans, plan_variance_forest(n_variance_trees, training.n_columns)]
+    return _run(training, response, schedule._replace(plans=plans), rng, advance)
 
 
 class _XBART:
@@ -121,7 +138,7 @@ class _XBART:
             [replace(plan, n_columns_tried=n_tried)],
             n_burn=whole_number("n_burn", self.n_burn, least=0, auto=auto.n_burn),
             n_draws=whole_number("n_draws", self.n_draws, least=1, auto=auto.n_draws),
-            # These threads wait for each other by spinning, so more of them than cores would only get in the way.
+            # These threads spin while they wait, so more of them than cores would only get in the way.
             n_threads=min(worker_count(self.n_jobs), joblib.cpu_count()),
         )
 
@@ -166,31 +183,25 @@ class XBARTRegressor(_XBART, ForestRegressor):
     def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
         auto = _choose(training)
         schedule = self._schedule(training.n_columns, auto)
-        n_trees = schedule.plans[0].n_trees
         n_variance_trees = whole_number(
             "n_variance_trees", self.n_variance_trees, least=0, auto=auto.n_variance_trees
         )
-        if n_variance_trees:
-            schedule.plans.append(plan_variance_forest(n_variance_trees, training.n_columns))
-        leaf_prior = VariancePrior(degrees=3, scale=1 / (3 * n_trees), most=X.get("cap", 1) / n_trees)
-        trials = plan_trials(training, rng.spawn(1)[0]) if switch("calibrate", self.calibrate) else []
+        trials = plan_trials(training, rng) if switch("calibrate", self.calibrate) else []
         short = schedule._replace(
-            n_burn=min(schedule.n_burn, _TRIAL_SWEEPS), n_draws=min(schedule.n_draws, _TRIAL_SWEEPS)
+            n_burn=min(schedule.n_burn, _TRIAL_BURN),
+            n_draws=min(math.ceil(schedule.n_draws / 2), _TRIAL_DRAWS),
         )
         work = schedule.n_sweeps * training.n_rows + short.n_sweeps * sum(len(rows) for rows, _ in trials)
-
-        def fit(part: Training, schedule: _Schedule = short) -> Posterior:
-            given = part.y, part.weight, leaf_prior, _NOISE_PRIOR
-            if n_variance_trees == 0:
-                return _run(part, ConstantNoise(*given), schedule, rng, advance)
-            # At full power the mean forest neglects noisy regions, which costs accuracy and gains little.
-            response = VaryingNoise(
-                *given, log_variance=X.get("lv", 1) / n_variance_trees, power=X.get("power", 0.5)
-            )
-            return _run(part, response, schedule, rng, advance)
-
         with progress("Fitting", work) as advance:
-            return replace(fit(training, schedule), calibration=calibrate(training, trials, fit))
+            found = run_trials(
+                training, trials, lambda part: _regress(part, short, n_variance_trees, rng, advance)
+            )
+            calibration = found.as_fitted
+            if is_auto(self.n_variance_trees) and not found.noise_varies:
+                n_variance_trees, calibration = 0, found.with_constant_noise
+            posterior = _regress(training, schedule, n_variance_trees, rng, advance)
+        self.n_variance_trees_ = n_variance_trees
+        return replace(posterior, calibration=calibration)
 
 
 class XBARTClassifier(_XBART, ForestClassifier):
@@ -232,9 +243,9 @@ class XBARTClassifier(_XBART, ForestClassifier):
         n_trees, given = schedule.plans[0].n_trees, (training.y, training.weight)
         response: Response
         if training.n_classes == 2:
-            response = TwoClasses(*given, VariancePrior(degrees=3, scale=X.get("tau", 10) / n_trees))
+            response = TwoClasses(*given, VariancePrior(degrees=3, scale=10 / n_trees))
         else:
-            response = ManyClasses(*given, training.n_classes, log_variance=X.get("v", 6) / n_trees)
+            response = ManyClasses(*given, training.n_classes, log_variance=4 / n_trees)
         with progress("Fitting", schedule.n_sweeps * training.n_rows) as advance:
             posterior = _run(training, response, schedule, rng, advance)
         return replace(posterior, averages_link=schedule.sharpens and training.n_classes > 2)

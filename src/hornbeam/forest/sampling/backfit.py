@@ -13,7 +13,7 @@ from hornbeam.forest.sampling.leaves import NORMAL, Targets
 from hornbeam.forest.sampling.routing import find_leaves
 from hornbeam.forest.sampling.scan import Grower
 from hornbeam.forest.sampling.team import share
-from hornbeam.forest.sampling.trees import LEAF, Forest
+from hornbeam.forest.sampling.trees import LEAF, Forest, boolean, integer
 from hornbeam.jit import kernel
 
 
@@ -40,7 +40,7 @@ def regrow_trees(
     features, forest, _, model, work = grower
     first_block, last_block = share(work.team, len(work.sums.block_sums))
     begin, end = first_block * BLOCK, min(last_block * BLOCK, len(targets.state))
-    rows, state, root = scratch.rows[: end - begin], targets.state[begin:end], np.int64(0)
+    rows, state, root = scratch.rows[: end - begin], targets.state[begin:end], integer(0)
     for tree in range(first, first + len(columns)):
         leaf_of = scratch.leaf_of[tree % len(scratch.leaf_of)]
         if len(scratch.leaf_of) < len(forest.size):
@@ -58,7 +58,7 @@ def regrow_trees(
             build_histogram(features, work, rows, columns[tree - first], root)
         if len(work.tree_cells):
             open_tree(scratch.carry, work)
-        grow(grower, tree, root, rows, columns[tree - first], leaf_of, np.bool_(False), rng)
+        grow(grower, tree, root, rows, columns[tree - first], leaf_of, boolean(False), rng)
         if len(work.tree_cells):
             close_tree(scratch.carry, work, tree)
         apply_tree(forest, tree, model.kind, 1.0, leaf_of[begin:end], scratch.effect, state)

@@ -14,6 +14,7 @@ import numpy as np
 from hornbeam.forest.sampling.histograms import TOTAL, Histograms, Workspace
 from hornbeam.forest.sampling.lanes import LANES, add_8, add_counts_8, clear_8, copy_8, inlined, subtract_8
 from hornbeam.forest.sampling.team import share
+from hornbeam.forest.sampling.trees import integer
 
 _MOST_ROWS = 1 << 24  # With more, the unit is too coarse for leaf values.
 _MOST_BYTES = 1 << 26
@@ -64,7 +65,7 @@ def open_tree(carry: Carry, work: Workspace) -> None:
 def count_leaf(work: Workspace, slot: int, value: float) -> float:
     """Add the leaf in `slot` to the growing tree's histograms, and return its rounded value."""
     (begin, end), unit = _own_cells(work), work.sums.unit[TOTAL]
-    units = np.int64(max(-(2.0**31) + 1, min(np.rint(value / unit), 2.0**31 - 1)))
+    units = integer(max(-(2.0**31) + 1, min(np.rint(value / unit), 2.0**31 - 1)))
     for place in range(begin, end, LANES):
         add_counts_8(work.tree_cells, place, work.sums.cells[slot], units)
     return units * unit

@@ -10,7 +10,7 @@ from hornbeam.forest.sampling.lanes import inlined
 from hornbeam.forest.sampling.leaves import draw_value
 from hornbeam.forest.sampling.routing import mark_rows, partition
 from hornbeam.forest.sampling.scan import Grower, Visit, draw_rule, score_node, sum_left
-from hornbeam.forest.sampling.trees import LEAF, add_children
+from hornbeam.forest.sampling.trees import LEAF, add_children, integer
 from hornbeam.jit import kernel
 
 
@@ -36,11 +36,11 @@ def grow(
     """
     _, forest, prior, model, work = grower
     work.waiting[0, 0], work.waiting[0, 1], work.waiting[0, 2] = top, 0, len(rows)
-    log_ratio, slot = 0.0, np.int64(0)
+    log_ratio, slot = 0.0, integer(0)
     while slot >= 0:
         node, begin, end = work.waiting[slot, 0], work.waiting[slot, 1], work.waiting[slot, 2]
         is_split = replay and forest.nodes[tree, node]["left"] != LEAF
-        visit = Visit(tree, node, slot, np.int64(rng.random() * 2**32), is_split)
+        visit = Visit(tree, node, slot, integer(rng.random() * 2**32), is_split)
         chance = prior.split_probability[forest.nodes[tree, node]["depth"]]
         log_gain = score_node(grower, visit, columns) if chance > 0 else np.nan
         if not math.isnan(log_gain):
@@ -79,7 +79,7 @@ def _descend(grower: Grower, visit: Visit, rows: np.ndarray, columns: np.ndarray
         smaller[place], larger[place] = (left, right) if is_left_smaller else (right, left)
     begin, end = work.waiting[slot, 1], work.waiting[slot, 2]
     middle = begin + partition(features, forest, tree, node, rows[begin:end], work.spare)
-    child = np.int64(forest.nodes[tree, node]["left"])
+    child = integer(forest.nodes[tree, node]["left"])
     left, right = work.waiting[slot + is_left_smaller], work.waiting[slot + 1 - is_left_smaller]
     left[0], left[1], left[2] = child, begin, middle
     right[0], right[1], right[2] = child + 1, middle, end

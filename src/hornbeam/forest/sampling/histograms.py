@@ -27,7 +27,7 @@ from hornbeam.forest.sampling.lanes import (
 from hornbeam.forest.sampling.leaves import NORMAL, Targets
 from hornbeam.forest.sampling.tally import CACHE_LINE, ROOM, RowCells, room_needed, tally_rows
 from hornbeam.forest.sampling.team import Team, form_team, meet, share
-from hornbeam.forest.sampling.trees import Features
+from hornbeam.forest.sampling.trees import Features, integer
 from hornbeam.jit import kernel
 
 BLOCK = 2048  # Rows. Threads share out whole blocks, and float sums are made block by block.
@@ -180,11 +180,11 @@ def load_totals(sums: Histograms, team: Team, targets: Targets, kind: int) -> No
     )
     if sums.width == 2:
         for row in range(len(state)):
-            store_pair(cells, 2 * row, (np.int64(np.int32(np.rint(state.flat[row] * scale))) << 32) + 1)
+            store_pair(cells, 2 * row, (integer(np.int32(np.rint(state.flat[row] * scale))) << 32) + 1)
     elif sums.width == 4:
         for row in range(len(state)):
             total = state.flat[row] * weight[row] if is_weighted else state.flat[row]
-            store_pair(cells, 4 * row, (np.int64(np.int32(np.rint(total * scale))) << 32) + 1)
+            store_pair(cells, 4 * row, (integer(np.int32(np.rint(total * scale))) << 32) + 1)
     else:
         for row in range(len(state)):
             totals = cells[row * sums.width + 1 :]
@@ -211,12 +211,12 @@ def build_histogram(
     for column in columns:
         for place in range(at, at + sums.start[column + 1] - sums.start[column], LANES):
             clear_8(tally, place)
-        at += room_needed(features, np.int64(column)) * width
+        at += room_needed(features, integer(column)) * width
     tally_rows(features, RowCells(width, sums.row_cells, sums.by_row), rows, columns, tally)
     meet(team)
     (first, last), at = share(team, len(columns)), 0
     for position in range(last):
-        column = np.int64(columns[position])
+        column = integer(columns[position])
         if position >= first:
             begin, length = sums.start[column], sums.start[column + 1] - sums.start[column]
             for rank in range(team.size):
@@ -227,12 +227,12 @@ def build_histogram(
                 for place in range(0, length, LANES):
                     copy_8(run, (place,), tally, at + place)
             else:
-                accumulate(tally[at:], np.int64(features.n_bins[column]), width, run)
+                accumulate(tally[at:], integer(features.n_bins[column]), width, run)
             for place in range(0, length if slot > 0 else 0, LANES):
                 subtract_8(sums.cells[slot - 1], (begin + place,), run, place)
         at += room_needed(features, column) * width
     if slot == 0:
-        sum_top(features, work, np.int64(columns[0]))
+        sum_top(features, work, integer(columns[0]))
 
 
 @kernel(_nrt=False, no_cpython_wrapper=True)

@@ -31,7 +31,7 @@ class _LanesType(types.Type):
     pass
 
 
-_lanes = _LanesType("float32x8")
+LANES_TYPE = _LanesType("float32x8")
 
 
 @register_model(_LanesType)
@@ -51,7 +51,7 @@ class Call:
 
     def lanes(self, position: int) -> Any:
         """An argument as lanes: a number fills them all."""
-        if self.types[position] == _lanes:
+        if self.types[position] == LANES_TYPE:
             return self.values[position]
         return self.spread(self.scalar(position, types.float32))
 
@@ -107,7 +107,7 @@ def _register_operator(function: Any, instruction: str) -> None:
         return getattr(call.builder, instruction)(call.lanes(0), call.lanes(1), flags=["contract"])
 
     shapes = [(_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)]
-    _register(function, _lanes, emit, shapes, lambda arguments: _lanes in arguments)
+    _register(function, LANES_TYPE, emit, shapes, lambda arguments: LANES_TYPE in arguments)
 
 
 for _function, _instruction in [
@@ -132,17 +132,17 @@ def _emit_fold(call: Call, combine: Callable[[Any, Any], Any]) -> Any:
     return call.builder.extract_element(lanes, _INT(0))
 
 
-@native(_lanes, lambda call: call.lanes(0))
+@native(LANES_TYPE, lambda call: call.lanes(0))
 def filled(value: float) -> Lanes:
     return np.full(LANES, value, np.float32)
 
 
-@native(_lanes, lambda call: _FLOATS([float(lane) for lane in range(LANES)]))
+@native(LANES_TYPE, lambda call: _FLOATS([float(lane) for lane in range(LANES)]))
 def positions() -> Lanes:
     return np.arange(LANES, dtype=np.float32)
 
 
-@native(_lanes, lambda call: call.builder.load(call.pointer(0, call.scalar(1), _FLOATS, LANES), align=4))
+@native(LANES_TYPE, lambda call: call.builder.load(call.pointer(0, call.scalar(1), _FLOATS, LANES), align=4))
 def load(array: np.ndarray, start: int) -> Lanes:
     return array[start + np.arange(LANES)]
 
@@ -155,12 +155,12 @@ def store(array: np.ndarray, start: int, lanes: Lanes) -> None:
     array[start + np.arange(LANES)] = lanes
 
 
-@native(_lanes, lambda call: _emit_choice(call, ">", call.lanes(0), call.lanes(1)))
+@native(LANES_TYPE, lambda call: _emit_choice(call, ">", call.lanes(0), call.lanes(1)))
 def larger(one: Lanes, other: Lanes) -> Lanes:
     return np.maximum(one, other)
 
 
-@native(_lanes, lambda call: _emit_choice(call, "<", call.lanes(0), call.lanes(1)))
+@native(LANES_TYPE, lambda call: _emit_choice(call, "<", call.lanes(0), call.lanes(1)))
 def smaller(one: Lanes, other: Lanes) -> Lanes:
     return np.minimum(one, other)
 
@@ -170,9 +170,9 @@ def _emit_where_positive(call: Call) -> Any:
     return call.builder.select(is_positive, call.lanes(1), call.lanes(2))
 
 
-@native(_lanes, _emit_where_positive)
+@native(LANES_TYPE, _emit_where_positive)
 def where_positive(test: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
-    return np.where(test > 0, chosen, otherwise).astype(np.float32)
+    return np.asarray(np.where(test > 0, chosen, otherwise), np.float32)
 
 
 @native(types.float32, lambda call: _emit_fold(call, lambda one, other: _emit_choice(call, ">", one, other)))
@@ -185,12 +185,13 @@ def summed(lanes: Lanes) -> float:
     return lanes.sum()
 
 
-@native(_lanes, lambda call: call.external("llvm.sqrt.v8f32", _FLOATS, call.lanes(0)))
+@native(LANES_TYPE, lambda call: call.external("llvm.sqrt.v8f32", _FLOATS, call.lanes(0)))
 def sqrt(lanes: Lanes) -> Lanes:
-    return np.sqrt(lanes)
+    """Negative lanes give anything."""
+    return np.sqrt(np.abs(lanes))
 
 
-@native(_lanes, lambda call: call.external("llvm.rint.v8f32", _FLOATS, call.lanes(0)))
+@native(LANES_TYPE, lambda call: call.external("llvm.rint.v8f32", _FLOATS, call.lanes(0)))
 def _rounded(lanes: Lanes) -> Lanes:
     return np.rint(lanes)
 
@@ -201,7 +202,7 @@ def _emit_ldexp(call: Call) -> Any:
     return builder.bitcast(builder.add(builder.bitcast(call.lanes(0), _INTS), shift), _FLOATS)
 
 
-@native(_lanes, _emit_ldexp)
+@native(LANES_TYPE, _emit_ldexp)
 def _ldexp(lanes: Lanes, exponent: Lanes) -> Lanes:
     """Times a power of 2, where both the lanes and the result are normal numbers."""
     return np.ldexp(lanes, np.nan_to_num(exponent, posinf=0, neginf=0).astype(np.int32))
@@ -213,7 +214,7 @@ def _emit_exponent(call: Call) -> Any:
     return builder.sitofp(builder.sub(biased, _INTS([127] * LANES)), _FLOATS)
 
 
-@native(_lanes, _emit_exponent)
+@native(LANES_TYPE, _emit_exponent)
 def _exponent(lanes: Lanes) -> Lanes:
     return (np.frexp(lanes)[1] - 1).astype(np.float32)
 
@@ -264,7 +265,7 @@ def _emit_load_cells(call: Call) -> Any:
     )
 
 
-@native(_lanes, _emit_load_cells)
+@native(LANES_TYPE, _emit_load_cells)
 def load_cells(cells: np.ndarray, start: int, stride: int, minus: int) -> Lanes:
     """Every `stride`th int32 from `start`, less `minus` before any rounding."""
     return (cells[start + stride * np.arange(LANES)].astype(np.int64) - minus).astype(np.float32)

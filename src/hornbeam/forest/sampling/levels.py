@@ -13,6 +13,7 @@ import numpy as np
 from hornbeam.forest.sampling.histograms import Workspace, accumulate, cell_statistics
 from hornbeam.forest.sampling.lanes import inlined, load_pair, store_pair
 from hornbeam.forest.sampling.leaves import LeafModel
+from hornbeam.forest.sampling.trees import integer
 from hornbeam.jit import kernel
 
 RANDOM, SORTED = range(2)
@@ -61,7 +62,7 @@ def sum_levels(cells: np.ndarray, levels: np.ndarray, width: int, out: np.ndarra
     for position in range(len(levels)):
         for place in range(0, width, 2):
             store_pair(
-                out, position * width + place, load_pair(cells, np.int64(levels[position]) * width + place)
+                out, position * width + place, load_pair(cells, integer(levels[position]) * width + place)
             )
     accumulate(out, len(levels), width, out)
 

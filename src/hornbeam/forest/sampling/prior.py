@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.sampling.trees import Features, Forest, in_subset
+from hornbeam.forest.sampling.trees import Features, Forest, in_subset, integer
 from hornbeam.jit import kernel
 
 
@@ -39,18 +39,18 @@ def open_range(
 ) -> tuple[int, int, bool]:
     """The lowest and highest code of an ordered column that can reach a node, and whether a blank can."""
     nodes = forest.nodes[tree]
-    low, high, blank = 1, np.int64(features.n_bins[column]) - 1, features.has_blank[column]
-    child = np.int64(node)
+    low, high, blank = 1, integer(features.n_bins[column]) - 1, features.has_blank[column]
+    child = integer(node)
     while child != 0:
         parent = nodes[nodes[child]["parent"]]
         if parent["column"] == column:
             is_left = parent["left"] == child
             if is_left:
-                high = min(high, np.int64(parent["cut"]))
+                high = min(high, integer(parent["cut"]))
             else:
-                low = max(low, np.int64(parent["cut"]) + 1)
+                low = max(low, integer(parent["cut"]) + 1)
             blank = blank and parent["blank_left"] == is_left
-        child = np.int64(nodes[child]["parent"])
+        child = integer(nodes[child]["parent"])
     return low, high, blank
 
 
@@ -70,14 +70,14 @@ def open_levels(
     for code in range(0 if features.has_blank[column] else 1, features.n_bins[column]):
         levels[n_levels] = code
         n_levels += 1
-    child = np.int64(node)
+    child = integer(node)
     while child != 0:
-        parent = np.int64(nodes[child]["parent"])
+        parent = integer(nodes[child]["parent"])
         if nodes[parent]["column"] == column:
             is_left, words, n_kept = nodes[parent]["left"] == child, forest.subset[tree, parent], 0
             for position in range(n_levels):
                 levels[n_kept] = levels[position]
-                n_kept += in_subset(words, np.int64(levels[position])) == is_left
+                n_kept += in_subset(words, integer(levels[position])) == is_left
             n_levels = n_kept
         child = parent
     return n_levels

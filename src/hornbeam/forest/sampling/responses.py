@@ -157,7 +157,7 @@ class Classes(Response):
     def _row_losses(self) -> np.ndarray: ...
 
     def sharpen(self, most: float) -> None:
-        """Set the power to the factor by which the fit has lowered the log loss, so weak signals stay near 1."""
+        """Set the power to the factor by which the fit has lowered the log loss: near 1 for weak signals."""
         weight = self.weight if len(self.weight) else None
         entropy = np.average(
             -_log_shares(self.label, self.weight, max(2, self.n_outputs))[self.label], weights=weight

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hornbeam.forest.sampling.trees import LEAF, SUBSET, Features, Forest, in_subset
+from hornbeam.forest.sampling.trees import LEAF, SUBSET, Features, Forest, in_subset, integer
 from hornbeam.jit import kernel
 
 
@@ -29,7 +29,7 @@ def partition(
         for position in range(len(rows)):
             row = rows[np.uint64(position)]
             rows[n_left] = spare[np.uint64(position) - n_left] = row
-            n_left += np.uint64(np.uint64((np.int64(codes[row]) - first) & 0xFFFF) < span)
+            n_left += np.uint64(np.uint64((integer(codes[row]) - first) & 0xFFFF) < span)
     else:
         for position in range(len(rows)):
             row = rows[np.uint64(position)]
@@ -42,7 +42,7 @@ def partition(
     right = rows[n_left:]
     for position in range(len(right)):
         right[position] = spare[position]
-    return np.int64(n_left)
+    return integer(n_left)
 
 
 @kernel(_nrt=False, no_cpython_wrapper=True)
@@ -63,19 +63,19 @@ def find_leaves(
 ) -> None:
     """Write each row's leaf to `leaf_of`. `ends` is scratch, with an int64 for every depth."""
     nodes = forest.nodes[tree]
-    node, begin, ends[0] = np.int64(0), np.int64(0), len(rows)
+    node, begin, ends[0] = integer(0), integer(0), len(rows)
     while True:
-        depth = np.int64(nodes[node]["depth"])
+        depth = integer(nodes[node]["depth"])
         if nodes[node]["left"] != LEAF:
             ends[depth + 1] = begin + partition(
                 features, forest, tree, node, rows[begin : ends[depth]], spare
             )
-            node = np.int64(nodes[node]["left"])
+            node = integer(nodes[node]["left"])
             continue
         mark_rows(leaf_of, rows[begin : ends[depth]], node)
         begin = ends[depth]
         while node > 0 and node % 2 == 0:  # Right children have even slots.
-            node, depth = np.int64(nodes[node]["parent"]), depth - 1
+            node, depth = integer(nodes[node]["parent"]), depth - 1
         if node == 0:
             return
         node, ends[depth] = node + 1, ends[depth - 1]

@@ -29,7 +29,7 @@ from hornbeam.forest.sampling.levels import (
 )
 from hornbeam.forest.sampling.prior import TreePrior, count_cuts, open_levels, open_range
 from hornbeam.forest.sampling.team import meet, share
-from hornbeam.forest.sampling.trees import SUBSET, Features, Forest, add_to_subset, in_subset
+from hornbeam.forest.sampling.trees import SUBSET, Features, Forest, add_to_subset, in_subset, integer
 from hornbeam.jit import kernel
 
 _PRIOR = 2  # the row of `column_scores` with the weights of usable columns
@@ -68,7 +68,7 @@ def score_node(grower: Grower, visit: Visit, columns: np.ndarray) -> float:
     for position in range(first, length if last == len(columns) else last):
         n_rules, peak, total, weight = 0, NEVER, 0.0, 0.0
         if position < len(columns):
-            n_rules, _, peak, total = _score_column(grower, visit, np.int64(columns[position]))
+            n_rules, _, peak, total = _score_column(grower, visit, integer(columns[position]))
             weight = grower.prior.column_weight[columns[position]] if n_rules else 0.0
         scores[POWER, position] = peak
         scores[FACTOR, position] = weight * total / max(n_rules, 1)
@@ -94,7 +94,7 @@ def draw_rule(grower: Grower, visit: Visit, columns: np.ndarray, rng: np.random.
     total = 0.0
     for position in range(len(columns)):
         total += work.column_weights[position]
-    column = np.int64(columns[pick(work.column_weights, len(columns), total * rng.random())])
+    column = integer(columns[pick(work.column_weights, len(columns), total * rng.random())])
     n_rules, length, _, total = _score_column(grower, visit, column)
     index = pick(work.cut_scores[FACTOR], length, total * rng.random())
     rule, width = forest.nodes[visit.tree, visit.node], work.sums.width
@@ -104,18 +104,18 @@ def draw_rule(grower: Grower, visit: Visit, columns: np.ndarray, rng: np.random.
         for word in range(len(words)):
             words[word] = 0
         for code in work.levels[index // _whole_lanes(n_rules), : index % _whole_lanes(n_rules) + 1]:
-            add_to_subset(words, np.int64(code))
+            add_to_subset(words, integer(code))
             n_left += cells[code * width]
     else:
         low, high, blank = open_range(features, forest, visit.tree, visit.node, column)
         first_blank_left = _whole_lanes(high - low)
         rule["blank_left"] = blank and index >= first_blank_left
         rule["cut"] = low - 1 + index - first_blank_left if rule["blank_left"] else low + index
-        n_left = cells[np.int64(rule["cut"]) * width]
+        n_left = cells[integer(rule["cut"]) * width]
     if not features.has_blank[column]:
         rule["blank_left"] = rng.random() * work.node_cells[visit.slot, 0] < n_left
         if rule["blank_left"] and features.is_category[column]:
-            add_to_subset(forest.subset[visit.tree, visit.node], np.int64(0))
+            add_to_subset(forest.subset[visit.tree, visit.node], integer(0))
 
 
 @kernel(_nrt=False, no_cpython_wrapper=True)
@@ -125,7 +125,7 @@ def sum_left(grower: Grower, visit: Visit, left: np.ndarray) -> None:
     cells, width = sums.cells[visit.slot, sums.start[rule["column"]] :], sums.width
     if rule["cut"] != SUBSET:
         for place in range(width):
-            left[place] = cells[np.int64(rule["cut"]) * width + place] - (
+            left[place] = cells[integer(rule["cut"]) * width + place] - (
                 0 if rule["blank_left"] else cells[place]
             )
         return
@@ -161,7 +161,7 @@ def _score_column(grower: Grower, visit: Visit, column: int) -> tuple[int, int, 
         n_levels, n_rules, n_cuts = 0, count_cuts(low, high, has_second), high - low
     if n_rules == 0 or node[0] < 2 * min_leaf:
         return n_rules, 0, NEVER, 0.0
-    length = np.int64(0)
+    length = integer(0)
     for run in range(2 if has_second else 1):
         levels = work.levels[run, :n_levels]
         if is_category:
@@ -196,7 +196,7 @@ def _shuffle_levels(grower: Grower, visit: Visit, column: int) -> int:
         n_left = 0
         for position in range(n_levels):
             levels[n_left] = spare[position - n_left] = code = levels[position]
-            n_left += in_subset(forest.subset[visit.tree, visit.node], np.int64(code))
+            n_left += in_subset(forest.subset[visit.tree, visit.node], integer(code))
         for position in range(n_left, n_levels):
             levels[position] = spare[position - n_left]
     return n_levels

@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from hornbeam.forest.sampling.leaves import LeafModel, Targets
 from hornbeam.forest.sampling.prior import TreePrior
 from hornbeam.forest.sampling.responses import MEAN, Response
 from hornbeam.forest.sampling.scan import Grower
-from hornbeam.forest.sampling.team import run_together
 from hornbeam.forest.sampling.trees import Features, Forest, copy_forest, plant, split_counts
 from hornbeam.parallel import checkpoint
 
@@ -64,6 +64,8 @@ class Sweeper:
         self._cells = n_rows * len(features.n_bins)
         worth_sharing = min(n_rows // BLOCK, self._cells * response.n_outputs // _LEAST_CELLS_A_THREAD)
         self.n_threads = max(1, min(n_threads, worth_sharing))
+        # New threads tend to start on one core, so these last as long as the chain.
+        self._pool = ThreadPoolExecutor(self.n_threads) if self.n_threads > 1 else None
         self._teams: dict[int, list[_Member]] = {}
         self._workspaces: dict[tuple[int, bool], list[Workspace]] = {}
 
@@ -85,14 +87,35 @@ class Sweeper:
         carries = columns.shape[1] == len(counts) and self._cells > forest.size.mean() * sums.start[-1] / 4
         growers = [Grower(self.features, one.forest, prior, model, one.begin_sweep(carries)) for one in team]
         streams = [rng, *(copy.deepcopy(rng) for _ in team[1:])]
-        step = max(1, _CELLS_A_CALL // ((self._cells + 10_000 * columns.shape[1]) * sums.n_outputs))
+        step = max(
+            1, len(team) * _CELLS_A_CALL // ((self._cells + 10_000 * columns.shape[1]) * sums.n_outputs)
+        )
         for first in range(0, plan.n_trees, step):
             calls = [
                 (grower, targets, member.scratch, first, columns[first : first + step], stream)
                 for grower, member, stream in zip(growers, team, streams, strict=True)
             ]
-            run_together(regrow_trees, calls)
+            self._run_together(calls)
             checkpoint()
+
+    def _run_together(self, calls: list[tuple[Any, ...]]) -> None:
+        """A thread that entered the kernel alone would wait for ever. So all do or none, even on Ctrl-C."""
+        if self._pool is None:
+            return regrow_trees(*calls[0])
+        all_ready: Future[bool] = Future()
+
+        def run(arguments: tuple[Any, ...]) -> None:
+            if all_ready.result():
+                regrow_trees(*arguments)
+
+        try:
+            runs = [self._pool.submit(run, arguments) for arguments in calls]
+            all_ready.set_result(True)
+        finally:
+            if not all_ready.done():
+                all_ready.set_result(False)
+        for finished in runs:
+            finished.result()
 
     def _form_team(self, forest: Forest, targets: Targets) -> list[_Member]:
         layout = (targets.state.shape[1], len(targets.weight) > 0)

@@ -8,8 +8,6 @@ depend on their number.
 
 import sys
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,27 +31,6 @@ class Team(NamedTuple):
 def form_team(size: int) -> list[Team]:
     arrivals = np.zeros(size * _SPACING, np.int64)
     return [Team(rank, size, arrivals) for rank in range(size)]
-
-
-def run_together(work: Callable[..., None], calls: list[tuple[Any, ...]]) -> None:
-    """Run `work` once on each thread. Either all enter it or none does, even on Ctrl-C."""
-    if len(calls) == 1:
-        return work(*calls[0])
-    all_ready: Future[bool] = Future()
-
-    def run(arguments: tuple[Any, ...]) -> None:
-        if all_ready.result():
-            work(*arguments)
-
-    with ThreadPoolExecutor(len(calls)) as pool:
-        try:
-            runs = [pool.submit(run, arguments) for arguments in calls]
-            all_ready.set_result(True)
-        finally:
-            if not all_ready.done():
-                all_ready.set_result(False)
-        for finished in runs:
-            finished.result()
 
 
 @inlined

@@ -4,7 +4,8 @@ Every tree has the same number of slots. Slot 0 is the root, and children are al
 right child is `left + 1`. Pruning may leave free pairs below `size`, so a child can precede its parent.
 """
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -28,6 +29,10 @@ NODE = np.dtype(
     ],
     align=True,
 )
+
+# Numba compiles a kernel afresh for each narrow integer type and each literal that it is called with.
+integer: Callable[[Any], Any] = np.int64
+boolean: Callable[[Any], Any] = np.bool_
 
 _MOST_SUBSET_WORDS = 1 << 25
 
@@ -138,9 +143,9 @@ def add_children(forest: Forest, tree: int, node: int) -> int:
 def cut_back(forest: Forest, tree: int, top: int) -> None:
     """Make a node a leaf, and free everything below it."""
     nodes = forest.nodes[tree]
-    node = np.int64(top)
+    node = integer(top)
     while nodes[top]["left"] != LEAF:
-        left = np.int64(nodes[node]["left"])
+        left = integer(nodes[node]["left"])
         if nodes[left]["left"] != LEAF:
             node = left
         elif nodes[left + 1]["left"] != LEAF:
@@ -149,7 +154,7 @@ def cut_back(forest: Forest, tree: int, top: int) -> None:
             nodes[left]["left"] = FREE
             nodes[left + 1]["left"] = FREE
             nodes[node]["left"] = LEAF
-            node = np.int64(nodes[node]["parent"])
+            node = integer(nodes[node]["parent"])
     while nodes[forest.size[tree] - 1]["left"] == FREE:
         forest.size[tree] -= 1
 
