@@ -12,6 +12,7 @@ from hornbeam.mre.problem import Budget, Constraints, Problem
 from hornbeam.mre.proof import prover
 from hornbeam.mre.proof.likelihood_bound import log_likelihood_bound
 from hornbeam.mre.proof.tables import tables_of
+from hornbeam.network.circuit import graph
 from hornbeam.network.evidence import resolve_evidence, resolve_targets
 from hornbeam.network.model import arrays_of
 from tests.mre.brute_force import Joint, random_case, random_constraints
@@ -33,8 +34,9 @@ def listed_optimum(network, evidence, **options):
     return best.log_bayes_factor if best else 0.0
 
 
-@pytest.mark.parametrize("logs", [False, True])
-def test_finds_the_optimum_with_no_start(logs):
+@pytest.mark.parametrize(("logs", "largest_expanded"), [(False, 512), (True, 512), (False, 0)])
+def test_finds_the_optimum_with_no_start(logs, largest_expanded, monkeypatch):
+    monkeypatch.setattr(graph, "_LARGEST_EXPANDED_NOISY_MAX", largest_expanded)
     for seed in range(150):
         network, evidence, targets = random_case(seed, n_variables=11, most_targets=8)
         options = random_constraints(seed, network, targets)
