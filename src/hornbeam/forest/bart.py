@@ -26,7 +26,7 @@ from hornbeam.forest.settings import plan_mean_forest, plan_variance_forest
 from hornbeam.forest.training import ForestClassifier, ForestRegressor, Training
 
 _INITS = ("xbart", "root")
-_NOISE_SCALE = 0.1  # of the target's standard deviation
+_NOISE_SCALE = 0.25  # of the target's standard deviation
 _WIDEST_SCALE_RATIO = 1e6
 
 
@@ -49,7 +49,7 @@ class _Auto(NamedTuple):
 def _choose(training: Training) -> _Auto:
     is_wide = training.n_columns > max(20, training.n_rows / 10)
     if training.classes is None:
-        auto = _Auto(100, 0.5, True, Mix(grow_prune=0.6, change=0.4), 1.0, most_forest_variance=3.0)
+        auto = _Auto(80, 1.0, True, Mix(grow_prune=0.6, change=0.4), 1.0, most_forest_variance=3.0)
     elif training.n_classes == 2:
         # A sharp boundary needs large leaves in a few deep trees, where rules from the prior seldom fit.
         auto = _Auto(25, 0.25, is_wide, Mix(informed=2), 60.0)

@@ -91,5 +91,5 @@ def _load_totals(sums: Histograms, rows: Rows, listed: np.ndarray) -> None:
     else:
         for position in range(len(listed)):
             row = listed[position]
-            total = weight[row] * residual[row] if len(weight) else residual[row]
+            total = rows.first_total[row] + weight[row] * residual[row] if len(weight) else residual[row]
             cells[row * width + one] = np.rint(total * scale)

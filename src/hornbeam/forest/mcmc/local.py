@@ -57,6 +57,7 @@ class LocalSampler:
             targets,
             residual=np.empty(n_copied, np.float32),
             weight=np.empty(n_copied if len(targets.weight) else 0, np.float32),
+            first_total=np.empty(n_copied if len(targets.weight) else 0, np.float32),
             table=np.zeros(most_leaves + 16, np.float32),
             spread=np.empty((most_leaves, COPIES, 2)),
         )
@@ -86,8 +87,7 @@ class LocalSampler:
     ) -> None:
         """Visit every tree once, keeping `targets.state` current. Only informed moves need a `scanner`."""
         rows, n_trees = self._rows._replace(targets=targets), len(self.forest.size)
-        if model.kind == NORMAL:
-            rows.residual[:], rows.weight[:] = targets.state[:, 0], targets.weight
+        rows.read_targets()
         mover = Mover(self.forest, rules, model, rows, self._room)
         step = int(_ROWS_A_CALL / (targets.state.size + _LEAST_ROWS_A_MOVE) / (1 + sum(rates))) + 1
         tree = 0
@@ -99,8 +99,7 @@ class LocalSampler:
                 self._wide_table.owner[0] = -1
                 tree = _visit_trees(mover, scanner, self._wide_table, rates, self.tally, tree, tree + 1, rng)
             checkpoint()
-        if model.kind == NORMAL:
-            targets.state[:, 0] = rows.residual
+        rows.write_targets()
 
 
 @kernel(_nrt=False)

@@ -1,7 +1,8 @@
 """The passes over all rows that a visit to a tree makes: adding leaf values, and summing by leaf.
 
 Normal leaves work on float32 copies of the residuals, eight rows an instruction. A sum is float32 within
-a block of fixed length and float64 across blocks. Gamma leaves work on `Targets` itself.
+a block of fixed length and float64 across blocks. A row of tiny weight can have a huge residual, to which
+float32 could add no leaf value, so weighted rows keep their changes apart. Gamma leaves work on `Targets`.
 
 A leaf's *sums* are a vector: its number of rows, each output's weight, then each output's total.
 """
@@ -30,10 +31,29 @@ class Rows(NamedTuple):
 
     kind: int
     targets: Targets
-    residual: np.ndarray  # float32 (rows,): stands for `targets.state` if the leaves are normal
-    weight: np.ndarray  # float32 (rows,): likewise; empty if all are 1
+    residual: (
+        np.ndarray
+    )  # float32 (rows,), for normal leaves: the state; if weighted, its change in this pass
+    weight: np.ndarray  # float32 (rows,); empty if all are 1
+    first_total: np.ndarray  # float32, as `weight`: weight times state, as the pass began
     table: np.ndarray  # float32 (leaves, or at least 16)
     spread: np.ndarray  # float64 (leaves, COPIES, 2)
+
+    def read_targets(self) -> None:
+        """Make the float32 copies of `targets`."""
+        state = self.targets.state[:, 0]
+        if len(self.weight):
+            self.residual[:], self.weight[:] = 0, self.targets.weight
+            self.first_total[:] = self.targets.weight * state
+        elif self.kind == NORMAL:
+            self.residual[:] = state
+
+    def write_targets(self) -> None:
+        """Bring `targets.state` up to date."""
+        if len(self.weight):
+            self.targets.state[:, 0] += self.residual
+        elif self.kind == NORMAL:
+            self.targets.state[:, 0] = self.residual
 
 
 @inner
@@ -76,7 +96,7 @@ def sum_leaves(rows: Rows, labels: np.ndarray, sums: np.ndarray) -> None:
         for start in range(0, len(labels), _BLOCK):
             block = slice(start, start + _BLOCK)
             for first in range(0, len(sums), 4):
-                _sum_four(labels[block], rows.residual[block], rows.weight[block], first, sums)
+                _sum_four(rows, block, labels[block], first, sums)
 
 
 @inner
@@ -88,7 +108,7 @@ def sum_right(rows: Rows, right: np.ndarray, sums: np.ndarray) -> None:
     else:
         for start in range(0, len(right), _BLOCK):
             block = slice(start, start + _BLOCK)
-            _sum_marked(right[block], rows.residual[block], rows.weight[block], sums[0])
+            _sum_marked(rows, block, right[block], sums[0])
 
 
 @_any_order
@@ -103,9 +123,10 @@ def sum_absolute(rows: Rows, listed: np.ndarray) -> float:
         return total
     for start in range(0, len(rows.residual), _BLOCK):  # All rows in a stream cost less than a few by index.
         block = slice(start, start + _BLOCK)
-        residual, weight, subtotal = rows.residual[block], rows.weight[block], np.float32(0)
+        residual, weight, first_total = rows.residual[block], rows.weight[block], rows.first_total[block]
+        subtotal = np.float32(0)
         for row in range(len(residual)):
-            subtotal += abs(weight[row] * residual[row] if len(weight) else residual[row])
+            subtotal += abs(first_total[row] + weight[row] * residual[row] if len(weight) else residual[row])
         total += subtotal
     return total
 
@@ -120,10 +141,9 @@ def _clear(rows: Rows, sums: np.ndarray) -> None:
 
 
 @_any_order
-def _sum_four(
-    labels: np.ndarray, residual: np.ndarray, weight: np.ndarray, first: int, sums: np.ndarray
-) -> None:
-    """Add to the sums of up to four leaves from `first` on."""
+def _sum_four(rows: Rows, block: slice, labels: np.ndarray, first: int, sums: np.ndarray) -> None:
+    """Add a block of rows, with these labels, to the sums of up to four leaves from `first` on."""
+    residual, weight, first_total = rows.residual[block], rows.weight[block], rows.first_total[block]
     zero = np.float32(0)
     # Compared at the width of a float, the four leaves share one widening of the labels.
     a, b, c, d = np.int32(first), np.int32(first + 1), np.int32(first + 2), np.int32(first + 3)
@@ -137,7 +157,8 @@ def _sum_four(
             total_d += value if label == d else zero
     else:
         for row in range(len(labels)):
-            label, share, value = np.int32(labels[row]), weight[row], weight[row] * residual[row]
+            label, share = np.int32(labels[row]), weight[row]
+            value = first_total[row] + share * residual[row]
             total_a += value if label == a else zero
             total_b += value if label == b else zero
             total_c += value if label == c else zero
@@ -153,16 +174,17 @@ def _sum_four(
 
 
 @_any_order
-def _sum_marked(marks: np.ndarray, residual: np.ndarray, weight: np.ndarray, sums: np.ndarray) -> None:
+def _sum_marked(rows: Rows, block: slice, marks: np.ndarray, sums: np.ndarray) -> None:
+    residual, weight, first_total = rows.residual[block], rows.weight[block], rows.first_total[block]
     total = all_weight = np.float32(0)
     if len(weight) == 0:
         for row in range(len(marks)):
             total += np.float32(marks[row]) * residual[row]
     else:
         for row in range(len(marks)):
-            share = np.float32(marks[row]) * weight[row]
-            all_weight += share
-            total += share * residual[row]
+            mark = np.float32(marks[row])
+            all_weight += mark * weight[row]
+            total += mark * (first_total[row] + weight[row] * residual[row])
     sums[WEIGHT] += all_weight
     sums[TOTAL] += total
 
@@ -179,7 +201,7 @@ def _scatter(rows: Rows, labels: np.ndarray, sums: np.ndarray) -> None:
     else:
         for row in range(len(labels)):
             label, copy, share = labels[row], row & (COPIES - 1), weight[row]
-            value = share * residual[row]
+            value = rows.first_total[row] + share * residual[row]
             spread[label, copy, 0] += share
             spread[label, copy, 1] += value
     for leaf in range(len(sums)):

@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from hornbeam.forest.sampling.lanes import LANES, Call, Lanes, _lanes, native
+from hornbeam.forest.sampling.lanes import LANES, LANES_TYPE, Call, Lanes, native
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
@@ -42,7 +42,7 @@ def _emit_look_up(call: Call) -> Any:
     return builder.select(builder.icmp_signed("<", labels, _INTS([LANES] * LANES)), low, high)
 
 
-@native(_lanes, _emit_look_up)
+@native(LANES_TYPE, _emit_look_up)
 def look_up(labels: np.ndarray, start: int, *table: Lanes) -> Lanes:
     """Eight labels' entries in a table of one or two vectors, which must hold them all."""
     return np.concatenate(table)[labels[start : start + LANES]]

@@ -1,0 +1,218 @@
+"""BART's local moves: beside bartz and dbarts, on two threads, as rows grow, and beside the machine's limit.
+
+dbarts is measured if `--rscript`, or the Rscript on the PATH, has it.
+"""
+
+import multiprocessing
+import os
+import resource
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import hornbeam as hb
+from benchmarks.common import argument_parser, print_machine, print_table, timed
+from benchmarks.simulated import simulate, trig_poly
+from hornbeam.forest.mcmc.chain import Chain, Mix
+from hornbeam.forest.sampling.prior import tree_prior
+from hornbeam.forest.sampling.responses import ConstantNoise, VariancePrior
+from hornbeam.forest.sampling.trees import leaf_values, plant
+from hornbeam.forest.training import prepare_regression
+from hornbeam.jit import kernel
+from hornbeam.table.columns import learn_table
+
+N_TREES, N_COLUMNS = 200, 30
+PARTS = ("peers", "threads", "growth", "default", "limit")
+
+DBARTS = """
+options <- commandArgs(TRUE)
+data <- matrix(readBin(options[1], "double", file.size(options[1]) / 8), ncol = 31, byrow = TRUE)
+control <- dbarts::dbartsControl(n.trees = 200L, n.chains = 1L, n.threads = 1L, n.cuts = 255L,
+                                 keepTrainingFits = FALSE, updateState = FALSE)
+sampler <- dbarts::dbarts(data[, 1:30], data[, 31], control = control)
+invisible(sampler$run(as.integer(options[2]), 1L))
+n <- as.integer(options[3])
+cat(min(replicate(3, system.time(sampler$run(n - 1L, 1L))[["elapsed"]])) / n)
+"""
+
+
+def classic_chain(X: np.ndarray, y: np.ndarray) -> Chain:
+    """The peers' model: alpha 0.95, beta 2, a fixed leaf scale with k = 2, one proposal a tree."""
+    training = prepare_regression(learn_table(X), y)
+    leaf_prior = VariancePrior(np.inf, np.ptp(training.y) ** 2 / (16 * N_TREES))
+    response = ConstantNoise(training.y, training.weight, leaf_prior, VariancePrior(3, 0.1))
+    prior = tree_prior(X.shape[1], alpha=0.95, beta=2, max_depth=20, min_leaf=1)
+    forest = plant(N_TREES, training.features)
+    return Chain(training.features, response, [forest], [prior], Mix(grow_prune=0.6, change=0.4))
+
+
+def time_chain(chain: Chain, n_burn: int, n_timed: int) -> float:
+    rng = np.random.default_rng(0)
+    for _ in range(n_burn):
+        chain.step(rng)
+    return timed(lambda: [chain.step(rng) for _ in range(n_timed)], repeats=3)[1] / n_timed
+
+
+def time_bartz(X: np.ndarray, y: np.ndarray, n_burn: int, n_timed: int) -> float:
+    import bartz
+    import jax
+
+    settings = {"num_trees": N_TREES, "num_chains": None, "printevery": None, "pbar": False}
+    model = bartz.Bart(X.T.astype(np.float32), y.astype(np.float32), n_burn=n_burn, n_save=1, **settings)
+    state, seconds = model._mcmc_state, []
+    for repeat in range(4):  # The first compiles.
+        start = time.perf_counter()
+        state = bartz.mcmcloop.run_mcmc(jax.random.key(repeat), state, 1, n_burn=n_timed - 1)[0]
+        jax.block_until_ready(state)
+        seconds.append(time.perf_counter() - start)
+    return min(seconds[1:]) / n_timed
+
+
+def time_dbarts(rscript: str | None, X: np.ndarray, y: np.ndarray, n_burn: int, n_timed: int) -> float:
+    if rscript is None or subprocess.run([rscript, "-e", "library(dbarts)"], capture_output=True).returncode:
+        return np.nan
+    with tempfile.TemporaryDirectory() as folder:
+        data, script = Path(folder, "data"), Path(folder, "time.R")
+        np.column_stack([X, y]).tofile(data)
+        script.write_text(DBARTS)
+        return float(subprocess.check_output([rscript, script, data, str(n_burn), str(n_timed)]))
+
+
+def compare(n_rows: int, n_burn: int, rscript: str | None) -> list[str]:
+    if hasattr(os, "sched_setaffinity"):  # XLA has no setting that keeps it to one thread.
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    X, y, *_ = simulate("trig-poly", n_rows)
+    work = n_burn, max(2, 500_000 // n_rows)
+    seconds = (
+        time_chain(classic_chain(X, y), *work),
+        time_bartz(X, y, *work),
+        time_dbarts(rscript, X, y, *work),
+    )
+    cells = [f"{each * 1e3:.1f} ms ({each * 1e9 / n_rows / N_TREES:.2f} ns)" for each in seconds]
+    cells = ["not found" if "nan" in cell else cell for cell in cells]
+    return [f"{n_rows:,}", *cells, f"{np.nanmin(seconds[1:]) / seconds[0]:.1f}"]
+
+
+def on_two_threads(n_rows: int) -> list[str]:
+    data = simulate("trig-poly", n_rows)
+    hb.BARTRegressor(n_trees=2, n_draws=4).fit(data.X[:100], data.y[:100])
+    (one, one_seconds), (two, two_seconds) = (
+        timed(lambda n_jobs=n_jobs: hb.BARTRegressor(n_jobs=n_jobs, random_state=0).fit(data.X, data.y))
+        for n_jobs in (1, 2)
+    )
+    is_same = np.array_equal(one.predict_draws(data.X_test), two.predict_draws(data.X_test))
+    return [
+        f"{n_rows:,}",
+        f"{one_seconds:.2f}",
+        f"{two_seconds:.2f}",
+        f"{one_seconds / two_seconds:.2f}",
+        is_same,
+    ]
+
+
+def large_table(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Trig+poly in float32, made without a large temporary that would hide the fit's peak of memory."""
+    rng = np.random.default_rng(0)
+    X, y = np.empty((n_rows, N_COLUMNS), np.float32, order="F"), np.empty(n_rows)
+    for start in range(0, n_rows, 10_000):
+        block = rng.standard_normal(X[start : start + 10_000].shape, np.float32)
+        X[start : start + 10_000] = block
+        y[start : start + 10_000] = trig_poly(block) + 5.4 * rng.standard_normal(len(block))
+    return X, y
+
+
+def peak_mb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+
+
+def grow_to(n_rows: int, n_burn: int) -> list[str]:
+    time_chain(classic_chain(*large_table(100)), 1, 1)
+    X, y = large_table(n_rows)
+    before = peak_mb()
+    chain = classic_chain(X, y)
+    seconds = time_chain(chain, n_burn, max(1, 1_000_000 // n_rows))
+    sizes = X.size / 2**20, min(256, N_TREES * n_rows / 2**20), peak_mb() - before
+    leaves = len(leaf_values(chain.forests[0])) / N_TREES
+    return [
+        f"{n_rows:,}",
+        f"{leaves:.1f}",
+        f"{seconds * 1e9 / n_rows / N_TREES:.2f}",
+        *(f"{mb:.0f}" for mb in sizes),
+    ]
+
+
+def fit_default(n_rows: int) -> list[str]:
+    hb.BARTRegressor(n_trees=2, n_draws=4).fit(*large_table(100))
+    X, y = large_table(n_rows)
+    before = peak_mb()
+    model, seconds = timed(lambda: hb.BARTRegressor(n_jobs=2, random_state=0).fit(X, y))
+    peak, test = peak_mb() - before, simulate("trig-poly", 10, seed=1)
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(file := Path(folder, "model.hbm"))
+        size = file.stat().st_size / 2**20
+    rmse = test.rmse(model.predict(test.X_test))
+    coverage = test.coverage(model.predict_interval(test.X_test, level=0.95, of="mean"))
+    return [f"{n_rows:,}", f"{seconds:.0f}", f"{peak:.0f}", f"{size:.1f}", f"{rmse:.3f}", f"{coverage:.1%}"]
+
+
+@kernel
+def stream(residual: np.ndarray, labels: np.ndarray) -> None:
+    """The least that a visit can do: read each label, and read and write each residual, once a tree."""
+    for tree in range(len(labels)):
+        line = labels[tree]
+        for row in range(len(residual)):
+            residual[row] += np.float32(line[row])
+
+
+def beside_limit(n_rows: int, n_burn: int) -> list[str]:
+    residual, labels = np.zeros(n_rows, np.float32), np.ones((N_TREES, n_rows), np.uint8)
+    least = timed(lambda: stream(residual, labels), repeats=10)[1]
+    ours = time_chain(classic_chain(*large_table(n_rows)), n_burn, 10)
+    return [
+        f"{n_rows:,}",
+        *(f"{each * 1e9 / labels.size:.2f}" for each in (least, ours)),
+        f"{ours / least:.1f}",
+    ]
+
+
+def each_in_a_process(function, sizes: list[int], *arguments) -> Iterator[list[str]]:
+    """So that one's peak of memory, or its pinning to a core, does not reach the next."""
+    for n_rows in sizes:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            yield pool.submit(function, n_rows, *arguments).result()
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=["peers", "threads", "limit"])
+    parser.add_argument("--rows", nargs="+", type=int, help="instead of each part's own sizes")
+    parser.add_argument("--burn", type=int, default=100, help="iterations before the clock starts")
+    parser.add_argument("--rscript", default=shutil.which("Rscript"))
+    options = parser.parse_args()
+    sizes, large_sizes = options.rows or [10_000, 100_000], options.rows or [100_000, 1_000_000]
+    print_machine()
+    if "peers" in options.parts:
+        header = ["rows", "Hornbeam", "bartz", "dbarts", "times faster"]
+        print_table(header, each_in_a_process(compare, sizes, options.burn, options.rscript))
+    if "threads" in options.parts:
+        header = ["rows", "one thread, s", "two threads, s", "times faster", "identical"]
+        print_table(header, map(on_two_threads, options.rows or [10_000]))
+    if "growth" in options.parts:
+        header = ["rows", "leaves a tree", "ns a row and tree", "binned MB", "leaf table MB", "peak MB"]
+        print_table(header, each_in_a_process(grow_to, large_sizes, options.burn))
+    if "default" in options.parts:
+        header = ["rows", "seconds on two threads", "peak MB", "model MB", "RMSE", "95% coverage"]
+        print_table(header, each_in_a_process(fit_default, large_sizes))
+    if "limit" in options.parts:
+        header = ["rows", "one bare pass, ns", "a visit, ns", "ratio"]
+        print_table(header, (beside_limit(n_rows, options.burn) for n_rows in sizes))
+
+
+if __name__ == "__main__":
+    main()
