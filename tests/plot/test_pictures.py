@@ -95,7 +95,7 @@ def test_bars_are_as_long_as_the_figures():
 
 def test_forest_pictures_hold_the_models_figures():
     model, X, y = samples.regressor(), samples.table(), samples.outcome()
-    assert lengths(hb.plot.importance(model, top=2).containers[0]) == pytest.approx(
+    assert lengths(hb.plot.importance(model, max_columns=2).containers[0]) == pytest.approx(
         model.importance().mean[:2]
     )
     dependence = model.partial_dependence(SCRIPT)
@@ -180,7 +180,7 @@ def test_empty_results_say_so():
         (lambda: hb.plot.network(samples.explanations(), explanation=1), "such as found"),
         (lambda: hb.plot.rules(samples.rules(), ax=pyplot.subplots(2)[1]), "one Matplotlib Axes"),
         (lambda: hb.plot.importance(hb.XBARTRegressor()), "not been fitted"),
-        (lambda: hb.plot.importance(samples.regressor(), top=0), "top must"),
+        (lambda: hb.plot.importance(samples.regressor(), max_columns=0), "max_columns must"),
         (lambda: hb.plot.trace(samples.regressor(), of="sigm"), "Did you mean 'sigma'"),
         (lambda: hb.plot.predictions(samples.classifier(2), None, None), "use calibration"),
         (lambda: hb.plot.predictions(samples.regressor(), samples.table(), [1]), "each of the 600 rows"),

@@ -52,7 +52,7 @@ def browser():
 def test_a_report_is_one_file_with_the_answer_first_and_the_command_last(report):
     html = report.read_text(encoding="utf-8")
     assert list(report.parent.iterdir()) == [report]
-    assert html.index('class="answer"') < html.index("<img") < html.index("hornbeam why")
+    assert html.index('class="answer"') < html.index("<img") < html.index("<pre>")
     assert "<script" not in html and "<b>" not in html and "http:" not in html and "https:" not in html
 
 

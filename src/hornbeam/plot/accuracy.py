@@ -99,13 +99,13 @@ def _draw_reliability(
 ) -> Axes:
     ax = canvas.chart(ax, aspect=0.66)
     lows, highs = np.array([rate_interval(tally, _WHISKER_LEVEL) for tally in tallies]).T
-    top = min(1.0, 1.1 * max(*stated, *highs))
-    (ideal,) = ax.plot([0, top], [0, top], color=canvas.GREY, linestyle="--", linewidth=1)
+    ends = [max(0.0, min(*stated, *lows) - 0.05), min(1.0, 1.1 * max(*stated, *highs))]
+    (ideal,) = ax.plot(ends, ends, color=canvas.GREY, linestyle="--", linewidth=1)
     rates = [tally.rate for tally in tallies]
     (line,) = ax.plot(stated, rates, "o-", color=canvas.BLUE, markersize=4, linewidth=1.2)
     whiskers = ax.vlines(stated, lows, highs, color=canvas.BLUE, alpha=0.4, linewidth=2)
     canvas.percent_ticks(ax.xaxis, ax.yaxis)
-    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
+    ax.margins(0.02)
     canvas.label_axes(ax, *labels)
     canvas.add_legend(ax, {"observed": line, f"{_WHISKER_LEVEL:.0%} interval": whiskers, "perfect": ideal})
     return ax

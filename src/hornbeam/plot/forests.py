@@ -1,7 +1,7 @@
 """What a fitted forest has learnt, and how its chains behaved."""
 
 import datetime as dt
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,36 +20,43 @@ _MOST_CURVES, _MOST_LEVELS = 40, 16
 _TRACE_NAMES = {"sigma": "sigma, the noise", "f": "f, averaged over some training rows"}
 
 
+class _Effect(NamedTuple):
+    found: "PartialDependence"
+    bands: dict[str, np.ndarray]  # for each output drawn: (mean, low or high, grid)
+    rows: list[np.ndarray]  # for each output drawn: the individual curves
+    label: str
+
+
 def importance(
     model: Any,
     X: Any = None,
     *,
     pairs: bool = False,
-    top: int = 12,
+    max_columns: int = 12,
     level: float = 0.9,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the `top` most important columns, or pairs of columns, with posterior intervals."""
+    """Draw the `max_columns` most important columns, or pairs of columns, with posterior intervals."""
     check_forest(model)
-    canvas.check_count("top", top)
+    canvas.check_count("max_columns", max_columns)
     return draw_importance(
-        (model.pair_importance if pairs else model.importance)(X, level=level), top=top, ax=ax
+        (model.pair_importance if pairs else model.importance)(X, level=level), max_columns=max_columns, ax=ax
     )
 
 
-def draw_importance(found: "Importance", *, top: int = 12, ax: Axes | None) -> Axes:
-    names = [name if isinstance(name, str) else " with ".join(name) for name in found.names[:top]]
+def draw_importance(found: "Importance", *, max_columns: int = 12, ax: Axes | None) -> Axes:
+    names = [name if isinstance(name, str) else " with ".join(name) for name in found.names[:max_columns]]
     if not names:
         return canvas.show_nothing(ax, "The forest splits on none.")
     ax, rows = canvas.named_rows(ax, names), range(len(names))
-    means, lows, highs = found.mean[:top], found.low[:top], found.high[:top]
+    means, lows, highs = found.mean[:max_columns], found.low[:max_columns], found.high[:max_columns]
     ax.barh(rows, means, 0.66, color=canvas.LIGHT_BLUE)
     whiskers = ax.hlines(rows, lows, highs, color=canvas.INK, linewidth=1.3)
     ends = np.maximum(means, highs)
     for row in rows:
         canvas.write_beside(ax, ends[row], row, format_percent(round(means[row], 4)))
     canvas.percent_bars(ax, ends.max(), room=0.6)
-    extent = f" (top {top} of {len(found.names):,})" * (top < len(found.names))
+    extent = f" (top {max_columns} of {len(found.names):,})" * (max_columns < len(found.names))
     canvas.label_axes(ax, f"share of the model's variation{extent}")
     canvas.add_legend(ax, {f"{100 * found.level:g}% interval": whiskers})
     return ax
@@ -90,7 +97,7 @@ def draw_dependence(
     bands = {name: np.stack([mean, low, high])[..., output] for name, output in outputs.items()}
     singles = np.reshape(found.individual, (-1, *mean.shape))[: _MOST_CURVES * individual]
     rows = [singles[..., output] for output in outputs.values()]
-    ax, key = (_draw_levels if found.is_category else _draw_curves)(ax, found, bands, rows, label)
+    ax, key = (_draw_levels if found.is_category else _draw_curves)(ax, _Effect(found, bands, rows, label))
     value_axis = ax.xaxis if found.is_category else ax.yaxis
     if found.classes is None:
         canvas.number_ticks(value_axis)
@@ -100,13 +107,8 @@ def draw_dependence(
     return ax
 
 
-def _draw_curves(
-    ax: Axes | None,
-    found: "PartialDependence",
-    bands: dict[str, np.ndarray],
-    rows: list[np.ndarray],
-    label: str,
-) -> tuple[Axes, dict[str, Any]]:
+def _draw_curves(ax: Axes | None, effect: _Effect) -> tuple[Axes, dict[str, Any]]:
+    found, bands, rows, label = effect
     ax, key = canvas.chart(ax, aspect=0.55), dict[str, Any]()
     first = found.grid[0]
     if isinstance(first, dt.date):
@@ -131,14 +133,9 @@ def _draw_curves(
     return ax, key
 
 
-def _draw_levels(
-    ax: Axes | None,
-    found: "PartialDependence",
-    bands: dict[str, np.ndarray],
-    rows: list[np.ndarray],
-    label: str,
-) -> tuple[Axes, dict[str, Any]]:
+def _draw_levels(ax: Axes | None, effect: _Effect) -> tuple[Axes, dict[str, Any]]:
     """Levels from the highest prediction to the lowest. Of many, those at both ends."""
+    found, bands, rows, label = effect
     order = np.argsort(-next(iter(bands.values()))[0], kind="stable")
     title = found.column
     if len(order) > _MOST_LEVELS:
