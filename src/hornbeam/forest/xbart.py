@@ -30,7 +30,6 @@ from hornbeam.progress import progress
 _NOISE_PRIOR = VariancePrior(degrees=3, scale=0.01)
 _TRIAL_BURN, _TRIAL_DRAWS = 10, 30
 _SWEEPS_BEFORE_SHARPENING = 3
-_SHARPEST = 10.0
 
 
 class _Auto(NamedTuple):
@@ -69,7 +68,7 @@ class _Schedule(NamedTuple):
     n_burn: int
     n_draws: int
     n_threads: int
-    sharpens: bool = False
+    sharpest: float = 1.0  # the highest power of a classifier's likelihood
 
     @property
     def n_sweeps(self) -> int:
@@ -86,8 +85,8 @@ def _run(
     sweeper = Sweeper(training.features, response, schedule.plans, schedule.n_threads)
     keeper = Keeper(training.features.n_bins, len(schedule.plans))
     for sweep in range(schedule.n_sweeps):
-        if schedule.sharpens and sweep >= _SWEEPS_BEFORE_SHARPENING and isinstance(response, Classes):
-            response.sharpen(_SHARPEST)
+        if schedule.sharpest > 1 and sweep >= _SWEEPS_BEFORE_SHARPENING and isinstance(response, Classes):
+            response.sharpen(schedule.sharpest)
         sweeper.sweep(rng)
         if sweep >= schedule.n_burn:
             keeper.add(sweeper.forests, response)
@@ -239,13 +238,16 @@ class XBARTClassifier(_XBART, ForestClassifier):
 
     def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
         schedule = self._schedule(training.n_columns, _choose(training))
-        schedule = schedule._replace(sharpens=switch("sharpen", self.sharpen))
+        if switch("sharpen", self.sharpen):
+            schedule = schedule._replace(sharpest=4.0 if training.n_classes == 2 else 10.0)
         n_trees, given = schedule.plans[0].n_trees, (training.y, training.weight)
         response: Response
         if training.n_classes == 2:
             response = TwoClasses(*given, VariancePrior(degrees=3, scale=10 / n_trees))
         else:
-            response = ManyClasses(*given, training.n_classes, log_variance=4 / n_trees)
+            # This prior is not sampled, and more rows can support larger log odds.
+            variance = float(np.clip(math.sqrt(training.n_rows) / 9, 4, 16))
+            response = ManyClasses(*given, training.n_classes, log_variance=variance / n_trees)
         with progress("Fitting", schedule.n_sweeps * training.n_rows) as advance:
             posterior = _run(training, response, schedule, rng, advance)
-        return replace(posterior, averages_link=schedule.sharpens and training.n_classes > 2)
+        return replace(posterior, averages_link=schedule.sharpest > 1 and training.n_classes > 2)

@@ -114,7 +114,8 @@ def test_sums_cannot_overflow(size):
 @pytest.mark.parametrize("kind", slow.KINDS)
 def test_log_ratio_is_the_sum_of_log_z(kind):
     """Two levels have only one order up to symmetry, so this category leaves nothing to chance."""
-    problem = _problem(kind, 120, [20, 3, 4, 2, 2], categories=(1,), blanks=(0, 2, 3), n_trees=4, strength=2, beta=0.1)
+    options = {"n_trees": 4, "strength": 2, "beta": 0.1}
+    problem = _problem(kind, 120, [20, 3, 4, 2, 2], categories=(1,), blanks=(0, 2, 3), **options)
     grown = problem.run()
     expected = [
         problem.log_ratio(tree, 0, np.arange(120), slow.open_codes(problem.features)) for tree in range(4)

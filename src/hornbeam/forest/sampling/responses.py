@@ -156,6 +156,11 @@ class Classes(Response):
     @abstractmethod
     def _row_losses(self) -> np.ndarray: ...
 
+    def _sharpened_weight(self) -> np.ndarray:
+        return (
+            self.weight if self.power == 1 else _weighted(np.full(len(self.label), self.power), self.weight)
+        )
+
     def sharpen(self, most: float) -> None:
         """Set the power to the factor by which the fit has lowered the log loss: near 1 for weak signals."""
         weight = self.weight if len(self.weight) else None
@@ -173,14 +178,14 @@ class TwoClasses(NormalLeaves, Classes):
         super().__init__(len(label), weight, leaf_prior)
         self.offset = np.diff(_log_shares(label, weight, 2))
         self.label, self.logit = label, np.full(len(label), self.offset[0])
-        self._excess = _weighted(label - 0.5, weight)
         self._precision = np.empty(len(label))
 
     def begin(self, index: int, rng: np.random.Generator) -> tuple[Targets, LeafModel]:
-        draw_polya_gamma(self.weight, self.logit, rng, self._precision)
+        weight = self._sharpened_weight()
+        self._excess = _weighted(self.label - 0.5, weight)
+        draw_polya_gamma(weight, self.logit, rng, self._precision)
         self.residual[:, 0] = self._excess / self._precision - self.logit
-        model = normal_leaves(self.leaf_variance, 1 / self.power)
-        return Targets(self.residual, self._precision, _NO_LABELS), model
+        return Targets(self.residual, self._precision, _NO_LABELS), normal_leaves(self.leaf_variance, 1.0)
 
     def end(self, index: int, forest: Forest, rng: np.random.Generator) -> None:
         self.logit = self._excess / self._precision - self.residual[:, 0]
@@ -205,9 +210,7 @@ class ManyClasses(Classes):
         self._model = gamma_leaves(log_variance)
 
     def begin(self, index: int, rng: np.random.Generator) -> tuple[Targets, LeafModel]:
-        weight = (
-            self.weight if self.power == 1 else _weighted(np.full(len(self.label), self.power), self.weight)
-        )
+        weight = self._sharpened_weight()
         latent = rng.standard_gamma(weight if len(weight) else 1.0, len(self.label))
         self.rate /= self.rate.sum(axis=1, keepdims=True)
         self.rate *= np.maximum(latent, 1e-30)[:, None]
