@@ -31,7 +31,7 @@ def fit(
     kind: Annotated[
         Literal["auto", "regression", "classification"], Option("--task", help="Predict a number or a class.")
     ] = "auto",
-    sampler: Annotated[Sampler, Option(help="By default, the one that does best on such tasks.")] = "auto",
+    sampler: Annotated[Sampler, Option(help="By default xbart, or bart with --chains.")] = "auto",
     exclude: options.Exclude = None,
     categorical: options.Categorical = None,
     weight: Annotated[str | None, Option(metavar="COLUMN", help="How many times each row counts.")] = None,
@@ -133,7 +133,8 @@ def show_held_out(held_out: "HeldOut | None") -> None:
 
 def _estimator(task: "Task", sampler: Sampler, chains: int | None, log_target: bool) -> Any:
     if sampler == "auto":
-        sampler = "bart" if chains is not None else task.favoured_sampler
+        # On real tables XBART does better at every kind of task: see docs/benchmarks/tables.md.
+        sampler = "xbart" if chains is None else "bart"
     if sampler == "xbart":
         options.refuse_flags("needs --sampler bart", chains=chains)
     settings: dict[str, Any] = {} if chains is None else {"n_chains": chains}

@@ -28,11 +28,6 @@ class Task:
     conventions: Any  # How the file spells its numbers and dates, for reading later files alike.
 
     @property
-    def favoured_sampler(self) -> Literal["xbart", "bart"]:
-        """The one that did better in docs/benchmarks/tables.md."""
-        return "xbart"
-
-    @property
     def description(self) -> str:
         size = f"{counted(self.X.height, 'row')} and {counted(self.X.width, 'other column')}"
         n_values = self.y.n_unique()
