@@ -17,7 +17,7 @@ from hornbeam.search.dominance import Scored, leading_entries, pool_of, undomina
 from hornbeam.search.local import Trail, forward_search, tabu_search
 from hornbeam.search.scorer import TIE, Level
 
-# The default method's allowances. A unit is a multiply-add on one vector of lanes: about 1.5 ns.
+# The default method's allowances. A unit is a multiply-add on one vector of lanes: about 2 ns.
 _BEAM_WORK = 1.2e9
 _POLISH_WORK = 3e8
 _PROOF_WORK = 5e8

@@ -55,9 +55,10 @@ def undominated(beams: Pool, others: Mapping[Entry, float], *, k: int, floor: fl
     An entry fails if a subset scores as high. One that passes fails if a superset has passed too.
     Tied entries come smallest first, then in the order of their items.
     """
-    more = list(chain.from_iterable(others)), list(map(len, others)), list(others.values())
     pool = Pool(
-        *(np.concatenate([old, np.array(new, old.dtype)]) for old, new in zip(beams, more, strict=True))
+        np.concatenate([beams.members, np.fromiter(chain.from_iterable(others), np.int32)]),
+        np.concatenate([beams.sizes, np.fromiter(map(len, others), np.int64)]),
+        np.concatenate([beams.scores, np.fromiter(others.values(), np.float64)]),
     )
     ends, leaders = pool.sizes.cumsum(), np.empty(min(k, len(pool.scores)), np.int64)
     count = _find_leaders(pool, ends, (-pool.scores).argsort(kind="stable"), floor + TIE, leaders)

@@ -228,7 +228,7 @@ def _multiply_bucket(
     Returns a floor under the positive priors, and whether any is not the variable's own distribution.
     """
     short_loops()
-    variables, inner, outer = case.variables, case.index[0], case.index[1]
+    variables, inner, outer = case.variables, case.places[0], case.places[1]
     for start in range(0, n_cells, NARROW):
         store(case.products[PRIOR], start, splat(1.0, NARROW))
         store(case.products[LIKELIHOOD], start, splat(1.0, NARROW))

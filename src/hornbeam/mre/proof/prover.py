@@ -15,7 +15,7 @@ from hornbeam.network.circuit.circuit import Underflow, log_of
 from hornbeam.network.circuit.run import MAX_LANE, Program
 from hornbeam.search.scorer import TIE, Entry
 
-# About 30 ms, so that Ctrl-C and time limits act at once.
+# About 40 ms, so that Ctrl-C and time limits act at once.
 _WORK_A_SLICE = 20_000_000
 # A search that is stopped has a useless bound, so one slice in this many goes to looser searches.
 _SLICES_A_ROUND = 4

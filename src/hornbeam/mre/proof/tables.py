@@ -57,7 +57,7 @@ class Tables(NamedTuple):
     axes: Records
     cells: Floats
     bucket: NDArray[np.int32]  # the variables that share a table with the one being eliminated
-    index: NDArray[np.int32]  # places in a table, along the bucket's inner axes and along its outer
+    places: NDArray[np.int32]  # in a table, along the bucket's inner axes and along its outer
     products: Floats  # rows by kind: a bucket's prior and likelihood
     reduced: Floats  # the same with the variable eliminated
     used: NDArray[np.int64]  # see the names below
@@ -100,7 +100,7 @@ def tables_of(problem: Problem) -> Tables:
         outline.axes.copy(),
         cells,
         bucket=np.empty(len(outline.variables), np.int32),
-        index=np.empty((2, MOST_BUCKET_CELLS), np.int32),
+        places=np.empty((2, MOST_BUCKET_CELLS), np.int32),
         products=np.empty((2, MOST_BUCKET_CELLS + NARROW)),
         reduced=np.empty((2, MOST_BUCKET_CELLS + NARROW)),
         used=np.zeros(5, np.int64),
@@ -129,7 +129,7 @@ def _outline(graph: Graph, circuit: Circuit, items: Items) -> _Outline:
         start += graph.sizes[variable]
 
     number = {variable: position for position, variable in enumerate(priors)}
-    variables = np.zeros(len(number), _VARIABLE).view(np.recarray)
+    variables: Records = np.zeros(len(number), _VARIABLE).view(np.recarray)
     variables.n_states = [graph.sizes[variable] for variable in number]
     variables.first_item = variables.state = NONE
     variables.first_item[[number[target] for target in items.variables]] = items.firsts[:-1]

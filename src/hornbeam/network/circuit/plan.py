@@ -105,7 +105,8 @@ class _Planner:
         )
 
     def to_plan(self) -> Plan:
-        rows, axes = [], []
+        rows = []
+        axes: list[tuple[int, int, int]] = []
         for step in sorted(self.steps, key=lambda step: step.result.varying):
             left, right = sorted((step.left, step.right), key=lambda table: table.varying)
             left_strides, right_strides = self._strides(left), self._strides(right)

@@ -93,7 +93,7 @@ def block_width(n_queries: int, n_slots: int, logs: bool) -> int:
 @helper
 def first_aligned(buffer: Floats) -> int:
     """Where a buffer's first cache line starts. From there on, no vector spans two lines."""
-    return -np.intp(buffer.ctypes.data) // 8 % CACHE_LINE
+    return int(-np.intp(buffer.ctypes.data) // 8 % CACHE_LINE)
 
 
 @helper
