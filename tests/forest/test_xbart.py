@@ -173,6 +173,17 @@ def test_probabilities_are_close_to_the_truth(rng, n_classes, strength):
     assert model.predict_interval(X[:7]).shape == (7, n_classes, 2)
 
 
+@pytest.mark.parametrize("tiny", [1e-4, 1e-90, 1e-320])
+def test_rows_of_tiny_weight_count_for_nothing(rng, tiny):
+    X, is_tiny = rng.normal(size=(300, 2)), np.arange(300) % 3 == 0
+    weight = np.where(is_tiny, tiny, 1)
+    for n_classes in (2, 3):
+        y = np.where(is_tiny, np.arange(300) // 3 % n_classes, X[:, 0] > 0)
+        assert classifier().fit(X, y, weight).score(X, X[:, 0] > 0) > 0.97
+    model = regressor(n_variance_trees=2, calibrate=False).fit(X, np.where(is_tiny, 5, X[:, 0] > 0), weight)
+    assert rmse(model.predict(X), X[:, 0] > 0) < 0.2
+
+
 def test_a_rare_class(rng):
     X = rng.normal(size=(4000, 3))
     y = np.where(X[:, 0] > 2.4, "rare", "common")

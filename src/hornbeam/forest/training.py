@@ -24,6 +24,7 @@ from hornbeam.table.labels import as_quantities
 from hornbeam.table.sources import Cells, Labels, Quantities, column_cells
 
 _MOST_ROWS = 2**30
+_LEAST_WEIGHT = 1e-100  # Less counts as 0, so that no product with a weight underflows.
 _MOST_TOTAL_WEIGHT = 1e15
 
 
@@ -153,6 +154,8 @@ def _weighted_rows(
 ) -> tuple[Binner, Features, np.ndarray, np.ndarray]:
     if table.n_rows > _MOST_ROWS:
         raise InputError(f"A forest takes at most {_MOST_ROWS:,} rows, not {table.n_rows:,}.")
+    if weight is not None:
+        weight = np.where(weight < _LEAST_WEIGHT, 0.0, weight)
     if weight is not None and not 0 < weight.sum() <= _MOST_TOTAL_WEIGHT:
         cause = "All weights are zero" if weight.sum() == 0 else f"The weights sum to {weight.sum():.3g}"
         raise InputError(
@@ -242,7 +245,7 @@ def _row_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise InputError(f"X has {counted(n_rows, 'row')}, but sample_weight has the shape {column.shape}.")
     weight = _finite_numbers(column, "sample_weight")
     _refuse_rows(weight < 0, "sample_weight is negative", "Weights count repeats.")
-    return np.array(weight)
+    return weight
 
 
 def _classes(y: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -45,6 +45,12 @@ def test_polya_gamma_has_the_known_laplace_transform(count, logit):
         assert abs(np.exp(-t * draws).mean() - exact) < 4.5 * stats.sem(np.exp(-t * draws))
 
 
+def test_polya_gamma_returns_for_a_logit_that_is_not_finite():
+    draws = np.zeros(2)
+    draw_polya_gamma(np.empty(0), np.array([np.nan, np.inf]), np.random.default_rng(0), draws)
+    assert np.isnan(draws).all()
+
+
 @pytest.mark.parametrize("most", [np.inf, 0.6])
 def test_variances_follow_the_truncated_posterior(most):
     rng, exact = np.random.default_rng(0), stats.invgamma((3 + 10) / 2, scale=(3 * 0.5 + 7) / 2)

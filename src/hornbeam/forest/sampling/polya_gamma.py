@@ -22,7 +22,9 @@ def draw_polya_gamma(
     """
     for row in range(len(logits)):
         count, tilt = counts[row] if len(counts) else 1.0, abs(logits[row]) / 2
-        if count <= _MOST_SUMMED and count == math.floor(count):
+        if not math.isfinite(tilt):  # No proposal would ever be accepted.
+            out[row] = np.nan
+        elif count <= _MOST_SUMMED and count == math.floor(count):
             out[row] = 0.0
             for _ in range(int(count)):
                 out[row] += _draw_jacobi(tilt, rng) / 4

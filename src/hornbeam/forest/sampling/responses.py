@@ -184,6 +184,8 @@ class TwoClasses(NormalLeaves, Classes):
         weight = self._sharpened_weight()
         self._excess = _weighted(self.label - 0.5, weight)
         draw_polya_gamma(weight, self.logit, rng, self._precision)
+        if len(weight):  # A tiny weight's draw can underflow. This is 4e-6 of its mean at even odds.
+            np.maximum(self._precision, 1e-6 * weight, out=self._precision)
         self.residual[:, 0] = self._excess / self._precision - self.logit
         return Targets(self.residual, self._precision, _NO_LABELS), normal_leaves(self.leaf_variance, 1.0)
 
