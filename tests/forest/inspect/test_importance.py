@@ -37,7 +37,7 @@ def test_trig_poly_ranks_its_four_columns_and_its_one_pair_first():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2000, 12))
     f = 5 * np.sin(3 * X[:, 0]) + 2 * X[:, 1] ** 2 + 3 * X[:, 2] * X[:, 3]
-    model = hb.XBARTRegressor(n_trees=20, n_burn=10, n_draws=15, random_state=0)
+    model = hb.XBARTRegressor(random_state=0)
     found = model.fit(X, f + f.std() * rng.normal(size=2000)).importance()
     assert set(found.names[:4]) == {"x0", "x1", "x2", "x3"} and found.low[3] > found.high[4]
     assert model.pair_importance(columns=range(6)).names[0] == ("x2", "x3")
