@@ -16,7 +16,7 @@ def test_fit_reports_held_out_error_beside_a_baseline(cli):
     result = cli(FIT_PRICE, "--json").json
     assert (result["task"], result["n_rows"]) == ("regression", 600)
     model, baseline = result["held_out"]["model"], result["held_out"]["baseline"]
-    # The noise is 5, and price varies by sqrt(200^2 / 12 + 50^2 * 2 / 9 + 5^2) = 62.6. Each bound is more than
+    # The noise is 5, and price varies by sqrt(200^2 / 12 + 50^2 * 2 / 9 + 5^2) = 62.6. Each bound is over
     # five standard errors from its expected value, so a new seed fails less than once in 100,000.
     assert 4.2 < model["rmse"] < 9 and 55 < baseline["rmse"] < 70
     assert 0.8 < model["coverage"] < 0.99

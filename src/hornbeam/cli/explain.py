@@ -83,7 +83,7 @@ def explain(
 
     network = hb.read_network(network_file, encoding=None if cases else reading.encoding)
     chosen = parse_targets(network, targets or ())
-    search = {
+    search: dict[str, Any] = {
         "targets": chosen if all_states else _limited_to_faults(network, chosen),
         "faults_only": chosen is None and bool(network.faults) and not all_states,
         "k": k,

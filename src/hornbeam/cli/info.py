@@ -1,7 +1,7 @@
 """`hornbeam info`."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
@@ -46,7 +46,7 @@ def _describe_network(path: str, encoding: str | None, as_json: bool) -> None:
         show_json({"kind": "network", "name": network.name, "n_arcs": n_arcs, "variables": variables})
         return
     say(f"A network of {counted(len(network), 'variable')} and {counted(n_arcs, 'arc')}", heading=True)
-    columns = {
+    columns: dict[str, list[Any]] = {
         "Variable": list(network.names),
         "Label": [node.label if node.label not in (None, node.name) else "" for node in network.nodes],
         "Role": [node.role or "" for node in network.nodes],
@@ -64,7 +64,7 @@ def _describe_table(path: str, reading: ReadOptions, as_json: bool) -> None:
     table = load_table(path, reading)
     for notice in table.notices:
         warn(notice)
-    columns = [
+    columns: list[dict[str, Any]] = [
         {
             "name": column.name,
             "read_as": table.column_formats[column.name],

@@ -131,15 +131,15 @@ def _regression_scores(
 ) -> tuple[Score, ...]:
     mean, low, high = np.stack([model, baseline]).transpose(2, 0, 1)
 
-    def average(values: np.ndarray) -> list[float]:
-        return np.average(values, axis=1, weights=weight).tolist()
-
+    model_square, baseline_square = _averages((y - mean) ** 2, weight)
     interval = f"{100 * level:g}% intervals"
     return (
-        Score("rmse", "Root mean squared error", *np.sqrt(average((y - mean) ** 2)).tolist()),
-        Score("mae", "Mean absolute error", *average(abs(y - mean))),
-        Score("coverage", f"Coverage of {interval}", *average((low <= y) & (y <= high)), is_share=True),
-        Score("interval_width", f"Mean width of {interval}", *average(high - low)),
+        Score("rmse", "Root mean squared error", math.sqrt(model_square), math.sqrt(baseline_square)),
+        Score("mae", "Mean absolute error", *_averages(abs(y - mean), weight)),
+        Score(
+            "coverage", f"Coverage of {interval}", *_averages((low <= y) & (y <= high), weight), is_share=True
+        ),
+        Score("interval_width", f"Mean width of {interval}", *_averages(high - low, weight)),
     )
 
 
@@ -148,18 +148,24 @@ def _class_scores(
 ) -> tuple[Score, ...]:
     both = np.stack([model, baseline])
 
-    def average(values: np.ndarray) -> list[float]:
-        return np.average(values, axis=1, weights=weight).tolist()
-
     of_truth = np.maximum(both[:, np.arange(len(y)), y], np.finfo(float).eps)
     scores = [
-        Score("log_loss", "Log loss", *average(-np.log(of_truth))),
-        Score("error_rate", "Error rate", *average(both.argmax(axis=2) != y), is_share=True),
+        Score("log_loss", "Log loss", *_averages(-np.log(of_truth), weight)),
+        Score("error_rate", "Error rate", *_averages(both.argmax(axis=2) != y, weight), is_share=True),
         Score(
-            "expected_error_rate", "Error rate that it expects", *average(1 - both.max(axis=2)), is_share=True
+            "expected_error_rate",
+            "Error rate that it expects",
+            *_averages(1 - both.max(axis=2), weight),
+            is_share=True,
         ),
     ]
     if model.shape[1] == 2 and y.min() < y.max():
         area = float(roc_auc_score(y, model[:, 1], sample_weight=weight))
         scores.append(Score("auc", "Area under the ROC curve", area, 0.5))
     return tuple(scores)
+
+
+def _averages(values: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    """Of the model's row of `values`, and of the baseline's."""
+    model, baseline = np.average(values, axis=1, weights=weight).tolist()
+    return model, baseline
