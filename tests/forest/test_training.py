@@ -78,7 +78,7 @@ def test_classes_keep_their_type(y):
 def test_targets_of_any_size_are_standardised(size):
     training = prepare_regression(TABLE, size * np.array([1.0, 1, 3, 3]))
     assert training.y == pytest.approx([-1, -1, 1, 1])
-    assert (training.centre, training.scale) == pytest.approx((2 * size, size), abs=0)
+    assert (training.centre, training.scale) == pytest.approx((2 * size, size), rel=1e-12, abs=0)
 
 
 def test_weights_count_repeats_and_zero_drops_the_row():

@@ -50,13 +50,15 @@ def run_trials(training: Training, trials: Sequence[Trial], fit: Callable[[Train
     results = [_test(fit(training.take(fitted)), training.take(held)) for fitted, held in trials]
     as_fitted, constant = np.concatenate(results, axis=-1)
     weight = training.weight[np.concatenate([held for _, held in trials])] if len(training.weight) else None
-    stretches = [
+    stretch, constant_stretch = [
         float(np.quantile(needed, LEVEL, weights=weight, method="inverted_cdf"))
         for needed, _, _ in (as_fitted, constant)
     ]
-    gain = _interval_scores(*constant, stretches[1]) - _interval_scores(*as_fitted, stretches[0])
+    gain = _interval_scores(constant, constant_stretch) - _interval_scores(as_fitted, stretch)
     noise_varies = np.average(gain, weights=weight) > gain.std() / math.sqrt(len(gain))
-    return Findings(Calibration(*[stretches[0]] * 2), Calibration(*[stretches[1]] * 2), bool(noise_varies))
+    return Findings(
+        Calibration(stretch, stretch), Calibration(constant_stretch, constant_stretch), bool(noise_varies)
+    )
 
 
 def _test(posterior: Posterior, held_out: Training) -> np.ndarray:
@@ -77,6 +79,7 @@ def _test(posterior: Posterior, held_out: Training) -> np.ndarray:
     return np.array(results)
 
 
-def _interval_scores(needed: np.ndarray, reach: np.ndarray, width: np.ndarray, stretch: float) -> np.ndarray:
+def _interval_scores(tested: np.ndarray, stretch: float) -> np.ndarray:
     """Width plus a penalty for missing (Gneiting and Raftery 2007): lower is better."""
+    needed, reach, width = tested
     return stretch * width + 2 / (1 - LEVEL) * reach * np.maximum(needed - stretch, 0)

@@ -162,13 +162,16 @@ class Classes(Response):
         )
 
     def sharpen(self, most: float) -> None:
-        """Set the power to the factor by which the fit has lowered the log loss: near 1 for weak signals."""
+        """Set the power to one less than the factor by which the fit has lowered the log loss.
+
+        A higher power lowers that loss further, so it must stay at 1 while much of the outcome is noise.
+        """
         weight = self.weight if len(self.weight) else None
         entropy = np.average(
             -_log_shares(self.label, self.weight, max(2, self.n_outputs))[self.label], weights=weight
         )
         loss = np.average(self._row_losses(), weights=weight)
-        self.power = max(1.0, entropy / max(loss, entropy / most))
+        self.power = max(1.0, entropy / max(loss, entropy / (most + 1)) - 1)
 
 
 class TwoClasses(NormalLeaves, Classes):
