@@ -1,0 +1,67 @@
+"""Save one model of each estimator in today's format, with its answers: python -m tests.released_models.make
+
+Run it once for each new format version. It refuses to touch a folder that exists.
+"""
+
+import datetime as dt
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import hornbeam as hb
+from hornbeam.forest.trees.container import VERSION
+
+SMALL = {"n_trees": 4, "n_draws": 6, "n_burn": 10, "random_state": 0}
+
+
+def table(n_rows):
+    """Every kind of column: numbers with blanks, few and many levels, booleans, dates. No randomness."""
+    row = np.arange(n_rows)
+    return pl.DataFrame(
+        {
+            "size": np.where(row % 11 == 3, np.nan, row * 37 % 101 / 10),
+            "colour": [("red", "grün", None, "blue")[each % 4] for each in row],
+            "shop": [f"s{each * 7 % 300}" for each in row],
+            "open": row % 3 == 0,
+            "day": [dt.date(2020, 1, 1) + dt.timedelta(int(each * 13 % 90)) for each in row],
+        }
+    )
+
+
+def answers(model):
+    X = table(12)
+    numbers = {
+        "mean": model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X),
+        "draws": model.predict_draws(X),
+        "interval": model.predict_interval(X, level=0.9),
+        "shap": model.shap_values(X).values,
+    }
+    return {name: values.tolist() for name, values in numbers.items()}
+
+
+def fitted_models():
+    X = table(1200)
+    effects = X.select(
+        pl.col("size").fill_nan(12) / 4
+        + pl.col("colour").eq_missing("red") * 2
+        + pl.col("shop").str.slice(1).cast(int) % 2 * 3
+        + pl.col("open")
+        + (pl.col("day") > dt.date(2020, 2, 15))
+    )
+    y = effects.to_numpy()[:, 0] + np.random.default_rng(0).normal(0, 0.3, len(X))
+    yield hb.XBARTRegressor(n_variance_trees=2, **SMALL).fit(X, y)
+    yield hb.BARTRegressor(n_chains=2, log_target=True, **SMALL).fit(X, np.exp(y / 4))
+    yield hb.XBARTClassifier(**SMALL).fit(X, np.array(["low", "middle", "high"])[np.digitize(y, [3, 6])])
+    yield hb.BARTClassifier(n_chains=2, **SMALL).fit(X, y > 4)
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).with_name(f"format_{VERSION}")
+    folder.mkdir()
+    for model in fitted_models():
+        path = folder / f"{type(model).__name__}.hbm"
+        model.save(path, metadata={"note": "kept"})
+        expected = {"classes": getattr(model, "classes_", np.empty(0)).tolist(), "answers": answers(model)}
+        path.with_suffix(".json").write_text(json.dumps(expected) + "\n")

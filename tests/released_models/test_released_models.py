@@ -1,0 +1,25 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hornbeam as hb
+from hornbeam.forest.trees.container import VERSION
+from tests.released_models.make import answers
+
+FOLDER = Path(__file__).parent
+ESTIMATORS = ["XBARTRegressor", "BARTRegressor", "XBARTClassifier", "BARTClassifier"]
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_released_model_opens_whole(version, estimator):
+    path = FOLDER / f"format_{version}" / f"{estimator}.hbm"
+    model, expected = hb.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert (type(model).__name__, model.n_trees, model.metadata_) == (estimator, 4, {"note": "kept"})
+    assert getattr(model, "classes_", np.empty(0)).tolist() == expected["classes"]
+    found = answers(model)
+    for name, values in expected["answers"].items():
+        # Leaves are float32, and another CPU may round their sums differently.
+        np.testing.assert_allclose(found[name], values, rtol=1e-5, atol=1e-6, err_msg=name)
