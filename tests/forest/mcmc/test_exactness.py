@@ -37,7 +37,7 @@ MIXED = Mix(grow_prune=3, change=2, informed=2, regrow_tree=0.3, regrow_subtree=
 class Problem:
     """One tree's targets, and their exact posterior."""
 
-    def __init__(self, leaves="normal", *, codes=CODES, min_leaf=2, max_depth=3, alpha=0.8, beta=0.5):
+    def __init__(self, leaves="normal", *, codes=CODES, y=Y, min_leaf=2, max_depth=3, alpha=0.8, beta=0.5):
         n_columns, n_rows = codes.shape
         shape = {"alpha": alpha, "beta": beta, "max_depth": max_depth, "min_leaf": min_leaf}
         n_bins = codes.max(axis=1).astype(np.int32) + 1
@@ -46,26 +46,26 @@ class Problem:
             Binned(codes, np.empty((0, n_rows), np.uint16), n_bins, IS_CATEGORY[:n_columns])
         )
         self.prior = tree_prior(n_columns, **shape)._replace(column_weight=COLUMN_WEIGHT[:n_columns])
-        self.targets, self.model, evidence = self._leaf_model(leaves)
+        self.targets, self.model, evidence = self._leaf_model(leaves, y)
         trees = oracle.list_trees(
             codes, IS_CATEGORY[:n_columns], column_weight=COLUMN_WEIGHT[:n_columns], **shape
         )
         self.exact = oracle.posterior(trees, evidence)
 
     @staticmethod
-    def _leaf_model(leaves):
+    def _leaf_model(leaves, y):
         if leaves == "gamma":
-            label = np.digitize(Y, [-0.5, 0.75]).astype(np.int32)
-            rates, model = np.random.default_rng(0).gamma(4, 0.12, (len(Y), 3)), gamma_leaves(0.7)
+            label = np.digitize(y, [-0.5, 0.75]).astype(np.int32)
+            rates, model = np.random.default_rng(0).gamma(4, 0.12, (len(y), 3)), gamma_leaves(0.7)
             evidence = oracle.gamma_evidence(np.eye(3)[label] * REPEATS[:, None], rates, *model[1:3])
             return Targets(rates.copy(), REPEATS.astype(float), label), model, evidence
         if leaves == "no data":  # Endless noise leaves the rows no say.
-            return Targets(Y[:, None].copy(), NO_WEIGHTS, NO_LABELS), normal_leaves(1, 1e9), lambda rows: 0.0
-        repeats = REPEATS if leaves == "weighted" else np.ones(len(Y), int)
+            return Targets(y[:, None].copy(), NO_WEIGHTS, NO_LABELS), normal_leaves(1, 1e9), lambda rows: 0.0
+        repeats = REPEATS if leaves == "weighted" else np.ones(len(y), int)
         targets = Targets(
-            Y[:, None].copy(), REPEATS.astype(float) if leaves == "weighted" else NO_WEIGHTS, NO_LABELS
+            y[:, None].copy(), REPEATS.astype(float) if leaves == "weighted" else NO_WEIGHTS, NO_LABELS
         )
-        return targets, normal_leaves(0.6, 0.9), oracle.normal_evidence(Y, repeats, 0.6, 0.9)
+        return targets, normal_leaves(0.6, 0.9), oracle.normal_evidence(y, repeats, 0.6, 0.9)
 
     def draw(self, mix, n_draws, forest=None):
         forest = forest or plant(1, self.features, n_outputs=self.targets.state.shape[1], most_leaves=16)
@@ -94,6 +94,17 @@ def test_mixed_moves_draw_the_enumerated_distribution(leaves):
 @pytest.mark.parametrize("move", ALONE)
 def test_nodes_that_have_no_rule_left_are_counted_as_leaves_for_certain(move):
     assert Problem(codes=CODES[:1], min_leaf=1).misfit(ALONE[move], 3000) < 1
+
+
+def exclusive_or():
+    """Neither column matters alone, so growing greedily is far from the posterior and every ratio counts."""
+    codes = np.tile(np.array([[1, 1, 2, 2], [1, 2, 1, 2]], np.uint8), 3)
+    return Problem(codes=codes, y=np.where(codes[0] == codes[1], 0.8, -0.8), alpha=0.5, beta=0)
+
+
+@pytest.mark.parametrize("move", ALONE)
+def test_each_move_alone_draws_the_posterior_of_an_interaction(move):
+    assert exclusive_or().misfit(ALONE[move], 3000) < 1
 
 
 def misfit_of_change(problem, n_draws):
@@ -141,7 +152,7 @@ BREAKS = {
 def test_the_check_fails_when_a_proposal_ratio_is_broken(move, interpreted, monkeypatch):
     module, name, breaking = BREAKS[move]
     monkeypatch.setattr(module, name, breaking(getattr(module, name)))
-    problem = Problem(codes=CODES[:2], max_depth=2, alpha=0.7, beta=0)
+    problem = exclusive_or()
     assert problem.misfit(Mix(**{move: 2}), 900) > 1
 
 
@@ -155,4 +166,4 @@ def test_the_check_fails_when_change_forgets_the_old_rule(interpreted, monkeypat
 
 def test_the_check_passes_on_as_few_interpreted_draws_when_nothing_is_broken(interpreted):
     mix = Mix(grow_prune=1, change=0.5, informed=0.5, regrow_tree=0.25, regrow_subtree=0.25)
-    assert Problem(codes=CODES[:2], max_depth=2, alpha=0.7, beta=0).misfit(mix, 900) < 1
+    assert exclusive_or().misfit(mix, 900) < 1
