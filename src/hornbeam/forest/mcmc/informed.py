@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.mcmc.labels import Span, inner, list_rows
+from hornbeam.forest.mcmc.labels import Span, inner, int64, list_rows
 from hornbeam.forest.mcmc.passes import Rows, sum_absolute
 from hornbeam.forest.mcmc.rules import Rules, draw_column
 from hornbeam.forest.sampling.histograms import TOTAL, Histograms, build_histogram, unit_for
@@ -41,9 +41,9 @@ def draw_informed_rule(
     columns = scanner.columns[: _draw_columns(scanner, rules, tree, span, rng)]
     listed = work.spare[: list_rows(labels, span, work.spare)]
     _load_totals(work.sums, rows, listed)
-    build_histogram(features, work, listed, columns, np.int64(0))
-    visit = Visit(tree, span.node, np.int64(0), np.int64(rng.random() * 2**32), span.n_leaves > 1)
-    depth = np.int64(forest.nodes[tree, span.node]["depth"])
+    build_histogram(features, work, listed, columns, int64(0))
+    visit = Visit(tree, span.node, int64(0), int64(rng.random() * 2**32), span.n_leaves > 1)
+    depth = int64(forest.nodes[tree, span.node]["depth"])
     chance, childrens_chance = prior.split_probability[depth], prior.split_probability[depth + 1]
     log_odds = math.log(chance * (1 - childrens_chance) ** 2 / (1 - chance)) + score_node(
         grower, visit, columns
@@ -61,7 +61,7 @@ def _draw_columns(scanner: Scanner, rules: Rules, tree: int, span: Span, rng: np
     n_distinct = 0
     for attempt in range(len(columns)):
         if attempt == 0 and span.n_leaves > 1:
-            column = np.int64(forest.nodes[tree, span.node]["column"])
+            column = int64(forest.nodes[tree, span.node]["column"])
         else:
             column = draw_column(rules, forest, tree, span.node, rng)
         place = 0

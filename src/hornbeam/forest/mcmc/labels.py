@@ -5,7 +5,7 @@ A row's *label* is the rank of its leaf from left to right. The rows under any n
 alone, so labels that were kept and labels that were worked out again are the same.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ _COUNTED_AT_ONCE = 1 << 15  # so that a count fits 16 bits, and a register holds
 _NO_CODE = 255  # above every cut
 
 inner = kernel(_nrt=False, no_cpython_wrapper=True)
+int64: Any = np.int64  # Casting keeps Numba to one signature a kernel; to mypy the result is an int.
 
 
 class Span(NamedTuple):
@@ -32,21 +33,21 @@ class Span(NamedTuple):
 def next_in_preorder(nodes: np.ndarray, node: int, top: int) -> int:
     """The node after this one in the subtree of `top`, or -1."""
     if nodes[node]["left"] != LEAF:
-        return np.int64(nodes[node]["left"])
+        return int64(nodes[node]["left"])
     while node != top and node % 2 == 0:  # Left children have odd slots.
-        node = np.int64(nodes[node]["parent"])
+        node = int64(nodes[node]["parent"])
     return -1 if node == top else node + 1
 
 
 @inner
 def list_leaves(nodes: np.ndarray, leaves: np.ndarray) -> int:
     """Write a tree's leaves from left to right, and return their number."""
-    node = n_leaves = np.int64(0)
+    node = n_leaves = int64(0)
     while node >= 0:
         if nodes[node]["left"] == LEAF:
             leaves[n_leaves] = node
             n_leaves += 1
-        node = next_in_preorder(nodes, node, np.int64(0))
+        node = next_in_preorder(nodes, node, int64(0))
     return n_leaves
 
 
@@ -72,16 +73,16 @@ def mark_right(
     else:
         for row in range(len(right)):
             if column < n_narrow:
-                code = np.int64(features.codes[column, row])
+                code = int64(features.codes[column, row])
             else:
-                code = np.int64(features.wide_codes[column - n_narrow, row])
+                code = int64(features.wide_codes[column - n_narrow, row])
             right[row] = (labels[row] >= first) & (labels[row] <= last) & (not in_subset(words, code))
     n_right = 0
     for start in range(0, len(right), _COUNTED_AT_ONCE):
         block, count = right[start : start + _COUNTED_AT_ONCE], np.uint16(0)
         for row in range(len(block)):
             count = np.uint16(count + block[row])
-        n_right += np.int64(count)
+        n_right += int64(count)
     return n_right
 
 
@@ -106,20 +107,20 @@ def label_rows(
         labels[row] = 0
     counts[0] = len(labels)
     nodes = forest.nodes[tree]
-    node = first = last = np.int64(0)
+    node = first = last = int64(0)
     while node >= 0:
         if nodes[node]["left"] == LEAF:
             first += 1
         else:
-            span = Span(node, first, np.int64(1))
+            span = Span(node, first, int64(1))
             n_right = mark_right(features, forest, tree, span, labels, right)
-            relabel(labels, span, right, np.int64(2))
+            relabel(labels, span, right, int64(2))
             for moved in range(last, first, -1):
                 counts[moved + 1] = counts[moved]
             counts[first] -= n_right
             counts[first + 1] = n_right
             last += 1
-        node = next_in_preorder(nodes, node, np.int64(0))
+        node = next_in_preorder(nodes, node, int64(0))
 
 
 @inner

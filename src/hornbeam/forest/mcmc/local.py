@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.forest.mcmc.informed import Scanner
-from hornbeam.forest.mcmc.labels import label_rows, list_leaves
+from hornbeam.forest.mcmc.labels import int64, label_rows, list_leaves
 from hornbeam.forest.mcmc.moves import CHANGE, GROW, INFORMED, PRUNE, Mover, Room, try_move
 from hornbeam.forest.mcmc.passes import COPIES, COUNT, WEIGHT, Rows, add_tree, sum_leaves
 from hornbeam.forest.mcmc.rules import Rules
@@ -131,7 +131,7 @@ def _visit_trees(
         add_tree(rows, labels, values[:n_leaves], -1.0)
         sum_leaves(rows, labels, room.sums[:n_leaves])
 
-        for _ in range(np.int64(rate + rng.random())):
+        for _ in range(int64(rate + rng.random())):
             move = _pick_move(rates, n_leaves, rng)
             tally[move, 0] += 1
             if try_move(mover, scanner, tree, labels, n_leaves, move, rng):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.forest.mcmc.informed import Scanner, draw_informed_rule
-from hornbeam.forest.mcmc.labels import Span, inner, mark_right, relabel
+from hornbeam.forest.mcmc.labels import Span, inner, int64, mark_right, relabel
 from hornbeam.forest.mcmc.passes import COUNT, WEIGHT, Rows, sum_right
 from hornbeam.forest.mcmc.rules import Rules, draw_prior_rule, pick, split_probability
 from hornbeam.forest.sampling.lanes import inlined
@@ -89,8 +89,8 @@ def try_move(
             _draw_blank_side(mover, tree, site.node, rng)
         elif not is_split:
             cut_back(forest, tree, site.node)
-        relabel(labels, site, room.right, np.int64(1 + is_split))
-        _replace_sums(room, site, n_leaves, np.int64(1 + is_split))
+        relabel(labels, site, room.right, int64(1 + is_split))
+        _replace_sums(room, site, n_leaves, int64(1 + is_split))
         return True
     if not was_split:
         cut_back(forest, tree, site.node)
@@ -121,12 +121,12 @@ def _pick_site(
     n_open = n_leaves if move in (GROW, INFORMED) else 0
     choice = pick(n_open + (0 if move == GROW else n_twigs), rng)
     if choice < n_open:
-        return Span(leaves[choice], choice, np.int64(1))
+        return Span(leaves[choice], choice, int64(1))
     for first in range(n_leaves - 1):
         choice -= _is_twig(leaves, first)
         if choice < n_open:
-            return Span(np.int64(nodes[leaves[first]]["parent"]), first, np.int64(2))
-    return Span(np.int64(-1), np.int64(0), np.int64(0))
+            return Span(int64(nodes[leaves[first]]["parent"]), first, int64(2))
+    return Span(int64(-1), int64(0), int64(0))
 
 
 @inlined
@@ -151,7 +151,7 @@ def _log_pruning_over_growing(leaves_before: int, twigs_before: int, twigs_after
 @inner
 def _log_odds(rules: Rules, forest: Forest, tree: int, node: int, move: int) -> float:
     """The log prior odds of a twig, given its rule, against a leaf. For INFORMED, less what it assumed."""
-    left, depth = np.int64(forest.nodes[tree, node]["left"]), np.int64(forest.nodes[tree, node]["depth"])
+    left, depth = int64(forest.nodes[tree, node]["left"]), int64(forest.nodes[tree, node]["depth"])
     chances = rules.prior.split_probability
     odds = (1 - chances[depth + 1]) ** -2 if move == INFORMED else chances[depth] / (1 - chances[depth])
     for child in range(left, left + 2):
@@ -190,7 +190,7 @@ def _draw_blank_side(mover: Mover, tree: int, node: int, rng: np.random.Generato
     if not mover.rules.features.has_blank[rule["column"]]:
         rule["blank_left"] = rng.random() * sums[WHOLE, COUNT] < sums[LEFT, COUNT]
         if rule["blank_left"] and rule["cut"] == SUBSET:
-            add_to_subset(mover.forest.subset[tree, node], np.int64(0))
+            add_to_subset(mover.forest.subset[tree, node], int64(0))
 
 
 @inlined

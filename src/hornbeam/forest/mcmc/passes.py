@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.mcmc.labels import inner
+from hornbeam.forest.mcmc.labels import inner, int64
 from hornbeam.forest.mcmc.vectors import look_up
 from hornbeam.forest.sampling.lanes import LANES, load, store
 from hornbeam.forest.sampling.leaves import NORMAL, Targets
@@ -89,7 +89,7 @@ def sum_leaves(rows: Rows, labels: np.ndarray, sums: np.ndarray) -> None:
     """Fill in each leaf's weights and totals. The counts must be there already."""
     _clear(rows, sums)
     if rows.kind != NORMAL:
-        _sum_rates(rows.targets, labels, np.int64(0), sums)
+        _sum_rates(rows.targets, labels, int64(0), sums)
     elif len(sums) > _MOST_MASKED:
         _scatter(rows, labels, sums)
     else:
@@ -104,7 +104,7 @@ def sum_right(rows: Rows, right: np.ndarray, sums: np.ndarray) -> None:
     """Fill in `sums[0]`, whose count must be there already, from the rows where `right` is 1."""
     _clear(rows, sums)
     if rows.kind != NORMAL:
-        _sum_rates(rows.targets, right, np.int64(1), sums)
+        _sum_rates(rows.targets, right, int64(1), sums)
     else:
         for start in range(0, len(right), _BLOCK):
             block = slice(start, start + _BLOCK)
@@ -127,7 +127,7 @@ def sum_absolute(rows: Rows, listed: np.ndarray) -> float:
         subtotal = np.float32(0)
         for row in range(len(residual)):
             subtotal += abs(first_total[row] + weight[row] * residual[row] if len(weight) else residual[row])
-        total += subtotal
+        total += float(subtotal)
     return total
 
 
@@ -215,7 +215,7 @@ def _sum_rates(targets: Targets, labels: np.ndarray, first: int, sums: np.ndarra
     """Add each row with a label of at least `first` to `sums[label - first]`."""
     n_outputs = targets.state.shape[1]
     for row in range(len(labels)):
-        leaf = np.int64(labels[row]) - first
+        leaf = int64(labels[row]) - first
         if leaf >= 0:
             own = targets.label[row] if len(targets.label) else 0
             sums[leaf, WEIGHT + own] += targets.weight[row] if len(targets.weight) else 1.0

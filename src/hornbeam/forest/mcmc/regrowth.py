@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.mcmc.labels import next_in_preorder
+from hornbeam.forest.mcmc.labels import int64, next_in_preorder
 from hornbeam.forest.mcmc.rules import pick
 from hornbeam.forest.sampling.backfit import apply_tree
 from hornbeam.forest.sampling.grow import grow
@@ -74,9 +74,9 @@ def _regrow(
     find_leaves(features, forest, tree, room.rows, work.spare, room.ends, old_leaf_of)
     apply_tree(forest, tree, model.kind, -1.0, old_leaf_of, room.effect, targets.state)
     load_totals(work.sums, work.team, targets, model.kind)
-    n_old, top = _mark_under(nodes, np.int64(0), room.is_under), np.int64(0)
+    n_old, top = _mark_under(nodes, int64(0), room.is_under), int64(0)
     for _ in range(pick(n_old, rng) if is_subtree else 0):
-        top = next_in_preorder(nodes, top, np.int64(0))
+        top = next_in_preorder(nodes, top, int64(0))
     _mark_under(nodes, top, room.is_under)
 
     log_ratio = 0.0
@@ -87,10 +87,10 @@ def _regrow(
             n_rows += room.is_under[old_leaf_of[row]]
         if not replay:
             cut_back(forest, tree, top)
-        build_histogram(features, work, room.rows[:n_rows], room.columns, np.int64(0))
+        build_histogram(features, work, room.rows[:n_rows], room.columns, int64(0))
         log_z = grow(grower, tree, top, room.rows[:n_rows], room.columns, new_leaf_of, replay, rng)
         log_ratio += -log_z if replay else log_z
-    n_new = _mark_under(nodes, np.int64(0), room.is_under)
+    n_new = _mark_under(nodes, int64(0), room.is_under)
     if is_subtree:
         log_ratio += _log_return_ratio(n_old, n_new)
     # A full tree has stopped growing for want of room, which Z does not count.

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hornbeam.forest.mcmc.labels import inner
+from hornbeam.forest.mcmc.labels import inner, int64
 from hornbeam.forest.sampling.prior import TreePrior, count_cuts, open_levels, open_range
 from hornbeam.forest.sampling.trees import SUBSET, Features, Forest, add_to_subset
 
@@ -27,7 +27,7 @@ class Rules(NamedTuple):
 
 @inner
 def pick(n_choices: int, rng: np.random.Generator) -> int:
-    return np.int64(rng.random() * n_choices)
+    return int64(rng.random() * n_choices)
 
 
 @inner
@@ -81,7 +81,7 @@ def draw_prior_rule(rules: Rules, forest: Forest, tree: int, node: int, rng: np.
             words[word] = 0
         for position in range(1 + pick(n_levels - 1, rng)):
             other = position + pick(n_levels - position, rng)
-            add_to_subset(words, np.int64(levels[other]))
+            add_to_subset(words, int64(levels[other]))
             levels[other] = levels[position]
         rule["cut"], rule["blank_left"] = SUBSET, False
         return

@@ -8,7 +8,7 @@ until it gets a usable one: given the failed draws too, the update is conjugate,
 import numpy as np
 from scipy.special import gammaln
 
-from hornbeam.forest.mcmc.labels import next_in_preorder
+from hornbeam.forest.mcmc.labels import int64, next_in_preorder
 from hornbeam.forest.mcmc.rules import Rules, is_usable
 from hornbeam.forest.sampling.trees import LEAF, Features, Forest
 from hornbeam.jit import kernel
@@ -57,14 +57,14 @@ def _count_splits(
     used_up, listed_at = np.empty(len(shares), np.int64), np.zeros(len(shares), np.int64)
     stamp = 0
     for tree in range(len(forest.size)):
-        nodes, node = forest.nodes[tree], np.int64(0)
+        nodes, node = forest.nodes[tree], int64(0)
         while node >= 0:
             if nodes[node]["left"] != LEAF:
                 splits[nodes[node]["column"]] += 1
                 stamp += 1
                 n_used_up, usable, above = 0, 1.0, nodes[node]["parent"]
                 while above >= 0:
-                    column = np.int64(nodes[above]["column"])
+                    column = int64(nodes[above]["column"])
                     if listed_at[column] != stamp and not is_usable(rules, forest, tree, node, column):
                         used_up[n_used_up], listed_at[column] = column, stamp
                         n_used_up += 1
@@ -73,5 +73,5 @@ def _count_splits(
                 wait = rng.standard_exponential() / max(usable, LEAST_WEIGHT)
                 for position in range(n_used_up):
                     waits[used_up[position]] += wait
-            node = next_in_preorder(nodes, node, np.int64(0))
+            node = next_in_preorder(nodes, node, int64(0))
     return splits, waits
