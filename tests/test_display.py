@@ -52,6 +52,7 @@ def test_suggestions_ignore_case_and_fall_back_on_a_list():
     assert suggest("low", ["LOW", "HIGH"]) == "Did you mean 'LOW'?"
     assert suggest("zzz", ["LOW", "HIGH"]) == "Choose from 'LOW', 'HIGH'."
     assert suggest("zzz", range(20)).endswith("and 12 more.")
+    assert suggest("zzz", ["a" * 5000]) == f"Choose from '{'a' * 60}...'."
 
 
 def test_a_missing_extra_says_how_to_install_it():

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _MOST_NAMES_LISTED = 8
+_LONGEST_NAME_LISTED = 60
 
 
 class HornbeamError(Exception):
@@ -51,7 +52,10 @@ def suggest(name: object, known: Iterable[object]) -> str:
     matches = difflib.get_close_matches(str(name).casefold().strip()[:200], by_folded, n=3, cutoff=0.6)
     if matches:
         return f"Did you mean {' or '.join(repr(near) for match in matches for near in by_folded[match])}?"
-    listed = ", ".join(map(repr, names[:_MOST_NAMES_LISTED]))
+    listed = ", ".join(
+        repr(name if len(name) <= _LONGEST_NAME_LISTED else name[:_LONGEST_NAME_LISTED] + "...")
+        for name in names[:_MOST_NAMES_LISTED]
+    )
     unlisted = len(names) - _MOST_NAMES_LISTED
     return f"Choose from {listed}" + (f" and {unlisted} more." if unlisted > 0 else ".")
 

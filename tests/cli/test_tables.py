@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -115,7 +116,7 @@ def test_info_shows_how_a_table_is_read(cli):
 )
 def test_a_report_holds_the_command_that_repeats_it(cli, line):
     assert cli(line, "--report", "out.html").status == 0
-    assert f"hornbeam {line} --report out.html" in Path("out.html").read_text("utf-8")
+    assert f"hornbeam {line} --report out.html" in re.sub("</?span>", "", Path("out.html").read_text("utf-8"))
 
 
 def test_demo(cli):

@@ -133,7 +133,7 @@ def show_held_out(held_out: "HeldOut | None") -> None:
 
 def _estimator(task: "Task", sampler: Sampler, chains: int | None, log_target: bool) -> Any:
     if sampler == "auto":
-        # On real tables XBART does better at every kind of task: see docs/benchmarks/tables.md.
+        # XBART has the lower loss on real tables: docs/benchmarks/tables.md against bart.md.
         sampler = "xbart" if chains is None else "bart"
     if sampler == "xbart":
         options.refuse_flags("needs --sampler bart", chains=chains)

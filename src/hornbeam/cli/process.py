@@ -40,7 +40,7 @@ def main() -> NoReturn:
     except OSError as error:
         _tell("Error", f"{error.filename or 'The output'}: {error.strerror or error}.")
         _exit_now(_REFUSED)
-    if status == _INTERRUPTED:
+    if status in (_INTERRUPTED, _PIPE_CLOSED):
         _exit_now(status)
     gc.freeze()
     sys.exit(status)
@@ -63,7 +63,8 @@ def run(arguments: Sequence[str]) -> int:
         try:
             app(list(arguments), prog_name="hornbeam", obj=["hornbeam", *arguments])
         except SystemExit as stop:
-            return int(stop.code or 0)
+            # Typer and Rich both turn a closed pipe into an exit of their own.
+            return _PIPE_CLOSED if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
         except HornbeamError as error:
             _tell("Error", error)
             return _REFUSED
