@@ -22,14 +22,17 @@ distributed = pytest.importorskip("distributed")
 
 __all__ = ["cli"]  # a fixture
 
-PATIENCE = 600
+PATIENCE = 120
+# BART's float32 sums can round differently in another process: docs/cluster.md states this limit.
+BART_ROUNDING = {"rtol": 1e-4, "atol": 1e-4}
 CASES = pl.DataFrame(
     list(itertools.product(["yes", "no", None], repeat=3)), schema=["xray", "dysp", "smoke"], orient="row"
 )
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def client(tmp_path_factory):
+    """A new cluster for each test, since Dask does not always replace a worker that an earlier one killed."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50, "memory_limit": 0}
     settings = {
         "distributed.scheduler.allowed-failures": 1,
@@ -164,14 +167,17 @@ def test_results_equal_the_local_ones_though_a_worker_is_killed(work, address, c
     marker.touch()
     client.run(arm, marker)
     with joblib.parallel_config(backend="dask", client=client):
-        np.testing.assert_array_equal(work(None), local)
+        remote = work(None)
+    if work is chains:
+        np.testing.assert_allclose(remote, local, **BART_ROUNDING)
+    else:
+        np.testing.assert_array_equal(remote, local)
     assert not marker.exists()
 
 
 @pytest.mark.parametrize(
     "line",
     [
-        "fit homes.csv --target price --sampler bart --trees 5 --draws 4 --burn 2 -o out",
         "predict model.hbm homes.csv --interval 0.8 --reasons 2 -o out",
         "explain asia.bif --cases cases.csv -o out",
     ],
@@ -185,6 +191,14 @@ def test_the_command_line_writes_the_same_file_with_a_scheduler(line, address, c
     Path("out").unlink()
     assert cli(line, "--scheduler", address).status == 0
     assert Path("out").read_bytes() == local and tasks_finished(client) > finished
+
+
+def test_the_command_line_runs_chains_on_a_scheduler(address, client, cli):
+    line = "fit homes.csv --target price --sampler bart --trees 5 --draws 4 --burn 2 --no-evaluate -o"
+    assert cli(line, "local.hbm").status == cli(line, "remote.hbm", "--scheduler", address).status == 0
+    local, remote = (hb.load(f"{name}.hbm").predict_draws(homes()) for name in ("local", "remote"))
+    np.testing.assert_allclose(remote, local, **BART_ROUNDING)
+    assert tasks_finished(client) > 0
 
 
 def tasks_finished(client):

@@ -56,6 +56,7 @@ def test_a_long_fit_shows_progress_and_ctrl_c_ends_it_cleanly(cli):
         [*HORNBEAM, *arguments],
         stdout=subprocess.DEVNULL,
         stderr=terminal,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # Background jobs inherit SIG_IGN.
         env=os.environ | {"TERM": "xterm"},
     )
     os.close(terminal)
