@@ -21,15 +21,15 @@ import numpy as np
 import hornbeam as hb
 from benchmarks.common import argument_parser, print_machine, print_table, timed
 from benchmarks.simulated import simulate, trig_poly
-from hornbeam.forest.mcmc.chain import Chain
-from hornbeam.forest.mcmc.labels import Span, mark_right
-from hornbeam.forest.mcmc.moves import Mover
-from hornbeam.forest.mcmc.passes import put_back, sum_right, take_out
-from hornbeam.forest.mcmc.sampler import Mix
-from hornbeam.forest.sampling.prior import tree_prior
-from hornbeam.forest.sampling.responses import ConstantNoise, VariancePrior
-from hornbeam.forest.sampling.trees import Forest, copy_trees, leaf_values, plant
-from hornbeam.forest.training import prepare_regression
+from hornbeam.forest.estimators.training import prepare_regression
+from hornbeam.forest.gibbs.chain import Chain
+from hornbeam.forest.gibbs.responses import ConstantNoise, VariancePrior
+from hornbeam.forest.samplers.metropolis.leaf_indices import Span, mark_right
+from hornbeam.forest.samplers.metropolis.leaf_statistics import put_back, sum_right, take_out
+from hornbeam.forest.samplers.metropolis.moves import MetropolisState
+from hornbeam.forest.samplers.metropolis.sampler import MoveRates
+from hornbeam.forest.samplers.prior import tree_prior
+from hornbeam.forest.samplers.trees import Forest, copy_trees, leaf_values, make_forest
 from hornbeam.jit import kernel
 from hornbeam.table.columns import learn_table
 
@@ -57,8 +57,8 @@ def classic_chain(X: np.ndarray, y: np.ndarray) -> Chain:
     leaf_prior = VariancePrior(np.inf, np.ptp(training.y) ** 2 / (16 * N_TREES))
     response = ConstantNoise(training.y, training.weight, leaf_prior, VariancePrior(3, 0.1))
     prior = tree_prior(X.shape[1], alpha=0.95, beta=2, max_depth=20, min_leaf=1)
-    forest = plant(N_TREES, training.features)
-    mix, rng = Mix(grow_prune=0.6, change=0.4), np.random.default_rng(0)
+    forest = make_forest(N_TREES, training.features)
+    mix, rng = MoveRates(grow_prune=0.6, change=0.4), np.random.default_rng(0)
     return Chain(training.features, response, [forest], [prior], mix, rng, table_bytes=TABLE_MB << 20)
 
 
@@ -177,46 +177,46 @@ def fit_default(n_rows: int) -> list[str]:
 
 
 @kernel
-def bare_passes(residual: np.ndarray, labels: np.ndarray) -> None:
+def bare_passes(residual: np.ndarray, indices: np.ndarray) -> None:
     """The least that a visit can do: read each label, and read and write each residual, once a tree."""
     for tree in range(N_TREES):
-        line = labels[tree % len(labels)]
+        line = indices[tree % len(indices)]
         for row in range(len(residual)):
             residual[row] += np.float32(line[row])
 
 
 def time_bare_passes(n_rows: int) -> float:
-    labels = np.ones((min(N_TREES, (TABLE_MB << 20) // n_rows), n_rows), np.uint8)
-    return timed(partial(bare_passes, np.zeros(n_rows, np.float32), labels), repeats=3)[1]
+    indices = np.ones((min(N_TREES, (TABLE_MB << 20) // n_rows), n_rows), np.uint8)
+    return timed(partial(bare_passes, np.zeros(n_rows, np.float32), indices), repeats=3)[1]
 
 
 @kernel(_nrt=False)
-def repeat_pass(which: int, mover: Mover, labels: np.ndarray) -> None:
+def repeat_pass(which: int, sampler: MetropolisState, indices: np.ndarray) -> None:
     """One of `PASSES` for each tree, as if it had four leaves."""
-    forest, rules, rows, room, _ = mover
+    forest, rules, rows, space, _ = sampler
     for tree in range(N_TREES):
         if which == 0:
-            take_out(rows, labels[tree], room.values[:4], room.sums[:4])
+            take_out(rows, indices[tree], space.values[:4], space.sums[:4])
         elif which == 1:
-            mark_right(rules.features, forest, tree, Span(0, 0, 1), labels[tree], room.right)
+            mark_right(rules.features, forest, tree, Span(0, 0, 1), indices[tree], space.right)
         elif which == 2:
-            sum_right(rows, room.right, room.proposed[:1])
+            sum_right(rows, space.right, space.proposed[:1])
         else:
-            put_back(rows, labels[tree], room.values[:4])
+            put_back(rows, indices[tree], space.values[:4])
 
 
 def beside_limit(n_rows: int, n_burn: int) -> Iterator[list[str]]:
     """The limit of a pass is the time in which the bare pass moves as many bytes."""
     chain, least = classic_chain(*large_table(n_rows)), time_bare_passes(n_rows)
     seconds = {"a whole visit": time_chain(chain, n_burn, 10)}
-    mover = chain.samplers[0].mover
-    mover.room.values[:] = 0
-    labels = np.random.default_rng(0).integers(4, size=(N_TREES, n_rows), dtype=np.uint8)
+    sampler = chain.samplers[0].sampler
+    sampler.space.values[:] = 0
+    indices = np.random.default_rng(0).integers(4, size=(N_TREES, n_rows), dtype=np.uint8)
     for which, name in enumerate(PASSES):
-        seconds[name] = timed(partial(repeat_pass, which, mover, labels), repeats=10)[1]
+        seconds[name] = timed(partial(repeat_pass, which, sampler, indices), repeats=10)[1]
     for name, n_bytes in (PASSES | {"a whole visit": sum(PASSES.values())}).items():
         limit = least * n_bytes / BARE_BYTES
-        nanoseconds = (f"{each * 1e9 / labels.size:.3f}" for each in (seconds[name], limit))
+        nanoseconds = (f"{each * 1e9 / indices.size:.3f}" for each in (seconds[name], limit))
         yield [f"{n_rows:,}", name, str(n_bytes), *nanoseconds, f"{seconds[name] / limit:.1f}"]
 
 

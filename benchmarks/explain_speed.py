@@ -11,10 +11,10 @@ import numpy as np
 import hornbeam as hb
 from benchmarks import mre_protocol
 from benchmarks.common import argument_parser, print_machine, print_table, timed
+from hornbeam.inference.compiler import compiler_of
+from hornbeam.inference.run import CACHE_LINE, Program, first_aligned, run_block
 from hornbeam.jit import kernel
-from hornbeam.lanes import WIDE, load, multiply_add, splat, store
-from hornbeam.network.circuit.compiler import compiler_of
-from hornbeam.network.circuit.run import CACHE_LINE, Program, first_aligned, run_block
+from hornbeam.jit.simd import WIDE, load, multiply_add, splat, store
 from hornbeam.network.evidence import resolve_evidence, resolve_targets
 from hornbeam.search.beam import beam_search
 from hornbeam.search.scorer import TIE, Level

@@ -15,7 +15,7 @@ import hornbeam as hb
 from benchmarks.common import argument_parser, print_machine, print_table, timed
 from benchmarks.simulated import trig_poly
 from benchmarks.xbart_speed import TREES, same_model
-from hornbeam.forest.trees.draws import LEAF, right_children
+from hornbeam.forest.posterior.draws import LEAF, right_children
 
 COLUMNS = 30
 

@@ -16,10 +16,10 @@ import numpy as np
 import hornbeam as hb
 from benchmarks.common import argument_parser, print_machine, print_table, timed
 from benchmarks.simulated import trig_poly
-from hornbeam.forest.trees.routing import BLOCK_ROWS, aligned_zeros
+from hornbeam.forest.posterior.routing import BLOCK_ROWS, aligned_zeros
 from hornbeam.jit import kernel
-from hornbeam.lanes import LANES, load, store
-from hornbeam.parallel import map_on_threads
+from hornbeam.jit.simd import LANES, load, store
+from hornbeam.parallel.tasks import map_on_threads
 
 N_COLUMNS, N_TREES, N_BURN = 30, 200, 200
 SECTIONS = ("peers", "threads", "limit", "default")

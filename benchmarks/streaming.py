@@ -18,7 +18,7 @@ from pathlib import Path
 from benchmarks.common import argument_parser, print_machine, print_table
 
 MB = 1_000_000
-MOST_SECONDS = 600  # polars may hang when memory runs out.
+MAX_SECONDS = 600  # polars may hang when memory runs out.
 NOTE_BYTES = {"narrow": 8, "wide": 4_000}
 FORMATS = ("csv", "csv.gz", "parquet")
 
@@ -75,7 +75,7 @@ def run(arguments, cap_bytes):
 
     def limit():
         resource.setrlimit(resource.RLIMIT_DATA, (cap_bytes, cap_bytes))
-        signal.alarm(MOST_SECONDS)
+        signal.alarm(MAX_SECONDS)
 
     process = subprocess.Popen(
         [sys.executable, "-m", "hornbeam", *arguments, "--id", "note", "--jobs", "1"],

@@ -19,7 +19,7 @@ from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
 from benchmarks.common import argument_parser, print_machine, print_table, timed
 from hornbeam.table.binning import Binner
 from hornbeam.table.columns import learn_table
-from hornbeam.table.reading import read_table
+from hornbeam.tablefile.reading import read_table
 
 CONTAINERS = {
     "NumPy by rows": lambda X: X,

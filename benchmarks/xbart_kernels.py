@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.common import argument_parser, print_machine, print_table, timed
-from hornbeam.forest.sampling.backfit import apply_tree
-from hornbeam.forest.sampling.histograms import build_histogram, load_totals, make_workspaces
-from hornbeam.forest.sampling.leaves import NORMAL, Targets, normal_leaves
-from hornbeam.forest.sampling.prior import tree_prior
-from hornbeam.forest.sampling.routing import partition
-from hornbeam.forest.sampling.scan import Grower, Visit, score_node
-from hornbeam.forest.sampling.trees import Features, plant
+from hornbeam.forest.samplers.grow_from_root.backfit import apply_tree
+from hornbeam.forest.samplers.histograms import build_histogram, load_totals, make_workspaces
+from hornbeam.forest.samplers.leaves import NORMAL, WorkingResponse, normal_leaves
+from hornbeam.forest.samplers.prior import tree_prior
+from hornbeam.forest.samplers.routing import partition
+from hornbeam.forest.samplers.scan import Grower, Visit, score_node
+from hornbeam.forest.samplers.trees import Features, make_forest
 from hornbeam.jit import kernel
-from hornbeam.lanes import LANES, add_at, load, load_pair, multiply_add, summed
+from hornbeam.jit.simd import LANES, add_at, load, load_pair, multiply_add, summed
 
 COLUMNS, CUTS = 30, 254
 HISTOGRAM, SCORING, PARTITION, RESIDUAL, ROUNDING = range(5)
@@ -22,7 +22,7 @@ L1_CELLS, CHAINS = 1024, 12
 
 
 @kernel(_nrt=False)
-def repeat_step(grower, targets, rows, columns, leaf_of, step, repeats):
+def repeat_step(grower, response, rows, columns, leaf_of, step, repeats):
     features, forest, _, _, work = grower
     zero, total = np.int64(0), 0.0
     for _ in range(repeats):
@@ -33,9 +33,9 @@ def repeat_step(grower, targets, rows, columns, leaf_of, step, repeats):
         elif step == PARTITION:
             total += partition(features, forest, 0, 0, rows, work.spare)
         elif step == RESIDUAL:
-            apply_tree(forest, 0, NORMAL, 1.0, leaf_of, forest.value[1], targets.state)
+            apply_tree(forest, 0, NORMAL, 1.0, leaf_of, forest.value[1], response.state)
         else:
-            load_totals(work.sums, work.team, targets, NORMAL)
+            load_totals(work.sums, work.group, response, NORMAL)
     return total
 
 
@@ -73,8 +73,8 @@ def compare(n_rows: int) -> Iterator[list[str]]:
     codes, no = rng.integers(1, 256, (COLUMNS, n_rows), dtype=np.uint8), np.zeros(COLUMNS, bool)
     n_bins, columns = np.full(COLUMNS, 256, np.int32), np.arange(COLUMNS, dtype=np.int32)
     features = Features(codes, np.empty((0, n_rows), np.uint16), n_bins, no, no).with_rows()
-    targets = Targets(rng.standard_normal((n_rows, 1)), np.empty(0), np.empty(0, np.int32))
-    (work,), forest = make_workspaces(features, targets), plant(2, features)
+    response = WorkingResponse(rng.standard_normal((n_rows, 1)), np.empty(0), np.empty(0, np.int32))
+    (work,), forest = make_workspaces(features, response), make_forest(2, features)
     forest.nodes["cut"][0, 0] = 128
     prior = tree_prior(COLUMNS, alpha=0.95, beta=1, max_depth=9, min_leaf=5)
     grower = Grower(features, forest, prior, normal_leaves(0.01, 1), work)
@@ -82,7 +82,7 @@ def compare(n_rows: int) -> Iterator[list[str]]:
     every, few = (np.flatnonzero(rng.random(n_rows) < share).astype(np.uint32) for share in (1, 0.03))
 
     def step(kind: int, rows: np.ndarray, units: int) -> float:
-        return nanoseconds(lambda n: repeat_step(grower, targets, rows, columns, leaf_of, kind, n), units)
+        return nanoseconds(lambda n: repeat_step(grower, response, rows, columns, leaf_of, kind, n), units)
 
     cells, vector, source = np.zeros(2 * L1_CELLS, np.int32), np.ones(LANES, np.float32), np.ones(n_rows)
     update = nanoseconds(lambda n: update_cells(cells, work.sums.row_cells, n), L1_CELLS)

@@ -11,7 +11,7 @@ import hornbeam as hb
 from hornbeam.plot.canvas import detached_axes
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
-INCHES, DOTS_AN_INCH = 5.0, 130
+INCHES, DOTS_PER_INCH = 5.0, 130
 
 
 def frame_of(dataset):
@@ -47,7 +47,7 @@ def main():
     for draw in (explanation, effect, rules):
         ax, path = detached_axes(INCHES), FOLDER / f"{draw.__name__}.png"
         draw(ax)
-        ax.figure.savefig(path, dpi=DOTS_AN_INCH)
+        ax.figure.savefig(path, dpi=DOTS_PER_INCH)
         # A palette makes the files a third of the size.
         Image.open(path).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
         print(path)

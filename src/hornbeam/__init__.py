@@ -8,11 +8,11 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from hornbeam import plot as plot
     from hornbeam.errors import HornbeamError as HornbeamError
     from hornbeam.errors import HornbeamWarning as HornbeamWarning
-    from hornbeam.forest.bart import BARTClassifier as BARTClassifier
-    from hornbeam.forest.bart import BARTRegressor as BARTRegressor
-    from hornbeam.forest.loading import load as load
-    from hornbeam.forest.xbart import XBARTClassifier as XBARTClassifier
-    from hornbeam.forest.xbart import XBARTRegressor as XBARTRegressor
+    from hornbeam.forest.estimators.bart import BARTClassifier as BARTClassifier
+    from hornbeam.forest.estimators.bart import BARTRegressor as BARTRegressor
+    from hornbeam.forest.estimators.loading import load as load
+    from hornbeam.forest.estimators.xbart import XBARTClassifier as XBARTClassifier
+    from hornbeam.forest.estimators.xbart import XBARTRegressor as XBARTRegressor
     from hornbeam.mre.api import explain as explain
     from hornbeam.mre.case_results import CaseResults as CaseResults
     from hornbeam.mre.case_results import FailedCase as FailedCase
@@ -35,7 +35,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from hornbeam.rules.results import Rule as Rule
     from hornbeam.rules.results import Rules as Rules
     from hornbeam.rules.why import why as why
-    from hornbeam.table.reading import read_table as read_table
+    from hornbeam.tablefile.reading import read_table as read_table
 
 __version__ = "0.1.0"
 
@@ -43,7 +43,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "HornbeamError": "hornbeam.errors",
     "HornbeamWarning": "hornbeam.errors",
-    "read_table": "hornbeam.table.reading",
+    "read_table": "hornbeam.tablefile.reading",
     "Network": "hornbeam.network.model",
     "Node": "hornbeam.network.nodes",
     "NoisyMax": "hornbeam.network.nodes",
@@ -63,11 +63,11 @@ _HOMES = {
     "Explanations": "hornbeam.mre.results",
     "CaseResults": "hornbeam.mre.case_results",
     "FailedCase": "hornbeam.mre.case_results",
-    "XBARTRegressor": "hornbeam.forest.xbart",
-    "XBARTClassifier": "hornbeam.forest.xbart",
-    "BARTRegressor": "hornbeam.forest.bart",
-    "BARTClassifier": "hornbeam.forest.bart",
-    "load": "hornbeam.forest.loading",
+    "XBARTRegressor": "hornbeam.forest.estimators.xbart",
+    "XBARTClassifier": "hornbeam.forest.estimators.xbart",
+    "BARTRegressor": "hornbeam.forest.estimators.bart",
+    "BARTClassifier": "hornbeam.forest.estimators.bart",
+    "load": "hornbeam.forest.estimators.loading",
     "why": "hornbeam.rules.why",
     "Rule": "hornbeam.rules.results",
     "Rules": "hornbeam.rules.results",

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable
 from importlib.util import find_spec
 
-_MOST_NAMES_LISTED = 8
+_MAX_NAMES_LISTED = 8
 _LONGEST_NAME_LISTED = 60
 
 
@@ -55,9 +55,9 @@ def suggest(name: object, known: Iterable[object]) -> str:
         return f"Did you mean {' or '.join(repr(near) for match in matches for near in by_folded[match])}?"
     listed = ", ".join(
         repr(name if len(name) <= _LONGEST_NAME_LISTED else name[:_LONGEST_NAME_LISTED] + "...")
-        for name in names[:_MOST_NAMES_LISTED]
+        for name in names[:_MAX_NAMES_LISTED]
     )
-    unlisted = len(names) - _MOST_NAMES_LISTED
+    unlisted = len(names) - _MAX_NAMES_LISTED
     return f"Choose from {listed}" + (f" and {unlisted} more." if unlisted > 0 else ".")
 
 

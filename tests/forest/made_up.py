@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator
 
-from hornbeam.forest.fitted import FittedClassifier, FittedRegressor
-from hornbeam.forest.posterior import Posterior
-from hornbeam.forest.trees.draws import join_chains
+from hornbeam.forest.estimators.fitted import FittedClassifier, FittedRegressor
+from hornbeam.forest.posterior.draws import join_chains
+from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.table.binning import Binner
 from hornbeam.table.columns import learn_table
-from tests.forest.trees.random_forests import random_chain, record, slow_draws
+from tests.forest.posterior.random_forests import random_chain, record, slow_draws
 
 
 class Regressor(FittedRegressor, BaseEstimator):

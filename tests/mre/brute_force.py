@@ -34,7 +34,7 @@ def random_network(rng, n_variables):
     return Network([nodes[position] for position in rng.permutation(n_variables)])
 
 
-def random_case(seed, n_variables=8, most_targets=5):
+def random_case(seed, n_variables=8, max_targets=5):
     """A network, possible evidence of every kind, and targets that leave some variables hidden."""
     rng = np.random.default_rng(seed)
     network = random_network(rng, n_variables)
@@ -52,7 +52,7 @@ def random_case(seed, n_variables=8, most_targets=5):
             evidence[node.name] = {state: rng.uniform(0.05, 2) for state in node.states}
             targets += [node.name] if kind < 0.2 else []
     targets += [network.names[variable] for variable in order[n_observed:]]
-    return network, evidence, targets[:most_targets]
+    return network, evidence, targets[:max_targets]
 
 
 def random_constraints(seed, network, targets):

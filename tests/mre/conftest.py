@@ -1,6 +1,7 @@
 import pytest
 
-from hornbeam.mre import api, case, diagnosis, solver
+from hornbeam.inference import case
+from hornbeam.mre import api, diagnosis, solver
 
 
 @pytest.fixture(params=["plain", "logs"])
@@ -14,4 +15,4 @@ def arithmetic(request, monkeypatch):
 @pytest.fixture
 def never_listed(monkeypatch):
     """Send small cases through the beam and the proof, as large ones go."""
-    monkeypatch.setattr(solver, "_MOST_LISTED", 0)
+    monkeypatch.setattr(solver, "_MAX_LISTED", 0)

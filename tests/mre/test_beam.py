@@ -98,7 +98,7 @@ def test_each_entry_offers_its_best_successors(successors):
 def test_slices_of_work_change_nothing(monkeypatch):
     cases = [(*problem_of(*random_case(seed, 10, 8)), hb.Beam(width=21)) for seed in range(5)]
     at_once = [kept_by(*case) for case in cases]
-    monkeypatch.setattr(beam, "WORK_A_SLICE", 1)
+    monkeypatch.setattr(beam, "WORK_PER_SLICE", 1)
     for case, (scores, found) in zip(cases, at_once, strict=True):
         sliced_scores, sliced = kept_by(*case)
         assert (sliced_scores, sliced[1:]) == (scores, found[1:])

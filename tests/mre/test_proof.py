@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
+from hornbeam.inference import graph
+from hornbeam.inference.case import Case
 from hornbeam.jit import kernel
 from hornbeam.mre import solver
-from hornbeam.mre.case import Case
 from hornbeam.mre.problem import Budget, Constraints, Problem
 from hornbeam.mre.proof import prover
 from hornbeam.mre.proof.likelihood_bound import log_likelihood_bound
 from hornbeam.mre.proof.tables import tables_of
-from hornbeam.network.circuit import graph
 from hornbeam.network.evidence import resolve_targets
 from tests.mre.brute_force import Joint, random_case, random_constraints
 
@@ -37,7 +37,7 @@ def listed_optimum(network, evidence, **options):
 def test_finds_the_optimum_with_no_start(logs, largest_expanded, monkeypatch):
     monkeypatch.setattr(graph, "_LARGEST_EXPANDED_NOISY_MAX", largest_expanded)
     for seed in range(150):
-        network, evidence, targets = random_case(seed, n_variables=11, most_targets=8)
+        network, evidence, targets = random_case(seed, n_variables=11, max_targets=8)
         options = random_constraints(seed, network, targets)
         proof = prover.prove(*problem_of(network, evidence, logs=logs, **options), 0.0, Budget())
         assert proof.finished
@@ -45,11 +45,11 @@ def test_finds_the_optimum_with_no_start(logs, largest_expanded, monkeypatch):
 
 
 def test_a_stopped_search_has_a_true_bound(monkeypatch):
-    monkeypatch.setattr(prover, "WORK_A_SLICE", 1)
+    monkeypatch.setattr(prover, "WORK_PER_SLICE", 1)
     monkeypatch.setattr(prover, "_FIRST_DEPTH", 1)
     stopped = 0
     for seed in range(60):
-        network, evidence, targets = random_case(seed, n_variables=11, most_targets=8)
+        network, evidence, targets = random_case(seed, n_variables=11, max_targets=8)
         options = random_constraints(seed, network, targets)
         optimum, bounds = listed_optimum(network, evidence, **options), []
         for work in (0, 2e4, 2e5, math.inf):

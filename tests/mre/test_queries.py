@@ -7,8 +7,8 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.errors import InputError, LimitError
+from hornbeam.inference import graph
 from hornbeam.mre import diagnosis
-from hornbeam.network.circuit import graph
 from tests.mre.brute_force import Joint, random_case
 
 

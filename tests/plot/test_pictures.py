@@ -194,10 +194,10 @@ def test_refusals(draw, message):
 
 def test_wrapping_loses_nothing_unless_it_says_so():
     text = "Contract is Month-to-month and InternetService is Fiber_optic " + "W" * 40
-    lines = wrapped(text, 100, most_lines=20)
+    lines = wrapped(text, 100, max_lines=20)
     assert "".join(lines).replace(" ", "") == text.replace(" ", "")
     assert max(map(text_width, lines)) <= 100
-    assert wrapped(text, 100, most_lines=2)[-1].endswith("\N{HORIZONTAL ELLIPSIS}")
+    assert wrapped(text, 100, max_lines=2)[-1].endswith("\N{HORIZONTAL ELLIPSIS}")
 
 
 def test_without_matplotlib_the_message_names_the_extra():

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 import hornbeam as hb
-from hornbeam.forest.model_file.container import VERSION
+from hornbeam.forest.posterior.model_file.container import VERSION
 
 SMALL = {"n_trees": 4, "n_draws": 6, "n_burn": 10, "random_state": 0}
 NOTE = {"note": "kept"}

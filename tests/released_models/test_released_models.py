@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
-from hornbeam.forest.model_file.container import VERSION
+from hornbeam.forest.posterior.model_file.container import VERSION
 from tests.released_models.make import answers, facts
 
 FOLDER = Path(__file__).parent

@@ -8,7 +8,7 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.errors import LimitError
-from hornbeam.forest.evaluation import evaluate
+from hornbeam.forest.estimators.evaluation import evaluate
 from hornbeam.mre.follow_ups import FollowUps
 from hornbeam.network.nodes import Node
 from hornbeam.report.check import check_report

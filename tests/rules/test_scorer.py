@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hornbeam.rules import scorer as scorer_module
-from hornbeam.rules.bitsets import MOST_BINS, POOLED
+from hornbeam.rules.bitsets import MAX_BINS, POOLED
 from hornbeam.rules.covering import best_rule
 from hornbeam.search.beam import beam_search
 from tests.rules.slow import Problem, as_dict
@@ -79,7 +79,7 @@ def test_the_search_finds_the_rule_that_brute_force_finds(seed):
 def test_threads_change_nothing(monkeypatch):
     problem = mixed_problem(0)
     alone = best_rule(problem.scorer(), 3)
-    monkeypatch.setattr(scorer_module, "_WORDS_A_TASK", 100)
+    monkeypatch.setattr(scorer_module, "_WORDS_PER_TASK", 100)
     assert best_rule(problem.scorer(n_jobs=2), 3) == alone
 
 
@@ -89,7 +89,7 @@ def test_an_entry_uses_no_more_columns_than_it_has_room_for():
 
 def test_levels_beyond_the_bins_are_pooled():
     rows = mixed_problem(1).rows
-    assert (rows.bitsets.layouts[4], len(rows.keys[4]), rows.bitsets.n_distinct[4]) == (POOLED, MOST_BINS, 90)
+    assert (rows.bitsets.layouts[4], len(rows.keys[4]), rows.bitsets.n_distinct[4]) == (POOLED, MAX_BINS, 90)
 
 
 @pytest.mark.parametrize("n_rows", [300, 200_000])

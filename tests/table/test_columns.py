@@ -108,7 +108,7 @@ def test_integer_codes_can_be_named_as_categories(chosen):
 
 
 def test_the_rarest_of_too_many_levels_become_blanks(monkeypatch):
-    monkeypatch.setattr(columns, "MOST_LEVELS", 2)
+    monkeypatch.setattr(columns, "MAX_LEVELS", 2)
     with pytest.warns(HornbeamWarning, match="3 levels"):
         assert learn_table({"x": list("aacbc")}).values(0).tolist() == [1, 1, 2, 0, 2]
 

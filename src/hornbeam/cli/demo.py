@@ -31,7 +31,7 @@ def demo(
     import polars as pl
     from sklearn.datasets import load_diabetes
 
-    from hornbeam.forest.evaluation import evaluate
+    from hornbeam.forest.estimators.evaluation import evaluate
 
     patients = load_diabetes(scaled=False)
     X = pl.DataFrame(patients.data, schema=patients.feature_names, orient="row")

@@ -9,8 +9,8 @@ from hornbeam.mre.follow_ups import FollowUps
 from hornbeam.mre.results import Explanations, describe_states, ranking_table
 from hornbeam.network.model import Network, labelled, telling_labels
 
-_MOST_FINDINGS_A_SIDE = 5
-_LEAST_LOG_FACTOR = 5e-4
+_MAX_FINDINGS_PER_SIDE = 5
+_MIN_LOG_FACTOR = 5e-4
 
 
 def show_diagnosis(answer: FollowUps) -> None:
@@ -48,9 +48,9 @@ def _show_ranking(found: Explanations) -> None:
 
 
 def _show_findings(network: Network, findings: Sequence[Finding]) -> None:
-    supporting = [finding for finding in findings if finding.log_bayes_factor > _LEAST_LOG_FACTOR]
-    opposing = [finding for finding in findings if finding.log_bayes_factor < -_LEAST_LOG_FACTOR]
-    sides = {"for": supporting[:_MOST_FINDINGS_A_SIDE], "against": opposing[-_MOST_FINDINGS_A_SIDE:]}
+    supporting = [finding for finding in findings if finding.log_bayes_factor > _MIN_LOG_FACTOR]
+    opposing = [finding for finding in findings if finding.log_bayes_factor < -_MIN_LOG_FACTOR]
+    sides = {"for": supporting[:_MAX_FINDINGS_PER_SIDE], "against": opposing[-_MAX_FINDINGS_PER_SIDE:]}
     rows = [
         (labelled(network, each.variable, each.observation), side, format_from_log(each.log_bayes_factor))
         for side, shown in sides.items()

@@ -13,7 +13,7 @@ from hornbeam.cli.output import show_json, write_rows
 from hornbeam.display import counted
 from hornbeam.errors import InputError, warn
 from hornbeam.mre.methods import Beam, Exact, Forward, HierarchicalBeam, Method, Tabu
-from hornbeam.table.options import ReadOptions
+from hornbeam.tablefile.options import ReadOptions
 
 if TYPE_CHECKING:
     from hornbeam.mre.case_results import CaseResults
@@ -112,8 +112,8 @@ def explain(
 
     if cases is not None:
         from hornbeam.mre.cases import explain_batches
-        from hornbeam.parallel import on_cluster
-        from hornbeam.table.writing import check_output
+        from hornbeam.parallel.tasks import on_cluster
+        from hornbeam.tablefile.writing import check_output
 
         if output is not None:
             check_output(output)

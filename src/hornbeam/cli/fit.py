@@ -11,11 +11,11 @@ from hornbeam.cli.output import say, show_facts, show_json, show_table
 from hornbeam.display import counted
 from hornbeam.errors import InputError
 from hornbeam.files import check_writable
-from hornbeam.table.options import ReadOptions
+from hornbeam.tablefile.options import ReadOptions
 
 if TYPE_CHECKING:
     from hornbeam.cli.task import Task
-    from hornbeam.forest.evaluation import HeldOut
+    from hornbeam.forest.estimators.evaluation import HeldOut
 
 Sampler = Literal["auto", "xbart", "bart"]
 
@@ -71,9 +71,9 @@ def fit(
         check_report(report)
 
     from hornbeam.cli.task import read_task
-    from hornbeam.forest import evaluation
-    from hornbeam.forest.batches import remember_conventions
-    from hornbeam.parallel import on_cluster
+    from hornbeam.forest.estimators import evaluation
+    from hornbeam.forest.estimators.batches import remember_conventions
+    from hornbeam.parallel.tasks import on_cluster
 
     task = read_task(
         table_file,

@@ -10,10 +10,10 @@ from hornbeam.cli import options
 from hornbeam.cli.output import say, show_facts, show_json, show_table
 from hornbeam.display import counted
 from hornbeam.errors import warn
-from hornbeam.table.options import ReadOptions
+from hornbeam.tablefile.options import ReadOptions
 
 _NETWORK_ENDINGS = (".bif", ".bifxml", ".xmlbif", ".xml", ".net", ".xdsl", ".dne", ".dnet", ".dsc", ".uai")
-_MOST_LEVELS_SHOWN = 6
+_MAX_LEVELS_SHOWN = 6
 
 
 @options.reads_tables
@@ -24,7 +24,7 @@ def info(
     reading: ReadOptions,
 ) -> None:
     """Describe a network, a table or a model, as Hornbeam reads it."""
-    from hornbeam.forest.model_file.container import is_model_file
+    from hornbeam.forest.posterior.model_file.container import is_model_file
     from hornbeam.network.formats.api import network_format
 
     # The content decides, but a pipe can be read only once and a damaged file needs its own reader's error.
@@ -59,7 +59,7 @@ def _describe_network(path: str, encoding: str | None, as_json: bool) -> None:
 
 
 def _describe_table(path: str, reading: ReadOptions, as_json: bool) -> None:
-    from hornbeam.table.reading import load_table
+    from hornbeam.tablefile.reading import load_table
 
     table = load_table(path, reading)
     for notice in table.notices:
@@ -96,7 +96,7 @@ def _describe_table(path: str, reading: ReadOptions, as_json: bool) -> None:
 
 
 def _describe_model(path: str, as_json: bool) -> None:
-    from hornbeam.forest.batches import schema_of
+    from hornbeam.forest.estimators.batches import schema_of
 
     model = hb.load(path)
     columns = schema_of(model).columns
@@ -118,7 +118,7 @@ def _describe_model(path: str, as_json: bool) -> None:
     say()
     rows = []
     for column in columns:
-        unlisted = len(column.levels) - _MOST_LEVELS_SHOWN
-        levels = ", ".join(map(str, column.levels[:_MOST_LEVELS_SHOWN]))
+        unlisted = len(column.levels) - _MAX_LEVELS_SHOWN
+        levels = ", ".join(map(str, column.levels[:_MAX_LEVELS_SHOWN]))
         rows.append((column.name, column.kind, levels + (f" and {unlisted:,} more" if unlisted > 0 else "")))
     show_table(("Column", "Type", "Levels"), rows, text_columns=range(3))

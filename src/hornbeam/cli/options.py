@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from hornbeam.errors import InputError
-from hornbeam.table.options import ReadOptions
+from hornbeam.tablefile.options import ReadOptions
 
 DEFAULT_SEED = 0
 DEFAULT_LEVEL = 0.9

@@ -72,7 +72,7 @@ def write_rows(
 
     A batch has `to_dicts` for JSON. `noun` names a row, and `summary` adds to the JSON that follows a file.
     """
-    from hornbeam.table.writing import write_batches
+    from hornbeam.tablefile.writing import write_batches
 
     to_file = output not in (None, "-")
     with _rows_kept_whole(output):

@@ -11,7 +11,7 @@ from hornbeam.cli import options
 from hornbeam.cli.output import write_rows
 from hornbeam.errors import InputError
 from hornbeam.progress import progress
-from hornbeam.table.options import ReadOptions
+from hornbeam.tablefile.options import ReadOptions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,10 +44,10 @@ def predict(
     reading: ReadOptions,
 ) -> None:
     """Predict each row of a table, in order, from a saved model."""
-    from hornbeam.forest.batches import Request, conventions_of, predict_batch, schema_of
-    from hornbeam.parallel import on_cluster
-    from hornbeam.table.reading import read_batches
-    from hornbeam.table.writing import check_output
+    from hornbeam.forest.estimators.batches import Request, conventions_of, predict_batch, schema_of
+    from hornbeam.parallel.tasks import on_cluster
+    from hornbeam.tablefile.reading import read_batches
+    from hornbeam.tablefile.writing import check_output
 
     if interval is not None:
         options.check_level("--interval", interval)

@@ -9,8 +9,8 @@ import polars as pl
 
 from hornbeam.display import counted
 from hornbeam.errors import InputError, warn
-from hornbeam.table.options import ReadOptions
-from hornbeam.table.reading import find_column, load_table
+from hornbeam.tablefile.options import ReadOptions
+from hornbeam.tablefile.reading import find_column, load_table
 
 Kind = Literal["regression", "classification"]
 

@@ -11,7 +11,7 @@ import hornbeam as hb
 from hornbeam.cli import options
 from hornbeam.cli.output import say, show_json, show_table
 from hornbeam.errors import InputError, warn
-from hornbeam.table.options import ReadOptions
+from hornbeam.tablefile.options import ReadOptions
 
 _ARGUMENT_OF = {"=": "equals", ">": "above", "<": "below", ">=": "at_least", "<=": "at_most"}
 
@@ -53,7 +53,7 @@ def why(
     from hornbeam.report.check import check_report
     from hornbeam.rules.outcome import NoQuestionError
     from hornbeam.rules.results import headline, rules_table
-    from hornbeam.table.reading import find_column, load_table
+    from hornbeam.tablefile.reading import find_column, load_table
 
     options.check_level("--level", level)
     options.check_outputs_differ(inputs=[table_file], outputs=[report])
@@ -98,7 +98,7 @@ def why(
 
 def _parse_outcomes(texts: Sequence[str], names: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """The outcome's column, and the arguments of `why` that say which of its values to explain."""
-    from hornbeam.table.reading import find_column
+    from hornbeam.tablefile.reading import find_column
 
     columns: dict[str, None] = {}
     question: dict[str, Any] = {}

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from hornbeam.errors import InputError, suggest
-from hornbeam.mre.case import Case
+from hornbeam.inference.case import Case
+from hornbeam.inference.circuit import with_enough_range
+from hornbeam.inference.compiler import DEFAULT_MEMORY_MB, memory_limit_of
 from hornbeam.mre.methods import Method, check_probability, checked_count
 from hornbeam.mre.problem import Constraints, Problem
 from hornbeam.mre.results import Explanation, Explanations, Options
 from hornbeam.mre.solver import Solver
-from hornbeam.network.circuit.circuit import with_enough_range
-from hornbeam.network.circuit.compiler import DEFAULT_MEMORY_MB, memory_limit_of
 from hornbeam.network.evidence import (
     AllowedStates,
     Evidence,

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import LimitError
-from hornbeam.jit import kernel
-from hornbeam.lanes import NARROW, Floats, helper, short_loops
+from hornbeam.inference.circuit import Underflow
+from hornbeam.jit import helper, kernel
+from hornbeam.jit.simd import NARROW, Floats
 from hornbeam.mre.level_scorer import Circuits, Entries, Rules, make_room, score_level
 from hornbeam.mre.methods import Beam, HierarchicalBeam
-from hornbeam.mre.problem import WORK_A_SLICE, Budget, Constraints, Problem
-from hornbeam.network.circuit.circuit import Underflow
+from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Constraints, Problem
 from hornbeam.search.beam import Offers, select
 from hornbeam.search.dominance import Pool
 from hornbeam.search.scorer import TIE
 
-_BYTES_A_SUCCESSOR = 64
+_BYTES_PER_SUCCESSOR = 64
 _ROUNDING = 1e-12  # Criterion 1 is strict, so it spares an exact tie.
 _WIDEST_IN_SLICES = 1024  # A wider beam goes a level at a time, so that its room follows its true size.
 
@@ -51,17 +51,17 @@ def search_beams(
     rules = _rules(problem, constraints, method)
     search = _Search(circuits, rules, make_room(circuits, n_items), np.zeros(3, np.int64))
     beam = Entries(np.empty((1, 0), np.int32), np.full((2, NARROW), -np.inf if problem.logs else 0.0))
-    pools, duplicates, work_a_level = [], 0, problem.work_for(min(method.width, _WIDEST_IN_SLICES))
+    pools, duplicates, work_per_level = [], 0, problem.work_for(min(method.width, _WIDEST_IN_SLICES))
     while len(beam.members) and beam.members.shape[1] < constraints.max_size:
         n_entries, size = beam.members.shape
         if n_entries > widest_beam(problem):
             raise LimitError(f"A beam of {n_entries:,} would pass the memory limit. Use a narrower one.")
         n_levels, width = 1, min(method.width, n_entries * n_items)
         if method.width <= min(_WIDEST_IN_SLICES, widest_beam(problem)):
-            affordable = int(min(WORK_A_SLICE, budget.work) / max(work_a_level, 1))
+            affordable = int(min(WORK_PER_SLICE, budget.work) / max(work_per_level, 1))
             n_levels, width = max(1, min(affordable, constraints.max_size - size)), method.width
 
-        if not budget.grant(n_levels * work_a_level):
+        if not budget.grant(n_levels * work_per_level):
             break
         beam, pool, repeated, safe = _grow(search, beam, width, n_levels)
         if not safe:
@@ -75,7 +75,7 @@ def search_beams(
 
 def widest_beam(problem: Problem) -> float:
     """The most entries whose successors fit the memory limit."""
-    return max(NARROW, problem.memory_limit / (_BYTES_A_SUCCESSOR * len(problem.items)))
+    return max(NARROW, problem.memory_limit / (_BYTES_PER_SUCCESSOR * len(problem.items)))
 
 
 def _rules(
@@ -92,7 +92,7 @@ def _rules(
         items.groups,
         constraints.allowed,
         problem.logs or None,
-        least_mass=mass(constraints.log_min_posterior + log_evidence),
+        min_mass=mass(constraints.log_min_posterior + log_evidence),
         evidence=nothing,
         threshold=nothing,
         singles=np.full(len(items), nothing),
@@ -107,16 +107,15 @@ def _rules(
     )
 
 
-@kernel
+@kernel(optsize=True)
 def _grow(search: _Search, beam: Entries, width: int, n_levels: int) -> tuple[Entries, Pool, int, bool]:
     """Add so many levels to a beam.
 
     Returns the last beam, all the new entries, the duplicates, and False on underflow.
     """
-    short_loops()
-    most_entries = n_levels * width
-    members = np.empty(most_entries * (beam.members.shape[1] + n_levels), np.int32)
-    pool = Pool(members, np.empty(most_entries, np.int64), np.empty(most_entries, np.float64))
+    max_entries = n_levels * width
+    members = np.empty(max_entries * (beam.members.shape[1] + n_levels), np.int32)
+    pool = Pool(members, np.empty(max_entries, np.int64), np.empty(max_entries, np.float64))
     n_entries = n_members = duplicates = 0
     safe = True
     for _ in range(n_levels):
@@ -134,10 +133,9 @@ def _grow(search: _Search, beam: Entries, width: int, n_levels: int) -> tuple[En
     return beam, kept, duplicates, safe
 
 
-@helper
+@helper(optsize=True)
 def _carry_complements(complements: Floats, taken: NDArray[np.int64], beam: Entries) -> None:
     """Spare lanes repeat the last entry."""
-    short_loops()
     for entry in range(beam.complements.shape[1]):
         for side in range(2):
             beam.complements[side, entry] = complements.flat[2 * taken[min(entry, len(taken) - 1)] + side]

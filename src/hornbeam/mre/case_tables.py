@@ -13,9 +13,9 @@ from hornbeam.errors import InputError, suggest, warn
 from hornbeam.network.evidence import Evidence
 from hornbeam.network.formats.text import is_number
 from hornbeam.network.model import Network, has_state, state_index, variable_index
-from hornbeam.table.options import ReadOptions
-from hornbeam.table.reading import find_column, read_text_batches
 from hornbeam.table.sources import Labels, numbers_as_labels, open_source
+from hornbeam.tablefile.options import ReadOptions
+from hornbeam.tablefile.reading import find_column, read_text_batches
 
 Row = Sequence[Any]
 
@@ -24,9 +24,9 @@ _BLANKS = frozenset(
     {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "*", "?", "-", "--", "\u2013", "\u2014"}
 )
 _LOST_BY_PANDAS = ("None", "NA", "N/A", "n/a", "null", "NULL")
-_MOST_COLUMNS_LISTED = 8
+_MAX_COLUMNS_LISTED = 8
 _FILE_BATCH_ROWS = 8192
-_MOST_CELLS_REMEMBERED = 1000
+_MAX_CELLS_REMEMBERED = 1000
 
 
 class CaseTable:
@@ -84,7 +84,7 @@ class _StateReader:
         if not isinstance(cell, str):
             return cell
         if cell not in self._known:
-            if len(self._known) == _MOST_CELLS_REMEMBERED:
+            if len(self._known) == _MAX_CELLS_REMEMBERED:
                 self._known.clear()
             self._known[cell] = self._read_text(cell)
         return self._known[cell]
@@ -120,8 +120,8 @@ def _variables_of(network: Network, columns: Sequence[str]) -> list[int]:
     if not unknown:
         return [variable_index(network, name) for name in names]
     first, *others = unknown
-    listed = ", ".join(map(repr, others[:_MOST_COLUMNS_LISTED])) + ", ..." * (
-        len(others) > _MOST_COLUMNS_LISTED
+    listed = ", ".join(map(repr, others[:_MAX_COLUMNS_LISTED])) + ", ..." * (
+        len(others) > _MAX_COLUMNS_LISTED
     )
     raise InputError(
         f"The column {first!r} is not a variable of the network. {suggest(first, known)} "

@@ -13,13 +13,13 @@ from hornbeam.mre.case_tables import CaseTable, Row, open_cases
 from hornbeam.mre.results import Explanations
 from hornbeam.network.evidence import Evidence, Targets, resolve_evidence, resolve_targets
 from hornbeam.network.model import Network, arrays_of
-from hornbeam.parallel import Advance, checkpoint, map_tasks, worker_count
+from hornbeam.parallel.tasks import Advance, checkpoint, map_tasks, worker_count
 from hornbeam.progress import progress, showing_progress
-from hornbeam.table.options import ReadOptions
+from hornbeam.tablefile.options import ReadOptions
 
 _BATCH_ROWS = 1024
-_MOST_CASES_A_TASK = 16
-_TASKS_A_THREAD = 32  # So that the threads finish together.
+_MAX_CASES_PER_TASK = 16
+_TASKS_PER_THREAD = 32  # So that the threads finish together.
 _BYTES_READ_AHEAD = 2**25  # A table that ends within these gets a progress bar that knows its total.
 
 
@@ -115,7 +115,7 @@ def _explain_all(
     distinct = dict(zip(keys, cases, strict=True))
     advance(len(cases) - len(distinct))
     order = sorted(distinct, key=lambda key: tuple(distinct[key]))
-    size = max(1, min(_MOST_CASES_A_TASK, len(order) // (_TASKS_A_THREAD * worker_count(n_jobs))))
+    size = max(1, min(_MAX_CASES_PER_TASK, len(order) // (_TASKS_PER_THREAD * worker_count(n_jobs))))
     tasks = [[distinct[key] for key in order[start : start + size]] for start in range(0, len(order), size)]
     # A hard case takes a hundred times as long as most, and must not hold up the other threads.
     done = map_tasks(

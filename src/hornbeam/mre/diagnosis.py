@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from hornbeam.errors import InputError, LimitError
-from hornbeam.lanes import Floats
-from hornbeam.mre.case import Case
+from hornbeam.inference.case import Case
+from hornbeam.inference.circuit import with_enough_range
+from hornbeam.jit.simd import Floats
 from hornbeam.mre.factor import Factor
 from hornbeam.mre.problem import Problem
-from hornbeam.network.circuit.circuit import with_enough_range
 from hornbeam.network.evidence import Targets, describe_observation, resolve_targets
 from hornbeam.network.model import variable_index
 
 # Every combination of the explanations holding or not takes a lane.
-_MOST_EXPLANATIONS_TESTED = 5
+_MAX_EXPLANATIONS_TESTED = 5
 _DIGITS_RANKED = 12
 
 
@@ -99,9 +99,7 @@ def next_tests(case: Case, assignments: Sequence[Mapping[str, Any]], among: Targ
         candidates = [variable for variable in marked if variable not in case.observations]
     else:
         candidates = list(resolve_targets(network, among, case.observations))
-    leading = [
-        case.unobserved_states(each, "explanation") for each in assignments[:_MOST_EXPLANATIONS_TESTED]
-    ]
+    leading = [case.unobserved_states(each, "explanation") for each in assignments[:_MAX_EXPLANATIONS_TESTED]]
     if not leading or not candidates:
         return []
     items = case.items([*candidates, *(variable for states in leading for variable in states)])

@@ -10,8 +10,8 @@ from hornbeam.mre.results import Explanation, Explanations
 
 Answer = TypeVar("Answer")
 
-_MOST_TESTS_SHOWN = 5
-_LEAST_BITS_SHOWN = 5e-4
+_MAX_TESTS_SHOWN = 5
+_MIN_BITS_SHOWN = 5e-4
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class FollowUps:
 
     @property
     def useful_tests(self) -> list[NextTest]:
-        return [test for test in self.next_tests[:_MOST_TESTS_SHOWN] if test.bits > _LEAST_BITS_SHOWN]
+        return [test for test in self.next_tests[:_MAX_TESTS_SHOWN] if test.bits > _MIN_BITS_SHOWN]
 
     def to_dict(self) -> dict[str, Any]:
         return self.found.to_dict() | {

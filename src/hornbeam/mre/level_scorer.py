@@ -5,12 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit import kernel
-from hornbeam.lanes import (
+from hornbeam.inference.run import (
+    CACHE_LINE,
+    MAX_WIDE_SLOTS,
+    Program,
+    block_width,
+    first_aligned,
+    run_block,
+)
+from hornbeam.jit import helper, kernel
+from hornbeam.jit.simd import (
     NARROW,
     WIDE,
     Floats,
-    helper,
     if_equal,
     if_less,
     lane,
@@ -19,20 +26,11 @@ from hornbeam.lanes import (
     load,
     over,
     plus,
-    short_loops,
     smaller,
     splat,
     store,
     summed,
     times,
-)
-from hornbeam.network.circuit.run import (
-    CACHE_LINE,
-    MOST_WIDE_SLOTS,
-    Program,
-    block_width,
-    first_aligned,
-    run_block,
 )
 from hornbeam.search.beam import Offers
 
@@ -53,7 +51,7 @@ class Rules(NamedTuple):
     groups: NDArray[np.int32]
     allowed: NDArray[np.bool_]
     logs: bool | None  # None, not False: its own type compiles the plain arithmetic alone
-    least_mass: float  # of P(x, e)
+    min_mass: float  # of P(x, e)
     evidence: float  # P(e) for criterion 1
     threshold: float  # T for criterion 2
     singles: Floats  # each item's own factor, for criterion 3
@@ -72,7 +70,7 @@ class _Block(NamedTuple):
 def make_room(circuits: Circuits, n_items: int) -> Floats:
     """The memory that `score_level` works in."""
     n_slots = max(program.n_slots for program in circuits)
-    n_values = n_slots * (WIDE if n_slots <= MOST_WIDE_SLOTS else NARROW)
+    n_values = n_slots * (WIDE if n_slots <= MAX_WIDE_SLOTS else NARROW)
     return np.empty(CACHE_LINE + n_items * (WIDE + 3 * NARROW) + n_values)
 
 
@@ -85,7 +83,7 @@ def _divide_room(room: Floats, n_items: int) -> _Block:
     return _Block(room[priors:complements], room[complements:factors], room[factors:values], room[values:])
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True, optsize=True)
 def score_level(
     circuits: Circuits, rules: Rules, beam: Entries, room: Floats, pruned: NDArray[np.int64]
 ) -> tuple[Offers, Floats, bool]:
@@ -93,7 +91,6 @@ def score_level(
 
     `pruned` gains the successors that each criterion removed, of those that the criteria before it let pass.
     """
-    short_loops()
     (prior, posterior), n_entries, n_items = circuits, len(beam.members), len(rules.groups)
     shape = n_entries, rules.n_offered
     offers = Offers(np.empty(shape, np.float64), np.empty(shape, np.int32))
@@ -112,10 +109,9 @@ def score_level(
     return offers, complements, safe
 
 
-@helper
+@helper(optsize=True)
 def _set_indicators(rules: Rules, members: NDArray[np.int32], block: _Block, width: int) -> None:
     """One entry a lane. Spare lanes have no free target, and so no successor."""
-    short_loops()
     chosen, zero = block.priors, splat(0.0, NARROW)  # Each target's item in each lane, or -1.
     one, nothing = (zero, splat(-np.inf, NARROW)) if rules.logs else (splat(1.0, NARROW), zero)
     n_groups = len(rules.firsts) - 1
@@ -137,9 +133,8 @@ def _set_indicators(rules: Rules, members: NDArray[np.int32], block: _Block, wid
             )
 
 
-@helper
+@helper(optsize=True)
 def _save_priors(prior: Program, block: _Block, width: int) -> None:
-    short_loops()
     for item in range(len(prior.outputs) - 1):
         if width == WIDE:
             store(block.priors, item * WIDE, load(block.values, prior.outputs[item] * WIDE, WIDE))
@@ -147,7 +142,7 @@ def _save_priors(prior: Program, block: _Block, width: int) -> None:
             store(block.priors, item * NARROW, load(block.values, prior.outputs[item] * NARROW, NARROW))
 
 
-@helper
+@helper(optsize=True)
 def _find_factors(
     rules: Rules,
     block: _Block,
@@ -157,7 +152,6 @@ def _find_factors(
     pruned: NDArray[np.int64],
 ) -> None:
     """The factor of x with y, or nothing where it is not allowed, for NARROW entries x and every item y."""
-    short_loops()
     logs, values, complements = rules.logs, block.values, block.complements
     first_entry, part, width = place
     zero, one = splat(0.0, NARROW), splat(1.0, NARROW)
@@ -165,7 +159,7 @@ def _find_factors(
     not_p = load(beam.complements, first_entry + part, NARROW)
     not_q = load(beam.complements, beam.complements.shape[1] + first_entry + part, NARROW)
     # 1 / r(not x). With criterion 1 off it is 0 or NaN, and no factor is below either.
-    least_cbf = over(splat(rules.evidence, NARROW), over(not_q, not_p, logs), logs)
+    min_cbf = over(splat(rules.evidence, NARROW), over(not_q, not_p, logs), logs)
     n_allowed = n_past_first = n_past_second = n_past_third = zero
 
     for group in range(len(rules.firsts) - 1):
@@ -195,9 +189,9 @@ def _find_factors(
             # A state that x implies adds nothing, and its CBF is 0/0.
             kept = free if rules.allowed[np.uintp(item)] else zero
             kept = if_less(nothing, smaller(q, other_p), kept, zero)
-            kept = if_less(q, splat(rules.least_mass, NARROW), zero, kept)
+            kept = if_less(q, splat(rules.min_mass, NARROW), zero, kept)
             n_allowed = n_allowed + kept
-            kept = if_less(cbf, least_cbf, zero, kept)
+            kept = if_less(cbf, min_cbf, zero, kept)
             n_past_first = n_past_first + kept
             kept = if_less(cbf, splat(rules.threshold, NARROW), zero, kept)
             n_past_second = n_past_second + kept
@@ -210,10 +204,9 @@ def _find_factors(
     pruned[2] += int(summed(n_past_second - n_past_third))
 
 
-@helper
+@helper(optsize=True)
 def _make_offers(rules: Rules, block: _Block, first_entry: int, offers: Offers, complements: Floats) -> None:
     """Offer NARROW entries' best factors, as logs. If all are offered they need no order."""
-    short_loops()
     factors, n_items, nothing = block.factors, len(rules.groups), -np.inf if rules.logs else 0.0
     seeks_best = rules.n_offered < n_items
     for turn in range(rules.n_offered):

@@ -12,16 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.mre.case import Case
-from hornbeam.mre.items import Items
-from hornbeam.mre.surroundings import Surroundings, find_surroundings
-from hornbeam.network.circuit.circuit import Underflow
-from hornbeam.network.circuit.compiler import compiler_of
-from hornbeam.parallel import checkpoint
+from hornbeam.inference.case import Case
+from hornbeam.inference.circuit import Underflow
+from hornbeam.inference.compiler import compiler_of
+from hornbeam.inference.items import Items
+from hornbeam.mre.neighbourhood import Surroundings, find_surroundings
+from hornbeam.parallel.tasks import checkpoint
 from hornbeam.search.scorer import Entry
 
 # Kernels return after this much work, about 40 ms, so that Ctrl-C and time limits act at once.
-WORK_A_SLICE = 20_000_000
+WORK_PER_SLICE = 20_000_000
 
 
 class Problem:

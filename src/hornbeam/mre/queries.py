@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from hornbeam.errors import InputError
-from hornbeam.mre.case import Case
+from hornbeam.inference.case import Case
+from hornbeam.inference.compiler import DEFAULT_MEMORY_MB
 from hornbeam.mre.factor import exp_or_infinity
-from hornbeam.network.circuit.compiler import DEFAULT_MEMORY_MB
 from hornbeam.network.evidence import (
     Evidence,
 )

@@ -7,13 +7,13 @@ from itertools import compress
 from typing import Any, Literal, NamedTuple, overload
 
 from hornbeam.display import format_from_log, format_percent, html_table, printable
+from hornbeam.inference.case import Case
+from hornbeam.inference.compiler import memory_limit_of
 from hornbeam.mre import diagnosis
-from hornbeam.mre.case import Case
 from hornbeam.mre.diagnosis import Finding, NextTest, Part
 from hornbeam.mre.factor import Factor, exp_or_infinity, finite_or_none
 from hornbeam.mre.methods import Method, check_probability
 from hornbeam.mre.solver import Statistics
-from hornbeam.network.circuit.compiler import memory_limit_of
 from hornbeam.network.evidence import AllowedStates, Observations, Targets, label_evidence
 from hornbeam.network.model import Network
 

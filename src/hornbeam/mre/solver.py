@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.lanes import NARROW
+from hornbeam.jit.simd import NARROW
 from hornbeam.mre.beam import search_beams, widest_beam
 from hornbeam.mre.methods import Beam, Exact, Forward, HierarchicalBeam, Method, Tabu
 from hornbeam.mre.move_scorer import MoveScorer
@@ -22,7 +22,7 @@ _BEAM_WORK = 1.2e9
 _POLISH_WORK = 3e8
 _PROOF_WORK = 5e8
 # So few explanations are quicker to list than to bound, and then every rank is exact.
-_MOST_LISTED = 10_000
+_MAX_LISTED = 10_000
 _ROUNDING = 1e-12
 _USUAL_BEAM = HierarchicalBeam()
 
@@ -77,7 +77,7 @@ class Solver:
 
     def _search_and_prove(self, work: float, deadline: float) -> Solution:
         n_explanations = self._count_explanations()
-        few = n_explanations <= min(_MOST_LISTED, widest_beam(self._problem))
+        few = n_explanations <= min(_MAX_LISTED, widest_beam(self._problem))
         if few and self._problem.work_for(n_explanations) <= _POLISH_WORK:
             self._search_beams(Beam(width=n_explanations), Budget())
             return self._solution(undominated(self._pools, self._k), proven=True)
@@ -123,7 +123,7 @@ class Solver:
     def _search_affordably(self, deadline: float) -> None:
         """Run the paper's beam, narrowed if it could not otherwise reach the longest explanations."""
         usual, budget = _USUAL_BEAM.width, Budget(_BEAM_WORK, deadline)
-        n_levels = min(self._constraints.max_size, len(self._items_a_target))
+        n_levels = min(self._constraints.max_size, len(self._items_per_target))
         widths = range(int(min(usual, widest_beam(self._problem))), NARROW, -NARROW)
         width = next((w for w in widths if n_levels * self._problem.work_for(w) <= _BEAM_WORK), NARROW)
         longest = self._search_beams(_USUAL_BEAM if width == usual else HierarchicalBeam(width=width), budget)
@@ -135,17 +135,17 @@ class Solver:
             self._notes.append(f"The network is large, so the beam was {' and '.join(narrowed + stopped)}.")
 
     @cached_property
-    def _items_a_target(self) -> list[int]:
+    def _items_per_target(self) -> list[int]:
         """The number of allowed states of each target that has any."""
         return [count for count in np.bincount(self._problem.items.groups[self._singles]).tolist() if count]
 
     def _count_explanations(self) -> int:
         """How many the constraints on states and size allow, counting only until it is too many."""
         by_size = [1]
-        for n_items in self._items_a_target:
+        for n_items in self._items_per_target:
             longer = [0, *by_size[: self._constraints.max_size]]
             by_size = [same + n_items * shorter for same, shorter in zip([*by_size, 0], longer, strict=False)]
-            if sum(by_size) > _MOST_LISTED + 1:
+            if sum(by_size) > _MAX_LISTED + 1:
                 break
         return sum(by_size) - 1
 

@@ -12,7 +12,7 @@ from hornbeam.network.names import NameIndex
 from hornbeam.network.nodes import Node, NoisyMax, Probabilities, with_checked_names, with_checked_table
 
 _QUIET_ROW_ERROR = 1e-5
-_MOST_ROWS_SHOWN = 60
+_MAX_ROWS_SHOWN = 60
 
 
 class Arrays(NamedTuple):
@@ -113,7 +113,7 @@ class Network:
     def _repr_html_(self) -> str:
         rows = [
             (node.name, node.label or "", ", ".join(node.states), ", ".join(node.parents), node.role or "")
-            for node in self.nodes[:_MOST_ROWS_SHOWN]
+            for node in self.nodes[:_MAX_ROWS_SHOWN]
         ]
         if len(self) > len(rows):
             rows.append((f"and {len(self) - len(rows):,} more", "", "", "", ""))

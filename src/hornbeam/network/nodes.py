@@ -13,8 +13,8 @@ from hornbeam.errors import InputError, LimitError, suggest
 
 Probabilities = NDArray[np.float64]
 
-MOST_TABLE_ENTRIES = 1 << 25
-MOST_TABLE_PARENTS = 60  # NumPy arrays have at most 64 axes.
+MAX_TABLE_ENTRIES = 1 << 25
+MAX_TABLE_PARENTS = 60  # NumPy arrays have at most 64 axes.
 ROW_TOLERANCE = 0.01 + 1e-12  # Thirds typed as 0.33 are on the line, and pass.
 
 
@@ -113,10 +113,10 @@ def with_checked_table(node: Node, parents: Sequence[Node]) -> tuple[Node, float
 
 def check_table_size(shape: Sequence[int]) -> None:
     """Refuse a full table that is too large, before anything is allocated for it."""
-    if len(shape) - 1 > MOST_TABLE_PARENTS or math.prod(shape) > MOST_TABLE_ENTRIES:
+    if len(shape) - 1 > MAX_TABLE_PARENTS or math.prod(shape) > MAX_TABLE_ENTRIES:
         raise LimitError(
             f"a full table over its {len(shape) - 1:,} parents would pass the limit of "
-            f"{MOST_TABLE_ENTRIES:,} entries or {MOST_TABLE_PARENTS} parents."
+            f"{MAX_TABLE_ENTRIES:,} entries or {MAX_TABLE_PARENTS} parents."
         )
 
 

@@ -13,9 +13,9 @@ from hornbeam.rules.intervals import Tally, rate_interval
 from hornbeam.table.labels import as_quantities, level_codes
 from hornbeam.table.sources import Labels, column_cells, numbers_as_labels
 
-_MOST_POINTS = 300
+_MAX_POINTS = 300
 _LEVELS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
-_MOST_BINS, _ROWS_A_BIN = 10, 20
+_MAX_BINS, _ROWS_PER_BIN = 10, 20
 _WHISKER_LEVEL = 0.95
 
 
@@ -61,7 +61,7 @@ def draw_predictions(
     ax = canvas.chart(ax, aspect=0.72)
     low, high = intervals.T
     inside = (low <= observed) & (observed <= high)
-    shown = np.random.default_rng(0).permutation(len(observed))[:_MOST_POINTS]
+    shown = np.random.default_rng(0).permutation(len(observed))[:_MAX_POINTS]
     bars = ax.vlines(predicted[shown], low[shown], high[shown], color=canvas.BLUE, alpha=0.2, linewidth=1.2)
     key: dict[str, Any] = {f"{100 * level:g}% interval": bars}
     for name, rows, colour in (("inside", inside, canvas.BLUE), ("outside", ~inside, canvas.ORANGE)):
@@ -87,7 +87,7 @@ def draw_class_calibration(
     else:
         stated, happened = probabilities.max(axis=1), observed == probabilities.argmax(axis=1)
         labels = "probability of the predicted class", "how often it was right"
-    n_bins = np.clip(len(stated) // _ROWS_A_BIN, 1, _MOST_BINS)
+    n_bins = np.clip(len(stated) // _ROWS_PER_BIN, 1, _MAX_BINS)
     bins = np.searchsorted(np.quantile(stated, np.arange(1, n_bins) / n_bins), stated)
     members = [bins == each for each in np.unique(bins)]
     tallies = [Tally(int(happened[rows].sum()), int(rows.sum())) for rows in members]

@@ -23,7 +23,7 @@ INK, MUTED, GREY, PALE_GREY = "#1f2933", "#5b6670", "#aab3bb", "#e6e9ec"
 
 FONT_SIZE = 9.5
 LINE_HEIGHT = 1.25 * FONT_SIZE
-POINTS_AN_INCH = 72
+POINTS_PER_INCH = 72
 # Without these, Matplotlib reads what lies between two dollar signs as a formula.
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -55,14 +55,14 @@ def axes_for(ax: Axes | None) -> Axes:
 def resize(ax: Axes, *, height: float, width: float | None = None) -> None:
     """Set the figure's size in points, unless the user made it."""
     if isinstance(ax.figure, FittingFigure):
-        inches = ax.figure.get_figwidth() if width is None else width / POINTS_AN_INCH
-        ax.figure.set_size_inches(inches, height / POINTS_AN_INCH)
+        inches = ax.figure.get_figwidth() if width is None else width / POINTS_PER_INCH
+        ax.figure.set_size_inches(inches, height / POINTS_PER_INCH)
 
 
 def size_of(ax: Axes) -> tuple[float, float]:
     """The room for a picture, in points."""
     width, height = (ax.figure if isinstance(ax.figure, FittingFigure) else ax).bbox.size
-    return width * POINTS_AN_INCH / ax.figure.dpi, height * POINTS_AN_INCH / ax.figure.dpi
+    return width * POINTS_PER_INCH / ax.figure.dpi, height * POINTS_PER_INCH / ax.figure.dpi
 
 
 def chart(ax: Axes | None, *, aspect: float = 0.62) -> Axes:
@@ -87,11 +87,11 @@ def row_chart(ax: Axes | None, height: float) -> Axes:
     return ax
 
 
-def named_rows(ax: Axes | None, names: Sequence[str], *, least_pitch: float = 0) -> Axes:
+def named_rows(ax: Axes | None, names: Sequence[str], *, min_pitch: float = 0) -> Axes:
     """A chart with short names at its left. Row i is at y = i."""
     ax = axes_for(ax)
-    labels = [wrapped(name, 0.42 * size_of(ax)[0], most_lines=2) for name in names]
-    pitch = max(LINE_HEIGHT * max(map(len, labels), default=1) + 7, least_pitch)
+    labels = [wrapped(name, 0.42 * size_of(ax)[0], max_lines=2) for name in names]
+    pitch = max(LINE_HEIGHT * max(map(len, labels), default=1) + 7, min_pitch)
     row_chart(ax, pitch * max(len(names), 2))
     ax.set_yticks(range(len(names)), ["\n".join(lines) for lines in labels], **AS_TYPED)
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
@@ -103,7 +103,7 @@ def captioned_rows(ax: Axes | None, captions: Sequence[str], thickness: float) -
     ax = axes_for(ax)
     width, tops, y = size_of(ax)[0] - 30, [], 2.0
     for caption in captions:
-        lines = wrapped(caption, width, most_lines=6)
+        lines = wrapped(caption, width, max_lines=6)
         write(ax, 0, y, "\n".join(lines), va="top", transform=ax.get_yaxis_transform(), bbox=_backing(ax))
         tops.append(y + LINE_HEIGHT * len(lines) + 2)
         y = tops[-1] + thickness + 11
@@ -144,13 +144,13 @@ def label_axes(ax: Axes, x: str, y: str = "") -> None:
         (ax.set_xlabel, x, 0.9 * width - _names_width(ax)),
         (ax.set_ylabel, y, 0.85 * height),
     ):
-        set_label("\n".join(wrapped(text, room, most_lines=3)), size=FONT_SIZE, color=MUTED, **AS_TYPED)
+        set_label("\n".join(wrapped(text, room, max_lines=3)), size=FONT_SIZE, color=MUTED, **AS_TYPED)
 
 
 def add_legend(ax: Axes, handles: Mapping[str, Any]) -> None:
     """A legend above the chart, where it can hide nothing."""
     room = size_of(ax)[0] - _names_width(ax) - 10
-    labels = [wrapped(label, room - 24, most_lines=1)[0] for label in handles]
+    labels = [wrapped(label, room - 24, max_lines=1)[0] for label in handles]
     n_columns = max(1, int(room // (max(map(text_width, labels)) + 28)))
     # The labels go in afterwards, because a legend drops any that begins with an underscore.
     legend = ax.legend(
@@ -182,7 +182,7 @@ class _SpacedTicks(MaxNLocator):
     def __call__(self) -> list[float]:
         axis = self._axis
         is_across = axis is axis.axes.xaxis
-        length = axis.axes.bbox.size[0 if is_across else 1] * POINTS_AN_INCH / axis.axes.figure.dpi
+        length = axis.axes.bbox.size[0 if is_across else 1] * POINTS_PER_INCH / axis.axes.figure.dpi
         low, high = sorted(axis.get_view_interval())
         for n_bins in range(7, 0, -1):
             self.set_params(nbins=n_bins)
@@ -222,7 +222,7 @@ def show_nothing(ax: Axes | None, message: str) -> Axes:
     ax = axes_for(ax)
     resize(ax, height=4 * LINE_HEIGHT)
     ax.set_axis_off()
-    text = "\n".join(wrapped(message, 0.9 * size_of(ax)[0], most_lines=3))
+    text = "\n".join(wrapped(message, 0.9 * size_of(ax)[0], max_lines=3))
     write(ax, 0.5, 0.5, text, ha="center", va="center", color=MUTED, transform=ax.transAxes)
     return ax
 
@@ -238,7 +238,7 @@ def _measured(text: str, font: FontProperties) -> float:
         return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
 
 
-def wrapped(text: str, width: float, *, most_lines: int, bold: bool = False) -> list[str]:
+def wrapped(text: str, width: float, *, max_lines: int, bold: bool = False) -> list[str]:
     """Lines of at most `width` points, broken between words where possible and cut with an ellipsis."""
     rest, lines = printable(text), list[str]()
     while True:
@@ -247,7 +247,7 @@ def wrapped(text: str, width: float, *, most_lines: int, bold: bool = False) -> 
             fits = max(1, min(fits - 1, int(fits * width / taken) + 1))
         if fits == len(rest):
             return [*lines, rest]
-        if len(lines) == most_lines - 1:
+        if len(lines) == max_lines - 1:
             return [*lines, rest[: max(fits - 2, 1)] + "\N{HORIZONTAL ELLIPSIS}"]
         end = max(range(fits // 3 + 1, fits + 1), key=lambda end: (_break_quality(rest, end), end), default=1)
         lines.append(rest[:end].rstrip())

@@ -13,10 +13,10 @@ from hornbeam.errors import InputError, suggest
 from hornbeam.plot import canvas
 
 if TYPE_CHECKING:  # The other pictures must not pay for importing scikit-learn.
-    from hornbeam.forest.inspect.results import Importance, PartialDependence
+    from hornbeam.forest.inspection.results import Importance, PartialDependence
 
 _PALETTE = (canvas.BLUE, canvas.ORANGE, "#2a9d8f", "#a4508b", "#b8960c", "#6b7680")
-_MOST_CURVES, _MOST_LEVELS = 40, 16
+_MAX_CURVES, _MAX_LEVELS = 40, 16
 _TRACE_NAMES = {"sigma": "sigma, the noise", "f": "mean f at some rows"}
 
 
@@ -95,7 +95,7 @@ def draw_dependence(
         varying = np.sort(np.argsort(-np.ptp(mean, axis=0))[: len(_PALETTE)])
         outputs, label = {str(found.classes[output]): output for output in varying}, "probability"
     bands = {name: np.stack([mean, low, high])[..., output] for name, output in outputs.items()}
-    singles = np.reshape(found.individual, (-1, *mean.shape))[: _MOST_CURVES * individual]
+    singles = np.reshape(found.individual, (-1, *mean.shape))[: _MAX_CURVES * individual]
     rows = [singles[..., output] for output in outputs.values()]
     ax, key = (_draw_levels if found.is_category else _draw_curves)(ax, _Effect(found, bands, rows, label))
     value_axis = ax.xaxis if found.is_category else ax.yaxis
@@ -138,12 +138,12 @@ def _draw_levels(ax: Axes | None, effect: _Effect) -> tuple[Axes, dict[str, Any]
     found, bands, rows, label = effect
     order = np.argsort(-next(iter(bands.values()))[0], kind="stable")
     title = found.column
-    each_end = (_MOST_LEVELS if len(bands) == 1 else _MOST_LEVELS // 2) // 2  # Several classes need room.
+    each_end = (_MAX_LEVELS if len(bands) == 1 else _MAX_LEVELS // 2) // 2  # Several classes need room.
     if len(order) > 2 * each_end:
         title += f" ({2 * each_end} of the {len(order):,} levels tried)"
         order = np.append(order[:each_end], order[-each_end:])
     names = ["(blank)" if found.grid[level] is None else str(found.grid[level]) for level in order]
-    ax, key = canvas.named_rows(ax, names, least_pitch=6 * len(bands) + 8), dict[str, Any]()
+    ax, key = canvas.named_rows(ax, names, min_pitch=6 * len(bands) + 8), dict[str, Any]()
     for index, ((name, band), singles, colour) in enumerate(zip(bands.items(), rows, _PALETTE, strict=False)):
         y = np.arange(len(order)) + 0.7 * (index - (len(bands) - 1) / 2) / len(bands)
         mean, low, high = band[:, order]
@@ -192,7 +192,7 @@ def trace(model: Any, *, of: str | None = None, ax: Axes | None = None) -> Axes:
 
 
 def check_forest(model: Any) -> None:
-    from hornbeam.forest.fitted import FittedForest
+    from hornbeam.forest.estimators.fitted import FittedForest
 
     if not isinstance(model, FittedForest):
         raise InputError(f"Expected one of Hornbeam's forests, not {type(model).__name__}.")

@@ -18,9 +18,9 @@ from hornbeam.plot.explanations import chosen_explanation, strongest_findings
 from hornbeam.plot.layout import Arc, LayeredGraph, Layout
 from hornbeam.plot.trails import Trails
 
-_MOST_SHOWN_WHOLE = 12
+_MAX_SHOWN_WHOLE = 12
 _LABEL_WIDTH, _PADDING, _MARGIN = 108.0, 6.0, 8.0
-_LEAST_WIDTH = 300.0
+_MIN_WIDTH = 300.0
 _PAGE = (640.0, 760.0)  # The picture runs in whichever direction fits this better.
 _ARROW_LENGTH, _ARROW_WIDTH = 6.0, 5.0
 
@@ -66,7 +66,7 @@ def network(
     """
     explanation = chosen_explanation(found, explanation)
     canvas.check_count("max_observations", max_observations)
-    whole = len(found.network) <= _MOST_SHOWN_WHOLE if whole is None else whole
+    whole = len(found.network) <= _MAX_SHOWN_WHOLE if whole is None else whole
     boxes, arcs = _choose(found, explanation, max_observations, whole)
     if not boxes:
         return canvas.show_nothing(ax, found.verdict)
@@ -118,8 +118,8 @@ def _choose(
         else:
             role, state = _BETWEEN if node.name in between else _ASIDE, ""
         if whole or node.name in between or node.name in causes or node.name in observed:
-            state_lines = wrapped(state, _LABEL_WIDTH, most_lines=2, bold=True) if state else []
-            boxes[node.name] = Box(role, wrapped(_title(node), _LABEL_WIDTH, most_lines=3), state_lines)
+            state_lines = wrapped(state, _LABEL_WIDTH, max_lines=2, bold=True) if state else []
+            boxes[node.name] = Box(role, wrapped(_title(node), _LABEL_WIDTH, max_lines=3), state_lines)
     pairs = [(parent, child) for child in boxes for parent in net.parents[child] if parent in boxes]
     strong |= {pair for pair in pairs if all(name in causes for name in pair)}
     return boxes, [Arc(*pair, strong=pair in strong) for pair in pairs]
@@ -157,7 +157,7 @@ class _Drawing:
     def __init__(self, ax: Axes, layout: Layout, footnote: str) -> None:
         self.ax, self._footnote = ax, footnote
         graph_width, self._bottom = layout.size
-        width = max(graph_width, _LEAST_WIDTH) + 2 * _MARGIN
+        width = max(graph_width, _MIN_WIDTH) + 2 * _MARGIN
         height = self._bottom + 2 * _MARGIN + LINE_HEIGHT * (3.7 if footnote else 2.4)
         self._left = (graph_width - width) / 2 + _MARGIN
         canvas.resize(ax, width=width, height=height)

@@ -16,7 +16,7 @@ from scipy.sparse import coo_array
 Point = tuple[float, float]  # (along, across)
 
 _BOX_GAP, _BEND_GAP = 11.0, 6.0
-_LEAST_LAYER_GAP, _MOST_LAYER_GAP = 26.0, 75.0
+_MIN_LAYER_GAP, _MAX_LAYER_GAP = 26.0, 75.0
 _SWEEPS, _SLIDES = 8, 60
 _ORDERING_WORK = 4000  # Restarts times links, so that a large graph takes no longer than a small one.
 
@@ -75,7 +75,7 @@ class LayeredGraph:
         for layer, links in enumerate(self.links):
             # Arcs that travel far across need more room along, or they merge into one band.
             travel = (abs(across[layer][:, None] - across[layer + 1]) * (links > 0)).max()
-            starts.append(starts[-1] + depths[layer] + min(_LEAST_LAYER_GAP + travel / 8, _MOST_LAYER_GAP))
+            starts.append(starts[-1] + depths[layer] + min(_MIN_LAYER_GAP + travel / 8, _MAX_LAYER_GAP))
         centres = {
             member: (start + depth / 2, float(position))
             for members, start, depth, positions in zip(self.members, starts, depths, across, strict=True)

@@ -12,14 +12,14 @@ from hornbeam.network.model import labelled, telling_labels
 from hornbeam.plot.explanations import probability_bars
 from hornbeam.report.page import Page, Picture, Section, Table, write_page
 
-_MOST_NAMES_IN_TITLE = 3
+_MAX_NAMES_IN_TITLE = 3
 
 
 def write_explain_report(path: FilePath, answer: FollowUps, *, source: str, command: str) -> None:
     found = answer.found
     resolved = resolve_evidence(found.network, found.evidence)
     observations = [describe_observation(found.network, *item) for item in resolved.items()]
-    is_short = 0 < len(observations) <= _MOST_NAMES_IN_TITLE
+    is_short = 0 < len(observations) <= _MAX_NAMES_IN_TITLE
     subject = ", ".join(observations) if is_short else counted(len(observations), "observation")
     page = Page(
         title=f"What explains {subject}",

@@ -8,15 +8,15 @@ import numpy as np
 from hornbeam import plot
 from hornbeam.display import format_number, format_percent
 from hornbeam.files import FilePath
-from hornbeam.forest.evaluation import FEWEST_ROWS, HeldOut
-from hornbeam.forest.inspect.results import Importance
+from hornbeam.forest.estimators.evaluation import MIN_ROWS, HeldOut
+from hornbeam.forest.inspection.results import Importance
 from hornbeam.plot.accuracy import draw_class_calibration, draw_predictions
 from hornbeam.plot.forests import draw_dependence, draw_importance
 from hornbeam.report.page import HALF, Page, Picture, Section, Table, write_page
 from hornbeam.rules.conditions import listed
 
-_MOST_NAMED, _MOST_DRAWN = 3, 4
-_LEAST_IMPORTANCE = 0.01
+_MAX_NAMED, _MAX_DRAWN = 3, 4
+_MIN_IMPORTANCE = 0.01
 
 
 def write_fit_report(
@@ -26,11 +26,11 @@ def write_fit_report(
     leading = [
         name
         for name, share in zip(importance.names, importance.mean, strict=True)
-        if share >= _LEAST_IMPORTANCE
+        if share >= _MIN_IMPORTANCE
     ]
     answer = _verdict(held_out, target)
     if leading:
-        answer.append(f"Its predictions depend most on {listed(leading[:_MOST_NAMED], 'and')}.")
+        answer.append(f"Its predictions depend most on {listed(leading[:_MAX_NAMED], 'and')}.")
     page = Page(
         title=f"Predicting {target}",
         source=source,
@@ -39,7 +39,7 @@ def write_fit_report(
         sections=[
             *([_accuracy(held_out, target)] if held_out else []),
             _importance(importance),
-            *([_dependence(model, X, leading[:_MOST_DRAWN], target)] if leading else []),
+            *([_dependence(model, X, leading[:_MAX_DRAWN], target)] if leading else []),
             Section(
                 "The sampler",
                 "The model averages many draws. Lines that drift, or chains that keep apart, mean that more "
@@ -55,7 +55,7 @@ def write_fit_report(
 
 def _verdict(held_out: HeldOut | None, target: str) -> list[str]:
     if held_out is None:
-        return [f"The model of {target} is untested: that takes at least {FEWEST_ROWS} rows."]
+        return [f"The model of {target} is untested: that takes at least {MIN_ROWS} rows."]
     scores, opening = {score.key: score for score in held_out.scores}, "On rows that it has not seen"
     if held_out.classes is None:
         error, guess = (format_number(miss, 3) for miss in (scores["mae"].model, scores["mae"].baseline))

@@ -21,7 +21,7 @@ from hornbeam.plot.canvas import detached_axes
 
 # Figure widths in inches. A phone gets a picture of its own, because a shrunken one cannot be read.
 FULL, HALF, _PHONE = 7.6, 3.7, 3.5
-_PIXELS_AN_INCH = 96
+_PIXELS_PER_INCH = 96
 # Text stays text, so the browser can supply the letters that Matplotlib's font lacks.
 _SVG_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "hornbeam"}
 
@@ -92,7 +92,7 @@ def _render(picture: Picture, inches: float) -> _Image:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure, svg = cast(Figure, picture.draw(ax=detached_axes(inches)).figure), io.BytesIO()
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    width, height = (figure.get_size_inches() * _PIXELS_AN_INCH).round().astype(int).tolist()
+    width, height = (figure.get_size_inches() * _PIXELS_PER_INCH).round().astype(int).tolist()
     return _Image("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), width, height)
 
 

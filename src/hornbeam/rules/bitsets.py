@@ -11,19 +11,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit import kernel
-from hornbeam.lanes import count_bits, helper
-from hornbeam.parallel import map_on_threads
+from hornbeam.jit import helper, kernel
+from hornbeam.jit.simd import count_bits
+from hornbeam.parallel.tasks import map_on_threads
 from hornbeam.table.binning import assign_codes, thread_count
 from hornbeam.table.columns import Table
 
 # How a column's bins combine. An ordered column's last bin holds its blanks; a pooled column's first bin
 # holds the levels that got none of their own.
 ORDERED, UNORDERED, POOLED = range(3)
-MOST_BINS = 62
+MAX_BINS = 62
 
 _QUANTILES = 32
-_MOST_TAIL_CUTS = 12
+_MAX_TAIL_CUTS = 12
 _BLOCK_WORDS = 256  # A beam's worth of these stays in the second-level cache.
 
 
@@ -72,7 +72,7 @@ class BinnedRows:
 
     def _bin_columns(self, rows: np.ndarray, n_hits: int, min_rows: int, n_jobs: int) -> Bitsets:
         columns = self.table.schema.columns
-        sizes = [min(len(c.levels) + 1, MOST_BINS) if c.kind == "category" else MOST_BINS for c in columns]
+        sizes = [min(len(c.levels) + 1, MAX_BINS) if c.kind == "category" else MAX_BINS for c in columns]
         # Pages that are never written cost no memory, so columns with few bins waste none.
         bins = np.zeros((sum(sizes), len(self._order) // 64), np.int64)
         starts, layouts, n_distinct = [0], [], []
@@ -113,10 +113,10 @@ def _bin_column(table: Table, rows: np.ndarray, n_hits: int, min_rows: int, inde
 def _bin_levels(codes: np.ndarray, n_hits: int) -> _BinnedColumn:
     sizes = np.bincount(codes)
     keys = used = sizes.nonzero()[0]
-    if len(used) > MOST_BINS:
+    if len(used) > MAX_BINS:
         # Those whose rate departs most surely from the table's. The choice is paid for in the set's cost.
         excess = np.bincount(codes[:n_hits], minlength=len(sizes))[used] - sizes[used] * n_hits / len(codes)
-        notable = np.argsort(-(excess**2) / sizes[used], kind="stable")[: MOST_BINS - 1]
+        notable = np.argsort(-(excess**2) / sizes[used], kind="stable")[: MAX_BINS - 1]
         keys = np.append(-1, used[np.sort(notable)])
     bin_of_code = np.zeros(len(sizes), np.uint8)
     bin_of_code[keys[keys >= 0]] = (keys >= 0).nonzero()[0]
@@ -145,14 +145,14 @@ def _upper_edges(ascending: NDArray[np.float64], min_rows: int) -> tuple:
             distinct[n_distinct], weight_up_to[n_distinct] = ascending[row], total
             n_distinct, run = n_distinct + 1, 0
 
-    edges = np.empty(MOST_BINS)
+    edges = np.empty(MAX_BINS)
     n_edges, done = 0, 0
-    finest = max(total / _QUANTILES / 2**_MOST_TAIL_CUTS, min_rows)
+    finest = max(total / _QUANTILES / 2**_MAX_TAIL_CUTS, min_rows)
     for index in range(n_distinct):
         to_nearest_end = min(done, (total - done) / 2)
         wanted = min(total / _QUANTILES, max(to_nearest_end, finest))
         full = n_distinct <= _QUANTILES or weight_up_to[index] - done >= wanted
-        if (full and n_edges < MOST_BINS - 2) or index == n_distinct - 1:
+        if (full and n_edges < MAX_BINS - 2) or index == n_distinct - 1:
             edges[n_edges] = distinct[index]
             n_edges, done = n_edges + 1, weight_up_to[index]
     return edges[:n_edges], n_distinct

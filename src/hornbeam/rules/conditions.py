@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.table.columns import Column, Table
-from hornbeam.table.sources import SECONDS_A_DAY, Label
+from hornbeam.table.sources import SECONDS_PER_DAY, Label
 
 # A level with one of these in it could be mistaken for a part of the sentence.
 _NEEDS_QUOTES = re.compile(r",| (and|or|nor) |^(blank$|not |neither |none of )")
@@ -217,7 +217,7 @@ def spell_value(column: Column, value: float) -> str:
         # No separator in four digits, which may be a year.
         return f"{value + 0.0:{',' if abs(value) >= 10_000 else ''}}".removesuffix(".0")
     moment = column.to_python(value)
-    if column.kind == "date" and value % SECONDS_A_DAY:
+    if column.kind == "date" and value % SECONDS_PER_DAY:
         moment = Column(column.name, "datetime").to_python(value)
     if isinstance(moment, dt.timedelta):
         return "-" * (value < 0) + str(abs(moment)).removesuffix(", 0:00:00").replace(",", "")

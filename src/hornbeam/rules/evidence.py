@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit import kernel
-from hornbeam.lanes import count_bits, helper
+from hornbeam.jit import helper, kernel
+from hornbeam.jit.simd import count_bits
 from hornbeam.rules.bitsets import POOLED
 
 _BLANK_COST = math.log(4)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from hornbeam.rules.conditions import Cut
-from hornbeam.table.sources import SECONDS_A_DAY, Kind
+from hornbeam.table.sources import SECONDS_PER_DAY, Kind
 
-_CLOCK_STEPS = (SECONDS_A_DAY, 6 * 3600, 3600, 900, 300, 60, 15)
+_CLOCK_STEPS = (SECONDS_PER_DAY, 6 * 3600, 3600, 900, 300, 60, 15)
 _SIGNIFICANT_DIGITS = 15
 _LARGEST_EXPONENT = 300
 _LARGEST = 10.0**_LARGEST_EXPONENT

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.jit import kernel
-from hornbeam.lanes import count_bits
-from hornbeam.parallel import map_on_threads
-from hornbeam.rules.bitsets import MOST_BINS, ORDERED, Bitsets, count_bins, cover
+from hornbeam.jit.simd import count_bits
+from hornbeam.parallel.tasks import map_on_threads
+from hornbeam.rules.bitsets import MAX_BINS, ORDERED, Bitsets, count_bins, cover
 from hornbeam.rules.evidence import Population, best_range, best_set, evidence, fill_set_costs
 from hornbeam.search.scorer import Level
 
 # About 10 ms of counting: enough to be worth a thread, and short enough for Ctrl-C.
-_WORDS_A_TASK = 30_000_000
+_WORDS_PER_TASK = 30_000_000
 
 
 class Entries(NamedTuple):
@@ -91,7 +91,7 @@ class TableScorer:
         additions = Additions(np.empty(shape), np.empty(shape, np.int64), np.empty(shape))
         bitsets, population, outside = self._bitsets, self._population, self._room.outside
         reach, own = _measure(bitsets, population, self._remaining, entries, self._room)
-        n_tasks = min(1 + n_entries * bitsets.bins.size // _WORDS_A_TASK, n_columns)
+        n_tasks = min(1 + n_entries * bitsets.bins.size // _WORDS_PER_TASK, n_columns)
 
         def score_share(task: int) -> None:
             columns = n_columns * task // n_tasks, n_columns * (task + 1) // n_tasks
@@ -158,8 +158,8 @@ def _score_columns(
     additions: Additions,
 ) -> None:
     covered, spent, allowed = reach
-    counts = np.empty((len(covered), 2, MOST_BINS), np.int64)
-    before, set_costs = np.empty((2, MOST_BINS + 1), np.int64), np.empty(MOST_BINS)
+    counts = np.empty((len(covered), 2, MAX_BINS), np.int64)
+    before, set_costs = np.empty((2, MAX_BINS + 1), np.int64), np.empty(MAX_BINS)
     column_cost = math.log(len(bitsets.layouts))
     for column in range(columns[0], columns[1]):
         layout, n_bins = bitsets.layouts[column], bitsets.starts[column + 1] - bitsets.starts[column]

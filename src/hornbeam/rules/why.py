@@ -8,7 +8,7 @@ import numpy as np
 
 from hornbeam.display import counted
 from hornbeam.errors import InputError
-from hornbeam.parallel import worker_count
+from hornbeam.parallel.tasks import worker_count
 from hornbeam.rules.bitsets import BinnedRows
 from hornbeam.rules.conditions import Condition, first_matches
 from hornbeam.rules.covering import Covering, Limits
@@ -20,7 +20,7 @@ from hornbeam.table.sources import open_source
 
 _HELD_OUT_SHARE = 1 / 3
 # With fewer rows, or fewer of the rarer outcome, holding some out loses too many real rules.
-_FEWEST_ROWS_TO_SPLIT, _FEWEST_RARER_TO_SPLIT = 2000, 400
+_MIN_ROWS_TO_SPLIT, _MIN_RARER_TO_SPLIT = 2000, 400
 
 
 class _Found(NamedTuple):
@@ -104,7 +104,7 @@ def _hold_out(target: Outcome, holdout: Any, random_state: Any) -> np.ndarray:
     known, n_hits = target.known.nonzero()[0], np.count_nonzero(target.happened)
     if isinstance(holdout, str) and holdout == "auto":
         rarer = min(n_hits, len(known) - n_hits)
-        holdout = _HELD_OUT_SHARE * (len(known) >= _FEWEST_ROWS_TO_SPLIT and rarer >= _FEWEST_RARER_TO_SPLIT)
+        holdout = _HELD_OUT_SHARE * (len(known) >= _MIN_ROWS_TO_SPLIT and rarer >= _MIN_RARER_TO_SPLIT)
     elif not (isinstance(holdout, Real) and 0 <= float(holdout) < 1):
         raise InputError(f'holdout must be "auto" or a share from 0 to below 1, not {holdout!r}.')
     held_out = np.zeros(len(target.known), dtype=bool)

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit import kernel
-from hornbeam.lanes import Floats, helper, short_loops
+from hornbeam.jit import helper, kernel
+from hornbeam.jit.simd import Floats
 from hornbeam.search.ranking import start_ranking, take_best
 from hornbeam.search.scorer import Level, Scorer
 
 Ints = NDArray[np.int32]
 
-_SLOTS_AN_ENTRY = 4  # in the hash table of a beam
+_SLOTS_PER_ENTRY = 4  # in the hash table of a beam
 
 
 class Beams(NamedTuple):
@@ -55,10 +55,9 @@ def beam_search(
     return Beams(levels, expanded, duplicates)
 
 
-@kernel
+@kernel(optsize=True)
 def _next_level(scores: Floats, members: Ints, width: int, n_offered: int) -> tuple:
     """The fields of the next level, then the number of duplicates met while filling it."""
-    short_loops()
     offers = _best_offers(scores, min(n_offered, scores.shape[1]))
     grown, taken, duplicates = select(offers, members, width)
     kept = np.empty(len(taken), np.float64)
@@ -73,10 +72,9 @@ def _next_level(scores: Floats, members: Ints, width: int, n_offered: int) -> tu
     return grown, kept, parents, added, duplicates
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True, optsize=True)
 def _best_offers(scores: Floats, n_offered: int) -> Offers:
     """Each row's best scores, by insertion. If all are offered they need no order."""
-    short_loops()
     n_entries, n_items = scores.shape
     best, items = np.empty((n_entries, n_offered), np.float64), np.empty((n_entries, n_offered), np.int32)
     for entry in range(n_entries):
@@ -91,17 +89,16 @@ def _best_offers(scores: Floats, n_offered: int) -> Offers:
     return Offers(best, items)
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True, optsize=True)
 def select(offers: Offers, members: Ints, width: int) -> tuple[Ints, NDArray[np.int64], int]:
     """The next beam: the best `width` distinct successors, best first.
 
     Returns their members, the flat place of each in `offers`, and how many duplicates were passed over.
     """
-    short_loops()
     ranking, width = start_ranking(offers.scores.reshape(-1)), min(width, offers.scores.size)
     grown, taken = np.empty((width, members.shape[1] + 1), np.int32), np.empty(width, np.int64)
-    n_slots = _SLOTS_AN_ENTRY
-    while n_slots < _SLOTS_AN_ENTRY * width:
+    n_slots = _SLOTS_PER_ENTRY
+    while n_slots < _SLOTS_PER_ENTRY * width:
         n_slots *= 2
     slots = np.empty(n_slots, np.int32)
     for slot in range(n_slots):
@@ -119,10 +116,9 @@ def select(offers: Offers, members: Ints, width: int) -> tuple[Ints, NDArray[np.
     return grown[:n_kept], taken[:n_kept], duplicates
 
 
-@helper
+@helper(optsize=True)
 def _merge(members: Ints, parent: int, item: int, grown: Ints, row: int) -> None:
     """Write the parent's members and the item, ascending, to a row of `grown`."""
-    short_loops()
     smaller = 0
     for place in range(members.shape[1]):
         member = members[parent, place]
@@ -131,10 +127,9 @@ def _merge(members: Ints, parent: int, item: int, grown: Ints, row: int) -> None
     grown[row, smaller] = item
 
 
-@helper
+@helper(optsize=True)
 def _is_new(grown: Ints, row: int, slots: Ints) -> bool:
     """Enter a row in the hash table of the rows before it, unless it repeats one."""
-    short_loops()
     size, mask = grown.shape[1], len(slots) - 1
     digest = 0
     for place in range(size):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit import kernel
-from hornbeam.lanes import Floats, helper, short_loops
+from hornbeam.jit import helper, kernel
+from hornbeam.jit.simd import Floats
 from hornbeam.search.local import Trail, climb
 from hornbeam.search.ranking import start_ranking, take_best
 from hornbeam.search.scorer import TIE, Entry, LocalScorer
@@ -16,7 +16,7 @@ from hornbeam.search.scorer import TIE, Entry, LocalScorer
 Scored = tuple[float, Entry]
 Places = NDArray[np.int64]
 
-_MOST_WORDS = 16
+_MAX_WORDS = 16
 
 
 class Pool(NamedTuple):
@@ -75,15 +75,14 @@ class _Minimal(NamedTuple):
     bits: NDArray[np.int64]  # (entries, words): a bit for each member; items past the last word wrap round
 
 
-@kernel
+@kernel(optsize=True)
 def _find_leaders(pool: Pool, ends: Places, leaders: Places) -> int:
     """Fill `ends` with where each entry's members end, then `leaders`. Returns the number of leaders."""
-    short_loops()
     end = last_item = 0
     for entry in range(len(ends)):
         end = ends[entry] = end + pool.sizes[entry]
         last_item = max(last_item, pool.members[end - 1] if end else 0)
-    n_words = min(last_item // 64 + 1, _MOST_WORDS)
+    n_words = min(last_item // 64 + 1, _MAX_WORDS)
     minimal = _Minimal(np.empty(len(ends), np.int64), np.empty((len(ends), n_words), np.int64))
     ranking, n_leaders, n_minimal = start_ranking(pool.scores), 0, 0
     while ranking.heads[0] > TIE and n_leaders < len(leaders):
@@ -104,21 +103,19 @@ def _find_leaders(pool: Pool, ends: Places, leaders: Places) -> int:
     return n_leaders
 
 
-@helper
+@helper(optsize=True)
 def _enter(pool: Pool, ends: Places, minimal: _Minimal, place: int, entry: int) -> None:
-    short_loops()
     minimal.entries[place], n_words = entry, minimal.bits.shape[1]
     for word in range(n_words):
         minimal.bits[place, word] = 0
     for at in range(ends[entry] - pool.sizes[entry], ends[entry]):
         item = np.int64(pool.members[at])
-        minimal.bits[place, (item >> 6) % _MOST_WORDS] |= np.int64(1) << (item & 63)
+        minimal.bits[place, (item >> 6) % _MAX_WORDS] |= np.int64(1) << (item & 63)
 
 
-@helper
+@helper(optsize=True)
 def _has_relative(pool: Pool, ends: Places, minimal: _Minimal, count: int, own: int, larger: bool) -> bool:
     """Whether another of the first `count` entries is a subset or, with `larger`, a superset of one."""
-    short_loops()
     entries, bits = minimal
     for other in range(count):
         part, whole = (own, other) if larger else (other, own)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit import kernel
-from hornbeam.lanes import Floats, helper, short_loops
+from hornbeam.jit import helper, kernel
+from hornbeam.jit.simd import Floats
 
 
 class Ranking(NamedTuple):
@@ -19,9 +19,8 @@ class Ranking(NamedTuple):
     places: NDArray[np.int64]  # of the heads in `scores`
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True, optsize=True)
 def start_ranking(scores: Floats) -> Ranking:
-    short_loops()
     heads, places = np.empty(len(scores) + 1, np.float64), np.empty(len(scores) + 1, np.int64)
     n_runs, before = 0, -np.inf
     for place in range(len(scores)):

@@ -1,1 +1,1 @@
-"""Tables: reading and writing files, typed columns and binning."""
+"""Tables in memory: typed columns and their bins."""

@@ -10,19 +10,19 @@ import numpy as np
 
 from hornbeam.errors import InputError
 from hornbeam.jit import kernel
-from hornbeam.parallel import checkpoint, map_on_threads, worker_count
+from hornbeam.parallel.tasks import checkpoint, map_on_threads, worker_count
 from hornbeam.table.columns import Column, Schema, Table
-from hornbeam.table.sources import SECONDS_A_DAY, in_blocks
+from hornbeam.table.sources import SECONDS_PER_DAY, in_blocks
 
-MOST_VALUE_BINS = 255
+MAX_VALUE_BINS = 255
 
 _BLOCK_ROWS = 1 << 14
 _SEARCHED_AT_ONCE = 512
-_CELLS_A_THREAD = 100_000  # Fewer take less time than starting it does.
-_COLUMNS_A_THREAD = 6  # Each thread holds a column of floats, which weighs as much as 8 columns of codes.
-_MOST_BINS_A_VALUE = 4
+_CELLS_PER_THREAD = 100_000  # Fewer take less time than starting it does.
+_COLUMNS_PER_THREAD = 6  # Each thread holds a column of floats, which weighs as much as 8 columns of codes.
+_MAX_BINS_PER_VALUE = 4
 # Denser in the tails, where evenly spaced quantiles lump very different values together.
-_EDGE_QUANTILES = (1 - np.cos(np.pi * np.arange(1, MOST_VALUE_BINS) / MOST_VALUE_BINS)) / 2
+_EDGE_QUANTILES = (1 - np.cos(np.pi * np.arange(1, MAX_VALUE_BINS) / MAX_VALUE_BINS)) / 2
 _LARGEST = np.finfo(np.float64).max
 _DATE_PARTS = ("month", "day of month", "weekday")
 _PARTS = {"date": _DATE_PARTS, "datetime": (*_DATE_PARTS, "hour")}
@@ -76,7 +76,7 @@ class Feature:
 
     @property
     def is_wide(self) -> bool:
-        return self.n_bins > MOST_VALUE_BINS + 1
+        return self.n_bins > MAX_VALUE_BINS + 1
 
     def threshold(self, code: int) -> Any:
         """The split `1 <= codes <= code` of an ordered feature as `value <= threshold`, in its own units."""
@@ -158,8 +158,8 @@ class _Share(NamedTuple):
 def thread_count(table: Table, n_jobs: int | None) -> int:
     """How many threads should work on a table's columns at once."""
     n_columns = len(table.schema.columns)
-    worthwhile = table.n_rows * n_columns // _CELLS_A_THREAD
-    return max(1, min(worker_count(n_jobs), worthwhile, max(2, n_columns // _COLUMNS_A_THREAD)))
+    worthwhile = table.n_rows * n_columns // _CELLS_PER_THREAD
+    return max(1, min(worker_count(n_jobs), worthwhile, max(2, n_columns // _COLUMNS_PER_THREAD)))
 
 
 def _learn_features(table: Table, index: int) -> list[Feature]:
@@ -215,7 +215,7 @@ def find_edges(values: np.ndarray) -> np.ndarray:
         ordered = ordered[: np.searchsorted(ordered, ordered.dtype.type("nan"))]
     is_step = ordered[1:] != ordered[:-1]
     n_steps = np.count_nonzero(is_step)
-    if n_steps < MOST_VALUE_BINS:
+    if n_steps < MAX_VALUE_BINS:
         steps = np.flatnonzero(is_step)
     elif n_steps == len(is_step):
         steps = np.rint(_EDGE_QUANTILES * len(ordered)).astype(np.intp).clip(1, n_steps) - 1
@@ -231,7 +231,7 @@ def _steps_among_ties(ordered: np.ndarray) -> np.ndarray:
 
     A common value would waste many bins, so ranks count no more than `most` copies of it.
     """
-    most = _MOST_BINS_A_VALUE * len(ordered) // MOST_VALUE_BINS + 1
+    most = _MAX_BINS_PER_VALUE * len(ordered) // MAX_VALUE_BINS + 1
     starts, stops = _runs(ordered, np.unique(ordered[::most]))  # No longer run slips between these.
     uncounted = np.cumsum([0, *np.maximum(stops - starts - most, 0)])
     ranks = _EDGE_QUANTILES * (len(ordered) - uncounted[-1])
@@ -251,8 +251,8 @@ def _calendar_part(seconds: np.ndarray, part: str | None) -> np.ndarray:
     if part is None:
         return seconds
     if part == "hour":
-        return seconds % SECONDS_A_DAY / 3600
-    days = np.floor(seconds / SECONDS_A_DAY)
+        return seconds % SECONDS_PER_DAY / 3600
+    days = np.floor(seconds / SECONDS_PER_DAY)
     if part == "weekday":
         return (days + 3) % 7 + 1  # Monday is 1, and 1 January 1970 was a Thursday.
     dates = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]")
@@ -267,7 +267,7 @@ def _is_valid(feature: Feature) -> bool:
         feature.column_index >= 0
         and feature.part in (None, *_PARTS.get(feature.column.kind, ()))
         and edges.ndim == 1
-        and len(edges) < MOST_VALUE_BINS
+        and len(edges) < MAX_VALUE_BINS
         and np.isfinite(edges).all()
         and (edges[1:] > edges[:-1]).all()
     )

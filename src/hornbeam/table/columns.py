@@ -32,10 +32,10 @@ from hornbeam.table.sources import (
     open_source,
 )
 
-MOST_LEVELS = 65_535
+MAX_LEVELS = 65_535
 
 _DIGIT = re.compile("[0-9]")
-_FEWEST_IDENTIFIERS = 20
+_MIN_IDENTIFIERS = 20
 _IDENTIFIER_DISTINCT_SHARE = 0.95
 _FREE_TEXT_SHARE = 0.5  # of rows, whose level no other row has
 _IDENTIFIER_NAME = re.compile(
@@ -113,7 +113,7 @@ class Schema:
             valid = all(isinstance(name, str) for name in names) and all(
                 column.name in names
                 and column.kind in get_args(Kind)
-                and len(column.levels) <= MOST_LEVELS
+                and len(column.levels) <= MAX_LEVELS
                 and all(isinstance(level, Label) for level in column.levels)
                 for column in columns
             )
@@ -263,18 +263,18 @@ def _learn_column(
             return None
         return Column(name, cells.kind)
     counts = used_levels(cells)
-    if not chosen and len(counts) >= max(_FEWEST_IDENTIFIERS, _IDENTIFIER_DISTINCT_SHARE * counts.total()):
+    if not chosen and len(counts) >= max(_MIN_IDENTIFIERS, _IDENTIFIER_DISTINCT_SHARE * counts.total()):
         notices.append(f"Column {name!r} is left out: its values hardly repeat, as an identifier's.")
         return None
     n_once = sum(count == 1 for count in counts.values())
-    if not (chosen or keep_rare) and n_once >= max(_FEWEST_IDENTIFIERS, _FREE_TEXT_SHARE * counts.total()):
+    if not (chosen or keep_rare) and n_once >= max(_MIN_IDENTIFIERS, _FREE_TEXT_SHARE * counts.total()):
         # Trees would learn such rows by heart, and new rows will mostly hold unseen levels, which are blanks.
         notices.append(f"Column {name!r} has {n_once:,} values that occur only once; they count as blanks.")
         counts = Counter({level: count for level, count in counts.items() if count > 1})
     levels = sorted(counts, key=_level_order)
-    if len(levels) > MOST_LEVELS:
+    if len(levels) > MAX_LEVELS:
         notices.append(f"Column {name!r} has {len(levels):,} levels; the rarest count as blanks.")
-        levels = sorted(sorted(levels, key=lambda level: -counts[level])[:MOST_LEVELS], key=_level_order)
+        levels = sorted(sorted(levels, key=lambda level: -counts[level])[:MAX_LEVELS], key=_level_order)
     return Column(name, "category", tuple(levels))
 
 
@@ -302,7 +302,7 @@ def _reconsider_text(name: str, cells: Labels, notices: list[str]) -> Cells:
 def _is_numeric_identifier(name: str, values: np.ndarray) -> bool:
     """Distinct whole numbers may be a real measurement, so the name must say that they are not."""
     return bool(
-        len(values) >= _FEWEST_IDENTIFIERS
+        len(values) >= _MIN_IDENTIFIERS
         and _IDENTIFIER_NAME.search(name)
         and np.all(values == np.floor(values))
         and len(np.unique(values)) >= _IDENTIFIER_DISTINCT_SHARE * len(values)

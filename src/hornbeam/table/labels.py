@@ -28,7 +28,7 @@ _PADDED_WITH_ZEROS = re.compile(r"0\d+")
 _DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
-_MOST_CODES_IN_TEXT = 20
+_MAX_CODES_IN_TEXT = 20
 
 
 class Stray(NamedTuple):
@@ -151,7 +151,7 @@ def looks_like_codes(n_padded: int, n_values: int, n_lengths: int) -> bool:
 
 def _are_codes(texts: list[str]) -> bool:
     """Whole numbers that are few, or padded with zeros, were made text on purpose."""
-    few = len(texts) <= _MOST_CODES_IN_TEXT and all(text.lstrip("-").isalnum() for text in texts)
+    few = len(texts) <= _MAX_CODES_IN_TEXT and all(text.lstrip("-").isalnum() for text in texts)
     n_padded = sum(bool(_PADDED_WITH_ZEROS.fullmatch(text)) for text in texts)
     return few or looks_like_codes(n_padded, len(texts), len(set(map(len, texts))))
 

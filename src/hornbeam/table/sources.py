@@ -16,10 +16,10 @@ Kind = Literal["number", "category", "date", "datetime", "time", "duration"]
 Label = str | int | float | bool
 
 EPOCH = dt.datetime(1970, 1, 1)
-SECONDS_A_DAY = 86_400
+SECONDS_PER_DAY = 86_400
 
 # Text and Python objects are slow enough to convert only once, but a large table is never held twice.
-_MOST_CELLS_CACHED = 10_000_000
+_MAX_CELLS_CACHED = 10_000_000
 _ROWS_CONVERTED_AT_ONCE = 1 << 16
 
 
@@ -82,7 +82,7 @@ class Source:
         except InputError as error:
             raise type(error)(f"Column {self.names[position]!r}: {error}") from None
         is_slow = isinstance(cells, Labels) or not self._is_frame
-        if is_slow and self.n_rows * len(self.names) <= _MOST_CELLS_CACHED:
+        if is_slow and self.n_rows * len(self.names) <= _MAX_CELLS_CACHED:
             self._cache[position] = cells
         return cells
 
@@ -200,7 +200,9 @@ def _seconds(times: np.ndarray) -> np.ndarray:
 
 
 def _moments(seconds: np.ndarray) -> Quantities:
-    has_time = in_blocks(lambda some: some > np.floor(some / SECONDS_A_DAY) * SECONDS_A_DAY, seconds, bool)
+    has_time = in_blocks(
+        lambda some: some > np.floor(some / SECONDS_PER_DAY) * SECONDS_PER_DAY, seconds, bool
+    )
     return Quantities(seconds, "datetime" if has_time.any() else "date")
 
 

@@ -111,12 +111,12 @@ def test_a_small_file_cannot_ask_for_much_memory(text):
 @pytest.mark.parametrize(
     ("module", "limit", "value"),
     [
-        (api, "MOST_BYTES", 500),
-        (blocks, "MOST_BLOCK_ITEMS", 6),
-        (draft, "MOST_VARIABLES", 2),
-        (draft, "MOST_NAMES", 8),
-        (draft, "MOST_ENTRIES", 16),
-        (markup, "MOST_XML_ITEMS", 20),
+        (api, "MAX_BYTES", 500),
+        (blocks, "MAX_BLOCK_ITEMS", 6),
+        (draft, "MAX_VARIABLES", 2),
+        (draft, "MAX_NAMES", 8),
+        (draft, "MAX_ENTRIES", 16),
+        (markup, "MAX_XML_ITEMS", 20),
     ],
 )
 def test_each_limit_is_enforced(tmp_path, monkeypatch, module, limit, value):

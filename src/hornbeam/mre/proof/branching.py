@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit import kernel
-from hornbeam.lanes import NARROW, Floats, helper, log_sum, short_loops, splat, store
+from hornbeam.inference.run import MAX_LANE, Program, run_narrow, store_one_and_zero
+from hornbeam.jit import helper, kernel
+from hornbeam.jit.simd import NARROW, Floats, log_sum, splat, store
+from hornbeam.mre.neighbourhood import other_states, take_logs
 from hornbeam.mre.proof.likelihood_bound import log_likelihood_bound
 from hornbeam.mre.proof.tables import NONE, WORK, Records, Tables
-from hornbeam.mre.surroundings import other_states, take_logs
-from hornbeam.network.circuit.run import MAX_LANE, Program, run_narrow, store_one_and_zero
 
 # The posterior circuit's lanes are P(x, y, e), the greatest likelihood of a full assignment w that agrees
 # with x and y, and for these powers m the moments M = E[r(w)^m 1(x, y) | e].
@@ -26,7 +26,7 @@ _LOST_TO_UNDERFLOW = 1e-280
 _ROUNDING = 1e-14
 _STEEPEST_LOG_RATIO = 30.0
 # Work is counted in multiply-adds of a circuit that take about as long.
-_WORK_AN_ITEM = 100
+_WORK_PER_ITEM = 100
 
 RUNNING, FINISHED, NEEDS_DEPTH, UNDERFLOWED = range(4)
 
@@ -65,7 +65,7 @@ class Subject(NamedTuple):
     evidence: float  # P(e) on the posterior circuit's scale
     max_size: int
     min_posterior: float
-    work_a_pass: int  # not a log, nor is `max_size`
+    work_per_pass: int  # not a log, nor is `max_size`
 
 
 class Path(NamedTuple):
@@ -86,10 +86,9 @@ class Best(NamedTuple):
     holds: NDArray[np.bool_]  # its items; none until the search has improved on the first score
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, optsize=True)
 def advance(subject: Subject, tables: Tables, path: Path, best: Best, work: int) -> int:
     """Search until the work is done, or something else must happen. Returns which."""
-    short_loops()
     depth, stop = path.counts[DEPTH], tables.used[WORK] + work
     for number in subject.variables:
         tables.variables[number].state = NONE
@@ -127,10 +126,9 @@ def _set_state(subject: Subject, tables: Tables, item: int, holds: bool) -> None
     variable.state = item - variable.first_item if holds else NONE
 
 
-@helper
+@helper(optsize=True)
 def _descend(subject: Subject, path: Path, item: int) -> bool:
     """Go down to the node that adds an item, unless it could add nothing more."""
-    short_loops()
     depth, any_left = path.counts[DEPTH], False
     for other in range(len(subject.groups)):
         left = path.allowed[depth, other] & (subject.groups[other] != subject.groups[item])
@@ -151,19 +149,17 @@ def _forbid(subject: Subject, path: Path, item: int) -> None:
         path.nodes[depth].stale = True
 
 
-@helper
+@helper(optsize=True)
 def _has_allowed(subject: Subject, path: Path, group: int) -> bool:
-    short_loops()
     found = False
     for item in range(subject.firsts[group], subject.firsts[group + 1]):
         found |= path.allowed[path.counts[DEPTH], item]
     return found
 
 
-@helper
+@helper(optsize=True)
 def _run_circuits(subject: Subject, tables: Tables) -> bool:
     """Fill `subject.masses` for the x in hand, as the circuits give them. False on underflow."""
-    short_loops()
     values, n_items, logs = subject.values, len(subject.groups), subject.prior.logs
     one, nothing = (0.0, -np.inf) if logs else (1.0, 0.0)
     for number in subject.variables:
@@ -179,14 +175,13 @@ def _run_circuits(subject: Subject, tables: Tables) -> bool:
     for item in range(n_items):
         for index in range(NARROW):
             subject.masses[1 + index, item] = values[subject.posterior.outputs[item] * NARROW + index]
-    tables.used[WORK] += subject.work_a_pass
+    tables.used[WORK] += subject.work_per_pass
     return safe
 
 
-@helper
+@helper(optsize=True)
 def _score_children(subject: Subject, tables: Tables, path: Path, best: Best) -> None:
     """Score x with each allowed item y, and note what bounds the extensions that hold y."""
-    short_loops()
     depth, masses = path.counts[DEPTH], subject.masses
     not_prior = not_posterior = -np.inf
     if depth:
@@ -223,14 +218,13 @@ def _score_children(subject: Subject, tables: Tables, path: Path, best: Best) ->
             path.allowed[depth, item] = depth + 1 < subject.max_size and _bound_child(
                 subject, path, best, item
             )
-        tables.used[WORK] += _WORK_AN_ITEM * (end - first)
+        tables.used[WORK] += _WORK_PER_ITEM * (end - first)
     path.nodes[depth].scored = path.nodes[depth].stale = True
     path.counts[N_NODES] += 1
 
 
-@helper
+@helper(optsize=True)
 def _record(path: Path, best: Best, item: int, score: float) -> None:
-    short_loops()
     best.score[0] = score
     for other in range(len(best.holds)):
         best.holds[other] = other == item
@@ -238,14 +232,13 @@ def _record(path: Path, best: Best, item: int, score: float) -> None:
         best.holds[node.branch] = True
 
 
-@helper
+@helper(optsize=True)
 def _bound_child(subject: Subject, path: Path, best: Best, item: int) -> bool:
     """Set a child's `ratio` and `room`. False if no extension that holds it can beat the goal.
 
     To beat G an extension needs r >= L = 1 + (G - 1)(1 - q), and by Jensen's inequality q r^m <= M.
     So q <= M / L^m, which raises L in turn.
     """
-    short_loops()
     child, lanes, logs = path.children[path.counts[DEPTH], item], subject.masses[1:, item], subject.prior.logs
     child.ratio = (lanes[MAX_LANE] if logs else np.log(lanes[MAX_LANE])) - subject.evidence
     child.room = child.not_posterior
@@ -266,10 +259,9 @@ def _bound_child(subject: Subject, path: Path, best: Best, item: int) -> bool:
     return posterior >= subject.min_posterior
 
 
-@helper
+@helper(optsize=True)
 def _tighten_and_choose(subject: Subject, tables: Tables, path: Path, best: Best) -> int:
     """Forbid items and lower R in turn until neither changes. Returns the item to branch on, or NONE."""
-    short_loops()
     depth, goal = path.counts[DEPTH], _goal(path, best)
     node, children = path.nodes[depth], path.children[depth]
     while True:

@@ -8,24 +8,24 @@ expectation. A *free* one, which z may still set, is maximised over, which can o
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.lanes import (
+from hornbeam.inference.tape import Ints, add_axis
+from hornbeam.jit import helper
+from hornbeam.jit.simd import (
     NARROW,
     Floats,
     gather,
-    helper,
     if_less,
     larger,
     largest,
     load,
     multiply_add,
-    short_loops,
     smaller,
     splat,
     store,
 )
 from hornbeam.mre.proof.tables import (
     LIKELIHOOD,
-    MOST_BUCKET_CELLS,
+    MAX_BUCKET_CELLS,
     N_AXES,
     N_CELLS,
     N_TABLES,
@@ -37,27 +37,25 @@ from hornbeam.mre.proof.tables import (
     WORK,
     Tables,
 )
-from hornbeam.network.circuit.tape import Ints, add_axis
 
 Allowed = NDArray[np.bool_]
 
-_MOST_AVERAGED_CELLS = 100_000
+_MAX_AVERAGED_CELLS = 100_000
 # The smallest bucket goes first, but the bound is tighter if averages come before maxima.
 _BESIDE_LEFT_OUT = 1e3
 _SHARES_PRIOR_WITH_LEFT_OUT = 1e6
 _BEFORE_LEFT_OUT_CHILD = 1e6
 _TOO_LARGE_TO_AVERAGE = 1e9
 # Work is counted in multiply-adds of a circuit that take about as long.
-_WORK_A_TABLE = 60
-_CELLS_A_WORK = 2
+_WORK_PER_TABLE = 60
+_CELLS_PER_WORK = 2
 _INNER_CELLS = 48
 _LANE_NUMBERS = np.arange(NARROW, dtype=np.float64)
 
 
-@helper
+@helper(optsize=True)
 def log_likelihood_bound(case: Tables, allowed: Allowed) -> float:
     """The log of the bound, for the x in `case.variables.state`. Infinite if it cannot be had."""
-    short_loops()
     variables = case.variables
     for variable in variables:
         variable.free = False
@@ -86,10 +84,9 @@ def log_likelihood_bound(case: Tables, allowed: Allowed) -> float:
     return log_bound
 
 
-@helper
+@helper(optsize=True)
 def _slice_own_tables(case: Tables) -> float:
     """Start from the case's tables, sliced by x and less the barren. Returns the log of the constants."""
-    short_loops()
     used, log_constant = case.used, 0.0
     used[N_TABLES], used[N_CELLS] = case.n_own_tables, case.n_own_cells
     used[N_AXES] = case.tables[case.n_own_tables - 1].end_axis
@@ -108,7 +105,7 @@ def _slice_own_tables(case: Tables) -> float:
             _add_table(case, start, first_axis, own.kind, own.child, own.least)
         elif own.kind == LIKELIHOOD:
             log_constant += np.log(max(case.cells[start], TINY))
-    used[WORK] += _WORK_A_TABLE * case.n_own_tables // 4
+    used[WORK] += _WORK_PER_TABLE * case.n_own_tables // 4
     return log_constant
 
 
@@ -134,14 +131,13 @@ def _add_table(case: Tables, start: int, first_axis: int, kind: int, child: int,
     case.used[N_TABLES] += 1
 
 
-@helper
+@helper(optsize=True)
 def _gather(case: Tables, number: int, kind: int, n_gathered: int) -> tuple[int, float]:
     """Add to the bucket the variables of a variable's tables of one kind.
 
     Likelihoods start a new bucket. Returns its length and the number of cells that the additions span,
     which is 0 if there is no such table.
     """
-    short_loops()
     if kind == LIKELIHOOD:
         case.used[STAMP] += 1
         case.variables[number].stamp = case.used[STAMP]
@@ -158,9 +154,8 @@ def _gather(case: Tables, number: int, kind: int, n_gathered: int) -> tuple[int,
     return n_gathered, cells
 
 
-@helper
+@helper(optsize=True)
 def _cost(case: Tables, number: int) -> float:
-    short_loops()
     variable = case.variables[number]
     n_beside, cells = _gather(case, number, LIKELIHOOD, 0)
     if cells == 0:
@@ -173,7 +168,7 @@ def _cost(case: Tables, number: int) -> float:
                 penalty = _BESIDE_LEFT_OUT
     else:
         with_prior = cells * _gather(case, number, PRIOR, n_beside)[1]
-        if with_prior > _MOST_AVERAGED_CELLS:
+        if with_prior > _MAX_AVERAGED_CELLS:
             return cells * _TOO_LARGE_TO_AVERAGE
         cells = with_prior
     while link != NONE:
@@ -188,37 +183,36 @@ def _cost(case: Tables, number: int) -> float:
     return cells * penalty
 
 
-@helper
+@helper(optsize=True)
 def _eliminate(case: Tables, number: int, allowed: Allowed) -> float:
     """Take a variable out of the likelihood. Returns the log of the scale taken from the new table."""
-    short_loops()
     variable, used = case.variables[number], case.used
     n_beside, cells = _gather(case, number, LIKELIHOOD, 0)
     n_with_prior, more_cells = _gather(case, number, PRIOR, n_beside)
-    averaged = not variable.free and cells * more_cells * variable.n_states <= _MOST_AVERAGED_CELLS
+    averaged = not variable.free and cells * more_cells * variable.n_states <= _MAX_AVERAGED_CELLS
     if averaged:
         n_beside, cells = n_with_prior, cells * more_cells
     for place in range(n_beside, n_with_prior):
         case.variables[case.bucket[place]].stamp = 0
     if (
-        cells * variable.n_states > MOST_BUCKET_CELLS
+        cells * variable.n_states > MAX_BUCKET_CELLS
         or used[N_CELLS] + 2 * cells + NARROW > len(case.cells)
         or used[N_AXES] + 2 * n_beside > len(case.axes)
         or used[N_TABLES] + 2 > len(case.tables)
     ):
         return np.inf
     n_cells = int(cells)
-    least_weight, has_child = _multiply_bucket(case, number, n_beside, n_cells * variable.n_states, averaged)
-    if least_weight < TINY:
+    min_weight, has_child = _multiply_bucket(case, number, n_beside, n_cells * variable.n_states, averaged)
+    if min_weight < TINY:
         return np.inf
-    top, top_weight, least_weight = _reduce(case, number, n_cells, allowed, n_beside == n_with_prior)
+    top, top_weight, min_weight = _reduce(case, number, n_cells, allowed, n_beside == n_with_prior)
     if averaged and has_child and top_weight > 0:
-        _store_table(case, PRIOR, n_beside, n_cells, top_weight, least_weight)
+        _store_table(case, PRIOR, n_beside, n_cells, top_weight, min_weight)
     _store_table(case, LIKELIHOOD, n_beside, n_cells, top, top)
     return np.log(top)
 
 
-@helper
+@helper(optsize=True)
 def _multiply_bucket(
     case: Tables, number: int, n_beside: int, n_cells: int, averaged: bool
 ) -> tuple[float, bool]:
@@ -226,7 +220,6 @@ def _multiply_bucket(
 
     Returns a floor under the positive priors, and whether any is not the variable's own distribution.
     """
-    short_loops()
     variables, inner, outer = case.variables, case.places[0], case.places[1]
     for start in range(0, n_cells, NARROW):
         store(case.products[PRIOR], start, splat(1.0, NARROW))
@@ -257,13 +250,12 @@ def _multiply_bucket(
         least, has_child = least * table.least, has_child | ((table.kind == PRIOR) & (table.child != number))
         if averaged or table.kind == LIKELIHOOD:
             table.kind = USED
-        case.used[WORK] += _WORK_A_TABLE + n_cells // _CELLS_A_WORK
+        case.used[WORK] += _WORK_PER_TABLE + n_cells // _CELLS_PER_WORK
     return least, has_child
 
 
-@helper
+@helper(optsize=True)
 def _multiply_in(product: Floats, cells: Floats, inner: Ints, outer: Ints, floor: float) -> None:
-    short_loops()
     at, floors = 0, splat(floor, NARROW)
     for start in outer:
         table, place = cells[np.uint32(start) :], 0
@@ -276,7 +268,7 @@ def _multiply_in(product: Floats, cells: Floats, inner: Ints, outer: Ints, floor
             at += 1
 
 
-@helper
+@helper(optsize=True)
 def _reduce(
     case: Tables, number: int, n_cells: int, allowed: Allowed, whole_prior: bool
 ) -> tuple[float, float, float]:
@@ -285,9 +277,8 @@ def _reduce(
     z may leave the variable out, so its average counts beside its allowed states. That average is known
     only if the bucket holds the `whole_prior` of the variable; otherwise any possible state bounds it.
     """
-    short_loops()
     variable, zero, one = case.variables[number], splat(0.0, NARROW), splat(1.0, NARROW)
-    tops, top_weights, least_weights = splat(TINY, NARROW), zero, one
+    tops, top_weights, min_weights = splat(TINY, NARROW), zero, one
     for start in range(0, n_cells, NARROW):
         total = weighted = best = zero
         for state in range(variable.n_states):
@@ -301,14 +292,13 @@ def _reduce(
         store(case.reduced[PRIOR], start, total)
         store(case.reduced[LIKELIHOOD], start, best)
         tops, top_weights = larger(tops, best), larger(top_weights, total)
-        least_weights = smaller(least_weights, if_less(zero, total, total, one))
-    return largest(tops), largest(top_weights), -largest(zero - least_weights)
+        min_weights = smaller(min_weights, if_less(zero, total, total, one))
+    return largest(tops), largest(top_weights), -largest(zero - min_weights)
 
 
-@helper
+@helper(optsize=True)
 def _store_table(case: Tables, kind: int, n_beside: int, n_cells: int, top: float, least: float) -> None:
     """Make a table over the bucket from one of the `reduced`, scaled so that its `top` is 1."""
-    short_loops()
     start, first_axis, stride = case.used[N_CELLS], case.used[N_AXES], 1
     for cell in range(0, n_cells, NARROW):
         store(case.cells, start + cell, load(case.reduced[kind], cell, NARROW) * splat(1 / top, NARROW))

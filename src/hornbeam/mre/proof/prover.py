@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.inference.circuit import Underflow, log_of
+from hornbeam.inference.run import MAX_LANE, Program
 from hornbeam.jit import kernel
-from hornbeam.lanes import NARROW, Floats, short_loops, splat, store
-from hornbeam.mre.problem import WORK_A_SLICE, Budget, Constraints, Problem
+from hornbeam.jit.simd import NARROW, Floats, splat, store
+from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Constraints, Problem
 from hornbeam.mre.proof import branching
 from hornbeam.mre.proof.branching import CHILD, FIRST_MOMENT_LANE, MOMENTS, N_NODES, NODE, Best, Path, Subject
 from hornbeam.mre.proof.tables import WORK, as_records, tables_of
-from hornbeam.network.circuit.circuit import Underflow, log_of
-from hornbeam.network.circuit.run import MAX_LANE, Program
 from hornbeam.search.scorer import TIE, Entry
 
 # A search that is stopped has a useless bound, so one slice in this many goes to looser searches.
-_SLICES_A_ROUND = 4
+_SLICES_PER_ROUND = 4
 _LOOSE_TOLERANCES = (1e6, 1e3, 9.0, 1.0, 0.1, 0.01)
 _FIRST_DEPTH = 32
 
@@ -43,7 +43,7 @@ def prove(problem: Problem, constraints: Constraints, score: float, budget: Budg
         if not budget.grant(0):
             return prover.result(False, min(prover.certified, exact.log_upper_bound()))
         n_slices += 1
-        if n_slices % _SLICES_A_ROUND == 0:
+        if n_slices % _SLICES_PER_ROUND == 0:
             next(loose, None)
     return prover.result(True, prover.best.score.item())
 
@@ -73,7 +73,7 @@ class _Prover:
             evidence=problem.log_scaled_evidence,
             max_size=constraints.max_size,
             min_posterior=constraints.log_min_posterior,
-            work_a_pass=int(problem.work_for(1)),
+            work_per_pass=int(problem.work_for(1)),
         )
 
     def search(self, tolerance: float) -> "_Search":
@@ -109,7 +109,7 @@ class _Search:
 
     def advance(self) -> bool:
         """Do one slice of work. True if the search is over."""
-        status = branching.advance(self.subject, self.tables, self.path, self.best, WORK_A_SLICE)
+        status = branching.advance(self.subject, self.tables, self.path, self.best, WORK_PER_SLICE)
         if status == branching.UNDERFLOWED:
             raise Underflow
         if status == branching.NEEDS_DEPTH:
@@ -137,11 +137,10 @@ def _bounding_program(problem: Problem) -> Program:
     return circuit.program_for(inputs, maximise=True)
 
 
-@kernel(_nrt=False, nogil=False)  # Too short to be worth handing the GIL over.
+@kernel(_nrt=False, nogil=False)  # Too short to be worth handing the GIL over.(optsize=True)
 def _fill_lanes(
     cells: Floats, starts: NDArray[np.int64], is_likelihood: NDArray[np.bool_], logs: bool, inputs: Floats
 ) -> None:
-    short_loops()
     for table in range(len(is_likelihood)):
         for cell in range(starts[table], starts[table + 1]):
             value = np.log(cells[cell]) if logs else cells[cell]

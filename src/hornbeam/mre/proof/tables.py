@@ -7,19 +7,19 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.lanes import NARROW, Floats
-from hornbeam.mre.items import Items
+from hornbeam.inference.circuit import Circuit
+from hornbeam.inference.graph import BLANK, Graph
+from hornbeam.inference.items import Items
+from hornbeam.jit.simd import NARROW, Floats
 from hornbeam.mre.problem import Problem
-from hornbeam.network.circuit.circuit import Circuit
-from hornbeam.network.circuit.graph import BLANK, Graph
 
 PRIOR, LIKELIHOOD, USED = range(3)
 NONE = -1
 # Likelihoods are raised to this, which keeps a bound valid. Priors that could be smaller void the bound.
 TINY = 1e-150
-MOST_BUCKET_CELLS = 1 << 18
+MAX_BUCKET_CELLS = 1 << 18
 _SPARE_CELLS = 1 << 21
-_SPARE_TABLES_A_VARIABLE, _SPARE_AXES_A_VARIABLE = 8, 64
+_SPARE_TABLES_PER_VARIABLE, _SPARE_AXES_PER_VARIABLE = 8, 64
 
 Records = Any  # NumPy structured arrays, of the types below
 
@@ -98,19 +98,19 @@ def tables_of(problem: Problem) -> Tables:
     cells = np.empty(n_cells + _SPARE_CELLS)
     np.concatenate([circuit.inputs, outline.whole_tables, indicators], out=cells[:n_cells])
     tables = _with_room(
-        outline.tables, len(outline.tables) + _SPARE_TABLES_A_VARIABLE * len(outline.variables)
+        outline.tables, len(outline.tables) + _SPARE_TABLES_PER_VARIABLE * len(outline.variables)
     )
     if BLANK in states.values():
         tables["kind"][[table for table, v in enumerate(outline.observed) if states[v] == BLANK]] = USED
     return Tables(
         _with_room(outline.variables, 0),
         tables,
-        _with_room(outline.axes, len(outline.axes) + _SPARE_AXES_A_VARIABLE * len(outline.variables)),
+        _with_room(outline.axes, len(outline.axes) + _SPARE_AXES_PER_VARIABLE * len(outline.variables)),
         cells,
         bucket=np.empty(len(outline.variables), np.int32),
-        places=np.empty((2, MOST_BUCKET_CELLS), np.int32),
-        products=np.empty((2, MOST_BUCKET_CELLS + NARROW)),
-        reduced=np.empty((2, MOST_BUCKET_CELLS + NARROW)),
+        places=np.empty((2, MAX_BUCKET_CELLS), np.int32),
+        products=np.empty((2, MAX_BUCKET_CELLS + NARROW)),
+        reduced=np.empty((2, MAX_BUCKET_CELLS + NARROW)),
         used=np.zeros(5, np.int64),
         n_own_tables=len(outline.tables),
         n_own_cells=n_cells,

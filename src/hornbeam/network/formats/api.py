@@ -9,7 +9,7 @@ from hornbeam.decoding import decode_text
 from hornbeam.errors import InputError, suggest
 from hornbeam.files import FilePath, atomic_write, read_bytes, read_head
 from hornbeam.network.formats.detection import FORMATS, describe_lookalike, detect_format
-from hornbeam.network.formats.limits import MOST_BYTES
+from hornbeam.network.formats.limits import MAX_BYTES
 from hornbeam.network.model import Network, arrays_of
 
 _HEAD_BYTES = 1 << 16
@@ -76,7 +76,7 @@ def write_network(network: Network, path: FilePath, *, format: Literal["bif", "x
 def _read_text(path: FilePath, encoding: str | None) -> str:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file, not {type(path).__name__}.")
-    content = read_bytes(path, limit=MOST_BYTES)
+    content = read_bytes(path, limit=MAX_BYTES)
     return _unix_lines(decode_text(content, path, encoding=encoding or _declared_encoding(content))[0])
 
 

@@ -6,7 +6,7 @@ from collections.abc import Container
 from typing import Any
 
 from hornbeam.network.formats.draft import Draft, Rows, too_many_variables, unsupported
-from hornbeam.network.formats.limits import MOST_NAMES, MOST_VARIABLES
+from hornbeam.network.formats.limits import MAX_NAMES, MAX_VARIABLES
 from hornbeam.network.formats.text import (
     C_COMMENTS,
     Text,
@@ -49,7 +49,7 @@ def read(source: str, content: str) -> Network:
             _read_variable(text, draft)
         elif keyword == "probability":
             tables.append((text.until("{"), _skip_table(text)))
-            if len(tables) > MOST_VARIABLES:
+            if len(tables) > MAX_VARIABLES:
                 raise too_many_variables(place)
         elif keyword == "property":
             _property(text)
@@ -114,7 +114,7 @@ def _names(listed: Text, count: int | None) -> list[str]:
 
 def _between_commas(listed: Text) -> list[str]:
     text = str(listed)
-    if '"' in text or text.count(",") > MOST_NAMES:
+    if '"' in text or text.count(",") > MAX_NAMES:
         return listed.names()
     return [name.strip() for name in text.split(",") if name.strip()]
 

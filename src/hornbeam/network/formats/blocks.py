@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from hornbeam.errors import LimitError
-from hornbeam.network.formats.limits import MOST_BLOCK_ITEMS
+from hornbeam.network.formats.limits import MAX_BLOCK_ITEMS
 from hornbeam.network.formats.text import Text, unquote
 
 _SETTING = re.compile(r"([^\s=:;{}()\"]++)\s*+(?:[=:]|is\b)")
@@ -35,8 +35,8 @@ def read_body(text: Text) -> Body:
             body.settings[key] = value
         else:
             body.blocks.append((key, value))
-        if len(body.settings) + len(body.blocks) > MOST_BLOCK_ITEMS:
-            raise value.error(f"a block passes the limit of {MOST_BLOCK_ITEMS:,} items.", LimitError)
+        if len(body.settings) + len(body.blocks) > MAX_BLOCK_ITEMS:
+            raise value.error(f"a block passes the limit of {MAX_BLOCK_ITEMS:,} items.", LimitError)
     return body
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from hornbeam.display import counted
 from hornbeam.errors import InputError, LimitError, suggest, warn
-from hornbeam.network.formats.limits import MOST_ENTRIES, MOST_NAMES, MOST_VARIABLES
+from hornbeam.network.formats.limits import MAX_ENTRIES, MAX_NAMES, MAX_VARIABLES
 from hornbeam.network.formats.text import Text
 from hornbeam.network.model import Network, blaming
 from hornbeam.network.nodes import Node, NoisyMax, Probabilities, check_table_size, describe_row
@@ -30,7 +30,7 @@ class Draft:
             raise place.error(f"the variable {name!r} is declared twice.")
         if not states:
             raise place.error(f"the variable {name!r} has no states.")
-        if len(self.nodes) == MOST_VARIABLES:
+        if len(self.nodes) == MAX_VARIABLES:
             raise too_many_variables(place)
         self._count_names(place, len(states))
         self.nodes[name] = Node(name, states, None, **marks)
@@ -38,7 +38,7 @@ class Draft:
 
     def numbered_states(self, place: Text, count: int) -> list[str]:
         """Names for states that the file only counts."""
-        if self._n_names + count > MOST_NAMES:
+        if self._n_names + count > MAX_NAMES:
             raise _too_many_names(place)
         return [str(state) for state in range(count)]
 
@@ -54,8 +54,8 @@ class Draft:
 
     def reserve(self, place: Text, entries: int) -> None:
         self._n_entries += entries
-        if self._n_entries > MOST_ENTRIES:
-            raise place.error(f"the tables pass the limit of {MOST_ENTRIES:,} entries in all.", LimitError)
+        if self._n_entries > MAX_ENTRIES:
+            raise place.error(f"the tables pass the limit of {MAX_ENTRIES:,} entries in all.", LimitError)
 
     def define(self, family: "Family", table: Probabilities | NoisyMax) -> None:
         parents = [parent.name for parent in family.parents]
@@ -91,7 +91,7 @@ class Draft:
 
     def _count_names(self, place: Text, count: int) -> None:
         self._n_names += count
-        if self._n_names > MOST_NAMES:
+        if self._n_names > MAX_NAMES:
             raise _too_many_names(place)
 
 
@@ -247,7 +247,7 @@ class Rows:
 
 
 def too_many_variables(place: Text) -> InputError:
-    return place.error(f"there are more than the limit of {MOST_VARIABLES:,} variables.", LimitError)
+    return place.error(f"there are more than the limit of {MAX_VARIABLES:,} variables.", LimitError)
 
 
 def unsupported(place: Text, what: str) -> InputError:
@@ -255,4 +255,4 @@ def unsupported(place: Text, what: str) -> InputError:
 
 
 def _too_many_names(place: Text) -> InputError:
-    return place.error(f"there are more than the limit of {MOST_NAMES:,} states and arcs.", LimitError)
+    return place.error(f"there are more than the limit of {MAX_NAMES:,} states and arcs.", LimitError)

@@ -10,7 +10,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import ParseError, XMLParser
 
 from hornbeam.errors import InputError, LimitError
-from hornbeam.network.formats.limits import MOST_NESTING, MOST_XML_ITEMS
+from hornbeam.network.formats.limits import MAX_NESTING, MAX_XML_ITEMS
 from hornbeam.network.formats.text import Text
 
 # The text is decoded already. XMLBIF 0.2 also spells its declaration in capitals, which XML forbids.
@@ -53,8 +53,8 @@ class Element:
 def parse(source: str, content: str) -> Element:
     """The root element. A DOCTYPE is allowed and never fetched; entities are refused."""
     # Counted beforehand, and so a little high, because the parser gathers a whole tag before it reports one.
-    if content.count("<") - content.count("</") + content.count("=") > MOST_XML_ITEMS:
-        raise LimitError(f"{source}: passes the limit of {MOST_XML_ITEMS:,} XML elements and attributes.")
+    if content.count("<") - content.count("</") + content.count("=") > MAX_XML_ITEMS:
+        raise LimitError(f"{source}: passes the limit of {MAX_XML_ITEMS:,} XML elements and attributes.")
     builder = _TreeBuilder(source)
     parser = XMLParser(target=builder)
     builder.expat = parser.parser
@@ -82,8 +82,8 @@ class _TreeBuilder:
         return Text.of(self.document.text.source, "", self.expat.CurrentLineNumber)
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
-        if len(self._open) > MOST_NESTING:
-            raise self.here().error(f"elements nest deeper than the limit of {MOST_NESTING}.", LimitError)
+        if len(self._open) > MAX_NESTING:
+            raise self.here().error(f"elements nest deeper than the limit of {MAX_NESTING}.", LimitError)
         element = Element(_local(tag), {_local(key): value for key, value in attributes.items()}, self.here())
         self._open[-1][0].children.append(element)
         self._open.append((element, []))

@@ -16,7 +16,7 @@ import numpy as np
 
 from hornbeam.display import counted
 from hornbeam.errors import InputError, LimitError
-from hornbeam.network.formats.limits import MOST_NAMES, MOST_NESTING
+from hornbeam.network.formats.limits import MAX_NAMES, MAX_NESTING
 from hornbeam.network.nodes import Probabilities
 
 C_COMMENTS = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
@@ -113,8 +113,8 @@ class Text:
             if not self.more():
                 raise inside.error("the block that begins here is never closed. Is the file cut short?")
             depth += 1 if self.content[self.start] == "{" else -1
-            if depth > MOST_NESTING:
-                raise self.error(f"blocks nest deeper than the limit of {MOST_NESTING}.", LimitError)
+            if depth > MAX_NESTING:
+                raise self.error(f"blocks nest deeper than the limit of {MAX_NESTING}.", LimitError)
             self.start += 1
         return self.span(inside.start, self.start - 1)
 
@@ -124,9 +124,9 @@ class Text:
         return (unquote(match[0]) for match in pattern.finditer(self.content, self.start, self.end))
 
     def names(self, *, nested: bool = False) -> list[str]:
-        names = list(itertools.islice(self.items(nested=nested), MOST_NAMES + 1))
-        if len(names) > MOST_NAMES:
-            raise self.error(f"a list is longer than the limit of {MOST_NAMES:,} names.", LimitError)
+        names = list(itertools.islice(self.items(nested=nested), MAX_NAMES + 1))
+        if len(names) > MAX_NAMES:
+            raise self.error(f"a list is longer than the limit of {MAX_NAMES:,} names.", LimitError)
         return names
 
     def numbers(self, what: str, count: int) -> Probabilities:

@@ -5,7 +5,7 @@ import re
 
 from hornbeam.errors import InputError
 from hornbeam.network.formats.draft import Draft, Family, too_many_variables, unsupported
-from hornbeam.network.formats.limits import MOST_NAMES, MOST_VARIABLES
+from hornbeam.network.formats.limits import MAX_NAMES, MAX_VARIABLES
 from hornbeam.network.formats.text import Text, whole_number, without_comments
 from hornbeam.network.model import Network
 
@@ -23,7 +23,7 @@ def read(source: str, content: str) -> Network:
     if kind != "BAYES":
         raise place.unexpected("'BAYES'")
     n_variables = _count(text, "the number of variables")
-    if n_variables > MOST_VARIABLES:
+    if n_variables > MAX_VARIABLES:
         raise too_many_variables(text)
     sizes = [(text.copy(), _count(text, "a number of states")) for _ in range(n_variables)]
     if _count(text, "the number of tables") != n_variables:
@@ -57,8 +57,8 @@ def read_cases(source: str, content: str, network: Network) -> list[dict[str, st
     numbers = []
     while text.more():
         numbers.append(_count(text, "a whole number"))
-        if len(numbers) > MOST_NAMES:
-            raise text.error(f"holds more than the limit of {MOST_NAMES:,} numbers.")
+        if len(numbers) > MAX_NAMES:
+            raise text.error(f"holds more than the limit of {MAX_NAMES:,} numbers.")
     single = _split_cases(numbers, 1)
     several = _split_cases(numbers[1:], numbers[0]) if numbers and numbers[0] else None
     if single and several and first_line_is_a_count and _one_case_a_line(text, several):

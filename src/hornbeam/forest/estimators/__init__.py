@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: constructors, input checks, defaults and validation."""

@@ -1,0 +1,46 @@
+"""The options that XBART and BART share, turned into plans for their forests."""
+
+from typing import Protocol
+
+from hornbeam.forest.estimators.training import Training
+from hornbeam.forest.options import real_number, switch, whole_number
+from hornbeam.forest.samplers.grow_from_root.sampler import ForestPlan
+from hornbeam.forest.samplers.prior import tree_prior
+
+
+class TreeOptions(Protocol):
+    n_trees: int | str
+    alpha: float
+    beta: float | str
+    max_depth: int
+    min_samples_leaf: int | str
+    sparse: bool | str
+
+
+def plan_mean_forest(
+    options: TreeOptions, n_columns: int, *, n_trees: int, beta: float, min_leaf: int, sparse: bool
+) -> ForestPlan:
+    """The keywords are what "auto" stands for."""
+    prior = tree_prior(
+        n_columns,
+        alpha=real_number("alpha", options.alpha, low=0, high=1),
+        beta=real_number("beta", options.beta, low=0, closed="low", auto=beta),
+        max_depth=whole_number("max_depth", options.max_depth, least=1, most=255),
+        min_leaf=whole_number("min_samples_leaf", options.min_samples_leaf, least=1, auto=min_leaf),
+    )
+    n_trees = whole_number("n_trees", options.n_trees, least=1, auto=n_trees)
+    return ForestPlan(n_trees, prior, is_sparse=switch("sparse", options.sparse, auto=sparse))
+
+
+def is_wide(training: Training) -> bool:
+    """Whether there are so many columns for the rows that most must be presumed useless."""
+    return training.n_columns > max(20, training.n_rows / 10)
+
+
+def leaf_table_bytes(memory_mb: float) -> int:
+    return int(real_number("memory_mb", memory_mb, low=0, closed="low") * 2**20)
+
+
+def plan_variance_forest(n_trees: int, n_columns: int) -> ForestPlan:
+    """A variance needs many more rows than a mean, so these trees are small and their leaves large."""
+    return ForestPlan(n_trees, tree_prior(n_columns, alpha=0.95, beta=2, max_depth=10, min_leaf=20))

@@ -1,0 +1,1 @@
+"""Families: one module for each kind of outcome."""

@@ -1,0 +1,1 @@
+"""The model, its terms, and the Gibbs sampler that draws them."""

@@ -1,0 +1,147 @@
+"""SHAP values and each row's main reasons."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hornbeam.forest.inspection.results import Reasons, ShapValues
+from hornbeam.forest.inspection.tree_shap import SHAP_ROWS, Game, plan_game, shapley_values
+from hornbeam.forest.posterior.background import Background
+from hornbeam.forest.posterior.evaluate import Sums
+from hornbeam.forest.posterior.predictive import (
+    Forecast,
+    Predictive,
+    draw_quantiles,
+    interval_ends,
+    map_blocks,
+)
+from hornbeam.table.binning import Binned
+from hornbeam.table.columns import Table
+
+MAX_DRAWS = 200
+
+
+class Attributor:
+    """Shapley values of f, on the link's scale, for a block of rows."""
+
+    def __init__(self, predictive: Predictive, background: Background) -> None:
+        self.predictive, self._background = predictive, background
+
+    def __reduce__(self) -> tuple[type, tuple[Predictive, Background]]:
+        return Attributor, (self.predictive, self._background)
+
+    @cached_property
+    def _game(self) -> Game:
+        players = np.array([feature.column_index for feature in self.predictive.posterior.binner.features])
+        return plan_game(self.predictive.mean_forest.routes, self._background.leaf_shares, players)
+
+    @cached_property
+    def _mean(self) -> Sums:
+        return self._centred(self.predictive.mean_forest.mean_parts)
+
+    @cached_property
+    def _draws(self) -> Sums:
+        return self._centred(self.predictive.mean_forest.some_draws(self.predictive.thinned(MAX_DRAWS)))
+
+    def base_value(self) -> np.ndarray:
+        """The mean of f over the training rows, for each output."""
+        posterior, shares = self.predictive.posterior, self._game.leaf_shares
+        mean = shares @ self._mean.values[: len(shares)]
+        return self.predictive.centred(posterior.offset, axis=0) + posterior.scale * mean
+
+    def mean(self, rows: Binned) -> np.ndarray:
+        """(rows, columns, outputs, 1)."""
+        return self._by_output(lambda output: self._values(self._mean, rows, output, by_group=False))
+
+    def mean_and_quantiles(self, rows: Binned, probabilities: np.ndarray) -> np.ndarray:
+        """(rows, columns, outputs, 1 + quantiles)."""
+
+        def summarise(output: int) -> np.ndarray:
+            draws = self._values(self._draws, rows, output, by_group=True)
+            if self._draws.n_groups == self.predictive.posterior.n_draws:
+                mean = np.ascontiguousarray(draws).mean(axis=2, keepdims=True)
+            else:
+                mean = self._values(self._mean, rows, output, by_group=False)
+            return np.concatenate([mean, draw_quantiles(draws, probabilities)], axis=2)
+
+        return self._by_output(summarise)
+
+    def largest(self, rows: Binned, output: int, k: int) -> np.ndarray:
+        """(rows, k, 2): the columns with the largest effects on one output, and those effects."""
+        effects = self._values(self._mean, rows, output, by_group=False)[:, :, 0]
+        order = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :k]
+        return np.stack([order, np.take_along_axis(effects, order, axis=1)], axis=2)
+
+    def _by_output(self, summarise: Callable[[int], np.ndarray]) -> np.ndarray:
+        return np.stack(
+            [summarise(output) for output in range(self.predictive.posterior.mean.n_outputs)], axis=2
+        )
+
+    def _values(self, sums: Sums, rows: Binned, output: int, *, by_group: bool) -> np.ndarray:
+        values = shapley_values(
+            self.predictive.mean_forest.routes, self._game, sums, rows, output=output, by_group=by_group
+        )
+        return self.predictive.posterior.scale * values
+
+    def _centred(self, sums: Sums) -> Sums:
+        return sums._replace(values=self.predictive.centred(sums.values, axis=1))
+
+
+def shap_values(
+    attributor: Attributor, table: Table, *, level: float | None, n_jobs: int | None
+) -> ShapValues:
+    posterior = attributor.predictive.posterior
+    arguments = () if level is None else (interval_ends(level),)
+    summary = Attributor.mean_and_quantiles if arguments else Attributor.mean
+    rows = posterior.binner.transform(table, n_jobs=n_jobs)
+    found = map_blocks(
+        attributor, summary, rows, *arguments, size=SHAP_ROWS, n_jobs=n_jobs, doing="Attributing"
+    )
+    base_value: Any = attributor.base_value()
+    if posterior.link != "softmax":
+        found, base_value = found[:, :, 0], float(base_value[0])
+    return ShapValues(
+        columns=tuple(column.name for column in table.schema.columns),
+        values=found[..., 0],
+        low=found[..., 1] if arguments else None,
+        high=found[..., 2] if arguments else None,
+        level=level,
+        base_value=base_value,
+        data=_cells(table),
+        classes=posterior.classes if posterior.link == "softmax" else None,
+    )
+
+
+def main_reasons(attributor: Attributor, table: Table, *, k: int, n_jobs: int | None) -> Reasons:
+    predictive, posterior = attributor.predictive, attributor.predictive.posterior
+    names = np.array([column.name for column in table.schema.columns], object)
+    rows, k = posterior.binner.transform(table, n_jobs=n_jobs), min(k, len(names))
+    explained = np.zeros(rows.n_rows, np.int64)
+    if posterior.link == "softmax":
+        explained = predictive.over_blocks(Forecast.mean, rows, n_jobs=n_jobs).argmax(axis=1)
+    found = np.empty((rows.n_rows, k, 2))
+    for output in np.unique(explained).tolist():
+        chosen = np.flatnonzero(explained == output)
+        found[chosen] = map_blocks(
+            attributor,
+            Attributor.largest,
+            rows.take(chosen),
+            output,
+            k,
+            size=SHAP_ROWS,
+            n_jobs=n_jobs,
+            doing="Attributing",
+        )
+    order = found[:, :, 0].astype(np.intp)
+    categories = frozenset(column.name for column in table.schema.columns if column.kind == "category")
+    return Reasons(names[order], np.take_along_axis(_cells(table), order, axis=1), found[:, :, 1], categories)
+
+
+def _cells(table: Table) -> np.ndarray:
+    """The table as the model read it: Python values, with None for a blank or an unseen level."""
+    cells = np.empty((table.n_rows, len(table.schema.columns)), object)
+    for index, column in enumerate(table.schema.columns):
+        cells[:, index] = [column.to_python(value) for value in table.values(index).tolist()]
+    return cells

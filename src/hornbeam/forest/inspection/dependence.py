@@ -1,0 +1,137 @@
+"""Partial dependence (Friedman, 2001) and the individual curves that it averages."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from hornbeam.errors import InputError, suggest
+from hornbeam.forest.inspection.results import PartialDependence
+from hornbeam.forest.inspection.sampled_rows import (
+    by_feature,
+    code_quantiles,
+    features_of,
+    find_column,
+    require_rows,
+    synthetic_rows,
+    with_codes,
+)
+from hornbeam.forest.options import whole_number
+from hornbeam.forest.posterior.background import Background
+from hornbeam.forest.posterior.predictive import Forecast, Predictive, draw_quantiles, interval_ends
+from hornbeam.parallel.tasks import map_tasks
+from hornbeam.table.binning import Binned, Binner, Feature
+from hornbeam.table.columns import Schema, Table
+
+_GRID_ENDS = (0.01, 0.99)
+
+
+def partial_dependence(
+    predictive: Predictive,
+    background: Background,
+    column: str | int,
+    table: Table | None,
+    *,
+    grid: int | Iterable[Any],
+    level: float,
+    max_rows: int,
+    n_jobs: int | None,
+) -> PartialDependence:
+    binner, ends, rng = predictive.posterior.binner, interval_ends(level), np.random.default_rng(0)
+    index, max_rows = find_column(binner, column), whole_number("max_rows", max_rows, least=1)
+    features = features_of(binner, index)
+    whole = binner.features[features[0]]
+    if table is None:
+        picks, rows = None, synthetic_rows(binner, background, max_rows, rng)
+    else:
+        require_rows(table.n_rows)
+        picks = np.sort(rng.choice(table.n_rows, min(max_rows, table.n_rows), replace=False))
+        rows = binner.transform(table).take(picks)
+    if isinstance(grid, Iterable) and not isinstance(grid, str):
+        values = list(grid)
+    else:
+        shares = background.shares_by_feature(binner.n_bins)[features[0]]
+        values = _default_grid(whole, shares, table, whole_number("grid", grid, least=1))
+    codes = _grid_codes([binner.features[feature] for feature in features], values)
+    curves = map_tasks(_at_grid_point, codes, shared=(predictive, rows, features, ends), n_jobs=n_jobs)
+    average, each = zip(*curves, strict=True)
+    mean, low, high = np.moveaxis(np.stack(average), -1, 0)
+    individual, individual_low, individual_high = np.moveaxis(np.stack(each, axis=1), -1, 0)
+    return PartialDependence(
+        column=whole.column.name,
+        is_category=whole.is_category,
+        grid=values,
+        mean=mean,
+        low=low,
+        high=high,
+        level=level,
+        individual=individual,
+        individual_low=individual_low,
+        individual_high=individual_high,
+        rows=picks,
+        classes=predictive.posterior.classes,
+    )
+
+
+def _at_grid_point(
+    predictive: Predictive, rows: Binned, features: list[int], ends: np.ndarray, codes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The average's mean, low and high along a last axis, and the same for each row."""
+    rows, size = with_codes(rows, features, codes), predictive.rows_per_task()
+    total: Any = 0.0
+    each = []
+    for first in range(0, rows.n_rows, size):
+        forecast = Forecast(predictive, rows.take(slice(first, first + size)))
+        draws = forecast.mean_draws()
+        mean = forecast.mean() if predictive.posterior.averages_link else draws.mean(axis=-1)
+        each.append(np.concatenate([mean[..., None], draw_quantiles(draws, ends)], axis=-1))
+        total += draws.sum(axis=0)
+    by_row = np.concatenate(each)
+    return np.concatenate(
+        [by_row[..., :1].mean(axis=0), draw_quantiles(total / rows.n_rows, ends)], axis=-1
+    ), by_row
+
+
+def _default_grid(feature: Feature, shares: np.ndarray, table: Table | None, size: int) -> list[Any]:
+    """A category's commonest levels; else all of a column's values if they are few, or its quantiles."""
+    probabilities = np.linspace(*_GRID_ENDS, size)
+    if feature.is_category:
+        numbers = np.sort(np.argsort(-shares[1:], kind="stable")[:size]) + 1
+    elif table is not None:
+        seen = table.values(feature.column_index)
+        seen = seen[np.isfinite(seen)]
+        numbers = np.unique(seen)
+        if len(numbers) > size:
+            numbers = np.quantile(seen, probabilities, method="inverted_cdf")
+    else:
+        numbers = _bin_middles(feature)
+        if len(numbers) > size:
+            numbers = numbers[code_quantiles(shares[1:], probabilities)]
+    return list(dict.fromkeys(map(feature.column.to_python, numbers.tolist()))) or [None]
+
+
+def _bin_middles(feature: Feature) -> np.ndarray:
+    """A value in each bin. The open bins at the ends are taken to be as wide as their neighbours."""
+    edges = feature.edges
+    if not len(edges):
+        raise InputError(f"Column {feature.name!r} was constant in the fit, so nothing depends on it.")
+    widths = np.diff(edges)[[0, -1]] if len(edges) > 1 else np.ones(2)
+    bounds = np.concatenate([[edges[0] - widths[0]], edges, [edges[-1] + widths[1]]])
+    return bounds[:-1] / 2 + bounds[1:] / 2
+
+
+def _grid_codes(features: list[Feature], values: list[Any]) -> np.ndarray:
+    """(grid, features): the values binned as they would be in a table to predict."""
+    column = features[0].column
+    if not values:
+        raise InputError(f"Column {column.name!r} needs a grid, but `grid` has no values.")
+    schema = Schema((column,), (column.name,), named=True)
+    alone = Binner(schema, tuple(dataclasses.replace(feature, column_index=0) for feature in features))
+    codes = np.array(by_feature(alone.transform({column.name: values}))).T
+    for value, code in zip(values, codes[:, 0], strict=True):
+        if features[0].is_category and code == 0 and value is not None:
+            raise InputError(
+                f"Column {column.name!r} has no level {value!r}. {suggest(value, column.levels)}"
+            )
+    return codes

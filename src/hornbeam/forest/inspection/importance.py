@@ -1,0 +1,123 @@
+"""How much of the variance of f involves a column, or a pair of columns together.
+
+A column's total Sobol index is E[(f(x) - f(x with the column redrawn))^2] / 2 (Jansen, 1999), and a pair's
+total interaction index is the same of the second difference, over 4 (Liu and Owen, 2006). Both describe the
+function, not its trees, so splits that cancel or that barely move f count for nothing, however many they are.
+
+The indices are those of the posterior mean of f. A single draw also wiggles at random, most along columns
+with many values, and on a weak signal that ranks them above true columns with few. So the intervals come from
+each draw's index with its own wiggle taken out: the index expanded to first order about the posterior mean.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hornbeam.errors import InputError
+from hornbeam.forest.inspection.results import Importance
+from hornbeam.forest.inspection.sampled_rows import (
+    by_feature,
+    features_of,
+    find_column,
+    require_rows,
+    synthetic_rows,
+    with_codes,
+)
+from hornbeam.forest.posterior.background import Background
+from hornbeam.forest.posterior.draws import LEAF
+from hornbeam.forest.posterior.evaluate import Sums
+from hornbeam.forest.posterior.predictive import Predictive, draw_quantiles, interval_ends
+from hornbeam.forest.posterior.routing import BLOCK_ROWS
+from hornbeam.parallel.tasks import checkpoint, map_tasks
+from hornbeam.progress import progress
+from hornbeam.table.binning import Binned
+
+MAX_DRAWS = 100
+MAX_COLUMNS_PAIRED = 10
+
+_ROWS = 8 * BLOCK_ROWS
+
+
+class SobolIndices:
+    """Monte Carlo estimates for each of some draws, from two fixed samples of rows."""
+
+    def __init__(self, predictive: Predictive, background: Background, given: Binned | None) -> None:
+        self._predictive, self._draws = predictive, predictive.thinned(MAX_DRAWS)
+        self._binner, rng = predictive.posterior.binner, np.random.default_rng(0)
+        # Many classes make each row dearer, and also average away the sampling error.
+        n_rows = max(_ROWS // predictive.posterior.mean.n_outputs, BLOCK_ROWS)
+        if given is None:
+            self._rows, self._donors = (
+                synthetic_rows(self._binner, background, n_rows, rng) for _ in range(2)
+            )
+        else:
+            require_rows(given.n_rows)
+            picks = np.resize(rng.permutation(given.n_rows), n_rows)
+            self._rows, self._donors = given.take(picks), given.take(rng.permutation(picks))
+        sums = self._evaluate(predictive.mean_forest.some_draws(self._draws), self._rows)
+        self._variance = _mean_square(sums - sums.mean(axis=0)) * (predictive.posterior.scale > 0)
+
+    def of_columns(self, level: float, n_jobs: int | None) -> Importance:
+        columns = self._binner.schema.columns
+        groups = [(index,) for index in range(len(columns))]
+        return self._ranked(groups, [column.name for column in columns], level, n_jobs)
+
+    def of_pairs(self, columns: Sequence[str | int] | None, level: float, n_jobs: int | None) -> Importance:
+        if columns is None:  # A pair's index is at most that of either column, so the weak can be skipped.
+            columns = self.of_columns(level, n_jobs).names[:MAX_COLUMNS_PAIRED]
+        elif isinstance(columns, str) or not np.iterable(columns):
+            raise InputError(f"columns must be a list of the columns to pair, not {columns!r}.")
+        pairs = list(itertools.combinations(sorted({find_column(self._binner, name) for name in columns}), 2))
+        names = [tuple(self._binner.schema.columns[index].name for index in pair) for pair in pairs]
+        return self._ranked(pairs, names, level, n_jobs)
+
+    def index(self, columns: tuple[int, ...]) -> np.ndarray:
+        """The share of the variance of f that involves all these columns together, in each draw."""
+        features = [features_of(self._binner, column) for column in columns]
+        trees, donors = self._trees_using(features), by_feature(self._donors)
+        checkpoint(1)
+        variance = self._variance.mean()
+        if not len(trees.shape) or variance <= 0:
+            return np.zeros(len(self._draws))
+        difference: Any = 0.0
+        for redraws in itertools.product([False, True], repeat=len(columns)):
+            redrawn = list(itertools.chain(*itertools.compress(features, redraws)))
+            rows = with_codes(self._rows, redrawn, (donors[feature] for feature in redrawn))
+            difference += (-1) ** sum(redraws) * self._evaluate(trees, rows)
+        involved = _mean_square(difference) / 2 ** len(columns)
+        share = involved.mean() / variance
+        return share + (involved - share * self._variance) / variance
+
+    def _evaluate(self, trees: Sums, rows: Binned) -> np.ndarray:
+        """f without its offset and scale, which cancel in a share."""
+        return self._predictive.centred(self._predictive.mean_forest.evaluate(trees, rows), axis=1)
+
+    def _trees_using(self, features: list[list[int]]) -> Sums:
+        """Any other tree cancels in the difference."""
+        forest = self._predictive.mean_forest
+        sums, shapes = forest.some_draws(self._draws), forest.forest.shapes
+        kept = np.ones(len(sums.shape), bool)
+        for parts in features:
+            splits_on_it = np.isin(shapes.column, parts) & (shapes.kind != LEAF)
+            kept &= np.logical_or.reduceat(splits_on_it, shapes.start[:-1])[sums.shape]
+        start = np.append(0, np.cumsum(kept))[sums.start]
+        return Sums(start, sums.shape[kept], sums.first_leaf[kept], sums.values)
+
+    def _ranked(
+        self, groups: Sequence[tuple[int, ...]], names: list[Any], level: float, n_jobs: int | None
+    ) -> Importance:
+        ends = interval_ends(level)
+        with progress("Weighing columns", len(groups)) as advance:
+            each = list(map_tasks(SobolIndices.index, groups, shared=(self,), n_jobs=n_jobs, advance=advance))
+        draws = np.reshape(each, (len(groups), len(self._draws)))
+        order = np.argsort(-draws.mean(axis=1), kind="stable")
+        low, high = draw_quantiles(draws[order], ends).clip(min=0).T
+        return Importance(tuple(names[index] for index in order), draws[order].mean(axis=1), low, high, level)
+
+
+def _mean_square(draws: np.ndarray) -> np.ndarray:
+    """Each draw's, from (rows, outputs, draws), less that of its distance from the posterior mean."""
+    mean = draws.mean(axis=2, keepdims=True)
+    return (mean * (2 * draws - mean)).mean(axis=0).sum(axis=0)

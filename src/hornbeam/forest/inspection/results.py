@@ -1,0 +1,203 @@
+"""What inspecting a forest returns."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import Any, Self
+
+import numpy as np
+
+from hornbeam.display import counted, format_number, html_table, printable
+from hornbeam.errors import MissingExtraError
+from hornbeam.table.frames import Backend, make_frame
+
+_MAX_ROWS_SHOWN = 30
+
+
+class _Result(ABC):
+    """Shows itself as the first rows of its frame."""
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @abstractmethod
+    def _columns(self) -> dict[str, Any]: ...
+
+    def _first_rows(self, n_rows: int) -> Self:
+        """Enough of a large result for that many rows of its frame."""
+        return self
+
+    def to_frame(self, *, backend: Backend = "polars") -> Any:
+        return make_frame(self._columns(), backend=backend)
+
+    def _lines(self) -> Iterator[Sequence[str]]:
+        columns = self._first_rows(_MAX_ROWS_SHOWN + 1)._columns()
+        yield list(columns)
+        rows = zip(*columns.values(), strict=True)
+        for row in itertools.islice(rows, _MAX_ROWS_SHOWN):
+            yield [_as_text(cell) for cell in row]
+        if next(rows, None) is not None:
+            yield ["..."] * len(columns)
+
+    def __repr__(self) -> str:
+        lines = [[printable(cell) for cell in line] for line in self._lines()]
+        widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+        table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return "\n".join([printable(self._title()), *table])
+
+    def _repr_html_(self) -> str:
+        header, *rows = self._lines()
+        return html_table(header, rows, caption=self._title())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Importance(_Result):
+    """Shares of the variance of f, largest first. `names` are columns, or pairs of columns."""
+
+    names: tuple[Any, ...]
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    level: float
+
+    def _title(self) -> str:
+        return f"Share of the variance of f, with {100 * self.level:g}% intervals"
+
+    def _columns(self) -> dict[str, Any]:
+        if all(isinstance(name, tuple) for name in self.names):
+            names = {"column": [pair[0] for pair in self.names], "with": [pair[1] for pair in self.names]}
+        else:
+            names = {"column": list(self.names)}
+        return {**names, "importance": self.mean, "low": self.low, "high": self.high}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PartialDependence(_Result):
+    """The average prediction with one column set to each value of `grid`, and each row's own curve.
+
+    `mean`, `low` and `high` are (grid,), and the individual curves (rows, grid). A classifier adds a last
+    axis for its `classes`. `rows` are the positions in X of the rows used, or None without X.
+    """
+
+    column: str
+    is_category: bool
+    grid: list[Any]
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    level: float
+    individual: np.ndarray
+    individual_low: np.ndarray
+    individual_high: np.ndarray
+    rows: np.ndarray | None
+    classes: np.ndarray | None
+
+    def _title(self) -> str:
+        return f"Partial dependence on {self.column}, with {100 * self.level:g}% intervals"
+
+    def _columns(self) -> dict[str, Any]:
+        axes = {"value": self.grid} | ({} if self.classes is None else {"class": self.classes.tolist()})
+        return _long_form(axes, {"mean": self.mean, "low": self.low, "high": self.high})
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShapValues(_Result):
+    """`base_value` plus a row's `values` is its `predict_link`.
+
+    `values`, `low` and `high` are (rows, columns), with a last axis for `classes` if there are more than two.
+    `data` holds the rows' own cells.
+    """
+
+    columns: tuple[str, ...]
+    values: np.ndarray
+    low: np.ndarray | None
+    high: np.ndarray | None
+    level: float | None
+    base_value: Any
+    data: np.ndarray
+    classes: np.ndarray | None
+
+    def to_shap(self) -> Any:
+        """A `shap.Explanation`, for the plots of the shap package."""
+        if find_spec("shap") is None:
+            raise MissingExtraError("to_shap needs the shap package. Run: pip install shap")
+        import shap
+
+        return shap.Explanation(
+            values=self.values,
+            base_values=np.full((len(self.values), *np.shape(self.base_value)), self.base_value),
+            data=np.column_stack([_as_numbers(cells) for cells in self.data.T]),
+            display_data=np.where(np.equal(self.data, np.array(None)), "blank", self.data),
+            feature_names=list(self.columns),
+            output_names=None if self.classes is None else list(map(str, self.classes)),
+        )
+
+    def _first_rows(self, n_rows: int) -> Self:
+        low, high = (None if end is None else end[:n_rows] for end in (self.low, self.high))
+        return replace(self, values=self.values[:n_rows], low=low, high=high)
+
+    def _title(self) -> str:
+        intervals = "" if self.level is None else f", with {100 * self.level:g}% intervals"
+        base = "" if self.classes is not None else f"; the base value is {format_number(self.base_value)}"
+        return f"SHAP values of {counted(len(self.values), 'row')}{intervals}{base}"
+
+    def _columns(self) -> dict[str, Any]:
+        axes: dict[str, Sequence[Any]] = {"row": range(len(self.values)), "column": self.columns}
+        if self.classes is not None:
+            axes["class"] = self.classes.tolist()
+        numbers = {"shap": self.values, "low": self.low, "high": self.high}
+        return _long_form(axes, {name: array for name, array in numbers.items() if array is not None})
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reasons(_Result):
+    """The columns with a row's largest SHAP values, its cells in them, and those values: (rows, k)."""
+
+    columns: np.ndarray
+    data: np.ndarray
+    effects: np.ndarray
+    _categories: frozenset[str]  # the columns in which None may also be an unseen level
+
+    def _first_rows(self, n_rows: int) -> Self:
+        return replace(
+            self, columns=self.columns[:n_rows], data=self.data[:n_rows], effects=self.effects[:n_rows]
+        )
+
+    def _title(self) -> str:
+        return f"Main reasons for {counted(len(self.effects), 'row')}"
+
+    def _columns(self) -> dict[str, Any]:
+        columns: dict[str, Any] = {}
+        for rank in range(self.effects.shape[1]):
+            columns[f"reason_{rank + 1}"] = list(map(self._phrase, self.columns[:, rank], self.data[:, rank]))
+            columns[f"effect_{rank + 1}"] = self.effects[:, rank]
+        return columns
+
+    def _phrase(self, name: str, cell: Any) -> str:
+        if cell is None:
+            return f"{name} is blank or new" if name in self._categories else f"{name} is blank"
+        return f"{name} = {cell:.10g}" if isinstance(cell, float) else f"{name} = {cell}"
+
+
+def _long_form(axes: dict[str, Sequence[Any]], numbers: dict[str, np.ndarray]) -> dict[str, Any]:
+    """A column of labels for each axis, and each array flattened beside them."""
+    positions = np.indices([len(labels) for labels in axes.values()]).reshape(len(axes), -1)
+    labelled = {
+        name: np.fromiter(labels, object)[at].tolist()
+        for (name, labels), at in zip(axes.items(), positions, strict=True)
+    }
+    return labelled | {name: array.ravel() for name, array in numbers.items()}
+
+
+def _as_text(cell: Any) -> str:
+    return format_number(cell) if isinstance(cell, float) else "blank" if cell is None else str(cell)
+
+
+def _as_numbers(cells: np.ndarray) -> np.ndarray:
+    """Numbers as they are, and anything else by rank, which is what shap's plots colour by."""
+    present = {cell for cell in cells if cell is not None}
+    ordered = sorted(present, key=lambda cell: (isinstance(cell, str), cell))
+    numbers = {cell: cell if isinstance(cell, int | float) else rank for rank, cell in enumerate(ordered)}
+    return np.array([numbers.get(cell, np.nan) for cell in cells], np.float64)

@@ -1,1 +1,0 @@
-"""Exact posterior sampling of forests: the rule prior, Metropolis-Hastings moves and chains."""

@@ -1,0 +1,1 @@
+"""A fitted model: stored draws, their evaluation, diagnostics and the model file."""

@@ -1,0 +1,71 @@
+"""Stored draws as a table with a row for each node."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hornbeam.forest.posterior.draws import CUT_BLANK_LEFT, LEAF, SUBSET, ForestDraws, right_children
+from hornbeam.table.binning import Feature
+from hornbeam.table.frames import Backend, make_frame
+
+
+def nodes_frame(
+    forest: ForestDraws,
+    features: Sequence[Feature],
+    *,
+    draws: np.ndarray,
+    scale: float,
+    value_names: Sequence[str],
+    backend: Backend,
+) -> Any:
+    import polars as pl
+
+    shapes, shape_of = forest.shapes, forest.shape_of[draws].ravel()
+    sizes = np.diff(shapes.start)[shape_of]
+    tree = np.repeat(np.arange(len(sizes)), sizes)
+    number = np.arange(len(tree)) - (np.cumsum(sizes) - sizes)[tree]
+    root = shapes.start[shape_of][tree]
+    node = root + number
+    kind, column, rule = shapes.kind[node], shapes.column[node], shapes.rule[node]
+    is_leaf, is_subset = kind == LEAF, kind == SUBSET
+    leaves_before = np.cumsum(shapes.kind == LEAF) - (shapes.kind == LEAF)
+    leaf = forest.first_leaves()[draws].ravel()[tree] + leaves_before[node] - leaves_before[root]
+
+    def only(present: np.ndarray, values: Any) -> Any:
+        return pl.Series(values).scatter(np.flatnonzero(~present), None)
+
+    subset_nodes, subset_of = np.unique(node[is_subset], return_inverse=True)
+    levels = [
+        _left_levels(features[shapes.column[n]], shapes.subsets[shapes.rule[n] :]) for n in subset_nodes
+    ]
+    which_levels = np.full(len(node), len(levels))
+    which_levels[is_subset] = subset_of
+    blank_left = kind == CUT_BLANK_LEFT
+    blank_left[is_subset] = shapes.subsets[rule[is_subset]] & np.uint64(1)
+    is_cut = ~is_leaf & ~is_subset
+    columns = {
+        "draw": draws[tree // forest.n_trees],
+        "tree": tree % forest.n_trees,
+        "node": number,
+        "left": only(~is_leaf, number + 1),
+        "right": only(~is_leaf, right_children(shapes.start, shapes.kind)[node] - root),
+        "column": only(~is_leaf, pl.Series([feature.name for feature in features]).gather(column)),
+        "threshold": only(is_cut, _thresholds(features, column * is_cut, rule * is_cut)),
+        "left_levels": pl.Series([*levels, None], dtype=pl.List(pl.String)).gather(which_levels),
+        "blank_left": only(~is_leaf, blank_left),
+    }
+    for output, name in enumerate(value_names):
+        columns[name] = only(is_leaf, scale * forest.values[leaf, output].astype(np.float64))
+    return make_frame(columns, backend=backend)
+
+
+def _thresholds(features: Sequence[Feature], column: np.ndarray, cut: np.ndarray) -> np.ndarray:
+    by_cut = [np.concatenate([[-np.inf], feature.edges, [np.inf]]) for feature in features]
+    first = np.cumsum([0, *map(len, by_cut)])
+    return np.concatenate(by_cut)[first[column] + cut]
+
+
+def _left_levels(feature: Feature, words: np.ndarray) -> list[str]:
+    bits = np.unpackbits(words[: feature.n_bins // 64 + 1].view(np.uint8), bitorder="little")
+    return [str(feature.column.levels[code]) for code in np.flatnonzero(bits[1 : feature.n_bins])]

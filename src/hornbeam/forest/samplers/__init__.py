@@ -1,0 +1,1 @@
+"""Tree samplers, and what they share: working trees, their prior, leaf models and histograms."""

@@ -1,0 +1,182 @@
+"""The gain G of each cut of a cumulative histogram: the log marginal of its two children, less the node's.
+
+A cut's weight exp(G) is written as `scores[FACTOR] * exp(scores[POWER])`, which spares normal leaves a
+logarithm. All is float32, centred on the node so that large terms cancel before they are rounded. The error
+in G is within about 1e-6 (1 + |G|) for normal leaves, plus 2e-7 of the node's weight for gamma leaves.
+"""
+
+import math
+
+import numpy as np
+
+from hornbeam.forest.samplers.histograms import TOTAL, WEIGHT, Histograms, cell_statistics
+from hornbeam.forest.samplers.leaves import LeafModel, log_marginal
+from hornbeam.forest.samplers.trees import integer
+from hornbeam.jit import helper, inlined, simd
+from hornbeam.jit.simd import LANES, Vector, if_less, load, multiply_add, splat, store
+
+POWER, FACTOR = range(2)
+NEVER = -1e30  # the power of a cut of weight 0
+
+_POSITIONS = np.arange(LANES, dtype=np.int32)
+
+
+@inlined
+def _less(cells: np.ndarray, start: int, width: int, amount: int) -> Vector:
+    """One number from each of eight cells, less an amount before any rounding."""
+    return simd.convert(simd.load_strided(cells, start, width) - amount, np.float32)
+
+
+@inlined
+def _margin(left: np.ndarray, cut: int, width: int, counts: tuple[int, int], n_cuts: int) -> Vector:
+    """Positive in the lanes that hold one of the cuts and a count strictly between the two `counts`."""
+    count = simd.load_strided(left, cut * width, width)
+    inside = simd.smaller(count - counts[0], counts[1] - count)
+    return simd.smaller(inside, n_cuts - cut - load(_POSITIONS, 0))
+
+
+@inlined
+def _count_limits(cells: tuple, min_leaf: int) -> tuple[int, int]:
+    """Between these counts, a cumulative cell leaves both children enough rows."""
+    node, moved = cells
+    return integer(moved[0]) + min_leaf - 1, integer(moved[0]) + node[0] - min_leaf + 1
+
+
+@inlined
+def score_normal_cuts(
+    sums: Histograms, model: LeafModel, min_leaf: int, left: np.ndarray, n_cuts: int, cells: tuple, out: tuple
+) -> None:
+    """Score the first `n_cuts` cells of `left` as left children, into the powers and factors `out`.
+
+    `cells` holds the node's cell, and one that is moved from each left child to the right: the blanks', or 0.
+    """
+    if sums.width == 2:  # Constant strides let LLVM drop the other ways of loading.
+        _score_normal(sums, model, min_leaf, left, n_cuts, cells, out, integer(2))
+    else:
+        _score_normal(sums, model, min_leaf, left, n_cuts, cells, out, integer(4))
+
+
+@inlined
+def _score_normal(
+    sums: Histograms,
+    model: LeafModel,
+    min_leaf: int,
+    left: np.ndarray,
+    n_cuts: int,
+    cells: tuple,
+    out: tuple,
+    width: int,
+) -> None:
+    """With P a weight plus the prior's, m the node's posterior mean and d = total - m P for each child,
+
+    2 noise G = d_left^2 / P_left + d_right^2 / P_right - prior m^2 + noise log(prior P / (P_left P_right)).
+    """
+    (node, moved), place = cells, width - 2
+    weight, total = cell_statistics(sums, node, 0)
+    per_weight = 1 / (weight + model.prior_weight)
+    mean, prior, weight_unit = (
+        total * per_weight,
+        model.prior_weight * per_weight,
+        sums.unit[WEIGHT] * per_weight,
+    )
+    # Weights are taken in units of the node's P and totals in units of sqrt(2 noise P): nothing overflows.
+    per_total = math.sqrt(per_weight / (2 * model.noise))
+    total_unit, centre = sums.unit[TOTAL] * per_total, total * per_total
+    constant, root_prior = -model.prior_weight * mean * mean / (2 * model.noise), math.sqrt(prior)
+    moved_weight, moved_total = integer(moved[place]), integer(moved[1])
+    all_weight, limits = moved_weight + node[place], _count_limits(cells, min_leaf)
+    for cut in range(0, n_cuts, LANES):
+        at = cut * width
+        p_left = multiply_add(_less(left, at + place, width, moved_weight), weight_unit, prior)
+        p_right = multiply_add(_less(left, at + place, width, all_weight), -weight_unit, prior)
+        d_left = multiply_add(_less(left, at + 1, width, moved_total), total_unit, -centre * p_left)
+        d_right = d_left + centre * prior
+        margin = _margin(left, cut, width, limits, n_cuts)
+        inverse = 1.0 / (p_left * p_right)
+        squares = multiply_add(d_left * d_left, p_right, d_right * d_right * p_left)
+        store(out[POWER], cut, if_less(0, margin, multiply_add(squares, inverse, constant), NEVER))
+        store(out[FACTOR], cut, if_less(0, margin, simd.sqrt(inverse) * root_prior, 0.0))
+
+
+@helper
+def score_gamma_cuts(
+    sums: Histograms,
+    model: LeafModel,
+    min_leaf: int,
+    left: np.ndarray,
+    n_cuts: int,
+    cells: tuple,
+    out: tuple,
+) -> None:
+    """As `score_normal_cuts`, leaving out `gamma_constant`.
+
+    With a and b a child's posterior shape and rate, and r = a / b of the node, Stirling's series gives
+    lgamma(a) - a log b = a log(a / (b r)) - log(a) / 2 + 1 / (12 a) - ... + terms that no cut changes.
+    """
+    (node, moved), width, limits = cells, sums.width, _count_limits(cells, min_leaf)
+    weight_unit, total_unit, zeros = sums.unit[WEIGHT], sums.unit[TOTAL], splat(np.float32(0))
+    shape, rate = model.prior_weight, model.prior_total
+    for cut in range(0, n_cuts, LANES):
+        power, margin = zeros, _margin(left, cut, width, limits, n_cuts)
+        for output in range(sums.n_outputs if simd.largest(margin) > 0 else 0):
+            weight, total = cell_statistics(sums, node, output)
+            ratio = (shape + weight) / (rate + total)
+            w, t, at = sums.first_weight + output, 1 + output, cut * width
+            moved_weight, moved_total = integer(moved[w]), integer(moved[t])
+            a_left = multiply_add(_less(left, at + w, width, moved_weight), weight_unit, shape)
+            a_right = multiply_add(_less(left, at + w, width, moved_weight + node[w]), -weight_unit, shape)
+            b_left = multiply_add(_less(left, at + t, width, moved_total), total_unit, rate)
+            b_right = multiply_add(_less(left, at + t, width, moved_total + node[t]), -total_unit, rate)
+            power = power + _stirling(a_left, b_left * ratio) + _stirling(a_right, b_right * ratio)
+            log_shapes = simd.fast_log(a_left * a_right * (1 / (shape * (shape + weight))))
+            power = multiply_add(log_shapes, -0.5, power)
+        store(out[POWER], cut, if_less(0, margin, power, NEVER))
+        store(out[FACTOR], cut, if_less(0, margin, 1.0, zeros))
+
+
+@inlined
+def _stirling(shape: Vector, expected: Vector) -> Vector:
+    # A continued fraction for the series' tail: within 3e-5 from a shape of 1, and 1e-7 from 3.
+    square = shape * shape
+    tail = (square + 53 / 210) / (multiply_add(square, 12.0, 24 / 7) * shape)
+    return multiply_add(shape, simd.fast_log(shape / expected), tail)
+
+
+@helper
+def gamma_constant(sums: Histograms, model: LeafModel, node: np.ndarray) -> float:
+    """The part of a gamma gain that all cuts of a node share."""
+    shape, rate = model.prior_weight, model.prior_total
+    constant = 2 * sums.n_outputs * (shape * math.log(rate) - math.lgamma(shape))
+    for output in range(sums.n_outputs):
+        weight, total = cell_statistics(sums, node, output)
+        constant += (weight + 2 * shape) * (math.log((shape + weight) / (rate + total)) - 1)
+        constant += math.log(2 * math.pi / math.sqrt(shape * (shape + weight))) - log_marginal(
+            model, weight, total
+        )
+    return constant
+
+
+@inlined
+def weigh(powers: np.ndarray, factors: np.ndarray, length: int, weights: np.ndarray) -> tuple[float, float]:
+    """The largest power, and the sum of the `weights` relative to it. `length` is a multiple of LANES."""
+    peaks, subtotals = splat(np.float32(NEVER)), splat(np.float32(0))
+    for at in range(0, length, LANES):
+        peaks = simd.larger(peaks, load(powers, at))
+    peak = simd.largest(peaks)
+    for at in range(0, length, LANES):
+        weight = load(factors, at) * simd.fast_exp(load(powers, at) - peak)
+        store(weights, at, weight)
+        subtotals = subtotals + weight
+    return peak, simd.summed(subtotals)
+
+
+@helper
+def pick(weights: np.ndarray, length: int, target: float) -> int:
+    """The positive weight at which the running sum passes `target`; the last, if rounding falls short."""
+    chosen = 0
+    for index in range(length):
+        if weights[index] > 0:
+            chosen, target = index, target - weights[index]
+            if target < 0:
+                break
+    return chosen

@@ -1,0 +1,120 @@
+"""Backfitting: take a tree out of the fit, grow it again on what the others leave, and put it back."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.forest.samplers.grow_from_root.grow import grow
+from hornbeam.forest.samplers.grow_from_root.root_cache import (
+    is_root_cached,
+    put_into_cache,
+    take_out_of_cache,
+)
+from hornbeam.forest.samplers.histograms import BLOCK, build_histogram, load_totals, sum_top
+from hornbeam.forest.samplers.leaves import NORMAL, WorkingResponse
+from hornbeam.forest.samplers.routing import find_leaves
+from hornbeam.forest.samplers.scan import Grower
+from hornbeam.forest.samplers.thread_group import entry_barrier, rebalance, share_rows
+from hornbeam.forest.samplers.trees import LEAF, Forest
+from hornbeam.jit import bundle, helper, kernel
+
+
+@bundle
+class Scratch(NamedTuple):
+    """One thread's memory, but for `leaf_of`. If that has only one row, it is refilled for each tree."""
+
+    leaf_of: np.ndarray  # uint16 (trees or 1, rows)
+    rows: np.ndarray  # uint32 (rows,)
+    ends: np.ndarray  # int64 (depths,)
+    effect: np.ndarray  # float64 (slots, outputs): what each leaf does to the state
+
+
+@kernel(_nrt=False, optsize=True)
+def regrow_trees(
+    grower: Grower,
+    response: WorkingResponse,
+    scratch: Scratch,
+    first: int,
+    columns: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Regrow one tree, from `first` on, for each row of `columns`."""
+    features, forest, _, model, work = grower
+    if not entry_barrier(work.group):
+        return
+    uses_cache = len(work.root_cache.unit) > 0
+    for tree in range(first, first + len(columns)):
+        rebalance(work.group)
+        first_block, last_block = share_rows(work.group, len(work.sums.block_sums))
+        begin, end = first_block * BLOCK, last_block * BLOCK
+        state = response.state[begin:end]
+        rows = scratch.rows[: len(state)]
+        leaf_of, tried = scratch.leaf_of[tree % len(scratch.leaf_of)], columns[tree - first]
+        own_leaves = leaf_of[begin:end]
+        if len(scratch.leaf_of) < len(forest.size):
+            _list_rows(rows, begin)
+            find_leaves(features, forest, tree, rows, work.spare, scratch.ends, leaf_of)
+        if len(response.label):
+            _normalise(state, response.weight[begin:end])
+        apply_tree(forest, tree, model.kind, -1.0, own_leaves, scratch.effect, state)
+        load_totals(work.sums, work.group, response, model.kind)
+        forest.nodes[tree, 0]["left"], forest.size[tree] = LEAF, 1
+        _list_rows(rows, begin)
+        is_cached = is_root_cached(work, tree)
+        if not is_cached:
+            build_histogram(features, work, rows, tried, 0)
+        if uses_cache:
+            take_out_of_cache(work, tree, is_cached)
+        if is_cached:
+            sum_top(features, work, 0)
+        grow(grower, tree, 0, rows, tried, leaf_of, False, rng)
+        if uses_cache:
+            put_into_cache(work, tree)
+        apply_tree(forest, tree, model.kind, 1.0, own_leaves, scratch.effect, state)
+
+
+@helper(noinline=True)
+def _list_rows(rows: np.ndarray, begin: int) -> None:
+    for position in range(len(rows)):
+        rows[position] = begin + position
+
+
+@helper(noinline=True)
+def _normalise(rate: np.ndarray, weight: np.ndarray) -> None:
+    """Set each row's latent gamma to its mean. Before every tree, that lets probabilities sharpen quickly."""
+    for row in range(len(rate)):
+        total = 0.0
+        for output in range(rate.shape[1]):
+            total += rate[row, output]
+        factor = (weight[row] if len(weight) else 1.0) / total
+        for output in range(rate.shape[1]):
+            rate[row, output] *= factor
+
+
+@helper(noinline=True)
+def apply_tree(
+    forest: Forest,
+    tree: int,
+    kind: int,
+    sign: float,
+    leaf_of: np.ndarray,
+    effect: np.ndarray,
+    state: np.ndarray,
+) -> None:
+    """Put a tree into the fit, or with `sign` -1 take it out."""
+    for node in range(forest.size[tree]):
+        for output in range(state.shape[1] if forest.nodes[tree, node]["left"] == LEAF else 0):
+            value = sign * forest.value[tree, node, output]
+            effect[node, output] = value if kind == NORMAL else math.exp(value)
+    if kind == NORMAL:
+        for row in range(len(state)):
+            state.flat[row] -= effect.flat[leaf_of[row]]
+    elif state.shape[1] == 1:
+        for row in range(len(state)):
+            state.flat[row] *= effect.flat[leaf_of[row]]
+    else:
+        for row in range(len(state)):
+            factors = effect[leaf_of[row]]
+            for output in range(state.shape[1]):
+                state[row, output] *= factors[output]

@@ -1,0 +1,1 @@
+"""BART's sampler, which changes each tree by Metropolis-Hastings moves."""

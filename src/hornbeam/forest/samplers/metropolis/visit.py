@@ -1,0 +1,92 @@
+"""A visit to a tree: it is taken out of the fit, moved, given new leaves and put back."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hornbeam.forest.samplers.leaves import LeafModel, draw_value
+from hornbeam.forest.samplers.metropolis.informed import InformedWorkspace
+from hornbeam.forest.samplers.metropolis.leaf_indices import find_indices, list_leaves
+from hornbeam.forest.samplers.metropolis.leaf_statistics import COUNT, WEIGHT, put_back, take_out
+from hornbeam.forest.samplers.metropolis.moves import CHANGE, GROW, INFORMED, PRUNE, MetropolisState, try_move
+from hornbeam.jit import bundle, inlined
+
+BYTE_LEAVES = 256
+
+
+class LocalRates(NamedTuple):
+    """How many of each proposal a tree gets in one visit, on average."""
+
+    grow_prune: float
+    change: float
+    informed: float
+
+
+@bundle
+class LeafTable(NamedTuple):
+    """Rows' indices. Each tree has its own line while the budget lasts, and the rest share the last."""
+
+    indices: np.ndarray  # uint8 or uint16 (lines, rows)
+    counts: np.ndarray  # int32 (lines, most leaves): each index's number of rows
+    owner: np.ndarray  # int64 (lines,): the tree whose indices a line holds, or -1
+
+    @classmethod
+    def empty(cls, n_lines: int, n_rows: int, max_leaves: int) -> Self:
+        indices = np.empty((n_lines, n_rows), np.uint8 if max_leaves <= BYTE_LEAVES else np.uint16)
+        return cls(indices, np.empty((n_lines, max_leaves), np.int32), np.full(n_lines, -1))
+
+    def forget(self, tree: int) -> None:
+        """Note that something else has changed a tree's splits."""
+        self.owner[self.owner == tree] = -1
+
+
+@inlined
+def visit_tree(
+    sampler: MetropolisState,
+    informed: InformedWorkspace | None,
+    model: LeafModel,
+    table: LeafTable,
+    rates: LocalRates,
+    tree: int,
+    rng: np.random.Generator,
+) -> None:
+    """The table must have an index for every leaf that the tree may come to have."""
+    forest, rules, rows, space, move_counts = sampler
+    n_leaves, line = list_leaves(forest.nodes[tree], space.leaves), min(tree, len(table.owner) - 1)
+    indices, counts, values = table.indices[line], table.counts[line], space.values
+    n_outputs = values.shape[1]
+    if table.owner[line] != tree:
+        find_indices(rules.features, forest, tree, indices, space.right, counts)
+        table.owner[line] = tree
+    for leaf in range(n_leaves):
+        space.sums[leaf, COUNT] = counts[leaf]
+        for output in range(n_outputs):
+            values[leaf, output] = forest.value[tree, space.leaves[leaf], output]
+    take_out(rows, indices, values[:n_leaves], space.sums[:n_leaves])
+
+    for _ in range(int(total_rate(rates) + rng.random())):
+        move = _pick_move(rates, n_leaves, rng)
+        move_counts[move, 0] += 1
+        if try_move(sampler, informed, model, tree, indices, n_leaves, move, rng):
+            move_counts[move, 1] += 1
+            n_leaves = list_leaves(forest.nodes[tree], space.leaves)
+
+    for leaf in range(n_leaves):
+        counts[leaf], sums = space.sums[leaf, COUNT], space.sums[leaf, WEIGHT:]
+        for output in range(n_outputs):
+            values[leaf, output] = draw_value(model, sums[output], sums[n_outputs + output], rng)
+            forest.value[tree, space.leaves[leaf], output] = values[leaf, output]
+    put_back(rows, indices, values[:n_leaves])
+
+
+@inlined
+def total_rate(rates: LocalRates) -> float:
+    return rates.grow_prune + rates.change + rates.informed
+
+
+@inlined
+def _pick_move(rates: LocalRates, n_leaves: int, rng: np.random.Generator) -> int:
+    place = rng.random() * total_rate(rates)
+    if place < rates.grow_prune:
+        return GROW if n_leaves == 1 or place < rates.grow_prune / 2 else PRUNE
+    return CHANGE if place < rates.grow_prune + rates.change else INFORMED

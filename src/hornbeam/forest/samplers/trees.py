@@ -1,0 +1,182 @@
+"""Working trees: the forest as a sampler holds and changes it.
+
+Every tree has the same number of slots. Slot 0 is the root, and children are allotted in pairs, so a
+right child is `left + 1`. Pruning may leave free pairs below `size`, so a child can precede its parent.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from hornbeam.forest.posterior.draws import subset_words
+from hornbeam.forest.posterior.recorder import Snapshot
+from hornbeam.jit import bundle, helper, kernel
+from hornbeam.table.binning import Binned
+
+LEAF = -1  # `left` of a leaf
+FREE = -2  # `left` of a slot that is not in use
+SUBSET = -1  # `cut` of a split on a category
+
+DEPTHS = 256  # that a node can have
+
+NODE = np.dtype(
+    [
+        ("column", np.int32),
+        ("left", np.int16),
+        ("parent", np.int16),  # -1 at the root
+        ("cut", np.int16),  # Codes 1..cut go left.
+        ("depth", np.uint8),
+        ("blank_left", np.bool_),  # Where a cut sends code 0; a subset has a bit for it.
+    ],
+    align=True,
+)
+
+# Numba compiles a kernel afresh for each narrow integer type and each literal that it is called with.
+integer: Callable[[Any], Any] = np.int64
+
+_MAX_SUBSET_WORDS = 1 << 25
+_CACHED_CODES = 1 << 19  # So many stay in a core's own cache.
+
+
+@bundle
+class Features(NamedTuple):
+    """The training rows' codes, as in `Binned`."""
+
+    codes: np.ndarray  # uint8 (narrow columns, rows)
+    wide_codes: np.ndarray  # uint16 (wide categories, rows)
+    n_bins: np.ndarray  # int32 (columns,)
+    is_category: np.ndarray  # bool (columns,)
+    has_blank: np.ndarray  # bool (columns,)
+    # uint8 (rows, narrow columns): `codes` transposed, which speeds up small nodes of a large table; or empty
+    by_row: np.ndarray = np.empty((0, 0), np.uint8)
+
+    @classmethod
+    def of(cls, binned: Binned) -> Self:
+        least = np.concatenate(
+            [binned.codes.min(axis=1, initial=1), binned.wide_codes.min(axis=1, initial=1)]
+        )
+        return cls(*binned, has_blank=least == 0).with_rows()
+
+    def with_rows(self) -> Self:
+        """With `by_row`, if the table is large enough to gain by it."""
+        if self.codes.size <= _CACHED_CODES:
+            return self
+        return self._replace(by_row=np.ascontiguousarray(self.codes.T))
+
+
+@bundle
+class Forest(NamedTuple):
+    nodes: np.ndarray  # NODE (trees, slots)
+    size: np.ndarray  # int32 (trees,): no slot from here on is in use
+    subset: np.ndarray  # uint64 (trees, slots, words): code c goes left if bit c % 64 of word c // 64 is set
+    value: np.ndarray  # float64 (trees, slots, outputs): what a leaf adds to the fit; a gamma leaf's log
+
+
+def make_forest(n_trees: int, features: Features, *, n_outputs: int = 1, max_leaves: int = 2048) -> Forest:
+    """A forest of single leaves of value 0. Categories of very many levels lower `max_leaves`."""
+    words = int(subset_words(features.n_bins[features.is_category]).max(initial=0))
+    max_leaves = min(max_leaves, max(64, _MAX_SUBSET_WORDS // (2 * n_trees * max(words, 1))))
+    slots = 2 * max_leaves - 1
+    nodes = np.zeros((n_trees, slots), NODE)
+    nodes["left"][:, 0], nodes["parent"][:, 0] = LEAF, -1
+    subset = np.zeros((n_trees, slots, words), np.uint64)
+    return Forest(nodes, np.ones(n_trees, np.int32), subset, np.zeros((n_trees, slots, n_outputs)))
+
+
+def copy_trees(source: Forest, target: Forest, trees: slice) -> None:
+    """Copy some trees into a forest of the same shape, leaving the memory of unused slots untouched."""
+    target.size[trees] = source.size[trees]
+    used = trees, slice(source.size[trees].max())
+    target.nodes[used], target.subset[used], target.value[used] = (
+        source.nodes[used],
+        source.subset[used],
+        source.value[used],
+    )
+
+
+def leaf_values(forest: Forest) -> np.ndarray:
+    """The values of all leaves, (leaves, outputs)."""
+    left = _children(forest)
+    return forest.value[:, : left.shape[1]][left == LEAF]
+
+
+def split_counts(forest: Forest, n_columns: int) -> np.ndarray:
+    """How many splits use each column."""
+    left = _children(forest)
+    return np.bincount(forest.nodes["column"][:, : left.shape[1]][left >= 0], minlength=n_columns)
+
+
+def snapshot(forest: Forest) -> Snapshot:
+    """The forest in the form that a `Recorder` takes."""
+    left = _children(forest)
+    n_trees, used = left.shape
+    nodes, words = forest.nodes[:, :used], forest.subset.shape[2]
+    root = np.arange(n_trees) * used
+    is_subset = (left >= 0) & (nodes["cut"] == SUBSET)
+    left = np.where(left >= 0, left + root[:, None], LEAF).ravel()
+    return Snapshot(
+        root=root,
+        left=left,
+        right=left + 1,
+        column=nodes["column"].ravel(),
+        cut=nodes["cut"].ravel(),
+        blank_left=nodes["blank_left"].ravel(),
+        subset=np.where(is_subset.ravel(), (np.cumsum(is_subset) - 1) * words, -1),
+        subsets=forest.subset[:, :used][is_subset].ravel(),
+        value=forest.value[:, :used].reshape(n_trees * used, -1),
+    )
+
+
+def _children(forest: Forest) -> np.ndarray:
+    """`left` of the slots up to the largest tree's size, FREE beyond each tree's own."""
+    used = forest.size.max()
+    return np.where(np.arange(used) < forest.size[:, None], forest.nodes["left"][:, :used], FREE)
+
+
+@kernel(_nrt=False, optsize=True)
+def add_children(forest: Forest, tree: int, node: int) -> int:
+    """Give a leaf two children and return the left, or -1 if the tree is full. The caller sets the rule."""
+    nodes = forest.nodes[tree]
+    left = integer(1)
+    while left < forest.size[tree] and nodes[left]["left"] != FREE:
+        left += 2
+    if left >= len(nodes):
+        return -1
+    forest.size[tree] = np.maximum(forest.size[tree], left + 2)
+    nodes[node]["left"] = left
+    for child in range(left, left + 2):
+        nodes[child]["left"] = LEAF
+        nodes[child]["parent"] = node
+        nodes[child]["depth"] = nodes[node]["depth"] + 1
+    return left
+
+
+@kernel(_nrt=False)
+def prune_to_leaf(forest: Forest, tree: int, top: int) -> None:
+    """Make a node a leaf, and free everything below it."""
+    nodes = forest.nodes[tree]
+    node = integer(top)
+    while nodes[top]["left"] != LEAF:
+        left = integer(nodes[node]["left"])
+        if nodes[left]["left"] != LEAF:
+            node = left
+        elif nodes[left + 1]["left"] != LEAF:
+            node = left + 1
+        else:
+            nodes[left]["left"] = FREE
+            nodes[left + 1]["left"] = FREE
+            nodes[node]["left"] = LEAF
+            node = integer(nodes[node]["parent"])
+    while nodes[forest.size[tree] - 1]["left"] == FREE:
+        forest.size[tree] -= 1
+
+
+@helper
+def in_subset(words: np.ndarray, code: int) -> bool:
+    return (words[code >> 6] >> np.uint64(code & 63)) & np.uint64(1) != 0
+
+
+@helper
+def add_to_subset(words: np.ndarray, code: int) -> None:
+    words[code >> 6] |= np.uint64(1) << np.uint64(code & 63)

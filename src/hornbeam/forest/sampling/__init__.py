@@ -1,1 +1,0 @@
-"""What every sampler works with: trees, leaf models, responses, histograms and grow-from-root."""

@@ -1,1 +1,0 @@
-"""Sampled trees at rest: their layout, prediction from them, and model files."""

@@ -1,0 +1,138 @@
+"""Make circuits within a memory limit, reusing whatever an earlier case on the network has compiled."""
+
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from numbers import Real
+from typing import Any, TypeVar
+
+from hornbeam.errors import InputError, LimitError
+from hornbeam.inference.circuit import Circuit
+from hornbeam.inference.graph import BLANK, Graph, SplitEvidence, plain_graph
+from hornbeam.inference.layout import Layout, make_layout
+from hornbeam.inference.plan import TooLarge
+from hornbeam.network.evidence import Observations
+from hornbeam.network.model import Network, arrays_of
+
+DEFAULT_MEMORY_MB = 1024
+
+_MAX_CACHED = 256
+_MAX_CACHED_BYTES = 2**27
+_MAX_NODES = 2**31 - 1
+# Planning takes longer than a search on a circuit of this size, so cases with blanks share one such plan.
+_MAX_SHARED_BYTES = 2**21
+_MAX_BLANKS_PER_OBSERVATION = 2
+
+Value = TypeVar("Value")
+
+
+class Compiler:
+    """Makes one network's circuits. Nothing that it keeps depends on the observed states."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._cache: dict[Hashable, tuple[Any, int]] = {}
+        self._lock = threading.Lock()
+
+    def circuits(
+        self, queried: tuple[int, ...], cases: Sequence[Observations], memory_limit: float, logs: bool
+    ) -> list[Circuit]:
+        """One circuit for each case, unless together they could pass the limit: then none is built."""
+        try:
+            planned = [self._plan(queried, self.graph.split_evidence(case), memory_limit) for case in cases]
+        except TooLarge as error:
+            raise _too_large(error.args[0], memory_limit) from None
+        needed = sum(layout.plan.n_bytes for layout, _ in planned)
+        if needed > memory_limit:
+            raise _too_large(needed, memory_limit)
+        if any(layout.plan.n_cells >= _MAX_NODES for layout, _ in planned):
+            raise LimitError("Exact inference here needs over 2 billion nodes. Ask about fewer variables.")
+        return [self._circuit(layout, evidence, logs) for layout, evidence in planned]
+
+    def cached(self, key: Hashable, make: Callable[[], Value], n_bytes: Callable[[Value], int]) -> Value:
+        """`make()`, or what it gave for this key if that is still among the most recently used."""
+        with self._lock:
+            if key in self._cache:
+                self._cache[key] = self._cache.pop(key)
+                return self._cache[key][0]
+        value = make()
+        with self._lock:
+            self._cache[key] = value, n_bytes(value)
+            held = sum(size for _, size in self._cache.values())
+            while len(self._cache) > _MAX_CACHED or held > _MAX_CACHED_BYTES:
+                held -= self._cache.pop(next(iter(self._cache)))[1]
+        return value
+
+    def _plan(
+        self, queried: tuple[int, ...], evidence: SplitEvidence, memory_limit: float
+    ) -> tuple[Layout, SplitEvidence]:
+        """A case's layout, and the evidence to fill it with.
+
+        The rows of a table mostly differ in which leaves are blank. Where that costs little, those are
+        planned for as if observed. The choice depends on the case alone, so results do not depend on others.
+        """
+        leaves = self.graph.leaves
+        blanks = leaves.difference(queried, evidence.states, evidence.soft)
+        if 0 < len(blanks) <= _MAX_BLANKS_PER_OBSERVATION * len(leaves.intersection(evidence.states)):
+            states = evidence.states | dict.fromkeys(blanks, BLANK)
+            padded = SplitEvidence({variable: states[variable] for variable in sorted(states)}, evidence.soft)
+            shared = self.cached(
+                (BLANK, *_pattern(queried, padded)),
+                lambda: _small_layout(self.graph, queried, padded),
+                lambda layout: layout.n_bytes if layout else 0,
+            )
+            if shared and 2 * shared.plan.n_bytes <= memory_limit:
+                return shared, padded
+        own = self.cached(
+            _pattern(queried, evidence),
+            lambda: make_layout(self.graph, queried, evidence, memory_limit),
+            lambda layout: layout.n_bytes,
+        )
+        return own, evidence
+
+    def _circuit(self, layout: Layout, evidence: SplitEvidence, logs: bool) -> Circuit:
+        def make() -> Circuit:
+            return Circuit(self.graph, layout, evidence, logs)
+
+        return make() if any(evidence) else self.cached((layout, logs), make, lambda prior: prior.n_bytes)
+
+
+_COMPILERS: "weakref.WeakKeyDictionary[Network, Compiler]" = weakref.WeakKeyDictionary()
+
+
+def compiler_of(network: Network) -> Compiler:
+    arrays = arrays_of(network)
+    return _COMPILERS.get(network) or _COMPILERS.setdefault(network, Compiler(plain_graph(arrays)))
+
+
+def memory_limit_of(memory_mb: Any) -> float:
+    """The option `memory_mb`, checked and in bytes."""
+    if isinstance(memory_mb, bool) or not isinstance(memory_mb, Real) or not float(memory_mb) > 0:
+        raise InputError(f"memory_mb must be a positive number, not {memory_mb!r}.")
+    return float(memory_mb) * 2**20
+
+
+def _pattern(queried: tuple[int, ...], evidence: SplitEvidence) -> tuple[tuple[int, ...], ...]:
+    return queried, tuple(evidence.states), tuple(evidence.soft)
+
+
+def _small_layout(graph: Graph, queried: tuple[int, ...], evidence: SplitEvidence) -> Layout | None:
+    try:
+        layout = make_layout(graph, queried, evidence, _MAX_SHARED_BYTES)
+    except TooLarge:
+        return None
+    return layout if layout.plan.n_bytes <= _MAX_SHARED_BYTES else None
+
+
+def _too_large(needed: float, memory_limit: float) -> LimitError:
+    return LimitError(
+        f"Exact inference here could need {_as_size(needed)} or more, and the memory limit is "
+        f"{_as_size(memory_limit)}. Raise it with memory_mb (--memory-mb), or ask about fewer variables."
+    )
+
+
+def _as_size(n_bytes: float) -> str:
+    for unit, name in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")):
+        if n_bytes >= unit:
+            return f"{n_bytes / unit:.4g} {name}"
+    return f"{n_bytes:.0f} bytes"

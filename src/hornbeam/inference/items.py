@@ -1,0 +1,53 @@
+"""The states of some variables, numbered in a row as a circuit's indicators are. Each is an *item*."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from hornbeam.jit.simd import Floats
+from hornbeam.search.scorer import Entry
+
+
+class Items:
+    def __init__(self, variables: Iterable[int], sizes: Sequence[int]) -> None:
+        self.variables = tuple(sorted(set(variables)))
+        n_states = [sizes[variable] for variable in self.variables]
+        # A *group* is a variable's place in `variables`. Its items run from firsts[g] to firsts[g + 1].
+        self.firsts = np.array([0, *accumulate(n_states)], np.int32)
+        self.groups = np.arange(len(n_states), dtype=np.int32).repeat(n_states)
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def span(self, variable: int) -> slice:
+        """A variable's items."""
+        group = self.variables.index(variable)
+        return slice(self.firsts.item(group), self.firsts.item(group + 1))
+
+    def entry(self, states: Mapping[int, int]) -> Entry:
+        return tuple(sorted(self.span(variable).start + state for variable, state in states.items()))
+
+    def variable_and_state(self, item: int) -> tuple[int, int]:
+        group = self.groups.item(item)
+        return self.variables[group], item - self.firsts.item(group)
+
+    def indicators(self, entries: Sequence[Entry]) -> Floats:
+        """(entries, items): 0 for the states that an entry rules out, else 1."""
+        rows = np.array([row for row, entry in enumerate(entries) for _ in entry], np.intp)
+        members = np.array([item for entry in entries for item in entry], np.intp)
+        free = np.ones((len(entries), len(self.variables)))
+        free[rows, self.groups[members]] = 0.0
+        indicators = free.take(self.groups, axis=1)
+        indicators[rows, members] = 1.0
+        return indicators
+
+    def failures(self, entry: Entry) -> Floats:
+        """Indicators of disjoint events that make up "not x": in row j, member j is the first to fail."""
+        indicators = self.indicators([entry[:place] for place in range(len(entry))])
+        indicators[np.arange(len(entry)), entry] = 0.0
+        return indicators
+
+    def sum_over_states(self, log_masses: Floats) -> Floats:
+        """From one log for each item, along the last axis, to the log of each variable's sum."""
+        return np.logaddexp.reduceat(log_masses, self.firsts[:-1], axis=-1)

@@ -1,0 +1,5 @@
+"""Compiling with Numba: the decorators, their cache, and SIMD vectors."""
+
+from hornbeam.jit.decorators import bundle, helper, inlined, kernel
+
+__all__ = ["bundle", "helper", "inlined", "kernel"]

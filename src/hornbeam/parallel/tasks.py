@@ -1,0 +1,161 @@
+"""Threads and clusters: ordered results, a stop flag for Ctrl-C, and progress from workers."""
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
+from numbers import Integral
+from typing import Any, NamedTuple, TypeVar
+
+from hornbeam.errors import InputError, require_extra
+
+Result = TypeVar("Result")
+Advance = Callable[[float], None]
+
+_POLL_SECONDS = 0.1
+
+
+class _Stopped(BaseException):
+    """Unwinds a task whose result nobody waits for any more."""
+
+
+class _Supervision(NamedTuple):
+    stops: tuple[threading.Event, ...]  # one for each enclosing call of `map_tasks`
+    advance: Advance | None
+
+
+_supervision: ContextVar[_Supervision | None] = ContextVar("supervision", default=None)
+
+
+def worker_count(n_jobs: int | None) -> int:
+    """The number of threads on this machine that `n_jobs` means under joblib's rules."""
+    if n_jobs is not None and (isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    if n_jobs is None:
+        # Until joblib is imported, nobody can have set a default with `parallel_config`.
+        configured = _active_backend()[1] if "joblib" in sys.modules else None
+        n_jobs = configured or 1
+    if n_jobs > 0:
+        return int(n_jobs)
+    import joblib
+
+    # joblib's worker processes each get their share of the cores through this variable.
+    cap = os.environ.get("NUMBA_NUM_THREADS", "")
+    cores = min(joblib.cpu_count(), int(cap)) if cap.isdecimal() else joblib.cpu_count()
+    return max(1, cores + 1 + int(n_jobs))
+
+
+def checkpoint(done: float = 0) -> None:
+    """Long tasks call this about every 100 ms: it reports `done` more work, and ends an abandoned task."""
+    supervision = _supervision.get()
+    if supervision is None:
+        return
+    if any(stop.is_set() for stop in supervision.stops):
+        raise _Stopped
+    if done and supervision.advance is not None:
+        supervision.advance(done)
+
+
+def map_tasks(
+    function: Callable[..., Result],
+    tasks: Iterable[Any],
+    *,
+    shared: tuple[Any, ...] = (),
+    n_jobs: int | None,
+    advance: Advance | None = None,
+    ahead: int = 0,
+) -> Generator[Result, None, None]:
+    """Yield `function(*shared, task)` for each task, in order. `advance` hears what tasks tell `checkpoint`.
+
+    Tasks run on threads or, under joblib's Dask back end and unless `n_jobs` is 1, on the cluster. There each
+    worker receives `shared` once, and `on_cluster` keeps its first item there for the next call.
+
+    Only a few tasks a thread run ahead of the reader, so a stream of any length needs little memory. One slow
+    task then idles the other threads: where results are small, let `ahead` more tasks run on past it.
+    """
+    worker_count(n_jobs)  # Refuses a bad value, wherever the tasks run.
+    if _supervision.get() is None and n_jobs != 1 and "distributed" in sys.modules:
+        from hornbeam.parallel import cluster
+
+        backend = _active_backend()[0]
+        if isinstance(backend, cluster.DaskDistributedBackend):
+            return cluster.map_on_cluster(
+                backend, functools.partial(_supervised, function), tasks, shared, advance
+            )
+    run = functools.partial(function, *shared)
+    return map_on_threads(run, tasks, n_jobs=n_jobs, advance=advance, ahead=ahead)
+
+
+def map_on_threads(
+    function: Callable[[Any], Result],
+    tasks: Iterable[Any],
+    *,
+    n_jobs: int | None,
+    advance: Advance | None = None,
+    ahead: int = 0,
+) -> Generator[Result, None, None]:
+    """Like `map_tasks`, but always in this process, so tasks may write into the caller's arrays."""
+    workers, outer, stop = worker_count(n_jobs), _supervision.get(), threading.Event()
+    run = functools.partial(_supervised, function, (*(outer.stops if outer else ()), stop), advance)
+    return (run(task) for task in tasks) if workers == 1 else _on_threads(run, tasks, workers, ahead, stop)
+
+
+@contextlib.contextmanager
+def on_cluster(address: str | None) -> Iterator[None]:
+    """Inside the block, `map_tasks` uses the Dask scheduler at `address`. With None it stays here."""
+    if address is None:
+        yield
+        return
+    require_extra("dask", "distributed", purpose="Running on a cluster")
+    from hornbeam.parallel import cluster
+
+    with cluster.connected(address):
+        yield
+
+
+def _active_backend() -> tuple[Any, int | None]:
+    from joblib.parallel import get_active_backend
+
+    return get_active_backend()
+
+
+def _supervised(
+    function: Callable[..., Result],
+    stops: tuple[threading.Event, ...],
+    advance: Advance | None,
+    *arguments: Any,
+) -> Result:
+    token = _supervision.set(_Supervision(stops, advance))
+    try:
+        checkpoint()
+        return function(*arguments)
+    finally:
+        _supervision.reset(token)
+
+
+def _on_threads(
+    run: Callable[[Any], Result], tasks: Iterable[Any], workers: int, ahead: int, stop: threading.Event
+) -> Generator[Result, None, None]:
+    pool, running = ThreadPoolExecutor(workers, "hornbeam"), deque[Future[Result]]()
+    try:
+        for task in tasks:
+            running.append(pool.submit(run, task))
+            if len(running) > 2 * workers + ahead:
+                yield _await_first(running)
+        while running:
+            yield _await_first(running)
+    finally:
+        stop.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _await_first(running: deque[Future[Result]]) -> Result:
+    """Waits in short spells, since on Windows a lock does not wake for Ctrl-C."""
+    while not wait([running[0]], timeout=_POLL_SECONDS).done:
+        checkpoint()
+    return running.popleft().result()

@@ -1,0 +1,1 @@
+"""Table files: reading them as people save them, and writing results."""

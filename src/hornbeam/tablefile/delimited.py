@@ -1,0 +1,179 @@
+"""CSV and its relatives: find the separator, and split lines into cells."""
+
+import contextlib
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import zip_longest
+
+import numpy as np
+import polars as pl
+
+from hornbeam.errors import InputError, LimitError
+from hornbeam.tablefile.grids import PADDING, Grid, check_width, make_grid, trimmed
+from hornbeam.tablefile.streams import LineBlocks
+
+# A tie goes to the earlier one, because commas also turn up in numbers and in text.
+_SEPARATORS = "\t;|,"
+_SAMPLE_LINES = 200
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE | re.ASCII)
+_COMMA_NUMBER = re.compile(r"-?[\d.]+(,\d+)?")
+_SPACED_NUMBER = re.compile(r"-?[\d.]+([eE][-+]?\d+)?")
+_NOT_A_TABLE = re.compile(r'\s*(\{\s*["\n]|\[\s*[{\[\n]|<(\?xml|!doctype|html|table))', re.IGNORECASE)
+_MAX_CELLS_PER_CHARACTER = 8
+_FREELY_PADDED_CELLS = 10_000_000
+
+
+def read_delimited(blocks: LineBlocks, name: str, separator: str | None) -> tuple[str, Iterator[Grid]]:
+    """The separator, and a grid for each block of lines."""
+    text = blocks.take()
+    lines = text.split("\n", _SAMPLE_LINES)[:-1]
+    if _NOT_A_TABLE.match("\n".join(lines[:3])):
+        raise InputError(f"{name}: holds JSON, XML or HTML. Save the table as CSV, Parquet or xlsx.")
+    if lines and (declared := _SEPARATOR_LINE.fullmatch(lines[0])) and declared[1].isascii():
+        separator, text = separator or declared[1].replace('"', ","), text.removeprefix(lines[0])
+    separator = separator or _find_separator(lines)
+    blocks.put_back(text)
+    return separator, _grids(blocks, name, separator)
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The one that splits most lines into the same number of cells."""
+    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if not line.startswith("# ")] or lines
+    if not lines:
+        return ","
+    if not set(_SEPARATORS) & set(lines[0]) and all(map(_COMMA_NUMBER.fullmatch, lines[1:])):
+        return ";" if any("," in line for line in lines) else ","  # One column, with decimal commas or not.
+    best = max(_SEPARATORS, key=lambda separator: _agreement(lines, separator))
+    if _agreement(lines, best) > (len(lines) / 2 if best != "," else 0):
+        return best
+    spaced = [line.strip() for line in lines]
+    words = " ".join(spaced[1:]).split()
+    if sum(bool(_SPACED_NUMBER.fullmatch(word)) for word in words) * 2 > len(words) and _agreement(
+        spaced, " "
+    ) == len(lines):
+        return " "
+    return best if best in lines[0] else ","
+
+
+def _agreement(lines: list[str], separator: str) -> int:
+    widths = Counter[int]()
+    with contextlib.suppress(csv.Error):  # The rows so far decide; reading proper will name the line.
+        widths.update(len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    return max((count for width, count in widths.items() if width > 1), default=0)
+
+
+def _grids(blocks: LineBlocks, name: str, separator: str) -> Iterator[Grid]:
+    first_line = 1
+    while text := blocks.take():
+        if _is_regular(text, separator):
+            grid = _split_regular(text, first_line, name, separator)
+            first_line += len(grid)
+        else:
+            grid, n_lines = _split_irregular(text, first_line, name, separator, blocks)
+            first_line += n_lines
+        yield grid
+
+
+def _is_regular(text: str, separator: str) -> bool:
+    """Whether each line is one record, with tidy quoting."""
+    if separator == " " or '"' not in text:
+        return separator != " "
+    mark = _escaped(separator)
+    field = rf'(?:"(?:[^"\n]|"")*"|[^"\n{mark}]*)'
+    return _contains(text, rf"^(?:{field}[\n{mark}])*$")
+
+
+def _split_regular(text: str, first_line: int, name: str, separator: str) -> Grid:
+    content = text.encode()
+    fields = _count_fields(content, separator)
+    width = int(fields.max())
+    _check_shape(width, len(fields), len(text), name)
+    # A first line of full width tells polars how many columns there are.
+    content = (separator.join("-" * width) + "\n").encode() + content
+    cells = pl.read_csv(content, has_header=False, separator=separator, infer_schema=False)[1:]
+    if _has_padded_cells(text, separator):
+        cells = trimmed(cells)
+    return make_grid(cells, np.arange(first_line, first_line + len(fields)), fields)
+
+
+def _count_fields(content: bytes, separator: str) -> np.ndarray:
+    """One more than each line's separators outside quotes."""
+    characters = np.frombuffer(content, np.uint8)
+    is_separator = characters == ord(separator)
+    if b'"' in content:
+        is_separator &= ~np.logical_xor.accumulate(characters == ord('"'))
+    before_ends = np.searchsorted(np.flatnonzero(is_separator), np.flatnonzero(characters == ord("\n")))
+    return np.diff(before_ends, prepend=0) + 1
+
+
+def _has_padded_cells(text: str, separator: str) -> bool:
+    """Whether a cell may start or end with padding, or be an empty pair of quotes."""
+    padding = "".join(_escaped(each) for each in PADDING if each not in separator + "\n" and each in text)
+    edge = rf'["\n{_escaped(separator)}]'
+    if '"' in text and ('""' in text or separator in PADDING):
+        return True
+    return bool(padding) and _contains(text, f"(?:^|{edge})[{padding}]|[{padding}]{edge}")
+
+
+def _escaped(character: str) -> str:
+    return rf"\x{{{ord(character):x}}}"
+
+
+def _contains(text: str, pattern: str) -> bool:
+    """polars' regular expressions take linear time, and much less of it than Python's."""
+    return bool(pl.Series([text]).str.contains(pattern).item())
+
+
+def _split_irregular(
+    text: str, first_line: int, name: str, separator: str, blocks: LineBlocks
+) -> tuple[Grid, int]:
+    """Cope with padding around quotes, stray quotes and line breaks in cells. Also count the lines used.
+
+    A cell that runs on past the end of `text` takes lines from `blocks`.
+    """
+    lines = text.split("\n")[:-1]
+    wanted = len(lines)
+
+    def feed() -> Iterator[str]:
+        fresh = lines.copy()
+        while fresh:
+            yield from ((line.strip() if separator == " " else line) + "\n" for line in fresh)
+            fresh = blocks.take().split("\n")[:-1]
+            lines.extend(fresh)
+        raise csv.Error
+
+    reader = csv.reader(feed(), delimiter=separator, skipinitialspace=True)
+    rows, numbers = [], []
+    while (start := reader.line_num) < wanted:
+        try:
+            rows.append(next(reader))
+            if reader.line_num > start + 1:
+                _check_quoting(lines[start : reader.line_num], separator)
+        except csv.Error:
+            raise InputError(
+                f"{name}, line {first_line + start}: a quotation mark is not closed, or a cell is longer "
+                f"than the limit of {csv.field_size_limit():,} characters."
+            ) from None
+        numbers.append(first_line + start)
+    blocks.put_back("".join(line + "\n" for line in lines[reader.line_num :]))
+    fields = [max(1, len(row)) for row in rows]
+    _check_shape(max(fields), len(rows), len(text), name)
+    columns = zip_longest(*(row or [""] for row in rows))
+    cells = pl.DataFrame([pl.Series(str(j), column, dtype=pl.String) for j, column in enumerate(columns)])
+    return make_grid(trimmed(cells), numbers, fields), reader.line_num
+
+
+def _check_quoting(record: list[str], separator: str) -> None:
+    """A stray quote that another closes lines later would swallow the rows between, so be strict there."""
+    unpadded = (re.sub('" +', '"', line) if separator != " " else line for line in record)
+    next(csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True))
+
+
+def _check_shape(width: int, n_rows: int, n_characters: int, name: str) -> None:
+    """Short rows are padded to the longest, which must not turn a small file into a vast table."""
+    check_width(name, width)
+    if width * n_rows > _MAX_CELLS_PER_CHARACTER * n_characters + _FREELY_PADDED_CELLS:
+        raise LimitError(f"{name}: one line has {width:,} cells, but most have hardly any.")

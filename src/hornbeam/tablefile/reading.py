@@ -1,0 +1,260 @@
+"""Reading table files: whole, or in batches by a fitted model's columns, or as plain text."""
+
+import itertools
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from hornbeam.errors import InputError, suggest, warn
+from hornbeam.files import FilePath
+from hornbeam.table.columns import Column, Schema, describe_missing
+from hornbeam.table.labels import level_spellings, near_duplicates
+from hornbeam.tablefile.collect import gather
+from hornbeam.tablefile.layout import loose_name, tidy_name
+from hornbeam.tablefile.opening import Purpose, Rows, TableFile
+from hornbeam.tablefile.options import ReadOptions
+from hornbeam.tablefile.parsers import read_day_numbers
+from hornbeam.tablefile.streams import is_regular_file
+from hornbeam.tablefile.type_inference import TEXT_BLANKS, Typist
+
+_DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha)(\b|_))|Date")
+_BATCH_ROWS = 65_536
+_MAX_LEVELS_COMPARED = 1_000
+
+
+class LoadedTable(NamedTuple):
+    """A file's content, and what was inferred on the way."""
+
+    frame: pl.DataFrame
+    layout: str
+    column_formats: dict[str, str]
+    notices: tuple[str, ...]
+    conventions: dict[str, dict[str, str]]  # For `read_batches`; plain JSON.
+
+
+class Batch(NamedTuple):
+    frame: pl.DataFrame  # The schema's columns, typed.
+    carried: pl.DataFrame  # Other columns, as the file has them.
+
+
+def read_table(
+    path: FilePath,
+    *,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header_row: int | None = None,
+    sheet: str | int | None = None,
+    day_first: bool | None = None,
+    blanks: Sequence[str] = (),
+    types: Mapping[str, str] | None = None,
+) -> pl.DataFrame:
+    """Read a CSV, TSV, Parquet or xlsx file, gzipped or not, or standard input for "-".
+
+    Whatever is not given is inferred. An assumption worth checking is a `HornbeamWarning`, and a file
+    that could be read in two ways is refused.
+
+    Args:
+        separator: The character between cells.
+        decimal: The decimal mark, "." or ",".
+        encoding: A Python codec name, such as "cp1250".
+        header_row: The line or row that names the columns, from 1; 0 if none does.
+        sheet: A sheet's name, or its position from 1.
+        day_first: Whether 01/02/2024 is in February.
+        blanks: More spellings of a blank, such as "-999".
+        types: For some columns, "number", "category", "text", "boolean", "date", "datetime" or "time".
+    """
+    options = ReadOptions(
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+        header_row=header_row,
+        sheet=sheet,
+        day_first=day_first,
+        blanks=blanks,
+        types=types or {},
+        as_flags=False,
+    )
+    loaded = load_table(path, options)
+    for notice in loaded.notices:
+        warn(notice)
+    return loaded.frame
+
+
+def load_table(
+    path: FilePath, options: ReadOptions | None = None, *, exclude: Collection[str] = ()
+) -> LoadedTable:
+    """Read a whole file. Columns in `exclude` are dropped before they can cause a refusal."""
+    options = options or ReadOptions()
+    file = TableFile(path, options, Purpose())
+    first = next(file.batches)
+    names = first.cells.columns
+    kinds = {_find_in(file, name, names): kind for name, kind in options.types.items()}
+    excluded = {_find_in(file, name, names) for name in exclude}
+    names = [name for name in names if name not in excluded]
+    typist = Typist(file, options)
+    # A pipe cannot be read a second time, so all its text is kept.
+    hopeful = [name for name in names if typist.may_be_plain(name, kinds)] if is_regular_file(path) else []
+    batches = itertools.chain([first], file.batches)
+    plain, rest = gather(file, batches, names, hopeful, lambda: TableFile(path, options, Purpose()))
+    typed = typist.type_columns(rest, kinds, plain)
+    frame = pl.DataFrame([typed[name] for name in names])
+    notices = [*_encoding_notices(file, options), *file.notices, *_column_notices(frame, options)]
+    formats = {name: typist.formats[name] for name in frame.columns}
+    conventions = {name: {**ways} for name, ways in typist.conventions.items() if ways}
+    for name in frame.columns if options.blanks else ():
+        conventions.setdefault(name, {})["blanks"] = "\n".join(options.blanks)
+    return LoadedTable(frame, file.describe(), formats, tuple(notices), conventions)
+
+
+def read_batches(
+    path: FilePath,
+    options: ReadOptions | None = None,
+    *,
+    schema: Schema,
+    conventions: Any = None,
+    carry: Sequence[str] = (),
+    batch_rows: int = _BATCH_ROWS,
+) -> Iterator[Batch]:
+    """Stream a file with the types of `schema`, so that a row is read alone as it would be among many.
+
+    `conventions` are those of the table that the schema was learnt from. Notices are warnings.
+    """
+    options = options or ReadOptions()
+    needed = [column.name for column in schema.columns]
+
+    def choose(names: list[str]) -> list[str]:
+        wanted = {loose_name(name) for name in [*needed, *carry]}
+        found = [name for name in names if loose_name(name) in wanted]
+        # Matching by position, and suggesting a near name, take all the columns.
+        return found if len(set(map(loose_name, found))) == len(wanted) else names
+
+    file = TableFile(path, options, Purpose(needed, keep_empty_rows=True, choose=choose))
+    typist, told = Typist(file, options, _checked_conventions(conventions)), set[str]()
+    for index, rows in enumerate(_at_most(batch_rows, file.batches)):
+        if index == 0:
+            sources = _match_columns(file, schema, rows.cells.columns)
+            carried = dict.fromkeys(_find_in(file, name, rows.cells.columns) for name in carry)
+        given = {
+            column.name: rows.cells[sources[column.name]].alias(column.name) for column in schema.columns
+        }
+        kinds = {
+            column.name: "text" if column.kind in ("category", "duration") else column.kind
+            for column in schema.columns
+            if given[column.name].dtype == pl.String
+        }
+        typed = typist.type_columns(Rows(pl.DataFrame(given), rows.lines), kinds)
+        for column in schema.columns:
+            if column.kind == "category" and column.name in kinds:
+                typed[column.name] = _respelled(typed[column.name], column, told, file.notices)
+        _tell(file, options, told)
+        frame = pl.DataFrame([typed[name] for name in needed])
+        yield Batch(frame, pl.DataFrame([rows.cells[name] for name in carried]))
+
+
+def read_text_batches(
+    path: FilePath, options: ReadOptions | None = None, *, batch_rows: int = _BATCH_ROWS
+) -> Iterator[pl.DataFrame]:
+    """Stream a file as text: only an empty cell or one of `options.blanks` is null. Notices are warnings."""
+    options = options or ReadOptions(as_flags=False)
+    file = TableFile(path, options, Purpose(all_text=True, keep_empty_rows=True))
+    typist, told = Typist(file, options), set[str]()
+    for rows in _at_most(batch_rows, file.batches):
+        _tell(file, options, told)
+        yield pl.DataFrame(typist.type_columns(rows, dict.fromkeys(rows.cells.columns, "text")))
+
+
+def find_column(name: str, names: Collection[str]) -> str:
+    """The column of that name, or else the only one that differs from it in case or spacing."""
+    found = _match_name(name, names)
+    if found is None and "," in name and all(_match_name(part, names) for part in name.split(",")):
+        raise InputError(f"There is no column {name!r}. Name one column at a time, and repeat the option.")
+    if found is None:
+        raise InputError(f"There is no column {name!r}. {suggest(name, names)}")
+    return found
+
+
+def _match_name(name: str, names: Collection[str]) -> str | None:
+    for spelling in (name, tidy_name(name)):
+        if spelling in names:
+            return spelling
+    near = [known for known in names if loose_name(known) == loose_name(name)]
+    return near[0] if len(near) == 1 else None
+
+
+def _find_in(file: TableFile, name: str, names: Collection[str]) -> str:
+    try:
+        return find_column(name, names)
+    except InputError as error:
+        raise InputError(f"{file.name}: {error}") from None
+
+
+def _match_columns(file: TableFile, schema: Schema, names: list[str]) -> dict[str, str]:
+    """The file's name for each of the schema's columns."""
+    present, spare = set(names), set(names) - set(schema.input_names)
+    found = {c.name: c.name if c.name in present else _match_name(c.name, spare) for c in schema.columns}
+    missing = [name for name, source in found.items() if source is None]
+    if missing and schema.feature_names_in is None and len(names) == len(schema.input_names):
+        file.notices.append("The model was fitted without column names, so the columns are taken in order.")
+        return dict(zip(schema.input_names, names, strict=True))
+    if missing:
+        raise InputError(f"{file.name}: {describe_missing(missing, spare, 'the model')}")
+    return {name: source for name, source in found.items() if source is not None}
+
+
+def _checked_conventions(stored: Any) -> dict[str, dict[str, str]]:
+    if not stored:
+        return {}
+    if isinstance(stored, dict) and all(
+        isinstance(ways, dict) and all(isinstance(way, str) for way in ways.values())
+        for ways in stored.values()
+    ):
+        return stored
+    raise InputError("The model's record of how its table was written is damaged.")
+
+
+def _at_most(batch_rows: int, batches: Iterator[Rows]) -> Iterator[Rows]:
+    for cells, lines in batches:
+        for start in range(0, max(1, cells.height), batch_rows):
+            yield Rows(cells.slice(start, batch_rows), lines.slice(start, batch_rows))
+
+
+def _tell(file: TableFile, options: ReadOptions, told: set[str]) -> None:
+    for notice in [*_encoding_notices(file, options), *file.notices]:
+        if notice not in told:
+            told.add(notice)
+            warn(notice)
+
+
+def _encoding_notices(file: TableFile, options: ReadOptions) -> list[str]:
+    if options.encoding or file.encoding.startswith("utf"):
+        return []
+    return [
+        f"The text is not UTF-8 and is read as {file.encoding}; {options.spell('encoding')} chooses another."
+    ]
+
+
+def _column_notices(frame: pl.DataFrame, options: ReadOptions) -> Iterator[str]:
+    for column in frame:
+        named_as_date = column.dtype.is_numeric() and _DATE_NAME.search(column.name)
+        if named_as_date and 0 < column.count() == read_day_numbers(column.cast(pl.String)).count():
+            advice = options.spell("types", {column.name: "date"})
+            yield f"Column {column.name!r} is read as numbers; {advice} reads them as dates."
+        if column.dtype == pl.String and len(levels := column.drop_nulls().unique()) <= _MAX_LEVELS_COMPARED:
+            for one, other in near_duplicates(sorted(levels))[:1]:
+                yield f"Column {column.name!r} has both {one!r} and {other!r}; they count as two values."
+
+
+def _respelled(texts: pl.Series, column: Column, told: set[str], notices: list[str]) -> pl.Series:
+    """Text in the spelling of the column's levels. A column's first unseen value gets a notice."""
+    spellings = level_spellings(texts.drop_nulls().unique(maintain_order=True).to_list(), column.levels)
+    unseen = [text for text, level in spellings.items() if level is None and text not in TEXT_BLANKS]
+    if unseen and column.levels and column.name not in told:
+        told.add(column.name)
+        notices.append(
+            f"Column {column.name!r} has values that the model has not seen, such as {unseen[0][:60]!r}; "
+            "they count as blanks."
+        )
+    return texts.replace(spellings) if spellings else texts

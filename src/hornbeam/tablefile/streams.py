@@ -1,0 +1,141 @@
+"""A file or standard input, unpacked if gzipped, a block at a time."""
+
+import contextlib
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from hornbeam.decoding import decode_text
+from hornbeam.errors import InputError, LimitError
+from hornbeam.files import FilePath
+
+BLOCK_BYTES = 1 << 22
+LONGEST_LINE = 1 << 24
+# Real tables pack 3 to 50 times. Small files may pack as well as they like.
+MAX_PACKING = 200
+FREELY_UNPACKED_BYTES = 1 << 26
+
+
+def display_name(path: FilePath) -> str:
+    return "standard input" if os.fspath(path) == "-" else os.fspath(path)
+
+
+def is_regular_file(path: FilePath) -> bool:
+    """As opposed to a pipe, which can be read only once and only in order."""
+    return os.fspath(path) != "-" and os.path.isfile(path)
+
+
+def check_packing(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > max(FREELY_UNPACKED_BYTES, MAX_PACKING * packed):
+        raise LimitError(
+            f"{name}: unpacks to more than the limit of {MAX_PACKING} times its size. "
+            "If it really is a table, save it without compression."
+        )
+
+
+def byte_blocks(path: FilePath) -> Iterator[bytes]:
+    name = display_name(path)
+    try:
+        with contextlib.nullcontext(sys.stdin.buffer) if os.fspath(path) == "-" else open(path, "rb") as file:
+            head = file.read(2)
+            packed = _Resumed(head, file)
+            stream: Any = gzip.GzipFile(fileobj=packed) if head == b"\x1f\x8b" else io.BufferedReader(packed)
+            unpacked = 0
+            while block := stream.read(BLOCK_BYTES):
+                unpacked += len(block)
+                check_packing(name, packed.count, unpacked)
+                yield block
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{name}: the gzip data are damaged or cut short ({error}).") from None
+    except OSError as error:
+        raise InputError(f"{name}: cannot be read: {error.strerror or error}.") from None
+
+
+class _Resumed(io.RawIOBase):
+    """A stream with its first bytes put back, since a pipe cannot seek. It counts what it delivers."""
+
+    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+        self.count = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        content = self._head.read(size) or self._rest.read(size)
+        self.count += len(content)
+        return content
+
+    def readinto(self, buffer: Any) -> int:
+        content = self.read(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+
+class LineBlocks:
+    """Texts of whole lines, each ending in "\\n". The first block that is not ASCII settles `encoding`."""
+
+    def __init__(self, blocks: Iterator[bytes], name: str, encoding: str | None) -> None:
+        self.encoding = encoding
+        self._name = name
+        self._lines_read = 0
+        self._blocks = self._whole_lines(self._decode(blocks))
+        self._put_back = ""
+
+    def take(self) -> str:
+        """The next lines, or "" at the end."""
+        text, self._put_back = self._put_back, ""
+        return text or next(self._blocks, "")
+
+    def put_back(self, text: str) -> None:
+        self._put_back = text
+
+    def _decode(self, blocks: Iterator[bytes]) -> Iterator[str]:
+        content = b""
+        for block in blocks:
+            content += block
+            end = _between_characters(content) if len(block) == BLOCK_BYTES else len(content)
+            yield self._text(content[:end])
+            content = content[end:]
+        yield self._text(content)
+
+    def _text(self, content: bytes) -> str:
+        if self.encoding is None and content.isascii() and b"\0" not in content:
+            return content.decode("ascii")
+        place = f"{self._name}, after line {self._lines_read}" if self._lines_read else self._name
+        text, encoding = decode_text(content, place, encoding=self.encoding)
+        if not (content.isascii() and encoding == "utf-8"):
+            self.encoding = encoding
+        return text
+
+    def _whole_lines(self, texts: Iterator[str]) -> Iterator[str]:
+        unfinished, after_return = "", False
+        for text in texts:
+            fresh, after_return = text.removeprefix("\n") if after_return else text, text.endswith("\r")
+            if "\r" in fresh:
+                fresh = fresh.replace("\r\n", "\n").replace("\r", "\n")
+            fresh = unfinished + fresh.replace("\0", "")
+            end = fresh.rfind("\n") + 1
+            lines, unfinished = fresh[:end], fresh[end:]
+            self._lines_read += int(np.count_nonzero(np.frombuffer(lines.encode(), np.uint8) == ord("\n")))
+            if len(unfinished) > LONGEST_LINE:
+                raise LimitError(
+                    f"{self._name}, line {self._lines_read + 1}: is longer than the limit of "
+                    f"{LONGEST_LINE:,} characters."
+                )
+            if lines:
+                yield lines
+        if unfinished:
+            yield unfinished + "\n"
+
+
+def _between_characters(content: bytes) -> int:
+    """A late place to cut that is inside no character of UTF-8, UTF-16, UTF-32 or an Asian code page."""
+    ends = range(len(content) // 4 * 4, 0, -4)
+    return next((end for end in ends if content[end - 1] < 0x30 and content[end - 2] < 0xD8), len(content))

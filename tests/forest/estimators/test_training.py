@@ -1,0 +1,109 @@
+import re
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from hornbeam.errors import HornbeamWarning, InputError
+from hornbeam.forest.estimators.training import prepare_classification, prepare_regression
+from hornbeam.table.columns import learn_table
+
+TABLE = learn_table(np.array([[0.0], [1.0], [2.0], [3.0]]))
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "message"),
+    [
+        ([1, np.nan, 2, np.nan], {}, "The target is blank (NaN) in row 1 (from 0) and 1 other row."),
+        (pl.Series([1, 2, None, 4]), {}, "blank (NaN) in row 2"),
+        (pd.Series([1, 2, 3, pd.NA], dtype="Int64"), {}, "blank (NaN) in row 3"),
+        ([1, 2, -np.inf, 3], {}, "infinite in row 2"),
+        (["a", "b", "c", "d"], {}, "The target must be numbers"),
+        ([1, 2, 0, 3], {"log_target": True}, "not positive in row 2"),
+        ([1, 2, 3], {}, "X has 4 rows, but y has 3."),
+        (np.ones((4, 2)), {}, "not the shape (4, 2)"),
+        ("price", {}, "not the name 'price'"),
+        ([1, 2, 3, 4], {"sample_weight": [1, -1, 1, 1]}, "sample_weight is negative in row 1"),
+        ([1, 2, 3, 4], {"sample_weight": [1, 1, np.nan, 1]}, "sample_weight is blank (NaN) in row 2"),
+        ([1, 2, 3, 4], {"sample_weight": [1, 1]}, "sample_weight has the shape (2,)"),
+        ([1, 2, 3, 4], {"sample_weight": [0, 0, 0, 0]}, "All weights are zero"),
+        ([1, 2, 3, 4], {"sample_weight": 1e20}, "The weights sum to 4e+20"),
+    ],
+)
+def test_bad_regression_input_is_refused(y, options, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        prepare_regression(TABLE, y, **options)
+
+
+@pytest.mark.parametrize(
+    ("y", "class_weight", "message"),
+    [
+        (["a", np.nan, "b", "a"], None, "blank in row 1"),
+        (pl.Series(["a", "b", None, "a"]), None, "blank in row 2"),
+        ([0, 1, np.nan, 1], None, "blank (NaN) in row 2"),
+        ([0, 1, 0.5, 1], None, "continuous, with a fraction in row 2"),
+        (["a"] * 4, None, "only one class, 'a'"),
+        (["a", 1, "a", 1], None, "mixes text with other labels"),
+        (["yes", "no"] * 2, {"Yes": 2}, "Did you mean 'yes'?"),
+        ([0, 1] * 2, {1: -2}, "class_weight[1] must be a number at least 0"),
+        ([0, 1] * 2, "even", 'None, "balanced" or a dict'),
+    ],
+)
+def test_bad_labels_are_refused(y, class_weight, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        prepare_classification(TABLE, y, class_weight=class_weight)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        ["b", "a", "b", "c"],
+        [True, False, True, True],
+        np.array([7, -1, 7, 2**62]),
+        np.array(["2020-02-01", "2020-01-01", "2020-02-01", "2021-01-01"], "datetime64[D]"),
+        pd.Series(["b", "a", "b", "c"], dtype=pd.CategoricalDtype(["c", "unused", "b", "a"])),
+        pd.Series([3, 1, 3, 3], dtype="Int64"),
+        pl.Series(["b", "a", "b", "c"], dtype=pl.Categorical),
+        pl.Series([2.0, 1.0, 2.0, 5.0]),
+    ],
+)
+def test_classes_keep_their_type(y):
+    training = prepare_classification(TABLE, y)
+    assert list(training.classes[training.y]) == list(y)
+    assert list(training.classes) == sorted(set(y))
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e-9, 1e12, 1e200])
+def test_targets_of_any_size_are_standardised(size):
+    training = prepare_regression(TABLE, size * np.array([1.0, 1, 3, 3]))
+    assert training.y == pytest.approx([-1, -1, 1, 1])
+    assert (training.centre, training.scale) == pytest.approx((2 * size, size), rel=1e-12, abs=0)
+
+
+def test_weights_count_repeats_and_zero_drops_the_row():
+    training = prepare_regression(TABLE, pl.Series("price", [0.0, 1e9, 4, 4]), [3, 0, 0.5, 0.5])
+    assert training.features.codes.tolist() == [[1, 3, 4]]
+    assert (training.centre, training.scale**2, training.target_name) == (
+        pytest.approx(1),
+        pytest.approx(3),
+        "price",
+    )
+
+
+def test_class_weights_multiply_row_weights():
+    y, weight = ["a", "b", "b", "b"], [2, 1, 1, 4]
+    assert prepare_classification(TABLE, y, weight, class_weight={"a": 3}).weight.tolist() == [6, 1, 1, 4]
+    balanced = prepare_classification(TABLE, y, weight, class_weight="balanced")
+    assert np.bincount(balanced.y, balanced.weight) == pytest.approx([4, 4])
+
+
+def test_weights_that_look_relative_get_a_warning():
+    with pytest.warns(HornbeamWarning, match="count as only 0.04"):
+        prepare_regression(TABLE, [1, 2, 3, 4], [0.01] * 4)
+
+
+def test_a_target_left_among_the_columns_is_noticed():
+    frame = pl.DataFrame({"area": [1.0, 2.0, 3.0], "price": [2.0, 5.0, 6.0]})
+    with pytest.warns(HornbeamWarning, match="X has a column 'price', which is also the name of y"):
+        prepare_regression(learn_table(frame), frame["price"])

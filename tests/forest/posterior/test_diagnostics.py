@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from hornbeam.forest.posterior.diagnostics import effective_size, rhat
+from tests.forest.made_up import made_up
+
+
+def autoregressive(correlation, shape, seed=0):
+    return lfilter([1], [1, -correlation], np.random.default_rng(seed).normal(size=shape), axis=1)
+
+
+@pytest.mark.parametrize("shape", [(2, 9), (2, 25), (4, 200), (3, 1001)])
+@pytest.mark.parametrize("correlation", [-0.5, 0, 0.7, 0.99])
+def test_both_match_arviz(correlation, shape):
+    arviz = pytest.importorskip("arviz")
+    draws = autoregressive(correlation, shape)
+    assert rhat(draws) == pytest.approx(float(arviz.rhat(draws)))
+    assert effective_size(draws) == pytest.approx(float(arviz.ess(draws)))
+
+
+def test_the_effective_size_of_an_autoregression_is_the_known_one():
+    # The estimate's standard deviation is 2.2% here, so 12% fails less than once in a million seeds.
+    assert effective_size(autoregressive(0.5, (4, 20_000))) == pytest.approx(80_000 / 3, rel=0.12)
+
+
+def test_chains_that_differ_in_place_or_in_spread_are_caught():
+    draws = autoregressive(0, (2, 500))
+    assert rhat(draws) < 1.02
+    assert rhat(draws + np.array([[0], [2]])) > 1.3
+    assert rhat(draws * np.array([[1], [5]])) > 1.15
+
+
+@pytest.mark.parametrize("draws", [np.ones((2, 50)), np.arange(3.0)[None], np.full((2, 8), np.inf)])
+def test_too_little_to_judge_gives_nan(draws):
+    assert np.isnan(rhat(draws)) and np.isnan(effective_size(draws))
+
+
+def test_a_model_reports_sigma_and_f_at_training_rows():
+    fit = made_up()
+    model, first_row = fit.model, fit.link_draws()[0, 0].reshape(2, 6)
+    np.testing.assert_allclose(model.traces_["f"][:, :, 0], first_row, atol=1e-6)
+    assert model.rhat_["sigma"] == rhat(model.sigma_draws_.reshape(2, 6))
+    assert model.rhat_["f_worst"] > model.rhat_["f"] and model.ess_["f_worst"] <= model.ess_["f"]

@@ -1,0 +1,158 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from hornbeam.forest.gibbs.responses import (
+    ConstantNoise,
+    ManyClasses,
+    TwoClasses,
+    VariancePrior,
+    VaryingNoise,
+)
+from hornbeam.forest.posterior.recorder import Recorder
+from hornbeam.forest.samplers.grow_from_root import sampler as sweeps
+from hornbeam.forest.samplers.grow_from_root.sampler import ForestPlan, Sweeper
+from hornbeam.forest.samplers.grow_from_root.thread_pool import ThreadPool
+from hornbeam.forest.samplers.prior import tree_prior
+from hornbeam.forest.samplers.trees import (
+    FREE,
+    LEAF,
+    add_children,
+    copy_trees,
+    make_forest,
+    prune_to_leaf,
+    snapshot,
+    split_counts,
+)
+from hornbeam.table.binning import Binned
+from tests.forest.posterior.random_forests import sum_trees
+from tests.forest.samplers import slow
+
+RESPONSES = ["constant", "varying", "two", "many"]
+N_BINS = [256, 6, 40, 2, 256, 1, 3, 400]
+
+
+def _sweep(kind, n_rows=7000, n_threads=1, n_sweeps=3, table_bytes=1 << 20, **plan):
+    rng = np.random.default_rng(0)
+    features = slow.make_features(rng, n_rows, N_BINS, categories=(1, 5, 7), blanks=(1, 2, 5))
+    codes = slow.all_codes(features)
+    y = (
+        np.sin(codes[0] / 30)
+        + codes[1] % 2
+        + (codes[7] < 99)
+        + rng.standard_normal(n_rows) * codes[6] / 4
+        - 0.7
+    ) / 1.1
+    leaf_prior, weight = VariancePrior(3, 0.1), np.empty(0)
+    response = {
+        "constant": lambda: ConstantNoise(y, weight, leaf_prior, VariancePrior(3, 0.1)),
+        "varying": lambda: VaryingNoise(y, weight, leaf_prior, VariancePrior(3, 0.1), log_variance=0.2),
+        "two": lambda: TwoClasses((y > 0).astype(np.int32), weight, leaf_prior),
+        "many": lambda: ManyClasses(np.digitize(y, [-1, 0, 1]), weight, 4, log_variance=0.3),
+    }[kind]()
+    plans = [ForestPlan(5, tree_prior(len(N_BINS), alpha=0.95, beta=1.5, max_depth=5, min_leaf=3), **plan)]
+    sweeper = Sweeper(
+        features, response, plans * (2 if kind == "varying" else 1), n_threads, table_bytes=table_bytes
+    )
+    for _ in range(n_sweeps):
+        sweeper.sweep(rng)
+    return sweeper, y
+
+
+def _assert_same(one, other):
+    for forest, other_forest in zip(one.forests, other.forests, strict=True):
+        assert forest.size.max() > 3
+        for array, other_array in zip(snapshot(forest), snapshot(other_forest), strict=True):
+            np.testing.assert_array_equal(array, other_array)
+    assert one.response.noise == other.response.noise
+
+
+@pytest.mark.parametrize("kind", RESPONSES)
+def test_the_running_state_matches_the_trees(kind):
+    sweeper, y = _sweep(kind)
+    response, fits = sweeper.response, [slow.fit_of(sweeper.features, forest) for forest in sweeper.forests]
+    if kind == "two":
+        np.testing.assert_allclose(response.logit, response.offset + fits[0][:, 0], atol=1e-9)
+    elif kind == "many":
+        shares = response.rate / response.rate.sum(axis=1, keepdims=True)
+        np.testing.assert_allclose(shares, softmax(response.offset + fits[0], axis=1), atol=1e-9)
+    else:
+        np.testing.assert_allclose(response.residual[:, 0], y - fits[0][:, 0], atol=1e-9)
+    if kind == "varying":
+        np.testing.assert_allclose(np.log(response.precision), fits[1][:, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["constant", "many"])
+def test_recorded_trees_predict_what_the_working_trees_fit(kind):
+    sweeper, _ = _sweep(kind)
+    recorder = Recorder(sweeper.features.n_bins)
+    recorder.add(snapshot(sweeper.forests[0]))
+    predicted = sum_trees(recorder.finish(), Binned(*sweeper.features[:4]))[:, :, 0]
+    np.testing.assert_allclose(predicted, slow.fit_of(sweeper.features, sweeper.forests[0]), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", RESPONSES)
+@pytest.mark.parametrize("plan", [{}, {"n_columns_tried": 2, "is_sparse": True}])
+def test_threads_do_not_change_a_bit(kind, plan, monkeypatch):
+    monkeypatch.setattr(sweeps, "_MIN_CELLS_PER_THREAD", 1)
+    monkeypatch.setattr(ThreadPool, "_adapt", lambda *_: None)
+    alone, together = _sweep(kind, n_sweeps=2, **plan)[0], _sweep(kind, n_sweeps=2, n_threads=3, **plan)[0]
+    assert together.n_threads == 3
+    _assert_same(alone, together)
+
+
+@pytest.mark.parametrize("kind", RESPONSES)
+def test_budgets_do_not_change_a_bit(kind, monkeypatch):
+    ample, _ = _sweep(kind)
+    _assert_same(ample, _sweep(kind, table_bytes=0)[0])
+    monkeypatch.setattr(sweeps, "_CELLS_PER_CALL", 0)
+    _assert_same(ample, _sweep(kind)[0])
+
+
+@pytest.mark.parametrize("table_bytes", [0, 1 << 20])
+def test_the_number_of_threads_may_change_between_any_two_trees(table_bytes, monkeypatch):
+    sizes = itertools.cycle([1, 3, 2, 2, 1, 2, 3])
+    alone, _ = _sweep("constant", n_rows=20_000, n_sweeps=4)
+    monkeypatch.setattr(sweeps, "_MIN_CELLS_PER_THREAD", 1)
+    monkeypatch.setattr(sweeps, "_CELLS_PER_CALL", 0)
+    monkeypatch.setattr(ThreadPool, "_adapt", lambda pool, *_: setattr(pool, "size", next(sizes)))
+    _assert_same(
+        alone, _sweep("constant", n_rows=20_000, n_sweeps=4, n_threads=3, table_bytes=table_bytes)[0]
+    )
+
+
+def test_carried_roots_are_the_roots_built_from_rows(monkeypatch):
+    root_cache_for_sweep, recalled = sweeps.root_cache_for_sweep, []
+
+    def forgetting(root_cache, is_wanted):
+        unit = root_cache.unit
+        recalled.append(is_wanted and np.sum(unit[1:-1] == unit[:-2]) * (unit[0] > 0))
+        unit[:] = 0
+        return root_cache_for_sweep(root_cache, is_wanted)
+
+    carried, _ = _sweep("constant", n_rows=20_000, n_sweeps=5)
+    monkeypatch.setattr(sweeps, "root_cache_for_sweep", forgetting)
+    _assert_same(carried, _sweep("constant", n_rows=20_000, n_sweeps=5)[0])
+    assert sum(recalled) >= 8
+
+
+def test_dirichlet_weights_keep_the_columns_that_matter():
+    sweeper, _ = _sweep("constant", n_sweeps=15, n_columns_tried=3, is_sparse=True)
+    counts = split_counts(sweeper.forests[0], len(N_BINS))
+    assert counts[[0, 1, 7]].sum() > 0.8 * counts.sum()
+
+
+def test_slots_are_freed_and_reused():
+    features = slow.make_features(np.random.default_rng(0), 5, [4])
+    forest = make_forest(1, features, max_leaves=4)
+    assert [add_children(forest, 0, node) for node in (0, 1, 2, 3)] == [1, 3, 5, -1]
+    copy = make_forest(1, features, max_leaves=4)
+    copy_trees(forest, copy, slice(0, 1))
+    prune_to_leaf(forest, 0, 1)
+    assert forest.nodes["left"][0].tolist() == [1, LEAF, 5, FREE, FREE, LEAF, LEAF]
+    assert add_children(forest, 0, 6) == 3
+    assert forest.nodes[0, 4][["parent", "depth"]].tolist() == (6, 3)
+    prune_to_leaf(forest, 0, 0)
+    assert (forest.size[0], copy.size[0], copy.nodes["left"][0, 1]) == (1, 7, 3)
