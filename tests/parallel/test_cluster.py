@@ -14,7 +14,8 @@ import pytest
 import hornbeam as hb
 from hornbeam.errors import InputError
 from hornbeam.forest.posterior import predictive
-from hornbeam.parallel.tasks import checkpoint, map_tasks, on_cluster
+from hornbeam.parallel.cancellation import checkpoint
+from hornbeam.parallel.tasks import map_tasks, on_cluster
 from tests.cli.conftest import cli, homes
 from tests.forest.made_up import made_up
 

@@ -9,7 +9,8 @@ import joblib
 import pytest
 
 from hornbeam.errors import InputError
-from hornbeam.parallel.tasks import checkpoint, map_tasks, worker_count
+from hornbeam.parallel.cancellation import checkpoint
+from hornbeam.parallel.tasks import map_tasks, worker_count
 
 
 def test_n_jobs_follows_joblib(monkeypatch):
@@ -83,7 +84,8 @@ def test_an_error_stops_the_other_tasks_and_their_own_tasks():
 def test_ctrl_c_ends_a_process_whose_tasks_never_would():
     script = """
 import signal, sys
-from hornbeam.parallel.tasks import checkpoint, map_tasks
+from hornbeam.parallel.cancellation import checkpoint
+from hornbeam.parallel.tasks import map_tasks
 def endless(task):
     print(task, flush=True)
     while True:

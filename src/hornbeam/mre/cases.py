@@ -13,7 +13,8 @@ from hornbeam.mre.case_tables import CaseTable, Row, open_cases
 from hornbeam.mre.results import Explanations
 from hornbeam.network.evidence import Evidence, Targets, resolve_evidence, resolve_targets
 from hornbeam.network.model import Network, arrays_of
-from hornbeam.parallel.tasks import Advance, checkpoint, map_tasks, worker_count
+from hornbeam.parallel.cancellation import Advance, checkpoint
+from hornbeam.parallel.tasks import map_tasks, worker_count
 from hornbeam.progress import progress, showing_progress
 from hornbeam.tablefile.options import ReadOptions
 

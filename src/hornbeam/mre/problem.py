@@ -17,7 +17,7 @@ from hornbeam.inference.circuit import Underflow
 from hornbeam.inference.compiler import compiler_of
 from hornbeam.inference.items import Items
 from hornbeam.mre.neighbourhood import Surroundings, find_surroundings
-from hornbeam.parallel.tasks import checkpoint
+from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.search.scorer import Entry
 
 # Kernels return after this much work, about 40 ms, so that Ctrl-C and time limits act at once.

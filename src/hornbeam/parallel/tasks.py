@@ -1,4 +1,4 @@
-"""Threads and clusters: ordered results, a stop flag for Ctrl-C, and progress from workers."""
+"""Mapping a function over tasks, on threads or a cluster, with the results in order."""
 
 import contextlib
 import functools
@@ -8,28 +8,15 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextvars import ContextVar
 from numbers import Integral
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from hornbeam.errors import InputError, require_extra
+from hornbeam.parallel.cancellation import Advance, checkpoint, supervised, supervision
 
 Result = TypeVar("Result")
-Advance = Callable[[float], None]
 
 _POLL_SECONDS = 0.1
-
-
-class _Stopped(BaseException):
-    """Unwinds a task whose result nobody waits for any more."""
-
-
-class _Supervision(NamedTuple):
-    stops: tuple[threading.Event, ...]  # one for each enclosing call of `map_tasks`
-    advance: Advance | None
-
-
-_supervision: ContextVar[_Supervision | None] = ContextVar("supervision", default=None)
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -50,17 +37,6 @@ def worker_count(n_jobs: int | None) -> int:
     return max(1, cores + 1 + int(n_jobs))
 
 
-def checkpoint(done: float = 0) -> None:
-    """Long tasks call this about every 100 ms: it reports `done` more work, and ends an abandoned task."""
-    supervision = _supervision.get()
-    if supervision is None:
-        return
-    if any(stop.is_set() for stop in supervision.stops):
-        raise _Stopped
-    if done and supervision.advance is not None:
-        supervision.advance(done)
-
-
 def map_tasks(
     function: Callable[..., Result],
     tasks: Iterable[Any],
@@ -79,13 +55,13 @@ def map_tasks(
     task then idles the other threads: where results are small, let `ahead` more tasks run on past it.
     """
     worker_count(n_jobs)  # Refuses a bad value, wherever the tasks run.
-    if _supervision.get() is None and n_jobs != 1 and "distributed" in sys.modules:
+    if supervision() is None and n_jobs != 1 and "distributed" in sys.modules:
         from hornbeam.parallel import cluster
 
         backend = _active_backend()[0]
         if isinstance(backend, cluster.DaskDistributedBackend):
             return cluster.map_on_cluster(
-                backend, functools.partial(_supervised, function), tasks, shared, advance
+                backend, functools.partial(supervised, function), tasks, shared, advance
             )
     run = functools.partial(function, *shared)
     return map_on_threads(run, tasks, n_jobs=n_jobs, advance=advance, ahead=ahead)
@@ -100,8 +76,8 @@ def map_on_threads(
     ahead: int = 0,
 ) -> Generator[Result, None, None]:
     """Like `map_tasks`, but always in this process, so tasks may write into the caller's arrays."""
-    workers, outer, stop = worker_count(n_jobs), _supervision.get(), threading.Event()
-    run = functools.partial(_supervised, function, (*(outer.stops if outer else ()), stop), advance)
+    workers, outer, stop = worker_count(n_jobs), supervision(), threading.Event()
+    run = functools.partial(supervised, function, (*(outer.stops if outer else ()), stop), advance)
     return (run(task) for task in tasks) if workers == 1 else _on_threads(run, tasks, workers, ahead, stop)
 
 
@@ -122,20 +98,6 @@ def _active_backend() -> tuple[Any, int | None]:
     from joblib.parallel import get_active_backend
 
     return get_active_backend()
-
-
-def _supervised(
-    function: Callable[..., Result],
-    stops: tuple[threading.Event, ...],
-    advance: Advance | None,
-    *arguments: Any,
-) -> Result:
-    token = _supervision.set(_Supervision(stops, advance))
-    try:
-        checkpoint()
-        return function(*arguments)
-    finally:
-        _supervision.reset(token)
 
 
 def _on_threads(

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from hornbeam.jit import helper, kernel
 from hornbeam.jit.simd import count_bits
 from hornbeam.parallel.tasks import map_on_threads
-from hornbeam.table.binning import assign_codes, thread_count
+from hornbeam.table.binning import thread_count
+from hornbeam.table.codes import assign_codes
 from hornbeam.table.columns import Table
 
 # How a column's bins combine. An ordered column's last bin holds its blanks; a pooled column's first bin

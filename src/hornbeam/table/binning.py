@@ -9,15 +9,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hornbeam.errors import InputError
-from hornbeam.jit import kernel
-from hornbeam.parallel.tasks import checkpoint, map_on_threads, worker_count
+from hornbeam.parallel.cancellation import checkpoint
+from hornbeam.parallel.tasks import map_on_threads, worker_count
+from hornbeam.table.codes import Binned, assign_codes
 from hornbeam.table.columns import Column, Schema, Table
 from hornbeam.table.sources import SECONDS_PER_DAY, in_blocks
 
 MAX_VALUE_BINS = 255
 
 _BLOCK_ROWS = 1 << 14
-_SEARCHED_AT_ONCE = 512
 _CELLS_PER_THREAD = 100_000  # Fewer take less time than starting it does.
 _COLUMNS_PER_THREAD = 6  # Each thread holds a column of floats, which weighs as much as 8 columns of codes.
 _MAX_BINS_PER_VALUE = 4
@@ -26,28 +26,6 @@ _EDGE_QUANTILES = (1 - np.cos(np.pi * np.arange(1, MAX_VALUE_BINS) / MAX_VALUE_B
 _LARGEST = np.finfo(np.float64).max
 _DATE_PARTS = ("month", "day of month", "weekday")
 _PARTS = {"date": _DATE_PARTS, "datetime": (*_DATE_PARTS, "hour")}
-
-
-class Binned(NamedTuple):
-    """Codes of every feature and row: 0 for a blank, 1 to `n_bins[f] - 1` for a value.
-
-    Feature f is `codes[f]` if `f < len(codes)`, else `wide_codes[f - len(codes)]`. Both are C-contiguous.
-    """
-
-    codes: np.ndarray  # uint8 (narrow features, rows)
-    wide_codes: np.ndarray  # uint16 (categories of more than 255 levels, rows)
-    n_bins: np.ndarray  # int32 (features,), the blank's bin included
-    is_category: np.ndarray  # bool (features,)
-
-    @property
-    def n_rows(self) -> int:
-        return self.codes.shape[1]
-
-    def take(self, rows: np.ndarray | slice) -> "Binned":
-        return self._replace(
-            codes=np.ascontiguousarray(self.codes[:, rows]),
-            wide_codes=np.ascontiguousarray(self.wide_codes[:, rows]),
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -271,32 +249,3 @@ def _is_valid(feature: Feature) -> bool:
         and np.isfinite(edges).all()
         and (edges[1:] > edges[:-1]).all()
     )
-
-
-@kernel
-def assign_codes(values: np.ndarray, edges: np.ndarray, out: np.ndarray) -> None:
-    """One plus the number of edges below each value, or 0 for NaN.
-
-    Values walk down a complete binary tree of the edges. Each step waits for the last, so many rows take
-    two steps in turn, and the processor overlaps them.
-    """
-    depth = 2
-    while 1 << depth <= len(edges):
-        depth += 2
-    tree = np.empty(1 << depth)  # Node k has the children 2k and 2k + 1.
-    for level in range(depth):
-        for k in range(1 << level):
-            rank = ((2 * k + 1) << (depth - 1 - level)) - 1
-            tree[(1 << level) + k] = edges[rank] if rank < len(edges) else np.inf
-    nodes = np.empty(_SEARCHED_AT_ONCE, np.uint32)
-    for start in range(0, len(values), _SEARCHED_AT_ONCE):
-        some, codes = values[start : start + _SEARCHED_AT_ONCE], out[start : start + _SEARCHED_AT_ONCE]
-        for row in range(len(some)):
-            nodes[row] = 1
-        for _ in range(depth // 2):
-            for row in range(len(some)):
-                node = np.uint64(nodes[row])
-                node += node + np.uint64(tree[node] < some[row])
-                nodes[row] = node + node + np.uint64(tree[node] < some[row])
-        for row in range(len(some)):
-            codes[row] = (nodes[row] + 1 - len(tree)) * (some[row] == some[row])

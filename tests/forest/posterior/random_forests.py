@@ -6,7 +6,7 @@ import numpy as np
 
 from hornbeam.forest.posterior.evaluate import Predictor
 from hornbeam.forest.posterior.recorder import Recorder, Snapshot
-from hornbeam.table.binning import Binned
+from hornbeam.table.codes import Binned
 
 
 class Split(NamedTuple):

@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from hornbeam.forest.samplers.leaves import NORMAL, WorkingResponse, gamma_leaves, normal_leaves
 from hornbeam.forest.samplers.trees import LEAF, SUBSET, Features
-from hornbeam.table.binning import Binned
+from hornbeam.table.codes import Binned
 
 NO_LABELS = np.empty(0, np.int32)
 KINDS = ["plain", "weighted", "variance", "classes"]

@@ -26,7 +26,7 @@ from hornbeam.forest.samplers.trees import (
     snapshot,
     split_counts,
 )
-from hornbeam.table.binning import Binned
+from hornbeam.table.codes import Binned
 from tests.forest.posterior.random_forests import sum_trees
 from tests.forest.samplers import slow
 

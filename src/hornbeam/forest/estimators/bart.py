@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbeam.checks import is_auto, real_number, whole_number
 from hornbeam.errors import InputError, suggest, warn
 from hornbeam.forest.estimators.settings import (
     is_wide,
@@ -25,7 +26,6 @@ from hornbeam.forest.gibbs.responses import (
 )
 from hornbeam.forest.gibbs.running import VISITS_PER_REGROWTH, ChainPlan, ChainResult, run_chains
 from hornbeam.forest.gibbs.trace import assemble_posterior
-from hornbeam.forest.options import is_auto, real_number, whole_number
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.samplers.grow_from_root.sampler import ForestPlan
 from hornbeam.forest.samplers.metropolis.sampler import MOVE_NAMES, MoveRates

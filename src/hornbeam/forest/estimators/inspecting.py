@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.checks import whole_number
 from hornbeam.errors import require_extra
 from hornbeam.forest.estimators.stored import StoredForest
 from hornbeam.forest.inspection import attribution, dependence
 from hornbeam.forest.inspection.importance import SobolIndices
 from hornbeam.forest.inspection.results import Importance, PartialDependence, Reasons, ShapValues
-from hornbeam.forest.options import whole_number
 from hornbeam.table.columns import Table
 
 

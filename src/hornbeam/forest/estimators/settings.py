@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
+from hornbeam.checks import real_number, switch, whole_number
 from hornbeam.forest.estimators.training import Training
-from hornbeam.forest.options import real_number, switch, whole_number
 from hornbeam.forest.samplers.grow_from_root.sampler import ForestPlan
 from hornbeam.forest.samplers.prior import tree_prior
 

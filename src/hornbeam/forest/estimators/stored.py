@@ -17,7 +17,7 @@ from hornbeam.forest.posterior.frame import nodes_frame
 from hornbeam.forest.posterior.model_file.contents import SavedModel, write_model
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.posterior.predictive import Forecast, Predictive
-from hornbeam.table.binning import Binned
+from hornbeam.table.codes import Binned
 from hornbeam.table.frames import Backend
 
 _PROBE_ROWS = 32

@@ -10,15 +10,16 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
 
+from hornbeam.checks import random_stream, real_number, switch
 from hornbeam.display import counted
 from hornbeam.errors import InputError, suggest, warn
 from hornbeam.forest.estimators.fitted import FittedClassifier, FittedRegressor
-from hornbeam.forest.options import random_stream, real_number, switch
 from hornbeam.forest.posterior.posterior import Link, Posterior
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.progress import showing_progress
-from hornbeam.table.binning import Binned, Binner
+from hornbeam.table.binning import Binner
+from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table, learn_table
 from hornbeam.table.labels import as_quantities
 from hornbeam.table.sources import Cells, Labels, Quantities, column_cells

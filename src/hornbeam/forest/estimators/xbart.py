@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import joblib
 import numpy as np
 
+from hornbeam.checks import is_auto, real_number, switch, whole_number
 from hornbeam.forest.estimators.calibration import Findings, plan_trials, run_trials
 from hornbeam.forest.estimators.settings import (
     is_wide,
@@ -31,7 +32,6 @@ from hornbeam.forest.gibbs.responses import (
     VaryingNoise,
 )
 from hornbeam.forest.gibbs.trace import Trace, assemble_posterior
-from hornbeam.forest.options import is_auto, real_number, switch, whole_number
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.samplers.grow_from_root.sampler import ForestPlan, Sweeper
 from hornbeam.parallel.tasks import map_on_threads, worker_count

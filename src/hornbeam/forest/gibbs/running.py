@@ -11,7 +11,8 @@ from hornbeam.forest.gibbs.trace import ChainDraws
 from hornbeam.forest.samplers.grow_from_root.sampler import ForestPlan, Sweeper
 from hornbeam.forest.samplers.metropolis.sampler import MoveRates
 from hornbeam.forest.samplers.trees import Features, Forest
-from hornbeam.parallel.tasks import checkpoint, map_tasks
+from hornbeam.parallel.cancellation import checkpoint
+from hornbeam.parallel.tasks import map_tasks
 from hornbeam.progress import progress
 
 VISITS_PER_REGROWTH = 30  # Growing a tree from its root costs about as much as this many local visits.

@@ -17,7 +17,7 @@ from hornbeam.forest.posterior.predictive import (
     interval_ends,
     map_blocks,
 )
-from hornbeam.table.binning import Binned
+from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
 
 MAX_DRAWS = 200

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.checks import whole_number
 from hornbeam.errors import InputError, suggest
 from hornbeam.forest.inspection.results import PartialDependence
 from hornbeam.forest.inspection.sampled_rows import (
@@ -17,11 +18,11 @@ from hornbeam.forest.inspection.sampled_rows import (
     synthetic_rows,
     with_codes,
 )
-from hornbeam.forest.options import whole_number
 from hornbeam.forest.posterior.background import Background
 from hornbeam.forest.posterior.predictive import Forecast, Predictive, draw_quantiles, interval_ends
 from hornbeam.parallel.tasks import map_tasks
-from hornbeam.table.binning import Binned, Binner, Feature
+from hornbeam.table.binning import Binner, Feature
+from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Schema, Table
 
 _GRID_ENDS = (0.01, 0.99)

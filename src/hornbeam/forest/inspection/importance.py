@@ -30,9 +30,10 @@ from hornbeam.forest.posterior.draws import LEAF
 from hornbeam.forest.posterior.evaluate import Sums
 from hornbeam.forest.posterior.predictive import Predictive, draw_quantiles, interval_ends
 from hornbeam.forest.posterior.routing import BLOCK_ROWS
-from hornbeam.parallel.tasks import checkpoint, map_tasks
+from hornbeam.parallel.cancellation import checkpoint
+from hornbeam.parallel.tasks import map_tasks
 from hornbeam.progress import progress
-from hornbeam.table.binning import Binned
+from hornbeam.table.codes import Binned
 
 MAX_DRAWS = 100
 MAX_COLUMNS_PAIRED = 10

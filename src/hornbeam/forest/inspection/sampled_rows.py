@@ -6,7 +6,8 @@ import numpy as np
 
 from hornbeam.errors import InputError, suggest
 from hornbeam.forest.posterior.background import Background
-from hornbeam.table.binning import Binned, Binner
+from hornbeam.table.binning import Binner
+from hornbeam.table.codes import Binned
 
 
 def synthetic_rows(binner: Binner, background: Background, n_rows: int, rng: np.random.Generator) -> Binned:

@@ -23,8 +23,8 @@ from hornbeam.forest.posterior.evaluate import Sums
 from hornbeam.forest.posterior.routing import MASK_BYTES, Routes, aligned_zeros, allocate_masks, mask_rules
 from hornbeam.jit import bundle, inlined, kernel
 from hornbeam.jit.simd import LANES, if_equal, load, multiply_add, splat, store
-from hornbeam.parallel.tasks import checkpoint
-from hornbeam.table.binning import Binned
+from hornbeam.parallel.cancellation import checkpoint
+from hornbeam.table.codes import Binned
 
 SHAP_ROWS = MASK_BYTES  # With so few rows, each byte of a mask is one row's 0 or 1.
 

@@ -16,8 +16,9 @@ from hornbeam.forest.posterior.routing import (
 )
 from hornbeam.jit import kernel
 from hornbeam.jit.simd import LANES, count_bits
-from hornbeam.parallel.tasks import checkpoint, map_on_threads
-from hornbeam.table.binning import Binned
+from hornbeam.parallel.cancellation import checkpoint
+from hornbeam.parallel.tasks import map_on_threads
+from hornbeam.table.codes import Binned
 
 MAX_ROWS_COUNTED = 1 << 17
 _MEAN_REPEATS = 64

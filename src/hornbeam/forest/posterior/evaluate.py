@@ -19,8 +19,8 @@ from hornbeam.forest.posterior.routing import (
 )
 from hornbeam.jit import bundle, inlined, kernel
 from hornbeam.jit.simd import LANES, WIDE, Vector, gather, load, permute, splat, store
-from hornbeam.parallel.tasks import checkpoint
-from hornbeam.table.binning import Binned
+from hornbeam.parallel.cancellation import checkpoint
+from hornbeam.table.codes import Binned
 
 # The posterior mean adds this many trees in single precision, then those sums in double precision.
 _TREES_PER_GROUP = 64

@@ -16,7 +16,7 @@ from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.posterior.routing import BLOCK_ROWS
 from hornbeam.parallel.tasks import map_tasks
 from hornbeam.progress import progress
-from hornbeam.table.binning import Binned
+from hornbeam.table.codes import Binned
 
 Summary = Callable[..., np.ndarray]
 Of = Literal["outcome", "mean"]

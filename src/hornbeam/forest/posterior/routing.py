@@ -18,7 +18,7 @@ import numpy as np
 from hornbeam.forest.posterior.draws import CUT_BLANK_LEFT, LEAF, SUBSET, Shapes, right_children
 from hornbeam.jit import bundle, helper, inlined, kernel
 from hornbeam.jit.simd import LANES, Vector, load, lowest_bit, splat, store
-from hornbeam.table.binning import Binned
+from hornbeam.table.codes import Binned
 
 BLOCK_ROWS = 64 * LANES
 MASK_BYTES = 8 * LANES

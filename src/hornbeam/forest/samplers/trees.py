@@ -12,7 +12,7 @@ import numpy as np
 from hornbeam.forest.posterior.draws import subset_words
 from hornbeam.forest.posterior.recorder import Snapshot
 from hornbeam.jit import bundle, helper, kernel
-from hornbeam.table.binning import Binned
+from hornbeam.table.codes import Binned
 
 LEAF = -1  # `left` of a leaf
 FREE = -2  # `left` of a slot that is not in use

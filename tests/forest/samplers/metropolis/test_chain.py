@@ -11,7 +11,7 @@ from hornbeam.forest.samplers.metropolis import visit as local
 from hornbeam.forest.samplers.metropolis.sampler import MoveRates
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.forest.samplers.trees import LEAF, SUBSET, Features, leaf_values, make_forest
-from hornbeam.table.binning import Binned
+from hornbeam.table.codes import Binned
 
 EVERY_MOVE = MoveRates(grow_prune=3, change=1, informed=1, regrow_tree=0.1, regrow_subtree=0.3)
 LOCAL_MOVES = MoveRates(grow_prune=3, change=1, informed=1)

@@ -9,7 +9,7 @@ from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior
 from hornbeam.forest.samplers.metropolis.sampler import ForestSampler, MoveRates
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.forest.samplers.trees import Features, add_children, make_forest
-from hornbeam.table.binning import Binned
+from hornbeam.table.codes import Binned
 from tests.forest.samplers.metropolis import oracle
 
 # An ordered column with a blank, a category, and a column that one split uses up.

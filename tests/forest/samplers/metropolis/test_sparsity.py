@@ -7,7 +7,7 @@ from hornbeam.forest.samplers.metropolis.sparsity import Sparsity, draw_column_w
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.forest.samplers.trees import Features, add_children, make_forest
 from hornbeam.jit import kernel
-from hornbeam.table.binning import Binned
+from hornbeam.table.codes import Binned
 
 
 def exact_mean_weight(log_likelihood):

@@ -20,7 +20,7 @@ from hornbeam.forest.samplers.prior import TreePrior
 from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.thread_group import ThreadGroup
 from hornbeam.forest.samplers.trees import DEPTHS, Features, Forest, copy_trees, make_forest, split_counts
-from hornbeam.parallel.tasks import checkpoint
+from hornbeam.parallel.cancellation import checkpoint
 
 LEAF_TABLE_BYTES = 1 << 28
 

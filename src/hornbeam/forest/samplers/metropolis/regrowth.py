@@ -21,7 +21,7 @@ from hornbeam.forest.samplers.routing import find_leaves
 from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.trees import DEPTHS, Forest, integer, prune_to_leaf
 from hornbeam.jit import bundle, inlined, kernel
-from hornbeam.parallel.tasks import checkpoint
+from hornbeam.parallel.cancellation import checkpoint
 
 
 @bundle

@@ -17,7 +17,7 @@ from hornbeam.forest.samplers.metropolis.sparsity import Sparsity
 from hornbeam.forest.samplers.metropolis.visit import BYTE_LEAVES, LeafTable, LocalRates
 from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.trees import Forest
-from hornbeam.parallel.tasks import checkpoint
+from hornbeam.parallel.cancellation import checkpoint
 
 MOVE_NAMES = ("grow", "prune", "change", "informed", "regrow_tree", "regrow_subtree")
 

@@ -1,12 +1,13 @@
-"""Checks of the estimators' options. scikit-learn has them run in `fit`, not in the constructor."""
+"""Checks of arguments. Each returns the value in its plain type, or refuses it by name."""
 
 import math
+from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, suggest
 
 
 def is_auto(value: Any) -> bool:
@@ -51,6 +52,19 @@ def switch(name: str, value: Any, *, auto: bool | None = None) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise _refusal(name, "True or False", value, auto)
     return bool(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} cannot be {value!r}. {suggest(value, choices)}")
+    return value
+
+
+def probability_level(name: str, value: Any) -> float:
+    """The level of an interval, or a quantile's probability."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value < 1:
+        raise InputError(f"{name} must lie between 0 and 1, such as 0.9, not {value!r}.")
+    return float(value)
 
 
 def random_stream(random_state: Any) -> np.random.Generator:
