@@ -85,7 +85,7 @@ def make_layout(
     )
 
 
-@kernel(_nrt=False, nogil=False)  # Too short to be worth handing the GIL over.(optsize=True)
+@kernel(_nrt=False, nogil=False, optsize=True)  # Too short to be worth handing the GIL over.
 def _fill_inputs(
     sources: _Sources,
     starts: NDArray[np.int64],

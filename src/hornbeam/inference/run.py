@@ -74,7 +74,7 @@ def evaluate(program: Program, indicators: Floats, masses: Floats) -> bool:
     return safe
 
 
-@kernel(_nrt=False, nogil=False)  # Too short to be worth handing the GIL over.(optsize=True)
+@kernel(_nrt=False, nogil=False, optsize=True)  # Too short to be worth handing the GIL over.
 def fold_constants(program: Program, inputs: Floats) -> bool:
     """Fill the constants: the inputs, a 1, and what the operations make of them. False on underflow."""
     for slot in range(len(inputs)):

@@ -137,7 +137,7 @@ def _bounding_program(problem: Problem) -> Program:
     return circuit.program_for(inputs, maximise=True)
 
 
-@kernel(_nrt=False, nogil=False)  # Too short to be worth handing the GIL over.(optsize=True)
+@kernel(_nrt=False, nogil=False, optsize=True)  # Too short to be worth handing the GIL over.
 def _fill_lanes(
     cells: Floats, starts: NDArray[np.int64], is_likelihood: NDArray[np.bool_], logs: bool, inputs: Floats
 ) -> None:
