@@ -13,18 +13,18 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from hornbeam.forest.estimators.loading import load as load
     from hornbeam.forest.estimators.xbart import XBARTClassifier as XBARTClassifier
     from hornbeam.forest.estimators.xbart import XBARTRegressor as XBARTRegressor
+    from hornbeam.inference.marginals import posteriors as posteriors
     from hornbeam.mre.api import explain as explain
+    from hornbeam.mre.bayes_factor import bayes_factor as bayes_factor
     from hornbeam.mre.case_results import CaseResults as CaseResults
     from hornbeam.mre.case_results import FailedCase as FailedCase
     from hornbeam.mre.cases import explain_cases as explain_cases
+    from hornbeam.mre.explanation import Explanation as Explanation
     from hornbeam.mre.methods import Beam as Beam
     from hornbeam.mre.methods import Exact as Exact
     from hornbeam.mre.methods import Forward as Forward
     from hornbeam.mre.methods import HierarchicalBeam as HierarchicalBeam
     from hornbeam.mre.methods import Tabu as Tabu
-    from hornbeam.mre.queries import bayes_factor as bayes_factor
-    from hornbeam.mre.queries import posteriors as posteriors
-    from hornbeam.mre.results import Explanation as Explanation
     from hornbeam.mre.results import Explanations as Explanations
     from hornbeam.network.formats.api import read_network as read_network
     from hornbeam.network.formats.api import read_uai_evidence as read_uai_evidence
@@ -52,14 +52,14 @@ _HOMES = {
     "read_uai_evidence": "hornbeam.network.formats.api",
     "explain": "hornbeam.mre.api",
     "explain_cases": "hornbeam.mre.cases",
-    "posteriors": "hornbeam.mre.queries",
-    "bayes_factor": "hornbeam.mre.queries",
+    "posteriors": "hornbeam.inference.marginals",
+    "bayes_factor": "hornbeam.mre.bayes_factor",
     "HierarchicalBeam": "hornbeam.mre.methods",
     "Beam": "hornbeam.mre.methods",
     "Forward": "hornbeam.mre.methods",
     "Tabu": "hornbeam.mre.methods",
     "Exact": "hornbeam.mre.methods",
-    "Explanation": "hornbeam.mre.results",
+    "Explanation": "hornbeam.mre.explanation",
     "Explanations": "hornbeam.mre.results",
     "CaseResults": "hornbeam.mre.case_results",
     "FailedCase": "hornbeam.mre.case_results",

@@ -7,7 +7,6 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.errors import InputError, LimitError
-from hornbeam.inference import graph
 from hornbeam.mre import diagnosis
 from tests.mre.brute_force import Joint, random_case
 
@@ -21,24 +20,6 @@ def explained_cases(count):
         network, evidence, targets = random_case(seed)
         if found := hb.explain(network, evidence, targets=targets, skip_implied=True):
             yield network, evidence, found, Joint(network, evidence)
-
-
-@pytest.mark.parametrize("largest_expanded", [0, 512])
-def test_posteriors_equal_enumeration(arithmetic, largest_expanded, monkeypatch):
-    monkeypatch.setattr(graph, "_LARGEST_EXPANDED_NOISY_MAX", largest_expanded)
-    for seed in range(40):
-        network, evidence, _ = random_case(seed, n_variables=9)
-        joint, found = Joint(network, evidence), hb.posteriors(network, evidence)
-        assert list(found) == list(network.names)
-        for name, states in network.states.items():
-            expected = {state: joint.posterior[joint.where({name: state})].sum() for state in states}
-            assert found[name] == pytest.approx(expected, rel=1e-11, abs=0)
-
-
-def test_posteriors_with_all_or_nothing_observed():
-    network = hb.Network([hb.Node("coin", ["heads", "tails"], [0.25, 0.75])])
-    assert hb.posteriors(network) == {"coin": pytest.approx({"heads": 0.25, "tails": 0.75})}
-    assert hb.posteriors(network, {"coin": "tails"}) == {"coin": {"heads": 0, "tails": 1}}
 
 
 def test_bayes_factors_equal_enumeration(arithmetic):

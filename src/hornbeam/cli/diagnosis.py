@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from hornbeam.cli.output import say, show_table
 from hornbeam.display import counted, format_from_log, format_percent
 from hornbeam.mre.diagnosis import Finding
+from hornbeam.mre.explanation import describe_states
 from hornbeam.mre.follow_ups import FollowUps
-from hornbeam.mre.results import Explanations, describe_states, ranking_table
+from hornbeam.mre.results import Explanations, ranking_table
 from hornbeam.network.model import Network, labelled, telling_labels
 
 _MAX_FINDINGS_PER_SIDE = 5

@@ -1,30 +1,15 @@
 """`explain`: the most relevant explanations of evidence in a Bayesian network."""
 
-import math
 from typing import Any
-
-import numpy as np
 
 from hornbeam.errors import InputError, suggest
 from hornbeam.inference.case import Case
-from hornbeam.inference.circuit import with_enough_range
 from hornbeam.inference.compiler import DEFAULT_MEMORY_MB, memory_limit_of
+from hornbeam.mre.answer import Options, find_answer
 from hornbeam.mre.methods import Method, check_probability, checked_count
-from hornbeam.mre.problem import Constraints, Problem
-from hornbeam.mre.results import Explanation, Explanations, Options
-from hornbeam.mre.solver import Solver
-from hornbeam.network.evidence import (
-    AllowedStates,
-    Evidence,
-    Targets,
-    resolve_targets,
-)
+from hornbeam.mre.results import Explanations
+from hornbeam.network.evidence import Evidence, Targets, resolve_targets
 from hornbeam.network.model import Network
-from hornbeam.search.scorer import TIE, Entry
-
-# A posterior that equals `min_posterior` but for rounding is allowed.
-_LOG_POSTERIOR_SLACK = 1e-12
-_NOTHING_OBSERVED = "Nothing is observed, so there is nothing to explain."
 
 
 def explain(
@@ -58,7 +43,20 @@ def explain(
     options = _checked(Options(k, max_size, min_posterior, method, skip_implied, memory_mb))
     case = Case.of(network, evidence, memory_mb)
     allowed = resolve_targets(network, targets, case.observations, faults_only=faults_only)
-    return with_enough_range(lambda logs: _explain(case, allowed, options, logs))
+    answer = find_answer(case, allowed, options)
+    return Explanations(
+        network=network,
+        implied=answer.implied,
+        optimal=answer.optimal,
+        log_upper_bound=answer.log_upper_bound,
+        log_evidence=answer.log_evidence,
+        statistics=answer.statistics,
+        notes=answer.notes,
+        _explanations=answer.explanations,
+        _observations=case.observations,
+        _allowed=allowed,
+        _options=options,
+    )
 
 
 def check_options(network: Network, **options: Any) -> None:
@@ -81,44 +79,3 @@ def _checked(options: Options) -> Options:
         )
     max_size = None if options.max_size is None else checked_count("max_size", options.max_size)
     return options._replace(k=checked_count("k", options.k), max_size=max_size)
-
-
-def _explain(case: Case, allowed: AllowedStates, options: Options, logs: bool) -> Explanations:
-    network, observations, items = case.network, case.observations, case.items(allowed)
-    problem = Problem(case, items, logs)
-    singles, mask = problem.root, np.concatenate(list(allowed.values()))
-
-    # Only a certain explanation has an infinite factor, and then each of its states is certain too. So
-    # the infinite factors are single states, and they dominate every explanation that holds them.
-    certain = mask & (singles.put[0] == np.inf)
-    log_priors = {item: singles.holds.item(0, 0, item) for item in certain.nonzero()[0].tolist()}
-    implied = sorted(log_priors, key=lambda item: round(log_priors[item] / TIE))
-    infinite = [] if options.skip_implied else implied[: options.k]
-
-    least = math.log(options.min_posterior) - _LOG_POSTERIOR_SLACK if options.min_posterior else -math.inf
-    max_size = min(options.max_size or len(allowed), len(allowed))
-    constraints = Constraints(mask & ~certain & bool(observations), max_size, least)
-    solver = Solver(problem, constraints, options.k - len(infinite))
-    solution = solver.solve(options.method, needs_proof=not infinite)
-
-    def named(entry: Entry) -> dict[str, str]:
-        nodes_and_states = ((network.nodes[v], state) for v, state in map(items.variable_and_state, entry))
-        return {node.name: node.states[state] for node, state in nodes_and_states}
-
-    explanations = [Explanation(named((item,)), math.inf, log_priors[item], 0.0) for item in infinite]
-    log_probabilities = solver.moves.log_probabilities([entry for _, entry in solution.leaders])
-    for (score, entry), (log_prior, log_posterior) in zip(solution.leaders, log_probabilities, strict=True):
-        explanations.append(Explanation(named(entry), score, min(log_prior, 0.0), min(log_posterior, 0.0)))
-    return Explanations(
-        network=network,
-        implied=named(tuple(implied)),
-        optimal=bool(infinite) or solution.optimal,
-        log_upper_bound=math.inf if infinite else solution.log_upper_bound,
-        log_evidence=problem.log_scaled_evidence + problem.posterior.log_scale,
-        statistics=solution.statistics,
-        notes=tuple(solution.notes) if observations else (_NOTHING_OBSERVED,),
-        _explanations=tuple(explanations),
-        _observations=observations,
-        _allowed=allowed,
-        _options=options,
-    )

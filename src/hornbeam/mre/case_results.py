@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 from hornbeam.display import counted, format_from_log, format_percent, html_table, printable
-from hornbeam.mre.results import Explanations, describe_states
+from hornbeam.mre.explanation import describe_states
+from hornbeam.mre.results import Explanations
 from hornbeam.table.frames import Backend, make_frame
 
 RESULT_COLUMNS = {

@@ -6,7 +6,8 @@ from typing import Any, Self, TypeVar
 
 from hornbeam.errors import LimitError, warn
 from hornbeam.mre.diagnosis import Finding, NextTest, Part
-from hornbeam.mre.results import Explanation, Explanations
+from hornbeam.mre.explanation import Explanation
+from hornbeam.mre.results import Explanations
 
 Answer = TypeVar("Answer")
 

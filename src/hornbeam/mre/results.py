@@ -1,77 +1,24 @@
 """What `explain` returns."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import compress
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, overload
 
-from hornbeam.display import format_from_log, format_percent, html_table, printable
+from hornbeam.display import format_from_log, html_table, printable
 from hornbeam.inference.case import Case
 from hornbeam.inference.compiler import memory_limit_of
 from hornbeam.mre import diagnosis
+from hornbeam.mre.answer import Options, find_answer
 from hornbeam.mre.diagnosis import Finding, NextTest, Part
-from hornbeam.mre.factor import Factor, exp_or_infinity, finite_or_none
-from hornbeam.mre.methods import Method, check_probability
+from hornbeam.mre.explanation import HEADER, Explanation, describe_states
+from hornbeam.mre.factor import exp_or_infinity, finite_or_none
+from hornbeam.mre.methods import check_probability
 from hornbeam.mre.solver import Statistics
 from hornbeam.network.evidence import AllowedStates, Observations, Targets, label_evidence
 from hornbeam.network.model import Network
 
 LIKELY = 0.1  # An explanation with a lower posterior counts as improbable.
-_HEADER = ("explanation", "Bayes factor", "prior", "posterior")
-
-
-class Options(NamedTuple):
-    """The options of `explain` that a follow-up question inherits."""
-
-    k: int
-    max_size: int | None
-    min_posterior: float
-    method: Method | None
-    skip_implied: bool
-    memory_mb: float
-
-
-@dataclass(frozen=True, repr=False)
-class Explanation(Factor):
-    """States of some targets, and how much better they explain the evidence than their absence does."""
-
-    assignment: dict[str, str]
-    log_bayes_factor: float
-    _log_prior: float
-    _log_posterior: float
-
-    @property
-    def prior(self) -> float:
-        return math.exp(self._log_prior)
-
-    @property
-    def posterior(self) -> float:
-        return math.exp(self._log_posterior)
-
-    @property
-    def update_ratio(self) -> float:
-        """The posterior over the prior."""
-        return exp_or_infinity(self._log_posterior - self._log_prior)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data for strict JSON: a number that no float holds is None."""
-        probabilities = {"prior": self.prior, "posterior": self.posterior}
-        ratio = {"update_ratio": finite_or_none(self.update_ratio)}
-        return {"assignment": dict(self.assignment)} | self._factor_fields() | probabilities | ratio
-
-    def __str__(self) -> str:
-        return describe_states(self.assignment)
-
-    def __repr__(self) -> str:
-        return "<Explanation {}: Bayes factor {}, prior {}, posterior {}>".format(*self._cells())
-
-    def _repr_html_(self) -> str:
-        return html_table(_HEADER, [self._cells()])
-
-    def _cells(self) -> tuple[str, ...]:
-        factor = format_from_log(self.log_bayes_factor)
-        return printable(self), factor, format_percent(self.prior), format_percent(self.posterior)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -129,13 +76,11 @@ class Explanations(Sequence[Explanation]):
 
     def best_likely(self, *, min_posterior: float = LIKELY) -> Explanation | None:
         """The best explanation whose posterior is at least `min_posterior`. It may take a new search."""
-        from hornbeam.mre.api import explain  # That module imports this one.
-
         check_probability("min_posterior", min_posterior)
         if self.best is None or self.best.posterior >= min_posterior:
             return self.best
         options = self._options._replace(k=1, min_posterior=min_posterior)
-        return explain(self.network, self.evidence, targets=self.targets, **options._asdict()).best
+        return next(iter(find_answer(self._case(), self._allowed, options).explanations), None)
 
     def parts(self, explanation: Explanation | Mapping[str, Any] | None = None) -> list[Part]:
         """What each state adds to the rest of an explanation, by default the best. Largest first."""
@@ -221,13 +166,9 @@ class Explanations(Sequence[Explanation]):
         return Case(self.network, self._observations, memory_limit_of(self._options.memory_mb))
 
 
-def describe_states(assignment: Mapping[str, str]) -> str:
-    return ", ".join(f"{name}={state}" for name, state in assignment.items())
-
-
 def ranking_table(found: Explanations) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
     """A header and a row of text for each explanation."""
-    return _HEADER, [explanation._cells() for explanation in found]
+    return HEADER, [explanation._cells() for explanation in found]
 
 
 def options_of(found: Explanations) -> dict[str, Any]:

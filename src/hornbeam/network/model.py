@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from hornbeam.display import counted, html_table
 from hornbeam.errors import InputError, suggest, warn
+from hornbeam.network.adapters import nodes_from_pgmpy, nodes_from_pyagrum
 from hornbeam.network.names import NameIndex
 from hornbeam.network.nodes import Node, NoisyMax, Probabilities, with_checked_names, with_checked_table
 
@@ -64,15 +65,11 @@ class Network:
     @staticmethod
     def from_pgmpy(model: Any) -> "Network":
         """Copy a pgmpy `DiscreteBayesianNetwork`. Names and states become text."""
-        from hornbeam.network.adapters import nodes_from_pgmpy
-
         return Network(nodes_from_pgmpy(model), name=str(getattr(model, "name", None) or ""))
 
     @staticmethod
     def from_pyagrum(model: Any) -> "Network":
         """Copy a pyAgrum `BayesNet`."""
-        from hornbeam.network.adapters import nodes_from_pyagrum
-
         return Network(nodes_from_pyagrum(model), name=model.propertyWithDefault("name", ""))
 
     @property

@@ -10,7 +10,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from hornbeam.display import format_from_log, format_percent
 from hornbeam.errors import InputError
 from hornbeam.mre.diagnosis import Finding
-from hornbeam.mre.results import Explanation, Explanations
+from hornbeam.mre.explanation import Explanation
+from hornbeam.mre.results import Explanations
 from hornbeam.network.model import labelled
 from hornbeam.plot import canvas
 

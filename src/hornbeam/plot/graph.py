@@ -10,7 +10,8 @@ from matplotlib.path import Path
 
 from hornbeam.display import counted
 from hornbeam.errors import LimitError
-from hornbeam.mre.results import Explanation, Explanations
+from hornbeam.mre.explanation import Explanation
+from hornbeam.mre.results import Explanations
 from hornbeam.network.nodes import Node
 from hornbeam.plot import canvas
 from hornbeam.plot.canvas import FONT_SIZE, LINE_HEIGHT, text_width, wrapped, write

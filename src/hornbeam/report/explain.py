@@ -5,8 +5,9 @@ from functools import partial
 from hornbeam import plot
 from hornbeam.display import counted, format_from_log, format_percent
 from hornbeam.files import FilePath
+from hornbeam.mre.explanation import describe_states
 from hornbeam.mre.follow_ups import FollowUps
-from hornbeam.mre.results import LIKELY, Explanations, describe_states, options_of, ranking_table
+from hornbeam.mre.results import LIKELY, Explanations, options_of, ranking_table
 from hornbeam.network.evidence import describe_observation, resolve_evidence
 from hornbeam.network.model import labelled, telling_labels
 from hornbeam.plot.explanations import probability_bars

@@ -1,0 +1,57 @@
+"""One explanation: its states, Bayes factor and probabilities."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hornbeam.display import format_from_log, format_percent, html_table, printable
+from hornbeam.mre.factor import Factor, exp_or_infinity, finite_or_none
+
+HEADER = ("explanation", "Bayes factor", "prior", "posterior")
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(Factor):
+    """States of some targets, and how much better they explain the evidence than their absence does."""
+
+    assignment: dict[str, str]
+    log_bayes_factor: float
+    _log_prior: float
+    _log_posterior: float
+
+    @property
+    def prior(self) -> float:
+        return math.exp(self._log_prior)
+
+    @property
+    def posterior(self) -> float:
+        return math.exp(self._log_posterior)
+
+    @property
+    def update_ratio(self) -> float:
+        """The posterior over the prior."""
+        return exp_or_infinity(self._log_posterior - self._log_prior)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for strict JSON: a number that no float holds is None."""
+        probabilities = {"prior": self.prior, "posterior": self.posterior}
+        ratio = {"update_ratio": finite_or_none(self.update_ratio)}
+        return {"assignment": dict(self.assignment)} | self._factor_fields() | probabilities | ratio
+
+    def __str__(self) -> str:
+        return describe_states(self.assignment)
+
+    def __repr__(self) -> str:
+        return "<Explanation {}: Bayes factor {}, prior {}, posterior {}>".format(*self._cells())
+
+    def _repr_html_(self) -> str:
+        return html_table(HEADER, [self._cells()])
+
+    def _cells(self) -> tuple[str, ...]:
+        factor = format_from_log(self.log_bayes_factor)
+        return printable(self), factor, format_percent(self.prior), format_percent(self.posterior)
+
+
+def describe_states(assignment: Mapping[str, str]) -> str:
+    return ", ".join(f"{name}={state}" for name, state in assignment.items())
