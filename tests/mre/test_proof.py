@@ -12,7 +12,7 @@ from hornbeam.mre import solver
 from hornbeam.mre.problem import Budget, Constraints, Problem
 from hornbeam.mre.proof import prover
 from hornbeam.mre.proof.likelihood_bound import log_likelihood_bound
-from hornbeam.mre.proof.tables import tables_of
+from hornbeam.mre.proof.tabulation import tables_of
 from hornbeam.network.evidence import resolve_targets
 from tests.mre.brute_force import Joint, random_case, random_constraints
 

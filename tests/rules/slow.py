@@ -6,9 +6,11 @@ import math
 import numpy as np
 from scipy.special import betaln
 
-from hornbeam.rules.bitsets import ORDERED, POOLED, BinnedRows, pack
+from hornbeam.rules.additions import Room
+from hornbeam.rules.binning import BinnedRows
+from hornbeam.rules.bitsets import ORDERED, POOLED, pack
 from hornbeam.rules.evidence import population_of, tabulate_log_factorials
-from hornbeam.rules.scorer import Room, TableScorer
+from hornbeam.rules.scorer import TableScorer
 from hornbeam.table.columns import learn_table
 
 MIN_ROWS = 5

@@ -3,7 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from hornbeam.search.dominance import leading_entries, pool_of, undominated
+from hornbeam.search.dominance import undominated
+from hornbeam.search.leaders import leading_entries, pool_of
 from hornbeam.search.local import Trail, forward_search, tabu_search
 from hornbeam.search.scorer import Neighbours
 

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 from hornbeam.errors import InputError, LimitError
 from hornbeam.inference.circuit import Circuit
-from hornbeam.inference.graph import BLANK, Graph, SplitEvidence, plain_graph
+from hornbeam.inference.graph import Graph, SplitEvidence, plain_graph
+from hornbeam.inference.inputs import BLANK
 from hornbeam.inference.layout import Layout, make_layout
-from hornbeam.inference.plan import TooLarge
+from hornbeam.inference.planner import TooLarge
 from hornbeam.network.evidence import Observations
 from hornbeam.network.model import Network, arrays_of
 

@@ -13,8 +13,6 @@ from hornbeam.network.nodes import NoisyMax, Probabilities
 
 # Up to this size one table costs about what a chain does, and gives the proof tighter bounds.
 _LARGEST_EXPANDED_NOISY_MAX = 512
-# The state of a leaf that is planned for as observed, but is not. Its table is then all ones.
-BLANK = -1
 
 
 class SplitEvidence(NamedTuple):

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.inference.graph import BLANK, Graph, SplitEvidence
-from hornbeam.inference.plan import Plan, make_plan
-from hornbeam.jit import kernel
+from hornbeam.inference.graph import Graph, SplitEvidence
+from hornbeam.inference.inputs import Sources, fill_inputs
+from hornbeam.inference.plan import Plan
+from hornbeam.inference.planner import make_plan
 from hornbeam.jit.simd import Floats
 
 
@@ -18,13 +19,6 @@ class Inputs(NamedTuple):
     cells: Floats
     log_scale: float  # what the likelihoods were divided by
     log_min_product: float  # no product of the tables' positive entries is lower
-
-
-class _Sources(NamedTuple):
-    """Where a graph's tables lie in its cells."""
-
-    places: NDArray[np.int64]  # of each input, were every observed state the first
-    observed_axes: NDArray[np.int64]  # rows of (table, which observation, its stride), by table
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +30,7 @@ class Layout:
     starts: NDArray[np.int64]  # each input table's first cell, then the number of cells
     is_likelihood: NDArray[np.bool_]  # the table says nothing about the queried variables' prior
     plan: Plan
-    sources: _Sources
+    sources: Sources
 
     @property
     def n_bytes(self) -> int:
@@ -49,7 +43,7 @@ class Layout:
             cells[len(self.sources.places) :] = np.concatenate(list(evidence.soft.values()))
         states = np.fromiter(evidence.states.values(), np.int64)
         return Inputs(
-            cells, *_fill_inputs(self.sources, self.starts, self.is_likelihood, graph.cells, states, cells)
+            cells, *fill_inputs(self.sources, self.starts, self.is_likelihood, graph.cells, states, cells)
         )
 
 
@@ -81,33 +75,5 @@ def make_layout(
         starts=np.array([0, *accumulate(sizes)], np.int64),
         is_likelihood=np.array(is_likelihood, np.bool_),
         plan=plan,
-        sources=_Sources(np.concatenate(sources), np.array(observed_axes, np.int64).reshape(-1, 3)),
+        sources=Sources(np.concatenate(sources), np.array(observed_axes, np.int64).reshape(-1, 3)),
     )
-
-
-@kernel(_nrt=False, nogil=False, optsize=True)  # Too short to be worth handing the GIL over.
-def _fill_inputs(
-    sources: _Sources,
-    starts: NDArray[np.int64],
-    is_likelihood: NDArray[np.bool_],
-    graph_cells: Floats,
-    states: NDArray[np.int64],
-    cells: Floats,
-) -> tuple[float, float]:
-    """Fill the cells that come from the graph, and scale all. Returns the logs of `Inputs`."""
-    axes, axis, log_scale, log_min_product = sources.observed_axes, 0, 0.0, 0.0
-    for table in range(len(is_likelihood)):
-        shift, is_blank, top, least = 0, False, 0.0, np.inf
-        while axis < len(axes) and axes[axis, 0] == table:
-            state = states[axes[axis, 1]]
-            shift, is_blank, axis = shift + state * axes[axis, 2], is_blank or state == BLANK, axis + 1
-        for cell in range(starts[table], starts[table + 1]):
-            if cell < len(sources.places):
-                cells[cell] = 1.0 if is_blank else graph_cells[sources.places[cell] + shift]
-            top, least = max(top, cells[cell]), min(least, cells[cell] if cells[cell] > 0 else np.inf)
-        scale = top if is_likelihood[table] and top > 0 else 1.0
-        for cell in range(starts[table], starts[table + 1]):
-            cells[cell] /= scale
-        log_scale += np.log(scale)
-        log_min_product += np.log(min(least / scale, 1.0))
-    return log_scale, log_min_product

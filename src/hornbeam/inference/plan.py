@@ -4,20 +4,13 @@ A plan depends on which variables are observed and queried, not on their states.
 *indicator*. A table is *varying* if it depends on an indicator, and otherwise constant.
 """
 
-import math
-from collections.abc import Iterable, Sequence
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.inference.ordering import good_orders
-
-_ORDERS_COMPARED = 3
-_MAX_TABLES_PAIRED = 8
 # Upper bounds on what compiling and running take: see the arrays of `tape.py` and `run.py`.
-_BYTES_PER_TERM = 16
+BYTES_PER_TERM = 16
 _BYTES_PER_CELL = 56
 
 # Columns of `Plan.steps`. A table is named by the position of its first cell.
@@ -37,161 +30,4 @@ class Plan(NamedTuple):
 
     @property
     def n_bytes(self) -> int:
-        return _BYTES_PER_TERM * self.n_terms + _BYTES_PER_CELL * self.n_cells + 8 * self.largest_step
-
-
-class TooLarge(Exception):
-    """A circuit would need at least `args[0]` bytes."""
-
-
-class _Table(NamedTuple):
-    start: int
-    scope: tuple[int, ...]
-    size: int
-    varying: bool
-
-
-class _Step(NamedTuple):
-    left: _Table
-    right: _Table
-    result: _Table
-    primal: _Table | None  # for a derivative, the table that it is taken by
-    terms: int
-
-
-def make_plan(
-    scopes: Sequence[tuple[int, ...]], queried: Sequence[int], sizes: Sequence[int], memory_limit: float
-) -> Plan:
-    """Plan the sum of the product of constant tables with these scopes and the queried indicators."""
-    max_entries = memory_limit / _BYTES_PER_TERM
-    orders = good_orders(scopes, sizes, max_entries)
-    if orders[0].entries > max_entries:
-        raise TooLarge(orders[0].entries * _BYTES_PER_TERM)
-    distinct = dict.fromkeys(tuple(order.variables) for order in orders if order.entries <= max_entries)
-    planners = [_Planner(scopes, queried, sizes, order) for order in list(distinct)[:_ORDERS_COMPARED]]
-    return min(planners, key=_Planner.cost).to_plan()
-
-
-class _Planner:
-    def __init__(
-        self,
-        scopes: Sequence[tuple[int, ...]],
-        queried: Sequence[int],
-        sizes: Sequence[int],
-        order: Sequence[int],
-    ) -> None:
-        self.sizes = sizes
-        self.n_cells = 0
-        self.steps: list[_Step] = []
-        constants = [self._new_table(scope, varying=False) for scope in scopes]
-        self.n_inputs = self.n_cells
-        self.indicators = [self._new_table((variable,), varying=True) for variable in queried]
-        one = self._new_table((), varying=True)
-
-        self.holding: dict[int, set[_Table]] = {variable: set() for variable in order}
-        self.scalars: list[_Table] = []
-        for table in constants + self.indicators:
-            self._put(table)
-        for variable in order:
-            if self.holding[variable]:
-                self._multiply_all(sorted(self.holding[variable]))
-        self.total = self._multiply_all([*self.scalars, one])
-        self.derivatives = self._differentiate(one)
-
-    def cost(self) -> float:
-        """Constant steps run once, and the others on every pass."""
-        return sum(
-            (step.terms + step.result.size) * (1 if step.result.varying else 0.01) for step in self.steps
-        )
-
-    def to_plan(self) -> Plan:
-        rows = []
-        axes: list[tuple[int, int, int]] = []
-        for step in sorted(self.steps, key=lambda step: step.result.varying):
-            left, right = sorted((step.left, step.right), key=lambda table: table.varying)
-            left_strides, right_strides = self._strides(left), self._strides(right)
-            summed = sorted({*left.scope, *right.scope} - {*step.result.scope})
-            first = len(axes)
-            for variable in (*summed, *reversed(step.result.scope)):
-                axes.append(
-                    (self.sizes[variable], left_strides.get(variable, 0), right_strides.get(variable, 0))
-                )
-            starts = left.start, right.start, step.result.start, step.primal.start if step.primal else -1
-            rows.append(
-                (*starts, first, len(axes), step.terms // step.result.size, left.varying + right.varying)
-            )
-        outputs = [
-            self.derivatives[table].start + state for table in self.indicators for state in range(table.size)
-        ]
-        return Plan(
-            steps=np.array(rows, np.int64).reshape(-1, 8),
-            axes=np.array(axes, np.int64).reshape(-1, 3),
-            outputs=np.array([*outputs, self.total.start], np.int64),
-            n_inputs=self.n_inputs,
-            n_cells=self.n_cells,
-            n_terms=sum(step.terms for step in self.steps),
-            largest_step=max((step.terms for step in self.steps), default=1),
-        )
-
-    def _multiply_all(self, tables: list[_Table]) -> _Table:
-        """Multiply tables two at a time, the cheapest pair first."""
-        alike: dict[tuple[frozenset[int], bool], _Table] = {}
-        for table in tables:
-            kind = frozenset(table.scope), table.varying
-            alike[kind] = self._multiply(alike[kind], table) if kind in alike else table
-        tables = list(alike.values())
-        while len(tables) > 1:
-            tables.sort(key=lambda table: table.size)
-            pair = min(combinations(tables[:_MAX_TABLES_PAIRED], 2), key=self._pair_cost)
-            tables = [table for table in tables if table not in pair] + [self._multiply(*pair)]
-        return tables[0]
-
-    def _pair_cost(self, pair: tuple[_Table, _Table]) -> int:
-        left, right = pair
-        terms = self._size({*left.scope, *right.scope})
-        folds_for_free = not (left.varying or right.varying) and terms == max(left.size, right.size)
-        return 0 if folds_for_free else terms
-
-    def _multiply(self, left: _Table, right: _Table) -> _Table:
-        """Replace two tables by their product, summed over the variables that no other table holds."""
-        variables = {*left.scope, *right.scope}
-        for variable in variables:
-            self.holding[variable] -= {left, right}
-        kept = tuple(sorted(variable for variable in variables if self.holding[variable]))
-        result = self._new_table(kept, left.varying or right.varying)
-        self.steps.append(_Step(left, right, result, None, self._size(variables)))
-        self._put(result)
-        return result
-
-    def _differentiate(self, one: _Table) -> dict[_Table, _Table]:
-        """Each table is used once, so its derivative is one product: its result's, times its partner."""
-        derivatives = {self.total: one}
-        for step in self.steps[::-1]:
-            for table, partner in ((step.left, step.right), (step.right, step.left)):
-                if table.varying and table != one:
-                    derivatives[table] = self._new_table(table.scope, varying=True)
-                    self.steps.append(
-                        _Step(partner, derivatives[step.result], derivatives[table], table, step.terms)
-                    )
-        return derivatives
-
-    def _put(self, table: _Table) -> None:
-        for variable in table.scope:
-            self.holding[variable].add(table)
-        if not table.scope:
-            self.scalars.append(table)
-
-    def _new_table(self, scope: tuple[int, ...], varying: bool) -> _Table:
-        table = _Table(self.n_cells, scope, self._size(scope), varying)
-        self.n_cells += table.size
-        return table
-
-    def _size(self, scope: Iterable[int]) -> int:
-        return math.prod([self.sizes[variable] for variable in scope])
-
-    def _strides(self, table: _Table) -> dict[int, int]:
-        strides, stride = {}, 1
-        for variable in reversed(table.scope):
-            strides[variable] = stride
-            stride *= self.sizes[variable]
-        return strides
+        return BYTES_PER_TERM * self.n_terms + _BYTES_PER_CELL * self.n_cells + 8 * self.largest_step

@@ -1,23 +1,17 @@
-"""Zhu and Yuan's beam search over a case's circuits.
-
-It is `search.beam.beam_search` with the loop over levels compiled. A level takes only about 0.1 ms, so
-returning to Python after each would cost a fifth of the time, and would keep threads waiting for the GIL.
-"""
+"""Zhu and Yuan's beam search over a case's circuits, within a budget of work and memory."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hornbeam.errors import LimitError
 from hornbeam.inference.circuit import Underflow
-from hornbeam.jit import helper, kernel
-from hornbeam.jit.simd import NARROW, Floats
-from hornbeam.mre.level_scorer import Circuits, Entries, Rules, make_room, score_level
+from hornbeam.jit.simd import NARROW
+from hornbeam.mre.beam_growth import BeamContext, grow_beam
+from hornbeam.mre.level_scorer import Entries, Rules, make_room
 from hornbeam.mre.methods import Beam, HierarchicalBeam
 from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Constraints, Problem
-from hornbeam.search.beam import Offers, select
 from hornbeam.search.dominance import Pool
 from hornbeam.search.scorer import TIE
 
@@ -36,20 +30,13 @@ class Beams(NamedTuple):
     duplicates: int
 
 
-class _Search(NamedTuple):
-    circuits: Circuits
-    rules: tuple[Rules, Rules]  # for the first level, then for the others
-    room: Floats
-    pruned: NDArray[np.int64]
-
-
 def search_beams(
     problem: Problem, constraints: Constraints, method: HierarchicalBeam | Beam, budget: Budget
 ) -> Beams:
     """Grow explanations one state at a time, keeping the best `method.width` of each size."""
     circuits, n_items = (problem.prior.program, problem.posterior.program), len(problem.items)
     rules = _rules(problem, constraints, method)
-    search = _Search(circuits, rules, make_room(circuits, n_items), np.zeros(3, np.int64))
+    search = BeamContext(circuits, rules, make_room(circuits, n_items), np.zeros(3, np.int64))
     beam = Entries(np.empty((1, 0), np.int32), np.full((2, NARROW), -np.inf if problem.logs else 0.0))
     pools, duplicates, work_per_level = [], 0, problem.work_for(min(method.width, _WIDEST_IN_SLICES))
     while len(beam.members) and beam.members.shape[1] < constraints.max_size:
@@ -63,7 +50,7 @@ def search_beams(
 
         if not budget.grant(n_levels * work_per_level):
             break
-        beam, pool, repeated, safe = _grow(search, beam, width, n_levels)
+        beam, pool, repeated, safe = grow_beam(search, beam, width, n_levels)
         if not safe:
             raise Underflow
         duplicates += repeated
@@ -105,49 +92,3 @@ def _rules(
         singles=(singles if problem.logs else np.exp(singles)) if 3 in method.pruning else first.singles,
         n_offered=min(method.successors, len(items)) if isinstance(method, HierarchicalBeam) else len(items),
     )
-
-
-@kernel(optsize=True)
-def _grow(search: _Search, beam: Entries, width: int, n_levels: int) -> tuple[Entries, Pool, int, bool]:
-    """Add so many levels to a beam.
-
-    Returns the last beam, all the new entries, the duplicates, and False on underflow.
-    """
-    max_entries = n_levels * width
-    members = np.empty(max_entries * (beam.members.shape[1] + n_levels), np.int32)
-    pool = Pool(members, np.empty(max_entries, np.int64), np.empty(max_entries, np.float64))
-    n_entries = n_members = duplicates = 0
-    safe = True
-    for _ in range(n_levels):
-        rules = search.rules[min(beam.members.shape[1], 1)]
-        offers, complements, safe = score_level(search.circuits, rules, beam, search.room, search.pruned)
-        grown, taken, repeated = select(offers, beam.members, width)
-        duplicates += repeated
-        beam = Entries(grown, np.empty((2, len(grown) + -len(grown) % NARROW), np.float64))
-        _carry_complements(complements, taken, beam)
-        _add_to_pool(offers, taken, beam, pool, n_entries, n_members)
-        n_entries, n_members = n_entries + len(grown), n_members + grown.size
-        if not (safe and len(grown)):
-            break
-    kept = Pool(pool.members[:n_members], pool.sizes[:n_entries], pool.scores[:n_entries])
-    return beam, kept, duplicates, safe
-
-
-@helper(optsize=True)
-def _carry_complements(complements: Floats, taken: NDArray[np.int64], beam: Entries) -> None:
-    """Spare lanes repeat the last entry."""
-    for entry in range(beam.complements.shape[1]):
-        for side in range(2):
-            beam.complements[side, entry] = complements.flat[2 * taken[min(entry, len(taken) - 1)] + side]
-
-
-@helper
-def _add_to_pool(
-    offers: Offers, taken: NDArray[np.int64], beam: Entries, pool: Pool, n_entries: int, n_members: int
-) -> None:
-    for entry in range(len(taken)):
-        pool.sizes[n_entries + entry] = beam.members.shape[1]
-        pool.scores[n_entries + entry] = offers.scores.flat[taken[entry]]
-    members = pool.members[n_members:]
-    for place in range(beam.members.size):
-        members[place] = beam.members.flat[place]

@@ -13,7 +13,8 @@ from hornbeam.mre.beam import search_beams, widest_beam
 from hornbeam.mre.methods import Beam, Exact, Forward, HierarchicalBeam, Method, Tabu
 from hornbeam.mre.move_scorer import MoveScorer
 from hornbeam.mre.problem import Budget, Constraints, Problem
-from hornbeam.search.dominance import Pool, Scored, leading_entries, undominated
+from hornbeam.search.dominance import Pool, Scored, undominated
+from hornbeam.search.leaders import leading_entries
 from hornbeam.search.local import Trail, forward_search, tabu_search
 from hornbeam.search.scorer import TIE
 

@@ -5,7 +5,6 @@ others apart. A condition is a *pick*: an integer with a bit for each bin that i
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +12,6 @@ from numpy.typing import NDArray
 
 from hornbeam.jit import helper, kernel
 from hornbeam.jit.simd import count_bits
-from hornbeam.parallel.tasks import map_on_threads
-from hornbeam.table.binning import thread_count
-from hornbeam.table.codes import assign_codes
-from hornbeam.table.columns import Table
 
 # How a column's bins combine. An ordered column's last bin holds its blanks; a pooled column's first bin
 # holds the levels that got none of their own.
@@ -36,98 +31,13 @@ class Bitsets(NamedTuple):
     hit_words: int
 
 
-class _BinnedColumn(NamedTuple):
-    keys: (
-        np.ndarray
-    )  # The largest value in each ordered bin, or the code in each bin of a category (-1: pool).
-    layout: int
-    n_distinct: int
-    bin_of_row: NDArray[np.uint8]
-
-
-class BinnedRows:
-    """Some rows of a table, in the order of the bits. Padding repeats a row and is never `present`."""
-
-    def __init__(
-        self, table: Table, hits: np.ndarray, misses: np.ndarray, min_rows: int, n_jobs: int = 1
-    ) -> None:
-        self.table = table
-        self.first_miss = 64 * -(-len(hits) // 64)
-        self._order = np.full(self.first_miss + 64 * -(-len(misses) // 64), -1)
-        self._order[: len(hits)] = hits
-        self._order[self.first_miss : self.first_miss + len(misses)] = misses
-        self.present = self._order >= 0
-        self._values: dict[int, np.ndarray] = {}
-        self.keys: list[np.ndarray] = []  # of each `_BinnedColumn`
-        self.bitsets = self._bin_columns(np.concatenate([hits, misses]), len(hits), min_rows, n_jobs)
-
-    def values(self, column: int) -> np.ndarray:
-        """A column's values in the order of the bits. Only those that rules use are ever kept."""
-        if column not in self._values:
-            self._values[column] = self.table.values(column).take(self._order)
-        return self._values[column]
-
-    def count(self, rows: np.ndarray) -> tuple[int, int]:
-        """How many of the marked rows have the outcome, and how many there are."""
-        return int(np.count_nonzero(rows[: self.first_miss])), int(np.count_nonzero(rows))
-
-    def _bin_columns(self, rows: np.ndarray, n_hits: int, min_rows: int, n_jobs: int) -> Bitsets:
-        columns = self.table.schema.columns
-        sizes = [min(len(c.levels) + 1, MAX_BINS) if c.kind == "category" else MAX_BINS for c in columns]
-        # Pages that are never written cost no memory, so columns with few bins waste none.
-        bins = np.zeros((sum(sizes), len(self._order) // 64), np.int64)
-        starts, layouts, n_distinct = [0], [], []
-        bin_column = partial(_bin_column, self.table, rows, n_hits, min_rows)
-        for column in map_on_threads(
-            bin_column, range(len(columns)), n_jobs=thread_count(self.table, n_jobs)
-        ):
-            _set_bits(column.bin_of_row, n_hits, bins[starts[-1] :])
-            self.keys.append(column.keys)
-            layouts.append(column.layout)
-            n_distinct.append(column.n_distinct)
-            starts.append(starts[-1] + len(column.keys) + (column.layout == ORDERED))
-        return Bitsets(
-            bins[: starts[-1]],
-            np.array(starts),
-            np.array(layouts),
-            np.array(n_distinct),
-            self.first_miss // 64,
-        )
-
-
 def pack(rows: np.ndarray) -> NDArray[np.int64]:
     """Marked rows as a bitset."""
     return np.packbits(rows, bitorder="little").view("<i8").astype(np.int64, copy=False)
 
 
-def _bin_column(table: Table, rows: np.ndarray, n_hits: int, min_rows: int, index: int) -> _BinnedColumn:
-    values = table.values(index).take(rows)
-    if table.schema.columns[index].kind == "category":
-        return _bin_levels(values, n_hits)
-    keys, n_distinct = _upper_edges(np.sort(values), min_rows)
-    codes = np.empty(len(values), np.uint8)
-    assign_codes(values, keys, codes)
-    codes -= 1  # A blank's 0 wraps round to 255, and is then brought down to the last bin.
-    return _BinnedColumn(keys, ORDERED, n_distinct, np.minimum(codes, len(keys), out=codes))
-
-
-def _bin_levels(codes: np.ndarray, n_hits: int) -> _BinnedColumn:
-    sizes = np.bincount(codes)
-    keys = used = sizes.nonzero()[0]
-    if len(used) > MAX_BINS:
-        # Those whose rate departs most surely from the table's. The choice is paid for in the set's cost.
-        excess = np.bincount(codes[:n_hits], minlength=len(sizes))[used] - sizes[used] * n_hits / len(codes)
-        notable = np.argsort(-(excess**2) / sizes[used], kind="stable")[: MAX_BINS - 1]
-        keys = np.append(-1, used[np.sort(notable)])
-    bin_of_code = np.zeros(len(sizes), np.uint8)
-    bin_of_code[keys[keys >= 0]] = (keys >= 0).nonzero()[0]
-    return _BinnedColumn(
-        keys, POOLED if len(used) > len(keys) else UNORDERED, len(used), bin_of_code.take(codes)
-    )
-
-
 @kernel
-def _upper_edges(ascending: NDArray[np.float64], min_rows: int) -> tuple:
+def upper_edges(ascending: NDArray[np.float64], min_rows: int) -> tuple:
     """The largest value of each bin, and the number of distinct values. Blanks come last in `ascending`.
 
     Bins are quantiles, halved again and again in the tails, where rare outcomes tend to lie. A value that
@@ -160,7 +70,7 @@ def _upper_edges(ascending: NDArray[np.float64], min_rows: int) -> tuple:
 
 
 @kernel
-def _set_bits(bin_of_row: NDArray[np.uint8], n_hits: int, bins: NDArray[np.int64]) -> None:
+def set_bits(bin_of_row: NDArray[np.uint8], n_hits: int, bins: NDArray[np.int64]) -> None:
     padding = -n_hits % 64
     for row in range(len(bin_of_row)):
         place = row if row < n_hits else row + padding

@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.progress import progress
-from hornbeam.rules.bitsets import BinnedRows, pack
+from hornbeam.rules.additions import Additions, Entries, Room, extend
+from hornbeam.rules.binning import BinnedRows
+from hornbeam.rules.bitsets import pack
 from hornbeam.rules.conditions import Condition, narrowed
 from hornbeam.rules.evidence import Population, evidence, population_of, tabulate_log_factorials
-from hornbeam.rules.scorer import Additions, Entries, Room, TableScorer, extend
+from hornbeam.rules.scorer import TableScorer
 from hornbeam.rules.thresholds import Pick, fit_conditions
 from hornbeam.search.beam import beam_search
 from hornbeam.search.scorer import TIE

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.rules.bitsets import ORDERED, POOLED, BinnedRows
+from hornbeam.rules.binning import BinnedRows
+from hornbeam.rules.bitsets import ORDERED, POOLED
 from hornbeam.rules.conditions import Blank, Condition, Cut, Levels, Range
 from hornbeam.rules.evidence import Population, evidence, evidence_by_cut
 from hornbeam.rules.rounding import roundest_cut

@@ -9,7 +9,7 @@ import numpy as np
 from hornbeam.display import counted
 from hornbeam.errors import InputError
 from hornbeam.parallel.tasks import worker_count
-from hornbeam.rules.bitsets import BinnedRows
+from hornbeam.rules.binning import BinnedRows
 from hornbeam.rules.conditions import Condition, first_matches
 from hornbeam.rules.covering import Covering, Limits
 from hornbeam.rules.intervals import Tally, rate_interval, ratio_interval, risk_ratio

@@ -1,7 +1,6 @@
 """The best few entries that are minimal and do not dominate each other (Yuan, Lim and Lu 2011)."""
 
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +8,8 @@ from numpy.typing import NDArray
 
 from hornbeam.jit import helper, kernel
 from hornbeam.jit.simd import Floats
-from hornbeam.search.local import Trail, climb
 from hornbeam.search.ranking import start_ranking, take_best
-from hornbeam.search.scorer import TIE, Entry, LocalScorer
+from hornbeam.search.scorer import TIE, Entry
 
 Scored = tuple[float, Entry]
 Places = NDArray[np.int64]
@@ -25,33 +23,6 @@ class Pool(NamedTuple):
     members: NDArray[np.int32]
     sizes: NDArray[np.int64]
     scores: Floats
-
-
-def pool_of(scores: Mapping[Entry, float]) -> Pool:
-    return Pool(
-        np.fromiter(chain.from_iterable(scores), np.int32),
-        np.fromiter(map(len, scores), np.int64),
-        np.fromiter(scores.values(), np.float64),
-    )
-
-
-def leading_entries(
-    scorer: LocalScorer, pools: Sequence[Pool], trail: Trail, *, k: int, polish: bool
-) -> list[Scored]:
-    """The `k` best undominated entries of the pools and the trail, each reduced until any drop would hurt.
-
-    A heuristic has not seen every subset, so the leaders' neighbours are scored and the ranking redone
-    until it stands. With `polish` they also climb by adding and changing items.
-    """
-    checked = Trail(trail.scores)
-    while True:
-        leaders = undominated([*pools, pool_of(trail.scores)] if trail.scores else pools, k)
-        unchecked = {entry: score for score, entry in leaders if entry not in checked.expanded}
-        checked.scores.update(unchecked)
-        n_known = len(checked.scores)
-        climb(scorer, unchecked, checked, put=polish, drop=True)
-        if len(checked.scores) == n_known:
-            return leaders
 
 
 def undominated(pools: Sequence[Pool], k: int) -> list[Scored]:

@@ -304,3 +304,20 @@ def _less_one(value: float) -> float:
 def _slack(subject: Subject) -> float:
     """More than rounding can have taken from a ratio."""
     return _ROUNDING * (10 - subject.evidence)
+
+
+@kernel(_nrt=False, nogil=False, optsize=True)  # Too short to be worth handing the GIL over.
+def fill_lanes(
+    cells: Floats, starts: NDArray[np.int64], is_likelihood: NDArray[np.bool_], logs: bool, inputs: Floats
+) -> None:
+    """Fill `inputs` (cells, NARROW) with the posterior circuit's inputs for each of its lanes."""
+    for table in range(len(is_likelihood)):
+        for cell in range(starts[table], starts[table + 1]):
+            value = np.log(cells[cell]) if logs else cells[cell]
+            store(inputs, cell * NARROW, splat(value, NARROW))
+            if is_likelihood[table]:
+                for at in range(FIRST_MOMENT_LANE, NARROW):
+                    power = 1 + MOMENTS[at - FIRST_MOMENT_LANE]
+                    inputs[cell, at] = value * power if logs else value**power
+            elif cells[cell] > 0:
+                inputs[cell, MAX_LANE] = 0.0 if logs else 1.0

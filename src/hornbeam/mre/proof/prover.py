@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hornbeam.inference.circuit import Underflow, log_of
-from hornbeam.inference.run import MAX_LANE, Program
-from hornbeam.jit import kernel
-from hornbeam.jit.simd import NARROW, Floats, splat, store
+from hornbeam.inference.run import Program
+from hornbeam.jit.simd import NARROW
 from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Constraints, Problem
 from hornbeam.mre.proof import branching
-from hornbeam.mre.proof.branching import CHILD, FIRST_MOMENT_LANE, MOMENTS, N_NODES, NODE, Best, Path, Subject
-from hornbeam.mre.proof.tables import WORK, as_records, tables_of
+from hornbeam.mre.proof.branching import CHILD, N_NODES, NODE, Best, Path, Subject
+from hornbeam.mre.proof.tables import WORK
+from hornbeam.mre.proof.tabulation import as_records, tables_of
 from hornbeam.search.scorer import TIE, Entry
 
 # A search that is stopped has a useless bound, so one slice in this many goes to looser searches.
@@ -133,21 +132,7 @@ def _bounding_program(problem: Problem) -> Program:
     """The posterior circuit with the lanes that `branching` describes."""
     circuit = problem.posterior
     inputs = np.empty((len(circuit.inputs), NARROW))
-    _fill_lanes(circuit.inputs, circuit.layout.starts, circuit.layout.is_likelihood, problem.logs, inputs)
+    branching.fill_lanes(
+        circuit.inputs, circuit.layout.starts, circuit.layout.is_likelihood, problem.logs, inputs
+    )
     return circuit.program_for(inputs, maximise=True)
-
-
-@kernel(_nrt=False, nogil=False, optsize=True)  # Too short to be worth handing the GIL over.
-def _fill_lanes(
-    cells: Floats, starts: NDArray[np.int64], is_likelihood: NDArray[np.bool_], logs: bool, inputs: Floats
-) -> None:
-    for table in range(len(is_likelihood)):
-        for cell in range(starts[table], starts[table + 1]):
-            value = np.log(cells[cell]) if logs else cells[cell]
-            store(inputs, cell * NARROW, splat(value, NARROW))
-            if is_likelihood[table]:
-                for at in range(FIRST_MOMENT_LANE, NARROW):
-                    power = 1 + MOMENTS[at - FIRST_MOMENT_LANE]
-                    inputs[cell, at] = value * power if logs else value**power
-            elif cells[cell] > 0:
-                inputs[cell, MAX_LANE] = 0.0 if logs else 1.0

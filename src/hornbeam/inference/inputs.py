@@ -1,0 +1,47 @@
+"""Copy a circuit's inputs from the network's tables, sliced by the observed states."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.jit import kernel
+from hornbeam.jit.simd import Floats
+
+# The state of a leaf that is planned for as observed, but is not. Its table is then all ones.
+BLANK = -1
+
+
+class Sources(NamedTuple):
+    """Where a graph's tables lie in its cells."""
+
+    places: NDArray[np.int64]  # of each input, were every observed state the first
+    observed_axes: NDArray[np.int64]  # rows of (table, which observation, its stride), by table
+
+
+@kernel(_nrt=False, nogil=False, optsize=True)  # Too short to be worth handing the GIL over.
+def fill_inputs(
+    sources: Sources,
+    starts: NDArray[np.int64],
+    is_likelihood: NDArray[np.bool_],
+    graph_cells: Floats,
+    states: NDArray[np.int64],
+    cells: Floats,
+) -> tuple[float, float]:
+    """Fill the cells that come from the graph, and scale all. Returns the two logs of `Inputs`."""
+    axes, axis, log_scale, log_min_product = sources.observed_axes, 0, 0.0, 0.0
+    for table in range(len(is_likelihood)):
+        shift, is_blank, top, least = 0, False, 0.0, np.inf
+        while axis < len(axes) and axes[axis, 0] == table:
+            state = states[axes[axis, 1]]
+            shift, is_blank, axis = shift + state * axes[axis, 2], is_blank or state == BLANK, axis + 1
+        for cell in range(starts[table], starts[table + 1]):
+            if cell < len(sources.places):
+                cells[cell] = 1.0 if is_blank else graph_cells[sources.places[cell] + shift]
+            top, least = max(top, cells[cell]), min(least, cells[cell] if cells[cell] > 0 else np.inf)
+        scale = top if is_likelihood[table] and top > 0 else 1.0
+        for cell in range(starts[table], starts[table + 1]):
+            cells[cell] /= scale
+        log_scale += np.log(scale)
+        log_min_product += np.log(min(least / scale, 1.0))
+    return log_scale, log_min_product

@@ -1,0 +1,153 @@
+"""Fill the likelihood bound's tables from a case's circuits."""
+
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.inference.circuit import Circuit
+from hornbeam.inference.graph import Graph
+from hornbeam.inference.inputs import BLANK
+from hornbeam.inference.items import Items
+from hornbeam.jit.simd import NARROW, Floats
+from hornbeam.mre.problem import Problem
+from hornbeam.mre.proof.tables import (
+    AXIS,
+    LIKELIHOOD,
+    MAX_BUCKET_CELLS,
+    NONE,
+    PRIOR,
+    TABLE,
+    USED,
+    VARIABLE,
+    Records,
+    Tables,
+)
+
+_SPARE_CELLS = 1 << 21
+_SPARE_TABLES_PER_VARIABLE, _SPARE_AXES_PER_VARIABLE = 8, 64
+
+
+class _Outline(NamedTuple):
+    """What cases that observe the same variables share.
+
+    The cells are the posterior circuit's inputs, `whole_tables`, then an indicator for each of `hidden`.
+    """
+
+    variables: Records
+    tables: Records
+    axes: Records
+    whole_tables: Floats
+    hidden: list[int]
+    observed: list[int]  # the variables of the first tables
+
+
+def tables_of(problem: Problem) -> Tables:
+    graph, circuit = problem.compiler.graph, problem.posterior
+    outline = problem.compiler.cached(
+        (circuit.layout, _Outline),
+        lambda: _outline(graph, circuit, problem.items),
+        lambda made: made.tables.nbytes + made.axes.nbytes + made.whole_tables.nbytes,
+    )
+    states = circuit.evidence.states
+    indicators = [state == states[v] for v in outline.hidden for state in range(graph.sizes[v])]
+    n_cells = len(circuit.inputs) + len(outline.whole_tables) + len(indicators)
+    cells = np.empty(n_cells + _SPARE_CELLS)
+    np.concatenate([circuit.inputs, outline.whole_tables, indicators], out=cells[:n_cells])
+    tables = _with_room(
+        outline.tables, len(outline.tables) + _SPARE_TABLES_PER_VARIABLE * len(outline.variables)
+    )
+    if BLANK in states.values():
+        tables["kind"][[table for table, v in enumerate(outline.observed) if states[v] == BLANK]] = USED
+    return Tables(
+        _with_room(outline.variables, 0),
+        tables,
+        _with_room(outline.axes, len(outline.axes) + _SPARE_AXES_PER_VARIABLE * len(outline.variables)),
+        cells,
+        bucket=np.empty(len(outline.variables), np.int32),
+        places=np.empty((2, MAX_BUCKET_CELLS), np.int32),
+        products=np.empty((2, MAX_BUCKET_CELLS + NARROW)),
+        reduced=np.empty((2, MAX_BUCKET_CELLS + NARROW)),
+        used=np.zeros(5, np.int64),
+        n_own_tables=len(outline.tables),
+        n_own_cells=n_cells,
+    )
+
+
+def _outline(graph: Graph, circuit: Circuit, items: Items) -> _Outline:
+    # The targets' prior does not know the evidence, so their ancestors keep their whole tables. One that
+    # is observed counts as hidden, and its evidence as a likelihood.
+    layout, upstream = circuit.layout, sorted(graph.with_ancestors(items.variables))
+    hidden = [variable for variable in upstream if variable in circuit.evidence.states]
+    likelihoods, priors = [], {}
+    for table, place in enumerate(zip(layout.starts[:-1].tolist(), layout.scopes, strict=True)):
+        if layout.is_likelihood[table]:
+            likelihoods.append(place)
+        else:
+            priors[layout.variables[table]] = place
+    start = len(circuit.inputs)
+    for variable in upstream:
+        priors[variable] = start, graph.family(variable)
+        start += len(graph.table(variable))
+    for variable in hidden:
+        likelihoods.append((start, (variable,)))
+        start += graph.sizes[variable]
+
+    number = {variable: position for position, variable in enumerate(priors)}
+    variables = np.zeros(len(number), VARIABLE)
+    variables["n_states"] = [graph.sizes[variable] for variable in number]
+    variables["first_item"] = variables["state"] = NONE
+    variables["first_item"][[number[target] for target in items.variables]] = items.firsts[:-1]
+
+    tables: list[tuple[Any, ...]] = []
+    axes: list[tuple[int, ...]] = []
+
+    def add_table(start: int, scope: tuple[int, ...], *details: float) -> None:
+        stride, first_axis = 1, len(axes)
+        for variable in reversed(scope):
+            axes.append((number[variable], stride, len(tables), NONE))
+            stride *= graph.sizes[variable]
+        tables.append((start, first_axis, len(axes), *details))
+
+    for place in likelihoods:
+        add_table(*place, LIKELIHOOD, NONE, 1.0)
+    for child in _children_first(graph, list(priors)):
+        cells = graph.table(child)
+        add_table(*priors[child], PRIOR, number[child], cells.min(where=cells > 0, initial=1.0))
+    return _Outline(
+        variables,
+        np.array(tables, TABLE),
+        np.array(axes, AXIS),
+        np.concatenate([graph.table(variable) for variable in upstream]),
+        hidden,
+        list(compress(layout.variables, layout.is_likelihood)),
+    )
+
+
+def _with_room(rows: Records, spare: int) -> Records:
+    records = np.empty(len(rows) + spare, rows.dtype)
+    records[: len(rows)] = rows
+    return as_records(records)
+
+
+def as_records(array: NDArray[Any]) -> Records:
+    """Kernels read a field as an attribute, which uncompiled takes a record array. Those are slow to pass."""
+    return array.view(np.recarray) if numba.config.DISABLE_JIT else array
+
+
+def _children_first(graph: Graph, variables: list[int]) -> list[int]:
+    reached = graph.with_ancestors(variables)
+    n_children = dict.fromkeys(reached, 0)
+    for variable in reached:
+        for parent in graph.parents[variable]:
+            n_children[parent] += 1
+    order = sorted(variable for variable in reached if not n_children[variable])
+    for variable in order:
+        for parent in graph.parents[variable]:
+            n_children[parent] -= 1
+            if not n_children[parent]:
+                order.append(parent)
+    wanted = set(variables)
+    return [variable for variable in order if variable in wanted]
