@@ -1,5 +1,6 @@
 """On real worker processes, over loopback."""
 
+import contextlib
 import itertools
 import os
 import signal
@@ -116,13 +117,38 @@ def test_a_refusal_comes_back_as_itself(address):
         list(map_tasks(fail, [7], n_jobs=None))
 
 
-@pytest.mark.filterwarnings("ignore:.*tasks .*(cancelled|not used)")
 def test_abandoned_tasks_stop(address, tmp_path):
     with on_cluster(address):
         results = map_tasks(run_until_stopped, [0, 1], shared=(tmp_path,), n_jobs=None)
         next(results)
         results.close()
         wait_until((tmp_path / "ended").exists)
+
+
+def test_an_endless_stream_is_read_only_a_little_ahead(address):
+    tasks = itertools.count()
+    with on_cluster(address), contextlib.closing(map_tasks(abs, tasks, n_jobs=None)) as results:
+        assert list(itertools.islice(results, 30)) == list(range(30))
+    assert next(tasks) == 30 + 2 * 2  # Two tasks for each of the cluster's threads.
+
+
+def test_tasks_that_look_like_dask_graphs_arrive_as_they_are(address):
+    tasks = [(abs, -1), [(abs, -2)], {"a": (abs, -3)}]
+    with on_cluster(address):
+        assert list(map_tasks(repr, tasks, n_jobs=None)) == list(map(repr, tasks))
+
+
+def test_joblib_finds_the_current_client(address):
+    with distributed.Client(address), joblib.parallel_config(backend="dask"):
+        assert next(map_tasks(report, [0], shared=(None, 0), n_jobs=None))[1] != os.getpid()
+    assert next(map_tasks(report, [0], shared=(None, 0), n_jobs=None))[1] == os.getpid()
+
+
+def test_a_lost_scheduler_is_refused_and_does_not_hang(address, client):
+    with on_cluster(address), pytest.raises(hb.HornbeamError, match="went away"):
+        for result in map_tasks(abs, itertools.count(), n_jobs=None):
+            if result == 0:
+                client.cluster.close()
 
 
 def arm(marker):

@@ -7,16 +7,21 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hornbeam.errors import InputError, require_extra
 from hornbeam.parallel.cancellation import Advance, checkpoint, supervised, supervision
 
+if TYPE_CHECKING:
+    from hornbeam.parallel.cluster import Cluster
+
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.1
+_connected: ContextVar["Cluster | None"] = ContextVar("connected", default=None)
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -48,21 +53,15 @@ def map_tasks(
 ) -> Generator[Result, None, None]:
     """Yield `function(*shared, task)` for each task, in order. `advance` hears what tasks tell `checkpoint`.
 
-    Tasks run on threads or, under joblib's Dask back end and unless `n_jobs` is 1, on the cluster. There each
-    worker receives `shared` once, and `on_cluster` keeps its first item there for the next call.
+    Tasks run on threads or, under `on_cluster` or joblib's Dask back end and unless `n_jobs` is 1, on the
+    cluster. There each worker receives `shared` once, and `on_cluster` keeps its first item for later calls.
 
     Only a few tasks a thread run ahead of the reader, so a stream of any length needs little memory. One slow
     task then idles the other threads: where results are small, let `ahead` more tasks run on past it.
     """
     worker_count(n_jobs)  # Refuses a bad value, wherever the tasks run.
-    if supervision() is None and n_jobs != 1 and "distributed" in sys.modules:
-        from hornbeam.parallel import cluster
-
-        backend = _active_backend()[0]
-        if isinstance(backend, cluster.DaskDistributedBackend):
-            return cluster.map_on_cluster(
-                backend, functools.partial(supervised, function), tasks, shared, advance
-            )
+    if supervision() is None and n_jobs != 1 and (cluster := _active_cluster()):
+        return _on_workers(cluster, function, tasks, shared, advance, ahead)
     run = functools.partial(function, *shared)
     return map_on_threads(run, tasks, n_jobs=n_jobs, advance=advance, ahead=ahead)
 
@@ -88,10 +87,23 @@ def on_cluster(address: str | None) -> Iterator[None]:
         yield
         return
     require_extra("dask", "distributed", purpose="Running on a cluster")
-    from hornbeam.parallel import cluster
+    from hornbeam.parallel.cluster import connect
 
-    with cluster.connected(address):
-        yield
+    with connect(address) as cluster:
+        token = _connected.set(cluster)
+        try:
+            yield
+        finally:
+            _connected.reset(token)
+
+
+def _active_cluster() -> "Cluster | None":
+    """That of `on_cluster`, or else of `joblib.parallel_config(backend="dask")`."""
+    if _connected.get() is None and "distributed" in sys.modules and "joblib" in sys.modules:
+        from hornbeam.parallel.cluster import cluster_of
+
+        return cluster_of(_active_backend()[0])
+    return _connected.get()
 
 
 def _active_backend() -> tuple[Any, int | None]:
@@ -103,21 +115,42 @@ def _active_backend() -> tuple[Any, int | None]:
 def _on_threads(
     run: Callable[[Any], Result], tasks: Iterable[Any], workers: int, ahead: int, stop: threading.Event
 ) -> Generator[Result, None, None]:
-    pool, running = ThreadPoolExecutor(workers, "hornbeam"), deque[Future[Result]]()
+    pool = ThreadPoolExecutor(workers, "hornbeam")
     try:
-        for task in tasks:
-            running.append(pool.submit(run, task))
-            if len(running) > 2 * workers + ahead:
-                yield _await_first(running)
-        while running:
-            yield _await_first(running)
+        yield from _in_order(lambda task: pool.submit(run, task), tasks, 2 * workers + ahead)
     finally:
         stop.set()
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _await_first(running: deque[Future[Result]]) -> Result:
+def _on_workers(
+    cluster: "Cluster",
+    function: Callable[..., Result],
+    tasks: Iterable[Any],
+    shared: tuple[Any, ...],
+    advance: Advance | None,
+    ahead: int,
+) -> Generator[Result, None, None]:
+    n_threads = max(2, sum(cluster.client.nthreads().values()))  # Workers may be yet to start.
+    with cluster.job(function, shared, advance) as submit:
+        yield from _in_order(submit, tasks, 2 * n_threads + ahead)
+
+
+def _in_order(submit: Callable[[Any], Future[Result]], tasks: Iterable[Any], window: int) -> Iterator[Result]:
+    """The tasks' results, with at most `window` more submitted than read. Dask's futures serve too."""
+    running = deque[Future[Result]]()
+    for task in tasks:
+        running.append(submit(task))
+        if len(running) > window:
+            yield _result_of(running.popleft())
+    while running:
+        yield _result_of(running.popleft())
+
+
+def _result_of(future: Future[Result]) -> Result:
     """Waits in short spells, since on Windows a lock does not wake for Ctrl-C."""
-    while not wait([running[0]], timeout=_POLL_SECONDS).done:
+    while not future.done():
+        with contextlib.suppress(TimeoutError):
+            future.exception(timeout=_POLL_SECONDS)
         checkpoint()
-    return running.popleft().result()
+    return future.result()
