@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from hornbeam.checks import file_path
 from hornbeam.errors import InputError, LimitError
 
 FilePath = str | os.PathLike[str]
@@ -20,6 +21,11 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 1 << 20
 
 _open_drafts: set[Path] = set()
+
+
+def display_name(path: FilePath) -> str:
+    """What messages call a file that is read."""
+    return "standard input" if file_path(path) == "-" else os.fspath(path)
 
 
 def read_bytes(path: FilePath, *, limit: int) -> bytes:
@@ -43,7 +49,7 @@ def read_head(path: FilePath, size: int) -> bytes:
 
 @contextlib.contextmanager
 def _refusing_read_errors(path: FilePath) -> Iterator[None]:
-    _check_path(path)
+    file_path(path)
     try:
         yield
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -116,7 +122,7 @@ def _draft_beside(path: FilePath) -> Path:
 
 @contextlib.contextmanager
 def _refusing_write_errors(path: FilePath) -> Iterator[None]:
-    _check_path(path)
+    file_path(path)
     try:
         yield
     except BrokenPipeError:
@@ -125,9 +131,3 @@ def _refusing_write_errors(path: FilePath) -> Iterator[None]:
         raise InputError(f"{path}: cannot be written: its folder does not exist.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from None
-
-
-def _check_path(path: object) -> None:
-    """`open` would take a number for a file descriptor, and fail obscurely on a stream."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Expected a file's path, not {type(path).__name__}.")

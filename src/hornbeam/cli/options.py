@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from hornbeam.checks import probability_level
 from hornbeam.errors import InputError
 from hornbeam.tablefile.options import ReadOptions
 
@@ -121,8 +122,7 @@ def command_line(context: typer.Context) -> str:
 
 
 def check_level(flag: str, level: float) -> None:
-    if not 0 < level < 1:
-        raise InputError(f"{flag} must lie between 0 and 1, such as 0.9, not {level:g}.")
+    probability_level(flag, level)
 
 
 def check_outputs_differ(*, inputs: list[str | None], outputs: list[str | None]) -> None:

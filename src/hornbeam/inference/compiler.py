@@ -3,10 +3,10 @@
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from numbers import Real
 from typing import Any, TypeVar
 
-from hornbeam.errors import InputError, LimitError
+from hornbeam.checks import real_number
+from hornbeam.errors import LimitError
 from hornbeam.inference.circuit import Circuit
 from hornbeam.inference.graph import Graph, SplitEvidence, plain_graph
 from hornbeam.inference.inputs import BLANK
@@ -107,10 +107,8 @@ def compiler_of(network: Network) -> Compiler:
 
 
 def memory_limit_of(memory_mb: Any) -> float:
-    """The option `memory_mb`, checked and in bytes."""
-    if isinstance(memory_mb, bool) or not isinstance(memory_mb, Real) or not float(memory_mb) > 0:
-        raise InputError(f"memory_mb must be a positive number, not {memory_mb!r}.")
-    return float(memory_mb) * 2**20
+    """The option `memory_mb`, checked and in bytes. It may be infinite."""
+    return real_number("memory_mb", memory_mb, low=0, closed="high") * 2**20
 
 
 def _pattern(queried: tuple[int, ...], evidence: SplitEvidence) -> tuple[tuple[int, ...], ...]:

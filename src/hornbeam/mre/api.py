@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from hornbeam.checks import probability, whole_number
 from hornbeam.errors import InputError, suggest
 from hornbeam.inference.case import Case
 from hornbeam.inference.compiler import DEFAULT_MEMORY_MB, memory_limit_of
 from hornbeam.mre.answer import Options, find_answer
-from hornbeam.mre.methods import Method, check_probability, checked_count
+from hornbeam.mre.methods import Method
 from hornbeam.mre.results import Explanations
 from hornbeam.network.evidence import Evidence, Targets, resolve_targets
 from hornbeam.network.model import Network
@@ -71,11 +72,11 @@ def check_options(network: Network, **options: Any) -> None:
 
 
 def _checked(options: Options) -> Options:
-    check_probability("min_posterior", options.min_posterior)
+    probability("min_posterior", options.min_posterior)
     if not isinstance(options.method, Method | None):
         raise InputError(
             "method must be None, HierarchicalBeam(), Beam(), Forward(), Tabu() or Exact(), "
             f"not {options.method!r}."
         )
-    max_size = None if options.max_size is None else checked_count("max_size", options.max_size)
-    return options._replace(k=checked_count("k", options.k), max_size=max_size)
+    max_size = None if options.max_size is None else whole_number("max_size", options.max_size, least=1)
+    return options._replace(k=whole_number("k", options.k, least=1), max_size=max_size)

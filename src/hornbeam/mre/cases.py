@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+from hornbeam.checks import job_count
 from hornbeam.errors import HornbeamError, InputError
 from hornbeam.mre.api import check_options, explain
 from hornbeam.mre.case_results import RESULT_COLUMNS, CaseResult, CaseResults, FailedCase
@@ -69,7 +70,7 @@ def explain_batches(
     if options.get("targets") is not None:
         options = options | {"targets": _states_by_name(network, options["targets"])}
     check_options(network, **options)
-    worker_count(n_jobs)
+    job_count(n_jobs)
     names = [identifiers] if isinstance(identifiers, str) else list(dict.fromkeys(identifiers or ()))
     for name in set(names) & RESULT_COLUMNS.keys():
         raise InputError(f"The results have their own column {name!r}. Rename that identifier.")

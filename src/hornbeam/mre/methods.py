@@ -1,11 +1,10 @@
 """The search methods that `explain` offers, as checked settings."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
 
+from hornbeam.checks import is_real, optional_seconds, real_number, whole_number
 from hornbeam.errors import InputError
 
 _THRESHOLD = 1 + 1e-8
@@ -26,7 +25,7 @@ class HierarchicalBeam:
 
     def __post_init__(self) -> None:
         _check_beam(self)
-        _set(self, "successors", checked_count("successors", self.successors))
+        _set(self, "successors", whole_number("successors", self.successors, least=1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +53,8 @@ class Tabu:
     patience: int = 20
 
     def __post_init__(self) -> None:
-        _set(self, "steps", checked_count("steps", self.steps))
-        _set(self, "patience", checked_count("patience", self.patience))
+        _set(self, "steps", whole_number("steps", self.steps, least=1))
+        _set(self, "patience", whole_number("patience", self.patience, least=1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,36 +64,19 @@ class Exact:
     time_limit: float | None = None
 
     def __post_init__(self) -> None:
-        if self.time_limit is not None and not (_is_number(self.time_limit) and self.time_limit >= 0):
-            raise InputError(f"time_limit must be None or a number of seconds, not {self.time_limit!r}.")
+        optional_seconds("time_limit", self.time_limit)
 
 
 Method = HierarchicalBeam | Beam | Forward | Tabu | Exact
 
 
-def checked_count(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a whole number, at least 1, not {value!r}.")
-    return int(value)
-
-
-def check_probability(name: str, value: Any) -> None:
-    if not (_is_number(value) and 0 <= value <= 1):
-        raise InputError(f"{name} must be a probability from 0 to 1, not {value!r}.")
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
-
-
 def _check_beam(method: HierarchicalBeam | Beam) -> None:
-    _set(method, "width", checked_count("width", method.width))
+    _set(method, "width", whole_number("width", method.width, least=1))
     criteria = list(method.pruning) if isinstance(method.pruning, Iterable) else [None]
-    if not all(_is_number(criterion) and criterion in (1, 2, 3) for criterion in criteria):
+    if not all(is_real(criterion) and criterion in (1, 2, 3) for criterion in criteria):
         raise InputError(f"pruning must list some of the criteria 1, 2 and 3, not {method.pruning!r}.")
     _set(method, "pruning", tuple(criterion for criterion in (1, 2, 3) if criterion in criteria))
-    if not (_is_number(method.threshold) and 0 < method.threshold < math.inf):
-        raise InputError(f"threshold must be a positive number, not {method.threshold!r}.")
+    real_number("threshold", method.threshold, low=0)
 
 
 def _set(method: Method, name: str, value: Any) -> None:

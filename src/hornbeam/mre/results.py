@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from itertools import compress
 from typing import Any, Literal, overload
 
+from hornbeam.checks import probability
 from hornbeam.display import format_from_log, html_table, printable
 from hornbeam.inference.case import Case
 from hornbeam.inference.compiler import memory_limit_of
@@ -13,7 +14,6 @@ from hornbeam.mre.answer import Options, find_answer
 from hornbeam.mre.diagnosis import Finding, NextTest, Part
 from hornbeam.mre.explanation import HEADER, Explanation, describe_states
 from hornbeam.mre.factor import exp_or_infinity, finite_or_none
-from hornbeam.mre.methods import check_probability
 from hornbeam.mre.solver import Statistics
 from hornbeam.network.evidence import AllowedStates, Observations, Targets, label_evidence
 from hornbeam.network.model import Network
@@ -76,7 +76,7 @@ class Explanations(Sequence[Explanation]):
 
     def best_likely(self, *, min_posterior: float = LIKELY) -> Explanation | None:
         """The best explanation whose posterior is at least `min_posterior`. It may take a new search."""
-        check_probability("min_posterior", min_posterior)
+        probability("min_posterior", min_posterior)
         if self.best is None or self.best.posterior >= min_posterior:
             return self.best
         options = self._options._replace(k=1, min_posterior=min_posterior)

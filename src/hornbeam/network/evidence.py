@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.checks import is_real
 from hornbeam.errors import InputError
 from hornbeam.network.model import Network, arrays_of, exact_indices, has_state, state_index, variable_index
 from hornbeam.network.nodes import Probabilities
@@ -186,7 +187,7 @@ def _likelihood(network: Network, variable: int, value: Any) -> Probabilities:
 def _is_likelihood_list(network: Network, variable: int, value: Any) -> bool:
     if isinstance(value, str | bytes | Set) or not isinstance(value, Collection) or len(value) == 0:
         return False
-    if not all(isinstance(item, Real) and not isinstance(item, bool) for item in value):
+    if not all(map(is_real, value)):
         return False
     if not all(isinstance(item, Integral) and has_state(network, variable, item) for item in value):
         return True

@@ -1,7 +1,6 @@
 """The networks of Yuan, Lim and Lu (2011), Most Relevant Explanation in Bayesian Networks."""
 
-from numbers import Integral
-
+from hornbeam.checks import whole_number
 from hornbeam.errors import InputError, suggest
 from hornbeam.network.model import Network
 from hornbeam.network.nodes import Node, NoisyMax
@@ -63,8 +62,7 @@ def _circuit() -> list[Node]:
 
 
 def _vacation(trails: int) -> list[Node]:
-    if isinstance(trails, bool) or not isinstance(trails, Integral) or not 1 <= trails <= 1_000_000:
-        raise InputError(f"trails must be a whole number from 1 to 1,000,000, not {trails!r}.")
+    trails = whole_number("trails", trails, least=1, most=1_000_000)
     hikes = ["hiking"] if trails == 1 else [f"trail{number}" for number in range(1, trails + 1)]
     places = [[at_home, *[hiking / trails] * trails] for hiking, at_home in _rows(0.9, 0.2)]
     survival = _rows(*[0.99] * (trails + 1), 0.9, *[0.1] * trails)

@@ -9,10 +9,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hornbeam.errors import InputError, require_extra
+from hornbeam.checks import job_count
+from hornbeam.errors import require_extra
 from hornbeam.parallel.cancellation import Advance, checkpoint, supervised, supervision
 
 if TYPE_CHECKING:
@@ -26,20 +26,19 @@ _connected: ContextVar["Cluster | None"] = ContextVar("connected", default=None)
 
 def worker_count(n_jobs: int | None) -> int:
     """The number of threads on this machine that `n_jobs` means under joblib's rules."""
-    if n_jobs is not None and (isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    n_jobs = job_count(n_jobs)
     if n_jobs is None:
         # Until joblib is imported, nobody can have set a default with `parallel_config`.
         configured = _active_backend()[1] if "joblib" in sys.modules else None
         n_jobs = configured or 1
     if n_jobs > 0:
-        return int(n_jobs)
+        return n_jobs
     import joblib
 
     # joblib's worker processes each get their share of the cores through this variable.
     cap = os.environ.get("NUMBA_NUM_THREADS", "")
     cores = min(joblib.cpu_count(), int(cap)) if cap.isdecimal() else joblib.cpu_count()
-    return max(1, cores + 1 + int(n_jobs))
+    return max(1, cores + 1 + n_jobs)
 
 
 def map_tasks(
@@ -59,8 +58,7 @@ def map_tasks(
     Only a few tasks a thread run ahead of the reader, so a stream of any length needs little memory. One slow
     task then idles the other threads: where results are small, let `ahead` more tasks run on past it.
     """
-    worker_count(n_jobs)  # Refuses a bad value, wherever the tasks run.
-    if supervision() is None and n_jobs != 1 and (cluster := _active_cluster()):
+    if job_count(n_jobs) != 1 and supervision() is None and (cluster := _active_cluster()):
         return _on_workers(cluster, function, tasks, shared, advance, ahead)
     run = functools.partial(function, *shared)
     return map_on_threads(run, tasks, n_jobs=n_jobs, advance=advance, ahead=ahead)

@@ -257,13 +257,3 @@ def wrapped(text: str, width: float, *, max_lines: int, bold: bool = False) -> l
 def _break_quality(text: str, place: int) -> int:
     before, after = text[place - 1], text[place]
     return 2 if after == " " else int(before in "_-/=" or (before.islower() and after.isupper()))
-
-
-def check_kind(value: object, kind: type, maker: str) -> None:
-    if not isinstance(value, kind):
-        raise InputError(f"Expected the result of {maker}, not {type(value).__name__}.")
-
-
-def check_count(name: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from hornbeam.checks import result_of, whole_number
 from hornbeam.display import format_from_log, format_percent
 from hornbeam.errors import InputError
 from hornbeam.mre.diagnosis import Finding
@@ -54,7 +55,7 @@ def findings(
 ) -> Axes:
     """Draw what each observation multiplies an explanation's Bayes factor by, given the others."""
     explanation = chosen_explanation(found, explanation)
-    canvas.check_count("max_observations", max_observations)
+    whole_number("max_observations", max_observations, least=1)
     if explanation is None:
         return canvas.show_nothing(ax, found.verdict)
     shown = sorted(
@@ -84,7 +85,7 @@ def findings(
 
 
 def chosen_explanation(found: Explanations, explanation: Explanation | None) -> Explanation | None:
-    canvas.check_kind(found, Explanations, "hornbeam.explain")
+    result_of("hornbeam.explain", found, Explanations)
     if not isinstance(explanation, Explanation | None):
         raise InputError(f"explanation must be one of the result's, such as found[1], not {explanation!r}.")
     return explanation or found.best

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 
+from hornbeam.checks import whole_number
 from hornbeam.display import format_number, format_percent
 from hornbeam.errors import InputError, suggest
 from hornbeam.plot import canvas
@@ -38,7 +39,7 @@ def importance(
 ) -> Axes:
     """Draw the `max_columns` most important columns, or pairs of columns, with posterior intervals."""
     check_forest(model)
-    canvas.check_count("max_columns", max_columns)
+    whole_number("max_columns", max_columns, least=1)
     return draw_importance(
         (model.pair_importance if pairs else model.importance)(X, level=level), max_columns=max_columns, ax=ax
     )

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 
+from hornbeam.checks import whole_number
 from hornbeam.display import counted
 from hornbeam.errors import LimitError
 from hornbeam.mre.explanation import Explanation
@@ -66,7 +67,7 @@ def network(
     the network is faded instead of left out; by default that is so for up to 12 variables.
     """
     explanation = chosen_explanation(found, explanation)
-    canvas.check_count("max_observations", max_observations)
+    whole_number("max_observations", max_observations, least=1)
     whole = len(found.network) <= _MAX_SHOWN_WHOLE if whole is None else whole
     boxes, arcs = _choose(found, explanation, max_observations, whole)
     if not boxes:

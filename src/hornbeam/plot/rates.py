@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from hornbeam.checks import result_of
 from hornbeam.display import counted, format_percent
 from hornbeam.plot import canvas
 from hornbeam.rules.results import Rules
@@ -12,7 +13,7 @@ _BAR = 13.0
 
 def rules(found: Rules, *, ax: Axes | None = None) -> Axes:
     """Draw the outcome's rate under each rule, its interval, and the rate that it is compared with."""
-    canvas.check_kind(found, Rules, "hornbeam.why")
+    result_of("hornbeam.why", found, Rules)
     groups = [*found, found.otherwise]
     captions = [
         f"{number}. {rule.text} ({counted(rule.n_rows, 'row')})" for number, rule in enumerate(found, 1)

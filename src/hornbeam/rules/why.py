@@ -1,13 +1,12 @@
 """`why`: check the question, search some rows for rules, and measure the rules on others."""
 
 from collections.abc import Collection
-from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from hornbeam.checks import probability_level, random_generator, real_number, whole_number
 from hornbeam.display import counted
-from hornbeam.errors import InputError
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.rules.binning import BinnedRows
 from hornbeam.rules.conditions import Condition, first_matches
@@ -18,6 +17,7 @@ from hornbeam.rules.results import Group, Rule, Rules
 from hornbeam.table.columns import Table, learn_table
 from hornbeam.table.sources import open_source
 
+_MAX_LIMIT = 2**31 - 1  # Kernels take the limits as machine integers.
 _HELD_OUT_SHARE = 1 / 3
 # With fewer rows, or fewer of the rarer outcome, holding some out loses too many real rules.
 _MIN_ROWS_TO_SPLIT, _MIN_RARER_TO_SPLIT = 2000, 400
@@ -66,10 +66,11 @@ def why(
         random_state: A seed or a NumPy generator, which chooses the held-out rows.
     """
     limits = Limits(
-        _whole("max_rules", max_rules), _whole("max_conditions", max_conditions), _whole("min_rows", min_rows)
+        whole_number("max_rules", max_rules, least=1, most=_MAX_LIMIT),
+        whole_number("max_conditions", max_conditions, least=1, most=_MAX_LIMIT),
+        whole_number("min_rows", min_rows, least=1, most=_MAX_LIMIT),
     )
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+    level = probability_level("level", level)
     n_threads = worker_count(n_jobs)
 
     source = open_source(table)
@@ -84,31 +85,19 @@ def why(
     hits, misses = (searched & target.happened).nonzero()[0], (searched & ~target.happened).nonzero()[0]
     covering = Covering(BinnedRows(columns, hits, misses, limits.min_rows, n_threads), limits, n_threads)
     found = _Found(covering.find_rules(), covering.find_giveaways())
-    return _measure(found, columns, target, held_out, float(level))
-
-
-def _whole(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) < 2**31:
-        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
-    return int(value)
+    return _measure(found, columns, target, held_out, level)
 
 
 def _hold_out(target: Outcome, holdout: Any, random_state: Any) -> np.ndarray:
     """Mark the rows to keep from the search."""
-    try:
-        generator = np.random.default_rng(random_state)
-    except (TypeError, ValueError):
-        raise InputError(
-            f"random_state must be None, a whole number from 0 or a NumPy generator, not {random_state!r}."
-        ) from None
+    generator = random_generator(random_state)
     known, n_hits = target.known.nonzero()[0], np.count_nonzero(target.happened)
-    if isinstance(holdout, str) and holdout == "auto":
-        rarer = min(n_hits, len(known) - n_hits)
-        holdout = _HELD_OUT_SHARE * (len(known) >= _MIN_ROWS_TO_SPLIT and rarer >= _MIN_RARER_TO_SPLIT)
-    elif not (isinstance(holdout, Real) and 0 <= float(holdout) < 1):
-        raise InputError(f'holdout must be "auto" or a share from 0 to below 1, not {holdout!r}.')
+    rarer = min(n_hits, len(known) - n_hits)
+    usual = _HELD_OUT_SHARE * (len(known) >= _MIN_ROWS_TO_SPLIT and rarer >= _MIN_RARER_TO_SPLIT)
+    holdout = 0 if holdout is False else holdout
+    share = real_number("holdout", holdout, low=0, high=1, closed="low", auto=usual)
     held_out = np.zeros(len(target.known), dtype=bool)
-    held_out[generator.choice(known, int(holdout * len(known)), replace=False, shuffle=False)] = True
+    held_out[generator.choice(known, int(share * len(known)), replace=False, shuffle=False)] = True
     return held_out
 
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any, Literal
 
-from hornbeam.errors import InputError, MissingExtraError, suggest
+from hornbeam.checks import one_of
+from hornbeam.errors import MissingExtraError
 
 Backend = Literal["polars", "pandas"]
 
@@ -27,9 +28,7 @@ def make_frame(
 
 def convert_frame(frame: Any, backend: Backend) -> Any:
     """A polars frame as a frame of `backend`."""
-    if backend not in ("polars", "pandas"):
-        raise InputError(f"Unknown backend {backend!r}. {suggest(backend, ['polars', 'pandas'])}")
-    if backend == "polars":
+    if one_of("backend", backend, ("polars", "pandas")) == "polars":
         return frame
     if find_spec("pandas") is None:
         raise MissingExtraError('backend="pandas" needs pandas. Run: pip install pandas')

@@ -1,19 +1,18 @@
 """Open a table file of any format as batches of named columns, not yet typed unless the format has types."""
 
 import itertools
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import polars as pl
 
 from hornbeam.errors import InputError
-from hornbeam.files import FilePath
+from hornbeam.files import FilePath, display_name
 from hornbeam.tablefile import parquet
 from hornbeam.tablefile.delimited import read_delimited
 from hornbeam.tablefile.layout import Layout
 from hornbeam.tablefile.options import ReadOptions
-from hornbeam.tablefile.streams import LineBlocks, byte_blocks, display_name
+from hornbeam.tablefile.streams import LineBlocks, byte_blocks
 
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
@@ -46,8 +45,6 @@ class TableFile:
     """A file being read. `batches` yields at least one batch; `notices` grows as it is consumed."""
 
     def __init__(self, path: FilePath, options: ReadOptions, purpose: Purpose) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise InputError(f"Expected the path of a table file, not {type(path).__name__}.")
         self.name = display_name(path)
         self.notices: list[str] = []
         self.separator: str | None = None

@@ -13,17 +13,13 @@ import numpy as np
 
 from hornbeam.decoding import decode_text
 from hornbeam.errors import InputError, LimitError
-from hornbeam.files import FilePath
+from hornbeam.files import FilePath, display_name
 
 BLOCK_BYTES = 1 << 22
 LONGEST_LINE = 1 << 24
 # Real tables pack 3 to 50 times. Small files may pack as well as they like.
 MAX_PACKING = 200
 FREELY_UNPACKED_BYTES = 1 << 26
-
-
-def display_name(path: FilePath) -> str:
-    return "standard input" if os.fspath(path) == "-" else os.fspath(path)
 
 
 def is_regular_file(path: FilePath) -> bool:

@@ -5,6 +5,7 @@ import re
 from importlib import import_module
 from typing import Literal
 
+from hornbeam.checks import file_path
 from hornbeam.decoding import decode_text
 from hornbeam.errors import InputError, suggest
 from hornbeam.files import FilePath, atomic_write, read_bytes, read_head
@@ -62,7 +63,7 @@ def write_network(network: Network, path: FilePath, *, format: Literal["bif", "x
     from hornbeam.network.formats import writing
 
     arrays_of(network)
-    name = os.fspath(path).lower()
+    name = file_path(path).lower()
     chosen = format or name.removesuffix(".gz").rpartition(".")[2]
     if chosen not in _WRITTEN_FORMATS:
         raise InputError(
@@ -74,8 +75,6 @@ def write_network(network: Network, path: FilePath, *, format: Literal["bif", "x
 
 
 def _read_text(path: FilePath, encoding: str | None) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Expected the path of a file, not {type(path).__name__}.")
     content = read_bytes(path, limit=MAX_BYTES)
     return _unix_lines(decode_text(content, path, encoding=encoding or _declared_encoding(content))[0])
 
