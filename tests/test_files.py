@@ -31,6 +31,22 @@ def test_reading_unpacks_and_stops_at_the_limit(old, pack):
         read_bytes(old, limit=999)
 
 
+def test_padding_that_unpacks_to_nothing_counts_against_the_limit(old):
+    old.write_bytes(gzip.compress(b"") * 100)
+    assert (read_bytes(old, limit=2000), read_head(old, 3)) == (b"", b"")
+    with pytest.raises(LimitError, match="1,999 bytes"):
+        read_bytes(old, limit=1999)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_standard_input_is_read_as_a_file_is(pack, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(pack(b"ab" * 500) * 2)))
+    with pytest.raises(LimitError, match=r"^standard input: holds more"):
+        read_bytes("-", limit=1999)
+    sys.stdin.buffer.seek(0)
+    assert read_bytes("-", limit=2000) == b"ab" * 1000
+
+
 def test_unreadable_files_are_refused(old):
     old.write_bytes(gzip.compress(b"ab" * 500)[:-9])
     for path, message in [

@@ -1,16 +1,18 @@
-"""Reading and writing whole files: bounded on the way in, atomic on the way out."""
+"""Reading and writing files, gzipped or not: bounded on the way in, atomic on the way out."""
 
 import contextlib
 import gzip
 import io
+import math
 import os
 import secrets
 import stat
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from hornbeam.checks import file_path
 from hornbeam.errors import InputError, LimitError
@@ -28,43 +30,72 @@ def display_name(path: FilePath) -> str:
     return "standard input" if file_path(path) == "-" else os.fspath(path)
 
 
+def read_blocks(path: FilePath, size: int, *, limit: float = math.inf) -> Iterator[tuple[bytes, int]]:
+    """A file, or standard input for `-`, unpacked if gzipped, in blocks of `size` bytes but for the last.
+
+    With each block comes the number of packed bytes read so far. Either count is refused past `limit`.
+    """
+    name = display_name(path)
+    try:
+        with contextlib.nullcontext(sys.stdin.buffer) if os.fspath(path) == "-" else open(path, "rb") as file:
+            head = file.read(len(_GZIP_MAGIC))
+            packed, n_unpacked = _CountingReader(head, file, name, limit), 0
+            stream = gzip.GzipFile(fileobj=packed) if head == _GZIP_MAGIC else io.BufferedReader(packed)
+            while block := stream.read(size):
+                n_unpacked += len(block)
+                _check_size(name, n_unpacked, limit)
+                yield block, packed.count
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{name}: the gzip data are damaged or cut short ({error}).") from None
+    except OSError as error:
+        raise InputError(f"{name}: cannot be read: {error.strerror or error}.") from None
+
+
 def read_bytes(path: FilePath, *, limit: int) -> bytes:
-    """A file's content, or standard input's for `-`, unpacked if gzipped. Refused past `limit` bytes."""
-    with _refusing_read_errors(path):
-        if os.fspath(path) == "-":
-            content = _read_at_most(sys.stdin.buffer, limit, path)
-        else:
-            with open(path, "rb") as file:
-                content = _read_at_most(file, limit, path)
-        if content.startswith(_GZIP_MAGIC):
-            return _read_at_most(gzip.GzipFile(fileobj=io.BytesIO(content)), limit, path)
-        return content
+    """All the blocks of `read_blocks`."""
+    content = io.BytesIO()  # Joining a list of blocks would hold the content twice.
+    content.writelines(block for block, _ in read_blocks(path, _CHUNK_BYTES, limit=limit))
+    return content.getvalue()
 
 
 def read_head(path: FilePath, size: int) -> bytes:
     """The first bytes of a file, unpacked if gzipped."""
-    with _refusing_read_errors(path), open(path, "rb") as file:
-        return (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file).read(size)
+    return next((block for block, _ in read_blocks(path, size)), b"")
 
 
-@contextlib.contextmanager
-def _refusing_read_errors(path: FilePath) -> Iterator[None]:
-    file_path(path)
-    try:
-        yield
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: the gzip data are damaged or cut short ({error}).") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}.") from None
+class _CountingReader(io.RawIOBase):
+    """A stream with its first bytes put back, since a pipe cannot seek. It counts what it delivers."""
+
+    def __init__(self, head: bytes, rest: BinaryIO, name: str, limit: float) -> None:
+        self._head, self._rest, self._name, self._limit = io.BytesIO(head), rest, name, limit
+        self.count = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        content = self._head.read(size) or self._rest.read(size)
+        self.count += len(content)
+        _check_size(self._name, self.count, self._limit)  # Padding can go on without unpacking to anything.
+        return content
+
+    def readinto(self, buffer: Any) -> int:
+        content = self.read(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
 
 
-def _read_at_most(stream: BinaryIO | gzip.GzipFile, limit: int, path: FilePath) -> bytes:
-    content = io.BytesIO()
-    while chunk := stream.read(_CHUNK_BYTES):
-        if content.tell() + len(chunk) > limit:
-            raise LimitError(f"{path}: holds more than the limit of {limit:,} bytes.")
-        content.write(chunk)
-    return content.getvalue()
+def _check_size(name: str, n_bytes: int, limit: float) -> None:
+    if n_bytes > limit:
+        raise LimitError(f"{name}: holds more than the limit of {limit:,} bytes.")
+
+
+def gzipped_if_named(file: BinaryIO, path: FilePath, *, level: int) -> AbstractContextManager[Any]:
+    """A stream that writes to `file`, through gzip if the path ends in `.gz`."""
+    if not os.fspath(path).lower().endswith(".gz"):
+        return contextlib.nullcontext(file)
+    # With no name and no time in the header, the same content makes the same bytes.
+    return gzip.GzipFile(filename="", mode="wb", fileobj=file, compresslevel=level, mtime=0)
 
 
 def check_writable(path: FilePath) -> None:

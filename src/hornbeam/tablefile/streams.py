@@ -1,19 +1,13 @@
-"""A file or standard input, unpacked if gzipped, a block at a time."""
+"""A table file's bytes and lines, a block at a time."""
 
-import contextlib
-import gzip
-import io
 import os
-import sys
-import zlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO
 
 import numpy as np
 
 from hornbeam.decoding import decode_text
-from hornbeam.errors import InputError, LimitError
-from hornbeam.files import FilePath, display_name
+from hornbeam.errors import LimitError
+from hornbeam.files import FilePath, display_name, read_blocks
 
 BLOCK_BYTES = 1 << 22
 LONGEST_LINE = 1 << 24
@@ -36,42 +30,11 @@ def check_packing(name: str, packed: int, unpacked: int) -> None:
 
 
 def byte_blocks(path: FilePath) -> Iterator[bytes]:
-    name = display_name(path)
-    try:
-        with contextlib.nullcontext(sys.stdin.buffer) if os.fspath(path) == "-" else open(path, "rb") as file:
-            head = file.read(2)
-            packed = _Resumed(head, file)
-            stream: Any = gzip.GzipFile(fileobj=packed) if head == b"\x1f\x8b" else io.BufferedReader(packed)
-            unpacked = 0
-            while block := stream.read(BLOCK_BYTES):
-                unpacked += len(block)
-                check_packing(name, packed.count, unpacked)
-                yield block
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{name}: the gzip data are damaged or cut short ({error}).") from None
-    except OSError as error:
-        raise InputError(f"{name}: cannot be read: {error.strerror or error}.") from None
-
-
-class _Resumed(io.RawIOBase):
-    """A stream with its first bytes put back, since a pipe cannot seek. It counts what it delivers."""
-
-    def __init__(self, head: bytes, rest: BinaryIO) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
-        self.count = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        content = self._head.read(size) or self._rest.read(size)
-        self.count += len(content)
-        return content
-
-    def readinto(self, buffer: Any) -> int:
-        content = self.read(len(buffer))
-        buffer[: len(content)] = content
-        return len(content)
+    unpacked = 0
+    for block, packed in read_blocks(path, BLOCK_BYTES):
+        unpacked += len(block)
+        check_packing(display_name(path), packed, unpacked)
+        yield block
 
 
 class LineBlocks:

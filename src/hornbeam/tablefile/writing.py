@@ -1,7 +1,5 @@
 """Writing results a batch at a time: to standard output, or to a file that appears only when whole."""
 
-import contextlib
-import gzip
 import io
 import os
 import shutil
@@ -15,7 +13,7 @@ import polars as pl
 
 from hornbeam.display import printable
 from hornbeam.errors import InputError
-from hornbeam.files import FilePath, atomic_write, check_writable
+from hornbeam.files import FilePath, atomic_write, check_writable, gzipped_if_named
 from hornbeam.tablefile.parquet import BYTES_PER_CELL
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": ",", "": ","}
@@ -44,7 +42,7 @@ def write_batches(frames: Iterable[pl.DataFrame], path: FilePath | None) -> int:
     with atomic_write(path) as file:
         if separator is None:
             return _write_parquet(frames, file)
-        with _packed_if_asked(file, path) as stream:
+        with gzipped_if_named(file, path, level=3) as stream:
             return _write_delimited(frames, stream, separator)
 
 
@@ -59,16 +57,6 @@ def _separator(path: FilePath) -> str | None:
             f"{path}: cannot write {suffix} files. Use .csv, .tsv, .csv.gz, .tsv.gz or .parquet."
         )
     return _SEPARATORS[suffix]
-
-
-@contextlib.contextmanager
-def _packed_if_asked(file: Any, path: FilePath) -> Iterator[Any]:
-    if not os.fspath(path).lower().endswith(".gz"):
-        yield file
-        return
-    # With no name and no time in the header, the same results make the same bytes.
-    with gzip.GzipFile(filename="", mode="wb", fileobj=file, compresslevel=3, mtime=0) as packed:
-        yield packed
 
 
 def _write_delimited(frames: Iterable[pl.DataFrame], stream: Any, separator: str) -> int:

@@ -8,7 +8,7 @@ from typing import Literal
 from hornbeam.checks import file_path
 from hornbeam.decoding import decode_text
 from hornbeam.errors import InputError, suggest
-from hornbeam.files import FilePath, atomic_write, read_bytes, read_head
+from hornbeam.files import FilePath, atomic_write, gzipped_if_named, read_bytes, read_head
 from hornbeam.network.formats.detection import FORMATS, describe_lookalike, detect_format
 from hornbeam.network.formats.limits import MAX_BYTES
 from hornbeam.network.model import Network, arrays_of
@@ -70,8 +70,9 @@ def write_network(network: Network, path: FilePath, *, format: Literal["bif", "x
             f"{path}: networks are written as BIF or XDSL only. End the name with .bif or .xdsl."
         )
     lines = writing.bif_lines(network) if chosen == "bif" else writing.xdsl_lines(network)
-    with atomic_write(path) as file:
-        writing.write_lines(lines, file, gzipped=name.endswith(".gz"))
+    with atomic_write(path) as file, gzipped_if_named(file, path, level=9) as stream:
+        for line in lines:
+            stream.write(f"{line}\n".encode(errors="replace"))
 
 
 def _read_text(path: FilePath, encoding: str | None) -> str:

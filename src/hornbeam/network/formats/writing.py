@@ -1,13 +1,10 @@
 """BIF and XDSL text for a network. Numbers are written so that they read back exactly."""
 
-import contextlib
-import gzip
 import itertools
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO
+from collections.abc import Iterator, Sequence
 from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
@@ -19,14 +16,6 @@ from hornbeam.network.nodes import Node, NoisyMax, Probabilities
 _BARE_IN_BIF = re.compile(r"(?:[\w.+<>=-]|/(?![/*]))+", re.ASCII)
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _GENIE_HALF_WIDTH, _GENIE_HALF_HEIGHT = 40, 20
-
-
-def write_lines(lines: Iterable[str], file: BinaryIO, *, gzipped: bool) -> None:
-    with (
-        gzip.GzipFile("", "wb", fileobj=file, mtime=0) if gzipped else contextlib.nullcontext(file) as stream
-    ):
-        for line in lines:
-            stream.write(f"{line}\n".encode(errors="replace"))
 
 
 def bif_lines(network: Network) -> Iterator[str]:
