@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 
 _MAX_NAMES_LISTED = 8
-_LONGEST_NAME_LISTED = 60
+_MAX_NAME_LENGTH = 60
 
 
 class HornbeamError(Exception):
@@ -54,7 +54,7 @@ def suggest(name: object, known: Iterable[object]) -> str:
     if matches:
         return f"Did you mean {' or '.join(repr(near) for match in matches for near in by_folded[match])}?"
     listed = ", ".join(
-        repr(name if len(name) <= _LONGEST_NAME_LISTED else name[:_LONGEST_NAME_LISTED] + "...")
+        repr(name if len(name) <= _MAX_NAME_LENGTH else name[:_MAX_NAME_LENGTH] + "...")
         for name in names[:_MAX_NAMES_LISTED]
     )
     unlisted = len(names) - _MAX_NAMES_LISTED

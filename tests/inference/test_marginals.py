@@ -10,7 +10,7 @@ __all__ = ["arithmetic"]  # a fixture
 
 @pytest.mark.parametrize("largest_expanded", [0, 512])
 def test_posteriors_equal_enumeration(arithmetic, largest_expanded, monkeypatch):
-    monkeypatch.setattr(graph, "_LARGEST_EXPANDED_NOISY_MAX", largest_expanded)
+    monkeypatch.setattr(graph, "_MAX_EXPANDED_NOISY_MAX", largest_expanded)
     for seed in range(40):
         network, evidence, _ = random_case(seed, n_variables=9)
         joint, found = Joint(network, evidence), hb.posteriors(network, evidence)

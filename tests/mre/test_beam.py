@@ -89,7 +89,7 @@ def test_scores_and_counts_follow_the_definitions(pruning):
 
 
 @pytest.mark.parametrize("successors", [1, 2, 9, 1000])
-def test_each_entry_offers_its_best_successors(successors):
+def test_each_entry_keeps_its_best_successors(successors):
     for seed in range(8):
         method = hb.HierarchicalBeam(width=21, successors=successors, pruning=(2,))
         assert_follows_the_definitions(Definitions(*random_case(seed, 8, 5), seed % 3 == 0, method))

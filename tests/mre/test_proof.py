@@ -35,7 +35,7 @@ def listed_optimum(network, evidence, **options):
 
 @pytest.mark.parametrize(("logs", "largest_expanded"), [(False, 512), (True, 512), (False, 0)])
 def test_finds_the_optimum_with_no_start(logs, largest_expanded, monkeypatch):
-    monkeypatch.setattr(graph, "_LARGEST_EXPANDED_NOISY_MAX", largest_expanded)
+    monkeypatch.setattr(graph, "_MAX_EXPANDED_NOISY_MAX", largest_expanded)
     for seed in range(150):
         network, evidence, targets = random_case(seed, n_variables=11, max_targets=8)
         options = random_constraints(seed, network, targets)

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from scipy.special import betaln
 
-from hornbeam.rules.additions import Room
+from hornbeam.rules.additions import ColumnBudget
 from hornbeam.rules.binning import BinnedRows
 from hornbeam.rules.bitsets import ORDERED, POOLED, pack
 from hornbeam.rules.evidence import population_of, tabulate_log_factorials
@@ -50,12 +50,12 @@ class Problem:
     def scorer(self, spare=3, outside=False, **options):
         table = tabulate_log_factorials(len(self.remaining) + 1)
         population = population_of(*self.rows.count(self.remaining), MIN_ROWS, table)
-        room = Room(np.zeros(self.n_columns, bool), spare, outside)
-        return TableScorer(self.rows.bitsets, pack(self.remaining), population, room, **options)
+        budget = ColumnBudget(np.zeros(self.n_columns, bool), spare, outside)
+        return TableScorer(self.rows.bitsets, pack(self.remaining), population, budget, **options)
 
-    def cost(self, column, pick):
+    def cost(self, column, mask):
         n_bins, bitsets = len(self.rows.keys[column]), self.rows.bitsets
-        admitted = [pick >> bin_ & 1 for bin_ in range(n_bins)]
+        admitted = [mask >> bin_ & 1 for bin_ in range(n_bins)]
         if bitsets.layouts[column] == ORDERED:
             n_ends = np.count_nonzero(np.diff(admitted))
             return math.log(self.n_columns * 4 * (n_bins - 1) ** n_ends)
@@ -63,12 +63,12 @@ class Problem:
         named = sides[admitted[0]] if bitsets.layouts[column] == POOLED else min(sides)
         return math.log(self.n_columns * 2 * named**2 * math.comb(bitsets.n_distinct[column], named))
 
-    def score(self, picks):
-        """For {column: pick}."""
+    def score(self, masks):
+        """For {column: mask}."""
         covered = np.ones(len(self.hit), bool)
-        for column, pick in picks.items():
-            covered &= (np.int64(pick) >> self.bins[column] & 1).astype(bool)
-        return evidence(self.hit, covered) - sum(self.cost(*item) for item in picks.items())
+        for column, mask in masks.items():
+            covered &= (np.int64(mask) >> self.bins[column] & 1).astype(bool)
+        return evidence(self.hit, covered) - sum(self.cost(*item) for item in masks.items())
 
     def all_picks(self, column, ranges=True):
         n_bins = len(self.rows.keys[column])
@@ -79,12 +79,12 @@ class Problem:
 
     def brute_force(self, max_conditions):
         return max(
-            self.score(dict(zip(columns, picks, strict=True)))
+            self.score(dict(zip(columns, masks, strict=True)))
             for size in range(1, max_conditions + 1)
             for columns in itertools.combinations(range(self.n_columns), size)
-            for picks in itertools.product(*map(self.all_picks, columns))
+            for masks in itertools.product(*map(self.all_picks, columns))
         )
 
 
-def as_dict(picks):
-    return {column: int(pick) for column, pick in enumerate(picks) if pick}
+def as_dict(masks):
+    return {column: int(mask) for column, mask in enumerate(masks) if mask}

@@ -30,10 +30,10 @@ def test_every_entry_of_the_beam_scores_as_its_slow_twin(seed, n_rows):
     assert len(levels) == 3
     for level in levels:
         entries = scorer.entries(level)
-        expected = [problem.score(as_dict(picks)) for picks in entries.picks]
+        expected = [problem.score(as_dict(masks)) for masks in entries.masks]
         assert level.scores == pytest.approx(expected)
         assert scorer.score(entries)[1] == pytest.approx(expected)
-        assert [list(as_dict(picks)) for picks in entries.picks] == level.members.tolist()
+        assert [list(as_dict(masks)) for masks in entries.masks] == level.members.tolist()
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -42,11 +42,11 @@ def test_an_addition_is_at_least_as_good_as_every_threshold_and_every_set(seed):
     scorer = problem.scorer()
     entries = scorer.entries(beam_search(scorer, width=3, max_size=1).levels[0])
     additions, _ = scorer.score(entries)
-    for entry, picks in enumerate(map(as_dict, entries.picks)):
-        for column in {0, 1, 2, 3} - set(picks):
-            best = max(problem.score(picks | {column: p}) for p in problem.all_picks(column, ranges=False))
+    for entry, masks in enumerate(map(as_dict, entries.masks)):
+        for column in {0, 1, 2, 3} - set(masks):
+            best = max(problem.score(masks | {column: p}) for p in problem.all_picks(column, ranges=False))
             # Sets are searched greedily, which can miss only among those that do not pay for themselves.
-            if column != 3 or best > problem.score(picks):
+            if column != 3 or best > problem.score(masks):
                 assert additions.scores[entry, column] >= best - 1e-9
 
 
@@ -57,7 +57,7 @@ def test_both_tails_score_as_their_slow_twin():
     scorer = problem.scorer(outside=True)
     additions, _ = scorer.score(scorer.empty_entry())
     filled = 2 ** len(problem.rows.keys[0]) - 1
-    best = max(problem.score({0: filled ^ pick}) for pick in problem.all_picks(0)[1:] if pick != filled)
+    best = max(problem.score({0: filled ^ mask}) for mask in problem.all_picks(0)[1:] if mask != filled)
     assert additions.scores[0, 0] == pytest.approx(best)
 
 
@@ -71,8 +71,8 @@ def test_the_search_finds_the_rule_that_brute_force_finds(seed):
     parts = [data["a"] >= 2, np.isin(data["b"], [1, 2]), data["c"] != "y", data["d"]]
     inside = np.all([parts[j] for j in rng.choice(4, 1 + seed % 3, replace=False)], axis=0)
     problem = Problem(data, rng.random(400) < np.where(inside, 0.7, 0.2))
-    score, picks = best_rule(problem.scorer(), 3)
-    assert score == pytest.approx(problem.score({column: pick.bins for column, pick in picks.items()}))
+    score, masks = best_rule(problem.scorer(), 3)
+    assert score == pytest.approx(problem.score({column: mask.bins for column, mask in masks.items()}))
     assert score == pytest.approx(problem.brute_force(3))
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from hornbeam.search.dominance import undominated
 from hornbeam.search.leaders import leading_entries, pool_of
-from hornbeam.search.local import Trail, forward_search, tabu_search
+from hornbeam.search.local import VisitedSet, forward_search, tabu_search
 from hornbeam.search.scorer import Neighbours
 
 
@@ -42,8 +42,8 @@ def test_forward_search_visits_each_greedy_path():
             while entry not in expected:
                 expected.add(entry)
                 entry = max([entry, *scorer.moves(entry)[0]], key=scorer.table.get)
-        forward_search(scorer, trail := Trail())
-        assert trail.expanded == expected
+        forward_search(scorer, visited := VisitedSet())
+        assert visited.expanded == expected
 
 
 def test_tabu_search_takes_the_best_unvisited_move_until_a_limit():
@@ -55,8 +55,8 @@ def test_tabu_search_takes_the_best_unvisited_move_until_a_limit():
                 break
             path.append(max(options, key=scorer.table.get))
             waited = 0 if max(path[1:], key=scorer.table.get) == path[-1] else waited + 1
-        tabu_search(scorer, trail := Trail(), steps=steps, patience=patience)
-        assert list(trail.scores) == path[1:]
+        tabu_search(scorer, visited := VisitedSet(), steps=steps, patience=patience)
+        assert list(visited.scores) == path[1:]
 
 
 def test_a_tied_subset_wins_even_when_rounding_puts_it_lower():
@@ -91,4 +91,4 @@ def test_dominance_follows_its_definition(spacing):
 def test_leaders_are_reduced_and_climb_only_when_polished():
     scorer = TableScorer(4, {(0, 2, 4): 2.0, (0, 2): 2.0, (0,): 1.0, (0, 2, 6): 3.0})
     for polish, expected in [(False, [(2.0, (0, 2))]), (True, [(3.0, (0, 2, 6))])]:
-        assert leading_entries(scorer, [], Trail({(0, 2, 4): 2.0}), k=3, polish=polish) == expected
+        assert leading_entries(scorer, [], VisitedSet({(0, 2, 4): 2.0}), k=3, polish=polish) == expected

@@ -246,7 +246,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(saved, content, message):
 )
 def test_limits(saved, monkeypatch, make, message):
     monkeypatch.setattr(streams, "FREELY_UNPACKED_BYTES", 1_000_000)
-    monkeypatch.setattr(streams, "LONGEST_LINE", 1_000_000)
+    monkeypatch.setattr(streams, "MAX_LINE_LENGTH", 1_000_000)
     with pytest.raises(LimitError, match=message):
         loaded(saved(make()))
 

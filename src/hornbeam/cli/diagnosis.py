@@ -8,7 +8,7 @@ from hornbeam.mre.diagnosis import Finding
 from hornbeam.mre.explanation import describe_states
 from hornbeam.mre.follow_ups import FollowUps
 from hornbeam.mre.results import Explanations, ranking_table
-from hornbeam.network.model import Network, labelled, telling_labels
+from hornbeam.network.model import Network, informative_labels, labelled
 
 _MAX_FINDINGS_PER_SIDE = 5
 _MIN_LOG_FACTOR = 5e-4
@@ -65,7 +65,7 @@ def _show_findings(network: Network, findings: Sequence[Finding]) -> None:
 
 
 def _show_labels(network: Network, names: Iterable[str]) -> None:
-    for name, label in telling_labels(network, names).items():
+    for name, label in informative_labels(network, names).items():
         say(f"  {name} is {label}")
 
 

@@ -22,10 +22,10 @@ from hornbeam.network.model import Network, arrays_of
 
 
 class Odds(NamedTuple):
-    """The logs of the masses of an event and of its alternative: [0] without the evidence, [1] with it."""
+    """The log masses of an event and of its complement: [0] without the evidence, [1] with it."""
 
-    holds: Floats
-    fails: Floats
+    log_p: Floats
+    log_not_p: Floats
 
 
 class Case(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hornbeam.inference.graph import Graph, SplitEvidence
-from hornbeam.inference.layout import Layout
-from hornbeam.inference.run import MAX_WIDE_SLOTS, SMALLEST_SAFE, Program, evaluate, fold_constants
+from hornbeam.inference.layout import InputLayout
+from hornbeam.inference.run import MAX_WIDE_SLOTS, MIN_SAFE_PRODUCT, Program, evaluate, fold_constants
 from hornbeam.inference.tape import make_tape
 from hornbeam.jit.simd import NARROW, Floats
 
@@ -41,11 +41,11 @@ class Circuit:
     threads can share it.
     """
 
-    def __init__(self, graph: Graph, layout: Layout, evidence: SplitEvidence, logs: bool) -> None:
+    def __init__(self, graph: Graph, layout: InputLayout, evidence: SplitEvidence, logs: bool) -> None:
         self.layout, self.evidence, self.logs = layout, evidence, logs
         self.inputs, self.log_scale, log_min_product = layout.inputs(graph, evidence)
         self.tape = make_tape(layout.plan, self.inputs)
-        self._may_underflow = log_min_product < math.log(SMALLEST_SAFE)
+        self._may_underflow = log_min_product < math.log(MIN_SAFE_PRODUCT)
         self.program = self.program_for((log_of(self.inputs) if logs else self.inputs).reshape(-1, 1))
 
     @property

@@ -10,7 +10,7 @@ from hornbeam.errors import LimitError
 from hornbeam.inference.circuit import Circuit
 from hornbeam.inference.graph import Graph, SplitEvidence, plain_graph
 from hornbeam.inference.inputs import BLANK
-from hornbeam.inference.layout import Layout, make_layout
+from hornbeam.inference.layout import InputLayout, make_layout
 from hornbeam.inference.planner import TooLarge
 from hornbeam.network.evidence import Observations
 from hornbeam.network.model import Network, arrays_of
@@ -66,7 +66,7 @@ class Compiler:
 
     def _plan(
         self, queried: tuple[int, ...], evidence: SplitEvidence, memory_limit: float
-    ) -> tuple[Layout, SplitEvidence]:
+    ) -> tuple[InputLayout, SplitEvidence]:
         """A case's layout, and the evidence to fill it with.
 
         The rows of a table mostly differ in which leaves are blank. Where that costs little, those are
@@ -91,7 +91,7 @@ class Compiler:
         )
         return own, evidence
 
-    def _circuit(self, layout: Layout, evidence: SplitEvidence, logs: bool) -> Circuit:
+    def _circuit(self, layout: InputLayout, evidence: SplitEvidence, logs: bool) -> Circuit:
         def make() -> Circuit:
             return Circuit(self.graph, layout, evidence, logs)
 
@@ -115,7 +115,7 @@ def _pattern(queried: tuple[int, ...], evidence: SplitEvidence) -> tuple[tuple[i
     return queried, tuple(evidence.states), tuple(evidence.soft)
 
 
-def _small_layout(graph: Graph, queried: tuple[int, ...], evidence: SplitEvidence) -> Layout | None:
+def _small_layout(graph: Graph, queried: tuple[int, ...], evidence: SplitEvidence) -> InputLayout | None:
     try:
         layout = make_layout(graph, queried, evidence, _MAX_SHARED_BYTES)
     except TooLarge:

@@ -12,7 +12,7 @@ from hornbeam.network.model import Arrays
 from hornbeam.network.nodes import NoisyMax, Probabilities
 
 # Up to this size one table costs about what a chain does, and gives the proof tighter bounds.
-_LARGEST_EXPANDED_NOISY_MAX = 512
+_MAX_EXPANDED_NOISY_MAX = 512
 
 
 class SplitEvidence(NamedTuple):
@@ -64,8 +64,7 @@ def plain_graph(arrays: Arrays) -> Graph:
         if not isinstance(table, NoisyMax):
             tables.append(table)
         elif (
-            len(causes) <= 2
-            or size * math.prod(sizes[cause] for cause in causes) <= _LARGEST_EXPANDED_NOISY_MAX
+            len(causes) <= 2 or size * math.prod(sizes[cause] for cause in causes) <= _MAX_EXPANDED_NOISY_MAX
         ):
             tables.append(table.to_table())
         else:

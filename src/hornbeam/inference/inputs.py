@@ -13,7 +13,7 @@ BLANK = -1
 
 
 class Sources(NamedTuple):
-    """Where a graph's tables lie in its cells."""
+    """The positions in `Graph.cells` from which a circuit's inputs are copied."""
 
     places: NDArray[np.int64]  # of each input, were every observed state the first
     observed_axes: NDArray[np.int64]  # rows of (table, which observation, its stride), by table

@@ -10,6 +10,8 @@ from hornbeam.search.scorer import Entry
 
 
 class Items:
+    """The numbering of some variables' states, and the indicator rows of events over them."""
+
     def __init__(self, variables: Iterable[int], sizes: Sequence[int]) -> None:
         self.variables = tuple(sorted(set(variables)))
         n_states = [sizes[variable] for variable in self.variables]

@@ -22,8 +22,11 @@ class Inputs(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
-    """The inputs are the variables' tables without their observed axes, then any soft evidence."""
+class InputLayout:
+    """A circuit's input tables and its plan.
+
+    The inputs are the variables' tables without their observed axes, then any soft evidence.
+    """
 
     variables: list[int]
     scopes: list[tuple[int, ...]]  # of each input table
@@ -37,7 +40,7 @@ class Layout:
         return self.plan.steps.nbytes + self.plan.axes.nbytes + self.sources.places.nbytes
 
     def inputs(self, graph: Graph, evidence: SplitEvidence) -> Inputs:
-        """With each likelihood table scaled to a largest entry of 1, many observations rarely underflow."""
+        """A case's input cells. Each likelihood is scaled to a largest entry of 1, against underflow."""
         cells = np.empty(self.plan.n_inputs)
         if evidence.soft:
             cells[len(self.sources.places) :] = np.concatenate(list(evidence.soft.values()))
@@ -49,7 +52,7 @@ class Layout:
 
 def make_layout(
     graph: Graph, queried: tuple[int, ...], evidence: SplitEvidence, memory_limit: float
-) -> Layout:
+) -> InputLayout:
     observed = {variable: position for position, variable in enumerate(evidence.states)}
     upstream = graph.with_ancestors(queried)
     variables = sorted(graph.with_ancestors([*queried, *observed, *evidence.soft]))
@@ -69,7 +72,7 @@ def make_layout(
         sources.append(places)
     sizes = (math.prod(graph.sizes[axis] for axis in scope) for scope in scopes)
     is_likelihood = [v in observed and v not in upstream for v in variables] + [True] * len(evidence.soft)
-    return Layout(
+    return InputLayout(
         variables,
         scopes,
         starts=np.array([0, *accumulate(sizes)], np.int64),

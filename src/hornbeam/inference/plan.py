@@ -18,7 +18,10 @@ LEFT, RIGHT, RESULT, PRIMAL, FIRST_AXIS, END_AXIS, TERMS_PER_CELL, VARYING_OPERA
 
 
 class Plan(NamedTuple):
-    """The cells are the constant inputs, the indicators, one varying 1, then the steps' results."""
+    """The products of an elimination, over one array of cells.
+
+    The cells are the constant inputs, the indicators, one varying 1, then the steps' results.
+    """
 
     steps: NDArray[np.int64]  # constant steps first; where one operand is constant it is the left
     axes: NDArray[np.int64]  # size, left stride, right stride; innermost first, summed before kept

@@ -18,7 +18,7 @@ class TooLarge(Exception):
     """A circuit would need at least `args[0]` bytes."""
 
 
-class _Table(NamedTuple):
+class _Potential(NamedTuple):
     start: int
     scope: tuple[int, ...]
     size: int
@@ -26,10 +26,10 @@ class _Table(NamedTuple):
 
 
 class _Step(NamedTuple):
-    left: _Table
-    right: _Table
-    result: _Table
-    primal: _Table | None  # for a derivative, the table that it is taken by
+    left: _Potential
+    right: _Potential
+    result: _Potential
+    primal: _Potential | None  # for a derivative, the table that it is taken by
     terms: int
 
 
@@ -62,8 +62,8 @@ class _Planner:
         self.indicators = [self._new_table((variable,), varying=True) for variable in queried]
         one = self._new_table((), varying=True)
 
-        self.holding: dict[int, set[_Table]] = {variable: set() for variable in order}
-        self.scalars: list[_Table] = []
+        self.holding: dict[int, set[_Potential]] = {variable: set() for variable in order}
+        self.scalars: list[_Potential] = []
         for table in constants + self.indicators:
             self._put(table)
         for variable in order:
@@ -107,9 +107,9 @@ class _Planner:
             largest_step=max((step.terms for step in self.steps), default=1),
         )
 
-    def _multiply_all(self, tables: list[_Table]) -> _Table:
+    def _multiply_all(self, tables: list[_Potential]) -> _Potential:
         """Multiply tables two at a time, the cheapest pair first."""
-        alike: dict[tuple[frozenset[int], bool], _Table] = {}
+        alike: dict[tuple[frozenset[int], bool], _Potential] = {}
         for table in tables:
             kind = frozenset(table.scope), table.varying
             alike[kind] = self._multiply(alike[kind], table) if kind in alike else table
@@ -120,13 +120,13 @@ class _Planner:
             tables = [table for table in tables if table not in pair] + [self._multiply(*pair)]
         return tables[0]
 
-    def _pair_cost(self, pair: tuple[_Table, _Table]) -> int:
+    def _pair_cost(self, pair: tuple[_Potential, _Potential]) -> int:
         left, right = pair
         terms = self._size({*left.scope, *right.scope})
         folds_for_free = not (left.varying or right.varying) and terms == max(left.size, right.size)
         return 0 if folds_for_free else terms
 
-    def _multiply(self, left: _Table, right: _Table) -> _Table:
+    def _multiply(self, left: _Potential, right: _Potential) -> _Potential:
         """Replace two tables by their product, summed over the variables that no other table holds."""
         variables = {*left.scope, *right.scope}
         for variable in variables:
@@ -137,7 +137,7 @@ class _Planner:
         self._put(result)
         return result
 
-    def _differentiate(self, one: _Table) -> dict[_Table, _Table]:
+    def _differentiate(self, one: _Potential) -> dict[_Potential, _Potential]:
         """Each table is used once, so its derivative is one product: its result's, times its partner."""
         derivatives = {self.total: one}
         for step in self.steps[::-1]:
@@ -149,21 +149,21 @@ class _Planner:
                     )
         return derivatives
 
-    def _put(self, table: _Table) -> None:
+    def _put(self, table: _Potential) -> None:
         for variable in table.scope:
             self.holding[variable].add(table)
         if not table.scope:
             self.scalars.append(table)
 
-    def _new_table(self, scope: tuple[int, ...], varying: bool) -> _Table:
-        table = _Table(self.n_cells, scope, self._size(scope), varying)
+    def _new_table(self, scope: tuple[int, ...], varying: bool) -> _Potential:
+        table = _Potential(self.n_cells, scope, self._size(scope), varying)
         self.n_cells += table.size
         return table
 
     def _size(self, scope: Iterable[int]) -> int:
         return math.prod([self.sizes[variable] for variable in scope])
 
-    def _strides(self, table: _Table) -> dict[int, int]:
+    def _strides(self, table: _Potential) -> dict[int, int]:
         strides, stride = {}, 1
         for variable in reversed(table.scope):
             strides[variable] = stride

@@ -25,7 +25,7 @@ from hornbeam.jit.simd import (
 )
 
 # A product of positive numbers below this may have lost digits, or become a false zero.
-SMALLEST_SAFE = 1e-290
+MIN_SAFE_PRODUCT = 1e-290
 # The lane that can take maxima in place of sums.
 MAX_LANE = 1
 _IS_MAX_LANE = (np.arange(NARROW) == MAX_LANE).astype(np.float64)
@@ -35,7 +35,7 @@ CACHE_LINE = 8  # floats
 
 
 class Program(NamedTuple):
-    """A tape with its numbers."""
+    """A tape with its constants, ready to run."""
 
     operations: NDArray[np.uint32]
     outputs: NDArray[np.uint32]
@@ -163,7 +163,7 @@ def _run_wide(program: Program, values: Floats) -> bool:
 
 @helper(optsize=True)
 def _lowest_wide_product(program: Program, values: Floats, start: int, header: int, lowest: Vector) -> Vector:
-    """Apart from the sums, whose totals fill the registers."""
+    """The least positive product in one operation. It is a loop apart, as the sums fill the registers."""
     code, zero, one = program.operations, splat(0.0, NARROW), splat(1.0, NARROW)
     for at in range(start, start + (header & ~1), 2):
         in_term = one
@@ -194,5 +194,5 @@ def _positive_product(left: Vector, right: Vector, zero: Vector, one: Vector) ->
 def _is_safe(lowest: Vector, n_lanes: int) -> bool:
     safe = True
     for index in range(n_lanes):
-        safe &= lane(lowest, index) >= SMALLEST_SAFE
+        safe &= lane(lowest, index) >= MIN_SAFE_PRODUCT
     return safe

@@ -31,7 +31,7 @@ class Options(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """What one search found. `Explanations` describes the fields."""
+    """The explanations of one search, with its bound and counts. `Explanations` describes the fields."""
 
     explanations: tuple[Explanation, ...]
     implied: dict[str, str]
@@ -54,7 +54,7 @@ def _answer(case: Case, allowed: AllowedStates, options: Options, logs: bool) ->
     # Only a certain explanation has an infinite factor, and then each of its states is certain too. So
     # the infinite factors are single states, and they dominate every explanation that holds them.
     certain = mask & (singles.put[0] == np.inf)
-    log_priors = {item: singles.holds.item(0, 0, item) for item in certain.nonzero()[0].tolist()}
+    log_priors = {item: singles.log_p.item(0, 0, item) for item in certain.nonzero()[0].tolist()}
     implied = sorted(log_priors, key=lambda item: round(log_priors[item] / TIE))
     infinite = [] if options.skip_implied else implied[: options.k]
 

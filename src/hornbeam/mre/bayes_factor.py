@@ -37,13 +37,13 @@ def bayes_factor(
         raise InputError(f"{network.names[variable]!r} is in both the explanation and the given states.")
 
     odds = case.odds(states, assumed)
-    if odds.holds[1] == odds.fails[1] == -np.inf:
+    if odds.log_p[1] == odds.log_not_p[1] == -np.inf:
         if not case.is_possible():
             raise case.impossible()
         raise InputError("The given states are impossible with this evidence, so there is no Bayes factor.")
-    if -np.inf in (odds.holds[0], odds.fails[0]):
-        verdict = "impossible" if odds.holds[0] == -np.inf else "certain"
+    if -np.inf in (odds.log_p[0], odds.log_not_p[0]):
+        verdict = "impossible" if odds.log_p[0] == -np.inf else "certain"
         when = "under the given states" if assumed else "even without the evidence"
         raise InputError(f"The explanation is {verdict} {when}, so it has no Bayes factor.")
-    log_factor = float((odds.holds[1] - odds.fails[1]) - (odds.holds[0] - odds.fails[0]))
+    log_factor = float((odds.log_p[1] - odds.log_not_p[1]) - (odds.log_p[0] - odds.log_not_p[0]))
     return log_factor if log else exp_or_infinity(log_factor)

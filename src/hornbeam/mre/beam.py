@@ -9,7 +9,7 @@ from hornbeam.errors import LimitError
 from hornbeam.inference.circuit import Underflow
 from hornbeam.jit.simd import NARROW
 from hornbeam.mre.beam_growth import BeamContext, grow_beam
-from hornbeam.mre.level_scorer import Entries, Rules, make_room
+from hornbeam.mre.level_scorer import BeamEntries, Criteria, make_workspace
 from hornbeam.mre.methods import Beam, HierarchicalBeam
 from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Constraints, Problem
 from hornbeam.search.dominance import Pool
@@ -17,11 +17,11 @@ from hornbeam.search.scorer import TIE
 
 _BYTES_PER_SUCCESSOR = 64
 _ROUNDING = 1e-12  # Criterion 1 is strict, so it spares an exact tie.
-_WIDEST_IN_SLICES = 1024  # A wider beam goes a level at a time, so that its room follows its true size.
+_MAX_SLICED_WIDTH = 1024  # A wider beam goes a level at a time, so its memory follows its true size.
 
 
-class Beams(NamedTuple):
-    """Every entry that a search kept."""
+class BeamPools(NamedTuple):
+    """The entries that the beam search kept, in a pool for each slice of work, and its counts."""
 
     pools: list[Pool]
     longest: int  # states in an entry
@@ -32,49 +32,49 @@ class Beams(NamedTuple):
 
 def search_beams(
     problem: Problem, constraints: Constraints, method: HierarchicalBeam | Beam, budget: Budget
-) -> Beams:
+) -> BeamPools:
     """Grow explanations one state at a time, keeping the best `method.width` of each size."""
     circuits, n_items = (problem.prior.program, problem.posterior.program), len(problem.items)
-    rules = _rules(problem, constraints, method)
-    search = BeamContext(circuits, rules, make_room(circuits, n_items), np.zeros(3, np.int64))
-    beam = Entries(np.empty((1, 0), np.int32), np.full((2, NARROW), -np.inf if problem.logs else 0.0))
-    pools, duplicates, work_per_level = [], 0, problem.work_for(min(method.width, _WIDEST_IN_SLICES))
+    criteria = _criteria(problem, constraints, method)
+    context = BeamContext(circuits, criteria, make_workspace(circuits, n_items), np.zeros(3, np.int64))
+    beam = BeamEntries(np.empty((1, 0), np.int32), np.full((2, NARROW), -np.inf if problem.logs else 0.0))
+    pools, duplicates, work_per_level = [], 0, problem.work_for(min(method.width, _MAX_SLICED_WIDTH))
     while len(beam.members) and beam.members.shape[1] < constraints.max_size:
         n_entries, size = beam.members.shape
-        if n_entries > widest_beam(problem):
+        if n_entries > max_beam_width(problem):
             raise LimitError(f"A beam of {n_entries:,} would pass the memory limit. Use a narrower one.")
         n_levels, width = 1, min(method.width, n_entries * n_items)
-        if method.width <= min(_WIDEST_IN_SLICES, widest_beam(problem)):
+        if method.width <= min(_MAX_SLICED_WIDTH, max_beam_width(problem)):
             affordable = int(min(WORK_PER_SLICE, budget.work) / max(work_per_level, 1))
             n_levels, width = max(1, min(affordable, constraints.max_size - size)), method.width
 
         if not budget.grant(n_levels * work_per_level):
             break
-        beam, pool, repeated, safe = grow_beam(search, beam, width, n_levels)
+        beam, pool, repeated, safe = grow_beam(context, beam, width, n_levels)
         if not safe:
             raise Underflow
         duplicates += repeated
         pools += [pool] if len(pool.scores) else []
     expanded = sum(len(pool.scores) for pool in pools) - (len(beam.members) if pools else 0)
     longest = pools[-1].sizes.item(-1) if pools else 0
-    return Beams(pools, longest, expanded, tuple(search.pruned.tolist()), duplicates)
+    return BeamPools(pools, longest, expanded, tuple(context.pruned.tolist()), duplicates)
 
 
-def widest_beam(problem: Problem) -> float:
+def max_beam_width(problem: Problem) -> float:
     """The most entries whose successors fit the memory limit."""
     return max(NARROW, problem.memory_limit / (_BYTES_PER_SUCCESSOR * len(problem.items)))
 
 
-def _rules(
+def _criteria(
     problem: Problem, constraints: Constraints, method: HierarchicalBeam | Beam
-) -> tuple[Rules, Rules]:
+) -> tuple[Criteria, Criteria]:
     """The first beam is the best single states, whatever the criteria and the number of successors are."""
 
     def mass(log_value: float) -> float:
         return log_value if problem.logs else math.exp(log_value)
 
     items, nothing, log_evidence = problem.items, mass(-math.inf), problem.log_scaled_evidence
-    first = Rules(
+    first = Criteria(
         items.firsts,
         items.groups,
         constraints.allowed,
@@ -83,12 +83,14 @@ def _rules(
         evidence=nothing,
         threshold=nothing,
         singles=np.full(len(items), nothing),
-        n_offered=len(items),
+        n_successors=len(items),
     )
     singles = problem.root.put[0] + TIE
     return first, first._replace(
         evidence=mass(log_evidence - _ROUNDING) if 1 in method.pruning else nothing,
         threshold=mass(math.log(method.threshold)) if 2 in method.pruning else nothing,
         singles=(singles if problem.logs else np.exp(singles)) if 3 in method.pruning else first.singles,
-        n_offered=min(method.successors, len(items)) if isinstance(method, HierarchicalBeam) else len(items),
+        n_successors=min(method.successors, len(items))
+        if isinstance(method, HierarchicalBeam)
+        else len(items),
     )

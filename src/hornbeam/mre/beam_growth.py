@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from hornbeam.jit import helper, kernel
 from hornbeam.jit.simd import NARROW, Floats
-from hornbeam.mre.level_scorer import Circuits, Entries, Rules, score_level
-from hornbeam.search.beam import Offers, select
+from hornbeam.mre.level_scorer import BeamEntries, Circuits, Criteria, score_level
+from hornbeam.search.beam import Successors, select
 from hornbeam.search.dominance import Pool
 
 
@@ -20,15 +20,15 @@ class BeamContext(NamedTuple):
     """What every level of one beam search reads, and its counts of pruned successors."""
 
     circuits: Circuits
-    rules: tuple[Rules, Rules]  # for the first level, then for the others
-    room: Floats
+    criteria: tuple[Criteria, Criteria]  # for the first level, then for the others
+    workspace: Floats
     pruned: NDArray[np.int64]
 
 
 @kernel(optsize=True)
 def grow_beam(
-    search: BeamContext, beam: Entries, width: int, n_levels: int
-) -> tuple[Entries, Pool, int, bool]:
+    context: BeamContext, beam: BeamEntries, width: int, n_levels: int
+) -> tuple[BeamEntries, Pool, int, bool]:
     """Add so many levels to a beam.
 
     Returns the last beam, all the new entries, the duplicates, and False on underflow.
@@ -39,13 +39,15 @@ def grow_beam(
     n_entries = n_members = duplicates = 0
     safe = True
     for _ in range(n_levels):
-        rules = search.rules[min(beam.members.shape[1], 1)]
-        offers, complements, safe = score_level(search.circuits, rules, beam, search.room, search.pruned)
-        grown, taken, repeated = select(offers, beam.members, width)
+        criteria = context.criteria[min(beam.members.shape[1], 1)]
+        successors, complements, safe = score_level(
+            context.circuits, criteria, beam, context.workspace, context.pruned
+        )
+        grown, taken, repeated = select(successors, beam.members, width)
         duplicates += repeated
-        beam = Entries(grown, np.empty((2, len(grown) + -len(grown) % NARROW), np.float64))
+        beam = BeamEntries(grown, np.empty((2, len(grown) + -len(grown) % NARROW), np.float64))
         _carry_complements(complements, taken, beam)
-        _add_to_pool(offers, taken, beam, pool, n_entries, n_members)
+        _add_to_pool(successors, taken, beam, pool, n_entries, n_members)
         n_entries, n_members = n_entries + len(grown), n_members + grown.size
         if not (safe and len(grown)):
             break
@@ -54,7 +56,7 @@ def grow_beam(
 
 
 @helper(optsize=True)
-def _carry_complements(complements: Floats, taken: NDArray[np.int64], beam: Entries) -> None:
+def _carry_complements(complements: Floats, taken: NDArray[np.int64], beam: BeamEntries) -> None:
     """Spare lanes repeat the last entry."""
     for entry in range(beam.complements.shape[1]):
         for side in range(2):
@@ -63,11 +65,16 @@ def _carry_complements(complements: Floats, taken: NDArray[np.int64], beam: Entr
 
 @helper
 def _add_to_pool(
-    offers: Offers, taken: NDArray[np.int64], beam: Entries, pool: Pool, n_entries: int, n_members: int
+    successors: Successors,
+    taken: NDArray[np.int64],
+    beam: BeamEntries,
+    pool: Pool,
+    n_entries: int,
+    n_members: int,
 ) -> None:
     for entry in range(len(taken)):
         pool.sizes[n_entries + entry] = beam.members.shape[1]
-        pool.scores[n_entries + entry] = offers.scores.flat[taken[entry]]
+        pool.scores[n_entries + entry] = successors.scores.flat[taken[entry]]
     members = pool.members[n_members:]
     for place in range(beam.members.size):
         members[place] = beam.members.flat[place]

@@ -1,4 +1,4 @@
-"""What `explain_cases` returns."""
+"""`CaseResults`, the result of `explain_cases`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What to ask after an explanation: what each part adds, what speaks for it, and what to test next."""
+"""Follow-up queries on an explanation: conditional factors of its states and findings, and next tests."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -10,7 +10,7 @@ from hornbeam.errors import InputError, LimitError
 from hornbeam.inference.case import Case
 from hornbeam.inference.circuit import with_enough_range
 from hornbeam.jit.simd import Floats
-from hornbeam.mre.factor import Factor
+from hornbeam.mre.factor import HasBayesFactor
 from hornbeam.mre.problem import Problem
 from hornbeam.network.evidence import Targets, describe_observation, resolve_targets
 from hornbeam.network.model import variable_index
@@ -21,7 +21,7 @@ _DIGITS_RANKED = 12
 
 
 @dataclass(frozen=True)
-class Part(Factor):
+class Part(HasBayesFactor):
     """One state of an explanation, with its conditional Bayes factor given the other states."""
 
     variable: str
@@ -33,7 +33,7 @@ class Part(Factor):
 
 
 @dataclass(frozen=True)
-class Finding(Factor):
+class Finding(HasBayesFactor):
     """An observation, with what it multiplies an explanation's factor by, given the other observations.
 
     Above 1 it speaks for the explanation, and below 1 against.
@@ -63,9 +63,9 @@ def parts(case: Case, assignment: Mapping[str, Any]) -> list[Part]:
     states = _possible_states(case, assignment)
     items = case.items(states)
     entry = items.entry(states)
-    near = with_enough_range(lambda logs: Problem(case, items, logs).surroundings([entry]))
+    near = with_enough_range(lambda logs: Problem(case, items, logs).neighbourhood([entry]))
     with np.errstate(invalid="ignore"):
-        prior_odds, odds = (near.holds - near.others)[:, 0]
+        prior_odds, odds = (near.log_p - near.log_p_others)[:, 0]
         # A state that the others imply adds nothing.
         factors = np.where(prior_odds == np.inf, 0.0, odds - prior_odds)
     nodes = case.network.nodes
@@ -107,8 +107,8 @@ def next_tests(case: Case, assignments: Sequence[Mapping[str, Any]], among: Targ
     # Explanations overlap, so the unknown is which of them hold. Row r first requires the explanations
     # of r's bits; inclusion and exclusion then leaves the mass where exactly those hold.
     events = items.indicators([()])
-    for holds in items.indicators([items.entry(states) for states in leading]):
-        events = np.vstack([events, events * holds])
+    for indicators in items.indicators([items.entry(states) for states in leading]):
+        events = np.vstack([events, events * indicators])
     joint = case.joint_posteriors(items, events)
     for bit in range(len(leading)):
         pairs = joint.reshape(-1, 2, 1 << bit, len(items))
@@ -133,7 +133,7 @@ def _possible_states(case: Case, assignment: Mapping[str, Any]) -> dict[int, int
 def _log_odds(case: Case, states: Mapping[int, int]) -> float:
     """ln P(x | e) / P(not x | e)."""
     odds = case.odds(states, {})
-    return float(odds.holds[1] - odds.fails[1])
+    return float(odds.log_p[1] - odds.log_not_p[1])
 
 
 def _log_odds_without_each(case: Case, states: Mapping[int, int], observed: list[int]) -> dict[int, float]:

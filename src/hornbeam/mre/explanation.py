@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbeam.display import format_from_log, format_percent, html_table, printable
-from hornbeam.mre.factor import Factor, exp_or_infinity, finite_or_none
+from hornbeam.mre.factor import HasBayesFactor, exp_or_infinity, finite_or_none
 
 HEADER = ("explanation", "Bayes factor", "prior", "posterior")
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation(Factor):
+class Explanation(HasBayesFactor):
     """States of some targets, and how much better they explain the evidence than their absence does."""
 
     assignment: dict[str, str]

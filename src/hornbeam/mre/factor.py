@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 
-class Factor:
-    """The views of a result's `log_bayes_factor`."""
+class HasBayesFactor:
+    """A result with a `log_bayes_factor`, and the properties derived from it."""
 
     log_bayes_factor: float
 

@@ -32,20 +32,23 @@ from hornbeam.jit.simd import (
     summed,
     times,
 )
-from hornbeam.search.beam import Offers
+from hornbeam.search.beam import Successors
 
 Circuits = tuple[Program, Program]  # A pair is the prior, then the posterior.
 
 
-class Entries(NamedTuple):
-    """The explanations x of one size."""
+class BeamEntries(NamedTuple):
+    """One level of the beam: explanations x of one size."""
 
     members: NDArray[np.int32]  # (entries, size)
     complements: Floats  # (2, entries, rounded up to whole vectors): the mass of "not x"
 
 
-class Rules(NamedTuple):
-    """Numbers are logs if the circuits' are. A criterion that is off has a value that prunes nothing."""
+class Criteria(NamedTuple):
+    """The constraints and pruning criteria that a successor must pass.
+
+    Numbers are logs if the circuits' are. A criterion that is off has a value that prunes nothing.
+    """
 
     firsts: NDArray[np.int32]
     groups: NDArray[np.int32]
@@ -55,11 +58,11 @@ class Rules(NamedTuple):
     evidence: float  # P(e) for criterion 1
     threshold: float  # T for criterion 2
     singles: Floats  # each item's own factor, for criterion 3
-    n_offered: int  # an entry's best successors; at most the number of items
+    n_successors: int  # an entry's best successors; at most the number of items
 
 
 class _Block(NamedTuple):
-    """Working space for the entries that share a pass."""
+    """Views of the workspace for the entries that share one pass over the circuits."""
 
     priors: Floats  # (items, width): P(x, y), saved before the posterior's pass; scratch before that
     complements: Floats  # (items, 2, NARROW): the mass of "not (x with y)"
@@ -67,7 +70,7 @@ class _Block(NamedTuple):
     values: Floats  # the circuits' slots
 
 
-def make_room(circuits: Circuits, n_items: int) -> Floats:
+def make_workspace(circuits: Circuits, n_items: int) -> Floats:
     """The memory that `score_level` works in."""
     n_slots = max(program.n_slots for program in circuits)
     n_values = n_slots * (WIDE if n_slots <= MAX_WIDE_SLOTS else NARROW)
@@ -75,57 +78,62 @@ def make_room(circuits: Circuits, n_items: int) -> Floats:
 
 
 @kernel(no_cpython_wrapper=True)  # Not a helper: the arrays that it returns need their references counted.
-def _divide_room(room: Floats, n_items: int) -> _Block:
-    priors = first_aligned(room)
+def _split_workspace(workspace: Floats, n_items: int) -> _Block:
+    priors = first_aligned(workspace)
     complements = priors + n_items * WIDE
     factors = complements + n_items * 2 * NARROW
     values = factors + n_items * NARROW
-    return _Block(room[priors:complements], room[complements:factors], room[factors:values], room[values:])
+    return _Block(
+        workspace[priors:complements],
+        workspace[complements:factors],
+        workspace[factors:values],
+        workspace[values:],
+    )
 
 
 @kernel(no_cpython_wrapper=True, optsize=True)
 def score_level(
-    circuits: Circuits, rules: Rules, beam: Entries, room: Floats, pruned: NDArray[np.int64]
-) -> tuple[Offers, Floats, bool]:
-    """The entries' best successors, their complements as (entries, offers, 2), and False on underflow.
+    circuits: Circuits, criteria: Criteria, beam: BeamEntries, workspace: Floats, pruned: NDArray[np.int64]
+) -> tuple[Successors, Floats, bool]:
+    """The entries' best successors, their complements as (entries, ranks, 2), and False on underflow.
 
     `pruned` gains the successors that each criterion removed, of those that the criteria before it let pass.
     """
-    (prior, posterior), n_entries, n_items = circuits, len(beam.members), len(rules.groups)
-    shape = n_entries, rules.n_offered
-    offers = Offers(np.empty(shape, np.float64), np.empty(shape, np.int32))
-    complements = np.empty((n_entries, rules.n_offered, 2), np.float64)
-    block, safe, first = _divide_room(room, n_items), True, 0
+    (prior, posterior), n_entries, n_items = circuits, len(beam.members), len(criteria.groups)
+    shape = n_entries, criteria.n_successors
+    successors = Successors(np.empty(shape, np.float64), np.empty(shape, np.int32))
+    complements = np.empty((n_entries, criteria.n_successors, 2), np.float64)
+    block, safe, first = _split_workspace(workspace, n_items), True, 0
     while first < n_entries:
         width = block_width(n_entries - first, max(prior.n_slots, posterior.n_slots), prior.logs)
-        _set_indicators(rules, beam.members[first : first + width], block, width)
+        _set_indicators(criteria, beam.members[first : first + width], block, width)
         safe &= run_block(prior, block.values, width)
         _save_priors(prior, block, width)
         safe &= run_block(posterior, block.values, width)
         for part in range(0, min(width, n_entries - first), NARROW):
-            _find_factors(rules, block, beam, posterior.outputs, (first, part, width), pruned)
-            _make_offers(rules, block, first + part, offers, complements)
+            _find_factors(criteria, block, beam, posterior.outputs, (first, part, width), pruned)
+            _pick_successors(criteria, block, first + part, successors, complements)
         first += width
-    return offers, complements, safe
+    return successors, complements, safe
 
 
 @helper(optsize=True)
-def _set_indicators(rules: Rules, members: NDArray[np.int32], block: _Block, width: int) -> None:
+def _set_indicators(criteria: Criteria, members: NDArray[np.int32], block: _Block, width: int) -> None:
     """One entry a lane. Spare lanes have no free target, and so no successor."""
     chosen, zero = block.priors, splat(0.0, NARROW)  # Each target's item in each lane, or -1.
-    one, nothing = (zero, splat(-np.inf, NARROW)) if rules.logs else (splat(1.0, NARROW), zero)
-    n_groups = len(rules.firsts) - 1
+    one, nothing = (zero, splat(-np.inf, NARROW)) if criteria.logs else (splat(1.0, NARROW), zero)
+    n_groups = len(criteria.firsts) - 1
     for start in range(0, n_groups * width, NARROW):
         store(chosen, start, splat(-1.0, NARROW))
     for entry in range(len(members)):
         for place in range(members.shape[1]):
             member = members[entry, place]
-            chosen[np.uintp(rules.groups[np.uintp(member)] * width + entry)] = member
+            chosen[np.uintp(criteria.groups[np.uintp(member)] * width + entry)] = member
     for entry in range(len(members), len(members) + -len(members) % NARROW):
         for group in range(n_groups):
             chosen[group * width + entry] = np.inf
-    for item in range(len(rules.groups)):
-        own, start = splat(float(item), NARROW), rules.groups[item] * width
+    for item in range(len(criteria.groups)):
+        own, start = splat(float(item), NARROW), criteria.groups[item] * width
         for part in range(0, width, NARROW):
             held = load(chosen, start + part, NARROW)
             store(
@@ -144,26 +152,26 @@ def _save_priors(prior: Program, block: _Block, width: int) -> None:
 
 @helper(optsize=True)
 def _find_factors(
-    rules: Rules,
+    criteria: Criteria,
     block: _Block,
-    beam: Entries,
+    beam: BeamEntries,
     outputs: NDArray[np.uint32],
     place: tuple[int, int, int],
     pruned: NDArray[np.int64],
 ) -> None:
     """The factor of x with y, or nothing where it is not allowed, for NARROW entries x and every item y."""
-    logs, values, complements = rules.logs, block.values, block.complements
+    logs, values, complements = criteria.logs, block.values, block.complements
     first_entry, part, width = place
     zero, one = splat(0.0, NARROW), splat(1.0, NARROW)
     nothing = splat(-np.inf, NARROW) if logs else zero
     not_p = load(beam.complements, first_entry + part, NARROW)
     not_q = load(beam.complements, beam.complements.shape[1] + first_entry + part, NARROW)
     # 1 / r(not x). With criterion 1 off it is 0 or NaN, and no factor is below either.
-    min_cbf = over(splat(rules.evidence, NARROW), over(not_q, not_p, logs), logs)
+    min_cbf = over(splat(criteria.evidence, NARROW), over(not_q, not_p, logs), logs)
     n_allowed = n_past_first = n_past_second = n_past_third = zero
 
-    for group in range(len(rules.firsts) - 1):
-        first, end = rules.firsts[group], rules.firsts[group + 1]
+    for group in range(len(criteria.firsts) - 1):
+        first, end = criteria.firsts[group], criteria.firsts[group + 1]
         # The other states' mass is that of the later ones, parked in `complements`, and of the earlier.
         free, later_p, later_q = one, nothing, nothing
         for item in range(end - 1, first - 1, -1):
@@ -187,15 +195,15 @@ def _find_factors(
             factor = times(likelihood, over(rest_p, rest_q, logs), logs)
             cbf = times(likelihood, over(other_p, other_q, logs), logs)
             # A state that x implies adds nothing, and its CBF is 0/0.
-            kept = free if rules.allowed[np.uintp(item)] else zero
+            kept = free if criteria.allowed[np.uintp(item)] else zero
             kept = if_less(nothing, smaller(q, other_p), kept, zero)
-            kept = if_less(q, splat(rules.min_mass, NARROW), zero, kept)
+            kept = if_less(q, splat(criteria.min_mass, NARROW), zero, kept)
             n_allowed = n_allowed + kept
             kept = if_less(cbf, min_cbf, zero, kept)
             n_past_first = n_past_first + kept
-            kept = if_less(cbf, splat(rules.threshold, NARROW), zero, kept)
+            kept = if_less(cbf, splat(criteria.threshold, NARROW), zero, kept)
             n_past_second = n_past_second + kept
-            kept = if_less(splat(rules.singles[np.uintp(item)], NARROW), factor, kept, zero)
+            kept = if_less(splat(criteria.singles[np.uintp(item)], NARROW), factor, kept, zero)
             n_past_third = n_past_third + kept
             store(block.factors, item * NARROW, if_less(zero, kept, factor, nothing))
 
@@ -205,12 +213,14 @@ def _find_factors(
 
 
 @helper(optsize=True)
-def _make_offers(rules: Rules, block: _Block, first_entry: int, offers: Offers, complements: Floats) -> None:
-    """Offer NARROW entries' best factors, as logs. If all are offered they need no order."""
-    factors, n_items, nothing = block.factors, len(rules.groups), -np.inf if rules.logs else 0.0
-    seeks_best = rules.n_offered < n_items
-    for turn in range(rules.n_offered):
-        best, best_item = load(factors, turn * NARROW, NARROW), splat(float(turn), NARROW)
+def _pick_successors(
+    criteria: Criteria, block: _Block, first_entry: int, successors: Successors, complements: Floats
+) -> None:
+    """Store the best successors of NARROW entries, with log factors. If all are kept they need no order."""
+    factors, n_items, nothing = block.factors, len(criteria.groups), -np.inf if criteria.logs else 0.0
+    seeks_best = criteria.n_successors < n_items
+    for rank in range(criteria.n_successors):
+        best, best_item = load(factors, rank * NARROW, NARROW), splat(float(rank), NARROW)
         if seeks_best:
             best, item = splat(nothing, NARROW), splat(0.0, NARROW)
             for start in range(0, n_items * NARROW, NARROW):
@@ -220,12 +230,12 @@ def _make_offers(rules: Rules, block: _Block, first_entry: int, offers: Offers, 
                     if_less(best, factor, item, best_item),
                     item + 1.0,
                 )
-            seeks_best = largest(best) > nothing  # Once none is left, any later turn finds nothing too.
+            seeks_best = largest(best) > nothing  # Once none is left, any later rank finds nothing too.
         for row in range(min(NARROW, len(complements) - first_entry)):
             entry, score, added = first_entry + row, lane(best, row), int(lane(best_item, row))
-            offers.scores[entry, turn], offers.items[entry, turn] = -np.inf, added
+            successors.scores[entry, rank], successors.items[entry, rank] = -np.inf, added
             if score > nothing:
-                offers.scores[entry, turn] = score if rules.logs else np.log(score)
+                successors.scores[entry, rank] = score if criteria.logs else np.log(score)
                 factors[added * NARROW + row] = nothing
                 for side in range(2):
-                    complements[entry, turn, side] = block.complements[(2 * added + side) * NARROW + row]
+                    complements[entry, rank, side] = block.complements[(2 * added + side) * NARROW + row]

@@ -12,7 +12,7 @@ _THRESHOLD = 1 + 1e-8
 
 @dataclass(frozen=True, kw_only=True)
 class HierarchicalBeam:
-    """Zhu and Yuan's search: a beam of `width` explanations, each offering its best `successors`.
+    """Zhu and Yuan's search: a beam of `width` explanations, each keeping its best `successors`.
 
     `pruning` lists the criteria that refuse to add a state y to an explanation x: 1, if that lowers the
     factor; 2, if y's conditional Bayes factor is below `threshold`; 3, if y alone scores as high.

@@ -17,9 +17,9 @@ class MoveScorer:
 
     def score_neighbours(self, entries: list[Entry]) -> list[Neighbours]:
         allowed, max_size, log_min_posterior = self._constraints
-        near = self._problem.root if entries == [()] else self._problem.surroundings(entries)
+        near = self._problem.root if entries == [()] else self._problem.neighbourhood(entries)
         if log_min_posterior > -np.inf:
-            allowed = allowed & (near.holds[1] >= log_min_posterior)
+            allowed = allowed & (near.log_p[1] >= log_min_posterior)
         puts = np.where(allowed, near.put, -np.inf)
         if not self.budget.grant(self._problem.work_for(len(entries))):
             puts[:] = -np.inf
@@ -30,7 +30,7 @@ class MoveScorer:
             if len(entry) == max_size:
                 put[~np.isin(self.groups, self.groups[members])] = -np.inf
             if entry:
-                self._log_probabilities[entry] = near.holds[:, row, entry[0]].tolist()
+                self._log_probabilities[entry] = near.log_p[:, row, entry[0]].tolist()
             neighbours.append(Neighbours(put, near.drop[row][members]))
         return neighbours
 

@@ -15,27 +15,27 @@ Ints = NDArray[np.int32]
 _SAFE_TO_SUBTRACT = 0.99
 
 
-class Surroundings(NamedTuple):
-    """Logs, for each entry x and item y. Write x' for x without any state of y's variable.
+class Neighbourhood(NamedTuple):
+    """Log probabilities and log Bayes factors of the explanations one move from each entry x.
 
-    Where there is a first axis of 2, it is the prior and then the posterior.
+    For an item y, x' is x without any state of y's variable. A first axis of 2 is prior, then posterior.
     """
 
-    holds: Floats  # (2, entries, items): P(x', y)
-    others: Floats  # (2, entries, items): P(x', not y)
-    fails: Floats  # (2, entries, items): 1 - P(x', y)
+    log_p: Floats  # (2, entries, items): P(x', y)
+    log_p_others: Floats  # (2, entries, items): P(x', not y)
+    log_not_p: Floats  # (2, entries, items): 1 - P(x', y)
     put: Floats  # (entries, items): the factor of x' with y; -inf if it is impossible or x' implies y
     drop: Floats  # (entries, items): the factor of x'; -inf if it is impossible or certain a priori
 
 
 @kernel(optsize=True)
-def find_surroundings(
+def fill_neighbourhood(
     circuits: tuple[Program, Program],
     firsts: Ints,
     groups: Ints,
     chosen: Ints,
     log_totals: Floats,
-    found: Surroundings,
+    found: Neighbourhood,
 ) -> bool:
     """Fill `found` for `chosen` (entries, targets), which holds items, or -1. False on underflow.
 
@@ -50,30 +50,32 @@ def find_surroundings(
         if np.isnan(log_totals[side]):
             log_totals[side] = masses[n_items, 0] if program.logs else np.log(masses[n_items, 0])
         for entry in range(n_entries):
-            holds, likeliest = found.holds[side, entry], -np.inf
+            log_p, likeliest = found.log_p[side, entry], -np.inf
             for item in range(n_items):
-                holds[item] = masses[item, entry]
+                log_p[item] = masses[item, entry]
             for group in range(len(not_without)):
                 first, end = firsts[group], firsts[group + 1]
-                without = take_logs(holds[first:end], program.logs, log_totals[side])
+                without = take_logs(log_p[first:end], program.logs, log_totals[side])
                 likeliest, not_without[group] = max(likeliest, without), np.log1p(-np.exp(min(without, 0.0)))
                 for item in range(first, end):
-                    found.others[side, entry, item] = other_states(holds[first:end], item - first, without)
+                    found.log_p_others[side, entry, item] = other_states(
+                        log_p[first:end], item - first, without
+                    )
                     found.drop[entry, item] = without - found.drop[entry, item] if side else without
             if likeliest > np.log(_SAFE_TO_SUBTRACT):
                 failures, no_underflow = _masses(program, firsts, chosen, entry)
                 safe &= no_underflow
                 _sum_failures(failures, program.logs, firsts, chosen[entry], log_totals[side], not_without)
             for item in range(n_items):
-                found.fails[side, entry, item] = log_sum(
-                    not_without[groups[item]], found.others[side, entry, item]
+                found.log_not_p[side, entry, item] = log_sum(
+                    not_without[groups[item]], found.log_p_others[side, entry, item]
                 )
                 found.drop[entry, item] -= not_without[groups[item]]
     for entry in range(n_entries):
         for item in range(n_items):
-            odds = found.holds[1, entry, item] - found.fails[1, entry, item]
-            possible = odds > -np.inf and found.others[0, entry, item] > -np.inf
-            prior_odds = found.holds[0, entry, item] - found.fails[0, entry, item]
+            odds = found.log_p[1, entry, item] - found.log_not_p[1, entry, item]
+            possible = odds > -np.inf and found.log_p_others[0, entry, item] > -np.inf
+            prior_odds = found.log_p[0, entry, item] - found.log_not_p[0, entry, item]
             found.put[entry, item] = odds - prior_odds if possible else -np.inf
             if np.isnan(found.drop[entry, item]):
                 found.drop[entry, item] = -np.inf
@@ -97,9 +99,9 @@ def _masses(program: Program, firsts: Ints, chosen: Ints, failing: Any) -> tuple
         for group in range(len(firsts) - 1):
             member = chosen[failing if failing >= 0 else min(query, n_queries - 1), group]
             free = member < 0 or (failing >= 0 and place > query)
-            fails = failing >= 0 and place == query
+            negated = failing >= 0 and place == query
             for item in range(firsts[group], firsts[group + 1]):
-                indicators[item, query] = 1.0 if free or (item == member) != fails else 0.0
+                indicators[item, query] = 1.0 if free or (item == member) != negated else 0.0
             place += int(member >= 0)
     masses = np.empty((firsts[-1] + 1, indicators.shape[1]), np.float64)
     return masses, evaluate(program, indicators, masses)

@@ -16,7 +16,7 @@ from hornbeam.inference.case import Case
 from hornbeam.inference.circuit import Underflow
 from hornbeam.inference.compiler import compiler_of
 from hornbeam.inference.items import Items
-from hornbeam.mre.neighbourhood import Surroundings, find_surroundings
+from hornbeam.mre.neighbourhood import Neighbourhood, fill_neighbourhood
 from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.search.scorer import Entry
 
@@ -25,7 +25,7 @@ WORK_PER_SLICE = 20_000_000
 
 
 class Problem:
-    """A case's circuits over the targets' items, and `root`, the surroundings of the empty explanation."""
+    """A case's circuits over the targets' items, and `root`, the neighbourhood of the empty explanation."""
 
     def __init__(self, case: Case, items: Items, logs: bool) -> None:
         self.items, self.memory_limit, self.logs = items, case.memory_limit, logs
@@ -34,7 +34,7 @@ class Problem:
             items.variables, [{}, case.observations], case.memory_limit, logs
         )
         self._log_totals = np.full(2, np.nan)
-        self.root = self.surroundings([()])
+        self.root = self.neighbourhood([()])
         # ln P(e), on the posterior circuit's scale, where no likelihood is above 1.
         self.log_scaled_evidence: float = self._log_totals.item(1)
         if self.log_scaled_evidence == -math.inf:
@@ -44,21 +44,21 @@ class Problem:
         """The work of scoring the neighbours of so many entries, in the units of a `Budget`."""
         return self.prior.work_for(n_entries) + self.posterior.work_for(n_entries)
 
-    def surroundings(self, entries: list[Entry]) -> Surroundings:
+    def neighbourhood(self, entries: list[Entry]) -> Neighbourhood:
         firsts, groups = self.items.firsts, self.items.groups
         chosen = np.full((len(entries), len(firsts) - 1), -1, np.int32)
         for row, entry in enumerate(entries):
             chosen[row].put(groups.take(entry), entry)
         logs = np.empty((4, 2, len(entries), len(groups)))
-        found = Surroundings(logs[0], logs[1], logs[2], logs[3, 0], logs[3, 1])
+        found = Neighbourhood(logs[0], logs[1], logs[2], logs[3, 0], logs[3, 1])
         circuits = self.prior.program, self.posterior.program
-        if not find_surroundings(circuits, firsts, groups, chosen, self._log_totals, found):
+        if not fill_neighbourhood(circuits, firsts, groups, chosen, self._log_totals, found):
             raise Underflow
         return found
 
 
 class Constraints(NamedTuple):
-    """Which entries count as explanations. Any subset of one that does, does too."""
+    """Limits on an explanation's states, size and posterior. A subset of one that passes, passes too."""
 
     allowed: NDArray[np.bool_]  # for each item
     max_size: int
@@ -67,7 +67,7 @@ class Constraints(NamedTuple):
 
 @dataclass
 class Budget:
-    """What a search may still spend. Work, unlike time, stops it at the same place on every run.
+    """The work and time that a search has left. Work, unlike time, stops it at the same place on every run.
 
     A unit of work is a multiply-add on one narrow vector, or whatever takes as long.
     """

@@ -1,4 +1,4 @@
-"""What `explain` returns."""
+"""`Explanations`, the result of `explain`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass

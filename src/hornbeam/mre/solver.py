@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.jit.simd import NARROW
-from hornbeam.mre.beam import search_beams, widest_beam
+from hornbeam.mre.beam import max_beam_width, search_beams
 from hornbeam.mre.methods import Beam, Exact, Forward, HierarchicalBeam, Method, Tabu
 from hornbeam.mre.move_scorer import MoveScorer
 from hornbeam.mre.problem import Budget, Constraints, Problem
 from hornbeam.search.dominance import Pool, Scored, undominated
 from hornbeam.search.leaders import leading_entries
-from hornbeam.search.local import Trail, forward_search, tabu_search
+from hornbeam.search.local import VisitedSet, forward_search, tabu_search
 from hornbeam.search.scorer import TIE
 
 # The default method's allowances. A unit is a multiply-add on one vector of lanes: about 2 ns.
@@ -41,6 +41,8 @@ class Statistics:
 
 
 class Solution(NamedTuple):
+    """A method's leading entries, with what it proved and counted."""
+
     leaders: list[Scored]
     optimal: bool
     log_upper_bound: float
@@ -60,7 +62,7 @@ class Solver:
         scores = self.moves.score_neighbours([()])[0].put
         self._singles = singles = (scores > -np.inf).nonzero()[0]
         self._pools = [Pool(singles.astype(np.int32), np.ones(len(singles), np.int64), scores[singles])]
-        self._trail = Trail()
+        self._visited = VisitedSet()
 
     def solve(self, method: Method | None, *, needs_proof: bool) -> Solution:
         if not (self._k and len(self._singles)):
@@ -78,7 +80,7 @@ class Solver:
 
     def _search_and_prove(self, work: float, deadline: float) -> Solution:
         n_explanations = self._count_explanations()
-        few = n_explanations <= min(_MAX_LISTED, widest_beam(self._problem))
+        few = n_explanations <= min(_MAX_LISTED, max_beam_width(self._problem))
         if few and self._problem.work_for(n_explanations) <= _POLISH_WORK:
             self._search_beams(Beam(width=n_explanations), Budget())
             return self._solution(undominated(self._pools, self._k), proven=True)
@@ -94,7 +96,7 @@ class Solver:
         proof = prove(self._problem, self._constraints, _best_score(leaders), Budget(work, deadline))
         self._statistics = replace(self._statistics, proof_nodes=proof.nodes)
         if proof.better:
-            self._trail.scores[proof.better] = proof.score
+            self._visited.scores[proof.better] = proof.score
             leaders = self._leaders(polish=True)
         return self._solution(leaders, proven=proof.finished, log_upper_bound=proof.log_upper_bound)
 
@@ -109,23 +111,23 @@ class Solver:
         return beams.longest
 
     def _search_locally(self, method: Forward | Tabu) -> None:
-        trail = self._trail
+        visited = self._visited
         if isinstance(method, Tabu):
-            tabu_search(self.moves, trail, steps=method.steps, patience=method.patience)
+            tabu_search(self.moves, visited, steps=method.steps, patience=method.patience)
         else:
-            forward_search(self.moves, trail)
+            forward_search(self.moves, visited)
         self._statistics = Statistics(
-            len(trail.expanded), duplicates=trail.duplicates, retained=len(trail.expanded)
+            len(visited.expanded), duplicates=visited.duplicates, retained=len(visited.expanded)
         )
 
     def _leaders(self, *, polish: bool) -> list[Scored]:
-        return leading_entries(self.moves, self._pools, self._trail, k=self._k, polish=polish)
+        return leading_entries(self.moves, self._pools, self._visited, k=self._k, polish=polish)
 
     def _search_affordably(self, deadline: float) -> None:
         """Run the paper's beam, narrowed if it could not otherwise reach the longest explanations."""
         usual, budget = _USUAL_BEAM.width, Budget(_BEAM_WORK, deadline)
         n_levels = min(self._constraints.max_size, len(self._items_per_target))
-        widths = range(int(min(usual, widest_beam(self._problem))), NARROW, -NARROW)
+        widths = range(int(min(usual, max_beam_width(self._problem))), NARROW, -NARROW)
         width = next((w for w in widths if n_levels * self._problem.work_for(w) <= _BEAM_WORK), NARROW)
         longest = self._search_beams(_USUAL_BEAM if width == usual else HierarchicalBeam(width=width), budget)
         if budget.refused and time.monotonic() >= deadline:
@@ -160,8 +162,8 @@ class Solver:
     def _log_loose_bound(self) -> float:
         """GBF = 1 + (r - 1) / (1 - q), where r is at most 1 / P(e) and q at most a single state's."""
         ratio = _ROUNDING - self._problem.log_scaled_evidence * (1 + _ROUNDING)
-        room = self._problem.root.fails[1, 0].take(self._singles).min()
-        return float(np.logaddexp(0.0, ratio + math.log(-math.expm1(-ratio)) - room))
+        log_not_posterior = self._problem.root.log_not_p[1, 0].take(self._singles).min()
+        return float(np.logaddexp(0.0, ratio + math.log(-math.expm1(-ratio)) - log_not_posterior))
 
 
 def _best_score(leaders: list[Scored]) -> float:

@@ -152,7 +152,7 @@ def has_state(network: Network, variable: int, state: object) -> bool:
     return state in network._states[variable]
 
 
-def telling_labels(network: Network, names: Iterable[str]) -> dict[str, str]:
+def informative_labels(network: Network, names: Iterable[str]) -> dict[str, str]:
     """The labels of those variables whose label says more than their name, as GeNIe's mostly do."""
 
     def letters(text: str) -> str:
@@ -163,8 +163,8 @@ def telling_labels(network: Network, names: Iterable[str]) -> dict[str, str]:
 
 
 def labelled(network: Network, name: str, text: str | None = None) -> str:
-    """A variable's name, or a text about it, then any telling label: `n24=s0 (Gate Unit R)`."""
-    label = telling_labels(network, [name]).get(name)
+    """A variable's name, or a text about it, then any informative label: `n24=s0 (Gate Unit R)`."""
+    label = informative_labels(network, [name]).get(name)
     return f"{text or name} ({label})" if label else text or name
 
 

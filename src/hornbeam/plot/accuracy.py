@@ -9,7 +9,7 @@ from hornbeam.display import format_percent
 from hornbeam.errors import InputError
 from hornbeam.plot import canvas
 from hornbeam.plot.forests import check_forest, target_name
-from hornbeam.rules.intervals import Tally, rate_interval
+from hornbeam.rules.intervals import Proportion, rate_interval
 from hornbeam.table.labels import as_quantities, level_codes
 from hornbeam.table.sources import Labels, column_cells, numbers_as_labels
 
@@ -44,8 +44,10 @@ def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         )
     intervals = [model.predict_interval(X, level=level).T for level in _LEVELS]
     values = _observed_numbers(y, len(intervals[0].T))
-    tallies = [Tally(int(np.sum((low <= values) & (values <= high))), len(values)) for low, high in intervals]
-    return _draw_reliability(ax, list(_LEVELS), tallies, ("level of the interval", "rows inside it"))
+    proportions = [
+        Proportion(int(np.sum((low <= values) & (values <= high))), len(values)) for low, high in intervals
+    ]
+    return _draw_reliability(ax, list(_LEVELS), proportions, ("level of the interval", "rows inside it"))
 
 
 def draw_predictions(
@@ -90,18 +92,18 @@ def draw_class_calibration(
     n_bins = np.clip(len(stated) // _ROWS_PER_BIN, 1, _MAX_BINS)
     bins = np.searchsorted(np.quantile(stated, np.arange(1, n_bins) / n_bins), stated)
     members = [bins == each for each in np.unique(bins)]
-    tallies = [Tally(int(happened[rows].sum()), int(rows.sum())) for rows in members]
-    return _draw_reliability(ax, [stated[rows].mean() for rows in members], tallies, labels)
+    proportions = [Proportion(int(happened[rows].sum()), int(rows.sum())) for rows in members]
+    return _draw_reliability(ax, [stated[rows].mean() for rows in members], proportions, labels)
 
 
 def _draw_reliability(
-    ax: Axes | None, stated: list[float], tallies: list[Tally], labels: tuple[str, str]
+    ax: Axes | None, stated: list[float], proportions: list[Proportion], labels: tuple[str, str]
 ) -> Axes:
     ax = canvas.chart(ax, aspect=0.66)
-    lows, highs = np.array([rate_interval(tally, _WHISKER_LEVEL) for tally in tallies]).T
+    lows, highs = np.array([rate_interval(proportion, _WHISKER_LEVEL) for proportion in proportions]).T
     ends = [max(0.0, min(*stated, *lows) - 0.05), min(1.0, 1.1 * max(*stated, *highs))]
     (ideal,) = ax.plot(ends, ends, color=canvas.GREY, linestyle="--", linewidth=1)
-    rates = [tally.rate for tally in tallies]
+    rates = [proportion.rate for proportion in proportions]
     (line,) = ax.plot(stated, rates, "o-", color=canvas.BLUE, markersize=4, linewidth=1.2)
     whiskers = ax.vlines(stated, lows, highs, color=canvas.BLUE, alpha=0.4, linewidth=2)
     canvas.percent_ticks(ax.xaxis, ax.yaxis)

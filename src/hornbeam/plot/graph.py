@@ -17,7 +17,7 @@ from hornbeam.network.nodes import Node
 from hornbeam.plot import canvas
 from hornbeam.plot.canvas import FONT_SIZE, LINE_HEIGHT, text_width, wrapped, write
 from hornbeam.plot.explanations import chosen_explanation, strongest_findings
-from hornbeam.plot.layout import Arc, LayeredGraph, Layout
+from hornbeam.plot.layout import Arc, GraphLayout, LayeredGraph
 from hornbeam.plot.trails import Trails
 
 _MAX_SHOWN_WHOLE = 12
@@ -145,8 +145,8 @@ def _footnote(found: Explanations, boxes: dict[str, Box]) -> str:
     return f"Not drawn: {' and '.join(left_out)}." if left_out else ""
 
 
-def _transposed(layout: Layout) -> Layout:
-    return Layout(
+def _transposed(layout: GraphLayout) -> GraphLayout:
+    return GraphLayout(
         {name: (x, y) for name, (y, x) in layout.centres.items()},
         {arc: [(x, y) for y, x in route] for arc, route in layout.routes.items()},
         (layout.size[1], layout.size[0]),
@@ -156,7 +156,7 @@ def _transposed(layout: Layout) -> Layout:
 class _Drawing:
     """Axes whose unit is a point, y downwards. On the user's axes everything shrinks to fit."""
 
-    def __init__(self, ax: Axes, layout: Layout, footnote: str) -> None:
+    def __init__(self, ax: Axes, layout: GraphLayout, footnote: str) -> None:
         self.ax, self._footnote = ax, footnote
         graph_width, self._bottom = layout.size
         width = max(graph_width, _MIN_WIDTH) + 2 * _MARGIN

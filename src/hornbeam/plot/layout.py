@@ -35,7 +35,7 @@ class Bend(NamedTuple):
     layer: int
 
 
-class Layout(NamedTuple):
+class GraphLayout(NamedTuple):
     centres: dict[str, Point]
     # From parent to child: a curve between each pair of points, and a straight run to the next pair.
     routes: dict[Arc, list[Point]]
@@ -65,7 +65,7 @@ class LayeredGraph:
             self.links[self.layer_of[start]][place[start], place[end]] = weight
         self._reorder(self._fewest_crossings())
 
-    def place(self, sizes: Mapping[str, Point]) -> Layout:
+    def place(self, sizes: Mapping[str, Point]) -> GraphLayout:
         """Coordinates from 0, for boxes of these sizes."""
         size_of: dict[Hashable, Point] = defaultdict(lambda: (0.0, 0.0), sizes.items())
         boxes = [np.array([size_of[member] for member in layer]) for layer in self.members]
@@ -85,7 +85,9 @@ class LayeredGraph:
             (positions + layer[:, 1] / 2).max() for positions, layer in zip(across, boxes, strict=True)
         )
         routes = self._routes(centres, sizes, depths)
-        return Layout({name: centres[name] for name in sizes}, routes, (starts[-1] + depths[-1], breadth))
+        return GraphLayout(
+            {name: centres[name] for name in sizes}, routes, (starts[-1] + depths[-1], breadth)
+        )
 
     def _fewest_crossings(self) -> list[np.ndarray]:
         """The best order from several seeded starts: sweeps of barycentres, then swaps of neighbours."""

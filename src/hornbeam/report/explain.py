@@ -9,7 +9,7 @@ from hornbeam.mre.explanation import describe_states
 from hornbeam.mre.follow_ups import FollowUps
 from hornbeam.mre.results import LIKELY, Explanations, options_of, ranking_table
 from hornbeam.network.evidence import describe_observation, resolve_evidence
-from hornbeam.network.model import labelled, telling_labels
+from hornbeam.network.model import informative_labels, labelled
 from hornbeam.plot.explanations import probability_bars
 from hornbeam.report.page import Page, Picture, Section, Table, write_page
 
@@ -63,7 +63,7 @@ def _glossary(answer: FollowUps) -> list[str]:
     """What the variables in the paragraphs stand for, where their names say little."""
     found = answer.found
     named = [name for each in (found.best, answer.likely) if each for name in each.assignment]
-    labels = telling_labels(found.network, [*found.implied, *named])
+    labels = informative_labels(found.network, [*found.implied, *named])
     return ["; ".join(f"{name} is {label}" for name, label in labels.items()) + "."] if labels else []
 
 

@@ -12,10 +12,10 @@ from hornbeam.rules.bitsets import MAX_BINS, ORDERED, Bitsets, count_bins, cover
 from hornbeam.rules.evidence import Population, best_range, best_set, evidence, fill_set_costs
 
 
-class Entries(NamedTuple):
+class Conjunctions(NamedTuple):
     """Conjunctions, as (entries, columns). Both are 0 where an entry has no condition on a column."""
 
-    picks: NDArray[np.int64]
+    masks: NDArray[np.int64]
     costs: NDArray[np.float64]
 
 
@@ -23,11 +23,11 @@ class Additions(NamedTuple):
     """For each entry and column, the best condition to add and the entry's score with it."""
 
     scores: NDArray[np.float64]
-    picks: NDArray[np.int64]
+    masks: NDArray[np.int64]
     costs: NDArray[np.float64]
 
 
-class Room(NamedTuple):
+class ColumnBudget(NamedTuple):
     """The columns that an entry may use: any of the `free` ones, and `spare` others."""
 
     free: NDArray[np.bool_]
@@ -35,8 +35,8 @@ class Room(NamedTuple):
     outside: bool = False  # Whether two cuts take both tails, in place of what lies between.
 
 
-class _Reach(NamedTuple):
-    """What each entry covers, what its conditions cost together, and the columns that it may add."""
+class _Coverage(NamedTuple):
+    """Each conjunction's covered rows, its total cost, and the columns that it may add."""
 
     covered: NDArray[np.int64]
     spent: NDArray[np.float64]
@@ -45,58 +45,64 @@ class _Reach(NamedTuple):
 
 @kernel
 def extend(
-    entries: Entries, additions: Additions, parents: NDArray[np.int32], added: NDArray[np.int32]
+    entries: Conjunctions, additions: Additions, parents: NDArray[np.int32], added: NDArray[np.int32]
 ) -> tuple:
-    """The picks and costs of the given entries, each with its best addition on the given column."""
-    shape = (len(parents), entries.picks.shape[1])
-    picks, costs = np.empty(shape, np.int64), np.empty(shape)
+    """The masks and costs of the given entries, each with its best addition on the given column."""
+    shape = (len(parents), entries.masks.shape[1])
+    masks, costs = np.empty(shape, np.int64), np.empty(shape)
     for entry in range(len(parents)):
         parent = parents[entry]
         for column in range(shape[1]):
             is_new = column == added[entry]
-            picks[entry, column] = (
-                additions.picks[parent, column] if is_new else entries.picks[parent, column]
+            masks[entry, column] = (
+                additions.masks[parent, column] if is_new else entries.masks[parent, column]
             )
             costs[entry, column] = (
                 additions.costs[parent, column] if is_new else entries.costs[parent, column]
             )
-    return picks, costs
+    return masks, costs
 
 
 @kernel
 def measure(
-    bitsets: Bitsets, population: Population, remaining: NDArray[np.int64], entries: Entries, room: Room
+    bitsets: Bitsets,
+    population: Population,
+    remaining: NDArray[np.int64],
+    entries: Conjunctions,
+    budget: ColumnBudget,
 ) -> tuple:
-    """The entries' `_Reach`, and their own scores."""
-    picks, costs = entries
-    reach = _Reach(cover(bitsets, remaining, picks), np.empty(len(picks)), np.empty(picks.shape, np.bool_))
-    scores = np.empty(len(picks))
-    for entry in range(len(picks)):
-        spent, spare = 0.0, room.spare
-        for column in range(picks.shape[1]):
+    """The entries' `_Coverage`, and their own scores."""
+    masks, costs = entries
+    coverage = _Coverage(
+        cover(bitsets, remaining, masks), np.empty(len(masks)), np.empty(masks.shape, np.bool_)
+    )
+    scores = np.empty(len(masks))
+    for entry in range(len(masks)):
+        spent, spare = 0.0, budget.spare
+        for column in range(masks.shape[1]):
             spent += costs[entry, column]
-            spare -= int(picks[entry, column] != 0 and not room.free[column])
-        for column in range(picks.shape[1]):
-            reach.allowed[entry, column] = picks[entry, column] == 0 and (spare > 0 or room.free[column])
+            spare -= int(masks[entry, column] != 0 and not budget.free[column])
+        for column in range(masks.shape[1]):
+            coverage.allowed[entry, column] = masks[entry, column] == 0 and (spare > 0 or budget.free[column])
         hits = rows = 0
         for word in range(len(remaining)):
-            count = count_bits(reach.covered[entry, word])
+            count = count_bits(coverage.covered[entry, word])
             hits += count if word < bitsets.hit_words else 0
             rows += count
-        reach.spent[entry], scores[entry] = spent, evidence(population, hits, rows) - spent
-    return reach, scores
+        coverage.spent[entry], scores[entry] = spent, evidence(population, hits, rows) - spent
+    return coverage, scores
 
 
 @kernel
 def score_columns(
     bitsets: Bitsets,
     population: Population,
-    reach: _Reach,
+    coverage: _Coverage,
     outside: bool,
     columns: tuple[int, int],
     additions: Additions,
 ) -> None:
-    covered, spent, allowed = reach
+    covered, spent, allowed = coverage
     counts = np.empty((len(covered), 2, MAX_BINS), np.int64)
     before, set_costs = np.empty((2, MAX_BINS + 1), np.int64), np.empty(MAX_BINS)
     column_cost = math.log(len(bitsets.layouts))
@@ -107,11 +113,11 @@ def score_columns(
             fill_set_costs(population, bitsets.n_distinct[column], n_bins, set_costs)
         for entry in range(len(covered)):
             if not allowed[entry, column]:
-                gain, cost, pick = -np.inf, 0.0, 0
+                gain, cost, mask = -np.inf, 0.0, 0
             elif layout == ORDERED:
-                gain, cost, pick = best_range(population, counts[entry], n_bins, outside, before)
+                gain, cost, mask = best_range(population, counts[entry], n_bins, outside, before)
             else:
-                gain, cost, pick = best_set(population, counts[entry], n_bins, layout, set_costs)
+                gain, cost, mask = best_set(population, counts[entry], n_bins, layout, set_costs)
             additions.scores[entry, column] = gain - (spent[entry] + column_cost)
-            additions.picks[entry, column] = pick
+            additions.masks[entry, column] = mask
             additions.costs[entry, column] = cost + column_cost

@@ -1,7 +1,7 @@
 """The searched rows as bitsets: one for each bin of each column.
 
 Rows with the outcome come first and fill whole words, so one pass of popcounts counts them and the
-others apart. A condition is a *pick*: an integer with a bit for each bin that it admits.
+others apart. A condition is a *mask*: an integer with a bit for each bin that it admits.
 """
 
 import math
@@ -78,20 +78,20 @@ def set_bits(bin_of_row: NDArray[np.uint8], n_hits: int, bins: NDArray[np.int64]
 
 
 @kernel(no_cpython_wrapper=True)
-def cover(bitsets: Bitsets, remaining: NDArray[np.int64], picks: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The remaining rows that meet each entry. `picks` is (entries, columns), 0 for no condition."""
+def cover(bitsets: Bitsets, remaining: NDArray[np.int64], masks: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The remaining rows that meet each entry. `masks` is (entries, columns), 0 for no condition."""
     bins, n_words = bitsets.bins, len(remaining)
-    covered, admitted = np.empty((len(picks), n_words), np.int64), np.empty(n_words, np.int64)
-    for entry in range(len(picks)):
+    covered, admitted = np.empty((len(masks), n_words), np.int64), np.empty(n_words, np.int64)
+    for entry in range(len(masks)):
         for word in range(n_words):
             covered[entry, word] = remaining[word]
-        for column in range(picks.shape[1]):
-            if picks[entry, column]:
+        for column in range(masks.shape[1]):
+            if masks[entry, column]:
                 first = bitsets.starts[column]
                 for word in range(n_words):
                     admitted[word] = 0
                 for bin_ in range(first, bitsets.starts[column + 1]):
-                    if picks[entry, column] >> (bin_ - first) & 1:
+                    if masks[entry, column] >> (bin_ - first) & 1:
                         for word in range(n_words):
                             admitted[word] |= bins[bin_, word]
                 for word in range(n_words):

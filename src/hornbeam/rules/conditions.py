@@ -91,7 +91,7 @@ class Range(Condition):
     def predicate(self) -> str:
         words = _QUANTITY_WORDS if self.subject.kind in ("number", "duration") else _MOMENT_WORDS
         operators = [cut.operator(high=high) for cut, high in self._sides()]
-        amounts = [spell_value(self.subject, cut.value) for cut, _ in self._sides()]
+        amounts = [format_value(self.subject, cut.value) for cut, _ in self._sides()]
         if operators == [">=", "<="]:
             return amounts[0] if self.is_point else f"from {amounts[0]} to {amounts[1]}"
         parts = [f"{words[operator]} {amount}" for operator, amount in zip(operators, amounts, strict=True)]
@@ -121,7 +121,7 @@ class Levels(Condition):
         return [self.subject.levels[code - 1] for code in sorted(self.codes) if code]
 
     def predicate(self) -> str:
-        names = [spell_level(label) for label in self._labels()] + ["blank"] * (0 in self.codes)
+        names = [format_level(label) for label in self._labels()] + ["blank"] * (0 in self.codes)
         if not self.negated:
             return listed(names, "or")
         if len(names) == 2:
@@ -195,7 +195,7 @@ def first_matches(rules: Sequence[Sequence[Condition]], table: Table) -> np.ndar
     return assigned
 
 
-def spell_all(conditions: Sequence[Condition]) -> str:
+def format_conditions(conditions: Sequence[Condition]) -> str:
     """Joined by "and", after a comma where "a or b and c" could be read in two ways."""
     texts = [str(condition) for condition in conditions]
     has_choice = any(_CHOICE.search(condition.predicate()) for condition in conditions[:-1])
@@ -207,11 +207,11 @@ def listed(names: Sequence[str], conjunction: str) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {conjunction} {names[-1]}"
 
 
-def spell_level(level: Label) -> str:
+def format_level(level: Label) -> str:
     return f'"{level}"' if _NEEDS_QUOTES.search(str(level)) else str(level)
 
 
-def spell_value(column: Column, value: float) -> str:
+def format_value(column: Column, value: float) -> str:
     """A threshold with every digit that it has, so that the sentence is the rule."""
     if column.kind == "number":
         # No separator in four digits, which may be a year.
@@ -230,4 +230,4 @@ def _json_value(column: Column, value: float) -> float | str:
     """Numbers and a duration's seconds stay numbers. The rest, and infinities, become text."""
     if column.kind in ("number", "duration") and np.isfinite(value):
         return value
-    return spell_value(column, value)
+    return format_value(column, value)

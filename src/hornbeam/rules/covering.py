@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.progress import progress
-from hornbeam.rules.additions import Additions, Entries, Room, extend
+from hornbeam.rules.additions import Additions, ColumnBudget, Conjunctions, extend
 from hornbeam.rules.binning import BinnedRows
 from hornbeam.rules.bitsets import pack
 from hornbeam.rules.conditions import Condition, narrowed
 from hornbeam.rules.evidence import Population, evidence, population_of, tabulate_log_factorials
 from hornbeam.rules.scorer import TableScorer
-from hornbeam.rules.thresholds import Pick, fit_conditions
+from hornbeam.rules.thresholds import BinMask, fit_conditions
 from hornbeam.search.beam import beam_search
 from hornbeam.search.scorer import TIE
 
@@ -39,15 +39,15 @@ class Limits(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Group:
+class _Segment:
     """The rows that a rule takes, or with no conditions, those that no rule takes."""
 
     conditions: tuple[Condition, ...]
     rows: np.ndarray
-    best: tuple[float, dict[int, Pick]] | None = None  # its best split's score and picks, once searched
+    best: tuple[float, dict[int, BinMask]] | None = None  # its best split's score and masks, once searched
 
 
-_NO_SPLIT: tuple[float, dict[int, Pick]] = (-math.inf, {})
+_NO_SPLIT: tuple[float, dict[int, BinMask]] = (-math.inf, {})
 
 
 class Covering:
@@ -58,32 +58,32 @@ class Covering:
         self._log_factorials = tabulate_log_factorials(len(rows.present) + 1)
 
     def find_rules(self) -> list[tuple[Condition, ...]]:
-        groups = [_Group((), self._rows.present)]
+        segments = [_Segment((), self._rows.present)]
         with progress("Searching for rules", self._limits.max_rules) as advance:
-            while len(groups) <= self._limits.max_rules:
-                splits = [self._best_split(group) for group in groups]
-                place = max(range(len(groups)), key=lambda place: splits[place][0])
-                score, picks = splits[place]
+            while len(segments) <= self._limits.max_rules:
+                splits = [self._best_split(segment) for segment in segments]
+                place = max(range(len(segments)), key=lambda place: splits[place][0])
+                score, masks = splits[place]
                 if score <= 0:
                     break
-                rule, rest = self._split(groups[place], picks)
+                rule, rest = self._split(segments[place], masks)
                 is_short = len(rule.conditions) <= self._limits.max_conditions
-                if is_short and self._stands(rest, groups[place + 1 :]):
-                    groups[place : place + 1] = rule, rest
+                if is_short and self._stands(rest, segments[place + 1 :]):
+                    segments[place : place + 1] = rule, rest
                     advance(1)
                 else:
-                    groups[place].best = _NO_SPLIT
-        return [group.conditions for group in groups[:-1]]
+                    segments[place].best = _NO_SPLIT
+        return [segment.conditions for segment in segments[:-1]]
 
     def find_giveaways(self) -> list[Condition]:
         """The single conditions that all but settle the outcome."""
-        everything = _Group((), self._rows.present)
+        everything = _Segment((), self._rows.present)
         population, singles = self._population(everything.rows), self._singles(everything, outside=False)
         least = -_GIVEAWAY_EVIDENCE * population.one_rate
         rarer = min(population.hits, population.rows - population.hits)
         giveaways: list[Condition] = []
         for column in (singles.scores[0] >= least).nonzero()[0].tolist():
-            rule, _ = self._split(everything, _picks(singles, [column]))
+            rule, _ = self._split(everything, _masks(singles, [column]))
             hits, size = self._rows.count(rule.rows)
             errors = size - hits + population.hits - hits
             is_pure = hits >= _GIVEAWAY_RATE * size and hits >= _GIVEAWAY_SHARE * population.hits
@@ -91,78 +91,78 @@ class Covering:
                 giveaways += rule.conditions
         return giveaways
 
-    def _best_split(self, group: _Group) -> tuple[float, dict[int, Pick]]:
-        if group.best is None:
-            group.best = best_rule(self._scorer(group), self._limits.max_conditions)
-            if not group.conditions:
+    def _best_split(self, segment: _Segment) -> tuple[float, dict[int, BinMask]]:
+        if segment.best is None:
+            segment.best = best_rule(self._scorer(segment), self._limits.max_conditions)
+            if not segment.conditions:
                 # Both tails of a column make a rule only by themselves. Beside other conditions, the
                 # second tail is nearly always a scrap of some other rule.
-                tails = self._singles(group, outside=True)
+                tails = self._singles(segment, outside=True)
                 column = int(tails.scores.argmax())
-                if tails.scores[0, column] > group.best[0] + TIE:
-                    group.best = tails.scores[0, column], _picks(tails, [column])
-        return group.best
+                if tails.scores[0, column] > segment.best[0] + TIE:
+                    segment.best = tails.scores[0, column], _masks(tails, [column])
+        return segment.best
 
-    def _singles(self, group: _Group, *, outside: bool) -> Additions:
-        scorer = self._scorer(group, outside=outside)
+    def _singles(self, segment: _Segment, *, outside: bool) -> Additions:
+        scorer = self._scorer(segment, outside=outside)
         return scorer.score(scorer.empty_entry())[0]
 
-    def _split(self, group: _Group, picks: dict[int, Pick]) -> tuple[_Group, _Group]:
-        added, covered = fit_conditions(self._rows, group.rows, self._population(group.rows), picks)
-        rule = _Group(narrowed(group.conditions, added), covered)
-        return rule, _Group(group.conditions, group.rows & ~covered)
+    def _split(self, segment: _Segment, masks: dict[int, BinMask]) -> tuple[_Segment, _Segment]:
+        added, covered = fit_conditions(self._rows, segment.rows, self._population(segment.rows), masks)
+        rule = _Segment(narrowed(segment.conditions, added), covered)
+        return rule, _Segment(segment.conditions, segment.rows & ~covered)
 
-    def _stands(self, group: _Group, later: list[_Group]) -> bool:
+    def _stands(self, segment: _Segment, later: list[_Segment]) -> bool:
         """Whether a rule that has lost rows to a narrower one still raises the rate."""
         if not later:
             return True
-        population = self._population(np.logical_or.reduce([other.rows for other in (group, *later)]))
-        return evidence(population, *self._rows.count(group.rows)) > 0
+        population = self._population(np.logical_or.reduce([other.rows for other in (segment, *later)]))
+        return evidence(population, *self._rows.count(segment.rows)) > 0
 
     def _population(self, rows: np.ndarray) -> Population:
         return population_of(*self._rows.count(rows), self._limits.min_rows, self._log_factorials)
 
-    def _scorer(self, group: _Group, *, outside: bool = False) -> TableScorer:
-        used = {condition.subject.name for condition in group.conditions}
+    def _scorer(self, segment: _Segment, *, outside: bool = False) -> TableScorer:
+        used = {condition.subject.name for condition in segment.conditions}
         free = np.array([column.name in used for column in self._rows.table.schema.columns])
-        room = Room(free, self._limits.max_conditions - len(group.conditions), outside)
+        budget = ColumnBudget(free, self._limits.max_conditions - len(segment.conditions), outside)
         return TableScorer(
-            self._rows.bitsets, pack(group.rows), self._population(group.rows), room, self._n_jobs
+            self._rows.bitsets, pack(segment.rows), self._population(segment.rows), budget, self._n_jobs
         )
 
 
-def best_rule(scorer: TableScorer, max_conditions: int) -> tuple[float, dict[int, Pick]]:
-    """The best score found, and that rule's pick on each of its columns, the strongest alone first."""
+def best_rule(scorer: TableScorer, max_conditions: int) -> tuple[float, dict[int, BinMask]]:
+    """The best score found, and that rule's mask on each of its columns, the strongest alone first."""
     levels = beam_search(scorer, width=_BEAM_WIDTH, successors=_SUCCESSORS, max_size=max_conditions).levels
     best_score, best = -math.inf, scorer.empty_entry()
     for level in levels:
         entries = scorer.entries(level)
-        score, rule = _polish(scorer, Entries(entries.picks[:1], entries.costs[:1]), level.scores[0])
+        score, rule = _polish(scorer, Conjunctions(entries.masks[:1], entries.costs[:1]), level.scores[0])
         if score > best_score + TIE:
             best_score, best = score, rule
     strongest = levels[0].added.tolist() if levels else []
-    return best_score, _picks(best, strongest + best.picks[0].nonzero()[0].tolist())
+    return best_score, _masks(best, strongest + best.masks[0].nonzero()[0].tolist())
 
 
-def _picks(entries: Entries | Additions, columns: list[int]) -> dict[int, Pick]:
-    """The first entry's picks on those of the columns that it uses."""
-    picks, costs = entries.picks[0].tolist(), entries.costs[0].tolist()
-    return {column: Pick(picks[column], costs[column]) for column in columns if picks[column]}
+def _masks(entries: Conjunctions | Additions, columns: list[int]) -> dict[int, BinMask]:
+    """The first entry's masks on those of the columns that it uses."""
+    masks, costs = entries.masks[0].tolist(), entries.costs[0].tolist()
+    return {column: BinMask(masks[column], costs[column]) for column in columns if masks[column]}
 
 
-def _polish(scorer: TableScorer, rule: Entries, score: float) -> tuple[float, Entries]:
+def _polish(scorer: TableScorer, rule: Conjunctions, score: float) -> tuple[float, Conjunctions]:
     """Drop or replace one condition at a time while that helps: each was chosen before the later ones."""
-    while len(used := rule.picks[0].nonzero()[0]) > 1:
-        kept = np.arange(rule.picks.shape[1]) != used[:, None]
-        shorter = Entries(rule.picks * kept, rule.costs * kept)
+    while len(used := rule.masks[0].nonzero()[0]) > 1:
+        kept = np.arange(rule.masks.shape[1]) != used[:, None]
+        shorter = Conjunctions(rule.masks * kept, rule.costs * kept)
         additions, own = scorer.score(shorter)
         dropped = own.argmax()
         replaced, column = divmod(int(additions.scores.argmax()), kept.shape[1])
         if own[dropped] >= max(score, additions.scores[replaced, column]) - TIE:
-            score, rule = own[dropped], Entries(shorter.picks[[dropped]], shorter.costs[[dropped]])
+            score, rule = own[dropped], Conjunctions(shorter.masks[[dropped]], shorter.costs[[dropped]])
         elif additions.scores[replaced, column] > score + TIE:
             score = additions.scores[replaced, column]
-            rule = Entries(*extend(shorter, additions, *np.array([[replaced], [column]], np.int32)))
+            rule = Conjunctions(*extend(shorter, additions, *np.array([[replaced], [column]], np.int32)))
         else:
             break
     return float(score), rule

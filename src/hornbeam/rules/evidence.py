@@ -19,7 +19,7 @@ _BLANK_COST = math.log(4)
 
 
 class Population(NamedTuple):
-    """The rows that earlier rules have left."""
+    """The counts of the rows that earlier rules have left, against which a rule is scored."""
 
     hits: int
     rows: int
@@ -57,10 +57,10 @@ def evidence(population: Population, hits: int, rows: int) -> float:
 def best_range(
     population: Population, counts: NDArray[np.int64], n_bins: int, outside: bool, before: NDArray[np.int64]
 ) -> tuple:
-    """The best condition on an ordered column: (evidence less cost, cost, pick).
+    """The best condition on an ordered column: (evidence less cost, cost, mask).
 
-    `counts` is (hits or misses, bin); `before` is room for the hits and rows before each bin. Thresholds
-    are all tried. A second end is fitted to the best threshold, and the first end is then fitted again.
+    `counts` is (hits or misses, bin); `before` is workspace for the hits and rows before each bin. Every
+    threshold is tried. A second end is fitted to the best, and the first end is then fitted again.
     The rule takes what lies between the two ends, or if `outside`, both tails.
     """
     blank = n_bins - 1
@@ -69,29 +69,29 @@ def best_range(
         before[0, bin_ + 1] = before[0, bin_] + counts[0, bin_]
         before[1, bin_ + 1] = before[1, bin_] + counts[0, bin_] + counts[1, bin_]
     filled = (1 << blank) - 1
-    best, cost, pick = -np.inf, _BLANK_COST, 0
+    best, cost, mask = -np.inf, _BLANK_COST, 0
     for start, stop, admitted in ((0, blank, filled), (blank, n_bins, filled + 1)):
         gain = evidence(population, before[0, stop] - before[0, start], before[1, stop] - before[1, start])
         if gain - _BLANK_COST > best:
-            best, pick = gain - _BLANK_COST, admitted
+            best, mask = gain - _BLANK_COST, admitted
 
     n_cuts = blank - 1
     if n_cuts < 1:
-        return best, cost, pick
+        return best, cost, mask
     threshold_cost, range_cost = math.log(4 * n_cuts), math.log(4 * n_cuts**2)
     for end in (0, blank):
         gain, cut = _best_end(population, before, blank, end, False)
         if gain == -np.inf:
             continue
         if gain - threshold_cost > best:
-            best, cost, pick = gain - threshold_cost, threshold_cost, _bins_between(end, cut)
+            best, cost, mask = gain - threshold_cost, threshold_cost, _bins_between(end, cut)
         gain, second = _best_end(population, before, blank, cut, outside)
         if gain > -np.inf:
             gain, first = _best_end(population, before, blank, second, outside)
             if gain - range_cost > best:
                 best, cost = gain - range_cost, range_cost
-                pick = _bins_between(first, second) ^ (filled if outside else 0)
-    return best, cost, pick
+                mask = _bins_between(first, second) ^ (filled if outside else 0)
+    return best, cost, mask
 
 
 @helper
@@ -119,12 +119,12 @@ def _bins_between(one_cut: int, other_cut: int) -> int:
 def best_set(
     population: Population, counts: NDArray[np.int64], n_bins: int, layout: int, costs: NDArray[np.float64]
 ) -> tuple:
-    """The best condition on a category: (evidence less cost, cost, pick). `costs` is by levels named.
+    """The best condition on a category: (evidence less cost, cost, mask). `costs` is by levels named.
 
     Levels join in order of their rate. Then single levels are put in or out while that helps, which
     clears the set of small levels that do not pay for being named.
     """
-    best, pick, best_hits, best_rows = -np.inf, 0, 0, 0
+    best, mask, best_hits, best_rows = -np.inf, 0, 0, 0
     taken = hits = rows = 0
     for _ in range(n_bins - 1):
         top, top_hits, top_rows = -1, -1, 1
@@ -137,27 +137,27 @@ def best_set(
         taken, hits, rows = taken | 1 << top, hits + top_hits, rows + top_rows
         gain = evidence(population, hits, rows) - costs[levels_named(taken, n_bins, layout)]
         if gain > best:
-            best, pick, best_hits, best_rows = gain, taken, hits, rows
+            best, mask, best_hits, best_rows = gain, taken, hits, rows
 
-    improved = n_bins > 2 and pick != 0
+    improved = n_bins > 2 and mask != 0
     while improved:
         improved = False
         for bin_ in range(n_bins):
-            sign, taken = 1 - 2 * (pick >> bin_ & 1), pick ^ 1 << bin_
+            sign, taken = 1 - 2 * (mask >> bin_ & 1), mask ^ 1 << bin_
             hits = best_hits + sign * counts[0, bin_]
             rows = best_rows + sign * (counts[0, bin_] + counts[1, bin_])
             gain = evidence(population, hits, rows) - costs[levels_named(taken, n_bins, layout)]
             if gain > best:
-                best, pick, best_hits, best_rows, improved = gain, taken, hits, rows, True
-    return best, costs[levels_named(pick, n_bins, layout)], pick
+                best, mask, best_hits, best_rows, improved = gain, taken, hits, rows, True
+    return best, costs[levels_named(mask, n_bins, layout)], mask
 
 
 @helper
-def levels_named(pick: int, n_bins: int, layout: int) -> int:
+def levels_named(mask: int, n_bins: int, layout: int) -> int:
     """The length of the list that says a set: of its levels, or of the others. A pool cannot be named."""
-    inside = count_bits(pick)
+    inside = count_bits(mask)
     if layout == POOLED:
-        return n_bins - inside if pick & 1 else inside
+        return n_bins - inside if mask & 1 else inside
     return min(inside, n_bins - inside)
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 Interval = tuple[float, float]
 
 
-class Tally(NamedTuple):
-    """Some rows, and how many of them have the outcome."""
+class Proportion(NamedTuple):
+    """The number of rows with the outcome, out of some rows."""
 
     hits: int
     rows: int
@@ -18,30 +18,30 @@ class Tally(NamedTuple):
         return self.hits / self.rows if self.rows else math.nan
 
 
-def rate_interval(tally: Tally, level: float) -> Interval:
+def rate_interval(proportion: Proportion, level: float) -> Interval:
     """Wilson's score interval."""
-    hits, rows = tally
+    hits, rows = proportion
     if not rows:
         return 0.0, 1.0
     z = NormalDist().inv_cdf((1 + level) / 2)
-    centre, reach = hits + z * z / 2, z * math.sqrt(hits * (rows - hits) / rows + z * z / 4)
-    low, high = (centre - reach) / (rows + z * z), (centre + reach) / (rows + z * z)
+    centre, half_width = hits + z * z / 2, z * math.sqrt(hits * (rows - hits) / rows + z * z / 4)
+    low, high = (centre - half_width) / (rows + z * z), (centre + half_width) / (rows + z * z)
     return low if hits else 0.0, high if hits < rows else 1.0
 
 
-def risk_ratio(inside: Tally, outside: Tally) -> float:
+def risk_ratio(inside: Proportion, outside: Proportion) -> float:
     if outside.rate == 0:
         return math.inf if inside.hits else math.nan
     return inside.rate / outside.rate
 
 
-def ratio_interval(inside: Tally, outside: Tally, level: float) -> Interval:
+def ratio_interval(inside: Proportion, outside: Proportion, level: float) -> Interval:
     """The two rates' Wilson intervals, combined by Donner and Zou's recovery of variance estimates."""
     inverse = _lower_limit(outside, inside, level)
     return _lower_limit(inside, outside, level), 1 / inverse if inverse else math.inf
 
 
-def _lower_limit(top: Tally, bottom: Tally, level: float) -> float:
+def _lower_limit(top: Proportion, bottom: Proportion, level: float) -> float:
     """The ratio r at which the lower limit of the difference, top - r bottom, is zero."""
     if not (top.hits and bottom.rows):
         return 0.0

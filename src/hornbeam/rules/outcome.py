@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.errors import InputError, suggest
-from hornbeam.rules.conditions import Cut, Range, listed, spell_level, spell_value
+from hornbeam.rules.conditions import Cut, Range, format_level, format_value, listed
 from hornbeam.table.columns import Column
 from hornbeam.table.labels import as_quantities, level_codes, quantities_in_text, used_levels
 from hornbeam.table.sources import Cells, Labels, Quantities, Source, column_cells
@@ -105,7 +105,7 @@ def _equal_quantity(name: str, cells: Quantities, equals: Any) -> Outcome:
             raise NoQuestionError("say which values to explain: those equal to, above or below some value.")
         equals = 1
     wanted = [_quantity(value, cells) for value in _each(equals)]
-    names = [spell_value(Column(name, cells.kind), value) for value in wanted]
+    names = [format_value(Column(name, cells.kind), value) for value in wanted]
     matches = [cells.values == value for value in wanted]
     for spelled, match in zip(names, matches, strict=True):
         if not match.any():
@@ -127,7 +127,7 @@ def _equal_level(name: str, cells: Labels, equals: Any) -> Outcome:
             raise InputError(f"it has no value {label!r}. {suggest(label, levels)}")
         wanted.append(code)
     codes = level_codes(cells, levels)
-    names = [spell_level(levels[code - 1]) for code in wanted]
+    names = [format_level(levels[code - 1]) for code in wanted]
     return Outcome(f"{name} is {listed(names, 'or')}", np.isin(codes, wanted), codes > 0)
 
 

@@ -1,4 +1,4 @@
-"""What `why` returns: rules that read as sentences, apply to new rows and export."""
+"""`Rules`, the result of `why`: rules that read as sentences, apply to new rows and export."""
 
 import html
 import math
@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 
 from hornbeam.display import counted, format_number, format_percent, html_table, printable
-from hornbeam.rules.conditions import Condition, first_matches, spell_all
+from hornbeam.rules.conditions import Condition, first_matches, format_conditions
 from hornbeam.rules.intervals import Interval
 from hornbeam.table.columns import Schema
 from hornbeam.table.frames import Backend, make_frame
@@ -64,7 +64,7 @@ class Rule(Group):
     @property
     def text(self) -> str:
         """The conditions in words. `to_dict` gives their thresholds and levels as data."""
-        return spell_all(self._conditions)
+        return format_conditions(self._conditions)
 
     @property
     def confirmed(self) -> bool:

@@ -10,8 +10,8 @@ from hornbeam.table.sources import SECONDS_PER_DAY, Kind
 
 _CLOCK_STEPS = (SECONDS_PER_DAY, 6 * 3600, 3600, 900, 300, 60, 15)
 _SIGNIFICANT_DIGITS = 15
-_LARGEST_EXPONENT = 300
-_LARGEST = 10.0**_LARGEST_EXPONENT
+_MAX_EXPONENT = 300
+_MAX_SPAN = 10.0**_MAX_EXPONENT
 
 
 def roundest_cut(lows: np.ndarray, highs: np.ndarray, kind: Kind, *, covers_high: bool) -> Cut:
@@ -43,9 +43,9 @@ def _rounded_up(values: np.ndarray, span: float, kind: Kind, sign: int) -> Itera
         for step in _CLOCK_STEPS:
             yield np.ceil(values / step) * step
     # Any rounder number is a multiple of a step that exceeds the span, so coarser steps add nothing.
-    coarsest = math.ceil(math.log10(min(max(span, 1 / _LARGEST), _LARGEST))) + 1 if kind == "number" else 0
-    for exponent in range(min(coarsest, _LARGEST_EXPONENT), coarsest - _SIGNIFICANT_DIGITS, -1):
-        if exponent > -_LARGEST_EXPONENT:
+    coarsest = math.ceil(math.log10(min(max(span, 1 / _MAX_SPAN), _MAX_SPAN))) + 1 if kind == "number" else 0
+    for exponent in range(min(coarsest, _MAX_EXPONENT), coarsest - _SIGNIFICANT_DIGITS, -1):
+        if exponent > -_MAX_EXPONENT:
             yield _decimal_ceiling(values, 1, exponent)
             yield _decimal_ceiling(values, 5, exponent - 1)
     yield values

@@ -1,4 +1,4 @@
-"""The table's side of the beam search.
+"""The scorer through which the beam search grows conjunctions of conditions.
 
 An item is a column, and stands for the best condition on it among the rows that the entry covers. So a
 beam never fills up with neighbouring thresholds of one column. A score is the evidence less the costs.
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.parallel.tasks import map_on_threads
-from hornbeam.rules.additions import Additions, Entries, Room, extend, measure, score_columns
+from hornbeam.rules.additions import Additions, ColumnBudget, Conjunctions, extend, measure, score_columns
 from hornbeam.rules.bitsets import Bitsets
 from hornbeam.rules.evidence import Population
 from hornbeam.search.scorer import Level
@@ -25,12 +25,12 @@ class TableScorer:
         bitsets: Bitsets,
         remaining: NDArray[np.int64],
         population: Population,
-        room: Room,
+        budget: ColumnBudget,
         n_jobs: int = 1,
     ) -> None:
         self._bitsets, self._remaining, self._population = bitsets, remaining, population
-        self._room, self._n_jobs = room, n_jobs
-        self._scored: list[tuple[Entries, Additions]] = []
+        self._budget, self._n_jobs = budget, n_jobs
+        self._scored: list[tuple[Conjunctions, Additions]] = []
 
     def score_additions(self, level: Level) -> NDArray[np.float64]:
         entries = self.entries(level)
@@ -38,29 +38,29 @@ class TableScorer:
         self._scored[level.members.shape[1] :] = [(entries, additions)]
         return additions.scores
 
-    def entries(self, level: Level) -> Entries:
+    def entries(self, level: Level) -> Conjunctions:
         """The conditions that a level's columns stand for."""
         size = level.members.shape[1]
         if size == 0:
             return self.empty_entry()
         parents, additions = self._scored[size - 1]
-        return Entries(*extend(parents, additions, level.parents, level.added))
+        return Conjunctions(*extend(parents, additions, level.parents, level.added))
 
-    def empty_entry(self) -> Entries:
+    def empty_entry(self) -> Conjunctions:
         shape = (1, len(self._bitsets.layouts))
-        return Entries(np.zeros(shape, np.int64), np.zeros(shape))
+        return Conjunctions(np.zeros(shape, np.int64), np.zeros(shape))
 
-    def score(self, entries: Entries) -> tuple[Additions, NDArray[np.float64]]:
+    def score(self, entries: Conjunctions) -> tuple[Additions, NDArray[np.float64]]:
         """The best additions to any entries, and the entries' own scores."""
-        n_entries, n_columns = shape = entries.picks.shape
+        n_entries, n_columns = shape = entries.masks.shape
         additions = Additions(np.empty(shape), np.empty(shape, np.int64), np.empty(shape))
-        bitsets, population, outside = self._bitsets, self._population, self._room.outside
-        reach, own = measure(bitsets, population, self._remaining, entries, self._room)
+        bitsets, population, outside = self._bitsets, self._population, self._budget.outside
+        coverage, own = measure(bitsets, population, self._remaining, entries, self._budget)
         n_tasks = min(1 + n_entries * bitsets.bins.size // _WORDS_PER_TASK, n_columns)
 
         def score_share(task: int) -> None:
             columns = n_columns * task // n_tasks, n_columns * (task + 1) // n_tasks
-            score_columns(bitsets, population, reach, outside, columns, additions)
+            score_columns(bitsets, population, coverage, outside, columns, additions)
 
         if n_tasks == 1:
             score_share(0)

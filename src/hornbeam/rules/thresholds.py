@@ -1,4 +1,4 @@
-"""From picks of bins to conditions, with each threshold fitted to the raw values and then rounded."""
+"""From masks of bins to conditions, with each threshold fitted to the raw values and then rounded."""
 
 import math
 from dataclasses import replace
@@ -16,26 +16,28 @@ from hornbeam.rules.rounding import roundest_cut
 _PRICE_OF_ROUNDNESS = 1.0
 
 
-class Pick(NamedTuple):
+class BinMask(NamedTuple):
+    """A condition as a bit for each bin that it admits, and its cost."""
+
     bins: int
     cost: float
 
 
 def fit_conditions(
-    rows: BinnedRows, remaining: np.ndarray, population: Population, picks: dict[int, Pick]
+    rows: BinnedRows, remaining: np.ndarray, population: Population, masks: dict[int, BinMask]
 ) -> tuple[tuple[Condition, ...], np.ndarray]:
-    """The conditions for the pick on each column, and the remaining rows that they cover."""
-    rule = _Draft(rows, remaining, population)
-    for column, pick in picks.items():
-        rule.put(column, _condition_for(rows, column, pick.bins), pick.cost)
+    """The conditions for the mask on each column, and the remaining rows that they cover."""
+    rule = _RuleFitter(rows, remaining, population)
+    for column, mask in masks.items():
+        rule.put(column, _condition_for(rows, column, mask.bins), mask.cost)
     while rule.fit_thresholds():
         if not rule.simplify():
             break
     return tuple(rule.conditions.values()), rule.passing_all_but(None)
 
 
-class _Draft:
-    """A rule while it is fitted."""
+class _RuleFitter:
+    """Fits the thresholds of one rule's conditions, and drops those that prove needless."""
 
     def __init__(self, rows: BinnedRows, remaining: np.ndarray, population: Population) -> None:
         self._rows, self._remaining, self._population = rows, remaining, population
@@ -54,7 +56,7 @@ class _Draft:
         return context
 
     def fit_thresholds(self) -> bool:
-        """Returns whether there were any."""
+        """Fit each range's ends to the raw values. Returns whether there was any range."""
         ranges = {c: r for c, r in self.conditions.items() if isinstance(r, Range) and not r.is_point}
         for column, condition in ranges.items():
             fitted = _fit_range(self._rows, self.passing_all_but(column), self._population, column, condition)
@@ -80,10 +82,10 @@ class _Draft:
         return evidence(self._population, *self._rows.count(covered))
 
 
-def _condition_for(rows: BinnedRows, column: int, pick: int) -> Condition:
+def _condition_for(rows: BinnedRows, column: int, mask: int) -> Condition:
     subject, keys = rows.table.schema.columns[column], rows.keys[column].tolist()
     layout = rows.bitsets.layouts[column]
-    admitted = [bool(pick >> bin_ & 1) for bin_ in range(len(keys))]
+    admitted = [bool(mask >> bin_ & 1) for bin_ in range(len(keys))]
     if layout != ORDERED:
         inside = tuple(code for code, is_in in zip(keys, admitted, strict=True) if is_in)
         outside = tuple(code for code in keys if code not in inside)

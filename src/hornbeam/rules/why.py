@@ -11,7 +11,7 @@ from hornbeam.parallel.tasks import worker_count
 from hornbeam.rules.binning import BinnedRows
 from hornbeam.rules.conditions import Condition, first_matches
 from hornbeam.rules.covering import Covering, Limits
-from hornbeam.rules.intervals import Tally, rate_interval, ratio_interval, risk_ratio
+from hornbeam.rules.intervals import Proportion, rate_interval, ratio_interval, risk_ratio
 from hornbeam.rules.outcome import Outcome, Question, read_outcome
 from hornbeam.rules.results import Group, Rule, Rules
 from hornbeam.table.columns import Table, learn_table
@@ -109,14 +109,14 @@ def _measure(found: _Found, table: Table, target: Outcome, held_out: np.ndarray,
     counts = np.bincount(cells[target.known], minlength=4 * n_groups).reshape(n_groups, 2, 2)
     whole = counts.sum(axis=1)
     measured = counts[:, 1] if held_out.any() else whole
-    total = _tally(whole)
+    total = _proportion(whole)
 
     def group(index: int) -> Group:
-        own, inside = _tally(whole[index : index + 1]), _tally(measured[index : index + 1])
+        own, inside = _proportion(whole[index : index + 1]), _proportion(measured[index : index + 1])
         return Group(own.rows, own.hits, own.hits / total.hits, inside.rate, rate_interval(inside, level))
 
     def rule(index: int) -> Rule:
-        inside, outside = _tally(measured[index : index + 1]), _tally(measured[index + 1 :])
+        inside, outside = _proportion(measured[index : index + 1]), _proportion(measured[index + 1 :])
         return Rule(
             **vars(group(index)),
             _conditions=found.rules[index],
@@ -144,10 +144,10 @@ def _measure(found: _Found, table: Table, target: Outcome, held_out: np.ndarray,
     )
 
 
-def _tally(counts: np.ndarray) -> Tally:
+def _proportion(counts: np.ndarray) -> Proportion:
     """From rows of (misses, hits)."""
     misses, hits = map(sum, zip(*counts.tolist(), strict=True))
-    return Tally(hits, misses + hits)
+    return Proportion(hits, misses + hits)
 
 
 def _notes(found: _Found, rules: list[Rule], rate: float, n_held_out: int, n_blank: int) -> tuple[str, ...]:

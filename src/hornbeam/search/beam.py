@@ -15,27 +15,27 @@ Ints = NDArray[np.int32]
 _SLOTS_PER_ENTRY = 4  # in the hash table of a beam
 
 
-class Beams(NamedTuple):
-    """Every entry that a search kept."""
+class BeamLevels(NamedTuple):
+    """The entries that a beam search kept, level by level, and its counts."""
 
     levels: list[Level]  # levels[i] holds the entries of i + 1 items; none is empty
     expanded: int  # entries whose additions were scored
     duplicates: int  # successors that made the cut but had been reached from another parent
 
 
-class Offers(NamedTuple):
-    """Each entry's successors, as (entries, offers). Equal scores are in the order of their items."""
+class Successors(NamedTuple):
+    """Each entry's successors, as (entries, successors). Equal scores are in the order of their items."""
 
-    scores: Floats  # -inf where there is no offer
+    scores: Floats  # -inf where there is none
     items: Ints
 
 
 def beam_search(
     scorer: Scorer, *, width: int, successors: int | None = None, max_size: int | None = None
-) -> Beams:
+) -> BeamLevels:
     """Grow entries one item at a time, keeping the best `width` of each size.
 
-    With `successors`, each entry offers only its best few additions, which keeps the beam diverse.
+    With `successors`, each entry puts forward only its best few additions, which keeps the beam diverse.
     The first beam is the best `width` single items whatever `successors` is.
     """
     no_origin = np.zeros(1, np.int32)
@@ -45,57 +45,60 @@ def beam_search(
     while len(levels) != max_size:
         scores = scorer.score_additions(level)
         expanded += len(level.scores) if levels else 0
-        n_offered = successors if levels and successors is not None else scores.shape[1]
-        *kept, repeated = _next_level(scores, level.members, min(width, scores.size), n_offered)
+        n_successors = successors if levels and successors is not None else scores.shape[1]
+        *kept, repeated = _next_level(scores, level.members, min(width, scores.size), n_successors)
         duplicates += repeated
         level = Level(*kept)
         if not len(level.scores):
             break
         levels.append(level)
-    return Beams(levels, expanded, duplicates)
+    return BeamLevels(levels, expanded, duplicates)
 
 
 @kernel(optsize=True)
-def _next_level(scores: Floats, members: Ints, width: int, n_offered: int) -> tuple:
+def _next_level(scores: Floats, members: Ints, width: int, n_successors: int) -> tuple:
     """The fields of the next level, then the number of duplicates met while filling it."""
-    offers = _best_offers(scores, min(n_offered, scores.shape[1]))
-    grown, taken, duplicates = select(offers, members, width)
+    successors = _best_successors(scores, min(n_successors, scores.shape[1]))
+    grown, taken, duplicates = select(successors, members, width)
     kept = np.empty(len(taken), np.float64)
     parents, added = np.empty(len(taken), np.int32), np.empty(len(taken), np.int32)
     for entry in range(len(taken)):
-        parent, turn = divmod(taken[entry], offers.items.shape[1])
+        parent, rank = divmod(taken[entry], successors.items.shape[1])
         kept[entry], parents[entry], added[entry] = (
-            offers.scores[parent, turn],
+            successors.scores[parent, rank],
             parent,
-            offers.items[parent, turn],
+            successors.items[parent, rank],
         )
     return grown, kept, parents, added, duplicates
 
 
 @kernel(no_cpython_wrapper=True, optsize=True)
-def _best_offers(scores: Floats, n_offered: int) -> Offers:
-    """Each row's best scores, by insertion. If all are offered they need no order."""
+def _best_successors(scores: Floats, n_successors: int) -> Successors:
+    """Each row's best scores, by insertion. If all are kept they need no order."""
     n_entries, n_items = scores.shape
-    best, items = np.empty((n_entries, n_offered), np.float64), np.empty((n_entries, n_offered), np.int32)
+    best, items = (
+        np.empty((n_entries, n_successors), np.float64),
+        np.empty((n_entries, n_successors), np.int32),
+    )
     for entry in range(n_entries):
         for item in range(n_items):
-            score, turn = scores[entry, item], min(item, n_offered - 1)
-            if item >= n_offered and score <= best[entry, turn]:
+            score, rank = scores[entry, item], min(item, n_successors - 1)
+            if item >= n_successors and score <= best[entry, rank]:
                 continue
-            while n_offered < n_items and turn > 0 and best[entry, turn - 1] < score:
-                best[entry, turn], items[entry, turn] = best[entry, turn - 1], items[entry, turn - 1]
-                turn -= 1
-            best[entry, turn], items[entry, turn] = score, item
-    return Offers(best, items)
+            while n_successors < n_items and rank > 0 and best[entry, rank - 1] < score:
+                best[entry, rank], items[entry, rank] = best[entry, rank - 1], items[entry, rank - 1]
+                rank -= 1
+            best[entry, rank], items[entry, rank] = score, item
+    return Successors(best, items)
 
 
 @kernel(no_cpython_wrapper=True, optsize=True)
-def select(offers: Offers, members: Ints, width: int) -> tuple[Ints, NDArray[np.int64], int]:
+def select(successors: Successors, members: Ints, width: int) -> tuple[Ints, NDArray[np.int64], int]:
     """The next beam: the best `width` distinct successors, best first.
 
-    Returns their members, the flat place of each in `offers`, and how many duplicates were passed over.
+    Returns their members, the flat place of each in `successors`, and how many duplicates were passed over.
     """
-    ranking, width = start_ranking(offers.scores.reshape(-1)), min(width, offers.scores.size)
+    ranking, width = start_ranking(successors.scores.reshape(-1)), min(width, successors.scores.size)
     grown, taken = np.empty((width, members.shape[1] + 1), np.int32), np.empty(width, np.int64)
     n_slots = _SLOTS_PER_ENTRY
     while n_slots < _SLOTS_PER_ENTRY * width:
@@ -107,8 +110,8 @@ def select(offers: Offers, members: Ints, width: int) -> tuple[Ints, NDArray[np.
     n_kept = duplicates = 0
     while n_kept < width and ranking.heads[0] > -np.inf:
         taken[n_kept] = take_best(ranking)
-        parent, turn = divmod(taken[n_kept], offers.items.shape[1])
-        _merge(members, parent, offers.items[parent, turn], grown, n_kept)
+        parent, rank = divmod(taken[n_kept], successors.items.shape[1])
+        _merge(members, parent, successors.items[parent, rank], grown, n_kept)
         if _is_new(grown, n_kept, slots):
             n_kept += 1
         else:

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from hornbeam.search.dominance import Pool, Scored, undominated
-from hornbeam.search.local import Trail, climb
+from hornbeam.search.local import VisitedSet, climb
 from hornbeam.search.scorer import Entry, LocalScorer
 
 
@@ -19,16 +19,16 @@ def pool_of(scores: Mapping[Entry, float]) -> Pool:
 
 
 def leading_entries(
-    scorer: LocalScorer, pools: Sequence[Pool], trail: Trail, *, k: int, polish: bool
+    scorer: LocalScorer, pools: Sequence[Pool], visited: VisitedSet, *, k: int, polish: bool
 ) -> list[Scored]:
-    """The `k` best undominated entries of the pools and the trail, each reduced until any drop would hurt.
+    """The `k` best undominated entries in `pools` and `visited`, each reduced until any drop would hurt.
 
     A heuristic has not seen every subset, so the leaders' neighbours are scored and the ranking redone
     until it stands. With `polish` they also climb by adding and changing items.
     """
-    checked = Trail(trail.scores)
+    checked = VisitedSet(visited.scores)
     while True:
-        leaders = undominated([*pools, pool_of(trail.scores)] if trail.scores else pools, k)
+        leaders = undominated([*pools, pool_of(visited.scores)] if visited.scores else pools, k)
         unchecked = {entry: score for score, entry in leaders if entry not in checked.expanded}
         checked.scores.update(unchecked)
         n_known = len(checked.scores)

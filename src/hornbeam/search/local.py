@@ -9,74 +9,76 @@ from hornbeam.search.scorer import TIE, Entry, LocalScorer, Neighbours
 
 
 @dataclass
-class Trail:
-    """Where searches have been."""
+class VisitedSet:
+    """The entries that local searches have scored, those that they have expanded, and a count of repeats."""
 
     scores: dict[Entry, float] = field(default_factory=dict)
     expanded: set[Entry] = field(default_factory=set)
     duplicates: int = 0
 
 
-def climb(scorer: LocalScorer, starts: Iterable[Entry], trail: Trail, *, put: bool, drop: bool) -> None:
-    """From each start, whose score is on the trail, take the best move until none helps.
+def climb(
+    scorer: LocalScorer, starts: Iterable[Entry], visited: VisitedSet, *, put: bool, drop: bool
+) -> None:
+    """From each start, whose score is in `visited`, take the best move until none helps.
 
     Putting an item in must raise the score; dropping one need only keep it. The climbers step together,
     so that the scorer sees a batch, and one that reaches a visited entry stops.
     """
     climbers = list(starts)
     while climbers:
-        trail.expanded.update(climbers)
+        visited.expanded.update(climbers)
         moved: dict[Entry, None] = {}
         for entry, around in zip(climbers, scorer.score_neighbours(climbers), strict=True):
-            move = _best_move(scorer, entry, around, trail.scores[entry], put, drop)
+            move = _best_move(scorer, entry, around, visited.scores[entry], put, drop)
             if move is None:
                 continue
             score, reached = move
-            trail.scores.setdefault(reached, score)
-            if reached in trail.expanded or reached in moved:
-                trail.duplicates += 1
+            visited.scores.setdefault(reached, score)
+            if reached in visited.expanded or reached in moved:
+                visited.duplicates += 1
             else:
                 moved[reached] = None
         climbers = list(moved)
 
 
-def forward_search(scorer: LocalScorer, trail: Trail) -> None:
+def forward_search(scorer: LocalScorer, visited: VisitedSet) -> None:
     """Climb from each group's best item, by adding and changing items."""
     singles = scorer.score_neighbours([()])[0].put
     starts: dict[int, Entry] = {}
     for item in np.argsort(-singles, kind="stable")[: np.count_nonzero(singles > -np.inf)].tolist():
         starts.setdefault(int(scorer.groups[item]), (item,))
-        trail.scores[(item,)] = float(singles[item])
-    climb(scorer, starts.values(), trail, put=True, drop=False)
+        visited.scores[(item,)] = float(singles[item])
+    climb(scorer, starts.values(), visited, put=True, drop=False)
 
 
-def tabu_search(scorer: LocalScorer, trail: Trail, *, steps: int, patience: int) -> None:
+def tabu_search(scorer: LocalScorer, visited: VisitedSet, *, steps: int, patience: int) -> None:
     """From the empty entry, move to the best neighbour not yet visited, even if it is worse.
 
     It stops after `steps` moves, or `patience` moves without a new best.
     """
     entry: Entry = ()
-    visited, best, waited = {entry}, -np.inf, 0
-    while len(visited) <= steps and waited < patience:
-        trail.expanded.add(entry)
+    tabu, best, waited = {entry}, -np.inf, 0
+    while len(tabu) <= steps and waited < patience:
+        visited.expanded.add(entry)
         scores = np.concatenate(scorer.score_neighbours([entry])[0])
         for move in np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > -np.inf)].tolist():
             reached = _moved(scorer, entry, move)
-            if reached not in visited:
+            if reached not in tabu:
                 break
-            trail.duplicates += 1
+            visited.duplicates += 1
         else:
             return
         entry, score = reached, float(scores[move])
-        visited.add(entry)
-        trail.scores[entry] = score
+        tabu.add(entry)
+        visited.scores[entry] = score
         best, waited = (score, 0) if score > best + TIE else (best, waited + 1)
 
 
 def _best_move(
     scorer: LocalScorer, entry: Entry, around: Neighbours, here: float, put: bool, drop: bool
 ) -> tuple[float, Entry] | None:
-    # A drop comes first, so that an entry which is not minimal always leaves proof of that on the trail.
+    # A drop comes first, so that an entry which is not minimal always leaves proof of that in `visited`.
     if drop and entry:
         place = int(around.drop.argmax())
         if (score := around.drop.item(place)) >= here - TIE:

@@ -1,4 +1,4 @@
-"""What a search asks of its subject.
+"""The scorer protocols, through which a search knows its problem.
 
 An *item* is an integer: a target's state, or a condition on a column. An *entry* is a set of items.
 Scores are on a log scale, higher is better, and `-inf` means "not allowed". They are never NaN.

@@ -6,31 +6,31 @@ from typing import NamedTuple
 import polars as pl
 
 from hornbeam.errors import InputError, LimitError
-from hornbeam.tablefile.opening import Rows, TableFile
+from hornbeam.tablefile.opening import RowBatch, TableFile
 from hornbeam.tablefile.plain import PlainColumn, join_plain, plain_columns
 
 MAX_CELLS = 1_000_000_000
 
 
-class Gathered(NamedTuple):
-    """Each column is either in `plain` or among the cells of `rest`."""
+class Collected(NamedTuple):
+    """A file's columns: those of plain numbers in `plain`, and the others' cells in `rest`."""
 
     plain: dict[str, PlainColumn]
-    rest: Rows
+    rest: RowBatch
 
 
-def gather(
+def collect(
     file: TableFile,
-    batches: Iterable[Rows],
+    batches: Iterable[RowBatch],
     names: list[str],
-    hopeful: Collection[str],
+    maybe_plain: Collection[str],
     reopen: Callable[[], TableFile],
-) -> Gathered:
-    """Read the named columns. Those in `hopeful` become numbers batch by batch, for as long as they can.
+) -> Collected:
+    """Read the named columns. Those in `maybe_plain` become numbers batch by batch, for as long as they can.
 
     One that stops being plain must be judged as a whole, so its text is then read a second time.
     """
-    numbers: dict[str, list[PlainColumn]] = {name: [] for name in hopeful}
+    numbers: dict[str, list[PlainColumn]] = {name: [] for name in maybe_plain}
     texts: dict[str, list[pl.Series]] = {name: [] for name in names if name not in numbers}
     lost, lines, n_cells = [], [], 0
     for rows in batches:
@@ -59,5 +59,5 @@ def gather(
         if again.height != sum(map(len, lines)):
             raise InputError(f"{file.name}: changed while it was being read.")
         columns |= again.to_dict()
-    rest = Rows(pl.DataFrame([columns[name] for name in names if name in columns]), pl.concat(lines))
-    return Gathered({name: join_plain(parts) for name, parts in numbers.items()}, rest)
+    rest = RowBatch(pl.DataFrame([columns[name] for name in names if name in columns]), pl.concat(lines))
+    return Collected({name: join_plain(parts) for name, parts in numbers.items()}, rest)

@@ -18,7 +18,7 @@ from hornbeam.tablefile.options import ReadOptions
 _HEAD_ROWS = 100
 _FOOT_ROWS = 20
 _MIN_SHARE_OF_FIGURES = 0.9
-_LONGEST_FIGURE, _LONGEST_UNIT = 50, 20
+_MAX_FIGURE_LENGTH, _MAX_UNIT_LENGTH = 50, 20
 _MIN_MARKS_ON_PER_SCALE = 8
 _YEARS = range(1801, 2200)
 _MAX_ROWS_HELD = 1 << 20  # A spreadsheet may export empty rows down to its last.
@@ -31,7 +31,7 @@ Row = tuple[str | None, ...]
 
 
 @dataclass
-class Layout:
+class TableExtractor:
     """Turns a file's grids into grids of data rows under their column names."""
 
     name: str
@@ -44,7 +44,7 @@ class Layout:
 
     def data_rows(self, grids: Iterator[Grid]) -> Iterator[Grid]:
         """Yield at least one grid, which may have no rows."""
-        held = self._gather_head(grids)
+        held = self._collect_head(grids)
         header, held = self._split_header(held)
         names = self._column_names(header, held)
         skipped = Counter[str]()
@@ -56,7 +56,7 @@ class Layout:
         self.notices += [what.format(counted(count, "row")) for what, count in skipped.items() if count]
         yield last
 
-    def _gather_head(self, grids: Iterator[Grid]) -> Grid:
+    def _collect_head(self, grids: Iterator[Grid]) -> Grid:
         head: list[Grid] = []
         for grid in grids:
             if grid.cells.width and (head or grid.is_filled().any()):
@@ -182,7 +182,7 @@ def _equal_to(grid: Grid, header: Row) -> pl.Series:
 
 
 def _is_figure(cell: str | None) -> bool:
-    return cell is not None and len(cell) < _LONGEST_FIGURE and _FIGURE.fullmatch(cell) is not None
+    return cell is not None and len(cell) < _MAX_FIGURE_LENGTH and _FIGURE.fullmatch(cell) is not None
 
 
 def _is_blank(cell: str | None) -> bool:
@@ -241,7 +241,7 @@ def _is_units(row: Row, below: list[Row]) -> bool:
     if any(map(_is_figure, row)):
         return False
     words = [
-        (figures and len(cell) <= _LONGEST_UNIT) or cell[0] + cell[-1] in ("()", "[]")
+        (figures and len(cell) <= _MAX_UNIT_LENGTH) or cell[0] + cell[-1] in ("()", "[]")
         for cell, figures in zip(row, _columns_of_figures(below), strict=True)
         if cell and not _is_blank(cell) and not cell.startswith("#")
     ]

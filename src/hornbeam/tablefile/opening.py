@@ -10,7 +10,7 @@ from hornbeam.errors import InputError
 from hornbeam.files import FilePath, display_name
 from hornbeam.tablefile import parquet
 from hornbeam.tablefile.delimited import read_delimited
-from hornbeam.tablefile.layout import Layout
+from hornbeam.tablefile.layout import TableExtractor
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.streams import LineBlocks, byte_blocks
 
@@ -27,13 +27,13 @@ _OTHER_FORMATS = {
 }
 
 
-class Rows(NamedTuple):
+class RowBatch(NamedTuple):
     cells: pl.DataFrame
     lines: pl.Series  # Where each row is in the file, for messages.
 
 
-class Purpose(NamedTuple):
-    """What the reader of a file knows and needs. `Layout` explains the first three fields."""
+class ReadRequest(NamedTuple):
+    """The columns and rows that a caller needs. `TableExtractor` explains the first three fields."""
 
     expected: Collection[str] = ()
     all_text: bool = False
@@ -44,7 +44,7 @@ class Purpose(NamedTuple):
 class TableFile:
     """A file being read. `batches` yields at least one batch; `notices` grows as it is consumed."""
 
-    def __init__(self, path: FilePath, options: ReadOptions, purpose: Purpose) -> None:
+    def __init__(self, path: FilePath, options: ReadOptions, request: ReadRequest) -> None:
         self.name = display_name(path)
         self.notices: list[str] = []
         self.separator: str | None = None
@@ -62,7 +62,7 @@ class TableFile:
             head.startswith(parquet.MAGIC) and b"\x15" in head[:8]
         ):  # A page header follows, not more of a name.
             self.has_types = True
-            self.batches = _numbered(parquet.read_parquet(path, blocks, self.name, purpose.choose))
+            self.batches = _numbered(parquet.read_parquet(path, blocks, self.name, request.choose))
             return
         if head.startswith(b"PK\x03\x04"):
             from hornbeam.tablefile.workbooks import read_workbook
@@ -73,16 +73,16 @@ class TableFile:
             self._format, self.unit = "CSV", "line"
             self._lines = LineBlocks(blocks, self.name, options.encoding)
             self.separator, grids = read_delimited(self._lines, self.name, options.separator)
-        layout = Layout(
+        extractor = TableExtractor(
             self.name,
             self.notices,
             options,
             self.unit,
-            purpose.expected,
-            purpose.all_text,
-            purpose.keep_empty_rows,
+            request.expected,
+            request.all_text,
+            request.keep_empty_rows,
         )
-        self.batches = (Rows(grid.cells, grid.lines) for grid in layout.data_rows(grids))
+        self.batches = (RowBatch(grid.cells, grid.lines) for grid in extractor.data_rows(grids))
 
     @property
     def encoding(self) -> str:
@@ -97,8 +97,8 @@ class TableFile:
         return f"{self.name}, {self.unit} {line}"
 
 
-def _numbered(frames: Iterable[pl.DataFrame]) -> Iterator[Rows]:
+def _numbered(frames: Iterable[pl.DataFrame]) -> Iterator[RowBatch]:
     first = 1
     for frame in frames:
-        yield Rows(frame, pl.int_range(first, first + frame.height, eager=True))
+        yield RowBatch(frame, pl.int_range(first, first + frame.height, eager=True))
         first += frame.height

@@ -15,7 +15,7 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semic
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """None means: infer it. See `read_table` for the fields."""
+    """The options of `read_table`, checked. None means: infer it."""
 
     separator: str | None = None
     decimal: str | None = None

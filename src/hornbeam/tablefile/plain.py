@@ -13,7 +13,7 @@ _MIN_OF_LENGTH = 10.0 ** np.arange(-1, _DIGITS_OF_A_CODE)
 
 CODE = f"^(?:0[0-9]+|[0-9]{{{_DIGITS_OF_A_CODE},}})$"
 GROUPED_BY_A_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
-LARGEST_WHOLE = 2.0**53  # Past it, floats skip whole numbers.
+MAX_EXACT_WHOLE = 2.0**53  # Past it, floats skip whole numbers.
 
 _CELLS_AT_ONCE = 250_000
 
@@ -67,7 +67,7 @@ def _plain_among(group: Sequence[pl.Series]) -> Iterator[PlainColumn]:
     for j in np.flatnonzero(is_numeric & (n_words > 0)).tolist():
         words = group[j].filter(~is_finite[j]).drop_nulls().unique()
         is_numeric[j] = words.str.to_lowercase().is_in(list(BLANK_WORDS)).all()
-    is_whole = ~((values > np.floor(values)) | (sizes >= LARGEST_WHOLE)).any(axis=1)
+    is_whole = ~((values > np.floor(values)) | (sizes >= MAX_EXACT_WHOLE)).any(axis=1)
     has_small_value = ((sizes > 0) & (sizes < 1)).any(axis=1)  # As in 0.125, where no point groups thousands.
 
     def count(pattern: str, needed: np.ndarray) -> np.ndarray:

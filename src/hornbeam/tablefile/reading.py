@@ -11,13 +11,13 @@ from hornbeam.errors import InputError, suggest, warn
 from hornbeam.files import FilePath
 from hornbeam.table.columns import Column, Schema, describe_missing
 from hornbeam.table.labels import level_spellings, near_duplicates
-from hornbeam.tablefile.collect import gather
+from hornbeam.tablefile.collect import collect
 from hornbeam.tablefile.layout import loose_name, tidy_name
-from hornbeam.tablefile.opening import Purpose, Rows, TableFile
+from hornbeam.tablefile.opening import ReadRequest, RowBatch, TableFile
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.parsers import read_day_numbers
 from hornbeam.tablefile.streams import is_regular_file
-from hornbeam.tablefile.type_inference import TEXT_BLANKS, Typist
+from hornbeam.tablefile.type_inference import TEXT_BLANKS, TypeInference
 
 _DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha)(\b|_))|Date")
 _BATCH_ROWS = 65_536
@@ -88,22 +88,24 @@ def load_table(
 ) -> LoadedTable:
     """Read a whole file. Columns in `exclude` are dropped before they can cause a refusal."""
     options = options or ReadOptions()
-    file = TableFile(path, options, Purpose())
+    file = TableFile(path, options, ReadRequest())
     first = next(file.batches)
     names = first.cells.columns
     kinds = {_find_in(file, name, names): kind for name, kind in options.types.items()}
     excluded = {_find_in(file, name, names) for name in exclude}
     names = [name for name in names if name not in excluded]
-    typist = Typist(file, options)
+    inference = TypeInference(file, options)
     # A pipe cannot be read a second time, so all its text is kept.
-    hopeful = [name for name in names if typist.may_be_plain(name, kinds)] if is_regular_file(path) else []
+    maybe_plain = (
+        [name for name in names if inference.may_be_plain(name, kinds)] if is_regular_file(path) else []
+    )
     batches = itertools.chain([first], file.batches)
-    plain, rest = gather(file, batches, names, hopeful, lambda: TableFile(path, options, Purpose()))
-    typed = typist.type_columns(rest, kinds, plain)
+    plain, rest = collect(file, batches, names, maybe_plain, lambda: TableFile(path, options, ReadRequest()))
+    typed = inference.type_columns(rest, kinds, plain)
     frame = pl.DataFrame([typed[name] for name in names])
     notices = [*_encoding_notices(file, options), *file.notices, *_column_notices(frame, options)]
-    formats = {name: typist.formats[name] for name in frame.columns}
-    conventions = {name: {**ways} for name, ways in typist.conventions.items() if ways}
+    formats = {name: inference.formats[name] for name in frame.columns}
+    conventions = {name: {**ways} for name, ways in inference.conventions.items() if ways}
     for name in frame.columns if options.blanks else ():
         conventions.setdefault(name, {})["blanks"] = "\n".join(options.blanks)
     return LoadedTable(frame, file.describe(), formats, tuple(notices), conventions)
@@ -131,8 +133,8 @@ def read_batches(
         # Matching by position, and suggesting a near name, take all the columns.
         return found if len(set(map(loose_name, found))) == len(wanted) else names
 
-    file = TableFile(path, options, Purpose(needed, keep_empty_rows=True, choose=choose))
-    typist, told = Typist(file, options, _checked_conventions(conventions)), set[str]()
+    file = TableFile(path, options, ReadRequest(needed, keep_empty_rows=True, choose=choose))
+    inference, told = TypeInference(file, options, _checked_conventions(conventions)), set[str]()
     for index, rows in enumerate(_at_most(batch_rows, file.batches)):
         if index == 0:
             sources = _match_columns(file, schema, rows.cells.columns)
@@ -145,7 +147,7 @@ def read_batches(
             for column in schema.columns
             if given[column.name].dtype == pl.String
         }
-        typed = typist.type_columns(Rows(pl.DataFrame(given), rows.lines), kinds)
+        typed = inference.type_columns(RowBatch(pl.DataFrame(given), rows.lines), kinds)
         for column in schema.columns:
             if column.kind == "category" and column.name in kinds:
                 typed[column.name] = _respelled(typed[column.name], column, told, file.notices)
@@ -159,11 +161,11 @@ def read_text_batches(
 ) -> Iterator[pl.DataFrame]:
     """Stream a file as text: only an empty cell or one of `options.blanks` is null. Notices are warnings."""
     options = options or ReadOptions(as_flags=False)
-    file = TableFile(path, options, Purpose(all_text=True, keep_empty_rows=True))
-    typist, told = Typist(file, options), set[str]()
+    file = TableFile(path, options, ReadRequest(all_text=True, keep_empty_rows=True))
+    inference, told = TypeInference(file, options), set[str]()
     for rows in _at_most(batch_rows, file.batches):
         _tell(file, options, told)
-        yield pl.DataFrame(typist.type_columns(rows, dict.fromkeys(rows.cells.columns, "text")))
+        yield pl.DataFrame(inference.type_columns(rows, dict.fromkeys(rows.cells.columns, "text")))
 
 
 def find_column(name: str, names: Collection[str]) -> str:
@@ -215,10 +217,10 @@ def _checked_conventions(stored: Any) -> dict[str, dict[str, str]]:
     raise InputError("The model's record of how its table was written is damaged.")
 
 
-def _at_most(batch_rows: int, batches: Iterator[Rows]) -> Iterator[Rows]:
+def _at_most(batch_rows: int, batches: Iterator[RowBatch]) -> Iterator[RowBatch]:
     for cells, lines in batches:
         for start in range(0, max(1, cells.height), batch_rows):
-            yield Rows(cells.slice(start, batch_rows), lines.slice(start, batch_rows))
+            yield RowBatch(cells.slice(start, batch_rows), lines.slice(start, batch_rows))
 
 
 def _tell(file: TableFile, options: ReadOptions, told: set[str]) -> None:

@@ -10,7 +10,7 @@ from hornbeam.errors import LimitError
 from hornbeam.files import FilePath, display_name, read_blocks
 
 BLOCK_BYTES = 1 << 22
-LONGEST_LINE = 1 << 24
+MAX_LINE_LENGTH = 1 << 24
 # Real tables pack 3 to 50 times. Small files may pack as well as they like.
 MAX_PACKING = 200
 FREELY_UNPACKED_BYTES = 1 << 26
@@ -83,10 +83,10 @@ class LineBlocks:
             end = fresh.rfind("\n") + 1
             lines, unfinished = fresh[:end], fresh[end:]
             self._lines_read += int(np.count_nonzero(np.frombuffer(lines.encode(), np.uint8) == ord("\n")))
-            if len(unfinished) > LONGEST_LINE:
+            if len(unfinished) > MAX_LINE_LENGTH:
                 raise LimitError(
                     f"{self._name}, line {self._lines_read + 1}: is longer than the limit of "
-                    f"{LONGEST_LINE:,} characters."
+                    f"{MAX_LINE_LENGTH:,} characters."
                 )
             if lines:
                 yield lines

@@ -9,10 +9,10 @@ import polars as pl
 
 from hornbeam.errors import InputError
 from hornbeam.table.labels import BLANK_WORDS, LOOSE_TRUTHS, TRUTHS, looks_like_codes, looks_like_typos
-from hornbeam.tablefile.opening import Rows, TableFile
+from hornbeam.tablefile.opening import RowBatch, TableFile
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.parsers import read_day_numbers, read_moments, read_numbers, read_times
-from hornbeam.tablefile.plain import CODE, GROUPED_BY_A_POINT, LARGEST_WHOLE, PlainColumn, plain_columns
+from hornbeam.tablefile.plain import CODE, GROUPED_BY_A_POINT, MAX_EXACT_WHOLE, PlainColumn, plain_columns
 
 # Among text only these are blanks: "None", "-" and "Na" are often levels.
 TEXT_BLANKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N", "?")
@@ -48,8 +48,8 @@ class _Candidate(NamedTuple):
 
 
 @dataclass
-class Typist:
-    """Types one file's batches. What the first of them settles holds for the rest.
+class TypeInference:
+    """Infers the column types of one file. What its first batch settles holds for the rest.
 
     `conventions` says how each column was written, such as {"price": {"decimal": ",", "unit": "€"}}.
     `remembered` is the same from the file that a model was fitted on; it decides where this file does not.
@@ -63,7 +63,7 @@ class Typist:
     _lines: pl.Series = field(default_factory=pl.Series)
 
     def type_columns(
-        self, rows: Rows, kinds: Mapping[str, str], known: Mapping[str, PlainColumn] | None = None
+        self, rows: RowBatch, kinds: Mapping[str, str], known: Mapping[str, PlainColumn] | None = None
     ) -> dict[str, pl.Series]:
         """Columns named in `kinds` get that type or are refused. The types of the others are inferred.
 
@@ -79,10 +79,10 @@ class Typist:
         for name, candidate in candidates.items():
             if candidate.question and (way := candidate.evidence()):
                 shown[candidate.question][name] = way
-        customs = {question: self._custom(ways, question) for question, ways in shown.items()}
+        locale = {question: self._locale_way(ways, question) for question, ways in shown.items()}
         typed = {name: column for name, column in others.items() if isinstance(column, pl.Series)}
         typed |= {
-            name: self._finish(candidate, customs, name in kinds) for name, candidate in candidates.items()
+            name: self._finish(candidate, locale, name in kinds) for name, candidate in candidates.items()
         }
         return typed | {name: self._finish_plain(column) for name, column in plain.items()}
 
@@ -182,28 +182,28 @@ class Typist:
         texts = _without(texts, blanks)
         return texts if _is_ascii(seen) else _tidy_text(texts)
 
-    def _custom(self, shown: Mapping[str, str], question: str) -> tuple[str | None, bool]:
+    def _locale_way(self, shown: Mapping[str, str], question: str) -> tuple[str | None, bool]:
         """The file's way, if its columns agree on one, and whether it differs from the remembered way."""
         ways = set(shown.values())
         changed = any(self._recall(name, question) not in (None, way) for name, way in shown.items())
         return (ways.pop() if len(ways) == 1 else None), changed
 
     def _recall(self, name: str, question: str) -> str | None:
-        way = self.remembered.get(name, {}).get(question) or self._remembered_customs[question]
+        way = self.remembered.get(name, {}).get(question) or self._remembered_locale[question]
         return way if way in _READINGS[question] else None
 
     @cached_property
-    def _remembered_customs(self) -> dict[str, str | None]:
+    def _remembered_locale(self) -> dict[str, str | None]:
         """For a column of whole numbers, which showed no way of its own."""
         found = {q: {ways[q] for ways in self.remembered.values() if q in ways} for q in _READINGS}
         return {question: ways.pop() if len(ways) == 1 else None for question, ways in found.items()}
 
     def _finish(
-        self, candidate: _Candidate, customs: Mapping[str, tuple[str | None, bool]], forced: bool
+        self, candidate: _Candidate, locale: Mapping[str, tuple[str | None, bool]], forced: bool
     ) -> pl.Series:
         texts, way = candidate.texts, None
         if candidate.question is not None:
-            way = self._settle(candidate, candidate.question, *customs[candidate.question])
+            way = self._settle(candidate, candidate.question, *locale[candidate.question])
         values = (candidate.readings[way] if way else candidate.best()).alias(texts.name)
         if values.null_count() > texts.null_count():
             self._refuse_stray(candidate, values, way, forced)
@@ -229,7 +229,9 @@ class Typist:
         advice = spell("blanks") + ("" if forced else f", or pass {spell('types', {texts.name: 'category'})}")
         self._refuse(texts, strays, f"{cause}. Correct it, or name it as a blank with {advice}.")
 
-    def _settle(self, candidate: _Candidate, question: str, custom: str | None, changed: bool) -> str | None:
+    def _settle(
+        self, candidate: _Candidate, question: str, locale_way: str | None, changed: bool
+    ) -> str | None:
         """Which reading to take: the user's, the column's own, the remembered, the file's, or the usual."""
         name, readings = candidate.texts.name, candidate.readings
         settled = self.conventions.setdefault(name, {})
@@ -243,7 +245,7 @@ class Typist:
         }[question]
         recalled = None if changed else self._recall(name, question)
         way = stated or settled.get(question) or candidate.evidence()
-        way = way or ("." if native else recalled or custom)
+        way = way or ("." if native else recalled or locale_way)
         if way is None and is_unclear.any():
             way = self._usual_way(candidate.texts, is_unclear, question)
         if way is not None:
@@ -351,7 +353,7 @@ def _read_as_numbers(texts: pl.Series) -> _Candidate:
 
 def _narrowed(values: pl.Series, *, keep_time: bool) -> pl.Series:
     """Whole numbers as integers, and midnights as dates."""
-    if values.dtype == pl.Float64 and ((values == values.floor()) & (values.abs() < LARGEST_WHOLE)).all():
+    if values.dtype == pl.Float64 and ((values == values.floor()) & (values.abs() < MAX_EXACT_WHOLE)).all():
         return values.cast(pl.Int64)
     if values.dtype == pl.Datetime and not keep_time and (values == values.dt.truncate("1d")).all():
         return values.cast(pl.Date)

@@ -15,7 +15,7 @@ from hornbeam.jit import helper, kernel
 from hornbeam.jit.simd import NARROW, Floats, log_sum, splat, store
 from hornbeam.mre.neighbourhood import other_states, take_logs
 from hornbeam.mre.proof.likelihood_bound import log_likelihood_bound
-from hornbeam.mre.proof.tables import NONE, WORK, Records, Tables
+from hornbeam.mre.proof.tables import NONE, WORK, BoundTables, Records
 
 # The posterior circuit's lanes are P(x, y, e), the greatest likelihood of a full assignment w that agrees
 # with x and y, and for these powers m the moments M = E[r(w)^m 1(x, y) | e].
@@ -43,7 +43,7 @@ CHILD = np.dtype(
     [
         ("not_prior", np.float64),  # 1 - p(x, y)
         ("not_posterior", np.float64),  # 1 - q(x, y)
-        ("room", np.float64),  # at most 1 - q(z), for any z that holds y and beats the goal
+        ("min_not_q", np.float64),  # at most 1 - q(z), for any z that holds y and beats the goal
         ("ratio", np.float64),  # at least r(z), for any z that holds y
         ("divergence", np.float64),  # between the prior and posterior of y's variable given x
         ("surprise", np.float64),  # |ln r(y | x)|
@@ -51,8 +51,8 @@ CHILD = np.dtype(
 )
 
 
-class Subject(NamedTuple):
-    """What is searched: a case's circuits, targets and constraints."""
+class SearchSpace(NamedTuple):
+    """The circuits, targets and constraints of the case that is searched."""
 
     prior: Program
     posterior: Program
@@ -60,7 +60,7 @@ class Subject(NamedTuple):
     masses: Floats  # (1 + NARROW, items): the prior, then the posterior circuit's lanes
     firsts: NDArray[np.int32]
     groups: NDArray[np.int32]
-    variables: NDArray[np.int32]  # each target's place in `Tables.variables`
+    variables: NDArray[np.int32]  # each target's place in `BoundTables.variables`
     is_root: NDArray[np.bool_]  # each target has no parent
     evidence: float  # P(e) on the posterior circuit's scale
     max_size: int
@@ -68,8 +68,8 @@ class Subject(NamedTuple):
     work_per_pass: int  # not a log, nor is `max_size`
 
 
-class Path(NamedTuple):
-    """The nodes from the root to the one in hand, by depth."""
+class SearchStack(NamedTuple):
+    """The nodes from the root to the current one, by depth."""
 
     nodes: Records
     children: Records  # (depth, items)
@@ -81,131 +81,133 @@ class Path(NamedTuple):
 DEPTH, N_NODES = range(2)
 
 
-class Best(NamedTuple):
+class Incumbent(NamedTuple):
+    """The best explanation found so far."""
+
     score: Floats  # one number: the log factor
-    holds: NDArray[np.bool_]  # its items; none until the search has improved on the first score
+    members: NDArray[np.bool_]  # its items; none until the search has improved on the first score
 
 
 @kernel(_nrt=False, optsize=True)
-def advance(subject: Subject, tables: Tables, path: Path, best: Best, work: int) -> int:
-    """Search until the work is done, or something else must happen. Returns which."""
-    depth, stop = path.counts[DEPTH], tables.used[WORK] + work
-    for number in subject.variables:
+def advance(space: SearchSpace, tables: BoundTables, stack: SearchStack, best: Incumbent, work: int) -> int:
+    """Search for so much work. Returns RUNNING, FINISHED, NEEDS_DEPTH or UNDERFLOWED."""
+    depth, stop = stack.counts[DEPTH], tables.used[WORK] + work
+    for number in space.variables:
         tables.variables[number].state = NONE
-    for node in path.nodes[:depth]:
-        _set_state(subject, tables, node.branch, True)
+    for node in stack.nodes[:depth]:
+        _set_state(space, tables, node.branch, True)
 
     while tables.used[WORK] < stop:
-        node = path.nodes[depth]
+        node = stack.nodes[depth]
         if not node.scored:
-            if not _run_circuits(subject, tables):
+            if not _run_circuits(space, tables):
                 return UNDERFLOWED
-            _score_children(subject, tables, path, best)
-        item = _tighten_and_choose(subject, tables, path, best)
-        if item != NONE and depth + 1 == len(path.nodes):
+            _score_children(space, tables, stack, best)
+        item = _tighten_and_choose(space, tables, stack, best)
+        if item != NONE and depth + 1 == len(stack.nodes):
             return NEEDS_DEPTH
         if item != NONE:
             node.branch = item
-            if _descend(subject, path, item):
-                _set_state(subject, tables, item, True)
+            if _descend(space, stack, item):
+                _set_state(space, tables, item, True)
                 depth += 1
             else:
-                _forbid(subject, path, item)
+                _forbid(space, stack, item)
         elif depth == 0:
             return FINISHED
         else:
-            depth = path.counts[DEPTH] = depth - 1
-            _set_state(subject, tables, path.nodes[depth].branch, False)
-            _forbid(subject, path, path.nodes[depth].branch)
+            depth = stack.counts[DEPTH] = depth - 1
+            _set_state(space, tables, stack.nodes[depth].branch, False)
+            _forbid(space, stack, stack.nodes[depth].branch)
     return RUNNING
 
 
 @helper
-def _set_state(subject: Subject, tables: Tables, item: int, holds: bool) -> None:
-    variable = tables.variables[subject.variables[subject.groups[item]]]
-    variable.state = item - variable.first_item if holds else NONE
+def _set_state(space: SearchSpace, tables: BoundTables, item: int, is_set: bool) -> None:
+    variable = tables.variables[space.variables[space.groups[item]]]
+    variable.state = item - variable.first_item if is_set else NONE
 
 
 @helper(optsize=True)
-def _descend(subject: Subject, path: Path, item: int) -> bool:
+def _descend(space: SearchSpace, stack: SearchStack, item: int) -> bool:
     """Go down to the node that adds an item, unless it could add nothing more."""
-    depth, any_left = path.counts[DEPTH], False
-    for other in range(len(subject.groups)):
-        left = path.allowed[depth, other] & (subject.groups[other] != subject.groups[item])
-        path.allowed[depth + 1, other] = left
+    depth, any_left = stack.counts[DEPTH], False
+    for other in range(len(space.groups)):
+        left = stack.allowed[depth, other] & (space.groups[other] != space.groups[item])
+        stack.allowed[depth + 1, other] = left
         any_left |= left
     if any_left:
-        node = path.nodes[depth + 1]
-        node.scored, node.ratio = False, min(path.nodes[depth].ratio, path.children[depth, item].ratio)
-        path.counts[DEPTH] += 1
+        node = stack.nodes[depth + 1]
+        node.scored, node.ratio = False, min(stack.nodes[depth].ratio, stack.children[depth, item].ratio)
+        stack.counts[DEPTH] += 1
     return any_left
 
 
 @helper
-def _forbid(subject: Subject, path: Path, item: int) -> None:
-    depth, group = path.counts[DEPTH], subject.groups[item]
-    path.allowed[depth, item] = False
-    if subject.is_root[group] or not _has_allowed(subject, path, group):
-        path.nodes[depth].stale = True
+def _forbid(space: SearchSpace, stack: SearchStack, item: int) -> None:
+    depth, group = stack.counts[DEPTH], space.groups[item]
+    stack.allowed[depth, item] = False
+    if space.is_root[group] or not _has_allowed(space, stack, group):
+        stack.nodes[depth].stale = True
 
 
 @helper(optsize=True)
-def _has_allowed(subject: Subject, path: Path, group: int) -> bool:
+def _has_allowed(space: SearchSpace, stack: SearchStack, group: int) -> bool:
     found = False
-    for item in range(subject.firsts[group], subject.firsts[group + 1]):
-        found |= path.allowed[path.counts[DEPTH], item]
+    for item in range(space.firsts[group], space.firsts[group + 1]):
+        found |= stack.allowed[stack.counts[DEPTH], item]
     return found
 
 
 @helper(optsize=True)
-def _run_circuits(subject: Subject, tables: Tables) -> bool:
-    """Fill `subject.masses` for the x in hand, as the circuits give them. False on underflow."""
-    values, n_items, logs = subject.values, len(subject.groups), subject.prior.logs
+def _run_circuits(space: SearchSpace, tables: BoundTables) -> bool:
+    """Fill `space.masses` for the x in hand, as the circuits give them. False on underflow."""
+    values, n_items, logs = space.values, len(space.groups), space.prior.logs
     one, nothing = (0.0, -np.inf) if logs else (1.0, 0.0)
-    for number in subject.variables:
+    for number in space.variables:
         variable = tables.variables[number]
         for state in range(variable.n_states):
             possible = variable.state == NONE or variable.state == state
             store(values, (variable.first_item + state) * NARROW, splat(one if possible else nothing, NARROW))
-    store_one_and_zero(subject.prior, values, n_items * NARROW, NARROW)
-    safe = run_narrow(subject.prior, values)
+    store_one_and_zero(space.prior, values, n_items * NARROW, NARROW)
+    safe = run_narrow(space.prior, values)
     for item in range(n_items):
-        subject.masses[0, item] = values[subject.prior.outputs[item] * NARROW]
-    safe &= run_narrow(subject.posterior, values)
+        space.masses[0, item] = values[space.prior.outputs[item] * NARROW]
+    safe &= run_narrow(space.posterior, values)
     for item in range(n_items):
         for index in range(NARROW):
-            subject.masses[1 + index, item] = values[subject.posterior.outputs[item] * NARROW + index]
-    tables.used[WORK] += subject.work_per_pass
+            space.masses[1 + index, item] = values[space.posterior.outputs[item] * NARROW + index]
+    tables.used[WORK] += space.work_per_pass
     return safe
 
 
 @helper(optsize=True)
-def _score_children(subject: Subject, tables: Tables, path: Path, best: Best) -> None:
+def _score_children(space: SearchSpace, tables: BoundTables, stack: SearchStack, best: Incumbent) -> None:
     """Score x with each allowed item y, and note what bounds the extensions that hold y."""
-    depth, masses = path.counts[DEPTH], subject.masses
+    depth, masses = stack.counts[DEPTH], space.masses
     not_prior = not_posterior = -np.inf
     if depth:
-        origin = path.children[depth - 1, path.nodes[depth - 1].branch]
+        origin = stack.children[depth - 1, stack.nodes[depth - 1].branch]
         not_prior, not_posterior = origin.not_prior, origin.not_posterior
-    for group in range(len(subject.variables)):
-        if not _has_allowed(subject, path, group):
+    for group in range(len(space.variables)):
+        if not _has_allowed(space, stack, group):
             continue
-        first, end = subject.firsts[group], subject.firsts[group + 1]
-        prior = take_logs(masses[0][first:end], subject.prior.logs, 0.0)
-        posterior = take_logs(masses[1][first:end], subject.prior.logs, subject.evidence)
+        first, end = space.firsts[group], space.firsts[group + 1]
+        prior = take_logs(masses[0][first:end], space.prior.logs, 0.0)
+        posterior = take_logs(masses[1][first:end], space.prior.logs, space.evidence)
         divergence = 0.0
         for item in range(first, end):
-            p, q, child = masses[0, item], masses[1, item], path.children[depth, item]
+            p, q, child = masses[0, item], masses[1, item], stack.children[depth, item]
             if p > -np.inf:
                 child.surprise = min(abs(q - posterior - p + prior), _STEEPEST_LOG_RATIO)
                 divergence += abs(np.exp(q - posterior) - np.exp(p - prior)) * child.surprise
         for item in range(first, end):
-            if not path.allowed[depth, item]:
+            if not stack.allowed[depth, item]:
                 continue
-            p, q, child = masses[0, item], masses[1, item], path.children[depth, item]
+            p, q, child = masses[0, item], masses[1, item], stack.children[depth, item]
             other_priors = other_states(masses[0][first:end], item - first, prior)
-            if q == -np.inf or q < subject.min_posterior or other_priors == -np.inf:
-                path.allowed[depth, item] = False
+            if q == -np.inf or q < space.min_posterior or other_priors == -np.inf:
+                stack.allowed[depth, item] = False
                 continue
             child.divergence = divergence
             child.not_prior = log_sum(not_prior, other_priors)
@@ -214,65 +216,63 @@ def _score_children(subject: Subject, tables: Tables, path: Path, best: Best) ->
             )
             score = q - p + child.not_prior - child.not_posterior
             if score > best.score[0]:
-                _record(path, best, item, score)
-            path.allowed[depth, item] = depth + 1 < subject.max_size and _bound_child(
-                subject, path, best, item
-            )
+                _record(stack, best, item, score)
+            stack.allowed[depth, item] = depth + 1 < space.max_size and _bound_child(space, stack, best, item)
         tables.used[WORK] += _WORK_PER_ITEM * (end - first)
-    path.nodes[depth].scored = path.nodes[depth].stale = True
-    path.counts[N_NODES] += 1
+    stack.nodes[depth].scored = stack.nodes[depth].stale = True
+    stack.counts[N_NODES] += 1
 
 
 @helper(optsize=True)
-def _record(path: Path, best: Best, item: int, score: float) -> None:
+def _record(stack: SearchStack, best: Incumbent, item: int, score: float) -> None:
     best.score[0] = score
-    for other in range(len(best.holds)):
-        best.holds[other] = other == item
-    for node in path.nodes[: path.counts[DEPTH]]:
-        best.holds[node.branch] = True
+    for other in range(len(best.members)):
+        best.members[other] = other == item
+    for node in stack.nodes[: stack.counts[DEPTH]]:
+        best.members[node.branch] = True
 
 
 @helper(optsize=True)
-def _bound_child(subject: Subject, path: Path, best: Best, item: int) -> bool:
-    """Set a child's `ratio` and `room`. False if no extension that holds it can beat the goal.
+def _bound_child(space: SearchSpace, stack: SearchStack, best: Incumbent, item: int) -> bool:
+    """Set a child's `ratio` and `min_not_q`. False if no extension that holds it can beat the goal.
 
     To beat G an extension needs r >= L = 1 + (G - 1)(1 - q), and by Jensen's inequality q r^m <= M.
     So q <= M / L^m, which raises L in turn.
     """
-    child, lanes, logs = path.children[path.counts[DEPTH], item], subject.masses[1:, item], subject.prior.logs
-    child.ratio = (lanes[MAX_LANE] if logs else np.log(lanes[MAX_LANE])) - subject.evidence
-    child.room = child.not_posterior
-    reach = _less_one(min(child.ratio, path.nodes[path.counts[DEPTH]].ratio) + _slack(subject))
-    goal, posterior = _goal(path, best), lanes[0]
-    if reach - child.room <= goal:
+    child, lanes, logs = stack.children[stack.counts[DEPTH], item], space.masses[1:, item], space.prior.logs
+    child.ratio = (lanes[MAX_LANE] if logs else np.log(lanes[MAX_LANE])) - space.evidence
+    child.min_not_q = child.not_posterior
+    reach = _log_expm1(min(child.ratio, stack.nodes[stack.counts[DEPTH]].ratio) + _slack(space))
+    goal, posterior = _goal(stack, best), lanes[0]
+    if reach - child.min_not_q <= goal:
         return False
     for at in range(FIRST_MOMENT_LANE, NARROW):
         moment = lanes[at] if logs else np.log(lanes[at] + _LOST_TO_UNDERFLOW)
-        lanes[at] = moment - (1 + MOMENTS[at - FIRST_MOMENT_LANE]) * (subject.evidence - _slack(subject))
+        lanes[at] = moment - (1 + MOMENTS[at - FIRST_MOMENT_LANE]) * (space.evidence - _slack(space))
     for _ in range(_MOMENT_ROUNDS):
-        needed, before = log_sum(0.0, goal + child.room), posterior
+        needed, before = log_sum(0.0, goal + child.min_not_q), posterior
         for at in range(FIRST_MOMENT_LANE, NARROW):
             posterior = min(posterior, lanes[at] - MOMENTS[at - FIRST_MOMENT_LANE] * needed)
         if posterior >= min(before, 0.0):
             break
-        child.room = max(child.room, np.log(-np.expm1(posterior)))
-    return posterior >= subject.min_posterior
+        child.min_not_q = max(child.min_not_q, np.log(-np.expm1(posterior)))
+    return posterior >= space.min_posterior
 
 
 @helper(optsize=True)
-def _tighten_and_choose(subject: Subject, tables: Tables, path: Path, best: Best) -> int:
+def _tighten_and_choose(space: SearchSpace, tables: BoundTables, stack: SearchStack, best: Incumbent) -> int:
     """Forbid items and lower R in turn until neither changes. Returns the item to branch on, or NONE."""
-    depth, goal = path.counts[DEPTH], _goal(path, best)
-    node, children = path.nodes[depth], path.children[depth]
+    depth, goal = stack.counts[DEPTH], _goal(stack, best)
+    node, children = stack.nodes[depth], stack.children[depth]
     while True:
-        chosen, reach = NONE, _less_one(node.ratio + _slack(subject))
+        chosen, reach = NONE, _log_expm1(node.ratio + _slack(space))
         for item in range(len(children)):
-            if not path.allowed[depth, item]:
+            if not stack.allowed[depth, item]:
                 continue
             child = children[item]
-            own_reach = reach if child.ratio >= node.ratio else _less_one(child.ratio + _slack(subject))
-            if own_reach - child.room <= goal:
-                _forbid(subject, path, item)
+            own_reach = reach if child.ratio >= node.ratio else _log_expm1(child.ratio + _slack(space))
+            if own_reach - child.min_not_q <= goal:
+                _forbid(space, stack, item)
             elif (
                 chosen == NONE
                 or child.divergence > children[chosen].divergence
@@ -286,24 +286,24 @@ def _tighten_and_choose(subject: Subject, tables: Tables, path: Path, best: Best
         if chosen == NONE or not node.stale:
             return chosen
         node.stale = False
-        node.ratio = min(node.ratio, log_likelihood_bound(tables, path.allowed[depth]) - subject.evidence)
+        node.ratio = min(node.ratio, log_likelihood_bound(tables, stack.allowed[depth]) - space.evidence)
 
 
 @helper
-def _goal(path: Path, best: Best) -> float:
+def _goal(stack: SearchStack, best: Incumbent) -> float:
     """G - 1, for the factor G that an explanation must pass to be sought."""
-    return _less_one(best.score[0] + np.log1p(path.tolerance))
+    return _log_expm1(best.score[0] + np.log1p(stack.tolerance))
 
 
 @helper
-def _less_one(value: float) -> float:
+def _log_expm1(value: float) -> float:
     return value + np.log(-np.expm1(-value)) if value > 0 else -np.inf
 
 
 @helper
-def _slack(subject: Subject) -> float:
-    """More than rounding can have taken from a ratio."""
-    return _ROUNDING * (10 - subject.evidence)
+def _slack(space: SearchSpace) -> float:
+    """An upper bound on what rounding can have taken from a log ratio."""
+    return _ROUNDING * (10 - space.evidence)
 
 
 @kernel(_nrt=False, nogil=False, optsize=True)  # Too short to be worth handing the GIL over.

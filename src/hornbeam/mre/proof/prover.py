@@ -11,7 +11,7 @@ from hornbeam.inference.run import Program
 from hornbeam.jit.simd import NARROW
 from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Constraints, Problem
 from hornbeam.mre.proof import branching
-from hornbeam.mre.proof.branching import CHILD, N_NODES, NODE, Best, Path, Subject
+from hornbeam.mre.proof.branching import CHILD, N_NODES, NODE, Incumbent, SearchSpace, SearchStack
 from hornbeam.mre.proof.tables import WORK
 from hornbeam.mre.proof.tabulation import as_records, tables_of
 from hornbeam.search.scorer import TIE, Entry
@@ -48,17 +48,17 @@ def prove(problem: Problem, constraints: Constraints, score: float, budget: Budg
 
 
 class _Prover:
-    """What the searches share: the case, the best entry so far, and the bound certified so far."""
+    """The search space, incumbent and certified bound that the exact and loose searches share."""
 
     def __init__(self, problem: Problem, constraints: Constraints, score: float) -> None:
         self.allowed = constraints.allowed
         self.tables = tables_of(problem)
-        self.best = Best(np.array([score], np.float64), np.zeros(len(problem.items), np.bool_))
+        self.best = Incumbent(np.array([score], np.float64), np.zeros(len(problem.items), np.bool_))
         self.certified = math.inf
-        self.searches: list[_Search] = []
+        self.searches: list[_DepthFirstSearch] = []
         prior, posterior = problem.prior.program, _bounding_program(problem)
         first_items = self.tables.variables["first_item"]
-        self.subject = Subject(
+        self.space = SearchSpace(
             prior,
             posterior,
             values=np.empty(NARROW * max(prior.n_slots, posterior.n_slots)),
@@ -75,8 +75,8 @@ class _Prover:
             work_per_pass=int(problem.work_for(1)),
         )
 
-    def search(self, tolerance: float) -> "_Search":
-        self.searches.append(_Search(self, tolerance))
+    def search(self, tolerance: float) -> "_DepthFirstSearch":
+        self.searches.append(_DepthFirstSearch(self, tolerance))
         return self.searches[-1]
 
     def slices(self, tolerance: float) -> Iterator[None]:
@@ -87,33 +87,35 @@ class _Prover:
         self.certified = min(self.certified, self.best.score.item() + math.log1p(tolerance))
 
     def result(self, finished: bool, log_upper_bound: float) -> Proof:
-        better = tuple(self.best.holds.nonzero()[0].tolist())
-        nodes = sum(search.path.counts.item(N_NODES) for search in self.searches)
+        better = tuple(self.best.members.nonzero()[0].tolist())
+        nodes = sum(search.stack.counts.item(N_NODES) for search in self.searches)
         return Proof(better, self.best.score.item(), finished, log_upper_bound, nodes)
 
 
-class _Search:
+class _DepthFirstSearch:
+    """One branch and bound with its own tolerance and stack, run a slice at a time."""
+
     def __init__(self, prover: _Prover, tolerance: float) -> None:
-        self.subject, self.tables, self.best = prover.subject, prover.tables, prover.best
+        self.space, self.tables, self.best = prover.space, prover.tables, prover.best
         shape = _FIRST_DEPTH, len(prover.allowed)
-        self.path = Path(
+        self.stack = SearchStack(
             as_records(np.zeros(_FIRST_DEPTH, NODE)),
             as_records(np.zeros(shape, CHILD)),
             np.zeros(shape, np.bool_),
             np.zeros(2, np.int64),
             tolerance,
         )
-        self.path.allowed[0] = prover.allowed
-        self.path.nodes["ratio"][0] = -self.subject.evidence  # No scaled likelihood is above 1.
+        self.stack.allowed[0] = prover.allowed
+        self.stack.nodes["ratio"][0] = -self.space.evidence  # No scaled likelihood is above 1.
 
     def advance(self) -> bool:
         """Do one slice of work. True if the search is over."""
-        status = branching.advance(self.subject, self.tables, self.path, self.best, WORK_PER_SLICE)
+        status = branching.advance(self.space, self.tables, self.stack, self.best, WORK_PER_SLICE)
         if status == branching.UNDERFLOWED:
             raise Underflow
         if status == branching.NEEDS_DEPTH:
-            nodes, children, allowed = (np.concatenate([array, array]) for array in self.path[:3])
-            self.path = self.path._replace(
+            nodes, children, allowed = (np.concatenate([array, array]) for array in self.stack[:3])
+            self.stack = self.stack._replace(
                 nodes=as_records(nodes.view(NODE)),
                 children=as_records(children.view(CHILD)),
                 allowed=allowed,
@@ -121,10 +123,10 @@ class _Search:
         return status == branching.FINISHED
 
     def log_upper_bound(self) -> float:
-        """Whatever is still unsearched holds an item that the root still allows."""
-        children = self.path.children[0][self.path.allowed[0]]
-        ratios = np.minimum(children["ratio"], self.path.nodes["ratio"][0]) + TIE
-        excess = ratios + log_of(-np.expm1(-ratios)) - children["room"]
+        """A bound from the root's children: whatever is unsearched holds an item that the root allows."""
+        children = self.stack.children[0][self.stack.allowed[0]]
+        ratios = np.minimum(children["ratio"], self.stack.nodes["ratio"][0]) + TIE
+        excess = ratios + log_of(-np.expm1(-ratios)) - children["min_not_q"]
         return max(self.best.score.item() + TIE, float(np.logaddexp(0, excess.max(initial=-np.inf))))
 
 

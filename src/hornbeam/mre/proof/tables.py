@@ -44,8 +44,11 @@ TABLE = np.dtype(
 AXIS = np.dtype([("variable", np.int32), ("stride", np.int32), ("table", np.int32), ("earlier", np.int32)])
 
 
-class Tables(NamedTuple):
-    """The case's own tables, axes and cells come first in their arrays. The rest is working space."""
+class BoundTables(NamedTuple):
+    """The prior and likelihood tables that the bound eliminates variables from.
+
+    The case's own tables, axes and cells come first in their arrays. The rest is workspace.
+    """
 
     variables: Records
     tables: Records  # likelihoods, then priors with children before parents

@@ -22,16 +22,16 @@ from hornbeam.mre.proof.tables import (
     TABLE,
     USED,
     VARIABLE,
+    BoundTables,
     Records,
-    Tables,
 )
 
 _SPARE_CELLS = 1 << 21
 _SPARE_TABLES_PER_VARIABLE, _SPARE_AXES_PER_VARIABLE = 8, 64
 
 
-class _Outline(NamedTuple):
-    """What cases that observe the same variables share.
+class _Template(NamedTuple):
+    """The part of `BoundTables` that depends only on which variables are observed.
 
     The cells are the posterior circuit's inputs, `whole_tables`, then an indicator for each of `hidden`.
     """
@@ -44,39 +44,41 @@ class _Outline(NamedTuple):
     observed: list[int]  # the variables of the first tables
 
 
-def tables_of(problem: Problem) -> Tables:
+def tables_of(problem: Problem) -> BoundTables:
     graph, circuit = problem.compiler.graph, problem.posterior
-    outline = problem.compiler.cached(
-        (circuit.layout, _Outline),
-        lambda: _outline(graph, circuit, problem.items),
+    template = problem.compiler.cached(
+        (circuit.layout, _Template),
+        lambda: _template(graph, circuit, problem.items),
         lambda made: made.tables.nbytes + made.axes.nbytes + made.whole_tables.nbytes,
     )
     states = circuit.evidence.states
-    indicators = [state == states[v] for v in outline.hidden for state in range(graph.sizes[v])]
-    n_cells = len(circuit.inputs) + len(outline.whole_tables) + len(indicators)
+    indicators = [state == states[v] for v in template.hidden for state in range(graph.sizes[v])]
+    n_cells = len(circuit.inputs) + len(template.whole_tables) + len(indicators)
     cells = np.empty(n_cells + _SPARE_CELLS)
-    np.concatenate([circuit.inputs, outline.whole_tables, indicators], out=cells[:n_cells])
-    tables = _with_room(
-        outline.tables, len(outline.tables) + _SPARE_TABLES_PER_VARIABLE * len(outline.variables)
+    np.concatenate([circuit.inputs, template.whole_tables, indicators], out=cells[:n_cells])
+    tables = _with_spare_rows(
+        template.tables, len(template.tables) + _SPARE_TABLES_PER_VARIABLE * len(template.variables)
     )
     if BLANK in states.values():
-        tables["kind"][[table for table, v in enumerate(outline.observed) if states[v] == BLANK]] = USED
-    return Tables(
-        _with_room(outline.variables, 0),
+        tables["kind"][[table for table, v in enumerate(template.observed) if states[v] == BLANK]] = USED
+    return BoundTables(
+        _with_spare_rows(template.variables, 0),
         tables,
-        _with_room(outline.axes, len(outline.axes) + _SPARE_AXES_PER_VARIABLE * len(outline.variables)),
+        _with_spare_rows(
+            template.axes, len(template.axes) + _SPARE_AXES_PER_VARIABLE * len(template.variables)
+        ),
         cells,
-        bucket=np.empty(len(outline.variables), np.int32),
+        bucket=np.empty(len(template.variables), np.int32),
         places=np.empty((2, MAX_BUCKET_CELLS), np.int32),
         products=np.empty((2, MAX_BUCKET_CELLS + NARROW)),
         reduced=np.empty((2, MAX_BUCKET_CELLS + NARROW)),
         used=np.zeros(5, np.int64),
-        n_own_tables=len(outline.tables),
+        n_own_tables=len(template.tables),
         n_own_cells=n_cells,
     )
 
 
-def _outline(graph: Graph, circuit: Circuit, items: Items) -> _Outline:
+def _template(graph: Graph, circuit: Circuit, items: Items) -> _Template:
     # The targets' prior does not know the evidence, so their ancestors keep their whole tables. One that
     # is observed counts as hidden, and its evidence as a likelihood.
     layout, upstream = circuit.layout, sorted(graph.with_ancestors(items.variables))
@@ -116,7 +118,7 @@ def _outline(graph: Graph, circuit: Circuit, items: Items) -> _Outline:
     for child in _children_first(graph, list(priors)):
         cells = graph.table(child)
         add_table(*priors[child], PRIOR, number[child], cells.min(where=cells > 0, initial=1.0))
-    return _Outline(
+    return _Template(
         variables,
         np.array(tables, TABLE),
         np.array(axes, AXIS),
@@ -126,7 +128,7 @@ def _outline(graph: Graph, circuit: Circuit, items: Items) -> _Outline:
     )
 
 
-def _with_room(rows: Records, spare: int) -> Records:
+def _with_spare_rows(rows: Records, spare: int) -> Records:
     records = np.empty(len(rows) + spare, rows.dtype)
     records[: len(rows)] = rows
     return as_records(records)

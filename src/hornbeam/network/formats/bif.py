@@ -5,7 +5,7 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from hornbeam.network.formats.draft import Draft, Rows, too_many_variables, unsupported
+from hornbeam.network.formats.draft import ConditionalRows, Draft, too_many_variables, unsupported
 from hornbeam.network.formats.limits import MAX_NAMES, MAX_VARIABLES
 from hornbeam.network.formats.text import (
     C_COMMENTS,
@@ -156,7 +156,7 @@ def _skip_table(text: Text) -> Text:
 def _read_table(header: Text, body: Text, draft: Draft) -> bool:
     """Read a table into the draft, and say whether it was a noisy-MAX."""
     child, *parents = _read_header(header.copy(), draft.nodes)
-    rows = Rows(draft.family(header, child, parents))
+    rows = ConditionalRows(draft.family(header, child, parents))
     is_noisy_max = False
     while body.more():
         if (plain := body.take(_PLAIN_ROW)) and rows.add_plain(plain[1], plain[2]):

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from hornbeam.network.formats.blocks import Body, read_body
-from hornbeam.network.formats.draft import Draft, Family, unsupported
+from hornbeam.network.formats.draft import Draft, NodeFamily, unsupported
 from hornbeam.network.formats.text import (
     C_COMMENTS,
     Text,
@@ -79,7 +79,7 @@ def _declare(place: Text, name: str, body: Body, draft: Draft) -> None:
     )
 
 
-def _read_table(body: Body, family: Family) -> Probabilities:
+def _read_table(body: Body, family: NodeFamily) -> Probabilities:
     numbers = body.settings.get("probs") or body.settings.get("functable")
     if numbers is None:
         advice = " Use Equation to Table in Netica." if "equation" in body.settings else ""
@@ -94,7 +94,7 @@ def _read_table(body: Body, family: Family) -> Probabilities:
     return family.read_rows(numbers)
 
 
-def _read_short_rows(numbers: Text, family: Family) -> Probabilities:
+def _read_short_rows(numbers: Text, family: NodeFamily) -> Probabilities:
     """Old files leave out the last number of every row."""
     rows = numbers.numbers(family.what, family.reserve_rows() * (family.size - 1)).reshape(
         -1, family.size - 1
@@ -106,7 +106,7 @@ def _read_short_rows(numbers: Text, family: Family) -> Probabilities:
     return np.column_stack([rows, np.where(rest > 1e-12, rest, 0)])
 
 
-def _read_function(outcomes: Text, body: Body, family: Family) -> Probabilities:
+def _read_function(outcomes: Text, body: Body, family: NodeFamily) -> Probabilities:
     """A discrete node's outcomes are states, `#0` or levels; a continuous node's are values."""
     states, levels = family.child.states, body.names("levels")
     if body.word("discrete").upper() != "FALSE":

@@ -1,4 +1,4 @@
-"""A network as a reader gathers it: variables first, then tables, each with its place in the file."""
+"""A network as a reader collects it: variables first, then tables, each with its place in the file."""
 
 import contextlib
 import math
@@ -42,7 +42,7 @@ class Draft:
             raise _too_many_names(place)
         return [str(state) for state in range(count)]
 
-    def family(self, place: Text, child: str, parents: Sequence[str]) -> "Family":
+    def family(self, place: Text, child: str, parents: Sequence[str]) -> "NodeFamily":
         """Begin the table of a declared variable."""
         self._count_names(place, len(parents))
         for name in (child, *parents):
@@ -50,14 +50,14 @@ class Draft:
                 raise place.error(f"the variable {name!r} is not declared. {suggest(name, self.nodes)}")
         if self.nodes[child].table is not None:
             raise place.error(f"the variable {child!r} has a second table.")
-        return Family(self, place, self.nodes[child], [self.nodes[parent] for parent in parents])
+        return NodeFamily(self, place, self.nodes[child], [self.nodes[parent] for parent in parents])
 
     def reserve(self, place: Text, entries: int) -> None:
         self._n_entries += entries
         if self._n_entries > MAX_ENTRIES:
             raise place.error(f"the tables pass the limit of {MAX_ENTRIES:,} entries in all.", LimitError)
 
-    def define(self, family: "Family", table: Probabilities | NoisyMax) -> None:
+    def define(self, family: "NodeFamily", table: Probabilities | NoisyMax) -> None:
         parents = [parent.name for parent in family.parents]
         self.nodes[family.child.name] = replace(family.child, table=table, parents=parents)
         self._places[family.child.name] = family.place
@@ -95,7 +95,7 @@ class Draft:
             raise _too_many_names(place)
 
 
-class Family:
+class NodeFamily:
     """A variable and its parents, whose table is being read."""
 
     def __init__(self, draft: Draft, place: Text, child: Node, parents: list[Node]) -> None:
@@ -145,10 +145,10 @@ class Family:
             raise self.place.error(str(error), type(error)) from None
 
 
-class Rows:
+class ConditionalRows:
     """A table given row by row in any order, where a default may stand for the rows left out."""
 
-    def __init__(self, family: Family) -> None:
+    def __init__(self, family: NodeFamily) -> None:
         self._family = family
         self._table = np.zeros((family.reserve_rows(), family.size))
         self._given = np.zeros(len(self._table), np.bool_)

@@ -3,7 +3,7 @@
 import re
 
 from hornbeam.network.formats.blocks import Body, read_body, read_family_header
-from hornbeam.network.formats.draft import Draft, Rows, unsupported
+from hornbeam.network.formats.draft import ConditionalRows, Draft, unsupported
 from hornbeam.network.formats.text import (
     C_COMMENTS,
     Text,
@@ -62,7 +62,7 @@ def _read_table(header: Text, body: Text, draft: Draft) -> None:
     children, parents = read_family_header(header)
     if len(children) > 1:
         raise unsupported(header, f"a joint table over {children[0]!r} and {children[1]!r}")
-    rows = Rows(draft.family(header, children[0], parents))
+    rows = ConditionalRows(draft.family(header, children[0], parents))
     is_noisy_max = False
     while body.more():
         statement = body.until(";")
@@ -85,7 +85,7 @@ def _read_table(header: Text, body: Text, draft: Draft) -> None:
         rows.finish()
 
 
-def _read_row(statement: Text, rows: Rows) -> None:
+def _read_row(statement: Text, rows: ConditionalRows) -> None:
     """A row's label is the numbers of its parents' states, or their names in quotes."""
     label = statement.until(")")
     statement.expect(")")

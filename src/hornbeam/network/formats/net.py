@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from hornbeam.network.formats.blocks import Body, read_body, read_family_header
-from hornbeam.network.formats.draft import Draft, Family, unsupported
+from hornbeam.network.formats.draft import Draft, NodeFamily, unsupported
 from hornbeam.network.formats.text import Text, position_in, without_comments
 from hornbeam.network.model import Network
 from hornbeam.network.nodes import ROW_TOLERANCE, Probabilities
@@ -83,7 +83,7 @@ def _read_potential(header: Text, body: Body, draft: Draft) -> None:
         raise header.error(f"{family.what} has no data.")
 
 
-def _as_probabilities(rows: Probabilities, family: Family) -> Probabilities:
+def _as_probabilities(rows: Probabilities, family: NodeFamily) -> Probabilities:
     """Hugin takes counts, such as 10 and 90, for a row. Fractions that are off are more likely a typo."""
     if not ((rows >= 0) & (rows < 1e15)).all():
         return rows

@@ -30,7 +30,7 @@ _ESCAPE = re.compile(r'\\(\n[ \t]*+(?:\\\|)?|["\\])')
 _NOT_NUMERIC = re.compile(r"[^0-9eE+\-.\s]")
 _SEPARATOR = re.compile(r"[\s,()]")
 _CHUNK = 1 << 18
-_LONGEST_CAUSE = 1000  # In a damaged file, a name can be megabytes long.
+_MAX_CAUSE_LENGTH = 1000  # In a damaged file, a name can be megabytes long.
 
 
 @dataclass(slots=True)
@@ -59,7 +59,7 @@ class Text:
     def error(self, cause: str, kind: type[InputError] = InputError) -> InputError:
         self.more()
         line = self.first_line + self.content.count("\n", 0, self.start)
-        return kind(f"{self.source}, line {line}: {cause[:_LONGEST_CAUSE]}")
+        return kind(f"{self.source}, line {line}: {cause[:_MAX_CAUSE_LENGTH]}")
 
     def unexpected(self, expected: str) -> InputError:
         self.more()

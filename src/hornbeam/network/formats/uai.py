@@ -4,7 +4,7 @@ import math
 import re
 
 from hornbeam.errors import InputError
-from hornbeam.network.formats.draft import Draft, Family, too_many_variables, unsupported
+from hornbeam.network.formats.draft import Draft, NodeFamily, too_many_variables, unsupported
 from hornbeam.network.formats.limits import MAX_NAMES, MAX_VARIABLES
 from hornbeam.network.formats.text import Text, whole_number, without_comments
 from hornbeam.network.model import Network
@@ -109,7 +109,7 @@ def _agrum_names(content: str, text: Text, scopes: list[tuple[int, list[int]]]) 
     )
 
 
-def _take_table(text: Text, family: Family) -> Text:
+def _take_table(text: Text, family: NodeFamily) -> Text:
     count = _count(text, f"the number of entries in {family.what}")
     if count != math.prod(family.shape):
         raise family.place.error(

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from hornbeam.network.formats import markup
-from hornbeam.network.formats.draft import Draft, Family, unsupported
+from hornbeam.network.formats.draft import Draft, NodeFamily, unsupported
 from hornbeam.network.formats.markup import Element
 from hornbeam.network.formats.text import position_in
 from hornbeam.network.model import Network
@@ -87,7 +87,7 @@ def _declare(element: Element, drawn: Element | None, draft: Draft) -> None:
     )
 
 
-def _read_noisy_max(element: Element, family: Family) -> NoisyMax:
+def _read_noisy_max(element: Element, family: NodeFamily) -> NoisyMax:
     """Column j of a parent's parameters belongs to the parent's state `strengths[j]`; the leak is last."""
     sizes, name = family.shape[:-1], family.child.name
     n_entries = (sum(sizes) + 1) * family.size

@@ -3,7 +3,7 @@
 import re
 
 from hornbeam.network.formats import markup
-from hornbeam.network.formats.draft import Draft, Family, Rows, unsupported
+from hornbeam.network.formats.draft import ConditionalRows, Draft, NodeFamily, unsupported
 from hornbeam.network.formats.markup import Element
 from hornbeam.network.formats.text import position_in
 from hornbeam.network.model import Network
@@ -46,8 +46,8 @@ def _declare(variable: Element, draft: Draft) -> None:
     )
 
 
-def _read_old_table(table: Element, family: Family) -> None:
-    rows = Rows(family)
+def _read_old_table(table: Element, family: NodeFamily) -> None:
+    rows = ConditionalRows(family)
     for part in table.children:
         if part.tag == "table":
             rows.add_child_slowest(part.text)
