@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from hornbeam.display import counted, format_from_log, format_percent, html_table, printable
 from hornbeam.mre.explanation import describe_states
 from hornbeam.mre.results import Explanations
 from hornbeam.table.frames import Backend, make_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
 
 RESULT_COLUMNS = {
     "explanation": str,
@@ -54,7 +58,11 @@ class CaseResults(Sequence[CaseResult]):
         """The message of each failed case, by its position from 0."""
         return {row: result.error for row, result in enumerate(self) if isinstance(result, FailedCase)}
 
-    def to_frame(self, *, backend: Backend = "polars") -> Any:
+    @overload
+    def to_frame(self, *, backend: Literal["polars"] = "polars") -> "pl.DataFrame": ...
+    @overload
+    def to_frame(self, *, backend: Literal["pandas"]) -> "pd.DataFrame": ...
+    def to_frame(self, *, backend: Backend = "polars") -> "pl.DataFrame | pd.DataFrame":
         """One row for each case: its identifiers, its best explanation, and its error if it failed."""
         rows = [_summary(result) for result in self]
         columns = self.identifiers | {name: [row.get(name) for row in rows] for name in RESULT_COLUMNS}

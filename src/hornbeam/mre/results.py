@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import compress
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from hornbeam.checks import probability
 from hornbeam.display import format_from_log, html_table, printable
@@ -17,6 +17,11 @@ from hornbeam.mre.factor import exp_or_infinity, finite_or_none
 from hornbeam.mre.solver import Statistics
 from hornbeam.network.evidence import AllowedStates, Observations, Targets, label_evidence
 from hornbeam.network.model import Network
+from hornbeam.table.frames import Backend, make_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
 
 LIKELY = 0.1  # An explanation with a lower posterior counts as improbable.
 
@@ -100,10 +105,12 @@ class Explanations(Sequence[Explanation]):
         uncertain = [explanation.assignment for explanation in self if not explanation.infinite]
         return diagnosis.next_tests(self._case(), uncertain, among)
 
-    def to_frame(self, *, backend: Literal["polars", "pandas"] = "polars") -> Any:
+    @overload
+    def to_frame(self, *, backend: Literal["polars"] = "polars") -> "pl.DataFrame": ...
+    @overload
+    def to_frame(self, *, backend: Literal["pandas"]) -> "pd.DataFrame": ...
+    def to_frame(self, *, backend: Backend = "polars") -> "pl.DataFrame | pd.DataFrame":
         """One row for each explanation."""
-        from hornbeam.table.frames import make_frame
-
         numbers = dict.fromkeys(
             ("bayes_factor", "log_bayes_factor", "prior", "posterior", "update_ratio"), float
         )

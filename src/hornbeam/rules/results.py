@@ -4,7 +4,7 @@ import html
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from hornbeam.rules.intervals import Interval
 from hornbeam.table.columns import Schema
 from hornbeam.table.frames import Backend, make_frame
 from hornbeam.table.sources import open_source
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
 
 _UNMEASURED = "not measured"
 
@@ -161,7 +165,11 @@ class Rules(Sequence[Rule]):
             return np.full(open_source(table).n_rows, -1)
         return _assign(self, table)
 
-    def to_frame(self, *, backend: Backend = "polars") -> Any:
+    @overload
+    def to_frame(self, *, backend: Literal["polars"] = "polars") -> "pl.DataFrame": ...
+    @overload
+    def to_frame(self, *, backend: Literal["pandas"]) -> "pd.DataFrame": ...
+    def to_frame(self, *, backend: Backend = "polars") -> "pl.DataFrame | pd.DataFrame":
         """A row for each rule and a last for "otherwise". `rule` is what `assign` gives for its rows."""
         groups = [*self, self.otherwise]
         figures: dict[str, list[Any]] = {

@@ -5,13 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 
 from hornbeam.display import counted, format_number, html_table, printable
 from hornbeam.errors import MissingExtraError
 from hornbeam.table.frames import Backend, make_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import shap
 
 _MAX_ROWS_SHOWN = 30
 
@@ -29,7 +34,11 @@ class _Result(ABC):
         """Enough of a large result for that many rows of its frame."""
         return self
 
-    def to_frame(self, *, backend: Backend = "polars") -> Any:
+    @overload
+    def to_frame(self, *, backend: Literal["polars"] = "polars") -> "pl.DataFrame": ...
+    @overload
+    def to_frame(self, *, backend: Literal["pandas"]) -> "pd.DataFrame": ...
+    def to_frame(self, *, backend: Backend = "polars") -> "pl.DataFrame | pd.DataFrame":
         return make_frame(self._columns(), backend=backend)
 
     def _lines(self) -> Iterator[Sequence[str]]:
@@ -115,11 +124,11 @@ class ShapValues(_Result):
     low: np.ndarray | None
     high: np.ndarray | None
     level: float | None
-    base_value: Any
+    base_value: float | np.ndarray
     data: np.ndarray
     classes: np.ndarray | None
 
-    def to_shap(self) -> Any:
+    def to_shap(self) -> "shap.Explanation":
         """A `shap.Explanation`, for the plots of the shap package."""
         if find_spec("shap") is None:
             raise MissingExtraError("to_shap needs the shap package. Run: pip install shap")
@@ -140,7 +149,8 @@ class ShapValues(_Result):
 
     def _title(self) -> str:
         intervals = "" if self.level is None else f", with {100 * self.level:g}% intervals"
-        base = "" if self.classes is not None else f"; the base value is {format_number(self.base_value)}"
+        value = self.base_value
+        base = "" if isinstance(value, np.ndarray) else f"; the base value is {format_number(value)}"
         return f"SHAP values of {counted(len(self.values), 'row')}{intervals}{base}"
 
     def _columns(self) -> dict[str, Any]:
