@@ -11,7 +11,18 @@ _MAX_NAME_LENGTH = 60
 
 
 class HornbeamError(Exception):
-    """Base of every refusal. The message is whole: it names the file, the place and the cause."""
+    """The base of every refusal. Its message names the file, the place and the cause.
+
+    One for bad input is a `ValueError` too, and one for a missing extra an `ImportError`.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> try:
+        ...     hb.explain(hb.examples.network("asia"), {"xray": "yse"})
+        ... except hb.HornbeamError as error:
+        ...     print(error)
+        There is no state 'yse' in 'xray'. Did you mean 'yes'?
+    """
 
 
 class InputError(HornbeamError, ValueError):
@@ -27,7 +38,14 @@ class MissingExtraError(HornbeamError, ImportError):
 
 
 class HornbeamWarning(UserWarning):
-    """Something was assumed or changed that the user can act on."""
+    """A warning that something was assumed or changed, such as a file's encoding.
+
+    Example:
+        >>> import warnings
+        >>> import hornbeam as hb
+        >>> with warnings.catch_warnings(action="ignore", category=hb.HornbeamWarning):
+        ...     coin = hb.Network([hb.Node("coin", ["heads", "tails"], [0.5, 0.499])])
+    """
 
 
 def warn(message: str) -> None:

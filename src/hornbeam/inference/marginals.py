@@ -11,7 +11,20 @@ from hornbeam.network.model import Network
 def posteriors(
     network: Network, evidence: Evidence | None = None, *, memory_mb: float = DEFAULT_MEMORY_MB
 ) -> dict[str, dict[str, float]]:
-    """Every variable's distribution given the evidence: `{name: {state: probability}}`."""
+    """Every variable's exact distribution given the evidence: `{name: {state: probability}}`.
+
+    Args:
+        network: The Bayesian network.
+        evidence: For each observed variable a state, a set of states, or a likelihood for each state.
+            Without it the result holds the priors.
+        memory_mb: A case whose inference could need more mebibytes is refused before anything is allocated.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> found = hb.posteriors(hb.examples.network("asia"), {"xray": "yes"})
+        >>> round(found["lung"]["yes"], 3)
+        0.489
+    """
     case = Case.of(network, evidence, memory_mb)
     items = case.items(v for v in range(len(network)) if not case.is_known(v))
     marginals = case.joint_posteriors(items, items.indicators([()]))[0]

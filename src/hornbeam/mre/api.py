@@ -26,20 +26,37 @@ def explain(
     skip_implied: bool = False,
     memory_mb: float = DEFAULT_MEMORY_MB,
 ) -> Explanations:
-    """Find the `k` best partial assignments of the targets, by generalized Bayes factor.
+    """Find the most relevant explanations of evidence: the states of some targets that best account for it.
+
+    An explanation x is ranked by its generalized Bayes factor, P(evidence | x) / P(evidence | not x). The
+    highest can belong to an improbable story, so read the posterior beside it.
 
     Args:
-        evidence: for each observed variable, a state, a set of states, or a likelihood for each state.
-        targets: names, or `{name: allowed states}`. By default the marked targets, or else every
+        network: The Bayesian network.
+        evidence: For each observed variable a state, a set of states, or a likelihood for each state, as
+            a list or `{state: likelihood}`. Impossible evidence is refused.
+        targets: Names, or `{name: allowed states}`. By default the marked targets, or else every
             unobserved variable that has a child.
-        k: the most explanations to return. They are minimal and do not dominate each other.
-        max_size: the most variables in an explanation.
-        min_posterior: the least probability that an explanation may have given the evidence.
-        method: `HierarchicalBeam`, `Beam`, `Forward`, `Tabu` or `Exact`. By default a beam search, local
-            polish, and then a proof within a fixed amount of work.
-        faults_only: allow only the states that the network marks as faults.
-        skip_implied: rank only finite factors. States that the evidence makes certain stay in `implied`.
-        memory_mb: a case that could need more mebibytes is refused before anything is allocated.
+        k: The most explanations to return. Each is minimal, and none contains another.
+        max_size: The most variables in an explanation.
+        min_posterior: The least probability that an explanation may have given the evidence.
+        method: A `HierarchicalBeam`, `Beam`, `Forward`, `Tabu` or `Exact`. By default a beam search, hill
+            climbing, and then a proof within a fixed amount of work.
+        faults_only: Allow only the states that the network marks as faults.
+        skip_implied: Rank only finite factors. States that the evidence makes certain stay in `implied`.
+        memory_mb: A case whose inference could need more mebibytes is refused before anything is allocated.
+
+    Returns:
+        A sequence of `Explanation`, best first, which is empty if no factor is above 1.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> asia = hb.examples.network("asia")
+        >>> found = hb.explain(asia, {"dysp": "yes"}, targets=["tub", "lung", "bronc"])
+        >>> found.best
+        <Explanation bronc=yes: Bayes factor 6.139, prior 45.0%, posterior 83.4%>
+        >>> found.optimal
+        True
     """
     options = _checked(Options(k, max_size, min_posterior, method, skip_implied, memory_mb))
     case = Case.of(network, evidence, memory_mb)

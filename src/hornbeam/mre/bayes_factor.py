@@ -22,9 +22,21 @@ def bayes_factor(
     log: bool = False,
     memory_mb: float = DEFAULT_MEMORY_MB,
 ) -> float:
-    """P(e | x) / P(e | not x) for the explanation x, or with `given` g, P(e | x, g) / P(e | not x, g).
+    """The generalized Bayes factor of an explanation x for evidence e: P(e | x) / P(e | not x).
 
-    With `log` the result is the natural log, which is finite even where the factor is past 1.8e308.
+    Args:
+        network: The Bayesian network.
+        evidence: For each observed variable a state, a set of states, or a likelihood for each state.
+        explanation: `{name: state}`, for unobserved variables.
+        given: More such states g, which make the factor conditional: P(e | x, g) / P(e | not x, g).
+        log: Return the natural log, which is finite even where the factor is past 1.8e308.
+        memory_mb: A case whose inference could need more mebibytes is refused before anything is allocated.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> asia = hb.examples.network("asia")
+        >>> round(hb.bayes_factor(asia, {"dysp": "yes"}, explanation={"bronc": "yes"}), 3)
+        6.139
     """
     case = Case.of(network, evidence, memory_mb)
     states = case.unobserved_states(getattr(explanation, "assignment", explanation), "explanation")

@@ -31,12 +31,17 @@ _ROWS_SHOWN = 10
 
 @dataclass(frozen=True)
 class FailedCase:
-    """Stands where a row's `Explanations` would. `error` says why the row has none."""
+    """A row that `explain_cases` refused, in the place of its `Explanations`. It counts as false.
+
+    Attributes:
+        error: Why: the row is mistyped or impossible, or would pass `memory_mb`.
+    """
 
     error: str
 
     @property
     def best(self) -> None:
+        """None, so that `best` can be read from every row's result."""
         return None
 
     def __bool__(self) -> bool:
@@ -48,7 +53,11 @@ CaseResult = Explanations | FailedCase
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CaseResults(Sequence[CaseResult]):
-    """An `Explanations` or a `FailedCase` for each row, in order, and each identifier column as text."""
+    """The result of `explain_cases`: a sequence with an `Explanations` or a `FailedCase` for each row.
+
+    Attributes:
+        identifiers: `{column: its cells as text}` for each identifier column, with None for a blank.
+    """
 
     identifiers: dict[str, list[str | None]]
     _results: tuple[CaseResult, ...]
@@ -63,7 +72,16 @@ class CaseResults(Sequence[CaseResult]):
     @overload
     def to_frame(self, *, backend: Literal["pandas"]) -> "pd.DataFrame": ...
     def to_frame(self, *, backend: Backend = "polars") -> "pl.DataFrame | pd.DataFrame":
-        """One row for each case: its identifiers, its best explanation, and its error if it failed."""
+        """A frame with a row for each case.
+
+        Args:
+            backend: "polars" or "pandas".
+
+        Returns:
+            The identifiers; the best explanation's columns explanation, size, bayes_factor, log_bayes_factor,
+            prior and posterior, blank if there is none; optimal, upper_bound and implied, as in
+            `Explanations`; alternatives, the rest of the top `k`; and error, for a case that failed.
+        """
         rows = [_summary(result) for result in self]
         columns = self.identifiers | {name: [row.get(name) for row in rows] for name in RESULT_COLUMNS}
         return make_frame(

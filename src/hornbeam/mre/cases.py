@@ -37,12 +37,26 @@ def explain_cases(
     """Explain each row of a table. An impossible or mistyped row gets a `FailedCase`, and the rest go on.
 
     Args:
-        cases: a pandas or polars frame, a list of mappings, or the path of a table file. Each column is a
+        network: The Bayesian network.
+        cases: A pandas or polars frame, a list of mappings, or the path of a table file. Each column is a
             variable and each cell a state. A blank means unobserved.
-        identifiers: columns that are not evidence, but are carried into the results as text.
-        n_jobs: threads, by joblib's rules. Under joblib's Dask back end the cases go to the cluster.
-        verbose: show a progress bar on a terminal.
-        options: those of `explain`. A target that a row observes is left out of that row's targets.
+        identifiers: Columns that are not evidence, but are carried into the results as text.
+        n_jobs: Threads, as in joblib. Under joblib's Dask back end the cases go to the cluster.
+        verbose: Show a progress bar on a terminal.
+        **options: Those of `explain`: `targets`, `k`, `max_size`, `min_posterior`, `method`, `faults_only`,
+            `skip_implied` and `memory_mb`. A target that a row observes is left out of that row's targets.
+
+    Returns:
+        A sequence with an `Explanations` or a `FailedCase` for each row.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> cases = [{"dysp": "yes"}, {"xray": "yes"}, {"xray": "yse"}]
+        >>> results = hb.explain_cases(hb.examples.network("asia"), cases, targets=["tub", "lung", "bronc"])
+        >>> results[1].best.assignment
+        {'lung': 'yes'}
+        >>> list(results.errors)
+        [2]
     """
     with showing_progress(verbose):
         batches = list(explain_batches(network, cases, options, identifiers=identifiers, n_jobs=n_jobs))

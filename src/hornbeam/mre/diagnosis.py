@@ -22,21 +22,31 @@ _DIGITS_RANKED = 12
 
 @dataclass(frozen=True)
 class Part(HasBayesFactor):
-    """One state of an explanation, with its conditional Bayes factor given the other states."""
+    """One state of an explanation, with its conditional Bayes factor given the other states.
+
+    Attributes:
+        variable: The variable's name.
+        state: Its state in the explanation.
+        log_bayes_factor: The natural log of that factor.
+    """
 
     variable: str
     state: str
     log_bayes_factor: float
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields and properties as strict JSON, in which a number that no float holds is None."""
         return {"variable": self.variable, "state": self.state} | self._factor_fields()
 
 
 @dataclass(frozen=True)
 class Finding(HasBayesFactor):
-    """An observation, with what it multiplies an explanation's factor by, given the other observations.
+    """An observation, with what it multiplies an explanation's Bayes factor by, given the others.
 
-    Above 1 it speaks for the explanation, and below 1 against.
+    Attributes:
+        variable: The observed variable's name.
+        observation: The observation in words, such as "xray=yes".
+        log_bayes_factor: The natural log of that multiplier. Above 0 it speaks for the explanation.
     """
 
     variable: str
@@ -44,18 +54,26 @@ class Finding(HasBayesFactor):
     log_bayes_factor: float
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields and properties as strict JSON, in which a number that no float holds is None."""
         return {"variable": self.variable, "observation": self.observation} | self._factor_fields()
 
 
 @dataclass(frozen=True)
 class NextTest:
-    """An unobserved variable, its expected information about which explanations hold, and its posterior."""
+    """An unobserved variable, with what observing it is expected to tell.
+
+    Attributes:
+        variable: The variable's name.
+        bits: Its mutual information with which of the first five explanations of finite factor hold.
+        outcomes: `{state: probability}` given the evidence so far.
+    """
 
     variable: str
     bits: float
     outcomes: dict[str, float]
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields as strict JSON."""
         return asdict(self)
 
 

@@ -13,7 +13,12 @@ HEADER = ("explanation", "Bayes factor", "prior", "posterior")
 
 @dataclass(frozen=True, repr=False)
 class Explanation(HasBayesFactor):
-    """States of some targets, and how much better they explain the evidence than their absence does."""
+    """An explanation x: states of some targets, with how well they account for the evidence.
+
+    Attributes:
+        assignment: `{name: state}`.
+        log_bayes_factor: The natural log of P(evidence | x) / P(evidence | not x).
+    """
 
     assignment: dict[str, str]
     log_bayes_factor: float
@@ -22,10 +27,12 @@ class Explanation(HasBayesFactor):
 
     @property
     def prior(self) -> float:
+        """The explanation's probability without the evidence."""
         return math.exp(self._log_prior)
 
     @property
     def posterior(self) -> float:
+        """The explanation's probability given the evidence."""
         return math.exp(self._log_posterior)
 
     @property
@@ -34,7 +41,7 @@ class Explanation(HasBayesFactor):
         return exp_or_infinity(self._log_posterior - self._log_prior)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data for strict JSON: a number that no float holds is None."""
+        """The fields and properties as strict JSON, in which a number that no float holds is None."""
         probabilities = {"prior": self.prior, "posterior": self.posterior}
         ratio = {"update_ratio": finite_or_none(self.update_ratio)}
         return {"assignment": dict(self.assignment)} | self._factor_fields() | probabilities | ratio

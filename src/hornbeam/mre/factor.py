@@ -11,7 +11,7 @@ class HasBayesFactor:
 
     @property
     def bayes_factor(self) -> float:
-        """Infinite also for a finite factor past 1.8e308: see `infinite` and `log_bayes_factor`."""
+        """The Bayes factor. A finite one past 1.8e308 is infinite here, but not in `log_bayes_factor`."""
         return exp_or_infinity(self.log_bayes_factor)
 
     @property

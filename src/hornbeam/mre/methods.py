@@ -12,10 +12,20 @@ _THRESHOLD = 1 + 1e-8
 
 @dataclass(frozen=True, kw_only=True)
 class HierarchicalBeam:
-    """Zhu and Yuan's search: a beam of `width` explanations, each keeping its best `successors`.
+    """Zhu and Yuan's hierarchical beam search, as the `method` of `explain`. It attempts no proof.
 
-    `pruning` lists the criteria that refuse to add a state y to an explanation x: 1, if that lowers the
-    factor; 2, if y's conditional Bayes factor is below `threshold`; 3, if y alone scores as high.
+    Args:
+        width: The most explanations of each size to keep.
+        successors: The most extensions to keep of any one explanation.
+        pruning: The criteria that refuse to add a state y to an explanation x: 1, if that lowers the
+            factor; 2, if y's Bayes factor given x is below `threshold`; 3, if y alone scores as high.
+        threshold: The least conditional Bayes factor that passes criterion 2.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> circuit = hb.examples.network("circuit")
+        >>> print(hb.explain(circuit, {"Output": "current"}, method=hb.HierarchicalBeam(width=20)).best)
+        B=defective, C=defective
     """
 
     width: int = 160
@@ -30,7 +40,20 @@ class HierarchicalBeam:
 
 @dataclass(frozen=True, kw_only=True)
 class Beam:
-    """Plain beam search. `pruning` and `threshold` are as for `HierarchicalBeam`."""
+    """Plain beam search, as the `method` of `explain`. It attempts no proof.
+
+    Args:
+        width: The most explanations of each size to keep.
+        pruning: The criteria that refuse to add a state y to an explanation x: 1, if that lowers the
+            factor; 2, if y's Bayes factor given x is below `threshold`; 3, if y alone scores as high.
+        threshold: The least conditional Bayes factor that passes criterion 2.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> circuit = hb.examples.network("circuit")
+        >>> print(hb.explain(circuit, {"Output": "current"}, method=hb.Beam(width=20)).best)
+        B=defective, C=defective
+    """
 
     width: int = 160
     pruning: tuple[int, ...] = ()
@@ -42,12 +65,30 @@ class Beam:
 
 @dataclass(frozen=True)
 class Forward:
-    """Hill climbing from each target's best state, by adding and changing states."""
+    """Hill climbing from each target's best state, as the `method` of `explain`. It attempts no proof.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> circuit = hb.examples.network("circuit")
+        >>> print(hb.explain(circuit, {"Output": "current"}, method=hb.Forward()).best)
+        B=defective, C=defective
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tabu:
-    """Tabu search, for at most `steps` moves and `patience` moves without a new best."""
+    """Tabu search from the empty explanation, as the `method` of `explain`. It attempts no proof.
+
+    Args:
+        steps: The most moves.
+        patience: The most moves in a row without a new best.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> circuit = hb.examples.network("circuit")
+        >>> print(hb.explain(circuit, {"Output": "current"}, method=hb.Tabu(steps=50)).best)
+        B=defective, C=defective
+    """
 
     steps: int = 400
     patience: int = 20
@@ -59,7 +100,17 @@ class Tabu:
 
 @dataclass(frozen=True, kw_only=True)
 class Exact:
-    """Branch and bound until the best explanation is proven, or for about `time_limit` seconds."""
+    """Branch and bound until the best explanation is proven, as the `method` of `explain`.
+
+    Args:
+        time_limit: Stop after about this many seconds. The result's `optimal` says whether the proof ended.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> circuit = hb.examples.network("circuit")
+        >>> hb.explain(circuit, {"Output": "current"}, method=hb.Exact(time_limit=60)).optimal
+        True
+    """
 
     time_limit: float | None = None
 

@@ -28,10 +28,18 @@ LIKELY = 0.1  # An explanation with a lower posterior counts as improbable.
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanations(Sequence[Explanation]):
-    """The leading explanations, best first. It is empty if no Bayes factor is above 1.
+    """The result of `explain`: a sequence of `Explanation`, best first, empty if no factor is above 1.
 
-    `optimal` says that no allowed explanation beats `best`, to a relative 1e-9, and none can exceed
-    `upper_bound`. `implied` holds the target states that the evidence makes certain, least expected first.
+    Only the first can be proven. On a large problem the others are the best that the search met.
+
+    Attributes:
+        network: The network that was asked.
+        implied: `{name: state}` for the targets that the evidence makes certain, least expected first.
+        optimal: Whether it is proven that no allowed explanation beats `best`, to a relative 1e-9.
+        log_upper_bound: The natural log of `upper_bound`.
+        log_evidence: ln P(evidence), with each likelihood scaled to a largest value of 1.
+        statistics: Counts of what the search did.
+        notes: Sentences for the user, such as that the beam was narrowed. Their wording may change.
     """
 
     network: Network
@@ -59,14 +67,17 @@ class Explanations(Sequence[Explanation]):
 
     @property
     def best(self) -> Explanation | None:
+        """The first explanation, or None if there is none."""
         return self._explanations[0] if self._explanations else None
 
     @property
     def upper_bound(self) -> float:
+        """A Bayes factor that no allowed explanation exceeds. Without a proof it is usually loose."""
         return exp_or_infinity(self.log_upper_bound)
 
     @property
     def method(self) -> str:
+        """The search method as text: "default", or the repr of the one given."""
         return "default" if self._options.method is None else repr(self._options.method)
 
     @property
@@ -80,7 +91,11 @@ class Explanations(Sequence[Explanation]):
         return f"No {'other ' if self.implied else ''}explanation has a Bayes factor above 1."
 
     def best_likely(self, *, min_posterior: float = LIKELY) -> Explanation | None:
-        """The best explanation whose posterior is at least `min_posterior`. It may take a new search."""
+        """The best explanation that is probable enough, or None. It may take a new search.
+
+        Args:
+            min_posterior: The least probability that it may have given the evidence.
+        """
         probability("min_posterior", min_posterior)
         if self.best is None or self.best.posterior >= min_posterior:
             return self.best
@@ -88,19 +103,28 @@ class Explanations(Sequence[Explanation]):
         return next(iter(find_answer(self._case(), self._allowed, options).explanations), None)
 
     def parts(self, explanation: Explanation | Mapping[str, Any] | None = None) -> list[Part]:
-        """What each state adds to the rest of an explanation, by default the best. Largest first."""
+        """What each state adds to the rest of an explanation, largest Bayes factor first.
+
+        Args:
+            explanation: One of these explanations, or `{name: state}`. By default the best.
+        """
         assignment = self._assignment(explanation)
         return diagnosis.parts(self._case(), assignment) if assignment else []
 
     def findings(self, explanation: Explanation | Mapping[str, Any] | None = None) -> list[Finding]:
-        """How each observation bears on an explanation, by default the best. Most in favour first."""
+        """How each observation bears on an explanation, most in favour first.
+
+        Args:
+            explanation: One of these explanations, or `{name: state}`. By default the best.
+        """
         assignment = self._assignment(explanation)
         return diagnosis.findings(self._case(), assignment) if assignment else []
 
     def next_tests(self, *, among: Targets = None) -> list[NextTest]:
-        """Unobserved variables by what they are expected to tell about the leading explanations.
+        """Unobserved variables, by what they are expected to tell about the leading explanations, most first.
 
-        `among` names the candidates. By default they are the marked observations, or else all variables.
+        Args:
+            among: The candidates' names. By default the marked observations, or else all variables.
         """
         uncertain = [explanation.assignment for explanation in self if not explanation.infinite]
         return diagnosis.next_tests(self._case(), uncertain, among)
@@ -110,7 +134,15 @@ class Explanations(Sequence[Explanation]):
     @overload
     def to_frame(self, *, backend: Literal["pandas"]) -> "pd.DataFrame": ...
     def to_frame(self, *, backend: Backend = "polars") -> "pl.DataFrame | pd.DataFrame":
-        """One row for each explanation."""
+        """A frame with a row for each explanation.
+
+        Args:
+            backend: "polars" or "pandas".
+
+        Returns:
+            The columns rank (from 1), explanation, size, bayes_factor, log_bayes_factor, prior, posterior
+            and update_ratio.
+        """
         numbers = dict.fromkeys(
             ("bayes_factor", "log_bayes_factor", "prior", "posterior", "update_ratio"), float
         )
@@ -125,7 +157,12 @@ class Explanations(Sequence[Explanation]):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data for strict JSON: a number that no float holds is None."""
+        """The result as strict JSON, in which a number that no float holds is None.
+
+        Returns:
+            The keys evidence, log_evidence, implied, explanations, optimal, upper_bound, log_upper_bound,
+            method, statistics and notes.
+        """
         return {
             "evidence": self.evidence,
             "log_evidence": self.log_evidence,

@@ -30,14 +30,23 @@ _USUAL_BEAM = HierarchicalBeam()
 
 @dataclass(frozen=True)
 class Statistics:
-    """What a search did."""
+    """Counts of what a search did. They may change between versions.
 
-    expanded: int = 0  # explanations whose neighbours were scored
-    pruned: tuple[int, int, int] = (0, 0, 0)  # successors that criteria 1, 2 and 3 removed, in turn
-    duplicates: int = 0  # explanations reached a second time
-    retained: int = 0  # explanations kept in the beams, or visited
+    Attributes:
+        expanded: Explanations whose neighbours were scored.
+        pruned: Successors that the pruning criteria 1, 2 and 3 removed, applied in turn.
+        duplicates: Explanations reached a second time.
+        retained: Explanations kept in the beams, or visited by a local search.
+        proof_nodes: Nodes that the proof visited.
+        width: The beam's width, or None if there was no beam.
+    """
+
+    expanded: int = 0
+    pruned: tuple[int, int, int] = (0, 0, 0)
+    duplicates: int = 0
+    retained: int = 0
     proof_nodes: int = 0
-    width: int | None = None  # of the beam, if there was one
+    width: int | None = None
 
 
 class Solution(NamedTuple):

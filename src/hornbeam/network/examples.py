@@ -11,9 +11,16 @@ NAMES = ("asia", "circuit", "vacation")
 def network(name: str, *, trails: int | None = None) -> Network:
     """An example network.
 
-    - `asia`: the chest clinic of Lauritzen and Spiegelhalter (1988). Try `dysp=yes`.
-    - `circuit`: four gates that pass current only if defective. Try `Output=current`.
-    - `vacation`: a hiker who chooses among `trails` trails, by default one. Try `Life=dead`.
+    Args:
+        name: "asia" is the chest clinic of Lauritzen and Spiegelhalter (1988): try `{"dysp": "yes"}`.
+            "circuit" has four gates that pass current only if defective: try `{"Output": "current"}`.
+            "vacation" is a hiker who chooses among trails: try `{"Life": "dead"}`.
+        trails: The number of trails in "vacation". By default one.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> hb.examples.network("asia")
+        <Network 'asia': 8 variables, 8 arcs>
     """
     if name not in NAMES:
         raise InputError(f"There is no example network {name!r}. {suggest(name, NAMES)}")

@@ -28,10 +28,32 @@ class Arrays(NamedTuple):
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Network:
-    """A discrete Bayesian network, built from `Node`s in any order.
+    """A discrete Bayesian network, which cannot be changed and can be pickled and shared between threads.
 
-    A row that sums to within 0.01 of 1 is renormalised, with a warning past 1e-5. Other rows, unknown
-    parents and cycles are refused.
+    `network[name]` is the `Node` with that name or label, and iterating gives the names. A row that sums to
+    within 0.01 of 1 is renormalised, with a warning past 1e-5. Other rows, unknown parents and cycles are
+    refused.
+
+    Args:
+        nodes: The variables, in any order.
+        name: The network's own name.
+
+    Attributes:
+        nodes: The checked nodes, in the order given. Each `table` is a read-only array with all its axes,
+            or a `NoisyMax` of such arrays.
+        names: The variables' names, in that order.
+        states: `{name: its states}`.
+        parents: `{name: its parents' names}`.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> rain = hb.Node("rain", ["yes", "no"], [0.2, 0.8])
+        >>> grass = hb.Node("grass", ["wet", "dry"], [[0.9, 0.1], [0.1, 0.9]], parents=["rain"])
+        >>> garden = hb.Network([rain, grass], name="garden")
+        >>> garden.parents
+        {'rain': (), 'grass': ('rain',)}
+        >>> garden["grass"].table.shape
+        (2, 2)
     """
 
     name: str
@@ -64,12 +86,20 @@ class Network:
 
     @staticmethod
     def from_pgmpy(model: Any) -> "Network":
-        """Copy a pgmpy `DiscreteBayesianNetwork`. Names and states become text."""
+        """Copy a network from pgmpy. Names and states become text.
+
+        Args:
+            model: A `DiscreteBayesianNetwork` with a table for every variable.
+        """
         return Network(nodes_from_pgmpy(model), name=str(getattr(model, "name", None) or ""))
 
     @staticmethod
     def from_pyagrum(model: Any) -> "Network":
-        """Copy a pyAgrum `BayesNet`."""
+        """Copy a network from pyAgrum. Descriptions become labels.
+
+        Args:
+            model: A `BayesNet`.
+        """
         return Network(nodes_from_pyagrum(model), name=model.propertyWithDefault("name", ""))
 
     @property

@@ -20,11 +20,22 @@ ROW_TOLERANCE = 0.01 + 1e-12  # Thirds typed as 0.33 are on the line, and pass.
 
 @dataclass(frozen=True, eq=False)
 class NoisyMax:
-    """Independent causes, of which the most severe outcome wins. With two states it is a noisy-OR.
+    """A table of independent causes, of which the most severe outcome wins: with two states, a noisy-OR.
 
-    The child's states run from the most severe to the last, which means absent. `effects[i][s]` is the
-    distribution of the outcome that parent `i` causes by itself in its state `s`; each parent has an
-    inactive state, whose row is 0, ..., 0, 1. `leak` is the outcome with every parent inactive.
+    The child's states run from the most severe to the last, which means absent. The table stays factorised,
+    so it can have dozens of parents.
+
+    Args:
+        effects: For each parent, (its states, the child's states): the distribution of the outcome that it
+            causes by itself. Each parent needs an inactive state, whose row is 0, ..., 0, 1.
+        leak: The distribution of the outcome with every parent inactive. By default always absent.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> flat_battery, empty_tank = [[0.9, 0.1], [0, 1]], [[0.5, 0.5], [0, 1]]
+        >>> stalls = hb.NoisyMax([flat_battery, empty_tank])
+        >>> stalls.to_table()[0, 0]  # with both causes
+        array([0.95, 0.05])
     """
 
     effects: Sequence[Any]
@@ -46,13 +57,29 @@ class NoisyMax:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A variable, its states and its distribution given its parents.
+    """A variable, its states and its distribution given its parents. `Network` checks it.
 
-    `table` is one of: an array with axes (parent 1, ..., parent K, this variable); the same as a list of
-    rows, the last parent changing fastest; a mapping from the parents' states to rows; a `NoisyMax`.
-    Inside a `Network` it is a read-only array with all its axes, or a `NoisyMax` of such arrays.
+    Args:
+        name: The variable's name.
+        states: The names of its states.
+        table: An array of (parent 1, ..., parent K, this variable); or the same as a list of rows, the last
+            parent changing fastest; or a mapping from a parent's state, or a tuple of the parents' states,
+            to a row; or a `NoisyMax`.
+        parents: Names or nodes.
+        label: A display label, which is accepted wherever the name is.
+        state_labels: Such a label, or None, for each state.
+        role: "target", which `explain` uses by default, or "observation", a candidate for the next test.
+        faults: The states that `explain(..., faults_only=True)` allows.
+        default: The normal state. It is written to files, but never assumed as evidence.
+        position: (x, y) in a drawing, y downwards.
 
-    `role`, `faults` and `default` are GeNIe's marks for diagnosis. `position` is (x, y), y downwards.
+    Example:
+        >>> import hornbeam as hb
+        >>> battery = hb.Node("battery", ["flat", "ok"], [0.05, 0.95], role="target", faults=["flat"])
+        >>> rows = {"flat": [0.9, 0.1], "ok": [0.01, 0.99]}
+        >>> lights = hb.Node("lights", ["off", "on"], rows, parents=["battery"])
+        >>> hb.Network([battery, lights]).faults
+        {'battery': ('flat',)}
     """
 
     name: str

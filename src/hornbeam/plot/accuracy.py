@@ -20,7 +20,24 @@ _WHISKER_LEVEL = 0.95
 
 
 def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
-    """Draw a regressor's predictions and intervals against what happened, on rows it has not seen."""
+    """Draw a regressor's predictions and intervals against what happened.
+
+    At most 300 rows are drawn. The shares inside and outside the intervals count all of them.
+
+    Args:
+        model: A fitted regressor.
+        X: Rows that it was not fitted on.
+        y: Their outcomes: (rows,).
+        level: The probability of the intervals.
+        ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
+
+    Example:
+        >>> from sklearn.datasets import load_diabetes
+        >>> import hornbeam as hb
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> model = hb.XBARTRegressor(n_trees=5).fit(X[:300], y[:300])
+        >>> hb.plot.predictions(model, X[300:], y[300:]).figure.savefig("predictions.png")
+    """
     check_forest(model)
     if hasattr(model, "classes_"):
         raise InputError("predictions draws a regressor. For a classifier, use calibration.")
@@ -30,10 +47,23 @@ def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | No
 
 
 def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw how often things happen against how probable the model says they are, on rows it has not seen.
+    """Draw how often things happen against how probable the model says they are.
 
     For two classes that is the second class, for more the most probable class, and for a regressor
     that the outcome falls inside an interval.
+
+    Args:
+        model: A fitted regressor or classifier.
+        X: Rows that it was not fitted on.
+        y: Their outcomes: (rows,).
+        ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
+
+    Example:
+        >>> from sklearn.datasets import load_diabetes
+        >>> import hornbeam as hb
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> model = hb.XBARTClassifier(n_trees=5).fit(X[:300], y[:300] > 150)
+        >>> hb.plot.calibration(model, X[300:], y[300:] > 150).figure.savefig("calibration.png")
     """
     check_forest(model)
     if hasattr(model, "classes_"):

@@ -20,7 +20,17 @@ _BAR = 10.0
 
 
 def probabilities(found: Explanations, *, ax: Axes | None = None) -> Axes:
-    """Draw each explanation's probability before and after the evidence."""
+    """Draw each explanation's probability before and after the evidence.
+
+    Args:
+        found: The result of `explain`.
+        ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> found = hb.explain(hb.examples.network("asia"), {"xray": "yes", "dysp": "yes"})
+        >>> hb.plot.probabilities(found).figure.savefig("probabilities.png")
+    """
     if chosen_explanation(found, None) is None:
         return canvas.show_nothing(ax, found.verdict)
     return probability_bars({f"{rank}.": each for rank, each in enumerate(found, 1)}, ax=ax)
@@ -53,7 +63,19 @@ def findings(
     max_observations: int = 12,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw what each observation multiplies an explanation's Bayes factor by, given the others."""
+    """Draw what each observation multiplies an explanation's Bayes factor by, given the others.
+
+    Args:
+        found: The result of `explain`.
+        explanation: One of its explanations. By default the best.
+        max_observations: The most observations to draw. Those that bear most on the explanation are chosen.
+        ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> found = hb.explain(hb.examples.network("asia"), {"xray": "yes", "dysp": "yes"})
+        >>> hb.plot.findings(found).figure.savefig("findings.png")
+    """
     explanation = chosen_explanation(found, explanation)
     whole_number("max_observations", max_observations, least=1)
     if explanation is None:

@@ -37,7 +37,23 @@ def importance(
     level: float = 0.9,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the `max_columns` most important columns, or pairs of columns, with posterior intervals."""
+    """Draw the most important columns' shares of the variance of f, with posterior intervals.
+
+    Args:
+        model: A fitted regressor or classifier.
+        X: The rows over which f varies. By default, independent columns distributed as in training.
+        pairs: Draw pairs of columns, by the share that needs both together.
+        max_columns: The most columns, or pairs, to draw.
+        level: The probability of the intervals.
+        ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
+
+    Example:
+        >>> from sklearn.datasets import load_diabetes
+        >>> import hornbeam as hb
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> model = hb.XBARTRegressor(n_trees=5).fit(X, y)
+        >>> hb.plot.importance(model, max_columns=5).figure.savefig("importance.png")
+    """
     check_forest(model)
     whole_number("max_columns", max_columns, least=1)
     return draw_importance(
@@ -74,8 +90,23 @@ def partial_dependence(
 ) -> Axes:
     """Draw the average prediction as one column is set to each value, with its posterior interval.
 
-    `individual` adds the curves of single rows. A classifier's probabilities are drawn for the second of
-    two classes, or else for the six classes that vary most.
+    A classifier's probabilities are drawn for the second of two classes, or else for the six classes that
+    vary most. Of a category, at most 16 levels are drawn.
+
+    Args:
+        model: A fitted regressor or classifier.
+        column: Its name, or its position in the training table.
+        X: The rows to average over. By default, independent columns distributed as in training.
+        individual: Add the curves of up to 40 single rows.
+        level: The probability of the intervals.
+        ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
+
+    Example:
+        >>> from sklearn.datasets import load_diabetes
+        >>> import hornbeam as hb
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> model = hb.XBARTRegressor(n_trees=5).fit(X, y)
+        >>> hb.plot.partial_dependence(model, 2, X, individual=True).figure.savefig("effect.png")
     """
     check_forest(model)
     found = model.partial_dependence(column, X, level=level)
@@ -168,7 +199,20 @@ def _as_number(value: float | dt.time | dt.timedelta) -> float:
 
 
 def trace(model: Any, *, of: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw the kept draws of one of `model.traces_`, a line a chain: by default sigma, or for classes f."""
+    """Draw the kept draws of a sampled quantity, with a line for each chain.
+
+    Args:
+        model: A fitted regressor or classifier.
+        of: A key of `model.traces_`. By default "sigma" if there is one, or else "f".
+        ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
+
+    Example:
+        >>> from sklearn.datasets import load_diabetes
+        >>> import hornbeam as hb
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> model = hb.XBARTRegressor(n_trees=5).fit(X, y)
+        >>> hb.plot.trace(model).figure.savefig("trace.png")
+    """
     check_forest(model)
     traces = model.traces_
     name = of if of is not None else "sigma" if "sigma" in traces else "f"

@@ -61,10 +61,19 @@ def network(
     whole: bool | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw an explanation, by default the best, with the observations and the paths between them.
+    """Draw an explanation on its network, with the observations and the paths between them.
 
-    Of many observations, the `max_observations` that bear on it most are drawn. With `whole`, the rest of
-    the network is faded instead of left out; by default that is so for up to 12 variables.
+    Args:
+        found: The result of `explain`.
+        explanation: One of its explanations. By default the best.
+        max_observations: The most observations to draw. Those that bear most on the explanation are chosen.
+        whole: Fade the rest of the network instead of leaving it out. By default, for up to 12 variables.
+        ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> found = hb.explain(hb.examples.network("asia"), {"xray": "yes", "dysp": "yes"})
+        >>> hb.plot.network(found).figure.savefig("explanation.png")
     """
     explanation = chosen_explanation(found, explanation)
     whole_number("max_observations", max_observations, least=1)

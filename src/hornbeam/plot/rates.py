@@ -12,7 +12,19 @@ _BAR = 13.0
 
 
 def rules(found: Rules, *, ax: Axes | None = None) -> Axes:
-    """Draw the outcome's rate under each rule, its interval, and the rate that it is compared with."""
+    """Draw the outcome's rate under each rule, its interval, and the rate that it is compared with.
+
+    A rule that is not `confirmed` is grey.
+
+    Args:
+        found: The result of `why`.
+        ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> found = hb.why({"months": list(range(100)), "churn": [True] * 30 + [False] * 70}, "churn")
+        >>> hb.plot.rules(found).figure.savefig("rules.png")
+    """
     result_of("hornbeam.why", found, Rules)
     groups = [*found, found.otherwise]
     captions = [

@@ -24,14 +24,19 @@ _UNMEASURED = "not measured"
 
 @dataclass(frozen=True, repr=False)
 class Group:
-    """The rows that one rule takes from those left by earlier rules, or that no rule takes.
+    """The rows that no rule takes, as `Rules.otherwise`. A `Rule` has the same figures for its own rows.
 
-    Counts are of the whole table. Rates are measured on the held-out rows, if there are any.
+    Attributes:
+        n_rows: How many there are in the whole table.
+        n_outcomes: How many of them have the outcome.
+        share: Their part of all rows with the outcome.
+        rate: The outcome's rate in them, measured on the held-out rows if there are any.
+        rate_interval: The low and high ends of Wilson's interval for `rate`.
     """
 
     n_rows: int
     n_outcomes: int
-    share: float  # of all rows with the outcome
+    share: float
     rate: float
     rate_interval: Interval
 
@@ -50,7 +55,21 @@ class Group:
 
 @dataclass(frozen=True, repr=False)
 class Rule(Group):
-    """Conditions that together raise the rate of the outcome. `interval` is for `risk_ratio`."""
+    """Conditions that together raise the rate of the outcome, in the rows that earlier rules left.
+
+    Counts are of the whole table. Rates are measured on the held-out rows if there are any, and are NaN
+    where none of those are left. `str(rule)` gives the rule and its figures as a sentence.
+
+    Attributes:
+        n_rows: How many rows it takes.
+        n_outcomes: How many of them have the outcome.
+        share: Their part of all rows with the outcome.
+        rate: The outcome's rate in its rows.
+        rate_interval: The low and high ends of Wilson's interval for `rate`.
+        rate_outside: The rate in the rows left after it.
+        risk_ratio: `rate / rate_outside`, which may be infinite.
+        interval: The low and high ends of the confidence interval for `risk_ratio`.
+    """
 
     rate_outside: float
     risk_ratio: float
@@ -63,6 +82,7 @@ class Rule(Group):
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The names of the columns that its conditions read."""
         return tuple(dict.fromkeys(condition.subject.name for condition in self._conditions))
 
     @property
@@ -72,15 +92,25 @@ class Rule(Group):
 
     @property
     def confirmed(self) -> bool:
-        """Whether the interval lies wholly above 1."""
+        """Whether the risk ratio's interval lies wholly above 1."""
         return self.interval[0] > 1
 
     def mask(self, table: Any) -> np.ndarray:
-        """Which rows of a table meet this rule's own conditions, whatever earlier rules say."""
+        """Whether each row meets this rule's own conditions, whatever earlier rules say: (rows,).
+
+        Args:
+            table: A frame, a mapping or an array, as for `why`. It needs only the rule's `columns`.
+        """
         return _assign([self], table) == 0
 
     def to_dict(self) -> dict[str, Any]:
-        """Strict JSON: an infinite or unmeasured figure is None."""
+        """The rule as strict JSON, in which an infinite or unmeasured figure is None.
+
+        Returns:
+            The attributes, with text, confirmed, infinite and conditions. A condition has a column, a text
+            and a kind. "range" passes all its bounds and "outside" either, each an operator and a value.
+            "in" and "not in" have levels, with None for a blank.
+        """
         return {
             "text": self.text,
             "conditions": [condition.to_dict() for condition in self._conditions],
@@ -127,7 +157,18 @@ class Rule(Group):
 
 @dataclass(frozen=True, repr=False)
 class Rules(Sequence[Rule]):
-    """Rules in the order that they apply. It is empty when nothing stands out."""
+    """The result of `why`: a sequence of `Rule` in the order that they apply, empty if nothing stands out.
+
+    Attributes:
+        otherwise: The counts and rate of the rows that no rule takes.
+        outcome: The outcome in words, such as "churn is Yes".
+        n_rows: The rows whose outcome is not blank.
+        n_outcomes: How many of them have the outcome.
+        n_held_out: How many were kept from the search, to measure the rules.
+        level: The probability that each interval is meant to cover.
+        giveaways: Columns that all but settle the outcome. If they are leaks, pass them as `exclude`.
+        notes: The cautions that are printed below the rules.
+    """
 
     _rules: tuple[Rule, ...]
     otherwise: Group
@@ -135,7 +176,7 @@ class Rules(Sequence[Rule]):
     n_rows: int
     n_outcomes: int
     n_held_out: int
-    level: float  # of every interval
+    level: float
     giveaways: tuple[str, ...]
     notes: tuple[str, ...]
 
@@ -160,7 +201,11 @@ class Rules(Sequence[Rule]):
         return not self.n_held_out
 
     def assign(self, table: Any) -> np.ndarray:
-        """The index of the first rule that each row meets, or -1 for "otherwise"."""
+        """The index of the first rule that each row meets, or -1 for "otherwise": (rows,).
+
+        Args:
+            table: A frame, a mapping or an array, as for `why`. It needs only the columns in the rules.
+        """
         if not self:
             return np.full(open_source(table).n_rows, -1)
         return _assign(self, table)
@@ -170,7 +215,15 @@ class Rules(Sequence[Rule]):
     @overload
     def to_frame(self, *, backend: Literal["pandas"]) -> "pd.DataFrame": ...
     def to_frame(self, *, backend: Backend = "polars") -> "pl.DataFrame | pd.DataFrame":
-        """A row for each rule and a last for "otherwise". `rule` is what `assign` gives for its rows."""
+        """A frame with a row for each rule, and a last for "otherwise".
+
+        Args:
+            backend: "polars" or "pandas".
+
+        Returns:
+            The columns rule (as `assign` numbers it), text, n_rows, n_outcomes, share, rate, rate_low,
+            rate_high, rate_outside, risk_ratio, risk_ratio_low and risk_ratio_high.
+        """
         groups = [*self, self.otherwise]
         figures: dict[str, list[Any]] = {
             "share": [group.share for group in groups],
@@ -191,7 +244,7 @@ class Rules(Sequence[Rule]):
         return make_frame(columns | figures, backend=backend, dtypes=dict.fromkeys(figures, float))
 
     def to_dict(self) -> dict[str, Any]:
-        """Strict JSON: an infinite or unmeasured figure is None."""
+        """The attributes, with rate, optimistic and rules, as strict JSON. A figure not finite is None."""
         return {
             "outcome": self.outcome,
             "n_rows": self.n_rows,

@@ -50,20 +50,33 @@ def why(
     """Find the few rules over a table's columns under which an outcome is most clearly more frequent.
 
     Args:
-        table: A polars or pandas frame, a mapping of columns, or a 2-D array.
-        outcome: A column's name, or an array with a value for each row.
+        table: A polars or pandas frame, a mapping of columns, or an array of (rows, columns).
+        outcome: A column's name, or an array with a value for each row. Rows where it is blank are left out.
         equals: The value to explain, or a list of them. For a boolean or 0/1 outcome the default is true.
-        above, below: Explain the values strictly above or below this, or with both, those between.
-        at_least, at_most: The same, with the limit itself included.
+        above: Explain the values strictly above this number or date.
+        below: Explain those strictly below this. A lower and an upper limit give the values between.
+        at_least: As `above`, with the limit itself included.
+        at_most: As `below`, with the limit itself included.
         exclude: Columns that rules may not use.
-        categorical_features: Columns of numbers that are really categories.
-        max_rules, max_conditions: The most rules, and the most conditions in a rule.
+        categorical_features: Columns of numbers that are really categories: names, positions or a mask.
+        max_rules: The most rules.
+        max_conditions: The most conditions in a rule. A range counts as one.
         min_rows: The fewest searched rows that a rule may cover, or leave.
         holdout: The share of rows that the search never sees, and that measure the rules. "auto" is a third
-            where the table affords it, and otherwise 0.
+            given 2,000 rows, with 400 both with and without the outcome, and otherwise 0.
         level: The probability that each interval is meant to cover.
         n_jobs: Threads, as in joblib. They help from about 100,000 rows, and never change the result.
         random_state: A seed or a NumPy generator, which chooses the held-out rows.
+
+    Returns:
+        A sequence of `Rule` that apply in order, like `if` and `elif`. It is empty if nothing beats chance.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> table = {"plan": ["basic"] * 50 + ["pro"] * 50, "churn": [True] * 30 + [False] * 65 + [True] * 5}
+        >>> rule = hb.why(table, "churn")[0]
+        >>> rule.text, rule.rate, rule.rate_outside
+        ('plan is basic', 0.6, 0.1)
     """
     limits = Limits(
         whole_number("max_rules", max_rules, least=1, most=_MAX_LIMIT),

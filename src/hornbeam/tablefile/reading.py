@@ -51,20 +51,28 @@ def read_table(
     blanks: Sequence[str] = (),
     types: Mapping[str, str] | None = None,
 ) -> pl.DataFrame:
-    """Read a CSV, TSV, Parquet or xlsx file, gzipped or not, or standard input for "-".
+    """Read a CSV, TSV, Parquet or xlsx file, gzipped or not, as a polars frame.
 
     Whatever is not given is inferred. An assumption worth checking is a `HornbeamWarning`, and a file
     that could be read in two ways is refused.
 
     Args:
-        separator: The character between cells.
+        path: The file, or "-" for standard input. The content tells its format.
+        separator: The character between cells, or "tab".
         decimal: The decimal mark, "." or ",".
         encoding: A Python codec name, such as "cp1250".
         header_row: The line or row that names the columns, from 1; 0 if none does.
-        sheet: A sheet's name, or its position from 1.
+        sheet: A sheet's name, or its position from 1. By default the largest visible one.
         day_first: Whether 01/02/2024 is in February.
         blanks: More spellings of a blank, such as "-999".
         types: For some columns, "number", "category", "text", "boolean", "date", "datetime" or "time".
+
+    Example:
+        >>> from pathlib import Path
+        >>> import hornbeam as hb
+        >>> _ = Path("flats.csv").write_text("id;price\\n007;1.250,50\\n008;n/a\\n")
+        >>> hb.read_table("flats.csv").rows()
+        [('007', 1250.5), ('008', None)]
     """
     options = ReadOptions(
         separator=separator,

@@ -39,6 +39,11 @@ class _Result(ABC):
     @overload
     def to_frame(self, *, backend: Literal["pandas"]) -> "pd.DataFrame": ...
     def to_frame(self, *, backend: Backend = "polars") -> "pl.DataFrame | pd.DataFrame":
+        """The result as a frame, with the columns that its class describes.
+
+        Args:
+            backend: "polars" or "pandas".
+        """
         return make_frame(self._columns(), backend=backend)
 
     def _lines(self) -> Iterator[Sequence[str]]:
@@ -63,7 +68,17 @@ class _Result(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Importance(_Result):
-    """Shares of the variance of f, largest first. `names` are columns, or pairs of columns."""
+    """Shares of the variance of f, largest first: the result of `importance` and `pair_importance`.
+
+    `to_frame` has the columns column, with (for pairs only), importance, low and high.
+
+    Attributes:
+        names: The columns' names, or pairs of them.
+        mean: Their shares: (names,). An interaction counts for each of its columns, so the sum can pass 1.
+        low: The low ends of their posterior intervals: (names,).
+        high: The high ends: (names,).
+        level: The probability of the intervals.
+    """
 
     names: tuple[Any, ...]
     mean: np.ndarray
@@ -84,10 +99,24 @@ class Importance(_Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PartialDependence(_Result):
-    """The average prediction with one column set to each value of `grid`, and each row's own curve.
+    """The average prediction with one column set to each value of a grid, and each row's own curve.
 
-    `mean`, `low` and `high` are (grid,), and the individual curves (rows, grid). A classifier adds a last
-    axis for its `classes`. `rows` are the positions in X of the rows used, or None without X.
+    Curves are on the scale of `predict`, or of `predict_proba` with a last axis for the classes. `to_frame`
+    has the columns value, class (for a classifier), mean, low and high.
+
+    Attributes:
+        column: The name of the column that was set.
+        is_category: Whether the grid holds the levels of a category.
+        grid: The values that it was set to, with None for a blank.
+        mean: The average prediction: (grid,).
+        low: The low ends of its posterior intervals: (grid,).
+        high: The high ends: (grid,).
+        level: The probability of the intervals.
+        individual: Each row's own prediction: (rows, grid).
+        individual_low: The low ends of their intervals: (rows, grid).
+        individual_high: The high ends: (rows, grid).
+        rows: The positions in X of the rows used, or None without X.
+        classes: The classes along the last axis, or None for a regressor.
     """
 
     column: str
@@ -113,10 +142,20 @@ class PartialDependence(_Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShapValues(_Result):
-    """`base_value` plus a row's `values` is its `predict_link`.
+    """SHAP values of f: `base_value` plus the sum of a row's `values` is its `predict_link`.
 
-    `values`, `low` and `high` are (rows, columns), with a last axis for `classes` if there are more than two.
-    `data` holds the rows' own cells.
+    With more than two classes, `values`, `low` and `high` have a last axis for them. `to_frame` has the
+    columns row, column, class (with that axis), shap, and with intervals low and high.
+
+    Attributes:
+        columns: The columns' names.
+        values: What each cell adds to f: (rows, columns).
+        low: The low ends of their posterior intervals: (rows, columns), or None with `level=None`.
+        high: The high ends, likewise.
+        level: The probability of the intervals, or None.
+        base_value: The mean of f over the training rows: a number, or (classes,).
+        data: The cells as the model read them, with None for a blank or an unseen level: (rows, columns).
+        classes: The classes if there are more than two, or else None.
     """
 
     columns: tuple[str, ...]
@@ -163,7 +202,15 @@ class ShapValues(_Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reasons(_Result):
-    """The columns with a row's largest SHAP values, its cells in them, and those values: (rows, k)."""
+    """Each row's `k` largest SHAP values by size, largest first: the result of `reasons`.
+
+    `to_frame` has a row for each row, with the columns reason_1 (in words), effect_1, reason_2 and so on.
+
+    Attributes:
+        columns: The names of the columns that they belong to: (rows, k).
+        data: The row's cells in those columns, with None for a blank or an unseen level: (rows, k).
+        effects: The SHAP values, on the scale of `predict_link`: (rows, k).
+    """
 
     columns: np.ndarray
     data: np.ndarray

@@ -18,9 +18,18 @@ _WRITTEN_FORMATS = ("bif", "xdsl")
 
 
 def read_network(path: FilePath, *, format: str | None = None, encoding: str | None = None) -> Network:
-    """Read a BIF, XMLBIF, NET, XDSL, DNE, DSC or UAI file, gzipped or not.
+    """Read a network from a BIF, XMLBIF, NET, XDSL, DNE, DSC or UAI file, gzipped or not.
 
-    The format and the encoding are told from the content, unless given.
+    Args:
+        path: The file, or "-" for standard input.
+        format: "bif", "xmlbif", "net", "xdsl", "dne", "dsc" or "uai". By default the content tells.
+        encoding: A Python codec name, such as "cp1250". By default the content tells.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> hb.write_network(hb.examples.network("asia"), "asia.bif")
+        >>> hb.read_network("asia.bif").states["xray"]
+        ('yes', 'no')
     """
     if format is not None and format not in FORMATS:
         raise InputError(f"There is no network format {format!r}. {suggest(format, FORMATS)}")
@@ -47,9 +56,18 @@ def network_format(path: FilePath) -> str | None:
 
 
 def read_uai_evidence(path: FilePath, network: Network) -> list[dict[str, str]]:
-    """The cases in a UAI evidence file, usually one, each as `{variable: state}`.
+    """Read the cases in a UAI evidence file, usually one, each as `{variable: state}`.
 
-    The file's numbers are positions in `network.names` and in each variable's states, from 0.
+    Args:
+        path: The file. Its numbers are positions in `network.names` and in each variable's states, from 0.
+        network: The network that the evidence is about.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import hornbeam as hb
+        >>> _ = Path("circuit.evid").write_text("1 8 0")
+        >>> hb.read_uai_evidence("circuit.evid", hb.examples.network("circuit"))
+        [{'Output': 'current'}]
     """
     from hornbeam.network.formats.uai import read_cases
 
@@ -59,7 +77,21 @@ def read_uai_evidence(path: FilePath, network: Network) -> list[dict[str, str]]:
 
 
 def write_network(network: Network, path: FilePath, *, format: Literal["bif", "xdsl"] | None = None) -> None:
-    """Write BIF or XDSL, by default as the path ends: `.bif` or `.xdsl`, with or without `.gz`."""
+    """Write a network as BIF or XDSL. Every number reads back exactly.
+
+    BIF fills out a noisy-MAX to its full table. XDSL makes names into identifiers, with a warning.
+
+    Args:
+        network: The network to write.
+        path: The file, gzipped if it ends in .gz. It is replaced only once the new one is whole.
+        format: "bif" or "xdsl". By default as the path ends, before any .gz.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> hb.write_network(hb.examples.network("circuit"), "circuit.xdsl.gz")
+        >>> hb.read_network("circuit.xdsl.gz").targets
+        ('A', 'B', 'C', 'D')
+    """
     from hornbeam.network.formats import writing
 
     arrays_of(network)
