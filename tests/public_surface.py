@@ -1,7 +1,7 @@
 """List every public name, signature, flag and JSON field, a line each.
 
-`python -m tests.public_surface` adds new lines to public_surface.txt. A line there is a promise to programs
-written against a release, so none is ever taken out.
+public_surface.txt is the record of what has been released. At a release, `python -m tests.public_surface`
+adds the new lines to it. No line is ever taken out: one that is gone needs an upgrade step in CHANGELOG.md.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from hornbeam.cli.app import app
 from hornbeam.cli.process import run
 from tests.cli.conftest import homes
 
-PINNED = Path(__file__).with_suffix(".txt")
+RECORD = Path(__file__).with_suffix(".txt")
 
 SMALL = "--trees 5 --draws 8 --burn 4 --exclude code"
 JSON_RUNS = [
@@ -144,14 +144,18 @@ def paths(value, prefix=""):
     elif isinstance(value, dict):
         for key, item in value.items():
             yield f"{prefix}.{key}"
-            # The estimator's parameters are pinned with its class, and its traces depend on the sampler.
+            # The estimator's parameters are recorded with its class, and its traces depend on the sampler.
             if key not in {*KEYED_BY_USERS_NAMES, "parameters", "rhat", "ess", "explain"}:
                 yield from paths(item, f"{prefix}.{key}")
 
 
-def pinned():
-    return set(PINNED.read_text("utf-8").splitlines())
+def recorded(record=RECORD):
+    return set(record.read_text("utf-8").splitlines())
+
+
+def add_to_record(lines, record=RECORD):
+    record.write_text("".join(f"{line}\n" for line in sorted(recorded(record) | lines)), "utf-8")
 
 
 if __name__ == "__main__":
-    PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned() | surface())), "utf-8")
+    add_to_record(surface())
