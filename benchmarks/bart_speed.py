@@ -22,14 +22,20 @@ import hornbeam as hb
 from benchmarks.common import argument_parser, print_machine, print_table, timed
 from benchmarks.simulated import simulate, trig_poly
 from hornbeam.forest.estimators.training import prepare_regression
-from hornbeam.forest.gibbs.chain import Chain
-from hornbeam.forest.gibbs.responses import ConstantNoise, VariancePrior
+from hornbeam.forest.families.base import MEAN
+from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.families.working import NORMAL
+from hornbeam.forest.gibbs.chain import Chain, Model
+from hornbeam.forest.gibbs.terms import ForestPrior
+from hornbeam.forest.samplers.base import ForestPlan
+from hornbeam.forest.samplers.leaves import leaf_moments
 from hornbeam.forest.samplers.metropolis.leaf_indices import Span, mark_right
 from hornbeam.forest.samplers.metropolis.leaf_statistics import put_back, sum_right, take_out
 from hornbeam.forest.samplers.metropolis.moves import MetropolisState
-from hornbeam.forest.samplers.metropolis.sampler import MoveRates
+from hornbeam.forest.samplers.metropolis.sampler import Metropolis, MoveRates
 from hornbeam.forest.samplers.prior import tree_prior
-from hornbeam.forest.samplers.trees import Forest, copy_trees, leaf_values, make_forest
+from hornbeam.forest.samplers.trees import Forest, copy_trees
 from hornbeam.jit import kernel
 from hornbeam.table.columns import learn_table
 
@@ -53,13 +59,15 @@ cat(min(replicate(3, system.time(sampler$run(n - 1L, 1L))[["elapsed"]])) / n)
 
 def classic_chain(X: np.ndarray, y: np.ndarray) -> Chain:
     """The peers' model: alpha 0.95, beta 2, a fixed leaf scale with k = 2, one proposal a tree."""
-    training = prepare_regression(learn_table(X), y)
-    leaf_prior = VariancePrior(np.inf, np.ptp(training.y) ** 2 / (16 * N_TREES))
-    response = ConstantNoise(training.y, training.weight, leaf_prior, VariancePrior(3, 0.1))
-    prior = tree_prior(X.shape[1], alpha=0.95, beta=2, max_depth=20, min_leaf=1)
-    forest = make_forest(N_TREES, training.features)
-    mix, rng = MoveRates(grow_prune=0.6, change=0.4), np.random.default_rng(0)
-    return Chain(training.features, response, [forest], [prior], mix, rng, table_bytes=TABLE_MB << 20)
+    training = prepare_regression(learn_table(X), y, family=Normal())
+    likelihood = Normal().likelihood(training.target)
+    likelihood.noise_prior = VariancePrior(3, 0.1)
+    leaf_prior = VariancePrior(np.inf, np.ptp(likelihood.response.state) ** 2 / (16 * N_TREES))
+    plan = ForestPlan(N_TREES, tree_prior(X.shape[1], alpha=0.95, beta=2, max_depth=20, min_leaf=1))
+    model = Model(training.features, likelihood, {MEAN: ForestPrior(plan, leaf_prior)})
+    chain = Chain(model, np.random.default_rng(0))
+    chain.use(Metropolis(MoveRates(grow_prune=0.6, change=0.4), TABLE_MB << 20))
+    return chain
 
 
 def time_chain(chain: Chain, n_burn: int, n_timed: int) -> float:
@@ -142,7 +150,7 @@ def peak_mb() -> float:
 def burnt_in_trees(n_rows: int, n_burn: int) -> Forest:
     chain = classic_chain(*large_table(n_rows))
     chain.run(n_burn)
-    return chain.forests[0]._replace(value=np.zeros_like(chain.forests[0].value))
+    return chain.terms[MEAN].forest._replace(value=np.zeros_like(chain.terms[MEAN].forest.value))
 
 
 def grow_to(n_rows: int, trees: Forest) -> list[str]:
@@ -151,10 +159,10 @@ def grow_to(n_rows: int, trees: Forest) -> list[str]:
     X, y = large_table(n_rows)
     before = peak_mb()
     chain = classic_chain(X, y)
-    copy_trees(trees, chain.forests[0], slice(None))
+    copy_trees(trees, chain.terms[MEAN].forest, slice(None))
     seconds = time_chain(chain, 1, max(1, 1_000_000 // n_rows))
     sizes = X.size / 2**20, min(TABLE_MB, N_TREES * n_rows / 2**20), peak_mb() - before
-    leaves = len(leaf_values(chain.forests[0])) / N_TREES
+    leaves = leaf_moments(chain.terms[MEAN].forest, NORMAL)[0] / N_TREES
     nanoseconds = (f"{each * 1e9 / n_rows / N_TREES:.2f}" for each in (seconds, time_bare_passes(n_rows)))
     return [f"{n_rows:,}", f"{leaves:.1f}", *nanoseconds, *(f"{mb:.0f}" for mb in sizes)]
 
@@ -209,7 +217,7 @@ def beside_limit(n_rows: int, n_burn: int) -> Iterator[list[str]]:
     """The limit of a pass is the time in which the bare pass moves as many bytes."""
     chain, least = classic_chain(*large_table(n_rows)), time_bare_passes(n_rows)
     seconds = {"a whole visit": time_chain(chain, n_burn, 10)}
-    sampler = chain.samplers[0].sampler
+    sampler = chain.terms[MEAN].sampler.state
     sampler.space.values[:] = 0
     indices = np.random.default_rng(0).integers(4, size=(N_TREES, n_rows), dtype=np.uint8)
     for which, name in enumerate(PASSES):

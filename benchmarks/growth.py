@@ -26,7 +26,7 @@ def megabytes(field: str) -> float:
 
 def mean_levels(model) -> float:
     """The nodes on a training row's path, its leaf included, averaged over rows and kept trees."""
-    forest, shares = model._posterior.mean, model._background.leaf_shares
+    forest, shares = model._posterior.forest.draws, model._posterior.background.leaf_shares
     start, kind = forest.shapes.start, forest.shapes.kind
     right, levels = right_children(start, kind), np.ones(len(kind))
     for node in np.flatnonzero(kind != LEAF):

@@ -197,9 +197,10 @@ def compare_limit(models, problem):
     floor = timed(partial(add_to_block, repeats), repeats=3)[1] / (repeats * BLOCK_ROWS)
 
     def measure(name, model):
-        forest, rows = model._predictive.mean_forest, model._bin(problem.new)
+        forest, rows = model._posterior.forest.evaluator, model._bin(problem.new)
         seconds = timed(lambda: forest.evaluate(forest.each_draw, rows), repeats=3)[1]
-        each, draws = seconds / rows.n_rows / forest.forest.shape_of.size, forest.forest
+        draws = model._posterior.forest.draws
+        each = seconds / rows.n_rows / draws.shape_of.size
         shared = 1 - (len(draws.shapes.start) - 1) / draws.shape_of.size
         return [
             name,

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.common import argument_parser, print_machine, print_table, timed
+from hornbeam.forest.families.working import NORMAL, WorkingResponse
 from hornbeam.forest.samplers.grow_from_root.backfit import apply_tree
 from hornbeam.forest.samplers.histograms import build_histogram, load_totals, make_workspaces
-from hornbeam.forest.samplers.leaves import NORMAL, WorkingResponse, normal_leaves
+from hornbeam.forest.samplers.leaves import normal_leaves
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.forest.samplers.routing import partition
 from hornbeam.forest.samplers.scan import Grower, Visit, score_node

@@ -41,6 +41,12 @@ def test_regression(estimator, table, tmp_path):
     np.testing.assert_allclose(shap.base_value + shap.values.sum(axis=1), predicted[:2], rtol=1e-5)
 
 
+@pytest.mark.parametrize("estimator", [hb.XBARTRegressor, hb.BARTRegressor])
+def test_counts(estimator, table):
+    X, y = table.drop("y"), table["y"].round()
+    assert np.array_equal(estimator(**SMALL).fit(X, y, exposure=2).predict(X, exposure=2) > 5, y > 5)
+
+
 @pytest.mark.parametrize("estimator", [hb.XBARTClassifier, hb.BARTClassifier])
 @pytest.mark.parametrize("n_rows", [40, 60], ids=["two classes", "three classes"])
 def test_classification(estimator, n_rows, table):

@@ -20,7 +20,7 @@ from hornbeam.cli.process import run
 
 with event.install_recorder("numba:compile") as compiles:
     statuses = [run(line.split()) for line in sys.argv[1:]]
-heavy = {"sklearn", "polars", "pandas", "matplotlib", "joblib"} & set(sys.modules)
+heavy = {"sklearn", "scipy.stats", "polars", "pandas", "matplotlib", "joblib"} & set(sys.modules)
 print(max(statuses), len(compiles.buffer), *sorted(heavy))
 """
 
@@ -45,6 +45,14 @@ def test_a_second_process_compiles_nothing_for_tables(cli):
     ]
     watched(*lines)
     assert watched(*lines)[:2] == ["0", "0"]
+
+
+@pytest.mark.parametrize("target", ["price", "sold"])
+def test_predict_and_info_load_neither_scikit_learn_nor_scipys_statistics(cli, target):
+    cli(f"fit homes.csv --target {target} --trees 5 --draws 8 --burn 4 -o model.hbm --no-evaluate")
+    lines = "predict model.hbm homes.csv --interval 0.9 --reasons 2", "info model.hbm", "info homes.csv"
+    status, _, *heavy = watched(*lines, "info model.hbm --json", "info asia.bif")
+    assert status == "0" and "polars" in heavy and not {"sklearn", "scipy.stats"} & set(heavy)
 
 
 def test_a_long_fit_shows_progress_and_ctrl_c_ends_it_cleanly(cli):

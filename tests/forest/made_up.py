@@ -4,24 +4,27 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator
 
-from hornbeam.forest.estimators.fitted import FittedClassifier, FittedRegressor
+import hornbeam as hb
+from hornbeam.forest.families.base import MEAN
+from hornbeam.forest.families.bernoulli import Bernoulli
+from hornbeam.forest.families.categorical import Categorical
+from hornbeam.forest.families.count import Count
+from hornbeam.forest.families.normal import VARIANCE, Normal
 from hornbeam.forest.posterior.draws import join_chains
 from hornbeam.forest.posterior.posterior import Posterior
+from hornbeam.forest.posterior.terms import ForestTerm
 from hornbeam.table.binning import Binner
 from hornbeam.table.columns import learn_table
 from tests.forest.posterior.random_forests import random_chain, record, slow_draws
 
-
-class Regressor(FittedRegressor, BaseEstimator):
-    def __init__(self, n_jobs=None):
-        self.n_jobs = n_jobs
-
-
-class Classifier(FittedClassifier, BaseEstimator):
-    def __init__(self, n_jobs=None):
-        self.n_jobs = n_jobs
+FAMILIES = {
+    "normal": Normal(),
+    "lognormal": Normal(log=True),
+    "count": Count(),
+    "bernoulli": Bernoulli(np.array(["ash", "elm"])),
+    "categorical": Categorical(np.array(["ash", "elm", "oak"])),
+}
 
 
 class MadeUp(NamedTuple):
@@ -33,7 +36,7 @@ class MadeUp(NamedTuple):
 
     def link_draws(self):
         posterior = self.model._posterior
-        return posterior.offset[:, None] + posterior.scale * slow_draws(self.trees, self.codes)
+        return posterior.offset[:, None] + posterior.forest.scale * slow_draws(self.trees, self.codes)
 
     def noise_sds(self):
         log_variance = slow_draws(self.variance_trees, self.codes)[:, 0] if self.variance_trees else 0
@@ -52,32 +55,31 @@ def mixed_table(rng, n_rows):
 
 
 def made_up(
-    link="identity", *, variance=False, X=None, weights=None, depth=4, n_draws=12, estimator=None, **fields
+    family="normal", *, variance=False, X=None, weights=None, depth=4, n_draws=12, scale=0.5, **fields
 ):
     """Two chains of half the draws each. `fields` replace those of the posterior."""
-    rng = np.random.default_rng(depth)
+    rng, family = np.random.default_rng(depth), FAMILIES[family] if isinstance(family, str) else family
     X = mixed_table(rng, 60) if X is None else X
     binner = Binner.learn(learn_table(X))
-    binned, n_outputs = binner.transform(X), 3 if link == "softmax" else 1
+    binned = binner.transform(X)
 
-    def forest(n_outputs, depth):
+    def forest(predictor, scale, n_outputs, depth):
         chains = [
             random_chain(
                 rng, binner.n_bins, binner.is_category, n_draws=n_draws // 2, n_outputs=n_outputs, depth=depth
             )
             for _ in "ab"
         ]
-        return chains[0] + chains[1], join_chains([record(chain, binner.n_bins) for chain in chains])
+        draws = join_chains([record(chain, binner.n_bins) for chain in chains])
+        terms[predictor] = ForestTerm(predictor, scale, draws, binner.n_bins)
+        return chains[0] + chains[1]
 
-    trees, mean = forest(n_outputs, depth)
-    variance_trees, variance_draws = forest(1, 2) if variance else (None, None)
-    if link in ("identity", "log"):
-        model = estimator or Regressor()
-        parts = {"sigma": rng.uniform(0.2, 0.4, n_draws), "variance": variance_draws}
-    else:
-        model = estimator or Classifier()
-        parts = {"classes": np.array(["ash", "elm", "oak"][: max(2, n_outputs)])}
-    parts |= {"offset": rng.normal(size=n_outputs), "scale": 0.5, "n_chains": 2, **fields}
-    model._set_posterior(Posterior(binner, mean, link, **parts), binned, weights)
+    terms = {}
+    trees = forest(MEAN, scale, family.n_outputs, depth)
+    variance_trees = forest(VARIANCE, 1.0, 1, 2) if variance else None
+    parameters = {name: rng.uniform(0.2, 0.4, n_draws) for name in family.parameters}
+    parts = {"parameters": parameters, "offset": rng.normal(size=family.n_outputs), "n_chains": 2, **fields}
+    posterior = Posterior(binner, family, terms, **parts).with_summary_of(binned, weights, 1)
+    model = (hb.XBARTRegressor if posterior.classes is None else hb.XBARTClassifier)()._adopt(posterior)
     codes = np.concatenate([binned.codes, binned.wide_codes]).T.astype(int)
     return MadeUp(model, X, codes, trees, variance_trees)

@@ -14,7 +14,7 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.errors import InputError
-from hornbeam.forest.posterior import predictive
+from hornbeam.forest.posterior import posterior
 from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.parallel.tasks import map_tasks, on_cluster
 from tests.cli.conftest import cli, homes
@@ -187,7 +187,7 @@ def cases(n_jobs):
 @pytest.mark.filterwarnings("ignore::hornbeam.errors.HornbeamWarning")
 @pytest.mark.parametrize("work", [predictions, chains, cases])
 def test_results_equal_the_local_ones_though_a_worker_is_killed(work, address, client, tmp_path, monkeypatch):
-    monkeypatch.setattr(predictive, "_NUMBERS_PER_TASK", 1)
+    monkeypatch.setattr(posterior, "_NUMBERS_PER_TASK", 1)
     local, marker = work(1), tmp_path / "armed"
     marker.touch()
     client.run(arm, marker)
@@ -205,9 +205,9 @@ def test_results_equal_the_local_ones_though_a_worker_is_killed(work, address, c
     ],
 )
 def test_the_command_line_writes_the_same_file_with_a_scheduler(line, address, client, cli, monkeypatch):
-    monkeypatch.setattr(predictive, "_NUMBERS_PER_TASK", 1)
+    monkeypatch.setattr(posterior, "_NUMBERS_PER_TASK", 1)
     CASES.write_csv("cases.csv")
-    made_up(X=homes().select("area", "place"), estimator=hb.XBARTRegressor()).model.save("model.hbm")
+    made_up(X=homes().select("area", "place")).model.save("model.hbm")
     assert cli(line).status == 0
     local, finished = Path("out").read_bytes(), tasks_finished(client)
     Path("out").unlink()

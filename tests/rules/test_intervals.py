@@ -7,7 +7,7 @@ from scipy.stats import binom, binomtest
 from hornbeam.rules.intervals import Proportion, rate_interval, ratio_interval, risk_ratio
 
 
-@pytest.mark.parametrize("tally", [(0, 7), (3, 7), (7, 7), (120, 5000)])
+@pytest.mark.parametrize("proportion", [(0, 7), (3, 7), (7, 7), (120, 5000)])
 def test_a_rate_interval_is_wilsons(proportion):
     expected = binomtest(*proportion).proportion_ci(0.9, method="wilson")
     assert rate_interval(Proportion(*proportion), 0.9) == pytest.approx(tuple(expected))

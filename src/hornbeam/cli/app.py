@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import hornbeam
+from hornbeam.cli.compile import compile_kernels
 from hornbeam.cli.convert import convert
 from hornbeam.cli.demo import demo
 from hornbeam.cli.explain import explain
@@ -23,6 +24,7 @@ app = typer.Typer(
 )
 for command in demo, explain, posteriors, fit, predict, why, info, convert:
     app.command()(command)
+app.command("compile")(compile_kernels)
 
 
 @app.callback(invoke_without_command=True)

@@ -36,6 +36,12 @@ def fit(
     exclude: options.Exclude = None,
     categorical: options.Categorical = None,
     weight: Annotated[str | None, Option(metavar="COLUMN", help="How many times each row counts.")] = None,
+    family: Annotated[
+        str, Option(metavar="NAME", help="A number's distribution: normal, or count.")
+    ] = "auto",
+    exposure: Annotated[
+        str | None, Option(metavar="COLUMN", help="For counts: each row's time at risk, or its size.")
+    ] = None,
     log_target: Annotated[
         bool, Option("--log-target", help="Model a positive target on the log scale.")
     ] = False,
@@ -72,19 +78,22 @@ def fit(
 
     from hornbeam.cli.task import read_task
     from hornbeam.forest.estimators import evaluation
-    from hornbeam.forest.estimators.batches import remember_conventions
+    from hornbeam.forest.estimators.base import to_saved
+    from hornbeam.forest.estimators.regressor import choose_family
+    from hornbeam.forest.posterior.model_file.contents import write_model
     from hornbeam.parallel.tasks import on_cluster
 
     task = read_task(
         table_file,
         reading,
         target=target,
-        kind=kind,
+        kind="regression" if kind == "auto" and (family != "auto" or exposure) else kind,
         weight=weight,
         exclude=exclude or (),
-        positive=log_target,
+        exposure=exposure,
+        family=choose_family(family, log_target=log_target, has_exposure=exposure is not None),
     )
-    model = _estimator(task, sampler, chains, log_target).set_params(
+    model = _estimator(task, sampler, chains, family, log_target).set_params(
         **{
             name: n for name, n in [("n_trees", trees), ("n_draws", draws), ("n_burn", burn)] if n is not None
         },
@@ -95,15 +104,25 @@ def fit(
     if not as_json:
         say(task.description)
     with on_cluster(scheduler):
-        model.fit(task.X, task.y, sample_weight=task.weight)
+        model.fit(
+            task.X,
+            task.y,
+            sample_weight=task.weight,
+            **({} if task.exposure is None else {"exposure": task.exposure}),
+        )
         if output is not None:
-            remember_conventions(model, task.conventions)
-            model.save(output)
+            write_model(output, to_saved(model)._replace(conventions=task.conventions))
         held_out = None
         if evaluate:
             y = task.y.to_numpy()
             held_out = evaluation.evaluate(
-                model, task.X, y, sample_weight=task.weight, level=level, random_state=seed
+                model,
+                task.X,
+                y,
+                sample_weight=task.weight,
+                exposure=None if task.exposure is None else task.exposure.to_numpy(),
+                level=level,
+                random_state=seed,
             )
     if report is not None:
         from hornbeam.report.fit import write_fit_report
@@ -136,7 +155,7 @@ def show_held_out(held_out: "HeldOut | None") -> None:
         show_table(*held_out.table())
 
 
-def _estimator(task: "Task", sampler: Sampler, chains: int | None, log_target: bool) -> Any:
+def _estimator(task: "Task", sampler: Sampler, chains: int | None, family: str, log_target: bool) -> Any:
     if sampler == "auto":
         # XBART has the lower loss on real tables.
         sampler = "xbart" if chains is None else "bart"
@@ -145,9 +164,14 @@ def _estimator(task: "Task", sampler: Sampler, chains: int | None, log_target: b
     settings: dict[str, Any] = {} if chains is None else {"n_chains": chains}
     if task.kind == "regression":
         return (hb.BARTRegressor if sampler == "bart" else hb.XBARTRegressor)(
-            log_target=log_target, **settings
+            family=family, log_target=log_target, **settings
         )
-    options.refuse_flags("is for regression", log_target=log_target)
+    options.refuse_flags(
+        "is for regression",
+        log_target=log_target,
+        family=family != "auto",
+        exposure=task.exposure is not None,
+    )
     return (hb.BARTClassifier if sampler == "bart" else hb.XBARTClassifier)(**settings)
 
 
@@ -155,6 +179,7 @@ def _summary(task: "Task", model: Any, held_out: "HeldOut | None") -> dict[str, 
     return {
         "task": task.kind,
         "estimator": type(model).__name__,
+        "family": model.family_,
         "target": task.y.name,
         "classes": getattr(model, "classes_", None),
         "columns": model.columns_,

@@ -96,25 +96,30 @@ def _describe_table(path: str, reading: ReadOptions, as_json: bool) -> None:
 
 
 def _describe_model(path: str, as_json: bool) -> None:
-    from hornbeam.forest.estimators.batches import schema_of
+    from hornbeam.forest.posterior import diagnostics
+    from hornbeam.forest.posterior.description import describe
+    from hornbeam.forest.posterior.model_file.contents import read_model
 
-    model = hb.load(path)
-    columns = schema_of(model).columns
+    saved = read_model(path)
+    posterior, columns = saved.posterior, saved.posterior.binner.schema.columns
     if as_json:
         show_json(
             {
                 "kind": "model",
-                "estimator": type(model).__name__,
-                "target": model.target_name_,
-                "classes": getattr(model, "classes_", None),
+                "estimator": saved.estimator,
+                "family": posterior.family.name,
+                "target": posterior.target_name,
+                "classes": posterior.classes,
                 "columns": [{"name": c.name, "type": c.kind, "levels": c.levels} for c in columns],
-                "parameters": model.get_params(),
-                "rhat": model.rhat_,
-                "ess": model.ess_,
+                "parameters": saved.parameters,
+                "rhat": diagnostics.rhats(posterior.traces_by_chain()),
+                "ess": diagnostics.effective_sizes(posterior.traces_by_chain()),
             }
         )
         return
-    show_facts({label: text for label, text in model.describe().items() if label != "columns"})
+    show_facts(
+        {label: text for label, text in describe(posterior, saved.estimator).items() if label != "columns"}
+    )
     say()
     rows = []
     for column in columns:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-import hornbeam as hb
 from hornbeam.cli import options
 from hornbeam.cli.output import write_rows
 from hornbeam.errors import InputError
@@ -37,6 +36,9 @@ def predict(
         Option(help="What those three describe: a new outcome, by default, or its expected value."),
     ] = None,
     reasons: Annotated[int | None, Option(min=1, metavar="N", help="Add each row's N main reasons.")] = None,
+    exposure: Annotated[
+        str | None, Option(metavar="COLUMN", help="Each row's exposure. By default the column of the fit's.")
+    ] = None,
     identifiers: options.Identifiers = None,
     jobs: options.Jobs = options.ALL_CORES,
     scheduler: options.Scheduler = None,
@@ -44,8 +46,11 @@ def predict(
     reading: ReadOptions,
 ) -> None:
     """Predict each row of a table, in order, from a saved model."""
-    from hornbeam.forest.estimators.batches import Request, conventions_of, predict_batch, schema_of
+    from hornbeam.cli.prediction_columns import BatchPredictor, Request
+    from hornbeam.cli.task import exposures
+    from hornbeam.forest.posterior.model_file.contents import read_model
     from hornbeam.parallel.tasks import on_cluster
+    from hornbeam.table.columns import Column, Schema
     from hornbeam.tablefile.reading import read_batches
     from hornbeam.tablefile.writing import check_output
 
@@ -60,8 +65,14 @@ def predict(
     options.check_outputs_differ(inputs=[model_file, table_file], outputs=[output])
     if output is not None:
         check_output(output)
-    model = hb.load(model_file).set_params(n_jobs=jobs)
-    if hasattr(model, "classes_"):
+    saved = read_model(model_file)
+    posterior, schema = saved.posterior, saved.posterior.binner.schema
+    if posterior.exposure_name is None:
+        options.refuse_flags("needs a model that was fitted with one", exposure=exposure)
+    elif (exposure := exposure or posterior.exposure_name) not in [column.name for column in schema.columns]:
+        columns, names = (*schema.columns, Column(exposure, "number")), (*schema.input_names, exposure)
+        schema = Schema(columns, names, schema.named)
+    if posterior.classes is not None:
         reason = "is for regression, and this model predicts classes"
         options.refuse_flags(reason, quantile=quantiles, above=above)
         options.refuse_flags(f"outcome {reason}", of=of == "outcome")
@@ -69,15 +80,19 @@ def predict(
     batches = read_batches(
         table_file,
         reading,
-        schema=schema_of(model),
-        conventions=conventions_of(model),
+        schema=schema,
+        conventions=saved.conventions,
         carry=identifiers or (),
     )
 
     def frames() -> Iterator["pl.DataFrame"]:
+        predictor, n_done = BatchPredictor(posterior, request, jobs), 0
         with progress("Predicting", None) as advance:
             for batch in batches:
-                yield _beside(batch.carried, predict_batch(model, batch.frame, request))
+                given = () if exposure is None else (exposures(table_file, batch.frame[exposure], n_done),)
+                X = batch.frame[:, : len(posterior.binner.schema.columns)]
+                yield _beside(batch.carried, predictor.predict(X, *given))
+                n_done += batch.frame.height
                 advance(batch.frame.height)
 
     with on_cluster(scheduler):

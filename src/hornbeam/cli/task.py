@@ -9,6 +9,7 @@ import polars as pl
 
 from hornbeam.display import counted
 from hornbeam.errors import InputError, warn
+from hornbeam.forest.families.base import NumericFamily
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.reading import find_column, load_table
 
@@ -24,6 +25,7 @@ class Task:
     X: pl.DataFrame
     y: pl.Series
     weight: np.ndarray | None
+    exposure: pl.Series | None
     n_dropped: int
     conventions: Any  # How the file spells its numbers and dates, for reading later files alike.
 
@@ -50,18 +52,24 @@ def read_task(
     kind: Kind | Literal["auto"],
     weight: str | None,
     exclude: Collection[str],
-    positive: bool,
+    exposure: str | None,
+    family: NumericFamily,
 ) -> Task:
-    """Rows with a blank target are dropped. With `positive`, the target must be. Rows count from 1."""
+    """Rows with a blank target are dropped. A number must suit `family`. Rows count from 1."""
     table = load_table(path, reading, exclude=exclude)
     for notice in table.notices:
         warn(notice)
     frame = table.frame
-    y = _target(path, frame[find_column(target, frame.columns)], positive=positive)
+    y = _target(path, frame[find_column(target, frame.columns)], family)
     kept, sample_weight = y.is_not_null(), None
     if weight is not None:
         weights = frame[find_column(weight, frame.drop(y.name).columns)]
         frame, sample_weight = frame.drop(weights.name), _weights(path, weights, kept)
+    sizes = None
+    if exposure is not None:
+        column = frame[find_column(exposure, frame.drop(y.name).columns)]
+        sizes = pl.Series(column.name, exposures(path, column, used=kept))
+        frame = frame.drop(column.name)
     if frame.width == 1:
         raise InputError(f"{path}: there is no other column to predict {y.name!r} from.")
 
@@ -71,18 +79,20 @@ def read_task(
     chosen = _checked_kind(path, y, kind)
     if chosen == "classification" and y.dtype.is_float():
         y = y.cast(pl.Int64 if _is_whole(y) else pl.String)
-    return Task(chosen, frame.drop(y.name), y, sample_weight, n_dropped, table.conventions)
+    return Task(chosen, frame.drop(y.name), y, sample_weight, sizes, n_dropped, table.conventions)
 
 
-def _target(path: str, y: pl.Series, *, positive: bool) -> pl.Series:
+def _target(path: str, y: pl.Series, family: NumericFamily) -> pl.Series:
     y = y.cast(pl.Float64) if y.dtype.is_decimal() else y
     y = y.fill_nan(None) if y.dtype.is_float() else y
     if y.null_count() == len(y):
         raise InputError(f"{path}: the target {y.name!r} has no values.")
     if y.dtype.is_numeric():
         _refuse_rows(path, y, ~y.is_finite(), "is infinite")
-        if positive:
-            _refuse_rows(path, y, y <= 0, "is not positive, as --log-target needs")
+        is_unsupported, support = family.unsupported(y.cast(pl.Float64).to_numpy())
+        _refuse_rows(
+            path, y, pl.Series(is_unsupported) & y.is_not_null(), f"is not {support}, as the model needs"
+        )
     return y
 
 
@@ -93,6 +103,20 @@ def _weights(path: str, column: pl.Series, kept: pl.Series) -> np.ndarray:
     is_count = (weights.is_finite() & (weights >= 0)).fill_null(False)
     _refuse_rows(path, column, kept & ~is_count, "is not a weight of at least 0")
     return weights.filter(kept).to_numpy()
+
+
+def exposures(
+    path: str, column: pl.Series, rows_before: int = 0, *, used: pl.Series | None = None
+) -> np.ndarray:
+    """The column's values in the `used` rows, by default all, which must be positive."""
+    if not column.dtype.is_numeric():
+        raise InputError(f"{path}: the exposures in {column.name!r} must be numbers.")
+    values = column.cast(pl.Float64)
+    is_bad = ~(values.is_finite() & (values > 0)).fill_null(False)
+    _refuse_rows(
+        path, column, is_bad if used is None else is_bad & used, "is not a positive exposure", rows_before
+    )
+    return (values if used is None else values.filter(used)).to_numpy()
 
 
 def _checked_kind(path: str, y: pl.Series, kind: Kind | Literal["auto"]) -> Kind:
@@ -119,10 +143,9 @@ def _is_whole(y: pl.Series) -> bool:
     return y.dtype.is_integer() or bool(((y == y.floor()) & (y.abs() < 2**53)).all())
 
 
-def _refuse_rows(path: str, column: pl.Series, is_bad: pl.Series, fault: str) -> None:
+def _refuse_rows(path: str, column: pl.Series, is_bad: pl.Series, fault: str, rows_before: int = 0) -> None:
     if len(rows := is_bad.arg_true()):
         value = "a blank" if column[rows[0]] is None else column[rows[0]]
         others = f" So it is in {counted(len(rows) - 1, 'other row')}." if len(rows) > 1 else ""
-        raise InputError(
-            f"{path}, data row {rows[0] + 1:,}, column {column.name!r}: {value} {fault}.{others}"
-        )
+        place = f"data row {rows_before + rows[0] + 1:,}, column {column.name!r}"
+        raise InputError(f"{path}, {place}: {value} {fault}.{others}")

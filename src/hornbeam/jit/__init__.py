@@ -1,5 +1,5 @@
 """Compiling with Numba: the decorators, their cache, and SIMD vectors."""
 
-from hornbeam.jit.decorators import bundle, helper, inlined, kernel
+from hornbeam.jit.decorators import bundle, helper, inlined, kernel, specialised
 
-__all__ = ["bundle", "helper", "inlined", "kernel"]
+__all__ = ["bundle", "helper", "inlined", "kernel", "specialised"]

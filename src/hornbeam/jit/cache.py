@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import os
 import pickle
 import re
 import secrets
@@ -39,6 +40,21 @@ class KernelCache(FunctionCache):
         # A full disk costs the next process time, not this one its result.
         with contextlib.suppress(OSError):
             super().save_overload(signature, compiled)
+
+
+def cache_for(source: Callable[..., Any]) -> KernelCache | None:
+    """None if caching is off or has nowhere to write, as in a read-only install with no home folder."""
+    with contextlib.suppress(RuntimeError, OSError):
+        return None if os.environ.get("HORNBEAM_NO_CACHE") else KernelCache(source)
+    return None
+
+
+def cache_folder() -> Path | None:
+    """The folder under which this process keeps its kernels, if it can."""
+    if (cache := cache_for(cache_folder)) is None:
+        return None
+    folder = Path(cache.cache_path)  # Each package has its own.
+    return folder.parents[1] if folder.name == "__pycache__" else folder.parent
 
 
 class _CacheFiles:

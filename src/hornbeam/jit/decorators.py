@@ -1,15 +1,13 @@
 """Compiler policy: how every kernel is compiled and cached."""
 
-import contextlib
 import functools
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 import numba
-from numba.extending import models, register_model, typeof_impl
+from numba.extending import is_jitted, models, register_model, typeof_impl
 
-from hornbeam.jit.cache import KernelCache
+from hornbeam.jit.cache import cache_for
 from hornbeam.jit.compiler import compiler_with
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -41,10 +39,8 @@ def kernel(function: Any = None, /, *, optsize: bool = False, noinline: bool = F
         return functools.partial(kernel, optsize=optsize, noinline=noinline, **options)
     compiler = compiler_with(("optsize",) * optsize + ("noinline",) * noinline)
     dispatcher = numba.njit(pipeline_class=compiler, **_POLICY | options)(function)
-    if dispatcher is not function and not os.environ.get("HORNBEAM_NO_CACHE"):
-        # With nowhere to write, as in a read-only install, each process compiles for itself.
-        with contextlib.suppress(RuntimeError, OSError):
-            dispatcher._cache = KernelCache(function)
+    if dispatcher is not function and (cache := cache_for(function)):
+        dispatcher._cache = cache
     return dispatcher
 
 
@@ -75,6 +71,15 @@ def _general(kind: Any) -> Any:
 def inlined(function: Function) -> Function:
     """A `kernel` that only other kernels call, and that becomes a part of each."""
     return kernel(no_cpython_wrapper=True, _nrt=False, forceinline=True)(function)
+
+
+def specialised(function: Function, *examples: Any) -> Function:
+    """A kernel for arguments of the same types as these, which later calls must keep to: it checks none.
+
+    That saves about 15 microseconds a call, where the arguments hold dozens of arrays.
+    """
+    dispatcher: Any = function
+    return dispatcher.compile(tuple(map(numba.typeof, examples))) if is_jitted(function) else function
 
 
 def bundle(record: Record) -> Record:

@@ -237,9 +237,9 @@ def trace(model: Any, *, of: str | None = None, ax: Axes | None = None) -> Axes:
 
 
 def check_forest(model: Any) -> None:
-    from hornbeam.forest.estimators.fitted import FittedForest
+    from hornbeam.forest.estimators.base import ForestEstimator
 
-    if not isinstance(model, FittedForest):
+    if not isinstance(model, ForestEstimator):
         raise InputError(f"Expected one of Hornbeam's forests, not {type(model).__name__}.")
     if not model.__sklearn_is_fitted__():
         raise InputError("The model has not been fitted yet.")

@@ -16,6 +16,6 @@ def test_arviz_sees_the_chains_and_agrees_on_their_diagnostics():
 
 
 def test_probabilities_are_labelled_by_class():
-    fit = made_up("softmax")
+    fit = made_up("categorical")
     mean = fit.model.to_arviz(fit.X).posterior["prediction"].mean(["chain", "draw"]).sel({"class": "elm"})
     np.testing.assert_allclose(mean, fit.model.predict_proba(fit.X)[:, 1])

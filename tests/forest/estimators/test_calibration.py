@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 
-from hornbeam.forest.estimators.calibration import _is_better, plan_trials
+from hornbeam.forest.estimators.calibration import _is_better, plan_folds
 from hornbeam.forest.estimators.training import prepare_regression
+from hornbeam.forest.families.normal import Normal
 from hornbeam.table.columns import learn_table
 
 
 @pytest.mark.parametrize(
-    ("n_rows", "n_trials", "n_fitted", "n_held"),
+    ("n_rows", "n_folds", "n_fitted", "n_held"),
     [
         (29, 0, 0, 0),
         (500, 5, 400, 100),
@@ -16,13 +17,15 @@ from hornbeam.table.columns import learn_table
         (50_000, 1, 16_000, 4000),
     ],
 )
-def test_trials_are_tested_on_rows_that_they_did_not_fit(n_rows, n_trials, n_fitted, n_held):
+def test_folds_are_tested_on_rows_that_they_did_not_fit(n_rows, n_folds, n_fitted, n_held):
     rng = np.random.default_rng(0)
-    training = prepare_regression(learn_table(rng.normal(size=(n_rows, 1))), rng.normal(size=n_rows))
-    trials = plan_trials(training, rng)
-    assert [(len(fitted), len(held)) for fitted, held in trials] == [(n_fitted, n_held)] * n_trials
-    assert all(len({*fitted, *held}) == n_fitted + n_held for fitted, held in trials)
-    assert len({row for _, held in trials for row in held}) == n_trials * n_held
+    training = prepare_regression(
+        learn_table(rng.normal(size=(n_rows, 1))), rng.normal(size=n_rows), family=Normal()
+    )
+    folds = plan_folds(training, rng)
+    assert [(len(fitted), len(held)) for fitted, held in folds] == [(n_fitted, n_held)] * n_folds
+    assert all(len({*fitted, *held}) == n_fitted + n_held for fitted, held in folds)
+    assert len({row for _, held in folds for row in held}) == n_folds * n_held
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,9 @@ import pytest
 
 from hornbeam.errors import HornbeamWarning, InputError
 from hornbeam.forest.estimators.training import prepare_classification, prepare_regression
+from hornbeam.forest.families.base import Target
+from hornbeam.forest.families.count import Count
+from hornbeam.forest.families.normal import Normal
 from hornbeam.table.columns import learn_table
 
 TABLE = learn_table(np.array([[0.0], [1.0], [2.0], [3.0]]))
@@ -20,7 +23,11 @@ TABLE = learn_table(np.array([[0.0], [1.0], [2.0], [3.0]]))
         (pd.Series([1, 2, 3, pd.NA], dtype="Int64"), {}, "blank (NaN) in row 3"),
         ([1, 2, -np.inf, 3], {}, "infinite in row 2"),
         (["a", "b", "c", "d"], {}, "The target must be numbers"),
-        ([1, 2, 0, 3], {"log_target": True}, "not positive in row 2"),
+        ([1, 2, 0, 3], {"family": Normal(log=True)}, "not positive in row 2"),
+        ([1, 2, 0.5, 3], {"family": Count()}, "not a whole number of at least 0 in row 2"),
+        ([1, -2, 0, 3], {"family": Count()}, "not a whole number of at least 0 in row 1"),
+        ([1, 2, 3, 4], {"exposure": [1, 1, 0, 1]}, "exposure is not positive in row 2"),
+        ([1, 2, 3, 4], {"exposure": [1, None, 1, 1]}, "exposure is blank (NaN) in row 1"),
         ([1, 2, 3], {}, "X has 4 rows, but y has 3."),
         (np.ones((4, 2)), {}, "not the shape (4, 2)"),
         ("price", {}, "not the name 'price'"),
@@ -33,7 +40,7 @@ TABLE = learn_table(np.array([[0.0], [1.0], [2.0], [3.0]]))
 )
 def test_bad_regression_input_is_refused(y, options, message):
     with pytest.raises(InputError, match=re.escape(message)):
-        prepare_regression(TABLE, y, **options)
+        prepare_regression(TABLE, y, **{"family": Normal(), **options})
 
 
 @pytest.mark.parametrize(
@@ -70,40 +77,43 @@ def test_bad_labels_are_refused(y, class_weight, message):
 )
 def test_classes_keep_their_type(y):
     training = prepare_classification(TABLE, y)
-    assert list(training.classes[training.y]) == list(y)
-    assert list(training.classes) == sorted(set(y))
+    assert list(training.family.classes[training.target.y]) == list(y)
+    assert list(training.family.classes) == sorted(set(y))
 
 
 @pytest.mark.parametrize("size", [1e-200, 1e-9, 1e12, 1e200])
 def test_targets_of_any_size_are_standardised(size):
-    training = prepare_regression(TABLE, size * np.array([1.0, 1, 3, 3]))
-    assert training.y == pytest.approx([-1, -1, 1, 1])
-    assert (training.centre, training.scale) == pytest.approx((2 * size, size), rel=1e-12, abs=0)
+    likelihood = Normal().likelihood(Target(size * np.array([1.0, 1, 3, 3])))
+    assert likelihood.response.state[:, 0] == pytest.approx([-1, -1, 1, 1])
+    assert (*likelihood.offset, likelihood.scale) == pytest.approx((2 * size, size), rel=1e-12, abs=0)
 
 
 def test_weights_count_repeats_and_zero_drops_the_row():
-    training = prepare_regression(TABLE, pl.Series("price", [0.0, 1e9, 4, 4]), [3, 0, 0.5, 0.5])
-    assert training.features.codes.tolist() == [[1, 3, 4]]
-    assert (training.centre, training.scale**2, training.target_name) == (
-        pytest.approx(1),
-        pytest.approx(3),
-        "price",
-    )
+    y = pl.Series("price", [0.0, 1e9, 4, 4])
+    training = prepare_regression(TABLE, y, [3, 0, 0.5, 0.5], family=Normal())
+    assert training.features.codes.tolist() == [[1, 3, 4]] and training.target_name == "price"
+    likelihood = Normal().likelihood(training.target)
+    assert (*likelihood.offset, likelihood.scale**2) == pytest.approx((1, 3))
 
 
 def test_class_weights_multiply_row_weights():
     y, weight = ["a", "b", "b", "b"], [2, 1, 1, 4]
-    assert prepare_classification(TABLE, y, weight, class_weight={"a": 3}).weight.tolist() == [6, 1, 1, 4]
-    balanced = prepare_classification(TABLE, y, weight, class_weight="balanced")
+    assert prepare_classification(TABLE, y, weight, class_weight={"a": 3}).target.weight.tolist() == [
+        6,
+        1,
+        1,
+        4,
+    ]
+    balanced = prepare_classification(TABLE, y, weight, class_weight="balanced").target
     assert np.bincount(balanced.y, balanced.weight) == pytest.approx([4, 4])
 
 
 def test_weights_that_look_relative_get_a_warning():
     with pytest.warns(HornbeamWarning, match="count as only 0.04"):
-        prepare_regression(TABLE, [1, 2, 3, 4], [0.01] * 4)
+        prepare_regression(TABLE, [1, 2, 3, 4], [0.01] * 4, family=Normal())
 
 
 def test_a_target_left_among_the_columns_is_noticed():
     frame = pl.DataFrame({"area": [1.0, 2.0, 3.0], "price": [2.0, 5.0, 6.0]})
     with pytest.warns(HornbeamWarning, match="X has a column 'price', which is also the name of y"):
-        prepare_regression(learn_table(frame), frame["price"])
+        prepare_regression(learn_table(frame), frame["price"], family=Normal())

@@ -45,7 +45,9 @@ def brute_force(fit, weights, row):
     for column, size in itertools.product(range(n), range(n)):
         for others in map(frozenset, itertools.combinations(set(range(n)) - {column}, size)):
             values[column] += (worth(others | {column}) - worth(others)) / (n * math.comb(n - 1, size))
-    return posterior.scale * (values - values.mean(axis=1, keepdims=True) * (posterior.link == "softmax"))
+    return posterior.forest.scale * (
+        values - values.mean(axis=1, keepdims=True) * (posterior.family.name == "categorical")
+    )
 
 
 def dated_table(n_rows):
@@ -54,10 +56,12 @@ def dated_table(n_rows):
     return mixed_table(rng, n_rows).with_columns(day=pl.Series(days))
 
 
-@pytest.mark.parametrize(("link", "depth"), [("identity", 0), ("identity", 1), ("logit", 7), ("softmax", 4)])
-def test_values_and_intervals_are_the_shapley_values_of_each_draw(link, depth):
+@pytest.mark.parametrize(
+    ("family", "depth"), [("normal", 0), ("normal", 1), ("bernoulli", 7), ("categorical", 4)]
+)
+def test_values_and_intervals_are_the_shapley_values_of_each_draw(family, depth):
     weights = np.random.default_rng(0).integers(1, 4, 150).astype(float)
-    fit = made_up(link, X=dated_table(150), weights=weights, depth=depth)
+    fit = made_up(family, X=dated_table(150), weights=weights, depth=depth)
     found, quick = fit.model.shap_values(fit.X, level=0.8), fit.model.shap_values(fit.X, level=None)
     for row in (0, 149):
         draws = brute_force(fit, weights, row).reshape(*found.values[row].shape, -1)
@@ -108,11 +112,11 @@ def test_thinning_for_intervals_leaves_the_mean_exact_and_threads_change_no_bit(
     assert fit.model.shap_values(fit.X[:0]).values.shape == (0, 5)
 
 
-@pytest.mark.parametrize("link", ["identity", "softmax"])
-def test_reasons_are_the_largest_values_of_the_predicted_class(link):
-    fit = made_up(link, offset=np.zeros(3 if link == "softmax" else 1))
+@pytest.mark.parametrize("family", ["normal", "categorical"])
+def test_reasons_are_the_largest_values_of_the_predicted_class(family):
+    fit = made_up(family, offset=np.zeros(3 if family == "categorical" else 1))
     values, reasons = fit.model.shap_values(fit.X).values, fit.model.reasons(fit.X, k=2)
-    if link == "softmax":
+    if family == "categorical":
         values = values[np.arange(60), :, fit.model.predict_proba(fit.X).argmax(axis=1)]
     np.testing.assert_allclose(np.abs(reasons.effects), -np.sort(-np.abs(values))[:, :2], atol=1e-6)
     for row, cells in enumerate(fit.X.fill_nan(None).to_dicts()):
@@ -124,14 +128,14 @@ def test_reasons_are_the_largest_values_of_the_predicted_class(link):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("link", ["identity", "softmax"])
-def test_the_shap_package_plots_them(link):
+@pytest.mark.parametrize("family", ["normal", "categorical"])
+def test_the_shap_package_plots_them(family):
     shap = pytest.importorskip("shap")
     pyplot = pytest.importorskip("matplotlib.pyplot")
     pyplot.switch_backend("agg")
-    fit = made_up(link, X=dated_table(40))
+    fit = made_up(family, X=dated_table(40))
     explanation = fit.model.shap_values(fit.X).to_shap()
-    explanation = explanation[:, :, 1] if link == "softmax" else explanation
+    explanation = explanation[:, :, 1] if family == "categorical" else explanation
     for plot, part in [(shap.plots.waterfall, explanation[0]), (shap.plots.beeswarm, explanation)]:
         labels = " ".join(
             label.get_text() for label in plot(part, show=False).figure.axes[0].get_yticklabels()

@@ -10,9 +10,9 @@ from tests.forest.made_up import made_up
 
 
 @pytest.mark.parametrize("column", ["size", "town", "count", "day"])
-@pytest.mark.parametrize("link", ["log", "softmax"])
-def test_curves_are_predictions_with_the_column_overwritten(link, column):
-    fit = made_up(link, X=dated_table(50))
+@pytest.mark.parametrize("family", ["lognormal", "categorical"])
+def test_curves_are_predictions_with_the_column_overwritten(family, column):
+    fit = made_up(family, X=dated_table(50))
     found = fit.model.partial_dependence(column, fit.X, grid=6, level=0.5, max_rows=20)
     assert 5 <= len(found.grid) <= 6 and set(found.grid) <= set(fit.X[column])
     for at, value in enumerate(found.grid):

@@ -61,7 +61,7 @@ def test_a_flat_function_has_no_important_column():
 
 
 def test_results_show_as_tables_with_names_as_text():
-    fit = made_up("softmax")
+    fit = made_up("categorical")
     for found in (fit.model.importance(), fit.model.pair_importance(), fit.model.shap_values(fit.X)):
         assert "<b>colour</b>" in repr(found) and "<b>" not in found._repr_html_()
         assert "<b>colour</b>" in set(found.to_frame(backend="pandas")["column"])

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.posterior.evaluate import Predictor
-from hornbeam.forest.posterior.recorder import Recorder, Snapshot
+from hornbeam.forest.posterior.evaluate import ForestEvaluator
+from hornbeam.forest.samplers.recorder import Recorder
+from hornbeam.forest.samplers.trees import LEAF, NODE, SUBSET, Forest
 from hornbeam.table.codes import Binned
 
 
@@ -52,31 +53,43 @@ def random_chain(rng, n_bins, is_category, *, n_draws=6, n_trees=4, depth=4, n_o
     return chain
 
 
-def snapshot_of(forest, n_bins):
-    """Nodes are numbered children first, unlike the stored order."""
-    nodes, values, words = [], [], []
+def leaves_of(tree):
+    return [*leaves_of(tree.left), *leaves_of(tree.right)] if isinstance(tree, Split) else [tree]
 
-    def add(tree):
+
+def write_tree(forest, index, tree):
+    """Into a sampler's forest. Right subtrees take their slots first, unlike the stored order."""
+    nodes, waiting, size = forest.nodes[index], [(0, -1, tree)], 1
+    while waiting:
+        node, parent, tree = waiting.pop()
         if not isinstance(tree, Split):
-            nodes.append((-1, -1, -1, -1, False, -1))
-            values.append(tree)
-            return len(nodes) - 1
-        right, left, subset = add(tree.right), add(tree.left), -1
-        if tree.cut is None:
-            subset, bits = len(words), sum(1 << code for code in tree.left_codes)
-            words.extend((bits >> shift) % 2**64 for shift in range(0, int(n_bins[tree.column]), 64))
-        nodes.append((left, right, tree.column, tree.cut or 0, 0 in tree.left_codes, subset))
-        values.append(values[-1] * np.nan)
-        return len(nodes) - 1
-
-    roots = [add(tree) for tree in forest]
-    return Snapshot(roots, *zip(*nodes, strict=True), np.array(words, np.uint64), np.array(values))
+            nodes[node], forest.value[index, node] = (0, LEAF, parent, 0, 0, False), tree
+            continue
+        cut = SUBSET if tree.cut is None else tree.cut
+        nodes[node] = (tree.column, size, parent, cut, 0, 0 in tree.left_codes)
+        bits = sum(1 << code for code in tree.left_codes)
+        forest.subset[index, node] = [(bits >> 64 * word) % 2**64 for word in range(forest.subset.shape[2])]
+        waiting += [(size, node, tree.left), (size + 1, node, tree.right)]
+        size += 2
+    forest.size[index] = size
 
 
 def record(chain, n_bins):
-    recorder = Recorder(n_bins)
-    for forest in chain:
-        recorder.add(snapshot_of(forest, n_bins))
+    leaves = [leaves_of(tree) for trees in chain for tree in trees]
+    shape = len(chain[0]), 2 * max(map(len, leaves))
+    # A file may hold larger trees than a sampler's 16-bit slots allow.
+    node = NODE if shape[1] < 2**15 else np.dtype([(name, np.int32) for name in NODE.names])
+    forest = Forest(
+        np.zeros(shape, node),
+        np.ones(shape[0], np.int32),
+        np.zeros((*shape, max(n_bins) // 64 + 1), np.uint64),
+        np.full((*shape, len(leaves[0][0])), np.nan),
+    )
+    recorder = Recorder(forest, n_bins)
+    for trees in chain:
+        for index, tree in enumerate(trees):
+            write_tree(forest, index, tree)
+        recorder.add()
     return recorder.finish()
 
 
@@ -104,5 +117,5 @@ def binned_rows(rows, n_bins, is_category):
 
 def sum_trees(forest, binned):
     """The sum of the leaves that each row reaches, as (rows, outputs, draws), by the real kernels."""
-    predictor = Predictor(forest, binned.n_bins)
+    predictor = ForestEvaluator(forest, binned.n_bins)
     return predictor.evaluate(predictor.each_draw, binned)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hornbeam.forest.posterior import evaluate as predict
-from hornbeam.forest.posterior.evaluate import Predictor
+from hornbeam.forest.posterior.evaluate import ForestEvaluator
 from tests.forest.posterior.random_forests import (
     Split,
     binned_rows,
@@ -31,7 +31,7 @@ def test_draws_and_their_mean_match_a_walk_down_each_tree(depth, n_outputs, n_ro
     rows, forest = random_rows(rng, n_rows), record(chain, N_BINS)
     assert depth < 12 or forest.leaf_counts().max() > 256
     binned, expected = binned_rows(rows, N_BINS, IS_CATEGORY), slow_draws(chain, rows)
-    predictor = Predictor(forest, N_BINS)
+    predictor = ForestEvaluator(forest, N_BINS)
     np.testing.assert_allclose(sum_trees(forest, binned), expected, atol=2e-6)
     mean = predictor.evaluate(predictor.mean_parts, binned).sum(axis=2)
     np.testing.assert_allclose(mean, expected.mean(axis=2), atol=2e-6)

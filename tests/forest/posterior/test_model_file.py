@@ -11,19 +11,21 @@ import pytest
 import safetensors
 
 import hornbeam as hb
+from hornbeam.forest.families.bernoulli import Bernoulli
+from hornbeam.forest.families.categorical import Categorical
+from hornbeam.forest.families.normal import Normal
 from hornbeam.forest.posterior.model_file import container
 from hornbeam.forest.posterior.model_file.container import is_model_file, read_container, write_container
-from hornbeam.forest.posterior.posterior import Calibration
 from tests.forest.made_up import made_up, mixed_table
 
 
-def regression(**fields):
+def regression():
     X = mixed_table(np.random.default_rng(0), 25).with_columns(day=pl.date(2020, pl.col("count") + 1, 3))
-    return made_up("log", variance=True, X=X, depth=3, estimator=hb.XBARTRegressor(), **fields)
+    return made_up(Normal(log=True, stretch=1.1), variance=True, X=X, depth=3)
 
 
-def classification(link="softmax", **fields):
-    return made_up(link, depth=2, estimator=hb.XBARTClassifier(), **fields)
+def classification(family="categorical", **fields):
+    return made_up(family, depth=2, **fields)
 
 
 def contents(path):
@@ -38,7 +40,7 @@ def path(tmp_path):
 
 
 def test_another_process_predicts_the_same_bits(path, tmp_path):
-    fit = regression(calibration=Calibration(1.1, 0.7))
+    fit = regression()
     fit.model.save(path)
     fit.X.write_parquet(tmp_path / "X.parquet")
     script = (
@@ -52,7 +54,9 @@ def test_another_process_predicts_the_same_bits(path, tmp_path):
 
 
 def test_settings_names_and_metadata_come_back_and_saving_again_gives_the_same_file(path):
-    model = classification(target_name="kind of tree \N{DECIDUOUS TREE}", averages_link=True).model
+    model = classification(
+        Categorical(np.arange(3), averages_link=True), target_name="kind of tree \N{DECIDUOUS TREE}"
+    ).model
     model.set_params(class_weight={"ash": 2, 3: 0.5}, categorical_features=("a", 1), n_trees=np.int64(7))
     model.acceptance_ = {"grow": float("nan")}
     model.save(path, metadata={"reading": {"separator": ";", "skip": [1, 2]}})
@@ -81,7 +85,7 @@ def test_the_machines_settings_leave_the_file_alone(path):
 
 def test_the_header_does_not_grow_with_the_bins(path, monkeypatch):
     X = np.random.default_rng(0).normal(size=(300, 100))
-    model = made_up(X=X, depth=1, estimator=hb.XBARTRegressor()).model
+    model = made_up(X=X, depth=1).model
     monkeypatch.setattr(container, "MAX_HEADER_BYTES", 200 * 100)
     model.save(path)
     np.testing.assert_array_equal(hb.load(path).predict(X), model.predict(X))
@@ -110,7 +114,7 @@ def test_a_generator_as_the_seed_does_not_stop_saving(path):
     ids=repr,
 )
 def test_class_labels_keep_their_type(classes, path):
-    classification("logit", classes=classes).model.save(path)
+    classification(Bernoulli(classes)).model.save(path)
     loaded = hb.load(path).classes_
     assert loaded.dtype == classes.dtype and repr(loaded) == repr(classes)
 
@@ -118,7 +122,7 @@ def test_class_labels_keep_their_type(classes, path):
 def test_what_cannot_be_stored_is_refused_and_the_old_file_is_kept(path):
     path.write_bytes(b"old")
     with pytest.raises(hb.HornbeamError, match="class labels"):
-        classification("logit", classes=np.array([len, abs])).model.save(path)
+        classification(Bernoulli(np.array([len, abs]))).model.save(path)
     with pytest.raises(hb.HornbeamError, match="metadata"):
         classification().model.save(path, metadata={"open": open})
     with pytest.raises(hb.HornbeamError, match="metadata must be a dict"):
@@ -140,7 +144,9 @@ def test_a_full_disk_leaves_the_old_file_whole(path, monkeypatch):
 def test_the_file_is_plain_safetensors(path):
     regression().model.save(path)
     with safetensors.safe_open(path, "numpy") as file:
-        assert json.loads(file.metadata()["hornbeam"])["version"] == 1
+        description = json.loads(file.metadata()["hornbeam"])
+        assert description["version"] == 2 and list(description["terms"]) == ["mean", "variance"]
+        assert description["family"] == {"name": "normal", "log": True, "stretch": 1.1}
         assert file.get_tensor("mean.shape_of").shape == (12, 4)
     assert is_model_file(path) and not is_model_file(__file__) and not is_model_file(path.parent)
 
@@ -170,11 +176,16 @@ def test_each_refusal_names_its_cause(path, monkeypatch):
         assert "limit" in refusal()
     path.write_bytes(path.read_bytes()[:-9])
     assert "cut short" in refusal()
-    write_container(path, description | {"version": 2}, arrays)
+    write_container(path, description | {"version": 3}, arrays)
     assert "newer Hornbeam" in refusal()
     write_container(path, description | {"estimator": "os.system"}, arrays)
     assert "damaged: its estimator, 'os.system', is unknown" in refusal()
-    for later in ({"estimator": "CausalForest"}, {"link": "poisson"}):
+    for later in (
+        {"estimator": "LaterForest"},
+        {"family": {"name": "later"}},
+        {"family": description["family"] | {"later_setting": 1}},
+        {"terms": description["terms"] | {"other": {"kind": "later"}}},
+    ):
         write_container(path, description | later | {"written_by": "12.0.1"}, arrays)
         assert "newer Hornbeam, 12.0.1" in refusal() and "damaged" not in refusal()
 
@@ -186,12 +197,12 @@ def test_later_additions_are_ignored_and_cannot_replace_methods(path):
     description["parameters"]["new_option"] = 1
     description["attributes"]["new_"] = {"new_type": 1}
     del description["parameters"]["alpha"]
-    description["attributes"] |= {"predict": 1, "_predictive": 1, "classes_": 1, "__class__": 1}
+    description["attributes"] |= {"predict": 1, "_fitted_posterior": 1, "classes_": 1, "__class__": 1}
     write_container(path, description | {"new_field": 1}, arrays | {"new_array": np.ones(3)})
     np.testing.assert_array_equal(hb.load(path).predict(fit.X), fit.model.predict(fit.X))
 
 
-ODD_VALUES = [None, -1, 0, 2, 10**400, 1e308, "", "logit", "date", [], [[]], {}, {"array": []}, True]
+ODD_VALUES = [None, -1, 0, 2, 10**400, 1e308, "", "bernoulli", "date", [], [[]], {}, {"array": []}, True]
 
 
 def mutate_description(rng, value):

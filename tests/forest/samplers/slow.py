@@ -6,7 +6,8 @@ import math
 import numpy as np
 from scipy.special import gammaln
 
-from hornbeam.forest.samplers.leaves import NORMAL, WorkingResponse, gamma_leaves, normal_leaves
+from hornbeam.forest.families.working import NORMAL, WorkingResponse
+from hornbeam.forest.samplers.leaves import gamma_leaves, normal_leaves
 from hornbeam.forest.samplers.trees import LEAF, SUBSET, Features
 from hornbeam.table.codes import Binned
 
@@ -134,3 +135,9 @@ def weigh_rules(features, targets, model, prior, rows, reach):
                 )
                 weights[column, left] = prior.column_weight[column] / usable * chance * np.exp(gain)
     return weights if usable else None
+
+
+def leaf_values(forest):
+    """The values of all leaves: (leaves, outputs)."""
+    is_used = np.arange(forest.nodes.shape[1]) < forest.size[:, None]
+    return forest.value[is_used & (forest.nodes["left"] == LEAF)]

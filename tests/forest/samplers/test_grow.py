@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from hornbeam.forest.families.working import NORMAL, WorkingResponse
 from hornbeam.forest.samplers.grow_from_root.grow import grow
 from hornbeam.forest.samplers.histograms import build_histogram, load_totals, load_weights, make_workspaces
-from hornbeam.forest.samplers.leaves import NORMAL, WorkingResponse, normal_leaves
+from hornbeam.forest.samplers.leaves import normal_leaves
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.trees import LEAF, make_forest

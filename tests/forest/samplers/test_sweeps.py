@@ -4,16 +4,17 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from hornbeam.forest.gibbs.responses import (
-    ConstantNoise,
-    ManyClasses,
-    TwoClasses,
-    VariancePrior,
-    VaryingNoise,
-)
-from hornbeam.forest.posterior.recorder import Recorder
+from hornbeam.forest.families.base import MEAN, Target
+from hornbeam.forest.families.bernoulli import Bernoulli
+from hornbeam.forest.families.categorical import Categorical
+from hornbeam.forest.families.count import Count
+from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.gibbs.chain import Chain, Model
+from hornbeam.forest.gibbs.terms import ForestPrior
+from hornbeam.forest.samplers.base import ForestPlan
 from hornbeam.forest.samplers.grow_from_root import sampler as sweeps
-from hornbeam.forest.samplers.grow_from_root.sampler import ForestPlan, Sweeper
+from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
 from hornbeam.forest.samplers.grow_from_root.thread_pool import ThreadPool
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.forest.samplers.trees import (
@@ -23,14 +24,13 @@ from hornbeam.forest.samplers.trees import (
     copy_trees,
     make_forest,
     prune_to_leaf,
-    snapshot,
     split_counts,
 )
 from hornbeam.table.codes import Binned
 from tests.forest.posterior.random_forests import sum_trees
 from tests.forest.samplers import slow
 
-RESPONSES = ["constant", "varying", "two", "many"]
+KINDS = ["constant", "varying", "two", "many", "count"]
 N_BINS = [256, 6, 40, 2, 256, 1, 3, 400]
 
 
@@ -45,69 +45,82 @@ def _sweep(kind, n_rows=7000, n_threads=1, n_sweeps=3, table_bytes=1 << 20, **pl
         + rng.standard_normal(n_rows) * codes[6] / 4
         - 0.7
     ) / 1.1
-    leaf_prior, weight = VariancePrior(3, 0.1), np.empty(0)
-    response = {
-        "constant": lambda: ConstantNoise(y, weight, leaf_prior, VariancePrior(3, 0.1)),
-        "varying": lambda: VaryingNoise(y, weight, leaf_prior, VariancePrior(3, 0.1), log_variance=0.2),
-        "two": lambda: TwoClasses((y > 0).astype(np.int32), weight, leaf_prior),
-        "many": lambda: ManyClasses(np.digitize(y, [-1, 0, 1]), weight, 4, log_variance=0.3),
+    likelihood = {
+        "constant": lambda: Normal().likelihood(Target(y)),
+        "varying": lambda: Normal().likelihood(Target(y), variance_power=1.0),
+        "two": lambda: Bernoulli(np.arange(2)).likelihood(Target((y > 0).astype(np.int32))),
+        "many": lambda: Categorical(np.arange(4)).likelihood(Target(np.digitize(y, [-1, 0, 1]))),
+        "count": lambda: Count().likelihood(Target(np.floor(np.exp(y)))),
     }[kind]()
-    plans = [ForestPlan(5, tree_prior(len(N_BINS), alpha=0.95, beta=1.5, max_depth=5, min_leaf=3), **plan)]
-    sweeper = Sweeper(
-        features, response, plans * (2 if kind == "varying" else 1), n_threads, table_bytes=table_bytes
-    )
-    for _ in range(n_sweeps):
-        sweeper.sweep(rng)
-    return sweeper, y
+    plan = ForestPlan(5, tree_prior(len(N_BINS), alpha=0.95, beta=1.5, max_depth=5, min_leaf=3), **plan)
+    terms = {name: ForestPrior(plan, VariancePrior(3, 0.1), name) for name in likelihood.predictors}
+    chain = Chain(Model(features, likelihood, terms), rng)
+    chain.use(GrowFromRoot(n_threads, table_bytes))
+    chain.run(n_sweeps)
+    return chain, y
 
 
 def _assert_same(one, other):
-    for forest, other_forest in zip(one.forests, other.forests, strict=True):
-        assert forest.size.max() > 3
-        for array, other_array in zip(snapshot(forest), snapshot(other_forest), strict=True):
-            np.testing.assert_array_equal(array, other_array)
-    assert one.response.noise == other.response.noise
+    for name, term in one.terms.items():
+        assert term.forest.size.sum() > 10
+        assert term.record() == other.terms[name].record()
+        draws, expected = term.draws().draws, other.terms[name].draws().draws
+        np.testing.assert_equal(tuple(draws.shapes), tuple(expected.shapes))
+        np.testing.assert_array_equal(
+            slow.leaf_values(term.forest), slow.leaf_values(other.terms[name].forest)
+        )
+    assert one.likelihood.parameters() == other.likelihood.parameters()
 
 
-@pytest.mark.parametrize("kind", RESPONSES)
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_running_state_matches_the_trees(kind):
-    sweeper, y = _sweep(kind)
-    response, fits = sweeper.response, [slow.fit_of(sweeper.features, forest) for forest in sweeper.forests]
+    chain, y = _sweep(kind)
+    state, fits = (
+        chain.likelihood,
+        [slow.fit_of(chain._features, term.forest) for term in chain.terms.values()],
+    )
     if kind == "two":
-        np.testing.assert_allclose(response.logit, response.offset + fits[0][:, 0], atol=1e-9)
+        np.testing.assert_allclose(state.logit, state.offset + fits[0][:, 0], atol=1e-9)
     elif kind == "many":
-        shares = response.rate / response.rate.sum(axis=1, keepdims=True)
-        np.testing.assert_allclose(shares, softmax(response.offset + fits[0], axis=1), atol=1e-9)
+        shares = state.rate / state.rate.sum(axis=1, keepdims=True)
+        np.testing.assert_allclose(shares, softmax(state.offset + fits[0], axis=1), atol=1e-9)
+    elif kind == "count":
+        np.testing.assert_allclose(
+            np.log(state.augment(MEAN, None)[0].state), state.offset + fits[0], atol=1e-9
+        )
     else:
-        np.testing.assert_allclose(response.residual[:, 0], y - fits[0][:, 0], atol=1e-9)
+        np.testing.assert_allclose(
+            state.response.state[:, 0], (y - y.mean()) / y.std() - fits[0][:, 0], atol=1e-9
+        )
     if kind == "varying":
-        np.testing.assert_allclose(np.log(response.precision), fits[1][:, 0], atol=1e-9)
+        np.testing.assert_allclose(np.log(state.precision), fits[1][:, 0], atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", ["constant", "many"])
 def test_recorded_trees_predict_what_the_working_trees_fit(kind):
-    sweeper, _ = _sweep(kind)
-    recorder = Recorder(sweeper.features.n_bins)
-    recorder.add(snapshot(sweeper.forests[0]))
-    predicted = sum_trees(recorder.finish(), Binned(*sweeper.features[:4]))[:, :, 0]
-    np.testing.assert_allclose(predicted, slow.fit_of(sweeper.features, sweeper.forests[0]), atol=1e-5)
+    chain, _ = _sweep(kind)
+    chain.record()
+    term, features = chain.terms[MEAN], chain._features
+    predicted = sum_trees(term.draws().draws, Binned(*features[:4]))[:, :, 0]
+    np.testing.assert_allclose(predicted, slow.fit_of(features, term.forest), atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", RESPONSES)
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("plan", [{}, {"n_columns_tried": 2, "is_sparse": True}])
 def test_threads_do_not_change_a_bit(kind, plan, monkeypatch):
     monkeypatch.setattr(sweeps, "_MIN_CELLS_PER_THREAD", 1)
     monkeypatch.setattr(ThreadPool, "_adapt", lambda *_: None)
     alone, together = _sweep(kind, n_sweeps=2, **plan)[0], _sweep(kind, n_sweeps=2, n_threads=3, **plan)[0]
-    assert together.n_threads == 3
+    assert together.terms[MEAN].sampler.pool.max_size == 3
     _assert_same(alone, together)
 
 
-@pytest.mark.parametrize("kind", RESPONSES)
+@pytest.mark.parametrize("kind", KINDS)
 def test_budgets_do_not_change_a_bit(kind, monkeypatch):
     ample, _ = _sweep(kind)
-    _assert_same(ample, _sweep(kind, table_bytes=0)[0])
+    meagre, _ = _sweep(kind, table_bytes=0)
     monkeypatch.setattr(sweeps, "_CELLS_PER_CALL", 0)
+    _assert_same(ample, meagre)
     _assert_same(ample, _sweep(kind)[0])
 
 
@@ -123,7 +136,7 @@ def test_the_number_of_threads_may_change_between_any_two_trees(table_bytes, mon
     )
 
 
-def test_carried_roots_are_the_roots_built_from_rows(monkeypatch):
+def test_cached_roots_are_the_roots_built_from_rows(monkeypatch):
     root_cache_for_sweep, recalled = sweeps.root_cache_for_sweep, []
 
     def forgetting(root_cache, is_wanted):
@@ -132,15 +145,15 @@ def test_carried_roots_are_the_roots_built_from_rows(monkeypatch):
         unit[:] = 0
         return root_cache_for_sweep(root_cache, is_wanted)
 
-    carried, _ = _sweep("constant", n_rows=20_000, n_sweeps=5)
+    cached, _ = _sweep("constant", n_rows=20_000, n_sweeps=5)
     monkeypatch.setattr(sweeps, "root_cache_for_sweep", forgetting)
-    _assert_same(carried, _sweep("constant", n_rows=20_000, n_sweeps=5)[0])
+    _assert_same(cached, _sweep("constant", n_rows=20_000, n_sweeps=5)[0])
     assert sum(recalled) >= 8
 
 
 def test_dirichlet_weights_keep_the_columns_that_matter():
-    sweeper, _ = _sweep("constant", n_sweeps=15, n_columns_tried=3, is_sparse=True)
-    counts = split_counts(sweeper.forests[0], len(N_BINS))
+    chain, _ = _sweep("constant", n_sweeps=15, n_columns_tried=3, is_sparse=True)
+    counts = split_counts(chain.terms[MEAN].forest, len(N_BINS))
     assert counts[[0, 1, 7]].sum() > 0.8 * counts.sum()
 
 

@@ -37,7 +37,7 @@ def test_a_thread_that_never_comes_releases_the_others(failing):
 
 
 class _Clock:
-    """Every job takes 60 ms, and a team of more threads than `cores` runs for its share of that."""
+    """Every job takes 60 ms, and a group of more threads than `cores` runs for its share of that."""
 
     def __init__(self, cores):
         self.now, self.cores = 0.0, cores
@@ -54,7 +54,7 @@ class _Clock:
         return sizes
 
 
-def test_a_crew_shrinks_to_the_free_cores_and_grows_back(monkeypatch):
+def test_a_pool_shrinks_to_the_free_cores_and_grows_back(monkeypatch):
     monkeypatch.setattr(pool, "time", clock := _Clock(cores=8))
     watched = ThreadPool(8)
     assert set(clock.sizes(watched, 20)) == {8}
@@ -64,15 +64,6 @@ def test_a_crew_shrinks_to_the_free_cores_and_grows_back(monkeypatch):
     assert crowded.count(2) > 980
     clock.cores = 8
     assert clock.sizes(watched, 200)[-1] == 8
-
-
-def test_a_lent_thread_stays_out_of_the_team():
-    lent = threading.Event()
-    lent.set()
-    three, one = ThreadPool(3, lent), ThreadPool(1, lent)
-    assert (three.resize(), one.resize()) == (2, 1)
-    lent.clear()
-    assert three.resize() == 3
 
 
 @pytest.mark.parametrize("length", [0, 1, 7, 1000])

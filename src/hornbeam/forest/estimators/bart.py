@@ -9,31 +9,30 @@ import numpy as np
 
 from hornbeam.checks import is_auto, real_number, whole_number
 from hornbeam.errors import InputError, suggest, warn
+from hornbeam.forest.estimators.classifier import ForestClassifier
+from hornbeam.forest.estimators.regressor import ForestRegressor
 from hornbeam.forest.estimators.settings import (
     is_wide,
     leaf_table_bytes,
     plan_mean_forest,
-    plan_variance_forest,
+    require_normal,
+    variance_terms,
 )
-from hornbeam.forest.estimators.training import ForestClassifier, ForestRegressor, Training
-from hornbeam.forest.gibbs.responses import (
-    ConstantNoise,
-    ManyClasses,
-    Response,
-    TwoClasses,
-    VariancePrior,
-    VaryingNoise,
-)
-from hornbeam.forest.gibbs.running import VISITS_PER_REGROWTH, ChainPlan, ChainResult, run_chains
-from hornbeam.forest.gibbs.trace import assemble_posterior
+from hornbeam.forest.estimators.training import Training
+from hornbeam.forest.families.base import MEAN, Likelihood, Predictor
+from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.gibbs.chain import Model, Phase
+from hornbeam.forest.gibbs.sampling import chain_work, sample_posterior
+from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.posterior.posterior import Posterior
-from hornbeam.forest.samplers.grow_from_root.sampler import ForestPlan
-from hornbeam.forest.samplers.metropolis.sampler import MOVE_NAMES, MoveRates
+from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
+from hornbeam.forest.samplers.metropolis.sampler import Metropolis, MoveRates
+from hornbeam.progress import progress
 
 _INITS = ("xbart", "root")
 _NOISE_SCALE = 0.25  # of the target's standard deviation
 _WIDEST_SCALE_RATIO = 1e6
-_LEAF_DEGREES = 3  # of the prior on a leaf's variance, where that is sampled
 _FULL_LENGTH_ROWS, _MIN_LENGTH = 25_000, 0.2  # Past these rows chains shorten, down to this share.
 
 # Sigma is still falling if, from the first quarter of the draws to the last, it drops by all of these:
@@ -49,7 +48,8 @@ class _Auto(NamedTuple):
     n_trees: int
     beta: float
     sparse: bool
-    mix: MoveRates
+    moves: MoveRates
+    leaf_degrees: float  # of the prior on a leaf's variance; infinite if that is not sampled
     forest_variance: float  # the scale of the prior on a leaf's variance, times the number of trees
     max_forest_variance: float = math.inf
     n_chains: int = 4
@@ -60,14 +60,22 @@ class _Auto(NamedTuple):
 
 
 def _choose(training: Training) -> _Auto:
-    if training.classes is None:
-        auto = _Auto(80, 1.0, True, MoveRates(grow_prune=0.6, change=0.4), 1.0, max_forest_variance=3.0)
+    if not training.n_classes:
+        auto = _Auto(80, 1.0, True, MoveRates(grow_prune=0.6, change=0.4), 3, 1.0, max_forest_variance=3.0)
     elif training.n_classes == 2:
         # A sharp boundary needs large leaves in a few deep trees, where rules from the prior seldom fit.
-        auto = _Auto(25, 0.25, is_wide(training), MoveRates(informed=2), 60.0)
+        auto = _Auto(25, 0.25, is_wide(training), MoveRates(informed=2), 3, 60.0)
     else:
         auto = _Auto(
-            40, 0.25, is_wide(training), MoveRates(informed=2), 20.0, n_draws=25, thin=12, n_burn=100
+            40,
+            0.25,
+            is_wide(training),
+            MoveRates(informed=2),
+            math.inf,
+            20.0,
+            n_draws=25,
+            thin=12,
+            n_burn=100,
         )
     # Chains shorten as iterations grow dearer: a large table leaves less to average over.
     n_outputs = training.n_classes if training.n_classes > 2 else 1
@@ -79,92 +87,83 @@ def _choose(training: Training) -> _Auto:
     )
 
 
-class _BART:
-    """What the regressor and the classifier share."""
-
-    n_trees: int | str
-    n_chains: int | str
-    n_draws: int | str
-    n_burn: int | str
-    thin: int | str
-    init: str
-    moves: Mapping[str, float] | str
-    alpha: float
-    beta: float | str
-    max_depth: int
-    min_samples_leaf: int | str
-    leaf_scale: float | str
-    sparse: bool | str
-    memory_mb: float
-    n_jobs: int | None
-
-    def _plan_forest(self, training: Training, auto: _Auto) -> ForestPlan:
-        plan = plan_mean_forest(
-            self, training.n_columns, n_trees=auto.n_trees, beta=auto.beta, min_leaf=2, sparse=auto.sparse
+def _sample_chains(
+    options: "BARTRegressor | BARTClassifier",
+    training: Training,
+    likelihood: Likelihood,
+    more_terms: Mapping[str, ForestPrior],
+    rng: np.random.Generator,
+) -> Posterior:
+    auto = _choose(training)
+    plan = plan_mean_forest(
+        options, training.n_columns, n_trees=auto.n_trees, beta=auto.beta, min_leaf=2, sparse=auto.sparse
+    )
+    leaf_prior = _leaf_prior(options.leaf_scale, auto, likelihood.predictors[MEAN], plan.n_trees)
+    model = Model(training.features, likelihood, {MEAN: ForestPrior(plan, leaf_prior), **more_terms})
+    phases = _phases(options, auto)
+    streams = rng.spawn(whole_number("n_chains", options.n_chains, least=1, auto=auto.n_chains))
+    with progress("Fitting", len(streams) * chain_work(training.n_rows, phases)) as advance:
+        posterior, options.acceptance_ = sample_posterior(
+            training.binner, training.family, model, phases, streams, n_jobs=options.n_jobs, advance=advance
         )
-        self.n_trees_ = plan.n_trees
-        return plan
-
-    def _leaf_prior(self, training: Training, auto: _Auto, n_trees: int) -> VariancePrior:
-        if is_auto(self.leaf_scale):
-            scale, most = auto.forest_variance / n_trees, auto.max_forest_variance / n_trees
-            return VariancePrior(_LEAF_DEGREES, scale, most)
-        return VariancePrior(math.inf, _standard_variance("leaf_scale", self.leaf_scale, training))
-
-    def _run(
-        self,
-        training: Training,
-        auto: _Auto,
-        response: Response,
-        forests: tuple[ForestPlan, ...],
-        rng: np.random.Generator,
-    ) -> Posterior:
-        if not isinstance(self.init, str) or self.init not in _INITS:
-            raise InputError(f'init must be "xbart" or "root", not {self.init!r}.')
-        n_sweeps = auto.n_sweeps if self.init == "xbart" else 0
-        n_burn = auto.n_burn + VISITS_PER_REGROWTH * (auto.n_sweeps - n_sweeps)
-        plan = ChainPlan(
-            forests,
-            mix=auto.mix if is_auto(self.moves) else _read_moves(self.moves),
-            n_sweeps=n_sweeps,
-            n_burn=whole_number("n_burn", self.n_burn, least=0, auto=n_burn),
-            n_draws=whole_number("n_draws", self.n_draws, least=1, auto=auto.n_draws),
-            thin=whole_number("thin", self.thin, least=1, auto=auto.thin),
-            table_bytes=leaf_table_bytes(self.memory_mb),
-        )
-        n_chains = whole_number("n_chains", self.n_chains, least=1, auto=auto.n_chains)
-        chains = run_chains(training.features, response, plan, rng.spawn(n_chains), self.n_jobs)
-        _warn_if_burning_in(chains, plan.n_burn)
-        move_counts = np.sum([chain.move_counts for chain in chains], axis=0).tolist()
-        self.acceptance_ = {
-            name: accepted / proposed
-            for name, (proposed, accepted) in zip(MOVE_NAMES, move_counts, strict=True)
-            if proposed
-        }
-        return assemble_posterior(training, [chain.draws for chain in chains])
+    options.n_trees_ = plan.n_trees
+    _warn_if_burning_in(posterior, phases[-1].n_burn)
+    return posterior
 
 
-def _standard_variance(name: str, deviation: Any, training: Training) -> float:
+def _phases(options: "BARTRegressor | BARTClassifier", auto: _Auto) -> list[Phase]:
+    """XBART's sweeps as a warm start, if any, and then Metropolis moves."""
+    if not isinstance(options.init, str) or options.init not in _INITS:
+        raise InputError(f'init must be "xbart" or "root", not {options.init!r}.')
+    n_sweeps, table_bytes = (
+        auto.n_sweeps if options.init == "xbart" else 0,
+        leaf_table_bytes(options.memory_mb),
+    )
+    auto_burn = auto.n_burn + GrowFromRoot.cost * (auto.n_sweeps - n_sweeps)
+    n_burn = whole_number("n_burn", options.n_burn, least=0, auto=auto_burn)
+    # Single leaves say nothing of the columns, and weights drawn from them would lock most out.
+    first_sparse = 0 if n_sweeps else max(n_burn // 2, GrowFromRoot.cost)
+    moves = auto.moves if is_auto(options.moves) else _read_moves(options.moves)
+    return [
+        Phase(GrowFromRoot(1, table_bytes), n_sweeps),
+        Phase(
+            Metropolis(moves, table_bytes, first_sparse),
+            n_burn,
+            n_draws=whole_number("n_draws", options.n_draws, least=1, auto=auto.n_draws),
+            thin=whole_number("thin", options.thin, least=1, auto=auto.thin),
+        ),
+    ]
+
+
+def _leaf_prior(leaf_scale: Any, auto: _Auto, predictor: Predictor, n_trees: int) -> VariancePrior:
+    if not is_auto(leaf_scale):
+        return VariancePrior(math.inf, _standard_variance("leaf_scale", leaf_scale, abs(predictor.scale)))
+    unit = predictor.variance / n_trees
+    return VariancePrior(auto.leaf_degrees, auto.forest_variance * unit, auto.max_forest_variance * unit)
+
+
+def _standard_variance(name: str, deviation: Any, scale: float) -> float:
     """A standard deviation in the units of f, as a variance on the sampler's scale."""
-    ratio = real_number(name, deviation, low=0, auto=0.0) / (training.scale or deviation)
+    ratio = real_number(name, deviation, low=0, auto=0.0) / (scale or deviation)
     if not 1 / _WIDEST_SCALE_RATIO <= ratio <= _WIDEST_SCALE_RATIO:
         raise InputError(
             f"{name} is {deviation:g}, over a million times more or less than the target's scale, "
-            f"{training.scale:.3g}. Give it in the target's units."
+            f"{scale:.3g}. Give it in the target's units."
         )
     return ratio**2
 
 
-def _warn_if_burning_in(chains: list[ChainResult], n_burn: int) -> None:
+def _warn_if_burning_in(posterior: Posterior, n_burn: int) -> None:
     """A high R-hat is normal for BART at any length. A noise estimate that is still falling is not."""
-    sigma = np.sqrt([chain.draws.noise for chain in chains])
+    sigma = posterior.traces_by_chain().get("sigma", np.empty((0, 0)))
     quarter = sigma.shape[1] // 4
     if quarter >= _MIN_PER_QUARTER:
         early, late = sigma[:, :quarter], sigma[:, -quarter:]
+        scale = posterior.forest.scale or 1.0
         limits = (
             _FALL_OF_ITSELF * early.mean(),
-            _FALL_IN_DEVIATIONS * late.std(axis=1).mean(),
-            _FALL_OF_TARGET,
+            _FALL_IN_DEVIATIONS * (late / scale).std(axis=1).mean() * scale,
+            _FALL_OF_TARGET * scale,
         )
         if early.mean() - late.mean() > max(limits):
             warn(
@@ -189,15 +188,60 @@ def _read_moves(moves: Any) -> MoveRates:
     return MoveRates(**rates)
 
 
-class BARTRegressor(_BART, ForestRegressor):
+class BARTRegressor(ForestRegressor):
     """Bayesian additive regression trees (Chipman, George and McCulloch 2010), sampled exactly.
 
-    The options are described in docs/bart.md.
+    Choose it for credible intervals of the expected outcome.
+
+    Args:
+        family: The distribution of the outcome: "normal" or "count". "auto" is "count" with an exposure, and
+            else "normal".
+        n_trees: Trees of f. "auto" is 80.
+        n_chains: Independent chains, which can run side by side. "auto" is 4.
+        n_draws: Draws kept from each chain. "auto" is 100.
+        n_burn: Iterations discarded from the start of each chain. "auto" is 200, and fewer on large tables.
+        thin: Iterations for each kept draw. "auto" is 5, and fewer on large tables.
+        init: "xbart" starts each chain from XBART's sweeps, and "root" from single leaves.
+        moves: The average number of proposals for each tree and iteration, by name: "grow_prune", "change",
+            "informed", "regrow_tree" and "regrow_subtree".
+        alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
+        beta: See `alpha`. A lower one gives deeper trees, and "auto" is 1.
+        max_depth: The greatest depth of a tree, up to 255.
+        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 2.
+        leaf_scale: The prior standard deviation of a leaf, in the units of f. "auto" samples it.
+        noise_scale: The scale of the prior on the noise's standard deviation. "auto" is a quarter of the
+            target's.
+        noise_degrees: That prior's degrees of freedom.
+        sparse: Learn which columns matter, with a Dirichlet prior. "auto" does.
+        n_variance_trees: Trees of a second forest, for the variance of normal noise. "auto" is none.
+        log_target: Model the logarithm of a positive target. Predictions stay on its own scale.
+        categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
+        memory_mb: MiB for remembering each row's leaves. Less is slower, and gives the same result.
+        n_jobs: Threads, as in joblib. They never change the result.
+        random_state: A seed, or a NumPy generator.
+        verbose: Show a progress bar on a terminal.
+
+    Attributes:
+        n_trees_: The number of trees of f.
+        n_features_in_: The number of columns given to `fit`.
+        feature_names_in_: Their names, if they had any.
+        metadata_: What was passed to `save`, after `load`.
+        acceptance_: The share of each move's proposals that were accepted after burn-in.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> area = list(range(30, 130))
+        >>> model = hb.BARTRegressor(random_state=0).fit({"area": area}, [3 * each for each in area])
+        >>> model.predict({"area": [100]}).round(-2)
+        array([300.])
+        >>> model.predict_interval({"area": [50, 100, 120]}, level=0.9, of="mean").shape
+        (3, 2)
     """
 
     def __init__(
         self,
         *,
+        family: str = "auto",
         n_trees: int | str = "auto",
         n_chains: int | str = "auto",
         n_draws: int | str = "auto",
@@ -226,31 +270,73 @@ class BARTRegressor(_BART, ForestRegressor):
         self.alpha, self.beta, self.max_depth = alpha, beta, max_depth
         self.min_samples_leaf, self.leaf_scale, self.sparse = min_samples_leaf, leaf_scale, sparse
         self.noise_scale, self.noise_degrees = noise_scale, noise_degrees
-        self.n_variance_trees, self.log_target = n_variance_trees, log_target
+        self.family, self.n_variance_trees, self.log_target = family, n_variance_trees, log_target
         self.categorical_features, self.memory_mb = categorical_features, memory_mb
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
     def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
-        auto = _choose(training)
-        mean = self._plan_forest(training, auto)
-        leaf_prior = self._leaf_prior(training, auto, mean.n_trees)
-        noise_prior = VariancePrior(
-            real_number("noise_degrees", self.noise_degrees, low=0),
+        family, degrees = training.family, real_number("noise_degrees", self.noise_degrees, low=0)
+        n_variance_trees = whole_number("n_variance_trees", self.n_variance_trees, least=0, auto=0)
+        variance = variance_terms(n_variance_trees, training)
+        if not is_auto(self.noise_scale):
+            require_normal(training, "noise_scale")
+        if not isinstance(family, Normal):
+            return _sample_chains(self, training, family.likelihood(training.target), {}, rng)
+        likelihood = family.likelihood(training.target, variance_power=1.0 if variance else None)
+        noise = (
             _NOISE_SCALE**2
             if is_auto(self.noise_scale)
-            else _standard_variance("noise_scale", self.noise_scale, training),
+            else _standard_variance("noise_scale", self.noise_scale, likelihood.scale)
         )
-        n_variance_trees = whole_number("n_variance_trees", self.n_variance_trees, least=0, auto=0)
-        data = training.y, training.weight, leaf_prior, noise_prior
-        if n_variance_trees == 0:
-            return self._run(training, auto, ConstantNoise(*data), (mean,), rng)
-        variance = plan_variance_forest(n_variance_trees, training.n_columns)
-        response = VaryingNoise(*data, log_variance=1 / n_variance_trees)
-        return self._run(training, auto, response, (mean, variance), rng)
+        likelihood.noise_prior = VariancePrior(degrees, noise)
+        return _sample_chains(self, training, likelihood, variance, rng)
 
 
-class BARTClassifier(_BART, ForestClassifier):
-    """BART for two classes or many. The options are described in docs/bart.md."""
+class BARTClassifier(ForestClassifier):
+    """BART for two classes or many. Choose it for credible intervals of the probabilities.
+
+    Args:
+        n_trees: Trees of f. "auto" is 25 for two classes, and 40 for more.
+        n_chains: Independent chains, which can run side by side. "auto" is 4.
+        n_draws: Draws kept from each chain. "auto" is 100 for two classes, and 25 for more.
+        n_burn: Iterations discarded from the start of each chain. "auto" is 200 for two classes and 100 for
+            more, and fewer on large tables.
+        thin: Iterations for each kept draw. "auto" is 5 for two classes and 12 for more, and fewer on large
+            tables.
+        init: "xbart" starts each chain from XBART's sweeps, and "root" from single leaves.
+        moves: The average number of proposals for each tree and iteration, by name: "grow_prune", "change",
+            "informed", "regrow_tree" and "regrow_subtree".
+        alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
+        beta: See `alpha`. A lower one gives deeper trees, and "auto" is 0.25.
+        max_depth: The greatest depth of a tree, up to 255.
+        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 2.
+        leaf_scale: The prior standard deviation of a leaf, in log odds. For two classes "auto" samples it.
+        sparse: Learn which columns matter, with a Dirichlet prior. "auto" does on tables with many columns.
+        class_weight: "balanced", or a dict by class. It multiplies `sample_weight`.
+        categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
+        memory_mb: MiB for remembering each row's leaves. Less is slower, and gives the same result.
+        n_jobs: Threads, as in joblib. They never change the result.
+        random_state: A seed, or a NumPy generator.
+        verbose: Show a progress bar on a terminal.
+
+    Attributes:
+        classes_: The sorted labels.
+        n_trees_: The number of trees of f.
+        n_features_in_: The number of columns given to `fit`.
+        feature_names_in_: Their names, if they had any.
+        metadata_: What was passed to `save`, after `load`.
+        acceptance_: The share of each move's proposals that were accepted after burn-in.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> area = list(range(30, 130))
+        >>> size = ["large" if each > 80 else "small" for each in area]
+        >>> model = hb.BARTClassifier(random_state=0).fit({"area": area}, size)
+        >>> model.predict({"area": [50, 120]}).tolist()
+        ['small', 'large']
+        >>> model.predict_proba({"area": [50, 100, 120]}).shape
+        (3, 2)
+    """
 
     def __init__(
         self,
@@ -284,14 +370,4 @@ class BARTClassifier(_BART, ForestClassifier):
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
     def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
-        auto = _choose(training)
-        plan = self._plan_forest(training, auto)
-        leaf_prior = self._leaf_prior(training, auto, plan.n_trees)
-        response: Response
-        if training.n_classes == 2:
-            response = TwoClasses(training.y, training.weight, leaf_prior)
-        else:
-            response = ManyClasses(
-                training.y, training.weight, training.n_classes, log_variance=leaf_prior.scale
-            )
-        return self._run(training, auto, response, (plan,), rng)
+        return _sample_chains(self, training, training.family.likelihood(training.target), {}, rng)

@@ -70,6 +70,7 @@ def evaluate(
     y: np.ndarray,
     *,
     sample_weight: np.ndarray | None = None,
+    exposure: np.ndarray | None = None,
     level: float = 0.9,
     random_state: int | None = None,
 ) -> HeldOut | None:
@@ -90,9 +91,18 @@ def evaluate(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", HornbeamWarning)  # The fit on all rows gives the same ones.
             seen_weight = None if sample_weight is None else weight[seen]
-            model, unseen = clone(estimator).fit(X[seen], observed[seen], sample_weight=seen_weight), X[fold]
+            of_seen, of_fold = (
+                {} if exposure is None else {"exposure": exposure[rows]} for rows in (seen, fold)
+            )
+            model = clone(estimator).fit(X[seen], observed[seen], sample_weight=seen_weight, **of_seen)
+            unseen = X[fold]
             if classes is None:
-                by_model.append(np.c_[model.predict(unseen), model.predict_interval(unseen, level=level)])
+                by_model.append(
+                    np.c_[
+                        model.predict(unseen, **of_fold),
+                        model.predict_interval(unseen, level=level, **of_fold),
+                    ]
+                )
                 guess = _mean_and_interval(y[seen], weight[seen], level)
             else:
                 by_model.append(np.zeros((len(fold), len(classes))))

@@ -1,21 +1,26 @@
 """`hornbeam.load`."""
 
-from importlib import import_module
-from typing import Any
-
 from hornbeam.files import FilePath
+from hornbeam.forest.estimators.bart import BARTClassifier, BARTRegressor
+from hornbeam.forest.estimators.base import from_saved
+from hornbeam.forest.estimators.xbart import XBARTClassifier, XBARTRegressor
 from hornbeam.forest.posterior.model_file.contents import read_model
 
 # A file chooses among these and can name no other code.
-_MODULE_OF = {
-    "XBARTRegressor": "hornbeam.forest.estimators.xbart",
-    "XBARTClassifier": "hornbeam.forest.estimators.xbart",
-    "BARTRegressor": "hornbeam.forest.estimators.bart",
-    "BARTClassifier": "hornbeam.forest.estimators.bart",
-}
+_KINDS = {kind.__name__: kind for kind in (XBARTRegressor, XBARTClassifier, BARTRegressor, BARTClassifier)}
 
 
-def load(path: FilePath) -> Any:
-    """The fitted estimator that `save` wrote. Loading checks the whole file and runs none of it as code."""
-    saved = read_model(path, _MODULE_OF)
-    return getattr(import_module(_MODULE_OF[saved.estimator]), saved.estimator)._from_saved(saved)
+def load(path: FilePath) -> XBARTRegressor | XBARTClassifier | BARTRegressor | BARTClassifier:
+    """Open a fitted estimator. The whole file is checked, and none of it runs as code.
+
+    Args:
+        path: A file that `save` or `hornbeam fit -o` wrote, in this release or an earlier one.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> hb.XBARTRegressor(n_trees=5).fit([[1], [2], [3]], [2, 4, 6]).save("model.hbm")
+        >>> hb.load("model.hbm").n_trees_
+        5
+    """
+    saved = read_model(path)
+    return from_saved(_KINDS[saved.estimator], saved)

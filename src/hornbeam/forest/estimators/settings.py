@@ -1,10 +1,15 @@
 """The options that XBART and BART share, turned into plans for their forests."""
 
+import math
 from typing import Protocol
 
 from hornbeam.checks import real_number, switch, whole_number
+from hornbeam.errors import InputError
 from hornbeam.forest.estimators.training import Training
-from hornbeam.forest.samplers.grow_from_root.sampler import ForestPlan
+from hornbeam.forest.families.normal import VARIANCE, Normal
+from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.gibbs.terms import ForestPrior
+from hornbeam.forest.samplers.base import ForestPlan
 from hornbeam.forest.samplers.prior import tree_prior
 
 
@@ -41,6 +46,15 @@ def leaf_table_bytes(memory_mb: float) -> int:
     return int(real_number("memory_mb", memory_mb, low=0, closed="low") * 2**20)
 
 
-def plan_variance_forest(n_trees: int, n_columns: int) -> ForestPlan:
+def variance_terms(n_trees: int, training: Training) -> dict[str, ForestPrior]:
     """A variance needs many more rows than a mean, so these trees are small and their leaves large."""
-    return ForestPlan(n_trees, tree_prior(n_columns, alpha=0.95, beta=2, max_depth=10, min_leaf=20))
+    if n_trees == 0:
+        return {}
+    require_normal(training, "n_variance_trees")
+    plan = ForestPlan(n_trees, tree_prior(training.n_columns, alpha=0.95, beta=2, max_depth=10, min_leaf=20))
+    return {VARIANCE: ForestPrior(plan, VariancePrior(math.inf, 1 / n_trees), VARIANCE)}
+
+
+def require_normal(training: Training, option: str) -> None:
+    if not isinstance(training.family, Normal):
+        raise InputError(f"{option} is for the normal family, and this model's is {training.family.name}.")

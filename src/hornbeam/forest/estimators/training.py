@@ -1,26 +1,25 @@
 """The boundary of `fit`: what the user gave is checked and normalised once, for every sampler."""
 
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
 
-from hornbeam.checks import random_stream, real_number, switch
+from hornbeam.checks import real_number
 from hornbeam.display import counted
 from hornbeam.errors import InputError, suggest, warn
-from hornbeam.forest.estimators.fitted import FittedClassifier, FittedRegressor
-from hornbeam.forest.posterior.posterior import Link, Posterior
+from hornbeam.forest.families.base import Family, NumericFamily, Target
+from hornbeam.forest.families.bernoulli import Bernoulli
+from hornbeam.forest.families.categorical import Categorical
+from hornbeam.forest.families.classes import ClassFamily
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.tasks import worker_count
-from hornbeam.progress import showing_progress
 from hornbeam.table.binning import Binner
 from hornbeam.table.codes import Binned
-from hornbeam.table.columns import Table, learn_table
+from hornbeam.table.columns import Table
 from hornbeam.table.labels import as_quantities
 from hornbeam.table.sources import Cells, Labels, Quantities, column_cells
 
@@ -37,17 +36,14 @@ class Training:
 
     binner: Binner
     features: Features
-    y: np.ndarray  # float64, standardised; or int32, each row's place in `classes`
-    weight: np.ndarray  # float64; empty if all are 1
-    link: Link
-    target_name: str | None
-    centre: float = 0.0  # The target, or its log, is centre + scale * y.
-    scale: float = 1.0
-    classes: np.ndarray | None = None
+    family: Family
+    target: Target
+    target_name: str | None = None
+    exposure_name: str | None = None
 
     @property
     def n_rows(self) -> int:
-        return len(self.y)
+        return len(self.target.y)
 
     @property
     def n_columns(self) -> int:
@@ -55,7 +51,7 @@ class Training:
 
     @property
     def n_classes(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
+        return len(self.family.classes) if isinstance(self.family, ClassFamily) else 0
 
     @property
     def binned(self) -> Binned:
@@ -63,85 +59,34 @@ class Training:
         return Binned(features.codes, features.wide_codes, features.n_bins, features.is_category)
 
     def take(self, rows: np.ndarray) -> Self:
-        """Some of the rows, under the same bins, scale and rule prior."""
+        """Some of the rows, under the same bins and rule prior."""
         features = Features(*self.binned.take(rows), self.features.has_blank).with_rows()
-        return replace(
-            self,
-            features=features,
-            y=self.y[rows],
-            weight=self.weight[rows] if len(self.weight) else self.weight,
-        )
-
-
-class _Forest(ABC):
-    """An estimator supplies a constructor with these options, and `_sample`."""
-
-    categorical_features: Any
-    n_jobs: int | None
-    random_state: Any
-    verbose: bool
-
-    @abstractmethod
-    def _sample(self, training: Training, rng: np.random.Generator) -> Posterior: ...
-
-    def _checked_sample(self, training: Training) -> tuple[Posterior, Binned, np.ndarray | None]:
-        with showing_progress(bool(self.verbose)):
-            posterior = self._sample(training, random_stream(self.random_state))
-        return posterior, training.binned, training.weight if len(training.weight) else None
-
-
-class ForestRegressor(_Forest, FittedRegressor, BaseEstimator):
-    log_target: bool
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array or frame `X` and numbers `y`. A row's `sample_weight` counts its repeats."""
-        table = learn_table(X, categorical_features=self.categorical_features)
-        log_target, n_threads = switch("log_target", self.log_target), worker_count(self.n_jobs)
-        training = prepare_regression(table, y, sample_weight, log_target=log_target, n_jobs=n_threads)
-        self._set_posterior(*self._checked_sample(training))
-        return self
-
-
-class ForestClassifier(_Forest, FittedClassifier, BaseEstimator):
-    class_weight: Any
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array or frame `X` and labels `y`. A row's `sample_weight` counts its repeats."""
-        table = learn_table(X, categorical_features=self.categorical_features)
-        training = prepare_classification(
-            table, y, sample_weight, class_weight=self.class_weight, n_jobs=worker_count(self.n_jobs)
-        )
-        self._set_posterior(*self._checked_sample(training))
-        return self
+        return replace(self, features=features, target=self.target.take(rows))
 
 
 def prepare_regression(
-    table: Table, y: Any, sample_weight: Any = None, *, log_target: bool = False, n_jobs: int = 1
+    table: Table,
+    y: Any,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    *,
+    family: NumericFamily,
+    n_jobs: int | None = 1,
 ) -> Training:
     y, name = _target_column(y, table)
     values = _finite_numbers(y, "The target")
-    if log_target:
-        _refuse_rows(values <= 0, "The target is not positive", "With log_target=True it must be.")
-        values = np.log(values)
-    binner, features, values, weight = _weighted_rows(
-        table, values, _row_weights(sample_weight, table.n_rows), n_jobs
+    is_unsupported, support = family.unsupported(values)
+    _refuse_rows(is_unsupported, f"The target is not {support}", "This model's family needs that.")
+    target = Target(values, exposure=row_exposures(exposure, table.n_rows))
+    binner, features, target = _weighted_rows(
+        table, target, _row_weights(sample_weight, table.n_rows), n_jobs
     )
-    # Dividing first keeps the squares of very large or very small targets representable.
-    size = float(np.abs(values).max()) or 1.0
-    standard = values / size
-    centre = float(np.average(standard, weights=weight if len(weight) else None))
-    if values.min() == values.max():
-        standard[:], centre, spread = 0.0, standard[0], 0.0
-    else:
-        standard -= centre
-        spread = float(np.sqrt(np.average(np.square(standard), weights=weight if len(weight) else None)))
-        standard /= spread
-    link: Link = "log" if log_target else "identity"
-    return Training(binner, features, standard, weight, link, name, float(centre * size), spread * size)
+    exposure_name = None if exposure is None else _name_of(exposure) or "exposure"
+    return Training(binner, features, family, target, name, exposure_name)
 
 
 def prepare_classification(
-    table: Table, y: Any, sample_weight: Any = None, *, class_weight: Any = None, n_jobs: int = 1
+    table: Table, y: Any, sample_weight: Any = None, *, class_weight: Any = None, n_jobs: int | None = 1
 ) -> Training:
     y, name = _target_column(y, table)
     classes, label = _classes(y)
@@ -149,13 +94,24 @@ def prepare_classification(
     if class_weight is not None:
         of_class = _class_weights(class_weight, classes, np.bincount(label, weight, len(classes)))
         weight = of_class[label] if weight is None else weight * of_class[label]
-    link: Link = "logit" if len(classes) == 2 else "softmax"
-    return Training(*_weighted_rows(table, label, weight, n_jobs), link, name, classes=classes)
+    binner, features, target = _weighted_rows(table, Target(label), weight, n_jobs)
+    return Training(
+        binner, features, (Bernoulli if len(classes) == 2 else Categorical)(classes), target, name
+    )
+
+
+def row_exposures(exposure: Any, n_rows: int) -> np.ndarray:
+    """Empty for None."""
+    if exposure is None:
+        return np.empty(0)
+    values = _row_numbers(exposure, "exposure", n_rows)
+    _refuse_rows(values <= 0, "exposure is not positive", "Drop or correct those rows.")
+    return values
 
 
 def _weighted_rows(
-    table: Table, y: np.ndarray, weight: np.ndarray | None, n_jobs: int
-) -> tuple[Binner, Features, np.ndarray, np.ndarray]:
+    table: Table, target: Target, weight: np.ndarray | None, n_jobs: int | None
+) -> tuple[Binner, Features, Target]:
     if table.n_rows > _MAX_ROWS:
         raise InputError(f"A forest takes at most {_MAX_ROWS:,} rows, not {table.n_rows:,}.")
     if weight is not None:
@@ -165,24 +121,25 @@ def _weighted_rows(
         raise InputError(
             f"{cause}. They count repeats, and must sum to more than 0 and at most {_MAX_TOTAL_WEIGHT:g}."
         )
+    n_jobs = worker_count(n_jobs)
     binner = Binner.learn(table, n_jobs=n_jobs)
     binned = binner.transform(table, n_jobs=n_jobs)
     if weight is not None and not weight.all():
         kept = np.flatnonzero(weight)
-        binned, y, weight = binned.take(kept), y[kept], weight[kept]
+        binned, target, weight = binned.take(kept), target.take(kept), weight[kept]
     if weight is None or np.all(weight == 1):
         weight = np.empty(0)
     elif weight.mean() < _RELATIVE_WEIGHT:
         warn(
-            f"Weights count repeats, so these {counted(len(y), 'row')} count as only {weight.sum():.3g}. "
-            "If the weights are relative, divide them by their mean."
+            f"Weights count repeats, so these {counted(len(weight), 'row')} count as only "
+            f"{weight.sum():.3g}. If the weights are relative, divide them by their mean."
         )
     elif np.median(weight) < _FINEST_SHARE * weight.sum():
         warn(
             "Most rows have under a billionth of the total weight, too little for the sums to resolve, "
             "so they are fitted only roughly. Cap the largest weights."
         )
-    return binner, Features.of(binned), y, weight
+    return binner, Features.of(binned), target._replace(weight=weight)
 
 
 def _target_column(y: Any, table: Table) -> tuple[Any, str | None]:
@@ -190,18 +147,21 @@ def _target_column(y: Any, table: Table) -> tuple[Any, str | None]:
         raise InputError("A forest requires y to be passed, but the target y is None.")
     if isinstance(y, str):
         raise InputError(f"y must hold a value for each row, not the name {y!r}. Pass the column itself.")
-    names = list(getattr(y, "columns", [getattr(y, "name", None)]))
-    y = _as_column(y, "y")
+    name, y = _name_of(y), _as_column(y, "y")
     if len(y.shape) == 2:
         message = "A column-vector y was passed when a 1d array was expected. It is used as one."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
         y = y[:, 0]
     if len(y) != table.n_rows:
         raise InputError(f"X has {counted(table.n_rows, 'row')}, but y has {len(y):,}.")
-    name = names[0] if isinstance(names[0], str) and names[0] else None
     if table.schema.named and any(column.name == name for column in table.schema.columns):
         warn(f"X has a column {name!r}, which is also the name of y. If it is the target, drop it from X.")
     return y, name
+
+
+def _name_of(column: Any) -> str | None:
+    name = next(iter(getattr(column, "columns", [getattr(column, "name", None)])), None)
+    return name if isinstance(name, str) and name else None
 
 
 def _as_column(column: Any, name: str) -> Any:
@@ -247,15 +207,18 @@ def _refuse_rows(is_bad: np.ndarray, fault: str, remedy: str) -> None:
         raise InputError(f"{fault} in row {is_bad.argmax():,} (from 0){others}. {remedy}")
 
 
+def _row_numbers(given: Any, name: str, n_rows: int) -> np.ndarray:
+    """A finite number for each row, from as many or from one."""
+    column = _as_column(np.full(n_rows, given) if np.isscalar(given) else given, name)
+    if column.shape != (n_rows,):
+        raise InputError(f"X has {counted(n_rows, 'row')}, but {name} has the shape {column.shape}.")
+    return _finite_numbers(column, name)
+
+
 def _row_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    column = _as_column(
-        np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight, "sample_weight"
-    )
-    if column.shape != (n_rows,):
-        raise InputError(f"X has {counted(n_rows, 'row')}, but sample_weight has the shape {column.shape}.")
-    weight = _finite_numbers(column, "sample_weight")
+    weight = _row_numbers(sample_weight, "sample_weight", n_rows)
     _refuse_rows(weight < 0, "sample_weight is negative", "Weights count repeats.")
     return weight
 

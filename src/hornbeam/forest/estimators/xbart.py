@@ -1,12 +1,6 @@
 """XBART: forests whose trees are regrown from the root in every sweep."""
 
-import contextlib
-import copy
-import functools
 import math
-import operator
-import threading
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,36 +8,31 @@ import joblib
 import numpy as np
 
 from hornbeam.checks import is_auto, real_number, switch, whole_number
-from hornbeam.forest.estimators.calibration import Findings, plan_trials, run_trials
-from hornbeam.forest.estimators.settings import (
-    is_wide,
-    leaf_table_bytes,
-    plan_mean_forest,
-    plan_variance_forest,
-)
-from hornbeam.forest.estimators.training import ForestClassifier, ForestRegressor, Training
-from hornbeam.forest.gibbs.responses import (
-    Classes,
-    ConstantNoise,
-    ManyClasses,
-    Response,
-    TwoClasses,
-    VariancePrior,
-    VaryingNoise,
-)
-from hornbeam.forest.gibbs.trace import Trace, assemble_posterior
+from hornbeam.forest.estimators.calibration import calibrate, plan_folds
+from hornbeam.forest.estimators.classifier import ForestClassifier
+from hornbeam.forest.estimators.regressor import ForestRegressor
+from hornbeam.forest.estimators.settings import is_wide, leaf_table_bytes, plan_mean_forest, variance_terms
+from hornbeam.forest.estimators.training import Training
+from hornbeam.forest.families.base import MEAN, Likelihood
+from hornbeam.forest.families.categorical import Categorical
+from hornbeam.forest.families.classes import ClassFamily
+from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.gibbs.chain import Model, Phase
+from hornbeam.forest.gibbs.sampling import chain_work, sample_posterior
+from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.posterior.posterior import Posterior
-from hornbeam.forest.samplers.grow_from_root.sampler import ForestPlan, Sweeper
-from hornbeam.parallel.tasks import map_on_threads, worker_count
+from hornbeam.forest.samplers.base import ForestPlan
+from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
+from hornbeam.parallel.cancellation import Advance
+from hornbeam.parallel.tasks import worker_count
 from hornbeam.progress import progress
 
-_NOISE_PRIOR = VariancePrior(degrees=3, scale=0.01)
-_TRIAL_BURN, _TRIAL_DRAWS = 10, 20
+_FOLD_BURN, _FOLD_DRAWS = 10, 20
 # At a power of 1 the mean forest neglects noisy regions, which costs accuracy and gains little.
-_PRECISION_POWER = 0.5
-_LEANING_POWER = 0.5  # Full Dirichlet weights starve the weak columns of a table where most matter.
-_SHARPEST_OF_TWO, _SHARPEST_OF_MANY = 4.0, 10.0
-_SWEEPS_BEFORE_SHARPENING = 3
+_VARIANCE_POWER = 0.5
+_MILD_SPARSITY = 0.5  # Full Dirichlet weights starve the weak columns of a table where most matter.
+_MAX_POWER_OF_TWO, _MAX_POWER_OF_MANY = 4.0, 10.0
 
 
 class _Auto(NamedTuple):
@@ -55,8 +44,6 @@ class _Auto(NamedTuple):
     n_draws: int
     n_columns_tried: int
     sparse: bool
-    leans: bool  # Columns in use get mild weights, if neither `sparse` nor `max_features` favours them.
-    n_variance_trees: int
 
 
 def _choose(training: Training) -> _Auto:
@@ -65,7 +52,7 @@ def _choose(training: Training) -> _Auto:
     # Draws of a large table differ little, so fewer of them are needed just where they cost most.
     n_draws = round(np.interp(math.log10(n_rows), [4.5, 6], [60, 20]))
     n_tried = max(32, round(4 * math.sqrt(n_columns)))
-    n_trees, beta = (100, 0.25) if training.classes is None else (50, 0.5)
+    n_trees, beta = (100, 0.25) if not training.n_classes else (50, 0.5)
     if training.n_classes > 2:
         n_tried = min(n_tried, max(4, math.ceil(n_columns / 2)))
     return _Auto(
@@ -75,151 +62,105 @@ def _choose(training: Training) -> _Auto:
         n_draws=n_draws,
         n_columns_tried=n_tried,
         sparse=is_wide(training),
-        leans=training.classes is None,
-        n_variance_trees=10 if n_rows >= 200 else 0,
     )
 
 
-class _Schedule(NamedTuple):
-    plans: list[ForestPlan]
-    n_burn: int
-    n_draws: int
-    n_threads: int
-    table_bytes: int
-    n_variance_trees: int = 0
-    precision_power: float = _PRECISION_POWER  # as in `VaryingNoise`
-    sharpest: float = 1.0  # the highest power of a classifier's likelihood
-    lent: threading.Event | None = None  # set while one of the threads runs a trial
-
-    @property
-    def n_sweeps(self) -> int:
-        return self.n_burn + self.n_draws
-
-    def for_trials(self) -> "_Schedule":
-        """Shorter, and with unweighted rows in the mean forest, which halves the cost of a sweep."""
-        return self._replace(
-            n_burn=min(self.n_burn, _TRIAL_BURN, math.ceil(self.n_sweeps / 5)),
-            n_draws=min(math.ceil(self.n_draws / 3), _TRIAL_DRAWS),
-            n_threads=1,
-            precision_power=0.0,
-        )
-
-
-def _run(
-    training: Training,
-    response: Response,
-    schedule: _Schedule,
-    rng: np.random.Generator,
-    advance: Callable[[float], None],
-) -> Posterior:
-    sweeper = Sweeper(
-        training.features,
-        response,
-        schedule.plans,
-        schedule.n_threads,
-        table_bytes=schedule.table_bytes,
-        lent=schedule.lent,
+def _plan(options: "XBARTRegressor | XBARTClassifier", training: Training) -> tuple[ForestPlan, Phase]:
+    auto, n_columns = _choose(training), training.n_columns
+    plan = plan_mean_forest(
+        options, n_columns, n_trees=auto.n_trees, beta=auto.beta, min_leaf=2, sparse=auto.sparse
     )
-    trace = Trace(training.features.n_bins, len(schedule.plans))
-    for sweep in range(schedule.n_sweeps):
-        if schedule.sharpest > 1 and sweep >= _SWEEPS_BEFORE_SHARPENING and isinstance(response, Classes):
-            response.sharpen(schedule.sharpest)
-        sweeper.sweep(rng)
-        if sweep >= schedule.n_burn:
-            trace.add(sweeper.forests, response)
-        advance(training.n_rows)
-    return assemble_posterior(training, [trace.finish()])
+    share = real_number("max_features", options.max_features, low=0, high=1, closed="high", auto=1.0)
+    n_tried = auto.n_columns_tried if is_auto(options.max_features) else max(1, round(share * n_columns))
+    if not training.n_classes and is_auto(options.sparse) and not plan.is_sparse and n_tried >= n_columns:
+        plan = replace(plan, is_sparse=True, sparse_power=_MILD_SPARSITY)
+    # These threads spin while they wait, so more of them than cores would only get in the way.
+    n_threads = min(worker_count(options.n_jobs), joblib.cpu_count())
+    return replace(plan, n_columns_tried=n_tried), Phase(
+        GrowFromRoot(n_threads, leaf_table_bytes(options.memory_mb)),
+        n_burn=whole_number("n_burn", options.n_burn, least=0, auto=auto.n_burn),
+        n_draws=whole_number("n_draws", options.n_draws, least=1, auto=auto.n_draws),
+    )
 
 
-def _regress(
-    training: Training, rng: np.random.Generator, schedule: _Schedule, advance: Callable[[float], None]
+def _sweep(
+    training: Training, model: Model, phase: Phase, rng: np.random.Generator, advance: Advance
 ) -> Posterior:
-    n_trees, n_variance_trees = schedule.plans[0].n_trees, schedule.n_variance_trees
-    leaf_prior = VariancePrior(degrees=3, scale=1 / (3 * n_trees), most=1 / n_trees)
-    given = training.y, training.weight, leaf_prior, _NOISE_PRIOR
-    if n_variance_trees == 0:
-        return _run(training, ConstantNoise(*given), schedule, rng, advance)
-    response = VaryingNoise(*given, log_variance=1 / n_variance_trees, power=schedule.precision_power)
-    plans = [*schedule.plans, plan_variance_forest(n_variance_trees, training.n_columns)]
-    return _run(training, response, schedule._replace(plans=plans), rng, advance)
+    return sample_posterior(
+        training.binner, training.family, model, [phase], [rng], advance=advance
+    ).posterior
 
 
-def _regress_with_trials(
-    training: Training, rng: np.random.Generator, schedule: _Schedule, *, calibrates: bool, may_drop: bool
-) -> Posterior:
-    """Trials calibrate the fit and, if `may_drop`, decide whether it keeps its variance forest.
-
-    A single trial is too small to share among threads. So it takes one, while the others start on the fit
-    without that forest, which is abandoned if the trial decides otherwise.
-    """
-    (trial_rng,) = rng.spawn(1)  # The trials leave the fit's own stream alone.
-    trials, short = plan_trials(training, trial_rng) if calibrates else [], schedule.for_trials()
-    work = schedule.n_sweeps * training.n_rows + short.n_sweeps * sum(len(rows) for rows, _ in trials)
-    lent = threading.Event()
-    lent.set()
-    likely = schedule._replace(n_variance_trees=0 if may_drop else schedule.n_variance_trees, lent=lent)
-    with progress("Fitting", work) as advance:
-
-        def run_all_trials() -> Findings:
-            fit = functools.partial(_regress, schedule=short, advance=advance)
-            found = run_trials(training, trials, fit, trial_rng, schedule.n_threads)
-            lent.clear()
-            return found
-
-        tasks = run_all_trials, functools.partial(_regress, training, copy.deepcopy(rng), likely, advance)
-        n_at_once = min(2, schedule.n_threads) if len(trials) == 1 else 1
-        with contextlib.closing(map_on_threads(operator.call, tasks, n_jobs=n_at_once)) as results:
-            found = next(results)
-            if not may_drop:
-                return replace(next(results), calibration=found.as_fitted)
-            if not found.noise_varies:
-                return replace(next(results), calibration=found.with_constant_noise)
-        return replace(_regress(training, rng, schedule, advance), calibration=found.as_fitted)
+def _regression_model(training: Training, plan: ForestPlan, n_variance_trees: int, power: float) -> Model:
+    family, variance = training.family, variance_terms(n_variance_trees, training)
+    likelihood: Likelihood = (
+        family.likelihood(training.target, variance_power=power)
+        if variance and isinstance(family, Normal)
+        else family.likelihood(training.target)
+    )
+    most = likelihood.predictors[MEAN].variance / plan.n_trees
+    mean = ForestPrior(plan, VariancePrior(degrees=3, scale=most / 3, most=most))
+    return Model(training.features, likelihood, {MEAN: mean, **variance})
 
 
-class _XBART:
-    """What the regressor and the classifier share."""
-
-    n_trees: int | str
-    n_draws: int | str
-    n_burn: int | str
-    alpha: float
-    beta: float | str
-    max_depth: int
-    min_samples_leaf: int | str
-    max_features: float | str
-    sparse: bool | str
-    memory_mb: float
-    n_jobs: int | None
-
-    def _schedule(self, n_columns: int, auto: _Auto) -> _Schedule:
-        plan = plan_mean_forest(
-            self, n_columns, n_trees=auto.n_trees, beta=auto.beta, min_leaf=2, sparse=auto.sparse
-        )
-        share = real_number("max_features", self.max_features, low=0, high=1, closed="high", auto=1.0)
-        n_tried = auto.n_columns_tried if is_auto(self.max_features) else max(1, round(share * n_columns))
-        if auto.leans and is_auto(self.sparse) and not plan.is_sparse and n_tried >= n_columns:
-            plan = replace(plan, is_sparse=True, sparse_power=_LEANING_POWER)
-        self.n_trees_ = plan.n_trees
-        return _Schedule(
-            [replace(plan, n_columns_tried=n_tried)],
-            n_burn=whole_number("n_burn", self.n_burn, least=0, auto=auto.n_burn),
-            n_draws=whole_number("n_draws", self.n_draws, least=1, auto=auto.n_draws),
-            # These threads spin while they wait, so more of them than cores would only get in the way.
-            n_threads=min(worker_count(self.n_jobs), joblib.cpu_count()),
-            table_bytes=leaf_table_bytes(self.memory_mb),
-        )
+def _for_folds(phase: Phase, n_folds: int) -> Phase:
+    """A shorter run. Several folds take a thread each."""
+    assert isinstance(phase.sampler, GrowFromRoot)
+    return Phase(
+        replace(phase.sampler, n_threads=1) if n_folds > 1 else phase.sampler,
+        n_burn=min(phase.n_burn, _FOLD_BURN, math.ceil((phase.n_burn + phase.n_draws) / 5)),
+        n_draws=min(math.ceil(phase.n_draws / 3), _FOLD_DRAWS),
+    )
 
 
-class XBARTRegressor(_XBART, ForestRegressor):
+class XBARTRegressor(ForestRegressor):
     """Accelerated Bayesian additive regression trees (He, Yalov and Hahn 2019), with outcome intervals.
 
-    The options are described in docs/forests.md.
+    Choose it for accurate predictions, and for intervals that cover new outcomes.
+
+    Args:
+        family: The distribution of the outcome: "normal" or "count". "auto" is "count" with an exposure, and
+            else "normal".
+        n_trees: Trees of f. "auto" is 100, or 50 past 200,000 rows.
+        n_draws: Sweeps kept. "auto" is 60, and fewer on large tables.
+        n_burn: Sweeps discarded first. "auto" is 20, and fewer on large tables.
+        alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
+        beta: See `alpha`. A lower one gives deeper trees, and "auto" is 0.25.
+        max_depth: The greatest depth of a tree, up to 255.
+        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 2.
+        max_features: The share of the columns that each tree may use. "auto" is all of up to 32 columns.
+        sparse: Learn which columns matter, with a Dirichlet prior. "auto" does on tables with many columns.
+        n_variance_trees: Trees of a second forest, for the variance of normal noise. "auto" keeps 10 if they
+            improve held-out intervals.
+        calibrate: Stretch the outcome intervals of the normal family until they cover held-out rows.
+        log_target: Model the logarithm of a positive target. Predictions stay on its own scale.
+        categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
+        memory_mb: MiB for remembering each row's leaves. Less is slower, and gives the same result.
+        n_jobs: Threads, as in joblib. They never change the result.
+        random_state: A seed, or a NumPy generator.
+        verbose: Show a progress bar on a terminal.
+
+    Attributes:
+        n_trees_: The number of trees of f.
+        n_features_in_: The number of columns given to `fit`.
+        feature_names_in_: Their names, if they had any.
+        metadata_: What was passed to `save`, after `load`.
+        n_variance_trees_: The number of trees of the noise's variance.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> area = list(range(30, 130))
+        >>> model = hb.XBARTRegressor(random_state=0).fit({"area": area}, [3 * each for each in area])
+        >>> model.predict({"area": [100]}).round(-2)
+        array([300.])
+        >>> model.predict_interval({"area": [50, 100, 120]}, level=0.9).shape
+        (3, 2)
     """
 
     def __init__(
         self,
         *,
+        family: str = "auto",
         n_trees: int | str = "auto",
         n_draws: int | str = "auto",
         n_burn: int | str = "auto",
@@ -242,23 +183,79 @@ class XBARTRegressor(_XBART, ForestRegressor):
         self.alpha, self.beta, self.max_depth = alpha, beta, max_depth
         self.min_samples_leaf, self.max_features, self.sparse = min_samples_leaf, max_features, sparse
         self.categorical_features, self.memory_mb = categorical_features, memory_mb
+        self.family = family
         self.n_variance_trees, self.calibrate, self.log_target = n_variance_trees, calibrate, log_target
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
     def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
-        auto = _choose(training)
-        n_variance_trees = whole_number(
-            "n_variance_trees", self.n_variance_trees, least=0, auto=auto.n_variance_trees
+        (plan, phase), family, (fold_rng,) = _plan(self, training), training.family, rng.spawn(1)
+        is_normal = isinstance(family, Normal)
+        auto_trees = 10 if is_normal and training.n_rows >= 200 else 0
+        n_variance_trees = whole_number("n_variance_trees", self.n_variance_trees, least=0, auto=auto_trees)
+        folds = plan_folds(training, fold_rng) if switch("calibrate", self.calibrate) and is_normal else []
+        short = _for_folds(phase, len(folds))
+        work = chain_work(training.n_rows, [phase]) + chain_work(sum(len(rows) for rows, _ in folds), [short])
+        with progress("Fitting", work) as advance:
+
+            def fit_fold(fold: Training, stream: np.random.Generator) -> Posterior:
+                # Unweighted rows in the mean forest halve the cost of a sweep.
+                return _sweep(
+                    fold, _regression_model(fold, plan, n_variance_trees, 0.0), short, stream, advance
+                )
+
+            found = calibrate(training, folds, fit_fold, fold_rng, worker_count(self.n_jobs))
+            stretch = found.stretch
+            if is_auto(self.n_variance_trees) and not found.noise_varies:
+                n_variance_trees, stretch = 0, found.constant_stretch
+            model = _regression_model(training, plan, n_variance_trees, _VARIANCE_POWER)
+            posterior = _sweep(training, model, phase, rng, advance)
+        self.n_trees_, self.n_variance_trees_ = plan.n_trees, n_variance_trees
+        return (
+            replace(posterior, family=replace(family, stretch=stretch))
+            if isinstance(family, Normal)
+            else posterior
         )
-        schedule = self._schedule(training.n_columns, auto)._replace(n_variance_trees=n_variance_trees)
-        calibrates, may_drop = switch("calibrate", self.calibrate), is_auto(self.n_variance_trees)
-        posterior = _regress_with_trials(training, rng, schedule, calibrates=calibrates, may_drop=may_drop)
-        self.n_variance_trees_ = 0 if posterior.variance is None else n_variance_trees
-        return posterior
 
 
-class XBARTClassifier(_XBART, ForestClassifier):
-    """XBART for two classes or many. The options are described in docs/forests.md."""
+class XBARTClassifier(ForestClassifier):
+    """XBART for two classes or many. Choose it for accurate probabilities.
+
+    Args:
+        n_trees: Trees of f. "auto" is 50.
+        n_draws: Sweeps kept. "auto" is 60, and fewer on large tables.
+        n_burn: Sweeps discarded first. "auto" is 20, and fewer on large tables.
+        alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
+        beta: See `alpha`. A lower one gives deeper trees, and "auto" is 0.5.
+        max_depth: The greatest depth of a tree, up to 255.
+        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 2.
+        max_features: The share of the columns that each tree may use. "auto" is all of up to 32 columns, or
+            half with more than two classes.
+        sparse: Learn which columns matter, with a Dirichlet prior. "auto" does on tables with many columns.
+        sharpen: Temper the likelihood, so that probabilities can come near 0 and 1 where classes are clear.
+        class_weight: "balanced", or a dict by class. It multiplies `sample_weight`.
+        categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
+        memory_mb: MiB for remembering each row's leaves. Less is slower, and gives the same result.
+        n_jobs: Threads, as in joblib. They never change the result.
+        random_state: A seed, or a NumPy generator.
+        verbose: Show a progress bar on a terminal.
+
+    Attributes:
+        classes_: The sorted labels.
+        n_trees_: The number of trees of f.
+        n_features_in_: The number of columns given to `fit`.
+        feature_names_in_: Their names, if they had any.
+        metadata_: What was passed to `save`, after `load`.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> area = list(range(30, 130))
+        >>> size = ["large" if each > 80 else "small" for each in area]
+        >>> model = hb.XBARTClassifier(random_state=0).fit({"area": area}, size)
+        >>> model.predict({"area": [50, 120]}).tolist()
+        ['small', 'large']
+        >>> model.predict_proba({"area": [50, 100, 120]}).shape
+        (3, 2)
+    """
 
     def __init__(
         self,
@@ -288,19 +285,20 @@ class XBARTClassifier(_XBART, ForestClassifier):
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
     def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
-        schedule = self._schedule(training.n_columns, _choose(training))
-        if switch("sharpen", self.sharpen):
-            schedule = schedule._replace(
-                sharpest=_SHARPEST_OF_TWO if training.n_classes == 2 else _SHARPEST_OF_MANY
-            )
-        n_trees, given = schedule.plans[0].n_trees, (training.y, training.weight)
-        response: Response
-        if training.n_classes == 2:
-            response = TwoClasses(*given, VariancePrior(degrees=3, scale=10 / n_trees))
-        else:
+        (plan, phase), family = _plan(self, training), training.family
+        assert isinstance(family, ClassFamily)
+        if isinstance(family, Categorical):
             # This prior is not sampled, and more rows can support larger log odds.
             variance = float(np.clip(math.sqrt(training.n_rows) / 9, 4, 16))
-            response = ManyClasses(*given, training.n_classes, log_variance=variance / n_trees)
-        with progress("Fitting", schedule.n_sweeps * training.n_rows) as advance:
-            posterior = _run(training, response, schedule, rng, advance)
-        return replace(posterior, averages_link=schedule.sharpest > 1 and training.n_classes > 2)
+            leaf_prior, max_power = VariancePrior(math.inf, variance / plan.n_trees), _MAX_POWER_OF_MANY
+            training = replace(
+                training, family=replace(family, averages_link=switch("sharpen", self.sharpen))
+            )
+        else:
+            leaf_prior, max_power = VariancePrior(degrees=3, scale=10 / plan.n_trees), _MAX_POWER_OF_TWO
+        max_power = max_power if switch("sharpen", self.sharpen) else 1.0
+        likelihood = family.likelihood(training.target, max_power=max_power)
+        model = Model(training.features, likelihood, {MEAN: ForestPrior(plan, leaf_prior)})
+        self.n_trees_ = plan.n_trees
+        with progress("Fitting", chain_work(training.n_rows, [phase])) as advance:
+            return _sweep(training, model, phase, rng, advance)

@@ -1,67 +1,102 @@
-"""One Markov chain: the Gibbs cycle over its forests and its response, and the draws that it keeps."""
+"""The Gibbs sampler. XBART and BART are the same chain with different lists of phases."""
 
-from collections.abc import Sequence
+import copy
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.gibbs.responses import MEAN, Response
-from hornbeam.forest.gibbs.trace import ChainDraws, Trace
-from hornbeam.forest.samplers.metropolis.gibbs import Gibbs
-from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior
-from hornbeam.forest.samplers.metropolis.sampler import ForestSampler, MoveRates
-from hornbeam.forest.samplers.prior import TreePrior
-from hornbeam.forest.samplers.trees import Features, Forest
+from hornbeam.forest.families.base import MEAN, Likelihood
+from hornbeam.forest.gibbs.terms import ForestPrior, ForestState
+from hornbeam.forest.posterior.terms import ForestTerm
+from hornbeam.forest.samplers.base import SamplerSettings
+from hornbeam.forest.samplers.trees import Features
+from hornbeam.parallel.cancellation import checkpoint
+
+
+class Model(NamedTuple):
+    """The training rows, their likelihood as a chain starts, and the terms by name."""
+
+    features: Features
+    likelihood: Likelihood
+    terms: Mapping[str, ForestPrior]
+
+
+class Phase(NamedTuple):
+    """`n_burn` iterations with one tree sampler, then `n_draws` that are kept, each after `thin` more."""
+
+    sampler: SamplerSettings
+    n_burn: int
+    n_draws: int = 0
+    thin: int = 1
+
+
+class ChainDraws(NamedTuple):
+    terms: dict[str, ForestTerm]
+    traces: dict[str, np.ndarray]  # (draws,): the family's parameters and the terms' own
+    move_counts: dict[str, np.ndarray]  # the mean forest's proposals and acceptances after burn-in
 
 
 class Chain:
-    """Changes `forests` and the arrays of `response` in place.
+    """One chain's state. It leaves the model as it is."""
 
-    With one forest and local moves, whole iterations are compiled, and leave the GIL to other chains.
-    """
+    def __init__(self, model: Model, rng: np.random.Generator) -> None:
+        self.likelihood = copy.deepcopy(model.likelihood)
+        self.terms = {
+            name: ForestState(prior, self.likelihood.predictors[prior.predictor], model.features)
+            for name, prior in model.terms.items()
+        }
+        self._features, self._rng = model.features, rng
+        self._by_predictor = {
+            predictor: [term for term in self.terms.values() if term.prior.predictor == predictor]
+            for predictor in self.likelihood.predictors
+        }
+        self._traces = defaultdict[str, list[float]](list)
 
-    def __init__(
-        self,
-        features: Features,
-        response: Response,
-        forests: Sequence[Forest],
-        priors: Sequence[TreePrior],
-        mix: MoveRates,
-        rng: np.random.Generator,
-        *,
-        table_bytes: int,
-    ) -> None:
-        self.forests, self.response = forests, response
-        self.samplers: list[ForestSampler] = []
-        self._n_bins, self._rng = features.n_bins, rng
-        n_trees = sum(len(forest.size) for forest in forests)
-        for index, (forest, prior) in enumerate(zip(forests, priors, strict=True)):
-            targets, model = response.begin(index, rng)
-            rules, share = RulePrior.of(features, prior), table_bytes * len(forest.size) // n_trees
-            self.samplers.append(ForestSampler(rules, forest, targets, model, mix, table_bytes=share))
-        self._gibbs = Gibbs.of(response, model) if len(forests) == 1 and not mix.regrows else None
+    def use(self, settings: SamplerSettings) -> None:
+        """Update the trees with this sampler from now on. The last one's memory is freed."""
+        forests = [(term.forest, term.prior.plan) for term in self.terms.values()]
+        for term, sampler in zip(
+            self.terms.values(), settings.samplers(self._features, forests), strict=True
+        ):
+            term.sampler = sampler
+        self._work = iteration_work(self._features, settings)
 
     def run(self, n_iterations: int) -> None:
-        if self._gibbs is not None:
-            return self.samplers[MEAN].run(self._gibbs, n_iterations, self._rng)
+        likelihood, rng = self.likelihood, self._rng
         for _ in range(n_iterations):
-            for index, (sampler, forest) in enumerate(zip(self.samplers, self.forests, strict=True)):
-                sampler.update(*self.response.begin(index, self._rng), self._rng)
-                self.response.end(index, forest, self._rng)
+            for predictor, terms in self._by_predictor.items():
+                response, noise = likelihood.augment(predictor, rng)
+                for term in terms:
+                    term.update(response, noise, rng)
+                likelihood.update(predictor, rng)
+            checkpoint(self._work)
 
-    def draw(self, n_draws: int, thin: int) -> ChainDraws:
-        """Run on, keeping every `thin`th iteration."""
-        trace = Trace(self._n_bins, len(self.forests))
-        while n_draws:
-            n_draws -= self._keep_some(trace, n_draws, thin)
-        return trace.finish()
+    def record(self) -> None:
+        """Keep the present state as a draw."""
+        for name, value in self.likelihood.parameters().items():
+            self._traces[name].append(value)
+        for name, term in self.terms.items():
+            for trace, value in term.record().items():
+                self._traces[trace if name == MEAN else f"{name}_{trace}"].append(value)
 
-    def _keep_some(self, trace: Trace, max_draws: int, thin: int) -> int:
-        if self._gibbs is None:
-            self.run(thin)
-            trace.add(self.forests, self.response)
-            return 1
-        buffer = self.samplers[MEAN].draw(self._gibbs, max_draws, thin, self._rng)
-        n_draws, n_variances = buffer.variances.shape
-        leaf_variance, noise = buffer.variances.T if n_variances else (np.empty(0), np.ones(n_draws))
-        trace.add_batch(buffer.forests, self.response.offset, noise, leaf_variance)
-        return n_draws
+    def sample(self, phases: Sequence[Phase]) -> ChainDraws:
+        for phase in phases:
+            self.use(phase.sampler)
+            self.run(phase.n_burn)
+            burnt = self.terms[MEAN].sampler.move_counts()
+            for _ in range(phase.n_draws):
+                self.run(phase.thin)
+                self.record()
+        counts = self.terms[MEAN].sampler.move_counts()
+        return ChainDraws(
+            {name: term.draws() for name, term in self.terms.items()},
+            {name: np.array(trace) for name, trace in self._traces.items()},
+            {move: count - burnt.get(move, 0) for move, count in counts.items()},
+        )
+
+
+def iteration_work(features: Features, settings: SamplerSettings) -> int:
+    """What a chain reports to `checkpoint` for one iteration."""
+    return features.codes.shape[1] * settings.cost

@@ -8,15 +8,10 @@ import numpy as np
 
 from hornbeam.forest.inspection.results import Reasons, ShapValues
 from hornbeam.forest.inspection.tree_shap import SHAP_ROWS, Game, plan_game, shapley_values
-from hornbeam.forest.posterior.background import Background
+from hornbeam.forest.posterior.blocks import map_blocks
 from hornbeam.forest.posterior.evaluate import Sums
-from hornbeam.forest.posterior.predictive import (
-    Forecast,
-    Predictive,
-    draw_quantiles,
-    interval_ends,
-    map_blocks,
-)
+from hornbeam.forest.posterior.posterior import Forecast, Posterior
+from hornbeam.forest.posterior.quantiles import draw_quantiles, interval_ends
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
 
@@ -26,30 +21,32 @@ MAX_DRAWS = 200
 class Attributor:
     """Shapley values of f, on the link's scale, for a block of rows."""
 
-    def __init__(self, predictive: Predictive, background: Background) -> None:
-        self.predictive, self._background = predictive, background
+    def __init__(self, posterior: Posterior) -> None:
+        self.posterior = posterior
 
-    def __reduce__(self) -> tuple[type, tuple[Predictive, Background]]:
-        return Attributor, (self.predictive, self._background)
+    def __reduce__(self) -> tuple[type, tuple[Posterior]]:
+        return Attributor, (self.posterior,)
 
     @cached_property
     def _game(self) -> Game:
-        players = np.array([feature.column_index for feature in self.predictive.posterior.binner.features])
-        return plan_game(self.predictive.mean_forest.routes, self._background.leaf_shares, players)
+        players = np.array([feature.column_index for feature in self.posterior.binner.features])
+        return plan_game(
+            self.posterior.forest.evaluator.routes, self.posterior.background.leaf_shares, players
+        )
 
     @cached_property
     def _mean(self) -> Sums:
-        return self._centred(self.predictive.mean_forest.mean_parts)
+        return self._centred(self.posterior.forest.evaluator.mean_parts)
 
     @cached_property
     def _draws(self) -> Sums:
-        return self._centred(self.predictive.mean_forest.some_draws(self.predictive.thinned(MAX_DRAWS)))
+        return self._centred(self.posterior.forest.evaluator.some_draws(self.posterior.thinned(MAX_DRAWS)))
 
     def base_value(self) -> np.ndarray:
         """The mean of f over the training rows, for each output."""
-        posterior, shares = self.predictive.posterior, self._game.leaf_shares
+        posterior, shares = self.posterior, self._game.leaf_shares
         mean = shares @ self._mean.values[: len(shares)]
-        return self.predictive.centred(posterior.offset, axis=0) + posterior.scale * mean
+        return self.posterior.family.centred(posterior.offset, axis=0) + posterior.forest.scale * mean
 
     def mean(self, rows: Binned) -> np.ndarray:
         """(rows, columns, outputs, 1)."""
@@ -60,7 +57,7 @@ class Attributor:
 
         def summarise(output: int) -> np.ndarray:
             draws = self._values(self._draws, rows, output, by_group=True)
-            if self._draws.n_groups == self.predictive.posterior.n_draws:
+            if self._draws.n_groups == self.posterior.n_draws:
                 mean = np.ascontiguousarray(draws).mean(axis=2, keepdims=True)
             else:
                 mean = self._values(self._mean, rows, output, by_group=False)
@@ -75,24 +72,22 @@ class Attributor:
         return np.stack([order, np.take_along_axis(effects, order, axis=1)], axis=2)
 
     def _by_output(self, summarise: Callable[[int], np.ndarray]) -> np.ndarray:
-        return np.stack(
-            [summarise(output) for output in range(self.predictive.posterior.mean.n_outputs)], axis=2
-        )
+        return np.stack([summarise(output) for output in range(self.posterior.family.n_outputs)], axis=2)
 
     def _values(self, sums: Sums, rows: Binned, output: int, *, by_group: bool) -> np.ndarray:
         values = shapley_values(
-            self.predictive.mean_forest.routes, self._game, sums, rows, output=output, by_group=by_group
+            self.posterior.forest.evaluator.routes, self._game, sums, rows, output=output, by_group=by_group
         )
-        return self.predictive.posterior.scale * values
+        return self.posterior.forest.scale * values
 
     def _centred(self, sums: Sums) -> Sums:
-        return sums._replace(values=self.predictive.centred(sums.values, axis=1))
+        return sums._replace(values=self.posterior.family.centred(sums.values, axis=1))
 
 
 def shap_values(
     attributor: Attributor, table: Table, *, level: float | None, n_jobs: int | None
 ) -> ShapValues:
-    posterior = attributor.predictive.posterior
+    posterior = attributor.posterior
     arguments = () if level is None else (interval_ends(level),)
     summary = Attributor.mean_and_quantiles if arguments else Attributor.mean
     rows = posterior.binner.transform(table, n_jobs=n_jobs)
@@ -100,7 +95,7 @@ def shap_values(
         attributor, summary, rows, *arguments, size=SHAP_ROWS, n_jobs=n_jobs, doing="Attributing"
     )
     base_value: Any = attributor.base_value()
-    if posterior.link != "softmax":
+    if posterior.family.n_outputs == 1:
         found, base_value = found[:, :, 0], float(base_value[0])
     return ShapValues(
         columns=tuple(column.name for column in table.schema.columns),
@@ -110,17 +105,17 @@ def shap_values(
         level=level,
         base_value=base_value,
         data=_cells(table),
-        classes=posterior.classes if posterior.link == "softmax" else None,
+        classes=posterior.classes if posterior.family.n_outputs > 1 else None,
     )
 
 
 def main_reasons(attributor: Attributor, table: Table, *, k: int, n_jobs: int | None) -> Reasons:
-    predictive, posterior = attributor.predictive, attributor.predictive.posterior
+    posterior = attributor.posterior
     names = np.array([column.name for column in table.schema.columns], object)
     rows, k = posterior.binner.transform(table, n_jobs=n_jobs), min(k, len(names))
     explained = np.zeros(rows.n_rows, np.int64)
-    if posterior.link == "softmax":
-        explained = predictive.over_blocks(Forecast.mean, rows, n_jobs=n_jobs).argmax(axis=1)
+    if posterior.family.n_outputs > 1:
+        explained = posterior.predict(Forecast.mean, rows, n_jobs=n_jobs).argmax(axis=1)
     found = np.empty((rows.n_rows, k, 2))
     for output in np.unique(explained).tolist():
         chosen = np.flatnonzero(explained == output)

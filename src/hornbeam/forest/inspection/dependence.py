@@ -18,8 +18,8 @@ from hornbeam.forest.inspection.sampled_rows import (
     synthetic_rows,
     with_codes,
 )
-from hornbeam.forest.posterior.background import Background
-from hornbeam.forest.posterior.predictive import Forecast, Predictive, draw_quantiles, interval_ends
+from hornbeam.forest.posterior.posterior import Forecast, Posterior
+from hornbeam.forest.posterior.quantiles import draw_quantiles, interval_ends
 from hornbeam.parallel.tasks import map_tasks
 from hornbeam.table.binning import Binner, Feature
 from hornbeam.table.codes import Binned
@@ -29,8 +29,7 @@ _GRID_ENDS = (0.01, 0.99)
 
 
 def partial_dependence(
-    predictive: Predictive,
-    background: Background,
+    posterior: Posterior,
     column: str | int,
     table: Table | None,
     *,
@@ -39,12 +38,12 @@ def partial_dependence(
     max_rows: int,
     n_jobs: int | None,
 ) -> PartialDependence:
-    binner, ends, rng = predictive.posterior.binner, interval_ends(level), np.random.default_rng(0)
+    binner, ends, rng = posterior.binner, interval_ends(level), np.random.default_rng(0)
     index, max_rows = find_column(binner, column), whole_number("max_rows", max_rows, least=1)
     features = features_of(binner, index)
     whole = binner.features[features[0]]
     if table is None:
-        picks, rows = None, synthetic_rows(binner, background, max_rows, rng)
+        picks, rows = None, synthetic_rows(binner, posterior.background, max_rows, rng)
     else:
         require_rows(table.n_rows)
         picks = np.sort(rng.choice(table.n_rows, min(max_rows, table.n_rows), replace=False))
@@ -52,10 +51,10 @@ def partial_dependence(
     if isinstance(grid, Iterable) and not isinstance(grid, str):
         values = list(grid)
     else:
-        shares = background.shares_by_feature(binner.n_bins)[features[0]]
+        shares = posterior.background.shares_by_feature(binner.n_bins)[features[0]]
         values = _default_grid(whole, shares, table, whole_number("grid", grid, least=1))
     codes = _grid_codes([binner.features[feature] for feature in features], values)
-    curves = map_tasks(_at_grid_point, codes, shared=(predictive, rows, features, ends), n_jobs=n_jobs)
+    curves = map_tasks(_at_grid_point, codes, shared=(posterior, rows, features, ends), n_jobs=n_jobs)
     average, each = zip(*curves, strict=True)
     mean, low, high = np.moveaxis(np.stack(average), -1, 0)
     individual, individual_low, individual_high = np.moveaxis(np.stack(each, axis=1), -1, 0)
@@ -71,21 +70,21 @@ def partial_dependence(
         individual_low=individual_low,
         individual_high=individual_high,
         rows=picks,
-        classes=predictive.posterior.classes,
+        classes=posterior.classes,
     )
 
 
 def _at_grid_point(
-    predictive: Predictive, rows: Binned, features: list[int], ends: np.ndarray, codes: np.ndarray
+    posterior: Posterior, rows: Binned, features: list[int], ends: np.ndarray, codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The average's mean, low and high along a last axis, and the same for each row."""
-    rows, size = with_codes(rows, features, codes), predictive.rows_per_task()
+    rows, size = with_codes(rows, features, codes), posterior.rows_per_task()
     total: Any = 0.0
     each = []
     for first in range(0, rows.n_rows, size):
-        forecast = Forecast(predictive, rows.take(slice(first, first + size)))
+        forecast = Forecast(posterior, rows.take(slice(first, first + size)))
         draws = forecast.mean_draws()
-        mean = forecast.mean() if predictive.posterior.averages_link else draws.mean(axis=-1)
+        mean = forecast.mean()
         each.append(np.concatenate([mean[..., None], draw_quantiles(draws, ends)], axis=-1))
         total += draws.sum(axis=0)
     by_row = np.concatenate(each)

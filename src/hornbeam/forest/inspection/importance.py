@@ -25,10 +25,10 @@ from hornbeam.forest.inspection.sampled_rows import (
     synthetic_rows,
     with_codes,
 )
-from hornbeam.forest.posterior.background import Background
 from hornbeam.forest.posterior.draws import LEAF
 from hornbeam.forest.posterior.evaluate import Sums
-from hornbeam.forest.posterior.predictive import Predictive, draw_quantiles, interval_ends
+from hornbeam.forest.posterior.posterior import Posterior
+from hornbeam.forest.posterior.quantiles import draw_quantiles, interval_ends
 from hornbeam.forest.posterior.routing import BLOCK_ROWS
 from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.parallel.tasks import map_tasks
@@ -44,21 +44,21 @@ _ROWS = 8 * BLOCK_ROWS
 class SobolIndices:
     """Monte Carlo estimates for each of some draws, from two fixed samples of rows."""
 
-    def __init__(self, predictive: Predictive, background: Background, given: Binned | None) -> None:
-        self._predictive, self._draws = predictive, predictive.thinned(MAX_DRAWS)
-        self._binner, rng = predictive.posterior.binner, np.random.default_rng(0)
+    def __init__(self, posterior: Posterior, given: Binned | None) -> None:
+        self._posterior, self._draws = posterior, posterior.thinned(MAX_DRAWS)
+        self._binner, rng = posterior.binner, np.random.default_rng(0)
         # Many classes make each row dearer, and also average away the sampling error.
-        n_rows = max(_ROWS // predictive.posterior.mean.n_outputs, BLOCK_ROWS)
+        n_rows = max(_ROWS // posterior.family.n_outputs, BLOCK_ROWS)
         if given is None:
             self._rows, self._donors = (
-                synthetic_rows(self._binner, background, n_rows, rng) for _ in range(2)
+                synthetic_rows(self._binner, posterior.background, n_rows, rng) for _ in range(2)
             )
         else:
             require_rows(given.n_rows)
             picks = np.resize(rng.permutation(given.n_rows), n_rows)
             self._rows, self._donors = given.take(picks), given.take(rng.permutation(picks))
-        sums = self._evaluate(predictive.mean_forest.some_draws(self._draws), self._rows)
-        self._variance = _mean_square(sums - sums.mean(axis=0)) * (predictive.posterior.scale > 0)
+        sums = self._evaluate(posterior.forest.evaluator.some_draws(self._draws), self._rows)
+        self._variance = _mean_square(sums - sums.mean(axis=0)) * (posterior.forest.scale > 0)
 
     def of_columns(self, level: float, n_jobs: int | None) -> Importance:
         columns = self._binner.schema.columns
@@ -93,11 +93,11 @@ class SobolIndices:
 
     def _evaluate(self, trees: Sums, rows: Binned) -> np.ndarray:
         """f without its offset and scale, which cancel in a share."""
-        return self._predictive.centred(self._predictive.mean_forest.evaluate(trees, rows), axis=1)
+        return self._posterior.family.centred(self._posterior.forest.evaluator.evaluate(trees, rows), axis=1)
 
     def _trees_using(self, features: list[list[int]]) -> Sums:
         """Any other tree cancels in the difference."""
-        forest = self._predictive.mean_forest
+        forest = self._posterior.forest.evaluator
         sums, shapes = forest.some_draws(self._draws), forest.forest.shapes
         kept = np.ones(len(sums.shape), bool)
         for parts in features:

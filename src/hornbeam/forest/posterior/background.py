@@ -8,14 +8,12 @@ import numpy as np
 from hornbeam.forest.posterior.routing import (
     BLOCK_ROWS,
     MASK_BYTES,
-    Masks,
     Routes,
     allocate_masks,
-    mask_leaves,
+    count_leaves,
     mask_rules,
 )
-from hornbeam.jit import kernel
-from hornbeam.jit.simd import LANES, count_bits
+from hornbeam.jit.simd import LANES
 from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.parallel.tasks import map_on_threads
 from hornbeam.table.codes import Binned
@@ -59,7 +57,7 @@ def _count_rows(routes: Routes, training: Binned, repeats: np.ndarray, first: in
     for row in range(first, end, BLOCK_ROWS):
         block = repeats[row : row + BLOCK_ROWS]
         mask_rules(routes, training, row, len(block), masks)
-        _count_leaves(routes, masks, _binary_digits(block), in_leaves)
+        count_leaves(routes, masks, _binary_digits(block), in_leaves)
         checkpoint()
     weights = None if np.all(repeats[first:end] == 1) else repeats[first:end].astype(np.float64)
     features = zip((*training.codes, *training.wide_codes), training.n_bins, strict=True)
@@ -85,16 +83,3 @@ def _binary_digits(repeats: np.ndarray) -> np.ndarray:
     digits = padded >> np.arange(int(repeats.max()).bit_length())[:, None] & 1
     packed = np.packbits(digits.reshape(-1, 8, MASK_BYTES), axis=1, bitorder="little")
     return packed.view(np.uint64).reshape(-1, LANES)
-
-
-@kernel(_nrt=False, optsize=True)
-def _count_leaves(routes: Routes, masks: Masks, digits: np.ndarray, counts: np.ndarray) -> None:
-    past = masks.past
-    for shape in range(len(routes.start) - 1):
-        mask_leaves(routes, shape, masks)
-        for digit in range(len(digits)):
-            for leaf in range(routes.start[shape + 1] - routes.start[shape] + 1):
-                rows = 0
-                for word in range(LANES):
-                    rows += count_bits((past[leaf, word] ^ past[leaf + 1, word]) & digits[digit, word])
-                counts[routes.start[shape] + shape + leaf] += rows << digit

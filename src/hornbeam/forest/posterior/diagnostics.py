@@ -7,9 +7,8 @@ import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy.fft import irfft, next_fast_len, rfft
+from numpy.fft import irfft, rfft
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 _MIN_DRAWS = 4
 
@@ -36,7 +35,15 @@ def effective_size(draws: np.ndarray) -> float:
     return float(scores.size / max(time, 1 / math.log10(scores.size)))
 
 
-def summarise(
+def rhats(traces: Mapping[str, np.ndarray]) -> dict[str, float]:
+    return _summarise(traces, rhat, worst=max)
+
+
+def effective_sizes(traces: Mapping[str, np.ndarray]) -> dict[str, float]:
+    return _summarise(traces, effective_size, worst=min)
+
+
+def _summarise(
     traces: Mapping[str, np.ndarray], statistic: Callable[[np.ndarray], float], worst: Callable[..., float]
 ) -> dict[str, float]:
     """The statistic of each trace. For one of (chains, draws, several), their median and their `worst`."""
@@ -61,7 +68,9 @@ def _split(draws: np.ndarray) -> np.ndarray:
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:
-    return ndtri((rankdata(draws).reshape(draws.shape) - 3 / 8) / (draws.size + 1 / 4))
+    ordered = np.sort(draws, axis=None)
+    ranks = (np.searchsorted(ordered, draws, "left") + np.searchsorted(ordered, draws, "right") + 1) / 2
+    return ndtri((ranks - 3 / 8) / (draws.size + 1 / 4))
 
 
 def _plain_rhat(chains: np.ndarray) -> float:
@@ -73,7 +82,7 @@ def _plain_rhat(chains: np.ndarray) -> float:
 
 def _autocorrelation(chains: np.ndarray) -> np.ndarray:
     length, means = chains.shape[1], chains.mean(axis=1, keepdims=True)
-    padded = next_fast_len(2 * length)
+    padded = 2 * length
     covariance = irfft(np.abs(rfft(chains - means, padded)) ** 2, padded)[:, :length].mean(axis=0) / length
     within = covariance[0] * length / (length - 1)
     correlation = 1 - (within - covariance) / (covariance[0] + means.var(ddof=1))

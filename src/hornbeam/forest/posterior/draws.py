@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.errors import LimitError
 from hornbeam.jit import bundle, kernel
 
 # Kinds of node. Code 0 is a blank. A cut sends codes 1..rule left, and a subset those whose bit is set.
@@ -80,7 +79,6 @@ def join_chains(chains: Sequence[ForestDraws]) -> ForestDraws:
         n_nodes += len(shapes.kind)
         n_words += len(shapes.subsets)
         n_shapes += len(shapes.start) - 1
-        check_size(max(n_nodes, n_words))
     joined = Shapes(
         start=np.concatenate(starts),
         kind=np.concatenate([chain.shapes.kind for chain in chains]),
@@ -89,11 +87,6 @@ def join_chains(chains: Sequence[ForestDraws]) -> ForestDraws:
         subsets=np.concatenate([chain.shapes.subsets for chain in chains]),
     )
     return ForestDraws(joined, np.concatenate(shape_of), np.concatenate([chain.values for chain in chains]))
-
-
-def check_size(entries: int) -> None:
-    if entries > MAX_ENTRIES:
-        raise LimitError(f"The stored trees pass the limit of {MAX_ENTRIES:,} nodes. Keep fewer draws.")
 
 
 def right_children(start: np.ndarray, kind: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ class _Scratch(NamedTuple):
     totals: np.ndarray  # float32 (BLOCK_ROWS, 1, or the outputs rounded up to whole vectors)
 
 
-class Predictor:
+class ForestEvaluator:
     """A forest's draws, arranged for evaluation."""
 
     def __init__(self, forest: ForestDraws, n_bins: np.ndarray) -> None:

@@ -1,51 +1,173 @@
-"""The record of a fit: all that prediction, inspection and model files need, and none of the user's rows."""
+"""A fitted model, which predicts by itself. It holds none of the user's rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from hornbeam.forest.posterior.draws import ForestDraws
+from hornbeam.forest.families.base import MEAN, Family, NumericFamily
+from hornbeam.forest.families.classes import ClassFamily
+from hornbeam.forest.posterior.background import Background, count_background
+from hornbeam.forest.posterior.blocks import Summary, map_blocks
+from hornbeam.forest.posterior.quantiles import draw_quantiles
+from hornbeam.forest.posterior.routing import BLOCK_ROWS
+from hornbeam.forest.posterior.terms import ForestTerm
 from hornbeam.table.binning import Binner
+from hornbeam.table.codes import Binned
 
-Link = Literal["identity", "log", "logit", "probit", "softmax"]
+Of = Literal["outcome", "mean"]
 
+NO_EXPOSURE = np.empty(0)
 
-class Calibration(NamedTuple):
-    """Factors on the two parts of the outcome's predictive distribution. Draws of f are left alone."""
-
-    noise: float = 1.0  # on each draw's noise standard deviation
-    spread: float = 1.0  # on each draw's distance from the posterior mean of f
+_PROBE_ROWS = 32
+_NUMBERS_PER_TASK = 1 << 21  # rows x outputs x draws: what a worker holds at once
+_STEPS_PER_TASK = 1 << 21  # about 5 ms, which dwarfs the cost of handing a task to a thread
+_MIN_ROWS_PER_TASK = 64
+_NO_BACKGROUND = Background(np.empty(0, np.float32), np.empty(0, np.float32))
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """In each draw, f(x) = offset + scale * (the sum of the leaves of `mean`), and by link:
-
-    identity       y ~ N(f, s^2), where s^2 = sigma^2 * exp(the sum of the leaves of `variance`)
-    log            log y ~ N(f, s^2)
-    logit, probit  f has one output, and gives the probability of `classes[1]`
-    softmax        f has one output for each class
-    """
+    """In each draw a predictor is the sum of its terms, plus `offset` for f. The family interprets it."""
 
     binner: Binner
-    mean: ForestDraws
-    link: Link
+    family: Family
+    terms: Mapping[str, ForestTerm]  # The one named MEAN is the forest of f.
     offset: np.ndarray  # float64 (outputs,)
-    scale: float = 1.0
-    n_chains: int = 1  # Chains are equally long.
-
-    sigma: np.ndarray | None = None  # float64 (draws,), in the units of f
-    variance: ForestDraws | None = None
-    calibration: Calibration = field(default_factory=Calibration)
-
-    classes: np.ndarray | None = None
-    averages_link: bool = False  # Probabilities are the link of the mean of f, not the mean of the link.
-
-    target_name: str | None = None
+    parameters: Mapping[str, np.ndarray] = field(default_factory=dict)  # the family's: float64 (draws,)
     traces: Mapping[str, np.ndarray] = field(default_factory=dict)  # float64 (draws,) or (draws, any)
+    n_chains: int = 1  # Chains are equally long.
+    target_name: str | None = None
+    exposure_name: str | None = None  # None if the fit had no exposure
+    background: Background = _NO_BACKGROUND
+
+    @property
+    def forest(self) -> ForestTerm:
+        return self.terms[MEAN]
 
     @property
     def n_draws(self) -> int:
-        return self.mean.n_draws
+        return self.forest.draws.n_draws
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        return self.family.classes if isinstance(self.family, ClassFamily) else None
+
+    def with_summary_of(self, rows: Binned, weight: np.ndarray | None, n_jobs: int | None) -> Self:
+        """With what inspection and diagnostics need of the training rows: a background and a trace of f."""
+        background = count_background(self.forest.evaluator.routes, rows, weight, n_jobs=n_jobs)
+        probes = np.linspace(0, rows.n_rows - 1, min(_PROBE_ROWS, rows.n_rows)).astype(np.intp)
+        f = self.family.centred(Forecast(self, rows.take(probes)).predictor_draws(), axis=1)
+        likeliest = f.mean(axis=2).argmax(axis=1)
+        traces = {**self.traces, "f": f[np.arange(len(f)), likeliest].T}
+        return replace(self, background=background, traces=dict(sorted(traces.items())))
+
+    def traces_by_chain(self) -> dict[str, np.ndarray]:
+        """Copies of the parameters' draws and of the other traces, as (chains, draws, ...)."""
+        shape, traces = (self.n_chains, self.n_draws // self.n_chains), {**self.parameters, **self.traces}
+        return {name: trace.reshape(*shape, *trace.shape[1:]).copy() for name, trace in traces.items()}
+
+    def thinned(self, most: int) -> np.ndarray:
+        """At most `most` draws, evenly spaced."""
+        return np.linspace(0, self.n_draws - 1, min(most, self.n_draws)).round().astype(np.int64)
+
+    def rows_per_task(self) -> int:
+        """Enough rows to keep a thread busy, and few enough that memory does not grow with the table."""
+        by_memory = _NUMBERS_PER_TASK // (self.n_draws * self.family.n_outputs)
+        if by_memory < BLOCK_ROWS:
+            return max(by_memory, _MIN_ROWS_PER_TASK)
+        n_shapes = len(self.forest.draws.shapes.start) - 1
+        by_time = _STEPS_PER_TASK // self.forest.evaluator.block_steps(n_shapes) + 1
+        return BLOCK_ROWS * min(by_time, by_memory // BLOCK_ROWS)
+
+    def predict(
+        self,
+        summary: Summary,
+        rows: Binned,
+        *arguments: Any,
+        exposure: np.ndarray = NO_EXPOSURE,
+        by_row: tuple[np.ndarray, ...] = (),
+        n_jobs: int | None = 1,
+    ) -> np.ndarray:
+        """`summary(forecast, *by_row, *arguments)` for the `Forecast` of each block of rows, as one array."""
+        return map_blocks(
+            self,
+            _Forecasting(summary),
+            rows,
+            *arguments,
+            by_row=(exposure, *by_row),
+            size=self.rows_per_task(),
+            n_jobs=n_jobs,
+            doing="Predicting",
+        )
+
+
+@dataclass(frozen=True)
+class _Forecasting:
+    summary: Summary
+
+    def __call__(
+        self, posterior: Posterior, rows: Binned, exposure: np.ndarray, *arguments: Any
+    ) -> np.ndarray:
+        return self.summary(Forecast(posterior, rows, exposure), *arguments)
+
+
+class Forecast:
+    """What a posterior says of one block of rows. Its draws are evaluated once, for all the summaries."""
+
+    def __init__(self, posterior: Posterior, rows: Binned, exposure: np.ndarray = NO_EXPOSURE) -> None:
+        self.parameters, self.exposure = posterior.parameters, exposure
+        self._posterior, self._family, self._rows = posterior, posterior.family, rows
+        self._evaluated: dict[ForestTerm, np.ndarray] = {}
+
+    def has(self, predictor: str) -> bool:
+        return bool(self._terms(predictor))
+
+    def predictor_draws(self, predictor: str = MEAN) -> np.ndarray:
+        """(rows, outputs, draws), not centred."""
+        total, *others = (self._sums(term) * term.scale for term in self._terms(predictor))
+        for addend in [*others, self._posterior.offset[:, None]] if predictor == MEAN else others:
+            total += addend
+        return total
+
+    def predictor_mean(self, predictor: str = MEAN) -> np.ndarray:
+        """(rows, outputs), centred."""
+        total: Any = self._posterior.offset if predictor == MEAN else 0.0
+        for term in self._terms(predictor):
+            forest = term.evaluator
+            if forest.shares_shapes:
+                total = total + term.scale * forest.evaluate(forest.mean_parts, self._rows).sum(axis=2)
+            else:
+                total = total + term.scale * self._sums(term).mean(axis=2)
+        return self._family.centred(total, axis=1)
+
+    def mean(self) -> np.ndarray:
+        """The expected outcome as (rows,), or probabilities as (rows, classes)."""
+        return self._family.mean(self)
+
+    def mean_draws(self) -> np.ndarray:
+        """The expected outcome as (rows, draws), or probabilities as (rows, classes, draws)."""
+        return self._family.mean_draws(self)
+
+    def quantiles(self, probabilities: np.ndarray, of: Of) -> np.ndarray:
+        if of == "mean":
+            return draw_quantiles(self.mean_draws(), probabilities)
+        assert isinstance(self._family, NumericFamily)
+        return self._family.quantiles(self, probabilities)
+
+    def exceedance(self, thresholds: np.ndarray, of: Of) -> np.ndarray:
+        """The probability of passing a threshold, which is one for each row or one for all."""
+        if of == "mean":
+            return (self.mean_draws() > thresholds[:, None]).mean(axis=1)
+        assert isinstance(self._family, NumericFamily)
+        return self._family.exceedance(self, thresholds)
+
+    def _terms(self, predictor: str) -> list[ForestTerm]:
+        return [term for term in self._posterior.terms.values() if term.predictor == predictor]
+
+    def _sums(self, term: ForestTerm) -> np.ndarray:
+        # Not a `cached_property`, which in Python 3.11 holds one lock for all instances and threads.
+        if term not in self._evaluated:
+            self._evaluated[term] = term.evaluator.evaluate(term.evaluator.each_draw, self._rows)
+        return self._evaluated[term]

@@ -17,7 +17,7 @@ import numpy as np
 
 from hornbeam.forest.posterior.draws import CUT_BLANK_LEFT, LEAF, SUBSET, Shapes, right_children
 from hornbeam.jit import bundle, helper, inlined, kernel
-from hornbeam.jit.simd import LANES, Vector, load, lowest_bit, splat, store
+from hornbeam.jit.simd import LANES, Vector, count_bits, load, lowest_bit, splat, store
 from hornbeam.table.codes import Binned
 
 BLOCK_ROWS = 64 * LANES
@@ -240,3 +240,17 @@ def _swap_bits(first: Vector, second: Vector, distance: int) -> tuple[Vector, Ve
     low_bits = _ALL // np.uint64((1 << distance) + 1)  # 0x0F0F..., 0x3333... or 0x5555...
     differ = ((first >> distance) ^ second) & low_bits
     return first ^ (differ << distance), second ^ differ
+
+
+@kernel(_nrt=False, optsize=True)
+def count_leaves(routes: Routes, masks: Masks, digits: np.ndarray, counts: np.ndarray) -> None:
+    """Add to each leaf's count its rows of a block, where a row in the mask `digits[k]` counts 2^k."""
+    past = masks.past
+    for shape in range(len(routes.start) - 1):
+        mask_leaves(routes, shape, masks)
+        for digit in range(len(digits)):
+            for leaf in range(routes.start[shape + 1] - routes.start[shape] + 1):
+                rows = 0
+                for word in range(LANES):
+                    rows += count_bits((past[leaf, word] ^ past[leaf + 1, word]) & digits[digit, word])
+                counts[routes.start[shape] + shape + leaf] += rows << digit

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbeam.forest.families.working import NORMAL, WorkingResponse
 from hornbeam.forest.samplers.accumulate import (
     CACHE_LINE,
     COLUMN_CELLS,
@@ -21,7 +22,6 @@ from hornbeam.forest.samplers.accumulate import (
     accumulate_rows,
     cells_needed,
 )
-from hornbeam.forest.samplers.leaves import NORMAL, WorkingResponse
 from hornbeam.forest.samplers.thread_group import ThreadGroup, barrier, make_group, share_columns, share_rows
 from hornbeam.forest.samplers.trees import Features, integer
 from hornbeam.jit import bundle, helper, inlined, kernel

@@ -1,12 +1,8 @@
-"""Leaf models. A sampler sees one through two sums for each output: a `weight` and a `total`.
+"""Leaf models: conjugate priors for the two kinds of working response.
 
-| Leaf | A row's log likelihood | weight | total |
-|---|---|---|---|
-| normal, mean m | -w (r - m)^2 / (2 noise) | sum of w | sum of w r |
-| gamma, factor f | w log f - r f | sum of w | sum of r |
-
-Here r is the row's `WorkingResponse.state` without the leaf's own tree. Both priors are conjugate, and act
-as a weight and a total of their own. Outputs are independent: their log marginals add.
+A sampler sees a leaf's rows through two sums for each output. The `weight` is the sum of w. The `total` is
+the sum of w r for normal leaves, and of r for gamma leaves. A prior acts as a weight and a total of its own.
+Outputs are independent: their log marginals add.
 """
 
 import math
@@ -14,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.jit import helper
-
-NORMAL, GAMMA = range(2)
+from hornbeam.forest.families.working import GAMMA, NORMAL
+from hornbeam.forest.samplers.trees import LEAF, Forest
+from hornbeam.jit import helper, kernel
 
 
 class LeafModel(NamedTuple):
@@ -33,14 +29,6 @@ def normal_leaves(leaf_variance: float, noise: float) -> LeafModel:
 def gamma_leaves(log_variance: float) -> LeafModel:
     """Factors whose log has about this variance, and mean 0."""
     return LeafModel(GAMMA, float(1 / log_variance + 0.5), float(1 / log_variance), 1.0)
-
-
-class WorkingResponse(NamedTuple):
-    """What one forest is fitted to. Whoever changes a leaf keeps `state` up to date."""
-
-    state: np.ndarray  # float64 (rows, outputs): the whole forest's residual, or rate (its factors included)
-    weight: np.ndarray  # float64 (rows,); empty if all are 1
-    label: np.ndarray  # int32 (rows,): the one output that gets a row's weight; empty if there is only one
 
 
 @helper
@@ -60,3 +48,16 @@ def draw_value(model: LeafModel, weight: float, total: float, rng: np.random.Gen
     if model.kind == NORMAL:
         return total / all_weight + math.sqrt(model.noise / all_weight) * rng.standard_normal()
     return math.log(rng.standard_gamma(all_weight) / all_total)
+
+
+@kernel(_nrt=False, optsize=True, nogil=False)  # Too short to be worth handing the GIL over.
+def leaf_moments(forest: Forest, kind: int) -> tuple[float, float, float]:
+    """The number of leaf values, their sum, and the sum of their squares or, for gamma leaves, factors."""
+    count = first = second = 0.0
+    for tree in range(len(forest.size)):
+        for node in range(forest.size[tree]):
+            for output in range(forest.value.shape[2] if forest.nodes[tree, node]["left"] == LEAF else 0):
+                value = forest.value[tree, node, output]
+                count, first = count + 1, first + value
+                second += value * value if kind == NORMAL else math.exp(value)
+    return count, first, second

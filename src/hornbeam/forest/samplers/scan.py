@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.forest.families.working import NORMAL
 from hornbeam.forest.samplers.gains import (
     FACTOR,
     NEVER,
@@ -16,7 +17,7 @@ from hornbeam.forest.samplers.gains import (
     weigh,
 )
 from hornbeam.forest.samplers.histograms import Workspace
-from hornbeam.forest.samplers.leaves import NORMAL, LeafModel
+from hornbeam.forest.samplers.leaves import LeafModel
 from hornbeam.forest.samplers.levels import (
     RANDOM,
     SORTED,

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hornbeam.forest.posterior.draws import subset_words
-from hornbeam.forest.posterior.recorder import Snapshot
 from hornbeam.jit import bundle, helper, kernel
 from hornbeam.table.codes import Binned
 
@@ -95,43 +94,11 @@ def copy_trees(source: Forest, target: Forest, trees: slice) -> None:
     )
 
 
-def leaf_values(forest: Forest) -> np.ndarray:
-    """The values of all leaves, (leaves, outputs)."""
-    left = _children(forest)
-    return forest.value[:, : left.shape[1]][left == LEAF]
-
-
 def split_counts(forest: Forest, n_columns: int) -> np.ndarray:
     """How many splits use each column."""
-    left = _children(forest)
-    return np.bincount(forest.nodes["column"][:, : left.shape[1]][left >= 0], minlength=n_columns)
-
-
-def snapshot(forest: Forest) -> Snapshot:
-    """The forest in the form that a `Recorder` takes."""
-    left = _children(forest)
-    n_trees, used = left.shape
-    nodes, words = forest.nodes[:, :used], forest.subset.shape[2]
-    root = np.arange(n_trees) * used
-    is_subset = (left >= 0) & (nodes["cut"] == SUBSET)
-    left = np.where(left >= 0, left + root[:, None], LEAF).ravel()
-    return Snapshot(
-        root=root,
-        left=left,
-        right=left + 1,
-        column=nodes["column"].ravel(),
-        cut=nodes["cut"].ravel(),
-        blank_left=nodes["blank_left"].ravel(),
-        subset=np.where(is_subset.ravel(), (np.cumsum(is_subset) - 1) * words, -1),
-        subsets=forest.subset[:, :used][is_subset].ravel(),
-        value=forest.value[:, :used].reshape(n_trees * used, -1),
-    )
-
-
-def _children(forest: Forest) -> np.ndarray:
-    """`left` of the slots up to the largest tree's size, FREE beyond each tree's own."""
-    used = forest.size.max()
-    return np.where(np.arange(used) < forest.size[:, None], forest.nodes["left"][:, :used], FREE)
+    nodes = forest.nodes[:, : forest.size.max()]
+    is_split = (np.arange(nodes.shape[1]) < forest.size[:, None]) & (nodes["left"] >= 0)
+    return np.bincount(nodes["column"][is_split], minlength=n_columns)
 
 
 @kernel(_nrt=False, optsize=True)
@@ -180,3 +147,13 @@ def in_subset(words: np.ndarray, code: int) -> bool:
 @helper
 def add_to_subset(words: np.ndarray, code: int) -> None:
     words[code >> 6] |= np.uint64(1) << np.uint64(code & 63)
+
+
+@helper
+def next_in_preorder(nodes: np.ndarray, node: int, top: int) -> int:
+    """The node after this one in the subtree of `top`, or -1."""
+    if nodes[node]["left"] != LEAF:
+        return integer(nodes[node]["left"])
+    while node != top and node % 2 == 0:  # Left children have odd slots.
+        node = integer(nodes[node]["parent"])
+    return -1 if node == top else node + 1

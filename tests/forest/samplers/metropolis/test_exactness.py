@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from hornbeam.forest.samplers.leaves import WorkingResponse, gamma_leaves, normal_leaves
+from hornbeam.forest.families.working import WorkingResponse
+from hornbeam.forest.samplers.base import ForestPlan
+from hornbeam.forest.samplers.leaves import gamma_leaves, normal_leaves
 from hornbeam.forest.samplers.metropolis import moves, regrowth
-from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior
-from hornbeam.forest.samplers.metropolis.sampler import ForestSampler, MoveRates
+from hornbeam.forest.samplers.metropolis.sampler import Metropolis, MoveRates
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.forest.samplers.trees import Features, add_children, make_forest
 from hornbeam.table.codes import Binned
@@ -33,7 +34,7 @@ MIXED = MoveRates(grow_prune=3, change=2, informed=2, regrow_tree=0.3, regrow_su
 
 
 class Problem:
-    """One tree's targets, and their exact posterior."""
+    """One tree's response, and their exact posterior."""
 
     def __init__(self, leaves="normal", *, codes=CODES, y=Y, min_leaf=2, max_depth=3, alpha=0.8, beta=0.5):
         n_columns, n_rows = codes.shape
@@ -44,7 +45,7 @@ class Problem:
             Binned(codes, np.empty((0, n_rows), np.uint16), n_bins, IS_CATEGORY[:n_columns])
         )
         self.prior = tree_prior(n_columns, **shape)._replace(column_weight=COLUMN_WEIGHT[:n_columns])
-        self.targets, self.model, evidence = self._leaf_model(leaves, y)
+        self.response, self.model, evidence = self._leaf_model(leaves, y)
         trees = oracle.list_trees(
             codes, IS_CATEGORY[:n_columns], column_weight=COLUMN_WEIGHT[:n_columns], **shape
         )
@@ -57,6 +58,11 @@ class Problem:
             rates, model = np.random.default_rng(0).gamma(4, 0.12, (len(y), 3)), gamma_leaves(0.7)
             evidence = oracle.gamma_evidence(np.eye(3)[label] * REPEATS[:, None], rates, *model[1:3])
             return WorkingResponse(rates.copy(), REPEATS.astype(float), label), model, evidence
+        if leaves == "counts":  # Some are 0, so a leaf can have rows and no weight.
+            counts, model = np.floor(np.exp(y)), gamma_leaves(0.7)
+            rates = np.random.default_rng(0).gamma(4, 0.3, (len(y), 1))
+            evidence = oracle.gamma_evidence(counts[:, None], rates, *model[1:3])
+            return WorkingResponse(rates.copy(), counts), model, evidence
         if leaves == "no data":  # Endless noise leaves the rows no say.
             return (
                 WorkingResponse(y[:, None].copy(), NO_WEIGHTS, NO_LABELS),
@@ -64,18 +70,19 @@ class Problem:
                 lambda rows: 0.0,
             )
         repeats = REPEATS if leaves == "weighted" else np.ones(len(y), int)
-        targets = WorkingResponse(
+        response = WorkingResponse(
             y[:, None].copy(), REPEATS.astype(float) if leaves == "weighted" else NO_WEIGHTS, NO_LABELS
         )
-        return targets, normal_leaves(0.6, 0.9), oracle.normal_evidence(y, repeats, 0.6, 0.9)
+        return response, normal_leaves(0.6, 0.9), oracle.normal_evidence(y, repeats, 0.6, 0.9)
 
     def draw(self, mix, n_draws, forest=None):
-        forest = forest or make_forest(1, self.features, n_outputs=self.targets.state.shape[1], max_leaves=16)
-        rules = RulePrior.of(self.features, self.prior)
-        sampler = ForestSampler(rules, forest, self.targets, self.model, mix, table_bytes=1000)
+        forest = forest or make_forest(
+            1, self.features, n_outputs=self.response.state.shape[1], max_leaves=16
+        )
+        (sampler,) = Metropolis(mix, 1000).samplers(self.features, [(forest, ForestPlan(1, self.prior))])
         rng, open_codes, draws = np.random.default_rng(1), oracle.root_codes(self.codes), []
         for _ in range(n_draws):
-            sampler.update(self.targets, self.model, rng)
+            sampler.update(self.response, self.model, rng)
             draws.append(oracle.read_tree(forest, 0, open_codes))
         return draws
 
@@ -89,7 +96,7 @@ def test_each_move_alone_draws_the_enumerated_distribution(move, leaves):
     assert Problem(leaves).misfit(ALONE[move], 6000) < 1
 
 
-@pytest.mark.parametrize("leaves", ["normal", "no data", "weighted", "gamma"])
+@pytest.mark.parametrize("leaves", ["normal", "no data", "weighted", "gamma", "counts"])
 def test_mixed_moves_draw_the_enumerated_distribution(leaves):
     assert Problem(leaves).misfit(MIXED, 6000) < 1
 

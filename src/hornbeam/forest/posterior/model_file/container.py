@@ -13,7 +13,7 @@ import safetensors.numpy
 from hornbeam.errors import InputError, LimitError
 from hornbeam.files import FilePath, atomic_write
 
-VERSION = 1
+VERSION = 2
 MAX_FILE_BYTES = 1 << 34
 MAX_HEADER_BYTES = 100_000_000  # safetensors' own limit
 

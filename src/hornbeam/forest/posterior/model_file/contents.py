@@ -7,21 +7,27 @@ and a field that is added later needs a default for the files without it.
 import contextlib
 import math
 import re
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple, get_args
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hornbeam import __version__
 from hornbeam.errors import InputError
 from hornbeam.files import FilePath
+from hornbeam.forest.families.base import MEAN, Family
+from hornbeam.forest.families.registry import families_of
 from hornbeam.forest.posterior.background import Background
 from hornbeam.forest.posterior.draws import ForestDraws, Shapes
 from hornbeam.forest.posterior.model_file.container import read_container, write_container
+from hornbeam.forest.posterior.model_file.migration import migrated
 from hornbeam.forest.posterior.model_file.tagged import UnknownTagError, decode, encode
-from hornbeam.forest.posterior.posterior import Calibration, Link, Posterior
+from hornbeam.forest.posterior.posterior import Posterior
+from hornbeam.forest.posterior.terms import ForestTerm
 from hornbeam.forest.posterior.validate import require, require_array, validate_draws
 from hornbeam.table.binning import Binner
+
+ESTIMATORS = ("XBARTRegressor", "XBARTClassifier", "BARTRegressor", "BARTClassifier")
 
 # What reading JSON of the wrong shape can raise.
 _MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError)
@@ -38,12 +44,13 @@ class SavedModel(NamedTuple):
     metadata: dict[Any, Any]  # the user's
     conventions: dict[str, dict[str, str]]  # how the training file spelt its cells; checked when used
     posterior: Posterior
-    background: Background
 
 
 def write_model(path: FilePath, model: SavedModel) -> None:
     posterior = model.posterior
     binning, edges = _without_edges(posterior.binner)
+    rule = "To be saved, class labels must be text, numbers or dates"
+    settings = {name: _encoded(value, rule) for name, value in vars(posterior.family).items()}
     description = {
         "written_by": __version__,
         "estimator": model.estimator,
@@ -51,40 +58,38 @@ def write_model(path: FilePath, model: SavedModel) -> None:
         "attributes": _storable(model.attributes),
         "metadata": _encoded(model.metadata, "metadata must hold text, numbers, dates, lists and dicts"),
         "target_name": posterior.target_name,
-        "link": posterior.link,
-        "scale": float(posterior.scale),
+        "exposure_name": posterior.exposure_name,
+        "family": {"name": posterior.family.name, **settings},
+        "terms": {
+            name: {"kind": "forest", "predictor": term.predictor, "scale": float(term.scale)}
+            for name, term in posterior.terms.items()
+        },
         "n_chains": int(posterior.n_chains),
-        "calibration": {name: float(factor) for name, factor in posterior.calibration._asdict().items()},
-        "classes": _encoded(posterior.classes, "To be saved, class labels must be text, numbers or dates"),
-        "averages_link": bool(posterior.averages_link),
         "binning": binning,
         "conventions": model.conventions,
     }
-    arrays = {"offset": posterior.offset, "edges": edges, **_forest_arrays("mean", posterior.mean)}
-    arrays |= zip(_BACKGROUND_NAMES, model.background, strict=True)
+    arrays = {"offset": posterior.offset, "edges": edges, **posterior.parameters}
+    arrays |= zip(_BACKGROUND_NAMES, posterior.background, strict=True)
     arrays |= {f"trace.{name}": trace for name, trace in posterior.traces.items()}
-    if posterior.sigma is not None:
-        arrays["sigma"] = posterior.sigma
-    if posterior.variance is not None:
-        arrays |= _forest_arrays("variance", posterior.variance)
+    for name, term in posterior.terms.items():
+        arrays |= _forest_arrays(name, term.draws)
     write_container(path, description, arrays)
 
 
-def read_model(path: FilePath, estimators: Collection[str]) -> SavedModel:
-    """The checked contents of a file that holds one of these `estimators`."""
+def read_model(path: FilePath) -> SavedModel:
+    """The checked contents of a file of any version."""
     description, arrays = read_container(path)
     try:
         estimator = description["estimator"]
-        require(estimator in estimators, f"its estimator, {str(estimator)[:60]!r}, is unknown")
-        posterior = _read_posterior(description, arrays)
+        require(estimator in ESTIMATORS, f"its estimator, {str(estimator)[:60]!r}, is unknown")
+        posterior = _read_posterior(migrated(description, arrays), arrays)
         _validate_posterior(posterior)
         is_classifier = posterior.classes is not None
-        require(estimator.endswith("Classifier") == is_classifier, f"its link does not suit a {estimator}")
-        background = Background(*(arrays[name] for name in _BACKGROUND_NAMES))
-        _validate_background(background, posterior)
+        require(estimator.endswith("Classifier") == is_classifier, f"its family does not suit a {estimator}")
+        _validate_background(posterior)
         parameters, attributes = (_readable(description[part]) for part in ("parameters", "attributes"))
         metadata, conventions = dict(decode(description["metadata"])), description["conventions"]
-        return SavedModel(estimator, parameters, attributes, metadata, conventions, posterior, background)
+        return SavedModel(estimator, parameters, attributes, metadata, conventions, posterior)
     except InputError as error:
         cause = str(error)[:1].lower() + str(error)[1:].rstrip(".")
     except _MALFORMED:
@@ -104,36 +109,30 @@ def _release(version: object) -> list[int]:
 
 def _validate_posterior(posterior: Posterior) -> None:
     """Raise `InputError` unless the parts agree, so that no prediction can index out of bounds."""
-    n_bins, is_category = posterior.binner.n_bins, posterior.binner.is_category
-    validate_draws(posterior.mean, n_bins, is_category)
-    n_draws, n_outputs, classes = posterior.n_draws, posterior.mean.n_outputs, posterior.classes
-    require(posterior.link in get_args(Link), "the link is unknown")
-    require_array(posterior.offset, "offset", np.float64, (n_outputs,))
-    for factor in (posterior.scale, *posterior.calibration):
-        require(math.isfinite(factor) and factor >= 0, "a scale is negative or not finite")
+    family = posterior.family
+    require(posterior.forest.predictor == MEAN, "the mean forest adds to another predictor")
+    for name, term in posterior.terms.items():
+        validate_draws(term.draws, term.n_bins, posterior.binner.is_category)
+        require(term.predictor in family.predictors, f"the term {name!r} does not suit the family")
+        sizes = (posterior.n_draws, family.n_outputs if term.predictor == MEAN else 1)
+        require((term.draws.n_draws, term.draws.n_outputs) == sizes, f"the term {name!r} has the wrong size")
+        require(math.isfinite(term.scale), "a scale is not finite")
+    n_draws = posterior.n_draws
+    require_array(posterior.offset, "offset", np.float64, (family.n_outputs,))
     require(posterior.n_chains > 0 and n_draws % posterior.n_chains == 0, "the chains differ in length")
-    require(isinstance(posterior.target_name, str | None), "the target's name is not text")
+    for column in (posterior.target_name, posterior.exposure_name):
+        require(isinstance(column, str | None), "a column's name is not text")
+    for name, draws in posterior.parameters.items():
+        require_array(draws, name, np.float64, (n_draws,))
+        require(np.all(draws >= 0), f"{name} is negative")
     require("f" in posterior.traces, "the trace of f is missing")
     for name, trace in posterior.traces.items():
         fits = trace.dtype == np.float64 and trace.shape[:1] == (n_draws,) and trace.size > 0
         require(fits, f"the trace {name!r} is malformed")
-    if posterior.link in ("identity", "log"):
-        require(n_outputs == 1 and classes is None, "a regression has classes")
-        sigma = np.empty(0) if posterior.sigma is None else posterior.sigma
-        require_array(sigma, "sigma", np.float64, (n_draws,))
-        require(np.all(sigma >= 0), "sigma is negative")
-    else:
-        n_classes = n_outputs if posterior.link == "softmax" else 2
-        require(isinstance(classes, np.ndarray) and classes.shape == (n_classes,), "the classes do not fit")
-        require(posterior.link == "softmax" or n_outputs == 1, "two classes need one output")
-    if posterior.variance is not None:
-        validate_draws(posterior.variance, n_bins, is_category)
-        sizes = (posterior.variance.n_draws, posterior.variance.n_outputs)
-        require(sizes == (n_draws, 1), "the variance forest does not match the mean forest")
 
 
-def _validate_background(background: Background, posterior: Posterior) -> None:
-    shapes, n_bins = posterior.mean.shapes, posterior.binner.n_bins
+def _validate_background(posterior: Posterior) -> None:
+    background, shapes, n_bins = posterior.background, posterior.forest.draws.shapes, posterior.binner.n_bins
     lengths = ((len(shapes.kind) + len(shapes.start) - 1) // 2, int(n_bins.sum()))
     for name, shares, length in zip(_BACKGROUND_NAMES, background, lengths, strict=True):
         require_array(shares, name, np.float32, (length,))
@@ -188,25 +187,38 @@ def _forest_arrays(prefix: str, forest: ForestDraws) -> dict[str, np.ndarray]:
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
-def _read_forest(prefix: str, arrays: Mapping[str, np.ndarray]) -> ForestDraws:
-    shapes = Shapes(*(arrays[f"{prefix}.{name}"] for name in Shapes._fields))
-    return ForestDraws(shapes, arrays[f"{prefix}.shape_of"], arrays[f"{prefix}.values"])
+def _read_term(
+    name: str, stored: Mapping[str, Any], arrays: Mapping[str, np.ndarray], binner: Binner
+) -> ForestTerm:
+    require(stored["kind"] == "forest", f"the term {name!r} is of an unknown kind")
+    shapes = Shapes(*(arrays[f"{name}.{field}"] for field in Shapes._fields))
+    draws = ForestDraws(shapes, arrays[f"{name}.shape_of"], arrays[f"{name}.values"])
+    return ForestTerm(stored["predictor"], float(stored["scale"]), draws, binner.n_bins)
+
+
+def _read_family(stored: Mapping[str, Any]) -> Family:
+    """A setting that this version does not know could change the predictions, so it is refused."""
+    known, settings = families_of(Family), dict(stored)
+    name = settings.pop("name")
+    require(name in known, f"its family, {str(name)[:60]!r}, is unknown")
+    return known[name](**{setting: decode(value) for setting, value in settings.items()})
 
 
 def _read_posterior(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Posterior:
+    binner, family = (
+        _read_binner(description["binning"], arrays["edges"]),
+        _read_family(description["family"]),
+    )
     traces = sorted(name for name in arrays if name.startswith("trace."))
     return Posterior(
-        binner=_read_binner(description["binning"], arrays["edges"]),
-        mean=_read_forest("mean", arrays),
-        link=description["link"],
-        offset=arrays["offset"],
-        scale=float(description["scale"]),
-        n_chains=int(description["n_chains"]),
-        sigma=arrays.get("sigma"),
-        variance=_read_forest("variance", arrays) if "variance.values" in arrays else None,
-        calibration=Calibration(*(float(description["calibration"][name]) for name in Calibration._fields)),
-        classes=decode(description["classes"]),
-        averages_link=bool(description["averages_link"]),
-        target_name=description["target_name"],
+        binner,
+        family,
+        {name: _read_term(name, stored, arrays, binner) for name, stored in description["terms"].items()},
+        arrays["offset"],
+        parameters={name: arrays[name] for name in family.parameters},
         traces={name.removeprefix("trace."): arrays[name] for name in traces},
+        n_chains=int(description["n_chains"]),
+        target_name=description["target_name"],
+        exposure_name=description["exposure_name"],
+        background=Background(*(arrays[name] for name in _BACKGROUND_NAMES)),
     )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.forest.families.working import NORMAL, WorkingResponse
 from hornbeam.forest.samplers.grow_from_root.grow import grow
 from hornbeam.forest.samplers.grow_from_root.root_cache import (
     is_root_cached,
@@ -12,7 +13,6 @@ from hornbeam.forest.samplers.grow_from_root.root_cache import (
     take_out_of_cache,
 )
 from hornbeam.forest.samplers.histograms import BLOCK, build_histogram, load_totals, sum_top
-from hornbeam.forest.samplers.leaves import NORMAL, WorkingResponse
 from hornbeam.forest.samplers.routing import find_leaves
 from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.thread_group import entry_barrier, rebalance, share_rows

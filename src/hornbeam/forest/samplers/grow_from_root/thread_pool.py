@@ -5,7 +5,6 @@ waits for the system's scheduler. A group's size never changes its result. So th
 time its threads ran, halves itself when they were kept waiting, and tries again later.
 """
 
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,23 +20,20 @@ _FIRST_PACE = 1 / 16
 class ThreadPool:
     """The calling thread and its helpers. `pace` is the share of a full job that is safe to give it."""
 
-    def __init__(self, most: int, lent: threading.Event | None = None) -> None:
-        """While `lent` is set, one of the `most` threads is doing other work."""
-        self.size = self._most = most
-        self._lent = lent or threading.Event()
-        self.pace = _FIRST_PACE if most > 1 else 1.0
+    def __init__(self, max_size: int) -> None:
+        self.size = self.max_size = max_size
+        self.pace = _FIRST_PACE if max_size > 1 else 1.0
         # New threads tend to start on the caller's core, so these last as long as the pool.
-        self._helpers = ThreadPoolExecutor(max(1, most - 1), "hornbeam")
-        self._group = make_group(most)
+        self._helpers = ThreadPoolExecutor(max(1, max_size - 1), "hornbeam")
+        self._group = make_group(max_size)
         self._watched = self._ran = self._rests_until = 0.0
         self._rest = _FIRST_REST
 
     def resize(self) -> int:
         """Form the group for the next job, and return its size."""
-        size = max(1, min(self.size, self._most - self._lent.is_set()))
-        if len(self._group) != size:
-            self._group = make_group(size)
-        return size
+        if len(self._group) != self.size:
+            self._group = make_group(self.size)
+        return self.size
 
     def run(self, job: Callable[[ThreadGroup], None]) -> None:
         """Run `job` on all of the group's threads at once. Its kernel must start with `entry_barrier`."""
@@ -59,10 +55,10 @@ class ThreadPool:
         if self.size > 1 and self._ran < _MIN_SHARE_RUN * self._watched:
             self.size //= 2
             self._rests_until, self._rest = now + self._rest, min(2 * self._rest, _LONGEST_REST)
-        elif self.size == self._most:
+        elif self.size == self.max_size:
             self._rest = _FIRST_REST
         elif now >= self._rests_until:
-            self.size, self.pace = min(2 * self.size, self._most), _FIRST_PACE
+            self.size, self.pace = min(2 * self.size, self.max_size), _FIRST_PACE
         self._watched = self._ran = 0.0
 
 

@@ -10,8 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from hornbeam.forest.families.working import NORMAL
 from hornbeam.forest.samplers.histograms import TOTAL, Histograms, build_histogram, unit_for
-from hornbeam.forest.samplers.leaves import NORMAL, LeafModel
+from hornbeam.forest.samplers.leaves import LeafModel
 from hornbeam.forest.samplers.metropolis.leaf_indices import Span, list_rows
 from hornbeam.forest.samplers.metropolis.leaf_statistics import WorkingRows, row_total, sum_absolute
 from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior, draw_column

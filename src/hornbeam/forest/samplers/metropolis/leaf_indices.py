@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.samplers.trees import LEAF, SUBSET, Features, Forest, in_subset, integer
+from hornbeam.forest.samplers.trees import (
+    LEAF,
+    SUBSET,
+    Features,
+    Forest,
+    in_subset,
+    integer,
+    next_in_preorder,
+)
 from hornbeam.jit import helper, inlined
 from hornbeam.jit.simd import LANES, WIDE, convert, count_bits, if_less, lanes_less, load, splat, store
 
@@ -26,16 +34,6 @@ class Span(NamedTuple):
     node: int
     first: int
     n_leaves: int
-
-
-@helper
-def next_in_preorder(nodes: np.ndarray, node: int, top: int) -> int:
-    """The node after this one in the subtree of `top`, or -1."""
-    if nodes[node]["left"] != LEAF:
-        return integer(nodes[node]["left"])
-    while node != top and node % 2 == 0:  # Left children have odd slots.
-        node = integer(nodes[node]["parent"])
-    return -1 if node == top else node + 1
 
 
 @helper(optsize=True, noinline=True)

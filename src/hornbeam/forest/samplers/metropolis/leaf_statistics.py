@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hornbeam.forest.samplers.leaves import NORMAL, WorkingResponse
+from hornbeam.forest.families.working import NORMAL, WorkingResponse
 from hornbeam.forest.samplers.trees import integer
 from hornbeam.jit import bundle, helper, inlined
 from hornbeam.jit.simd import (

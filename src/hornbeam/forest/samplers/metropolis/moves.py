@@ -10,7 +10,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hornbeam.forest.samplers.leaves import LeafModel, WorkingResponse, log_marginal
+from hornbeam.forest.families.working import WorkingResponse
+from hornbeam.forest.samplers.leaves import LeafModel, log_marginal
 from hornbeam.forest.samplers.metropolis.informed import InformedWorkspace, draw_informed_rule
 from hornbeam.forest.samplers.metropolis.leaf_indices import Span, mark_right, renumber_leaves
 from hornbeam.forest.samplers.metropolis.leaf_statistics import COUNT, WEIGHT, WorkingRows, sum_right

@@ -11,15 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.forest.families.working import WorkingResponse
 from hornbeam.forest.samplers.grow_from_root.backfit import apply_tree
 from hornbeam.forest.samplers.grow_from_root.grow import grow
 from hornbeam.forest.samplers.histograms import build_histogram, load_totals, load_weights
-from hornbeam.forest.samplers.leaves import WorkingResponse
-from hornbeam.forest.samplers.metropolis.leaf_indices import next_in_preorder
 from hornbeam.forest.samplers.metropolis.rule_prior import pick
 from hornbeam.forest.samplers.routing import find_leaves
 from hornbeam.forest.samplers.scan import Grower
-from hornbeam.forest.samplers.trees import DEPTHS, Forest, integer, prune_to_leaf
+from hornbeam.forest.samplers.trees import DEPTHS, Forest, integer, next_in_preorder, prune_to_leaf
 from hornbeam.jit import bundle, inlined, kernel
 from hornbeam.parallel.cancellation import checkpoint
 

@@ -1,29 +1,31 @@
-"""The sampler of one forest: its working memory, and the calls to the kernels."""
+"""BART's updates of a forest: the working memory, and the calls to the kernels."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
+from hornbeam.forest.families.working import WorkingResponse
+from hornbeam.forest.samplers.base import LEAF_TABLE_BYTES, ForestPlan
 from hornbeam.forest.samplers.histograms import make_workspaces
-from hornbeam.forest.samplers.leaves import LeafModel, WorkingResponse
-from hornbeam.forest.samplers.metropolis.cycle import NEVER, Cycle, DrawBuffer, run_visits
-from hornbeam.forest.samplers.metropolis.gibbs import FIXED, Gibbs
+from hornbeam.forest.samplers.leaves import LeafModel
 from hornbeam.forest.samplers.metropolis.informed import InformedWorkspace
 from hornbeam.forest.samplers.metropolis.moves import MetropolisState
 from hornbeam.forest.samplers.metropolis.regrowth import Regrower
 from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior
-from hornbeam.forest.samplers.metropolis.sparsity import Sparsity
-from hornbeam.forest.samplers.metropolis.visit import BYTE_LEAVES, LeafTable, LocalRates
+from hornbeam.forest.samplers.metropolis.sparsity import Sparsity, draw_column_weights
+from hornbeam.forest.samplers.metropolis.visit import BYTE_LEAVES, LeafTable, LocalRates, visit_trees
 from hornbeam.forest.samplers.scan import Grower
-from hornbeam.forest.samplers.trees import Forest
+from hornbeam.forest.samplers.trees import Features, Forest
+from hornbeam.jit import specialised
 from hornbeam.parallel.cancellation import checkpoint
 
-MOVE_NAMES = ("grow", "prune", "change", "informed", "regrow_tree", "regrow_subtree")
-
-_SECONDS_PER_CALL = 0.04  # short enough for Ctrl-C, and long enough to leave the GIL to other chains
+_MOVE_NAMES = ("grow", "prune", "change", "informed", "regrow_tree", "regrow_subtree")
+_SECONDS_PER_CALL = 0.04  # short enough for Ctrl-C
 _MAX_SPEEDUP = 4  # from one call to the next, since a few quick visits may be luck
-_BUFFER_BYTES = 1 << 20
+_ITERATIONS_PER_SPARSITY_DRAW = 4
 
 
 @dataclass(frozen=True)
@@ -41,94 +43,101 @@ class MoveRates:
         return bool(self.regrow_tree or self.regrow_subtree)
 
 
-class ForestSampler:
-    """Draws one forest in place, and reports each visit to a tree as one unit of progress.
+@dataclass(frozen=True)
+class Metropolis:
+    """Trees keep their rows' leaves while `table_bytes` last, and the others find them at each visit."""
 
-    `response` and `model` fix the layout of the working memory. Pages never touched cost nothing.
-    """
+    cost: ClassVar[int] = 1
+
+    moves: MoveRates
+    table_bytes: int = LEAF_TABLE_BYTES
+    first_sparse: int = 0  # the iteration from which a sparse forest's column weights are drawn
+
+    def samplers(
+        self, features: Features, forests: Sequence[tuple[Forest, ForestPlan]]
+    ) -> list["MetropolisSampler"]:
+        n_trees = sum(plan.n_trees for _, plan in forests)
+        return [
+            MetropolisSampler(features, forest, plan, self, self.table_bytes * plan.n_trees // n_trees)
+            for forest, plan in forests
+        ]
+
+
+class MetropolisSampler:
+    """The first working response fixes the layout of the memory. Pages never touched cost nothing."""
 
     def __init__(
-        self,
-        rules: RulePrior,
-        forest: Forest,
-        response: WorkingResponse,
-        model: LeafModel,
-        mix: MoveRates,
-        *,
-        table_bytes: int,
+        self, features: Features, forest: Forest, plan: ForestPlan, settings: Metropolis, table_bytes: int
     ) -> None:
-        self.first_sparse = NEVER  # the iteration from which the columns' weights are drawn
-        self._mix, self._iteration, self._visits_per_call = mix, 0, 1
-        self._rates = LocalRates(float(mix.grow_prune), float(mix.change), float(mix.informed))
-        self.sampler = MetropolisState.of(forest, rules, model.kind, response)
-        self._sparsity = Sparsity.of(rules.features)
-        n_rows, max_leaves = len(response.state), len(self.sampler.space.leaves)
-        n_lines = min(len(forest.size), max(1, table_bytes // n_rows))
+        self._forest, self._rules = forest, RulePrior.of(features, plan.prior)
+        self._moves = moves = settings.moves
+        self._rates = LocalRates(float(moves.grow_prune), float(moves.change), float(moves.informed))
+        self._sparsity = Sparsity.of(features) if plan.is_sparse else None
+        self._first_sparse, self._iteration, self._visits_per_call = settings.first_sparse, 0, 1
+        n_rows, max_leaves = features.codes.shape[1], (forest.nodes.shape[1] + 1) // 2
+        n_lines = min(plan.n_trees, max(1, table_bytes // n_rows))
         self._table = LeafTable.empty(n_lines, n_rows, min(max_leaves, BYTE_LEAVES))
-        n_wide_lines = min(len(forest.size), max(1, (table_bytes // n_rows - n_lines) // 2))
+        n_wide_lines = min(plan.n_trees, max(1, (table_bytes // n_rows - n_lines) // 2))
         self._wide_table = LeafTable.empty(n_wide_lines, n_rows, max_leaves)
-        self._wide_visits: set[int] = set()  # the coming visits for which `_wide_table` is up to date
-        self._regrower = Regrower(forest, n_rows, len(rules.cumulative))
-        if mix.regrows or mix.informed:
-            work = make_workspaces(rules.features, response)[0]
-            self._grower = Grower(rules.features, forest, rules.prior, model, work)
-        self._informed = InformedWorkspace.of(self._grower) if mix.informed else None
-        self._no_buffer = DrawBuffer.empty(forest, Gibbs(FIXED, model), 0, 0, 1)
+        self._wide_until: dict[int, int] = {}  # by tree, the iteration for which `_wide_table` is up to date
+        self._regrower = Regrower(forest, n_rows, len(features.n_bins))
+        self._response: WorkingResponse | None = None
 
-    @property
-    def move_counts(self) -> np.ndarray:
-        """The proposals and acceptances so far of each of `MOVE_NAMES`."""
-        return np.concatenate([self.sampler.move_counts, self._regrower.move_counts])
+    def move_counts(self) -> dict[str, np.ndarray]:
+        if self._response is None:
+            return {}
+        counts = np.concatenate([self.state.move_counts, self._regrower.move_counts])
+        return dict(zip(_MOVE_NAMES, counts, strict=True))
 
     def update(self, response: WorkingResponse, model: LeafModel, rng: np.random.Generator) -> None:
-        """One iteration with any moves, given the targets, whose state it keeps current."""
-        self.sampler = self.sampler._replace(rows=self.sampler.rows._replace(response=response))
-        if self._mix.regrows:
-            grower = self._grower._replace(model=model)
-            rates = self._mix.regrow_tree, self._mix.regrow_subtree
-            for tree in self._regrower.update(grower, response, rates, rng):
+        if response is not self._response:
+            self._bind(response, model, rng)
+        if self._moves.regrows:
+            rates = self._moves.regrow_tree, self._moves.regrow_subtree
+            for tree in self._regrower.update(self._grower._replace(model=model), response, rates, rng):
                 self._table.forget(tree)
                 self._wide_table.forget(tree)
-        self.run(Gibbs(FIXED, model), 1, rng)
+        is_due = (
+            self._iteration % _ITERATIONS_PER_SPARSITY_DRAW == 0 and self._iteration >= self._first_sparse
+        )
+        if self._sparsity is not None and is_due:
+            self._draw_column_weights(self._sparsity, self._rules, self._forest, rng)
+        self._visit_all(model, rng)
+        self._iteration += 1
 
-    def run(self, gibbs: Gibbs, n_iterations: int, rng: np.random.Generator) -> None:
-        """Whole iterations with the local moves, on the targets last given."""
-        self._run(gibbs, n_iterations, self._no_buffer, rng)
-
-    def draw(self, gibbs: Gibbs, max_draws: int, thin: int, rng: np.random.Generator) -> DrawBuffer:
-        """As `run`, keeping every `thin`th iteration: at least one, and as many as fill an album."""
-        forest = self.sampler.forest
-        draw_bytes = sum(array[:, : forest.size.max()].nbytes for array in forest if array.ndim > 1)
-        n_draws = min(max_draws, 1 + _BUFFER_BYTES // draw_bytes)
-        return self._run(
-            gibbs, n_draws * thin, DrawBuffer.empty(forest, gibbs, self._iteration, n_draws, thin), rng
+    def _bind(self, response: WorkingResponse, model: LeafModel, rng: np.random.Generator) -> None:
+        """On a small table an iteration takes little longer than Numba needs to look at its arguments."""
+        if self._response is None:
+            self.state = MetropolisState.of(self._forest, self._rules, model.kind, response)
+            if self._moves.regrows or self._moves.informed:
+                (work,) = make_workspaces(self._rules.features, response)
+                self._grower = Grower(self._rules.features, self._forest, self._rules.prior, model, work)
+            self._informed = InformedWorkspace.of(self._grower) if self._moves.informed else None
+            if self._sparsity is not None:
+                given = self._sparsity, self._rules, self._forest, rng
+                self._draw_column_weights = specialised(draw_column_weights, *given)
+        self._response = response
+        self.state = self.state._replace(rows=self.state.rows._replace(response=response))
+        self._visit_trees = specialised(
+            visit_trees, self.state, self._informed, model, self._rates, self._table, 0, 0, rng
         )
 
-    def _run(
-        self, gibbs: Gibbs, n_iterations: int, buffer: DrawBuffer, rng: np.random.Generator
-    ) -> DrawBuffer:
-        setting = Cycle(gibbs, self._rates, self._sparsity, self.first_sparse), self.sampler, self._informed
-        n_trees = len(self.sampler.forest.size)
-        visit = self._iteration * n_trees
-        self._iteration += n_iterations
-        while visit < self._iteration * n_trees:
-            first, end = visit, min(visit + self._visits_per_call, self._iteration * n_trees)
-            began = time.perf_counter()
-            visit, n_slots = run_visits(*setting, self._table, buffer, first, end, rng)
-            if visit == end:
-                self._set_pace(visit - first, time.perf_counter() - began)
-            elif n_slots:
-                buffer = buffer.with_slots(2 * n_slots)
+    def _visit_all(self, model: LeafModel, rng: np.random.Generator) -> None:
+        given, n_trees, tree = (self.state, self._informed, model, self._rates), len(self._forest.size), 0
+        while tree < n_trees:
+            first, end, began = tree, min(tree + self._visits_per_call, n_trees), time.perf_counter()
+            tree = self._visit_trees(*given, self._table, first, end, rng)
+            if tree == end:
+                self._set_pace(end - first, time.perf_counter() - began)
             else:  # This tree may have more leaves than a byte can tell apart.
-                self._table.forget(visit % n_trees)
-                if visit not in self._wide_visits:
-                    self._wide_table.forget(visit % n_trees)
-                self._wide_visits = self._wide_visits - {visit} | {visit + n_trees}
-                visit, _ = run_visits(*setting, self._wide_table, buffer, visit, visit + 1, rng)
-            checkpoint(visit - first)
-        return buffer
+                self._table.forget(tree)
+                if self._wide_until.get(tree) != self._iteration:
+                    self._wide_table.forget(tree)
+                self._wide_until[tree] = self._iteration + 1
+                tree = visit_trees(*given, self._wide_table, tree, tree + 1, rng)
+            checkpoint()
 
     def _set_pace(self, n_visits: int, seconds: float) -> None:
         """Size the next call by the clock. Where a call ends has no bearing on the draws."""
-        affordable = int(n_visits * _SECONDS_PER_CALL / max(seconds, 1e-6))
-        self._visits_per_call = max(1, min(affordable, _MAX_SPEEDUP * self._visits_per_call))
+        affordable = int(n_visits * _SECONDS_PER_CALL / (seconds + 1e-6))
+        self._visits_per_call = min(affordable, _MAX_SPEEDUP * self._visits_per_call) or 1

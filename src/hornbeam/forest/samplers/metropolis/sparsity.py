@@ -10,10 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hornbeam.forest.samplers.metropolis.leaf_indices import next_in_preorder
 from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior, is_usable
-from hornbeam.forest.samplers.trees import LEAF, Features, Forest, integer
-from hornbeam.jit import bundle, helper, inlined
+from hornbeam.forest.samplers.trees import LEAF, Features, Forest, integer, next_in_preorder
+from hornbeam.jit import bundle, helper, inlined, kernel
 
 _MIN_WEIGHT = 1e-12
 _MARGIN = 1e-6  # keeps theta from 0 and from infinity
@@ -32,7 +31,7 @@ class Sparsity(NamedTuple):
         return cls(columns, np.array([0.5]), *np.zeros((2, len(features.n_bins))))
 
 
-@helper(optsize=True)
+@kernel(_nrt=False, optsize=True)
 def draw_column_weights(
     sparsity: Sparsity, rules: RulePrior, forest: Forest, rng: np.random.Generator
 ) -> None:

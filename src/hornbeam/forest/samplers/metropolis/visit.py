@@ -1,15 +1,24 @@
 """A visit to a tree: it is taken out of the fit, moved, given new leaves and put back."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from hornbeam.forest.samplers.histograms import load_weights
 from hornbeam.forest.samplers.leaves import LeafModel, draw_value
 from hornbeam.forest.samplers.metropolis.informed import InformedWorkspace
 from hornbeam.forest.samplers.metropolis.leaf_indices import find_indices, list_leaves
-from hornbeam.forest.samplers.metropolis.leaf_statistics import COUNT, WEIGHT, put_back, take_out
+from hornbeam.forest.samplers.metropolis.leaf_statistics import (
+    COUNT,
+    WEIGHT,
+    put_back,
+    read_response,
+    take_out,
+    write_response,
+)
 from hornbeam.forest.samplers.metropolis.moves import CHANGE, GROW, INFORMED, PRUNE, MetropolisState, try_move
-from hornbeam.jit import bundle, inlined
+from hornbeam.jit import bundle, inlined, kernel
 
 BYTE_LEAVES = 256
 
@@ -40,8 +49,35 @@ class LeafTable(NamedTuple):
         self.owner[self.owner == tree] = -1
 
 
+@kernel(_nrt=False, optsize=True)
+def visit_trees(
+    sampler: MetropolisState,
+    informed: InformedWorkspace | None,
+    model: LeafModel,
+    rates: LocalRates,
+    table: LeafTable,
+    first: int,
+    end: int,
+    rng: np.random.Generator,
+) -> int:
+    """Visit the trees from `first` up to `end`, or to one that might outgrow the table. Return the next."""
+    forest, rows = sampler.forest, sampler.rows
+    n_trees, n_slots = forest.nodes.shape
+    for tree in range(first, end):
+        if min(forest.size[tree] + 2 * math.ceil(_total_rate(rates)), n_slots) > 2 * table.counts.shape[1]:
+            return tree
+        if tree == 0:
+            read_response(rows)
+            if informed is not None:
+                load_weights(informed.grower.work.sums, rows.response)
+        _visit_tree(sampler, informed, model, table, rates, tree, rng)
+        if tree == n_trees - 1:
+            write_response(rows)
+    return end
+
+
 @inlined
-def visit_tree(
+def _visit_tree(
     sampler: MetropolisState,
     informed: InformedWorkspace | None,
     model: LeafModel,
@@ -64,7 +100,7 @@ def visit_tree(
             values[leaf, output] = forest.value[tree, space.leaves[leaf], output]
     take_out(rows, indices, values[:n_leaves], space.sums[:n_leaves])
 
-    for _ in range(int(total_rate(rates) + rng.random())):
+    for _ in range(int(_total_rate(rates) + rng.random())):
         move = _pick_move(rates, n_leaves, rng)
         move_counts[move, 0] += 1
         if try_move(sampler, informed, model, tree, indices, n_leaves, move, rng):
@@ -80,13 +116,13 @@ def visit_tree(
 
 
 @inlined
-def total_rate(rates: LocalRates) -> float:
+def _total_rate(rates: LocalRates) -> float:
     return rates.grow_prune + rates.change + rates.informed
 
 
 @inlined
 def _pick_move(rates: LocalRates, n_leaves: int, rng: np.random.Generator) -> int:
-    place = rng.random() * total_rate(rates)
+    place = rng.random() * _total_rate(rates)
     if place < rates.grow_prune:
         return GROW if n_leaves == 1 or place < rates.grow_prune / 2 else PRUNE
     return CHANGE if place < rates.grow_prune + rates.change else INFORMED

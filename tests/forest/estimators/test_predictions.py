@@ -1,6 +1,7 @@
 import pickle
 import threading
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -8,19 +9,20 @@ import pytest
 from scipy.special import expit, ndtr, softmax
 from sklearn.exceptions import NotFittedError
 
+import hornbeam as hb
 from hornbeam.errors import HornbeamError, InputError
-from hornbeam.forest.posterior import predictive
-from hornbeam.forest.posterior.evaluate import Predictor
-from hornbeam.forest.posterior.posterior import Calibration
-from tests.forest.made_up import Regressor, made_up
+from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.posterior import posterior
+from hornbeam.forest.posterior.evaluate import ForestEvaluator
+from tests.forest.made_up import FAMILIES, made_up
 
 
 @pytest.mark.parametrize("variance", [False, True])
-@pytest.mark.parametrize("link", ["identity", "log"])
-def test_regression_summaries_follow_from_the_draws(link, variance):
-    fit = made_up(link, variance=variance, calibration=Calibration(noise=1.5, spread=2.0))
+@pytest.mark.parametrize("family", ["normal", "lognormal"])
+def test_regression_summaries_follow_from_the_draws(family, variance):
+    fit = made_up(Normal(log=family == "lognormal", stretch=2.0), variance=variance)
     model, X, f, sds = fit.model, fit.X, fit.link_draws()[:, 0], fit.noise_sds()
-    draws = f if link == "identity" else np.exp(f + sds**2 / 2)
+    draws = f if family == "normal" else np.exp(f + sds**2 / 2)
     close = {"rtol": 1e-5, "atol": 1e-6}
     np.testing.assert_allclose(model.predict_draws(X), draws, **close)
     np.testing.assert_allclose(model.predict(X), draws.mean(axis=1), **close)
@@ -31,28 +33,29 @@ def test_regression_summaries_follow_from_the_draws(link, variance):
 
     means = 2 * f - f.mean(axis=1, keepdims=True)
     for end, probability in zip(model.predict_interval(X).T, [0.05, 0.95], strict=True):
-        on_link = end if link == "identity" else np.log(end)
-        below = ndtr((on_link[:, None] - means) / (1.5 * sds)).mean(axis=1)
+        on_link = end if family == "normal" else np.log(end)
+        below = ndtr((on_link[:, None] - means) / (2 * sds)).mean(axis=1)
         np.testing.assert_allclose(below, probability, atol=1e-6)
         np.testing.assert_allclose(model.predict_exceedance(X, end), 1 - probability, atol=1e-7)
         np.testing.assert_allclose(model.predict_quantiles(X, probability), end)
 
 
 def test_a_positive_outcome_surely_exceeds_zero():
-    fit = made_up("log")
+    fit = made_up("lognormal")
     assert np.all(fit.model.predict_exceedance(fit.X, np.linspace(-1, 0, 60)) == 1)
 
 
-@pytest.mark.parametrize("averages_link", [False, True])
-@pytest.mark.parametrize("link", ["logit", "probit", "softmax"])
-def test_class_summaries_follow_from_the_draws(link, averages_link):
+@pytest.mark.parametrize(
+    ("family", "averages_link"), [("bernoulli", False), ("categorical", False), ("categorical", True)]
+)
+def test_class_summaries_follow_from_the_draws(family, averages_link):
     def probabilities(f):
-        if link == "softmax":
+        if family == "categorical":
             return softmax(f, axis=1)
-        second = expit(f) if link == "logit" else ndtr(f)
+        second = expit(f)
         return np.concatenate([1 - second, second], axis=1)
 
-    fit = made_up(link, averages_link=averages_link)
+    fit = made_up(replace(FAMILIES[family], averages_link=True) if averages_link else family)
     model, X, f = fit.model, fit.X, fit.link_draws()
     expected = probabilities(f.mean(axis=2)) if averages_link else probabilities(f).mean(axis=2)
     np.testing.assert_allclose(model.predict_draws(X), probabilities(f), atol=1e-6)
@@ -62,13 +65,13 @@ def test_class_summaries_follow_from_the_draws(link, averages_link):
     np.testing.assert_allclose(model.predict_interval(X), ends, atol=1e-6)
 
 
-@pytest.mark.parametrize("link", ["identity", "softmax"])
-def test_threads_blocks_and_pickling_change_no_bit(link, monkeypatch):
-    fit = made_up(link, variance=link == "identity")
+@pytest.mark.parametrize("family", ["normal", "count", "categorical"])
+def test_threads_blocks_and_pickling_change_no_bit(family, monkeypatch):
+    fit = made_up(family, variance=family == "normal")
     model, X = fit.model, pl.concat([fit.X] * 5)
     methods = ["predict", "predict_draws", "predict_interval", "predict_link"]
     whole = [getattr(model, method)(X) for method in methods]
-    monkeypatch.setattr(predictive, "_NUMBERS_PER_TASK", 1)
+    monkeypatch.setattr(posterior, "_NUMBERS_PER_TASK", 1)
     copy = pickle.loads(pickle.dumps(model)).set_params(n_jobs=2)
     for method, expected in zip(methods, whole, strict=True):
         np.testing.assert_array_equal(getattr(copy, method)(X), expected)
@@ -77,7 +80,11 @@ def test_threads_blocks_and_pickling_change_no_bit(link, monkeypatch):
 
 
 def test_two_threads_evaluate_at_the_same_time(monkeypatch):
-    fit, both, evaluate = made_up("log", variance=True), threading.Barrier(2, timeout=60), Predictor.evaluate
+    fit, both, evaluate = (
+        made_up("lognormal", variance=True),
+        threading.Barrier(2, timeout=60),
+        ForestEvaluator.evaluate,
+    )
     X = pl.concat([fit.X] * 2)
     expected = fit.model.predict_interval(X)
 
@@ -85,23 +92,25 @@ def test_two_threads_evaluate_at_the_same_time(monkeypatch):
         both.wait()
         return evaluate(*arguments)
 
-    monkeypatch.setattr(predictive, "_NUMBERS_PER_TASK", 1)
-    monkeypatch.setattr(Predictor, "evaluate", evaluate_beside_the_other)
+    monkeypatch.setattr(posterior, "_NUMBERS_PER_TASK", 1)
+    monkeypatch.setattr(ForestEvaluator, "evaluate", evaluate_beside_the_other)
     np.testing.assert_array_equal(fit.model.set_params(n_jobs=2).predict_interval(X), expected)
 
 
 @pytest.mark.parametrize(
-    ("link", "summarise"),
+    ("family", "summarise"),
     [
-        ("log", lambda model, X: model.predict_interval(X)),
-        ("identity", lambda model, X: model.predict_interval(X, of="mean")),
-        ("identity", lambda model, X: model.predict_exceedance(X, 0)),
-        ("logit", lambda model, X: model.predict_interval(X)),
-        ("logit", lambda model, X: model.predict_proba(X)),
+        ("lognormal", lambda model, X: model.predict_interval(X)),
+        ("normal", lambda model, X: model.predict_interval(X, of="mean")),
+        ("normal", lambda model, X: model.predict_exceedance(X, 0)),
+        ("bernoulli", lambda model, X: model.predict_interval(X)),
+        ("bernoulli", lambda model, X: model.predict_proba(X)),
     ],
 )
-def test_summaries_never_hold_rows_times_draws(link, summarise):
-    model = made_up(link, X=np.arange(20.0)[:, None], depth=1, n_draws=400, variance=link == "log").model
+def test_summaries_never_hold_rows_times_draws(family, summarise):
+    model = made_up(
+        family, X=np.arange(20.0)[:, None], depth=1, n_draws=400, variance=family == "lognormal"
+    ).model
 
     def peak_bytes(n_rows):
         X = np.zeros((n_rows, 1))
@@ -116,9 +125,9 @@ def test_summaries_never_hold_rows_times_draws(link, summarise):
     assert (peak_bytes(24_000) - peak_bytes(12_000)) / 12_000 < 100
 
 
-@pytest.mark.parametrize("link", ["identity", "softmax"])
-def test_the_frame_of_nodes_is_enough_to_predict_from(link):
-    fit = made_up(link)
+@pytest.mark.parametrize("family", ["normal", "categorical"])
+def test_the_frame_of_nodes_is_enough_to_predict_from(family):
+    fit = made_up(family)
     nodes = fit.model.trees_to_frame(draws=[3, -1])
     names = [name for name in nodes.columns if name.startswith("value")]
 
@@ -163,10 +172,10 @@ def test_bad_arguments_are_named(call, message):
 
 def test_an_unfitted_model_refuses_as_scikit_learn_expects():
     with pytest.raises(NotFittedError) as caught:
-        Regressor().predict(np.zeros((1, 1)))
+        hb.XBARTRegressor().predict(np.zeros((1, 1)))
     assert isinstance(caught.value, HornbeamError)
-    assert not hasattr(Regressor(), "rhat_")
-    assert "not fitted" in Regressor()._repr_html_()
+    assert not hasattr(hb.XBARTRegressor(), "rhat_")
+    assert "not fitted" in hb.XBARTRegressor()._repr_html_()
 
 
 def test_jupyter_shows_the_fit_with_names_as_text():

@@ -1,17 +1,21 @@
 import numpy as np
 import pytest
 
-from hornbeam.forest.estimators.batches import Request, predict_batch
-from hornbeam.forest.posterior.evaluate import Predictor
+from hornbeam.cli.prediction_columns import BatchPredictor, Request
+from hornbeam.forest.posterior.evaluate import ForestEvaluator
 from tests.forest.made_up import made_up
+
+
+def predict_batch(model, X, request):
+    return BatchPredictor(model._posterior, request).predict(X)
 
 
 @pytest.mark.parametrize("shares_shapes", [False, True])
 @pytest.mark.parametrize("of", ["outcome", "mean"])
-@pytest.mark.parametrize("link", ["identity", "log"])
-def test_numbers_are_the_methods_own(link, of, shares_shapes, monkeypatch):
-    monkeypatch.setattr(Predictor, "shares_shapes", shares_shapes)
-    fit = made_up(link, variance=True)
+@pytest.mark.parametrize("family", ["normal", "lognormal"])
+def test_numbers_are_the_methods_own(family, of, shares_shapes, monkeypatch):
+    monkeypatch.setattr(ForestEvaluator, "shares_shapes", shares_shapes)
+    fit = made_up(family, variance=True)
     model, X = fit.model, fit.X
     frame = predict_batch(model, X, Request(0.8, (0.3,), 0.5, of))
     expected = [
@@ -26,7 +30,7 @@ def test_numbers_are_the_methods_own(link, of, shares_shapes, monkeypatch):
 
 
 def test_classes_are_the_methods_own():
-    fit = made_up("softmax")
+    fit = made_up("categorical")
     model, X = fit.model, fit.X
     frame = predict_batch(model, X, Request(level=0.9))
     assert frame["prediction"].to_list() == model.predict(X).tolist()
@@ -36,7 +40,9 @@ def test_classes_are_the_methods_own():
 
 
 def test_each_forest_is_walked_once(monkeypatch):
-    fit, walked, evaluate = made_up("log", variance=True), [], Predictor.evaluate
-    monkeypatch.setattr(Predictor, "evaluate", lambda *given: walked.append(given[0]) or evaluate(*given))
+    fit, walked, evaluate = made_up("lognormal", variance=True), [], ForestEvaluator.evaluate
+    monkeypatch.setattr(
+        ForestEvaluator, "evaluate", lambda *given: walked.append(given[0]) or evaluate(*given)
+    )
     predict_batch(fit.model, fit.X, Request(0.9, (0.5,), 1.0))
     assert len(walked) == len(set(walked)) == 2

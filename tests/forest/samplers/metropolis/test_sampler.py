@@ -3,15 +3,21 @@
 import numpy as np
 import pytest
 
-from hornbeam.forest.gibbs.chain import Chain
-from hornbeam.forest.gibbs.responses import ConstantNoise, ManyClasses, TwoClasses, VariancePrior
-from hornbeam.forest.gibbs.trace import Trace
+from hornbeam.forest.families.base import MEAN, Target
+from hornbeam.forest.families.bernoulli import Bernoulli
+from hornbeam.forest.families.categorical import Categorical
+from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.gibbs.chain import Chain, Model
+from hornbeam.forest.gibbs.terms import ForestPrior
+from hornbeam.forest.samplers.base import ForestPlan
 from hornbeam.forest.samplers.metropolis import sampler
 from hornbeam.forest.samplers.metropolis import visit as local
-from hornbeam.forest.samplers.metropolis.sampler import MoveRates
+from hornbeam.forest.samplers.metropolis.sampler import Metropolis, MoveRates
 from hornbeam.forest.samplers.prior import tree_prior
-from hornbeam.forest.samplers.trees import LEAF, SUBSET, Features, leaf_values, make_forest
+from hornbeam.forest.samplers.trees import LEAF, SUBSET, Features
 from hornbeam.table.codes import Binned
+from tests.forest.samplers.slow import leaf_values
 
 EVERY_MOVE = MoveRates(grow_prune=3, change=1, informed=1, regrow_tree=0.1, regrow_subtree=0.3)
 LOCAL_MOVES = MoveRates(grow_prune=3, change=1, informed=1)
@@ -27,10 +33,11 @@ def make_features(n_rows=N_ROWS):
     return Features.of(Binned(narrow, wide, n_bins, np.arange(6) > 2)), codes
 
 
-def chain_of(features, response, forest, prior, mix, table_bytes=1 << 24):
-    return Chain(
-        features, response, [forest], [prior], mix, np.random.default_rng(2), table_bytes=table_bytes
-    )
+def chain_of(features, likelihood, plan, leaf_variance, mix, table_bytes=1 << 24):
+    terms = {MEAN: ForestPrior(plan, VariancePrior(np.inf, leaf_variance))}
+    chain = Chain(Model(features, likelihood, terms), np.random.default_rng(2))
+    chain.use(Metropolis(mix, table_bytes))
+    return chain
 
 
 def make_chain(
@@ -40,18 +47,19 @@ def make_chain(
     rng = np.random.default_rng(1)
     y = np.sin(codes[0] / 30) * (codes[1] > 90) + codes[3] % 2 + 0.5 * rng.standard_normal(N_ROWS)
     weight = rng.uniform(0.2, 3, N_ROWS) if kind == "weighted" else np.empty(0)
+    plan = ForestPlan(n_trees, tree_prior(6, alpha=alpha, beta=beta, max_depth=10, min_leaf=3))
     if kind == "classes":
-        response = ManyClasses(np.digitize(y, [0, 1]), weight, 3, log_variance=0.3)
+        likelihood, variance = Categorical(np.arange(3)).likelihood(Target(np.digitize(y, [0, 1]))), 0.3
     else:
-        response = ConstantNoise(y, weight, VariancePrior(np.inf, 0.1), VariancePrior(np.inf, noise))
-    prior = tree_prior(6, alpha=alpha, beta=beta, max_depth=10, min_leaf=3)
-    forest = make_forest(n_trees, features, n_outputs=response.n_outputs)
-    return chain_of(features, response, forest, prior, mix, table_bytes), codes, y, weight
+        likelihood, variance = Normal().likelihood(Target(y, weight)), 0.1
+        likelihood.noise, likelihood.noise_prior = noise, VariancePrior(np.inf, noise)
+        y = likelihood.response.state[:, 0]
+    return chain_of(features, likelihood, plan, variance, mix, table_bytes), codes, y, weight
 
 
 def run(chain, n_steps):
     chain.run(n_steps)
-    return chain.forests[0]
+    return chain.terms[MEAN].forest
 
 
 def find_leaves(forest, tree, codes, rows=None, node=0):
@@ -83,13 +91,13 @@ def test_kept_residuals_labels_and_sums_equal_recomputed_ones(kind, beta):
     chain, codes, y, weight = make_chain(kind, beta=beta)
     forest = run(chain, 60)
     residual = y - fit_of(forest, codes)[:, 0]
-    np.testing.assert_allclose(chain.response.residual[:, 0], residual, atol=2e-5)
-    kept, weight = chain.samplers[0], weight if len(weight) else np.ones(N_ROWS)
+    np.testing.assert_allclose(chain.likelihood.response.state[:, 0], residual, atol=2e-5)
+    kept, weight = chain.terms[MEAN].sampler, weight if len(weight) else np.ones(N_ROWS)
     for label, (node, rows) in enumerate(find_leaves(forest, -1, codes)):
         assert np.all(kept._table.indices[-1, rows] == label)
         total = weight[rows] @ (residual[rows] + forest.value[-1, node, 0])
         np.testing.assert_allclose(
-            kept.sampler.space.sums[label], [len(rows), weight[rows].sum(), total], atol=0.02
+            kept.state.space.sums[label], [len(rows), weight[rows].sum(), total], atol=0.02
         )
 
 
@@ -98,17 +106,18 @@ def test_rows_of_tiny_weight_keep_their_log_odds(mix):
     """Their Polya-Gamma residuals are so large that float32 cannot add a leaf's value to them."""
     features, codes = make_features(300)
     label = (codes[0] > 128).astype(np.int32)
-    response = TwoClasses(label, np.where(codes[3] % 2, 1e-4, 1.0), VariancePrior(np.inf, 1.0))
+    likelihood = Bernoulli(np.arange(2)).likelihood(Target(label, np.where(codes[3] % 2, 1e-4, 1.0)))
     prior = tree_prior(6, alpha=0.95, beta=1, max_depth=10, min_leaf=3)
-    forest = run(chain_of(features, response, make_forest(4, features), prior, mix), 5)
-    np.testing.assert_allclose(response.logit, response.offset + fit_of(forest, codes)[:, 0], atol=1e-4)
+    chain = chain_of(features, likelihood, ForestPlan(4, prior), 1.0, mix)
+    fit = fit_of(run(chain, 5), codes)[:, 0]
+    np.testing.assert_allclose(chain.likelihood.logit, likelihood.offset + fit, atol=1e-4)
 
 
 @pytest.mark.parametrize("mix", [EVERY_MOVE, LOCAL_MOVES])
 def test_kept_class_rates_equal_recomputed_ones(mix):
     chain, codes, *_ = make_chain("classes", mix=mix)
     forest = run(chain, 30)
-    error = np.log(chain.response.rate) - chain.response.offset - fit_of(forest, codes)
+    error = np.log(chain.likelihood.rate) - chain.likelihood.offset - fit_of(forest, codes)
     assert np.ptp(error, axis=1).max() < 1e-9  # Each row has a free factor of its own.
 
 
@@ -127,7 +136,9 @@ def test_trees_grow_past_256_leaves_with_the_same_draws_wherever_bytes_give_out(
             mix=MoveRates(grow_prune=20, informed=20), beta=0, noise=0.02, n_trees=2
         )
         forest = run(chain, 150)
-        np.testing.assert_allclose(chain.response.residual, y[:, None] - fit_of(forest, codes), atol=2e-5)
+        np.testing.assert_allclose(
+            chain.likelihood.response.state, y[:, None] - fit_of(forest, codes), atol=2e-5
+        )
         assert len(find_leaves(forest, 0, codes)) > 256
         return leaf_values(forest)
 
@@ -138,29 +149,22 @@ def test_trees_grow_past_256_leaves_with_the_same_draws_wherever_bytes_give_out(
 
 
 @pytest.mark.parametrize("kind", ["plain", "weighted", "classes"])
-def test_draws_kept_in_batches_equal_those_kept_one_by_one(kind, monkeypatch):
-    """From single leaves, so that the trees outgrow the album, and with calls that end in mid-iteration."""
-    chain, trace = make_chain(kind, mix=LOCAL_MOVES)[0], Trace(make_features()[0].n_bins, 1)
-    for _ in range(30):
-        trace.add([run(chain, 2)], chain.response)
+def test_draws_do_not_depend_on_where_calls_end(kind, monkeypatch):
+    whole = leaf_values(run(make_chain(kind, mix=LOCAL_MOVES)[0], 30))
     monkeypatch.setattr(sampler, "_SECONDS_PER_CALL", 0)
-    monkeypatch.setattr(sampler, "_BUFFER_BYTES", 5000)
-    (batched,), (single,) = make_chain(kind, mix=LOCAL_MOVES)[0].draw(30, 2).forests, trace.finish().forests
-    np.testing.assert_equal(tuple(batched.shapes), tuple(single.shapes))
-    np.testing.assert_array_equal(batched.shape_of, single.shape_of)
-    np.testing.assert_array_equal(batched.values, single.values)
+    assert np.array_equal(whole, leaf_values(run(make_chain(kind, mix=LOCAL_MOVES)[0], 30)))
 
 
 def test_leaves_are_drawn_from_their_conditional_posterior():
     chain, codes, y, weight = make_chain("weighted", n_trees=1, beta=1)
-    forest, prior = run(chain, 20), tree_prior(6, alpha=0.95, beta=1, max_depth=10, min_leaf=3)
-    still = chain_of(make_features()[0], chain.response, forest, prior, MoveRates())
+    forest = run(chain, 20)
+    chain.use(Metropolis(MoveRates()))
     nodes, rows = zip(*find_leaves(forest, 0, codes), strict=True)
     precision = np.array([weight[part].sum() for part in rows]) / 0.3 + 1 / 0.1
     mean = np.array([weight[part] @ y[part] for part in rows]) / 0.3 / precision
     scores = []
     for _ in range(400):
-        still.run(1)
+        chain.run(1)
         scores.append((forest.value[0, nodes, 0] - mean) * np.sqrt(precision))
     # Five standard errors: fewer than 1 false alarm in 10,000 over up to 100 leaves.
     assert np.abs(np.mean(scores, axis=0)).max() < 5 / np.sqrt(400)

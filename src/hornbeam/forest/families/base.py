@@ -1,0 +1,128 @@
+"""What a family provides: a `Family` for predicting, and a `Likelihood` for sampling.
+
+A model has one or more *predictors*, each a sum of terms. Every family has `MEAN`, which the manual calls f.
+docs/architecture.md adds a family step by step.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from hornbeam.forest.families.working import WorkingResponse
+
+MEAN = "mean"
+
+
+class Target(NamedTuple):
+    """What was observed in the training rows."""
+
+    y: np.ndarray  # float64; or int32, each row's place among the classes
+    weight: np.ndarray = np.empty(0)  # float64, positive, on the log likelihood; empty if all are 1
+    exposure: np.ndarray = np.empty(0)  # float64, positive; empty if all are 1
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(*(column[rows] if len(column) else column for column in self))
+
+    def average(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weight if len(self.weight) else None))
+
+
+class Predictor(NamedTuple):
+    """How the terms of one predictor are sampled."""
+
+    leaves: int  # NORMAL or GAMMA
+    scale: float = 1.0  # what a leaf's value, or the log of its factor, is worth in the predictor's own units
+    n_outputs: int = 1
+    variance: float = 1.0  # a rough variance of the leaves' sum over the rows, to which defaults scale priors
+
+
+class Likelihood(ABC):
+    """One chain's latent variables and parameters. It starts with every term at 0, and is copied to fork."""
+
+    predictors: Mapping[str, Predictor]  # in the order in which they are updated
+    offset: np.ndarray  # float64 (outputs,): what f adds to its terms
+
+    @abstractmethod
+    def augment(self, predictor: str, rng: np.random.Generator) -> tuple[WorkingResponse, float]:
+        """Draw the latent variables. Return the working response, and the noise variance of normal leaves.
+
+        Returning the same response each time, changed in place, spares a sampler its set-up.
+        """
+
+    def update(self, predictor: str, rng: np.random.Generator) -> None:  # noqa: B027
+        """Draw the parameters, now that the predictor's terms have changed the working response."""
+
+    def parameters(self) -> dict[str, float]:
+        """The present values of the family's `parameters`, in the target's own units."""
+        return {}
+
+
+class PredictorDraws(Protocol):
+    """The posterior of a model's predictors at some rows."""
+
+    parameters: Mapping[str, np.ndarray]  # each (draws,)
+    exposure: np.ndarray  # (rows,); empty if all are 1
+
+    def has(self, predictor: str) -> bool: ...
+
+    def predictor_draws(self, predictor: str = MEAN) -> np.ndarray:
+        """(rows, outputs, draws), which the caller may overwrite."""
+
+    def predictor_mean(self, predictor: str = MEAN) -> np.ndarray:
+        """(rows, outputs), often much sooner than from the draws."""
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A kind of outcome. A model file stores its `name` and its fields, which `__post_init__` must check."""
+
+    name: ClassVar[str]
+    parameters: ClassVar[tuple[str, ...]] = ()  # the positive numbers of which every draw has one
+    predictors: ClassVar[tuple[str, ...]] = (MEAN,)  # those that may have terms
+
+    @property
+    def n_outputs(self) -> int:
+        """Of f."""
+        return 1
+
+    @abstractmethod
+    def likelihood(self, target: Target) -> Likelihood:
+        """The state in which a chain starts. A family may take keywords for its own priors."""
+
+    @abstractmethod
+    def mean_draws(self, f: PredictorDraws) -> np.ndarray:
+        """The expected outcome as (rows, draws), or probabilities as (rows, classes, draws)."""
+
+    def mean(self, f: PredictorDraws) -> np.ndarray:
+        """The prediction: (rows,) or (rows, classes)."""
+        return self.mean_draws(f).mean(axis=-1)
+
+    def centred(self, values: np.ndarray, axis: int) -> np.ndarray:
+        """Values of f as they are reported, where the likelihood leaves a shift along the outputs free."""
+        return values
+
+    def describe(self, parameters: Mapping[str, np.ndarray], n_trees: Mapping[str, int]) -> dict[str, str]:
+        """Labelled phrases for people, given the parameters' draws and each predictor's number of trees."""
+        return {}
+
+
+@dataclass(frozen=True)
+class NumericFamily(Family):
+    """A family for numbers, which a regressor's `family` can name."""
+
+    takes_exposure: ClassVar[bool] = False
+
+    def unsupported(self, y: Any) -> tuple[Any, str]:
+        """Which finite values the family cannot give, and what all must be, such as "positive"."""
+        return np.zeros(len(y), bool), "a number"
+
+    @abstractmethod
+    def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
+        """Of a new outcome: (rows, probabilities)."""
+
+    @abstractmethod
+    def exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
+        """The probability that a new outcome is above a threshold, which is (rows,) or (1,)."""

@@ -1,0 +1,30 @@
+"""The working response: a likelihood in the form in which a term is fitted to it.
+
+Given its latent variables, a family's likelihood has one of two conjugate forms in a leaf's value:
+
+| Leaves | A row's log likelihood | `state` holds |
+|---|---|---|
+| NORMAL, with mean m | -w (r - m)^2 / (2 noise) | r, the residual |
+| GAMMA, with factor f | w log f - r f | r, the rate |
+
+Here w is the row's `weight`, and r is its `state` with the leaf's own tree taken out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+NORMAL, GAMMA = range(2)
+
+
+class WorkingResponse(NamedTuple):
+    """A term that changes its values keeps `state` up to date, in place."""
+
+    state: np.ndarray  # float64 (rows, outputs): the residual or the rate, with every term in it
+    weight: np.ndarray  # float64 (rows,); empty if all are 1
+    # int32 (rows,): the one output that gets a row's weight; empty if there is only one output
+    label: np.ndarray = np.empty(0, np.int32)
+
+
+def weighted(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return values * weight if len(weight) else values

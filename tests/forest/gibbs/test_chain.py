@@ -1,0 +1,138 @@
+"""Whole chains of one leaf a forest, under both samplers, against posteriors worked out on a grid.
+
+Each comparison has a false-alarm rate of 1e-4.
+"""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from hornbeam.forest.families.base import MEAN, Target
+from hornbeam.forest.families.bernoulli import Bernoulli
+from hornbeam.forest.families.categorical import Categorical
+from hornbeam.forest.families.count import Count
+from hornbeam.forest.families.normal import VARIANCE, Normal, NormalLikelihood
+from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.gibbs.chain import Chain, Model, Phase
+from hornbeam.forest.gibbs.terms import ForestPrior
+from hornbeam.forest.samplers.base import ForestPlan
+from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
+from hornbeam.forest.samplers.metropolis.sampler import Metropolis, MoveRates
+from hornbeam.forest.samplers.prior import tree_prior
+from tests.forest.samplers import slow
+
+WEIGHT = np.array([1, 3, 0.5, 2])
+Y = np.array([0.4, 1.9, -0.3, 1.2])
+Y -= np.average(Y, weights=WEIGHT)
+Y /= np.sqrt(np.average(Y**2, weights=WEIGHT))  # so that the likelihood's own scale is the same
+ONE_LEAF = ForestPlan(1, tree_prior(1, alpha=0.5, beta=1, max_depth=1, min_leaf=9))
+N_BATCHES = 30
+
+pytestmark = pytest.mark.parametrize(
+    "sampler", [GrowFromRoot(), Metropolis(MoveRates(grow_prune=1))], ids=["XBART", "BART"]
+)
+
+
+def fixed(variance, predictor=MEAN):
+    return ForestPrior(ONE_LEAF, VariancePrior(np.inf, variance), predictor)
+
+
+def sample(likelihood, sampler, n_draws=3000, **terms):
+    """By name: each term's leaf as (outputs, draws), and the traces."""
+    rng = np.random.default_rng(0)
+    model = Model(slow.make_features(rng, 4, [2]), likelihood, terms)
+    drawn = Chain(model, rng).sample([Phase(sampler, 100, n_draws)])
+    return {name: term.draws.values.T for name, term in drawn.terms.items()} | drawn.traces
+
+
+def assert_mean(draws, grid, log_density):
+    batches = draws.reshape(N_BATCHES, -1).mean(axis=1)
+    assert abs(batches.mean() - np.sum(grid * special.softmax(log_density))) < 4.6 * stats.sem(batches)
+
+
+def log_gamma_leaf(value, variance):
+    return stats.loggamma.logpdf(value, 1 / variance + 0.5, np.log(variance))
+
+
+def test_normal(sampler):
+    likelihood = Normal().likelihood(Target(Y, WEIGHT))
+    likelihood.noise_prior = VariancePrior(6, 0.5)
+    found = sample(likelihood, sampler, mean=fixed(0.8))
+    m, v = np.meshgrid(np.linspace(-3, 3, 200), np.linspace(0.02, 12, 600))
+    log_density = stats.norm.logpdf(m, 0, 0.8**0.5) + stats.invgamma.logpdf(v, 3, scale=1.5)
+    log_density += stats.norm.logpdf(Y, m[..., None], np.sqrt(v)[..., None]) @ WEIGHT
+    assert_mean(found[MEAN] ** 2, m**2, log_density)
+    assert_mean(found["sigma"] ** 2, v, log_density)
+
+
+def test_two_terms_share_a_predictor(sampler):
+    likelihood = Normal().likelihood(Target(Y, WEIGHT))
+    likelihood.noise_prior = VariancePrior(np.inf, 2.0)
+    found = sample(likelihood, sampler, mean=fixed(0.8), other=fixed(0.3))
+    a, b = np.meshgrid(*[np.linspace(-4, 4, 200)] * 2)
+    log_density = stats.norm.logpdf(a, 0, 0.8**0.5) + stats.norm.logpdf(b, 0, 0.3**0.5)
+    log_density += stats.norm.logpdf(Y, (a + b)[..., None], 2**0.5) @ WEIGHT
+    assert_mean(found[MEAN] * found["other"], a * b, log_density)
+    assert_mean(found["other"] ** 2, b**2, log_density)
+
+
+def test_normal_with_a_variance_forest(sampler):
+    likelihood = Normal().likelihood(Target(Y, WEIGHT), variance_power=1.0)
+    likelihood.noise_prior = VariancePrior(np.inf, 3.0)
+    found = sample(likelihood, sampler, mean=fixed(0.8), variance=fixed(0.5, VARIANCE))
+    m, p = np.meshgrid(np.linspace(-4, 4, 200), np.linspace(-4, 4, 200))
+    log_density = stats.norm.logpdf(m, 0, 0.8**0.5) + log_gamma_leaf(p, 0.5)
+    log_density += stats.norm.logpdf(Y, m[..., None], np.sqrt(3 / np.exp(p))[..., None]) @ WEIGHT
+    assert_mean(found[MEAN] ** 2, m**2, log_density)
+    assert_mean(found[VARIANCE], p, log_density)
+
+
+def test_bernoulli_with_a_sampled_leaf_variance(sampler):
+    label = np.array([0, 1, 0, 1], np.int32)
+    likelihood = Bernoulli(np.arange(2)).likelihood(Target(label, WEIGHT))
+    found = sample(likelihood, sampler, mean=ForestPrior(ONE_LEAF, VariancePrior(6, 0.8, 3.0)))
+    m, v = np.meshgrid(np.linspace(-6, 6, 300), np.linspace(0.005, 2.995, 300))
+    log_density = stats.norm.logpdf(m, 0, v**0.5) + stats.invgamma.logpdf(v, 3, scale=2.4)
+    log_density += special.log_expit((likelihood.offset + m[..., None]) * (2 * label - 1)) @ WEIGHT
+    for draws, grid in (found[MEAN], m), (found[MEAN] ** 2, m**2), (found["leaf_scale"] ** 2, v):
+        assert_mean(draws, grid, log_density)
+
+
+def test_categorical(sampler):
+    label = np.array([0, 1, 2, 1], np.int32)
+    likelihood = Categorical(np.arange(3)).likelihood(Target(label, WEIGHT))
+    values = sample(likelihood, sampler, mean=fixed(0.5))[MEAN]
+    grid = np.stack(np.meshgrid(*[np.linspace(-4, 3, 40)] * 3), axis=-1)
+    log_density = log_gamma_leaf(grid, 0.5).sum(axis=-1)
+    log_density += special.log_softmax(likelihood.offset + grid, axis=-1)[..., label] @ WEIGHT
+    for output in range(3):
+        assert_mean(values[output], grid[..., output], log_density)
+    assert_mean((values[0] - values[1]) ** 2, (grid[..., 0] - grid[..., 1]) ** 2, log_density)
+
+
+def test_counts_with_exposure_and_a_sampled_leaf_variance(sampler):
+    y, exposure = np.array([2.0, 0, 5, 1]), np.array([0.5, 2, 3, 0.1])
+    likelihood = Count().likelihood(Target(y, WEIGHT, exposure))
+    found = sample(likelihood, sampler, mean=ForestPrior(ONE_LEAF, VariancePrior(6, 0.8, 3.0)))
+    m, v = np.meshgrid(np.linspace(-5, 3, 300), np.linspace(0.005, 2.995, 300))
+    log_density = log_gamma_leaf(m, v) + stats.invgamma.logpdf(v, 3, scale=2.4)
+    log_density += stats.poisson.logpmf(y, exposure * np.exp(likelihood.offset + m[..., None])) @ WEIGHT
+    for draws, grid in (found[MEAN], m), (found[MEAN] ** 2, m**2), (found["leaf_scale"] ** 2, v):
+        assert_mean(draws, grid, log_density)
+
+
+def test_a_subclass_has_all_its_steps_taken(sampler):
+    class Counting(NormalLikelihood):
+        n_steps = 0
+
+        def augment(self, predictor, rng):
+            self.n_steps += 1
+            return super().augment(predictor, rng)
+
+        def update(self, predictor, rng):
+            self.n_steps += 1
+
+        def parameters(self):
+            return {"n_steps": self.n_steps}
+
+    assert sample(Counting(Target(Y)), sampler, 3, mean=fixed(1))["n_steps"].tolist() == [202, 204, 206]
