@@ -68,6 +68,8 @@ def main() -> None:
             ["`hornbeam explain` on Asia, s", "Numba and one cached kernel, s", "Ratio"],
             [[f"{ours:.3f}", f"{bare:.3f}", f"{ours / bare:.2f}"]],
         )
+    with tempfile.TemporaryDirectory() as name:
+        print(f"`hornbeam compile`, on all cores: {seconds('-m hornbeam compile', Path(name)):.0f} s")
 
 
 if __name__ == "__main__":
