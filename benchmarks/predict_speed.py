@@ -65,7 +65,9 @@ def one_core() -> Iterator[None]:
 def fit_classic(problem, n_draws, thin):
     """The peers' prior and start."""
     settings = {"n_trees": N_TREES, "n_chains": 1, "n_burn": N_BURN, "beta": 2, "init": "root"}
-    model = hb.BARTRegressor(**settings, n_draws=n_draws, thin=thin, n_variance_trees=0, random_state=0)
+    model = hb.BARTRegressor(
+        **settings, n_draws=n_draws, thin=thin, linear=False, calibrate=False, random_state=0
+    )
     return model.fit(problem.X, problem.y)
 
 

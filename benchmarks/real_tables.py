@@ -1,4 +1,4 @@
-"""The forests beside CatBoost, LightGBM and stochtree on public tables: defaults only, one thread.
+"""The forests beside CatBoost and LightGBM on public tables: defaults only, one thread.
 
 Each table is cut into five folds. Folds are run until `--held-out` rows have been predicted.
 """
@@ -8,206 +8,178 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import KFold, StratifiedKFold
 
 import hornbeam as hb
 from benchmarks.common import argument_parser, print_machine, print_table
-from benchmarks.data import TABLES, table_file
+from benchmarks.datasets import Dataset, Fold, list_datasets, read_folds
 
-LEVEL = 0.9
+QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99])
+LEVELS = (0.5, 0.9, 0.99)
 TOO_SMALL_TO_COUNT = {"penguins"}
 
-
-class Fold(NamedTuple):
-    task: str  # regression, binary or multiclass
-    X: pd.DataFrame
-    y: np.ndarray
-    X_test: pd.DataFrame
-    y_test: np.ndarray
+Scores = dict[str, Any]
 
 
 class Forecast(NamedTuple):
     seconds: float  # of CPU, to fit
     predicted: np.ndarray  # means, or probabilities by class
-    intervals: np.ndarray | None = None
+    quantiles: np.ndarray | None = None  # (rows, QUANTILES)
+    intervals: np.ndarray | None = None  # (rows, LEVELS, 2)
 
 
-def read_folds(data: Path, name: str, held_out: int, seed: int = 0) -> Iterator[Fold]:
-    target, task = TABLES[name]
-    X = pd.read_csv(table_file(data, name), keep_default_na=False, na_values=[""])
-    y = X.pop(target)
-    y = y.to_numpy(float) if task == "regression" else pd.factorize(y, sort=True)[0]
-    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
-    X.columns = X.columns.str.replace(r"\W", "_", regex=True)  # LightGBM refuses brackets.
-    splitter = (KFold if task == "regression" else StratifiedKFold)(5, shuffle=True, random_state=seed)
-    for train, test in splitter.split(X, y):
-        yield Fold(task, X.iloc[train], y[train], X.iloc[test], y[test])
-        held_out -= len(test)
-        if held_out <= 0:
-            return
-
-
-def forecast(model, fold: Fold) -> Forecast:
+def forecast(model: Any, fold: Fold) -> Forecast:
     start = time.process_time()
     model.fit(fold.X, fold.y)
     seconds = time.process_time() - start
-    if fold.task != "regression":
-        return Forecast(seconds, model.predict_proba(fold.X_test))
-    intervals = (
-        model.predict_interval(fold.X_test, level=LEVEL) if hasattr(model, "predict_interval") else None
-    )
-    return Forecast(seconds, model.predict(fold.X_test), intervals)
+    return Forecast(seconds, (model.predict_proba if fold.task == "classes" else model.predict)(fold.X_test))
 
 
-def hornbeam(sampler: str, **options) -> Callable[[Fold], Forecast]:
+def hornbeam(sampler: str, **options: Any) -> Callable[[Fold], Forecast]:
     def run(fold: Fold) -> Forecast:
-        estimator = getattr(hb, sampler + ("Regressor" if fold.task == "regression" else "Classifier"))
-        return forecast(estimator(**{"random_state": 0} | options), fold)
+        estimator = getattr(hb, sampler + ("Classifier" if fold.task == "classes" else "Regressor"))
+        found = forecast(model := estimator(**{"random_state": 0} | options), fold)
+        if fold.task == "classes":
+            return found
+        return found._replace(
+            quantiles=model.predict_quantiles(fold.X_test, QUANTILES),
+            intervals=np.stack([model.predict_interval(fold.X_test, level=level) for level in LEVELS], 1),
+        )
 
     return run
+
+
+def without_blank_levels(X: pd.DataFrame) -> pd.DataFrame:
+    categories = list(X.select_dtypes("category"))
+    return X.astype(dict.fromkeys(categories, object)).fillna(dict.fromkeys(categories, ""))
 
 
 def catboost(fold: Fold) -> Forecast:
     from catboost import CatBoostClassifier, CatBoostRegressor
 
+    estimator = CatBoostClassifier if fold.task == "classes" else CatBoostRegressor
     categories = list(fold.X.select_dtypes("category"))
-    X, X_test = (
-        frame.astype(dict.fromkeys(categories, object)).fillna(dict.fromkeys(categories, ""))
-        for frame in (fold.X, fold.X_test)
-    )
-    estimator = CatBoostRegressor if fold.task == "regression" else CatBoostClassifier
     model = estimator(cat_features=categories, thread_count=1, verbose=False, allow_writing_files=False)
-    return forecast(model, fold._replace(X=X, X_test=X_test))
+    return forecast(
+        model, fold._replace(X=without_blank_levels(fold.X), X_test=without_blank_levels(fold.X_test))
+    )
 
 
 def lightgbm(fold: Fold) -> Forecast:
     from lightgbm import LGBMClassifier, LGBMRegressor
 
-    if fold.task != "regression":
-        return forecast(LGBMClassifier(n_jobs=1, verbose=-1), fold)
-    bounds = [
-        forecast(LGBMRegressor(objective="quantile", alpha=tail, n_jobs=1, verbose=-1), fold).predicted
-        for tail in ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
-    ]
-    return forecast(LGBMRegressor(n_jobs=1, verbose=-1), fold)._replace(
-        intervals=np.sort(np.transpose(bounds))
+    found = forecast(
+        (LGBMClassifier if fold.task == "classes" else LGBMRegressor)(n_jobs=1, verbose=-1), fold
+    )
+    if fold.task != "skewed":
+        return found
+    models = (LGBMRegressor(objective="quantile", alpha=level, n_jobs=1, verbose=-1) for level in QUANTILES)
+    return found._replace(
+        quantiles=np.sort(np.transpose([forecast(each, fold).predicted for each in models]))
     )
 
 
-def stochtree(fold: Fold) -> Forecast | None:
-    """Regression only. It takes no blanks, so they become the median, or a level of their own."""
-    from stochtree import BARTModel
-
-    if fold.task != "regression":
-        return None
-    both = pd.get_dummies(pd.concat([fold.X, fold.X_test]), dtype=float)
-    X, X_test = np.split(both.fillna(fold.X.median(numeric_only=True)).to_numpy(float), [len(fold.X)])
-    model, start = BARTModel(), time.process_time()
-    model.sample(X, fold.y, general_params={"random_seed": 0, "num_threads": 1})
-    seconds = time.process_time() - start
-    draws = model.predict(X_test, terms="y_hat")
-    noise = np.random.default_rng(0).standard_normal((20, *draws.shape)) * np.sqrt(model.global_var_samples)
-    intervals = np.quantile(draws + noise, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=(0, 2)).T
-    return Forecast(seconds, draws.mean(axis=1), intervals)
+METHODS = {"XBART": hornbeam("XBART"), "BART": hornbeam("BART"), "CatBoost": catboost, "LightGBM": lightgbm}
 
 
-METHODS = {
-    "XBART": hornbeam("XBART"),
-    "BART": hornbeam("BART"),
-    "CatBoost": catboost,
-    "LightGBM": lightgbm,
-    "stochtree": stochtree,
-}
-
-
-def score(method: Callable[[Fold], Forecast | None], folds: list[Fold]) -> dict[str, float]:
-    """RMSE or log loss, seconds a fit, and for intervals their coverage and interval score."""
+def score(method: Callable[[Fold], Forecast], folds: list[Fold]) -> Scores:
+    """Where outcomes tie with a quantile, any share between those below and those at most is right."""
     forecasts = [method(fold) for fold in folds]
-    if forecasts[0] is None:
-        return {}
     y = np.concatenate([fold.y_test for fold in folds])
     predicted = np.concatenate([one.predicted for one in forecasts])
-    scores = {"seconds": np.mean([one.seconds for one in forecasts])}
-    if folds[0].task != "regression":
+    scores = {"seconds": np.mean([one.seconds for one in forecasts]), "rows": len(y)}
+    if folds[0].task == "classes":
         return scores | {"loss": -np.log(predicted[np.arange(len(y)), y].clip(1e-15)).mean()}
     scores["loss"] = np.sqrt(np.mean((predicted - y) ** 2))
+    if forecasts[0].quantiles is not None:
+        excess = y[:, None] - np.concatenate([one.quantiles for one in forecasts])
+        scores["pinball"] = np.mean(excess * (QUANTILES - (excess < 0)))
+        nearest = np.clip(QUANTILES, (excess < 0).mean(axis=0), (excess <= 0).mean(axis=0))
+        scores["level error"] = np.abs(nearest - QUANTILES).max()
     if forecasts[0].intervals is not None:
         low, high = np.concatenate([one.intervals for one in forecasts]).T
-        missed_by = np.maximum(low - y, 0) + np.maximum(y - high, 0)
-        scores["coverage"] = np.mean(missed_by == 0)
-        scores["interval score"] = np.mean(high - low + 2 / (1 - LEVEL) * missed_by)
+        inside, strictly = ((low <= y) & (y <= high)).mean(axis=1), ((low < y) & (y < high)).mean(axis=1)
+        scores["coverage"] = np.clip(LEVELS, strictly, inside).tolist()
     return scores
 
 
-def print_measure(results: dict, measure: str, spec: str) -> None:
-    methods = [name for name in METHODS if any(measure in row.get(name, {}) for row in results.values())]
-    rows = [
-        [
-            table,
-            *(format(row[name][measure], spec) if measure in row.get(name, {}) else "" for name in methods),
-        ]
-        for table, row in results.items()
+def coverage_errors(scores: Scores) -> np.ndarray:
+    """In standard errors."""
+    levels = np.array(LEVELS)
+    return (scores["coverage"] - levels) / np.sqrt(levels * (1 - levels) / scores["rows"])
+
+
+def table_row(dataset: Dataset, row: dict[str, Scores], sampler: str) -> list[str]:
+    ours, cat, light = row[sampler], row["CatBoost"], row["LightGBM"]
+    cells = [
+        dataset.name,
+        f"{ours['loss']:.4g}",
+        *(f"{ours['loss'] / peer['loss']:.3f}" for peer in (cat, light)),
     ]
-    print_table([measure, *methods], (row for row in rows if any(row[1:])))
+    cells += [f"{ours['seconds']:.2f}", f"{cat['seconds']:.2f}"]
+    cells.append(", ".join(f"{100 * share:.1f}" for share in ours.get("coverage", ())))
+    is_skewed = dataset.task == "skewed"
+    return [
+        *cells,
+        f"{ours['level error']:.3f}; {ours['pinball'] / light['pinball']:.3f}" if is_skewed else "",
+    ]
 
 
-def summarise(results: dict) -> Iterator[list[str]]:
-    for name in ("XBART", "BART"):
-        for task in ("regression", "binary", "multiclass", "all"):
-            rows = [
-                row
-                for table, row in results.items()
-                if task in ("all", TABLES[table][1])
-                and table not in TOO_SMALL_TO_COUNT
-                and {name, "CatBoost", "LightGBM"} <= set(row)
-            ]
-            if rows:
-                to_catboost, to_lightgbm = (
-                    np.array([row[name]["loss"] / row[peer]["loss"] for row in rows])
-                    for peer in ("CatBoost", "LightGBM")
-                )
-                ours, theirs = (sum(row[method]["seconds"] for row in rows) for method in (name, "CatBoost"))
-                figures = [
-                    np.exp(np.log(to_catboost).mean()),
-                    to_catboost.max(),
-                    ours / theirs,
-                    np.exp(np.log(to_lightgbm).mean()),
-                ]
-                yield [name, task, *(f"{figure:.3f}" for figure in figures)]
+def summarise(rows: list[dict[str, Scores]], sampler: str) -> Iterator[list[str]]:
+    def ratios(measure: str, peer: str) -> np.ndarray:
+        return np.array([row[sampler][measure] / row[peer][measure] for row in rows if measure in row[peer]])
+
+    losses, pinball = ratios("loss", "CatBoost"), ratios("pinball", "LightGBM")
+    yield ["Loss / CatBoost's; worst table", f"{np.exp(np.log(losses).mean()):.3f}; {losses.max():.3f}"]
+    yield ["Loss / LightGBM's", f"{np.exp(np.log(ratios('loss', 'LightGBM')).mean()):.3f}"]
+    ours, theirs = (sum(row[method]["seconds"] for row in rows) for method in (sampler, "CatBoost"))
+    yield ["Total time / CatBoost's", f"{ours / theirs:.2f}"]
+    if len(pinball):
+        worst = max(row[sampler]["level error"] for row in rows if "pinball" in row["LightGBM"])
+        yield ["Skewed: worst error in a quantile's level", f"{worst:.3f}"]
+        yield ["Skewed: pinball loss / LightGBM's", f"{np.exp(np.log(pinball).mean()):.3f}"]
+    errors = np.abs([coverage_errors(row[sampler]) for row in rows if "coverage" in row[sampler]])
+    if errors.size:
+        counts = "; ".join(str(np.sum(errors > limit)) for limit in (2, 3))
+        yield [f"Of {errors.size} coverages, those off by over 2 standard errors; over 3", counts]
 
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--held-out", type=int, default=4000)
+    parser.add_argument("--set", choices=["tune", "confirm"], default="confirm")
+    parser.add_argument("--tables", nargs="+", help="some of the set's, by name")
+    parser.add_argument("--methods", nargs="*", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--held-out", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="of the folds")
     parser.add_argument("--results", type=Path, help="a JSON file that gathers the results of partial runs")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     results = json.loads(options.results.read_text()) if options.results and options.results.exists() else {}
-    for table in options.tables:
-        folds = list(read_folds(options.data, table, options.held_out, options.seed))
+    datasets = [
+        dataset
+        for name, dataset in list_datasets(options.data).items()
+        if dataset.use == options.set and name in (options.tables or [name])
+    ]
+    for dataset in datasets:
+        folds = list(read_folds(options.data, dataset, options.held_out, options.seed))
         for name in options.methods:
             if name in ("XBART", "BART"):  # Compile, or load the compiled code, before the clock runs.
                 hornbeam(name, n_trees=2, n_draws=4, n_burn=4)(folds[0])
-            results.setdefault(table, {})[name] = score(METHODS[name], folds)
+            results.setdefault(dataset.name, {})[name] = score(METHODS[name], folds)
             if options.results:
                 options.results.write_text(json.dumps(results))
     print_machine()
-    for measure, spec in (
-        ("loss", ".5g"),
-        ("seconds", ".2f"),
-        ("coverage", ".1%"),
-        ("interval score", ".5g"),
-    ):
-        print_measure(results, measure, spec)
-    header = ["sampler", "tables", "loss / CatBoost", "worst", "fit time / CatBoost", "loss / LightGBM"]
-    print_table(header, summarise(results))
+    for sampler in ("XBART", "BART"):
+        done = [each for each in datasets if {sampler, "CatBoost", "LightGBM"} <= set(results[each.name])]
+        if done:
+            header = [sampler, "Loss", "/ CatBoost", "/ LightGBM", "Seconds", "CatBoost's"]
+            header += ["50, 90, 99% cover", "Level error; pinball / LightGBM"]
+            print_table(header, (table_row(each, results[each.name], sampler) for each in done))
+            counted = [results[each.name] for each in done if each.name not in TOO_SMALL_TO_COUNT]
+            print_table([sampler, options.set], summarise(counted, sampler))
 
 
 if __name__ == "__main__":

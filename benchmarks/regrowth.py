@@ -28,6 +28,7 @@ def fit(data: Simulation, moves: dict[str, float], n_iterations: int) -> tuple[h
     thin = -(-n_burn // 250)
     length = {"n_burn": n_burn, "n_draws": n_burn // thin, "thin": thin}
     model = hb.BARTRegressor(n_trees=50, n_chains=2, init="root", moves=moves, random_state=0, **length)
+    model.set_params(linear=False, calibrate=False, min_samples_leaf=2)
     start = time.process_time()
     return model.fit(data.X, data.y), time.process_time() - start
 

@@ -34,13 +34,14 @@ def stochtree(data: Simulation, **options) -> tuple[np.ndarray, float]:
     return draws[:, 15:] if "num_gfr" in options else draws, seconds
 
 
+TREES_ONLY = {"family": "normal", "linear": False, "calibrate": False}
 PAPER = {"n_trees": 50, "n_burn": 15, "n_draws": 25, "beta": 1.25, "sparse": False, "n_variance_trees": 0}
 AT_KAPPA_1_ONLY = {"XBART", "stochtree", "stochtree-gfr"}  # the slow ones
 METHODS = {
-    "paper": partial(hornbeam, hb.XBARTRegressor, calibrate=False, **PAPER),
-    "XBART": partial(hornbeam, hb.XBARTRegressor, calibrate=False),  # which only affects outcome intervals
-    "cold": partial(hornbeam, hb.BARTRegressor, init="root"),
-    "warm": partial(hornbeam, hb.BARTRegressor),
+    "paper": partial(hornbeam, hb.XBARTRegressor, **TREES_ONLY, **PAPER),
+    "XBART": partial(hornbeam, hb.XBARTRegressor),
+    "cold": partial(hornbeam, hb.BARTRegressor, init="root", **TREES_ONLY),
+    "warm": partial(hornbeam, hb.BARTRegressor, **TREES_ONLY),
     "stochtree": stochtree,
     "stochtree-gfr": partial(
         stochtree, num_gfr=40, num_mcmc=0, mean_forest_params={"num_trees": 50, "alpha": 0.95, "beta": 1.25}

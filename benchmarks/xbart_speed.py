@@ -28,7 +28,7 @@ def plain_call(**options) -> "hb.XBARTRegressor":
 
 def same_model(**options) -> "hb.XBARTRegressor":
     """What stochtree fits: equal weights on the columns, constant noise and no calibration."""
-    bare = {"max_features": 1.0, "sparse": False, "n_variance_trees": 0, "calibrate": False}
+    bare = {"max_features": 1.0, "sparse": False, "n_variance_trees": 0, "calibrate": False, "linear": False}
     return plain_call(**TREE_LIMITS | bare | options)
 
 

@@ -50,6 +50,15 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def text_table(header: Sequence[object], rows: Iterable[Sequence[object]], caption: str) -> str:
+    """A table for `__repr__`."""
+    lines = [[printable(cell) for cell in line] for line in (header, *rows)]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    return "\n".join(
+        [printable(caption), *("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)]
+    )
+
+
 def html_table(header: Sequence[object], rows: Iterable[Sequence[object]], caption: str = "") -> str:
     """A table for `_repr_html_`. Its classes keep Jupyter's MathJax off names such as `$x_1$`."""
 

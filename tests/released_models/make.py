@@ -1,4 +1,4 @@
-"""Save one model of each estimator in today's format, with its answers: python -m tests.released_models.make
+"""Save small models in today's format, with their answers: python -m tests.released_models.make
 
 Run it once for each new format version. It refuses to touch a folder that exists.
 """
@@ -71,13 +71,20 @@ def fitted_models():
     yield hb.BARTRegressor(n_chains=2, log_target=True, **SMALL).fit(X, np.exp(y / 4))
     yield hb.XBARTClassifier(**SMALL).fit(X, np.array(["low", "middle", "high"])[np.digitize(y, [3, 6])])
     yield hb.BARTClassifier(n_chains=2, **SMALL).fit(X, y > 4)
+    yield hb.XBARTRegressor(family="count", **SMALL).fit(
+        X, np.floor(np.exp(y / 4)), exposure=1.0 + X["open"].to_numpy()
+    )
+    yield hb.BARTRegressor(family="positive", n_chains=2, **SMALL).fit(X, np.exp(y / 3) * (y > 3))
 
 
 if __name__ == "__main__":
     folder = Path(__file__).with_name(f"format_{VERSION}")
     folder.mkdir()
     for model in fitted_models():
-        path = folder / f"{type(model).__name__}.hbm"
+        path = (
+            folder
+            / f"{model.family_ if model.family_ in ('count', 'positive') else type(model).__name__}.hbm"
+        )
         model.save(path, metadata=NOTE)
         model.metadata_ = NOTE
         expected = {"facts": facts(model), "answers": answers(model)}

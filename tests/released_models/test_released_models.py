@@ -12,10 +12,15 @@ FOLDER = Path(__file__).parent
 ESTIMATORS = ["XBARTRegressor", "BARTRegressor", "XBARTClassifier", "BARTClassifier"]
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
-def test_a_released_model_opens_whole(version, estimator):
-    path = FOLDER / f"format_{version}" / f"{estimator}.hbm"
+def test_every_version_has_a_model_of_each_estimator(version):
+    assert {path.stem for path in FOLDER.glob(f"format_{version}/*.hbm")} >= set(ESTIMATORS)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*/*.hbm")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_a_released_model_opens_whole(path):
     model, expected = hb.load(path), json.loads(path.with_suffix(".json").read_text())
     held = facts(model)
     assert {name: held[name] for name in expected["facts"]} == expected["facts"]

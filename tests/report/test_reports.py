@@ -8,7 +8,6 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.errors import LimitError
-from hornbeam.forest.estimators.evaluation import evaluate
 from hornbeam.mre.follow_ups import FollowUps
 from hornbeam.network.nodes import Node
 from hornbeam.report.check import check_report
@@ -21,16 +20,15 @@ from tests.plot.samples import FORMULA, SCRIPT
 RUN = {"source": "<b>data</b>.csv", "command": "hornbeam why 'a <script>alert(1)</script>.csv'"}
 
 
-def write_fit(path, model, y):
-    held_out = evaluate(model, samples.table(), y, random_state=0)
-    write_fit_report(path, model, samples.table(), held_out, target="$y$", **RUN)
+def write_fit(path, model):
+    write_fit_report(path, model, samples.table(), model.held_out_, target="$y$", level=0.9, **RUN)
 
 
 WRITERS = {
     "explain": lambda path: write_explain_report(path, FollowUps.of(samples.explanations()), **RUN),
     "why": lambda path: write_why_report(path, samples.rules(), **RUN),
-    "regression": lambda path: write_fit(path, samples.regressor(), samples.outcome()),
-    "classes": lambda path: write_fit(path, samples.classifier(3), samples.labels(3)),
+    "regression": lambda path: write_fit(path, samples.regressor()),
+    "classes": lambda path: write_fit(path, samples.classifier(3)),
 }
 
 
@@ -146,7 +144,7 @@ def test_results_with_nothing_to_show_still_get_a_page(tmp_path):
     )
     write_why_report(path := tmp_path / "why.html", hb.why({"x": np.arange(100)}, np.arange(100) % 2), **RUN)
     assert "Nothing stands out" in path.read_text(encoding="utf-8")
-    write_fit_report(path, samples.regressor(), samples.table(), None, target="y", **RUN)
+    write_fit_report(path, samples.regressor(), samples.table(), None, target="y", level=0.9, **RUN)
     assert "untested" in path.read_text(encoding="utf-8")
 
 

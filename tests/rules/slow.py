@@ -31,7 +31,7 @@ class Problem:
     """A table's bins as plain arrays, over the rows that `remaining` marks."""
 
     def __init__(self, data, outcome, remaining=None):
-        table = learn_table(data, keep_rare=True)
+        table = learn_table(data)
         hits, misses = np.flatnonzero(outcome), np.flatnonzero(~outcome)
         self.rows = BinnedRows(table, hits, misses, MIN_ROWS)
         self.n_columns = len(data)

@@ -228,7 +228,7 @@ def test_outcomes(values, question, text, count):
     ("outcome", "options", "message"),
     [
         ("chrun", {"equals": "Yes"}, "Did you mean 'churn'"),
-        ("churn", {"equals": "yes"}, "Did you mean 'Yes'"),
+        ("churn", {"equals": "Yess"}, "Did you mean 'Yes'"),
         ("churn", {}, "Choose from 'No', 'Yes'"),
         ("churn", {"equals": ["Yes", "No"]}, "in every row"),
         ("churn", {"equals": []}, "is empty"),

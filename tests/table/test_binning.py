@@ -51,6 +51,13 @@ def test_few_values_all_keep_a_bin_with_edges_midway(n_values):
     np.testing.assert_array_equal(find_edges(values), np.arange(n_values - 1) + 0.5)
 
 
+@pytest.mark.parametrize("n_rows", [2, 5, 6, 40, 700, 5000])
+def test_no_bin_has_fewer_rows_than_asked(n_rows):
+    values = np.random.default_rng(0).lognormal(size=n_rows).round(2)
+    counts = np.bincount(np.searchsorted(find_edges(values, 3), values))
+    assert counts.min() >= min(3, n_rows) and len(counts) >= min(n_rows // 5, 100)
+
+
 @pytest.mark.parametrize("repeats", [1, 3])
 def test_edges_lie_at_cosine_quantiles(repeats):
     edges = find_edges(np.repeat(np.linspace(0, 1, 100_001), repeats))

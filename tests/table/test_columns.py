@@ -69,7 +69,7 @@ def test_columns_are_found_by_name_whatever_else_changes():
     [
         (["007", "12", "A", "B"], [7, 12, 5], ["007", "12", None]),
         (["007", "12", "A", "B"], [7.0, np.nan], ["007", None]),
-        (["007", "12", "A", "B"], ["7", " 12 "], [None, "12"]),
+        (["007", "12", "A", "B"], ["7", " 12 ", "8"], ["007", "12", None]),
         (pd.Categorical([10, 20]), ["20", "10.0", "x"], [20, 10, None]),
         (pd.Categorical([0.1, 0.2]), np.float32([0.2, 0.1]), [0.2, 0.1]),
         ([True, False], ["TRUE", "false"], [True, False]),
@@ -122,12 +122,36 @@ def test_identifiers_are_left_out_but_distinct_measurements_are_not():
     assert len(learn_table(data, categorical_features=["name", "CustomerID"]).schema.columns) == 3
 
 
-def test_in_free_text_a_value_that_occurs_once_is_a_blank():
-    data = {"note": ["late", "broken"] * 10 + [f"note {n}" for n in range(30)]}
-    with pytest.warns(HornbeamWarning, match="30 values that occur only once"):
-        assert decoded(learn_table(data)) == [["late", "broken"] * 10 + [None] * 30]
-    assert decoded(learn_table(data, categorical_features="note")) == [data["note"]]
-    assert decoded(learn_table(data, keep_rare=True)) == [data["note"]]
+def test_levels_of_one_or_two_rows_can_become_blanks():
+    data = {"note": ["late", "broken"] * 3 + [f"note {n}" for n in range(30)] * 2}
+    assert decoded(table := learn_table(data)) == [data["note"]]
+    with pytest.warns(HornbeamWarning, match="30 values that occur only once or twice"):
+        assert decoded(table.without_rare_levels(None)) == [["late", "broken"] * 3 + [None] * 60]
+    counted = learn_table({"x": ["a", "b", "b", "b"]}).without_rare_levels(np.array([3, 1, 0, 1]))
+    assert decoded(counted) == [["a", None, None, None]]
+
+
+def test_a_level_is_matched_in_other_capitals_unless_that_is_ambiguous():
+    schema = learn_table({"x": ["New York", "aa", "AA"]}).schema
+    assert decoded(schema.read({"x": ["NEW  YORK", "new york ", "Aa", "AA"]})) == [
+        ["New York"] * 2 + [None, "AA"]
+    ]
+
+
+@pytest.mark.parametrize("kind", [dict, pd.Series])
+def test_one_record_is_a_table_of_one_row(kind):
+    schema = learn_table({"size": [1.5, 2], "town": ["Bern", "Oslo"]}).schema
+    assert decoded(schema.read(kind({"id": 7, "note": "", "town": "Oslo", "size": None}))) == [
+        [None],
+        ["Oslo"],
+    ]
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "dok", "lil"])
+def test_a_sparse_matrix_reads_as_its_dense_copy(form):
+    dense = np.random.default_rng(0).poisson(0.5, (9, 4)).astype(float)
+    schema = learn_table(sparse := scipy.sparse.coo_matrix(dense).asformat(form)).schema
+    assert decoded(schema.read(sparse)) == dense.T.tolist()
 
 
 def test_numbers_held_as_text_are_numbers_unless_they_look_like_codes():
@@ -148,7 +172,6 @@ def test_a_typo_never_silently_makes_a_category():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (scipy.sparse.eye(3).tocsr(), "sparse"),
         (np.ones((2, 2), complex), "Complex data not supported"),
         (np.ones(3), "Reshape your data"),
         (np.ones((0, 3)), r"0 sample\(s\)"),

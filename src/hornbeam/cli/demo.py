@@ -28,16 +28,10 @@ def demo(
         say("How far will diabetes advance in a year? Ten measurements of 442 patients (Efron et al. 2004).")
         say()
 
-    import polars as pl
     from sklearn.datasets import load_diabetes
 
-    from hornbeam.forest.estimators.evaluation import evaluate
-
-    patients = load_diabetes(scaled=False)
-    X = pl.DataFrame(patients.data, schema=patients.feature_names, orient="row")
-    held_out = evaluate(
-        hb.XBARTRegressor(n_jobs=jobs, random_state=seed), X, patients.target, random_state=seed
-    )
+    X, y = load_diabetes(scaled=False, return_X_y=True)
+    held_out = hb.XBARTRegressor(n_jobs=jobs, random_state=seed).fit(X, y).held_out_
     if as_json:
         show_json({"explain": diagnosis.to_dict(), "held_out": held_out and held_out.to_dict()})
         return

@@ -1,5 +1,6 @@
 """`hornbeam fit`."""
 
+import warnings
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -9,13 +10,13 @@ import hornbeam as hb
 from hornbeam.cli import options
 from hornbeam.cli.output import say, show_facts, show_json, show_table
 from hornbeam.display import counted
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, warn
 from hornbeam.files import check_writable
 from hornbeam.tablefile.options import ReadOptions
 
 if TYPE_CHECKING:
     from hornbeam.cli.task import Task
-    from hornbeam.forest.estimators.evaluation import HeldOut
+    from hornbeam.forest.posterior.held_out import HeldOut
 
 Sampler = Literal["auto", "xbart", "bart"]
 
@@ -35,15 +36,27 @@ def fit(
     sampler: Annotated[Sampler, Option(help="By default xbart, or bart with --chains.")] = "auto",
     exclude: options.Exclude = None,
     categorical: options.Categorical = None,
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="How many times each row counts.")] = None,
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="How much each row counts.")] = None,
+    weights: Annotated[
+        Literal["relative", "counts"], Option(help="Whether the weights are on any scale, or count copies.")
+    ] = "relative",
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Rows' subjects or sites: test and calibrate on new ones.")
+    ] = None,
+    order: Annotated[
+        str | None, Option(metavar="COLUMN", help="Rows' dates or times: test and calibrate on later ones.")
+    ] = None,
     family: Annotated[
-        str, Option(metavar="NAME", help="A number's distribution: normal, or count.")
+        str, Option(metavar="NAME", help="A number's distribution: normal, count or positive.")
     ] = "auto",
     exposure: Annotated[
-        str | None, Option(metavar="COLUMN", help="For counts: each row's time at risk, or its size.")
+        str | None, Option(metavar="COLUMN", help="For counts and amounts: each row's time at risk, or size.")
     ] = None,
     log_target: Annotated[
         bool, Option("--log-target", help="Model a positive target on the log scale.")
+    ] = False,
+    keep_outliers: Annotated[
+        bool, Option("--keep-outliers", help="Keep targets that lie alone far beyond all others.")
     ] = False,
     trees: Annotated[int | None, Option(min=1, metavar="N", help="Trees in the forest.")] = None,
     draws: Annotated[int | None, Option(min=1, metavar="N", help="Draws kept from each chain.")] = None,
@@ -51,9 +64,7 @@ def fit(
         int | None, Option(min=0, metavar="N", help="Draws dropped from each chain's start.")
     ] = None,
     chains: Annotated[int | None, Option(min=1, metavar="N", help="Chains, for --sampler bart.")] = None,
-    evaluate: Annotated[
-        bool, Option(help="Measure the model on held-out rows, which takes another fit.")
-    ] = True,
+    evaluate: Annotated[bool, Option(help="Show the scores on held-out rows.")] = True,
     level: Annotated[
         float, Option(metavar="P", help="The level of the intervals measured.")
     ] = options.DEFAULT_LEVEL,
@@ -77,9 +88,8 @@ def fit(
         check_report(report)
 
     from hornbeam.cli.task import read_task
-    from hornbeam.forest.estimators import evaluation
     from hornbeam.forest.estimators.base import to_saved
-    from hornbeam.forest.estimators.regressor import choose_family
+    from hornbeam.forest.estimators.family_choice import named_family
     from hornbeam.forest.posterior.model_file.contents import write_model
     from hornbeam.parallel.tasks import on_cluster
 
@@ -91,71 +101,86 @@ def fit(
         weight=weight,
         exclude=exclude or (),
         exposure=exposure,
-        family=choose_family(family, log_target=log_target, has_exposure=exposure is not None),
+        group=group,
+        order=order,
+        family=named_family(family, log_target=log_target, has_exposure=exposure is not None),
     )
-    model = _estimator(task, sampler, chains, family, log_target).set_params(
+    model = _estimator(task, sampler, chains, family, log_target, keep_outliers).set_params(
         **{
             name: n for name, n in [("n_trees", trees), ("n_draws", draws), ("n_burn", burn)] if n is not None
         },
         categorical_features=task.find_columns(categorical) if categorical else None,
+        weights=weights,
         n_jobs=jobs,
         random_state=seed,
     )
     if not as_json:
         say(task.description)
     with on_cluster(scheduler):
-        model.fit(
-            task.X,
-            task.y,
-            sample_weight=task.weight,
-            **({} if task.exposure is None else {"exposure": task.exposure}),
-        )
-        if output is not None:
-            write_model(output, to_saved(model)._replace(conventions=task.conventions))
-        held_out = None
-        if evaluate:
-            y = task.y.to_numpy()
-            held_out = evaluation.evaluate(
-                model,
-                task.X,
-                y,
-                sample_weight=task.weight,
-                exposure=None if task.exposure is None else task.exposure.to_numpy(),
-                level=level,
-                random_state=seed,
-            )
+        _fit(model, task, table_file)
+    if output is not None:
+        write_model(output, to_saved(model)._replace(conventions=task.conventions))
+    held_out = model.held_out_ if evaluate else None
     if report is not None:
         from hornbeam.report.fit import write_fit_report
 
         command = options.command_line(context)
         write_fit_report(
-            report, model, task.X, held_out, target=task.y.name, source=table_file, command=command
+            report,
+            model,
+            task.X,
+            held_out,
+            target=task.y.name,
+            level=level,
+            source=table_file,
+            command=command,
         )
 
     if as_json:
-        show_json(_summary(task, model, held_out) | {"output": output})
+        show_json(_summary(task, model, held_out, level) | {"output": output})
         return
     say()
     show_facts(model.describe())
     say()
     if evaluate:
-        show_held_out(held_out)
+        show_held_out(held_out, level)
         say()
     if output is None:
         say("Nothing was saved. Add -o model.hbm to keep the model.")
     else:
-        say(f"Saved the fit on all {counted(task.X.height, 'row')} to {output}.")
+        n_outliers = len(getattr(model, "outliers_", ()))
+        rows = "all " * (not n_outliers) + counted(task.X.height - n_outliers, "row")
+        say(f"Saved the fit on {rows} to {output}.")
 
 
-def show_held_out(held_out: "HeldOut | None") -> None:
+def show_held_out(held_out: "HeldOut | None", level: float = options.DEFAULT_LEVEL) -> None:
+    from hornbeam.forest.posterior.held_out import caption, remarks, score_table
+
     if held_out is None:
         say("The table has too few rows to hold any out, so the model is untested.")
-    else:
-        say(held_out.caption, heading=True)
-        show_table(*held_out.table())
+        return
+    say(caption(held_out), heading=True)
+    show_table(*score_table(held_out, level))
+    for text in remarks(held_out):
+        say(text)
 
 
-def _estimator(task: "Task", sampler: Sampler, chains: int | None, family: str, log_target: bool) -> Any:
+def _fit(model: Any, task: "Task", path: str) -> None:
+    from hornbeam.forest.estimators.regressor import OUTLIER_NOTICE
+
+    exposure = {} if task.exposure is None else {"exposure": task.exposure}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", OUTLIER_NOTICE)  # It follows, with the file's row numbers.
+        model.fit(task.X, task.y, task.weight, groups=task.groups, order=task.order, **exposure)
+    if places := [
+        f"{task.y[int(row)]} in data row {task.rows[row]:,}" for row in getattr(model, "outliers_", ())
+    ]:
+        warn(f"{path}: {OUTLIER_NOTICE.lower()}: {', '.join(places)}. If that is real, add --keep-outliers.")
+
+
+def _estimator(
+    task: "Task", sampler: Sampler, chains: int | None, family: str, log_target: bool, keep_outliers: bool
+) -> Any:
     if sampler == "auto":
         # XBART has the lower loss on real tables.
         sampler = "xbart" if chains is None else "bart"
@@ -164,18 +189,19 @@ def _estimator(task: "Task", sampler: Sampler, chains: int | None, family: str, 
     settings: dict[str, Any] = {} if chains is None else {"n_chains": chains}
     if task.kind == "regression":
         return (hb.BARTRegressor if sampler == "bart" else hb.XBARTRegressor)(
-            family=family, log_target=log_target, **settings
+            family=family, log_target=log_target, drop_outliers=not keep_outliers, **settings
         )
     options.refuse_flags(
         "is for regression",
         log_target=log_target,
+        keep_outliers=keep_outliers,
         family=family != "auto",
         exposure=task.exposure is not None,
     )
     return (hb.BARTClassifier if sampler == "bart" else hb.XBARTClassifier)(**settings)
 
 
-def _summary(task: "Task", model: Any, held_out: "HeldOut | None") -> dict[str, Any]:
+def _summary(task: "Task", model: Any, held_out: "HeldOut | None", level: float) -> dict[str, Any]:
     return {
         "task": task.kind,
         "estimator": type(model).__name__,
@@ -185,5 +211,6 @@ def _summary(task: "Task", model: Any, held_out: "HeldOut | None") -> dict[str, 
         "columns": model.columns_,
         "n_rows": task.X.height,
         "n_rows_dropped": task.n_dropped,
-        "held_out": None if held_out is None else held_out.to_dict(),
+        "outliers": task.rows[getattr(model, "outliers_", [])],
+        "held_out": None if held_out is None else held_out.to_dict(level=level),
     }

@@ -7,6 +7,7 @@ from typer import Argument
 
 import hornbeam as hb
 from hornbeam.cli import options
+from hornbeam.cli.fit import show_held_out
 from hornbeam.cli.output import say, show_facts, show_json, show_table
 from hornbeam.display import counted
 from hornbeam.errors import warn
@@ -112,6 +113,7 @@ def _describe_model(path: str, as_json: bool) -> None:
                 "classes": posterior.classes,
                 "columns": [{"name": c.name, "type": c.kind, "levels": c.levels} for c in columns],
                 "parameters": saved.parameters,
+                "held_out": posterior.held_out and posterior.held_out.to_dict(),
                 "rhat": diagnostics.rhats(posterior.traces_by_chain()),
                 "ess": diagnostics.effective_sizes(posterior.traces_by_chain()),
             }
@@ -121,6 +123,9 @@ def _describe_model(path: str, as_json: bool) -> None:
         {label: text for label, text in describe(posterior, saved.estimator).items() if label != "columns"}
     )
     say()
+    if posterior.held_out is not None:
+        show_held_out(posterior.held_out)
+        say()
     rows = []
     for column in columns:
         unlisted = len(column.levels) - _MAX_LEVELS_SHOWN

@@ -7,6 +7,7 @@ import polars as pl
 
 from hornbeam.forest.posterior.posterior import NO_EXPOSURE, Forecast, Of, Posterior
 from hornbeam.forest.posterior.quantiles import interval_ends
+from hornbeam.table.strangers import warn_of_late_dates
 
 
 class Request(NamedTuple):
@@ -35,6 +36,7 @@ class BatchPredictor:
         posterior, request, classes = self._posterior, self._request, self._posterior.classes
         table = posterior.binner.schema.read(X)
         rows = posterior.binner.transform(table, n_jobs=self._n_jobs)
+        warn_of_late_dates(posterior.binner, table, rows)
         summary = _summarise_numbers if classes is None else _summarise_classes
         found = posterior.predict(summary, rows, request, exposure=exposure, n_jobs=self._n_jobs)
         columns: dict[str, Any]

@@ -32,6 +32,7 @@ def _xbart() -> None:
     model.reasons(X)
     model.shap_values(X)
     model.importance()
+    hb.XBARTRegressor(calibrate=False, **_SMALL).fit(X, y).predict_interval(X)
     hb.XBARTClassifier(**_SMALL).fit(X, y > 2).predict(X)
 
 
@@ -39,7 +40,9 @@ def _bart(**moves: float) -> None:
     """From single leaves, which leaves XBART's kernels to its own job, to more than a byte can number."""
     X, y = _table()
     deep = {"n_trees": 1, "n_burn": 60, "beta": 0, "max_depth": 50, "min_samples_leaf": 1, "n_chains": 1}
-    model = hb.BARTRegressor(init="root", moves={"grow_prune": 100, **moves}, **_SMALL)
+    model = hb.BARTRegressor(
+        init="root", calibrate=False, linear=False, moves={"grow_prune": 100, **moves}, **_SMALL
+    )
     model.set_params(noise_scale=1e-3, noise_degrees=1e9, **deep).fit(X, y).predict(X)
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from hornbeam.display import counted
 from hornbeam.errors import InputError, warn
 from hornbeam.forest.families.base import NumericFamily
+from hornbeam.table.columns import MIN_ROWS
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.reading import find_column, load_table
 
@@ -26,6 +27,9 @@ class Task:
     y: pl.Series
     weight: np.ndarray | None
     exposure: pl.Series | None
+    groups: pl.Series | None
+    order: pl.Series | None
+    rows: np.ndarray  # each one's number in the file, from 1
     n_dropped: int
     conventions: Any  # How the file spells its numbers and dates, for reading later files alike.
 
@@ -53,33 +57,57 @@ def read_task(
     weight: str | None,
     exclude: Collection[str],
     exposure: str | None,
+    group: str | None,
+    order: str | None,
     family: NumericFamily,
 ) -> Task:
-    """Rows with a blank target are dropped. A number must suit `family`. Rows count from 1."""
+    """Rows with a blank target or a very rare class are dropped. A number must suit `family`."""
     table = load_table(path, reading, exclude=exclude)
     for notice in table.notices:
         warn(notice)
     frame = table.frame
     y = _target(path, frame[find_column(target, frame.columns)], family)
-    kept, sample_weight = y.is_not_null(), None
-    if weight is not None:
-        weights = frame[find_column(weight, frame.drop(y.name).columns)]
-        frame, sample_weight = frame.drop(weights.name), _weights(path, weights, kept)
-    sizes = None
-    if exposure is not None:
-        column = frame[find_column(exposure, frame.drop(y.name).columns)]
-        sizes = pl.Series(column.name, exposures(path, column, used=kept))
-        frame = frame.drop(column.name)
-    if frame.width == 1:
-        raise InputError(f"{path}: there is no other column to predict {y.name!r} from.")
+    if n_blank := y.null_count():
+        warn(f"Dropped {counted(n_blank, 'row')} where the target {y.name!r} is blank.")
+    chosen, kept = _checked_kind(path, y.drop_nulls(), kind), y.is_not_null()
+    if chosen == "classification":
+        y = y.cast(pl.Int64 if _is_whole(y) else pl.String) if y.dtype.is_float() else y
+        kept = _of_common_classes(y)
 
-    if n_dropped := y.null_count():
-        warn(f"Dropped {counted(n_dropped, 'row')} where the target {y.name!r} is blank.")
-        frame, y = frame.filter(kept), y.drop_nulls()
-    chosen = _checked_kind(path, y, kind)
-    if chosen == "classification" and y.dtype.is_float():
-        y = y.cast(pl.Int64 if _is_whole(y) else pl.String)
-    return Task(chosen, frame.drop(y.name), y, sample_weight, sizes, n_dropped, table.conventions)
+    def named(name: str | None) -> pl.Series | None:
+        return None if name is None else frame[find_column(name, frame.drop(y.name).columns)]
+
+    weights, sizes, groups, times = map(named, (weight, exposure, group, order))
+    if times is not None:
+        if not (times.dtype.is_numeric() or times.dtype.is_temporal()):
+            raise InputError(f"{path}: the order in {times.name!r} must be numbers or dates.")
+        _refuse_rows(path, times, times.is_null() & kept, "has no place in the order")
+    # The order stays a column, since seasons and levels change with it. A new group's name says nothing.
+    X = frame.drop({column.name for column in (y, weights, sizes, groups) if column is not None})
+    if not X.width:
+        raise InputError(f"{path}: there is no other column to predict {y.name!r} from.")
+    return Task(
+        chosen,
+        X if kept.all() else X.filter(kept),
+        y.filter(kept),
+        weight=None if weights is None else _weights(path, weights, kept),
+        exposure=None if sizes is None else pl.Series(sizes.name, exposures(path, sizes, used=kept)),
+        groups=None if groups is None else groups.filter(kept),
+        order=None if times is None else times.filter(kept),
+        rows=kept.arg_true().to_numpy() + 1,
+        n_dropped=len(kept) - int(kept.sum()),
+        conventions=table.conventions,
+    )
+
+
+def _of_common_classes(y: pl.Series) -> pl.Series:
+    """The model file and the report name every class, which would give away the rows of a very rare one."""
+    is_common = y.is_not_null() & (y.to_frame("y").select(pl.len().over("y")).to_series() >= MIN_ROWS)
+    if y.filter(is_common).n_unique() < 2:
+        return y.is_not_null()
+    if n_rare := int(y.count() - is_common.sum()):
+        warn(f"Dropped {counted(n_rare, 'row')} whose class of {y.name!r} has under {MIN_ROWS} rows.")
+    return is_common
 
 
 def _target(path: str, y: pl.Series, family: NumericFamily) -> pl.Series:

@@ -1,5 +1,6 @@
 """A forest's predictions against what happened."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ _MAX_POINTS = 300
 _LEVELS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 _MAX_BINS, _ROWS_PER_BIN = 10, 20
 _WHISKER_LEVEL = 0.95
+_COVERAGE_LABELS = ("level of the interval", "rows inside it")
+
+_Group = tuple[int, float, float, float]  # as in `HeldOut.reliability`
 
 
 def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
@@ -77,7 +81,7 @@ def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     proportions = [
         Proportion(int(np.sum((low <= values) & (values <= high))), len(values)) for low, high in intervals
     ]
-    return _draw_reliability(ax, list(_LEVELS), proportions, ("level of the interval", "rows inside it"))
+    return _draw_reliability(ax, list(_LEVELS), proportions, _COVERAGE_LABELS)
 
 
 def draw_predictions(
@@ -115,15 +119,44 @@ def draw_class_calibration(
     """`observed` holds indices into `classes`. Bins hold about equal numbers of rows, and never part ties."""
     if len(classes) == 2:
         stated, happened = probabilities[:, 1], observed == 1
-        labels = f"predicted probability that {target} is {classes[1]}", "how often it happened"
     else:
         stated, happened = probabilities.max(axis=1), observed == probabilities.argmax(axis=1)
-        labels = "probability of the predicted class", "how often it was right"
     n_bins = np.clip(len(stated) // _ROWS_PER_BIN, 1, _MAX_BINS)
     bins = np.searchsorted(np.quantile(stated, np.arange(1, n_bins) / n_bins), stated)
     members = [bins == each for each in np.unique(bins)]
     proportions = [Proportion(int(happened[rows].sum()), int(rows.sum())) for rows in members]
+    labels = reliability_labels(classes, target)
     return _draw_reliability(ax, [stated[rows].mean() for rows in members], proportions, labels)
+
+
+def reliability_labels(classes: np.ndarray, target: str) -> tuple[str, str]:
+    if len(classes) == 2:
+        return f"predicted probability that {target} is {classes[1]}", "how often it happened"
+    return "probability of the predicted class", "how often it was right"
+
+
+def draw_grouped_rates(groups: Sequence[_Group], labels: tuple[str, str], *, ax: Axes | None) -> Axes:
+    proportions = [Proportion(round(n_rows * rate), n_rows) for n_rows, _, rate, _ in groups]
+    return _draw_reliability(ax, [stated for _, stated, _, _ in groups], proportions, labels)
+
+
+def draw_coverage(coverage: Mapping[float, float], n_rows: int, *, ax: Axes | None) -> Axes:
+    proportions = [Proportion(round(n_rows * share), n_rows) for share in coverage.values()]
+    return _draw_reliability(ax, list(coverage), proportions, _COVERAGE_LABELS)
+
+
+def draw_grouped_outcomes(groups: Sequence[_Group], *, target: str, ax: Axes | None) -> Axes:
+    """Averages of rows with like predictions, which show a bias and no single row."""
+    ax, (_, predicted, observed, error) = canvas.chart(ax, aspect=0.66), np.transpose(groups)
+    ends = [predicted.min(), predicted.max()]
+    (ideal,) = ax.plot(ends, ends, color=canvas.GREY, linestyle="--", linewidth=1)
+    (line,) = ax.plot(predicted, observed, "o-", color=canvas.BLUE, markersize=4, linewidth=1.2)
+    low, high = observed - 1.96 * error, observed + 1.96 * error
+    whiskers = ax.vlines(predicted, low, high, color=canvas.BLUE, alpha=0.4, linewidth=2)
+    canvas.number_ticks(ax.xaxis, ax.yaxis)
+    canvas.label_axes(ax, f"predicted {target}, in groups of rows", f"mean observed {target}")
+    canvas.add_legend(ax, {"observed": line, "95% interval": whiskers, "perfect": ideal})
+    return ax
 
 
 def _draw_reliability(

@@ -18,7 +18,12 @@ if TYPE_CHECKING:  # The other pictures must not pay for importing scikit-learn.
 
 _PALETTE = (canvas.BLUE, canvas.ORANGE, "#2a9d8f", "#a4508b", "#b8960c", "#6b7680")
 _MAX_CURVES, _MAX_LEVELS = 40, 16
-_TRACE_NAMES = {"sigma": "sigma, the noise", "f": "mean f at some rows"}
+_TRACE_NAMES = {
+    "sigma": "sigma, the noise",
+    "f": "mean f at some rows",
+    "noise": "the noise at some rows",
+    "leaf_scale": "the leaves' scale",
+}
 
 
 class _Effect(NamedTuple):
@@ -225,11 +230,7 @@ def trace(model: Any, *, of: str | None = None, ax: Axes | None = None) -> Axes:
     canvas.number_ticks(ax.xaxis, whole=True)
     canvas.number_ticks(ax.yaxis)
     rhat = model.rhat_.get(name, np.nan)
-    agreement = (
-        f" (R-hat {format_number(rhat, 3)})"
-        if len(chains) > 1 and traces[name].ndim == 2 and np.isfinite(rhat)
-        else ""
-    )
+    agreement = f" (R-hat {format_number(rhat, 3)})" if traces[name].ndim == 2 and np.isfinite(rhat) else ""
     canvas.label_axes(ax, f"draw{agreement}", _TRACE_NAMES.get(name, name))
     if 1 < len(lines) <= len(_PALETTE):
         canvas.add_legend(ax, {f"chain {number}": line for number, line in enumerate(lines, 1)})

@@ -3,24 +3,42 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from hornbeam import plot
-from hornbeam.display import format_number, format_percent
+from hornbeam.display import counted, format_number, format_percent
 from hornbeam.files import FilePath
-from hornbeam.forest.estimators.evaluation import MIN_ROWS, HeldOut
 from hornbeam.forest.inspection.results import Importance
-from hornbeam.plot.accuracy import draw_class_calibration, draw_predictions
+from hornbeam.forest.posterior.diagnostics import worst_trace
+from hornbeam.forest.posterior.held_out import HeldOut, caption, remarks, score_table
+from hornbeam.plot.accuracy import (
+    draw_coverage,
+    draw_grouped_outcomes,
+    draw_grouped_rates,
+    reliability_labels,
+)
 from hornbeam.plot.forests import draw_dependence, draw_importance
 from hornbeam.report.page import HALF, Page, Picture, Section, Table, write_page
 from hornbeam.rules.conditions import listed
 
 _MAX_NAMED, _MAX_DRAWN = 3, 4
 _MIN_IMPORTANCE = 0.01
+_ROWS = {
+    "random": "rows that it has not seen",
+    "groups": "groups that it has not seen",
+    "latest": "rows later than those it has seen",
+    "runs": "runs of neighbouring rows that it has not seen",
+}
 
 
 def write_fit_report(
-    path: FilePath, model: Any, X: Any, held_out: HeldOut | None, *, target: str, source: str, command: str
+    path: FilePath,
+    model: Any,
+    X: Any,
+    held_out: HeldOut | None,
+    *,
+    target: str,
+    level: float,
+    source: str,
+    command: str,
 ) -> None:
     importance = model.importance(X)
     leading = [
@@ -28,23 +46,28 @@ def write_fit_report(
         for name, share in zip(importance.names, importance.mean, strict=True)
         if share >= _MIN_IMPORTANCE
     ]
-    answer = _verdict(held_out, target)
+    answer = _verdict(held_out, target, level)
     if leading:
         answer.append(f"Its predictions depend most on {listed(leading[:_MAX_NAMED], 'and')}.")
     page = Page(
         title=f"Predicting {target}",
         source=source,
         answer=answer,
-        notes=[],
+        notes=_notes(model, held_out),
         sections=[
-            *([_accuracy(held_out, target)] if held_out else []),
+            *([_accuracy(held_out, model, target, level)] if held_out else []),
             _importance(importance),
             *([_dependence(model, X, leading[:_MAX_DRAWN], target)] if leading else []),
             Section(
                 "The sampler",
                 "The model averages many draws. Lines that drift, or chains that keep apart, mean that more "
                 "draws would change it.",
-                [Picture("The sampler's trace", partial(plot.trace, model))],
+                [
+                    Picture(
+                        "The sampler's least settled trace",
+                        partial(plot.trace, model, of=worst_trace(model.rhat_).removesuffix("_worst")),
+                    )
+                ],
             ),
         ],
         command=command,
@@ -53,19 +76,20 @@ def write_fit_report(
     write_page(path, page)
 
 
-def _verdict(held_out: HeldOut | None, target: str) -> list[str]:
+def _verdict(held_out: HeldOut | None, target: str, level: float) -> list[str]:
     if held_out is None:
-        return [f"The model of {target} is untested: that takes at least {MIN_ROWS} rows."]
-    scores, opening = {score.key: score for score in held_out.scores}, "On rows that it has not seen"
-    if held_out.classes is None:
-        error, guess = (format_number(miss, 3) for miss in (scores["mae"].model, scores["mae"].baseline))
-        coverage = format_percent(scores["coverage"].model)
+        return [f"The model of {target} is untested."]
+    found, opening = held_out.to_dict(level=level), f"On {_ROWS[held_out.split]}"
+    scores, baseline = found["model"], found["baseline"]
+    if held_out.coverage:
+        error, guess = (format_number(each["mae"], 3) for each in (scores, baseline))
         return [
-            f"{opening}, the model misses {target} by {error} on average. "
-            f"Always predicting the mean misses by {guess}.",
-            f"Its {100 * held_out.level:g}% intervals hold the true value in {coverage} of those rows.",
+            f"{opening}, the model's median misses {target} by {error} on average. "
+            f"Always predicting the overall median misses by {guess}.",
+            f"Its {100 * level:g}% intervals hold the true value in "
+            f"{format_percent(scores['coverage'])} of those rows.",
         ]
-    errors = scores["error_rate"].model, scores["error_rate"].baseline, scores["expected_error_rate"].model
+    errors = scores["error_rate"], baseline["error_rate"], scores["expected_error_rate"]
     right, guess, expected = (format_percent(1 - share) for share in errors)
     return [
         f"{opening}, the model gets {target} right {right} of the time. "
@@ -74,17 +98,33 @@ def _verdict(held_out: HeldOut | None, target: str) -> list[str]:
     ]
 
 
-def _accuracy(held_out: HeldOut, target: str) -> Section:
-    observed, predicted, intervals = held_out.observed, held_out.predicted, held_out.intervals
-    if intervals is not None:
-        draw = partial(draw_predictions, observed, predicted, intervals, level=held_out.level, target=target)
-        picture = Picture("Observed against predicted values, with intervals", draw)
+def _notes(model: Any, held_out: HeldOut | None) -> list[str]:
+    n_outliers = len(getattr(model, "outliers_", ()))
+    left_out = f"The fit left out {counted(n_outliers, 'row')} whose target is far beyond all others."
+    return [*(remarks(held_out) if held_out else ()), *[left_out] * bool(n_outliers)]
+
+
+def _accuracy(held_out: HeldOut, model: Any, target: str, level: float) -> Section:
+    groups = held_out.reliability
+    if held_out.coverage:
+        pictures = [
+            Picture(
+                "Observed against predicted averages",
+                partial(draw_grouped_outcomes, groups, target=target),
+                HALF,
+            ),
+            Picture(
+                "The intervals' coverage at each level",
+                partial(draw_coverage, held_out.coverage, held_out.n_rows),
+                HALF,
+            ),
+        ]
     else:
-        draw = partial(
-            draw_class_calibration, observed, predicted, np.asarray(held_out.classes), target=target
-        )
-        picture = Picture("How often things happened, against their predicted probability", draw)
-    return Section("How well it predicts", f"{held_out.caption}.", [picture], Table(*held_out.table()))
+        draw = partial(draw_grouped_rates, groups, reliability_labels(model.classes_, target))
+        pictures = [Picture("How often things happened, against their predicted probability", draw)]
+    return Section(
+        "How well it predicts", f"{caption(held_out)}.", pictures, Table(*score_table(held_out, level))
+    )
 
 
 def _importance(importance: Importance) -> Section:
@@ -100,10 +140,14 @@ def _importance(importance: Importance) -> Section:
 
 
 def _dependence(model: Any, X: Any, columns: list[str], target: str) -> Section:
+    def grid(column: str) -> list[Any]:
+        """From the model's bins, since the table's own values would show its extremes."""
+        return list(model.partial_dependence(column, max_rows=1).grid)
+
     pictures = [
         Picture(
             f"The effect of {column}",
-            partial(draw_dependence, model.partial_dependence(column, X), target=target),
+            partial(draw_dependence, model.partial_dependence(column, X, grid=grid(column)), target=target),
             HALF,
         )
         for column in columns

@@ -91,7 +91,7 @@ def why(
     excluded = [exclude] if isinstance(exclude, str) else list(() if exclude is None else exclude)
     excluded += [outcome] if isinstance(outcome, str) else []
     # A rule pays for each level that it could have named, so rare levels do no harm.
-    columns = learn_table(source, categorical_features=categorical_features, exclude=excluded, keep_rare=True)
+    columns = learn_table(source, categorical_features=categorical_features, exclude=excluded)
     held_out = _hold_out(target, holdout, random_state)
 
     searched = target.known & ~held_out

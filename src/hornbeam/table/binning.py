@@ -1,8 +1,9 @@
 """Binning: each feature becomes small whole numbers once, and the forests see nothing else."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -24,6 +25,10 @@ _MAX_BINS_PER_VALUE = 4
 # Denser in the tails, where evenly spaced quantiles lump very different values together.
 _EDGE_QUANTILES = (1 - np.cos(np.pi * np.arange(1, MAX_VALUE_BINS) / MAX_VALUE_BINS)) / 2
 _LARGEST = np.finfo(np.float64).max
+_YEAR_NAME, _YEARS = (
+    re.compile(r"(?i)(fiscal|calendar|survey)?[ _.]?(year|yr)|date|time|period"),
+    (1800, 2200),
+)
 _DATE_PARTS = ("month", "day of month", "weekday")
 _PARTS = {"date": _DATE_PARTS, "datetime": (*_DATE_PARTS, "hour")}
 
@@ -56,6 +61,24 @@ class Feature:
     def is_wide(self) -> bool:
         return self.n_bins > MAX_VALUE_BINS + 1
 
+    def last_year(self) -> float:
+        """That of the last edge, if the feature is a date or is named and numbered as years are; else 0."""
+        if self.part or not len(self.edges):
+            return 0.0
+        if self.column.kind in _PARTS:
+            return 1970 + self.edges[-1] / (365.25 * SECONDS_PER_DAY)
+        is_year = (
+            _YEAR_NAME.fullmatch(self.column.name) and _YEARS[0] < self.edges[0] <= self.edges[-1] < _YEARS[1]
+        )
+        return self.edges[-1] if is_year else 0.0
+
+    def bin_middles(self) -> np.ndarray:
+        """A value in each bin of a feature with edges. The open bins are as wide as their neighbours."""
+        edges = self.edges / 4  # So that no sum overflows.
+        widths = np.diff(edges)[[0, -1]] if len(edges) > 1 else np.full(2, max(0.25, abs(edges[0]) * 1e-12))
+        bounds = np.concatenate([[edges[0] - widths[0]], edges, [edges[-1] + widths[1]]])
+        return 4 * np.clip(bounds[:-1] / 2 + bounds[1:] / 2, -_LARGEST / 4, _LARGEST / 4)
+
     def threshold(self, code: int) -> Any:
         """The split `1 <= codes <= code` of an ordered feature as `value <= threshold`, in its own units."""
         if not 1 <= code <= len(self.edges):
@@ -72,10 +95,13 @@ class Binner:
     features: tuple[Feature, ...]
 
     @classmethod
-    def learn(cls, table: Table, *, n_jobs: int | None = 1) -> Self:
+    def learn(
+        cls, table: Table, *, min_rows: int = 1, copies: np.ndarray | None = None, n_jobs: int | None = 1
+    ) -> Self:
+        """No ordered bin has under `min_rows` rows, each of which counts as so many `copies`."""
         indices = range(len(table.schema.columns))
         of_columns = map_on_threads(
-            partial(_learn_features, table), indices, n_jobs=thread_count(table, n_jobs)
+            partial(_learn_features, table, min_rows, copies), indices, n_jobs=thread_count(table, n_jobs)
         )
         features = [feature for of_column in of_columns for feature in of_column]
         return cls(table.schema, tuple(sorted(features, key=lambda feature: feature.is_wide)))
@@ -87,6 +113,12 @@ class Binner:
     @property
     def is_category(self) -> np.ndarray:
         return np.array([feature.is_category for feature in self.features], dtype=np.bool_)
+
+    @cached_property
+    def time_features(self) -> list[int]:
+        """The positions of the features that are dates or years, the one that reaches latest first."""
+        years = {index: feature.last_year() for index, feature in enumerate(self.features)}
+        return sorted((index for index in years if years[index]), key=lambda index: -years[index])
 
     def transform(self, data: Any, *, owner: str = "the model", n_jobs: int | None = 1) -> Binned:
         """Bin a `Table` of this schema, or an array or frame that `Schema.read` accepts."""
@@ -140,15 +172,16 @@ def thread_count(table: Table, n_jobs: int | None) -> int:
     return max(1, min(worker_count(n_jobs), worthwhile, max(2, n_columns // _COLUMNS_PER_THREAD)))
 
 
-def _learn_features(table: Table, index: int) -> list[Feature]:
+def _learn_features(table: Table, min_rows: int, copies: np.ndarray | None, index: int) -> list[Feature]:
     column = table.schema.columns[index]
     if column.kind == "category":
         return [Feature(column, index, None, np.empty(0))]
     values = table.uncopied_values(index)
-    features = [Feature(column, index, None, find_edges(values))]
+    values = values if copies is None else np.repeat(values, copies)
+    features = [Feature(column, index, None, find_edges(values, min_rows))]
     for part in _PARTS.get(column.kind, ()):
         dtype = np.float64 if part == "hour" else np.float32  # The others are small whole numbers.
-        if len(edges := find_edges(in_blocks(partial(_calendar_part, part=part), values, dtype))):
+        if len(edges := find_edges(in_blocks(partial(_calendar_part, part=part), values, dtype), min_rows)):
             features.append(Feature(column, index, part, edges))
     return features
 
@@ -186,7 +219,7 @@ def _write_codes(table: Table, share: _Share) -> None:
         checkpoint()
 
 
-def find_edges(values: np.ndarray) -> np.ndarray:
+def find_edges(values: np.ndarray, min_rows: int = 1) -> np.ndarray:
     """Edges midway between neighbouring values: between all of them, if there are few enough."""
     ordered = np.sort(values)
     if ordered.dtype.kind == "f":
@@ -199,9 +232,19 @@ def find_edges(values: np.ndarray) -> np.ndarray:
         steps = np.rint(_EDGE_QUANTILES * len(ordered)).astype(np.intp).clip(1, n_steps) - 1
     else:
         steps = _steps_among_ties(ordered)
+    steps = _spaced(np.unique(steps), len(ordered), min_rows)
     below, above = (ordered[side].astype(np.float64) for side in (steps, steps + 1))
     middle = np.maximum(below, -_LARGEST) / 2 + np.minimum(above, _LARGEST) / 2
     return np.unique(np.where((below <= middle) & (middle < above), middle, np.maximum(below, -_LARGEST)))
+
+
+def _spaced(steps: np.ndarray, n_rows: int, min_rows: int) -> np.ndarray:
+    """Without those that would leave a bin of too few rows, whose edges would give their values away."""
+    kept = [-1]
+    for step in steps[steps < n_rows - min_rows].tolist():
+        if step - kept[-1] >= min_rows:
+            kept.append(step)
+    return np.array(kept[1:], np.intp)
 
 
 def _steps_among_ties(ordered: np.ndarray) -> np.ndarray:

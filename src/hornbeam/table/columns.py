@@ -2,10 +2,10 @@
 
 import datetime as dt
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from numbers import Integral
 from typing import Any, Self, get_args
 
@@ -30,14 +30,16 @@ from hornbeam.table.sources import (
     Source,
     numbers_as_labels,
     open_source,
+    record_or,
 )
 
 MAX_LEVELS = 65_535
+MIN_ROWS = 3  # in any level or bin that a model keeps, so that it gives away no single row
 
 _DIGIT = re.compile("[0-9]")
 _MIN_IDENTIFIERS = 20
 _IDENTIFIER_DISTINCT_SHARE = 0.95
-_FREE_TEXT_SHARE = 0.5  # of rows, whose level no other row has
+_FREE_TEXT_SHARE = 0.5  # of rows, in rare levels
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|pid|key)$|^id[\W_]|^(index|idx|row|row.?(id|no|number|names?)|no\.?|#|)$"
     r"|^unnamed(: 0|_1)$)|[a-z](Id|ID)$"
@@ -83,7 +85,7 @@ class Schema:
 
     def read(self, data: Any, *, owner: str = "the model") -> "Table":
         """Find these columns in `data`: by name between frames, else by position. `owner` is for messages."""
-        source = open_source(data)
+        source = open_source(record_or(data, self.input_names))
         if self.named and source.named:
             missing = [column.name for column in self.columns if column.name not in source.positions]
             if missing:
@@ -169,6 +171,20 @@ class Table:
         except InputError as error:
             raise InputError(f"Column {column.name!r}: {error}") from None
 
+    def without_rare_levels(self, copies: np.ndarray | None) -> "Table":
+        """Levels of under `MIN_ROWS` rows become blanks. A row counts as so many `copies`, by default 1."""
+        columns = list(self.schema.columns)
+        for index, column in enumerate(columns):
+            if column.kind == "category":
+                counts = np.bincount(self.values(index), copies, len(column.levels) + 1)[1:]
+                columns[index] = replace(column, levels=tuple(compress(column.levels, counts >= MIN_ROWS)))
+                if counts[counts < MIN_ROWS].sum() >= max(_MIN_IDENTIFIERS, _FREE_TEXT_SHARE * counts.sum()):
+                    warn(
+                        f"Column {column.name!r} has {np.sum(counts < MIN_ROWS):,} values that occur only "
+                        "once or twice; they count as blanks."
+                    )
+        return Table(replace(self.schema, columns=tuple(columns)), self._source, self._positions)
+
     def is_interleaved(self, index: int) -> bool:
         """Whether the column is a view of numbers that lie between those of other columns."""
         return self._source.is_row_major and self.schema.columns[index].kind == "number"
@@ -177,13 +193,11 @@ class Table:
         return self._indices[column] if isinstance(column, str) else column
 
 
-def learn_table(
-    data: Any, *, categorical_features: Any = None, exclude: Collection[str] = (), keep_rare: bool = False
-) -> Table:
+def learn_table(data: Any, *, categorical_features: Any = None, exclude: Collection[str] = ()) -> Table:
     """Learn the schema of an array, list or frame, and warn of what was assumed or left out.
 
     `categorical_features` holds names, positions or a mask; those columns are never left out, and keep
-    their levels. Columns in `exclude` are never looked at. With `keep_rare`, free text keeps its levels too.
+    their levels. Columns in `exclude` are never looked at.
     """
     source = open_source(data)
     _check_shape(source)
@@ -194,7 +208,7 @@ def learn_table(
         if name in skipped:
             continue
         cells = _as_labels(source.cells(position)) if name in categorical else source.cells(position)
-        column = _learn_column(name, cells, notices, chosen=name in categorical, keep_rare=keep_rare)
+        column = _learn_column(name, cells, notices, chosen=name in categorical)
         if column is not None:
             columns.append(column)
             positions.append(position)
@@ -249,9 +263,7 @@ def _as_labels(cells: Cells) -> Labels:
     return labels._replace(labels=[str(column.to_python(float(seconds))) for seconds in labels.labels])
 
 
-def _learn_column(
-    name: str, cells: Cells, notices: list[str], *, chosen: bool, keep_rare: bool
-) -> Column | None:
+def _learn_column(name: str, cells: Cells, notices: list[str], *, chosen: bool) -> Column | None:
     """None for an identifier. `chosen` says that the user named it as a category."""
     if isinstance(cells, Labels) and not cells.declared:
         cells = _reconsider_text(name, cells, notices)
@@ -266,11 +278,6 @@ def _learn_column(
     if not chosen and len(counts) >= max(_MIN_IDENTIFIERS, _IDENTIFIER_DISTINCT_SHARE * counts.total()):
         notices.append(f"Column {name!r} is left out: its values hardly repeat, as an identifier's.")
         return None
-    n_once = sum(count == 1 for count in counts.values())
-    if not (chosen or keep_rare) and n_once >= max(_MIN_IDENTIFIERS, _FREE_TEXT_SHARE * counts.total()):
-        # Trees would learn such rows by heart, and new rows will mostly hold unseen levels, which are blanks.
-        notices.append(f"Column {name!r} has {n_once:,} values that occur only once; they count as blanks.")
-        counts = Counter({level: count for level, count in counts.items() if count > 1})
     levels = sorted(counts, key=_level_order)
     if len(levels) > MAX_LEVELS:
         notices.append(f"Column {name!r} has {len(levels):,} levels; the rarest count as blanks.")

@@ -51,8 +51,9 @@ def used_levels(cells: Labels) -> Counter[Label]:
 def level_codes(cells: Labels, levels: tuple[Label, ...]) -> np.ndarray:
     """Each row's position in `levels` plus one; 0 for a blank or an unseen level.
 
-    Text matches text exactly. Where either side is a number or a boolean they match by value, because
-    a reader that sees only "007" and "12" of a column's levels delivers 7 and 12.
+    Text matches text exactly, or else the only level that it resembles. Where either side is a number or a
+    boolean they match by value, because a reader that sees only "007" and "12" of a column's levels delivers
+    7 and 12.
     """
     exact = {level: code for code, level in enumerate(levels, 1)}
     codes = [exact.get(_stripped(label), 0) for label in cells.labels]
@@ -67,6 +68,14 @@ def level_codes(cells: Labels, levels: tuple[Label, ...]) -> np.ndarray:
                 codes[index] = 0 if value is None else exact.get(value, 0)
             elif not codes[index]:
                 codes[index] = exact.get(str(label)) or spelled.get(label, 0)
+    texts = [
+        label for label, code in zip(cells.labels, codes, strict=True) if not code and isinstance(label, str)
+    ]
+    if spellings := level_spellings([text for text in texts if text.strip()], levels):
+        by_text = {str(level): code for level, code in exact.items()}
+        for index, label in enumerate(cells.labels):
+            if not codes[index] and isinstance(label, str) and (level_text := spellings.get(label)):
+                codes[index] = by_text[level_text]
     return np.array([*codes, 0], dtype=np.int32)[cells.codes]
 
 

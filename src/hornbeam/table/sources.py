@@ -104,7 +104,7 @@ def open_source(data: Any) -> Source:
         names = dict.fromkeys(name for row in data for name in row)
         data = {name: [row.get(name) for row in data] for name in names}
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
-        raise CellTypeError("A sparse matrix is not supported; convert it with X.toarray().")
+        return _from_sparse(data)
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if not isinstance(data, np.ndarray | list | tuple):
@@ -117,6 +117,21 @@ def open_source(data: Any) -> Source:
     is_row_major = matrix.dtype.kind in "iuf" and abs(matrix.strides[1]) < abs(matrix.strides[0])
     shape = (matrix.shape[0], matrix.shape[1])
     return Source(None, shape, lambda j: _from_numpy(matrix[:, j]), is_row_major=is_row_major)
+
+
+def record_or(data: Any, names: Sequence[str]) -> Any:
+    """A list of one record, for a dict of single values or a Series labelled by these names."""
+    if _is_instance(data, "pandas", "Series") and not set(names).isdisjoint(map(str, data.index)):
+        # A column's own rows are numbered too, so numbered columns must match in full.
+        is_record = data.index.dtype.kind not in "iu" or (len(data) == len(names) > 1)
+        return [dict(data.items())] if is_record else data
+    is_single = (
+        isinstance(data, Mapping)
+        and not hasattr(data, "shape")  # as a sparse matrix has, though it may be a dict
+        and data
+        and all(isinstance(value, str | bytes) or not hasattr(value, "__len__") for value in data.values())
+    )
+    return [data] if is_single else data
 
 
 def column_cells(column: Any) -> Cells:
@@ -140,6 +155,16 @@ def in_blocks(convert: Callable[[Any], np.ndarray], column: Any, dtype: type) ->
 def _is_instance(data: object, module: str, name: str) -> bool:
     """`isinstance` without importing the library: if it is not loaded, the object is not one of its."""
     return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def _from_sparse(matrix: Any) -> Source:
+    """Entries that are not stored are zeros. Only one column at a time is made dense."""
+    if matrix.ndim != 2:
+        raise InputError(f"A sparse X must have rows and columns, not the shape {matrix.shape}.")
+    by_column = matrix.tocsc()
+    return Source(
+        None, matrix.shape, lambda j: _from_numpy(by_column[:, j : j + 1].toarray()[:, 0]), is_frame=True
+    )
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Source:

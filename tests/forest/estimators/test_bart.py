@@ -15,6 +15,7 @@ import hornbeam as hb
 from hornbeam import BARTClassifier, BARTRegressor
 
 QUICK = {"n_trees": 15, "n_chains": 2, "n_burn": 60, "n_draws": 40, "thin": 2, "random_state": 0}
+EXACT = {"weights": "counts", "linear": False, "calibrate": False}
 TINY = {"n_trees": 8, "n_chains": 1, "n_burn": 5, "n_draws": 12, "thin": 1}
 
 
@@ -70,7 +71,7 @@ def test_a_weighted_fit_matches_the_posterior_worked_out_for_repeated_rows():
             f = ys.mean() + 0.8**2 * together[0] @ np.linalg.solve(covariance, ys - ys.mean())
             means.append([f, np.sqrt(variance)])
     priors = {"alpha": 0.3, "leaf_scale": 0.8, "noise_scale": 1.2, "noise_degrees": 5}
-    model = BARTRegressor(n_trees=1, n_chains=1, n_draws=1500, thin=2, random_state=0, **priors)
+    model = BARTRegressor(n_trees=1, n_chains=1, n_draws=1500, thin=2, random_state=0, **priors, **EXACT)
     model.fit(x[:, None], y, sample_weight=repeats)
     batches = np.reshape([model.predict_draws([[0]])[0], model.sigma_draws_], (2, 30, -1)).mean(axis=2)
     errors = (batches.mean(axis=1) - np.average(means, axis=0, weights=evidence)) / stats.sem(batches, axis=1)
@@ -79,7 +80,9 @@ def test_a_weighted_fit_matches_the_posterior_worked_out_for_repeated_rows():
 
 def test_weighted_classes_match_the_posterior_by_quadrature():
     label, repeats = np.array([0, 1, 1, 0]), np.array([2, 5, 3, 1])
-    model = BARTClassifier(n_trees=1, n_chains=1, n_draws=1500, thin=2, leaf_scale=1.5, random_state=0)
+    model = BARTClassifier(
+        n_trees=1, n_chains=1, n_draws=1500, thin=2, leaf_scale=1.5, random_state=0, **EXACT
+    )
     model.fit(np.zeros((4, 1)), label, sample_weight=repeats)
     chances = special.expit(np.log(8.5 / 3.5) + stats.norm(0, 1.5).ppf((np.arange(4000) + 0.5) / 4000))
     likelihood = chances**8 * (1 - chances) ** 3

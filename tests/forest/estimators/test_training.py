@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from hornbeam.errors import HornbeamWarning, InputError
-from hornbeam.forest.estimators.training import prepare_classification, prepare_regression
+from hornbeam.forest.estimators.training import RowOptions, prepare_classification, prepare_regression
 from hornbeam.forest.families.base import Target
 from hornbeam.forest.families.count import Count
 from hornbeam.forest.families.normal import Normal
@@ -28,6 +28,11 @@ TABLE = learn_table(np.array([[0.0], [1.0], [2.0], [3.0]]))
         ([1, -2, 0, 3], {"family": Count()}, "not a whole number of at least 0 in row 1"),
         ([1, 2, 3, 4], {"exposure": [1, 1, 0, 1]}, "exposure is not positive in row 2"),
         ([1, 2, 3, 4], {"exposure": [1, None, 1, 1]}, "exposure is blank (NaN) in row 1"),
+        ([1, 2, 3, 4], {"weights": "copies"}, "weights cannot be 'copies'"),
+        ([1, 2, 3, 4], {"groups": "town"}, "not the name 'town'"),
+        ([1, 2, 3, 4], {"groups": [1, 2]}, "groups has the shape (2,)"),
+        ([1, 2, 3, 4], {"order": [1, 2, None, 4]}, "order is blank in row 2"),
+        ([1, 2, 3, 4], {"order": list("abcd")}, "order must hold numbers or dates"),
         ([1, 2, 3], {}, "X has 4 rows, but y has 3."),
         (np.ones((4, 2)), {}, "not the shape (4, 2)"),
         ("price", {}, "not the name 'price'"),
@@ -35,12 +40,13 @@ TABLE = learn_table(np.array([[0.0], [1.0], [2.0], [3.0]]))
         ([1, 2, 3, 4], {"sample_weight": [1, 1, np.nan, 1]}, "sample_weight is blank (NaN) in row 2"),
         ([1, 2, 3, 4], {"sample_weight": [1, 1]}, "sample_weight has the shape (2,)"),
         ([1, 2, 3, 4], {"sample_weight": [0, 0, 0, 0]}, "All weights are zero"),
-        ([1, 2, 3, 4], {"sample_weight": 1e20}, "The weights sum to 4e+20"),
+        ([1, 2, 3, 4], {"sample_weight": 1e20, "weights": "counts"}, "The weights sum to 4e+20"),
     ],
 )
 def test_bad_regression_input_is_refused(y, options, message):
+    rows = RowOptions(**{name: value for name, value in options.items() if name in RowOptions._fields})
     with pytest.raises(InputError, match=re.escape(message)):
-        prepare_regression(TABLE, y, **{"family": Normal(), **options})
+        prepare_regression(TABLE, y, rows, options.get("exposure"), family=options.get("family", Normal()))
 
 
 @pytest.mark.parametrize(
@@ -90,27 +96,28 @@ def test_targets_of_any_size_are_standardised(size):
 
 def test_weights_count_repeats_and_zero_drops_the_row():
     y = pl.Series("price", [0.0, 1e9, 4, 4])
-    training = prepare_regression(TABLE, y, [3, 0, 0.5, 0.5], family=Normal())
-    assert training.features.codes.tolist() == [[1, 3, 4]] and training.target_name == "price"
+    training = prepare_regression(TABLE, y, RowOptions([9, 0, 1.5, 1.5], "counts"), family=Normal())
+    assert training.features.codes.tolist() == [[1, 2, 2]] and training.target_name == "price"
     likelihood = Normal().likelihood(training.target)
     assert (*likelihood.offset, likelihood.scale**2) == pytest.approx((1, 3))
 
 
-def test_class_weights_multiply_row_weights():
-    y, weight = ["a", "b", "b", "b"], [2, 1, 1, 4]
-    assert prepare_classification(TABLE, y, weight, class_weight={"a": 3}).target.weight.tolist() == [
-        6,
-        1,
-        1,
-        4,
-    ]
-    balanced = prepare_classification(TABLE, y, weight, class_weight="balanced").target
-    assert np.bincount(balanced.y, balanced.weight) == pytest.approx([4, 4])
+def test_balanced_class_weights_allow_for_row_weights():
+    y, rows = ["a", "b", "b", "b"], RowOptions([2, 1, 1, 4])
+    assert prepare_classification(TABLE, y, rows, class_weight={"a": 3}).class_weights.tolist() == [3, 1]
+    assert prepare_classification(TABLE, y, rows, class_weight="balanced").class_weights == pytest.approx(
+        [2, 2 / 3]
+    )
+
+
+def test_relative_weights_add_up_to_the_effective_number_of_rows():
+    training = prepare_regression(TABLE, [1, 2, 3, 4], RowOptions([1e-7, 1e-7, 2e-7, 4e-7]), family=Normal())
+    assert training.target.weight == pytest.approx(np.array([1, 1, 2, 4]) * 8 / 22)
 
 
 def test_weights_that_look_relative_get_a_warning():
     with pytest.warns(HornbeamWarning, match="count as only 0.04"):
-        prepare_regression(TABLE, [1, 2, 3, 4], [0.01] * 4, family=Normal())
+        prepare_regression(TABLE, [1, 2, 3, 4], RowOptions([0.01] * 4, "counts"), family=Normal())
 
 
 def test_a_target_left_among_the_columns_is_noticed():

@@ -43,7 +43,8 @@ def rng():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("make", [regressor, classifier])
 def test_scikit_learn_conventions(make):
-    random_fit = {"check_sample_weight_equivalence_on_dense_data": "equal in distribution, not draw by draw"}
+    reason = "equal in distribution, not draw by draw"
+    random_fit = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
     check_estimator(make(n_trees=6, n_burn=3, n_draws=4), expected_failed_checks=random_fit)
 
 
@@ -121,7 +122,7 @@ def test_more_columns_than_rows(rng):
     y = f + 0.5 * rng.normal(size=650)
     errors = [
         rmse(regressor(calibrate=False, n_burn=15, **options).fit(X[:150], y[:150]).predict(X[150:]), f[150:])
-        for options in ({}, {"sparse": False, "max_features": 1.0})
+        for options in ({}, {"linear": True})
     ]
     assert errors[0] < min(errors[1], 0.9)
 
@@ -208,7 +209,9 @@ def test_a_few_huge_weights_leave_the_fit_stable(rng, huge):
     X, weight = rng.normal(size=(1000, 2)), np.where(np.arange(1000) < 3, huge, 1)
     y = X[:, 0] + 0.3 * rng.normal(size=1000)
     with pytest.warns(HornbeamWarning, match="under a billionth"):
-        predicted = regressor(calibrate=False, n_variance_trees=0).fit(X, y, weight).predict(X)
+        predicted = (
+            regressor(calibrate=False, n_variance_trees=0, weights="counts").fit(X, y, weight).predict(X)
+        )
     assert predicted[:3] == pytest.approx(y[:3], abs=0.01)
     assert rmse(predicted, y) < 2 * y.std()
 

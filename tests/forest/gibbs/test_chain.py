@@ -112,7 +112,7 @@ def test_categorical(sampler):
 
 def test_counts_with_exposure_and_a_sampled_leaf_variance(sampler):
     y, exposure = np.array([2.0, 0, 5, 1]), np.array([0.5, 2, 3, 0.1])
-    likelihood = Count().likelihood(Target(y, WEIGHT, exposure))
+    likelihood = Count().likelihood(Target(y, WEIGHT, exposure), dispersion=1)
     found = sample(likelihood, sampler, mean=ForestPrior(ONE_LEAF, VariancePrior(6, 0.8, 3.0)))
     m, v = np.meshgrid(np.linspace(-5, 3, 300), np.linspace(0.005, 2.995, 300))
     log_density = log_gamma_leaf(m, v) + stats.invgamma.logpdf(v, 3, scale=2.4)

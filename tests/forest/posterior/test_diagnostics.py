@@ -38,7 +38,7 @@ def test_too_little_to_judge_gives_nan(draws):
 
 def test_a_model_reports_sigma_and_f_at_training_rows():
     fit = made_up()
-    model, first_row = fit.model, fit.link_draws()[0, 0].reshape(2, 6)
-    np.testing.assert_allclose(model.traces_["f"][:, :, 0], first_row, atol=1e-6)
+    model, first_probe = fit.model, fit.link_draws()[[0, 20, 40], 0].mean(axis=0).reshape(2, 6)
+    np.testing.assert_allclose(model.traces_["f"][:, :, 0], first_probe, atol=1e-6)
     assert model.rhat_["sigma"] == rhat(model.sigma_draws_.reshape(2, 6))
     assert model.rhat_["f_worst"] > model.rhat_["f"] and model.ess_["f_worst"] <= model.ess_["f"]

@@ -146,7 +146,7 @@ def test_the_file_is_plain_safetensors(path):
     with safetensors.safe_open(path, "numpy") as file:
         description = json.loads(file.metadata()["hornbeam"])
         assert description["version"] == 2 and list(description["terms"]) == ["mean", "variance"]
-        assert description["family"] == {"name": "normal", "log": True, "stretch": 1.1}
+        assert description["family"].items() >= {"name": "normal", "log": True, "stretch": 1.1}.items()
         assert file.get_tensor("mean.shape_of").shape == (12, 4)
     assert is_model_file(path) and not is_model_file(__file__) and not is_model_file(path.parent)
 

@@ -12,6 +12,8 @@ from hornbeam.errors import InputError, suggest, warn
 from hornbeam.forest.estimators.classifier import ForestClassifier
 from hornbeam.forest.estimators.regressor import ForestRegressor
 from hornbeam.forest.estimators.settings import (
+    Run,
+    build_model,
     is_wide,
     leaf_table_bytes,
     plan_mean_forest,
@@ -19,18 +21,19 @@ from hornbeam.forest.estimators.settings import (
     variance_terms,
 )
 from hornbeam.forest.estimators.training import Training
+from hornbeam.forest.estimators.validation import Choice
 from hornbeam.forest.families.base import MEAN, Likelihood, Predictor
 from hornbeam.forest.families.normal import Normal
 from hornbeam.forest.families.priors import VariancePrior
-from hornbeam.forest.gibbs.chain import Model, Phase
-from hornbeam.forest.gibbs.sampling import chain_work, sample_posterior
+from hornbeam.forest.gibbs.chain import Phase
+from hornbeam.forest.gibbs.sampling import Sampled
 from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
 from hornbeam.forest.samplers.metropolis.sampler import Metropolis, MoveRates
-from hornbeam.progress import progress
 
 _INITS = ("xbart", "root")
+_TRIAL_CHAINS, _TRIAL_DRAWS = 2, 15
 _NOISE_SCALE = 0.25  # of the target's standard deviation
 _WIDEST_SCALE_RATIO = 1e6
 _FULL_LENGTH_ROWS, _MIN_LENGTH = 25_000, 0.2  # Past these rows chains shorten, down to this share.
@@ -87,28 +90,29 @@ def _choose(training: Training) -> _Auto:
     )
 
 
-def _sample_chains(
+def _chains(
     options: "BARTRegressor | BARTClassifier",
     training: Training,
+    choice: Choice,
     likelihood: Likelihood,
     more_terms: Mapping[str, ForestPrior],
-    rng: np.random.Generator,
-) -> Posterior:
+    *,
+    is_trial: bool,
+) -> Run:
     auto = _choose(training)
     plan = plan_mean_forest(
-        options, training.n_columns, n_trees=auto.n_trees, beta=auto.beta, min_leaf=2, sparse=auto.sparse
+        options, training.n_columns, n_trees=auto.n_trees, beta=auto.beta, sparse=auto.sparse
     )
     leaf_prior = _leaf_prior(options.leaf_scale, auto, likelihood.predictors[MEAN], plan.n_trees)
-    model = Model(training.features, likelihood, {MEAN: ForestPrior(plan, leaf_prior), **more_terms})
-    phases = _phases(options, auto)
-    streams = rng.spawn(whole_number("n_chains", options.n_chains, least=1, auto=auto.n_chains))
-    with progress("Fitting", len(streams) * chain_work(training.n_rows, phases)) as advance:
-        posterior, options.acceptance_ = sample_posterior(
-            training.binner, training.family, model, phases, streams, n_jobs=options.n_jobs, advance=advance
+    model = build_model(options, training, choice, likelihood, ForestPrior(plan, leaf_prior), more_terms)
+    n_chains = whole_number("n_chains", options.n_chains, least=1, auto=auto.n_chains)
+    sweeps, moves = _phases(options, auto)
+    if is_trial:
+        n_draws = min(moves.n_draws, _TRIAL_DRAWS)
+        moves = moves._replace(
+            n_burn=min(moves.n_burn, auto.n_burn // 2), n_draws=n_draws, thin=min(moves.thin, 12)
         )
-    options.n_trees_ = plan.n_trees
-    _warn_if_burning_in(posterior, phases[-1].n_burn)
-    return posterior
+    return Run(model, [sweeps, moves], min(n_chains, _TRIAL_CHAINS) if is_trial else n_chains, can_share=True)
 
 
 def _phases(options: "BARTRegressor | BARTClassifier", auto: _Auto) -> list[Phase]:
@@ -194,8 +198,8 @@ class BARTRegressor(ForestRegressor):
     Choose it for credible intervals of the expected outcome.
 
     Args:
-        family: The distribution of the outcome: "normal" or "count". "auto" is "count" with an exposure, and
-            else "normal".
+        family: The distribution of the outcome: "normal", "count" or "positive" (zeros allowed). "auto"
+            chooses from the data.
         n_trees: Trees of f. "auto" is 80.
         n_chains: Independent chains, which can run side by side. "auto" is 4.
         n_draws: Draws kept from each chain. "auto" is 100.
@@ -207,14 +211,21 @@ class BARTRegressor(ForestRegressor):
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
         beta: See `alpha`. A lower one gives deeper trees, and "auto" is 1.
         max_depth: The greatest depth of a tree, up to 255.
-        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 2.
+        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3, or 1 with counts.
         leaf_scale: The prior standard deviation of a leaf, in the units of f. "auto" samples it.
         noise_scale: The scale of the prior on the noise's standard deviation. "auto" is a quarter of the
             target's.
         noise_degrees: That prior's degrees of freedom.
         sparse: Learn which columns matter, with a Dirichlet prior. "auto" does.
         n_variance_trees: Trees of a second forest, for the variance of normal noise. "auto" is none.
+        calibrate: Validate on held-out rows, to choose what is "auto", to calibrate the distribution of
+            outcomes, and to give `held_out_`.
         log_target: Model the logarithm of a positive target. Predictions stay on its own scale.
+        drop_outliers: Leave out, with a warning, the few targets that lie alone far beyond all others.
+        linear: Add to the trees a slope for each number and an effect for each level, shrunk where useless.
+            "auto" does, except on a table of very many columns where validation finds that few matter.
+        weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
+            copies.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
         memory_mb: MiB for remembering each row's leaves. Less is slower, and gives the same result.
         n_jobs: Threads, as in joblib. They never change the result.
@@ -226,6 +237,7 @@ class BARTRegressor(ForestRegressor):
         n_features_in_: The number of columns given to `fit`.
         feature_names_in_: Their names, if they had any.
         metadata_: What was passed to `save`, after `load`.
+        outliers_: The positions of the rows that were left out.
         acceptance_: The share of each move's proposals that were accepted after burn-in.
 
     Example:
@@ -258,7 +270,11 @@ class BARTRegressor(ForestRegressor):
         noise_degrees: float = 3.0,
         sparse: bool | str = "auto",
         n_variance_trees: int | str = "auto",
+        calibrate: bool = True,
         log_target: bool = False,
+        drop_outliers: bool = True,
+        linear: bool | str = "auto",
+        weights: str = "relative",
         categorical_features: Any = None,
         memory_mb: float = 256,
         n_jobs: int | None = None,
@@ -269,19 +285,24 @@ class BARTRegressor(ForestRegressor):
         self.thin, self.init, self.moves = thin, init, moves
         self.alpha, self.beta, self.max_depth = alpha, beta, max_depth
         self.min_samples_leaf, self.leaf_scale, self.sparse = min_samples_leaf, leaf_scale, sparse
-        self.noise_scale, self.noise_degrees = noise_scale, noise_degrees
+        self.noise_scale, self.noise_degrees, self.calibrate = noise_scale, noise_degrees, calibrate
         self.family, self.n_variance_trees, self.log_target = family, n_variance_trees, log_target
         self.categorical_features, self.memory_mb = categorical_features, memory_mb
+        self.linear, self.weights, self.drop_outliers = linear, weights, drop_outliers
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
-    def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
+    def _needs_normal(self) -> bool:
+        n_variance_trees = whole_number("n_variance_trees", self.n_variance_trees, least=0, auto=0)
+        return n_variance_trees > 0 or not (is_auto(self.noise_scale) and is_auto(self.leaf_scale))
+
+    def _run(self, training: Training, choice: Choice, n_threads: int, *, is_trial: bool) -> Run:
         family, degrees = training.family, real_number("noise_degrees", self.noise_degrees, low=0)
         n_variance_trees = whole_number("n_variance_trees", self.n_variance_trees, least=0, auto=0)
         variance = variance_terms(n_variance_trees, training)
         if not is_auto(self.noise_scale):
             require_normal(training, "noise_scale")
         if not isinstance(family, Normal):
-            return _sample_chains(self, training, family.likelihood(training.target), {}, rng)
+            return _chains(self, training, choice, family.likelihood(training.target), {}, is_trial=is_trial)
         likelihood = family.likelihood(training.target, variance_power=1.0 if variance else None)
         noise = (
             _NOISE_SCALE**2
@@ -289,7 +310,11 @@ class BARTRegressor(ForestRegressor):
             else _standard_variance("noise_scale", self.noise_scale, likelihood.scale)
         )
         likelihood.noise_prior = VariancePrior(degrees, noise)
-        return _sample_chains(self, training, likelihood, variance, rng)
+        return _chains(self, training, choice, likelihood, variance, is_trial=is_trial)
+
+    def _note(self, run: Run, sampled: Sampled) -> None:
+        self.acceptance_ = sampled.acceptance
+        _warn_if_burning_in(sampled.posterior, run.phases[-1].n_burn)
 
 
 class BARTClassifier(ForestClassifier):
@@ -309,10 +334,15 @@ class BARTClassifier(ForestClassifier):
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
         beta: See `alpha`. A lower one gives deeper trees, and "auto" is 0.25.
         max_depth: The greatest depth of a tree, up to 255.
-        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 2.
+        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3, or 1 with counts.
         leaf_scale: The prior standard deviation of a leaf, in log odds. For two classes "auto" samples it.
         sparse: Learn which columns matter, with a Dirichlet prior. "auto" does on tables with many columns.
-        class_weight: "balanced", or a dict by class. It multiplies `sample_weight`.
+        class_weight: "balanced", or a dict by class. It multiplies the classes' odds.
+        calibrate: Validate on held-out rows, to calibrate the probabilities and to give `held_out_`.
+        linear: Add to the trees a slope for each number and an effect for each level, shrunk where useless.
+            "auto" does, except on a table of very many columns where validation finds that few matter.
+        weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
+            copies.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
         memory_mb: MiB for remembering each row's leaves. Less is slower, and gives the same result.
         n_jobs: Threads, as in joblib. They never change the result.
@@ -355,6 +385,9 @@ class BARTClassifier(ForestClassifier):
         leaf_scale: float | str = "auto",
         sparse: bool | str = "auto",
         class_weight: Any = None,
+        calibrate: bool = True,
+        linear: bool | str = "auto",
+        weights: str = "relative",
         categorical_features: Any = None,
         memory_mb: float = 256,
         n_jobs: int | None = None,
@@ -367,7 +400,13 @@ class BARTClassifier(ForestClassifier):
         self.min_samples_leaf, self.leaf_scale, self.sparse = min_samples_leaf, leaf_scale, sparse
         self.class_weight = class_weight
         self.categorical_features, self.memory_mb = categorical_features, memory_mb
+        self.linear, self.weights, self.calibrate = linear, weights, calibrate
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
-    def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
-        return _sample_chains(self, training, training.family.likelihood(training.target), {}, rng)
+    def _run(self, training: Training, choice: Choice, n_threads: int, *, is_trial: bool) -> Run:
+        return _chains(
+            self, training, choice, training.family.likelihood(training.target), {}, is_trial=is_trial
+        )
+
+    def _note(self, run: Run, sampled: Sampled) -> None:
+        self.acceptance_ = sampled.acceptance

@@ -2,31 +2,40 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, get_args, overload
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from hornbeam.checks import one_of, random_stream, whole_number
-from hornbeam.display import html_table
-from hornbeam.errors import HornbeamError, InputError
+from hornbeam.checks import one_of, random_stream, switch, whole_number
+from hornbeam.display import counted, html_table
+from hornbeam.errors import HornbeamError, InputError, warn
 from hornbeam.files import FilePath
+from hornbeam.forest.estimators.row_values import read_outcomes, row_exposures
+from hornbeam.forest.estimators.settings import Run, is_wide
 from hornbeam.forest.estimators.training import Training
+from hornbeam.forest.estimators.validation import Choice, finished, unvalidated, validate
+from hornbeam.forest.families.base import Family
+from hornbeam.forest.gibbs.sampling import Sampled, chain_work
 from hornbeam.forest.inspection import attribution, dependence
 from hornbeam.forest.inspection.arviz_export import to_arviz
 from hornbeam.forest.inspection.importance import SobolIndices
 from hornbeam.forest.inspection.results import Importance, PartialDependence, Reasons, ShapValues
 from hornbeam.forest.posterior import diagnostics
 from hornbeam.forest.posterior.description import describe
-from hornbeam.forest.posterior.frame import nodes_frame
+from hornbeam.forest.posterior.frame import effects_frame, nodes_frame
+from hornbeam.forest.posterior.held_out import HeldOut
 from hornbeam.forest.posterior.model_file.contents import ESTIMATORS, SavedModel, write_model
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
-from hornbeam.progress import showing_progress
+from hornbeam.forest.posterior.terms import LinearTerm
+from hornbeam.parallel.tasks import worker_count
+from hornbeam.progress import progress, showing_progress
 from hornbeam.table.codes import Binned
-from hornbeam.table.columns import Table
+from hornbeam.table.columns import MIN_ROWS, Table
 from hornbeam.table.frames import Backend
+from hornbeam.table.strangers import warn_of_late_dates, warn_of_unseen_levels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +43,7 @@ if TYPE_CHECKING:
 
 Estimator = TypeVar("Estimator", bound="ForestEstimator")
 _Draws = int | Sequence[int] | None
-_Forest = Literal["mean", "variance"]
+_Forest = Literal["mean", "variance", "linear"]
 
 _ATTRIBUTES_HELD_ELSEWHERE = ("n_features_in_", "feature_names_in_", "classes_", "metadata_")
 # These suit a machine and leave the model alone, so one seed gives one file whatever they are.
@@ -46,22 +55,58 @@ class UnfittedError(HornbeamError, NotFittedError):
 
 
 class ForestEstimator(BaseEstimator):
-    """An estimator adds a constructor, and `_sample` to turn its options into a model and phases."""
+    """An estimator adds a constructor, and turns its options into choices to validate and a sampler's run."""
 
+    calibrate: bool
     categorical_features: Any
     n_jobs: int | None
     random_state: Any
     verbose: bool
+    weights: str
+    _n_rare_classes = 0
 
-    def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
+    def _choices(self, training: Training) -> tuple[Choice, list[dict[str, Any]]]:
+        """What to use without validation, and the changes to it that are worth trying."""
+        is_sparse = is_wide(training) and not training.n_classes
+        return Choice(training.family, is_sparse=is_sparse), [{"is_sparse": not is_sparse}] * is_wide(
+            training
+        )
+
+    def _run(self, training: Training, choice: Choice, n_threads: int, *, is_trial: bool) -> Run:
         raise NotImplementedError
 
-    def _fit(self, training: Training) -> Self:
+    def _note(self, run: Run, sampled: Sampled) -> None:
+        """Keep the fitted attributes that are the sampler's own."""
+
+    def _fit(self, training: Training, other_families: Sequence[Family] = ()) -> Self:
+        rng, n_threads = random_stream(self.random_state), worker_count(self.n_jobs)
+        (validation_rng,), (choice, changes) = rng.spawn(1), self._choices(training)
         with showing_progress(bool(self.verbose)):
-            posterior = self._sample(training, random_stream(self.random_state))
-        named = replace(posterior, target_name=training.target_name, exposure_name=training.exposure_name)
+            found = unvalidated(training, choice)
+            if switch("calibrate", self.calibrate):
+                changes = [*({"family": family} for family in other_families), *changes]
+                found = validate(training, choice, changes, self._trial, validation_rng, n_threads)
+            training = replace(training, family=found.choice.family)
+            run = self._run(training, found.choice, n_threads, is_trial=False)
+            with progress("Fitting", run.n_chains * chain_work(training.n_rows, run.phases)) as advance:
+                sampled = run.sample(training, rng, n_jobs=self.n_jobs, advance=advance)
+        self.n_trees_ = sampled.posterior.forest.draws.n_trees
+        if training.n_classes:
+            self._n_rare_classes = int(
+                np.sum(np.bincount(training.target.y, minlength=training.n_classes) < MIN_ROWS)
+            )
+        self._note(run, sampled)
+        posterior = replace(
+            finished(sampled.posterior, training, found),
+            target_name=training.target_name,
+            exposure_name=training.exposure_name,
+        )
         weight = training.target.weight if len(training.target.weight) else None
-        return self._adopt(named.with_summary_of(training.binned, weight, self.n_jobs))
+        return self._adopt(posterior.with_summary_of(training.binned, weight, self.n_jobs))
+
+    def _trial(self, rows: Training, choice: Choice, rng: np.random.Generator, n_threads: int) -> Posterior:
+        rows = replace(rows, family=choice.family)
+        return self._run(rows, choice, n_threads, is_trial=True).sample(rows, rng).posterior
 
     def _adopt(self, posterior: Posterior) -> Self:
         self._fitted_posterior, self._attributor = posterior, attribution.Attributor(posterior)
@@ -87,14 +132,18 @@ class ForestEstimator(BaseEstimator):
         return self._posterior.binner.schema.read(X, owner=type(self).__name__)
 
     def _bin(self, X: Any) -> Binned:
-        return self._posterior.binner.transform(self._read(X), n_jobs=self.n_jobs)
+        binner, table = self._posterior.binner, self._read(X)
+        rows = binner.transform(table, n_jobs=self.n_jobs)
+        warn_of_unseen_levels(binner, table, rows, self._posterior.background.code_shares)
+        warn_of_late_dates(binner, table, rows)
+        return rows
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted_posterior")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     @property
@@ -111,6 +160,11 @@ class ForestEstimator(BaseEstimator):
     def family_(self) -> str:
         """The name of the outcome's family, such as "normal"."""
         return self._posterior.family.name
+
+    @property
+    def held_out_(self) -> HeldOut | None:
+        """Scores on rows that validation held out. None without `calibrate`, or under 5 rows."""
+        return self._posterior.held_out
 
     @property
     def offset_(self) -> np.ndarray:
@@ -221,13 +275,34 @@ class ForestEstimator(BaseEstimator):
         table, k = self._read(X), whole_number("k", k, least=1)
         return attribution.main_reasons(self._attributor, table, k=k, n_jobs=self.n_jobs)
 
-    def to_arviz(self, X: Any = None) -> Any:
+    def to_arviz(self, X: Any = None, y: Any = None, *, exposure: Any = None) -> Any:
         """The traces as ArviZ's posterior group: `InferenceData` before ArviZ 1.0, and then a `DataTree`.
 
         Args:
             X: Rows whose `predict_draws` to add, as "prediction".
+            y: Their outcomes, to add each row's log likelihood as "y". For `arviz.loo`, give the training
+                rows.
+            exposure: Their exposures, for a model that was fitted with one.
         """
-        return to_arviz(self._posterior, None if X is None else self._bin(X), n_jobs=self.n_jobs)
+        if X is None and y is not None:
+            raise InputError("Log likelihoods need X as well as y.")
+        rows = None if X is None else self._bin(X)
+        n_rows = 0 if rows is None else rows.n_rows
+        outcomes = None if y is None else read_outcomes(y, self._posterior.family, n_rows)
+        return to_arviz(
+            self._posterior, rows, outcomes, self._exposures(exposure, n_rows), n_jobs=self.n_jobs
+        )
+
+    def _exposures(self, exposure: Any, n_rows: int) -> np.ndarray:
+        if exposure is not None and self._posterior.exposure_name is None:
+            raise InputError("This model was fitted without an exposure, so it cannot predict with one.")
+        return row_exposures(exposure, n_rows)
+
+    def _outcome_draws(self, rows: Binned, exposure: np.ndarray, random_state: Any) -> np.ndarray:
+        seeds = random_stream(random_state).integers(2**63, size=rows.n_rows)
+        return self._posterior.predict(
+            Forecast.outcome_draws, rows, exposure=exposure, by_row=(seeds,), n_jobs=self.n_jobs
+        )
 
     @overload
     def trees_to_frame(
@@ -244,25 +319,28 @@ class ForestEstimator(BaseEstimator):
 
         Args:
             draws: The positions of the draws to list. By default all.
-            of: The forest of f, or that of the noise's variance.
+            of: The forest of f, that of the noise's variance, or the linear term that f adds to its forest.
             backend: "polars" or "pandas".
 
         Returns:
             The columns draw, tree, node, left, right, column, threshold, left_levels, blank_left, and value,
-            or with more than two classes value_CLASS for each.
+            or with more than two classes value_CLASS for each. The linear term has a row for each bin, with
+            the columns draw, column, threshold (the bin's upper end), level, and those values.
         """
         posterior = self._posterior
-        if one_of("of", of, ("mean", "variance")) not in posterior.terms:
-            raise InputError("This model has no variance forest.")
-        term = posterior.terms[of]
+        term = posterior.terms.get(one_of("of", of, get_args(_Forest)))
+        if term is None:
+            raise InputError(f"This model has no {'linear term' if of == 'linear' else 'variance forest'}.")
         try:
             chosen = np.arange(posterior.n_draws)[slice(None) if draws is None else np.ravel(draws)]
         except IndexError:
             raise InputError(
                 f"draws must be whole numbers below {posterior.n_draws}, not {draws!r}."
             ) from None
-        names = [f"value_{label}" for label in self.classes_] if term.draws.n_outputs > 1 else ["value"]
+        names = [f"value_{label}" for label in self.classes_] if posterior.family.n_outputs > 1 else ["value"]
         features = posterior.binner.features
+        if isinstance(term, LinearTerm):
+            return effects_frame(term, features, draws=chosen, value_names=names, backend=backend)
         return nodes_frame(
             term.draws, features, draws=chosen, scale=term.scale, value_names=names, backend=backend
         )
@@ -281,6 +359,12 @@ class ForestEstimator(BaseEstimator):
         saved = to_saved(self)
         if not isinstance(metadata, Mapping | None):
             raise InputError(f"metadata must be a dict, not a {type(metadata).__name__}.")
+        if self._n_rare_classes:
+            rare = counted(self._n_rare_classes, "class", "classes")
+            warn(
+                f"The file names {rare} of under {MIN_ROWS} rows. "
+                "If such labels are private, merge or drop them before the fit."
+            )
         write_model(path, saved if metadata is None else saved._replace(metadata=dict(metadata)))
 
     def _repr_html_(self) -> str:

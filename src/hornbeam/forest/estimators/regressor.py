@@ -1,75 +1,110 @@
 """The methods of both regressors."""
 
+from dataclasses import replace
 from typing import Any, Self, get_args
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from hornbeam.checks import one_of, switch
+from hornbeam.checks import is_auto, one_of, switch
 from hornbeam.display import counted
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, warn
 from hornbeam.forest.estimators.base import ForestEstimator
-from hornbeam.forest.estimators.training import prepare_regression, row_exposures
-from hornbeam.forest.families.base import NumericFamily
+from hornbeam.forest.estimators.family_choice import named_family, suggested_families
+from hornbeam.forest.estimators.outliers import find_outliers
+from hornbeam.forest.estimators.training import RowOptions, Training, prepare_regression
 from hornbeam.forest.families.normal import Normal
-from hornbeam.forest.families.registry import families_of
 from hornbeam.forest.posterior.blocks import Summary
 from hornbeam.forest.posterior.posterior import Forecast, Of
 from hornbeam.forest.posterior.quantiles import interval_ends
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import learn_table
 
-
-def choose_family(name: Any, *, log_target: Any, has_exposure: bool) -> NumericFamily:
-    known = families_of(NumericFamily)
-    if one_of("family", name, ["auto", *known]) == "auto":
-        name = next(name for name in known if known[name].takes_exposure) if has_exposure else Normal.name
-    if has_exposure and not known[name].takes_exposure:
-        raise InputError(f"The {name} family takes no exposure.")
-    if not switch("log_target", log_target):
-        return known[name]()
-    if name != Normal.name:
-        raise InputError(f"log_target is for the normal family, and this model's is {name}.")
-    return Normal(log=True)
+OUTLIER_NOTICE = "Left out as far beyond all the other targets"
 
 
 class ForestRegressor(RegressorMixin, ForestEstimator):
     family: str
     log_target: bool
+    drop_outliers: bool
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> Self:
+    def _needs_normal(self) -> bool:
+        """Whether an option was set that only the normal family has."""
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        order: Any = None,
+        exposure: Any = None,
+    ) -> Self:
         """Fit the model.
 
         Args:
             X: A pandas or polars frame, a dict of columns, or an array of (rows, columns). It may hold text,
                 dates and blanks.
             y: A finite number for each row.
-            sample_weight: How many times each row counts.
-            exposure: For counts, each row's time at risk or size, which multiplies its expected count.
+            sample_weight: How much each row counts: see the option `weights`.
+            groups: Each row's subject, site or other group. Scores and intervals are then for new groups.
+            order: Each row's date or number in time. Scores and intervals are then for later rows.
+            exposure: For counts and amounts, each row's time at risk or size, which multiplies its mean.
         """
         table = learn_table(X, categorical_features=self.categorical_features)
-        family = choose_family(self.family, log_target=self.log_target, has_exposure=exposure is not None)
-        return self._fit(
-            prepare_regression(table, y, sample_weight, exposure, family=family, n_jobs=self.n_jobs)
+        family = named_family(self.family, log_target=self.log_target, has_exposure=exposure is not None)
+        rows = RowOptions(sample_weight, self.weights, groups, order)
+        training = self._without_outliers(
+            prepare_regression(table, y, rows, exposure, family=family, n_jobs=self.n_jobs)
         )
+        is_open = is_auto(self.family) and (
+            exposure is not None or not (self.log_target or self._needs_normal())
+        )
+        first, *others = (
+            each.suited_to(training.target) if self.calibrate or not isinstance(each, Normal) else each
+            for each in (suggested_families(training.target) if is_open else [family])
+        )
+        return self._fit(replace(training, family=first), others)
+
+    def _without_outliers(self, training: Training) -> Training:
+        rows = (
+            find_outliers(training) if switch("drop_outliers", self.drop_outliers) else np.empty(0, np.intp)
+        )
+        self.outliers_ = training.positions[rows] if len(training.positions) else rows
+        if not len(rows):
+            return training
+        places = zip(self.outliers_, training.target.y[rows], strict=True)
+        listed = ", ".join(f"{value:g} in row {row:,}" for row, value in places)
+        warn(f"{OUTLIER_NOTICE}: {listed} (from 0). If that is real, set drop_outliers=False.")
+        return training.take(np.delete(np.arange(training.n_rows), rows))
 
     def predict(self, X: Any, *, exposure: Any = None) -> np.ndarray:
         """The posterior mean of the outcome, on the target's own scale: (rows,).
 
         Args:
             X: A frame or an array with the columns of the fit.
-            exposure: For counts, one number or one for each row. By default 1, which gives the rate.
+            exposure: For counts and amounts, one number or one for each row. By default 1, which gives the
+                rate.
         """
         return self._predict(Forecast.mean, self._bin(X), exposure)
 
-    def predict_draws(self, X: Any, *, exposure: Any = None) -> np.ndarray:
-        """Draws of the expected outcome, chain after chain: (rows, draws).
+    def predict_draws(
+        self, X: Any, *, of: Of = "mean", exposure: Any = None, random_state: Any = 0
+    ) -> np.ndarray:
+        """Draws, chain after chain: (rows, draws). The sums of the columns are draws of the rows' total.
 
         Args:
             X: A frame or an array with the columns of the fit.
+            of: "mean" for the expected outcome, or "outcome" for new observations.
             exposure: As for `predict`.
+            random_state: A seed or a NumPy generator, for the outcomes' noise.
         """
-        return self._predict(Forecast.mean_draws, self._bin(X), exposure)
+        rows = self._bin(X)
+        if one_of("of", of, get_args(Of)) == "mean":
+            return self._predict(Forecast.mean_draws, rows, exposure)
+        return self._outcome_draws(rows, self._exposures(exposure, rows.n_rows), random_state)
 
     def predict_interval(
         self, X: Any, *, level: float = 0.9, of: Of = "outcome", exposure: Any = None
@@ -139,11 +174,8 @@ class ForestRegressor(RegressorMixin, ForestEstimator):
         *arguments: Any,
         by_row: tuple[np.ndarray, ...] = (),
     ) -> np.ndarray:
-        posterior = self._posterior
-        if exposure is not None and posterior.exposure_name is None:
-            raise InputError("This model was fitted without an exposure, so it cannot predict with one.")
-        exposures = row_exposures(exposure, rows.n_rows)
-        return posterior.predict(
+        exposures = self._exposures(exposure, rows.n_rows)
+        return self._posterior.predict(
             summary, rows, *arguments, exposure=exposures, by_row=by_row, n_jobs=self.n_jobs
         )
 

@@ -1,19 +1,56 @@
 """The options that XBART and BART share, turned into plans for their forests."""
 
 import math
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from hornbeam.checks import real_number, switch, whole_number
 from hornbeam.errors import InputError
 from hornbeam.forest.estimators.training import Training
+from hornbeam.forest.estimators.validation import Choice
+from hornbeam.forest.families.base import MEAN, Likelihood
 from hornbeam.forest.families.normal import VARIANCE, Normal
+from hornbeam.forest.families.positive import ZERO
 from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.gibbs.chain import Model, Phase
+from hornbeam.forest.gibbs.linear import LINEAR, LinearPrior, linear_basis
+from hornbeam.forest.gibbs.sampling import Sampled, sample_posterior
 from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.samplers.base import ForestPlan
 from hornbeam.forest.samplers.prior import tree_prior
+from hornbeam.parallel.cancellation import Advance
+from hornbeam.table.columns import MIN_ROWS
+
+_ZERO_TREES = 20
+
+
+class Run(NamedTuple):
+    """What a sampler is to do."""
+
+    model: Model
+    phases: Sequence[Phase]
+    n_chains: int = 1
+    can_share: bool = False  # Its chains may go to other threads or machines.
+
+    def sample(
+        self,
+        training: Training,
+        rng: np.random.Generator,
+        *,
+        n_jobs: int | None = 1,
+        advance: Advance | None = None,
+    ) -> Sampled:
+        streams, n_jobs = rng.spawn(self.n_chains), n_jobs if self.can_share else 1
+        return sample_posterior(
+            training.binner, training.family, self.model, self.phases, streams, n_jobs=n_jobs, advance=advance
+        )
 
 
 class TreeOptions(Protocol):
+    linear: bool | str
+    weights: str
     n_trees: int | str
     alpha: float
     beta: float | str
@@ -23,9 +60,10 @@ class TreeOptions(Protocol):
 
 
 def plan_mean_forest(
-    options: TreeOptions, n_columns: int, *, n_trees: int, beta: float, min_leaf: int, sparse: bool
+    options: TreeOptions, n_columns: int, *, n_trees: int, beta: float, sparse: bool
 ) -> ForestPlan:
     """The keywords are what "auto" stands for."""
+    min_leaf = 1 if options.weights == "counts" else MIN_ROWS  # A counted row may stand for thousands.
     prior = tree_prior(
         n_columns,
         alpha=real_number("alpha", options.alpha, low=0, high=1),
@@ -35,6 +73,25 @@ def plan_mean_forest(
     )
     n_trees = whole_number("n_trees", options.n_trees, least=1, auto=n_trees)
     return ForestPlan(n_trees, prior, is_sparse=switch("sparse", options.sparse, auto=sparse))
+
+
+def build_model(
+    options: TreeOptions,
+    training: Training,
+    choice: Choice,
+    likelihood: Likelihood,
+    mean: ForestPrior,
+    others: Mapping[str, ForestPrior],
+) -> Model:
+    terms: dict[str, ForestPrior | LinearPrior] = {MEAN: mean, **others}
+    if ZERO in likelihood.predictors:
+        plan = ForestPlan(
+            _ZERO_TREES, tree_prior(training.n_columns, alpha=0.95, beta=1, max_depth=10, min_leaf=5)
+        )
+        terms[ZERO] = ForestPrior(plan, VariancePrior(degrees=3, scale=3 / _ZERO_TREES), ZERO)
+    if switch("linear", options.linear, auto=not choice.is_sparse):
+        terms = {LINEAR: LinearPrior(linear_basis(training.binner, training.features)), **terms}
+    return Model(training.features, likelihood, terms)
 
 
 def is_wide(training: Training) -> bool:

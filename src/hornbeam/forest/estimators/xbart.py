@@ -2,115 +2,72 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import joblib
 import numpy as np
 
 from hornbeam.checks import is_auto, real_number, switch, whole_number
-from hornbeam.forest.estimators.calibration import calibrate, plan_folds
 from hornbeam.forest.estimators.classifier import ForestClassifier
 from hornbeam.forest.estimators.regressor import ForestRegressor
-from hornbeam.forest.estimators.settings import is_wide, leaf_table_bytes, plan_mean_forest, variance_terms
+from hornbeam.forest.estimators.settings import (
+    Run,
+    build_model,
+    leaf_table_bytes,
+    plan_mean_forest,
+    variance_terms,
+)
 from hornbeam.forest.estimators.training import Training
+from hornbeam.forest.estimators.validation import Choice
 from hornbeam.forest.families.base import MEAN, Likelihood
 from hornbeam.forest.families.categorical import Categorical
-from hornbeam.forest.families.classes import ClassFamily
-from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.normal import VARIANCE, Normal
 from hornbeam.forest.families.priors import VariancePrior
-from hornbeam.forest.gibbs.chain import Model, Phase
-from hornbeam.forest.gibbs.sampling import chain_work, sample_posterior
+from hornbeam.forest.gibbs.chain import Phase
+from hornbeam.forest.gibbs.sampling import Sampled
 from hornbeam.forest.gibbs.terms import ForestPrior
-from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.samplers.base import ForestPlan
 from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
-from hornbeam.parallel.cancellation import Advance
-from hornbeam.parallel.tasks import worker_count
-from hornbeam.progress import progress
 
-_FOLD_BURN, _FOLD_DRAWS = 10, 20
-# At a power of 1 the mean forest neglects noisy regions, which costs accuracy and gains little.
-_VARIANCE_POWER = 0.5
+_TRIAL_BURN, _TRIAL_DRAWS = 8, 16
 _MILD_SPARSITY = 0.5  # Full Dirichlet weights starve the weak columns of a table where most matter.
-_MAX_POWER_OF_TWO, _MAX_POWER_OF_MANY = 4.0, 10.0
+_TREES, _DEEP_TREES = 50, 35
+_SHALLOW, _DEEP, _FOR_CLASSES = 1.0, 0.1, 0.5  # beta
+_POWERS_OF_TWO, _POWERS_OF_MANY = (2.0,), (7.0, 20.0)  # of a sharpened likelihood
+_VARIANCE_TREES, _ROWS_FOR_VARIANCE = 10, 200
 
 
-class _Auto(NamedTuple):
-    """What "auto" stands for."""
-
-    n_trees: int
-    beta: float
-    n_burn: int
-    n_draws: int
-    n_columns_tried: int
-    sparse: bool
-
-
-def _choose(training: Training) -> _Auto:
-    """These rules were chosen on the tables of `benchmarks.real_tables`; docs/forests.md states them."""
-    n_rows, n_columns = training.n_rows, training.n_columns
-    # Draws of a large table differ little, so fewer of them are needed just where they cost most.
-    n_draws = round(np.interp(math.log10(n_rows), [4.5, 6], [60, 20]))
-    n_tried = max(32, round(4 * math.sqrt(n_columns)))
-    n_trees, beta = (100, 0.25) if not training.n_classes else (50, 0.5)
-    if training.n_classes > 2:
-        n_tried = min(n_tried, max(4, math.ceil(n_columns / 2)))
-    return _Auto(
-        n_trees=n_trees if n_rows <= 200_000 else 50,
-        beta=beta,
-        n_burn=max(10, n_draws // 3),
-        n_draws=n_draws,
-        n_columns_tried=n_tried,
-        sparse=is_wide(training),
-    )
-
-
-def _plan(options: "XBARTRegressor | XBARTClassifier", training: Training) -> tuple[ForestPlan, Phase]:
-    auto, n_columns = _choose(training), training.n_columns
+def _plan(options: "XBARTRegressor | XBARTClassifier", training: Training, choice: Choice) -> ForestPlan:
+    """These rules were chosen on the benchmarks' tuning tables; docs/forests.md states them."""
+    n_columns = training.n_columns
+    beta = _FOR_CLASSES if training.n_classes else _DEEP if choice.is_deep else _SHALLOW
     plan = plan_mean_forest(
-        options, n_columns, n_trees=auto.n_trees, beta=auto.beta, min_leaf=2, sparse=auto.sparse
+        options, n_columns, n_trees=_DEEP_TREES if choice.is_deep else _TREES, beta=beta, sparse=True
     )
+    n_tried = max(32, round(4 * math.sqrt(n_columns)))
+    if training.n_classes > 2:
+        n_tried = min(n_tried, max(8, math.ceil(n_columns / 2)))
     share = real_number("max_features", options.max_features, low=0, high=1, closed="high", auto=1.0)
-    n_tried = auto.n_columns_tried if is_auto(options.max_features) else max(1, round(share * n_columns))
-    if not training.n_classes and is_auto(options.sparse) and not plan.is_sparse and n_tried >= n_columns:
-        plan = replace(plan, is_sparse=True, sparse_power=_MILD_SPARSITY)
+    return replace(
+        plan,
+        n_columns_tried=n_tried if is_auto(options.max_features) else max(1, round(share * n_columns)),
+        sparse_power=_MILD_SPARSITY if is_auto(options.sparse) and not choice.is_sparse else 1.0,
+    )
+
+
+def _phases(
+    options: "XBARTRegressor | XBARTClassifier", training: Training, n_threads: int, *, is_trial: bool
+) -> list[Phase]:
+    # Draws of a large table differ little, so fewer of them are needed just where they cost most.
+    size = training.n_rows * max(1, training.n_classes / 3)
+    auto_draws = round(np.interp(math.log10(size), [3.5, 4.5, 6], [100, 60, 20]))
+    n_burn = whole_number("n_burn", options.n_burn, least=0, auto=min(15, max(10, auto_draws // 4)))
+    n_draws = whole_number("n_draws", options.n_draws, least=1, auto=auto_draws)
+    if is_trial:
+        n_burn, n_draws = min(n_burn, _TRIAL_BURN), min(n_draws, _TRIAL_DRAWS)
     # These threads spin while they wait, so more of them than cores would only get in the way.
-    n_threads = min(worker_count(options.n_jobs), joblib.cpu_count())
-    return replace(plan, n_columns_tried=n_tried), Phase(
-        GrowFromRoot(n_threads, leaf_table_bytes(options.memory_mb)),
-        n_burn=whole_number("n_burn", options.n_burn, least=0, auto=auto.n_burn),
-        n_draws=whole_number("n_draws", options.n_draws, least=1, auto=auto.n_draws),
-    )
-
-
-def _sweep(
-    training: Training, model: Model, phase: Phase, rng: np.random.Generator, advance: Advance
-) -> Posterior:
-    return sample_posterior(
-        training.binner, training.family, model, [phase], [rng], advance=advance
-    ).posterior
-
-
-def _regression_model(training: Training, plan: ForestPlan, n_variance_trees: int, power: float) -> Model:
-    family, variance = training.family, variance_terms(n_variance_trees, training)
-    likelihood: Likelihood = (
-        family.likelihood(training.target, variance_power=power)
-        if variance and isinstance(family, Normal)
-        else family.likelihood(training.target)
-    )
-    most = likelihood.predictors[MEAN].variance / plan.n_trees
-    mean = ForestPrior(plan, VariancePrior(degrees=3, scale=most / 3, most=most))
-    return Model(training.features, likelihood, {MEAN: mean, **variance})
-
-
-def _for_folds(phase: Phase, n_folds: int) -> Phase:
-    """A shorter run. Several folds take a thread each."""
-    assert isinstance(phase.sampler, GrowFromRoot)
-    return Phase(
-        replace(phase.sampler, n_threads=1) if n_folds > 1 else phase.sampler,
-        n_burn=min(phase.n_burn, _FOLD_BURN, math.ceil((phase.n_burn + phase.n_draws) / 5)),
-        n_draws=min(math.ceil(phase.n_draws / 3), _FOLD_DRAWS),
-    )
+    sampler = GrowFromRoot(min(n_threads, joblib.cpu_count()), leaf_table_bytes(options.memory_mb))
+    return [Phase(sampler, n_burn, n_draws)]
 
 
 class XBARTRegressor(ForestRegressor):
@@ -119,21 +76,27 @@ class XBARTRegressor(ForestRegressor):
     Choose it for accurate predictions, and for intervals that cover new outcomes.
 
     Args:
-        family: The distribution of the outcome: "normal" or "count". "auto" is "count" with an exposure, and
-            else "normal".
-        n_trees: Trees of f. "auto" is 100, or 50 past 200,000 rows.
-        n_draws: Sweeps kept. "auto" is 60, and fewer on large tables.
-        n_burn: Sweeps discarded first. "auto" is 20, and fewer on large tables.
+        family: The distribution of the outcome: "normal", "count" or "positive" (zeros allowed). "auto"
+            chooses from the data.
+        n_trees: Trees of f. "auto" is 50, or 35 deep ones.
+        n_draws: Sweeps kept. "auto" is 100, and fewer on large tables.
+        n_burn: Sweeps discarded first. "auto" is 15, and fewer on large tables.
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
-        beta: See `alpha`. A lower one gives deeper trees, and "auto" is 0.25.
+        beta: See `alpha`. A lower one gives deeper trees, and "auto" is 1 or, if validation prefers it, 0.1.
         max_depth: The greatest depth of a tree, up to 255.
-        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 2.
+        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3, or 1 with counts.
         max_features: The share of the columns that each tree may use. "auto" is all of up to 32 columns.
-        sparse: Learn which columns matter, with a Dirichlet prior. "auto" does on tables with many columns.
+        sparse: Learn which columns matter, with a Dirichlet prior. "auto" does so mildly.
         n_variance_trees: Trees of a second forest, for the variance of normal noise. "auto" keeps 10 if they
             improve held-out intervals.
-        calibrate: Stretch the outcome intervals of the normal family until they cover held-out rows.
+        calibrate: Validate on held-out rows, to choose what is "auto", to calibrate the distribution of
+            outcomes, and to give `held_out_`.
         log_target: Model the logarithm of a positive target. Predictions stay on its own scale.
+        drop_outliers: Leave out, with a warning, the few targets that lie alone far beyond all others.
+        linear: Add to the trees a slope for each number and an effect for each level, shrunk where useless.
+            "auto" does, except on a table of very many columns where validation finds that few matter.
+        weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
+            copies.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
         memory_mb: MiB for remembering each row's leaves. Less is slower, and gives the same result.
         n_jobs: Threads, as in joblib. They never change the result.
@@ -145,6 +108,7 @@ class XBARTRegressor(ForestRegressor):
         n_features_in_: The number of columns given to `fit`.
         feature_names_in_: Their names, if they had any.
         metadata_: What was passed to `save`, after `load`.
+        outliers_: The positions of the rows that were left out.
         n_variance_trees_: The number of trees of the noise's variance.
 
     Example:
@@ -173,6 +137,9 @@ class XBARTRegressor(ForestRegressor):
         n_variance_trees: int | str = "auto",
         calibrate: bool = True,
         log_target: bool = False,
+        drop_outliers: bool = True,
+        linear: bool | str = "auto",
+        weights: str = "relative",
         categorical_features: Any = None,
         memory_mb: float = 256,
         n_jobs: int | None = None,
@@ -185,36 +152,38 @@ class XBARTRegressor(ForestRegressor):
         self.categorical_features, self.memory_mb = categorical_features, memory_mb
         self.family = family
         self.n_variance_trees, self.calibrate, self.log_target = n_variance_trees, calibrate, log_target
+        self.linear, self.weights, self.drop_outliers = linear, weights, drop_outliers
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
-    def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
-        (plan, phase), family, (fold_rng,) = _plan(self, training), training.family, rng.spawn(1)
-        is_normal = isinstance(family, Normal)
-        auto_trees = 10 if is_normal and training.n_rows >= 200 else 0
-        n_variance_trees = whole_number("n_variance_trees", self.n_variance_trees, least=0, auto=auto_trees)
-        folds = plan_folds(training, fold_rng) if switch("calibrate", self.calibrate) and is_normal else []
-        short = _for_folds(phase, len(folds))
-        work = chain_work(training.n_rows, [phase]) + chain_work(sum(len(rows) for rows, _ in folds), [short])
-        with progress("Fitting", work) as advance:
+    def _needs_normal(self) -> bool:
+        return whole_number("n_variance_trees", self.n_variance_trees, least=0, auto=0) > 0
 
-            def fit_fold(fold: Training, stream: np.random.Generator) -> Posterior:
-                # Unweighted rows in the mean forest halve the cost of a sweep.
-                return _sweep(
-                    fold, _regression_model(fold, plan, n_variance_trees, 0.0), short, stream, advance
-                )
+    def _choices(self, training: Training) -> tuple[Choice, list[dict[str, Any]]]:
+        choice, changes = super()._choices(training)
+        tries_variance = is_auto(self.n_variance_trees) and training.n_rows >= _ROWS_FOR_VARIANCE
+        changes += [{"is_deep": True}] * is_auto(self.beta)
+        return replace(choice, tries_variance_forest=tries_variance), changes
 
-            found = calibrate(training, folds, fit_fold, fold_rng, worker_count(self.n_jobs))
-            stretch = found.stretch
-            if is_auto(self.n_variance_trees) and not found.noise_varies:
-                n_variance_trees, stretch = 0, found.constant_stretch
-            model = _regression_model(training, plan, n_variance_trees, _VARIANCE_POWER)
-            posterior = _sweep(training, model, phase, rng, advance)
-        self.n_trees_, self.n_variance_trees_ = plan.n_trees, n_variance_trees
-        return (
-            replace(posterior, family=replace(family, stretch=stretch))
-            if isinstance(family, Normal)
-            else posterior
+    def _run(self, training: Training, choice: Choice, n_threads: int, *, is_trial: bool) -> Run:
+        family, plan = training.family, _plan(self, training, choice)
+        auto = _VARIANCE_TREES * (choice.tries_variance_forest and isinstance(family, Normal))
+        variance = variance_terms(
+            whole_number("n_variance_trees", self.n_variance_trees, least=0, auto=auto), training
         )
+        # Weighting rows by their precision would discount a skewed target's large values, and lose its total.
+        likelihood: Likelihood = (
+            family.likelihood(training.target, variance_power=0.0)
+            if variance and isinstance(family, Normal)
+            else family.likelihood(training.target)
+        )
+        unit = likelihood.predictors[MEAN].variance / plan.n_trees
+        mean = ForestPrior(plan, VariancePrior(degrees=3, scale=unit / 3, most=unit))
+        model = build_model(self, training, choice, likelihood, mean, variance)
+        return Run(model, _phases(self, training, n_threads, is_trial=is_trial))
+
+    def _note(self, run: Run, sampled: Sampled) -> None:
+        variance = run.model.terms.get(VARIANCE)
+        self.n_variance_trees_ = variance.plan.n_trees if isinstance(variance, ForestPrior) else 0
 
 
 class XBARTClassifier(ForestClassifier):
@@ -222,17 +191,22 @@ class XBARTClassifier(ForestClassifier):
 
     Args:
         n_trees: Trees of f. "auto" is 50.
-        n_draws: Sweeps kept. "auto" is 60, and fewer on large tables.
-        n_burn: Sweeps discarded first. "auto" is 20, and fewer on large tables.
+        n_draws: Sweeps kept. "auto" is 100, and fewer on large tables.
+        n_burn: Sweeps discarded first. "auto" is 15, and fewer on large tables.
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
         beta: See `alpha`. A lower one gives deeper trees, and "auto" is 0.5.
         max_depth: The greatest depth of a tree, up to 255.
-        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 2.
+        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3, or 1 with counts.
         max_features: The share of the columns that each tree may use. "auto" is all of up to 32 columns, or
             half with more than two classes.
-        sparse: Learn which columns matter, with a Dirichlet prior. "auto" does on tables with many columns.
-        sharpen: Temper the likelihood, so that probabilities can come near 0 and 1 where classes are clear.
-        class_weight: "balanced", or a dict by class. It multiplies `sample_weight`.
+        sparse: Learn which columns matter, with a Dirichlet prior. "auto" does so mildly.
+        sharpen: Raise the likelihood to a power where that lowers the held-out loss.
+        class_weight: "balanced", or a dict by class. It multiplies the classes' odds.
+        calibrate: Validate on held-out rows, to calibrate the probabilities and to give `held_out_`.
+        linear: Add to the trees a slope for each number and an effect for each level, shrunk where useless.
+            "auto" does, except on a table of very many columns where validation finds that few matter.
+        weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
+            copies.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
         memory_mb: MiB for remembering each row's leaves. Less is slower, and gives the same result.
         n_jobs: Threads, as in joblib. They never change the result.
@@ -271,6 +245,9 @@ class XBARTClassifier(ForestClassifier):
         sparse: bool | str = "auto",
         sharpen: bool = True,
         class_weight: Any = None,
+        calibrate: bool = True,
+        linear: bool | str = "auto",
+        weights: str = "relative",
         categorical_features: Any = None,
         memory_mb: float = 256,
         n_jobs: int | None = None,
@@ -282,23 +259,27 @@ class XBARTClassifier(ForestClassifier):
         self.min_samples_leaf, self.max_features, self.sparse = min_samples_leaf, max_features, sparse
         self.categorical_features, self.memory_mb = categorical_features, memory_mb
         self.sharpen, self.class_weight = sharpen, class_weight
+        self.linear, self.weights, self.calibrate = linear, weights, calibrate
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
-    def _sample(self, training: Training, rng: np.random.Generator) -> Posterior:
-        (plan, phase), family = _plan(self, training), training.family
-        assert isinstance(family, ClassFamily)
+    def _choices(self, training: Training) -> tuple[Choice, list[dict[str, Any]]]:
+        family, may_sharpen = training.family, switch("sharpen", self.sharpen)
         if isinstance(family, Categorical):
+            family = replace(family, averages_link=may_sharpen)
+        powers = _POWERS_OF_MANY if isinstance(family, Categorical) else _POWERS_OF_TWO
+        choice, changes = super()._choices(replace(training, family=family))
+        return choice, changes + [{"power": power} for power in powers if may_sharpen]
+
+    def _run(self, training: Training, choice: Choice, n_threads: int, *, is_trial: bool) -> Run:
+        plan, target = _plan(self, training, choice), training.target
+        if training.n_classes > 2:
             # This prior is not sampled, and more rows can support larger log odds.
-            variance = float(np.clip(math.sqrt(training.n_rows) / 9, 4, 16))
-            leaf_prior, max_power = VariancePrior(math.inf, variance / plan.n_trees), _MAX_POWER_OF_MANY
-            training = replace(
-                training, family=replace(family, averages_link=switch("sharpen", self.sharpen))
-            )
+            variance = float(np.clip(math.sqrt(training.n_rows) / 20, 1, 8))
+            leaf_prior = VariancePrior(math.inf, variance / plan.n_trees)
         else:
-            leaf_prior, max_power = VariancePrior(degrees=3, scale=10 / plan.n_trees), _MAX_POWER_OF_TWO
-        max_power = max_power if switch("sharpen", self.sharpen) else 1.0
-        likelihood = family.likelihood(training.target, max_power=max_power)
-        model = Model(training.features, likelihood, {MEAN: ForestPrior(plan, leaf_prior)})
-        self.n_trees_ = plan.n_trees
-        with progress("Fitting", chain_work(training.n_rows, [phase])) as advance:
-            return _sweep(training, model, phase, rng, advance)
+            leaf_prior = VariancePrior(degrees=3, scale=3 / plan.n_trees)
+        target = target._replace(weight=choice.power * target.weights) if choice.power > 1 else target
+        model = build_model(
+            self, training, choice, training.family.likelihood(target), ForestPrior(plan, leaf_prior), {}
+        )
+        return Run(model, _phases(self, training, n_threads, is_trial=is_trial))

@@ -7,13 +7,15 @@ docs/architecture.md adds a family step by step.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from hornbeam.forest.families.working import WorkingResponse
 
 MEAN = "mean"
+
+Scale = Literal["identity", "log", "log odds"]
 
 
 class Target(NamedTuple):
@@ -25,6 +27,11 @@ class Target(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(*(column[rows] if len(column) else column for column in self))
+
+    @property
+    def weights(self) -> np.ndarray:
+        """One for every row."""
+        return self.weight if len(self.weight) else np.ones(len(self.y))
 
     def average(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self.weight if len(self.weight) else None))
@@ -63,8 +70,13 @@ class Likelihood(ABC):
 class PredictorDraws(Protocol):
     """The posterior of a model's predictors at some rows."""
 
-    parameters: Mapping[str, np.ndarray]  # each (draws,)
-    exposure: np.ndarray  # (rows,); empty if all are 1
+    @property
+    def parameters(self) -> Mapping[str, np.ndarray]:
+        """Each (draws,), or (rows, draws) for rows of several fits."""
+
+    @property
+    def exposure(self) -> np.ndarray:
+        """(rows,); empty if all are 1."""
 
     def has(self, predictor: str) -> bool: ...
 
@@ -100,6 +112,19 @@ class Family(ABC):
         """The prediction: (rows,) or (rows, classes)."""
         return self.mean_draws(f).mean(axis=-1)
 
+    @abstractmethod
+    def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
+        """Of each row's outcome in each draw: (rows, draws)."""
+
+    @abstractmethod
+    def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
+        """A new outcome for each row and draw. Rows share a draw's f, so sums over rows are draws too."""
+
+    @property
+    def scale(self) -> Scale:
+        """What f is of the expected outcome."""
+        return "identity"
+
     def centred(self, values: np.ndarray, axis: int) -> np.ndarray:
         """Values of f as they are reported, where the likelihood leaves a shift along the outputs free."""
         return values
@@ -118,6 +143,14 @@ class NumericFamily(Family):
     def unsupported(self, y: Any) -> tuple[Any, str]:
         """Which finite values the family cannot give, and what all must be, such as "positive"."""
         return np.zeros(len(y), bool), "a number"
+
+    def suited_to(self, target: Target) -> Self:
+        """With what the training targets decide before any fit, such as bounds on predictions."""
+        return self
+
+    def calibrated(self, f: PredictorDraws, target: Target) -> Self:
+        """With the distribution of a new outcome fitted to these rows, which f should not have seen."""
+        return self
 
     @abstractmethod
     def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:

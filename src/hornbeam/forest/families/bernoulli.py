@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from hornbeam.errors import InputError
-from hornbeam.forest.families.base import MEAN, Predictor, PredictorDraws, Target
-from hornbeam.forest.families.classes import ClassFamily, TemperedLikelihood
+from hornbeam.forest.families.base import MEAN, Likelihood, Predictor, PredictorDraws, Target
+from hornbeam.forest.families.classes import ClassFamily, log_shares
 from hornbeam.forest.families.polya_gamma import draw_polya_gamma
 from hornbeam.forest.families.working import NORMAL, WorkingResponse, weighted
 
@@ -24,29 +25,26 @@ class Bernoulli(ClassFamily):
         if len(self.classes) != 2:
             raise InputError("A Bernoulli outcome has two classes.")
 
-    def likelihood(self, target: Target, *, max_power: float = 1.0) -> "BernoulliLikelihood":
-        return BernoulliLikelihood(target, max_power)
+    def likelihood(self, target: Target) -> "BernoulliLikelihood":
+        return BernoulliLikelihood(target)
 
     def mean_draws(self, f: PredictorDraws) -> np.ndarray:
-        from scipy.special import expit
-
         logits = f.predictor_draws()
         return expit(np.concatenate([-logits, logits], axis=1))
 
 
-class BernoulliLikelihood(TemperedLikelihood):
+class BernoulliLikelihood(Likelihood):
     """Given a row's latent precision p, (y - 1/2) / p is normal about its log odds with that precision."""
 
-    def __init__(self, target: Target, max_power: float) -> None:
-        super().__init__(target, 2, max_power)
-        self.predictors, self.offset = {MEAN: Predictor(NORMAL)}, np.diff(self.log_shares)
+    def __init__(self, target: Target) -> None:
+        self.weight = target.weight
+        self.predictors, self.offset = {MEAN: Predictor(NORMAL)}, np.diff(log_shares(target, 2))
         n_rows = len(target.y)
         self.logit, self._excess = np.full(n_rows, self.offset[0]), target.y - 0.5
         self._pseudo_data = np.empty(n_rows)
         self._response = WorkingResponse(np.empty((n_rows, 1)), np.empty(n_rows))
 
     def augment(self, predictor: str, rng: np.random.Generator) -> tuple[WorkingResponse, float]:
-        self.temper()
         residual, precision, _ = self._response
         draw_polya_gamma(self.weight, self.logit, rng, precision)
         if len(self.weight):
@@ -57,6 +55,3 @@ class BernoulliLikelihood(TemperedLikelihood):
 
     def update(self, predictor: str, rng: np.random.Generator) -> None:
         np.subtract(self._pseudo_data, self._response.state[:, 0], out=self.logit)
-
-    def row_losses(self) -> np.ndarray:
-        return np.logaddexp(0, np.where(self.target.y, -self.logit, self.logit))

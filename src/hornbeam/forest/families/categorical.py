@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hornbeam.checks import switch
-from hornbeam.forest.families.base import MEAN, Predictor, PredictorDraws, Target
-from hornbeam.forest.families.classes import ClassFamily, TemperedLikelihood
+from hornbeam.forest.families.base import MEAN, Likelihood, Predictor, PredictorDraws, Target
+from hornbeam.forest.families.classes import ClassFamily, log_shares
 from hornbeam.forest.families.working import GAMMA, WorkingResponse
 
 _MIN_LATENT = 1e-30
@@ -28,8 +28,8 @@ class Categorical(ClassFamily):
     def n_outputs(self) -> int:
         return len(self.classes)
 
-    def likelihood(self, target: Target, *, max_power: float = 1.0) -> "CategoricalLikelihood":
-        return CategoricalLikelihood(target, len(self.classes), max_power)
+    def likelihood(self, target: Target) -> "CategoricalLikelihood":
+        return CategoricalLikelihood(target, len(self.classes))
 
     def mean(self, f: PredictorDraws) -> np.ndarray:
         return _softmax(f.predictor_mean()) if self.averages_link else super().mean(f)
@@ -47,21 +47,16 @@ def _softmax(f: np.ndarray) -> np.ndarray:
     return np.divide(np.exp(f, out=f), f.sum(axis=1, keepdims=True), out=f)
 
 
-class CategoricalLikelihood(TemperedLikelihood):
+class CategoricalLikelihood(Likelihood):
     """Given a gamma latent variable for each row's total rate, the classes are independent Poisson counts."""
 
-    def __init__(self, target: Target, n_classes: int, max_power: float) -> None:
-        super().__init__(target, n_classes, max_power)
-        self.predictors, self.offset = {MEAN: Predictor(GAMMA, n_outputs=n_classes)}, self.log_shares
+    def __init__(self, target: Target, n_classes: int) -> None:
+        self.weight, self.offset = target.weight, log_shares(target, n_classes)
+        self.predictors = {MEAN: Predictor(GAMMA, n_outputs=n_classes)}
         self.rate = np.tile(np.exp(self.offset), (len(target.y), 1))  # in proportion to the probabilities
         self._response = WorkingResponse(self.rate, self.weight, target.y.astype(np.int32))
 
     def augment(self, predictor: str, rng: np.random.Generator) -> tuple[WorkingResponse, float]:
-        self.temper()
         latent = rng.standard_gamma(self.weight if len(self.weight) else 1.0, len(self.rate))
         self.rate *= (np.maximum(latent, _MIN_LATENT) / np.einsum("ij->i", self.rate))[:, None]
         return self._response, 1.0
-
-    def row_losses(self) -> np.ndarray:
-        own = np.take_along_axis(self.rate, self.target.y[:, None], axis=1)[:, 0]
-        return -np.log(np.maximum(own / self.rate.sum(axis=1), 1e-300))

@@ -1,83 +1,131 @@
-"""Counts: Poisson with a log link, and a mean in proportion to each row's exposure."""
+"""Counts, which may vary more than Poisson counts do."""
 
-import math
+import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import betainc, betaln, ndtr, ndtri, xlog1py, xlogy
 
-from hornbeam.forest.families.base import MEAN, Likelihood, NumericFamily, Predictor, PredictorDraws, Target
-from hornbeam.forest.families.working import GAMMA, WorkingResponse, weighted
+from hornbeam.checks import real_number
+from hornbeam.display import format_number
+from hornbeam.forest.families.base import PredictorDraws, Target
+from hornbeam.forest.families.log_link import LogLinkFamily
+from hornbeam.forest.families.quantile_table import (
+    check_table,
+    evenly_spread,
+    score_of,
+    smoothed_quantiles,
+    value_at,
+)
 
 _MAX_COUNT = 2.0**53  # Past it, a float cannot tell neighbouring counts apart.
+_POWERS = (2.0, 1.5, 1.0)
+_EXCESSES = (0.0, *np.geomspace(1e-3, 100, 26))  # squared coefficients of variation, at the average mean
+_TAIL = 1e-12
 
 
 @dataclass(frozen=True)
-class Count(NumericFamily):
-    """y is Poisson with the mean exposure exp(f).
+class Count(LogLinkFamily):
+    """A count of mean m is negative binomial, with the variance m + `excess` m^`power`.
 
-    A row's draws of that mean are taken as a gamma distribution, so a new count is negative binomial.
+    A new count's variance has that of the draws of m as well. Calibration then moves its probabilities.
     """
 
     name = "count"
-    takes_exposure = True
+    least_dispersion = 1.0
+
+    excess: float = 0.0
+    power: float = 2.0
+    scores: np.ndarray | None = (
+        None  # a quantile table of outcomes' normal scores under the negative binomial
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        real_number("excess", self.excess, low=0, closed="low")
+        real_number("power", self.power, low=1, high=2, closed="low high")
+        if self.scores is not None:
+            check_table(self.scores)
 
     def unsupported(self, y: Any) -> tuple[Any, str]:
         return (y < 0) | (y > _MAX_COUNT) | (y != np.floor(y)), "a whole number of at least 0"
 
-    def likelihood(self, target: Target) -> "PoissonLikelihood":
-        return PoissonLikelihood(target)
-
-    def mean_draws(self, f: PredictorDraws) -> np.ndarray:
-        return weighted(np.exp(f.predictor_draws()[:, 0]), f.exposure[:, None])
+    def calibrated(self, f: PredictorDraws, target: Target) -> Self:
+        y, (mean, uncertainty) = target.y[:, None], self._moments(f)
+        typical = target.average(mean[:, 0])
+        candidates = [
+            replace(self, excess=float(excess * typical ** (2 - power)), power=power, scores=None)
+            for power, excess in itertools.product(_POWERS, _EXCESSES)
+        ]
+        fits = [
+            target.average(_log_mass(y, mean, each._size(mean, uncertainty))[:, 0]) for each in candidates
+        ]
+        best = candidates[np.argmax(fits)]
+        size = best._size(mean, uncertainty)
+        above, from_here = _above(y, mean, size)[:, 0], _above(y - 1, mean, size)[:, 0]
+        tails = above + evenly_spread(len(y)) * (from_here - above)
+        return replace(best, scores=smoothed_quantiles(-ndtri(tails.clip(_TAIL, 1 - _TAIL)), target.weights))
 
     def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
         """The least count whose distribution function reaches each probability, by bisection."""
         mean, size = self._predictive(f)
+        tails = 1 - probabilities
+        if self.scores is not None:
+            tails = ndtr(-value_at(self.scores, ndtri(probabilities))).clip(_TAIL, 1 - _TAIL)
         sd = np.sqrt(mean + mean**2 / size)
         # Cantelli's inequality brackets a quantile.
-        low = np.maximum(np.floor(mean - sd * np.sqrt(1 / probabilities - 1)), 0)
-        high = np.minimum(np.ceil(mean + sd * np.sqrt(probabilities / (1 - probabilities))), _MAX_COUNT)
-        while np.any(low < high):
-            middle = low + (high - low) // 2
-            is_enough = _above(middle, mean, size) <= 1 - probabilities
-            low, high = np.where(is_enough, low, middle + 1), np.where(is_enough, middle, high)
+        low = np.clip(np.floor(mean - sd * np.sqrt(tails / (1 - tails))), 0, _MAX_COUNT)
+        high = np.minimum(np.ceil(mean + sd * np.sqrt(1 / tails - 1)), _MAX_COUNT)
+        while np.any(is_open := low < high):
+            rows, columns = np.nonzero(is_open)
+            middle = low[is_open] + (high - low)[is_open] // 2
+            is_enough = _above(middle, mean[rows, 0], size[rows, 0]) <= tails[columns]
+            low[is_open] = np.where(is_enough, low[is_open], middle + 1)
+            high[is_open] = np.where(is_enough, middle, high[is_open])
         return high
 
     def exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
-        counts = np.floor(np.clip(thresholds, 0, _MAX_COUNT))[:, None]
-        return np.where(thresholds < 0, 1.0, _above(counts, *self._predictive(f))[:, 0])
+        above = _above(np.floor(np.clip(thresholds, -1, _MAX_COUNT))[:, None], *self._predictive(f))[:, 0]
+        return above if self.scores is None else ndtr(-score_of(self.scores, -ndtri(above)))
+
+    def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
+        means = self.mean_draws(f)
+        size = self._size(means)
+        return rng.poisson(np.minimum(rng.gamma(size, means / size), _MAX_COUNT)).astype(np.float64)
+
+    def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
+        means = self.mean_draws(f)
+        return _log_mass(y[:, None], means, self._size(means))
 
     def describe(self, parameters: Mapping[str, np.ndarray], n_trees: Mapping[str, int]) -> dict[str, str]:
-        return {"noise": "Poisson counts"}
+        return {
+            "family": "count: columns multiply the expected count",
+            "noise": f"variance {format_number(parameters['dispersion'].mean(), 3)} times a Poisson count's",
+        }
 
-    def _predictive(self, f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
-        """The negative binomial's mean and size, each (rows, 1)."""
+    def _moments(self, f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
+        """The mean, and the squared coefficient of variation of its draws: each (rows, 1)."""
         draws = self.mean_draws(f)
         mean = draws.mean(axis=1, keepdims=True)
-        return mean, 1 / np.maximum(np.var(draws / mean, axis=1, keepdims=True), 1e-9 / np.maximum(mean, 1))
+        return mean, np.var(draws / mean, axis=1, keepdims=True)
+
+    def _size(self, mean: np.ndarray, uncertainty: Any = 0.0) -> np.ndarray:
+        """The floor leaves a Poisson count's variance as it is, to six digits."""
+        return 1 / np.maximum(
+            uncertainty + self.excess * mean ** (self.power - 2), 1e-6 / np.maximum(mean, 1)
+        )
+
+    def _predictive(self, f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
+        mean, uncertainty = self._moments(f)
+        return mean, self._size(mean, uncertainty)
 
 
 def _above(count: np.ndarray, mean: np.ndarray, size: np.ndarray) -> np.ndarray:
-    from scipy.special import betainc
-
-    return betainc(count + 1, size, mean / (mean + size))
+    return np.where(count < 0, 1.0, betainc(np.maximum(count, 0) + 1, size, mean / (mean + size)))
 
 
-class PoissonLikelihood(Likelihood):
-    """It needs no latent variable: a count is its row's weight, and the expected count its rate."""
-
-    def __init__(self, target: Target) -> None:
-        counts = weighted(target.y, target.weight)
-        exposure = weighted(weighted(np.ones(len(counts)), target.exposure), target.weight)
-        rate = (counts.sum() + 0.5) / exposure.sum()  # The half keeps a target of zeros finite.
-        # The variance of the log of a lognormal rate that would spread the counts as much.
-        expected = weighted(np.full(len(counts), rate), target.exposure)
-        spread = target.average((target.y - expected) ** 2) / target.average(expected**2)
-        self.predictors = {MEAN: Predictor(GAMMA, variance=min(max(math.log1p(spread), 0.01), 4.0))}
-        self.offset = np.log([rate])
-        self._response = WorkingResponse((rate * exposure)[:, None].copy(), counts.copy())
-
-    def augment(self, predictor: str, rng: np.random.Generator) -> tuple[WorkingResponse, float]:
-        return self._response, 1.0
+def _log_mass(count: np.ndarray, mean: np.ndarray, size: np.ndarray) -> np.ndarray:
+    ways = -betaln(size, count + 1) - np.log(size + count)
+    return ways - xlog1py(size, mean / size) + xlogy(count, mean / (mean + size))

@@ -2,37 +2,74 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from hornbeam.checks import real_number, switch
 from hornbeam.display import counted, format_number
-from hornbeam.forest.families.base import MEAN, Likelihood, NumericFamily, Predictor, PredictorDraws, Target
+from hornbeam.errors import InputError
+from hornbeam.forest.families.base import (
+    MEAN,
+    Likelihood,
+    NumericFamily,
+    Predictor,
+    PredictorDraws,
+    Scale,
+    Target,
+)
 from hornbeam.forest.families.normal_mixture import mixture_quantiles
 from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.families.quantile_table import (
+    check_table,
+    evenly_spread,
+    score_of,
+    smoothed_quantiles,
+    value_at,
+)
 from hornbeam.forest.families.working import GAMMA, NORMAL, WorkingResponse, weighted
 
 VARIANCE = "variance"
 
 _MIN_NOISE = 1e-12
+_ROWS_FOR_BOUNDS = 30
+_ROWS_AT_A_BOUND, _SHARE_AT_A_BOUND = 5, 0.01
+_NEAR_AN_END = 0.97  # Ages and temperatures also lie between 0 and 100, but seldom stop just short of it.
 
 
 @dataclass(frozen=True)
 class Normal(NumericFamily):
-    """y, or with `log` its logarithm, is normal with mean f and variance sigma^2 exp(`VARIANCE`)."""
+    """y, or with `log` its logarithm, is normal with mean f and variance sigma^2 exp(`VARIANCE`).
+
+    A new outcome follows the mixture of the draws' normals. Once calibrated, it keeps that mixture's mean and
+    unit, and takes its shape from `errors`.
+    """
 
     name = "normal"
     parameters = ("sigma",)
     predictors = (MEAN, VARIANCE)
 
     log: bool = False
-    stretch: float = 1.0  # The calibration: a new outcome's distance from the mean of f is multiplied by it.
+    stretch: float = 1.0  # of the mixture about its mean: how files of format 1 were calibrated
+    errors: np.ndarray | None = None  # a quantile table, in the mixture's standard deviations
+    spread: float = 1.0  # a factor on the distance of the expected outcome's draws from their mean
+    low: float = -math.inf  # Outcomes and predictions stop at these bounds.
+    high: float = math.inf
 
     def __post_init__(self) -> None:
         switch("log_target", self.log)
         real_number("stretch", self.stretch, low=0, closed="low")
+        real_number("spread", self.spread, low=0)
+        if self.errors is not None:
+            check_table(self.errors)
+        if not self.low <= self.high:
+            raise InputError("The outcome's bounds are out of order.")
+
+    @property
+    def scale(self) -> Scale:
+        return "log" if self.log else "identity"
 
     def unsupported(self, y: Any) -> tuple[Any, str]:
         return (y <= 0, "positive") if self.log else super().unsupported(y)
@@ -44,47 +81,115 @@ class Normal(NumericFamily):
             return NormalLikelihood(target)
         return HeteroscedasticLikelihood(target, variance_power)
 
+    def suited_to(self, target: Target) -> Self:
+        return replace(self, low=-_upper_bound(-target.y) + 0.0, high=_upper_bound(target.y))
+
+    def calibrated(self, f: PredictorDraws, target: Target) -> Self:
+        middle, unit = (column[:, 0] for column in mixture_moments(f))
+        if not np.all(unit > 0):
+            return self
+        errors, weight = (self._transformed(target.y) - middle) / unit, target.weights
+        # An outcome at a bound stands for any beyond it.
+        spread, shares = math.sqrt(target.average(errors**2)) or 1.0, evenly_spread(len(errors))
+        for side, bound in (1, self.low), (-1, self.high):
+            beyond = side * spread * ndtri_exp(np.log(shares) + log_ndtr(side * errors / spread))
+            errors = np.where(target.y == bound, beyond, errors)
+        # The prediction stays the mean. A bias in these rows may not recur, so it counts as more spread.
+        bias = target.average(errors)
+        widening = math.hypot(1, bias / (math.sqrt(target.average((errors - bias) ** 2)) or 1.0))
+        return replace(self, errors=smoothed_quantiles((errors - bias) * widening, weight))
+
     def mean(self, f: PredictorDraws) -> np.ndarray:
-        return super().mean(f) if self.log else f.predictor_mean()[:, 0]
+        return super().mean(f) if self.log else f.predictor_mean()[:, 0].clip(self.low, self.high)
 
     def mean_draws(self, f: PredictorDraws) -> np.ndarray:
-        means = f.predictor_draws()[:, 0]
-        return np.exp(means + noise_sds(f) ** 2 / 2) if self.log else means
+        means = _stretched(f.predictor_draws()[:, 0], self.spread)
+        return self._restored(means + noise_sds(f) ** 2 / 2 if self.log else means)
 
     def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
-        quantiles = mixture_quantiles(*self._mixture(f), probabilities)
-        return np.exp(quantiles) if self.log else quantiles
+        if self.errors is None:
+            return self._restored(mixture_quantiles(*self._mixture(f), probabilities))
+        middle, unit = mixture_moments(f)
+        return self._restored(middle + unit * value_at(self.errors, ndtri(probabilities)))
 
     def exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
-        from scipy.special import ndtr
+        means, sds = self._mixture(f) if self.errors is None else mixture_moments(f)
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            z = (self._transformed(thresholds)[:, None] - means) / sds
+            z = z if self.errors is None else score_of(self.errors, z)
+        above = np.where(np.isnan(z), 0, ndtr(-z)).mean(axis=1)  # NaN: no noise, and exactly at the threshold
+        return np.where(thresholds < self.low, 1.0, above * (thresholds < self.high))
 
+    def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
         means, sds = self._mixture(f)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            z = (means - (np.log(np.maximum(thresholds, 0)) if self.log else thresholds)[:, None]) / sds
-        return np.where(np.isnan(z), 0, ndtr(z)).mean(axis=1)  # NaN: no noise, and exactly at the threshold
+        outcomes = means + sds * rng.standard_normal(means.shape)
+        if self.errors is not None:
+            middle, unit = mixture_moments(f)
+            outcomes = middle + unit * value_at(self.errors, (outcomes - middle) / unit)
+        return self._restored(outcomes)
+
+    def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
+        values, sds = self._transformed(y)[:, None], noise_sds(f)
+        z = (values - f.predictor_draws()[:, 0]) / sds
+        return -(z**2) / 2 - np.log(sds * math.sqrt(2 * math.pi)) - values * self.log
 
     def describe(self, parameters: Mapping[str, np.ndarray], n_trees: Mapping[str, int]) -> dict[str, str]:
         if VARIANCE in n_trees:
             noise = f"varies by row, from {counted(n_trees[VARIANCE], 'tree')}"
         else:
             noise = f"standard deviation {format_number(parameters['sigma'].mean())}"
-        return {"noise": noise + ", on the log scale" * self.log}
+        limits = zip(("at least", "at most"), (self.low, self.high), strict=True)
+        bounds = [f", {words} {format_number(bound)}" for words, bound in limits if math.isfinite(bound)]
+        return {"family": "".join([self.name, *bounds]), "noise": noise + ", on the log scale" * self.log}
 
     def _mixture(self, f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
-        """Each draw's mean and standard deviation for the outcome, or its log, as calibrated."""
-        means = f.predictor_draws()[:, 0]
-        if self.stretch != 1:
-            middle = means.mean(axis=1, keepdims=True)
-            means -= middle
-            means *= self.stretch
-            means += middle
-        return means, self.stretch * noise_sds(f)
+        """Each draw's mean and standard deviation for the outcome, or its log."""
+        return _stretched(f.predictor_draws()[:, 0], self.stretch), self.stretch * noise_sds(f)
+
+    def _transformed(self, y: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(y, 0)) if self.log else y
+
+    def _restored(self, values: np.ndarray) -> np.ndarray:
+        return (np.exp(values) if self.log else values).clip(self.low, self.high)
+
+
+def _stretched(draws: np.ndarray, factor: float) -> np.ndarray:
+    """About each row's mean, in place."""
+    if factor != 1:
+        middle = draws.mean(axis=1, keepdims=True)
+        draws -= middle
+        draws *= factor
+        draws += middle
+    return draws
+
+
+def _upper_bound(y: np.ndarray) -> float:
+    """A value at which outcomes pile up, or the end of the sign, proportion or percentage that they are."""
+    top = float(y.max())
+    if len(y) < _ROWS_FOR_BOUNDS:
+        return math.inf
+    n_at_top, n_below = (int(np.sum(y == value)) for value in (top, y[y < top].max(initial=-math.inf)))
+    if n_at_top >= max(_ROWS_AT_A_BOUND, _SHARE_AT_A_BOUND * len(y), n_below):
+        return top
+    if top <= 0:
+        return 0.0
+    return next((end for end in (1.0, 100.0) if y.min() >= 0 and _NEAR_AN_END * end <= top <= end), math.inf)
+
+
+def mixture_moments(f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and standard deviation of the mixture of the draws' normals, each (rows, 1)."""
+    means, sds = f.predictor_draws()[:, 0], noise_sds(f)
+    middle, size = means.mean(axis=1, keepdims=True), sds[:, :1] + np.finfo(float).tiny
+    means -= middle
+    means /= size  # which keeps the squares of extreme targets representable
+    variance = np.einsum("ij,ij->i", means, means) / means.shape[1] + np.square(sds / size).mean(axis=1)
+    return middle, size * np.sqrt(variance)[:, None]
 
 
 def noise_sds(f: PredictorDraws) -> np.ndarray:
     """(rows, draws), or (1, draws) where the noise is the same everywhere."""
     sigma = f.parameters["sigma"]
-    return sigma * np.exp(f.predictor_draws(VARIANCE)[:, 0] / 2) if f.has(VARIANCE) else sigma[None]
+    return sigma * np.exp(f.predictor_draws(VARIANCE)[:, 0] / 2) if f.has(VARIANCE) else np.atleast_2d(sigma)
 
 
 class NormalLikelihood(Likelihood):

@@ -3,16 +3,21 @@
 import copy
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.families.base import MEAN, Likelihood
+from hornbeam.forest.families.base import MEAN, Likelihood, Predictor
+from hornbeam.forest.gibbs.linear import LinearPrior, LinearState
 from hornbeam.forest.gibbs.terms import ForestPrior, ForestState
-from hornbeam.forest.posterior.terms import ForestTerm
 from hornbeam.forest.samplers.base import SamplerSettings
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.cancellation import checkpoint
+
+_State = ForestState | LinearState
+
+_COST_PER_LINEAR_STEP = 5  # A linear term's step can cost as much as several iterations of Metropolis moves.
+_HEAD_START = 10  # steps of a linear term before the first tree, which would otherwise take its place
 
 
 class Model(NamedTuple):
@@ -20,7 +25,7 @@ class Model(NamedTuple):
 
     features: Features
     likelihood: Likelihood
-    terms: Mapping[str, ForestPrior]
+    terms: Mapping[str, ForestPrior | LinearPrior]
 
 
 class Phase(NamedTuple):
@@ -33,7 +38,7 @@ class Phase(NamedTuple):
 
 
 class ChainDraws(NamedTuple):
-    terms: dict[str, ForestTerm]
+    terms: dict[str, Any]  # each a `Term`
     traces: dict[str, np.ndarray]  # (draws,): the family's parameters and the terms' own
     move_counts: dict[str, np.ndarray]  # the mean forest's proposals and acceptances after burn-in
 
@@ -44,34 +49,43 @@ class Chain:
     def __init__(self, model: Model, rng: np.random.Generator) -> None:
         self.likelihood = copy.deepcopy(model.likelihood)
         self.terms = {
-            name: ForestState(prior, self.likelihood.predictors[prior.predictor], model.features)
+            name: _start(prior, self.likelihood.predictors[prior.predictor], model.features)
             for name, prior in model.terms.items()
         }
+        self.forests = {name: term for name, term in self.terms.items() if isinstance(term, ForestState)}
         self._features, self._rng = model.features, rng
         self._by_predictor = {
             predictor: [term for term in self.terms.values() if term.prior.predictor == predictor]
             for predictor in self.likelihood.predictors
         }
-        self._traces = defaultdict[str, list[float]](list)
+        self._traces, self._n_iterations = defaultdict[str, list[float]](list), 0
+        for term in self.terms.values():
+            for _ in range(_HEAD_START * isinstance(term, LinearState)):
+                self._update(term.prior.predictor, [term])
 
     def use(self, settings: SamplerSettings) -> None:
         """Update the trees with this sampler from now on. The last one's memory is freed."""
-        forests = [(term.forest, term.prior.plan) for term in self.terms.values()]
+        forests = [(term.forest, term.prior.plan) for term in self.forests.values()]
         for term, sampler in zip(
-            self.terms.values(), settings.samplers(self._features, forests), strict=True
+            self.forests.values(), settings.samplers(self._features, forests), strict=True
         ):
             term.sampler = sampler
         self._work = iteration_work(self._features, settings)
+        self._linear_period = -(-_COST_PER_LINEAR_STEP // settings.cost)
 
     def run(self, n_iterations: int) -> None:
-        likelihood, rng = self.likelihood, self._rng
         for _ in range(n_iterations):
+            is_due = self._n_iterations % self._linear_period == 0
             for predictor, terms in self._by_predictor.items():
-                response, noise = likelihood.augment(predictor, rng)
-                for term in terms:
-                    term.update(response, noise, rng)
-                likelihood.update(predictor, rng)
+                self._update(predictor, [term for term in terms if is_due or isinstance(term, ForestState)])
+            self._n_iterations += 1
             checkpoint(self._work)
+
+    def _update(self, predictor: str, terms: Sequence[_State]) -> None:
+        response, noise = self.likelihood.augment(predictor, self._rng)
+        for term in terms:
+            term.update(response, noise, self._rng)
+        self.likelihood.update(predictor, self._rng)
 
     def record(self) -> None:
         """Keep the present state as a draw."""
@@ -85,16 +99,22 @@ class Chain:
         for phase in phases:
             self.use(phase.sampler)
             self.run(phase.n_burn)
-            burnt = self.terms[MEAN].sampler.move_counts()
+            burnt = self.forests[MEAN].sampler.move_counts()
             for _ in range(phase.n_draws):
                 self.run(phase.thin)
                 self.record()
-        counts = self.terms[MEAN].sampler.move_counts()
+        counts = self.forests[MEAN].sampler.move_counts()
         return ChainDraws(
             {name: term.draws() for name, term in self.terms.items()},
             {name: np.array(trace) for name, trace in self._traces.items()},
             {move: count - burnt.get(move, 0) for move, count in counts.items()},
         )
+
+
+def _start(prior: ForestPrior | LinearPrior, predictor: Predictor, features: Features) -> _State:
+    if isinstance(prior, ForestPrior):
+        return ForestState(prior, predictor, features)
+    return LinearState(prior, predictor, features)
 
 
 def iteration_work(features: Features, settings: SamplerSettings) -> int:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hornbeam.forest.inspection.results import Reasons, ShapValues
+from hornbeam.forest.inspection.sampled_rows import by_feature
 from hornbeam.forest.inspection.tree_shap import SHAP_ROWS, Game, plan_game, shapley_values
 from hornbeam.forest.posterior.blocks import map_blocks
 from hornbeam.forest.posterior.evaluate import Sums
@@ -16,6 +17,11 @@ from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
 
 MAX_DRAWS = 200
+
+
+class _Linear(NamedTuple):
+    coefficients: np.ndarray  # (slots, outputs, draws)
+    average: list[np.ndarray]  # each feature's effect over the training rows: (outputs, draws)
 
 
 class Attributor:
@@ -42,11 +48,38 @@ class Attributor:
     def _draws(self) -> Sums:
         return self._centred(self.posterior.forest.evaluator.some_draws(self.posterior.thinned(MAX_DRAWS)))
 
+    @cached_property
+    def _linear_mean(self) -> _Linear:
+        assert self.posterior.linear is not None
+        return self._averaged(self.posterior.linear.mean)
+
+    @cached_property
+    def _linear_draws(self) -> _Linear:
+        assert self.posterior.linear is not None
+        return self._averaged(self.posterior.linear.each_draw[:, :, self.posterior.thinned(MAX_DRAWS)])
+
+    def _averaged(self, coefficients: np.ndarray) -> _Linear:
+        posterior, linear = self.posterior, self.posterior.linear
+        assert linear is not None
+        coefficients = posterior.family.centred(coefficients, axis=1)
+        average = [
+            np.einsum(
+                "c,cod->od",
+                shares / shares.sum(),
+                linear.effects(feature, np.arange(len(shares)), coefficients),
+            )
+            for feature, shares in enumerate(posterior.background.shares_by_feature(posterior.binner.n_bins))
+        ]
+        return _Linear(coefficients, average)
+
     def base_value(self) -> np.ndarray:
         """The mean of f over the training rows, for each output."""
         posterior, shares = self.posterior, self._game.leaf_shares
         mean = shares @ self._mean.values[: len(shares)]
-        return self.posterior.family.centred(posterior.offset, axis=0) + posterior.forest.scale * mean
+        base = posterior.family.centred(posterior.offset, axis=0) + posterior.forest.scale * mean
+        if (linear := posterior.linear) is not None:
+            base = base + linear.scale * np.sum(self._linear_mean.average, axis=0)[:, 0]
+        return base
 
     def mean(self, rows: Binned) -> np.ndarray:
         """(rows, columns, outputs, 1)."""
@@ -78,7 +111,16 @@ class Attributor:
         values = shapley_values(
             self.posterior.forest.evaluator.routes, self._game, sums, rows, output=output, by_group=by_group
         )
-        return self.posterior.forest.scale * values
+        values = self.posterior.forest.scale * values
+        if (linear := self.posterior.linear) is not None:
+            # An addend that reads one column is wholly that column's, less its average.
+            coefficients, average = self._linear_draws if by_group else self._linear_mean
+            for index, (feature, codes) in enumerate(
+                zip(self.posterior.binner.features, by_feature(rows), strict=True)
+            ):
+                effects = linear.effects(index, codes, coefficients[:, output]) - average[index][output]
+                values[:, feature.column_index] += linear.scale * effects
+        return values
 
     def _centred(self, sums: Sums) -> Sums:
         return sums._replace(values=self.posterior.family.centred(sums.values, axis=1))
@@ -106,6 +148,7 @@ def shap_values(
         base_value=base_value,
         data=_cells(table),
         classes=posterior.classes if posterior.family.n_outputs > 1 else None,
+        scale=posterior.family.scale,
     )
 
 
@@ -131,7 +174,8 @@ def main_reasons(attributor: Attributor, table: Table, *, k: int, n_jobs: int | 
         )
     order = found[:, :, 0].astype(np.intp)
     categories = frozenset(column.name for column in table.schema.columns if column.kind == "category")
-    return Reasons(names[order], np.take_along_axis(_cells(table), order, axis=1), found[:, :, 1], categories)
+    cells = np.take_along_axis(_cells(table), order, axis=1)
+    return Reasons(names[order], cells, found[:, :, 1], posterior.family.scale, categories)
 
 
 def _cells(table: Table) -> np.ndarray:

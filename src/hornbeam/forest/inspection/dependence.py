@@ -105,20 +105,12 @@ def _default_grid(feature: Feature, shares: np.ndarray, table: Table | None, siz
         if len(numbers) > size:
             numbers = np.quantile(seen, probabilities, method="inverted_cdf")
     else:
-        numbers = _bin_middles(feature)
+        if not len(feature.edges):
+            raise InputError(f"Column {feature.name!r} was constant in the fit, so nothing depends on it.")
+        numbers = feature.bin_middles()
         if len(numbers) > size:
             numbers = numbers[code_quantiles(shares[1:], probabilities)]
     return list(dict.fromkeys(map(feature.column.to_python, numbers.tolist()))) or [None]
-
-
-def _bin_middles(feature: Feature) -> np.ndarray:
-    """A value in each bin. The open bins at the ends are taken to be as wide as their neighbours."""
-    edges = feature.edges
-    if not len(edges):
-        raise InputError(f"Column {feature.name!r} was constant in the fit, so nothing depends on it.")
-    widths = np.diff(edges)[[0, -1]] if len(edges) > 1 else np.ones(2)
-    bounds = np.concatenate([[edges[0] - widths[0]], edges, [edges[-1] + widths[1]]])
-    return bounds[:-1] / 2 + bounds[1:] / 2
 
 
 def _grid_codes(features: list[Feature], values: list[Any]) -> np.ndarray:

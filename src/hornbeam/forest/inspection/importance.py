@@ -10,7 +10,7 @@ each draw's index with its own wiggle taken out: the index expanded to first ord
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,12 @@ class SobolIndices:
             require_rows(given.n_rows)
             picks = np.resize(rng.permutation(given.n_rows), n_rows)
             self._rows, self._donors = given.take(picks), given.take(rng.permutation(picks))
+        if posterior.linear is not None:
+            self._coefficients = posterior.family.centred(
+                posterior.linear.each_draw[:, :, self._draws], axis=1
+            )
         sums = self._evaluate(posterior.forest.evaluator.some_draws(self._draws), self._rows)
+        sums += self._linear(self._rows, range(len(self._binner.features)))
         self._variance = _mean_square(sums - sums.mean(axis=0)) * (posterior.forest.scale > 0)
 
     def of_columns(self, level: float, n_jobs: int | None) -> Importance:
@@ -80,10 +85,12 @@ class SobolIndices:
         trees, donors = self._trees_using(features), by_feature(self._donors)
         checkpoint(1)
         variance = self._variance.mean()
-        if not len(trees.shape) or variance <= 0:
-            return np.zeros(len(self._draws))
         difference: Any = 0.0
-        for redraws in itertools.product([False, True], repeat=len(columns)):
+        if len(columns) == 1:  # The linear term has no part in a pair.
+            difference = self._linear(self._rows, features[0]) - self._linear(self._donors, features[0])
+        if not (len(trees.shape) or np.any(difference)) or variance <= 0:
+            return np.zeros(len(self._draws))
+        for redraws in itertools.product([False, True], repeat=len(columns)) if len(trees.shape) else ():
             redrawn = list(itertools.chain(*itertools.compress(features, redraws)))
             rows = with_codes(self._rows, redrawn, (donors[feature] for feature in redrawn))
             difference += (-1) ** sum(redraws) * self._evaluate(trees, rows)
@@ -94,6 +101,14 @@ class SobolIndices:
     def _evaluate(self, trees: Sums, rows: Binned) -> np.ndarray:
         """f without its offset and scale, which cancel in a share."""
         return self._posterior.family.centred(self._posterior.forest.evaluator.evaluate(trees, rows), axis=1)
+
+    def _linear(self, rows: Binned, features: Iterable[int]) -> Any:
+        """What the linear term adds to `_evaluate` for these features."""
+        posterior, codes = self._posterior, by_feature(rows)
+        if (linear := posterior.linear) is None or not posterior.forest.scale:
+            return 0.0
+        effects = sum(linear.effects(feature, codes[feature], self._coefficients) for feature in features)
+        return effects * (linear.scale / posterior.forest.scale)
 
     def _trees_using(self, features: list[list[int]]) -> Sums:
         """Any other tree cancels in the difference."""

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 
-from hornbeam.display import counted, format_number, html_table, printable
+from hornbeam.display import counted, format_number, html_table, text_table
 from hornbeam.errors import MissingExtraError
+from hornbeam.forest.families.base import Scale
 from hornbeam.table.frames import Backend, make_frame
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import shap
 
 _MAX_ROWS_SHOWN = 30
+_ON_SCALE = {"identity": "", "log": " on the log scale", "log odds": " in log odds"}
 
 
 class _Result(ABC):
@@ -56,10 +58,8 @@ class _Result(ABC):
             yield ["..."] * len(columns)
 
     def __repr__(self) -> str:
-        lines = [[printable(cell) for cell in line] for line in self._lines()]
-        widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-        table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-        return "\n".join([printable(self._title()), *table])
+        header, *rows = self._lines()
+        return text_table(header, rows, self._title())
 
     def _repr_html_(self) -> str:
         header, *rows = self._lines()
@@ -156,6 +156,7 @@ class ShapValues(_Result):
         base_value: The mean of f over the training rows: a number, or (classes,).
         data: The cells as the model read them, with None for a blank or an unseen level: (rows, columns).
         classes: The classes if there are more than two, or else None.
+        scale: That of f: "identity", "log" or "log odds". On the last two, exp(value) is a factor.
     """
 
     columns: tuple[str, ...]
@@ -166,6 +167,7 @@ class ShapValues(_Result):
     base_value: float | np.ndarray
     data: np.ndarray
     classes: np.ndarray | None
+    scale: Scale
 
     def to_shap(self) -> "shap.Explanation":
         """A `shap.Explanation`, for the plots of the shap package."""
@@ -190,7 +192,7 @@ class ShapValues(_Result):
         intervals = "" if self.level is None else f", with {100 * self.level:g}% intervals"
         value = self.base_value
         base = "" if isinstance(value, np.ndarray) else f"; the base value is {format_number(value)}"
-        return f"SHAP values of {counted(len(self.values), 'row')}{intervals}{base}"
+        return f"SHAP values of {counted(len(self.values), 'row')}{_ON_SCALE[self.scale]}{intervals}{base}"
 
     def _columns(self) -> dict[str, Any]:
         axes: dict[str, Sequence[Any]] = {"row": range(len(self.values)), "column": self.columns}
@@ -205,16 +207,19 @@ class Reasons(_Result):
     """Each row's `k` largest SHAP values by size, largest first: the result of `reasons`.
 
     `to_frame` has a row for each row, with the columns reason_1 (in words), effect_1, reason_2 and so on.
+    On the log scale it has factor_1 too, by which the reason multiplies the prediction.
 
     Attributes:
         columns: The names of the columns that they belong to: (rows, k).
         data: The row's cells in those columns, with None for a blank or an unseen level: (rows, k).
         effects: The SHAP values, on the scale of `predict_link`: (rows, k).
+        scale: That scale: "identity", "log" or "log odds".
     """
 
     columns: np.ndarray
     data: np.ndarray
     effects: np.ndarray
+    scale: Scale
     _categories: frozenset[str]  # the columns in which None may also be an unseen level
 
     def _first_rows(self, n_rows: int) -> Self:
@@ -223,13 +228,16 @@ class Reasons(_Result):
         )
 
     def _title(self) -> str:
-        return f"Main reasons for {counted(len(self.effects), 'row')}"
+        effects = "" if self.scale == "identity" else f", with effects{_ON_SCALE[self.scale]}"
+        return f"Main reasons for {counted(len(self.effects), 'row')}{effects}"
 
     def _columns(self) -> dict[str, Any]:
         columns: dict[str, Any] = {}
         for rank in range(self.effects.shape[1]):
             columns[f"reason_{rank + 1}"] = list(map(self._phrase, self.columns[:, rank], self.data[:, rank]))
             columns[f"effect_{rank + 1}"] = self.effects[:, rank]
+            if self.scale == "log":
+                columns[f"factor_{rank + 1}"] = np.exp(self.effects[:, rank])
         return columns
 
     def _phrase(self, name: str, cell: Any) -> str:

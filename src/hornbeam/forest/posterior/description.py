@@ -7,6 +7,7 @@ from typing import Any
 from hornbeam.display import counted
 from hornbeam.forest.posterior import diagnostics
 from hornbeam.forest.posterior.posterior import Posterior
+from hornbeam.forest.posterior.terms import ForestTerm
 
 _MAX_NAMES_LISTED = 8
 
@@ -22,12 +23,18 @@ def describe(posterior: Posterior, estimator: str) -> dict[str, str]:
         facts["classes"] = _listed(posterior.classes.tolist())
     facts["columns"] = _listed([column.name for column in posterior.binner.schema.columns])
     facts["trees"] = f"{forest.n_trees:,}, with {forest.leaf_counts().mean():,.1f} leaves on average"
+    facts["trees"] += ", beside a linear term" * (posterior.linear is not None)
     facts["draws"] = f"{forest.n_draws:,} in {counted(posterior.n_chains, 'chain')}"
-    n_trees = {term.predictor: term.draws.n_trees for term in posterior.terms.values()}
+    forests = [term for term in posterior.terms.values() if isinstance(term, ForestTerm)]
+    n_trees = {term.predictor: term.draws.n_trees for term in forests}
     facts |= posterior.family.describe(posterior.parameters, n_trees)
-    rhat, ess = diagnostics.rhats(traces)["f"], diagnostics.effective_sizes(traces)["f"]
-    if math.isfinite(rhat):
-        facts["mixing"] = f"R-hat {rhat:.2f} and {ess:,.0f} effective draws, for a typical row"
+    rhats = {name: rhat for name, rhat in diagnostics.rhats(traces).items() if math.isfinite(rhat)}
+    if "f" in rhats:
+        worst, size = diagnostics.worst_trace(rhats), diagnostics.effective_sizes(traces)["f"]
+        facts["mixing"] = (
+            f"R-hat {rhats[worst]:.2f} at worst, for {worst.removesuffix('_worst').replace('_', ' ')}; "
+            f"for f, typically {rhats['f']:.2f} with {size:,.0f} effective draws"
+        )
     return facts
 
 

@@ -43,6 +43,15 @@ def effective_sizes(traces: Mapping[str, np.ndarray]) -> dict[str, float]:
     return _summarise(traces, effective_size, worst=min)
 
 
+def worst_trace(rhats: Mapping[str, float]) -> str:
+    """The key of the largest R-hat. A variance forest trades its level with sigma, so "noise" stands in."""
+    has_variance_forest = "noise" in rhats
+    known = [
+        name for name in rhats if math.isfinite(rhats[name]) and not (has_variance_forest and name == "sigma")
+    ]
+    return max(known, key=rhats.__getitem__, default="f")
+
+
 def _summarise(
     traces: Mapping[str, np.ndarray], statistic: Callable[[np.ndarray], float], worst: Callable[..., float]
 ) -> dict[str, float]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.forest.posterior.draws import CUT_BLANK_LEFT, LEAF, SUBSET, ForestDraws, right_children
+from hornbeam.forest.posterior.terms import LinearTerm
 from hornbeam.table.binning import Feature
 from hornbeam.table.frames import Backend, make_frame
 
@@ -58,6 +59,34 @@ def nodes_frame(
     for output, name in enumerate(value_names):
         columns[name] = only(is_leaf, scale * forest.values[leaf, output].astype(np.float64))
     return make_frame(columns, backend=backend)
+
+
+def effects_frame(
+    term: LinearTerm,
+    features: Sequence[Feature],
+    *,
+    draws: np.ndarray,
+    value_names: Sequence[str],
+    backend: Backend,
+) -> Any:
+    """A row for each draw and bin. A blank's has neither a threshold nor a level."""
+    import polars as pl
+
+    names, thresholds, levels = [], list[float | None](), list[str | None]()
+    for feature in features:
+        nothing = [None] * feature.n_bins
+        names += [feature.name] * feature.n_bins
+        thresholds += nothing if feature.is_category else [None, *feature.edges.tolist(), np.inf]
+        levels += [None, *map(str, feature.column.levels)] if feature.is_category else nothing
+    effects = term.scale * term.effects(0, np.arange(len(names)), term.each_draw[:, :, draws])
+    columns = {
+        "draw": np.repeat(draws, len(names)),
+        "column": pl.Series(names * len(draws), dtype=pl.String),
+        "threshold": pl.Series(thresholds * len(draws), dtype=pl.Float64),
+        "level": pl.Series(levels * len(draws), dtype=pl.String),
+    }
+    values = {name: effects[:, output].T.ravel() for output, name in enumerate(value_names)}
+    return make_frame(columns | values, backend=backend)
 
 
 def _thresholds(features: Sequence[Feature], column: np.ndarray, cut: np.ndarray) -> np.ndarray:

@@ -8,19 +8,22 @@ import numpy as np
 
 from hornbeam.forest.families.base import MEAN, Family, NumericFamily
 from hornbeam.forest.families.classes import ClassFamily
+from hornbeam.forest.families.normal import VARIANCE, noise_sds
 from hornbeam.forest.posterior.background import Background, count_background
 from hornbeam.forest.posterior.blocks import Summary, map_blocks
+from hornbeam.forest.posterior.held_out import HeldOut
 from hornbeam.forest.posterior.quantiles import draw_quantiles
 from hornbeam.forest.posterior.routing import BLOCK_ROWS
-from hornbeam.forest.posterior.terms import ForestTerm
+from hornbeam.forest.posterior.terms import ForestTerm, LinearTerm, Term
 from hornbeam.table.binning import Binner
 from hornbeam.table.codes import Binned
+from hornbeam.table.columns import MIN_ROWS
 
 Of = Literal["outcome", "mean"]
 
 NO_EXPOSURE = np.empty(0)
 
-_PROBE_ROWS = 32
+_PROBES = 32
 _NUMBERS_PER_TASK = 1 << 21  # rows x outputs x draws: what a worker holds at once
 _STEPS_PER_TASK = 1 << 21  # about 5 ms, which dwarfs the cost of handing a task to a thread
 _MIN_ROWS_PER_TASK = 64
@@ -33,7 +36,7 @@ class Posterior:
 
     binner: Binner
     family: Family
-    terms: Mapping[str, ForestTerm]  # The one named MEAN is the forest of f.
+    terms: Mapping[str, Term]  # The one named MEAN is the forest of f.
     offset: np.ndarray  # float64 (outputs,)
     parameters: Mapping[str, np.ndarray] = field(default_factory=dict)  # the family's: float64 (draws,)
     traces: Mapping[str, np.ndarray] = field(default_factory=dict)  # float64 (draws,) or (draws, any)
@@ -41,10 +44,17 @@ class Posterior:
     target_name: str | None = None
     exposure_name: str | None = None  # None if the fit had no exposure
     background: Background = _NO_BACKGROUND
+    held_out: HeldOut | None = None
 
     @property
     def forest(self) -> ForestTerm:
-        return self.terms[MEAN]
+        forest = self.terms[MEAN]
+        assert isinstance(forest, ForestTerm)
+        return forest
+
+    @property
+    def linear(self) -> LinearTerm | None:
+        return next((term for term in self.terms.values() if isinstance(term, LinearTerm)), None)
 
     @property
     def n_draws(self) -> int:
@@ -54,13 +64,27 @@ class Posterior:
     def classes(self) -> np.ndarray | None:
         return self.family.classes if isinstance(self.family, ClassFamily) else None
 
+    def rescaled(self, factor: float, shift: np.ndarray) -> Self:
+        """With f multiplied, and then shifted by a number for each output."""
+        terms = {
+            name: replace(term, scale=factor * term.scale) if term.predictor == MEAN else term
+            for name, term in self.terms.items()
+        }
+        return replace(self, terms=terms, offset=factor * self.offset + shift)
+
     def with_summary_of(self, rows: Binned, weight: np.ndarray | None, n_jobs: int | None) -> Self:
         """With what inspection and diagnostics need of the training rows: a background and a trace of f."""
         background = count_background(self.forest.evaluator.routes, rows, weight, n_jobs=n_jobs)
-        probes = np.linspace(0, rows.n_rows - 1, min(_PROBE_ROWS, rows.n_rows)).astype(np.intp)
-        f = self.family.centred(Forecast(self, rows.take(probes)).predictor_draws(), axis=1)
+        # A probe is the mean of a few rows, since f at one row is close to its target.
+        n_probes = np.clip(rows.n_rows // MIN_ROWS, 1, _PROBES)
+        probes = np.linspace(0, rows.n_rows - 1, MIN_ROWS * n_probes).astype(np.intp)
+        forecast = Forecast(self, rows.take(probes))
+        f = self.family.centred(forecast.predictor_draws(), axis=1)
+        f = f.reshape(MIN_ROWS, n_probes, *f.shape[1:]).mean(axis=0)
         likeliest = f.mean(axis=2).argmax(axis=1)
         traces = {**self.traces, "f": f[np.arange(len(f)), likeliest].T}
+        if forecast.has(VARIANCE):
+            traces["noise"] = noise_sds(forecast).mean(axis=0)
         return replace(self, background=background, traces=dict(sorted(traces.items())))
 
     def traces_by_chain(self) -> dict[str, np.ndarray]:
@@ -119,7 +143,7 @@ class Forecast:
     def __init__(self, posterior: Posterior, rows: Binned, exposure: np.ndarray = NO_EXPOSURE) -> None:
         self.parameters, self.exposure = posterior.parameters, exposure
         self._posterior, self._family, self._rows = posterior, posterior.family, rows
-        self._evaluated: dict[ForestTerm, np.ndarray] = {}
+        self._evaluated: dict[Term, np.ndarray] = {}
 
     def has(self, predictor: str) -> bool:
         return bool(self._terms(predictor))
@@ -135,11 +159,8 @@ class Forecast:
         """(rows, outputs), centred."""
         total: Any = self._posterior.offset if predictor == MEAN else 0.0
         for term in self._terms(predictor):
-            forest = term.evaluator
-            if forest.shares_shapes:
-                total = total + term.scale * forest.evaluate(forest.mean_parts, self._rows).sum(axis=2)
-            else:
-                total = total + term.scale * self._sums(term).mean(axis=2)
+            mean = term.quick_mean(self._rows)
+            total = total + term.scale * (self._sums(term).mean(axis=2) if mean is None else mean)
         return self._family.centred(total, axis=1)
 
     def mean(self) -> np.ndarray:
@@ -163,11 +184,18 @@ class Forecast:
         assert isinstance(self._family, NumericFamily)
         return self._family.exceedance(self, thresholds)
 
-    def _terms(self, predictor: str) -> list[ForestTerm]:
+    def outcome_draws(self, seeds: np.ndarray) -> np.ndarray:
+        """(rows, draws). A block's stream is seeded by its first row, so threads do not change it."""
+        return self._family.outcome_draws(self, np.random.default_rng(seeds[:1]))
+
+    def log_likelihood(self, y: np.ndarray) -> np.ndarray:
+        return self._family.log_likelihood(self, y)
+
+    def _terms(self, predictor: str) -> list[Term]:
         return [term for term in self._posterior.terms.values() if term.predictor == predictor]
 
-    def _sums(self, term: ForestTerm) -> np.ndarray:
+    def _sums(self, term: Term) -> np.ndarray:
         # Not a `cached_property`, which in Python 3.11 holds one lock for all instances and threads.
         if term not in self._evaluated:
-            self._evaluated[term] = term.evaluator.evaluate(term.evaluator.each_draw, self._rows)
+            self._evaluated[term] = term.evaluate(self._rows)
         return self._evaluated[term]

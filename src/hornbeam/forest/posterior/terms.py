@@ -10,6 +10,8 @@ import numpy as np
 from hornbeam.errors import LimitError
 from hornbeam.forest.posterior.draws import MAX_ENTRIES, ForestDraws, join_chains
 from hornbeam.forest.posterior.evaluate import ForestEvaluator
+from hornbeam.forest.posterior.linear import Basis, evaluate_linear
+from hornbeam.table.codes import Binned
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,15 @@ class ForestTerm:
     def evaluator(self) -> ForestEvaluator:
         return ForestEvaluator(self.draws, self.n_bins)
 
+    def evaluate(self, rows: Binned) -> np.ndarray:
+        """Before `scale`: (rows, outputs, draws)."""
+        return self.evaluator.evaluate(self.evaluator.each_draw, rows)
+
+    def quick_mean(self, rows: Binned) -> np.ndarray | None:
+        """The mean of `evaluate` over the draws, where there is a quicker way than through them."""
+        forest = self.evaluator
+        return forest.evaluate(forest.mean_parts, rows).sum(axis=2) if forest.shares_shapes else None
+
     def joined(self, others: Sequence[Self]) -> Self:
         """This chain's draws, followed by other chains'."""
         chains = [term.draws for term in (self, *others)]
@@ -38,3 +49,39 @@ class ForestTerm:
         if max(n_nodes, n_words) > MAX_ENTRIES:
             raise LimitError(f"The stored trees pass the limit of {MAX_ENTRIES:,} nodes. Keep fewer draws.")
         return replace(self, draws=join_chains(chains))
+
+
+@dataclass(frozen=True, eq=False)
+class LinearTerm:
+    """In each draw, it adds `scale` times the sum of a row's effects to its `predictor`."""
+
+    predictor: str
+    scale: float
+    basis: Basis
+    coefficients: np.ndarray  # float32 (slots, outputs, draws)
+
+    @cached_property
+    def each_draw(self) -> np.ndarray:
+        return self.coefficients.astype(np.float64)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The coefficients' posterior mean, as one draw."""
+        return self.each_draw.mean(axis=2, keepdims=True)
+
+    def evaluate(self, rows: Binned) -> np.ndarray:
+        return evaluate_linear(self.basis, self.each_draw, rows)
+
+    def quick_mean(self, rows: Binned) -> np.ndarray | None:
+        return evaluate_linear(self.basis, self.mean, rows)[:, :, 0]
+
+    def effects(self, feature: int, codes: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """What these codes of one feature add under some draws of the coefficients: (codes, ...)."""
+        places = self.basis.start[feature] + codes.astype(np.intp)
+        return (self.basis.value[places] * coefficients[self.basis.slot[places]].T).T
+
+    def joined(self, others: Sequence[Self]) -> Self:
+        return replace(self, coefficients=np.dstack([term.coefficients for term in (self, *others)]))
+
+
+Term = ForestTerm | LinearTerm

@@ -4,6 +4,7 @@ import numpy as np
 
 from hornbeam.errors import InputError
 from hornbeam.forest.posterior.draws import LEAF, MAX_ENTRIES, SUBSET, ForestDraws, Shapes, subset_words
+from hornbeam.forest.posterior.linear import Basis
 
 
 def require(holds: object, cause: str) -> None:
@@ -35,6 +36,13 @@ def validate_draws(forest: ForestDraws, n_bins: np.ndarray, is_category: np.ndar
     require(forest.shape_of.size and forest.n_outputs, "the forest is empty")
     require(_within(forest.shape_of, len(shapes.start) - 1), "a draw names a tree that is not there")
     require(forest.leaf_counts().sum() == len(forest.values), "the leaf values do not match the trees")
+
+
+def validate_linear(basis: Basis, coefficients: np.ndarray) -> None:
+    require_array(basis.slot, "slot", np.int32, (basis.start[-1],))
+    require_array(basis.value, "value", np.float64, (basis.start[-1],))
+    require_array(coefficients, "coefficients", np.float32, (None, None, None))
+    require(_within(basis.slot, len(coefficients)), "a code names a coefficient that is not there")
 
 
 def _validate_structure(shapes: Shapes) -> None:

@@ -19,19 +19,21 @@ from hornbeam.forest.families.base import MEAN, Family
 from hornbeam.forest.families.registry import families_of
 from hornbeam.forest.posterior.background import Background
 from hornbeam.forest.posterior.draws import ForestDraws, Shapes
+from hornbeam.forest.posterior.held_out import as_stored, from_stored
+from hornbeam.forest.posterior.linear import Basis
 from hornbeam.forest.posterior.model_file.container import read_container, write_container
 from hornbeam.forest.posterior.model_file.migration import migrated
 from hornbeam.forest.posterior.model_file.tagged import UnknownTagError, decode, encode
 from hornbeam.forest.posterior.posterior import Posterior
-from hornbeam.forest.posterior.terms import ForestTerm
-from hornbeam.forest.posterior.validate import require, require_array, validate_draws
+from hornbeam.forest.posterior.terms import ForestTerm, LinearTerm, Term
+from hornbeam.forest.posterior.validate import require, require_array, validate_draws, validate_linear
 from hornbeam.table.binning import Binner
 
 ESTIMATORS = ("XBARTRegressor", "XBARTClassifier", "BARTRegressor", "BARTClassifier")
 
 # What reading JSON of the wrong shape can raise.
 _MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError)
-
+_KINDS: dict[type, str] = {ForestTerm: "forest", LinearTerm: "linear"}
 
 # A file's name for each array of a `Background`.
 _BACKGROUND_NAMES = ("mean.leaf_shares", "code_shares")
@@ -61,9 +63,10 @@ def write_model(path: FilePath, model: SavedModel) -> None:
         "exposure_name": posterior.exposure_name,
         "family": {"name": posterior.family.name, **settings},
         "terms": {
-            name: {"kind": "forest", "predictor": term.predictor, "scale": float(term.scale)}
+            name: {"kind": _KINDS[type(term)], "predictor": term.predictor, "scale": float(term.scale)}
             for name, term in posterior.terms.items()
         },
+        "held_out": posterior.held_out and encode(as_stored(posterior.held_out)),
         "n_chains": int(posterior.n_chains),
         "binning": binning,
         "conventions": model.conventions,
@@ -72,7 +75,7 @@ def write_model(path: FilePath, model: SavedModel) -> None:
     arrays |= zip(_BACKGROUND_NAMES, posterior.background, strict=True)
     arrays |= {f"trace.{name}": trace for name, trace in posterior.traces.items()}
     for name, term in posterior.terms.items():
-        arrays |= _forest_arrays(name, term.draws)
+        arrays |= {f"{name}.{part}": array for part, array in _term_arrays(term).items()}
     write_container(path, description, arrays)
 
 
@@ -110,12 +113,19 @@ def _release(version: object) -> list[int]:
 def _validate_posterior(posterior: Posterior) -> None:
     """Raise `InputError` unless the parts agree, so that no prediction can index out of bounds."""
     family = posterior.family
+    require(isinstance(posterior.terms[MEAN], ForestTerm), "the mean forest is missing")
     require(posterior.forest.predictor == MEAN, "the mean forest adds to another predictor")
     for name, term in posterior.terms.items():
-        validate_draws(term.draws, term.n_bins, posterior.binner.is_category)
+        if isinstance(term, ForestTerm):
+            validate_draws(term.draws, term.n_bins, posterior.binner.is_category)
+            found = term.draws.n_draws, term.draws.n_outputs
+        else:
+            validate_linear(term.basis, term.coefficients)
+            require(term is posterior.linear and term.predictor == MEAN, "a linear term is out of place")
+            found = term.coefficients.shape[2], term.coefficients.shape[1]
         require(term.predictor in family.predictors, f"the term {name!r} does not suit the family")
         sizes = (posterior.n_draws, family.n_outputs if term.predictor == MEAN else 1)
-        require((term.draws.n_draws, term.draws.n_outputs) == sizes, f"the term {name!r} has the wrong size")
+        require(found == sizes, f"the term {name!r} has the wrong size")
         require(math.isfinite(term.scale), "a scale is not finite")
     n_draws = posterior.n_draws
     require_array(posterior.offset, "offset", np.float64, (family.n_outputs,))
@@ -182,15 +192,23 @@ def _read_binner(binning: Mapping[str, Any], edges: np.ndarray) -> Binner:
     return Binner.from_json({**binning, "features": features})
 
 
-def _forest_arrays(prefix: str, forest: ForestDraws) -> dict[str, np.ndarray]:
-    arrays = {**forest.shapes._asdict(), "shape_of": forest.shape_of, "values": forest.values}
-    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+def _term_arrays(term: Term) -> dict[str, np.ndarray]:
+    if isinstance(term, LinearTerm):
+        return {"slot": term.basis.slot, "value": term.basis.value, "coefficients": term.coefficients}
+    return {**term.draws.shapes._asdict(), "shape_of": term.draws.shape_of, "values": term.draws.values}
 
 
 def _read_term(
     name: str, stored: Mapping[str, Any], arrays: Mapping[str, np.ndarray], binner: Binner
-) -> ForestTerm:
-    require(stored["kind"] == "forest", f"the term {name!r} is of an unknown kind")
+) -> Term:
+    require(stored["kind"] in _KINDS.values(), f"the term {name!r} is of an unknown kind")
+    if stored["kind"] == "linear":
+        basis = Basis(
+            np.append(0, np.cumsum(binner.n_bins, dtype=np.int64)),
+            arrays[f"{name}.slot"],
+            arrays[f"{name}.value"],
+        )
+        return LinearTerm(stored["predictor"], float(stored["scale"]), basis, arrays[f"{name}.coefficients"])
     shapes = Shapes(*(arrays[f"{name}.{field}"] for field in Shapes._fields))
     draws = ForestDraws(shapes, arrays[f"{name}.shape_of"], arrays[f"{name}.values"])
     return ForestTerm(stored["predictor"], float(stored["scale"]), draws, binner.n_bins)
@@ -221,4 +239,5 @@ def _read_posterior(description: Mapping[str, Any], arrays: Mapping[str, np.ndar
         target_name=description["target_name"],
         exposure_name=description["exposure_name"],
         background=Background(*(arrays[name] for name in _BACKGROUND_NAMES)),
+        held_out=description["held_out"] and from_stored(decode(description["held_out"])),
     )

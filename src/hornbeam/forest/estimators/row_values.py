@@ -1,0 +1,125 @@
+"""Reading the arguments that hold a value for each row: targets, weights, exposures, groups and times."""
+
+from typing import Any
+
+import numpy as np
+
+from hornbeam.display import counted
+from hornbeam.errors import InputError
+from hornbeam.forest.families.base import Family, NumericFamily
+from hornbeam.forest.families.classes import ClassFamily
+from hornbeam.table.labels import as_quantities, blank_rows, level_codes, quantities_in_text, used_levels
+from hornbeam.table.sources import Cells, Labels, Quantities, column_cells
+
+
+def name_of(column: Any) -> str | None:
+    name = next(iter(getattr(column, "columns", [getattr(column, "name", None)])), None)
+    return name if isinstance(name, str) and name else None
+
+
+def as_column(column: Any, name: str) -> Any:
+    """A Series as it is; anything else as an array of one column."""
+    if hasattr(column, "dtype") and len(getattr(column, "shape", ())) == 1:
+        return column
+    try:
+        array = np.asarray(column)
+    except ValueError:
+        raise InputError(f"{name} must have one value for each row.") from None
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        raise InputError(f"{name} must have one value for each row, not the shape {array.shape}.")
+    if array.dtype.kind in "US" and isinstance(column, list | tuple):
+        # NumPy would spell a blank among texts as "nan".
+        objects = np.array(column, dtype=object)
+        return array if all(isinstance(cell, str) for cell in objects.flat) else objects
+    return array
+
+
+def named_cells(column: Any, subject: str) -> Cells:
+    try:
+        return column_cells(column)
+    except InputError as error:
+        raise type(error)(f"{subject}: {error}") from None
+
+
+def finite_numbers(column: Any, subject: str) -> np.ndarray:
+    cells = named_cells(column, subject)
+    if isinstance(cells, Labels) and all(isinstance(label, bool) for label in cells.labels):
+        cells = Quantities(np.array([*cells.labels, np.nan], np.float64)[cells.codes])
+    try:
+        values = as_quantities(cells, "number").astype(np.float64, copy=False)
+    except InputError as error:
+        raise InputError(f"{subject} must be numbers: {error}") from None
+    refuse_rows(np.isnan(values), f"{subject} is blank (NaN)", "Drop or fill those rows.")
+    refuse_rows(np.isinf(values), f"{subject} is infinite", "Drop or correct those rows.")
+    return values
+
+
+def refuse_rows(is_bad: np.ndarray, fault: str, remedy: str) -> None:
+    if count := int(np.count_nonzero(is_bad)):
+        others = f" and {counted(count - 1, 'other row')}" if count > 1 else ""
+        raise InputError(f"{fault} in row {is_bad.argmax():,} (from 0){others}. {remedy}")
+
+
+def row_numbers(given: Any, name: str, n_rows: int) -> np.ndarray:
+    """A finite number for each row, from as many or from one."""
+    return finite_numbers(
+        _of_length(np.full(n_rows, given) if np.isscalar(given) else given, name, n_rows), name
+    )
+
+
+def row_exposures(exposure: Any, n_rows: int) -> np.ndarray:
+    """Empty for None."""
+    if exposure is None:
+        return np.empty(0)
+    values = row_numbers(exposure, "exposure", n_rows)
+    refuse_rows(values <= 0, "exposure is not positive", "Drop or correct those rows.")
+    return values
+
+
+def row_groups(groups: Any, n_rows: int) -> np.ndarray:
+    """A whole number from 0 for each row's group, or empty for None. A blank is a group of one row."""
+    if groups is None:
+        return np.empty(0, np.intp)
+    cells = named_cells(_of_length(groups, "groups", n_rows), "groups")
+    keys = level_codes(cells, tuple(used_levels(cells))) if isinstance(cells, Labels) else cells.values
+    numbers = np.where(blank_rows(cells), n_rows + np.arange(n_rows), np.unique(keys, return_inverse=True)[1])
+    return np.unique(numbers, return_inverse=True)[1]
+
+
+def row_times(order: Any, n_rows: int) -> np.ndarray:
+    """Numbers that rise with time, or empty for None."""
+    if order is None:
+        return np.empty(0)
+    cells = named_cells(_of_length(order, "order", n_rows), "order")
+    if isinstance(cells, Labels):
+        if (parsed := quantities_in_text(cells)) is None:
+            raise InputError("order must hold numbers or dates, and holds text.")
+        cells = parsed
+    refuse_rows(np.isnan(cells.values), "order is blank", "Drop or fill those rows.")
+    return cells.values
+
+
+def _of_length(given: Any, name: str, n_rows: int) -> Any:
+    if isinstance(given, str):
+        raise InputError(
+            f"{name} must hold a value for each row, not the name {given!r}. Pass the column itself."
+        )
+    column = as_column(given, name)
+    if column.shape != (n_rows,):
+        raise InputError(f"X has {counted(n_rows, 'row')}, but {name} has the shape {column.shape}.")
+    return column
+
+
+def read_outcomes(y: Any, family: Family, n_rows: int) -> np.ndarray:
+    """As a fitted family takes them: numbers that it can give, or places among its classes."""
+    y = _of_length(y, "y", n_rows)
+    if isinstance(family, ClassFamily):
+        places = {label: place for place, label in enumerate(family.classes.tolist())}
+        found = np.array([places.get(label, -1) for label in np.asarray(y).tolist()], np.intp)
+        refuse_rows(found < 0, "y is none of the model's classes", "Drop or correct those rows.")
+        return found
+    assert isinstance(family, NumericFamily)
+    values = finite_numbers(y, "The target")
+    is_unsupported, support = family.unsupported(values)
+    refuse_rows(is_unsupported, f"The target is not {support}", "This model's family needs that.")
+    return values

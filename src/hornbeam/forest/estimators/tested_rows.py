@@ -1,0 +1,72 @@
+"""The draws of several fits at the rows that each left out, as if they came from one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from hornbeam.forest.estimators.training import Training
+from hornbeam.forest.families.base import MEAN, Target
+from hornbeam.forest.posterior.posterior import Forecast, Posterior
+
+
+@dataclass(frozen=True, eq=False)
+class TestedRows:
+    """It is a `PredictorDraws`, so any family can predict from it, or be calibrated on it."""
+
+    __test__ = False  # for pytest, which goes by the name
+
+    target: Target
+    predictors: Mapping[str, np.ndarray]  # (rows, outputs, draws)
+    parameters: Mapping[str, np.ndarray]  # (rows, draws)
+    fold: np.ndarray  # (rows,)
+
+    @classmethod
+    def of(cls, posterior: Posterior, training: Training, rows: np.ndarray, fold: int = 0) -> Self:
+        forecast, shape = Forecast(posterior, training.binned.take(rows)), (len(rows), posterior.n_draws)
+        return cls(
+            training.target.take(rows),
+            {term.predictor: forecast.predictor_draws(term.predictor) for term in posterior.terms.values()},
+            {name: np.broadcast_to(draws, shape) for name, draws in posterior.parameters.items()},
+            np.full(len(rows), fold),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        def join(mappings: list[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+            return {name: np.concatenate([each[name] for each in mappings]) for name in mappings[0]}
+
+        return cls(
+            Target(*map(np.concatenate, zip(*(part.target for part in parts), strict=True))),
+            join([part.predictors for part in parts]),
+            join([part.parameters for part in parts]),
+            np.concatenate([part.fold for part in parts]),
+        )
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(
+            self.target.take(rows),
+            {name: draws[rows] for name, draws in self.predictors.items()},
+            {name: draws[rows] for name, draws in self.parameters.items()},
+            self.fold[rows],
+        )
+
+    def rescaled(self, factor: float, shift: np.ndarray) -> Self:
+        """With f multiplied, and then shifted by a number for each output."""
+        return replace(
+            self, predictors={**self.predictors, MEAN: factor * self.predictors[MEAN] + shift[:, None]}
+        )
+
+    @property
+    def exposure(self) -> np.ndarray:
+        return self.target.exposure
+
+    def has(self, predictor: str) -> bool:
+        return predictor in self.predictors
+
+    def predictor_draws(self, predictor: str = MEAN) -> np.ndarray:
+        return self.predictors[predictor].copy()
+
+    def predictor_mean(self, predictor: str = MEAN) -> np.ndarray:
+        return self.predictors[predictor].mean(axis=2)

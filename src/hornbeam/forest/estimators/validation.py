@@ -1,0 +1,236 @@
+"""The one validation of a fit: short fits, each tested on rows that it left out.
+
+They choose what the options leave open, calibrate the predictive distribution, and give `held_out_`.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbeam.forest.estimators.folds import Design, harder_designs, main_design, split_copies
+from hornbeam.forest.estimators.scoring import row_losses, score_classes, score_numbers
+from hornbeam.forest.estimators.temperature import fit_temperature
+from hornbeam.forest.estimators.tested_rows import TestedRows
+from hornbeam.forest.estimators.training import Training
+from hornbeam.forest.families.base import MEAN, Family, NumericFamily
+from hornbeam.forest.families.log_link import LogLinkFamily
+from hornbeam.forest.families.normal import VARIANCE, Normal, mixture_moments, noise_sds
+from hornbeam.forest.posterior.held_out import HeldOut
+from hornbeam.forest.posterior.posterior import Posterior
+from hornbeam.parallel.tasks import map_on_threads
+from hornbeam.progress import progress
+
+_MIN_ROWS_TO_CHOOSE = 50
+# Folds are run until so many rows have been tested. A change that is no better on the first goes no further.
+_ROWS_TO_SCREEN, _ROWS_TO_CHOOSE, _ROWS_TO_CALIBRATE = 400, 1200, 2500
+# As shares of the loss. Between them, a gain must pass its standard error.
+_LEAST_GAIN, _CLEAR_GAIN = 0.015, 0.2
+_FOR_FAMILY = 2.5  # times the gain that another choice needs
+_HARDER = 0.05  # of the absolute error or the log loss
+_VARIANCE_GAIN = 0.01  # in the log density of a row's error
+_MIN_HALF, _MAX_WANDER, _LEAST_SPREAD = 8, 0.2, 0.7
+_LEAST_CLASS_WEIGHT = 1e-30
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What validation may decide."""
+
+    family: Family
+    is_deep: bool = False  # The prior on trees lets them grow large.
+    is_sparse: bool = False  # Few columns matter. A linear term would spread their signal over the others.
+    power: float = 1.0  # to which a classifier's likelihood is raised
+    tries_variance_forest: bool = False  # It stays only if it describes the held-out errors better.
+
+
+# A short fit to some rows, given its random stream and its number of threads.
+Trial = Callable[[Training, Choice, np.random.Generator, int], Posterior]
+
+
+class Validated(NamedTuple):
+    choice: Choice  # Its family is calibrated.
+    factor: float  # on a classifier's f, which then gets the `shift`
+    shift: np.ndarray
+    drops_variance: bool = False  # The trials had a variance forest, and the fit will not.
+    held_out: HeldOut | None = None
+
+
+def unvalidated(training: Training, choice: Choice) -> Validated:
+    """Class weights only multiply the odds. As weights on rows, they would teach the trees each rare row."""
+    shift = np.zeros(choice.family.n_outputs)
+    if len(training.class_weights):
+        logs = np.log(np.maximum(training.class_weights / training.class_weights.max(), _LEAST_CLASS_WEIGHT))
+        shift = np.diff(logs) if len(shift) == 1 else logs
+    return Validated(choice, 1.0, shift)
+
+
+def validate(
+    training: Training,
+    choice: Choice,
+    changes: Sequence[Mapping[str, Any]],
+    trial: Trial,
+    rng: np.random.Generator,
+    n_threads: int,
+) -> Validated:
+    """Try each of the `changes` to the choice in turn, and keep those that predict better."""
+    split = split_copies(training, rng)
+    training, design = split or (training, main_design(training, rng))
+    if not design.folds:
+        return unvalidated(training, choice)
+    with progress("Validating", None) as advance:
+        trials = _Trials(training, trial, int(rng.integers(2**63)), n_threads, advance)
+        for change in changes if training.n_rows >= _MIN_ROWS_TO_CHOOSE else ():
+            other = replace(choice, **change)
+            choice = other if trials.prefers(other, choice, design) else choice
+        tested = trials.run(choice, design, _ROWS_TO_CALIBRATE)
+        hardest = design, tested
+        for harder in () if split else harder_designs(training, rng):
+            found = trials.run(choice, harder, _ROWS_TO_CHOOSE)
+            if trials.is_harder(choice, found, tested):
+                hardest = harder, found
+                break
+    result = _calibrate(training, choice, tested)
+    held_out = _score(training, result, design, tested, is_unseen=False)
+    if hardest[0] is not design:
+        # Dates say that later rows will be asked about. Alike neighbours say nothing of what will be.
+        is_forecast = hardest[0].split == "latest"
+        result = _calibrate(training, choice, hardest[1]) if is_forecast else result
+        held_out = replace(_score(training, result, *hardest, is_unseen=not is_forecast), at_random=held_out)
+    return result._replace(held_out=held_out)
+
+
+def finished(posterior: Posterior, training: Training, found: Validated) -> Posterior:
+    """The fit on all rows, with what validation found."""
+    family = posterior.family
+    if found.held_out is None and isinstance(family, LogLinkFamily):
+        # A quasi-likelihood gives no distribution, so the training rows' own errors must.
+        rows = np.arange(0, training.n_rows, training.n_rows // _ROWS_TO_CALIBRATE + 1)
+        tested = TestedRows.of(posterior, training, rows)
+        family = family.calibrated(tested, tested.target)
+    return replace(posterior.rescaled(found.factor, found.shift), family=family, held_out=found.held_out)
+
+
+class _Trials:
+    """Runs each choice on each fold at most once. A fold has one random stream, whatever the choice."""
+
+    def __init__(
+        self, training: Training, trial: Trial, seed: int, n_threads: int, advance: Callable[[float], None]
+    ) -> None:
+        self._training, self._trial, self._seed = training, trial, seed
+        self._n_threads, self._advance = n_threads, advance
+        self._unit = float(np.abs(training.target.y).max()) or 1.0
+        self._done: dict[tuple[int, str], tuple[Choice, list[TestedRows]]] = {}
+
+    def run(self, choice: Choice, design: Design, n_rows: int) -> TestedRows:
+        _, done = self._done.setdefault((id(choice), design.split), (choice, []))
+        n_folds = int(np.searchsorted(np.cumsum([len(fold.held) for fold in design.folds]), n_rows)) + 1
+        # One period or one set of runs can be unlike the next, however many rows it has.
+        n_folds = min(max(n_folds, 1 if design.split == "random" else 3), len(design.folds))
+        waiting = range(len(done), n_folds)
+
+        def test(index: int) -> TestedRows:
+            fitted, held = design.folds[index]
+            rows, rng = self._training.take(fitted), np.random.default_rng([self._seed, index])
+            posterior = self._trial(rows, choice, rng, self._n_threads if len(waiting) == 1 else 1)
+            self._advance(1)
+            return TestedRows.of(posterior, self._training, held, index)
+
+        done.extend(map_on_threads(test, waiting, n_jobs=max(1, min(self._n_threads, len(waiting)))))
+        return TestedRows.joined(done[:n_folds])
+
+    def prefers(self, other: Choice, present: Choice, design: Design) -> bool:
+        for n_rows in _ROWS_TO_SCREEN, _ROWS_TO_CHOOSE:
+            tested = [self.run(choice, design, n_rows) for choice in (other, present)]
+            new, old = map(self._losses, (other, present), tested)
+            average = tested[0].target.average
+            gain, error = average(old - new), np.std(old - new) / math.sqrt(len(old))
+            if gain <= 0:
+                return False
+        # A family decides the whole distribution, of which squared errors judge only the mean.
+        least = max(error, _LEAST_GAIN * average(old)) * (
+            1 if other.family is present.family else _FOR_FAMILY
+        )
+        return bool(gain > min(least, _CLEAR_GAIN * average(old)))
+
+    def is_harder(self, choice: Choice, tested: TestedRows, usual: TestedRows) -> bool:
+        # The rows differ, so one large squared error on either side would decide.
+        power = 0.5 if isinstance(choice.family, NumericFamily) else 1
+        new, old = (self._losses(choice, rows) ** power for rows in (tested, usual))
+        error = math.sqrt(new.var() / len(new) + old.var() / len(old))
+        before = usual.target.average(old)
+        return tested.target.average(new) - before > max(1.5 * error, _HARDER * before)
+
+    def _losses(self, choice: Choice, tested: TestedRows) -> np.ndarray:
+        if not isinstance(choice.family, NumericFamily):
+            tested = tested.rescaled(*fit_temperature(choice.family, tested))
+        return row_losses(choice.family, tested, self._unit)
+
+
+def _calibrate(training: Training, choice: Choice, tested: TestedRows) -> Validated:
+    result, family = unvalidated(training, choice), choice.family
+    if not isinstance(family, NumericFamily):
+        factor, shift = fit_temperature(family, tested)
+        return result._replace(factor=factor, shift=result.shift + shift)
+    if choice.tries_variance_forest and tested.has(VARIANCE):
+        gain = _error_density(family, tested) - _error_density(
+            family, constant := _with_constant_noise(tested)
+        )
+        if not gain > _VARIANCE_GAIN:
+            choice, tested = replace(choice, tries_variance_forest=False), constant
+            result = result._replace(drops_variance=True)
+    family = family.calibrated(tested, tested.target)
+    if isinstance(family, Normal):
+        family = _for_last_fit(family, tested, is_deep=choice.is_deep)
+    return result._replace(choice=replace(choice, family=family))
+
+
+def _for_last_fit(family: Normal, tested: TestedRows, *, is_deep: bool) -> Normal:
+    """A trial's errors include the Monte Carlo error of its few draws, which their two halves measure.
+
+    Sweeps of deep trees disagree by more than their mean is wrong, and the errors show by how much.
+    """
+    f, (middle, unit) = tested.predictors[MEAN][:, 0], (column[:, 0] for column in mixture_moments(tested))
+    if family.errors is None or (half := f.shape[1] // 2) < _MIN_HALF:
+        return family
+    wander = np.mean(((f[:, :half].mean(axis=1) - f[:, half:].mean(axis=1)) / 2 / unit) ** 2)
+    squares = np.mean((((np.log(tested.target.y) if family.log else tested.target.y) - middle) / unit) ** 2)
+    gain = math.sqrt(1 - min(wander / (squares or 1), _MAX_WANDER))
+    spread = float(np.clip(gain * math.sqrt(squares), _LEAST_SPREAD, 1)) if is_deep else 1.0
+    return replace(family, errors=gain * family.errors, spread=spread)
+
+
+def _with_constant_noise(tested: TestedRows) -> TestedRows:
+    sds = noise_sds(tested)
+    size = sds.max() or 1.0
+    sigma = np.broadcast_to(size * np.sqrt(np.mean((sds / size) ** 2, axis=0)), sds.shape)
+    return replace(tested, predictors={MEAN: tested.predictors[MEAN]}, parameters={"sigma": sigma})
+
+
+def _error_density(family: Any, tested: TestedRows) -> float:
+    """The errors' mean log density, as Laplace's at its best scale: a few large ones sway it little."""
+    middle, unit = (column[:, 0] for column in mixture_moments(tested))
+    errors = np.abs((np.log(tested.target.y) if family.log else tested.target.y) - middle)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(-tested.target.average(np.log(unit)) - np.log(tested.target.average(errors / unit)))
+
+
+def _score(
+    training: Training, result: Validated, design: Design, tested: TestedRows, *, is_unseen: bool
+) -> HeldOut:
+    """Unless calibration has not seen these rows, each half of them is calibrated on the other."""
+    family = result.choice.family
+    fitted = [training.target.take(fold.fitted) for fold in design.folds[: tested.fold.max() + 1]]
+    if not isinstance(family, NumericFamily):
+        tested = tested.rescaled(result.factor, result.shift)
+        return score_classes(design.split, family, tested, fitted, training.class_weights)
+    if result.drops_variance:
+        tested = _with_constant_noise(tested)
+    is_odd = (tested.fold if len(fitted) > 1 else np.arange(len(tested.fold))) % 2 == 1
+    if is_unseen or not is_odd.any():
+        return score_numbers(design.split, [(family, tested)], fitted)
+    halves = tested.take(np.flatnonzero(is_odd)), tested.take(np.flatnonzero(~is_odd))
+    parts = [(family.calibrated(other, other.target), own) for own, other in (halves, halves[::-1])]
+    return score_numbers(design.split, parts, fitted)

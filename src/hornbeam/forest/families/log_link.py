@@ -1,0 +1,104 @@
+"""What counts and positive amounts share: a mean of exposure times exp(f), fitted by quasi-likelihood.
+
+The Poisson likelihood, divided by a dispersion, assumes only that the variance grows with the mean. Its fit
+matches the totals of every leaf whatever the outcome's distribution, which each family then calibrates.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from hornbeam.checks import real_number
+from hornbeam.forest.families.base import (
+    MEAN,
+    Likelihood,
+    NumericFamily,
+    Predictor,
+    PredictorDraws,
+    Scale,
+    Target,
+)
+from hornbeam.forest.families.working import GAMMA, WorkingResponse, weighted
+
+_TOP_ROWS = 3
+_MAX_TOTAL_WEIGHT = 1e7  # The gains of cuts are rounded by 2e-7 of it.
+_LARGEST = 1e300
+
+
+@dataclass(frozen=True)
+class LogLinkFamily(NumericFamily):
+    takes_exposure = True
+    parameters = ("dispersion",)
+    least_dispersion: ClassVar[float] = 0.0
+
+    # Factors that were each learnt on other rows can multiply to a rate that no row ever came near.
+    max_rate: float = _LARGEST
+
+    def __post_init__(self) -> None:
+        real_number("max_rate", self.max_rate, low=0)
+
+    @property
+    def scale(self) -> Scale:
+        return "log"
+
+    def likelihood(self, target: Target, *, dispersion: float | None = None) -> Likelihood:
+        """A `dispersion` of 1 is the Poisson likelihood. By default it is estimated."""
+        return QuasiPoissonLikelihood(target, self.least_dispersion, dispersion)
+
+    def suited_to(self, target: Target) -> Self:
+        """Bounded by the mean of the highest rates, rounded up so that it gives none of them away."""
+        rates = target.y / target.exposure if len(target.exposure) else target.y
+        top = float(np.sort(rates)[-_TOP_ROWS:].mean())
+        if top == 0:
+            return self
+        step = 10.0 ** (math.floor(math.log10(top)) - 1)
+        return replace(self, max_rate=step * math.ceil(top / step))
+
+    def mean_draws(self, f: PredictorDraws) -> np.ndarray:
+        log_rates = f.predictor_draws()[:, 0].clip(-math.log(_LARGEST), math.log(self.max_rate))
+        return weighted(np.exp(log_rates), f.exposure[:, None])
+
+
+class QuasiPoissonLikelihood(Likelihood):
+    """No latent variable is needed: over the dispersion, an outcome is a weight and its mean a rate."""
+
+    def __init__(self, target: Target, least_dispersion: float, dispersion: float | None) -> None:
+        exposure = weighted(np.ones(len(target.y)), target.exposure)
+        self._unit = float(target.y.max()) or 1.0  # Dividing keeps extreme targets' squares representable.
+        self._target = target = target._replace(y=target.y / self._unit)
+        self._outcomes = weighted(target.y, target.weight)
+        total = self._outcomes.sum() or 0.5  # The half keeps a target of zeros finite.
+        rate = total / weighted(exposure, target.weight).sum()
+        # The variance of the log of a lognormal rate that would spread the outcomes as much.
+        spread = target.average((target.y - rate * exposure) ** 2) / target.average((rate * exposure) ** 2)
+        self.predictors = {MEAN: Predictor(GAMMA, variance=min(max(math.log1p(spread), 1e-4), 4.0))}
+        self.offset = np.log([rate * self._unit])
+        self._least = max(least_dispersion / self._unit, total / _MAX_TOTAL_WEIGHT)
+        self._is_fixed, self._dispersion = dispersion is not None, (dispersion or 1.0) / self._unit
+        rates = weighted(rate * exposure, target.weight) / self._dispersion
+        self._response = WorkingResponse(rates[:, None].copy(), self._outcomes / self._dispersion)
+        self._estimate_dispersion()
+
+    def augment(self, predictor: str, rng: np.random.Generator) -> tuple[WorkingResponse, float]:
+        return self._response, 1.0
+
+    def update(self, predictor: str, rng: np.random.Generator) -> None:
+        self._estimate_dispersion()
+
+    def parameters(self) -> dict[str, float]:
+        return {"dispersion": self._dispersion * self._unit}
+
+    def _estimate_dispersion(self) -> None:
+        """A ratio of sums, which unlike Pearson's mean of ratios is not swayed by a row of tiny mean."""
+        if self._is_fixed:
+            return
+        rates, weight = self._response.state[:, 0], self._target.weight
+        means = rates * self._dispersion
+        squares = np.square(self._outcomes - means)
+        self._dispersion = max(
+            float((squares / weight if len(weight) else squares).sum() / means.sum()), self._least
+        )
+        np.divide(means, self._dispersion, out=rates)
+        np.divide(self._outcomes, self._dispersion, out=self._response.weight)

@@ -1,0 +1,181 @@
+"""Amounts that cannot be negative, such as costs. They may have a long tail, and many zeros."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit, log_expit, ndtr, ndtri
+
+from hornbeam.errors import InputError
+from hornbeam.forest.families.base import MEAN, Likelihood, PredictorDraws, Target
+from hornbeam.forest.families.bernoulli import BernoulliLikelihood
+from hornbeam.forest.families.log_link import LogLinkFamily
+from hornbeam.forest.families.quantile_table import (
+    SCORES,
+    check_table,
+    log_density,
+    score_of,
+    smoothed_quantiles,
+    value_at,
+)
+from hornbeam.forest.families.working import WorkingResponse
+
+ZERO = "zero"
+
+_ROWS_FOR_ZERO_FOREST = 30  # of zeros, and of other outcomes
+_MIN_ROWS = 3
+_NEWTON_STEPS = 12
+_PRIOR_ROWS = 5.0  # Each slope is shrunk as if so many rows showed none.
+_NEVER = -750.0  # log odds whose probability rounds to 0
+_GRID = np.linspace(-5, 5, 41)  # of normal scores, for means
+
+
+class _Hurdle(NamedTuple):
+    """Each is (rows, 1)."""
+
+    zero_odds: np.ndarray  # the log odds of a zero
+    centre: np.ndarray  # of the log of another outcome
+    unit: np.ndarray
+
+
+@dataclass(frozen=True)
+class Positive(LogLinkFamily):
+    """An outcome of mean m is 0 with the probability p, and else m / (1 - p) exp(centre + unit e).
+
+    e follows the quantile table `errors`. The log odds of p, the centre and the log of the unit are each
+    linear in log m and in the predictor `ZERO`, held within `spans`. So the shape is free, and changes
+    smoothly.
+    """
+
+    name = "positive"
+    predictors = (MEAN, ZERO)
+
+    learns_zeros: bool = False  # `ZERO` has a forest: the log odds of a zero, up to a constant.
+    spans: np.ndarray = field(
+        default_factory=lambda: np.zeros((2, 2))
+    )  # the two inputs' lows, and their highs
+    # For the log odds, the centre and the log unit: an intercept at the spans' middle, and two slopes.
+    lines: np.ndarray = field(default_factory=lambda: np.array([[_NEVER, 0, 0], [-0.5, 0, 0], [0, 0, 0]]))
+    errors: np.ndarray = field(default_factory=SCORES.copy)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_table(self.errors)
+        for array, size in (self.spans, 2), (self.lines, 3):
+            if not (array.shape == (size, size) and array.dtype == np.float64 and np.isfinite(array).all()):
+                raise InputError("The positive family's spans or lines are malformed.")
+
+    def unsupported(self, y: Any) -> tuple[Any, str]:
+        return y < 0, "at least 0"
+
+    def suited_to(self, target: Target) -> Self:
+        n_zeros = int(np.sum(target.y == 0))
+        learns_zeros = min(n_zeros, len(target.y) - n_zeros) >= _ROWS_FOR_ZERO_FOREST
+        return replace(super().suited_to(target), learns_zeros=learns_zeros)
+
+    def likelihood(self, target: Target, *, dispersion: float | None = None) -> Likelihood:
+        of_mean = super().likelihood(target, dispersion=dispersion)
+        if not self.learns_zeros:
+            return of_mean
+        return _WithZeros(of_mean, BernoulliLikelihood(target._replace(y=(target.y == 0).astype(np.int32))))
+
+    def calibrated(self, f: PredictorDraws, target: Target) -> Self:
+        inputs, weight, is_zero = self._inputs(f), target.weights / target.weights.mean(), target.y == 0
+        found = replace(self, spans=np.quantile(inputs, [0.005, 0.995], axis=0), lines=type(self)().lines)
+        design, lines = found._design(inputs), found.lines
+        if is_zero.any():
+            lines[0] = _logistic_fit(design, is_zero, weight)
+        if np.count_nonzero(~is_zero) < _MIN_ROWS:
+            return found
+        design, weight = design[~is_zero], weight[~is_zero]
+        ratios = np.log(target.y[~is_zero]) - inputs[~is_zero, 0] + log_expit(-_times(design, lines[0]))
+        lines[1] = _ridge_fit(design, ratios, weight)
+        errors = ratios - _times(design, lines[1])
+        lines[2] = _ridge_fit(design, np.log(np.abs(errors) + 0.2 * np.abs(errors).mean() + 1e-12), weight)
+        return replace(found, errors=smoothed_quantiles(errors / np.exp(_times(design, lines[2])), weight))
+
+    def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
+        return self._quantiles(self._hurdle(self._inputs(f)[:, None]), 1 - probabilities)
+
+    def exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
+        zero_odds, centre, unit = self._hurdle(self._inputs(f))
+        with np.errstate(divide="ignore"):
+            scores = score_of(self.errors, (np.log(np.maximum(thresholds, 0)) - centre) / unit)
+        return np.where(thresholds < 0, 1.0, expit(-zero_odds) * ndtr(-scores))
+
+    def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
+        """Scaled to have each draw's mean, which a long tail's quantiles give only roughly."""
+        means, hurdle = self.mean_draws(f), self._hurdle(self._inputs(f)[:, None])
+        amounts = np.exp(hurdle.centre + hurdle.unit * value_at(self.errors, _GRID))
+        amount = np.average(amounts, axis=1, weights=np.exp(-(_GRID**2) / 2), keepdims=True)
+        return self._quantiles(hurdle, 1 - rng.random(means.shape)) * (
+            means / (expit(-hurdle.zero_odds) * amount)
+        )
+
+    def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
+        log_means = np.log(self.mean_draws(f))
+        of_zeros = f.predictor_draws(ZERO)[:, 0] if f.has(ZERO) else np.zeros_like(log_means)
+        zero_odds, centre, unit = self._hurdle(np.dstack([log_means, of_zeros]))
+        logs = np.log(np.where(y > 0, y, 1))[:, None]
+        density = log_density(self.errors, (logs - centre) / unit) - np.log(unit) - logs
+        return np.where(y[:, None] > 0, log_expit(-zero_odds) + density, log_expit(zero_odds))
+
+    def describe(self, parameters: Mapping[str, np.ndarray], n_trees: Mapping[str, int]) -> dict[str, str]:
+        zeros = ", zeros among them" * bool(self.lines[0, 0] > _NEVER)
+        return {"family": f"positive amounts{zeros}: columns multiply the expected amount"}
+
+    def _inputs(self, f: PredictorDraws) -> np.ndarray:
+        log_mean = np.log(self.mean(f))
+        return np.column_stack([log_mean, f.predictor_mean(ZERO) if f.has(ZERO) else np.zeros_like(log_mean)])
+
+    def _design(self, inputs: np.ndarray) -> np.ndarray:
+        return np.insert(inputs.clip(*self.spans) - self.spans.mean(axis=0), 0, 1.0, axis=-1)
+
+    def _hurdle(self, inputs: np.ndarray) -> _Hurdle:
+        design = self._design(inputs)
+        zero_odds, centre, log_unit = (_times(design, line) for line in self.lines)
+        return _Hurdle(zero_odds, inputs[..., 0] - log_expit(-zero_odds) + centre, np.exp(log_unit))
+
+    def _quantiles(self, hurdle: _Hurdle, tails: np.ndarray) -> np.ndarray:
+        scores = -ndtri(np.minimum(tails / expit(-hurdle.zero_odds), 1))
+        return np.exp(hurdle.centre + hurdle.unit * value_at(self.errors, scores))
+
+
+class _WithZeros(Likelihood):
+    """The mean is fitted to all the rows, so that it keeps their total. Which are zeros is fitted apart."""
+
+    def __init__(self, of_mean: Likelihood, of_zeros: Likelihood) -> None:
+        self._parts, self.offset = {MEAN: of_mean, ZERO: of_zeros}, of_mean.offset
+        self.predictors = {name: part.predictors[MEAN] for name, part in self._parts.items()}
+
+    def augment(self, predictor: str, rng: np.random.Generator) -> tuple[WorkingResponse, float]:
+        return self._parts[predictor].augment(MEAN, rng)
+
+    def update(self, predictor: str, rng: np.random.Generator) -> None:
+        self._parts[predictor].update(MEAN, rng)
+
+    def parameters(self) -> dict[str, float]:
+        return self._parts[MEAN].parameters()
+
+
+def _times(design: np.ndarray, line: np.ndarray) -> np.ndarray:
+    """Not a matrix product, whose rounding would depend on the rows beside each row."""
+    return (design * line).sum(axis=-1)
+
+
+def _ridge_fit(design: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    products = np.einsum("i,ij,ik->jk", weight, design, design)
+    spreads = products.diagonal() - products[0] ** 2 / products[0, 0]
+    penalty = np.diag((spreads * _PRIOR_ROWS / len(y) + 0.5) * [0, 1, 1])
+    return np.linalg.solve(products + penalty, np.einsum("i,ij,i->j", weight, design, y))
+
+
+def _logistic_fit(design: np.ndarray, happened: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """By reweighted least squares, with the labels drawn in a little so that the fit stays finite."""
+    labels, line = (happened * len(design) + 0.1) / (len(design) + 0.2), np.zeros(design.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        chance = expit(odds := _times(design, line).clip(-30, 30))
+        curvature = chance * (1 - chance)
+        line = _ridge_fit(design, odds + (labels - chance) / curvature, weight * curvature)
+    return line

@@ -1,0 +1,116 @@
+"""A linear term: a slope for each ordered feature and an effect for each level, beside the trees.
+
+Each feature's coefficients have a variance of their own, drawn about a common one. So the term fades where
+trees serve better, and a few strong columns do not loosen the prior on the rest.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hornbeam.forest.families.base import MEAN, Predictor
+from hornbeam.forest.families.working import NORMAL, WorkingResponse
+from hornbeam.forest.posterior.linear import Basis
+from hornbeam.forest.posterior.terms import LinearTerm
+from hornbeam.forest.samplers.linear import Coefficients, draw_feature_by_feature, draw_slopes_jointly
+from hornbeam.forest.samplers.trees import Features
+from hornbeam.parallel.cancellation import checkpoint
+from hornbeam.table.binning import Binner
+
+LINEAR = "linear"
+
+_MAX_LEVELS = 4096  # Every draw stores a number for each.
+_MAX_JOINT = 128  # A joint draw costs the square of this for each row.
+_SQUASH = 1.5  # standard deviations, beyond which a value counts by its logarithm
+_FURTHEST = 3.0  # standard deviations of the result. A slope learnt in the middle says little of rows beyond.
+_LEVEL_SCALE = 0.3  # A level's effect is expected to be this share of a slope's.
+_DEGREES = 10.0  # of a feature's variance about the common one
+_MOST_FOR_RATES = 0.005  # of the variance at which the term alone would explain the predictor
+_LEAST, _MOST = 1e-6, 100.0  # The common variance is about log-uniform between these, times the predictor's.
+
+
+@dataclass(frozen=True)
+class LinearPrior:
+    basis: Basis
+    predictor: str = MEAN
+
+
+def linear_basis(binner: Binner, features: Features) -> Basis:
+    """Standardised middles of the bins, so that the term reads no more of a column than the trees do."""
+    slots, values, n_slots = [], [], 0
+    for feature, codes in zip(binner.features, (*features.codes, *features.wide_codes), strict=True):
+        counts, value = np.bincount(codes, minlength=feature.n_bins), np.zeros(feature.n_bins)
+        has_levels = feature.is_category and feature.n_bins <= _MAX_LEVELS
+        if has_levels and np.count_nonzero(counts) > 1:
+            value[counts > 0] = _LEVEL_SCALE
+        elif not feature.is_category and np.count_nonzero(counts[1:]) > 1:
+            scores = _standardised(feature.bin_middles(), counts[1:])
+            value[1:] = _standardised(np.arcsinh(scores / _SQUASH), counts[1:]).clip(-_FURTHEST, _FURTHEST)
+        slots.append(n_slots + np.arange(feature.n_bins) * has_levels)
+        values.append(value)
+        n_slots = slots[-1][-1] + 1
+    start = np.append(0, np.cumsum(features.n_bins, dtype=np.int64))
+    return Basis(start, np.concatenate(slots).astype(np.int32), np.concatenate(values))
+
+
+def _standardised(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    values = values / (np.abs(values).max() or 1)
+    values -= np.average(values, weights=counts)
+    return values / (np.sqrt(np.average(values**2, weights=counts)) or 1)
+
+
+class LinearState:
+    """One chain's coefficients, and the variances of their priors."""
+
+    def __init__(self, prior: LinearPrior, predictor: Predictor, features: Features) -> None:
+        self.prior, self._predictor, self._features = prior, predictor, features
+        basis, n_narrow = prior.basis, len(features.codes)
+        self._used = used = np.flatnonzero(np.logical_or.reduceat(basis.value != 0, basis.start[:-1]))
+        self._first_slots = basis.slot[basis.start[:-1]]
+        self._common = predictor.variance / max(len(used), 1)
+        # Large slopes that cancel, as correlated columns allow, would make one odd row's rate explode.
+        is_rate = predictor.leaves != NORMAL and predictor.n_outputs == 1
+        self._most = self._common * _MOST_FOR_RATES if is_rate else _MOST * predictor.variance
+        self.coefficients = Coefficients(
+            basis,
+            np.zeros((basis.slot[-1] + 1, predictor.n_outputs)),
+            np.full(len(features.n_bins), self._common),
+        )
+        self._counts = predictor.n_outputs * np.diff(self._first_slots, append=basis.slot[-1] + 1)[used]
+        is_joint = ~features.is_category[used] & (predictor.leaves == NORMAL)
+        blocks = np.array_split(used[is_joint], is_joint.sum() // _MAX_JOINT + 1)
+        self._blocks = [(block, np.zeros((2, len(block), len(block)))) for block in blocks if len(block)]
+        alone = used[~is_joint]
+        self._alone = [
+            (features.codes, 0, alone[alone < n_narrow]),
+            (features.wide_codes, n_narrow, alone[alone >= n_narrow]),
+        ]
+        self._draws: list[np.ndarray] = []
+
+    def update(self, response: WorkingResponse, noise: float, rng: np.random.Generator) -> None:
+        state, leaves = self.coefficients, (self._predictor.leaves, float(noise))
+        for block, gram in self._blocks:
+            draw_slopes_jointly(self._features.codes, block, state, response, float(noise), gram, rng)
+            checkpoint()
+        for codes, first, features in self._alone:
+            if len(features):
+                draw_feature_by_feature(codes, first, features, state, response, leaves, rng)
+        if len(self._used):
+            self._draw_variances(rng)
+
+    def _draw_variances(self, rng: np.random.Generator) -> None:
+        state, unit = self.coefficients, self._predictor.variance
+        squares = np.add.reduceat(np.square(state.values).sum(axis=1), self._first_slots)[self._used]
+        rates = _DEGREES * (self._common + _LEAST * unit) + squares
+        state.variance[self._used] = variances = rates / rng.chisquare(_DEGREES + self._counts)
+        rate = _DEGREES / 2 * np.sum(1 / variances) + 1 / self._most
+        self._common = rng.standard_gamma(_DEGREES / 2 * len(variances)) / rate
+
+    def record(self) -> dict[str, float]:
+        self._draws.append(self.coefficients.values.astype(np.float32))
+        return {}
+
+    def draws(self) -> LinearTerm:
+        return LinearTerm(
+            self.prior.predictor, self._predictor.scale, self.prior.basis, np.stack(self._draws, 2)
+        )

@@ -1,0 +1,44 @@
+"""The basis of a linear term, and evaluating its draws.
+
+The term sees only codes, so it is a table for each feature: a code stands for `value` times one coefficient.
+An ordered feature has one coefficient, its slope, and a category has one for each level.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.jit import bundle, kernel
+from hornbeam.table.codes import Binned
+
+
+@bundle
+class Basis(NamedTuple):
+    """A code whose value is 0 has no effect."""
+
+    start: np.ndarray  # int64 (features + 1,): each feature's first code
+    slot: np.ndarray  # int32 (codes,): the coefficient
+    value: np.ndarray  # float64 (codes,)
+
+
+def evaluate_linear(basis: Basis, coefficients: np.ndarray, rows: Binned) -> np.ndarray:
+    """(rows, outputs, draws) from float64 coefficients (slots, outputs, draws)."""
+    out = np.zeros((rows.n_rows, *coefficients.shape[1:]))
+    flat = np.ascontiguousarray(coefficients).reshape(len(coefficients), -1)
+    for codes, first in (rows.codes, 0), (rows.wide_codes, len(rows.codes)):
+        if codes.size:
+            _add_features(codes, first, basis, flat, out.reshape(rows.n_rows, -1))
+    return out
+
+
+@kernel(_nrt=False)
+def _add_features(
+    codes: np.ndarray, first: int, basis: Basis, coefficients: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(out)):
+        for feature in range(len(codes)):
+            code = basis.start[first + feature] + codes[feature, row]
+            value, slot = basis.value[code], basis.slot[code]
+            if value != 0:
+                for draw in range(out.shape[1]):
+                    out[row, draw] += value * coefficients[slot, draw]

@@ -1,0 +1,156 @@
+"""Exact Gibbs steps for the coefficients of a linear term, each with a centred normal prior."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.forest.families.working import NORMAL, WorkingResponse
+from hornbeam.forest.posterior.linear import Basis
+from hornbeam.jit import bundle, helper, kernel
+from hornbeam.jit.simd import LANES, load, multiply_add, splat, summed
+
+_ROWS_AT_ONCE = 256
+_MIN_PIVOT = 1e-12  # of the diagonal. With copies of a column and no noise, rounding could make it negative.
+
+
+@bundle
+class Coefficients(NamedTuple):
+    basis: Basis
+    values: np.ndarray  # float64 (slots, outputs)
+    variance: np.ndarray  # float64 (features,): of the prior on each of a feature's coefficients
+
+
+@kernel(optsize=True)
+def draw_slopes_jointly(
+    codes: np.ndarray,
+    features: np.ndarray,
+    state: Coefficients,
+    response: WorkingResponse,
+    noise: float,
+    gram: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Ordered features under a normal response. One by one, correlated columns would hardly move.
+
+    `gram` is (2, features, features). Its first half starts as zeros, and is kept if rows are unweighted.
+    """
+    (start, slot, value), residual, size = state.basis, response.state, len(features)
+    products, factor, flat = gram[0], gram[1], residual.reshape(-1)
+    is_stale = len(response.weight) > 0 or products[0, 0] == 0
+    scratch = np.empty((size + 2, max(_ROWS_AT_ONCE, size)))
+    step, scaled = scratch[size], scratch[size + 1]
+    for one in range(size):
+        step[one] = 0.0
+        for other in range(size if is_stale else 0):
+            products[one, other] = 0.0
+    for first in range(0, len(residual), _ROWS_AT_ONCE):
+        count = min(_ROWS_AT_ONCE, len(residual) - first)
+        for one in range(size):
+            table, own = value[start[features[one]] :], codes[features[one], first:]
+            for row in range(count):
+                scratch[one, row] = table[own[row]]
+                scaled[row] = scratch[one, row] * (
+                    response.weight[first + row] if len(response.weight) else 1
+                )
+            step[one] += _dot(scaled, flat[first:], count)
+            for other in range(one + 1 if is_stale else 0):
+                products[one, other] += _dot(scaled, scratch[other], count)
+    # The Cholesky factor of the precision, with the forward substitution of the gradient.
+    for one in range(size):
+        precision = 1 / state.variance[features[one]]
+        for other in range(one):
+            rest = products[one, other] / noise - _dot(factor[one], factor[other], other)
+            factor[one, other] = rest / factor[other, other]
+        diagonal = products[one, one] / noise + precision
+        factor[one, one] = math.sqrt(
+            max(diagonal - _dot(factor[one], factor[one], one), _MIN_PIVOT * diagonal)
+        )
+        gradient = step[one] / noise - precision * state.values[slot[start[features[one]]], 0]
+        step[one] = (gradient - _dot(factor[one], step, one)) / factor[one, one]
+    for one in range(size - 1, -1, -1):
+        change = (step[one] + rng.standard_normal()) / factor[one, one]
+        for other in range(one):
+            step[other] -= factor[one, other] * change
+        table, own = value[start[features[one]] :], codes[features[one]]
+        state.values[slot[start[features[one]]], 0] += change
+        for row in range(len(residual)):
+            residual[row, 0] -= change * table[own[row]]
+
+
+@helper(noinline=True)
+def _dot(one: np.ndarray, other: np.ndarray, length: int) -> float:
+    lanes, whole = splat(0.0), length - length % LANES
+    for place in range(0, whole, LANES):
+        lanes = multiply_add(load(one, place), load(other, place), lanes)
+    total = summed(lanes)
+    for place in range(whole, length):
+        total += one[place] * other[place]
+    return total
+
+
+@kernel(optsize=True)
+def draw_feature_by_feature(
+    codes: np.ndarray,
+    first: int,
+    features: np.ndarray,
+    state: Coefficients,
+    response: WorkingResponse,
+    leaves: tuple[int, float],
+    rng: np.random.Generator,
+) -> None:
+    """Any features, under either kind of response. `codes` begin at the feature `first`."""
+    (start, slot, value), (kind, noise), n_outputs = state.basis, leaves, response.state.shape[1]
+    for feature in features:
+        own, begin, n_codes = codes[feature - first], start[feature], start[feature + 1] - start[feature]
+        sums = np.zeros((3, n_codes, n_outputs))
+        weights, totals, effects = sums[0], sums[1], sums[2]
+        for row in range(len(own)):
+            weight = response.weight[row] if len(response.weight) else 1.0
+            weights[own[row], response.label[row] if len(response.label) else 0] += weight
+            for output in range(n_outputs):
+                totals[own[row], output] += response.state[row, output] * (weight if kind == NORMAL else 1.0)
+        width = n_codes if slot[begin] == slot[begin + n_codes - 1] else 1
+        for low in range(0, n_codes, width):
+            part, variance = slice(low, low + width), state.variance[feature]
+            for output in range(n_outputs):
+                given = value[begin:][part], weights[part, output], totals[part, output]
+                old = state.values[slot[begin + low], output]
+                change = _draw_change(given, old, variance, kind, noise, rng)
+                state.values[slot[begin + low], output] += change
+                for code in range(low, low + width):
+                    effect = change * value[begin + code]
+                    effects[code, output] = effect if kind == NORMAL else math.exp(effect)
+        for row in range(len(own)):
+            for output in range(n_outputs):
+                if kind == NORMAL:
+                    response.state[row, output] -= effects[own[row], output]
+                else:
+                    response.state[row, output] *= effects[own[row], output]
+
+
+@helper(optsize=True)
+def _draw_change(
+    given: tuple, old: float, variance: float, kind: int, noise: float, rng: np.random.Generator
+) -> float:
+    """Of one coefficient, from the basis, weight and total of each of its codes."""
+    value, weight, total = given
+    slope = curvature = 0.0
+    for code in range(len(value)):
+        slope += value[code] * (total[code] / noise if kind == NORMAL else weight[code])
+        curvature += value[code] ** 2 * weight[code] / noise
+    precision = curvature + 1 / variance
+    if kind == NORMAL:
+        return (slope - old / variance) / precision + rng.standard_normal() / math.sqrt(precision)
+    # Slice sampling by shrinkage (Neal 2003), from a width that does not depend on the coefficient.
+    width = 12 / math.sqrt(precision)
+    low, floor = -width * rng.random(), -(old**2) / (2 * variance) - rng.standard_exponential()
+    high = low + width
+    while True:
+        change = low + (high - low) * rng.random()
+        height = slope * change - (old + change) ** 2 / (2 * variance)
+        for code in range(len(value)):
+            height -= total[code] * math.expm1(change * value[code])
+        if not height < floor:
+            return change
+        low, high = (change, high) if change < 0 else (low, change)

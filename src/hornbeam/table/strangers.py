@@ -1,0 +1,47 @@
+"""Notices for rows that are unlike those on which the bins were learnt."""
+
+import numpy as np
+
+from hornbeam.display import format_percent
+from hornbeam.errors import warn
+from hornbeam.table.binning import Binner
+from hornbeam.table.codes import Binned
+from hornbeam.table.columns import Table
+
+_MIN_UNSEEN, _UNSEEN_SHARE = 5, 0.1
+_FAR = 0.25  # of the fitted dates' span. Validation looks a little less far ahead.
+
+
+def warn_of_unseen_levels(binner: Binner, table: Table, rows: Binned, code_shares: np.ndarray) -> None:
+    """Where many more rows have no known level than had in training, whose shares of each code are given."""
+    if rows.n_rows < _MIN_UNSEEN:
+        return
+    blank_shares = code_shares[np.cumsum(rows.n_bins) - rows.n_bins]
+    for feature, codes, before in zip(
+        binner.features, (*rows.codes, *rows.wide_codes), blank_shares, strict=True
+    ):
+        if feature.is_category and feature.column.levels:
+            least = max(_MIN_UNSEEN, (before + _UNSEEN_SHARE) * rows.n_rows)
+            if (n_blank := rows.n_rows - np.count_nonzero(codes)) < least:
+                continue
+            if (n_unseen := n_blank - np.count_nonzero(table.blanks(feature.column_index))) >= least:
+                warn(
+                    f"Column {feature.name!r} has levels that the model does not know in "
+                    f"{format_percent(n_unseen / rows.n_rows)} of the rows; they count as blanks."
+                )
+
+
+def warn_of_late_dates(binner: Binner, table: Table, rows: Binned) -> None:
+    for index in binner.time_features[:1]:
+        feature = binner.features[index]
+        if rows.codes[index].max(initial=0) == feature.n_bins - 1:
+            first, last = feature.bin_middles()[[0, -1]]
+            # The next period is never far, however few there were.
+            reach = max(_FAR * (last - first), 3 * (last - feature.edges[-1]))
+            if np.nanmax(table.values(feature.column_index)) > last + reach:
+                end = feature.column.to_python(last)
+                shown = f"{end:.0f}" if isinstance(end, float) else f"{end:%Y-%m-%d}"
+                warn(
+                    f"Column {feature.name!r} goes far beyond the fitted rows, which end near {shown}. "
+                    "The model continues no trend, and its intervals were not tested so far ahead."
+                )

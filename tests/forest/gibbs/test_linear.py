@@ -1,0 +1,96 @@
+"""The linear term's steps against exact posteriors. Each comparison has a false-alarm rate of 1e-4."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from hornbeam.forest.families.base import Predictor
+from hornbeam.forest.families.working import GAMMA, NORMAL, WorkingResponse
+from hornbeam.forest.gibbs import linear
+from hornbeam.forest.gibbs.linear import LinearPrior, LinearState, linear_basis
+from hornbeam.forest.samplers.trees import Features
+from hornbeam.table.binning import Binner
+from hornbeam.table.columns import learn_table
+
+N_DRAWS, N_BATCHES = 6000, 30
+
+
+def start(X, predictor, variance=None):
+    """A state, and the design matrix that it stands for. A `variance` fixes the prior."""
+    binner = Binner.learn(learn_table(X))
+    features = Features.of(binner.transform(X))
+    basis = linear_basis(binner, features)
+    state = LinearState(LinearPrior(basis), predictor, features)
+    if variance is not None:
+        state.coefficients.variance[:], state._draw_variances = variance, lambda rng: None
+    design = np.zeros((features.codes.shape[1], len(state.coefficients.values)))
+    for first, codes in zip(basis.start, features.codes, strict=False):
+        design[np.arange(len(design)), basis.slot[first + codes]] = basis.value[first + codes]
+    return state, design
+
+
+def sample(state, response, noise=1.0):
+    rng = np.random.default_rng(0)
+    for _ in range(N_DRAWS):
+        state.update(response, noise, rng)
+        state.record()
+    return state.draws().coefficients
+
+
+def assert_means(draws, expected):
+    batches = draws.reshape(len(draws), N_BATCHES, -1).mean(axis=2)
+    errors = np.abs(batches.mean(axis=1) - expected) / stats.sem(batches, axis=1)
+    assert errors.max() < stats.t.isf(0.5e-4 / len(draws), N_BATCHES - 1)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("most_joint", [2, 128])
+def test_normal_coefficients_have_the_ridge_posterior(weighted, most_joint, monkeypatch):
+    monkeypatch.setattr(linear, "_MAX_JOINT", most_joint)
+    rng = np.random.default_rng(1)
+    a, noise = rng.normal(size=300), rng.normal(size=(3, 300))
+    X = {
+        "a": a,
+        "b": a + 0.7 * noise[0],
+        "c": np.where(a > 1, np.nan, noise[1]),
+        "d": rng.choice(list("xyz"), 300),
+    }
+    state, design = start(X, Predictor(NORMAL), variance=0.3)
+    y, weight = a + (X["d"] == "x") + noise[2], rng.uniform(0.2, 2, 300) if weighted else np.ones(300)
+    response = WorkingResponse(y[:, None].copy(), weight if weighted else np.empty(0))
+    draws = sample(state, response, noise=2.0)[:, 0]
+    covariance = np.linalg.inv(design.T * weight @ design / 2 + np.eye(design.shape[1]) / 0.3)
+    mean = covariance @ design.T @ (weight * y) / 2
+    assert_means(draws, mean)
+    assert_means((draws - mean[:, None]) * (draws[0] - mean[0]), covariance[0])
+    np.testing.assert_allclose(response.state[:, 0], y - design @ state.coefficients.values[:, 0], atol=1e-9)
+
+
+def test_a_slope_of_counts_has_the_poisson_posterior():
+    counts = np.array([0.0, 1, 0, 3, 2, 7])
+    state, design = start({"x": np.arange(6)}, Predictor(GAMMA), variance=0.5)
+    (draws,) = sample(state, WorkingResponse(np.full((6, 1), 1.5), counts))[:, 0]
+    grid = np.linspace(-3, 3, 2000)
+    log_density = stats.poisson.logpmf(counts, 1.5 * np.exp(grid[:, None] * design[:, 0])).sum(axis=1)
+    masses = special.softmax(log_density - grid**2)
+    assert_means(np.array([draws, draws**2]), [masses @ grid, masses @ grid**2])
+
+
+def test_each_output_gets_the_weight_of_its_own_rows():
+    label, levels = np.array([0, 0, 1, 0, 1, 1], np.int32), list("aaaabb")
+    state, design = start({"x": levels}, Predictor(GAMMA, n_outputs=2), variance=9.0)
+    draws = sample(state, WorkingResponse(np.full((6, 2), 0.5), np.empty(0), label))[1]
+    grid = np.linspace(-15, 15, 3000)
+    effect = grid * design[0, 1]
+    expected = [
+        special.softmax(count * effect - 2 * np.exp(effect) - grid**2 / 18) @ grid for count in (3, 1)
+    ]
+    assert_means(draws, expected)
+
+
+def test_the_prior_tightens_where_nothing_is_linear():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 30)), rng.normal(size=400)
+    state, design = start(X, Predictor(NORMAL))
+    slopes = sample(state, WorkingResponse(y[:, None].copy(), np.empty(0)))[:, 0].mean(axis=1)
+    assert np.linalg.norm(slopes) < 0.3 * np.linalg.norm(np.linalg.lstsq(design, y)[0])
