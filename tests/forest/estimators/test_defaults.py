@@ -168,10 +168,14 @@ def test_a_model_file_gives_away_no_single_row(rng, make, tmp_path):
     assert np.sort(salary)[2] < edges.min() and edges.max() < np.sort(salary)[-3]
 
 
-def test_saving_says_when_it_names_a_class_of_one_row(rng, tmp_path):
-    model = hb.XBARTClassifier(n_trees=3).fit(rng.random((21, 1)), ["flu", "cold"] * 10 + ["kuru"])
-    with pytest.warns(hb.HornbeamWarning, match="names 1 class of under 3 rows"):
-        model.save(tmp_path / "model.hbm")
+def test_a_model_file_withholds_the_label_of_a_class_of_one_row(rng, tmp_path):
+    X, y = rng.random((21, 1)), ["flu", "cold"] * 10 + ["kuru"]
+    model = hb.XBARTClassifier(n_trees=3, class_weight={"kuru": 2}).fit(X, y)
+    with pytest.warns(hb.HornbeamWarning, match="withholds the label of 1 class"):
+        model.save(path := tmp_path / "model.hbm")
+    assert b"kuru" not in path.read_bytes() and model.classes_[2] == "kuru"
+    assert hb.load(path).classes_.tolist() == ["cold", "flu", "(rare 1)"]
+    assert np.array_equal(hb.load(path).predict_proba(X), model.predict_proba(X))
 
 
 def test_records_other_capitals_and_sparse_matrices_predict_alike(rng):

@@ -83,7 +83,7 @@ def test_new_subjects_are_not_flattered(rng, estimator):
     unasked = estimator(**QUICK).fit(X[:2000], y[:2000])
     assert unasked.held_out_.split == "runs" and unasked.held_out_.at_random.coverage[0.9] > 0.86
     assert unasked.held_out_.coverage[0.9] == pytest.approx(coverage(unasked, X[2000:], y[2000:]), abs=0.12)
-    asked = estimator(**QUICK).fit(X[:2000], y[:2000], groups=subject[:2000])
+    asked = estimator(random_state=0).fit(X[:2000], y[:2000], groups=subject[:2000])
     assert asked.held_out_.split == "groups" and coverage(asked, X[2000:], y[2000:]) > 0.82
 
 

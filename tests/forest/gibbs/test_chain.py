@@ -77,7 +77,7 @@ def test_two_terms_share_a_predictor(sampler):
 
 
 def test_normal_with_a_variance_forest(sampler):
-    likelihood = Normal().likelihood(Target(Y, WEIGHT), variance_power=1.0)
+    likelihood = Normal().likelihood(Target(Y, WEIGHT), noise_varies=True)
     likelihood.noise_prior = VariancePrior(np.inf, 3.0)
     found = sample(likelihood, sampler, mean=fixed(0.8), variance=fixed(0.5, VARIANCE))
     m, p = np.meshgrid(np.linspace(-4, 4, 200), np.linspace(-4, 4, 200))

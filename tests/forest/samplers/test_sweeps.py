@@ -47,7 +47,7 @@ def _sweep(kind, n_rows=7000, n_threads=1, n_sweeps=3, table_bytes=1 << 20, **pl
     ) / 1.1
     likelihood = {
         "constant": lambda: Normal().likelihood(Target(y)),
-        "varying": lambda: Normal().likelihood(Target(y), variance_power=1.0),
+        "varying": lambda: Normal().likelihood(Target(y), noise_varies=True),
         "two": lambda: Bernoulli(np.arange(2)).likelihood(Target((y > 0).astype(np.int32))),
         "many": lambda: Categorical(np.arange(4)).likelihood(Target(np.digitize(y, [-1, 0, 1]))),
         "count": lambda: Count().likelihood(Target(np.floor(np.exp(y)))),

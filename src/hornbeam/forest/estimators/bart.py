@@ -33,7 +33,7 @@ from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
 from hornbeam.forest.samplers.metropolis.sampler import Metropolis, MoveRates
 
 _INITS = ("xbart", "root")
-_TRIAL_CHAINS, _TRIAL_DRAWS = 2, 15
+_TRIAL_CHAINS, _TRIAL_SWEEPS, _TRIAL_BURN, _TRIAL_DRAWS, _TRIAL_THIN = 2, 6, 30, 10, 12
 _NOISE_SCALE = 0.25  # of the target's standard deviation
 _WIDEST_SCALE_RATIO = 1e6
 _FULL_LENGTH_ROWS, _MIN_LENGTH = 25_000, 0.2  # Past these rows chains shorten, down to this share.
@@ -108,11 +108,11 @@ def _chains(
     n_chains = whole_number("n_chains", options.n_chains, least=1, auto=auto.n_chains)
     sweeps, moves = _phases(options, auto)
     if is_trial:
-        n_draws = min(moves.n_draws, _TRIAL_DRAWS)
-        moves = moves._replace(
-            n_burn=min(moves.n_burn, auto.n_burn // 2), n_draws=n_draws, thin=min(moves.thin, 12)
-        )
-    return Run(model, [sweeps, moves], min(n_chains, _TRIAL_CHAINS) if is_trial else n_chains, can_share=True)
+        n_chains = min(n_chains, _TRIAL_CHAINS)
+        sweeps = sweeps._replace(n_burn=min(sweeps.n_burn, _TRIAL_SWEEPS))
+        n_burn = _TRIAL_BURN + GrowFromRoot.cost * _TRIAL_SWEEPS * (not sweeps.n_burn)
+        moves = Phase(moves.sampler, *map(min, moves[1:], (n_burn, _TRIAL_DRAWS, _TRIAL_THIN)))
+    return Run(model, [sweeps, moves], n_chains, can_share=True)
 
 
 def _phases(options: "BARTRegressor | BARTClassifier", auto: _Auto) -> list[Phase]:
@@ -303,7 +303,7 @@ class BARTRegressor(ForestRegressor):
             require_normal(training, "noise_scale")
         if not isinstance(family, Normal):
             return _chains(self, training, choice, family.likelihood(training.target), {}, is_trial=is_trial)
-        likelihood = family.likelihood(training.target, variance_power=1.0 if variance else None)
+        likelihood = family.likelihood(training.target, noise_varies=bool(variance))
         noise = (
             _NOISE_SCALE**2
             if is_auto(self.noise_scale)

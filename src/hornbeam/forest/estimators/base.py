@@ -10,9 +10,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from hornbeam.checks import one_of, random_stream, switch, whole_number
-from hornbeam.display import counted, html_table
-from hornbeam.errors import HornbeamError, InputError, warn
+from hornbeam.display import html_table
+from hornbeam.errors import HornbeamError, InputError
 from hornbeam.files import FilePath
+from hornbeam.forest.estimators.privacy import without_labels
 from hornbeam.forest.estimators.row_values import read_outcomes, row_exposures
 from hornbeam.forest.estimators.settings import Run, is_wide
 from hornbeam.forest.estimators.training import Training
@@ -63,7 +64,7 @@ class ForestEstimator(BaseEstimator):
     random_state: Any
     verbose: bool
     weights: str
-    _n_rare_classes = 0
+    _rare_classes: Sequence[int] = ()  # their places in `classes_`
 
     def _choices(self, training: Training) -> tuple[Choice, list[dict[str, Any]]]:
         """What to use without validation, and the changes to it that are worth trying."""
@@ -85,16 +86,25 @@ class ForestEstimator(BaseEstimator):
             found = unvalidated(training, choice)
             if switch("calibrate", self.calibrate):
                 changes = [*({"family": family} for family in other_families), *changes]
-                found = validate(training, choice, changes, self._trial, validation_rng, n_threads)
+                n_draws = self._run(training, choice, n_threads, is_trial=False).n_draws
+                found = validate(
+                    training,
+                    choice,
+                    changes,
+                    self._trial,
+                    validation_rng,
+                    n_draws=n_draws,
+                    n_threads=n_threads,
+                )
             training = replace(training, family=found.choice.family)
             run = self._run(training, found.choice, n_threads, is_trial=False)
             with progress("Fitting", run.n_chains * chain_work(training.n_rows, run.phases)) as advance:
                 sampled = run.sample(training, rng, n_jobs=self.n_jobs, advance=advance)
         self.n_trees_ = sampled.posterior.forest.draws.n_trees
         if training.n_classes:
-            self._n_rare_classes = int(
-                np.sum(np.bincount(training.target.y, minlength=training.n_classes) < MIN_ROWS)
-            )
+            copies = training.target.weights if training.has_copies else None
+            counts = np.bincount(training.target.y, copies, training.n_classes)
+            self._rare_classes = np.flatnonzero(counts < MIN_ROWS).tolist()
         self._note(run, sampled)
         posterior = replace(
             finished(sampled.posterior, training, found),
@@ -359,12 +369,7 @@ class ForestEstimator(BaseEstimator):
         saved = to_saved(self)
         if not isinstance(metadata, Mapping | None):
             raise InputError(f"metadata must be a dict, not a {type(metadata).__name__}.")
-        if self._n_rare_classes:
-            rare = counted(self._n_rare_classes, "class", "classes")
-            warn(
-                f"The file names {rare} of under {MIN_ROWS} rows. "
-                "If such labels are private, merge or drop them before the fit."
-            )
+        saved = without_labels(saved, self._rare_classes)
         write_model(path, saved if metadata is None else saved._replace(metadata=dict(metadata)))
 
     def _repr_html_(self) -> str:

@@ -34,6 +34,10 @@ class Run(NamedTuple):
     n_chains: int = 1
     can_share: bool = False  # Its chains may go to other threads or machines.
 
+    @property
+    def n_draws(self) -> int:
+        return self.n_chains * sum(phase.n_draws for phase in self.phases)
+
     def sample(
         self,
         training: Training,

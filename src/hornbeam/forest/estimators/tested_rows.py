@@ -21,6 +21,7 @@ class TestedRows:
     predictors: Mapping[str, np.ndarray]  # (rows, outputs, draws)
     parameters: Mapping[str, np.ndarray]  # (rows, draws)
     fold: np.ndarray  # (rows,)
+    n_chains: int = 1
 
     @classmethod
     def of(cls, posterior: Posterior, training: Training, rows: np.ndarray, fold: int = 0) -> Self:
@@ -30,6 +31,7 @@ class TestedRows:
             {term.predictor: forecast.predictor_draws(term.predictor) for term in posterior.terms.values()},
             {name: np.broadcast_to(draws, shape) for name, draws in posterior.parameters.items()},
             np.full(len(rows), fold),
+            posterior.n_chains,
         )
 
     @classmethod
@@ -42,6 +44,7 @@ class TestedRows:
             join([part.predictors for part in parts]),
             join([part.parameters for part in parts]),
             np.concatenate([part.fold for part in parts]),
+            parts[0].n_chains,
         )
 
     def take(self, rows: np.ndarray) -> Self:
@@ -50,6 +53,7 @@ class TestedRows:
             {name: draws[rows] for name, draws in self.predictors.items()},
             {name: draws[rows] for name, draws in self.parameters.items()},
             self.fold[rows],
+            self.n_chains,
         )
 
     def rescaled(self, factor: float, shift: np.ndarray) -> Self:

@@ -17,7 +17,7 @@ from hornbeam.forest.estimators.tested_rows import TestedRows
 from hornbeam.forest.estimators.training import Training
 from hornbeam.forest.families.base import MEAN, Family, NumericFamily
 from hornbeam.forest.families.log_link import LogLinkFamily
-from hornbeam.forest.families.normal import VARIANCE, Normal, mixture_moments, noise_sds
+from hornbeam.forest.families.normal import Normal, noise_sds
 from hornbeam.forest.posterior.held_out import HeldOut
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.parallel.tasks import map_on_threads
@@ -25,13 +25,14 @@ from hornbeam.progress import progress
 
 _MIN_ROWS_TO_CHOOSE = 50
 # Folds are run until so many rows have been tested. A change that is no better on the first goes no further.
-_ROWS_TO_SCREEN, _ROWS_TO_CHOOSE, _ROWS_TO_CALIBRATE = 400, 1200, 2500
+_ROWS_TO_SCREEN, _ROWS_TO_CHOOSE, _ROWS_TO_CALIBRATE = 400, 1200, 2000
 # As shares of the loss. Between them, a gain must pass its standard error.
 _LEAST_GAIN, _CLEAR_GAIN = 0.015, 0.2
 _FOR_FAMILY = 2.5  # times the gain that another choice needs
 _HARDER = 0.05  # of the absolute error or the log loss
-_VARIANCE_GAIN = 0.01  # in the log density of a row's error
-_MIN_HALF, _MAX_WANDER, _LEAST_SPREAD = 8, 0.2, 0.7
+_VARIANCE_GAIN, _STRONG_VARIANCE_GAIN = 0.01, 0.15  # in the log density of a row's error
+_MIN_HALF, _MAX_WANDER, _LEAST_SPREAD = 4, 0.4, 0.7
+_AUTOCORRELATION = 2.0  # The halves of one short chain are this much more alike than independent runs.
 _LEAST_CLASS_WEIGHT = 1e-30
 
 
@@ -44,6 +45,7 @@ class Choice:
     is_sparse: bool = False  # Few columns matter. A linear term would spread their signal over the others.
     power: float = 1.0  # to which a classifier's likelihood is raised
     tries_variance_forest: bool = False  # It stays only if it describes the held-out errors better.
+    weights_by_precision: bool = False  # The mean's terms discount the rows that it finds noisy.
 
 
 # A short fit to some rows, given its random stream and its number of threads.
@@ -73,9 +75,11 @@ def validate(
     changes: Sequence[Mapping[str, Any]],
     trial: Trial,
     rng: np.random.Generator,
+    *,
+    n_draws: int,
     n_threads: int,
 ) -> Validated:
-    """Try each of the `changes` to the choice in turn, and keep those that predict better."""
+    """Try each of the `changes` in turn, keep those that predict better, and calibrate for `n_draws`."""
     split = split_copies(training, rng)
     training, design = split or (training, main_design(training, rng))
     if not design.folds:
@@ -85,6 +89,7 @@ def validate(
         for change in changes if training.n_rows >= _MIN_ROWS_TO_CHOOSE else ():
             other = replace(choice, **change)
             choice = other if trials.prefers(other, choice, design) else choice
+        choice = trials.with_best_weighting(choice, design)
         tested = trials.run(choice, design, _ROWS_TO_CALIBRATE)
         hardest = design, tested
         for harder in () if split else harder_designs(training, rng):
@@ -92,12 +97,12 @@ def validate(
             if trials.is_harder(choice, found, tested):
                 hardest = harder, found
                 break
-    result = _calibrate(training, choice, tested)
+    result = _calibrate(training, choice, tested, n_draws)
     held_out = _score(training, result, design, tested, is_unseen=False)
     if hardest[0] is not design:
         # Dates say that later rows will be asked about. Alike neighbours say nothing of what will be.
         is_forecast = hardest[0].split == "latest"
-        result = _calibrate(training, choice, hardest[1]) if is_forecast else result
+        result = _calibrate(training, choice, hardest[1], n_draws) if is_forecast else result
         held_out = replace(_score(training, result, *hardest, is_unseen=not is_forecast), at_random=held_out)
     return result._replace(held_out=held_out)
 
@@ -155,6 +160,18 @@ class _Trials:
         )
         return bool(gain > min(least, _CLEAR_GAIN * average(old)))
 
+    def with_best_weighting(self, choice: Choice, design: Design) -> Choice:
+        """Where noise varies greatly, noisy rows blur f for quiet ones. Elsewhere weights cost accuracy."""
+        family, tested = choice.family, self.run(choice, design, _ROWS_TO_CHOOSE)
+        if not (choice.tries_variance_forest and isinstance(family, Normal)):
+            return choice
+        if not _variance_gain(family, tested) > _STRONG_VARIANCE_GAIN:
+            return choice
+        found = self.run(other := replace(choice, weights_by_precision=True), design, _ROWS_TO_CHOOSE)
+        new, old = (tested.target.average(self._losses(choice, rows)) for rows in (found, tested))
+        is_denser = _error_density(family, found) - _error_density(family, tested) > _VARIANCE_GAIN
+        return other if is_denser and new < old * (1 + _LEAST_GAIN) else choice
+
     def is_harder(self, choice: Choice, tested: TestedRows, usual: TestedRows) -> bool:
         # The rows differ, so one large squared error on either side would decide.
         power = 0.5 if isinstance(choice.family, NumericFamily) else 1
@@ -169,35 +186,35 @@ class _Trials:
         return row_losses(choice.family, tested, self._unit)
 
 
-def _calibrate(training: Training, choice: Choice, tested: TestedRows) -> Validated:
+def _calibrate(training: Training, choice: Choice, tested: TestedRows, n_draws: int) -> Validated:
     result, family = unvalidated(training, choice), choice.family
     if not isinstance(family, NumericFamily):
         factor, shift = fit_temperature(family, tested)
         return result._replace(factor=factor, shift=result.shift + shift)
-    if choice.tries_variance_forest and tested.has(VARIANCE):
-        gain = _error_density(family, tested) - _error_density(
-            family, constant := _with_constant_noise(tested)
-        )
-        if not gain > _VARIANCE_GAIN:
-            choice, tested = replace(choice, tries_variance_forest=False), constant
-            result = result._replace(drops_variance=True)
+    has_variance = choice.tries_variance_forest
+    if has_variance and isinstance(family, Normal) and not _variance_gain(family, tested) > _VARIANCE_GAIN:
+        choice, tested = replace(choice, tries_variance_forest=False), _with_constant_noise(tested)
+        result = result._replace(drops_variance=True)
     family = family.calibrated(tested, tested.target)
     if isinstance(family, Normal):
-        family = _for_last_fit(family, tested, is_deep=choice.is_deep)
+        family = _for_last_fit(family, tested, n_draws, is_deep=choice.is_deep)
     return result._replace(choice=replace(choice, family=family))
 
 
-def _for_last_fit(family: Normal, tested: TestedRows, *, is_deep: bool) -> Normal:
+def _for_last_fit(family: Normal, tested: TestedRows, n_draws: int, *, is_deep: bool) -> Normal:
     """A trial's errors include the Monte Carlo error of its few draws, which their two halves measure.
 
-    Sweeps of deep trees disagree by more than their mean is wrong, and the errors show by how much.
+    The last fit's errors are smaller by that much, and its draws are further apart. Sweeps of deep trees
+    disagree by more than their mean is wrong, and the errors show by how much.
     """
-    f, (middle, unit) = tested.predictors[MEAN][:, 0], (column[:, 0] for column in mixture_moments(tested))
+    f, (errors, unit) = tested.predictors[MEAN][:, 0], family.standardised_errors(tested, tested.target.y)
     if family.errors is None or (half := f.shape[1] // 2) < _MIN_HALF:
         return family
-    wander = np.mean(((f[:, :half].mean(axis=1) - f[:, half:].mean(axis=1)) / 2 / unit) ** 2)
-    squares = np.mean((((np.log(tested.target.y) if family.log else tested.target.y) - middle) / unit) ** 2)
-    gain = math.sqrt(1 - min(wander / (squares or 1), _MAX_WANDER))
+    gap = (f[:, :half].mean(axis=1) - f[:, half:].mean(axis=1)) / unit
+    wander = np.mean(gap**2) / 4 * (_AUTOCORRELATION if tested.n_chains == 1 else 1)
+    wander *= max(0, 1 - f.shape[1] / n_draws)  # The last fit keeps its share.
+    squares = np.mean(errors**2)
+    gain = math.sqrt((1 - min(wander / (squares or 1), _MAX_WANDER)) / (1 + wander))
     spread = float(np.clip(gain * math.sqrt(squares), _LEAST_SPREAD, 1)) if is_deep else 1.0
     return replace(family, errors=gain * family.errors, spread=spread)
 
@@ -209,12 +226,15 @@ def _with_constant_noise(tested: TestedRows) -> TestedRows:
     return replace(tested, predictors={MEAN: tested.predictors[MEAN]}, parameters={"sigma": sigma})
 
 
-def _error_density(family: Any, tested: TestedRows) -> float:
+def _variance_gain(family: Normal, tested: TestedRows) -> float:
+    return _error_density(family, tested) - _error_density(family, _with_constant_noise(tested))
+
+
+def _error_density(family: Normal, tested: TestedRows) -> float:
     """The errors' mean log density, as Laplace's at its best scale: a few large ones sway it little."""
-    middle, unit = (column[:, 0] for column in mixture_moments(tested))
-    errors = np.abs((np.log(tested.target.y) if family.log else tested.target.y) - middle)
+    errors, unit = family.standardised_errors(tested, tested.target.y)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return float(-tested.target.average(np.log(unit)) - np.log(tested.target.average(errors / unit)))
+        return float(-tested.target.average(np.log(unit)) - np.log(tested.target.average(np.abs(errors))))
 
 
 def _score(

@@ -29,21 +29,27 @@ from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.samplers.base import ForestPlan
 from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
 
-_TRIAL_BURN, _TRIAL_DRAWS = 8, 16
 _MILD_SPARSITY = 0.5  # Full Dirichlet weights starve the weak columns of a table where most matter.
-_TREES, _DEEP_TREES = 50, 35
+# By the table's size. A larger one supports more trees, which take longer to settle.
+_TREES, _DEEP_TREES = {1000: 30, 5000: 50}, {1000: 25, 5000: 35}
+_TRIAL_BURN, _TRIAL_DRAWS, _LEAST_TRIAL_DRAWS = {700: 4, 2000: 8}, {2000: 8, 8000: 16}, 8
+_DRAWS = {3000: 100, 30_000: 60, 1_000_000: 20}  # Those of a large table differ little.
 _SHALLOW, _DEEP, _FOR_CLASSES = 1.0, 0.1, 0.5  # beta
 _POWERS_OF_TWO, _POWERS_OF_MANY = (2.0,), (7.0, 20.0)  # of a sharpened likelihood
 _VARIANCE_TREES, _ROWS_FOR_VARIANCE = 10, 200
+
+
+def _by_size(training: Training, values: dict[int, int]) -> int:
+    size = training.n_rows * max(1, training.n_classes / 3)
+    return round(np.interp(math.log(size), np.log(list(values)), list(values.values())))
 
 
 def _plan(options: "XBARTRegressor | XBARTClassifier", training: Training, choice: Choice) -> ForestPlan:
     """These rules were chosen on the benchmarks' tuning tables; docs/forests.md states them."""
     n_columns = training.n_columns
     beta = _FOR_CLASSES if training.n_classes else _DEEP if choice.is_deep else _SHALLOW
-    plan = plan_mean_forest(
-        options, n_columns, n_trees=_DEEP_TREES if choice.is_deep else _TREES, beta=beta, sparse=True
-    )
+    n_trees = _by_size(training, _DEEP_TREES if choice.is_deep else _TREES)
+    plan = plan_mean_forest(options, n_columns, n_trees=n_trees, beta=beta, sparse=True)
     n_tried = max(32, round(4 * math.sqrt(n_columns)))
     if training.n_classes > 2:
         n_tried = min(n_tried, max(8, math.ceil(n_columns / 2)))
@@ -58,13 +64,13 @@ def _plan(options: "XBARTRegressor | XBARTClassifier", training: Training, choic
 def _phases(
     options: "XBARTRegressor | XBARTClassifier", training: Training, n_threads: int, *, is_trial: bool
 ) -> list[Phase]:
-    # Draws of a large table differ little, so fewer of them are needed just where they cost most.
-    size = training.n_rows * max(1, training.n_classes / 3)
-    auto_draws = round(np.interp(math.log10(size), [3.5, 4.5, 6], [100, 60, 20]))
+    auto_draws = _by_size(training, _DRAWS)
     n_burn = whole_number("n_burn", options.n_burn, least=0, auto=min(15, max(10, auto_draws // 4)))
     n_draws = whole_number("n_draws", options.n_draws, least=1, auto=auto_draws)
     if is_trial:
-        n_burn, n_draws = min(n_burn, _TRIAL_BURN), min(n_draws, _TRIAL_DRAWS)
+        # Who asks for a short fit gets few draws in trials, but they must still settle.
+        most = max(_LEAST_TRIAL_DRAWS, round(_by_size(training, _TRIAL_DRAWS) * min(1, n_draws / auto_draws)))
+        n_burn, n_draws = min(n_burn, _by_size(training, _TRIAL_BURN)), min(n_draws, most)
     # These threads spin while they wait, so more of them than cores would only get in the way.
     sampler = GrowFromRoot(min(n_threads, joblib.cpu_count()), leaf_table_bytes(options.memory_mb))
     return [Phase(sampler, n_burn, n_draws)]
@@ -78,7 +84,7 @@ class XBARTRegressor(ForestRegressor):
     Args:
         family: The distribution of the outcome: "normal", "count" or "positive" (zeros allowed). "auto"
             chooses from the data.
-        n_trees: Trees of f. "auto" is 50, or 35 deep ones.
+        n_trees: Trees of f. "auto" is 30 to 50, rising with the rows, or 25 to 35 deep ones.
         n_draws: Sweeps kept. "auto" is 100, and fewer on large tables.
         n_burn: Sweeps discarded first. "auto" is 15, and fewer on large tables.
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
@@ -170,9 +176,8 @@ class XBARTRegressor(ForestRegressor):
         variance = variance_terms(
             whole_number("n_variance_trees", self.n_variance_trees, least=0, auto=auto), training
         )
-        # Weighting rows by their precision would discount a skewed target's large values, and lose its total.
         likelihood: Likelihood = (
-            family.likelihood(training.target, variance_power=0.0)
+            family.likelihood(training.target, noise_varies=True, weights_mean=choice.weights_by_precision)
             if variance and isinstance(family, Normal)
             else family.likelihood(training.target)
         )
@@ -190,7 +195,7 @@ class XBARTClassifier(ForestClassifier):
     """XBART for two classes or many. Choose it for accurate probabilities.
 
     Args:
-        n_trees: Trees of f. "auto" is 50.
+        n_trees: Trees of f. "auto" is 30 to 50, rising with the rows.
         n_draws: Sweeps kept. "auto" is 100, and fewer on large tables.
         n_burn: Sweeps discarded first. "auto" is 15, and fewer on large tables.
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.

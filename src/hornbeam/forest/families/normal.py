@@ -74,21 +74,20 @@ class Normal(NumericFamily):
     def unsupported(self, y: Any) -> tuple[Any, str]:
         return (y <= 0, "positive") if self.log else super().unsupported(y)
 
-    def likelihood(self, target: Target, *, variance_power: float | None = None) -> "NormalLikelihood":
-        """With a `variance_power`, the noise varies by row: see `HeteroscedasticLikelihood`."""
+    def likelihood(
+        self, target: Target, *, noise_varies: bool = False, weights_mean: bool = True
+    ) -> "NormalLikelihood":
+        """The options are those of `HeteroscedasticLikelihood`."""
         target = target._replace(y=np.log(target.y)) if self.log else target
-        if variance_power is None:
-            return NormalLikelihood(target)
-        return HeteroscedasticLikelihood(target, variance_power)
+        return HeteroscedasticLikelihood(target, weights_mean) if noise_varies else NormalLikelihood(target)
 
     def suited_to(self, target: Target) -> Self:
         return replace(self, low=-_upper_bound(-target.y) + 0.0, high=_upper_bound(target.y))
 
     def calibrated(self, f: PredictorDraws, target: Target) -> Self:
-        middle, unit = (column[:, 0] for column in mixture_moments(f))
+        errors, unit = self.standardised_errors(f, target.y)
         if not np.all(unit > 0):
             return self
-        errors, weight = (self._transformed(target.y) - middle) / unit, target.weights
         # An outcome at a bound stands for any beyond it.
         spread, shares = math.sqrt(target.average(errors**2)) or 1.0, evenly_spread(len(errors))
         for side, bound in (1, self.low), (-1, self.high):
@@ -97,7 +96,13 @@ class Normal(NumericFamily):
         # The prediction stays the mean. A bias in these rows may not recur, so it counts as more spread.
         bias = target.average(errors)
         widening = math.hypot(1, bias / (math.sqrt(target.average((errors - bias) ** 2)) or 1.0))
-        return replace(self, errors=smoothed_quantiles((errors - bias) * widening, weight))
+        return replace(self, errors=smoothed_quantiles((errors - bias) * widening, target.weights))
+
+    def standardised_errors(self, f: PredictorDraws, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's error in standard deviations of its mixture, and that deviation."""
+        middle, unit = (column[:, 0] for column in mixture_moments(f))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return (self._transformed(y) - middle) / unit, unit
 
     def mean(self, f: PredictorDraws) -> np.ndarray:
         return super().mean(f) if self.log else f.predictor_mean()[:, 0].clip(self.low, self.high)
@@ -222,19 +227,19 @@ class NormalLikelihood(Likelihood):
 class HeteroscedasticLikelihood(NormalLikelihood):
     """A row's noise has the variance `noise / precision`, and its precision is a product of gamma leaves.
 
-    The terms of f weight rows by their precision to the `power`. Only 1 gives the posterior, and with 0 they
-    are fitted as for constant noise.
+    The terms of f weight rows by their precision, which gives the posterior, only with `weights_mean`.
+    Otherwise they are fitted as for constant noise.
     """
 
-    def __init__(self, target: Target, power: float) -> None:
+    def __init__(self, target: Target, weights_mean: bool) -> None:
         super().__init__(target)
         self.predictors = {**self.predictors, VARIANCE: Predictor(GAMMA, scale=-1.0)}
         n_rows = len(target.y)
-        self.precision, self._power = np.ones(n_rows), power
+        self.precision, self._weights_mean = np.ones(n_rows), weights_mean
         self._of_precision = WorkingResponse(
             np.empty((n_rows, 1)), weighted(np.full(n_rows, 0.5), target.weight)
         )
-        self._of_mean = self.response._replace(weight=np.empty(n_rows)) if power else self.response
+        self._of_mean = self.response._replace(weight=np.empty(n_rows)) if weights_mean else self.response
         self._rate_before = np.empty(n_rows)
 
     def augment(self, predictor: str, rng: np.random.Generator) -> tuple[WorkingResponse, float]:
@@ -246,13 +251,11 @@ class HeteroscedasticLikelihood(NormalLikelihood):
             rate, half, _ = self._of_precision
             rate[:, 0] = self._rate_before[:] = half * squares * self.precision / self.noise
             return self._of_precision, 1.0
-        weight, noise = self.precision, self.noise
-        if self._power != 1:
-            weight, squares = weight**self._power, weighted(squares, repeats)
-            noise *= np.mean(squares * weight) / np.mean(squares * self.precision)
-        if self._power:
-            self._of_mean.weight[:] = weighted(weight, repeats)
-        return self._of_mean, noise
+        if self._weights_mean:
+            self._of_mean.weight[:] = weighted(self.precision, repeats)
+            return self._of_mean, self.noise
+        squares = weighted(squares, repeats)
+        return self._of_mean, self.noise * np.mean(squares) / np.mean(squares * self.precision)
 
     def update(self, predictor: str, rng: np.random.Generator) -> None:
         if predictor == VARIANCE:
