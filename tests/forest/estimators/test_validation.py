@@ -127,3 +127,10 @@ def test_temperature_undoes_overconfidence(rng):
     y = (rng.logistic(size=4000) < logits).astype(int)
     factor, shift = fit_temperature(Bernoulli(np.arange(2)), binary_rows(2 * logits + 1, y))
     assert factor == pytest.approx(0.5, abs=0.07) and shift == pytest.approx([-0.5], abs=0.17)
+
+
+def test_folds_of_unlike_sizes_are_tested_together(rng):
+    X = rng.normal(size=(6000, 1))
+    model = hb.XBARTRegressor(n_trees=2, random_state=0)
+    held_out = model.fit(X, X[:, 0] + rng.normal(size=6000), order=np.arange(6000)).held_out_
+    assert held_out.n_fits == 3 and held_out.scores["rmse"] == pytest.approx(1, abs=0.1)

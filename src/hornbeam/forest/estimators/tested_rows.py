@@ -36,8 +36,13 @@ class TestedRows:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """Folds of different sizes can have different numbers of draws, of which the last are kept."""
+        n_draws = min(part.predictors[MEAN].shape[-1] for part in parts)
+
         def join(mappings: list[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-            return {name: np.concatenate([each[name] for each in mappings]) for name in mappings[0]}
+            return {
+                key: np.concatenate([each[key][..., -n_draws:] for each in mappings]) for key in mappings[0]
+            }
 
         return cls(
             Target(*map(np.concatenate, zip(*(part.target for part in parts), strict=True))),
