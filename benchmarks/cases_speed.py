@@ -24,12 +24,14 @@ def measure(data: Path, name: str, blank: float, n_cases: int, repeats: int) -> 
     ]
     # Equal rows are explained once, which would flatter the time for each case.
     cases = list({tuple(case.items()): case for case in drawn}.values())
-    hb.explain_cases(network, cases[:8], skip_implied=True)
+    hb.explain_cases(network, cases[:8], skip_implied=True, **mre_protocol.PAPER)
     seconds, busy, answers = {1: [], 2: []}, [], set()
     for _, n_jobs in itertools.product(range(repeats), seconds):
         started = time.process_time()
         results, elapsed = timed(
-            lambda n=n_jobs: hb.explain_cases(network, cases, n_jobs=n, skip_implied=True)
+            lambda n=n_jobs: hb.explain_cases(
+                network, cases, n_jobs=n, skip_implied=True, **mre_protocol.PAPER
+            )
         )
         if n_jobs == 2:
             busy.append((time.process_time() - started) / elapsed)

@@ -17,13 +17,16 @@ def shares(data: Path, name: str, n_cases: int, time_limit: float) -> list[objec
     cases, finite = mre_protocol.finite_cases(network, name, n_cases)
     seconds, n_best, n_proven, worst_gap = [], 0, 0, 0.0
     for evidence, targets in cases:
-        found, elapsed = timed(lambda e=evidence, t=targets: hb.explain(network, e, targets=t))
+        found, elapsed = timed(lambda e=evidence, t=targets: mre_protocol.explain(network, e, targets=t))
         # A wide beam checks every proof; the exact search gets time where there is none.
         rivals = [
             hb.HierarchicalBeam(width=320),
             *([] if found.optimal else [hb.Exact(time_limit=time_limit)]),
         ]
-        best = max(best_score(hb.explain(network, evidence, targets=targets, method=m, k=1)) for m in rivals)
+        best = max(
+            best_score(mre_protocol.explain(network, evidence, targets=targets, method=m, k=1))
+            for m in rivals
+        )
         if best > found.log_upper_bound + _TIED:
             raise AssertionError(f"The upper bound is false on {name}: {evidence}, {targets}")
         seconds.append(elapsed)

@@ -27,7 +27,7 @@ def large_network(data: Path, name: str, n_cases: int) -> list[object]:
         }
         start = time.perf_counter()
         try:
-            results.append(hb.explain(network, evidence, skip_implied=True))
+            results.append(mre_protocol.explain(network, evidence, skip_implied=True))
         except hb.HornbeamError:
             return [name, len(network), len(inner), f"refused in {time.perf_counter() - start:.2f}", *"----"]
         seconds.append(time.perf_counter() - start)

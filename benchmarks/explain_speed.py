@@ -107,10 +107,13 @@ class PyAgrumSearch:
 def against_pyagrum(data: Path, name: str, n_cases: int) -> list[object]:
     network = mre_protocol.read(data, name)
     warm_up, *cases = islice(mre_protocol.cases(network, name), n_cases + 1)
-    hb.explain(hb.examples.network("asia"), {"xray": "yes"}, method=METHOD)  # Loads the kernels.
+    mre_protocol.explain(hb.examples.network("asia"), {"xray": "yes"}, method=METHOD)  # Loads the kernels.
 
     def explain_all(some: list[mre_protocol.Case]) -> list[hb.Explanations]:
-        return [hb.explain(network, evidence, targets=targets, method=METHOD) for evidence, targets in some]
+        return [
+            mre_protocol.explain(network, evidence, targets=targets, method=METHOD)
+            for evidence, targets in some
+        ]
 
     _, first = timed(lambda: explain_all([warm_up]))
     peer, seconds, same, entries = PyAgrumSearch(network, warm_up.targets), [], 0, np.zeros(2)

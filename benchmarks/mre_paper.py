@@ -67,11 +67,15 @@ def run_experiment(data: Path, name: str, n_cases: int, time_limit: float) -> Ex
     methods = TABLE_2 | TABLE_3 | TABLE_4 | (FIGURE_3 if name == FIGURE_3_NETWORK else {})
     rows, optimum = {label: [] for label in methods}, []
     for evidence, targets in cases:
-        exact = hb.explain(network, evidence, targets=targets, k=1, method=hb.Exact(time_limit=time_limit))
+        exact = mre_protocol.explain(
+            network, evidence, targets=targets, k=1, method=hb.Exact(time_limit=time_limit)
+        )
         optimum.append(best_score(exact) if exact.optimal else np.nan)
         for label, method in methods.items():
             found, seconds = timed(
-                lambda e=evidence, t=targets, m=method: hb.explain(network, e, targets=t, k=1, method=m)
+                lambda e=evidence, t=targets, m=method: mre_protocol.explain(
+                    network, e, targets=t, k=1, method=m
+                )
             )
             if best_score(found) > exact.log_upper_bound + _TIED:
                 raise AssertionError(f"{label} beat the upper bound on {name}: {evidence}, {targets}")

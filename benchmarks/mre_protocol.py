@@ -1,6 +1,7 @@
 """The networks and test cases of Zhu and Yuan's experiments, which the MRE benchmarks share."""
 
 import argparse
+import functools
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -23,6 +24,9 @@ FILES = {
 # These have few leaves, so the paper draws five sets of targets and observes all else.
 _DRAWN_TARGETS = {"Insurance": 17, "Win95": 24}
 _SETTINGS = 5
+
+PAPER = {"min_posterior": 0, "faults_only": False}
+explain = functools.partial(hb.explain, **PAPER)
 
 
 class Case(NamedTuple):
@@ -84,7 +88,7 @@ def finite_cases(network: hb.Network, name: str, n_cases: int) -> tuple[list[Cas
     """
 
     def implied(case: Case) -> dict[str, str]:
-        return hb.explain(network, case.evidence, targets=case.targets, k=1, max_size=1).implied
+        return explain(network, case.evidence, targets=case.targets, k=1, max_size=1).implied
 
     drawn = ((case, implied(case)) for case in cases(network, name))
     first = list(islice(drawn, n_cases))
@@ -110,4 +114,4 @@ def load_kernels() -> None:
     causes = [hb.Node(f"c{i}", ["yes", "no"], [0.1, 0.9]) for i in range(10)]
     effect = hb.NoisyMax([[[0.5, 0.5], [0, 1]]] * len(causes))
     sign = hb.Node("sign", ["on", "off"], effect, parents=[cause.name for cause in causes])
-    hb.explain(hb.Network([*causes, sign]), {"sign": "on"})
+    explain(hb.Network([*causes, sign]), {"sign": "on"})

@@ -29,6 +29,9 @@ JSON_RUNS = [
     "explain asia.bif --cases cases.csv --id patient",
     "explain asia.bif --cases cases.csv --id patient -o out.csv",
     "posteriors asia.bif -e dysp=yes",
+    "posteriors asia.bif -e dysp=yes --most-probable",
+    "sample circuit.xdsl --rows 50 -o sampled.csv",
+    "validate circuit.xdsl sampled.csv",
     "convert asia.bif asia.xdsl",
     f"fit homes.csv -t price -o price.hbm {SMALL}",
     f"fit homes.csv -t sold -o sold.hbm {SMALL}",
@@ -42,7 +45,16 @@ JSON_RUNS = [
     "info price.hbm",
     "demo",
 ]
-KEYED_BY_USERS_NAMES = {"assignment", "evidence", "implied", "outcomes", "posteriors", "identifiers"}
+KEYED_BY_USERS_NAMES = {
+    "assignment",
+    "evidence",
+    "implied",
+    "outcomes",
+    "posteriors",
+    "identifiers",
+    "standard_errors",
+    "errors",
+}
 
 RESULTS = (hb.Explanation, hb.Explanations, hb.CaseResults, hb.FailedCase, hb.Rule, hb.Rules)
 NEVER_CONSTRUCTED = (*RESULTS, hb.HornbeamError, hb.HornbeamWarning)
@@ -83,6 +95,11 @@ def results():
     for instance in [
         *(network, network["A"], network["Output"].table, cases, cases[1]),
         *(found, found.best, found.statistics, found.parts()[0], found.findings()[0], found.next_tests()[0]),
+        *(
+            found.suspects[0],
+            hb.most_probable(network),
+            hb.validate(network, network.sample(50, random_state=0)),
+        ),
         *(rules, rules[0], rules.otherwise),
         *models,
         *(

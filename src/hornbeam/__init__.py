@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from hornbeam.forest.estimators.xbart import XBARTClassifier as XBARTClassifier
     from hornbeam.forest.estimators.xbart import XBARTRegressor as XBARTRegressor
     from hornbeam.inference.marginals import posteriors as posteriors
+    from hornbeam.inference.most_probable import most_probable as most_probable
     from hornbeam.mre.api import explain as explain
     from hornbeam.mre.bayes_factor import bayes_factor as bayes_factor
     from hornbeam.mre.case_results import CaseResults as CaseResults
@@ -26,6 +27,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from hornbeam.mre.methods import HierarchicalBeam as HierarchicalBeam
     from hornbeam.mre.methods import Tabu as Tabu
     from hornbeam.mre.results import Explanations as Explanations
+    from hornbeam.mre.validation import validate as validate
     from hornbeam.network.formats.api import read_network as read_network
     from hornbeam.network.formats.api import read_uai_evidence as read_uai_evidence
     from hornbeam.network.formats.api import write_network as write_network
@@ -53,6 +55,8 @@ _HOMES = {
     "explain": "hornbeam.mre.api",
     "explain_cases": "hornbeam.mre.cases",
     "posteriors": "hornbeam.inference.marginals",
+    "most_probable": "hornbeam.inference.most_probable",
+    "validate": "hornbeam.mre.validation",
     "bayes_factor": "hornbeam.mre.bayes_factor",
     "HierarchicalBeam": "hornbeam.mre.methods",
     "Beam": "hornbeam.mre.methods",

@@ -40,6 +40,8 @@ def format_percent(share: float) -> str:
     """A probability as a percentage that never rounds to 0% or 100% unless it is so."""
     if share in (0, 1):
         return f"{share:.0%}"
+    if share < 1e-6:
+        return "under 1 in a million"
     if share < 0.001:
         return f"{100 * share:.2g}%"
     return ">99.9%" if share >= 0.9995 else f"{share:.1%}"

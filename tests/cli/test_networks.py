@@ -39,27 +39,64 @@ def test_every_method_finds_the_circuits_fault(cli, method):
 
 
 def test_the_text_answers_a_technician(cli):
-    _, out, err = cli("explain circuit.xdsl -e Output=current")
-    assert "B=defective, C=defective" in out and "42.62" in out and "Proven best." in out
-    assert "What each part" in out and "What to observe next" in out
-    assert "marks as faults" in err
+    out = cli("explain circuit.xdsl -e Output=current").out
+    assert "B=defective, C=defective" in out and "42.62" in out and "Proven best" in out
+    assert "What each part" in out and "What to observe next" in out and "Suspects" in out
 
 
-def test_all_states_lifts_the_limit_to_faults(cli):
-    assert cli("explain circuit.xdsl -e Output=current -t A -t B -e C=ok -e D=ok --json").json["implied"] == {
-        "A": "defective"
-    }
-    healthy = (
-        "explain circuit.xdsl -t A --json -e Output=" + hb.examples.network("circuit").states["Output"][1]
+@pytest.mark.parametrize(
+    "evidence", [{"Output": "current"}, {"Output": "current", "B": "ok"}, {"Output": "no_current"}]
+)
+def test_python_the_command_and_a_table_give_one_answer(cli, evidence):
+    expected = hb.explain(hb.read_network("circuit.xdsl"), evidence).to_dict()
+    pl.DataFrame([evidence]).write_csv("case.csv")
+    one = cli(
+        "explain circuit.xdsl --json", *(f"--evidence={name}={state}" for name, state in evidence.items())
     )
-    assert cli(healthy).json["explanations"] == []
-    assert cli(healthy, "--all-states").json["explanations"][0]["assignment"] == {"A": "ok"}
+    assert expected.items() <= one.json.items()
+    assert expected.items() <= cli("explain circuit.xdsl --cases case.csv --json").json["cases"][0].items()
+    row = cli("explain circuit.xdsl --cases case.csv").frame.row(0, named=True)
+    assert (row["explanation"], row["basis"]) == (expected["explanations"][0]["in_words"], expected["basis"])
 
 
-def test_certain_states_are_printed_once_and_the_rest_are_ranked(cli):
-    out = cli("explain asia.bif -e either=no").out
-    assert out.count("lung=no") == out.count("tub=no") == 1
-    assert out.startswith("Certain: ") and "smoke=no" in out
+def test_the_papers_problem_can_be_asked_for(cli):
+    line = "explain asia.bif -e either=no --all-states --min-posterior 0 --json"
+    assert cli(line).json["explanations"][0]["assignment"] == {"lung": "no"}
+    assert cli(line, "--skip-implied").json["explanations"][0]["infinite"] is False
+    assert cli("explain asia.bif -e either=no --json").json["unconstrained"]["assignment"] == {"lung": "no"}
+    assert "most relevant explanation is lung=no" in cli("explain asia.bif -e either=no").out
+
+
+def test_tests_can_be_limited_and_priced(cli):
+    line = "explain circuit.xdsl -e Output=current --test OutA --test OutB --json"
+    first, second = (test["variable"] for test in cli(line).json["next_tests"])
+    assert [test["variable"] for test in cli(line, f"--cost={first}=100").json["next_tests"]] == [
+        second,
+        first,
+    ]
+
+
+def test_targets_from_a_file(cli):
+    Path("faults.txt").write_text("# diseases\r\ntub\r\n\r\n lung=yes \r\n", "utf-16")
+    found = cli("explain asia.bif -e dysp=yes --targets-file faults.txt -t bronc --json").json
+    assert [each["variable"] for each in found["suspects"]] == ["bronc", "lung", "tub"]
+    Path("faults.txt").write_text("tub\nlung=yse\n")
+    assert "faults.txt, line 2" in cli("explain asia.bif -e dysp=yes --targets-file faults.txt").refusal
+
+
+def test_sampled_cases_validate_their_network(cli):
+    circuit = hb.read_network("circuit.xdsl")
+    cli("sample circuit.xdsl --rows 300 --seed 4 -o cases.csv")
+    assert pl.read_csv("cases.csv").equals(cases := circuit.sample(300, random_state=4))
+    assert cli("validate circuit.xdsl cases.csv --json").json == hb.validate(circuit, cases).to_dict()
+    assert "300 cases" in cli("validate circuit.xdsl cases.csv").out
+
+
+def test_most_probable_states_and_repairs(cli):
+    found = cli("posteriors asia.bif -e dysp=yes -t lung -t bronc --most-probable --json").json
+    assert found["assignment"] == {"lung": "no", "bronc": "yes"}
+    line = "posteriors circuit.xdsl -e Output=current --after A=ok --after B=ok -t Output"
+    assert "no_current 100%" in cli(line).out
 
 
 def test_an_improbable_best_is_followed_by_a_likely_one(cli):
@@ -74,19 +111,16 @@ def test_an_improbable_best_is_followed_by_a_likely_one(cli):
     table = [[[0.9, 0.1], [0.9, 0.1]], [[0.2, 0.8], [0.1, 0.9]]]
     sign = hb.Node("sign", ["on", "off"], table, parents=["rare", "common"])
     hb.write_network(hb.Network([*rare_and_common, sign]), "rare.bif")
-    result = cli("explain rare.bif -e sign=on --json").json
+    result = cli("explain rare.bif -e sign=on --min-posterior 0 --json").json
     assert result["explanations"][0]["assignment"] == {"rare": "on"}
     assert result["best_likely"]["assignment"] == {"common": "on"}
     assert result["best_likely"]["bayes_factor"] == pytest.approx(0.2007 / 0.1008)
-    assert "best likely one" in cli("explain rare.bif -e sign=on").out
-    Path("signs.csv").write_text("sign\non\n")
-    assert (
-        "In 1 case the best explanation has a posterior under 10%"
-        in cli("explain rare.bif --cases signs.csv").err
-    )
+    assert "best likely one" in cli("explain rare.bif -e sign=on --min-posterior 0").out
+    default = cli("explain rare.bif -e sign=on --json").json["explanations"]
+    assert [each["assignment"] for each in default] == [{"common": "on"}, {"rare": "on"}]
 
 
-def test_labels_stand_beside_names_that_say_little(cli):
+def test_labels_stand_for_names_that_say_little(cli):
     cause = hb.Node("n0", ["s0", "s1"], [0.3, 0.7], label="Power supply")
     signs = [
         hb.Node(name, ["s0", "s1"], [[0.9, 0.1], [0.2, 0.8]], parents=["n0"], label=label)
@@ -94,8 +128,8 @@ def test_labels_stand_beside_names_that_say_little(cli):
     ]
     hb.write_network(hb.Network([cause, *signs]), "ids.xdsl")
     out = cli("explain ids.xdsl -e n1=s0 -e fan_off=s0").out
-    assert "n0 is Power supply" in out and "n1=s0 (Lamp dark)" in out and "Fan off" not in out
-    assert "n0 (Power supply)" in cli("posteriors ids.xdsl").out
+    assert "Power supply=s0" in out and "Lamp dark=s0" in out and "n0=" not in out
+    assert "Power supply (n0)" in cli("posteriors ids.xdsl").out
 
 
 def test_cases_give_a_row_each_and_a_bad_row_stops_nothing(cli):
@@ -168,6 +202,9 @@ def test_names_that_look_like_markup_or_syntax_stay_names(cli):
         ("explain asia.bif --cases homes.csv -o homes.csv", "already uses"),
         ("explain asia.bif -e dysp=yes --report no/folder.html", "folder does not exist"),
         ("posteriors asia.bif -t lungs", "Did you mean 'lung'"),
+        ("explain asia.bif -e dysp=yes --cost xray=dear", "NAME=NUMBER"),
+        ("explain asia.bif -e dysp=yes --test xrey", "Did you mean 'xray'"),
+        ("sample asia.bif -o asia.bif", "already uses"),
         ("convert asia.bif asia.net", "BIF or XDSL"),
         ("info nowhere", "nowhere"),
     ],

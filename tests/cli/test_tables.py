@@ -153,7 +153,7 @@ def test_a_report_holds_the_command_that_repeats_it(cli, line):
 
 def test_demo(cli):
     out = cli("demo").out
-    assert "B=defective, C=defective" in out and "Coverage of 90% intervals" in out
+    assert "plugs=fouled" in out and "Coverage of 90% intervals" in out
 
 
 @pytest.mark.parametrize(

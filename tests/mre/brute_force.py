@@ -1,12 +1,16 @@
 """Random networks, and explanations by enumerating the joint distribution."""
 
+import functools
 import itertools
 import math
 
 import numpy as np
 
+import hornbeam as hb
 from hornbeam.network.model import Network
 from hornbeam.network.nodes import Node, NoisyMax
+
+paper_explain = functools.partial(hb.explain, min_posterior=0, faults_only=False)
 
 
 def random_rows(rng, shape, zeros):

@@ -9,7 +9,7 @@ from hornbeam.errors import LimitError
 from hornbeam.mre import beam
 from hornbeam.mre.problem import Budget
 from hornbeam.search.beam import beam_search
-from tests.mre.brute_force import Joint, random_case
+from tests.mre.brute_force import Joint, paper_explain, random_case
 from tests.mre.test_proof import problem_of
 
 SUBSETS = [subset for size in range(4) for subset in itertools.combinations((1, 2, 3), size)]
@@ -110,4 +110,4 @@ def test_a_beam_too_wide_for_the_memory_is_refused():
     effect = hb.NoisyMax([[[0.5, 0.5], [0, 1]]] * len(causes))
     network = hb.Network([*causes, hb.Node("sign", ["on", "off"], effect, parents=causes)])
     with pytest.raises(LimitError, match="Use a narrower one"):
-        hb.explain(network, {"sign": "on"}, method=hb.Beam(width=10**6), memory_mb=1)
+        paper_explain(network, {"sign": "on"}, method=hb.Beam(width=10**6), memory_mb=1)

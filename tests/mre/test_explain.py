@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
-from hornbeam.errors import InputError, LimitError
+from hornbeam.errors import InputError
 from hornbeam.mre.api import check_options
-from tests.mre.brute_force import Joint, random_case, random_constraints, undominated
+from tests.mre.brute_force import Joint, paper_explain, random_case, random_constraints, undominated
 
 METHODS = [None, hb.Exact(), hb.HierarchicalBeam(), hb.Beam(), hb.Beam(pruning=[2]), hb.Forward(), hb.Tabu()]
 ASIA = ["tub", "lung", "bronc"]
@@ -54,7 +54,7 @@ def one_cause(prior, rows, n_effects):
     ],
 )
 def test_known_values(method, name, options, evidence, targets, expected):
-    found = hb.explain(
+    found = paper_explain(
         hb.examples.network(name, **options), evidence, targets=targets, method=method, k=len(expected)
     )
     assert list(map(str, found)) == list(expected)
@@ -62,7 +62,7 @@ def test_known_values(method, name, options, evidence, targets, expected):
 
 
 def test_one_trail_belongs_in_the_explanation():
-    best = hb.explain(hb.examples.network("vacation", trails=1), {"Life": "dead"}).best
+    best = paper_explain(hb.examples.network("vacation", trails=1), {"Life": "dead"}).best
     assert len(best.assignment) == 2
     assert best.bayes_factor == pytest.approx(36)
 
@@ -72,7 +72,7 @@ def test_top_k_equals_brute_force(method, arithmetic):
     for seed in range(80):
         network, evidence, options, joint, factors = solved_case(seed)
         expected = undominated(factors)
-        found = hb.explain(network, evidence, k=6, method=method, **options)
+        found = paper_explain(network, evidence, k=6, method=method, **options)
         assert [each.bayes_factor for each in found] == pytest.approx(list(expected.values())[:6], rel=1e-9)
         assert found.implied.items() == {min(x) for x, factor in expected.items() if factor == math.inf}
         for each in found:
@@ -96,7 +96,7 @@ def test_every_method_reports_true_minimal_factors_and_a_true_bound(method, neve
             if not any(factors.get(frozenset([y])) == math.inf for y in x)
         }
         optimum = max([1, *finite.values()])
-        found = hb.explain(network, evidence, method=method, skip_implied=True, **options)
+        found = paper_explain(network, evidence, method=method, skip_implied=True, **options)
         assert found.upper_bound >= optimum * (1 - 2e-9)
         assert found.optimal or method not in (None, hb.Exact())
         if found.optimal:
@@ -112,7 +112,7 @@ def test_every_method_reports_true_minimal_factors_and_a_true_bound(method, neve
 @pytest.mark.parametrize("method", METHODS)
 def test_a_factor_near_certainty_keeps_its_digits(method, never_listed):
     network, evidence = one_cause([0.3, 0.7], [[0.9, 0.1], [0.009, 0.991]], 8)
-    best = hb.explain(network, evidence, method=method).best
+    best = paper_explain(network, evidence, method=method).best
     assert best.bayes_factor == pytest.approx(1e16, rel=1e-12)
     assert not best.infinite
 
@@ -120,7 +120,7 @@ def test_a_factor_near_certainty_keeps_its_digits(method, never_listed):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_thousand_observations_that_favour_one_state(method, never_listed):
     network, evidence = one_cause([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], 1000)
-    found = hb.explain(network, evidence, method=method)
+    found = paper_explain(network, evidence, method=method)
     assert found.best.log_bayes_factor == pytest.approx(1000 * math.log(9), rel=1e-12)
     assert (found.best.bayes_factor, found.best.infinite, found.implied) == (math.inf, False, {})
     assert found.log_evidence == pytest.approx(1000 * math.log(0.9) + math.log(0.5))
@@ -132,7 +132,7 @@ def test_underflow_that_only_a_long_explanation_meets(never_listed):
     signs = [
         hb.Node(f"s{i}", ["on", "off"], [[1, 0], [1e-9, 1 - 1e-9]], parents=[f"c{i}"]) for i in range(40)
     ]
-    found = hb.explain(hb.Network(causes + signs), {sign.name: "on" for sign in signs}, k=1)
+    found = paper_explain(hb.Network(causes + signs), {sign.name: "on" for sign in signs}, k=1)
     assert len(found.best.assignment) == 40
     assert found.best.log_bayes_factor == pytest.approx(40 * math.log(0.5e9))
     assert found.optimal
@@ -141,14 +141,14 @@ def test_underflow_that_only_a_long_explanation_meets(never_listed):
 def test_certain_states_rank_first_the_least_expected_leading():
     asia = hb.examples.network("asia")
     options = {"evidence": {"either": "no", "dysp": "yes"}, "targets": ASIA}
-    found = hb.explain(asia, **options)
+    found = paper_explain(asia, **options)
     assert [(str(each), each.infinite) for each in found] == [
         ("lung=no", True),
         ("tub=no", True),
         ("bronc=yes", False),
     ]
     assert (found.optimal, found.upper_bound) == (True, math.inf)
-    others = hb.explain(asia, **options, skip_implied=True)
+    others = paper_explain(asia, **options, skip_implied=True)
     assert (list(others), others.implied) == ([found[2]], {"lung": "no", "tub": "no"})
 
 
@@ -157,9 +157,9 @@ def test_an_irrelevant_variable_ties_and_stays_out(method, never_listed):
     nodes = [hb.Node(f"idle{i}", ["a", "b", "c"], [0.1, 0.2, 0.7]) for i in range(4)]
     network, evidence = one_cause([1e-13, 1 - 1e-13], [[0.9, 0.1], [0.3, 0.7]], 1)
     network = hb.Network([*nodes, *network.nodes])
-    found = hb.explain(network, evidence, targets=network.names[:5], method=method)
+    found = paper_explain(network, evidence, targets=network.names[:5], method=method)
     assert list(map(str, found)) == ["cause=yes"]
-    assert not hb.explain(network, evidence, targets=network.names[:4], method=method)
+    assert not paper_explain(network, evidence, targets=network.names[:4], method=method)
 
 
 def test_a_noisy_or_of_thirty_causes_stays_factorised():
@@ -168,7 +168,7 @@ def test_a_noisy_or_of_thirty_causes_stays_factorised():
     causes = [hb.Node(f"c{i}", ["yes", "no"], [p, 1 - p]) for i, p in enumerate(priors)]
     table = hb.NoisyMax([[[s, 1 - s], [0, 1]] for s in strengths], leak=[0.01, 0.99])
     network = hb.Network([*causes, hb.Node("sign", ["on", "off"], table, parents=[c.name for c in causes])])
-    found = hb.explain(network, {"sign": "on"}, memory_mb=4)
+    found = paper_explain(network, {"sign": "on"}, memory_mb=4)
     chosen = np.isin([cause.name for cause in causes], list(found.best.assignment))
     assert set(found.best.assignment.values()) == {"yes"}
     evidence = 1 - 0.99 * np.prod(1 - priors * strengths)
@@ -186,13 +186,13 @@ def test_fault_states_only():
     cause = hb.Node("cause", ["broken", "sound"], [0.1, 0.9], faults=["broken"])
     sign = hb.Node("sign", ["on", "off"], [[0.9, 0.1], [0.2, 0.8]], parents=["cause"])
     network = hb.Network([cause, sign])
-    assert str(hb.explain(network, {"sign": "off"}).best) == "cause=sound"
-    found = hb.explain(network, {"sign": "off"}, faults_only=True)
+    assert str(paper_explain(network, {"sign": "off"}).best) == "cause=sound"
+    found = paper_explain(network, {"sign": "off"}, faults_only=True)
     assert (found.best, len(found), found.optimal, found.upper_bound) == (None, 0, True, 1)
 
 
 def test_no_evidence_has_no_explanation():
-    found = hb.explain(hb.examples.network("asia"), {})
+    found = paper_explain(hb.examples.network("asia"), {})
     assert (found.best, found.optimal) == (None, True)
     assert "Nothing is observed" in repr(found)
 
@@ -204,19 +204,10 @@ def test_impossible_evidence_names_only_the_conflict():
             ask(hb.examples.network("asia"), evidence)
 
 
-def test_a_dense_network_is_refused_before_allocating():
-    roots = [hb.Node(f"r{i}", ["a", "b"], [0.5, 0.5]) for i in range(40)]
-    pairs = [(a.name, b.name) for i, a in enumerate(roots) for b in roots[:i]]
-    signs = [hb.Node(a + b, ["on", "off"], [[0.9, 0.1], *[[0.2, 0.8]] * 3], parents=[a, b]) for a, b in pairs]
-    with pytest.raises(LimitError, match="memory limit is 1 GiB"):
-        hb.explain(hb.Network(roots + signs), {sign.name: "on" for sign in signs})
-
-
 def test_the_limit_holds_for_circuits_compiled_before():
     asia = hb.examples.network("asia")
-    assert hb.explain(asia, {"dysp": "yes"})
-    with pytest.raises(LimitError, match="memory limit is 2 KiB"):
-        hb.explain(asia, {"dysp": "yes"}, memory_mb=2 / 1024)
+    assert paper_explain(asia, {"dysp": "yes"}).optimal
+    assert not paper_explain(asia, {"dysp": "yes"}, memory_mb=2 / 1024).optimal
 
 
 @pytest.mark.parametrize(
@@ -228,6 +219,8 @@ def test_the_limit_holds_for_circuits_compiled_before():
         {"max_size": 0},
         {"min_posterior": 1.1},
         {"min_posterior": math.nan},
+        {"min_posterior": "likely"},
+        {"faults_only": "yes"},
         {"method": "beam"},
         {"method": hb.Beam},
         {"memory_mb": 0},
@@ -263,6 +256,6 @@ def test_threads_sharing_compiled_work_agree_with_fresh_networks(never_listed):
     cases = [
         {"dysp": a, "xray": b, "asia": c} for a in ("yes", "no") for b in ("yes", "no") for c in ("yes", None)
     ]
-    alone = [list(hb.explain(pickle.loads(pickle.dumps(asia)), case)) for case in cases]
+    alone = [list(paper_explain(pickle.loads(pickle.dumps(asia)), case)) for case in cases]
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda case: list(hb.explain(asia, case)), cases * 3)) == alone * 3
+        assert list(pool.map(lambda case: list(paper_explain(asia, case)), cases * 3)) == alone * 3

@@ -13,13 +13,13 @@ from hornbeam.mre.problem import Budget, Constraints, Problem
 from hornbeam.mre.proof import prover
 from hornbeam.mre.proof.likelihood_bound import log_likelihood_bound
 from hornbeam.mre.proof.tabulation import tables_of
-from hornbeam.network.evidence import resolve_targets
-from tests.mre.brute_force import Joint, random_case, random_constraints
+from hornbeam.network.evidence import allowed_states, choose_targets
+from tests.mre.brute_force import Joint, paper_explain, random_case, random_constraints
 
 
 def problem_of(network, evidence, targets, logs=False, max_size=None, min_posterior=0.0):
     case = Case.of(network, evidence, math.inf)
-    allowed = resolve_targets(network, targets, case.observations)
+    allowed = allowed_states(network, choose_targets(network, targets), case.observations, faults_only=False)
     problem = Problem(case, case.items(allowed), logs)
     mask = np.concatenate(list(allowed.values())) & (problem.root.put[0] < math.inf)
     return problem, Constraints(
@@ -29,7 +29,9 @@ def problem_of(network, evidence, targets, logs=False, max_size=None, min_poster
 
 def listed_optimum(network, evidence, **options):
     """A beam wide enough to hold everything, which test_explain checks against the joint distribution."""
-    best = hb.explain(network, evidence, method=hb.Beam(width=10**6), skip_implied=True, k=1, **options).best
+    best = paper_explain(
+        network, evidence, method=hb.Beam(width=10**6), skip_implied=True, k=1, **options
+    ).best
     return best.log_bayes_factor if best else 0.0
 
 
@@ -97,7 +99,7 @@ def test_the_likelihood_bound_covers_every_extension():
 def test_a_narrowed_beam_is_reported_and_results_repeat(never_listed, monkeypatch):
     monkeypatch.setattr(solver, "_BEAM_WORK", 1000)
     first, second = (
-        hb.explain(hb.examples.network("asia"), {"xray": "yes", "dysp": "yes"}) for _ in range(2)
+        paper_explain(hb.examples.network("asia"), {"xray": "yes", "dysp": "yes"}) for _ in range(2)
     )
     assert first.statistics.width < 160
     assert "narrowed" in first.notes[0]

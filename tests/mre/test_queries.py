@@ -8,7 +8,7 @@ import pytest
 import hornbeam as hb
 from hornbeam.errors import InputError, LimitError
 from hornbeam.mre import diagnosis
-from tests.mre.brute_force import Joint, random_case
+from tests.mre.brute_force import Joint, paper_explain, random_case
 
 
 def entropy(masses):
@@ -18,7 +18,7 @@ def entropy(masses):
 def explained_cases(count):
     for seed in range(count):
         network, evidence, targets = random_case(seed)
-        if found := hb.explain(network, evidence, targets=targets, skip_implied=True):
+        if found := paper_explain(network, evidence, targets=targets, skip_implied=True):
             yield network, evidence, found, Joint(network, evidence)
 
 
@@ -82,39 +82,59 @@ def test_findings_are_the_change_in_the_factor(one_by_one, monkeypatch):
 
 
 def test_findings_for_and_against():
-    found = hb.explain(hb.examples.network("asia"), {"dysp": "yes", "xray": "no"}, targets=["lung", "bronc"])
+    found = paper_explain(
+        hb.examples.network("asia"), {"dysp": "yes", "xray": "no"}, targets=["lung", "bronc"]
+    )
     first, last = found.findings({"lung": "yes"})
     assert (first.observation, last.observation) == ("dysp=yes", "xray=no")
     assert first.bayes_factor > 1 > last.bayes_factor
 
 
-def test_next_tests_are_mutual_information():
+def test_next_tests_are_mutual_information_with_the_faults():
     for network, evidence, found, joint in explained_cases(30):
-        pattern = sum(joint.where(each.assignment) << bit for bit, each in enumerate(found))
-        tests = found.next_tests()
-        assert {test.variable for test in tests} == set(network.names) - set(evidence)
+        doubtful = sorted(found.suspects, key=lambda each: round(abs(each.posterior - 0.5), 12))[:6]
+        pattern = sum(joint.where({each.variable: each.state}) << bit for bit, each in enumerate(doubtful))
+        tests = found.next_tests(among=network.names)
+        assert {test.variable for test in tests} >= set(network.names) - set(evidence)
         assert [test.bits for test in tests] == sorted((test.bits for test in tests), reverse=True)
         for test in tests:
             outcomes = [joint.where({test.variable: state}) for state in network.states[test.variable]]
-            table = np.array([np.bincount(pattern[where], joint.posterior[where], 8) for where in outcomes])
-            assert test.bits == pytest.approx(
-                entropy(table.sum(0)) + entropy(table.sum(1)) - entropy(table.flat), abs=1e-9
-            )
+            table = np.array([np.bincount(pattern[where], joint.posterior[where], 64) for where in outcomes])
+            bits = entropy(table.sum(0)) + entropy(table.sum(1)) - entropy(table.flat)
+            assert test.bits == pytest.approx(bits, abs=1e-9)
             assert list(test.outcomes.values()) == pytest.approx(table.sum(1), abs=1e-12)
 
 
-def test_next_tests_keep_to_the_marked_observations():
+def test_next_tests_keep_to_ranked_observations_and_weigh_costs():
     nodes = [hb.Node("cause", ["yes", "no"], [0.2, 0.8])]
-    for name, error, role in [
-        ("seen", 0.2, "observation"),
-        ("weak", 0.4, "observation"),
-        ("strong", 0.01, None),
+    for name, error, marks in [
+        ("seen", 0.2, {"role": "observation"}),
+        ("weak", 0.3, {"role": "observation"}),
+        ("dear", 0.1, {"role": "observation", "cost": 50}),
+        ("useless", 0.5, {"role": "observation", "cost": 0}),
+        ("unranked", 0.05, {"role": "observation", "ranked": False}),
+        ("strong", 0.01, {}),
     ]:
         rows = [[1 - error, error], [error, 1 - error]]
-        nodes.append(hb.Node(name, ["on", "off"], rows, parents=["cause"], role=role))
+        nodes.append(hb.Node(name, ["on", "off"], rows, parents=["cause"], **marks))
     found = hb.explain(hb.Network(nodes), {"seen": "on"})
-    assert [test.variable for test in found.next_tests()] == ["weak"]
-    assert [test.variable for test in found.next_tests(among=["weak", "strong"])] == ["strong", "weak"]
+
+    def ranking(**options):
+        return [test.variable for test in found.next_tests(**options)]
+
+    assert ranking() == ["weak", "dear", "useless"]
+    assert (
+        ranking(costs={"dear": 2}) == ranking(costs={"dear": 0, "weak": 1e-9}) == ["dear", "weak", "useless"]
+    )
+    assert ranking(among=["weak", "strong", "seen"]) == ["strong", "weak"]
+    with pytest.raises(InputError, match="The cost of 'weak' must be a number at least 0"):
+        ranking(costs={"weak": -1})
+
+
+def test_without_marks_a_target_is_a_test_only_as_a_last_resort():
+    asia = hb.examples.network("asia")
+    assert [test.variable for test in hb.explain(asia, {"dysp": "yes"}).next_tests()] == ["xray"]
+    assert len(hb.explain(asia, {"dysp": "yes", "xray": "yes"}).next_tests()) == 6
 
 
 def test_best_likely_equals_brute_force():
@@ -128,8 +148,12 @@ def test_best_likely_equals_brute_force():
 def test_results_display_and_travel():
     cause = hb.Node("<b>\x1b", ["yes", "no"], [0.2, 0.8])
     sign = hb.Node("sign", ["on", "off"], [[0.9, 0.1], [0.3, 0.7]], parents=[cause.name])
-    found = hb.explain(hb.Network([cause, sign]), {"sign": "on"})
-    assert repr(found) == "Proven best.\n1. <b>\\x1b=yes: Bayes factor 3, prior 20.0%, posterior 42.9%"
+    found = paper_explain(hb.Network([cause, sign]), {"sign": "on"})
+    assert repr(found).splitlines() == [
+        "Proven best.",
+        "1. <b>\\x1b=yes: Bayes factor 3, prior 20.0%, posterior 42.9%",
+        "Suspects: <b>\\x1b=yes 42.9% (prior 20.0%)",
+    ]
     assert "&lt;b&gt;" in found._repr_html_()
     assert found.to_frame()["bayes_factor"].to_list() == pytest.approx([3])
     assert list(found.to_frame(backend="pandas")["size"]) == [1]

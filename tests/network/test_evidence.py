@@ -4,11 +4,12 @@ import pytest
 import hornbeam as hb
 from hornbeam.errors import InputError
 from hornbeam.network.evidence import (
+    allowed_states,
+    choose_targets,
     describe_observation,
     label_evidence,
     likelihood_of,
     resolve_evidence,
-    resolve_targets,
 )
 from hornbeam.network.model import Network
 from hornbeam.network.nodes import Node
@@ -99,9 +100,10 @@ def test_observations_read_as_they_are_typed():
     assert texts == ["bp=LOW", "bp=LOW or NORMAL", "bp=(LOW 1, NORMAL 0.2, HIGH 0)"]
 
 
-def allowed(example, targets, evidence, **options):
+def allowed(example, targets, evidence, faults_only=False):
     network = hb.examples.network(example)
-    masks = resolve_targets(network, targets, resolve_evidence(network, evidence), **options)
+    chosen, observations = choose_targets(network, targets), resolve_evidence(network, evidence)
+    masks = allowed_states(network, chosen, observations, faults_only=faults_only)
     return {network.names[variable]: mask.tolist() for variable, mask in masks.items()}
 
 
@@ -120,7 +122,6 @@ def test_targets_may_be_limited_to_states():
 @pytest.mark.parametrize(
     ("example", "targets", "faults_only", "message"),
     [
-        ("asia", ["smoke"], False, "is observed"),
         ("asia", [], False, "no target"),
         ("asia", ["lungs"], False, "Did you mean 'lung'"),
         ("asia", None, True, "marks no state as a fault"),

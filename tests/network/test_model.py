@@ -167,3 +167,23 @@ def test_bad_examples_are_refused():
     ]:
         with pytest.raises(InputError, match=message):
             hb.examples.network(name, trails=trails)
+
+
+@pytest.mark.parametrize("name", ["marks.bif", "marks.xdsl"])
+def test_costs_and_ranking_survive_a_file(name, tmp_path):
+    marks = [(True, 0.0), (False, 12.5), (True, None)]
+    nodes = [
+        Node(f"v{i}", ["a", "b"], [0.5, 0.5], role="observation", ranked=ranked, cost=cost)
+        for i, (ranked, cost) in enumerate(marks)
+    ]
+    hb.write_network(Network(nodes), tmp_path / name)
+    assert [(node.ranked, node.cost) for node in hb.read_network(tmp_path / name).nodes] == marks
+
+
+def test_a_cost_that_depends_on_a_state_is_averaged(tmp_path):
+    hb.write_network(hb.examples.network("car"), path := tmp_path / "car.xdsl")
+    path.write_text(
+        path.read_text().replace("<cost>20.0</cost>", "<parents>tank</parents><cost>10 40</cost>")
+    )
+    with pytest.warns(hb.HornbeamWarning, match="its average"):
+        assert hb.read_network(path)["pressure"].cost == 25

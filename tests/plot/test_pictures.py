@@ -143,11 +143,24 @@ def test_the_network_marks_each_variables_role():
     assert ax.texts[-1].get_text() == "Not drawn: 5 other variables."
 
 
+def test_faulty_and_normal_states_are_drawn_differently():
+    evidence = {"engine": "dead", "lights": "bright"}
+    found = hb.explain(hb.examples.network("car"), evidence, min_posterior=0, faults_only=False)
+    drawn = roles(hb.plot.network(found))
+    assert (drawn["tank"], drawn["battery"]) == ("explanation", "normal, in the explanation")
+    assert (drawn["engine"], drawn["lights"]) == ("observed", "observed as usual")
+
+
+def test_a_bare_network_shows_its_marks():
+    drawn = roles(hb.plot.network(hb.examples.network("circuit")))
+    assert (drawn["A"], drawn["Output"]) == ("target", "variable")
+
+
 def test_a_display_label_is_shown_if_it_says_more_than_the_name():
     fault = Node("F1", ["on", "off"], [[0.1, 0.9]], label="Fuse")
     lamp = Node("lamp_out", ["on", "off"], [[0.9, 0.1], [0.2, 0.8]], parents=["F1"], label="Lamp out")
     found = hb.explain(hb.Network([fault, lamp]), {"lamp_out": "on"})
-    assert {"F1: Fuse", "lamp_out"} <= set(roles(hb.plot.network(found)))
+    assert {"Fuse", "lamp_out"} <= set(roles(hb.plot.network(found)))
 
 
 @needs_shared
@@ -176,7 +189,7 @@ def test_empty_results_say_so():
     ("draw", "message"),
     [
         (lambda: hb.plot.rules(samples.explanations()), "result of hornbeam.why"),
-        (lambda: hb.plot.network(samples.explanations().network), "result of hornbeam.explain"),
+        (lambda: hb.plot.network("asia"), "result of hornbeam.explain"),
         (lambda: hb.plot.network(samples.explanations(), explanation=1), "such as found"),
         (lambda: hb.plot.rules(samples.rules(), ax=pyplot.subplots(2)[1]), "one Matplotlib Axes"),
         (lambda: hb.plot.importance(hb.XBARTRegressor()), "not been fitted"),

@@ -114,7 +114,7 @@ def test_certain_and_unlikely_explanations_are_worded_as_such(tmp_path):
     assert "makes this certain: either=yes" in explained(
         tmp_path, {"tub": "yes", "xray": {"yes": 1, "no": 0.5}}
     )
-    assert "still unlikely" in explained(tmp_path, {"xray": "yes"}, targets=["tub", "smoke"])
+    assert "still unlikely" in explained(tmp_path, {"xray": "yes"}, targets=["tub", "smoke"], min_posterior=0)
 
 
 def test_labels_explain_names_that_say_little(tmp_path):
@@ -123,7 +123,7 @@ def test_labels_explain_names_that_say_little(tmp_path):
     write_explain_report(
         path := tmp_path / "out.html", FollowUps.of(hb.explain(network, {"n1": "s0"})), **RUN
     )
-    assert "n0 is Power supply." in path.read_text(encoding="utf-8")
+    assert "The best explanation is Power supply=s0." in path.read_text(encoding="utf-8")
 
 
 def test_follow_ups_past_the_memory_limit_are_left_out(tmp_path, monkeypatch):

@@ -50,8 +50,8 @@ def test_tabu_search_takes_the_best_unvisited_move_until_a_limit():
     for seed, (steps, patience) in enumerate([(5, 20), (400, 3), (400, 20), (400, 400)] * 3):
         scorer, path, waited = random_scorer(seed), [()], 0
         while len(path) <= steps and waited < patience:
-            options = [e for moves in scorer.moves(path[-1]) for e in moves if e not in path]
-            if not options:
+            around = ([e for moves in scorer.moves(at) for e in moves if e not in path] for at in path[::-1])
+            if not (options := next(filter(None, around), None)):
                 break
             path.append(max(options, key=scorer.table.get))
             waited = 0 if max(path[1:], key=scorer.table.get) == path[-1] else waited + 1

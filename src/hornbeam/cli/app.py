@@ -13,6 +13,8 @@ from hornbeam.cli.fit import fit
 from hornbeam.cli.info import info
 from hornbeam.cli.posteriors import posteriors
 from hornbeam.cli.predict import predict
+from hornbeam.cli.sample import sample
+from hornbeam.cli.validate import validate
 from hornbeam.cli.why import why
 
 app = typer.Typer(
@@ -22,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in demo, explain, posteriors, fit, predict, why, info, convert:
+for command in demo, explain, posteriors, sample, validate, fit, predict, why, info, convert:
     app.command()(command)
 app.command("compile")(compile_kernels)
 

@@ -12,15 +12,15 @@ def demo(
     jobs: options.Jobs = options.ALL_CORES,
     as_json: options.Json = False,
 ) -> None:
-    """Explain a circuit's fault, then fit and test a forest. Nothing is downloaded."""
+    """Explain why a car will not start, then fit and test a forest. Nothing is downloaded."""
     from hornbeam.cli.diagnosis import show_diagnosis
     from hornbeam.mre.follow_ups import FollowUps
 
     if not as_json:
         say("1. Explain", heading=True)
-        say("A circuit's four gates should all block the current, but it gets through. Which are defective?")
+        say("A car will not start, though its lights are bright. What is wrong, and what should I check?")
         say()
-    diagnosis = FollowUps.of(hb.explain(hb.examples.network("circuit"), {"Output": "current"}))
+    diagnosis = FollowUps.of(hb.explain(hb.examples.network("car"), {"engine": "dead", "lights": "bright"}))
     if not as_json:
         show_diagnosis(diagnosis)
         say()

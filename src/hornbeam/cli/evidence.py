@@ -3,8 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+from hornbeam.decoding import decode_text
 from hornbeam.errors import InputError
-from hornbeam.network.model import Network, has_state, variable_index
+from hornbeam.files import read_bytes
+from hornbeam.network.formats.text import is_number
+from hornbeam.network.model import Network, has_state, state_index, variable_index
+
+NamedTargets = dict[str, list[str] | None]
+
+_MAX_TARGETS_BYTES = 2**24
 
 
 def parse_evidence(network: Network, texts: Sequence[str], evidence_file: str | None) -> dict[str, Any]:
@@ -28,18 +35,43 @@ def parse_evidence(network: Network, texts: Sequence[str], evidence_file: str | 
     return evidence
 
 
-def parse_targets(network: Network, texts: Sequence[str]) -> dict[str, list[str] | None] | None:
+def parse_targets(network: Network, texts: Sequence[str], file: str | None = None) -> NamedTargets | None:
     """Read `NAME` and `NAME=STATE,STATE`. None, for a name or for all, leaves the default."""
-    targets: dict[str, list[str] | None] = {}
+    targets: NamedTargets = {}
+    if file is not None:
+        lines = decode_text(read_bytes(file, limit=_MAX_TARGETS_BYTES), file)[0].splitlines()
+        for number, line in enumerate(map(str.strip, lines), 1):
+            try:
+                if line and (line in network or not line.startswith("#")):
+                    _add_target(network, targets, line)
+            except InputError as error:
+                raise InputError(f"{file}, line {number}: {error}") from None
+        if not targets:
+            raise InputError(f"{file}: names no target. Put one variable on each line.")
     for text in texts:
-        label, equals, value = (text, "", "") if text in network else text.partition("=")
-        variable = variable_index(network, _trimmed_name(network, label))
-        name = network.names[variable]
-        earlier = targets.get(name, [])
-        targets[name] = (
-            earlier + _listed(network, variable, value) if equals and earlier is not None else None
-        )
+        _add_target(network, targets, text)
     return targets or None
+
+
+def parse_costs(network: Network, texts: Sequence[str]) -> dict[str, float]:
+    """Read `NAME=NUMBER`."""
+    costs = {}
+    for text in texts:
+        label, _, number = text.rpartition("=")
+        if not label or not is_number(number.strip()):
+            raise InputError(f"--cost needs the form NAME=NUMBER, not {text!r}.")
+        costs[_trimmed_name(network, label)] = float(number)
+    return costs
+
+
+def _add_target(network: Network, targets: NamedTargets, text: str) -> None:
+    label, equals, value = (text, "", "") if text in network else text.partition("=")
+    variable = variable_index(network, _trimmed_name(network, label))
+    states = _listed(network, variable, value) if equals else []
+    for state in states:
+        state_index(network, variable, state)
+    earlier = targets.get(network.names[variable], [])
+    targets[network.names[variable]] = earlier + states if equals and earlier is not None else None
 
 
 def _trimmed_name(network: Network, text: str) -> str:

@@ -17,7 +17,6 @@ from hornbeam.tablefile.options import ReadOptions
 
 if TYPE_CHECKING:
     from hornbeam.mre.case_results import CaseResults
-    from hornbeam.network.model import Network
 
 MethodName = Literal["default", "hierarchical", "beam", "forward", "tabu", "exact"]
 _METHODS: dict[MethodName, Method | None] = {
@@ -37,24 +36,27 @@ def explain(
     *,
     evidence: options.Evidence = None,
     evidence_file: options.EvidenceFile = None,
-    targets: Annotated[
-        list[str] | None,
-        Option(
-            "--target",
-            "-t",
-            metavar="NAME",
-            help="A variable to explain with; NAME=A,B limits its states. Repeatable. By default the marked "
-            "targets, or else every unobserved variable that has a child.",
-        ),
-    ] = None,
+    targets: options.Targets = None,
+    targets_file: options.TargetsFile = None,
     k: Annotated[int, Option("--top", "-k", min=1, metavar="N", help="The most explanations to show.")] = 3,
     max_size: Annotated[int | None, Option(min=1, metavar="N", help="The most variables in one.")] = None,
     min_posterior: Annotated[
-        float, Option(min=0, max=1, metavar="P", help="The least posterior of one.")
-    ] = 0,
-    all_states: Annotated[
-        bool, Option("--all-states", help="Allow more than the marked fault states.")
-    ] = False,
+        float | None,
+        Option(
+            min=0,
+            max=1,
+            metavar="P",
+            help="The least posterior of one. By default a third, or less if no fault is so likely.",
+        ),
+    ] = None,
+    all_states: Annotated[bool, Option("--all-states", help="Allow normal states too.")] = False,
+    skip_implied: Annotated[bool, Option("--skip-implied", help="Rank only what is not certain.")] = False,
+    tests: Annotated[
+        list[str] | None, Option("--test", metavar="NAME", help="Suggest only these tests. Repeatable.")
+    ] = None,
+    costs: Annotated[
+        list[str] | None, Option("--cost", metavar="NAME=NUMBER", help="What a test costs. Repeatable.")
+    ] = None,
     method: Annotated[
         MethodName, Option(help="The default is a beam search, polish and a proof.")
     ] = "default",
@@ -73,12 +75,19 @@ def explain(
     reading: ReadOptions,
 ) -> None:
     """Find what best explains observations in a Bayesian network."""
-    from hornbeam.cli.evidence import parse_evidence, parse_targets
+    from hornbeam.cli.evidence import parse_costs, parse_evidence, parse_targets
 
-    options.check_outputs_differ(inputs=[network_file, evidence_file, cases], outputs=[output, report])
+    options.check_outputs_differ(
+        inputs=[network_file, evidence_file, targets_file, cases], outputs=[output, report]
+    )
     if cases is not None:
         options.refuse_flags(
-            "cannot go with --cases", evidence=evidence, evidence_file=evidence_file, report=report
+            "cannot go with --cases",
+            evidence=evidence,
+            evidence_file=evidence_file,
+            report=report,
+            test=tests,
+            cost=costs,
         )
     elif evidence or evidence_file:
         options.refuse_flags("needs --cases", id=identifiers, output=output, scheduler=scheduler)
@@ -92,24 +101,18 @@ def explain(
         check_report(report)
 
     network = hb.read_network(network_file, encoding=None if cases else reading.encoding)
-    chosen = parse_targets(network, targets or ())
     search: dict[str, Any] = {
-        "targets": chosen if all_states else _limited_to_faults(network, chosen),
-        "faults_only": chosen is None and bool(network.faults) and not all_states,
+        "targets": parse_targets(network, targets or (), targets_file),
+        "faults_only": False if all_states else "auto",
         "k": k,
         "max_size": max_size,
-        "min_posterior": min_posterior,
+        "min_posterior": "auto" if min_posterior is None else min_posterior,
         "method": _method(
             method, width=width, successors=successors, pruning=_criteria(pruning), time_limit=time_limit
         ),
-        "skip_implied": True,
+        "skip_implied": skip_implied,
         "memory_mb": memory_mb,
     }
-    if search["faults_only"] or search["targets"] != chosen:
-        warn(
-            "Explanations use only the states that the file marks as faults. --all-states allows the others."
-        )
-
     if cases is not None:
         from hornbeam.mre.cases import explain_batches
         from hornbeam.parallel.tasks import on_cluster
@@ -128,7 +131,7 @@ def explain(
     from hornbeam.mre.follow_ups import FollowUps
 
     found = hb.explain(network, parse_evidence(network, evidence or (), evidence_file), **search)
-    answer = FollowUps.of(found)
+    answer = FollowUps.of(found, among=tests or None, costs=parse_costs(network, costs or ()))
     if report is not None:
         from hornbeam.report.explain import write_explain_report
 
@@ -140,14 +143,16 @@ def explain(
 
 
 def _write_cases(batches: Iterable["CaseResults"], output: str | None, as_json: bool) -> None:
-    from hornbeam.mre.results import LIKELY
+    from hornbeam.mre.results import Explanations
 
-    n_failed = n_improbable = 0
+    n_failed, assumptions = 0, set[str]()
 
     def tallied(batch: "CaseResults") -> "CaseResults":
-        nonlocal n_failed, n_improbable
+        nonlocal n_failed
         n_failed += len(batch.errors)
-        n_improbable += sum(case.best is not None and case.best.posterior < LIKELY for case in batch)
+        for case in batch:
+            if isinstance(case, Explanations) and case.basis == "unusual" and case.evidence:
+                assumptions.add(case.notes[0])
         return batch
 
     write_rows(
@@ -160,20 +165,8 @@ def _write_cases(batches: Iterable["CaseResults"], output: str | None, as_json: 
     )
     if n_failed:
         warn(f"{counted(n_failed, 'case')} could not be explained. Each one's row gives its error.")
-    if n_improbable:
-        warn(
-            f"In {counted(n_improbable, 'case')} the best explanation has a posterior under {LIKELY:.0%}. "
-            f"--min-posterior {LIKELY} gives the best likely ones."
-        )
-
-
-def _limited_to_faults(
-    network: "Network", targets: dict[str, list[str] | None] | None
-) -> dict[str, list[str] | None] | None:
-    """A target named without states takes its marked faults, if it has any."""
-    if targets is None:
-        return None
-    return {name: states or list(network[name].faults) or None for name, states in targets.items()}
+    for assumption in assumptions:
+        warn(assumption)
 
 
 def _criteria(text: str | None) -> tuple[int, ...] | None:

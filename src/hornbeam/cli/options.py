@@ -31,7 +31,7 @@ Jobs = Annotated[int, Option("--jobs", "-j", metavar="N", help="Threads to use; 
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
 Report = Annotated[str | None, Option(metavar="FILE", help="Also write an HTML report.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's text encoding, such as cp1250.")]
-MemoryMb = Annotated[int, Option(min=1, metavar="MB", help="Refuse a case that could need more memory.")]
+MemoryMb = Annotated[int, Option(min=1, metavar="MB", help="The memory that exact inference may use.")]
 EvidenceFile = Annotated[str | None, Option(metavar="FILE", help="Observations in a UAI evidence file.")]
 Evidence = Annotated[
     list[str] | None,
@@ -42,6 +42,17 @@ Evidence = Annotated[
         help="An observation. NAME=A,B allows either state; NAME=A:0.8,B:0.2 gives likelihoods. Repeatable.",
     ),
 ]
+Targets = Annotated[
+    list[str] | None,
+    Option(
+        "--target",
+        "-t",
+        metavar="NAME",
+        help="A possible cause; NAME=A,B says which states are its faults. Repeatable. By default the marked "
+        "targets, or else every variable that has a child.",
+    ),
+]
+TargetsFile = Annotated[str | None, Option(metavar="FILE", help="More targets, one on each line.")]
 Identifiers = Annotated[
     list[str] | None, Option("--id", metavar="COLUMN", help="Copy this column to the output. Repeatable.")
 ]

@@ -6,7 +6,7 @@ from typer import Option
 
 import hornbeam as hb
 from hornbeam.cli import options
-from hornbeam.cli.output import show_json, show_table
+from hornbeam.cli.output import say, show_json, show_table
 from hornbeam.display import format_percent
 
 
@@ -19,6 +19,13 @@ def posteriors(
         list[str] | None,
         Option("--target", "-t", metavar="NAME", help="Show only this variable. Repeatable."),
     ] = None,
+    after: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=STATE", help="Set this once the evidence is seen, as by a repair. Repeatable."),
+    ] = None,
+    jointly: Annotated[
+        bool, Option("--most-probable", help="Show the states that are most probable together.")
+    ] = False,
     memory_mb: options.MemoryMb = options.DEFAULT_MEMORY_MB,
     encoding: options.Encoding = None,
     as_json: options.Json = False,
@@ -26,21 +33,33 @@ def posteriors(
     """Show the probability of each state, given the observations."""
     from hornbeam.cli.evidence import parse_evidence
     from hornbeam.network.evidence import label_evidence, resolve_evidence
-    from hornbeam.network.model import labelled
+    from hornbeam.network.labels import state_in_words, title_and_name
 
     network = hb.read_network(network_file, encoding=encoding)
     observed = parse_evidence(network, evidence or (), evidence_file)
     observed = label_evidence(network, resolve_evidence(network, observed))
-    shown = [network[name].name for name in targets or network.names]
-    everything = hb.posteriors(network, observed, memory_mb=memory_mb)
+    if jointly:
+        options.refuse_flags("cannot go with --most-probable", after=after)
+        best = hb.most_probable(network, observed, targets=targets or None, memory_mb=memory_mb)
+        if as_json:
+            show_json({"evidence": observed, **best.to_dict()})
+        else:
+            say(repr(best))
+        return
+    changes = parse_evidence(network, after or (), None)
+    found = hb.posteriors(network, observed, targets=targets or None, after=changes, memory_mb=memory_mb)
     if as_json:
-        show_json({"evidence": observed, "posteriors": {name: everything[name] for name in shown}})
+        show_json({"evidence": observed, "posteriors": found, "standard_errors": found.standard_errors})
         return
 
     def states(name: str) -> str:
-        if isinstance(observed.get(name), str):
-            return f"{observed[name]} (observed)"
-        return ",  ".join(f"{state} {format_percent(share)}" for state, share in everything[name].items())
+        if isinstance(observed.get(name), str) and not changes:
+            return f"{state_in_words(network, name, observed[name])} (observed)"
+        errors = found.standard_errors.get(name)
+        shares = (f"{state_in_words(network, name, s)} {format_percent(p)}" for s, p in found[name].items())
+        return ",  ".join(shares) + (
+            f"  (sampled; standard error {max(errors.values()):.2%})" if errors else ""
+        )
 
-    rows = [(labelled(network, name), states(name)) for name in shown]
-    show_table(("Variable", "Posterior"), rows, text_columns=[0, 1])
+    rows = [(title_and_name(network, name), states(name)) for name in found]
+    show_table(("Variable", "Afterwards" if changes else "Posterior"), rows, text_columns=[0, 1])

@@ -53,7 +53,6 @@ def _explain() -> None:
     found.best_likely()
     found.findings()
     found.next_tests()
-    hb.posteriors(network, evidence)
     # Too many explanations to list, so they need the proof; and then so improbable that they need logs.
     for prior in 0.1, 1e-200:
         parts = [hb.Node(f"part{n}", ["bad", "good"], [prior, 1 - prior]) for n in range(10)]
@@ -61,7 +60,9 @@ def _explain() -> None:
             hb.Node(f"sign{n}", ["on", "off"], [[0.9, 0.1], [0.2, 0.8]], parents=[f"part{n}"])
             for n in range(10)
         ]
-        hb.explain(hb.Network(parts + signs), {sign.name: "on" for sign in signs})
+        hb.explain(
+            hb.Network(parts + signs), {sign.name: "on" for sign in signs}, min_posterior=0, faults_only=False
+        )
 
 
 def _why() -> None:

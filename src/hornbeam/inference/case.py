@@ -1,13 +1,14 @@
 """A network with checked evidence, and the masses of events under it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.errors import InputError, LimitError
+from hornbeam.errors import InputError
 from hornbeam.inference.circuit import with_enough_range
-from hornbeam.inference.compiler import compiler_of, memory_limit_of
+from hornbeam.inference.compiler import compiler_of, memory_advice, memory_limit_of
+from hornbeam.inference.elimination import Elimination
 from hornbeam.inference.items import Items
 from hornbeam.jit.simd import Floats
 from hornbeam.network.evidence import (
@@ -64,6 +65,28 @@ class Case(NamedTuple):
                 )
         return states
 
+    def circuits_fit(self, items: Items, *, with_prior: bool = False) -> bool:
+        cases = [{}, self.observations] if with_prior else [self.observations]
+        return compiler_of(self.network).plans(items.variables, cases, self.memory_limit) is not None
+
+    def elimination(self, queried: Iterable[int], maximised: Collection[int] = ()) -> Elimination:
+        graph = compiler_of(self.network).graph
+        return Elimination(
+            graph, graph.split_evidence(self.observations), queried, self.memory_limit, maximised
+        )
+
+    def run(self, plan: Elimination) -> float:
+        """Run an elimination, and refuse impossible evidence."""
+        if (log_mass := plan.run()) == -np.inf:
+            raise self.impossible()
+        return log_mass
+
+    def need(self) -> str:
+        """What the probability of the evidence needs, for a refusal."""
+        return memory_advice(
+            lambda limit: self._replace(memory_limit=limit).elimination([]).n_bytes, self.memory_limit
+        )
+
     def log_masses(self, items: Items, queries: Floats) -> Floats:
         """For each row of weights on the items, the circuit's log derivatives and then its log total."""
 
@@ -91,9 +114,6 @@ class Case(NamedTuple):
         totals = np.array([side.log_masses(items, queries)[:, -1] for side in sides])
         return Odds(totals[:, 0], np.logaddexp.reduce(totals[:, 1:], axis=1))
 
-    def is_possible(self) -> bool:
-        return self.log_masses(self.items([]), np.empty((1, 0))).item() > -np.inf
-
     def impossible(self) -> InputError:
         """The refusal for impossible evidence. It names a set that is possible without any one member."""
         conflict, chunk = self, len(self.observations)
@@ -101,14 +121,13 @@ class Case(NamedTuple):
             chunk, start = (chunk + 1) // 2, 0
             while start < len(conflict.observations):
                 rest = conflict.without(list(conflict.observations)[start : start + chunk])
-                conflict, start = (rest, start) if rest._is_proven_impossible() else (conflict, start + chunk)
+                conflict, start = (rest, start) if rest.is_proven_impossible() else (conflict, start + chunk)
         *others, last = (describe_observation(self.network, *pair) for pair in conflict.observations.items())
         if not others:
             return InputError(f"The evidence is impossible: the network gives {last} probability 0.")
         return InputError(f"The evidence is impossible: {', '.join(others)} and {last} cannot all hold.")
 
-    def _is_proven_impossible(self) -> bool:
-        try:
-            return bool(self.observations) and not self.is_possible()
-        except LimitError:  # Fewer observations cut fewer loops.
-            return False
+    def is_proven_impossible(self) -> bool:
+        """Part of the evidence can be too large to tell, since fewer observations cut fewer loops."""
+        plan = self.elimination([])
+        return plan.fits and plan.run() == -np.inf

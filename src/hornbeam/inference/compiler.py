@@ -1,5 +1,6 @@
 """Make circuits within a memory limit, reusing whatever an earlier case on the network has compiled."""
 
+import math
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -19,7 +20,7 @@ DEFAULT_MEMORY_MB = 1024
 
 _MAX_CACHED = 256
 _MAX_CACHED_BYTES = 2**27
-_MAX_NODES = 2**31 - 1
+_MAX_BYTES = 2**36  # This keeps a circuit's nodes within 32-bit numbers.
 # Planning takes longer than a search on a circuit of this size, so cases with blanks share one such plan.
 _MAX_SHARED_BYTES = 2**21
 _MAX_BLANKS_PER_OBSERVATION = 2
@@ -39,16 +40,29 @@ class Compiler:
         self, queried: tuple[int, ...], cases: Sequence[Observations], memory_limit: float, logs: bool
     ) -> list[Circuit]:
         """One circuit for each case, unless together they could pass the limit: then none is built."""
-        try:
-            planned = [self._plan(queried, self.graph.split_evidence(case), memory_limit) for case in cases]
-        except TooLarge as error:
-            raise _too_large(error.args[0], memory_limit) from None
-        needed = sum(layout.plan.n_bytes for layout, _ in planned)
-        if needed > memory_limit:
-            raise _too_large(needed, memory_limit)
-        if any(layout.plan.n_cells >= _MAX_NODES for layout, _ in planned):
-            raise LimitError("Exact inference here needs over 2 billion nodes. Ask about fewer variables.")
+        planned = self.plans(queried, cases, memory_limit)
+        if planned is None:
+            raise LimitError(memory_advice(lambda limit: self._size(queried, cases, limit), memory_limit))
         return [self._circuit(layout, evidence, logs) for layout, evidence in planned]
+
+    def plans(
+        self, queried: tuple[int, ...], cases: Sequence[Observations], memory_limit: float
+    ) -> list[tuple[InputLayout, SplitEvidence]] | None:
+        """None if the circuits could pass the limit."""
+        limit = min(memory_limit, _MAX_BYTES)
+        try:
+            planned = [self._plan(queried, self.graph.split_evidence(case), limit) for case in cases]
+        except TooLarge:
+            return None
+        return planned if sum(layout.plan.n_bytes for layout, _ in planned) <= limit else None
+
+    def _size(self, queried: tuple[int, ...], cases: Sequence[Observations], memory_limit: float) -> float:
+        """As a new process would plan them."""
+        try:
+            evidence = map(self.graph.split_evidence, cases)
+            return sum(make_layout(self.graph, queried, each, memory_limit).plan.n_bytes for each in evidence)
+        except TooLarge as error:
+            return float(error.args[0])
 
     def cached(self, key: Hashable, make: Callable[[], Value], n_bytes: Callable[[Value], int]) -> Value:
         """`make()`, or what it gave for this key if that is still among the most recently used."""
@@ -123,10 +137,20 @@ def _small_layout(graph: Graph, queried: tuple[int, ...], evidence: SplitEvidenc
     return layout if layout.plan.n_bytes <= _MAX_SHARED_BYTES else None
 
 
-def _too_large(needed: float, memory_limit: float) -> LimitError:
-    return LimitError(
-        f"Exact inference here could need {_as_size(needed)} or more, and the memory limit is "
-        f"{_as_size(memory_limit)}. Raise it with memory_mb (--memory-mb), or ask about fewer variables."
+def memory_advice(size_under: Callable[[float], float], memory_limit: float) -> str:
+    """A sentence with a limit that is known to be enough. Plans depend on the limit, so it is tried."""
+    needed = size_under(_MAX_BYTES)
+    while needed <= _MAX_BYTES:
+        megabytes = math.ceil(needed / 2**20)
+        if (needed := size_under(megabytes * 2**20)) <= megabytes * 2**20:
+            return (
+                f"Exact inference here needs up to {_as_size(needed)}, and the memory limit is "
+                f"{_as_size(memory_limit)}. Set memory_mb={megabytes} (--memory-mb {megabytes})."
+            )
+        needed *= 1.25
+    return (
+        f"Exact inference here needs over {_as_size(_MAX_BYTES)}, which no memory limit allows. "
+        "Ask about fewer variables, or leave out some observations."
     )
 
 

@@ -3,7 +3,7 @@
 import heapq
 import math
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 # Past this many neighbours a variable is a last resort, and counting its fill-in would be slow.
@@ -20,8 +20,13 @@ class Order(NamedTuple):
     variables: list[int]
 
 
-def good_orders(scopes: Iterable[Sequence[int]], sizes: Sequence[int], max_entries: float) -> list[Order]:
-    """A few orders, the cheapest first. One of more than `max_entries` entries is unfinished."""
+def good_orders(
+    scopes: Iterable[Sequence[int]], sizes: Sequence[int], max_entries: float, *, last: Collection[int] = ()
+) -> list[Order]:
+    """A few orders, the cheapest first. One of more than `max_entries` entries is unfinished.
+
+    The variables in `last` come after all others.
+    """
     neighbours: dict[int, int] = {}
     for scope in scopes:
         mask = sum(1 << variable for variable in scope)
@@ -36,7 +41,7 @@ def good_orders(scopes: Iterable[Sequence[int]], sizes: Sequence[int], max_entri
             if is_good_enough or (jitter and entries >= max_entries):
                 break
         graph = _MoralGraph(dict(neighbours), sizes, _HEURISTICS[attempt % len(_HEURISTICS)], jitter)
-        orders.append(graph.eliminate_all(max_entries))
+        orders.append(graph.eliminate_all(max_entries, last))
     return sorted(orders)
 
 
@@ -50,13 +55,13 @@ class _MoralGraph:
             weight = self._weight(variable)
             self.by_weight[weight] = self.by_weight.get(weight, 0) | 1 << variable
 
-    def eliminate_all(self, max_entries: float) -> Order:
+    def eliminate_all(self, max_entries: float, last: Collection[int]) -> Order:
         costs = {variable: self._cost(variable) for variable in self.neighbours}
-        heap = [(cost, variable) for variable, cost in costs.items()]
+        heap = [(variable in last, cost, variable) for variable, cost in costs.items()]
         heapq.heapify(heap)
         entries, order = 0, []
         while costs and entries <= max_entries:
-            cost, variable = heapq.heappop(heap)
+            _, cost, variable = heapq.heappop(heap)
             if costs.get(variable) != cost:
                 continue
             del costs[variable]
@@ -64,7 +69,7 @@ class _MoralGraph:
             order.append(variable)
             for touched in _members(self._eliminate(variable)):
                 costs[touched] = self._cost(touched)
-                heapq.heappush(heap, (costs[touched], touched))
+                heapq.heappush(heap, (touched in last, costs[touched], touched))
         return Order(min(entries, 1e300), order)
 
     def _eliminate(self, variable: int) -> int:

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from hornbeam.checks import probability, whole_number
+from hornbeam.checks import is_auto, probability, switch, whole_number
 from hornbeam.errors import InputError, suggest
 from hornbeam.inference.case import Case
 from hornbeam.inference.compiler import DEFAULT_MEMORY_MB, memory_limit_of
-from hornbeam.mre.answer import Options, find_answer
+from hornbeam.mre.answer import find_answer
 from hornbeam.mre.methods import Method
 from hornbeam.mre.results import Explanations
-from hornbeam.network.evidence import Evidence, Targets, resolve_targets
+from hornbeam.mre.scope import Options
+from hornbeam.network.evidence import Evidence, Targets, allowed_states, choose_targets
 from hornbeam.network.model import Network
 
 
@@ -20,31 +21,36 @@ def explain(
     targets: Targets = None,
     k: int = 3,
     max_size: int | None = None,
-    min_posterior: float = 0.0,
+    min_posterior: float | str = "auto",
     method: Method | None = None,
-    faults_only: bool = False,
+    faults_only: bool | str = "auto",
     skip_implied: bool = False,
     memory_mb: float = DEFAULT_MEMORY_MB,
 ) -> Explanations:
     """Find the most relevant explanations of evidence: the states of some targets that best account for it.
 
     An explanation x is ranked by its generalized Bayes factor, P(evidence | x) / P(evidence | not x). The
-    highest can belong to an improbable story, so read the posterior beside it.
+    highest often belongs to an improbable story, so by default the answer is the best plausible fault.
+    The problem of Yuan, Lim and Lu is `min_posterior=0, faults_only=False`.
 
     Args:
         network: The Bayesian network.
         evidence: For each observed variable a state, a set of states, or a likelihood for each state, as
             a list or `{state: likelihood}`. Impossible evidence is refused.
         targets: Names, or `{name: allowed states}`. By default the marked targets, or else every
-            unobserved variable that has a child.
+            variable that has a child. Those that are observed are left out.
         k: The most explanations to return. Each is minimal, and none contains another.
         max_size: The most variables in an explanation.
-        min_posterior: The least probability that an explanation may have given the evidence.
+        min_posterior: The least probability that an explanation may have given the evidence. "auto" is a
+            third, or that of the likeliest favoured state if that is less; runners-up may lie below it.
         method: A `HierarchicalBeam`, `Beam`, `Forward`, `Tabu` or `Exact`. By default a beam search, hill
             climbing, and then a proof within a fixed amount of work.
-        faults_only: Allow only the states that the network marks as faults.
+        faults_only: True allows only the states that the network marks as faults, and False all. "auto"
+            allows a target the states named for it, or else its marked faults, or else its unusual states;
+            and all if the evidence favours none of those.
         skip_implied: Rank only finite factors. States that the evidence makes certain stay in `implied`.
-        memory_mb: A case whose inference could need more mebibytes is refused before anything is allocated.
+        memory_mb: Mebibytes for inference. If all targets need more, those that the evidence moves most are
+            searched, and the answer is not proven.
 
     Returns:
         A sequence of `Explanation`, best first, which is empty if no factor is above 1.
@@ -58,23 +64,10 @@ def explain(
         >>> found.optimal
         True
     """
-    options = _checked(Options(k, max_size, min_posterior, method, skip_implied, memory_mb))
+    options = _checked(Options(k, max_size, min_posterior, method, faults_only, skip_implied, memory_mb))
     case = Case.of(network, evidence, memory_mb)
-    allowed = resolve_targets(network, targets, case.observations, faults_only=faults_only)
-    answer = find_answer(case, allowed, options)
-    return Explanations(
-        network=network,
-        implied=answer.implied,
-        optimal=answer.optimal,
-        log_upper_bound=answer.log_upper_bound,
-        log_evidence=answer.log_evidence,
-        statistics=answer.statistics,
-        notes=answer.notes,
-        _explanations=answer.explanations,
-        _observations=case.observations,
-        _allowed=allowed,
-        _options=options,
-    )
+    chosen = choose_targets(network, targets)
+    return Explanations(network, case.observations, chosen, options, find_answer(case, chosen, options))
 
 
 def check_options(network: Network, **options: Any) -> None:
@@ -83,13 +76,16 @@ def check_options(network: Network, **options: Any) -> None:
     for name in options.keys() - defaults.keys():
         raise InputError(f"There is no option {name!r}. {suggest(name, defaults)}")
     given = defaults | options
-    _checked(Options(*(given[name] for name in Options._fields)))
+    checked = _checked(Options(*(given[name] for name in Options._fields)))
     memory_limit_of(given["memory_mb"])
-    resolve_targets(network, given["targets"], {}, faults_only=given["faults_only"])
+    allowed_states(network, choose_targets(network, given["targets"]), {}, faults_only=checked.faults_only)
 
 
 def _checked(options: Options) -> Options:
-    probability("min_posterior", options.min_posterior)
+    if not is_auto(options.min_posterior):
+        probability("min_posterior", options.min_posterior)
+    if not is_auto(options.faults_only):
+        options = options._replace(faults_only=switch("faults_only", options.faults_only, auto=True))
     if not isinstance(options.method, Method | None):
         raise InputError(
             "method must be None, HierarchicalBeam(), Beam(), Forward(), Tabu() or Exact(), "

@@ -50,7 +50,7 @@ def bayes_factor(
 
     odds = case.odds(states, assumed)
     if odds.log_p[1] == odds.log_not_p[1] == -np.inf:
-        if not case.is_possible():
+        if case.is_proven_impossible():
             raise case.impossible()
         raise InputError("The given states are impossible with this evidence, so there is no Bayes factor.")
     if -np.inf in (odds.log_p[0], odds.log_not_p[0]):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from hornbeam.display import counted, format_from_log, format_percent, html_table, printable
 from hornbeam.mre.explanation import describe_states
-from hornbeam.mre.results import Explanations
+from hornbeam.mre.results import Explanations, suspects_in_words
 from hornbeam.table.frames import Backend, make_frame
 
 if TYPE_CHECKING:
@@ -25,6 +25,9 @@ RESULT_COLUMNS = {
     "implied": str,
     "alternatives": str,
     "error": str,
+    "in_words": str,
+    "basis": str,
+    "suspects": str,
 }
 _ROWS_SHOWN = 10
 
@@ -34,7 +37,7 @@ class FailedCase:
     """A row that `explain_cases` refused, in the place of its `Explanations`. It counts as false.
 
     Attributes:
-        error: Why: the row is mistyped or impossible, or would pass `memory_mb`.
+        error: Why: the row is mistyped or impossible, or cannot be answered within `memory_mb`.
     """
 
     error: str
@@ -80,7 +83,8 @@ class CaseResults(Sequence[CaseResult]):
         Returns:
             The identifiers; the best explanation's columns explanation, size, bayes_factor, log_bayes_factor,
             prior and posterior, blank if there is none; optimal, upper_bound and implied, as in
-            `Explanations`; alternatives, the rest of the top `k`; and error, for a case that failed.
+            `Explanations`; alternatives, the rest of the top `k`; error, for a case that failed; in_words,
+            the explanation with the network's labels; basis; and suspects, the first three.
         """
         rows = [_summary(result) for result in self]
         columns = self.identifiers | {name: [row.get(name) for row in rows] for name in RESULT_COLUMNS}
@@ -141,11 +145,13 @@ def _summary(result: CaseResult) -> dict[str, Any]:
         "upper_bound": result.upper_bound,
         "implied": describe_states(result.implied) or None,
         "alternatives": "; ".join(alternatives) or None,
+        "basis": result.basis,
+        "suspects": suspects_in_words(result) or None,
     }
     if result.best is not None:
-        numbers = ("bayes_factor", "log_bayes_factor", "prior", "posterior")
+        fields = ("in_words", "bayes_factor", "log_bayes_factor", "prior", "posterior")
         summary |= {"explanation": str(result.best), "size": len(result.best.assignment)}
-        summary |= {name: getattr(result.best, name) for name in numbers}
+        summary |= {name: getattr(result.best, name) for name in fields}
     return summary
 
 
@@ -155,4 +161,4 @@ def _describe(result: CaseResult) -> tuple[str, str]:
     if result.best is None:
         return result.verdict, ""
     factor, posterior = format_from_log(result.best.log_bayes_factor), format_percent(result.best.posterior)
-    return str(result.best), f"Bayes factor {factor}, posterior {posterior}"
+    return result.best.in_words, f"Bayes factor {factor}, posterior {posterior}"

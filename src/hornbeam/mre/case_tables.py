@@ -43,7 +43,8 @@ class CaseTable:
             (position, _StateReader(network, variable))
             for position, variable in zip(others, variables, strict=True)
         ]
-        for name, count in Counter(reader.name for _, reader in self._observed).items():
+        self.variables = [reader.name for _, reader in self._observed]
+        for name, count in Counter(self.variables).items():
             if count > 1:
                 raise InputError(f"More than one column stands for the variable {name!r}.")
 

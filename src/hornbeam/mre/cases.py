@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -12,7 +12,7 @@ from hornbeam.mre.api import check_options, explain
 from hornbeam.mre.case_results import RESULT_COLUMNS, CaseResult, CaseResults, FailedCase
 from hornbeam.mre.case_tables import CaseTable, Row, open_cases
 from hornbeam.mre.results import Explanations
-from hornbeam.network.evidence import Evidence, Targets, resolve_evidence, resolve_targets
+from hornbeam.network.evidence import Evidence
 from hornbeam.network.model import Network, arrays_of
 from hornbeam.parallel.cancellation import Advance, checkpoint
 from hornbeam.parallel.tasks import map_tasks, worker_count
@@ -44,7 +44,7 @@ def explain_cases(
         n_jobs: Threads, as in joblib. Under joblib's Dask back end the cases go to the cluster.
         verbose: Show a progress bar on a terminal.
         **options: Those of `explain`: `targets`, `k`, `max_size`, `min_posterior`, `method`, `faults_only`,
-            `skip_implied` and `memory_mb`. A target that a row observes is left out of that row's targets.
+            `skip_implied` and `memory_mb`.
 
     Returns:
         A sequence with an `Explanations` or a `FailedCase` for each row.
@@ -81,33 +81,37 @@ def explain_batches(
     Options and columns are checked by this call, before the first batch is asked for.
     """
     arrays_of(network)
-    if options.get("targets") is not None:
-        options = options | {"targets": _states_by_name(network, options["targets"])}
+    options = reusable(options)
     check_options(network, **options)
     job_count(n_jobs)
     names = [identifiers] if isinstance(identifiers, str) else list(dict.fromkeys(identifiers or ()))
     for name in set(names) & RESULT_COLUMNS.keys():
         raise InputError(f"The results have their own column {name!r}. Rename that identifier.")
-    return _batches(network, open_cases(network, cases, names, read_options), options, n_jobs)
+    table = open_cases(network, cases, names, read_options)
+    batches = explain_rows(network, table, options, n_jobs)
+    return (CaseResults(table.identifiers(rows), results) for rows, results in batches)
 
 
-def _states_by_name(network: Network, targets: Targets) -> dict[str, list[str] | None]:
-    """Targets in the one form from which a row can leave some out."""
-    allowed = ((network.nodes[v], mask) for v, mask in resolve_targets(network, targets, {}).items())
-    return {
-        node.name: None if mask.all() else [*itertools.compress(node.states, mask)] for node, mask in allowed
-    }
+def reusable(options: dict[str, Any]) -> dict[str, Any]:
+    """With any iterator of targets as a list, since every row reads them."""
+    targets = options.get("targets")
+    return options | {"targets": list(targets)} if isinstance(targets, Iterator) else options
 
 
-def _batches(
-    network: Network, table: CaseTable, options: dict[str, Any], n_jobs: int | None
-) -> Generator[CaseResults, None, None]:
+def explain_rows(
+    network: Network,
+    table: CaseTable,
+    options: dict[str, Any],
+    n_jobs: int | None,
+    select: Callable[[Evidence], Evidence] = dict,
+) -> Iterator[tuple[list[Row], tuple[CaseResult, ...]]]:
+    """Batches of rows, at least one, with the results for what `select` keeps of their evidence."""
     rows, total = _counted(table.rows)
     with progress("Explaining cases", total) as advance:
         batch = list(itertools.islice(rows, _BATCH_ROWS))
         while True:
-            results = _explain_all(network, [table.evidence(row) for row in batch], options, n_jobs, advance)
-            yield CaseResults(table.identifiers(batch), results)
+            cases = [select(table.evidence(row)) for row in batch]
+            yield batch, _explain_all(network, cases, options, n_jobs, advance)
             if not (batch := list(itertools.islice(rows, _BATCH_ROWS))):
                 return
 
@@ -152,23 +156,11 @@ def _key(case: Evidence, row: int) -> object:
 def _explain_some(network: Network, options: dict[str, Any], cases: Iterable[Evidence]) -> list[CaseResult]:
     """The results come without the network, which a cluster would otherwise send back with each task."""
     results: list[CaseResult] = []
-    options = dict(options)
-    targets = options.pop("targets", None)
     for case in cases:
         try:
-            found = explain(network, case, targets=_unobserved(network, targets, case), **options)
+            found = explain(network, case, **options)
             results.append(replace(found, network=cast(Network, None)))
         except HornbeamError as error:
             results.append(FailedCase(str(error)))
         checkpoint(1)
     return results
-
-
-def _unobserved(
-    network: Network, targets: Mapping[str, Any] | None, case: Evidence
-) -> Mapping[str, Any] | None:
-    if targets is None or targets.keys().isdisjoint(case):
-        return targets
-    observations = resolve_evidence(network, case)
-    observed = {network.names[v] for v, observation in observations.items() if isinstance(observation, int)}
-    return {name: states for name, states in targets.items() if name not in observed}

@@ -1,7 +1,7 @@
-"""Follow-up queries on an explanation: conditional factors of its states and findings, and next tests."""
+"""Follow-up queries on an explanation: conditional factors of its states and findings."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,10 @@ import numpy as np
 from hornbeam.errors import InputError, LimitError
 from hornbeam.inference.case import Case
 from hornbeam.inference.circuit import with_enough_range
-from hornbeam.jit.simd import Floats
 from hornbeam.mre.factor import HasBayesFactor
 from hornbeam.mre.problem import Problem
-from hornbeam.network.evidence import Targets, describe_observation, resolve_targets
-from hornbeam.network.model import variable_index
+from hornbeam.network.evidence import describe_observation
 
-# Every combination of the explanations holding or not takes a lane.
-_MAX_EXPLANATIONS_TESTED = 5
 _DIGITS_RANKED = 12
 
 
@@ -58,25 +54,6 @@ class Finding(HasBayesFactor):
         return {"variable": self.variable, "observation": self.observation} | self._factor_fields()
 
 
-@dataclass(frozen=True)
-class NextTest:
-    """An unobserved variable, with what observing it is expected to tell.
-
-    Attributes:
-        variable: The variable's name.
-        bits: Its mutual information with which of the first five explanations of finite factor hold.
-        outcomes: `{state: probability}` given the evidence so far.
-    """
-
-    variable: str
-    bits: float
-    outcomes: dict[str, float]
-
-    def to_dict(self) -> dict[str, Any]:
-        """The fields as strict JSON."""
-        return asdict(self)
-
-
 def parts(case: Case, assignment: Mapping[str, Any]) -> list[Part]:
     states = _possible_states(case, assignment)
     items = case.items(states)
@@ -110,37 +87,6 @@ def findings(case: Case, assignment: Mapping[str, Any]) -> list[Finding]:
     return sorted(found, key=lambda finding: -round(finding.log_bayes_factor, _DIGITS_RANKED))
 
 
-def next_tests(case: Case, assignments: Sequence[Mapping[str, Any]], among: Targets) -> list[NextTest]:
-    network = case.network
-    if among is None:
-        marked = [variable_index(network, name) for name in network.observations or network.names]
-        candidates = [variable for variable in marked if variable not in case.observations]
-    else:
-        candidates = list(resolve_targets(network, among, case.observations))
-    leading = [case.unobserved_states(each, "explanation") for each in assignments[:_MAX_EXPLANATIONS_TESTED]]
-    if not leading or not candidates:
-        return []
-    items = case.items([*candidates, *(variable for states in leading for variable in states)])
-
-    # Explanations overlap, so the unknown is which of them hold. Row r first requires the explanations
-    # of r's bits; inclusion and exclusion then leaves the mass where exactly those hold.
-    events = items.indicators([()])
-    for indicators in items.indicators([items.entry(states) for states in leading]):
-        events = np.vstack([events, events * indicators])
-    joint = case.joint_posteriors(items, events)
-    for bit in range(len(leading)):
-        pairs = joint.reshape(-1, 2, 1 << bit, len(items))
-        pairs[:, 0] -= pairs[:, 1]
-
-    tests = []
-    for variable in candidates:
-        table, node = joint[:, items.span(variable)].clip(min=0), network.nodes[variable]
-        outcomes = dict(zip(node.states, (table.sum(axis=0) / table.sum()).tolist(), strict=True))
-        bits = _entropy(table.sum(axis=0)) + _entropy(table.sum(axis=1)) - _entropy(table)
-        tests.append(NextTest(node.name, max(0.0, round(bits, _DIGITS_RANKED)), outcomes))
-    return sorted(tests, key=lambda test: -test.bits)
-
-
 def _possible_states(case: Case, assignment: Mapping[str, Any]) -> dict[int, int]:
     states = case.unobserved_states(assignment, "explanation")
     if _log_odds(case, states) == -np.inf:
@@ -164,8 +110,3 @@ def _log_odds_without_each(case: Case, states: Mapping[int, int], observed: list
     freed = items.sum_over_states(case.without(observed).log_masses(items, queries)[:, :-1])
     log_odds = freed[0] - np.logaddexp.reduce(freed[1:], axis=0)
     return {v: value for v, value in zip(items.variables, log_odds.tolist(), strict=True) if v not in states}
-
-
-def _entropy(probabilities: Floats) -> float:
-    positive = probabilities[probabilities > 0]
-    return float(-(positive * np.log2(positive)).sum())

@@ -18,10 +18,12 @@ class Explanation(HasBayesFactor):
     Attributes:
         assignment: `{name: state}`.
         log_bayes_factor: The natural log of P(evidence | x) / P(evidence | not x).
+        in_words: The assignment as text, with the network's labels. `str` gives it with the names.
     """
 
     assignment: dict[str, str]
     log_bayes_factor: float
+    in_words: str
     _log_prior: float
     _log_posterior: float
 
@@ -44,7 +46,12 @@ class Explanation(HasBayesFactor):
         """The fields and properties as strict JSON, in which a number that no float holds is None."""
         probabilities = {"prior": self.prior, "posterior": self.posterior}
         ratio = {"update_ratio": finite_or_none(self.update_ratio)}
-        return {"assignment": dict(self.assignment)} | self._factor_fields() | probabilities | ratio
+        return (
+            {"assignment": dict(self.assignment), "in_words": self.in_words}
+            | self._factor_fields()
+            | probabilities
+            | ratio
+        )
 
     def __str__(self) -> str:
         return describe_states(self.assignment)
@@ -57,7 +64,7 @@ class Explanation(HasBayesFactor):
 
     def _cells(self) -> tuple[str, ...]:
         factor = format_from_log(self.log_bayes_factor)
-        return printable(self), factor, format_percent(self.prior), format_percent(self.posterior)
+        return printable(self.in_words), factor, format_percent(self.prior), format_percent(self.posterior)
 
 
 def describe_states(assignment: Mapping[str, str]) -> str:

@@ -1,56 +1,97 @@
 """An answer together with the follow-up questions that a technician would ask, for text and reports."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
+from hornbeam.display import format_from_log, format_number, format_percent
 from hornbeam.errors import LimitError, warn
-from hornbeam.mre.diagnosis import Finding, NextTest, Part
+from hornbeam.mre.diagnosis import Finding, Part
 from hornbeam.mre.explanation import Explanation
-from hornbeam.mre.results import Explanations
+from hornbeam.mre.next_tests import NEGLIGIBLE_BITS, NextTest
+from hornbeam.mre.results import Explanations, options_of, unconstrained_best
+from hornbeam.network.labels import in_words, title_and_name
 
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
 _MAX_TESTS_SHOWN = 5
-_MIN_BITS_SHOWN = 5e-4
+_MAX_STATES_IN_A_LINE = 7
 
 
 @dataclass(frozen=True)
 class FollowUps:
     found: Explanations
     likely: Explanation | None  # The best likely explanation, where the best one is not likely.
+    unconstrained: Explanation | None  # The best over all states with no floor, where that differs.
     parts: Sequence[Part]
     findings: Sequence[Finding]
     next_tests: Sequence[NextTest]
 
     @classmethod
-    def of(cls, found: Explanations) -> Self:
-        likely = _within_memory(found.best_likely, "the best likely explanation")
+    def of(
+        cls,
+        found: Explanations,
+        *,
+        among: Sequence[str] | None = None,
+        costs: Mapping[str, float] | None = None,
+    ) -> Self:
+        # An automatic floor is lowered only as far as the likeliest answer.
+        has_own_floor = options_of(found)["min_posterior"] != "auto"
+        likely = _within_memory(found.best_likely, "the best likely explanation") if has_own_floor else None
         return cls(
             found,
             None if likely is found.best else likely,
+            _within_memory(lambda: unconstrained_best(found), "the answer with no limits"),
             _within_memory(found.parts, "each part's contribution") or (),
             _within_memory(found.findings, "the observations for and against") or (),
-            _within_memory(found.next_tests, "the next tests") or (),
+            _within_memory(lambda: found.next_tests(among=among, costs=costs), "the next tests") or (),
         )
 
-    @property
-    def useful_tests(self) -> list[NextTest]:
-        return [test for test in self.next_tests[:_MAX_TESTS_SHOWN] if test.bits > _MIN_BITS_SHOWN]
+    def parts_table(self) -> tuple[list[str], list[list[str]]]:
+        return ["Part", "Bayes factor"], [
+            [
+                in_words(self.found.network, {part.variable: part.state}),
+                format_from_log(part.log_bayes_factor),
+            ]
+            for part in self.parts
+        ]
+
+    def tests_table(self) -> tuple[list[str], list[list[str]]]:
+        """The best tests that tell anything, with their costs if any is given."""
+        tests = [test for test in self.next_tests[:_MAX_TESTS_SHOWN] if test.bits > NEGLIGIBLE_BITS]
+        width = 3 if any(test.cost != 1 for test in self.next_tests) else 2
+        rows = [
+            [title_and_name(self.found.network, test.variable), f"{test.bits:.3f}", format_number(test.cost)]
+            for test in tests
+        ]
+        return ["Variable", "Expected bits", "Cost"][:width], [row[:width] for row in rows]
+
+    def unconstrained_line(self) -> str:
+        if (best := self.unconstrained) is None:
+            return ""
+        states = list(best.assignment.items())
+        text = in_words(self.found.network, dict(states[:_MAX_STATES_IN_A_LINE]))
+        more = f" and {n} more" if (n := len(states) - _MAX_STATES_IN_A_LINE) > 0 else ""
+        return (
+            f"With any state and no floor on the posterior, the most relevant explanation is {text}{more}: "
+            f"Bayes factor {format_from_log(best.log_bayes_factor)}, "
+            f"posterior {format_percent(best.posterior)}."
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return self.found.to_dict() | {
-            "best_likely": None if self.likely is None else self.likely.to_dict(),
+            "best_likely": self.likely and self.likely.to_dict(),
+            "unconstrained": self.unconstrained and self.unconstrained.to_dict(),
             "parts": [part.to_dict() for part in self.parts],
             "findings": [finding.to_dict() for finding in self.findings],
             "next_tests": [test.to_dict() for test in self.next_tests],
         }
 
 
-def _within_memory(question: Callable[[], Answer], subject: str) -> Answer | None:
+def _within_memory(question: Callable[[], Result], subject: str) -> Result | None:
     """A follow-up can need a larger circuit than the answer did, and must not cost the user the answer."""
     try:
         return question()
-    except LimitError:
-        warn(f"Left out {subject}, which would pass the memory limit. --memory-mb raises it.")
+    except LimitError as error:
+        warn(f"Left out {subject}. {error}")
         return None

@@ -8,9 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.checks import is_real
+from hornbeam.checks import is_auto, is_real
 from hornbeam.errors import InputError
-from hornbeam.network.model import Network, arrays_of, exact_indices, has_state, state_index, variable_index
+from hornbeam.network.model import (
+    Network,
+    arrays_of,
+    by_variable,
+    exact_indices,
+    has_state,
+    state_index,
+    variable_index,
+)
 from hornbeam.network.nodes import Probabilities
 
 Evidence = Mapping[str, Any]
@@ -20,6 +28,8 @@ Targets = str | Iterable[str] | Mapping[str, Any] | None
 Observation = int | Probabilities
 Observations = dict[int, Observation]
 AllowedStates = dict[int, NDArray[np.bool_]]
+# The targets that the user named, each with any states named for it. None stands for the default.
+ChosenTargets = dict[int, NDArray[np.bool_] | None] | None
 
 
 def resolve_evidence(network: Network, evidence: Evidence | None) -> Observations:
@@ -32,7 +42,7 @@ def resolve_evidence(network: Network, evidence: Evidence | None) -> Observation
     if isinstance(evidence, dict) and (states := exact_indices(network, evidence)) is not None:
         return dict(sorted(states))
     observations: Observations = {}
-    for variable, value in _by_variable(network, {} if evidence is None else evidence, "evidence").items():
+    for variable, value in by_variable(network, {} if evidence is None else evidence, "evidence").items():
         if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
             _check_blank(network, variable, value)
         else:
@@ -43,40 +53,46 @@ def resolve_evidence(network: Network, evidence: Evidence | None) -> Observation
     return observations
 
 
-def resolve_targets(
-    network: Network, targets: Targets, observations: Observations, *, faults_only: bool = False
-) -> AllowedStates:
-    """For each target, by rising index, the states that an explanation may give it.
-
-    `targets` is a name, names, or a mapping from names to a state, states or None for all. By default it
-    is the marked targets or else every variable with a child, less the variables with evidence.
-    """
-    sizes = arrays_of(network).sizes
+def choose_targets(network: Network, targets: Targets) -> ChosenTargets:
+    """`targets` is a name, names, or a mapping from names to a state, states or None."""
     if targets is None:
-        chosen = dict.fromkeys(_default_targets(network, observations, faults_only))
-    elif isinstance(targets, Mapping):
-        chosen = _by_variable(network, targets, "targets")
+        return None
+    if isinstance(targets, Mapping):
+        named = by_variable(network, targets, "targets")
     else:
-        chosen = dict.fromkeys(sorted(variable_index(network, name) for name in _listed(targets)))
-    if not chosen:
-        raise InputError("There is no target to explain the evidence with. Name some unobserved variables.")
-    allowed = {}
+        named = dict.fromkeys(sorted(variables_named(network, targets)))
+    if not named:
+        raise InputError("There is no target to explain the evidence with. Name some variables.")
+    return {v: None if states is None else _mask(network, v, states) for v, states in named.items()}
+
+
+def allowed_states(
+    network: Network, chosen: ChosenTargets, observations: Observations, *, faults_only: bool | str
+) -> AllowedStates:
+    """For each unobserved target, by rising index, its states. "auto" narrows them once priors are known."""
+    sizes, allowed = arrays_of(network).sizes, {}
+    if chosen is None:
+        defaults = _default_targets(network, faults_only)
+        chosen = dict.fromkeys(variable for variable in defaults if variable not in observations)
     for variable, states in chosen.items():
-        node = network.nodes[variable]
-        if isinstance(observations.get(variable), int):
-            raise InputError(f"{node.name!r} is observed, so it cannot be a target too.")
-        mask = _every_state(sizes[variable]) if states is None else _mask(network, variable, states)
-        if faults_only:
+        node, mask = network.nodes[variable], _every_state(sizes[variable]) if states is None else states
+        if faults_only is True:
             mask = mask & np.isin(node.states, node.faults)
             if not mask.any():
                 raise InputError(f"The target {node.name!r} has no allowed state that is marked as a fault.")
-        allowed[variable] = mask
+        if not isinstance(observations.get(variable), int):
+            allowed[variable] = mask
     return allowed
+
+
+def variables_named(network: Network, names: str | Iterable[str]) -> list[int]:
+    """Their indices, each once, in the order given."""
+    return list(dict.fromkeys(variable_index(network, name) for name in _listed(names)))
 
 
 def resolve_assignment(network: Network, assignment: Mapping[str, Any], kind: str) -> dict[int, int]:
     """One state index for each named variable, by rising index. `kind` names the argument in refusals."""
-    named = _by_variable(network, assignment, kind)
+    named = by_variable(network, assignment, kind)
     return {variable: state_index(network, variable, state) for variable, state in named.items()}
 
 
@@ -109,27 +125,19 @@ def _label(states: Sequence[str], observation: Observation) -> str | list[str] |
     return [state for state in states if weights[state]] if set(weights.values()) <= {0, 1} else weights
 
 
-def _by_variable(network: Network, values: Mapping[str, Any], kind: str) -> dict[int, Any]:
-    if not hasattr(values, "items"):
-        raise InputError(f"The {kind} must map variables to states, such as {{'name': 'state'}}.")
-    named = {}
-    for name, value in values.items():
-        variable = variable_index(network, name)
-        if variable in named:
-            raise InputError(f"{network.names[variable]!r} is named twice in the {kind}, once as {name!r}.")
-        named[variable] = value
-    return dict(sorted(named.items()))
-
-
-def _default_targets(network: Network, observations: Observations, faults_only: bool) -> list[int]:
-    if faults_only:
-        candidates = [variable for variable, node in enumerate(network.nodes) if node.faults]
-        if not candidates:
+def _default_targets(network: Network, faults_only: bool | str) -> list[int]:
+    faulty = {variable for variable, node in enumerate(network.nodes) if node.faults}
+    if faults_only is True:
+        if not faulty:
             raise InputError("The network marks no state as a fault. Name the targets and their states.")
-    else:
-        candidates = [variable for variable, node in enumerate(network.nodes) if node.role == "target"]
-        candidates = candidates or [v for v, children in enumerate(arrays_of(network).children) if children]
-    return [variable for variable in candidates if variable not in observations]
+        return sorted(faulty)
+    marked = {variable for variable, node in enumerate(network.nodes) if node.role == "target"}
+    if is_auto(faults_only):
+        # GeNIe lets an observation have a fault state, which says only that it is abnormal.
+        marked |= {variable for variable in faulty if network.nodes[variable].role != "observation"}
+    if found := sorted(marked) or [v for v, children in enumerate(arrays_of(network).children) if children]:
+        return found
+    raise InputError("There is no target to explain the evidence with, for the network has no arcs.")
 
 
 @functools.lru_cache(maxsize=256)

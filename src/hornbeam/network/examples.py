@@ -1,11 +1,11 @@
-"""The networks of Yuan, Lim and Lu (2011), Most Relevant Explanation in Bayesian Networks."""
+"""A car of our own, and the networks of Yuan, Lim and Lu (2011), Most Relevant Explanation."""
 
 from hornbeam.checks import whole_number
 from hornbeam.errors import InputError, suggest
 from hornbeam.network.model import Network
 from hornbeam.network.nodes import Node, NoisyMax
 
-NAMES = ("asia", "circuit", "vacation")
+NAMES = ("asia", "car", "circuit", "vacation")
 
 
 def network(name: str, *, trails: int | None = None) -> Network:
@@ -13,6 +13,7 @@ def network(name: str, *, trails: int | None = None) -> Network:
 
     Args:
         name: "asia" is the chest clinic of Lauritzen and Spiegelhalter (1988): try `{"dysp": "yes"}`.
+            "car" has six faults, and tests with costs; its figures are invented: try `{"engine": "dead"}`.
             "circuit" has four gates that pass current only if defective: try `{"Output": "current"}`.
             "vacation" is a hiker who chooses among trails: try `{"Life": "dead"}`.
         trails: The number of trails in "vacation". By default one.
@@ -28,7 +29,7 @@ def network(name: str, *, trails: int | None = None) -> Network:
         return Network(_vacation(1 if trails is None else trails), name=name)
     if trails is not None:
         raise InputError(f"Only the vacation network has trails, not {name!r}.")
-    return Network(_asia() if name == "asia" else _circuit(), name=name)
+    return Network({"asia": _asia, "car": _car, "circuit": _circuit}[name](), name=name)
 
 
 def _rows(*chances: float) -> list[list[float]]:
@@ -48,6 +49,46 @@ def _asia() -> list[Node]:
         Node("xray", yes_no, _rows(0.98, 0.05), parents=["either"]),
         Node("dysp", yes_no, _rows(0.9, 0.8, 0.7, 0.1), parents=["bronc", "either"]),
     ]
+
+
+def _car() -> list[Node]:
+    faults = {
+        "battery": ("flat", 0.03),
+        "alternator": ("failed", 0.01),
+        "starter": ("failed", 0.01),
+        "tank": ("empty", 0.015),
+        "pump": ("failed", 0.008),
+        "plugs": ("fouled", 0.02),
+    }
+    # The abnormal and normal states, the minutes that a look takes, and how often each cause shows in it.
+    signs = {
+        "engine": ("dead", "runs", 1, {"voltage": 0.9, "cranking": 0.99, "pressure": 0.99, "spark": 0.8}),
+        "cranking": ("silent", "normal", 1, {"voltage": 0.85, "starter": 0.98}),
+        "lights": ("dim", "bright", 1, {"voltage": 0.9}),
+        "gauge": ("empty", "normal", 1, {"tank": 0.95, "voltage": 0.3}),
+        "voltage": ("low", "normal", 5, {"battery": 0.99, "alternator": 0.7}),
+        "belt": ("slack", "tight", 3, {"alternator": 0.6}),
+        "spark": ("weak", "strong", 10, {"plugs": 0.95, "voltage": 0.5}),
+        "pressure": ("low", "normal", 20, {"tank": 0.99, "pump": 0.97}),
+    }
+    nodes = [
+        Node(name, (state, "ok"), _rows(chance), role="target", faults=[state])
+        for name, (state, chance) in faults.items()
+    ]
+    for name, (abnormal, normal, minutes, causes) in signs.items():
+        table = NoisyMax([_rows(strength, 0) for strength in causes.values()], leak=_rows(0.001)[0])
+        nodes.append(
+            Node(
+                name,
+                (abnormal, normal),
+                table,
+                parents=list(causes),
+                role="observation",
+                default=normal,
+                cost=minutes,
+            )
+        )
+    return nodes
 
 
 def _circuit() -> list[Node]:

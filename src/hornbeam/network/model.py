@@ -3,15 +3,21 @@
 import contextlib
 import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
+from hornbeam.checks import random_stream, whole_number
 from hornbeam.display import counted, html_table
-from hornbeam.errors import InputError, suggest, warn
+from hornbeam.errors import InputError, LimitError, suggest, warn
 from hornbeam.network.adapters import nodes_from_pgmpy, nodes_from_pyagrum
 from hornbeam.network.names import NameIndex
 from hornbeam.network.nodes import Node, NoisyMax, Probabilities, with_checked_names, with_checked_table
+from hornbeam.network.sampling import sample_batches
 
+if TYPE_CHECKING:
+    import polars as pl
+
+_MAX_CELLS_SAMPLED = 2 * 10**8
 _QUIET_ROW_ERROR = 1e-5
 _MAX_ROWS_SHOWN = 60
 
@@ -117,6 +123,38 @@ class Network:
         """The states marked as faults, for each variable that has any."""
         return {node.name: tuple(node.faults) for node in self.nodes if node.faults}
 
+    def do(self, states: Mapping[str, Any]) -> "Network":
+        """The network in which some variables are set from outside, as by a repair: Pearl's do-operator.
+
+        They lose their parents, so unlike evidence they say nothing of their causes.
+
+        Args:
+            states: `{name: state}`.
+        """
+        nodes = list(self.nodes)
+        for variable, state in by_variable(self, states, "intervention").items():
+            chosen = state_index(self, variable, state)
+            row = [float(place == chosen) for place in range(len(nodes[variable].states))]
+            nodes[variable] = replace(nodes[variable], parents=(), table=row)
+        return Network(nodes, name=self.name)
+
+    def sample(self, n_rows: int, *, random_state: Any = None) -> "pl.DataFrame":
+        """Independent cases, as a polars frame with a column of states for each variable.
+
+        Args:
+            n_rows: How many. The frame may hold up to 200 million cells.
+            random_state: A seed, or a NumPy generator.
+        """
+        import polars as pl
+
+        n_rows = whole_number("n_rows", n_rows, least=1)
+        if n_rows * len(self) > _MAX_CELLS_SAMPLED:
+            most = _MAX_CELLS_SAMPLED // len(self)
+            raise LimitError(
+                f"A frame can hold {most:,} of these cases. `hornbeam sample` writes any number."
+            )
+        return pl.concat(sample_batches(self.nodes, self._arrays.order, n_rows, random_stream(random_state)))
+
     def __getitem__(self, name: str) -> Node:
         """The node with this name or display label."""
         return self.nodes[self._variables.find(name)]
@@ -167,6 +205,19 @@ def state_index(network: Network, variable: int, state: object) -> int:
     return network._states[variable].find(state)
 
 
+def by_variable(network: Network, values: Mapping[str, Any], kind: str) -> dict[int, Any]:
+    """The values by rising index of their variables. `kind` names the argument in refusals."""
+    if not hasattr(values, "items"):
+        raise InputError(f"The {kind} must map variables to states, such as {{'name': 'state'}}.")
+    named = {}
+    for name, value in values.items():
+        variable = variable_index(network, name)
+        if variable in named:
+            raise InputError(f"{network.names[variable]!r} is named twice in the {kind}, once as {name!r}.")
+        named[variable] = value
+    return dict(sorted(named.items()))
+
+
 def exact_indices(network: Network, states: Mapping[str, Any]) -> list[tuple[int, int]] | None:
     """Each variable's index and its state's, if all are given by their exact names, as they mostly are."""
     try:
@@ -180,22 +231,6 @@ def exact_indices(network: Network, states: Mapping[str, Any]) -> list[tuple[int
 
 def has_state(network: Network, variable: int, state: object) -> bool:
     return state in network._states[variable]
-
-
-def informative_labels(network: Network, names: Iterable[str]) -> dict[str, str]:
-    """The labels of those variables whose label says more than their name, as GeNIe's mostly do."""
-
-    def letters(text: str) -> str:
-        return "".join(filter(str.isalnum, text.casefold()))
-
-    labels = ((name, network[name].label) for name in names)
-    return {name: label for name, label in labels if label and letters(label) != letters(name)}
-
-
-def labelled(network: Network, name: str, text: str | None = None) -> str:
-    """A variable's name, or a text about it, then any informative label: `n24=s0 (Gate Unit R)`."""
-    label = informative_labels(network, [name]).get(name)
-    return f"{text or name} ({label})" if label else text or name
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.checks import real_number, switch
 from hornbeam.errors import InputError, LimitError, suggest
 
 Probabilities = NDArray[np.float64]
@@ -69,8 +70,10 @@ class Node:
         label: A display label, which is accepted wherever the name is.
         state_labels: Such a label, or None, for each state.
         role: "target", which `explain` uses by default, or "observation", a candidate for the next test.
-        faults: The states that `explain(..., faults_only=True)` allows.
-        default: The normal state. It is written to files, but never assumed as evidence.
+        faults: The states that `explain` uses for this variable, and lists as suspects.
+        default: The normal state. With no `faults`, the others are unusual. It is never assumed as evidence.
+        ranked: False keeps an observation out of the suggested tests.
+        cost: What observing it costs, in any unit. Tests are ranked by what they tell for their cost.
         position: (x, y) in a drawing, y downwards.
 
     Example:
@@ -92,6 +95,8 @@ class Node:
     role: Literal["target", "observation"] | None = None
     faults: Sequence[str] = ()
     default: str | None = None
+    ranked: bool = True
+    cost: float | None = None
     position: tuple[float, float] | None = None
 
     def __repr__(self) -> str:
@@ -122,6 +127,8 @@ def with_checked_names(node: Node) -> Node:
         state_labels=tuple(node.state_labels) if any(node.state_labels) else (),
         faults=faults,
         default=default,
+        ranked=switch("ranked", node.ranked),
+        cost=None if node.cost is None else real_number("its cost", node.cost, low=0, closed="low"),
         position=None if node.position is None else (float(node.position[0]), float(node.position[1])),
     )
 

@@ -13,7 +13,7 @@ from hornbeam.errors import InputError
 from hornbeam.mre.diagnosis import Finding
 from hornbeam.mre.explanation import Explanation
 from hornbeam.mre.results import Explanations
-from hornbeam.network.model import labelled
+from hornbeam.network.labels import in_words
 from hornbeam.plot import canvas
 
 _BAR = 10.0
@@ -39,7 +39,7 @@ def probabilities(found: Explanations, *, ax: Axes | None = None) -> Axes:
 def probability_bars(shown: Mapping[str, Explanation], *, ax: Axes | None = None) -> Axes:
     """The chart of `probabilities`, for explanations by the words that open their captions."""
     captions = [
-        f"{opening} Bayes factor {format_from_log(each.log_bayes_factor)}: {each}"
+        f"{opening} Bayes factor {format_from_log(each.log_bayes_factor)}: {each.in_words}"
         for opening, each in shown.items()
     ]
     ax, tops = canvas.captioned_rows(ax, captions, 2 * _BAR + 2)
@@ -83,7 +83,8 @@ def findings(
     shown = sorted(
         strongest_findings(found, explanation, max_observations), key=lambda f: -f.log_bayes_factor
     )
-    ax = canvas.named_rows(ax, [labelled(found.network, f.variable, f.observation) for f in shown])
+    evidence = found.evidence
+    ax = canvas.named_rows(ax, [in_words(found.network, {f.variable: evidence[f.variable]}) for f in shown])
     decades = np.array([finding.log_bayes_factor for finding in shown]) / math.log(10)
     longest = 1.25 * abs(decades[np.isfinite(decades)]).max(initial=0.25)
     decades = decades.clip(-longest, longest)

@@ -1,4 +1,4 @@
-"""An explanation drawn on its network."""
+"""A network, bare or with an explanation drawn on it."""
 
 import contextlib
 from typing import NamedTuple
@@ -12,15 +12,17 @@ from hornbeam.checks import whole_number
 from hornbeam.display import counted
 from hornbeam.errors import LimitError
 from hornbeam.mre.explanation import Explanation
-from hornbeam.mre.results import Explanations
-from hornbeam.network.nodes import Node
+from hornbeam.mre.results import Explanations, abnormal_among
+from hornbeam.network.labels import state_in_words, title_of
+from hornbeam.network.model import Network
 from hornbeam.plot import canvas
 from hornbeam.plot.canvas import FONT_SIZE, LINE_HEIGHT, text_width, wrapped, write
 from hornbeam.plot.explanations import chosen_explanation, strongest_findings
 from hornbeam.plot.layout import Arc, GraphLayout, LayeredGraph
 from hornbeam.plot.trails import Trails
 
-_MAX_SHOWN_WHOLE = 12
+_MAX_SHOWN_WHOLE, _MAX_DRAWN = 12, 250
+_KEY_SPACING = 1.3  # lines
 _LABEL_WIDTH, _PADDING, _MARGIN = 108.0, 6.0, 8.0
 _MIN_WIDTH = 300.0
 _PAGE = (640.0, 760.0)  # The picture runs in whichever direction fits this better.
@@ -34,10 +36,19 @@ class Role(NamedTuple):
     ink: str
 
 
+# A fill means that something is wrong. The edge says whether that is inferred or was seen.
 _EXPLAINS = Role("explanation", canvas.PALE_ORANGE, canvas.ORANGE, canvas.INK)
+_EXPLAINS_NORMAL = Role("normal, in the explanation", "white", canvas.ORANGE, canvas.INK)
 _OBSERVED = Role("observed", canvas.PALE_BLUE, canvas.BLUE, canvas.INK)
+_OBSERVED_NORMAL = Role("observed as usual", "white", canvas.BLUE, canvas.INK)
+_MARKED = {
+    "target": _EXPLAINS._replace(name="target"),
+    "observation": _OBSERVED._replace(name="observation"),
+    None: Role("variable", "white", canvas.MUTED, canvas.INK),
+}
 _BETWEEN = Role("on a path between", "white", canvas.MUTED, canvas.INK)
 _ASIDE = Role("other", "white", "#d0d5da", "#8a949d")
+_KEYED = (_EXPLAINS, _EXPLAINS_NORMAL, _OBSERVED, _OBSERVED_NORMAL, _BETWEEN, *list(_MARKED.values())[:2])
 
 
 class Box(NamedTuple):
@@ -54,7 +65,7 @@ class Box(NamedTuple):
 
 
 def network(
-    found: Explanations,
+    found: Explanations | Network,
     *,
     explanation: Explanation | None = None,
     max_observations: int = 12,
@@ -63,8 +74,10 @@ def network(
 ) -> Axes:
     """Draw an explanation on its network, with the observations and the paths between them.
 
+    Faulty and unusual states are filled with colour, and normal ones are white.
+
     Args:
-        found: The result of `explain`.
+        found: The result of `explain`; or a network of up to 250 variables, to draw it bare.
         explanation: One of its explanations. By default the best.
         max_observations: The most observations to draw. Those that bear most on the explanation are chosen.
         whole: Fade the rest of the network instead of leaving it out. By default, for up to 12 variables.
@@ -75,12 +88,16 @@ def network(
         >>> found = hb.explain(hb.examples.network("asia"), {"xray": "yes", "dysp": "yes"})
         >>> hb.plot.network(found).figure.savefig("explanation.png")
     """
-    explanation = chosen_explanation(found, explanation)
-    whole_number("max_observations", max_observations, least=1)
-    whole = len(found.network) <= _MAX_SHOWN_WHOLE if whole is None else whole
-    boxes, arcs = _choose(found, explanation, max_observations, whole)
-    if not boxes:
-        return canvas.show_nothing(ax, found.verdict)
+    if isinstance(found, Network):
+        (boxes, arcs), footnote = _bare(found), ""
+    else:
+        explanation = chosen_explanation(found, explanation)
+        whole_number("max_observations", max_observations, least=1)
+        whole = len(found.network) <= _MAX_SHOWN_WHOLE if whole is None else whole
+        boxes, arcs = _choose(found, explanation, max_observations, whole)
+        if not boxes:
+            return canvas.show_nothing(ax, found.verdict)
+        footnote = _footnote(found, boxes)
 
     graph, sizes = LayeredGraph(list(boxes), arcs), {name: box.size for name, box in boxes.items()}
     rightwards, downwards = (
@@ -90,14 +107,26 @@ def network(
     runs_down = max(np.divide(downwards.size[::-1], _PAGE)) <= max(*np.divide(rightwards.size, _PAGE), 0.6)
     layout = _transposed(downwards) if runs_down else rightwards
 
-    drawing = _Drawing(canvas.axes_for(ax), layout, _footnote(found, boxes))
+    present = {box.role for box in boxes.values()}
+    drawing = _Drawing(canvas.axes_for(ax), layout, [role for role in _KEYED if role in present], footnote)
     for arc, route in sorted(layout.routes.items(), key=lambda item: item[0].strong):
         drawing.arc(np.array(route), np.array([0, 1] if runs_down else [1, 0]), strong=arc.strong)
     for name, box in boxes.items():
         drawing.box(box, layout.centres[name])
-    present = {box.role for box in boxes.values()}
-    drawing.key([role for role in (_EXPLAINS, _OBSERVED, _BETWEEN) if role in present])
+    drawing.key()
     return drawing.ax
+
+
+def _bare(net: Network) -> tuple[dict[str, Box], list[Arc]]:
+    if len(net) > _MAX_DRAWN:
+        raise LimitError(f"A picture holds up to {_MAX_DRAWN} variables, and this network has {len(net):,}.")
+    boxes = {node.name: _box(net, node.name, _MARKED[node.role], "") for node in net.nodes}
+    return boxes, [Arc(parent, child, strong=True) for child in net for parent in net.parents[child]]
+
+
+def _box(net: Network, name: str, role: Role, state: str) -> Box:
+    state_lines = wrapped(state, _LABEL_WIDTH, max_lines=2, bold=True) if state else []
+    return Box(role, wrapped(title_of(net, name), _LABEL_WIDTH, max_lines=3), state_lines)
 
 
 def _choose(
@@ -112,38 +141,22 @@ def _choose(
     strong = Trails(net, found.evidence).connecting(causes, observed)
     between = {name for arc in strong for name in arc}
 
-    boxes = {}
-    for node in net.nodes:
-        if node.name in causes:
-            role, state = _EXPLAINS, causes[node.name]
-        elif node.name in found.evidence:
-            seen = found.evidence[node.name]
-            role = _OBSERVED
-            state = (
-                "uncertain"
-                if isinstance(seen, dict)
-                else seen
-                if isinstance(seen, str)
-                else " or ".join(seen)
+    shown = [name for name in net if whole or name in between or name in causes or name in observed]
+    states = found.evidence | causes
+    abnormal, boxes = abnormal_among(found, states.keys() & shown), {}
+    for name in shown:
+        role, state = _BETWEEN if name in between else _ASIDE, states.get(name, "")
+        if name in states:
+            is_normal = abnormal[name].isdisjoint([state] if isinstance(state, str) else state)
+            roles = (_EXPLAINS, _EXPLAINS_NORMAL) if name in causes else (_OBSERVED, _OBSERVED_NORMAL)
+            role, state = (
+                roles[is_normal],
+                "uncertain" if isinstance(state, dict) else state_in_words(net, name, state),
             )
-        else:
-            role, state = _BETWEEN if node.name in between else _ASIDE, ""
-        if whole or node.name in between or node.name in causes or node.name in observed:
-            state_lines = wrapped(state, _LABEL_WIDTH, max_lines=2, bold=True) if state else []
-            boxes[node.name] = Box(role, wrapped(_title(node), _LABEL_WIDTH, max_lines=3), state_lines)
+        boxes[name] = _box(net, name, role, state)
     pairs = [(parent, child) for child in boxes for parent in net.parents[child] if parent in boxes]
     strong |= {pair for pair in pairs if all(name in causes for name in pair)}
     return boxes, [Arc(*pair, strong=pair in strong) for pair in pairs]
-
-
-def _title(node: Node) -> str:
-    """The name, with the display label unless that only respells it."""
-    label = node.label or node.name
-    return (
-        node.name
-        if label.replace(" ", "_").casefold() == node.name.replace(" ", "_").casefold()
-        else f"{node.name}: {label}"
-    )
 
 
 def _footnote(found: Explanations, boxes: dict[str, Box]) -> str:
@@ -165,11 +178,17 @@ def _transposed(layout: GraphLayout) -> GraphLayout:
 class _Drawing:
     """Axes whose unit is a point, y downwards. On the user's axes everything shrinks to fit."""
 
-    def __init__(self, ax: Axes, layout: GraphLayout, footnote: str) -> None:
+    def __init__(self, ax: Axes, layout: GraphLayout, roles: list[Role], footnote: str) -> None:
         self.ax, self._footnote = ax, footnote
         graph_width, self._bottom = layout.size
         width = max(graph_width, _MIN_WIDTH) + 2 * _MARGIN
-        height = self._bottom + 2 * _MARGIN + LINE_HEIGHT * (3.7 if footnote else 2.4)
+        self._key, offset = list[tuple[Role, float]](), 0.0
+        for role in roles:
+            offset = 0.0 if offset + text_width(role.name) + 19 > width - 2 * _MARGIN else offset
+            self._key.append((role, offset))
+            offset += text_width(role.name) + 32
+        n_lines = sum(offset == 0 for _, offset in self._key) + bool(footnote)
+        height = self._bottom + 2 * _MARGIN + LINE_HEIGHT * (1.1 + _KEY_SPACING * n_lines)
         self._left = (graph_width - width) / 2 + _MARGIN
         canvas.resize(ax, width=width, height=height)
         if isinstance(ax.figure, canvas.FittingFigure):
@@ -202,18 +221,18 @@ class _Drawing:
             y = centre[1] + LINE_HEIGHT * (index - (len(lines) - 1) / 2)
             self._write(centre[0], y, line, ha="center", weight=weight, color=box.role.ink)
 
-    def key(self, roles: list[Role]) -> None:
-        x, y = self._left, self._bottom + 2 * LINE_HEIGHT
-        for role in roles:
+    def key(self) -> None:
+        y = self._bottom + (2 - _KEY_SPACING) * LINE_HEIGHT
+        for role, offset in self._key:
+            x, y = self._left + offset, y + (offset == 0) * _KEY_SPACING * LINE_HEIGHT
             self._outline(role, (x + 7, y), (14, 10))
             self._write(x + 19, y, role.name, color=canvas.MUTED)
-            x += text_width(role.name) + 32
         if self._footnote:
-            self._write(self._left, y + 1.3 * LINE_HEIGHT, self._footnote, color=canvas.MUTED)
+            self._write(self._left, y + _KEY_SPACING * LINE_HEIGHT, self._footnote, color=canvas.MUTED)
 
     def _outline(self, role: Role, centre: tuple[float, float], size: tuple[float, float]) -> None:
         corner = (centre[0] - size[0] / 2, centre[1] - size[1] / 2)
-        width = self._scale * (1.6 if role is _EXPLAINS else 1.0)
+        width = self._scale * (1.6 if role.edge == canvas.ORANGE else 1.0)
         patch = FancyBboxPatch(corner, *size, "round,pad=0,rounding_size=4", label=role.name)
         patch.set(facecolor=role.fill, edgecolor=role.edge, linewidth=width)
         self.ax.add_artist(patch)

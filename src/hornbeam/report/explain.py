@@ -5,11 +5,16 @@ from functools import partial
 from hornbeam import plot
 from hornbeam.display import counted, format_from_log, format_percent
 from hornbeam.files import FilePath
-from hornbeam.mre.explanation import describe_states
 from hornbeam.mre.follow_ups import FollowUps
-from hornbeam.mre.results import LIKELY, Explanations, options_of, ranking_table
-from hornbeam.network.evidence import describe_observation, resolve_evidence
-from hornbeam.network.model import informative_labels, labelled
+from hornbeam.mre.results import (
+    Explanations,
+    leading_suspects,
+    options_of,
+    ranking_table,
+    suspects_table,
+)
+from hornbeam.mre.scope import LIKELY
+from hornbeam.network.labels import in_words
 from hornbeam.plot.explanations import probability_bars
 from hornbeam.report.page import Page, Picture, Section, Table, write_page
 
@@ -18,16 +23,15 @@ _MAX_NAMES_IN_TITLE = 3
 
 def write_explain_report(path: FilePath, answer: FollowUps, *, source: str, command: str) -> None:
     found = answer.found
-    resolved = resolve_evidence(found.network, found.evidence)
-    observations = [describe_observation(found.network, *item) for item in resolved.items()]
+    observations = [in_words(found.network, {name: value}) for name, value in found.evidence.items()]
     is_short = 0 < len(observations) <= _MAX_NAMES_IN_TITLE
     subject = ", ".join(observations) if is_short else counted(len(observations), "observation")
     page = Page(
         title=f"What explains {subject}",
         source=source,
-        answer=[*_paragraphs(answer), *_glossary(answer)],
+        answer=[*_paragraphs(answer), *filter(None, [_first_suspect(found), answer.unconstrained_line()])],
         notes=found.notes,
-        sections=[*_overview(answer), *_follow_ups(answer)] if found else [],
+        sections=[*_what_next(answer), *([*_overview(answer), *_support(answer)] if found else [])],
         command=command,
         settings={"evidence": observations, "targets": _targets(found)} | options_of(found),
     )
@@ -36,16 +40,20 @@ def write_explain_report(path: FilePath, answer: FollowUps, *, source: str, comm
 
 def _paragraphs(answer: FollowUps) -> list[str]:
     found, best = answer.found, answer.found.best
-    implied = [f"The evidence makes this certain: {describe_states(found.implied)}."] if found.implied else []
+    implied = (
+        [f"The evidence makes this certain: {in_words(found.network, found.implied)}."]
+        if found.implied
+        else []
+    )
     if best is None:
         return [*implied, found.verdict]
     if best.infinite:
         prior = format_percent(best.prior)
-        return [*implied, f"The least expected of it is {best}, which had a probability of {prior}."]
+        return [*implied, f"The least expected of it is {best.in_words}, which had a probability of {prior}."]
     opening = "Over the other targets, the best" if implied else "The best"
     paragraphs = [
         *implied,
-        f"{opening} explanation{'' if found.optimal else ' found'} is {best}.",
+        f"{opening} explanation{'' if found.optimal else ' found'} is {best.in_words}.",
         f"The evidence is {format_from_log(best.log_bayes_factor)} times as probable if that holds as if it "
         f"does not. This raises its probability from {format_percent(best.prior)} to "
         f"{format_percent(best.posterior)}. {found.verdict}",
@@ -53,18 +61,17 @@ def _paragraphs(answer: FollowUps) -> list[str]:
     if likely := answer.likely:
         paragraphs.append(
             f"It is still unlikely. Among explanations at least {LIKELY:.0%} probable, the best found is "
-            f"{likely}, with a factor of {format_from_log(likely.log_bayes_factor)} and a probability of "
-            f"{format_percent(likely.posterior)}."
+            f"{likely.in_words}, with a factor of {format_from_log(likely.log_bayes_factor)} and a "
+            f"probability of {format_percent(likely.posterior)}."
         )
     return paragraphs
 
 
-def _glossary(answer: FollowUps) -> list[str]:
-    """What the variables in the paragraphs stand for, where their names say little."""
-    found = answer.found
-    named = [name for each in (found.best, answer.likely) if each for name in each.assignment]
-    labels = informative_labels(found.network, [*found.implied, *named])
-    return ["; ".join(f"{name} is {label}" for name, label in labels.items()) + "."] if labels else []
+def _first_suspect(found: Explanations) -> str:
+    for first in leading_suspects(found, 1):
+        if not found.best or found.best.assignment != {first.variable: first.state}:
+            return f"The likeliest single suspect is {first.in_words}, at {format_percent(first.posterior)}."
+    return ""
 
 
 def _overview(answer: FollowUps) -> list[Section]:
@@ -78,7 +85,7 @@ def _overview(answer: FollowUps) -> list[Section]:
             "On the network",
             "Arrows run from each variable to those that depend on it. Dark ones link the explanation to the "
             "observations.",
-            [Picture(f"The network around {found.best}", partial(plot.network, found), width=None)],
+            [Picture(f"The network around {found[0].in_words}", partial(plot.network, found), width=None)],
         ),
         Section(
             "The leading explanations",
@@ -90,22 +97,31 @@ def _overview(answer: FollowUps) -> list[Section]:
     ]
 
 
-def _follow_ups(answer: FollowUps) -> list[Section]:
-    network, sections = answer.found.network, []
+def _what_next(answer: FollowUps) -> list[Section]:
+    sections = []
+    header, suspects = suspects_table(answer.found)
+    if suspects:
+        text = "Each by itself, likeliest first. The prior is its probability before the evidence."
+        sections.append(
+            Section("Suspects", text, table=Table([each.capitalize() for each in header], suspects))
+        )
+    if (tests := answer.tests_table())[1]:
+        text = (
+            "What observing a variable is expected to tell about the suspects. One bit settles an even bet."
+        )
+        sections.append(Section("What to check next", text, table=Table(*tests)))
+    return sections
+
+
+def _support(answer: FollowUps) -> list[Section]:
+    sections = []
     if len(answer.parts) > 1:
-        rows = [
-            [labelled(network, p.variable, f"{p.variable}={p.state}"), format_from_log(p.log_bayes_factor)]
-            for p in answer.parts
-        ]
         text = "The Bayes factor of each state, given the rest of the best explanation."
-        sections.append(Section("What each part adds", text, table=Table(["State", "Factor"], rows)))
+        sections.append(Section("What each part adds", text, table=Table(*answer.parts_table())))
     if len(answer.findings) > 1:
         text = "What each observation multiplies the best explanation's factor by, given the others."
         picture = Picture("The factor that each observation brings", partial(plot.findings, answer.found))
         sections.append(Section("What speaks for it", text, [picture]))
-    if rows := [[labelled(network, test.variable), f"{test.bits:.3f}"] for test in answer.useful_tests]:
-        text = "What observing a variable is expected to tell about which of the leading explanations hold."
-        sections.append(Section("What to check next", text, table=Table(["Variable", "Bits"], rows)))
     return sections
 
 

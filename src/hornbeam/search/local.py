@@ -55,12 +55,13 @@ def forward_search(scorer: LocalScorer, visited: VisitedSet) -> None:
 def tabu_search(scorer: LocalScorer, visited: VisitedSet, *, steps: int, patience: int) -> None:
     """From the empty entry, move to the best neighbour not yet visited, even if it is worse.
 
-    It stops after `steps` moves, or `patience` moves without a new best.
+    From a dead end, which constraints can make, it steps back. It stops after `steps` moves, or `patience`
+    moves without a new best.
     """
-    entry: Entry = ()
-    tabu, best, waited = {entry}, -np.inf, 0
-    while len(tabu) <= steps and waited < patience:
-        visited.expanded.add(entry)
+    path: list[Entry] = [()]
+    tabu, best, waited = set(path), -np.inf, 0
+    while path and len(tabu) <= steps and waited < patience:
+        visited.expanded.add(entry := path[-1])
         scores = np.concatenate(scorer.score_neighbours([entry])[0])
         for move in np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > -np.inf)].tolist():
             reached = _moved(scorer, entry, move)
@@ -68,10 +69,11 @@ def tabu_search(scorer: LocalScorer, visited: VisitedSet, *, steps: int, patienc
                 break
             visited.duplicates += 1
         else:
-            return
-        entry, score = reached, float(scores[move])
-        tabu.add(entry)
-        visited.scores[entry] = score
+            path.pop()
+            continue
+        path.append(reached)
+        tabu.add(reached)
+        visited.scores[reached] = score = float(scores[move])
         best, waited = (score, 0) if score > best + TIE else (best, waited + 1)
 
 

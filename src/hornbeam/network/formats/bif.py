@@ -131,7 +131,8 @@ def _marks(setting: str) -> dict[str, Any]:
         value = json.loads(match[2])
     except (ValueError, RecursionError):
         return {}
-    if field in ("label", "role", "default") and isinstance(value, str):
+    kinds = {"label": str, "role": str, "default": str, "ranked": bool, "cost": float}
+    if type(value) is kinds.get(field):
         return {field: value}
     is_list = isinstance(value, list) and all(isinstance(item, str | None) for item in value)
     return {field: value} if field in ("state_labels", "faults") and is_list else {}

@@ -26,8 +26,8 @@ def bif_lines(network: Network) -> Iterator[str]:
         yield f"  type discrete [ {len(node.states)} ] {{ {', '.join(map(_bif_name, node.states))} }};"
         if node.position:
             yield f"  property position = ({node.position[0]:.10g}, {node.position[1]:.10g});"
-        for field in ("label", "state_labels", "role", "faults", "default"):
-            if value := getattr(node, field):
+        for field in ("label", "state_labels", "role", "faults", "default", "ranked", "cost"):
+            if (value := getattr(node, field)) != getattr(Node, field):
                 yield f"  property hornbeam_{field} = {_property_text(value)};"
         yield "}"
     for node in network.nodes:
@@ -82,7 +82,7 @@ def xdsl_lines(network: Network) -> Iterator[str]:
     for variable in arrays_of(network).order:
         node = network.nodes[variable]
         tag = "noisymax" if isinstance(node.table, NoisyMax) and node.parents else "cpt"
-        role = f' diagtype="{node.role}" ranked="true"' if node.role else ""
+        role = f' diagtype="{node.role}"' + ' ranked="true"' * node.ranked if node.role else ""
         yield f'\t\t<{tag} id="{ids[node.name]}"{role}>'
         yield from _xdsl_states(node, state_ids[node.name])
         if node.parents:
@@ -93,7 +93,13 @@ def xdsl_lines(network: Network) -> Iterator[str]:
             table = node.table.leak if isinstance(node.table, NoisyMax) else node.table
             yield f"\t\t\t<probabilities>{_numbers(table)}</probabilities>"
         yield f"\t\t</{tag}>"
-    yield "\t</nodes>\n\t<extensions>"
+    yield "\t</nodes>"
+    if priced := [node for node in network.nodes if node.cost is not None]:
+        yield "\t<observationcost>"
+        for node in priced:
+            yield f'\t\t<node id="{ids[node.name]}">\n\t\t\t<cost>{node.cost!r}</cost>\n\t\t</node>'
+        yield "\t</observationcost>"
+    yield "\t<extensions>"
     yield f'\t\t<genie version="1.0" app="Hornbeam" name={_attribute(network.name)}>'
     for node, (x, y) in zip(network.nodes, _positions(network), strict=True):
         box = (x - _GENIE_HALF_WIDTH, y - _GENIE_HALF_HEIGHT, x + _GENIE_HALF_WIDTH, y + _GENIE_HALF_HEIGHT)

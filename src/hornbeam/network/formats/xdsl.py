@@ -1,6 +1,7 @@
 """GeNIe's XDSL."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,6 +44,9 @@ def read(source: str, content: str) -> Network:
             family.define(family.read_outcomes(element.only("resultingstates").text))
         else:
             family.define(_read_noisy_max(element, family))
+    for section in root.all("observationcost"):
+        for element in section.all("node"):
+            _read_cost(element, draft)
     return draft.network()
 
 
@@ -83,8 +87,21 @@ def _declare(element: Element, drawn: Element | None, draft: Draft) -> None:
         role={"target": "target", "fault": "target", "observation": "observation"}.get(role or ""),
         faults=marked("fault"),
         default=next(iter(marked("default")), None),
+        ranked=role != "observation" or element.attributes.get("ranked", "").lower() in ("true", "1"),
         position=position_in(drawn.text_of("position")) if drawn else None,
     )
+
+
+def _read_cost(element: Element, draft: Draft) -> None:
+    """GeNIe has a cost for each combination of some other variables' states, and a negative one is a flag."""
+    name, text = _id(element), element.only("cost").text
+    if name not in draft.nodes:
+        raise element.text.error(f"the variable {name!r} has a cost, but is not declared.")
+    costs = text.numbers(f"<cost> of {name!r}", len(text.copy().names()))
+    if len(costs := costs[costs >= 0]):
+        draft.nodes[name] = replace(draft.nodes[name], cost=float(costs.mean()))
+        if costs.min() < costs.max():
+            draft.notice("a cost that depends on other variables was replaced by its average.", name)
 
 
 def _read_noisy_max(element: Element, family: NodeFamily) -> NoisyMax:

@@ -1,0 +1,29 @@
+"""`hornbeam sample`."""
+
+from typing import Annotated
+
+from typer import Option
+
+import hornbeam as hb
+from hornbeam.checks import random_stream
+from hornbeam.cli import options
+from hornbeam.cli.output import write_rows
+
+
+def sample(
+    network_file: options.NetworkFile,
+    *,
+    rows: Annotated[int, Option(min=1, metavar="N", help="How many cases.")] = 1000,
+    output: options.Output = None,
+    seed: options.Seed = options.DEFAULT_SEED,
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
+) -> None:
+    """Simulate cases from a network."""
+    from hornbeam.network.model import arrays_of
+    from hornbeam.network.sampling import sample_batches
+
+    options.check_outputs_differ(inputs=[network_file], outputs=[output])
+    network = hb.read_network(network_file, encoding=encoding)
+    batches = sample_batches(network.nodes, arrays_of(network).order, rows, random_stream(seed))
+    write_rows(batches, output, as_json=as_json, noun="case")

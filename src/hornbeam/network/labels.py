@@ -1,0 +1,54 @@
+"""Variables and states as people read them: by their labels, where those say more than their names."""
+
+import re
+import weakref
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from hornbeam.network.model import Network
+
+_NUMBERED_STATE = re.compile(r"(?i)(s|state)_?\d+")
+_TITLES: "weakref.WeakKeyDictionary[Network, dict[str, str]]" = weakref.WeakKeyDictionary()
+
+
+def title_of(network: Network, name: str) -> str:
+    """A variable's label or name; both, if other variables share the label."""
+    if network not in _TITLES:
+        uses = Counter(node.label for node in network.nodes)
+        _TITLES[network] = {
+            node.name: node.label if uses[node.label] == 1 else f"{node.label} ({node.name})"
+            for node in network.nodes
+            if node.label and _letters(node.label) != _letters(node.name)
+        }
+    return _TITLES[network].get(name, name)
+
+
+def title_and_name(network: Network, name: str) -> str:
+    """For a variable that the reader may want to type next: `Gate Unit R (n24)`."""
+    title = title_of(network, name)
+    return title if title == name or title.endswith(f"({name})") else f"{title} ({name})"
+
+
+def state_in_words(network: Network, name: str, value: Any) -> str:
+    """A state, a list of states, or `{state: likelihood}`."""
+    if isinstance(value, Mapping):
+        weights = (f"{state_in_words(network, name, state)} {weight:.3g}" for state, weight in value.items())
+        return f"({', '.join(weights)})"
+    if not isinstance(value, str):
+        return " or ".join(state_in_words(network, name, state) for state in value)
+    node = network[name]
+    if node.state_labels and (label := node.state_labels[node.states.index(value)]):
+        return label
+    return f"faulty ({value})" if value in node.faults and _NUMBERED_STATE.fullmatch(value) else value
+
+
+def in_words(network: Network, states: Mapping[str, Any]) -> str:
+    """An assignment or evidence, such as `Battery=flat, Fuel tank=empty`."""
+    return ", ".join(
+        f"{title_of(network, name)}={state_in_words(network, name, value)}" for name, value in states.items()
+    )
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))

@@ -1,0 +1,59 @@
+"""Forward sampling: each variable from its table, given its parents, for many cases at once."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.network.nodes import Node, NoisyMax, Probabilities
+from hornbeam.table.frames import make_frame
+
+if TYPE_CHECKING:
+    import polars as pl
+
+States = NDArray[np.intp]
+
+_CELLS_PER_BATCH = 1 << 22
+
+
+def conditional_rows(
+    table: Probabilities | NoisyMax, parents: Sequence[States], n_cases: int
+) -> Probabilities:
+    """(cases, states): a variable's distribution given each case's states of its parents."""
+    if not isinstance(table, NoisyMax):
+        return np.broadcast_to(table[tuple(parents)], (n_cases, table.shape[-1]))
+    this_or_milder = np.tile(table.leak[::-1].cumsum(), (n_cases, 1))
+    for effect, states in zip(table.effects, parents, strict=True):
+        this_or_milder *= effect[:, ::-1].cumsum(axis=1)[states]
+    return np.diff(this_or_milder, prepend=0)[:, ::-1]
+
+
+def draw_states(weights: Probabilities, rng: np.random.Generator) -> States:
+    """One state for each row, in proportion to its weights."""
+    left, states = rng.random(len(weights)) * weights.sum(axis=1), np.zeros(len(weights), np.intp)
+    for state, column in enumerate(weights.T):
+        states[(left >= 0) & (column > 0)] = state  # So rounding can never pick an impossible one.
+        left -= column
+    return states
+
+
+def batch_size(sizes: Sequence[int]) -> int:
+    """So many cases of variables with these numbers of states take little memory."""
+    return max(1, _CELLS_PER_BATCH // max(len(sizes), *sizes))
+
+
+def sample_batches(
+    nodes: Sequence[Node], order: Sequence[int], n_cases: int, rng: np.random.Generator
+) -> Iterator["pl.DataFrame"]:
+    """Frames with a column of text for each variable. `order` has parents before their children."""
+    names = make_frame({"states": [list(node.states) for node in nodes]})["states"]
+    size = batch_size([len(node.states) for node in nodes])
+    for start in range(0, n_cases, size):
+        drawn: dict[str, States] = {}
+        for node in (nodes[variable] for variable in order):
+            parents = [drawn[parent] for parent in node.parents]
+            drawn[node.name] = draw_states(
+                conditional_rows(node.table, parents, min(size, n_cases - start)), rng
+            )
+        yield make_frame({node.name: names[v].gather(drawn[node.name]) for v, node in enumerate(nodes)})

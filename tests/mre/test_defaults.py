@@ -1,0 +1,170 @@
+"""The default answer: the best of the plausible faults, with its suspects."""
+
+import math
+
+import pytest
+
+import hornbeam as hb
+from hornbeam.mre.scope import PLAUSIBLE
+from tests.mre.brute_force import Joint, random_case
+from tests.shared_data import SHARED, needs_shared
+
+CAR = hb.examples.network("car")
+
+
+def unusual_states(network, joint, targets):
+    states = {}
+    for name in targets:
+        prior = {state: joint.prior[joint.where({name: state})].sum() for state in network.states[name]}
+        states[name] = [state for state in prior if state != max(prior, key=prior.get)]
+    return states
+
+
+def posterior(joint, states):
+    return joint.posterior[joint.where(dict(states))].sum()
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_the_default_equals_brute_force(is_listed, request, arithmetic):
+    if not is_listed:
+        request.getfixturevalue("never_listed")
+    kinds = set()
+    for seed in range(150):
+        network, evidence, targets = random_case(seed)
+        joint, found = Joint(network, evidence), hb.explain(network, evidence, targets=targets)
+        faults = unusual_states(network, joint, targets)
+        singles = {x: factor for x, factor in joint.factors(faults, max_size=1).items() if factor > 1 + 1e-9}
+        assert found.optimal and found.basis == ("unusual" if singles else "all")
+        assert {(each.variable, each.state) for each in found.suspects} == {
+            (name, state) for name, states in faults.items() for state in states
+        }
+        for each in found.suspects:
+            holds = joint.where({each.variable: each.state})
+            assert (each.prior, each.posterior) == pytest.approx(
+                (joint.prior[holds].sum(), joint.posterior[holds].sum())
+            )
+        shares = [round(each.posterior, 9) for each in found.suspects]
+        assert shares == sorted(shares, reverse=True)
+        if math.inf in singles.values():
+            kinds.add("certain")
+            assert found.best.infinite and frozenset(found.best.assignment.items()) in singles
+            continue
+        if not singles:
+            faults = {name: network.states[name] for name in targets if name not in found.implied}
+            singles = {
+                x: factor for x, factor in joint.factors(faults, max_size=1).items() if factor > 1 + 1e-9
+            }
+        telling = [x for x, factor in singles.items() if factor >= 1.2 and posterior(joint, x) >= 0.1]
+        floor = min(PLAUSIBLE, max((posterior(joint, x) for x in telling or singles), default=1))
+        best = max([1, *joint.factors(faults, min_posterior=floor * (1 - 1e-12)).values()])
+        assert (found.best.bayes_factor if found else 1) == pytest.approx(best, rel=2e-9)
+        assert found.min_posterior == pytest.approx(floor)
+        kinds |= {found.basis, "lowered" if floor < PLAUSIBLE else "kept"}
+        for each in found:
+            assert each.bayes_factor == pytest.approx(joint.factor(each.assignment), rel=1e-9)
+            assert not any(each.assignment.items() < other.assignment.items() for other in found)
+            kinds |= {"below"} if each.posterior < 0.99 * floor else set()
+    assert kinds == {"certain", "unusual", "all", "lowered", "kept", "below"}
+
+
+def test_one_of_many_rare_causes_is_named_and_not_all_at_once():
+    causes = [hb.Node(f"c{i}", ["bad", "ok"], [0.01 - i / 1000, 0.99 + i / 1000]) for i in range(7)]
+    table = hb.NoisyMax([[[0.5, 0.5], [0, 1]]] * 7)
+    network = hb.Network([*causes, hb.Node("sign", ["on", "off"], table, parents=causes)])
+    found = hb.explain(network, {"sign": "on"})
+    assert [list(each.assignment) for each in found] == [["c0"], ["c1"], ["c2"]]
+    assert "unusual" in found.notes[0] and found.min_posterior == pytest.approx(found.best.posterior)
+    assert len(hb.explain(network, {"sign": "on"}, min_posterior=0, faults_only=False).best.assignment) > 3
+
+
+def test_a_common_state_that_hardly_moves_does_not_hide_the_cause():
+    causes = [hb.Node("common", ["bad", "ok"], [0.4, 0.6]), hb.Node("rare", ["bad", "ok"], [0.01, 0.99])]
+    table = hb.NoisyMax([[[0.001, 0.999], [0, 1]], [[0.9, 0.1], [0, 1]]], leak=[0.03, 0.97])
+    network = hb.Network([*causes, hb.Node("sign", ["on", "off"], table, parents=causes)])
+    assert str(hb.explain(network, {"sign": "on"}).best) == "rare=bad"
+    assert "hardly favours" in hb.explain(network, {"sign": "on"}, targets=["common"]).notes[-1]
+
+
+def test_a_certain_fault_leads_and_a_certain_normal_state_never_does():
+    circuit = hb.examples.network("circuit")
+    found = hb.explain(circuit, {"Output": "current", "B": "ok"})
+    assert (str(found.best), found.best.infinite, found.basis) == ("A=defective", True, "faults")
+    assert (found.suspects[0].variable, found.suspects[0].posterior) == ("A", 1)
+    for options in {}, {"faults_only": False}:
+        healthy = hb.explain(
+            hb.examples.network("asia"), {"either": "no"}, targets=["tub", "asia"], **options
+        )
+        assert (str(healthy.best), healthy.implied, healthy.basis) == ("asia=no", {"tub": "no"}, "all")
+
+
+def test_healthy_findings_say_that_no_fault_is_favoured():
+    found = hb.explain(CAR, {"engine": "runs"})
+    assert set(found.best.assignment.values()) == {"ok"} and "points to no fault" in found.notes[0]
+    assert not hb.explain(CAR, {"engine": "runs"}, targets={"battery": "flat"})
+
+
+def test_a_marked_default_is_the_usual_state_however_rare():
+    cause = hb.Node("cause", ["worn", "new"], [0.8, 0.2], default="new")
+    sign = hb.Node("sign", ["on", "off"], [[0.9, 0.1], [0.2, 0.8]], parents=[cause])
+    found = hb.explain(hb.Network([cause, sign]), {"sign": "on"})
+    assert (str(found.best), found.basis, found.targets) == ("cause=worn", "unusual", {"cause": ("worn",)})
+
+
+def test_an_observed_target_is_dropped():
+    evidence = {"engine": "dead", "tank": "ok"}
+    found = hb.explain(CAR, evidence, targets=["tank", "pump"])
+    assert list(found.targets) == ["pump"] and "tank" in found.notes[0]
+    nothing = hb.explain(CAR, evidence, targets=["tank"])
+    assert (len(nothing), nothing.suspects, nothing.next_tests(), nothing.optimal) == (0, [], [], True)
+    assert nothing.log_evidence == pytest.approx(found.log_evidence)
+
+
+def test_validation_counts_as_a_plain_loop_does():
+    cases = CAR.sample(600, random_state=1).select(*CAR.targets, "engine", "lights", "gauge")
+    hits, squares = [], []
+    for row in cases.iter_rows(named=True):
+        found = hb.explain(CAR, {name: row[name] for name in ("engine", "lights", "gauge")})
+        true = [row[each.variable] == each.state for each in found.suspects]
+        squares += [
+            (each.posterior - is_true) ** 2 for each, is_true in zip(found.suspects, true, strict=True)
+        ]
+        if any(true):
+            is_right = found.basis == "faults" and found.best.assignment.items() <= row.items()
+            hits.append((is_right, true[0], any(true[:3])))
+    result = hb.validate(CAR, cases)
+    assert (result.n_cases, result.n_faulty) == (600, len(hits))
+    shares = result.answer_right, result.first_suspect_right, result.first_three_right
+    assert shares == pytest.approx([sum(column) / len(hits) for column in zip(*hits, strict=True)])
+    assert result.brier == pytest.approx(sum(squares) / len(squares)) and result.brier < result.prior_brier
+    assert sum(each["n_suspects"] for each in result.calibration) == len(squares)
+
+
+def test_validation_shows_overconfidence_and_skips_what_is_unknown():
+    rows = [
+        {"engine": "dead", "lights": "dim", "battery": state}
+        for state in ("ok", "ok", "ok", "flat", None, "flt")
+    ]
+    result = hb.validate(CAR, rows)
+    assert (result.n_cases, result.n_faulty, result.false_alarms, list(result.errors)) == (5, 1, 1, [5])
+    (only,) = result.calibration
+    assert (only["n_suspects"], only["observed"]) == (4, 0.25) and only["posterior"] > 0.7
+    with pytest.raises(hb.HornbeamError, match="no column for the target 'pump'"):
+        hb.validate(CAR, rows, targets=["battery", "pump"])
+
+
+@needs_shared
+def test_public_networks_get_answers_to_act_on():
+    tcc = hb.explain(hb.read_network(SHARED / "networks/tcc4f.obfuscated.xdsl"), {"n7": "s0"})
+    assert len(tcc.best.assignment) == 1 and tcc.best.posterior > 0.1 and tcc.next_tests()[0].bits > 0.5
+    printer = hb.read_network(SHARED / "networks/win95pts.bif")
+    found = hb.explain(printer, {"Problem1": "No_Output", "PrtStatPaper": "No_Error"})
+    assert found.optimal and all("Has_Paper" not in each.assignment.values() for each in found)
+    signs = {
+        "jaundice": "present",
+        "itching": "present",
+        "fatigue": "present",
+        "sex": "female",
+        "age": "age51_65",
+    }
+    liver = hb.explain(hb.read_network(SHARED / "networks/hepar2.bif"), signs)
+    assert liver.suspects[0].variable == "PBC" and liver.best.posterior >= PLAUSIBLE
