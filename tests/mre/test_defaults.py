@@ -110,10 +110,29 @@ def test_a_marked_default_is_the_usual_state_however_rare():
     assert (str(found.best), found.basis, found.targets) == ("cause=worn", "unusual", {"cause": ("worn",)})
 
 
+def test_the_commonest_of_several_diseases_can_be_the_diagnosis():
+    disease = hb.Node("disease", ["a", "b", "c"], [0.4, 0.35, 0.25])
+    sign = hb.Node("sign", ["on", "off"], [[0.9, 0.1], [0.1, 0.9], [0.6, 0.4]], parents=[disease])
+    found = hb.explain(hb.Network([disease, sign]), {"sign": "on"}, targets="disease")
+    assert (str(found.best), found.suspects[0].state) == ("disease=a", "a")
+
+
+def test_without_marks_tests_follow_up_the_evidence():
+    nodes = []
+    for number, prior in enumerate([0.01, *[0.45] * 6]):
+        nodes.append(cause := hb.Node(f"cause{number}", ["bad", "ok"], [prior, 1 - prior]))
+        rows = [[0.9, 0.1], [0.05, 0.95]]
+        nodes += [
+            hb.Node(f"{name}{number}", ["on", "off"], rows, parents=[cause]) for name in ("sign", "test")
+        ]
+    assert hb.explain(hb.Network(nodes), {"sign0": "on"}).next_tests()[0].variable == "test0"
+
+
 def test_an_observed_target_is_dropped():
     evidence = {"engine": "dead", "tank": "ok"}
     found = hb.explain(CAR, evidence, targets=["tank", "pump"])
     assert list(found.targets) == ["pump"] and "tank" in found.notes[0]
+    assert "pump=failed" in hb.explain(CAR, evidence | {"pump": "failed"}).notes[0]
     nothing = hb.explain(CAR, evidence, targets=["tank"])
     assert (len(nothing), nothing.suspects, nothing.next_tests(), nothing.optimal) == (0, [], [], True)
     assert nothing.log_evidence == pytest.approx(found.log_evidence)

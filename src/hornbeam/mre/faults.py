@@ -85,6 +85,9 @@ def faults_among(network: Network, chosen: ChosenTargets, singles: Singles) -> M
     for group, variable in enumerate(items.variables):
         span, named = slice(*items.firsts[group : group + 2]), (chosen or {}).get(variable)
         mask[span] = _abnormal(network.nodes[variable], singles.log_p[0, span]) if named is None else named
+    # A lone target with no dominant state is a choice among diagnoses, and the commonest is one of them.
+    if len(items.variables) == 1 and assumes_faults(network, chosen, items.variables):
+        mask |= network.nodes[items.variables[0]].default is None and singles.log_p[0].max() < math.log(0.5)
     return mask
 
 

@@ -15,7 +15,7 @@ from hornbeam.network.labels import in_words, title_and_name
 Result = TypeVar("Result")
 
 _MAX_TESTS_SHOWN = 5
-_MAX_STATES_IN_A_LINE = 7
+_MAX_STATES_IN_A_LINE = 4
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What to observe next: each variable's expected information about the faults, for its cost."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -48,12 +48,13 @@ class NextTest:
 
 def next_tests(
     case: Case,
+    targets: Collection[str],
     suspects: Sequence[Suspect],
     among: str | Iterable[str] | None,
     costs: Mapping[str, float] | None,
 ) -> list[NextTest]:
     network, prices = case.network, _prices(case, costs)
-    candidates = _candidates(case, among, {suspect.variable for suspect in suspects})
+    candidates = _candidates(case, among, targets)
     if not candidates or not suspects:
         return []
     doubtful = sorted(
@@ -89,7 +90,7 @@ def _prices(case: Case, costs: Mapping[str, float] | None) -> dict[int, float]:
     }
 
 
-def _candidates(case: Case, among: str | Iterable[str] | None, targets: set[str]) -> list[int]:
+def _candidates(case: Case, among: str | Iterable[str] | None, targets: Collection[str]) -> list[int]:
     nodes = case.network.nodes
     if among is not None:
         return [variable for variable in variables_named(case.network, among) if not case.is_known(variable)]

@@ -178,7 +178,11 @@ class Explanations(Sequence[Explanation]):
                 variables that are not targets.
             costs: `{name: cost}`, in place of the nodes' own. Without either, a test costs 1.
         """
-        return next_tests(self._case(), self.suspects, among, costs)
+        suspects = self.suspects
+        if self._chosen is None and suspects_are_assumed(self):
+            # Among all variables, the least certain mostly have nothing to do with the evidence.
+            suspects = leading_suspects(self, len(suspects)) or suspects
+        return next_tests(self._case(), self.targets, suspects, among, costs)
 
     @overload
     def to_frame(self, *, backend: Literal["polars"] = "polars") -> "pl.DataFrame": ...

@@ -11,7 +11,7 @@ from hornbeam.inference.circuit import log_of
 from hornbeam.mre.faults import Mask, Singles, assumes_faults, faults_among
 from hornbeam.mre.methods import Method
 from hornbeam.network.evidence import ChosenTargets
-from hornbeam.network.labels import title_of
+from hornbeam.network.labels import in_words
 from hornbeam.search.scorer import TIE
 
 Basis = Literal["faults", "unusual", "all"]
@@ -68,7 +68,7 @@ def scope_of(case: Case, chosen: ChosenTargets, options: Options, singles: Singl
         if isinstance(options.min_posterior, str)
         else float(log_of(options.min_posterior))
     )
-    return Scope(allowed, basis, implied, leading, log_floor, [*notes, *_dropped(case, chosen)])
+    return Scope(allowed, basis, implied, leading, log_floor, [*notes, *_observed(case, chosen)])
 
 
 def _automatic_floor(singles: Singles, allowed: Mask) -> float:
@@ -89,6 +89,15 @@ def _assumption(case: Case, chosen: ChosenTargets) -> str:
     return f"Where a target has no marked fault, {usual}."
 
 
-def _dropped(case: Case, chosen: ChosenTargets) -> list[str]:
-    titles = [title_of(case.network, case.network.names[v]) for v in chosen or () if case.is_known(v)]
-    return [f"Observed, and so left out of the targets: {', '.join(titles)}."] if titles else []
+def _observed(case: Case, chosen: ChosenTargets) -> list[str]:
+    """A note on the targets and faults that were observed, which no explanation can name."""
+    states = {}
+    for variable, state in case.observations.items():
+        node = case.network.nodes[variable]
+        if isinstance(state, int):
+            is_fault = node.role != "observation" and node.states[state] in node.faults
+            if is_fault or variable in (chosen or ()):
+                states[node.name] = node.states[state]
+    return [
+        f"The answer is about what is unobserved, so it leaves out {in_words(case.network, states)}."
+    ] * bool(states)

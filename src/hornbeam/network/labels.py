@@ -40,7 +40,9 @@ def state_in_words(network: Network, name: str, value: Any) -> str:
     node = network[name]
     if node.state_labels and (label := node.state_labels[node.states.index(value)]):
         return label
-    return f"faulty ({value})" if value in node.faults and _NUMBERED_STATE.fullmatch(value) else value
+    if not ((node.faults or value == node.default) and _NUMBERED_STATE.fullmatch(value)):
+        return value
+    return f"{'faulty' if value in node.faults else 'normal'} ({value})"
 
 
 def in_words(network: Network, states: Mapping[str, Any]) -> str:

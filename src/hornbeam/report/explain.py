@@ -29,8 +29,8 @@ def write_explain_report(path: FilePath, answer: FollowUps, *, source: str, comm
     page = Page(
         title=f"What explains {subject}",
         source=source,
-        answer=[*_paragraphs(answer), *filter(None, [_first_suspect(found), answer.unconstrained_line()])],
-        notes=found.notes,
+        answer=[*_paragraphs(answer), *_first_suspect(found)],
+        notes=[*found.notes, *filter(None, [answer.unconstrained_line()])],
         sections=[*_what_next(answer), *([*_overview(answer), *_support(answer)] if found else [])],
         command=command,
         settings={"evidence": observations, "targets": _targets(found)} | options_of(found),
@@ -67,11 +67,13 @@ def _paragraphs(answer: FollowUps) -> list[str]:
     return paragraphs
 
 
-def _first_suspect(found: Explanations) -> str:
+def _first_suspect(found: Explanations) -> list[str]:
     for first in leading_suspects(found, 1):
         if not found.best or found.best.assignment != {first.variable: first.state}:
-            return f"The likeliest single suspect is {first.in_words}, at {format_percent(first.posterior)}."
-    return ""
+            return [
+                f"The likeliest single suspect is {first.in_words}, at {format_percent(first.posterior)}."
+            ]
+    return []
 
 
 def _overview(answer: FollowUps) -> list[Section]:
@@ -89,7 +91,7 @@ def _overview(answer: FollowUps) -> list[Section]:
         ),
         Section(
             "The leading explanations",
-            "They are ranked by Bayes factor: how many times more probable each makes the evidence than its "
+            "A Bayes factor is how many times more probable an explanation makes the evidence than its "
             "absence does. The prior is its probability before the evidence, and the posterior after.",
             [Picture("Each explanation's prior and posterior", partial(probability_bars, shown))],
             Table([title.capitalize() for title in header], rows),
