@@ -6,9 +6,8 @@ import sys
 
 import pytest
 
-from hornbeam.decoding import decode_text
 from hornbeam.errors import InputError, LimitError
-from hornbeam.files import atomic_write, check_writable, discard_drafts, read_bytes, read_head
+from hornbeam.files import TextDecoder, atomic_write, check_writable, discard_drafts, read_bytes, read_head
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits, signals and pipes")
 
@@ -58,18 +57,24 @@ def test_unreadable_files_are_refused(old):
             read_bytes(path, limit=10_000)
 
 
+def decoded(content, encoding=None):
+    return "".join(TextDecoder("file", encoding).texts([content]))
+
+
 @pytest.mark.parametrize(
     "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 )
-@pytest.mark.parametrize("text", ["name,price\ncafé,3 €\n", "unit\n°C µ ± ½\n", "by\nÅÄÖ\nÉté\n"])
+@pytest.mark.parametrize(
+    "text", ["name,price\ncafé,3 €\n", "day,temperature °C\n1,20\n", "by\nMalmö\nGöteborg\nVästerås\n"]
+)
 def test_western_text_is_decoded(text, encoding):
-    assert decode_text(text.encode(encoding), "file")[0] == text
+    assert decoded(text.encode(encoding)) == text
 
 
 def test_other_scripts_are_detected_or_named():
     japanese = "名前,値段\n東京,1\n大阪,2\n"
-    assert decode_text(japanese.encode("shift_jis"), "file")[0] == japanese
-    assert decode_text("Łódź".encode("cp1250"), "file", encoding="cp1250") == ("Łódź", "cp1250")
+    assert decoded(japanese.encode("shift_jis")) == japanese
+    assert decoded("Łódź".encode("cp1250"), "cp1250") == "Łódź"
 
 
 @pytest.mark.parametrize(
@@ -78,7 +83,7 @@ def test_other_scripts_are_detected_or_named():
 )
 def test_a_wrong_encoding_is_refused(encoding, message):
     with pytest.raises(InputError, match=message):
-        decode_text(b"a\ncaf\xe9.", "file", encoding=encoding)
+        decoded(b"a\ncaf\xe9.", encoding)
 
 
 @posix_only
@@ -106,7 +111,7 @@ def test_drafts_can_be_discarded_before_a_hard_exit(old):
 
 def write_in_a_process(path, before="", during=""):
     script = (
-        f"import os, resource, signal, sys\nfrom hornbeam.files import atomic_write\n{before}\n"
+        f"import os, resource, signal, sys\nfrom hornbeam.files import TextDecoder, atomic_write\n{before}\n"
         f"with atomic_write(sys.argv[1]) as file:\n file.write(bytes(100_000)); file.flush(); {during}"
     )
     return subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True, check=False)

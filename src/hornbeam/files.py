@@ -1,21 +1,23 @@
 """Reading and writing files, gzipped or not: bounded on the way in, atomic on the way out."""
 
+import codecs
 import contextlib
 import gzip
 import io
 import math
 import os
+import re
 import secrets
 import stat
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from hornbeam.checks import file_path
-from hornbeam.errors import InputError, LimitError
+from hornbeam.errors import InputError, LimitError, warn
 
 FilePath = str | os.PathLike[str]
 
@@ -63,6 +65,51 @@ def read_head(path: FilePath, size: int) -> bytes:
     return next((block for block, _ in read_blocks(path, size)), b"")
 
 
+def read_text(path: FilePath, *, limit: int, encoding: str | None = None) -> str:
+    """A whole text file. Unless `encoding` is given it is detected, with a warning if that is not Unicode."""
+    decoder = TextDecoder(display_name(path), encoding)
+    text = "".join(decoder.texts([read_bytes(path, limit=limit)]))
+    if decoder.is_guess:
+        warn(f"{display_name(path)}: {decoder.notice('encoding (--encoding)')}")
+    return text
+
+
+class TextDecoder:
+    """Blocks of bytes to text. The first block that is not plain ASCII settles an `encoding` of None."""
+
+    def __init__(self, name: str, encoding: str | None) -> None:
+        self.encoding, self.is_guess, self._name = encoding, False, name
+
+    def texts(self, blocks: Iterable[bytes]) -> Iterator[str]:
+        decoder, n_lines = None, 0
+        try:
+            for block in blocks:
+                if self.encoding is None and not (block.isascii() and b"\0" not in block):
+                    import chardet
+
+                    era = chardet.EncodingEra.MODERN_WEB
+                    found = chardet.detect(block, encoding_era=era, max_bytes=len(block))["encoding"]
+                    self.encoding = codecs.lookup(found if found not in (None, "ascii") else "utf-8").name
+                    self.is_guess = not self.encoding.startswith("utf")
+                if self.encoding and decoder is None:
+                    b" ".decode(
+                        self.encoding, "ignore"
+                    )  # This refuses codecs such as hex, which give no text.
+                    decoder = codecs.getincrementaldecoder(self.encoding)()
+                text = decoder.decode(block) if decoder else block.decode()
+                yield text if n_lines else text.removeprefix("\ufeff")
+                n_lines += text.count("\n")
+            yield decoder.decode(b"", final=True) if decoder else ""
+        except LookupError:
+            raise InputError(f"{self._name}: there is no text encoding called {self.encoding!r}.") from None
+        except UnicodeError as error:
+            n_lines += getattr(error, "object", b"").count(b"\n", 0, getattr(error, "start", 0))
+            raise InputError(f"{self._name}, line {n_lines + 1}: is not {self.encoding} text.") from None
+
+    def notice(self, option: str) -> str:
+        return f"The text is not UTF-8 and is read as {self.encoding}; {option} chooses another."
+
+
 class _CountingReader(io.RawIOBase):
     """A stream with its first bytes put back, since a pipe cannot seek. It counts what it delivers."""
 
@@ -98,6 +145,11 @@ def gzipped_if_named(file: BinaryIO, path: FilePath, *, level: int) -> AbstractC
     return gzip.GzipFile(filename="", mode="wb", fileobj=file, compresslevel=level, mtime=0)
 
 
+def holds_data(path: FilePath) -> bool:
+    """Whether `atomic_write` would replace anything."""
+    return os.path.isfile(path) and not _is_stream(path) and os.path.getsize(path) > 0
+
+
 def check_writable(path: FilePath) -> None:
     """Refuse now a path that `atomic_write` would refuse after the work is done."""
     with _refusing_write_errors(path):
@@ -112,7 +164,9 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
     """Yield a file whose content replaces `path` only if the block ends well."""
     with _refusing_write_errors(path):
         if _is_stream(path):
-            with open(path, "wb") as stream:
+            descriptor = _descriptor_of(path)
+            sys.stdout.flush()
+            with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
                 yield stream
             return
         draft, target = _draft_beside(path), Path(path).resolve()
@@ -139,7 +193,22 @@ def discard_drafts() -> None:
 
 def _is_stream(path: FilePath) -> bool:
     """Pipes and devices, such as /dev/stdout, are written in place: renaming over one would destroy it."""
-    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    is_special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    return is_special or _descriptor_of(path) is not None
+
+
+def is_standard_output(path: FilePath | None) -> bool:
+    return path is None or os.fspath(path) == "-" or _descriptor_of(path) == 1
+
+
+def _descriptor_of(path: FilePath) -> int | None:
+    """The shell's redirection that a path stands for. Opening it anew would erase what `>>` had kept."""
+    with contextlib.suppress(OSError):
+        numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", os.fspath(path))
+        for descriptor in [int(numbered[1])] if numbered else [1, 2]:
+            if os.path.samestat(os.stat(path), os.fstat(descriptor)) and os.fspath(path) != os.devnull:
+                return descriptor
+    return None
 
 
 def _draft_beside(path: FilePath) -> Path:

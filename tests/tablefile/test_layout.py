@@ -84,8 +84,8 @@ REPORTED = {
     "comments": ("# a; b; c\n# d, e, f\n" + CLEAN, "starts at line 3"),
     "groups": ("Place,Size,Size\n" + CLEAN, "starts at line 2"),
     "units": (HEADER + ",m²,-\n" + BODY, "Line 2 is skipped"),
-    "total": (CLEAN + "Total,205.75,9\n\nSource: survey\n", "Line 5 is skipped: it holds totals"),
-    "fence": ("```csv\n" + CLEAN + "```\n", "it is a note"),
+    "total": (CLEAN + "Total,205.75,9\n\nSource: survey\n", "Line 5 is skipped as totals"),
+    "fence": ("```csv\n" + CLEAN + "```\n", "skipped as notes"),
     "joined files": (CLEAN.replace("\nK", f"\n{HEADER}K"), "repeating the header"),
     "empty row": (CLEAN.replace("\nK", "\n,,\nK"), "1 row in which every cell is empty"),
     "later sheet": (
@@ -223,7 +223,7 @@ def zipped(name, content):
         (zipped("table.csv", CLEAN), "zip archive"),
         (QUIET["gzip"][:-9], "cut short"),
         (QUIET["parquet"][:-9], "not a readable Parquet"),
-        (QUIET["xlsx"][:-99], "not a readable xlsx"),
+        (QUIET["xlsx"][:-99], "not a readable workbook"),
     ],
     ids=lambda value: value if isinstance(value, str) else "bytes",
 )

@@ -110,7 +110,7 @@ def test_the_first_batch_comes_before_the_end_of_the_file_is_read(saved, monkeyp
 @pytest.mark.parametrize("group_rows", [1, 7, 30, 100])
 @pytest.mark.parametrize("writer", ["polars", "pyarrow"])
 def test_parquet_comes_in_order_a_batch_at_a_time(tmp_path, monkeypatch, writer, group_rows):
-    monkeypatch.setattr(parquet_files, "_SLICE_BYTES", 640)
+    monkeypatch.setattr(parquet_files, "_BATCH_BYTES", 640)
     path = tmp_path / "[a]*.parquet"
     frame = pl.DataFrame({"x": range(100), "unused": [[True]] * 100})
     frame.write_parquet(path, row_group_size=group_rows, use_pyarrow=writer == "pyarrow")
@@ -122,7 +122,7 @@ def test_parquet_comes_in_order_a_batch_at_a_time(tmp_path, monkeypatch, writer,
 @pytest.mark.parametrize("name", ["wide.csv", "wide.csv.gz", "wide.parquet"])
 def test_batches_are_bounded_in_bytes_however_wide_the_cells(tmp_path, monkeypatch, name):
     monkeypatch.setattr(streams, "BLOCK_BYTES", 100_000)
-    monkeypatch.setattr(parquet_files, "_SLICE_BYTES", 100_000)
+    monkeypatch.setattr(parquet_files, "_BATCH_BYTES", 100_000)
     monkeypatch.setattr(writing, "_PARQUET_GROUP_BYTES", 100_000)
     frame = pl.DataFrame({"x": range(2_000), "note": [f"{row:a>1000}" for row in range(2_000)]})
     writing.write_batches(frame.iter_slices(50), tmp_path / name)

@@ -17,11 +17,12 @@ def convert(
     ],
     *,
     encoding: options.Encoding = None,
+    parent_order: options.ParentOrder = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a network as BIF or XDSL."""
     options.check_outputs_differ(inputs=[network_file], outputs=[output])
-    network = hb.read_network(network_file, encoding=encoding)
+    network = hb.read_network(network_file, encoding=encoding, parent_order=parent_order)
     hb.write_network(network, output)
     if as_json:
         show_json({"output": output, "n_variables": len(network)})

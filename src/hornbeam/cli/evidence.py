@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hornbeam.decoding import decode_text
 from hornbeam.errors import InputError
-from hornbeam.files import read_bytes
+from hornbeam.files import read_text
 from hornbeam.network.formats.text import is_number
 from hornbeam.network.model import Network, has_state, state_index, variable_index
 
@@ -39,7 +38,7 @@ def parse_targets(network: Network, texts: Sequence[str], file: str | None = Non
     """Read `NAME` and `NAME=STATE,STATE`. None, for a name or for all, leaves the default."""
     targets: NamedTargets = {}
     if file is not None:
-        lines = decode_text(read_bytes(file, limit=_MAX_TARGETS_BYTES), file)[0].splitlines()
+        lines = read_text(file, limit=_MAX_TARGETS_BYTES).splitlines()
         for number, line in enumerate(map(str.strip, lines), 1):
             try:
                 if line and (line in network or not line.startswith("#")):

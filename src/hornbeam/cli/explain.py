@@ -71,6 +71,7 @@ def explain(
     jobs: options.Jobs = options.ALL_CORES,
     scheduler: options.Scheduler = None,
     report: options.Report = None,
+    parent_order: options.ParentOrder = None,
     as_json: options.Json = False,
     reading: ReadOptions,
 ) -> None:
@@ -100,7 +101,9 @@ def explain(
 
         check_report(report)
 
-    network = hb.read_network(network_file, encoding=None if cases else reading.encoding)
+    network = hb.read_network(
+        network_file, encoding=None if cases else reading.encoding, parent_order=parent_order
+    )
     search: dict[str, Any] = {
         "targets": parse_targets(network, targets or (), targets_file),
         "faults_only": False if all_states else "auto",

@@ -11,7 +11,7 @@ from hornbeam.cli import options
 from hornbeam.cli.output import say, show_facts, show_json, show_table
 from hornbeam.display import counted
 from hornbeam.errors import InputError, warn
-from hornbeam.files import check_writable
+from hornbeam.files import check_writable, holds_data
 from hornbeam.tablefile.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -84,6 +84,7 @@ def fit(
         raise InputError("A model cannot go to standard output. Give -o a file's name.")
     if output is not None:
         check_writable(output)
+        _check_replaceable(output)
     if report is not None:
         check_report(report)
 
@@ -163,6 +164,13 @@ def show_held_out(held_out: "HeldOut | None", level: float = options.DEFAULT_LEV
     show_table(*score_table(held_out, level))
     for text in remarks(held_out):
         say(text)
+
+
+def _check_replaceable(path: str) -> None:
+    from hornbeam.forest.posterior.model_file.container import is_model_file
+
+    if holds_data(path) and not path.lower().endswith(".hbm") and not is_model_file(path):
+        raise InputError(f"{path}: exists and is no model, so it is not replaced. -o names the model's file.")
 
 
 def _fit(model: Any, task: "Task", path: str) -> None:

@@ -13,7 +13,20 @@ from hornbeam.display import counted
 from hornbeam.errors import warn
 from hornbeam.tablefile.options import ReadOptions
 
-_NETWORK_ENDINGS = (".bif", ".bifxml", ".xmlbif", ".xml", ".net", ".xdsl", ".dne", ".dnet", ".dsc", ".uai")
+_NETWORK_ENDINGS = (
+    ".bif",
+    ".bifxml",
+    ".xmlbif",
+    ".xml",
+    ".net",
+    ".xdsl",
+    ".dne",
+    ".dnet",
+    ".dsc",
+    ".uai",
+    ".oobn",
+    ".neta",
+)
 _MAX_LEVELS_SHOWN = 6
 
 
@@ -21,6 +34,7 @@ _MAX_LEVELS_SHOWN = 6
 def info(
     path: Annotated[str, Argument(metavar="FILE", help="A network, a table or a model.")],
     *,
+    parent_order: options.ParentOrder = None,
     as_json: options.Json = False,
     reading: ReadOptions,
 ) -> None:
@@ -33,13 +47,15 @@ def info(
     if (can_peek and is_model_file(path)) or name.endswith(".hbm"):
         _describe_model(path, as_json)
     elif (can_peek and network_format(path)) or name.endswith(_NETWORK_ENDINGS):
-        _describe_network(path, reading.encoding, as_json)
+        _describe_network(path, reading.encoding, parent_order, as_json)
     else:
         _describe_table(path, reading, as_json)
 
 
-def _describe_network(path: str, encoding: str | None, as_json: bool) -> None:
-    network = hb.read_network(path, encoding=encoding)
+def _describe_network(
+    path: str, encoding: str | None, parent_order: options.ParentOrder, as_json: bool
+) -> None:
+    network = hb.read_network(path, encoding=encoding, parent_order=parent_order)
     n_arcs = sum(map(len, network.parents.values()))
     if as_json:
         fields = ("name", "label", "states", "parents", "role", "faults")

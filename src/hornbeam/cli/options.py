@@ -4,8 +4,9 @@ import functools
 import inspect
 import os
 import shlex
+import stat
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -23,7 +24,11 @@ NetworkFile = Annotated[
     str, Argument(metavar="NETWORK", help="A BIF, XMLBIF, NET, XDSL, DNE, DSC or UAI file, gzipped or not.")
 ]
 TableFile = Annotated[
-    str, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or xlsx file, or - for standard input.")
+    str,
+    Argument(
+        metavar="TABLE",
+        help="A CSV, TSV or Parquet file, a workbook, a folder of Parquet files, or - for standard input.",
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as strict JSON.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The seed of all random numbers.")]
@@ -31,6 +36,10 @@ Jobs = Annotated[int, Option("--jobs", "-j", metavar="N", help="Threads to use; 
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
 Report = Annotated[str | None, Option(metavar="FILE", help="Also write an HTML report.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's text encoding, such as cp1250.")]
+ParentOrder = Annotated[
+    Literal["standard", "agrum"] | None,
+    Option(help="Whether an XDSL or UAI file's tables are in the format's own order, or in pyAgrum's."),
+]
 MemoryMb = Annotated[int, Option(min=1, metavar="MB", help="The memory that exact inference may use.")]
 EvidenceFile = Annotated[str | None, Option(metavar="FILE", help="Observations in a UAI evidence file.")]
 Evidence = Annotated[
@@ -85,7 +94,7 @@ def _read_options(
         Option(
             "--type",
             metavar="COLUMN=TYPE",
-            help="number, category, text, boolean, date, datetime or time. Repeatable.",
+            help="number, category, text, boolean, date, datetime, time or duration. Repeatable.",
         ),
     ] = None,
 ) -> ReadOptions:
@@ -94,7 +103,7 @@ def _read_options(
         column, equals, kind = text.rpartition("=")
         if not equals:
             raise InputError(f"--type needs the form COLUMN=TYPE, not {text!r}.")
-        by_column[column] = kind
+        by_column[column] = "category" if kind == "text" else kind  # A model would read text again.
     return ReadOptions(
         separator=separator,
         decimal=decimal,
@@ -138,14 +147,23 @@ def check_level(flag: str, level: float) -> None:
 
 def check_outputs_differ(*, inputs: list[str | None], outputs: list[str | None]) -> None:
     """Refuse to write over a file that this run reads, or writes something else to."""
-    taken = {os.path.realpath(path) for path in inputs if path}
+    taken = {_identity(0 if path == "-" else path) for path in inputs if path}
     for path in outputs:
         if path and path != "-":
-            if os.path.realpath(path) in taken:
+            if (identity := _identity(path)) and identity in taken:
                 raise InputError(
                     f"{path}: this run already uses that file. Choose another name for the output."
                 )
-            taken.add(os.path.realpath(path))
+            taken.add(identity)
+
+
+def _identity(file: str | int) -> object:
+    """The same for a file under any link or redirection. None for a pipe or a device, which holds no data."""
+    try:
+        status = os.stat(file)
+    except OSError:
+        return isinstance(file, str) and os.path.realpath(file)
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
 def refuse_flags(reason: str, **flags: object) -> None:

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from hornbeam.display import counted, printable
+from hornbeam.files import is_standard_output
 from hornbeam.progress import hiding_progress
 
 _FILE_WIDTH = 200
@@ -74,7 +75,7 @@ def write_rows(
     """
     from hornbeam.tablefile.writing import write_batches
 
-    to_file = output not in (None, "-")
+    to_file = not is_standard_output(output)
     with _rows_kept_whole(output):
         if as_json and not to_file:
             _show_json_list(f"{noun}s", (row for batch in batches for row in batch.to_dicts()))
@@ -102,7 +103,7 @@ def json_text(result: Any, indent: int | None = None) -> str:
 
 def _rows_kept_whole(output: str | None) -> AbstractContextManager[None]:
     """Hide progress while rows stream to the terminal, where a bar would tear them."""
-    return hiding_progress() if output in (None, "-") and sys.stdout.isatty() else nullcontext()
+    return hiding_progress() if is_standard_output(output) and sys.stdout.isatty() else nullcontext()
 
 
 def _plain(value: Any) -> Any:

@@ -28,6 +28,7 @@ def posteriors(
     ] = False,
     memory_mb: options.MemoryMb = options.DEFAULT_MEMORY_MB,
     encoding: options.Encoding = None,
+    parent_order: options.ParentOrder = None,
     as_json: options.Json = False,
 ) -> None:
     """Show the probability of each state, given the observations."""
@@ -35,7 +36,7 @@ def posteriors(
     from hornbeam.network.evidence import label_evidence, resolve_evidence
     from hornbeam.network.labels import state_in_words, title_and_name
 
-    network = hb.read_network(network_file, encoding=encoding)
+    network = hb.read_network(network_file, encoding=encoding, parent_order=parent_order)
     observed = parse_evidence(network, evidence or (), evidence_file)
     observed = label_evidence(network, resolve_evidence(network, observed))
     if jointly:

@@ -1,4 +1,4 @@
-"""The process around a command: refusals, warnings, Ctrl-C and closed pipes."""
+"""The process around a command: refusals, warnings, signals and closed pipes."""
 
 import contextlib
 import gc
@@ -19,6 +19,7 @@ from hornbeam.files import discard_drafts
 from hornbeam.progress import showing_progress
 
 _REFUSED, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_ENDING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _SECONDS_TO_UNWIND = 0.4
 _SHOW_CURSOR = b"\x1b[?25h"
 
@@ -87,11 +88,15 @@ def _exit_soon_after_interrupt() -> None:
     speaker.setblocking(False)
     signal.set_wakeup_fd(speaker.detach(), warn_on_full_buffer=False)
 
+    for ending in _ENDING:
+        if signal.getsignal(ending) == signal.SIG_DFL:  # nohup has its signal ignored.
+            signal.signal(ending, lambda number, _: _exit_now(128 + number))
+
     def watch() -> None:
-        while signal.SIGINT not in listener.recv(64):
+        while (number := listener.recv(1)[0]) not in (signal.SIGINT, *_ENDING):
             pass
-        time.sleep(_SECONDS_TO_UNWIND)
-        _exit_now(_INTERRUPTED)
+        time.sleep(_SECONDS_TO_UNWIND if number == signal.SIGINT else 0)
+        _exit_now(128 + number)
 
     def report_unless_interrupt(failure: "sys.UnraisableHookArgs") -> None:
         if failure.exc_type is not KeyboardInterrupt:  # Raised inside one of LLVM's callbacks.

@@ -17,6 +17,7 @@ def sample(
     output: options.Output = None,
     seed: options.Seed = options.DEFAULT_SEED,
     encoding: options.Encoding = None,
+    parent_order: options.ParentOrder = None,
     as_json: options.Json = False,
 ) -> None:
     """Simulate cases from a network."""
@@ -24,6 +25,6 @@ def sample(
     from hornbeam.network.sampling import sample_batches
 
     options.check_outputs_differ(inputs=[network_file], outputs=[output])
-    network = hb.read_network(network_file, encoding=encoding)
+    network = hb.read_network(network_file, encoding=encoding, parent_order=parent_order)
     batches = sample_batches(network.nodes, arrays_of(network).order, rows, random_stream(seed))
     write_rows(batches, output, as_json=as_json, noun="case")

@@ -23,6 +23,7 @@ def validate(
     ] = None,
     memory_mb: options.MemoryMb = options.DEFAULT_MEMORY_MB,
     jobs: options.Jobs = options.ALL_CORES,
+    parent_order: options.ParentOrder = None,
     as_json: options.Json = False,
     reading: ReadOptions,
 ) -> None:
@@ -30,7 +31,7 @@ def validate(
     from hornbeam.cli.evidence import parse_targets
     from hornbeam.mre.validation import validate_table
 
-    network = hb.read_network(network_file)
+    network = hb.read_network(network_file, parent_order=parent_order)
     search = {"targets": parse_targets(network, targets or (), targets_file), "memory_mb": memory_mb}
     found = validate_table(network, table, search, identifiers, jobs, reading)
     if as_json:

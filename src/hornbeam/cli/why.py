@@ -31,6 +31,9 @@ def why(
         ),
     ],
     exclude: options.Exclude = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Rows' subjects or sites, whose rows are not independent.")
+    ] = None,
     categorical: options.Categorical = None,
     max_rules: Annotated[int, Option(min=1, metavar="N", help="The most rules.")] = 5,
     max_conditions: Annotated[int, Option(min=1, metavar="N", help="The most conditions in a rule.")] = 3,
@@ -66,6 +69,7 @@ def why(
     column, question = _parse_outcomes(outcomes, names)
     settings: dict[str, Any] = {
         "categorical_features": [find_column(name, names) for name in categorical or ()],
+        "groups": group and find_column(group, names),
         "max_rules": max_rules,
         "max_conditions": max_conditions,
         "min_rows": min_rows,

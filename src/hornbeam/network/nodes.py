@@ -73,6 +73,7 @@ class Node:
         faults: The states that `explain` uses for this variable, and lists as suspects.
         default: The normal state. With no `faults`, the others are unusual. It is never assumed as evidence.
         ranked: False keeps an observation out of the suggested tests.
+        mandatory: GeNIe's mark of an observation that must be made first. It is only written back.
         cost: What observing it costs, in any unit. Tests are ranked by what they tell for their cost.
         position: (x, y) in a drawing, y downwards.
 
@@ -96,6 +97,7 @@ class Node:
     faults: Sequence[str] = ()
     default: str | None = None
     ranked: bool = True
+    mandatory: bool = False
     cost: float | None = None
     position: tuple[float, float] | None = None
 
@@ -128,6 +130,7 @@ def with_checked_names(node: Node) -> Node:
         faults=faults,
         default=default,
         ranked=switch("ranked", node.ranked),
+        mandatory=switch("mandatory", node.mandatory),
         cost=None if node.cost is None else real_number("its cost", node.cost, low=0, closed="low"),
         position=None if node.position is None else (float(node.position[0]), float(node.position[1])),
     )

@@ -11,7 +11,8 @@ from hornbeam.errors import InputError
 from hornbeam.plot import canvas
 from hornbeam.plot.forests import check_forest, target_name
 from hornbeam.rules.intervals import Proportion, rate_interval
-from hornbeam.table.labels import as_quantities, level_codes
+from hornbeam.table.labels import level_codes
+from hornbeam.table.quantities import as_quantities
 from hornbeam.table.sources import Labels, column_cells, numbers_as_labels
 
 _MAX_POINTS = 300

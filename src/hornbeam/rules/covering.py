@@ -2,6 +2,7 @@
 
 The rule with most evidence is often broad, and no later rule can tell its rows apart. So a step may also
 put a narrower form of a rule just before it. Every step takes whichever of these splits scores best.
+If what a narrower form leaves of a rule no longer stands out, it takes that rule's place.
 """
 
 import math
@@ -53,22 +54,26 @@ _NO_SPLIT: tuple[float, dict[int, BinMask]] = (-math.inf, {})
 class Covering:
     """The search for a list of rules."""
 
-    def __init__(self, rows: BinnedRows, limits: Limits, n_jobs: int) -> None:
-        self._rows, self._limits, self._n_jobs = rows, limits, n_jobs
+    def __init__(self, rows: BinnedRows, limits: Limits, n_jobs: int, design_effect: float = 1.0) -> None:
+        self._rows, self._limits, self._n_jobs, self._design_effect = rows, limits, n_jobs, design_effect
         self._log_factorials = tabulate_log_factorials(len(rows.present) + 1)
 
     def find_rules(self) -> list[tuple[Condition, ...]]:
         segments = [_Segment((), self._rows.present)]
         with progress("Searching for rules", self._limits.max_rules) as advance:
-            while len(segments) <= self._limits.max_rules:
-                splits = [self._best_split(segment) for segment in segments]
-                place = max(range(len(segments)), key=lambda place: splits[place][0])
+            while True:
+                is_full = len(segments) > self._limits.max_rules
+                open_segments = segments[:-1] if is_full else segments
+                splits = [self._best_split(segment) for segment in open_segments]
+                place = max(range(len(splits)), key=lambda place: splits[place][0])
                 score, masks = splits[place]
                 if score <= 0:
                     break
                 rule, rest = self._split(segments[place], masks)
-                is_short = len(rule.conditions) <= self._limits.max_conditions
-                if is_short and self._stands(rest, segments[place + 1 :]):
+                later, is_short = segments[place + 1 :], len(rule.conditions) <= self._limits.max_conditions
+                if is_short and not self._stands(rest, later):
+                    segments[place:] = rule, *self._with_rows(later, rest.rows)
+                elif is_short and not is_full:
                     segments[place : place + 1] = rule, rest
                     advance(1)
                 else:
@@ -79,7 +84,7 @@ class Covering:
         """The single conditions that all but settle the outcome."""
         everything = _Segment((), self._rows.present)
         population, singles = self._population(everything.rows), self._singles(everything, outside=False)
-        least = -_GIVEAWAY_EVIDENCE * population.one_rate
+        least = -_GIVEAWAY_EVIDENCE * population.one_rate / self._design_effect
         rarer = min(population.hits, population.rows - population.hits)
         giveaways: list[Condition] = []
         for column in (singles.scores[0] >= least).nonzero()[0].tolist():
@@ -112,6 +117,17 @@ class Covering:
         rule = _Segment(narrowed(segment.conditions, added), covered)
         return rule, _Segment(segment.conditions, segment.rows & ~covered)
 
+    def _with_rows(self, segments: list[_Segment], rows: np.ndarray) -> list[_Segment]:
+        """Each of the rows goes to the first of the segments whose conditions it meets."""
+        columns, grown = self._rows.table.schema.columns, []
+        for segment in segments:
+            taken = rows.copy()
+            for condition in segment.conditions:
+                taken &= condition.holds(self._rows.values(columns.index(condition.subject)))
+            grown.append(_Segment(segment.conditions, segment.rows | taken) if taken.any() else segment)
+            rows = rows & ~taken
+        return grown
+
     def _stands(self, segment: _Segment, later: list[_Segment]) -> bool:
         """Whether a rule that has lost rows to a narrower one still raises the rate."""
         if not later:
@@ -120,7 +136,9 @@ class Covering:
         return evidence(population, *self._rows.count(segment.rows)) > 0
 
     def _population(self, rows: np.ndarray) -> Population:
-        return population_of(*self._rows.count(rows), self._limits.min_rows, self._log_factorials)
+        return population_of(
+            *self._rows.count(rows), self._limits.min_rows, self._log_factorials, self._design_effect
+        )
 
     def _scorer(self, segment: _Segment, *, outside: bool = False) -> TableScorer:
         used = {condition.subject.name for condition in segment.conditions}

@@ -26,11 +26,14 @@ class Population(NamedTuple):
     min_rows: int
     log_factorials: NDArray[np.float64]  # up to rows + 1
     one_rate: float  # their log marginal likelihood
+    design_effect: float  # So many rows count as one independent row.
 
 
-def population_of(hits: int, rows: int, min_rows: int, log_factorials: NDArray[np.float64]) -> Population:
+def population_of(
+    hits: int, rows: int, min_rows: int, log_factorials: NDArray[np.float64], design_effect: float = 1.0
+) -> Population:
     one_rate = log_factorials[hits] + log_factorials[rows - hits] - log_factorials[rows + 1]
-    return Population(hits, rows, min_rows, log_factorials, float(one_rate))
+    return Population(hits, rows, min_rows, log_factorials, float(one_rate), design_effect)
 
 
 @kernel
@@ -50,7 +53,11 @@ def evidence(population: Population, hits: int, rows: int) -> float:
     table = population.log_factorials
     inside = table[hits] + table[rows - hits] - table[rows + 1]
     outside = table[other_hits] + table[other_rows - other_hits] - table[other_rows + 1]
-    return inside + outside - population.one_rate
+    found, effect = inside + outside - population.one_rate, population.design_effect
+    if effect == 1:
+        return found
+    # Fewer independent rows scale the likelihood, but not the price of a second rate.
+    return found / effect - (1 - 1 / effect) * math.log(1 + min(rows, other_rows) / effect) / 2
 
 
 @helper

@@ -10,8 +10,8 @@ Interval = tuple[float, float]
 class Proportion(NamedTuple):
     """The number of rows with the outcome, out of some rows."""
 
-    hits: int
-    rows: int
+    hits: float
+    rows: float
 
     @property
     def rate(self) -> float:

@@ -9,7 +9,8 @@ import numpy as np
 from hornbeam.errors import InputError, suggest
 from hornbeam.rules.conditions import Cut, Range, format_level, format_value, listed
 from hornbeam.table.columns import Column
-from hornbeam.table.labels import as_quantities, level_codes, quantities_in_text, used_levels
+from hornbeam.table.labels import level_codes, used_levels
+from hornbeam.table.quantities import as_quantities, quantities_in_text
 from hornbeam.table.sources import Cells, Labels, Quantities, Source, column_cells
 
 _UNNAMED = "the outcome"

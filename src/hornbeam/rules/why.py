@@ -7,17 +7,21 @@ import numpy as np
 
 from hornbeam.checks import probability_level, random_generator, real_number, whole_number
 from hornbeam.display import counted
+from hornbeam.errors import InputError, suggest
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.rules.binning import BinnedRows
+from hornbeam.rules.clusters import block_length, design_effect, intraclass_correlation
 from hornbeam.rules.conditions import Condition, first_matches
 from hornbeam.rules.covering import Covering, Limits
 from hornbeam.rules.intervals import Proportion, rate_interval, ratio_interval, risk_ratio
 from hornbeam.rules.outcome import Outcome, Question, read_outcome
 from hornbeam.rules.results import Group, Rule, Rules
 from hornbeam.table.columns import Table, learn_table
-from hornbeam.table.sources import open_source
+from hornbeam.table.labels import blank_rows
+from hornbeam.table.sources import Labels, Source, column_cells, open_source
 
 _MAX_LIMIT = 2**31 - 1  # Kernels take the limits as machine integers.
+_MIN_GROUPS = 5
 _HELD_OUT_SHARE = 1 / 3
 # With fewer rows, or fewer of the rarer outcome, holding some out loses too many real rules.
 _MIN_ROWS_TO_SPLIT, _MIN_RARER_TO_SPLIT = 2000, 400
@@ -26,6 +30,11 @@ _MIN_ROWS_TO_SPLIT, _MIN_RARER_TO_SPLIT = 2000, 400
 class _Found(NamedTuple):
     rules: list[tuple[Condition, ...]]
     giveaways: list[Condition]
+    rule_of: np.ndarray  # each row's first matching rule; "otherwise" is the last
+    held_out: np.ndarray
+    groups: np.ndarray | None
+    correlation: float  # of the outcome within a group
+    block_length: int = 0  # if the groups are blocks of neighbouring rows
 
 
 def why(
@@ -38,6 +47,7 @@ def why(
     at_least: Any = None,
     at_most: Any = None,
     exclude: Collection[str] = (),
+    groups: Any = None,
     categorical_features: Any = None,
     max_rules: int = 5,
     max_conditions: int = 3,
@@ -58,6 +68,8 @@ def why(
         at_least: As `above`, with the limit itself included.
         at_most: As `below`, with the limit itself included.
         exclude: Columns that rules may not use.
+        groups: A column's name, or an array, with each row's subject or site. Whole groups are held out, and
+            a group's rows count for less. Without it, neighbouring rows that are alike stand in for groups.
         categorical_features: Columns of numbers that are really categories: names, positions or a mask.
         max_rules: The most rules.
         max_conditions: The most conditions in a rule. A range counts as one.
@@ -90,46 +102,98 @@ def why(
     target = read_outcome(source, outcome, Question(equals, above, at_least, below, at_most))
     excluded = [exclude] if isinstance(exclude, str) else list(() if exclude is None else exclude)
     excluded += [outcome] if isinstance(outcome, str) else []
+    excluded += [groups] if isinstance(groups, str) else []
     # A rule pays for each level that it could have named, so rare levels do no harm.
     columns = learn_table(source, categorical_features=categorical_features, exclude=excluded)
-    held_out = _hold_out(target, holdout, random_state)
+    generator, happened = random_generator(random_state), target.happened[target.known]
 
-    searched = target.known & ~held_out
-    hits, misses = (searched & target.happened).nonzero()[0], (searched & ~target.happened).nonzero()[0]
-    covering = Covering(BinnedRows(columns, hits, misses, limits.min_rows, n_threads), limits, n_threads)
-    found = _Found(covering.find_rules(), covering.find_giveaways())
-    return _measure(found, columns, target, held_out, level)
+    def search(group_of: np.ndarray | None) -> _Found:
+        held_out = _hold_out(target, holdout, group_of, generator)
+        searched, correlation, effect = target.known & ~held_out, 0.0, 1.0
+        if group_of is not None:
+            correlation = intraclass_correlation(happened, group_of[target.known])
+            effect = design_effect(target.happened[searched], group_of[searched], correlation)
+        hits, misses = (searched & target.happened).nonzero()[0], (searched & ~target.happened).nonzero()[0]
+        rows = BinnedRows(columns, hits, misses, limits.min_rows, n_threads)
+        covering = Covering(rows, limits, n_threads, effect)
+        rules = covering.find_rules()
+        rule_of = first_matches(rules, columns) % (len(rules) + 1)
+        return _Found(rules, covering.find_giveaways(), rule_of, held_out, group_of, correlation)
+
+    found = search(None if groups is None else _read_groups(source, groups))
+    if groups is None:
+        rule_of = found.rule_of[target.known]
+        rates = np.bincount(rule_of, happened) / np.bincount(rule_of).clip(min=1)
+        if length := block_length(happened, happened - rates[rule_of]):
+            found = search(np.arange(source.n_rows) // length)._replace(block_length=length)
+    return _measure(found, columns, target, level)
 
 
-def _hold_out(target: Outcome, holdout: Any, random_state: Any) -> np.ndarray:
-    """Mark the rows to keep from the search."""
-    generator = random_generator(random_state)
+def _read_groups(source: Source, groups: Any) -> np.ndarray:
+    if isinstance(groups, str) and groups not in source.names:
+        raise InputError(f"There is no column {groups!r}. {suggest(groups, source.names)}")
+    cells = source.cells(source.position(groups)) if isinstance(groups, str) else column_cells(groups)
+    values = cells.codes if isinstance(cells, Labels) else cells.values
+    if len(values) != source.n_rows:
+        raise InputError(f"groups has {len(values):,} values, but the table has {source.n_rows:,} rows.")
+    if (blanks := blank_rows(cells)).any():
+        raise InputError(f"The group of row {blanks.argmax()} (from 0) is blank.")
+    names, group_of = np.unique(values, return_inverse=True)
+    if len(names) < _MIN_GROUPS:
+        raise InputError(
+            f"There are only {len(names)} groups, and rules across them need at least {_MIN_GROUPS}."
+        )
+    return group_of
+
+
+def _hold_out(
+    target: Outcome, holdout: Any, groups: np.ndarray | None, generator: np.random.Generator
+) -> np.ndarray:
+    """Mark the rows to keep from the search: whole groups, if there are any."""
     known, n_hits = target.known.nonzero()[0], np.count_nonzero(target.happened)
     rarer = min(n_hits, len(known) - n_hits)
     usual = _HELD_OUT_SHARE * (len(known) >= _MIN_ROWS_TO_SPLIT and rarer >= _MIN_RARER_TO_SPLIT)
     holdout = 0 if holdout is False else holdout
     share = real_number("holdout", holdout, low=0, high=1, closed="low", auto=usual)
+    if groups is not None:
+        return (
+            target.known & (generator.permutation(groups.max() + 1) < int(share * (groups.max() + 1)))[groups]
+        )
     held_out = np.zeros(len(target.known), dtype=bool)
     held_out[generator.choice(known, int(share * len(known)), replace=False, shuffle=False)] = True
     return held_out
 
 
-def _measure(found: _Found, table: Table, target: Outcome, held_out: np.ndarray, level: float) -> Rules:
+def _measure(found: _Found, table: Table, target: Outcome, level: float) -> Rules:
     """Count each rule's rows in the whole table, and compare its rate with the later rules' rows."""
-    n_groups = len(found.rules) + 1
-    cells = first_matches(found.rules, table) % n_groups * 4 + held_out * 2 + target.happened
+    n_groups, held_out = len(found.rules) + 1, found.held_out
+    cells = found.rule_of * 4 + held_out * 2 + target.happened
     # By rule (with "otherwise" last), by searched or held out, and by miss or hit.
     counts = np.bincount(cells[target.known], minlength=4 * n_groups).reshape(n_groups, 2, 2)
     whole = counts.sum(axis=1)
     measured = counts[:, 1] if held_out.any() else whole
     total = _proportion(whole)
 
+    def independent(first: int, end: int) -> Proportion:
+        """The measured rows of some rules, as the number of independent rows that they are worth."""
+        own, effect = _proportion(measured[first:end]), 1.0
+        if found.groups is not None:
+            rows = (
+                (held_out if held_out.any() else target.known)
+                & (first <= found.rule_of)
+                & (found.rule_of < end)
+            )
+            effect = design_effect(target.happened[rows], found.groups[rows], found.correlation)
+        return Proportion(own.hits / effect, own.rows / effect)
+
     def group(index: int) -> Group:
-        own, inside = _proportion(whole[index : index + 1]), _proportion(measured[index : index + 1])
-        return Group(own.rows, own.hits, own.hits / total.hits, inside.rate, rate_interval(inside, level))
+        own, inside = _proportion(whole[index : index + 1]), independent(index, index + 1)
+        return Group(
+            int(own.rows), int(own.hits), own.hits / total.hits, inside.rate, rate_interval(inside, level)
+        )
 
     def rule(index: int) -> Rule:
-        inside, outside = _proportion(measured[index : index + 1]), _proportion(measured[index + 1 :])
+        inside, outside = independent(index, index + 1), independent(index + 1, n_groups)
         return Rule(
             **vars(group(index)),
             _conditions=found.rules[index],
@@ -148,12 +212,12 @@ def _measure(found: _Found, table: Table, target: Outcome, held_out: np.ndarray,
         _rules=tuple(rules),
         otherwise=group(n_groups - 1),
         outcome=target.text,
-        n_rows=total.rows,
-        n_outcomes=total.hits,
+        n_rows=int(total.rows),
+        n_outcomes=int(total.hits),
         n_held_out=n_held_out,
         level=level,
         giveaways=tuple(condition.subject.name for condition in found.giveaways),
-        notes=_notes(found, rules, total.rate, n_held_out, table.n_rows - total.rows),
+        notes=_notes(found, rules, total.rate, n_held_out, table.n_rows - int(total.rows)),
     )
 
 
@@ -169,6 +233,11 @@ def _notes(found: _Found, rules: list[Rule], rate: float, n_held_out: int, n_bla
         "If it is a result of the outcome or a copy of it, exclude it."
         for condition in found.giveaways
     ]
+    if found.block_length:
+        notes.append(
+            f"Neighbouring rows are alike, as one subject's are, so blocks of {found.block_length} rows "
+            "count as groups."
+        )
     if n_blank:
         notes.append(f"The outcome is blank in {counted(n_blank, 'row')}, left out here.")
     if not rules:

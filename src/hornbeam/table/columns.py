@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from numbers import Integral
@@ -12,14 +12,8 @@ from typing import Any, Self, get_args
 import numpy as np
 
 from hornbeam.errors import InputError, suggest, warn
-from hornbeam.table.labels import (
-    as_quantities,
-    blank_rows,
-    level_codes,
-    mistyped_number,
-    quantities_in_text,
-    used_levels,
-)
+from hornbeam.table.labels import blank_rows, level_codes, used_levels
+from hornbeam.table.quantities import Spelling, Stray, as_quantities, examine_text
 from hornbeam.table.sources import (
     EPOCH,
     Cells,
@@ -36,14 +30,15 @@ from hornbeam.table.sources import (
 MAX_LEVELS = 65_535
 MIN_ROWS = 3  # in any level or bin that a model keeps, so that it gives away no single row
 
-_DIGIT = re.compile("[0-9]")
 _MIN_IDENTIFIERS = 20
 _IDENTIFIER_DISTINCT_SHARE = 0.95
 _FREE_TEXT_SHARE = 0.5  # of rows, in rare levels
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|uuid|pid|key)$|^id[\W_]|^(index|idx|row|row.?(id|no|number|names?)|no\.?|#|)$"
-    r"|^unnamed(: 0|_1)$)|[a-z](Id|ID)$"
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|pid)$|^id[\W_]|^row.?id$)|[a-z](Id|ID)$")
+# These name measurements as often, so the values must also fill most of their range.
+_COUNTER_NAME = re.compile(
+    r"(?i:(^|[\W_])key$|^(index|idx|row|row.?(no|number|names?)|no\.?|#|)$|^unnamed(: 0|_1)$)"
 )
+_MAX_RANGE_PER_ROW = 2
 
 
 @dataclass(frozen=True)
@@ -53,6 +48,7 @@ class Column:
     name: str
     kind: Kind
     levels: tuple[Label, ...] = ()
+    spelling: Spelling = field(default_factory=Spelling)  # if it came as text
 
     def to_python(self, value: float) -> Any:
         """What one entry of `Table.values` stands for: a level, number, date, time or duration; or None."""
@@ -102,14 +98,21 @@ class Schema:
         return Table(self, source, [positions[column.name] for column in self.columns])
 
     def to_json(self) -> dict[str, Any]:
-        columns = [{"name": c.name, "kind": c.kind, "levels": list(c.levels)} for c in self.columns]
+        columns = [
+            {"name": c.name, "kind": c.kind, "levels": list(c.levels)}
+            | ({"spelling": list(c.spelling)} if any(c.spelling) else {})
+            for c in self.columns
+        ]
         return {"columns": columns, "input_names": list(self.input_names), "named": self.named}
 
     @classmethod
     def from_json(cls, stored: Any) -> Self:
         """The inverse of `to_json`. Anything else is refused."""
         try:
-            columns = tuple(Column(c["name"], c["kind"], tuple(c["levels"])) for c in stored["columns"])
+            columns = tuple(
+                Column(c["name"], c["kind"], tuple(c["levels"]), Spelling(*map(str, c.get("spelling", ()))))
+                for c in stored["columns"]
+            )
             schema = cls(columns, tuple(stored["input_names"]), bool(stored["named"]))
             names = set(schema.input_names)
             valid = all(isinstance(name, str) for name in names) and all(
@@ -119,7 +122,7 @@ class Schema:
                 and all(isinstance(level, Label) for level in column.levels)
                 for column in columns
             )
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, AttributeError):
             valid = False
         if not valid:
             raise InputError("The stored description of the columns is damaged.")
@@ -167,7 +170,7 @@ class Table:
         try:
             if column.kind == "category":
                 return level_codes(_as_labels(cells), column.levels)
-            return as_quantities(cells, column.kind)
+            return as_quantities(cells, column.kind, column.spelling)
         except InputError as error:
             raise InputError(f"Column {column.name!r}: {error}") from None
 
@@ -208,7 +211,7 @@ def learn_table(data: Any, *, categorical_features: Any = None, exclude: Collect
         if name in skipped:
             continue
         cells = _as_labels(source.cells(position)) if name in categorical else source.cells(position)
-        column = _learn_column(name, cells, notices, chosen=name in categorical)
+        column = _learn_column(name, cells, notices)
         if column is not None:
             columns.append(column)
             positions.append(position)
@@ -263,19 +266,22 @@ def _as_labels(cells: Cells) -> Labels:
     return labels._replace(labels=[str(column.to_python(float(seconds))) for seconds in labels.labels])
 
 
-def _learn_column(name: str, cells: Cells, notices: list[str], *, chosen: bool) -> Column | None:
-    """None for an identifier. `chosen` says that the user named it as a category."""
+def _learn_column(name: str, cells: Cells, notices: list[str]) -> Column | None:
+    """None for an identifier."""
+    spelling = Spelling()
     if isinstance(cells, Labels) and not cells.declared:
-        cells = _reconsider_text(name, cells, notices)
+        cells, spelling = _reconsider_text(name, cells, notices)
     if isinstance(cells, Quantities):
         if np.isnan(cells.values[0]) and np.isnan(cells.values).all():
             return Column(name, "category")  # Nothing says what it is, so later it may hold anything.
         if cells.kind == "number" and _is_numeric_identifier(name, cells.values):
             notices.append(f"Column {name!r} is left out: it looks like an identifier.")
             return None
-        return Column(name, cells.kind)
+        return Column(name, cells.kind, spelling=spelling)
     counts = used_levels(cells)
-    if not chosen and len(counts) >= max(_MIN_IDENTIFIERS, _IDENTIFIER_DISTINCT_SHARE * counts.total()):
+    if not cells.declared and len(counts) >= max(
+        _MIN_IDENTIFIERS, _IDENTIFIER_DISTINCT_SHARE * counts.total()
+    ):
         notices.append(f"Column {name!r} is left out: its values hardly repeat, as an identifier's.")
         return None
     levels = sorted(counts, key=_level_order)
@@ -289,28 +295,28 @@ def _level_order(level: Label) -> tuple[bool, Label]:
     return isinstance(level, str), level
 
 
-def _reconsider_text(name: str, cells: Labels, notices: list[str]) -> Cells:
+def _reconsider_text(name: str, cells: Labels, notices: list[str]) -> tuple[Cells, Spelling]:
     """Text that spells numbers or dates becomes them. Numbers with a typo among them are refused."""
-    if not any(_DIGIT.search(str(label)) for label in cells.labels):
-        return cells
-    quantities = quantities_in_text(cells)
-    if quantities is not None:
-        notices.append(f"Column {name!r} holds text that is read as {quantities.kind}s.")
-        return quantities
-    stray = mistyped_number(cells)
-    if stray is not None:
-        found = f"Column {name!r} holds mostly numbers, but row {stray.row} (from 0) has {stray.text!r}"
-        if stray.is_typo:
-            raise InputError(f"{found}. Correct or blank it, or make the column categorical.")
-        notices.append(f"{found}, so it is read as categories.")
-    return cells
+    found = examine_text(cells)
+    if isinstance(found, Stray):
+        stray = f"Column {name!r} holds mostly numbers, but row {found.row} (from 0) has {found.text!r}"
+        if found.is_typo:
+            raise InputError(f"{stray}. Correct or blank it, or make the column categorical.")
+        notices.append(f"{stray}, so it is read as categories.")
+    elif found is not None:
+        notices.append(f"Column {name!r} holds text that is read as {found[0].kind}s.")
+        return found
+    return cells, Spelling()
+
+
+def is_named_as_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.search(name) or _COUNTER_NAME.search(name))
 
 
 def _is_numeric_identifier(name: str, values: np.ndarray) -> bool:
-    """Distinct whole numbers may be a real measurement, so the name must say that they are not."""
-    return bool(
-        len(values) >= _MIN_IDENTIFIERS
-        and _IDENTIFIER_NAME.search(name)
-        and np.all(values == np.floor(values))
-        and len(np.unique(values)) >= _IDENTIFIER_DISTINCT_SHARE * len(values)
-    )
+    """Distinct integers may be a real measurement, so the name must say that they are not."""
+    if len(values) < _MIN_IDENTIFIERS or values.dtype.kind not in "iu" or not is_named_as_identifier(name):
+        return False
+    is_dense = int(values.max()) - int(values.min()) < _MAX_RANGE_PER_ROW * len(values)
+    is_distinct = len(np.unique(values)) >= _IDENTIFIER_DISTINCT_SHARE * len(values)
+    return is_distinct and (is_dense or bool(_IDENTIFIER_NAME.search(name)))

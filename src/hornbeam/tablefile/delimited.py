@@ -19,6 +19,7 @@ _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE | re.ASCII)
 _COMMA_NUMBER = re.compile(r"-?[\d.]+(,\d+)?")
+_QUOTED_NAMES = re.compile(r'"[^"]+"(."[^"]+")*')
 _SPACED_NUMBER = re.compile(r"-?[\d.]+([eE][-+]?\d+)?")
 _NOT_A_TABLE = re.compile(r'\s*(\{\s*["\n]|\[\s*[{\[\n]|<(\?xml|!doctype|html|table))', re.IGNORECASE)
 _MAX_CELLS_PER_CHARACTER = 8
@@ -34,8 +35,23 @@ def read_delimited(blocks: LineBlocks, name: str, separator: str | None) -> tupl
     if lines and (declared := _SEPARATOR_LINE.fullmatch(lines[0])) and declared[1].isascii():
         separator, text = separator or declared[1].replace('"', ","), text.removeprefix(lines[0])
     separator = separator or _find_separator(lines)
-    blocks.put_back(text)
+    blocks.put_back(f'""{separator}' * _has_row_names(text, separator) + text)
     return separator, _grids(blocks, name, separator)
+
+
+def _has_row_names(text: str, separator: str) -> bool:
+    """R's `write.table` quotes the header, and gives it no cell over the rows' quoted names."""
+    header, *lines = text.split("\n", _SAMPLE_LINES)[:-1] or [""]
+    if not lines or not _QUOTED_NAMES.fullmatch(header) or not all(line.startswith('"') for line in lines):
+        return False
+    first, *rows = (_split_line(line, separator) for line in (header, *lines))
+    return all(len(row) == len(first) + 1 for row in rows) and any(row[-1] for row in rows)
+
+
+def _split_line(line: str, separator: str) -> list[str]:
+    with contextlib.suppress(csv.Error):
+        return next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
+    return []
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -47,14 +63,20 @@ def _find_separator(lines: list[str]) -> str:
     if not set(_SEPARATORS) & set(lines[0]) and all(map(_COMMA_NUMBER.fullmatch, lines[1:])):
         return ";" if any("," in line for line in lines) else ","  # One column, with decimal commas or not.
     best = max(_SEPARATORS, key=lambda separator: _agreement(lines, separator))
-    if _agreement(lines, best) > (len(lines) / 2 if best != "," else 0):
+    # Titles and notes can outnumber the rows of a small table.
+    n_wide = sum(line.count(best) > 1 for line in lines)
+    if _agreement(lines, best) > (0 if best == "," else 2 if n_wide > 2 else len(lines) / 2):
         return best
-    spaced = [line.strip() for line in lines]
-    words = " ".join(spaced[1:]).split()
-    if sum(bool(_SPACED_NUMBER.fullmatch(word)) for word in words) * 2 > len(words) and _agreement(
-        spaced, " "
-    ) == len(lines):
+    header, *rows = (_split_line(line, " ") for line in lines)
+    if len(header) > 1 and (
+        _has_row_names("\n".join(lines) + "\n", " ") or _QUOTED_NAMES.fullmatch(lines[0])
+    ):
         return " "
+    if len(header) > 1 and rows and all(len(row) == len(header) for row in rows):
+        # Two words, one of them a number, are as often one cell: Route 66.
+        numeric = [sum(map(bool, map(_SPACED_NUMBER.fullmatch, cells))) for cells in zip(*rows, strict=True)]
+        if 2 * sum(numeric) > len(rows) * len(header) or (len(header) > 2 and max(numeric) > 0.9 * len(rows)):
+            return " "
     return best if best in lines[0] else ","
 
 
@@ -151,7 +173,13 @@ def _split_irregular(
         try:
             rows.append(next(reader))
             if reader.line_num > start + 1:
-                _check_quoting(lines[start : reader.line_num], separator)
+                _check_quoting(record := lines[start : reader.line_num], separator)
+                if _are_rows_themselves(record, len(rows[-1]), separator):
+                    raise InputError(
+                        f"{name}, line {first_line + start}: a quotation mark opens a cell that runs to line "
+                        f"{first_line + reader.line_num - 1}, yet each of those lines is a whole row. If "
+                        "they are rows, remove the mark. If they are one cell, save it as xlsx or Parquet."
+                    )
         except csv.Error:
             raise InputError(
                 f"{name}, line {first_line + start}: a quotation mark is not closed, or a cell is longer "
@@ -170,6 +198,12 @@ def _check_quoting(record: list[str], separator: str) -> None:
     """A stray quote that another closes lines later would swallow the rows between, so be strict there."""
     unpadded = (re.sub('" +', '"', line) if separator != " " else line for line in record)
     next(csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True))
+
+
+def _are_rows_themselves(record: list[str], width: int, separator: str) -> bool:
+    """A separator that a space follows is punctuation, as in an address."""
+    counts = (line.replace(separator + " ", "").count(separator) for line in record if line)
+    return width > 1 and separator != " " and all(count == width - 1 for count in counts)
 
 
 def _check_shape(width: int, n_rows: int, n_characters: int, name: str) -> None:

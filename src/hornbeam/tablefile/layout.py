@@ -1,33 +1,29 @@
 """Where in a grid the table is: its header, and the titles, units, totals and notes around it."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from hornbeam.display import counted
 from hornbeam.errors import InputError
-from hornbeam.table.labels import BLANK_WORDS
 from hornbeam.tablefile.grids import Grid, join_grids
+from hornbeam.tablefile.headers import Row, count_metadata, find_header, is_data, is_figure, stacked_names
+from hornbeam.tablefile.names import tidy_name
 from hornbeam.tablefile.options import ReadOptions
+from hornbeam.tablefile.totals import Totals
 
 _HEAD_ROWS = 100
-_FOOT_ROWS = 20
-_MIN_SHARE_OF_FIGURES = 0.9
-_MAX_FIGURE_LENGTH, _MAX_UNIT_LENGTH = 50, 20
-_MIN_MARKS_ON_PER_SCALE = 8
-_YEARS = range(1801, 2200)
+_FOOT_ROWS = 40
 _MAX_ROWS_HELD = 1 << 20  # A spreadsheet may export empty rows down to its last.
-_FIGURE = re.compile(r"[-+(\u2212]?[$€£¥]? ?[.,]?\d[\d.,' \xa0\u202f/:-]*([eE][-+]?\d+)? ?[%€)]?")
 _RULE = re.compile(r":?[-=+]{3,}:?")
-_TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|итого|合计|合計)\s*:?", re.I)
-_NOTE = re.compile(r"#|```|\*|©|\(\d+ rows?|(sources?|notes?|generated|exported|printed|created)\b", re.I)
-
-Row = tuple[str | None, ...]
+_COMMENT = r"#(?:\S*\s|#|$)"  # but not the case #102
+_NOTE = re.compile(
+    rf"{_COMMENT}|```|\*.*\s|©|\(\d+ rows?|(sources?|notes?|generated|exported|printed|created)(:|\s+\S+\s)",
+    re.I,
+)
 
 
 @dataclass
@@ -41,19 +37,28 @@ class TableExtractor:
     expected: Collection[str] = ()  # Names that the header probably holds.
     all_text: bool = False  # Numbers are names too, so they say nothing about which row is the header.
     keep_empty_rows: bool = False  # For output that must line up with the file.
+    names: dict[str, str] = field(default_factory=dict)  # by the grid's own, once the first rows are read
 
     def data_rows(self, grids: Iterator[Grid]) -> Iterator[Grid]:
         """Yield at least one grid, which may have no rows."""
         held = self._collect_head(grids)
-        header, held = self._split_header(held)
-        names = self._column_names(header, held)
-        skipped = Counter[str]()
+        header, titles, held = self._split_header(held)
+        self.names = self._column_names(titles, held)
+        skipped, totals = Counter[str](), Totals(len(self.names))
         for grid in grids:
             if settled := _rows_above_any_footer(held):
-                yield self._tidy(held.rows(slice(settled)), header, names, skipped)
+                yield totals.without_totals(
+                    self._tidy(held.rows(slice(settled)), header, skipped), is_last=False
+                )
             held = join_grids([held.rows(slice(settled, None)), grid])
-        last = self._tidy(self._without_footer(held), header, names, skipped)
+        last = totals.without_totals(self._tidy(self._without_footer(held), header, skipped), is_last=True)
         self.notices += [what.format(counted(count, "row")) for what, count in skipped.items() if count]
+        if totals.lines:
+            self.notices.append(f"{self._places(totals.lines)} skipped as totals of the rows above.")
+        if totals.doubtful:
+            self.notices.append(
+                f"{self._places(totals.doubtful)} kept as data, being no sum of the rows above."
+            )
         yield last
 
     def _collect_head(self, grids: Iterator[Grid]) -> Grid:
@@ -67,34 +72,41 @@ class TableExtractor:
             raise InputError(f"{self.name}: is empty.")
         return join_grids(head)
 
-    def _split_header(self, grid: Grid) -> tuple[Row, Grid]:
-        """The header's cells, as many as it has fields (none for a file without one), and the rows below."""
+    def _split_header(self, grid: Grid) -> tuple[Row, Row, Grid]:
+        """The header's cells (none for a file without one), the columns' titles, and the rows below."""
         header_row, spell = self.options.header_row, self.options.spell
         if header_row == 0:
-            return (), grid
+            return (), (), grid
         head = grid.rows(grid.is_filled() & (grid.lines >= (header_row or 0))).rows(slice(_HEAD_ROWS))
         rows, lines = head.cells.rows(), head.lines.to_list()
         if header_row and lines[:1] != [header_row]:
             raise InputError(f"{self.name}: {self.unit} {header_row} is empty, so it is no header.")
-        at = 0 if header_row else _find_header(rows, lines, self.expected)
+        at = 0 if header_row else find_header(rows, lines, self.expected)
         if at:
             self.notices.append(
                 f"The table starts at {self.unit} {lines[at]}; what is above is skipped. "
                 f"{spell('header_row')} chooses another."
             )
-        if not (header_row or self.all_text) and _is_data(rows[at], rows[at + 1 :], self.expected):
+        if not (header_row or self.all_text) and is_data(rows[at], rows[at + 1 :], self.expected):
             self.notices.append(
                 f"There seems to be no header, so the columns are called column_1, column_2 and so on. "
                 f"If {self.unit} {lines[at]} is the header, pass {spell('header_row', lines[at])}."
             )
-            return (), grid.rows(grid.lines >= lines[at])
-        last = at
+            return (), (), grid.rows(grid.lines >= lines[at])
+        if not header_row and not self.all_text and all(map(is_figure, rows[at])):
+            self.notices.append(
+                f"{self._places([lines[at]])} taken as the header, though it holds only numbers. "
+                f"If it is data, pass {spell('header_row', 0)}."
+            )
+        last, width, below = at, head.fields[at], None
         if len(rows) > at + 1 and all(_RULE.fullmatch(cell) for cell in rows[at + 1] if cell):
             last += 1
-        elif not self.all_text and len(rows) > at + 2 and _is_units(rows[at + 1], rows[at + 2 :]):
-            last += 1
-            self.notices.append(f"{self.unit.capitalize()} {lines[last]} is skipped: it seems to hold units.")
-        return rows[at][: head.fields[at]], grid.rows(grid.lines > lines[last])
+        elif not self.all_text and (count := count_metadata(rows[at], rows[at + 1 :])):
+            last, below = at + count, rows[at + 1][:width]
+            self.notices.append(f"{self._places(lines[at + 1 : last + 1])} skipped as units or labels.")
+        is_stacked = at and lines[at - 1] == lines[at] - 1 and sum(map(bool, rows[at - 1])) > 1
+        titles = stacked_names(rows[at][:width], rows[at - 1][:width] if is_stacked else None, below)
+        return rows[at][:width], titles, grid.rows(grid.lines > lines[last])
 
     def _column_names(self, header: Row, body: Grid) -> dict[str, str]:
         """A name for each column of the grid that has a header or, under an empty one, any content."""
@@ -113,10 +125,11 @@ class TableExtractor:
             taken.add(name)
         return names
 
-    def _tidy(self, grid: Grid, header: Row, names: dict[str, str], skipped: Counter[str]) -> Grid:
+    def _tidy(self, grid: Grid, header: Row, skipped: Counter[str]) -> Grid:
+        names = self.names
         if len(names) > 1:  # In a table of one column, an empty line is a blank.
             first = grid.cells.to_series(int(next(iter(names))))
-            comments = (grid.fields == 1) & first.str.starts_with("#").fill_null(False)
+            comments = (grid.fields == 1) & first.str.contains(f"^{_COMMENT}").fill_null(False)
             empty, repeated = ~grid.is_filled(), _equal_to(grid, header)
             blanks = empty & (grid.fields > 1)  # A line without a separator is no row at all.
             if self.keep_empty_rows:
@@ -145,26 +158,25 @@ class TableExtractor:
 
     def _without_footer(self, grid: Grid) -> Grid:
         filled = grid.is_filled().arg_true()
-        end = len(filled)
-        while end > max(1, len(filled) - _FOOT_ROWS) and (what := _footer_kind(grid, filled[end - 1])):
-            end -= 1
-            self.notices.append(f"{self.unit.capitalize()} {grid.lines[filled[end]]} is skipped: {what}.")
+        end = lone = len(filled)
+        while lone > max(1, len(filled) - _FOOT_ROWS):
+            first, *others = grid.cells.row(filled[lone - 1])
+            if any(others) or not (others or first == "```"):
+                break
+            lone -= 1
+        end = next((at for at in range(lone, end) if _starts_notes(grid, filled[at], filled[at - 1])), end)
+        if end < len(filled):
+            self.notices.append(
+                f"{self._places(grid.lines.gather(filled[end:]).to_list())} skipped as notes."
+            )
         return grid.rows(slice(filled[end - 1] + 1 if end else 0))
 
-
-def tidy_name(text: str) -> str:
-    """One way of writing accents, and single plain spaces, even where a header cell wraps."""
-    return literal_name(" ".join(unicodedata.normalize("NFC", text).split()))
-
-
-def literal_name(name: str) -> str:
-    """polars takes * and ^...$ for patterns wherever they name a column."""
-    return name + "_" if name == "*" or (name.startswith("^") and name.endswith("$")) else name
-
-
-def loose_name(text: str) -> str:
-    """What is left of a name when case and spacing do not count."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", text).casefold())
+    def _places(self, lines: list[int]) -> str:
+        """`Line 2 is`, or `Lines 2, 3 are`."""
+        listed = ", ".join(map(str, lines[:5])) + f" and {len(lines) - 5:,} more" * (len(lines) > 5)
+        return (
+            f"{self.unit.capitalize()}{'s' * (len(lines) > 1)} {listed} {'are' if len(lines) > 1 else 'is'}"
+        )
 
 
 def _rows_above_any_footer(grid: Grid) -> int:
@@ -181,81 +193,13 @@ def _equal_to(grid: Grid, header: Row) -> pl.Series:
     return same
 
 
-def _is_figure(cell: str | None) -> bool:
-    return cell is not None and len(cell) < _MAX_FIGURE_LENGTH and _FIGURE.fullmatch(cell) is not None
-
-
-def _is_blank(cell: str | None) -> bool:
-    return cell is None or cell.lower() in BLANK_WORDS
-
-
-def _names_found(row: Row, expected: Collection[str]) -> int:
-    return len({loose_name(cell) for cell in row if cell} & set(map(loose_name, expected)))
-
-
-def _find_header(rows: list[Row], lines: list[int], expected: Collection[str]) -> int:
-    """The row that has the expected names; else words over figures; else the first that is mostly filled."""
-    for at, row in enumerate(rows if expected else ()):
-        if _names_found(row, expected) > len(expected) / 2:
-            return at
-    filled = [len(row) - row.count(None) for row in rows]
-    # One overlong row must not make the header look like a title.
-    width = max((n for n, count in Counter(filled).items() if n > 1 and count > 1), default=max(filled))
-    is_comment = [(row[0] or "").startswith(("# ", "```")) for row in rows]
-    for at, row in enumerate(rows[:-1]):
-        is_whole = len({cell for cell in row if not _is_blank(cell)}) >= width and not is_comment[at]
-        if is_whole and not any(map(_is_figure, row)) and any(_columns_of_figures(rows[at + 1 :])):
-            return at  # Words over figures. What came before was partial, a comment or set apart.
-        if is_whole and lines[at + 1] == lines[at] + 1:
-            break
-    for at, row in enumerate(rows):
-        heads_an_index = width == 2 and row[0] is None
-        if filled[at] >= width or (not is_comment[at] and (filled[at] * 2 > width or heads_an_index)):
-            return at
-    return 0
-
-
-def _columns_of_figures(rows: list[Row]) -> Iterator[bool]:
-    columns = ([cell for cell in column if not _is_blank(cell)] for column in zip(*rows, strict=True))
-    return (sum(map(_is_figure, cells)) > _MIN_SHARE_OF_FIGURES * len(cells) for cells in columns)
-
-
-def _is_data(row: Row, below: list[Row], expected: Collection[str]) -> bool:
-    """Has the row figures wherever those below have, and not as names do: 0, 1, 2, or years, or a scale?"""
-    if not any(map(_is_figure, row)) or _names_found(row, expected):
+def _starts_notes(grid: Grid, at: int, above: int) -> bool:
+    """Whether a row of one cell is a note: it opens as notes do, or is a sentence set apart from the rows."""
+    column = grid.cells.to_series(0)
+    text, is_bare = column[at], grid.fields[at] < grid.cells.width
+    if (column[:at].str.starts_with(text.split()[0])).any():
         return False
-    cells = [cell for cell, figures in zip(row, _columns_of_figures(below or [row]), strict=True) if figures]
-    if not cells or not all(_is_figure(cell) or _is_blank(cell) for cell in cells):
-        return False
-    try:
-        numbers = [float(cell) for cell in cells if cell]
-    except ValueError:
-        return True
-    counts_up = len(numbers) > 1 and all(b == a + 1 for a, b in pairwise(numbers))
-    rises = len(numbers) >= _MIN_MARKS_ON_PER_SCALE and all(a < b for a, b in pairwise(numbers))
-    return not (rises or (counts_up and (numbers[0] == 0 or numbers[0] in _YEARS)))
-
-
-def _is_units(row: Row, below: list[Row]) -> bool:
-    """Short words over the figures, and nothing over the text."""
-    if any(map(_is_figure, row)):
-        return False
-    words = [
-        (figures and len(cell) <= _MAX_UNIT_LENGTH) or cell[0] + cell[-1] in ("()", "[]")
-        for cell, figures in zip(row, _columns_of_figures(below), strict=True)
-        if cell and not _is_blank(cell) and not cell.startswith("#")
-    ]
-    return bool(words) and all(words) and sum(map(bool, below[0])) > 1
-
-
-def _footer_kind(grid: Grid, at: int) -> str | None:
-    row = grid.cells.row(at)
-    position, label = next((position, cell) for position, cell in enumerate(row) if cell)
-    others = [cell for cell in row[position + 1 :] if cell]
-    column = grid.cells.to_series(position)
-    if _TOTAL.fullmatch(label) and others and all(_is_figure(cell) or _is_blank(cell) for cell in others):
-        return "it holds totals" if (column == label).sum() == 1 else None
-    alone = not others and (len(row) > 2 or grid.fields[at] < len(row) or label == "```")
-    if alone and position == 0 and _NOTE.match(label):
-        return "it is a note" if column.str.starts_with(label[0]).sum() <= max(1, len(grid) // 2) else None
-    return None
+    is_apart = is_bare or grid.lines[at] > grid.lines[above] + 1
+    return bool(_NOTE.match(text) and (is_apart or grid.cells.width > 2)) or (
+        is_apart and len(text.split()) > 3
+    )

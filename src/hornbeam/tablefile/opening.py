@@ -1,30 +1,40 @@
 """Open a table file of any format as batches of named columns, not yet typed unless the format has types."""
 
 import itertools
+import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import polars as pl
 
-from hornbeam.errors import InputError
+from hornbeam.checks import file_path
+from hornbeam.errors import HornbeamError, InputError
 from hornbeam.files import FilePath, display_name
-from hornbeam.tablefile import parquet
 from hornbeam.tablefile.delimited import read_delimited
 from hornbeam.tablefile.layout import TableExtractor
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.streams import LineBlocks, byte_blocks
 
 _OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
+    rb".{257}ustar": "a tar archive, which must be unpacked first",
+    rb"<stata_dta>|[\x69-\x73][\x01\x02]\x01\x00": "a Stata file",
+    rb"\$FL[23]@": "an SPSS file",
+    rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": "a SAS file",
+    rb"(RDX[23]\n)?X\n\x00\x00\x00": "an R data file",
     b"%PDF-": "a PDF file",
     b"SQLite format": "an SQLite database",
     b"ARROW1": "an Arrow file",
     b"\x93NUMPY": "a NumPy file",
     b"\x89PNG": "a picture",
     b"\xfd7zXZ": "packed with xz",
-    b"\x28\xb5\x2f\xfd": "packed with zstd",
+    rb"\x28\xb5\x2f\xfd": "packed with zstd",
     b"BZh91AY": "packed with bzip2",
 }
+_PARQUET = rb"PAR1.{0,3}\x15"  # A page header follows, not more of a name.
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+_first_reader: list[int] = []  # its process id
 
 
 class RowBatch(NamedTuple):
@@ -52,49 +62,64 @@ class TableFile:
         self.unit = "row"
         self._format = "Parquet"
         self._lines: LineBlocks | None = None
-        rest = byte_blocks(path)
+        self._is_number: pl.DataFrame | None = None
+        _refuse_after_fork(self.name)
+        rest = iter([b""]) if (is_folder := os.path.isdir(file_path(path))) else byte_blocks(path)
         head = next(rest, b"")
         blocks = itertools.chain([head], rest)
-        for magic, what in _OTHER_FORMATS.items():
-            if head.startswith(magic):
+        for start, what in _OTHER_FORMATS.items():
+            if re.match(start, head, re.DOTALL):
                 raise InputError(f"{self.name}: is {what}. Save the table as CSV, Parquet or xlsx.")
-        if (
-            head.startswith(parquet.MAGIC) and b"\x15" in head[:8]
-        ):  # A page header follows, not more of a name.
-            self.has_types = True
-            self.batches = _numbered(parquet.read_parquet(path, blocks, self.name, request.choose))
+        if is_folder or re.match(_PARQUET, head, re.DOTALL):
+            from hornbeam.tablefile.parquet import read_folder, read_parquet
+
+            frames = (
+                read_folder(path, self.name, request.choose)
+                if is_folder
+                else read_parquet(path, blocks, self.name, request.choose)
+            )
+            self.has_types, self.batches = True, _numbered(frames)
             return
-        if head.startswith(b"PK\x03\x04"):
+        if head.startswith(_WORKBOOKS):
             from hornbeam.tablefile.workbooks import read_workbook
 
-            sheet, grid = read_workbook(blocks, self.name, options, self.notices)
-            self._format, grids = f"xlsx, sheet {sheet!r}", iter([grid])
+            title, grid, self._is_number = read_workbook(blocks, self.name, options, self.notices)
+            self._format, grids = f"workbook, sheet {title!r}", iter([grid])
         else:
             self._format, self.unit = "CSV", "line"
             self._lines = LineBlocks(blocks, self.name, options.encoding)
             self.separator, grids = read_delimited(self._lines, self.name, options.separator)
-        extractor = TableExtractor(
-            self.name,
-            self.notices,
-            options,
-            self.unit,
-            request.expected,
-            request.all_text,
-            request.keep_empty_rows,
-        )
-        self.batches = (RowBatch(grid.cells, grid.lines) for grid in extractor.data_rows(grids))
+        self._extractor = TableExtractor(self.name, self.notices, options, self.unit, *request[:3])
+        self.batches = (RowBatch(grid.cells, grid.lines) for grid in self._extractor.data_rows(grids))
 
-    @property
-    def encoding(self) -> str:
-        return (self._lines and self._lines.encoding) or "utf-8"
+    def typed_numbers(self, column: str, lines: pl.Series) -> pl.Series | None:
+        """In a workbook, which of these cells are numbers and not text that spells one."""
+        if self._is_number is None:
+            return None
+        position = next(position for position, name in self._extractor.names.items() if name == column)
+        return self._is_number[position].gather(lines - 1)
+
+    def encoding_notices(self, options: ReadOptions) -> list[str]:
+        decoder = self._lines and self._lines.decoder
+        return [decoder.notice(options.spell("encoding"))] if decoder and decoder.is_guess else []
 
     def describe(self) -> str:
         if self._lines is None:
             return self._format
-        return f"{self._format}, {self.encoding}, separated by {self.separator!r}"
+        return f"{self._format}, {self._lines.decoder.encoding or 'utf-8'}, separated by {self.separator!r}"
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"
+
+
+def _refuse_after_fork(name: str) -> None:
+    """polars' threads do not survive a fork, and the child would wait for them forever."""
+    _first_reader[:] = _first_reader or [os.getpid()]
+    if _first_reader != [os.getpid()]:
+        raise HornbeamError(
+            f"{name}: cannot be read in a process that was forked after a table was read. "
+            'Start workers with multiprocessing.get_context("spawn"), or use threads.'
+        )
 
 
 def _numbered(frames: Iterable[pl.DataFrame]) -> Iterator[RowBatch]:

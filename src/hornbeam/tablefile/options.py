@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from hornbeam.errors import InputError, suggest
 
-TYPES = ("number", "category", "text", "boolean", "date", "datetime", "time")
+TYPES = ("number", "category", "text", "boolean", "date", "datetime", "time", "duration")
 
 _FLAGS = {"blanks": "--blank", "types": "--type"}
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hornbeam.table.labels import BLANK_WORDS
+from hornbeam.table.parsers import GROUPED_BY_A_POINT
+from hornbeam.table.words import BLANK_WORDS
 
 _DIGITS_OF_A_CODE = 16  # More than a float holds.
 _MIN_OF_LENGTH = 10.0 ** np.arange(-1, _DIGITS_OF_A_CODE)
 
 CODE = f"^(?:0[0-9]+|[0-9]{{{_DIGITS_OF_A_CODE},}})$"
-GROUPED_BY_A_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 MAX_EXACT_WHOLE = 2.0**53  # Past it, floats skip whole numbers.
 
 _CELLS_AT_ONCE = 250_000

@@ -9,13 +9,13 @@ import polars as pl
 
 from hornbeam.errors import InputError, suggest, warn
 from hornbeam.files import FilePath
-from hornbeam.table.columns import Column, Schema, describe_missing
+from hornbeam.table.columns import Column, Schema, describe_missing, is_named_as_identifier
 from hornbeam.table.labels import level_spellings, near_duplicates
+from hornbeam.table.parsers import read_day_numbers
 from hornbeam.tablefile.collect import collect
-from hornbeam.tablefile.layout import loose_name, tidy_name
+from hornbeam.tablefile.names import loose_name, tidy_name
 from hornbeam.tablefile.opening import ReadRequest, RowBatch, TableFile
 from hornbeam.tablefile.options import ReadOptions
-from hornbeam.tablefile.parsers import read_day_numbers
 from hornbeam.tablefile.streams import is_regular_file
 from hornbeam.tablefile.type_inference import TEXT_BLANKS, TypeInference
 
@@ -51,13 +51,13 @@ def read_table(
     blanks: Sequence[str] = (),
     types: Mapping[str, str] | None = None,
 ) -> pl.DataFrame:
-    """Read a CSV, TSV, Parquet or xlsx file, gzipped or not, as a polars frame.
+    """Read a CSV, TSV, Parquet, xlsx, xls or ods file, gzipped or not, as a polars frame.
 
     Whatever is not given is inferred. An assumption worth checking is a `HornbeamWarning`, and a file
     that could be read in two ways is refused.
 
     Args:
-        path: The file, or "-" for standard input. The content tells its format.
+        path: The file, a folder of Parquet files, or "-" for standard input. The content tells the format.
         separator: The character between cells, or "tab".
         decimal: The decimal mark, "." or ",".
         encoding: A Python codec name, such as "cp1250".
@@ -65,7 +65,8 @@ def read_table(
         sheet: A sheet's name, or its position from 1. By default the largest visible one.
         day_first: Whether 01/02/2024 is in February.
         blanks: More spellings of a blank, such as "-999".
-        types: For some columns, "number", "category", "text", "boolean", "date", "datetime" or "time".
+        types: For some columns, "number", "category", "text", "boolean", "date", "datetime", "time" or
+            "duration".
 
     Example:
         >>> from pathlib import Path
@@ -110,8 +111,11 @@ def load_table(
     batches = itertools.chain([first], file.batches)
     plain, rest = collect(file, batches, names, maybe_plain, lambda: TableFile(path, options, ReadRequest()))
     typed = inference.type_columns(rest, kinds, plain)
+    for name in filter(is_named_as_identifier, kinds):
+        if kinds[name] == "number" and name in typed:  # Only integers are taken for identifiers.
+            typed[name] = typed[name].cast(pl.Float64)
     frame = pl.DataFrame([typed[name] for name in names])
-    notices = [*_encoding_notices(file, options), *file.notices, *_column_notices(frame, options)]
+    notices = [*file.encoding_notices(options), *file.notices, *_column_notices(frame, options)]
     formats = {name: inference.formats[name] for name in frame.columns}
     conventions = {name: {**ways} for name, ways in inference.conventions.items() if ways}
     for name in frame.columns if options.blanks else ():
@@ -145,13 +149,13 @@ def read_batches(
     inference, told = TypeInference(file, options, _checked_conventions(conventions)), set[str]()
     for index, rows in enumerate(_at_most(batch_rows, file.batches)):
         if index == 0:
-            sources = _match_columns(file, schema, rows.cells.columns)
+            inference.sources = sources = _match_columns(file, schema, rows.cells.columns)
             carried = dict.fromkeys(_find_in(file, name, rows.cells.columns) for name in carry)
         given = {
             column.name: rows.cells[sources[column.name]].alias(column.name) for column in schema.columns
         }
         kinds = {
-            column.name: "text" if column.kind in ("category", "duration") else column.kind
+            column.name: "text" if column.kind == "category" else column.kind
             for column in schema.columns
             if given[column.name].dtype == pl.String
         }
@@ -232,18 +236,10 @@ def _at_most(batch_rows: int, batches: Iterator[RowBatch]) -> Iterator[RowBatch]
 
 
 def _tell(file: TableFile, options: ReadOptions, told: set[str]) -> None:
-    for notice in [*_encoding_notices(file, options), *file.notices]:
+    for notice in [*file.encoding_notices(options), *file.notices]:
         if notice not in told:
             told.add(notice)
             warn(notice)
-
-
-def _encoding_notices(file: TableFile, options: ReadOptions) -> list[str]:
-    if options.encoding or file.encoding.startswith("utf"):
-        return []
-    return [
-        f"The text is not UTF-8 and is read as {file.encoding}; {options.spell('encoding')} chooses another."
-    ]
 
 
 def _column_notices(frame: pl.DataFrame, options: ReadOptions) -> Iterator[str]:

@@ -3,11 +3,8 @@
 import os
 from collections.abc import Iterator
 
-import numpy as np
-
-from hornbeam.decoding import decode_text
 from hornbeam.errors import LimitError
-from hornbeam.files import FilePath, display_name, read_blocks
+from hornbeam.files import FilePath, TextDecoder, display_name, read_blocks
 
 BLOCK_BYTES = 1 << 22
 MAX_LINE_LENGTH = 1 << 24
@@ -38,13 +35,13 @@ def byte_blocks(path: FilePath) -> Iterator[bytes]:
 
 
 class LineBlocks:
-    """Texts of whole lines, each ending in "\\n". The first block that is not ASCII settles `encoding`."""
+    """Texts of whole lines, each ending in "\\n"."""
 
     def __init__(self, blocks: Iterator[bytes], name: str, encoding: str | None) -> None:
-        self.encoding = encoding
+        self.decoder = TextDecoder(name, encoding)
         self._name = name
         self._lines_read = 0
-        self._blocks = self._whole_lines(self._decode(blocks))
+        self._blocks = self._whole_lines(self.decoder.texts(blocks))
         self._put_back = ""
 
     def take(self) -> str:
@@ -55,34 +52,16 @@ class LineBlocks:
     def put_back(self, text: str) -> None:
         self._put_back = text
 
-    def _decode(self, blocks: Iterator[bytes]) -> Iterator[str]:
-        content = b""
-        for block in blocks:
-            content += block
-            end = _between_characters(content) if len(block) == BLOCK_BYTES else len(content)
-            yield self._text(content[:end])
-            content = content[end:]
-        yield self._text(content)
-
-    def _text(self, content: bytes) -> str:
-        if self.encoding is None and content.isascii() and b"\0" not in content:
-            return content.decode("ascii")
-        place = f"{self._name}, after line {self._lines_read}" if self._lines_read else self._name
-        text, encoding = decode_text(content, place, encoding=self.encoding)
-        if not (content.isascii() and encoding == "utf-8"):
-            self.encoding = encoding
-        return text
-
     def _whole_lines(self, texts: Iterator[str]) -> Iterator[str]:
         unfinished, after_return = "", False
-        for text in texts:
+        for text in filter(None, texts):
             fresh, after_return = text.removeprefix("\n") if after_return else text, text.endswith("\r")
             if "\r" in fresh:
                 fresh = fresh.replace("\r\n", "\n").replace("\r", "\n")
             fresh = unfinished + fresh.replace("\0", "")
             end = fresh.rfind("\n") + 1
             lines, unfinished = fresh[:end], fresh[end:]
-            self._lines_read += int(np.count_nonzero(np.frombuffer(lines.encode(), np.uint8) == ord("\n")))
+            self._lines_read += lines.count("\n")
             if len(unfinished) > MAX_LINE_LENGTH:
                 raise LimitError(
                     f"{self._name}, line {self._lines_read + 1}: is longer than the limit of "
@@ -92,9 +71,3 @@ class LineBlocks:
                 yield lines
         if unfinished:
             yield unfinished + "\n"
-
-
-def _between_characters(content: bytes) -> int:
-    """A late place to cut that is inside no character of UTF-8, UTF-16, UTF-32 or an Asian code page."""
-    ends = range(len(content) // 4 * 4, 0, -4)
-    return next((end for end in ends if content[end - 1] < 0x30 and content[end - 2] < 0xD8), len(content))

@@ -3,48 +3,33 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import polars as pl
 
 from hornbeam.errors import InputError
-from hornbeam.table.labels import BLANK_WORDS, LOOSE_TRUTHS, TRUTHS, looks_like_codes, looks_like_typos
+from hornbeam.table.labels import looks_like_codes, looks_like_typos
+from hornbeam.table.parsers import FIRST_SHORT_YEAR_OF_1900S, is_currency, kinds_spelled, read_day_numbers
+from hornbeam.table.readings import Readings
+from hornbeam.table.words import BLANK_WORDS
 from hornbeam.tablefile.opening import RowBatch, TableFile
 from hornbeam.tablefile.options import ReadOptions
-from hornbeam.tablefile.parsers import read_day_numbers, read_moments, read_numbers, read_times
-from hornbeam.tablefile.plain import CODE, GROUPED_BY_A_POINT, MAX_EXACT_WHOLE, PlainColumn, plain_columns
+from hornbeam.tablefile.plain import CODE, MAX_EXACT_WHOLE, PlainColumn, plain_columns
 
 # Among text only these are blanks: "None", "-" and "Na" are often levels.
 TEXT_BLANKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N", "?")
 
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
-_TYPED_CONTENT = r"\d|(?i)^(?:true|false|[-+]?inf.*)$"
+_NO_VALUES = frozenset({*BLANK_WORDS, *_SPREADSHEET_ERRORS})
 _ABBREVIATION = "^[A-Z]{2,5}$"
-_SAMPLE_CELLS = 1_000
+_GLANCED_CELLS, _SAMPLE_CELLS = 30, 1_000
 _READINGS = {"decimal": (".", ","), "order": ("day first", "month first")}
 _QUESTIONS = {  # Each with the option that answers it, and the option's two values.
     "decimal": ("the decimal mark may be '.' or ','", "decimal", (".", ",")),
     "order": ("the day or the month may come first", "day_first", (True, False)),
 }
-_MIN_SHARE_WITH_UNIT = 0.9
-
-
-class _Candidate(NamedTuple):
-    """A column read as one type. `readings` has a column for each way to read it, null where that fails."""
-
-    kind: str
-    texts: pl.Series
-    readings: pl.DataFrame
-    question: str | None = None  # The key of `_READINGS` that chooses among them.
-    units: pl.Series | None = None
-
-    def evidence(self) -> str | None:
-        """The reading that fits more cells than the other, if one does."""
-        failures = {reading.name: reading.null_count() for reading in self.readings}
-        return min(failures, key=failures.__getitem__) if len(set(failures.values())) > 1 else None
-
-    def best(self) -> pl.Series:
-        return min(self.readings, key=pl.Series.null_count)
+_MIN_LISTS = 10
+_YEARS_NEAR, _FIRST_PLAIN_YEAR = 10, 1969  # POSIX puts earlier short years in the 2000s.
 
 
 @dataclass
@@ -60,6 +45,7 @@ class TypeInference:
     remembered: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     conventions: dict[str, dict[str, str]] = field(default_factory=dict)
     formats: dict[str, str] = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)  # the file's names for renamed columns
     _lines: pl.Series = field(default_factory=pl.Series)
 
     def type_columns(
@@ -73,12 +59,24 @@ class TypeInference:
         ordinary = [column for column in rows.cells if self.may_be_plain(column.name, kinds)]
         plain = {**(known or {}), **{column.values.name: column for column in plain_columns(ordinary)}}
         others = {c.name: self._consider(c, kinds.get(c.name)) for c in rows.cells if c.name not in plain}
-        candidates = {name: column for name, column in others.items() if isinstance(column, _Candidate)}
+        candidates = {name: column for name, column in others.items() if isinstance(column, Readings)}
         shown: dict[str, dict[str, str]] = {question: {} for question in _READINGS}
         shown["decimal"] = {name: "." for name, column in plain.items() if column.has_points}
         for name, candidate in candidates.items():
             if candidate.question and (way := candidate.evidence()):
                 shown[candidate.question][name] = way
+        has_points = "." in shown["decimal"].values() and self.file.separator is not None
+        for name, way in list(shown["decimal"].items()):
+            is_open = way == "," and name not in kinds and self.options.decimal is None
+            if (
+                is_open
+                and (has_points or self.file.separator == ",")
+                and _are_lists(rows.cells[name], beside_points=has_points)
+            ):
+                advice = self.options.spell("types", {name: "number"})
+                self._notice(f"Column {name!r} seems to list answers, so it is text; {advice} reads numbers.")
+                others[name] = self._as_text(rows.cells[name])
+                del candidates[name], shown["decimal"][name]
         locale = {question: self._locale_way(ways, question) for question, ways in shown.items()}
         typed = {name: column for name, column in others.items() if isinstance(column, pl.Series)}
         typed |= {
@@ -100,8 +98,10 @@ class TypeInference:
             self.conventions[column.values.name] = {"decimal": "."}
         return column.values
 
-    def _consider(self, column: pl.Series, kind: str | None) -> _Candidate | pl.Series:
-        if self.file.has_types and kind is None:
+    def _consider(self, column: pl.Series, kind: str | None) -> Readings | pl.Series:
+        if self.file.has_types and (
+            kind is None or (kind == "number" and column.dtype.is_numeric() and not self.options.blanks)
+        ):
             self.formats[column.name] = str(column.dtype)
             return column
         recalled = self.remembered.get(column.name, {}).get("blanks", "").splitlines()
@@ -110,13 +110,24 @@ class TypeInference:
         if kind in ("text", "category"):
             self.formats[column.name] = kind
             return _tidy_text(texts).cast(pl.Categorical if kind == "category" else pl.String)
+        is_number = self.file.typed_numbers(self.sources.get(column.name, column.name), self._lines)
         if kind is not None:
-            return self._read_as(kind, self._without_blank_words(texts), forced=True)
-        if not texts.head(_SAMPLE_CELLS).str.contains(_TYPED_CONTENT).any():
-            distinct = texts.drop_nulls().unique()
-            if not distinct.str.contains(_TYPED_CONTENT).any():
-                return self._as_text(texts, distinct)
-        return self._infer(self._without_blank_words(texts)) or self._as_text(texts, texts.drop_nulls())
+            return self._read_as(
+                kind, self._without_blank_words(_exact(texts, is_number if kind == "number" else None))
+            )
+        present = texts.drop_nulls()
+        cells = [
+            c for c in present.gather_every(len(present) // _GLANCED_CELLS + 1) if c.lower() not in _NO_VALUES
+        ]
+        if not cells:
+            cells = [
+                c
+                for c in present.unique(maintain_order=True).head(_GLANCED_CELLS)
+                if c.lower() not in _NO_VALUES
+            ]
+        kinds = kinds_spelled(cells)
+        found = self._infer(self._without_blank_words(_exact(texts, is_number)), kinds) if kinds else None
+        return found or self._as_text(texts)
 
     def _without_blank_words(self, texts: pl.Series) -> pl.Series:
         lowered = texts.str.to_lowercase()
@@ -124,21 +135,20 @@ class TypeInference:
             self._notice(
                 f"Column {texts.name!r}: errors such as {texts.filter(errors)[0]} are read as blanks."
             )
-        return texts.set(lowered.is_in([*BLANK_WORDS, *_SPREADSHEET_ERRORS]).fill_null(False), None)
+        return texts.set(lowered.is_in(list(_NO_VALUES)).fill_null(False), None)
 
-    def _infer(self, texts: pl.Series) -> _Candidate | None:
+    def _infer(self, texts: pl.Series, kinds: list[str]) -> Readings | None:
         """The type that fits every cell. If one fits nearly all, the rest are typos, and refused."""
         present = texts.drop_nulls()
-        if present.is_empty():
-            return None
         sample = present.gather_every(len(present) // _SAMPLE_CELLS + 1)
-        with_digits = sample.str.contains(r"\d|(?i)^[-+]?inf").sum() * 2 > len(sample)
-        for kind in ("number", "datetime", "time") if with_digits else ("boolean",):
-            candidate = self._read_as(kind, sample)
+        if "duration" in kinds and present.str.contains("^(2[4-9]|[3-9][0-9]|[0-9]{3,}):").any():
+            kinds = ["duration"]
+        for kind in kinds:
+            candidate = Readings.of(kind, sample)
             if candidate.best().null_count() * 2 >= len(sample):
                 continue
             if len(present) >= _SAMPLE_CELLS or texts.has_nulls():
-                candidate = self._read_as(kind, texts)
+                candidate = Readings.of(kind, texts)
             if kind == "number" and _are_codes(present):
                 return None
             values = candidate.best()
@@ -157,26 +167,18 @@ class TypeInference:
                 return None
         return None
 
-    def _read_as(self, kind: str, texts: pl.Series, *, forced: bool = False) -> _Candidate:
-        if kind == "number":
-            return _read_as_numbers(texts)
-        if kind == "time":
-            return _Candidate(kind, texts, read_times(texts).to_frame())
-        if kind == "boolean":
-            words = LOOSE_TRUTHS if forced else TRUTHS
-            truths = texts.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.Boolean)
-            return _Candidate(kind, texts, truths.to_frame())
-        readings = read_moments(texts)
-        if forced and (numbered := read_day_numbers(texts)).count():
+    def _read_as(self, kind: str, texts: pl.Series) -> Readings:
+        candidate = Readings.of(kind, texts, is_stated=True)
+        if candidate.question == "order" and (numbered := read_day_numbers(texts)).count():
             self._notice(f"Column {texts.name!r}: numbers are read as dates, as 20240131 or Excel's 45322.")
-            readings = readings.select(pl.all().fill_null(numbered))
-        return _Candidate(kind, texts, readings, "order")
+            return candidate._replace(values=candidate.values.select(pl.all().fill_null(numbered)))
+        return candidate
 
-    def _as_text(self, texts: pl.Series, seen: pl.Series) -> pl.Series:
-        """`seen` has each of the texts at least once."""
-        blanks = sorted(seen.filter(seen.is_in(TEXT_BLANKS)).unique())
+    def _as_text(self, texts: pl.Series) -> pl.Series:
+        seen = texts.drop_nulls().unique()
+        blanks = sorted(seen.filter(seen.is_in(TEXT_BLANKS)))
         self.formats[texts.name] = "text" + "".join(f", {word!r} is a blank" for word in blanks)
-        if "NA" in blanks and seen.str.contains(_ABBREVIATION).all():
+        if "NA" in blanks and 2 * seen.str.contains(_ABBREVIATION).sum() > max(2, len(seen)):
             advice = self.options.spell("types", {texts.name: "text"})
             self._notice(f"Column {texts.name!r}: 'NA' is read as a blank; {advice} keeps it.")
         texts = _without(texts, blanks)
@@ -199,86 +201,118 @@ class TypeInference:
         return {question: ways.pop() if len(ways) == 1 else None for question, ways in found.items()}
 
     def _finish(
-        self, candidate: _Candidate, locale: Mapping[str, tuple[str | None, bool]], forced: bool
+        self, candidate: Readings, locale: Mapping[str, tuple[str | None, bool]], forced: bool
     ) -> pl.Series:
         texts, way = candidate.texts, None
         if candidate.question is not None:
             way = self._settle(candidate, candidate.question, *locale[candidate.question])
-        values = (candidate.readings[way] if way else candidate.best()).alias(texts.name)
+        values = (candidate.values[way] if way else candidate.best()).alias(texts.name)
         if values.null_count() > texts.null_count():
             self._refuse_stray(candidate, values, way, forced)
-        unit = self._settle_unit(candidate) if candidate.kind == "number" else None
+        unit = self._settle_unit(candidate, forced) if candidate.kind == "number" else None
+        if candidate.question == "order":
+            self._check_century(texts, values)
         values = _narrowed(values, keep_time=forced and candidate.kind == "datetime")
         notes = [
             "date" if values.dtype == pl.Date else candidate.kind,
-            {",": "decimal comma", ".": None}.get(way or ".", way) if _depends_on_way(candidate) else None,
+            {",": "decimal comma", ".": None}.get(way or ".", way)
+            if not candidate.values.to_series(0).equals(candidate.values.to_series(-1))
+            else None,
             unit and ("percent, so 12% is 0.12" if unit == "%" else f"in {unit}"),
         ]
         self.formats[texts.name] = ", ".join(filter(None, notes))
         return values
 
     def _refuse_stray(
-        self, candidate: _Candidate, values: pl.Series, way: str | None, forced: bool
+        self, candidate: Readings, values: pl.Series, way: str | None, forced: bool
     ) -> NoReturn:
         texts = candidate.texts
         strays = values.is_null() & texts.is_not_null()
         cause = f"which is not a {_noun(candidate.kind)}"
-        if any(reading is not None for reading in candidate.readings.filter(strays).row(0)):
+        if any(reading is not None for reading in candidate.values.filter(strays).row(0)):
             cause += f" with the decimal mark {way!r}" if candidate.kind == "number" else f" with the {way}"
         spell = self.options.spell
         advice = spell("blanks") + ("" if forced else f", or pass {spell('types', {texts.name: 'category'})}")
         self._refuse(texts, strays, f"{cause}. Correct it, or name it as a blank with {advice}.")
 
     def _settle(
-        self, candidate: _Candidate, question: str, locale_way: str | None, changed: bool
+        self, candidate: Readings, question: str, locale_way: str | None, changed: bool
     ) -> str | None:
         """Which reading to take: the user's, the column's own, the remembered, the file's, or the usual."""
-        name, readings = candidate.texts.name, candidate.readings
+        name = candidate.texts.name
         settled = self.conventions.setdefault(name, {})
-        first, second = readings
-        is_unclear = (first != second).fill_null(False)
-        # A workbook's own numbers arrive with points, however the text in other cells is written.
-        native = question == "decimal" and self.file.separator is None and candidate.units is None
         stated = {
-            "decimal": "." if native and not is_unclear.any() else self.options.decimal,
+            "decimal": self.options.decimal,
             "order": {True: "day first", False: "month first", None: None}[self.options.day_first],
         }[question]
         recalled = None if changed else self._recall(name, question)
-        way = stated or settled.get(question) or candidate.evidence()
-        way = way or ("." if native else recalled or locale_way)
-        if way is None and is_unclear.any():
-            way = self._usual_way(candidate.texts, is_unclear, question)
+        if not (stated or settled or recalled) and candidate.may_have_year_first():
+            advice = f"If the day does, pass {self.options.spell('day_first', True)}; else write four digits."
+            self._refuse(
+                candidate.texts,
+                candidate.texts.is_not_null(),
+                f"in which the year or the day may come first. {advice}",
+            )
+        way = stated or settled.get(question) or candidate.evidence() or recalled or locale_way
+        if way is None and candidate.is_unclear().any():
+            way = self._usual_way(candidate, question)
         if way is not None:
             settled[question] = way
         return way
 
-    def _usual_way(self, texts: pl.Series, is_unclear: pl.Series, question: str) -> str:
-        unclear = texts.filter(is_unclear)
-        with_points = unclear.str.contains(".", literal=True).all()
-        if question == "order" and with_points:
-            return "day first"
-        if question == "order" or not (with_points or self.file.separator == ","):
+    def _usual_way(self, candidate: Readings, question: str) -> str:
+        texts, is_unclear, usual = candidate.texts, candidate.is_unclear(), candidate.usual_way()
+        if usual is None and (question == "order" or self.file.separator != ","):
             doubt, option, values = _QUESTIONS[question]
             choices = " or ".join(self.options.spell(option, value) for value in values)
             self._refuse(texts, is_unclear, f"in which {doubt}. Pass {choices}")
-        if not with_points or self.file.separator == ";":
+        if question == "decimal" and (usual is None or self.file.separator == ";"):
             self._notice(
-                f"Column {texts.name!r}: in {unclear[0]!r} the decimal mark is taken to be a point; "
-                f"{self.options.spell('decimal', ',')} changes that."
+                f"Column {texts.name!r}: in {texts.filter(is_unclear)[0]!r} the decimal mark is taken to be "
+                f"a point; {self.options.spell('decimal', ',')} changes that."
             )
-        return "."
+        return usual or "."
 
-    def _settle_unit(self, candidate: _Candidate) -> str | None:
+    def _check_century(self, texts: pl.Series, moments: pl.Series) -> None:
+        """Of the dates whose year has two digits."""
+        years, pivot = moments.dt.year(), FIRST_SHORT_YEAR_OF_1900S
+        is_short = ~texts.str.contains("[0-9]{4}").fill_null(True)
+        early, late = (
+            is_short & (years < 1900 + pivot + _YEARS_NEAR),
+            is_short & (years >= 2000 + pivot - _YEARS_NEAR),
+        )
+        if early.any() and late.any():
+            self._refuse(texts, late, "which may be in either century. Write the years with four digits.")
+        if (doubtful := late | (is_short & (years < _FIRST_PLAIN_YEAR))).any():
+            row = doubtful.arg_true()[0]
+            self._notice(
+                f"Column {texts.name!r}: {texts[row]!r} is taken to be in {years[row]}, since two-digit "
+                f"years run from {1900 + pivot} to {1999 + pivot}."
+            )
+
+    def _settle_unit(self, candidate: Readings, forced: bool) -> str | None:
         texts, units = candidate.texts, candidate.units
         settled = self.conventions[texts.name]
         before = self.remembered.get(texts.name, {}).get("unit")
         unit = units.drop_nulls().first() if units is not None else None
         if units is not None and unit is not None:
             known = settled.setdefault("unit", str(before or unit))
-            differs = units.ne_missing(known) & texts.is_not_null() if known == "%" else units != known
-            if differs.any():
+            # A bare 0 is the same in any unit, and accountants leave out some currency signs.
+            is_bare = units.is_null() & (candidate.best() != 0).fill_null(False)
+            may_be_bare = known != "%" and bool(
+                before or (is_currency(known) and 2 * is_bare.sum() < texts.count())
+            )
+            if (differs := (units != known).fill_null(False)).any():
                 others = "the model was fitted on values" if before else "other values are"
                 self._refuse(texts, differs, f"but {others} in {known}. Use one unit.")
+            if is_bare.any() and not may_be_bare:
+                if 2 * is_bare.sum() > texts.count():
+                    self._refuse(texts, units.is_not_null(), "but other values have no unit. Use one unit.")
+                self._refuse(texts, is_bare, f"but other values are in {known}. Use one unit.")
+            if is_bare.any() and not before:
+                self._notice(f"Column {texts.name!r}: values with no sign are taken to be in {known} too.")
+            if forced and self.remembered and not before and known != "%":
+                self._notice(f"Column {texts.name!r} is in {known}, and the fitted table named no unit.")
         if self.remembered and texts.count() and (unit == "%") != (before == "%"):
             self._notice(
                 f"Column {texts.name!r} has percent signs here or in the fitted table, not in both: "
@@ -329,26 +363,28 @@ def _noun(kind: str) -> str:
     return "date" if kind == "datetime" else kind
 
 
-def _depends_on_way(candidate: _Candidate) -> bool:
-    return not candidate.readings.to_series(0).equals(candidate.readings.to_series(-1))
+def _exact(texts: pl.Series, is_number: pl.Series | None) -> pl.Series:
+    """A workbook's own 1.234 as 1234e-3, which is the same under either decimal mark."""
+    if is_number is None or not is_number.any():
+        return texts
+    whole, fraction, power = texts.str.extract_groups(r"^(-?[0-9]+)\.([0-9]+)(?:e(.+))?$").struct.unnest()
+    exponent = power.cast(pl.Int64, strict=False).fill_null(0) - fraction.str.len_bytes()
+    return (
+        (whole + fraction + "e" + exponent.cast(pl.String))
+        .zip_with(is_number, texts)
+        .fill_null(texts)
+        .alias(texts.name)
+    )
 
 
-def _read_as_numbers(texts: pl.Series) -> _Candidate:
-    plain = texts.cast(pl.Float64, strict=False).fill_nan(None)
-    if plain.null_count() == texts.null_count():
-        # The common case needs no parser of ours. With a decimal comma, a point could only group thousands.
-        has_point = texts.str.contains(".", literal=True)
-        grouped = pl.when(texts.str.contains(GROUPED_BY_A_POINT)).then((plain * 1000).round())
-        other = pl.select(pl.when(has_point).then(grouped).otherwise(plain)).to_series()
-        return _Candidate("number", texts, pl.DataFrame({".": plain, ",": other}), "decimal")
-    parts = read_numbers(texts)
-    words = parts["word"]
-    if words.count() and (
-        words.count() < _MIN_SHARE_WITH_UNIT * texts.count() or words.drop_nulls().n_unique() > 1
-    ):
-        # A word is a unit only if the whole column has it.
-        parts = parts.select(pl.when(words.is_null()).then(pl.all()))
-    return _Candidate("number", texts, parts.select(".", ","), "decimal", parts["unit"])
+def _are_lists(texts: pl.Series, *, beside_points: bool) -> bool:
+    """Several answers to one question, such as 1,3: beside decimal points, or if all of many pairs rise."""
+    if not texts.str.contains("^[0-9]{1,2}(,[0-9]{1,2})?$").all():
+        return False
+    first, second = texts.str.extract_groups("(.+),(.+)").struct.unnest().drop_nulls().cast(pl.Int8)
+    return beside_points or (
+        len(first) >= _MIN_LISTS and bool(((first > 0) & (first < second) & (second < 10)).all())
+    )
 
 
 def _narrowed(values: pl.Series, *, keep_time: bool) -> pl.Series:

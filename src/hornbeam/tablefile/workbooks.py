@@ -1,51 +1,63 @@
-"""Excel workbooks: choose the sheet, and give its cells as text."""
+"""Workbooks in xlsx, xls and ods: choose the sheet, and give its cells as text."""
 
 import io
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import fastexcel
+import numpy as np
 import polars as pl
 
 from hornbeam.errors import InputError, LimitError, suggest
 from hornbeam.tablefile.grids import Grid, make_grid, trimmed
 from hornbeam.tablefile.options import ReadOptions
-from hornbeam.tablefile.streams import BLOCK_BYTES, check_packing
+from hornbeam.tablefile.streams import check_packing
+from hornbeam.tablefile.workbook_parts import SheetMarks, cells_spanned, sheet_marks
 
 MAX_WORKBOOK_BYTES = 1 << 31
 MAX_SHEET_CELLS = 50_000_000
 
-_ADDRESS = re.compile(rb"""\sr=["']([A-Za-z]*)(\d{1,12})""")
+_MAIN_PARTS = ("workbook.xml", "content.xml")
+_ERRORS = "Errors such as #DIV/0! are read as blanks, in {}."
+_UNCALCULATED = (
+    "Formulas in {} seem never to have been calculated, so they hold blanks or zeros. "
+    "Open the workbook in a spreadsheet and save it."
+)
 _DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _DAMAGE = (
     *(fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error),
-    *(EOFError, OSError, RuntimeError, UnicodeError, OverflowError),
+    *(EOFError, OSError, RuntimeError, UnicodeError, OverflowError, SyntaxError),
 )
 
 
-def read_workbook(
-    blocks: Iterator[bytes], name: str, options: ReadOptions, notices: list[str]
-) -> tuple[str, Grid]:
-    """The sheet's name and cells. Unless one is asked for, it is the visible sheet that holds most."""
+class Sheet(NamedTuple):
+    title: str
+    grid: Grid
+    is_number: pl.DataFrame  # which of the grid's cells are typed as numbers
+
+
+def read_workbook(blocks: Iterator[bytes], name: str, options: ReadOptions, notices: list[str]) -> Sheet:
+    """Unless a sheet is asked for, it is the visible sheet that holds most."""
     content = io.BytesIO()
     for block in blocks:
         content.write(block)
         _check_size(name, content.tell())
     try:
-        _check_archive(content, name)
+        archive = zipfile.ZipFile(content) if content.getbuffer()[:2] == b"PK" else None
+        if archive:
+            _check_archive(archive, len(content.getbuffer()), name)
         workbook = fastexcel.read_excel(content.getvalue())
         title = _choose_sheet(workbook, name, options, notices)
-        return title, _read_sheet(workbook, title)
+        return _read_sheet(workbook, title, sheet_marks(archive, title) if archive else SheetMarks(), notices)
     except InputError:
         raise
     except BaseException as error:
         # A panic in the Rust reader arrives as a BaseException of a class that cannot be imported.
         if isinstance(error, (*_DAMAGE, ValueError)) or type(error).__name__ == "PanicException":
             cause = str(error).partition("\n")[0]
-            raise InputError(f"{name}: is not a readable xlsx workbook ({cause}).") from None
+            raise InputError(f"{name}: is not a readable workbook, or needs a password ({cause}).") from None
         raise
 
 
@@ -54,39 +66,18 @@ def _check_size(name: str, size: int) -> None:
         raise LimitError(f"{name}: passes the limit of {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
 
 
-def _check_archive(content: io.BytesIO, name: str) -> None:
-    """The reader allocates a sheet's whole rectangle, so two cells far apart could exhaust the memory."""
-    packed = content.tell()
-    with zipfile.ZipFile(content) as archive:
-        members = archive.infolist()
-        if not any(member.filename.lower().endswith("workbook.xml") for member in members):
-            raise InputError(f"{name}: is a zip archive but no xlsx workbook. Unpack it, or save it as xlsx.")
-        unpacked = sum(member.file_size for member in members)
-        _check_size(name, unpacked)
-        check_packing(name, packed, unpacked)
-        for member in members:
-            with archive.open(member) as part:
-                if (cells := _cells_spanned(part)) > MAX_SHEET_CELLS:
-                    raise LimitError(
-                        f"{name}: a sheet spans {cells:,} cells, more than the limit of "
-                        f"{MAX_SHEET_CELLS:,}. Delete its unused rows and columns, or save it as CSV."
-                    )
-
-
-def _cells_spanned(part: Any) -> int:
-    width = height = 0
-    tail = b""
-    while block := part.read(BLOCK_BYTES):
-        if addresses := _ADDRESS.findall(tail + block):
-            letters, rows = zip(*addresses, strict=True)
-            width = max(width, *map(_column_number, set(letters)))
-            height = max(height, *map(int, set(rows)))
-        tail = block[-40:]
-    return width * height
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters.upper()[:-9:-1]))
+def _check_archive(archive: zipfile.ZipFile, packed: int, name: str) -> None:
+    members = archive.infolist()
+    if not any(member.filename.lower().endswith(_MAIN_PARTS) for member in members):
+        raise InputError(f"{name}: is a zip archive but no xlsx or ods workbook. Unpack it first.")
+    unpacked = sum(member.file_size for member in members)
+    _check_size(name, unpacked)
+    check_packing(name, packed, unpacked)
+    if (cells := max(cells_spanned(archive, member) for member in members)) > MAX_SHEET_CELLS:
+        raise LimitError(
+            f"{name}: a sheet spans {cells:,} cells, more than the limit of "
+            f"{MAX_SHEET_CELLS:,}. Delete its unused rows and columns, or save it as CSV."
+        )
 
 
 def _choose_sheet(workbook: Any, name: str, options: ReadOptions, notices: list[str]) -> str:
@@ -114,18 +105,55 @@ def _choose_sheet(workbook: Any, name: str, options: ReadOptions, notices: list[
     return largest
 
 
-def _read_sheet(workbook: Any, title: str) -> Grid:
-    texts, numbers = (
-        workbook.load_sheet(title, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-        for dtype in ("string", "float")
-    )
-    cells = pl.DataFrame([_as_typed(*pair) for pair in zip(texts, numbers, strict=True)])
-    return make_grid(trimmed(cells), range(1, cells.height + 1), [cells.width] * cells.height)
+def _read_sheet(workbook: Any, title: str, marks: SheetMarks, notices: list[str]) -> Sheet:
+    def load(dtype: str) -> pl.DataFrame:
+        frame = workbook.load_sheet(title, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+        return frame.rename(dict(zip(frame.columns, map(str, range(frame.width)), strict=True)))
+
+    # The reader gives a float for text that spells one, but a truth only for a cell that is typed.
+    texts, numbers = load("string"), load("float")
+    is_number = [column.is_not_null() & numbers[column.name].is_not_null() for column in load("boolean")]
+    columns = [_as_typed(*each) for each in zip(texts, numbers, is_number, strict=True)]
+    for position, column in enumerate(texts):
+        moments = column.filter(column.str.contains(f"^{_DATE} [0-9:.]+$"))
+        is_early = len(moments) and "1900" <= str(moments.max()) < "1901"
+        if is_early and not moments.str.ends_with(" 00:00:00").all():
+            columns[position] = _as_clock(load("duration")[column.name]).fill_null(column)
+    if columns:
+        _fill_merged(columns, marks, notices)
+    for cells, cause in (marks.errors, _ERRORS), (marks.uncalculated, _UNCALCULATED):
+        if cells:
+            notices.append(
+                cause.format(", ".join(cells[:5]) + f" and {len(cells) - 5:,} more" * (len(cells) > 5))
+            )
+    grid = make_grid(trimmed(pl.DataFrame(columns)), range(1, texts.height + 1), [texts.width] * texts.height)
+    return Sheet(title, grid, pl.DataFrame(is_number))
 
 
-def _as_typed(texts: pl.Series, numbers: pl.Series) -> pl.Series:
+def _as_typed(texts: pl.Series, numbers: pl.Series, is_number: pl.Series) -> pl.Series:
     """Undo what the reader does: it rounds numbers to nine decimals, gives times a date, and dates a time."""
-    rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    rounded = is_number & (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     texts = texts.zip_with(~rounded, numbers.cast(pl.String)).str.replace("^1899-12-3[01] ", "")
     dates = texts.str.replace(rf"^({_DATE}) 00:00:00$", "$1")
     return texts if dates.str.contains(f"^{_DATE} [0-9]").any() else dates
+
+
+def _as_clock(durations: pl.Series) -> pl.Series:
+    """A workbook keeps 39 hours as a moment early in 1900."""
+    seconds = durations.dt.total_milliseconds() / 1000
+    minutes = (seconds // 60).cast(pl.Int64)
+    parts = (minutes // 60, minutes % 60, (seconds % 60).round(3))
+    hours, minute, second = (part.cast(pl.String).str.replace("^([0-9])(\\.|$)", "0$1$2") for part in parts)
+    return hours + ":" + minute + ":" + second.str.strip_suffix(".0")
+
+
+def _fill_merged(columns: list[pl.Series], marks: SheetMarks, notices: list[str]) -> None:
+    """A cell that is merged down several rows stands for each of them."""
+    sources = dict[int, np.ndarray]()
+    for column, first, last in marks.merged:
+        if 0 <= (position := column - marks.first_column) < len(columns) and 0 <= first < len(columns[0]):
+            sources.setdefault(position, np.arange(len(columns[0])))[first : last + 1] = first
+    for position, rows in sources.items():
+        columns[position] = columns[position].gather(rows)
+    if sources:
+        notices.append("Cells that are merged down several rows give their value to each of those rows.")

@@ -1,10 +1,9 @@
 """Writing results a batch at a time: to standard output, or to a file that appears only when whole."""
 
 import io
+import itertools
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ import polars as pl
 from hornbeam.display import printable
 from hornbeam.errors import InputError
 from hornbeam.files import FilePath, atomic_write, check_writable, gzipped_if_named
-from hornbeam.tablefile.parquet import BYTES_PER_CELL
+from hornbeam.tablefile.grids import BYTES_PER_CELL
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": ",", "": ","}
 _PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -89,23 +88,15 @@ def _guarded(column: pl.Series, on_terminal: bool) -> pl.Series:
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], file: Any) -> int:
-    """polars cannot append to a Parquet file, so the batches wait on disk and are streamed into one."""
-    parts, heights = [], []
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            for index, frame in enumerate(_in_groups(frames)):
-                frame.write_parquet(part := Path(folder, f"{index}.parquet"), compression="lz4")
-                parts.append(pl.scan_parquet(part, glob=False))
-                heights.append(frame.height)
-            # polars holds a row group at a time, and would size them by rows alone. The last part is short.
-            group_rows = max(1, min(heights[:-1] or heights, default=1))
-            joined = pl.concat(parts or [pl.LazyFrame()], how="vertical_relaxed")
-            joined.sink_parquet(whole := Path(folder, "whole.parquet"), row_group_size=group_rows)
-        except pl.exceptions.ComputeError as error:  # This is how polars reports a full disk.
-            raise OSError(str(error)) from None
-        with open(whole, "rb") as packed:
-            shutil.copyfileobj(packed, file)
-    return sum(heights)
+    import pyarrow.parquet as pq
+
+    tables = (frame.to_arrow() for frame in _in_groups(frames))
+    first, n_rows = next(tables), 0
+    with pq.ParquetWriter(file, first.schema, compression="zstd") as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table.cast(first.schema))
+            n_rows += len(table)
+    return n_rows
 
 
 def _in_groups(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -24,11 +24,11 @@ REFUSED = {
     "waste.refuse.net": "continuous node",
     "markov.refuse.uai": "Markov network",
     "pedigree1.uai": "sums to 0",
-    "all-node-kinds.refuse.xdsl": "utility, .*noisy-adder, decision",
+    "all-node-kinds.refuse.xdsl": "noisy-adder",
     "dynamic.refuse.xdsl": "dynamic network",
     "equations.refuse.xdsl": "equation nodes",
-    "pinball.refuse.xdsl": "decision, utility nodes",
-    "influence.refuse.bifxml": "decision variable",
+    "pinball.refuse.xdsl": "decision node",
+    "influence.refuse.bifxml": "decision node",
 }
 TWINS = [
     *(f"{name}.bif {name}.bnlearn.net" for name in ("alarm", "hepar2", "insurance", "win95pts")),

@@ -168,10 +168,10 @@ def test_hugin_counts_are_scaled_and_unlabelled_states_get_their_values():
         (BIF, "probability ( rain ) {\n  table 0.2, 0.8;\n}", "", "line 3: .* 'rain' has no table"),
         (BIF, "(yes, loam) 0.2, 0.8;\n}", "(yes, lo", "cut short"),
         (XMLBIF, "1 0<", "1<", "line 11: .* has 11 numbers, but needs 12"),
-        (XMLBIF, '"nature"><NAME>', '"decision"><NAME>', "line 4: holds the decision variable 'rain'"),
+        (XMLBIF, '"nature"><NAME>', '"decision"><NAME>', "holds the decision node 'rain'"),
         (XMLBIF, "</NETWORK>", "", "line 12: is not well-formed XML: mismatched tag"),
         (XMLBIF, "<!ELEMENT", '<!ENTITY a "b"><!ELEMENT', "line 2: declares XML entities"),
-        (XDSL, "</nodes>", '<utility id="u"/></nodes>', "line 10: holds utility nodes, such as 'u'"),
+        (XDSL, "</nodes>", '<equation id="u"/></nodes>', "line 10: holds equation nodes, such as 'u'"),
         (XDSL, "</nodes>", "</nodes><dynamic/>", "holds a dynamic network"),
         (samples.NOISY_XDSL, "1 2 0<", "1 1 0<", "must list each state of 'a' once"),
         (samples.NOISY_XDSL, "on on off", "on off", "has 8 outcomes, but needs 9"),
@@ -185,7 +185,7 @@ def test_hugin_counts_are_scaled_and_unlabelled_states_get_their_values():
         (NET, "net {", "class garden {", "holds the class 'garden'"),
         (NET, "experience", "data", "line 14: 'data' is given twice"),
         (DNE, "(0.3, 0.7)), ((0.4, 0.6), (0.25, 0.75), (1, 0)));", "(0.3, 0.7)));", "has 6 numbers"),
-        (DNE, "kind = NATURE", "kind = UTILITY", "line 7: holds the utility node 'rain'"),
+        (DNE, "kind = NATURE", "kind = UTILITY", "holds the utility node 'rain', on which"),
         (DNE, "(1, 0)));", "(1)));", "line 15: .* has 11 numbers, but needs 12"),
         (DNE, "(1, 0)));", "(@imposs, @imposs)));", "left undefined"),
         (DNE, "(rain, soil);", "(rain, soil); delays = (0, 1);", "a dynamic network"),
@@ -256,4 +256,4 @@ def test_only_the_reader_that_is_needed_is_imported(tmp_path):
         [sys.executable, "-c", script, tmp_path / "garden.bif"], text=True
     ).split()
     assert "hornbeam.network.formats.bif" in modules
-    assert not {"hornbeam.network.formats.net", "defusedxml", "charset_normalizer", "numba"} & set(modules)
+    assert not {"hornbeam.network.formats.net", "defusedxml", "chardet", "numba"} & set(modules)

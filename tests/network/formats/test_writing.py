@@ -68,8 +68,8 @@ def test_bif_keeps_awkward_names(tmp_path):
 def test_xdsl_keeps_awkward_names_as_labels(tmp_path):
     with pytest.warns(hb.HornbeamWarning, match="become labels"):
         copy = saved(awkward_network(), tmp_path / "copy.xdsl")
-    assert all(name.isascii() and name.isidentifier() for name in copy.names + copy.nodes[0].states)
-    assert list(copy.nodes[0].state_labels) == [None if state == "table" else state for state in AWKWARD]
+    assert all(name.isidentifier() for name in copy.names + copy.nodes[0].states)
+    assert list(copy.nodes[0].state_labels) == [None if state.isalpha() else state for state in AWKWARD]
     assert [copy[name].name for name in AWKWARD[1:]] == list(copy.names[1:])
     assert copy.nodes[1].states == ("a_b_1", "a_b")
 

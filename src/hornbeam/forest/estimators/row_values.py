@@ -8,7 +8,8 @@ from hornbeam.display import counted
 from hornbeam.errors import InputError
 from hornbeam.forest.families.base import Family, NumericFamily
 from hornbeam.forest.families.classes import ClassFamily
-from hornbeam.table.labels import as_quantities, blank_rows, level_codes, quantities_in_text, used_levels
+from hornbeam.table.labels import blank_rows, level_codes, used_levels
+from hornbeam.table.quantities import as_quantities, quantities_in_text
 from hornbeam.table.sources import Cells, Labels, Quantities, column_cells
 
 

@@ -1,14 +1,12 @@
 """Networks to and from files."""
 
 import os
-import re
 from importlib import import_module
 from typing import Literal
 
-from hornbeam.checks import file_path
-from hornbeam.decoding import decode_text
+from hornbeam.checks import file_path, one_of
 from hornbeam.errors import InputError, suggest
-from hornbeam.files import FilePath, atomic_write, gzipped_if_named, read_bytes, read_head
+from hornbeam.files import FilePath, atomic_write, gzipped_if_named, read_head, read_text
 from hornbeam.network.formats.detection import FORMATS, describe_lookalike, detect_format
 from hornbeam.network.formats.limits import MAX_BYTES
 from hornbeam.network.model import Network, arrays_of
@@ -17,13 +15,21 @@ _HEAD_BYTES = 1 << 16
 _WRITTEN_FORMATS = ("bif", "xdsl")
 
 
-def read_network(path: FilePath, *, format: str | None = None, encoding: str | None = None) -> Network:
+def read_network(
+    path: FilePath,
+    *,
+    format: str | None = None,
+    encoding: str | None = None,
+    parent_order: Literal["standard", "agrum"] | None = None,
+) -> Network:
     """Read a network from a BIF, XMLBIF, NET, XDSL, DNE, DSC or UAI file, gzipped or not.
 
     Args:
         path: The file, or "-" for standard input.
         format: "bif", "xmlbif", "net", "xdsl", "dne", "dsc" or "uai". By default the content tells.
         encoding: A Python codec name, such as "cp1250". By default the content tells.
+        parent_order: For XDSL and UAI: "standard" if the last parent changes fastest in the tables, or
+            "agrum" if the first does, as pyAgrum writes them. By default the writer's mark tells.
 
     Example:
         >>> import hornbeam as hb
@@ -33,11 +39,18 @@ def read_network(path: FilePath, *, format: str | None = None, encoding: str | N
     """
     if format is not None and format not in FORMATS:
         raise InputError(f"There is no network format {format!r}. {suggest(format, FORMATS)}")
-    content = _read_text(path, encoding)
-    return parse_network(os.fspath(path), content, format)
+    if parent_order is not None:
+        one_of("parent_order", parent_order, ("standard", "agrum"))
+    if file_path(path).lower().endswith(".neta"):
+        raise InputError(
+            f"{path}: is in Netica's binary format. Save it from Netica as text, in a .dne file."
+        )
+    return parse_network(os.fspath(path), _read_text(path, encoding), format, parent_order)
 
 
-def parse_network(source: str, content: str, format: str | None = None) -> Network:
+def parse_network(
+    source: str, content: str, format: str | None = None, parent_order: str | None = None
+) -> Network:
     """The network in a text. `source` names it in refusals."""
     format = format or detect_format(content)
     if format is None:
@@ -45,7 +58,8 @@ def parse_network(source: str, content: str, format: str | None = None) -> Netwo
             raise InputError(f"{source}: is in {lookalike}.")
         cause = "is not a network in BIF, XMLBIF, NET, XDSL, DNE, DSC or UAI format"
         raise InputError(f"{source}: {cause if content.strip() else 'is empty'}.")
-    return import_module(f"hornbeam.network.formats.{format}").read(source, content)
+    read = import_module(f"hornbeam.network.formats.{format}").read
+    return read(source, content, parent_order) if format in ("xdsl", "uai") else read(source, content)
 
 
 def network_format(path: FilePath) -> str | None:
@@ -79,7 +93,8 @@ def read_uai_evidence(path: FilePath, network: Network) -> list[dict[str, str]]:
 def write_network(network: Network, path: FilePath, *, format: Literal["bif", "xdsl"] | None = None) -> None:
     """Write a network as BIF or XDSL. Every number reads back exactly.
 
-    BIF fills out a noisy-MAX to its full table. XDSL makes names into identifiers, with a warning.
+    BIF fills out a noisy-MAX to its full table. XDSL makes names into identifiers, and warns of that and of
+    whatever else GeNIe would refuse.
 
     Args:
         network: The network to write.
@@ -108,23 +123,7 @@ def write_network(network: Network, path: FilePath, *, format: Literal["bif", "x
 
 
 def _read_text(path: FilePath, encoding: str | None) -> str:
-    content = read_bytes(path, limit=MAX_BYTES)
-    return _unix_lines(decode_text(content, path, encoding=encoding or _declared_encoding(content))[0])
-
-
-def _declared_encoding(content: bytes) -> str | None:
-    """What an XML file declares, where its bytes leave doubt.
-
-    Editors change the bytes and not the declaration, and GeNIe calls every Windows code page ISO-8859-1.
-    """
-    match = re.match(rb"""<\?xml[^>]{0,100}encoding\s*=\s*["']([\w.-]{1,40})""", content, re.IGNORECASE)
-    if match is None or re.fullmatch(rb"utf.*|.*ascii|iso-8859-1|latin-?1", match[1], re.IGNORECASE):
-        return None
-    try:
-        content.decode("utf-8")
-    except UnicodeDecodeError:
-        return match[1].decode()
-    return None
+    return _unix_lines(read_text(path, limit=MAX_BYTES, encoding=encoding))
 
 
 def _unix_lines(content: str) -> str:

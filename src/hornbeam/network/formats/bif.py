@@ -131,7 +131,7 @@ def _marks(setting: str) -> dict[str, Any]:
         value = json.loads(match[2])
     except (ValueError, RecursionError):
         return {}
-    kinds = {"label": str, "role": str, "default": str, "ranked": bool, "cost": float}
+    kinds = {"label": str, "role": str, "default": str, "ranked": bool, "mandatory": bool, "cost": float}
     if type(value) is kinds.get(field):
         return {field: value}
     is_list = isinstance(value, list) and all(isinstance(item, str | None) for item in value)

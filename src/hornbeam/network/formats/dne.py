@@ -18,6 +18,8 @@ from hornbeam.network.formats.text import (
 from hornbeam.network.model import Network
 from hornbeam.network.nodes import Probabilities
 
+_FINDINGS = {"evidence", "evidvalue", "value", "likelihood"}
+_NUMBERED_STATE = re.compile(r"#[0-9]+")
 _UNDEFINED = re.compile(r"@imposs|@undef|\*")
 
 
@@ -31,22 +33,44 @@ def read(source: str, content: str) -> Network:
     draft = Draft(source)
     draft.name = name
     declared = []
+    for place, _, _ in _blocks_of(network, "param"):
+        raise place.error(
+            "is a fragment of a network, with 'param' nodes that it does not define. "
+            "Link it into a whole network in Netica."
+        )
+    classes = {header.names(nested=True)[-1]: inside for header, _, inside in _blocks_of(network, "define")}
     for place, name, inside in _blocks_of(network, "node"):
-        body = read_body(inside.copy())
+        body = _with_inherited(place, inside, classes)
         kind = body.word("kind").lower() or "nature"
         if kind in ("constant", "assume"):  # Titles, notes and the parameters of equations.
+            continue
+        if kind == "utility":
+            draft.leave_out(name, kind)
             continue
         if kind != "nature":
             raise unsupported(place, f"the {kind} node {name!r}")
         if "delays" in body.settings and set(body.names("delays")) - {"0"}:
             raise unsupported(place, f"a dynamic network, with a time delay into {name!r}")
         _declare(place, name, body, draft)
+        for key in body.settings.keys() & _FINDINGS:
+            draft.notice(
+                f"the saved finding '{key} = {body.settings[key]}' is not entered as evidence.", name
+            )
         declared.append((place, name, inside))
     for place, name, inside in declared:
-        body = read_body(inside)
+        body = _with_inherited(place, inside, classes)
         family = draft.family(place, name, body.names("parents"))
         family.define(_read_table(body, family))
     return draft.network()
+
+
+def _with_inherited(header: Text, inside: Text, classes: dict[str, Text]) -> Body:
+    """`node A (Sensor)` has the settings of `define node Sensor`, unless it gives its own."""
+    body = read_body(inside.copy())
+    for name in header.names(nested=True)[2:]:
+        if name in classes:
+            body.settings = read_body(classes[name].copy()).settings | body.settings
+    return body
 
 
 def _blocks_of(body: Body, kind: str) -> list[tuple[Text, str, Text]]:
@@ -65,7 +89,8 @@ def _declare(place: Text, name: str, body: Body, draft: Draft) -> None:
         levels = [f"{low} to {high}" for low, high in itertools.pairwise(levels)]
         if not levels and "states" not in body.settings:
             raise unsupported(place, f"the continuous node {name!r}, which has no levels")
-    states = body.names("states") or (titles if all(titles) else []) or levels
+    states = body.names("states") or (titles if all(titles) else []) or levels or titles
+    states = [state or f"#{number}" for number, state in enumerate(states)]
     if not states:
         states = draft.numbered_states(place, whole_number(body.word("numstates")) or 0)
     centres = (read_body(inside).word("center") for _, _, inside in _blocks_of(body, "visual"))
@@ -74,7 +99,9 @@ def _declare(place: Text, name: str, body: Body, draft: Draft) -> None:
         name,
         states,
         label=body.word("title"),
-        state_labels=titles if len(titles) == len(states) and titles != states else (),
+        state_labels=[title or None for title in titles]
+        if len(titles) == len(states) and titles != states
+        else (),
         position=position_in(next(centres, "")),
     )
 
@@ -109,7 +136,7 @@ def _read_short_rows(numbers: Text, family: NodeFamily) -> Probabilities:
 def _read_function(outcomes: Text, body: Body, family: NodeFamily) -> Probabilities:
     """A discrete node's outcomes are states, `#0` or levels; a continuous node's are values."""
     states, levels = family.child.states, body.names("levels")
-    if body.word("discrete").upper() != "FALSE":
+    if body.word("discrete").upper() != "FALSE" or _NUMBERED_STATE.search(str(outcomes)):
         index = {f"#{i}": i for i in range(len(states))}
         index |= {level: i for i, level in enumerate(levels[: len(states)])}
         return family.read_outcomes(outcomes, index | {state: i for i, state in enumerate(states)})

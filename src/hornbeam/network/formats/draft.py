@@ -23,6 +23,7 @@ class Draft:
         self._source = source
         self._places: dict[str, Text] = {}
         self._notices: dict[str, list[str]] = {}
+        self.left_out: dict[str, str] = {}  # the kind of each
         self._n_names = self._n_entries = 0
 
     def declare(self, place: Text, name: str, states: Sequence[str], **marks: Any) -> None:
@@ -46,6 +47,10 @@ class Draft:
         """Begin the table of a declared variable."""
         self._count_names(place, len(parents))
         for name in (child, *parents):
+            if name in self.left_out:
+                raise unsupported(
+                    place, f"the {self.left_out[name]} node {name!r}, on which {child!r} depends"
+                )
             if name not in self.nodes:
                 raise place.error(f"the variable {name!r} is not declared. {suggest(name, self.nodes)}")
         if self.nodes[child].table is not None:
@@ -65,6 +70,11 @@ class Draft:
     def notice(self, assumption: str, variable: str) -> None:
         """Note how a variable was read. Each kind of note becomes one warning."""
         self._notices.setdefault(assumption, []).append(variable)
+
+    def leave_out(self, name: str, kind: str) -> None:
+        """A utility or a decision changes no probability, unless a chance variable depends on it."""
+        self.left_out[name] = kind
+        self.notice("a utility or decision node was left out, since no probability depends on it.", name)
 
     def drop_unused(self) -> None:
         """Leave out the variables that have no table and are nobody's parent."""

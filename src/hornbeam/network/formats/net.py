@@ -12,14 +12,17 @@ from hornbeam.network.model import Network
 from hornbeam.network.nodes import ROW_TOLERANCE, Probabilities
 
 _POTENTIAL = re.compile(r"potential\b")
-_OTHER_NODES = ("continuous", "decision", "utility", "function", "temporal", "instance")
+_OTHER_NODES = ("continuous", "function", "temporal", "instance")
 
 
 def read(source: str, content: str) -> Network:
     draft = Draft(source)
     text = without_comments(source, content, r"%[^\n]*+")
     potentials = []
-    for header, inside in read_body(text.copy()).blocks:
+    blocks = read_body(text.copy()).blocks
+    if len(blocks) == 1 and (words := blocks[0][0].names())[:1] == ["class"]:  # Hugin's usual file, if flat
+        draft.name, blocks = words[-1], read_body(blocks[0][1]).blocks
+    for header, inside in blocks:
         if header.take(_POTENTIAL):
             potentials.append((header, inside))
             continue
@@ -33,6 +36,8 @@ def read(source: str, content: str) -> Network:
             raise unsupported(
                 header, f"the class {name!r} of an object-oriented network; save it as a domain"
             )
+        elif kinds[-1:] in (["decision"], ["utility"]):
+            draft.leave_out(name, kinds[-1])
         elif kind := next((kind for kind in kinds if kind in _OTHER_NODES), None):
             raise unsupported(header, f"the {kind} node {name!r}")
         else:
@@ -70,6 +75,8 @@ def _state_names(body: Body) -> list[str]:
 
 def _read_potential(header: Text, body: Body, draft: Draft) -> None:
     children, parents = read_family_header(header)
+    if children[0] in draft.left_out:
+        return
     if len(children) > 1:
         raise unsupported(header, f"a joint potential over {children[0]!r} and {children[1]!r}")
     family = draft.family(header, children[0], parents)

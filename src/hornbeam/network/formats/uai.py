@@ -3,18 +3,21 @@
 import math
 import re
 
+import numpy as np
+
 from hornbeam.errors import InputError
 from hornbeam.network.formats.draft import Draft, NodeFamily, too_many_variables, unsupported
 from hornbeam.network.formats.limits import MAX_NAMES, MAX_VARIABLES
 from hornbeam.network.formats.text import Text, whole_number, without_comments
 from hornbeam.network.model import Network
+from hornbeam.network.nodes import ROW_TOLERANCE, Probabilities
 
 _COMMENTS = r"#[^\n]*+"
 _WORD = re.compile(r"\S++")
 _AGRUM_SCOPE = re.compile(r"[0-9]++(?> [0-9]++)++   # (\S[^\n]*+)")
 
 
-def read(source: str, content: str) -> Network:
+def read(source: str, content: str, parent_order: str | None = None) -> Network:
     text = without_comments(source, content, _COMMENTS)
     place = text.copy()
     kind = text.name("'BAYES'").upper()
@@ -34,16 +37,19 @@ def read(source: str, content: str) -> Network:
     names = agrum_names or [str(variable) for variable in range(n_variables)]
     for name, (place, size) in zip(names, sizes, strict=True):
         draft.declare(place, name, draft.numbered_states(place, size))
+    is_agrum = parent_order == "agrum" if parent_order else bool(agrum_names)
     for _, (*parents, child) in scopes:
         text.more()
         # aGrUM's first parent changes fastest, which is the published order of the reversed parents.
-        in_order = parents[::-1] if agrum_names else parents
+        in_order = parents[::-1] if is_agrum else parents
         family = draft.family(text.copy(), names[child], [names[parent] for parent in in_order])
-        family.define(family.read_rows(_take_table(text, family)))
-        if agrum_names and len(parents) > 1:
+        rows = family.read_rows(_take_table(text, family))
+        _refuse_transposed(rows, family)
+        family.define(rows)
+        if is_agrum and not parent_order and len(parents) > 1:
             family.notice(
                 "the first parent was taken to change fastest, because names follow the scopes as aGrUM "
-                "writes them. For the published order, remove those comments."
+                "writes them. For the published order, pass parent_order='standard' (--parent-order)."
             )
     if text.more():
         raise text.unexpected("the end of the file after the last table")
@@ -107,6 +113,20 @@ def _agrum_names(content: str, text: Text, scopes: list[tuple[int, list[int]]]) 
         if len(set(names.values())) == len(scopes)
         else []
     )
+
+
+def _refuse_transposed(rows: Probabilities, family: NodeFamily) -> None:
+    def sum_to_one(sums: Probabilities) -> bool:
+        return bool(np.all(np.abs(sums - 1) <= ROW_TOLERANCE))
+
+    with np.errstate(all="ignore"):
+        if sum_to_one(rows.reshape(family.size, -1).sum(0)) and not sum_to_one(
+            rows.reshape(-1, family.size).sum(1)
+        ):
+            raise family.place.error(
+                f"{family.what} is transposed, as pgmpy writes UAI files, so its parents' order is unknown. "
+                "Write BIF from pgmpy, or use Network.from_pgmpy."
+            )
 
 
 def _take_table(text: Text, family: NodeFamily) -> Text:

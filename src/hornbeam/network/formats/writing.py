@@ -3,7 +3,6 @@
 import itertools
 import json
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from xml.sax.saxutils import escape, quoteattr
 
@@ -26,7 +25,7 @@ def bif_lines(network: Network) -> Iterator[str]:
         yield f"  type discrete [ {len(node.states)} ] {{ {', '.join(map(_bif_name, node.states))} }};"
         if node.position:
             yield f"  property position = ({node.position[0]:.10g}, {node.position[1]:.10g});"
-        for field in ("label", "state_labels", "role", "faults", "default", "ranked", "cost"):
+        for field in ("label", "state_labels", "role", "faults", "default", "ranked", "mandatory", "cost"):
             if (value := getattr(node, field)) != getattr(Node, field):
                 yield f"  property hornbeam_{field} = {_property_text(value)};"
         yield "}"
@@ -76,6 +75,11 @@ def xdsl_lines(network: Network) -> Iterator[str]:
             f"{renamed[0][1]!r}. They become labels, which work wherever names do, unless a "
             "variable has a label already."
         )
+    faultless = [node.name for node in network.nodes if node.role == "target" and not node.faults]
+    constant = [node.name for node in network.nodes if len(node.states) == 1]
+    for what, names in ("a target with no fault state", faultless), ("a variable of one state", constant):
+        if names:
+            warn(f"GeNIe refuses {what}, such as {names[0]!r}. Hornbeam reads the file back.")
     yield '<?xml version="1.0" encoding="UTF-8"?>'
     yield f'<smile version="1.0" id="{_identifiers([network.name], "Network")[0]}" numsamples="10000">'
     yield "\t<nodes>"
@@ -83,6 +87,7 @@ def xdsl_lines(network: Network) -> Iterator[str]:
         node = network.nodes[variable]
         tag = "noisymax" if isinstance(node.table, NoisyMax) and node.parents else "cpt"
         role = f' diagtype="{node.role}"' + ' ranked="true"' * node.ranked if node.role else ""
+        role += ' mandatory="true"' * node.mandatory
         yield f'\t\t<{tag} id="{ids[node.name]}"{role}>'
         yield from _xdsl_states(node, state_ids[node.name])
         if node.parents:
@@ -129,14 +134,17 @@ def _xdsl_noisy_max(noisy: NoisyMax) -> Iterator[str]:
 
 
 def _identifiers(names: Sequence[str], prefix: str) -> list[str]:
-    """Distinct names of a letter, then letters, digits and underscores. Those that are so already stay."""
-    is_identifier = re.compile(r"[A-Za-z][A-Za-z0-9_]*").fullmatch
+    """Distinct names of a letter, then letters, digits and underscores, in any script. Such names stay."""
+
+    def is_identifier(name: str) -> bool:
+        return name.isidentifier() and name[0].isalpha()
+
     taken, identifiers = set(filter(is_identifier, names)), []
     for position, name in enumerate(names):
         identifier = name
         if not is_identifier(name):
-            unaccented = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-            identifier = re.sub(r"\W+", "_", unaccented).strip("_")
+            spaced = "".join(each if f"a{each}".isidentifier() else " " for each in name)
+            identifier = "_".join(spaced.split()).strip("_")
             identifier = identifier if is_identifier(identifier) else prefix + identifier
             while identifier in taken:
                 identifier += f"_{position + 1}"

@@ -1,6 +1,8 @@
 """GeNIe's XDSL."""
 
 import itertools
+import re
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -13,10 +15,13 @@ from hornbeam.network.model import Network
 from hornbeam.network.nodes import NoisyMax
 
 _CHANCE_NODES = ("cpt", "deterministic", "noisymax")
-_OTHER_NODES = {"mau": "multi-attribute utility", "noisyadder": "noisy-adder"}
+_DECISION_NODES = ("decision", "utility", "mau", "maux")
+_OTHER_NODES = {"noisyadder": "noisy-adder"}
+_NEWEST_AGRUM_TESTED = (3, 3, 1)  # Also 1.17.2 and 2.2.1.
+_MAX_WORDS_IN_A_NAME = 20
 
 
-def read(source: str, content: str) -> Network:
+def read(source: str, content: str, parent_order: str | None = None) -> Network:
     root = markup.parse(source, content)
     elements = root.only("nodes").children
     _refuse_other_models(root, elements)
@@ -26,17 +31,17 @@ def read(source: str, content: str) -> Network:
     about = next((element.attributes for element in extensions if element.tag == "genie"), {})
     draft.name = about.get("name") or root.attributes.get("id", "")
     for element in elements:
-        _declare(element, drawn.get(_id(element)), draft)
+        if element.tag in _CHANCE_NODES:
+            _declare(element, drawn.get(_id(element)), draft)
+        else:
+            draft.leave_out(_id(element), "decision" if element.tag == "decision" else "utility")
+    elements = [element for element in elements if element.tag in _CHANCE_NODES]
+    longest = min(max((len(name.split()) for name in draft.nodes), default=1), _MAX_WORDS_IN_A_NAME)
     for element in elements:
         listed = element.first("parents")
-        parents = listed.text.names() if listed else []
-        if about.get("app", "").startswith("aGrUM") and element.tag == "cpt" and len(parents) > 1:
-            parents.reverse()  # As seen in pyAgrum 1.17.2, 2.2.1 and 3.3.1.
-            draft.notice(
-                "the first parent was taken to change fastest, as aGrUM, which wrote this file, has it. "
-                "For GeNIe's order, remove the attribute 'app'.",
-                _id(element),
-            )
+        parents = _names_among(listed.text.names(), draft.nodes, longest) if listed else []
+        if element.tag == "cpt" and len(parents) > 1 and _is_reversed(element, about, parent_order, draft):
+            parents.reverse()
         family = draft.family(element.text, _id(element), parents)
         if element.tag == "cpt":
             family.define(family.read_rows(element.only("probabilities").text))
@@ -50,8 +55,36 @@ def read(source: str, content: str) -> Network:
     return draft.network()
 
 
+def _names_among(words: list[str], known: Container[str], longest: int) -> list[str]:
+    """pgmpy lists ids that hold spaces without quoting them, so the longest that is declared is taken."""
+    names, start = [], 0
+    while start < len(words):
+        counts = range(min(longest, len(words) - start), 1, -1)
+        count = next((n for n in counts if " ".join(words[start : start + n]) in known), 1)
+        names.append(" ".join(words[start : start + count]))
+        start += count
+    return names
+
+
+def _is_reversed(element: Element, about: dict[str, str], parent_order: str | None, draft: Draft) -> bool:
+    writer = about.get("app", "")
+    if parent_order or not writer.startswith("aGrUM"):
+        return parent_order == "agrum"
+    if tuple(map(int, re.findall(r"[0-9]{1,9}", writer)[:3])) > _NEWEST_AGRUM_TESTED:
+        raise element.text.error(
+            f"{writer} wrote this file. Older versions let the first parent change fastest, and GeNIe the "
+            "last. Say which holds with parent_order (--parent-order): agrum or standard."
+        )
+    draft.notice(
+        "the first parent was taken to change fastest, as aGrUM, which wrote this file, has it. If pyAgrum "
+        "only loaded and saved a GeNIe file, that is wrong: pass parent_order='standard' (--parent-order).",
+        _id(element),
+    )
+    return True
+
+
 def _refuse_other_models(root: Element, elements: list[Element]) -> None:
-    others = [element for element in elements if element.tag not in _CHANCE_NODES]
+    others = [element for element in elements if element.tag not in (*_CHANCE_NODES, *_DECISION_NODES)]
     if others:
         kinds = list(dict.fromkeys(_OTHER_NODES.get(other.tag, other.tag) for other in others))[:8]
         raise unsupported(others[0].text, f"{', '.join(kinds)} nodes, such as {_id(others[0])!r}")
@@ -71,23 +104,32 @@ def _declare(element: Element, drawn: Element | None, draft: Draft) -> None:
     labels = [drawn.text_of("name") if drawn else "", properties.get("KI_LONGNAME")]
     role = element.attributes.get("diagtype")
 
-    # States that stand for intervals or point values need no ids.
-    names = [state.attributes.get("id", "").strip() or f"State{i}" for i, state in enumerate(states)]
+    # States that stand for intervals or point values need no ids, nor even elements.
+    ends, points = (element.text_of(tag).split() for tag in ("intervals", "pointvalues"))
+    values = [f"{low} to {high}" for low, high in itertools.pairwise(ends)] or points
+    ids = [state.attributes.get("id", "").strip() for state in states]
+    names = [each or f"State{i}" for i, each in enumerate(ids)] or values
+    state_labels = [state.attributes.get("label") for state in states]
+    if len(values) == len(ids) and not any(ids):
+        state_labels = [label or value for label, value in zip(state_labels, values, strict=True)]
+
+    def is_set(holder: Element, mark: str) -> bool:
+        return holder.attributes.get(mark, "").lower() in ("true", "1")
 
     def marked(mark: str) -> list[str]:
-        flags = (state.attributes.get(mark, "").lower() in ("true", "1") for state in states)
-        return list(itertools.compress(names, flags))
+        return list(itertools.compress(names, (is_set(state, mark) for state in states)))
 
     draft.declare(
         element.text,
         name,
         names,
         label=next((label for label in labels if label and label != name), None),
-        state_labels=[state.attributes.get("label") for state in states],
+        state_labels=state_labels,
         role={"target": "target", "fault": "target", "observation": "observation"}.get(role or ""),
         faults=marked("fault"),
         default=next(iter(marked("default")), None),
-        ranked=role != "observation" or element.attributes.get("ranked", "").lower() in ("true", "1"),
+        ranked=role in (None, "auxiliary") or is_set(element, "ranked"),
+        mandatory=is_set(element, "mandatory"),
         position=position_in(drawn.text_of("position")) if drawn else None,
     )
 
@@ -95,6 +137,8 @@ def _declare(element: Element, drawn: Element | None, draft: Draft) -> None:
 def _read_cost(element: Element, draft: Draft) -> None:
     """GeNIe has a cost for each combination of some other variables' states, and a negative one is a flag."""
     name, text = _id(element), element.only("cost").text
+    if name in draft.left_out:
+        return
     if name not in draft.nodes:
         raise element.text.error(f"the variable {name!r} has a cost, but is not declared.")
     costs = text.numbers(f"<cost> of {name!r}", len(text.copy().names()))

@@ -21,6 +21,8 @@ def read(source: str, content: str) -> Network:
     for variable in network.all("variable"):
         _declare(variable, draft)
     for table in network.all("definition", "probability"):
+        if str(table.only("for")) in draft.left_out:
+            continue
         parents = [str(parent) for parent in table.all("given")]
         family = draft.family(table.text, str(table.only("for")), parents)
         if table.tag == "definition" or root.attributes.get("version") == "0.3":
@@ -33,6 +35,9 @@ def read(source: str, content: str) -> Network:
 def _declare(variable: Element, draft: Draft) -> None:
     name = str(variable.only("name"))
     for kind in (variable.attributes.get("type", ""), variable.text_of("type")):
+        if kind.lower() in ("decision", "utility"):
+            draft.leave_out(name, kind.lower())
+            return
         if kind.lower() not in ("", "nature", "discrete", "chance"):
             raise unsupported(variable.text, f"the {kind} variable {name!r}")
 

@@ -3,7 +3,16 @@
 1,234 and 01/02/2024 can be read in two ways, so each parser returns both readings for its caller to weigh.
 """
 
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable
+
 import polars as pl
+
+from hornbeam.table.words import BLANK_WORDS
+
+GROUPED_BY_A_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 _CURRENCY = (
     r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč|Rs\.?)"
@@ -14,9 +23,10 @@ _MEASURE = (
 _NUMBER = (
     rf"^(?<open>\()?(?<sign>[-+])? ?(?<before>{_CURRENCY})? ?(?<late_open>\()?(?<late_sign>[-+])?"
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?<power>[eE][-+]?[0-9]+)?"
-    rf"(?: ?(?<after>%|{_CURRENCY}|{_MEASURE})| (?<word>\p{{L}}[\p{{L}}/23]*))?"
+    rf"(?: ?(?<after>%|{_CURRENCY}|{_MEASURE})| (?<word>\p{{L}}(?:\p{{L}}|[/23])*))?"
     r"(?<last_sign>-)?(?<close>\))?$"
 )
+_SIGNS = {0x2212: "-", 0x2013: "-", 0x2019: "'", 0x221E: "inf"}
 _DIGITS = {
     # Groups of two are Indian: 12,34,567.
     ".": r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:[,' ][0-9]{3})+|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]*)?$",
@@ -44,6 +54,9 @@ _CLOCK = (
 )
 _ZONE = r" ?(?:z|utc|gmt)?(?:(?<east>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
 _MOMENT = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<date>.+?)(?:(?:t|,? ){_CLOCK}{_ZONE})?$"
+_DURATION = r"^(?<hour>[0-9]{1,6}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?$"
+_UNIT_WORD = "years?|months?|weeks?|days?|hours?|count|units?|number|percent"
+_UNIT = rf"(?i:{_CURRENCY}|{_MEASURE}|{_UNIT_WORD})|.*[%°/²³].*|.{{1,2}}"
 _YEAR = "(?<year>[0-9]{4}|[0-9]{2})"
 _DAY = "(?<day>[0-9]{1,2})"
 _CLEAR_DATES = (
@@ -59,16 +72,60 @@ _UNCLEAR_DATES = (
     rf"^{_DAY}\. ?(?<month>[0-9]{{1,2}})\. ?(?<year>[0-9]{{4}})$",
     r"^(?<day>[0-9]{2})\.(?<month>[0-9]{2})\.(?<year>[0-9]{2})$",
 )
-_FIRST_SHORT_YEAR_OF_1900S = 69  # as in POSIX
+FIRST_SHORT_YEAR_OF_1900S = 40
 _SPREADSHEET_DAYS_BEFORE_1970 = 25_569
+
+
+def kinds_spelled(cells: Iterable[str]) -> list[str]:
+    """The kinds that over a third of some cells may spell. It takes far less time than one of the parsers."""
+    texts = [unicodedata.normalize("NFKC", cell).strip().translate(_SIGNS) for cell in cells]
+    lowered = [text.lower() for text in texts]
+    spelled: dict[str, Iterable[object]] = {
+        "number": [_compiled(_NUMBER).match(text) or "inf" in text.lower()[:4] for text in texts],
+        "datetime": [
+            (found := _compiled(_MOMENT).match(text)) and _is_date(found["date"]) for text in lowered
+        ],
+        "time": map(_compiled(f"^{_CLOCK}$").match, lowered),
+        "duration": [text.count(":") == 2 and _compiled(_DURATION).match(text) for text in texts],
+        "boolean": [text in ("true", "false") for text in lowered],
+    }
+    return [kind for kind, found in spelled.items() if 3 * sum(map(bool, found)) > len(texts)]
+
+
+def is_unit(text: str) -> bool:
+    return _compiled(_UNIT).fullmatch(text) is not None
+
+
+def is_currency(text: str) -> bool:
+    return text != "%" and _compiled(_CURRENCY).fullmatch(text) is not None
+
+
+def _is_date(text: str) -> bool:
+    found = (_compiled(pattern).match(text) for pattern in (*_CLEAR_DATES, *_UNCLEAR_DATES))
+    return any(each and (each["month"].isdigit() or each["month"] in _MONTHS) for each in found)
+
+
+@functools.cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """A pattern of polars' for Python, which lacks its classes of Unicode."""
+    for theirs, ours in ("(?<", "(?P<"), (r"\p{L}", r"[^\W\d_]"), (r"\p{Sc}", "[$¢-¥֏؋৳฿៛\u20a0-\u20c0]"):
+        pattern = pattern.replace(theirs, ours)
+    return re.compile(pattern)
 
 
 def read_numbers(texts: pl.Series) -> pl.DataFrame:
     """Columns "." and "," (the value under each decimal mark), "unit", and "word" (an unknown unit)."""
     plain = texts.cast(pl.Float64, strict=False).fill_nan(None)
-    cleaned = texts.str.normalize("NFKC").str.replace_many(
-        ["\u2212", "\u2013", "\u2019", "\u221e"], ["-", "-", "'", "inf"]
-    )
+    if (
+        plain.null_count() == texts.null_count()
+        or texts.filter(plain.is_null()).drop_nulls().str.to_lowercase().is_in(list(BLANK_WORDS)).all()
+    ):
+        # The common case needs no pattern. With a decimal comma, a point could only group thousands.
+        grouped = pl.when(texts.str.contains(GROUPED_BY_A_POINT)).then((plain * 1000).round())
+        other = pl.when(texts.str.contains(".", literal=True)).then(grouped).otherwise(plain)
+        nothing = pl.lit(None, pl.String)
+        return pl.select(plain.alias("."), other.alias(","), unit=nothing, word=nothing)
+    cleaned = texts.str.normalize("NFKC").str.replace_many(list(map(chr, _SIGNS)), list(_SIGNS.values()))
     parts = cleaned.str.extract_groups(_NUMBER).struct.unnest()
     opened = pl.coalesce("open", "late_open").is_not_null()
     signs = pl.concat_str(
@@ -130,6 +187,19 @@ def read_times(texts: pl.Series) -> pl.Series:
     return parts.select(((_clock_seconds() * 1e6).round().cast(pl.Int64) * 1000).cast(pl.Time)).to_series()
 
 
+def read_durations(texts: pl.Series) -> pl.Series:
+    """From 39:30:00, or 39:30."""
+    hour, minute, second = (
+        texts.str.replace(",", ".").str.extract_groups(_DURATION).struct.unnest().cast(pl.Float64)
+    )
+    return (
+        ((hour * 3600 + minute * 60 + second.fill_null(0)) * 1e6)
+        .round()
+        .cast(pl.Int64)
+        .cast(pl.Duration("us"))
+    )
+
+
 def _clock_seconds() -> pl.Expr:
     written, half = pl.col("hour").cast(pl.Int64), pl.col("half")
     hour = (
@@ -147,7 +217,7 @@ def _dates(texts: pl.Series, pattern: str, day: str, month: str) -> pl.Series:
     century = (
         pl.when(year.str.len_bytes() == 4)
         .then(pl.lit(""))
-        .when(year.cast(pl.Int32) < _FIRST_SHORT_YEAR_OF_1900S)
+        .when(year.cast(pl.Int32) < FIRST_SHORT_YEAR_OF_1900S)
         .then(pl.lit("20"))
         .otherwise(pl.lit("19"))
     )

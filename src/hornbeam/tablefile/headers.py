@@ -1,0 +1,152 @@
+"""Which of a table's first rows is its header, and which others say more about the columns."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import accumulate, pairwise, takewhile
+
+from hornbeam.table.parsers import is_unit
+from hornbeam.table.words import BLANK_WORDS
+from hornbeam.tablefile.names import loose_name
+
+Row = tuple[str | None, ...]
+
+_MIN_SHARE_OF_FIGURES = 0.9
+_MAX_FIGURE_LENGTH = 50
+_MIN_MARKS_ON_PER_SCALE = 8
+_MAX_ROWS_OF_METADATA = 6
+_YEARS = range(1801, 2200)
+_FIGURE = re.compile(r"[-+(\u2212]?[$€£¥]? ?[.,]?\d[\d.,' \xa0\u202f/:-]*([eE][-+]?\d+)? ?[%€)]?")
+_DATE = re.compile(r"[0-9]+[-/][0-9]")
+_NO_ANSWER = re.compile(r"(?i)unknown|refused|declined|pending|tb[acd]|(no|not|don.?t) .*")
+
+
+def is_figure(cell: str | None) -> bool:
+    return cell is not None and len(cell) < _MAX_FIGURE_LENGTH and _FIGURE.fullmatch(cell) is not None
+
+
+def is_blank(cell: str | None) -> bool:
+    return cell is None or cell.lower() in BLANK_WORDS
+
+
+def _names_found(row: Row, expected: Collection[str]) -> int:
+    return len({loose_name(cell) for cell in row if cell} & set(map(loose_name, expected)))
+
+
+def find_header(rows: list[Row], lines: list[int], expected: Collection[str]) -> int:
+    """The row that has the expected names; else words over figures; else the first that is mostly filled."""
+    for at, row in enumerate(rows if expected else ()):
+        if _names_found(row, expected) > len(expected) / 2:
+            return at
+    filled = [len(row) - row.count(None) for row in rows]
+    # One overlong row must not make the header look like a title.
+    width = max((n for n, count in Counter(filled).items() if n > 1 and count > 1), default=max(filled))
+    is_comment = [(row[0] or "").startswith(("# ", "```")) for row in rows]
+    n_wordy = len(list(takewhile(lambda row: sum(map(is_figure, row)) * 2 < min(width, 3), rows)))
+    distinct = [_n_distinct(row) for row in rows[:n_wordy]] if n_wordy < len(rows) else []
+    for at, row in enumerate(rows[:-1]):
+        # A header may repeat a name, unless a row just below it does better.
+        needed = min(width, max(distinct[at : at + 3], default=width))
+        is_whole = (
+            filled[at] >= width and _n_distinct(row) >= max(needed, min(width, 2)) and not is_comment[at]
+        )
+        if (
+            is_whole
+            and not any(map(is_figure, row))
+            and any(_columns_of_figures(rows[max(at + 1, n_wordy * (n_wordy < len(rows))) :]))
+        ):
+            return at  # Words over figures. What came before was partial, a comment or set apart.
+        if is_whole and lines[at + 1] == lines[at] + 1:
+            break
+    for at, row in enumerate(rows):
+        heads_an_index = width == 2 and row[0] is None
+        if filled[at] >= width or (not is_comment[at] and (filled[at] * 2 > width or heads_an_index)):
+            return at
+    return 0
+
+
+def _columns_of_figures(rows: list[Row]) -> Iterator[bool]:
+    columns = ([cell for cell in column if not is_blank(cell)] for column in zip(*rows, strict=True))
+    return (sum(map(is_figure, cells)) > _MIN_SHARE_OF_FIGURES * len(cells) for cells in columns)
+
+
+def _n_distinct(row: Row) -> int:
+    return len({cell for cell in row if not is_blank(cell)})
+
+
+def is_data(row: Row, below: list[Row], expected: Collection[str]) -> bool:
+    """Has the row figures wherever those below have, and not as names do: 0, 1, 2, years, dates, a scale?"""
+    if not any(map(is_figure, row)) or _names_found(row, expected):
+        return False
+    below = [each for each in below if any(map(is_figure, each))] or [row]
+    columns = zip(row, zip(*below, strict=True), _columns_of_figures(below), strict=True)
+    pairs = [(cell, set(others) - {None}) for cell, others, figures in columns if figures]
+    if not pairs or not all(is_figure(cell) or is_blank(cell) for cell, _ in pairs):
+        return False
+    if len(below) > 1 and all(cell in others for cell, others in pairs):
+        return True
+    try:
+        numbers = [float(cell) for cell, _ in pairs if cell]
+    except ValueError:
+        return not all(
+            _DATE.match(cell or "") and not any(map(_DATE.match, others)) for cell, others in pairs
+        )
+    steps = [b - a for a, b in pairwise(numbers)]
+    rises = bool(steps) and min(steps) > 0
+    years_below = all(
+        len(other) == 4 and other[:2] in ("18", "19", "20") for _, others in pairs for other in others
+    )
+    are_years = (
+        bool(steps) and (rises or max(steps) < 0) and all(n in _YEARS for n in numbers) and not years_below
+    )
+    counts_up = set(steps) == {1} and numbers[0] == 0
+    return not (are_years or counts_up or (rises and len(numbers) >= _MIN_MARKS_ON_PER_SCALE))
+
+
+def count_metadata(header: Row, below: list[Row]) -> int:
+    """How many rows under the header hold units, labels or codes of the columns."""
+    wordy = list(takewhile(lambda row: not any(map(is_figure, row)), below[:_MAX_ROWS_OF_METADATA]))
+    if not (data := below[len(wordy) :]) or sum(map(bool, data[0])) < 2:
+        return 0
+    figures = list(_columns_of_figures(data))
+    return len(list(takewhile(lambda row: _is_metadata(row, header, figures), wordy)))
+
+
+def _is_metadata(row: Row, header: Row, figures: list[bool]) -> bool:
+    """Words over figures could be a row of unanswered questions, so there must be a further sign."""
+    cells = [
+        (cell, name, f)
+        for cell, name, f in zip(row, header, figures, strict=True)
+        if cell and not is_blank(cell)
+    ]
+    over_figures = [cell for cell, _, is_over in cells if is_over]
+    if not over_figures or any(cell[0] == "#" or _NO_ANSWER.fullmatch(cell) for cell in over_figures):
+        return False
+    if any(name and len(name) > 1 and loose_name(name) == loose_name(cell) for cell, name, _ in cells):
+        return True
+    if all(
+        cell[0] + cell[-1] in ("()", "[]", "{}") or (is_over and is_unit(cell)) for cell, _, is_over in cells
+    ):
+        return True
+    is_set_off = row[0] is None and len(over_figures) == len(cells)
+    return is_set_off or (len(set(over_figures)) >= 3 and len(over_figures) == sum(figures))
+
+
+def stacked_names(header: Row, above: Row | None, below: Row | None) -> Row:
+    """Where the header alone leaves columns unnamed or alike, its names joined with a neighbouring row's."""
+
+    def n_unclear(names: Row) -> int:
+        return len(names) - len(set(names) - {None})
+
+    def joined(upper: Row, lower: Row) -> Row:
+        # A group's name stands over its first column only.
+        groups: Iterator[str | None] = accumulate(upper, lambda group, cell: cell or group)
+        parts = ((group if low else up, low) for group, up, low in zip(groups, upper, lower, strict=True))
+        return tuple(" ".join(dict.fromkeys(filter(None, pair))) or None for pair in parts)
+
+    options = [
+        header,
+        *([joined(header, below)] if below else []),
+        *([joined(above, header)] if above else []),
+    ]
+    return min(options, key=n_unclear)

@@ -1,0 +1,102 @@
+"""What only a workbook's own XML shows: its extent, merged cells, errors and formulas without values."""
+
+import posixpath
+import re
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from defusedxml.ElementTree import fromstring
+
+from hornbeam.tablefile.streams import BLOCK_BYTES
+
+_TAG, _ADDRESS = rb"<(?:\w+:)?", rb"""\sr=["']([A-Za-z]+)(\d{1,12})"""
+_FILLED = re.compile(_ADDRESS + rb"[^<>]*+(?<!/)>(?!\s*</)")  # A cell that is only formatted takes no memory.
+_ERROR = re.compile(_TAG + rb"""c(?=\s[^<>]*?\bt=["']e["'])[^<>]*?""" + _ADDRESS)
+_FORMULA = re.compile(
+    _ADDRESS + rb"([^<>]*+)>\s*" + _TAG + rb"f\b(?:[^<>]*/>|[^<]*+<[^<>]*+>)\s*(?:" + _TAG + rb"v>([^<]*))?"
+)
+_MERGED = re.compile(_TAG + rb"""mergeCell\s+ref=["']([A-Za-z]+)(\d{1,9}):[A-Za-z]+(\d{1,9})""")
+_ODS_ROW, _ODS_CELL = (
+    re.compile(rb"<table:table-row\b"),
+    re.compile(rb"<table:(?:covered-)?table-cell\b([^<>]*)"),
+)
+_REPEATED = re.compile(rb"""[^<>]*?number-(?:rows|columns)-repeated=["'](\d{1,12})""")
+
+
+@dataclass
+class SheetMarks:
+    errors: list[str] = field(default_factory=list)  # addresses
+    uncalculated: list[str] = field(default_factory=list)
+    merged: list[tuple[int, int, int]] = field(default_factory=list)  # column, first and last row, from 0
+    first_column: int = 0  # The reader leaves out the empty ones before it.
+
+
+def cells_spanned(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
+    """The rectangle around a sheet's filled cells, which the reader allocates whole."""
+    width = height = n_rows = 0
+    for block in _blocks(archive, member):
+        if addresses := _FILLED.findall(block):
+            letters, rows = zip(*addresses, strict=True)
+            width, height = max(width, *map(_column_number, set(letters))), max(height, *map(int, set(rows)))
+        for row in _ODS_ROW.split(block)[1:]:
+            n_rows, n_cells = n_rows + _repeats(row), 0
+            for cell in _ODS_CELL.findall(row):
+                n_cells += _repeats(cell)
+                if b"value-type" in cell:
+                    width, height = max(width, n_cells), n_rows
+            n_rows *= b"</table:table>" not in row
+    return width * height
+
+
+def sheet_marks(archive: zipfile.ZipFile, title: str) -> SheetMarks:
+    marks, results = SheetMarks(), dict[str, bytes]()
+    for block in _blocks(archive, member) if (member := _member_of(archive, title)) else ():
+        if b'"e"' in block or b"'e'" in block:
+            marks.errors.extend(b"".join(address).decode() for address in _ERROR.findall(block))
+        if b"<f" in block or b":f" in block:
+            formulas = (each for each in _FORMULA.findall(block) if each[3] or b"str" not in each[2])
+            results |= {(letters + row).decode(): value for letters, row, _, value in formulas}
+        for letters, first, last in _MERGED.findall(block) if b"mergeCell" in block else ():
+            marks.merged.extend(
+                [(_column_number(letters) - 1, int(first) - 1, int(last) - 1)] * (first != last)
+            )
+    if member and marks.merged:
+        used = {letters for block in _blocks(archive, member) for letters, _ in _FILLED.findall(block)}
+        marks.first_column = min(map(_column_number, used), default=1) - 1
+    # Some programs that cannot calculate write 0 for every formula.
+    are_placeholders = set(results.values()) == {b"0"}
+    marks.uncalculated.extend(address for address, value in results.items() if are_placeholders or not value)
+    return marks
+
+
+def _member_of(archive: zipfile.ZipFile, title: str) -> zipfile.ZipInfo | None:
+    try:
+        book, links = (
+            fromstring(archive.read(f"xl/{name}")) for name in ("workbook.xml", "_rels/workbook.xml.rels")
+        )
+        sheet = next(each for each in book.iterfind("{*}sheets/*") if each.get("name") == title)
+        link = next(value for key, value in sheet.items() if key.endswith("}id"))
+        target = next(each.get("Target") for each in links if each.get("Id") == link)
+        return archive.getinfo(posixpath.normpath(posixpath.join("/xl", target)).lstrip("/"))
+    except (KeyError, StopIteration):  # as in an ods file
+        return None
+
+
+def _blocks(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    """Whole rows at a time."""
+    rest = b""
+    with archive.open(member) as part:
+        while block := part.read(BLOCK_BYTES):
+            end = max(block.rfind(b"<row "), block.rfind(b":row "), block.rfind(b"<table:table-row "))
+            yield rest + (block if end < 0 else block[:end])
+            rest = b"" if end < 0 else block[end:]
+    yield rest
+
+
+def _repeats(tag: bytes) -> int:
+    return int(found[1]) if (found := _REPEATED.match(tag)) else 1
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters.upper()[:-9:-1]))

@@ -1,0 +1,100 @@
+"""What real tools write beyond the core of each format."""
+
+import pytest
+
+import hornbeam as hb
+from hornbeam.errors import HornbeamWarning, InputError
+from hornbeam.network.formats.api import parse_network
+
+RAIN = '<cpt id="rain fall"><state id="y"/><state id="n"/><probabilities>0.2 0.8</probabilities></cpt>'
+WET = (
+    '<cpt id="wet"><state id="y"/><state id="n"/><parents>{}</parents><probabilities>{}</probabilities></cpt>'
+)
+ROWS = "0.9 0.1 0.1 0.9"
+GO = '<decision id="go"><state id="y"/></decision><utility id="u"><parents>go</parents></utility>'
+HUGIN = """node rain { states = ("y" "n"); } node wet { states = ("y" "n"); } utility u { }
+potential (rain) { data = (0.2 0.8); } potential (wet | rain) { data = ((0.9 0.1) (0.1 0.9)); }
+potential (u | wet) { data = (-5 1); }"""
+
+
+def xdsl(nodes, app="GeNIe"):
+    return f'<smile><nodes>{nodes}</nodes><extensions><genie app="{app}"/></extensions></smile>'
+
+
+def dne(nodes):
+    return parse_network("a.dne", f"bnet n {{ {nodes} }};")
+
+
+@pytest.mark.parametrize(
+    "content", [xdsl(RAIN + WET.format("rain fall", ROWS) + GO), f"class garden {{ {HUGIN} }}"]
+)
+def test_utilities_and_last_decisions_are_left_out(content):
+    with pytest.warns(HornbeamWarning, match="left out"):
+        network = parse_network("garden", content)
+    assert len(network) == 2 and hb.posteriors(network)["wet"]["y"] == pytest.approx(0.26)
+
+
+def test_a_decision_with_an_effect_is_refused():
+    with pytest.raises(InputError, match="decision node 'go', on which 'wet' depends"):
+        parse_network("garden", xdsl(GO + WET.format("go", ROWS)))
+
+
+def test_states_that_are_only_intervals():
+    node = '<cpt id="t">{}<probabilities>0.5 0.5</probabilities><intervals>0 5 9</intervals></cpt>'
+    assert parse_network("a", xdsl(node.format(""))).states["t"] == ("0 to 5", "5 to 9")
+    assert parse_network("a", xdsl(node.format("<state/><state/>")))["t"].state_labels == ("0 to 5", "5 to 9")
+
+
+def test_the_order_of_parents_can_be_stated_and_must_be_for_a_new_pyagrum():
+    nodes = RAIN + RAIN.replace("rain fall", "b") + WET.format("rain fall b", "1 0 0.2 0.8 0.7 0.3 0 1")
+    for order, expected in ("standard", 0.2), ("agrum", 0.7):
+        network = parse_network("a", xdsl(nodes, "aGrUM 3.4.0"), parent_order=order)
+        assert hb.posteriors(network, {"rain fall": "y", "b": "n"})["wet"]["y"] == pytest.approx(expected)
+    with pytest.raises(InputError, match="--parent-order"):
+        parse_network("a", xdsl(nodes, "aGrUM 3.4.0"))
+    with pytest.warns(HornbeamWarning, match="only loaded and saved"):
+        parse_network("a", xdsl(nodes, "aGrUM 3.3.1"))
+
+
+def test_neticas_classes_titles_numbered_states_and_findings():
+    with pytest.warns(HornbeamWarning, match="saved finding 'evidence = on'"):
+        network = dne(
+            "define node Sensor { states = (on, off); };"
+            'node A (Sensor) { title = ""; probs = (0.3, 0.7); evidence = on; };'
+            'node B { statetitles = ("", "high"); parents = (A); functable = (#1, #0); };'
+            "node C { discrete = FALSE; levels = (0, 1, 2); parents = (B); functable = (#0, #1); };"
+        )
+    found = hb.posteriors(network)
+    assert found["B"] == pytest.approx({"#0": 0.7, "high": 0.3}) and found["C"]["1 to 2"] == pytest.approx(
+        0.3
+    )
+
+
+def test_files_that_cannot_be_read_name_their_cause(tmp_path):
+    with pytest.raises(InputError, match=r"fragment.*'param'"):
+        dne("param node P { states = (a, b); }; node A { states = (a, b); parents = (P); };")
+    with pytest.raises(InputError, match="transposed, as pgmpy"):
+        parse_network("a.uai", "BAYES 2 2 2 2 1 0 2 0 1 2 0.2 0.8 4 0.9 0.3 0.1 0.7")
+    with pytest.raises(InputError, match=r"Netica's binary format.*\.dne"):
+        hb.read_network(tmp_path / "car.neta")
+
+
+def test_another_code_page_is_read_with_a_notice(tmp_path):
+    text = (
+        "network n {}\nvariable t { type discrete [2] {低温, 高温}; }\nprobability (t) { table 0.3, 0.7; }\n"
+    )
+    (tmp_path / "a.bif").write_text(text, "gbk")
+    with pytest.warns(HornbeamWarning, match="gb18030"):
+        assert hb.read_network(tmp_path / "a.bif").states["t"] == ("低温", "高温")
+
+
+def test_xdsl_keeps_any_script_and_the_marks_and_warns_of_what_genie_refuses(tmp_path):
+    nodes = [
+        hb.Node("温度", ["हिंदी", "größe"], [0.5, 0.5], role="observation", ranked=False, mandatory=True),
+        hb.Node("Ошибка", ["да", "нет"], [0.5, 0.5], role="target", ranked=False),
+    ]
+    with pytest.warns(HornbeamWarning, match="GeNIe refuses a target with no fault state") as caught:
+        hb.write_network(hb.Network(nodes), tmp_path / "a.xdsl")
+    back = hb.read_network(tmp_path / "a.xdsl")
+    assert len(caught) == 1 and back.states == hb.Network(nodes).states
+    assert [(node.ranked, node.mandatory) for node in back.nodes] == [(False, True), (False, False)]

@@ -1,0 +1,52 @@
+"""Rules on rows that are not independent, and rules that must stay apart."""
+
+import numpy as np
+import pytest
+
+import hornbeam as hb
+
+
+def panel(seed, effect=0.0):
+    """600 people of seven rows each, with an outcome for each person."""
+    rng = np.random.default_rng(seed)
+    person, traits = np.arange(4200) // 7, rng.normal(size=(4, 600))
+    table = {f"x{n}": trait[person] for n, trait in enumerate(traits)}
+    return table | {"person": person, "y": (rng.random(600) < 0.4 + effect * (traits[0] > 0.5))[person]}
+
+
+@pytest.mark.parametrize(
+    "options", [{"groups": "person"}, {"groups": "person", "holdout": 0}, {"exclude": "person"}]
+)
+def test_a_coin_flip_for_each_person_confirms_nothing(options):
+    """At a true rate of 5%, over 6 of 30 happens in 1 run of 1,700."""
+    runs = [hb.why(panel(seed), "y", random_state=seed, **options) for seed in range(30)]
+    assert sum(any(rule.confirmed for rule in rules) for rules in runs) <= 6
+
+
+def test_intervals_are_those_of_the_people():
+    table = panel(0, effect=0.5)
+    rule = hb.why(table, "y", groups="person", holdout=0)[0]
+    alone = hb.why({name: column[::7] for name, column in table.items()}, "y", exclude="person")[0]
+    assert rule.confirmed and rule.text == alone.text
+    assert rule.interval == pytest.approx(alone.interval, rel=0.01)
+    assert hb.why(table, "y", groups="person", random_state=0).n_held_out == 200 * 7
+
+
+@pytest.mark.parametrize("key", ["y", "x0"])
+def test_a_sorted_table_is_not_taken_for_a_panel(key):
+    table = {name: column[::7] for name, column in panel(1, effect=0.5).items() if name != "person"}
+    order = np.argsort(table[key], kind="stable")
+    assert (
+        hb.why({name: column[order] for name, column in table.items()}, "y").to_dict()
+        == hb.why(table, "y").to_dict()
+    )
+
+
+@pytest.mark.parametrize("max_rules", [2, 5])
+def test_two_pure_rules_on_the_same_columns_stay_apart(max_rules):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        team, route = rng.choice([*"ABCDE"], 300), rng.choice([*"xyz"], 300)
+        late = np.isin(np.char.add(team, route), ["By", "Dz"])
+        rules = hb.why({"team": team, "route": route, "late": late}, "late", max_rules=max_rules)
+        assert ([rule.rate for rule in rules], rules.otherwise.n_outcomes) == ([1, 1], 0)
