@@ -70,6 +70,12 @@ def reading_row(shape, folder):
     return [f"{shape[0]:,} x {shape[1]:,}", *(f"{s:.2f}" for s in seconds), *(f"{p:.0f}" for p in peaks)]
 
 
+def text_row(cells, folder):
+    """Milliseconds for each of 200 columns of 30 rows."""
+    pl.DataFrame({f"c{j}": cells * 10 for j in range(200)}).write_csv(path := Path(folder, "text.csv"))
+    return [cells[0], f"{5 * timed(lambda: read_table(path), 3)[1]:.2f}"]
+
+
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--rows", type=int, nargs="*", default=[5_000, 1_000_000], help="sizes to bin")
@@ -83,6 +89,8 @@ def main():
     header = ["CSV file", "read_table (s)", "polars", "pandas", "read_table (MB)", "polars"]
     with tempfile.TemporaryDirectory() as folder:
         print_table(header, (reading_row(shape, folder) for shape in shapes))
+        texts = ["Agree", "Neutral", "Disagree"], ["1 - Agree", "2 - Neutral", "3 - Disagree"]
+        print_table(["Text such as", "ms a column"], (text_row(cells, folder) for cells in texts))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ import pytest
 import hornbeam as hb
 from hornbeam.errors import LimitError
 from hornbeam.inference.case import Case
-from hornbeam.mre import next_tests
 from tests.mre.brute_force import Joint, random_case
 
 
@@ -70,7 +69,7 @@ def test_sampled_posteriors_lie_within_their_errors(memory_mb):
 def test_sampled_tests_agree_with_exact_ones(monkeypatch):
     found = hb.explain(hb.examples.network("car"), {"engine": "dead"})
     exact = {test.variable: test.bits for test in found.next_tests()}
-    monkeypatch.setattr(next_tests, "_MAX_CIRCUIT_BYTES", 1)
+    monkeypatch.setattr("hornbeam.inference.case._QUICK_BYTES", 1)
     sampled = {test.variable: test.bits for test in found.next_tests()}
     assert sampled == pytest.approx(exact, abs=0.04) and sampled != exact
 

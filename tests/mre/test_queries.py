@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
-from hornbeam.errors import InputError, LimitError
-from hornbeam.mre import diagnosis
+from hornbeam.errors import InputError
 from tests.mre.brute_force import Joint, paper_explain, random_case
 
 
@@ -67,11 +66,8 @@ def test_parts_are_conditional_factors(arithmetic):
 
 @pytest.mark.parametrize("one_by_one", [False, True])
 def test_findings_are_the_change_in_the_factor(one_by_one, monkeypatch):
-    def refuse(*arguments):
-        raise LimitError("too large")
-
     if one_by_one:
-        monkeypatch.setattr(diagnosis, "_log_odds_without_each", refuse)
+        monkeypatch.setattr("hornbeam.inference.case._QUICK_BYTES", 1)
     for network, evidence, found, _ in explained_cases(30):
         findings = found.findings(found[-1])
         assert {finding.variable for finding in findings} == set(evidence)

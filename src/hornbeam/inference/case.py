@@ -21,6 +21,8 @@ from hornbeam.network.evidence import (
 )
 from hornbeam.network.model import Network, arrays_of
 
+_QUICK_BYTES = 2**28
+
 
 class Odds(NamedTuple):
     """The log masses of an event and of its complement: [0] without the evidence, [1] with it."""
@@ -68,6 +70,11 @@ class Case(NamedTuple):
     def circuits_fit(self, items: Items, *, with_prior: bool = False) -> bool:
         cases = [{}, self.observations] if with_prior else [self.observations]
         return compiler_of(self.network).plans(items.variables, cases, self.memory_limit) is not None
+
+    def circuits_are_quick(self, items: Items, *, with_prior: bool = False) -> bool:
+        """For a question that has another way to its answer."""
+        small = self._replace(memory_limit=min(self.memory_limit, _QUICK_BYTES))
+        return small.circuits_fit(items, with_prior=with_prior)
 
     def elimination(self, queried: Iterable[int], maximised: Collection[int] = ()) -> Elimination:
         graph = compiler_of(self.network).graph

@@ -27,7 +27,6 @@ _NOTHING_OBSERVED = "Nothing is observed, so there is nothing to explain."
 # Alternatives are sought down to this share of the floor. Many contain a better one, so more are listed.
 _LOWER_FLOOR, _SPARE_ALTERNATIVES = 0.25, 8
 _SOME_TARGETS = (2, 4, 8, 16, 32, 64)
-_BYTES_FOR_SOME = 2**28  # Larger circuits are too slow to search.
 
 
 class Answer(NamedTuple):
@@ -138,9 +137,9 @@ def _search_some(case: Case, chosen: ChosenTargets, options: Options, items: Ite
 
 
 def _as_many_as_fit(case: Case, variables: list[int]) -> Items | None:
-    small, fitting = case._replace(memory_limit=min(case.memory_limit, _BYTES_FOR_SOME)), None
+    fitting = None
     for count in dict.fromkeys(min(count, len(variables)) for count in _SOME_TARGETS):
-        if count < 2 or not small.circuits_fit(items := case.items(variables[:count]), with_prior=True):
+        if count < 2 or not case.circuits_are_quick(items := case.items(variables[:count]), with_prior=True):
             break
         fitting = items
     return fitting

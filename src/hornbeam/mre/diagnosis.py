@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.errors import InputError, LimitError
+from hornbeam.errors import InputError
 from hornbeam.inference.case import Case
-from hornbeam.inference.circuit import with_enough_range
+from hornbeam.inference.circuit import log_of, with_enough_range
+from hornbeam.inference.marginals import marginals
 from hornbeam.mre.factor import HasBayesFactor
 from hornbeam.mre.problem import Problem
 from hornbeam.network.evidence import describe_observation
@@ -73,10 +74,7 @@ def parts(case: Case, assignment: Mapping[str, Any]) -> list[Part]:
 
 def findings(case: Case, assignment: Mapping[str, Any]) -> list[Finding]:
     states = _possible_states(case, assignment)
-    try:
-        without = _log_odds_without_each(case, states, [v for v in case.observations if v not in states])
-    except LimitError:  # The observations were what cut the network's loops.
-        without = {}
+    without = _log_odds_without_each(case, states, [v for v in case.observations if v not in states])
     with_all, found = _log_odds(case, states), []
     for variable, observed in case.observations.items():
         before = without[variable] if variable in without else _log_odds(case.without([variable]), states)
@@ -96,13 +94,21 @@ def _possible_states(case: Case, assignment: Mapping[str, Any]) -> dict[int, int
 
 def _log_odds(case: Case, states: Mapping[int, int]) -> float:
     """ln P(x | e) / P(not x | e)."""
-    odds = case.odds(states, {})
-    return float(odds.log_p[1] - odds.log_not_p[1])
+    items = case.items(states)
+    entry = items.entry(states)
+    if len(states) == 1 and not case.circuits_are_quick(items):
+        logs = log_of(marginals(case, states).shares[items.variables[0]])
+        totals = np.append(logs[entry[0]], np.delete(logs, entry[0]))
+    else:
+        totals = case.log_masses(items, np.vstack([items.indicators([entry]), items.failures(entry)]))[:, -1]
+    return float(totals[0] - np.logaddexp.reduce(totals[1:]))
 
 
 def _log_odds_without_each(case: Case, states: Mapping[int, int], observed: list[int]) -> dict[int, float]:
     """`_log_odds` less each observation in turn, from one circuit whose indicators carry the evidence."""
     items = case.items([*states, *observed])
+    if not case.without(observed).circuits_are_quick(items):  # The observations cut the network's loops.
+        return {}
     entry = items.entry(states)
     queries = np.vstack([items.indicators([entry]), items.failures(entry)])
     for variable in observed:

@@ -20,7 +20,6 @@ from hornbeam.network.model import variable_index
 NEGLIGIBLE_BITS = 5e-4
 
 _MAX_FAULTS = 6  # Each combination of them holding or not takes a lane.
-_MAX_CIRCUIT_BYTES = 2**28  # Sampling is quicker than a larger circuit.
 _DRAWS = 20_000
 _DIGITS_RANKED = 12
 
@@ -103,7 +102,7 @@ def _candidates(case: Case, among: str | Iterable[str] | None, targets: Collecti
 
 def _joint(case: Case, items: Items, faults: Sequence[Mapping[int, int]]) -> Floats:
     """(patterns, items): each item's posterior together with just those faults that are the row's bits."""
-    if not case._replace(memory_limit=min(case.memory_limit, _MAX_CIRCUIT_BYTES)).circuits_fit(items):
+    if not case.circuits_are_quick(items):
         return _sampled_joint(case, items, faults)
     # A row first requires the faults of its bits; inclusion and exclusion then rules the others out.
     events = items.indicators([()])

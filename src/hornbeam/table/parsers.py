@@ -55,7 +55,7 @@ _CLOCK = (
 _ZONE = r" ?(?:z|utc|gmt)?(?:(?<east>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
 _MOMENT = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<date>.+?)(?:(?:t|,? ){_CLOCK}{_ZONE})?$"
 _DURATION = r"^(?<hour>[0-9]{1,6}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?$"
-_UNIT_WORD = "years?|months?|weeks?|days?|hours?|count|units?|number|percent"
+_UNIT_WORD = "years?|months?|weeks?|days?|hours?|count|units?|number|percent|deg.*"
 _UNIT = rf"(?i:{_CURRENCY}|{_MEASURE}|{_UNIT_WORD})|.*[%°/²³].*|.{{1,2}}"
 _YEAR = "(?<year>[0-9]{4}|[0-9]{2})"
 _DAY = "(?<day>[0-9]{1,2})"
@@ -80,8 +80,11 @@ def kinds_spelled(cells: Iterable[str]) -> list[str]:
     """The kinds that over a third of some cells may spell. It takes far less time than one of the parsers."""
     texts = [unicodedata.normalize("NFKC", cell).strip().translate(_SIGNS) for cell in cells]
     lowered = [text.lower() for text in texts]
+    numbers = [_compiled(_NUMBER).match(text) for text in texts]
+    if len({found["word"] for found in numbers if found} - {None}) > 1:  # such as 1 bed, 2 beds
+        numbers = [None if found and found["word"] else found for found in numbers]
     spelled: dict[str, Iterable[object]] = {
-        "number": [_compiled(_NUMBER).match(text) or "inf" in text.lower()[:4] for text in texts],
+        "number": [found or "inf" in text[:4] for found, text in zip(numbers, lowered, strict=True)],
         "datetime": [
             (found := _compiled(_MOMENT).match(text)) and _is_date(found["date"]) for text in lowered
         ],

@@ -129,7 +129,12 @@ def _is_metadata(row: Row, header: Row, figures: list[bool]) -> bool:
     ):
         return True
     is_set_off = row[0] is None and len(over_figures) == len(cells)
-    return is_set_off or (len(set(over_figures)) >= 3 and len(over_figures) == sum(figures))
+    are_phrases = all(len(cell.split()) > 2 or cell[-1] == "?" for cell in over_figures)
+    return (
+        is_set_off
+        or (are_phrases and len(over_figures) == sum(figures))
+        or (len(set(over_figures)) >= 3 and len(over_figures) == sum(figures))
+    )
 
 
 def stacked_names(header: Row, above: Row | None, below: Row | None) -> Row:

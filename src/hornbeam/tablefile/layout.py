@@ -20,10 +20,8 @@ _FOOT_ROWS = 40
 _MAX_ROWS_HELD = 1 << 20  # A spreadsheet may export empty rows down to its last.
 _RULE = re.compile(r":?[-=+]{3,}:?")
 _COMMENT = r"#(?:\S*\s|#|$)"  # but not the case #102
-_NOTE = re.compile(
-    rf"{_COMMENT}|```|\*.*\s|©|\(\d+ rows?|(sources?|notes?|generated|exported|printed|created)(:|\s+\S+\s)",
-    re.I,
-)
+_NOTE_WORD = r"(sources?|notes?|generated|exported|printed|created)(:|\s+\S+\s)"
+_NOTE = re.compile(rf"{_COMMENT}|```|[-_=]{{3}}|\*.*\s|©|\(\d+ rows?|{_NOTE_WORD}", re.IGNORECASE)
 
 
 @dataclass
@@ -44,7 +42,7 @@ class TableExtractor:
         held = self._collect_head(grids)
         header, titles, held = self._split_header(held)
         self.names = self._column_names(titles, held)
-        skipped, totals = Counter[str](), Totals(len(self.names))
+        skipped, totals = Counter[str](), Totals(len(self.names), needs_label=self.keep_empty_rows)
         for grid in grids:
             if settled := _rows_above_any_footer(held):
                 yield totals.without_totals(
@@ -54,7 +52,7 @@ class TableExtractor:
         last = totals.without_totals(self._tidy(self._without_footer(held), header, skipped), is_last=True)
         self.notices += [what.format(counted(count, "row")) for what, count in skipped.items() if count]
         if totals.lines:
-            self.notices.append(f"{self._places(totals.lines)} skipped as totals of the rows above.")
+            self.notices.append(f"{self._places(totals.lines)} skipped as totals of other rows.")
         if totals.doubtful:
             self.notices.append(
                 f"{self._places(totals.doubtful)} kept as data, being no sum of the rows above."
@@ -164,7 +162,14 @@ class TableExtractor:
             if any(others) or not (others or first == "```"):
                 break
             lone -= 1
-        end = next((at for at in range(lone, end) if _starts_notes(grid, filled[at], filled[at - 1])), end)
+        end = next(
+            (
+                at
+                for at in range(lone, end)
+                if _starts_notes(grid, filled[at], filled[at - 1], self.keep_empty_rows)
+            ),
+            end,
+        )
         if end < len(filled):
             self.notices.append(
                 f"{self._places(grid.lines.gather(filled[end:]).to_list())} skipped as notes."
@@ -193,13 +198,13 @@ def _equal_to(grid: Grid, header: Row) -> pl.Series:
     return same
 
 
-def _starts_notes(grid: Grid, at: int, above: int) -> bool:
+def _starts_notes(grid: Grid, at: int, above: int, keeps_short_rows: bool) -> bool:
     """Whether a row of one cell is a note: it opens as notes do, or is a sentence set apart from the rows."""
     column = grid.cells.to_series(0)
     text, is_bare = column[at], grid.fields[at] < grid.cells.width
     if (column[:at].str.starts_with(text.split()[0])).any():
         return False
-    is_apart = is_bare or grid.lines[at] > grid.lines[above] + 1
-    return bool(_NOTE.match(text) and (is_apart or grid.cells.width > 2)) or (
-        is_apart and len(text.split()) > 3
-    )
+    follows_gap = grid.lines[at] > grid.lines[above] + 1
+    if _NOTE.match(text) and (is_bare or follows_gap or grid.cells.width > 2):
+        return True
+    return len(text.split()) > 3 and (follows_gap or (is_bare and not keeps_short_rows))

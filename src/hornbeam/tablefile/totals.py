@@ -1,6 +1,7 @@
 """Rows of totals, which are known by adding up."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,9 @@ _LABEL_COLUMNS = 3
 _MAX_BYTES_WAITING = 1 << 23
 _ROUNDING = 1e-3  # of a total, where its parts were rounded
 _MANY, _LOOSE = 20, 0.05  # No single row comes near the sum of so many, even if some are suppressed.
+_MIN_UNLABELLED = 6  # numbers that a row with no known label must add up
+_MAX_LEVELS = 50  # that mention a total and are none, after which the column is taken for free text
+_MAX_READ_TWO_WAYS = 5000  # rows of plain numbers, of which 1.234 might be a thousand and more
 _MAX_STARTS = 200  # totals back, that a larger one can reach
 
 # Indices of `Sums`. Each number is read with a decimal point and with a comma.
@@ -25,10 +29,21 @@ _VALUE, _COUNT = range(2)
 Sums = np.ndarray  # (value or count of those that are not 0, reading, columns)
 
 
+class _Label(NamedTuple):
+    text: str  # empty for a last row that mentions no total
+    position: int
+    is_among_figures: bool = False  # There it cannot be a value, whatever the row's own figures are.
+
+    @property
+    def is_plain(self) -> bool:
+        return _LABEL.fullmatch(self.text) is not None
+
+
 class Totals:
     """Finds the rows that add up those above: all of them, or those since an earlier total."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, *, needs_label: bool) -> None:
+        self._needs_label = needs_label
         self.lines: list[int] = []
         self.doubtful: list[int] = []  # the lines that are labelled as totals, but are none
         self._sums = np.zeros((2, 2, width))
@@ -37,29 +52,29 @@ class Totals:
         self._levels = set[str]()
 
     def without_totals(self, grid: Grid, *, is_last: bool) -> Grid:
-        labels = {len(grid) - 1: ""} if is_last and len(grid) > 3 and not is_figure(grid.cells[-1, 0]) else {}
-        misplaced = set[int]()
-        for column in grid.cells[:, :_LABEL_COLUMNS]:
-            rows = column.str.contains(_MENTION).arg_true()
-            labels |= zip(rows, column.gather(rows), strict=True)
-            # Among figures the word cannot be a value, whatever the row's own figures are.
-            others = column.clone().scatter(rows, None).drop_nulls().head(_MANY) if len(rows) else ()
-            misplaced.update(rows if len(others) > 2 and all(map(is_figure, others)) else ())
+        labels = _labels(grid.cells)
+        if is_last and len(grid) > 3 and not (self._needs_label or is_figure(grid.cells[-1, 0])):
+            labels = ({len(grid) - 1: _Label("", 0)} if self._may_close(grid) else {}) | labels
         keep, start = np.ones(len(grid), np.bool_), 0
+        is_whole_table = is_last and not self._waiting and not self._sums.any()
         for row, label in sorted(labels.items()):
-            if (
-                label not in self._levels
-                and any(map(is_figure, grid.cells.row(row)))
-                and (label or self._may_close(grid))
-            ):
-                self._waiting.append(grid.cells[start:row])
-                keep[row] = not (self._adds_up(grid.cells[row], label) or row in misplaced)
-                start = row + (not keep[row])
-                if not keep[row]:
-                    self.lines.append(grid.lines[row])
-                elif label:
-                    self._levels.add(label)
-                    self.doubtful += [grid.lines[row]] * bool(_LABEL.fullmatch(label))
+            is_futile = label.text in self._levels or (len(self._levels) > _MAX_LEVELS and not label.is_plain)
+            if is_futile or not any(map(is_figure, grid.cells.row(row))):
+                continue
+            self._waiting.append(grid.cells[start:row])
+            self._add_waiting()
+            parts = [self._sums - each for each in self._starts]
+            if row == 0 and is_whole_table and len(grid) > 2:  # Statistics offices put it first.
+                parts = [_sums(grid.cells[1:])]
+            own = _sums(grid.cells[row])
+            keep[row] = not (label.is_among_figures or any(_adds_up(own, each, label) for each in parts))
+            start = row + (not keep[row])
+            if keep[row]:
+                self._levels.add(label.text)
+                self.doubtful += [grid.lines[row]] * label.is_plain
+            else:
+                self.lines.append(grid.lines[row])
+                self._starts[1:] = [*self._starts[1:][-_MAX_STARTS:], self._sums]
         self._waiting.append(grid.cells[start:])
         if not is_last and sum(each.estimated_size() for each in self._waiting) > _MAX_BYTES_WAITING:
             self._add_waiting()
@@ -77,38 +92,48 @@ class Totals:
             len(cell) > max(len(other or "") for other in others) for cell, others in cells
         )
 
-    def _adds_up(self, row: pl.DataFrame, label: str) -> bool:
-        self._add_waiting()
-        own = _sums(row)
-        claimed = own[_COUNT] > 0
-        for start in reversed(self._starts):
-            values, counts = self._sums - start
-            matches = claimed & (
-                np.abs(values - own[_VALUE])
-                <= np.select([(counts >= _MANY) & bool(label), counts > 2], [_LOOSE, _ROUNDING], 1e-9)
-                * np.abs(values)
-            )
-            is_whole = bool(matches.any() and np.array_equal(matches.any(axis=0), claimed.any(axis=0)))
-            if _LABEL.fullmatch(label):  # Its other columns may hold averages.
-                is_total = is_whole or (matches & (counts > 1)).any()
-            elif label:
-                is_total = is_whole or (matches & (counts > 1)).any(axis=0).sum() > 1
-            else:
-                is_total = is_whole and (matches & (counts > 2)).any()
-            if is_total:
-                self._starts[1:] = [*self._starts[1:][-_MAX_STARTS:], self._sums]
-                return True
-        return False
-
     def _add_waiting(self) -> None:
         if self._waiting:
             self._sums, self._waiting = self._sums + _sums(pl.concat(self._waiting)), []
 
 
+def _labels(cells: pl.DataFrame) -> dict[int, _Label]:
+    """The rows that mention a total."""
+    labels = {}
+    for position, column in enumerate(cells[:, :_LABEL_COLUMNS]):
+        if (mentions := column.str.contains(_MENTION)).any():
+            others = column.filter(~mentions).head(_MANY)
+            is_among_figures = position == 0 and len(others) > 2 and all(map(is_figure, others))
+            for row in mentions.arg_true():
+                labels[row] = _Label(column[row], position, is_among_figures)
+    return labels
+
+
+def _adds_up(own: Sums, parts: Sums, label: _Label) -> bool:
+    """The less a label says, the more numbers must bear it out."""
+    (values, counts), claimed = parts, own[_COUNT] > 0
+    claimed[:, : label.position] = False
+    tolerance = np.select([(counts >= _MANY) & bool(label.text), counts > 2], [_LOOSE, _ROUNDING], 1e-9)
+    matches = claimed & (np.abs(values - own[_VALUE]) <= tolerance * np.abs(values))
+    n_claimed, n_matched = claimed.any(axis=0).sum(), matches.any(axis=0).sum()
+    n_added = (counts * matches).max(axis=0).sum()
+    if label.is_plain:  # Its other columns may hold averages.
+        return bool(n_matched == n_claimed > 0 or n_added >= max(2, min(n_claimed, _MIN_UNLABELLED)))
+    if label.text:
+        return bool(n_added >= 2 * n_matched and (n_matched == n_claimed > 0 or n_matched > 1))
+    return bool(n_matched == n_claimed and n_added >= max(_MIN_UNLABELLED, 3 * n_matched))
+
+
 def _sums(cells: pl.DataFrame) -> Sums:
     sums = np.zeros((2, 2, cells.width))
-    for position, column in enumerate(cells):
-        if any(map(is_figure, column.drop_nulls().head(5))):
-            readings = np.nan_to_num(read_numbers(column).select(".", ",").to_numpy(), posinf=0, neginf=0)
-            sums[:, :, position] = readings.sum(axis=0), np.count_nonzero(readings, axis=0)
+    plain = cells.cast(pl.Float64, strict=False)
+    for position, (column, numbers) in enumerate(zip(cells, plain, strict=True)):
+        if len(column) > _MAX_READ_TWO_WAYS and numbers.null_count() == column.null_count():
+            readings = numbers.to_numpy()[:, None]
+        elif any(map(is_figure, column.drop_nulls().head(5))):
+            readings = read_numbers(column).select(".", ",").to_numpy()
+        else:
+            continue
+        readings = np.where(np.isfinite(readings), readings, 0)
+        sums[:, :, position] = readings.sum(axis=0), np.count_nonzero(readings, axis=0)
     return sums
