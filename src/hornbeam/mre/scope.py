@@ -91,12 +91,12 @@ def _assumption(case: Case, chosen: ChosenTargets) -> str:
 
 def _observed(case: Case, chosen: ChosenTargets) -> list[str]:
     """A note on the targets and faults that were observed, which no explanation can name."""
-    states = {}
+    states, named = {}, chosen or ()
     for variable, state in case.observations.items():
         node = case.network.nodes[variable]
-        if isinstance(state, int):
+        if (node.faults or variable in named) and isinstance(state, int):
             is_fault = node.role != "observation" and node.states[state] in node.faults
-            if is_fault or variable in (chosen or ()):
+            if is_fault or variable in named:
                 states[node.name] = node.states[state]
     return [
         f"The answer is about what is unobserved, so it leaves out {in_words(case.network, states)}."

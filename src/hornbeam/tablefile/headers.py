@@ -106,7 +106,7 @@ def is_data(row: Row, below: list[Row], expected: Collection[str]) -> bool:
 def count_metadata(header: Row, below: list[Row]) -> int:
     """How many rows under the header hold units, labels or codes of the columns."""
     wordy = list(takewhile(lambda row: not any(map(is_figure, row)), below[:_MAX_ROWS_OF_METADATA]))
-    if not (data := below[len(wordy) :]) or sum(map(bool, data[0])) < 2:
+    if not wordy or not (data := below[len(wordy) :]) or sum(map(bool, data[0])) < 2:
         return 0
     figures = list(_columns_of_figures(data))
     return len(list(takewhile(lambda row: _is_metadata(row, header, figures), wordy)))
