@@ -27,6 +27,7 @@ _SHOW_CURSOR = b"\x1b[?25h"
 def main() -> NoReturn:
     """Run the `hornbeam` command and exit."""
     _exit_soon_after_interrupt()
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own reserves a gigabyte at once.
     gc.set_threshold(100_000)  # Imports make many objects and no garbage; collecting slows a short run.
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):

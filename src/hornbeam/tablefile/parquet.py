@@ -33,7 +33,7 @@ def read_parquet(
         file: Any = stack.enter_context(open(path, "rb")) if is_regular_file(path) else None
         if file is None or file.read(4) != b"PAR1":
             (file := stack.enter_context(tempfile.TemporaryFile())).writelines(blocks)
-        yield from _batches(pq.ParquetFile(file), file.seek(0, os.SEEK_END), name, choose, {})
+        yield from _batches(file, file.seek(0, os.SEEK_END), name, choose, {})
 
 
 def read_folder(path: FilePath, name: str, choose: Choose) -> Iterator[pl.DataFrame]:
@@ -50,9 +50,7 @@ def read_folder(path: FilePath, name: str, choose: Choose) -> Iterator[pl.DataFr
         for part in whole.get_fragments():
             keys = dataset.get_partition_keys(part.partition_expression)
             typed = {key: pa.scalar(value, whole.schema.field(key).type) for key, value in keys.items()}
-            for frame in _batches(
-                pq.ParquetFile(part.path), os.path.getsize(part.path), part.path, choose, typed
-            ):
+            for frame in _batches(part.path, os.path.getsize(part.path), part.path, choose, typed):
                 if dict(frame.schema) != dict(schema := schema or frame.schema):
                     raise InputError(
                         f"{part.path}: its columns or their types differ from those of {paths[0]}."
@@ -70,8 +68,9 @@ def _refusing_damage(name: str) -> Iterator[None]:
 
 
 def _batches(
-    file: Any, n_bytes: int, name: str, choose: Choose, keys: dict[str, Any]
+    source: Any, n_bytes: int, name: str, choose: Choose, keys: dict[str, Any]
 ) -> Iterator[pl.DataFrame]:
+    file = pq.ParquetFile(source, pre_buffer=False)  # Reading ahead would hold the whole file.
     stored = {literal_name(each): each for each in file.schema_arrow.names}
     check_width(name, len(stored))
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
@@ -81,7 +80,7 @@ def _batches(
     )
     chosen = choose(list(dict.fromkeys([*stored, *keys])))
     columns = [stored[each] for each in chosen if each in stored]
-    batches = file.iter_batches(max(1, _BATCH_BYTES // row_bytes), columns=columns)
+    batches = file.iter_batches(max(1, _BATCH_BYTES // row_bytes), columns=columns, use_threads=False)
     for batch in batches if file.metadata.num_rows else [file.schema_arrow.empty_table()]:
         batch.validate(full=True)
         arrays = (
