@@ -38,7 +38,8 @@ def test_a_table_is_not_replaced_by_a_model_or_a_report(cli, flag):
 def test_a_terminated_command_leaves_nothing(cli, number):
     before = set(Path().iterdir())
     with subprocess.Popen(
-        [*HORNBEAM, "sample", "asia.bif", "--rows=1000000000", "-o", "a.parquet"]
+        [*HORNBEAM, "sample", "asia.bif", "--rows=1000000000", "-o", "a.parquet"],
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # Under nohup it would be ignored.
     ) as process:
         while process.poll() is None and set(Path().iterdir()) == before:
             time.sleep(0.01)
