@@ -54,7 +54,8 @@ def attributes_of(kind):
     if not issubclass(kind, BaseEstimator):
         return list(checks.fields(kind))
     table, model = homes(), kind(n_trees=5, n_draws=8, n_burn=4, random_state=0)
-    model.fit(table.select("area", "place"), table["sold" if is_classifier(model) else "price"])
+    needs = {hb.CausalForest: {"treatment": table["sold"]}, hb.SurvivalForest: {"event": True}}.get(kind, {})
+    model.fit(table.select("area", "place"), table["sold" if is_classifier(model) else "price"], **needs)
     return checks.fitted_attributes(model)
 
 

@@ -56,3 +56,20 @@ def test_classification(estimator, n_rows, table):
 
 def test_why(table):
     assert hb.why(table, "y", above=5, random_state=0).giveaways == ("group",)
+
+
+@pytest.mark.parametrize("estimator", [hb.XBARTRegressor, hb.BARTRegressor])
+def test_monotone_with_groups(estimator, table):
+    model = estimator(monotone={"x": -1}, **SMALL).fit(table.select("x"), table["y"], groups=table["group"])
+    assert np.all(np.diff(model.predict({"x": range(8)})) <= 1e-6)
+    assert max(model.group_effects_, key=model.group_effects_.get) == "a"
+
+
+def test_effect(table):
+    model = hb.CausalForest(**SMALL).fit(table.select("x"), table["y"], treatment=table["group"] == "a")
+    assert model.average_effect().mean == pytest.approx(10, abs=1)
+
+
+def test_survival(table):
+    model = hb.SurvivalForest(**SMALL).fit(table.drop("y"), table["y"] + 1, event=True)
+    assert np.all(model.predict(table)[:20] < 1)

@@ -10,7 +10,9 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from hornbeam.errors import HornbeamWarning as HornbeamWarning
     from hornbeam.forest.estimators.bart import BARTClassifier as BARTClassifier
     from hornbeam.forest.estimators.bart import BARTRegressor as BARTRegressor
+    from hornbeam.forest.estimators.causal import CausalForest as CausalForest
     from hornbeam.forest.estimators.loading import load as load
+    from hornbeam.forest.estimators.survival import SurvivalForest as SurvivalForest
     from hornbeam.forest.estimators.xbart import XBARTClassifier as XBARTClassifier
     from hornbeam.forest.estimators.xbart import XBARTRegressor as XBARTRegressor
     from hornbeam.inference.marginals import posteriors as posteriors
@@ -36,6 +38,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from hornbeam.network.nodes import NoisyMax as NoisyMax
     from hornbeam.rules.results import Rule as Rule
     from hornbeam.rules.results import Rules as Rules
+    from hornbeam.rules.subgroups import who_benefits as who_benefits
     from hornbeam.rules.why import why as why
     from hornbeam.tablefile.reading import read_table as read_table
 
@@ -71,6 +74,9 @@ _HOMES = {
     "XBARTClassifier": "hornbeam.forest.estimators.xbart",
     "BARTRegressor": "hornbeam.forest.estimators.bart",
     "BARTClassifier": "hornbeam.forest.estimators.bart",
+    "CausalForest": "hornbeam.forest.estimators.causal",
+    "SurvivalForest": "hornbeam.forest.estimators.survival",
+    "who_benefits": "hornbeam.rules.subgroups",
     "load": "hornbeam.forest.estimators.loading",
     "why": "hornbeam.rules.why",
     "Rule": "hornbeam.rules.results",

@@ -234,3 +234,17 @@ def test_a_task_that_kills_every_worker_is_refused_and_does_not_hang(address):
 def test_a_malformed_address_is_refused():
     with pytest.raises(InputError, match="Cannot reach"), on_cluster("nonsense://127.0.0.1"):
         pass
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "effect homes.csv --treatment sold --outcome price",
+        "fit homes.csv -t price --group place --monotone area=1 --sampler bart --trees 5 --draws 4",
+        "fit homes.csv -t place --class town,sea,[red]hill --sampler bart --trees 5 --draws 4",
+    ],
+)
+def test_other_models_are_the_same_on_a_scheduler(address, client, cli, line):
+    assert cli(line, "-o", "local.hbm", "-j1").status == 0
+    assert cli(line, "-o", "remote.hbm", "--scheduler", address).status == 0
+    assert Path("remote.hbm").read_bytes() == Path("local.hbm").read_bytes() and tasks_finished(client) > 0

@@ -10,6 +10,7 @@ from hornbeam.network.nodes import Node
 
 SCRIPT, FORMULA, BROKEN = "<script>", "$x_1$", r"_$\frac{$ & 温度"
 LONG = "a_column_name_that_goes_on_and_on_" * 3
+TREATED = np.arange(600) % 2 == 0
 
 
 @functools.cache
@@ -52,6 +53,17 @@ def classifier(n_classes):
     return hb.XBARTClassifier(n_trees=10, n_draws=10, n_burn=5, random_state=0).fit(
         table(), labels(n_classes)
     )
+
+
+@functools.cache
+def survival():
+    return hb.SurvivalForest(n_draws=10, random_state=0).fit(table(), np.exp(-outcome() / 4), event=TREATED)
+
+
+@functools.cache
+def causal():
+    y = pl.Series(FORMULA + SCRIPT, outcome() * TREATED)
+    return hb.CausalForest(n_draws=20, random_state=0).fit(table(), y, treatment=TREATED)
 
 
 @functools.cache

@@ -36,11 +36,20 @@ def answers(model):
     numbers = {
         "mean": model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X),
         "draws": model.predict_draws(X),
-        "interval": model.predict_interval(X, level=0.9),
+        "interval": model.predict_survival_interval(X, [1, 3])
+        if model.family_ == "survival"
+        else model.predict_interval(X, level=0.9),
         "shap": model.shap_values(X).values,
         "trace": model.traces_["f"],
         "sigma": getattr(model, "sigma_draws_", np.empty(0)),
     }
+    if model.group_effects_:
+        numbers["known"] = model.predict_interval(X, groups=np.arange(12))
+    if model.family_ == "treatment":
+        numbers |= {
+            "treated": model.average_effect("treated").draws,
+            "propensity": model.predict_propensity(X),
+        }
     return {name: values.tolist() for name, values in numbers.items()}
 
 
@@ -67,25 +76,32 @@ def fitted_models():
         + (pl.col("day") > dt.date(2020, 2, 15))
     )
     y = effects.to_numpy()[:, 0] + np.random.default_rng(0).normal(0, 0.3, len(X))
-    yield hb.XBARTRegressor(n_variance_trees=2, **SMALL).fit(X, y)
-    yield hb.BARTRegressor(n_chains=2, log_target=True, **SMALL).fit(X, np.exp(y / 4))
-    yield hb.XBARTClassifier(**SMALL).fit(X, np.array(["low", "middle", "high"])[np.digitize(y, [3, 6])])
-    yield hb.BARTClassifier(n_chains=2, **SMALL).fit(X, y > 4)
-    yield hb.XBARTRegressor(family="count", **SMALL).fit(
-        X, np.floor(np.exp(y / 4)), exposure=1.0 + X["open"].to_numpy()
+    levels, rows = np.array(["low", "middle", "high"]), np.arange(len(X))
+    yield "XBARTRegressor", hb.XBARTRegressor(n_variance_trees=2, **SMALL).fit(X, y)
+    yield "BARTRegressor", hb.BARTRegressor(n_chains=2, log_target=True, **SMALL).fit(X, np.exp(y / 4))
+    yield "XBARTClassifier", hb.XBARTClassifier(**SMALL).fit(X, levels[np.digitize(y, [3, 6])])
+    yield "BARTClassifier", hb.BARTClassifier(n_chains=2, **SMALL).fit(X, y > 4)
+    exposure = 1.0 + X["open"].to_numpy()
+    yield (
+        "count",
+        hb.XBARTRegressor(family="count", **SMALL).fit(X, np.floor(np.exp(y / 4)), exposure=exposure),
     )
-    yield hb.BARTRegressor(family="positive", n_chains=2, **SMALL).fit(X, np.exp(y / 3) * (y > 3))
+    yield "positive", hb.BARTRegressor(family="positive", n_chains=2, **SMALL).fit(X, np.exp(y / 3) * (y > 3))
+    ordinal = hb.XBARTClassifier(ordered=levels.tolist(), monotone={"size": 1}, **SMALL)
+    yield "ordinal", ordinal.fit(X, levels[np.digitize(y, [3, 6])])
+    groups = rows * 13 % 90 // 9  # which follow the day
+    yield "groups", hb.XBARTRegressor(**SMALL).fit(X, y + groups % 3, groups=groups)
+    yield "SurvivalForest", hb.SurvivalForest(**SMALL).fit(X, np.exp(y / 4), event=rows % 5 > 0)
+    treated = rows % 7 < 3
+    yield "CausalForest", hb.CausalForest(n_chains=2, **SMALL).fit(X, y * (1 + treated), treatment=treated)
+    yield "binary_effect", hb.CausalForest(n_chains=2, **SMALL).fit(X, y + treated > 5, treatment=treated)
 
 
 if __name__ == "__main__":
     folder = Path(__file__).with_name(f"format_{VERSION}")
     folder.mkdir()
-    for model in fitted_models():
-        path = (
-            folder
-            / f"{model.family_ if model.family_ in ('count', 'positive') else type(model).__name__}.hbm"
-        )
-        model.save(path, metadata=NOTE)
+    for name, model in fitted_models():
+        model.save(folder / f"{name}.hbm", metadata=NOTE)
         model.metadata_ = NOTE
         expected = {"facts": facts(model), "answers": answers(model)}
-        path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+        (folder / f"{name}.json").write_text(json.dumps(expected) + "\n")

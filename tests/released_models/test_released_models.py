@@ -9,12 +9,21 @@ from hornbeam.forest.posterior.model_file.container import VERSION
 from tests.released_models.make import answers, facts
 
 FOLDER = Path(__file__).parent
-ESTIMATORS = ["XBARTRegressor", "BARTRegressor", "XBARTClassifier", "BARTClassifier"]
+ESTIMATORS = [
+    "XBARTRegressor",
+    "BARTRegressor",
+    "XBARTClassifier",
+    "BARTClassifier",
+    "CausalForest",
+    "SurvivalForest",
+]
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_every_version_has_a_model_of_each_estimator(version):
-    assert {path.stem for path in FOLDER.glob(f"format_{version}/*.hbm")} >= set(ESTIMATORS)
+    assert {path.stem for path in FOLDER.glob(f"format_{version}/*.hbm")} >= set(
+        ESTIMATORS[: 4 if version == 1 else None]
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from hornbeam.errors import LimitError
 from hornbeam.mre.follow_ups import FollowUps
 from hornbeam.network.nodes import Node
 from hornbeam.report.check import check_report
+from hornbeam.report.effect import write_effect_report
 from hornbeam.report.explain import write_explain_report
 from hornbeam.report.fit import write_fit_report
 from hornbeam.report.why import write_why_report
@@ -24,10 +25,19 @@ def write_fit(path, model):
     write_fit_report(path, model, samples.table(), model.held_out_, target="$y$", level=0.9, **RUN)
 
 
+def write_effect(path):
+    model, X = samples.causal(), samples.table()
+    averages, subgroups = {"all": model.average_effect()}, hb.who_benefits(model, X)
+    text = {"answer": [SCRIPT], "notes": [FORMULA]}
+    write_effect_report(path, model, X, samples.TREATED, averages, subgroups, **text, **RUN)
+
+
 WRITERS = {
     "explain": lambda path: write_explain_report(path, FollowUps.of(samples.explanations()), **RUN),
     "why": lambda path: write_why_report(path, samples.rules(), **RUN),
     "regression": lambda path: write_fit(path, samples.regressor()),
+    "survival": lambda path: write_fit(path, samples.survival()),
+    "effect": write_effect,
     "classes": lambda path: write_fit(path, samples.classifier(3)),
 }
 

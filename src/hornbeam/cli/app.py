@@ -8,6 +8,7 @@ import hornbeam
 from hornbeam.cli.compile import compile_kernels
 from hornbeam.cli.convert import convert
 from hornbeam.cli.demo import demo
+from hornbeam.cli.effect import effect
 from hornbeam.cli.explain import explain
 from hornbeam.cli.fit import fit
 from hornbeam.cli.info import info
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in demo, explain, posteriors, sample, validate, fit, predict, why, info, convert:
+for command in demo, explain, posteriors, sample, validate, fit, predict, effect, why, info, convert:
     app.command()(command)
 app.command("compile")(compile_kernels)
 

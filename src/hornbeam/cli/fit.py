@@ -1,6 +1,6 @@
 """`hornbeam fit`."""
 
-import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -8,10 +8,9 @@ from typer import Option
 
 import hornbeam as hb
 from hornbeam.cli import options
+from hornbeam.cli.fitting import check_outputs, fit_to_task, save_fit, say_saved
 from hornbeam.cli.output import say, show_facts, show_json, show_table
-from hornbeam.display import counted
-from hornbeam.errors import InputError, warn
-from hornbeam.files import check_writable, holds_data
+from hornbeam.errors import InputError
 from hornbeam.tablefile.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
 
 Sampler = Literal["auto", "xbart", "bart"]
 
+_DIRECTIONS = {"1": 1, "+1": 1, "-1": -1, "\N{MINUS SIGN}1": -1}
+
 
 @options.reads_tables
 def fit(
@@ -27,22 +28,36 @@ def fit(
     table_file: options.TableFile,
     *,
     target: Annotated[str, Option("--target", "-t", metavar="COLUMN", help="The column to predict.")],
-    output: Annotated[
-        str | None, Option("--output", "-o", metavar="FILE", help="Save the model here.")
-    ] = None,
+    output: options.ModelOutput = None,
     kind: Annotated[
-        Literal["auto", "regression", "classification"], Option("--task", help="Predict a number or a class.")
+        Literal["auto", "regression", "classification", "ordinal"],
+        Option("--task", help="Predict a number, a class, or one of ordered classes."),
     ] = "auto",
+    classes: Annotated[
+        list[str] | None,
+        Option(
+            "--class", metavar="VALUE", help="An ordered class. Repeat it, from the lowest to the highest."
+        ),
+    ] = None,
+    event: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="The target is a duration, and this says if it ended in the event. Or COLUMN=VALUE.",
+        ),
+    ] = None,
+    monotone: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN=1", help="Never let the prediction fall as this rises; -1 for rise. Repeatable."
+        ),
+    ] = None,
     sampler: Annotated[Sampler, Option(help="By default xbart, or bart with --chains.")] = "auto",
     exclude: options.Exclude = None,
     categorical: options.Categorical = None,
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="How much each row counts.")] = None,
-    weights: Annotated[
-        Literal["relative", "counts"], Option(help="Whether the weights are on any scale, or count copies.")
-    ] = "relative",
-    group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Rows' subjects or sites: test and calibrate on new ones.")
-    ] = None,
+    weight: options.Weight = None,
+    weights: options.Weights = "relative",
+    group: options.Group = None,
     order: Annotated[
         str | None, Option(metavar="COLUMN", help="Rows' dates or times: test and calibrate on later ones.")
     ] = None,
@@ -55,9 +70,7 @@ def fit(
     log_target: Annotated[
         bool, Option("--log-target", help="Model a positive target on the log scale.")
     ] = False,
-    keep_outliers: Annotated[
-        bool, Option("--keep-outliers", help="Keep targets that lie alone far beyond all others.")
-    ] = False,
+    keep_outliers: options.KeepOutliers = False,
     trees: Annotated[int | None, Option(min=1, metavar="N", help="Trees in the forest.")] = None,
     draws: Annotated[int | None, Option(min=1, metavar="N", help="Draws kept from each chain.")] = None,
     burn: Annotated[
@@ -76,34 +89,28 @@ def fit(
     reading: ReadOptions,
 ) -> None:
     """Fit a forest to a table. It is measured on held-out rows, and the fit on all rows is saved."""
-    from hornbeam.report.check import check_report
-
     options.check_level("--level", level)
-    options.check_outputs_differ(inputs=[table_file], outputs=[output, report])
-    if output == "-":
-        raise InputError("A model cannot go to standard output. Give -o a file's name.")
-    if output is not None:
-        check_writable(output)
-        _check_replaceable(output)
-    if report is not None:
-        check_report(report)
+    check_outputs(table_file, output, report)
+    if event is not None:
+        options.refuse_flags(
+            "does not go with --event", task=kind not in ("auto", "regression"), **{"class": classes}
+        )
+    elif kind not in ("auto", "ordinal"):
+        options.refuse_flags("needs --task ordinal", **{"class": classes})
 
-    from hornbeam.cli.task import read_task
-    from hornbeam.forest.estimators.base import to_saved
+    from hornbeam.cli.task import Roles, read_task
     from hornbeam.forest.estimators.family_choice import named_family
-    from hornbeam.forest.posterior.model_file.contents import write_model
     from hornbeam.parallel.tasks import on_cluster
 
+    if kind == "auto":
+        kind = "ordinal" if classes else "regression" if family != "auto" or exposure else kind
     task = read_task(
         table_file,
         reading,
-        target=target,
-        kind="regression" if kind == "auto" and (family != "auto" or exposure) else kind,
-        weight=weight,
+        Roles(target, weight=weight, exposure=exposure, group=group, order=order, event=event),
+        kind=kind if event is None else "survival",
         exclude=exclude or (),
-        exposure=exposure,
-        group=group,
-        order=order,
+        classes=classes or (),
         family=named_family(family, log_target=log_target, has_exposure=exposure is not None),
     )
     model = _estimator(task, sampler, chains, family, log_target, keep_outliers).set_params(
@@ -111,6 +118,7 @@ def fit(
             name: n for name, n in [("n_trees", trees), ("n_draws", draws), ("n_burn", burn)] if n is not None
         },
         categorical_features=task.find_columns(categorical) if categorical else None,
+        monotone=_directions(monotone, task) if monotone else None,
         weights=weights,
         n_jobs=jobs,
         random_state=seed,
@@ -118,9 +126,8 @@ def fit(
     if not as_json:
         say(task.description)
     with on_cluster(scheduler):
-        _fit(model, task, table_file)
-    if output is not None:
-        write_model(output, to_saved(model)._replace(conventions=task.conventions))
+        fit_to_task(model, task, table_file, order=task.order, exposure=task.exposure, event=task.event)
+    save_fit(model, task, output)
     held_out = model.held_out_ if evaluate else None
     if report is not None:
         from hornbeam.report.fit import write_fit_report
@@ -149,9 +156,7 @@ def fit(
     if output is None:
         say("Nothing was saved. Add -o model.hbm to keep the model.")
     else:
-        n_outliers = len(getattr(model, "outliers_", ()))
-        rows = "all " * (not n_outliers) + counted(task.X.height - n_outliers, "row")
-        say(f"Saved the fit on {rows} to {output}.")
+        say_saved(model, task, output)
 
 
 def show_held_out(held_out: "HeldOut | None", level: float = options.DEFAULT_LEVEL) -> None:
@@ -166,24 +171,15 @@ def show_held_out(held_out: "HeldOut | None", level: float = options.DEFAULT_LEV
         say(text)
 
 
-def _check_replaceable(path: str) -> None:
-    from hornbeam.forest.posterior.model_file.container import is_model_file
-
-    if holds_data(path) and not path.lower().endswith(".hbm") and not is_model_file(path):
-        raise InputError(f"{path}: exists and is no model, so it is not replaced. -o names the model's file.")
-
-
-def _fit(model: Any, task: "Task", path: str) -> None:
-    from hornbeam.forest.estimators.regressor import OUTLIER_NOTICE
-
-    exposure = {} if task.exposure is None else {"exposure": task.exposure}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", OUTLIER_NOTICE)  # It follows, with the file's row numbers.
-        model.fit(task.X, task.y, task.weight, groups=task.groups, order=task.order, **exposure)
-    if places := [
-        f"{task.y[int(row)]} in data row {task.rows[row]:,}" for row in getattr(model, "outliers_", ())
-    ]:
-        warn(f"{path}: {OUTLIER_NOTICE.lower()}: {', '.join(places)}. If that is real, add --keep-outliers.")
+def _directions(texts: Sequence[str], task: "Task") -> dict[str, int]:
+    directions: dict[str, int] = {}
+    for text in texts:
+        name, _, sign = text.rpartition("=")
+        if not name or (direction := _DIRECTIONS.get(sign.strip())) is None:
+            raise InputError(f"--monotone needs the form COLUMN=1 or COLUMN=-1, not {text!r}.")
+        if directions.setdefault(task.find_columns([name.strip()])[0], direction) != direction:
+            raise InputError(f"--monotone gives {name!r} both directions.")
+    return directions
 
 
 def _estimator(
@@ -206,6 +202,11 @@ def _estimator(
         family=family != "auto",
         exposure=task.exposure is not None,
     )
+    if task.kind == "survival":
+        options.refuse_flags("bart does not go with --event", sampler=sampler == "bart")
+        return hb.SurvivalForest()
+    if task.kind == "ordinal":
+        settings["ordered"] = task.classes
     return (hb.BARTClassifier if sampler == "bart" else hb.XBARTClassifier)(**settings)
 
 
@@ -217,6 +218,7 @@ def _summary(task: "Task", model: Any, held_out: "HeldOut | None", level: float)
         "target": task.y.name,
         "classes": getattr(model, "classes_", None),
         "columns": model.columns_,
+        "n_groups": len(model.group_effects_),
         "n_rows": task.X.height,
         "n_rows_dropped": task.n_dropped,
         "outliers": task.rows[getattr(model, "outliers_", [])],

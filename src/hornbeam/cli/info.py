@@ -136,7 +136,11 @@ def _describe_model(path: str, as_json: bool) -> None:
         )
         return
     show_facts(
-        {label: text for label, text in describe(posterior, saved.estimator).items() if label != "columns"}
+        {
+            label: text
+            for label, text in describe(posterior, saved.estimator, saved.attributes).items()
+            if label != "columns"
+        }
     )
     say()
     if posterior.held_out is not None:

@@ -69,6 +69,17 @@ Exclude = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave this 
 Categorical = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Treat these numbers as category codes. Repeatable.")
 ]
+Weight = Annotated[str | None, Option(metavar="COLUMN", help="How much each row counts.")]
+Weights = Annotated[
+    Literal["relative", "counts"], Option(help="Whether the weights are on any scale, or count copies.")
+]
+Group = Annotated[
+    str | None, Option(metavar="COLUMN", help="Rows' subjects or sites. Each gets a random intercept.")
+]
+KeepOutliers = Annotated[
+    bool, Option("--keep-outliers", help="Keep targets that lie alone far beyond all others.")
+]
+ModelOutput = Annotated[str | None, Option("--output", "-o", metavar="FILE", help="Save the model here.")]
 Output = Annotated[
     str | None,
     Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file; else CSV is printed."),

@@ -46,6 +46,18 @@ def _bart(**moves: float) -> None:
     model.set_params(noise_scale=1e-3, noise_degrees=1e9, **deep).fit(X, y).predict(X)
 
 
+def _monotone() -> None:
+    """With groups too. Each sampler's kernels have a second form, for constraints."""
+    X, y = _table()
+    for estimator in hb.XBARTRegressor, hb.BARTRegressor:
+        estimator(monotone={"x": 1}, calibrate=False, **_SMALL).fit(X, y, groups=X["many"]).predict(X)
+
+
+def _effect() -> None:
+    X, y = _table()
+    hb.who_benefits(hb.CausalForest(**_SMALL).fit(X, y, treatment=np.arange(len(y)) % 7 < 3), X)
+
+
 def _explain() -> None:
     network, evidence = hb.examples.network("circuit"), {"Output": "current"}
     for method in None, hb.HierarchicalBeam(), hb.Beam(), hb.Forward(), hb.Tabu(), hb.Exact():
@@ -76,6 +88,8 @@ SMALL_JOBS: dict[str, Callable[[], None]] = {
     "explain": _explain,
     "bart": _bart,
     "informed": lambda: _bart(informed=1, regrow_tree=1, regrow_subtree=1),
+    "monotone": _monotone,
+    "effect": _effect,
     "why": _why,
 }
 

@@ -7,19 +7,25 @@ from hornbeam.errors import require_extra
 require_extra("plot", "matplotlib", purpose="hornbeam.plot")
 
 from hornbeam.plot.accuracy import calibration, predictions
+from hornbeam.plot.curves import survival
+from hornbeam.plot.dependence import partial_dependence
 from hornbeam.plot.explanations import findings, probabilities
-from hornbeam.plot.forests import importance, partial_dependence, trace
+from hornbeam.plot.forests import importance, trace
 from hornbeam.plot.graph import network
 from hornbeam.plot.rates import rules
+from hornbeam.plot.treatments import effects, overlap
 
 __all__ = [
     "calibration",
+    "effects",
     "findings",
     "importance",
     "network",
+    "overlap",
     "partial_dependence",
     "predictions",
     "probabilities",
     "rules",
+    "survival",
     "trace",
 ]

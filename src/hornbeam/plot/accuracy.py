@@ -43,7 +43,7 @@ def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | No
         >>> model = hb.XBARTRegressor(n_trees=5).fit(X[:300], y[:300])
         >>> hb.plot.predictions(model, X[300:], y[300:]).figure.savefig("predictions.png")
     """
-    check_forest(model)
+    _check_predictor(model)
     if hasattr(model, "classes_"):
         raise InputError("predictions draws a regressor. For a classifier, use calibration.")
     predicted, intervals = model.predict(X), model.predict_interval(X, level=level)
@@ -70,7 +70,7 @@ def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         >>> model = hb.XBARTClassifier(n_trees=5).fit(X[:300], y[:300] > 150)
         >>> hb.plot.calibration(model, X[300:], y[300:] > 150).figure.savefig("calibration.png")
     """
-    check_forest(model)
+    _check_predictor(model)
     if hasattr(model, "classes_"):
         probabilities = model.predict_proba(X)
         observed = _observed_classes(y, model.classes_, len(probabilities))
@@ -146,7 +146,9 @@ def draw_coverage(coverage: Mapping[float, float], n_rows: int, *, ax: Axes | No
     return _draw_reliability(ax, list(coverage), proportions, _COVERAGE_LABELS)
 
 
-def draw_grouped_outcomes(groups: Sequence[_Group], *, target: str, ax: Axes | None) -> Axes:
+def draw_grouped_outcomes(
+    groups: Sequence[_Group], *, labels: tuple[str, str], are_shares: bool = False, ax: Axes | None
+) -> Axes:
     """Averages of rows with like predictions, which show a bias and no single row."""
     ax, (_, predicted, observed, error) = canvas.chart(ax, aspect=0.66), np.transpose(groups)
     ends = [predicted.min(), predicted.max()]
@@ -154,8 +156,8 @@ def draw_grouped_outcomes(groups: Sequence[_Group], *, target: str, ax: Axes | N
     (line,) = ax.plot(predicted, observed, "o-", color=canvas.BLUE, markersize=4, linewidth=1.2)
     low, high = observed - 1.96 * error, observed + 1.96 * error
     whiskers = ax.vlines(predicted, low, high, color=canvas.BLUE, alpha=0.4, linewidth=2)
-    canvas.number_ticks(ax.xaxis, ax.yaxis)
-    canvas.label_axes(ax, f"predicted {target}, in groups of rows", f"mean observed {target}")
+    (canvas.percent_ticks if are_shares else canvas.number_ticks)(ax.xaxis, ax.yaxis)
+    canvas.label_axes(ax, *labels)
     canvas.add_legend(ax, {"observed": line, "95% interval": whiskers, "perfect": ideal})
     return ax
 
@@ -175,6 +177,12 @@ def _draw_reliability(
     canvas.label_axes(ax, *labels)
     canvas.add_legend(ax, {"observed": line, f"{_WHISKER_LEVEL:.0%} interval": whiskers, "perfect": ideal})
     return ax
+
+
+def _check_predictor(model: Any) -> None:
+    check_forest(model)
+    if other := {"survival": "survival", "treatment": "effects"}.get(model.family_):
+        raise InputError(f"This picture is of a regressor or a classifier. For this model, use {other}.")
 
 
 def _observed_numbers(y: Any, n_rows: int) -> np.ndarray:

@@ -20,6 +20,7 @@ from hornbeam.errors import InputError
 BLUE, PALE_BLUE, ORANGE, PALE_ORANGE = "#2166a5", "#dbe9f6", "#c75b12", "#fde3cc"
 LIGHT_BLUE, LIGHT_ORANGE = "#8db8de", "#eda566"
 INK, MUTED, GREY, PALE_GREY = "#1f2933", "#5b6670", "#aab3bb", "#e6e9ec"
+PALETTE = (BLUE, ORANGE, "#2a9d8f", "#a4508b", "#b8960c", "#6b7680")
 
 FONT_SIZE = 9.5
 LINE_HEIGHT = 1.25 * FONT_SIZE

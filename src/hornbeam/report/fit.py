@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from hornbeam import plot
 from hornbeam.display import counted, format_number, format_percent
 from hornbeam.files import FilePath
@@ -15,15 +17,19 @@ from hornbeam.plot.accuracy import (
     draw_grouped_rates,
     reliability_labels,
 )
-from hornbeam.plot.forests import draw_dependence, draw_importance
+from hornbeam.plot.curves import curve_times, draw_curves
+from hornbeam.plot.dependence import draw_dependence
+from hornbeam.plot.forests import draw_importance, quantity_of
 from hornbeam.report.page import HALF, Page, Picture, Section, Table, write_page
 from hornbeam.rules.conditions import listed
 
 _MAX_NAMED, _MAX_DRAWN = 3, 4
 _MIN_IMPORTANCE = 0.01
+_ROWS_FOR_CURVES, _RISKS = 900, ("low", "middle", "high")
 _ROWS = {
     "random": "rows that it has not seen",
     "groups": "groups that it has not seen",
+    "known": "new rows of the groups that it knows",
     "latest": "rows later than those it has seen",
     "runs": "runs of neighbouring rows that it has not seen",
 }
@@ -47,6 +53,8 @@ def write_fit_report(
         if share >= _MIN_IMPORTANCE
     ]
     answer = _verdict(held_out, target, level)
+    if held_out and held_out.known_groups:
+        answer.append(" ".join(_verdict(held_out.known_groups, target, level)))
     if leading:
         answer.append(f"Its predictions depend most on {listed(leading[:_MAX_NAMED], 'and')}.")
     page = Page(
@@ -56,6 +64,7 @@ def write_fit_report(
         notes=_notes(model, held_out),
         sections=[
             *([_accuracy(held_out, model, target, level)] if held_out else []),
+            *([_curves(model, X)] if model.family_ == "survival" else []),
             _importance(importance),
             *([_dependence(model, X, leading[:_MAX_DRAWN], target)] if leading else []),
             Section(
@@ -81,6 +90,13 @@ def _verdict(held_out: HeldOut | None, target: str, level: float) -> list[str]:
         return [f"The model of {target} is untested."]
     found, opening = held_out.to_dict(level=level), f"On {_ROWS[held_out.split]}"
     scores, baseline = found["model"], found["baseline"]
+    if held_out.horizon is not None:
+        return [
+            f"{opening}, the model tells which of two rows will have the event first "
+            f"{format_percent(scores['concordance'])} of the time. Chance would manage half.",
+            f"Its chances of the event by time {format_number(held_out.horizon)} miss the observed shares by "
+            f"{100 * scores['calibration_error']:.1f} percentage points on average.",
+        ]
     if held_out.coverage:
         error, guess = (format_number(each["mae"], 3) for each in (scores, baseline))
         return [
@@ -110,7 +126,11 @@ def _accuracy(held_out: HeldOut, model: Any, target: str, level: float) -> Secti
         pictures = [
             Picture(
                 "Observed against predicted averages",
-                partial(draw_grouped_outcomes, groups, target=target),
+                partial(
+                    draw_grouped_outcomes,
+                    groups,
+                    labels=(f"predicted {target}, in groups of rows", f"mean observed {target}"),
+                ),
                 HALF,
             ),
             Picture(
@@ -119,12 +139,32 @@ def _accuracy(held_out: HeldOut, model: Any, target: str, level: float) -> Secti
                 HALF,
             ),
         ]
+    elif held_out.horizon is not None:
+        time = format_number(held_out.horizon)
+        labels = f"predicted chance of the event by time {time}", "how often it happened"
+        draw = partial(draw_grouped_outcomes, groups, labels=labels, are_shares=True)
+        pictures = [Picture("How often the event happened, against its predicted probability", draw)]
     else:
         draw = partial(draw_grouped_rates, groups, reliability_labels(model.classes_, target))
         pictures = [Picture("How often things happened, against their predicted probability", draw)]
     return Section(
         "How well it predicts", f"{caption(held_out)}.", pictures, Table(*score_table(held_out, level))
     )
+
+
+def _curves(model: Any, X: Any) -> Section:
+    """Averages of many rows, so that none is shown."""
+    X, times = X.sample(min(X.height, _ROWS_FOR_CURVES), seed=0), curve_times(model)
+    rows = np.dstack([model.predict_survival(X, times), model.predict_survival_interval(X, times)])
+    thirds = np.array_split(rows[model.predict(X).argsort()], 3)
+    curves = {
+        f"{risk} risk": part.mean(axis=0) for risk, part in zip(_RISKS, thirds, strict=True) if len(part)
+    }
+    text = (
+        "The average curve in each third of the rows, by risk. A band is the 90% interval of a typical row."
+    )
+    draw = partial(draw_curves, times, curves, time=model.target_name_)
+    return Section("Survival over time", text, [Picture("Survival curves", draw)])
 
 
 def _importance(importance: Importance) -> Section:
@@ -147,7 +187,11 @@ def _dependence(model: Any, X: Any, columns: list[str], target: str) -> Section:
     pictures = [
         Picture(
             f"The effect of {column}",
-            partial(draw_dependence, model.partial_dependence(column, X, grid=grid(column)), target=target),
+            partial(
+                draw_dependence,
+                model.partial_dependence(column, X, grid=grid(column)),
+                quantity=quantity_of(model, target),
+            ),
             HALF,
         )
         for column in columns

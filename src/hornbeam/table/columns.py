@@ -169,7 +169,7 @@ class Table:
         cells = self._source.cells(self._positions[index])
         try:
             if column.kind == "category":
-                return level_codes(_as_labels(cells), column.levels)
+                return level_codes(as_labels(cells), column.levels)
             return as_quantities(cells, column.kind, column.spelling)
         except InputError as error:
             raise InputError(f"Column {column.name!r}: {error}") from None
@@ -210,7 +210,7 @@ def learn_table(data: Any, *, categorical_features: Any = None, exclude: Collect
     for position, name in enumerate(source.names):
         if name in skipped:
             continue
-        cells = _as_labels(source.cells(position)) if name in categorical else source.cells(position)
+        cells = as_labels(source.cells(position)) if name in categorical else source.cells(position)
         column = _learn_column(name, cells, notices)
         if column is not None:
             columns.append(column)
@@ -256,7 +256,7 @@ def _select(chosen: Any, names: tuple[str, ...]) -> set[str]:
     return {names[int(item)] if isinstance(item, Integral) else item for item in items}
 
 
-def _as_labels(cells: Cells) -> Labels:
+def as_labels(cells: Cells) -> Labels:
     if isinstance(cells, Labels):
         return cells._replace(declared=True)
     labels = numbers_as_labels(cells.values)
@@ -284,14 +284,14 @@ def _learn_column(name: str, cells: Cells, notices: list[str]) -> Column | None:
     ):
         notices.append(f"Column {name!r} is left out: its values hardly repeat, as an identifier's.")
         return None
-    levels = sorted(counts, key=_level_order)
+    levels = sorted(counts, key=level_order)
     if len(levels) > MAX_LEVELS:
         notices.append(f"Column {name!r} has {len(levels):,} levels; the rarest count as blanks.")
-        levels = sorted(sorted(levels, key=lambda level: -counts[level])[:MAX_LEVELS], key=_level_order)
+        levels = sorted(sorted(levels, key=lambda level: -counts[level])[:MAX_LEVELS], key=level_order)
     return Column(name, "category", tuple(levels))
 
 
-def _level_order(level: Label) -> tuple[bool, Label]:
+def level_order(level: Label) -> tuple[bool, Label]:
     return isinstance(level, str), level
 
 

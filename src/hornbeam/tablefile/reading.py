@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -37,6 +38,7 @@ class LoadedTable(NamedTuple):
 class Batch(NamedTuple):
     frame: pl.DataFrame  # The schema's columns, typed.
     carried: pl.DataFrame  # Other columns, as the file has them.
+    groups: pl.Series | None  # likewise
 
 
 def read_table(
@@ -130,6 +132,8 @@ def read_batches(
     schema: Schema,
     conventions: Any = None,
     carry: Sequence[str] = (),
+    groups: str | None = None,
+    needs_groups: bool = False,
     batch_rows: int = _BATCH_ROWS,
 ) -> Iterator[Batch]:
     """Stream a file with the types of `schema`, so that a row is read alone as it would be among many.
@@ -140,7 +144,7 @@ def read_batches(
     needed = [column.name for column in schema.columns]
 
     def choose(names: list[str]) -> list[str]:
-        wanted = {loose_name(name) for name in [*needed, *carry]}
+        wanted = {loose_name(name) for name in [*needed, *carry, *filter(None, [groups])]}
         found = [name for name in names if loose_name(name) in wanted]
         # Matching by position, and suggesting a near name, take all the columns.
         return found if len(set(map(loose_name, found))) == len(wanted) else names
@@ -151,6 +155,9 @@ def read_batches(
         if index == 0:
             inference.sources = sources = _match_columns(file, schema, rows.cells.columns)
             carried = dict.fromkeys(_find_in(file, name, rows.cells.columns) for name in carry)
+            if groups is not None:
+                find = partial(_find_in, file) if needs_groups else _match_name
+                groups = find(groups, rows.cells.columns)
         given = {
             column.name: rows.cells[sources[column.name]].alias(column.name) for column in schema.columns
         }
@@ -165,7 +172,8 @@ def read_batches(
                 typed[column.name] = _respelled(typed[column.name], column, told, file.notices)
         _tell(file, options, told)
         frame = pl.DataFrame([typed[name] for name in needed])
-        yield Batch(frame, pl.DataFrame([rows.cells[name] for name in carried]))
+        carried_cells = pl.DataFrame([rows.cells[name] for name in carried])
+        yield Batch(frame, carried_cells, None if groups is None else rows.cells[groups])
 
 
 def read_text_batches(

@@ -3,6 +3,8 @@
 Each comparison has a false-alarm rate of 1e-4.
 """
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -12,8 +14,20 @@ from hornbeam.forest.families.bernoulli import Bernoulli
 from hornbeam.forest.families.categorical import Categorical
 from hornbeam.forest.families.count import Count
 from hornbeam.forest.families.normal import VARIANCE, Normal, NormalLikelihood
+from hornbeam.forest.families.ordinal import CUT_VARIANCE, PRIOR_ROWS, Ordinal
 from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.families.survival import PRIOR_EVENTS, Survival
+from hornbeam.forest.families.treatment import (
+    BASELINE,
+    CURVE_SD,
+    EFFECT_SD,
+    INTERCEPT_SD,
+    UNTREATED,
+    Treatment,
+    propensity_curves,
+)
 from hornbeam.forest.gibbs.chain import Chain, Model, Phase
+from hornbeam.forest.gibbs.intercepts import InterceptsPrior
 from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.samplers.base import ForestPlan
 from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
@@ -136,3 +150,81 @@ def test_a_subclass_has_all_its_steps_taken(sampler):
             return {"n_steps": self.n_steps}
 
     assert sample(Counting(Target(Y)), sampler, 3, mean=fixed(1))["n_steps"].tolist() == [202, 204, 206]
+
+
+def test_ordinal(sampler):
+    y, family = np.array([0, 1, 2, 1], np.int32), Ordinal(np.arange(3))
+    likelihood = family.likelihood(Target(y, WEIGHT))
+    found = sample(likelihood, sampler, mean=fixed(0.8))
+    leaf, gap = np.meshgrid(np.linspace(-5, 5, 200), np.linspace(0.01, 25, 500))
+    low, high = special.expit(likelihood.offset + leaf), special.expit(likelihood.offset + leaf - gap)
+    chances = np.array([1 - low, low - high, high])
+    log_density = np.tensordot(WEIGHT, np.log(chances[y]), 1) - leaf**2 / 1.6 - gap**2 / (2 * CUT_VARIANCE)
+    log_density += PRIOR_ROWS * np.log1p(-np.exp(-gap))
+    assert_mean(found[MEAN][0], leaf, log_density)
+    assert_mean(found["gap_1"], gap, log_density)
+
+
+def test_survival(sampler):
+    """With f fixed, each period's hazard has a gamma posterior of its events and its time at risk."""
+    times, event = np.array([0.5, 1.5, 2.5, 4.0]), np.array([True, True, False, True])
+    likelihood = Survival(np.array([2.0]), 4.0).likelihood(
+        Target(times, np.array([1.0, 1, 1, 1]), event=event)
+    )
+    found, grid = sample(likelihood, sampler, mean=fixed(1e-8)), np.linspace(1e-4, 8, 8000)
+    for name, n_events, at_risk in ("hazard_1", 2, 6.0), ("hazard_2", 1, 2.5):
+        rate = PRIOR_EVENTS / (3 / 8.5) + at_risk
+        assert_mean(found[name], grid, stats.gamma.logpdf(grid, PRIOR_EVENTS + n_events, scale=1 / rate))
+
+
+def test_a_rescaled_forest_keeps_its_posterior(sampler):
+    likelihood = Normal().likelihood(Target(Y, WEIGHT))
+    likelihood.noise, likelihood.noise_prior = 2.0, VariancePrior(np.inf, 2.0)
+    likelihood.response.state[:] += 1
+    found = sample(likelihood, sampler, mean=ForestPrior(ONE_LEAF, VariancePrior(2, 0.1), may_fade=True))
+    leaf = np.linspace(-4, 5, 2000)
+    log_density = stats.t.logpdf(leaf, 2, scale=0.1**0.5) - WEIGHT.sum() * (leaf - 1) ** 2 / 4
+    assert_mean(found[MEAN][0], leaf, log_density)
+
+
+def test_intercepts_are_the_shrunken_means_of_their_groups(sampler):
+    rng, groups = np.random.default_rng(0), np.array([0, 0, 1, 2], np.int32)
+    likelihood = Normal().likelihood(Target(Y, WEIGHT))
+    likelihood.noise, likelihood.noise_prior = 0.7, VariancePrior(np.inf, 0.7)
+    intercepts = InterceptsPrior(groups, {"a": 0, "b": 1, "c": 2}, slow.make_features(rng, 3, [2]), {})
+    model = Model(slow.make_features(rng, 4, [2]), likelihood, {"groups": intercepts, MEAN: fixed(1e-8)})
+    drawn = Chain(model, rng).sample([Phase(sampler, 100, 6000)])
+    totals = drawn.intercepts.effects[:, 0] + drawn.terms[MEAN].draws.values.T
+
+    sizes, sds = np.bincount(groups, WEIGHT), np.geomspace(1e-3, 300, 600)
+    means, logs, shrunken = np.bincount(groups, WEIGHT * Y) / sizes, [], []
+    for sd in sds:
+        prior = 1 + sd**2 * np.eye(3)
+        spread = prior + np.diag(0.7 / sizes)
+        logs.append(stats.multivariate_normal.logpdf(means, cov=spread) + np.log(sd / (1 + sd**2)))
+        shrunken.append(prior @ np.linalg.solve(spread, means))
+    for own, expected in zip(totals, np.transpose(shrunken), strict=True):
+        assert_mean(own, expected, np.array(logs))
+
+
+def test_a_constant_effect_is_that_of_conjugate_regression(sampler):
+    """With forests fixed at 0, the posterior given the two noises is normal. Those are summed on a grid."""
+    y, treated = np.array([0.3, -0.9, 0.1, -1.4, 0.4, 1.9, 0.2, 0.8]), np.arange(8) > 3
+    y, rng = (y - y.mean()) / y.std(), np.random.default_rng(0)
+    likelihood = Treatment().likelihood(Target(y, treated=treated))
+    terms = {name: fixed(1e-10, name) for name in (BASELINE, MEAN, UNTREATED)}
+    subsets = {name: slow.make_features(rng, 4, [2]) for name in (MEAN, UNTREATED)}
+    model = Model(slow.make_features(rng, 8, [2]), likelihood, terms, subsets)
+    effects = Chain(model, rng).sample([Phase(sampler, 100, 6000)]).terms[MEAN].draws.values[:, 0]
+
+    curves, contrast = propensity_curves(np.zeros(1))[0, 1:], treated - 0.5
+    shared = INTERCEPT_SD**2 + CURVE_SD**2 * curves @ curves + EFFECT_SD**2 * np.outer(contrast, contrast)
+    logs, means, squares = [], [], []
+    for noises in itertools.product(np.geomspace(0.01, 30, 40), repeat=2):
+        spread, link = shared + np.diag(np.repeat(noises, 4)), EFFECT_SD**2 * contrast
+        prior = sum(VariancePrior(3, 0.01).log_density(np.log(noise)) for noise in noises)
+        logs.append(stats.multivariate_normal.logpdf(y, cov=spread) + prior)
+        means.append(link @ np.linalg.solve(spread, y))
+        squares.append(means[-1] ** 2 + EFFECT_SD**2 - link @ np.linalg.solve(spread, link))
+    assert_mean(effects, np.array(means), np.array(logs))
+    assert_mean(effects**2, np.array(squares), np.array(logs))

@@ -18,7 +18,7 @@ from tests.forest.samplers import slow
 
 
 @kernel(_nrt=False)
-def _grow_all(grower, targets, all_rows, rows, columns, leaf_of, mode, rng, log_ratios):
+def _grow_all(grower, targets, leaf_weights, all_rows, rows, columns, leaf_of, mode, rng, log_ratios):
     """Grow (mode 0) or replay (1) every tree on the same targets; or only build the root's histograms (2)."""
     load_totals(grower.work.sums, grower.work.group, targets, grower.model.kind)
     for tree in range(len(log_ratios)):
@@ -26,7 +26,17 @@ def _grow_all(grower, targets, all_rows, rows, columns, leaf_of, mode, rng, log_
             rows[position] = all_rows[position]
         build_histogram(grower.features, grower.work, rows, columns, 0)
         if mode < 2:
-            log_ratios[tree] = grow(grower, tree, 0, rows, columns, leaf_of, mode == 1, rng)
+            log_ratios[tree] = grow(
+                grower,
+                tree,
+                0,
+                rows,
+                columns,
+                leaf_of,
+                leaf_weights,
+                mode == 1,
+                rng,
+            )
 
 
 class Problem:
@@ -49,6 +59,7 @@ class Problem:
         _grow_all(
             grower,
             self.targets,
+            np.empty(self.forest.value.shape[1]),
             rows,
             rows.copy(),
             columns,

@@ -77,7 +77,7 @@ def test_the_running_state_matches_the_trees(kind):
     chain, y = _sweep(kind)
     state, fits = (
         chain.likelihood,
-        [slow.fit_of(chain._features, term.forest) for term in chain.terms.values()],
+        [slow.fit_of(chain._model.features, term.forest) for term in chain.terms.values()],
     )
     if kind == "two":
         np.testing.assert_allclose(state.logit, state.offset + fits[0][:, 0], atol=1e-9)
@@ -100,7 +100,7 @@ def test_the_running_state_matches_the_trees(kind):
 def test_recorded_trees_predict_what_the_working_trees_fit(kind):
     chain, _ = _sweep(kind)
     chain.record()
-    term, features = chain.terms[MEAN], chain._features
+    term, features = chain.terms[MEAN], chain._model.features
     predicted = sum_trees(term.draws().draws, Binned(*features[:4]))[:, :, 0]
     np.testing.assert_allclose(predicted, slow.fit_of(features, term.forest), atol=1e-5)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from hornbeam.checks import is_auto, real_number, whole_number
 from hornbeam.errors import InputError, suggest, warn
-from hornbeam.forest.estimators.classifier import ForestClassifier
+from hornbeam.forest.estimators.classifier import ForestClassifier, candidate_families
 from hornbeam.forest.estimators.regressor import ForestRegressor
 from hornbeam.forest.estimators.settings import (
     Run,
@@ -65,7 +65,7 @@ class _Auto(NamedTuple):
 def _choose(training: Training) -> _Auto:
     if not training.n_classes:
         auto = _Auto(80, 1.0, True, MoveRates(grow_prune=0.6, change=0.4), 3, 1.0, max_forest_variance=3.0)
-    elif training.n_classes == 2:
+    elif training.family.n_outputs == 1:
         # A sharp boundary needs large leaves in a few deep trees, where rules from the prior seldom fit.
         auto = _Auto(25, 0.25, is_wide(training), MoveRates(informed=2), 3, 60.0)
     else:
@@ -81,7 +81,7 @@ def _choose(training: Training) -> _Auto:
             n_burn=100,
         )
     # Chains shorten as iterations grow dearer: a large table leaves less to average over.
-    n_outputs = training.n_classes if training.n_classes > 2 else 1
+    n_outputs = training.family.n_outputs
     share = min(1.0, max(_MIN_LENGTH, math.sqrt(_FULL_LENGTH_ROWS / (training.n_rows * n_outputs))))
     return auto._replace(
         n_sweeps=round(auto.n_sweeps * math.sqrt(share)),
@@ -104,7 +104,9 @@ def _chains(
         options, training.n_columns, n_trees=auto.n_trees, beta=auto.beta, sparse=auto.sparse
     )
     leaf_prior = _leaf_prior(options.leaf_scale, auto, likelihood.predictors[MEAN], plan.n_trees)
-    model = build_model(options, training, choice, likelihood, ForestPrior(plan, leaf_prior), more_terms)
+    model = build_model(
+        options.linear, training, choice, likelihood, ForestPrior(plan, leaf_prior), more_terms
+    )
     n_chains = whole_number("n_chains", options.n_chains, least=1, auto=auto.n_chains)
     sweeps, moves = _phases(options, auto)
     if is_trial:
@@ -224,6 +226,8 @@ class BARTRegressor(ForestRegressor):
         drop_outliers: Leave out, with a warning, the few targets that lie alone far beyond all others.
         linear: Add to the trees a slope for each number and an effect for each level, shrunk where useless.
             "auto" does, except on a table of very many columns where validation finds that few matter.
+        monotone: By column, 1 if the prediction must never fall as the column rises, or -1 if it must never
+            rise. It holds in every draw.
         weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
             copies.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
@@ -274,6 +278,7 @@ class BARTRegressor(ForestRegressor):
         log_target: bool = False,
         drop_outliers: bool = True,
         linear: bool | str = "auto",
+        monotone: Any = None,
         weights: str = "relative",
         categorical_features: Any = None,
         memory_mb: float = 256,
@@ -289,6 +294,7 @@ class BARTRegressor(ForestRegressor):
         self.family, self.n_variance_trees, self.log_target = family, n_variance_trees, log_target
         self.categorical_features, self.memory_mb = categorical_features, memory_mb
         self.linear, self.weights, self.drop_outliers = linear, weights, drop_outliers
+        self.monotone = monotone
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
     def _needs_normal(self) -> bool:
@@ -337,10 +343,14 @@ class BARTClassifier(ForestClassifier):
         min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3, or 1 with counts.
         leaf_scale: The prior standard deviation of a leaf, in log odds. For two classes "auto" samples it.
         sparse: Learn which columns matter, with a Dirichlet prior. "auto" does on tables with many columns.
+        ordered: Whether the classes have an order, or a list of them from the lowest. "auto" takes that of an
+            ordered categorical or an Enum.
         class_weight: "balanced", or a dict by class. It multiplies the classes' odds.
         calibrate: Validate on held-out rows, to calibrate the probabilities and to give `held_out_`.
         linear: Add to the trees a slope for each number and an effect for each level, shrunk where useless.
             "auto" does, except on a table of very many columns where validation finds that few matter.
+        monotone: By column, 1 if the prediction must never fall as the column rises, or -1 if it must never
+            rise. It holds in every draw.
         weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
             copies.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
@@ -350,7 +360,7 @@ class BARTClassifier(ForestClassifier):
         verbose: Show a progress bar on a terminal.
 
     Attributes:
-        classes_: The sorted labels.
+        classes_: The labels: sorted, or in their own order.
         n_trees_: The number of trees of f.
         n_features_in_: The number of columns given to `fit`.
         feature_names_in_: Their names, if they had any.
@@ -384,9 +394,11 @@ class BARTClassifier(ForestClassifier):
         min_samples_leaf: int | str = "auto",
         leaf_scale: float | str = "auto",
         sparse: bool | str = "auto",
+        ordered: Any = "auto",
         class_weight: Any = None,
         calibrate: bool = True,
         linear: bool | str = "auto",
+        monotone: Any = None,
         weights: str = "relative",
         categorical_features: Any = None,
         memory_mb: float = 256,
@@ -398,10 +410,15 @@ class BARTClassifier(ForestClassifier):
         self.thin, self.init, self.moves = thin, init, moves
         self.alpha, self.beta, self.max_depth = alpha, beta, max_depth
         self.min_samples_leaf, self.leaf_scale, self.sparse = min_samples_leaf, leaf_scale, sparse
-        self.class_weight = class_weight
+        self.ordered, self.class_weight = ordered, class_weight
         self.categorical_features, self.memory_mb = categorical_features, memory_mb
         self.linear, self.weights, self.calibrate = linear, weights, calibrate
+        self.monotone = monotone
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
+
+    def _choices(self, training: Training) -> tuple[Choice, list[dict[str, Any]]]:
+        choice, changes = super()._choices(training)
+        return choice, changes + [{"family": family} for family in candidate_families(training)[1:]]
 
     def _run(self, training: Training, choice: Choice, n_threads: int, *, is_trial: bool) -> Run:
         return _chains(

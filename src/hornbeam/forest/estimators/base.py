@@ -1,8 +1,8 @@
-"""What all four estimators share: scikit-learn's conventions, around a `Posterior`."""
+"""What all the estimators share: scikit-learn's conventions, around a `Posterior`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar, get_args, overload
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,8 +13,9 @@ from hornbeam.checks import one_of, random_stream, switch, whole_number
 from hornbeam.display import html_table
 from hornbeam.errors import HornbeamError, InputError
 from hornbeam.files import FilePath
+from hornbeam.forest.estimators.constraints import constrained
 from hornbeam.forest.estimators.privacy import without_labels
-from hornbeam.forest.estimators.row_values import read_outcomes, row_exposures
+from hornbeam.forest.estimators.row_values import group_cells, read_outcomes, row_exposures
 from hornbeam.forest.estimators.settings import Run, is_wide
 from hornbeam.forest.estimators.training import Training
 from hornbeam.forest.estimators.validation import Choice, finished, unvalidated, validate
@@ -22,20 +23,29 @@ from hornbeam.forest.families.base import Family
 from hornbeam.forest.gibbs.sampling import Sampled, chain_work
 from hornbeam.forest.inspection import attribution, dependence
 from hornbeam.forest.inspection.arviz_export import to_arviz
+from hornbeam.forest.inspection.dependence import Grid
 from hornbeam.forest.inspection.importance import SobolIndices
-from hornbeam.forest.inspection.results import Importance, PartialDependence, Reasons, ShapValues
+from hornbeam.forest.inspection.results import (
+    Importance,
+    PairDependence,
+    PartialDependence,
+    Reasons,
+    ShapValues,
+)
 from hornbeam.forest.posterior import diagnostics
+from hornbeam.forest.posterior.blocks import Summary
 from hornbeam.forest.posterior.description import describe
 from hornbeam.forest.posterior.frame import effects_frame, nodes_frame
 from hornbeam.forest.posterior.held_out import HeldOut
 from hornbeam.forest.posterior.model_file.contents import ESTIMATORS, SavedModel, write_model
-from hornbeam.forest.posterior.posterior import Forecast, Posterior
+from hornbeam.forest.posterior.posterior import NO_GROUPS, Forecast, Posterior
 from hornbeam.forest.posterior.terms import LinearTerm
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.progress import progress, showing_progress
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import MIN_ROWS, Table
 from hornbeam.table.frames import Backend
+from hornbeam.table.sources import open_source, record_or
 from hornbeam.table.strangers import warn_of_late_dates, warn_of_unseen_levels
 
 if TYPE_CHECKING:
@@ -44,6 +54,7 @@ if TYPE_CHECKING:
 
 Estimator = TypeVar("Estimator", bound="ForestEstimator")
 _Draws = int | Sequence[int] | None
+_Pair = tuple[str | int, str | int] | list[str] | list[int]
 _Forest = Literal["mean", "variance", "linear"]
 
 _ATTRIBUTES_HELD_ELSEWHERE = ("n_features_in_", "feature_names_in_", "classes_", "metadata_")
@@ -55,11 +66,20 @@ class UnfittedError(HornbeamError, NotFittedError):
     """A fitted model's method or attribute was used before `fit`."""
 
 
+class Rows(NamedTuple):
+    """Rows to predict."""
+
+    binned: Binned
+    groups: np.ndarray
+    exposure: np.ndarray
+
+
 class ForestEstimator(BaseEstimator):
     """An estimator adds a constructor, and turns its options into choices to validate and a sampler's run."""
 
     calibrate: bool
     categorical_features: Any
+    monotone: Any
     n_jobs: int | None
     random_state: Any
     verbose: bool
@@ -80,6 +100,7 @@ class ForestEstimator(BaseEstimator):
         """Keep the fitted attributes that are the sampler's own."""
 
     def _fit(self, training: Training, other_families: Sequence[Family] = ()) -> Self:
+        training = constrained(training, self.monotone)
         rng, n_threads = random_stream(self.random_state), worker_count(self.n_jobs)
         (validation_rng,), (choice, changes) = rng.spawn(1), self._choices(training)
         with showing_progress(bool(self.verbose)):
@@ -100,17 +121,16 @@ class ForestEstimator(BaseEstimator):
             run = self._run(training, found.choice, n_threads, is_trial=False)
             with progress("Fitting", run.n_chains * chain_work(training.n_rows, run.phases)) as advance:
                 sampled = run.sample(training, rng, n_jobs=self.n_jobs, advance=advance)
-        self.n_trees_ = sampled.posterior.forest.draws.n_trees
         if training.n_classes:
             copies = training.target.weights if training.has_copies else None
             counts = np.bincount(training.target.y, copies, training.n_classes)
             self._rare_classes = np.flatnonzero(counts < MIN_ROWS).tolist()
         self._note(run, sampled)
-        posterior = replace(
-            finished(sampled.posterior, training, found),
-            target_name=training.target_name,
-            exposure_name=training.exposure_name,
-        )
+        return self._keep(finished(sampled.posterior, training, found), training)
+
+    def _keep(self, posterior: Posterior, training: Training) -> Self:
+        self.n_trees_ = posterior.forest.draws.n_trees
+        posterior = replace(posterior, target_name=training.target_name, exposure_name=training.exposure_name)
         weight = training.target.weight if len(training.target.weight) else None
         return self._adopt(posterior.with_summary_of(training.binned, weight, self.n_jobs))
 
@@ -148,6 +168,34 @@ class ForestEstimator(BaseEstimator):
         warn_of_late_dates(binner, table, rows)
         return rows
 
+    def _rows(self, X: Any, groups: Any = None, exposure: Any = None, *, for_draws: bool = False) -> Rows:
+        posterior, binned, codes = self._posterior, self._bin(X), NO_GROUPS
+        if exposure is not None and posterior.exposure_name is None:
+            raise InputError("This model was fitted without an exposure, so it cannot predict with one.")
+        if (intercepts := posterior.intercepts) is not None:
+            if groups is None and intercepts.name in posterior.binner.schema.input_names:
+                source = open_source(record_or(X, posterior.binner.schema.input_names))
+                if intercepts.name in source.positions:  # It was a column of X in the fit too.
+                    groups = source.cells(source.position(intercepts.name))
+            cells = None if groups is None else group_cells(groups, binned.n_rows)
+            codes = intercepts.codes(cells, binned.n_rows, tell_new_apart=for_draws)
+        elif groups is not None and not (posterior.held_out and posterior.held_out.split == "groups"):
+            raise InputError("This model has no groups, so it cannot predict with them.")
+        return Rows(binned, codes, row_exposures(exposure, binned.n_rows))
+
+    def _predict(
+        self, summary: Summary, rows: Rows, *arguments: Any, by_row: tuple[np.ndarray, ...] = ()
+    ) -> np.ndarray:
+        return self._posterior.predict(
+            summary,
+            rows.binned,
+            *arguments,
+            exposure=rows.exposure,
+            groups=rows.groups,
+            by_row=by_row,
+            n_jobs=self.n_jobs,
+        )
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted_posterior")
 
@@ -175,6 +223,17 @@ class ForestEstimator(BaseEstimator):
     def held_out_(self) -> HeldOut | None:
         """Scores on rows that validation held out. None without `calibrate`, or under 5 rows."""
         return self._posterior.held_out
+
+    @property
+    def group_effects_(self) -> dict[Any, Any]:
+        """Each known group's mean intercept, on the scale of `predict_link`. Empty without groups."""
+        if (intercepts := self._posterior.intercepts) is None:
+            return {}
+        means = intercepts.mean(np.arange(len(intercepts.levels)))
+        means = self._posterior.family.centred(means, axis=1)
+        return dict(
+            zip(intercepts.levels, means if means.shape[1] > 1 else means[:, 0].tolist(), strict=True)
+        )
 
     @property
     def offset_(self) -> np.ndarray:
@@ -242,28 +301,38 @@ class ForestEstimator(BaseEstimator):
     def _sobol_indices(self, X: Any) -> SobolIndices:
         return SobolIndices(self._posterior, None if X is None else self._bin(X))
 
+    @overload
+    def partial_dependence(
+        self, column: str | int, X: Any = None, *, grid: Grid = 30, level: float = 0.9, max_rows: int = 200
+    ) -> PartialDependence: ...
+    @overload
+    def partial_dependence(
+        self, column: _Pair, X: Any = None, *, grid: Grid = 30, level: float = 0.9, max_rows: int = 200
+    ) -> PairDependence: ...
     def partial_dependence(
         self,
-        column: str | int,
+        column: str | int | _Pair,
         X: Any = None,
         *,
-        grid: int | Iterable[Any] = 30,
+        grid: Grid = 30,
         level: float = 0.9,
         max_rows: int = 200,
-    ) -> PartialDependence:
-        """The average prediction, and each row's, as one column is set to each value of a grid.
+    ) -> PartialDependence | PairDependence:
+        """The average prediction as a column, or a pair of columns, is set to each value of a grid.
 
         Args:
-            column: Its name, or its position in the training table.
+            column: Its name, or its position in the training table. Or a pair of those.
             X: The rows to average over. By default, independent columns distributed as in training.
-            grid: The most values to try, or the values themselves, with None for a blank.
+            grid: The most values to try, or the values themselves, with None for a blank. For a pair, that
+                number or a pair of grids.
             level: The probability of the intervals.
             max_rows: The most rows to use, picked at random.
         """
         table = None if X is None else self._read(X)
-        return dependence.partial_dependence(
-            self._posterior, column, table, grid=grid, level=level, max_rows=max_rows, n_jobs=self.n_jobs
-        )
+        options: dict[str, Any] = {"grid": grid, "level": level, "max_rows": max_rows, "n_jobs": self.n_jobs}
+        if isinstance(column, tuple | list):
+            return dependence.pair_dependence(self._posterior, column, table, **options)
+        return dependence.partial_dependence(self._posterior, column, table, **options)
 
     def shap_values(self, X: Any, *, level: float | None = 0.9) -> ShapValues:
         """Exact path-dependent SHAP values of f, on the scale of `predict_link`.
@@ -285,34 +354,33 @@ class ForestEstimator(BaseEstimator):
         table, k = self._read(X), whole_number("k", k, least=1)
         return attribution.main_reasons(self._attributor, table, k=k, n_jobs=self.n_jobs)
 
-    def to_arviz(self, X: Any = None, y: Any = None, *, exposure: Any = None) -> Any:
+    def to_arviz(self, X: Any = None, y: Any = None, *, groups: Any = None, exposure: Any = None) -> Any:
         """The traces as ArviZ's posterior group: `InferenceData` before ArviZ 1.0, and then a `DataTree`.
 
         Args:
             X: Rows whose `predict_draws` to add, as "prediction".
             y: Their outcomes, to add each row's log likelihood as "y". For `arviz.loo`, give the training
                 rows.
+            groups: Their groups, for a model that was fitted with groups.
             exposure: Their exposures, for a model that was fitted with one.
         """
         if X is None and y is not None:
             raise InputError("Log likelihoods need X as well as y.")
-        rows = None if X is None else self._bin(X)
-        n_rows = 0 if rows is None else rows.n_rows
-        outcomes = None if y is None else read_outcomes(y, self._posterior.family, n_rows)
-        return to_arviz(
-            self._posterior, rows, outcomes, self._exposures(exposure, n_rows), n_jobs=self.n_jobs
-        )
+        draws = {}
+        if X is not None:
+            rows = self._rows(X, groups, exposure, for_draws=True)
+            draws["prediction"] = self._predict(Forecast.mean_draws, rows)
+        if y is not None:
+            by_row = (self._outcomes(y, rows.binned.n_rows),)
+            draws["log_likelihood"] = self._predict(Forecast.log_likelihood, rows, by_row=by_row)
+        return to_arviz(self._posterior, **draws)
 
-    def _exposures(self, exposure: Any, n_rows: int) -> np.ndarray:
-        if exposure is not None and self._posterior.exposure_name is None:
-            raise InputError("This model was fitted without an exposure, so it cannot predict with one.")
-        return row_exposures(exposure, n_rows)
+    def _outcomes(self, y: Any, n_rows: int) -> np.ndarray:
+        return read_outcomes(y, self._posterior.family, n_rows)
 
-    def _outcome_draws(self, rows: Binned, exposure: np.ndarray, random_state: Any) -> np.ndarray:
-        seeds = random_stream(random_state).integers(2**63, size=rows.n_rows)
-        return self._posterior.predict(
-            Forecast.outcome_draws, rows, exposure=exposure, by_row=(seeds,), n_jobs=self.n_jobs
-        )
+    def _outcome_draws(self, rows: Rows, random_state: Any) -> np.ndarray:
+        seeds = random_stream(random_state).integers(2**63, size=rows.binned.n_rows)
+        return self._predict(Forecast.outcome_draws, rows, by_row=(seeds,))
 
     @overload
     def trees_to_frame(
@@ -357,7 +425,7 @@ class ForestEstimator(BaseEstimator):
 
     def describe(self) -> dict[str, str]:
         """The fit in a few labelled phrases, for people to read. Their wording may change."""
-        return describe(self._posterior, type(self).__name__)
+        return describe(self._posterior, type(self).__name__, vars(self))
 
     def save(self, path: FilePath, *, metadata: Mapping[str, Any] | None = None) -> None:
         """Write the model to a file that `hornbeam.load` opens, in this release and every later one.

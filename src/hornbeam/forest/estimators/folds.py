@@ -9,6 +9,7 @@ import numpy as np
 from hornbeam.errors import InputError
 from hornbeam.forest.estimators.training import Training
 from hornbeam.forest.posterior.held_out import Split
+from hornbeam.table.columns import MIN_ROWS as MIN_GROUP_ROWS
 
 MIN_ROWS = 5
 
@@ -18,6 +19,7 @@ _MAX_HELD_OUT = 20_000
 _ALWAYS_FITTED, _SHARE_FITTED = 50_000, 0.2  # A fold of a larger table fits only this share of it.
 _ORIGINS, _HORIZON = (0.8, 0.7, 0.6), 0.2  # as shares of the rows, in order
 _RUNS = 20
+_MIN_KNOWN_ROWS = 20
 _MAX_SPLIT = 200_000  # rows, each of which may become one in every fold
 _AUTOCORRELATION_ERRORS = 3.0  # Shuffled rows show so many once in 700 tables.
 
@@ -63,6 +65,27 @@ def main_design(training: Training, rng: np.random.Generator) -> Design:
         return Design("groups", _folds_of(_deal_groups(groups, rng), rng))
     n_folds = 2 * _FOLDS if training.n_rows >= _ROWS_FOR_TENTHS else _FOLDS
     return Design("random", _folds_of(_deal(training, rng.permutation(training.n_rows), 1, n_folds), rng))
+
+
+def known_groups_design(training: Training, rng: np.random.Generator) -> Design | None:
+    """Other rows of the fitted groups, if enough groups keep their intercepts without those."""
+    if not len(training.groups) or np.bincount(training.groups).max() <= MIN_GROUP_ROWS:
+        return None
+    if len(training.order):
+        folds = _latest(training.order, None, rng)
+    else:
+        shuffled = rng.permutation(training.n_rows)
+        fold_of = np.empty(training.n_rows, np.int8)
+        fold_of[shuffled[np.argsort(training.groups[shuffled], kind="stable")]] = (
+            np.arange(len(shuffled)) % _FOLDS
+        )
+        folds = _folds_of(fold_of, rng)
+    known = []
+    for fitted, held in folds:
+        sizes = np.bincount(training.groups[fitted], minlength=len(training.group_names))
+        if len(held := held[sizes[training.groups[held]] >= MIN_GROUP_ROWS]):
+            known.append(Fold(fitted, held))
+    return Design("known", known) if sum(len(fold.held) for fold in known) >= _MIN_KNOWN_ROWS else None
 
 
 def harder_designs(training: Training, rng: np.random.Generator) -> list[Design]:

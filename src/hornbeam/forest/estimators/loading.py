@@ -1,16 +1,21 @@
 """`hornbeam.load`."""
 
+from typing import get_args
+
 from hornbeam.files import FilePath
 from hornbeam.forest.estimators.bart import BARTClassifier, BARTRegressor
 from hornbeam.forest.estimators.base import from_saved
+from hornbeam.forest.estimators.causal import CausalForest
+from hornbeam.forest.estimators.survival import SurvivalForest
 from hornbeam.forest.estimators.xbart import XBARTClassifier, XBARTRegressor
 from hornbeam.forest.posterior.model_file.contents import read_model
 
+_Model = XBARTRegressor | XBARTClassifier | BARTRegressor | BARTClassifier | SurvivalForest | CausalForest
 # A file chooses among these and can name no other code.
-_KINDS = {kind.__name__: kind for kind in (XBARTRegressor, XBARTClassifier, BARTRegressor, BARTClassifier)}
+_KINDS = {kind.__name__: kind for kind in get_args(_Model)}
 
 
-def load(path: FilePath) -> XBARTRegressor | XBARTClassifier | BARTRegressor | BARTClassifier:
+def load(path: FilePath) -> _Model:
     """Open a fitted estimator. The whole file is checked, and none of it runs as code.
 
     Args:

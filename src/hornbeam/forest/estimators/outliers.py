@@ -5,9 +5,12 @@ the spacing of the values before it, and a long tail has no such gap.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from hornbeam.checks import switch
+from hornbeam.errors import warn
 from hornbeam.forest.estimators.training import Training
 from hornbeam.forest.families.base import MEAN, Target
 from hornbeam.forest.families.normal import Normal
@@ -22,12 +25,26 @@ from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.table.columns import MIN_ROWS
 
+OUTLIER_NOTICE = "Left out as far beyond all the other targets"
+
 _MAX_OUTLIERS, _ROWS_PER_OUTLIER = 10, 200  # More are a part of the distribution.
 _WILD_GAP, _SUSPECT_GAP, _RESIDUAL_GAP = 5.0, 1.25, 3.0  # as ratios of distances from the median
 _TAIL_INDICES = 6.0  # A Pareto tail has a gap of so many once in 200 tables, and lighter tails less often.
 _TAIL_ROWS = 20
 _PILOT_ROWS, _MIN_PILOT_ROWS, _PILOT_TREES = 5000, 50, 20
 _EXTREME_SHARE = 0.02
+
+
+def without_outliers(training: Training, drop_outliers: Any) -> tuple[Training, np.ndarray]:
+    """With a warning, and the positions in the user's table of the rows left out."""
+    rows = find_outliers(training) if switch("drop_outliers", drop_outliers) else np.empty(0, np.intp)
+    positions = training.positions[rows] if len(training.positions) else rows
+    if not len(rows):
+        return training, positions
+    places = zip(positions, training.target.y[rows], strict=True)
+    listed = ", ".join(f"{value:g} in row {row:,}" for row, value in places)
+    warn(f"{OUTLIER_NOTICE}: {listed} (from 0). If that is real, set drop_outliers=False.")
+    return training.take(np.delete(np.arange(training.n_rows), rows)), positions
 
 
 def find_outliers(training: Training) -> np.ndarray:

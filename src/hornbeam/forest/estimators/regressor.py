@@ -6,21 +6,17 @@ from typing import Any, Self, get_args
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from hornbeam.checks import is_auto, one_of, switch
+from hornbeam.checks import is_auto, one_of
 from hornbeam.display import counted
-from hornbeam.errors import InputError, warn
+from hornbeam.errors import InputError
 from hornbeam.forest.estimators.base import ForestEstimator
 from hornbeam.forest.estimators.family_choice import named_family, suggested_families
-from hornbeam.forest.estimators.outliers import find_outliers
-from hornbeam.forest.estimators.training import RowOptions, Training, prepare_regression
+from hornbeam.forest.estimators.outliers import without_outliers
+from hornbeam.forest.estimators.row_values import as_numbers
+from hornbeam.forest.estimators.training import RowOptions, prepare_regression, training_table
 from hornbeam.forest.families.normal import Normal
-from hornbeam.forest.posterior.blocks import Summary
 from hornbeam.forest.posterior.posterior import Forecast, Of
 from hornbeam.forest.posterior.quantiles import interval_ends
-from hornbeam.table.codes import Binned
-from hornbeam.table.columns import learn_table
-
-OUTLIER_NOTICE = "Left out as far beyond all the other targets"
 
 
 class ForestRegressor(RegressorMixin, ForestEstimator):
@@ -49,16 +45,15 @@ class ForestRegressor(RegressorMixin, ForestEstimator):
                 dates and blanks.
             y: A finite number for each row.
             sample_weight: How much each row counts: see the option `weights`.
-            groups: Each row's subject, site or other group. Scores and intervals are then for new groups.
+            groups: Each row's subject, site or other group. Each gets a random intercept.
             order: Each row's date or number in time. Scores and intervals are then for later rows.
             exposure: For counts and amounts, each row's time at risk or size, which multiplies its mean.
         """
-        table = learn_table(X, categorical_features=self.categorical_features)
+        table = training_table(X, self.categorical_features, groups)
         family = named_family(self.family, log_target=self.log_target, has_exposure=exposure is not None)
         rows = RowOptions(sample_weight, self.weights, groups, order)
-        training = self._without_outliers(
-            prepare_regression(table, y, rows, exposure, family=family, n_jobs=self.n_jobs)
-        )
+        training = prepare_regression(table, y, rows, exposure, family=family, n_jobs=self.n_jobs)
+        training, self.outliers_ = without_outliers(training, self.drop_outliers)
         is_open = is_auto(self.family) and (
             exposure is not None or not (self.log_target or self._needs_normal())
         )
@@ -68,46 +63,36 @@ class ForestRegressor(RegressorMixin, ForestEstimator):
         )
         return self._fit(replace(training, family=first), others)
 
-    def _without_outliers(self, training: Training) -> Training:
-        rows = (
-            find_outliers(training) if switch("drop_outliers", self.drop_outliers) else np.empty(0, np.intp)
-        )
-        self.outliers_ = training.positions[rows] if len(training.positions) else rows
-        if not len(rows):
-            return training
-        places = zip(self.outliers_, training.target.y[rows], strict=True)
-        listed = ", ".join(f"{value:g} in row {row:,}" for row, value in places)
-        warn(f"{OUTLIER_NOTICE}: {listed} (from 0). If that is real, set drop_outliers=False.")
-        return training.take(np.delete(np.arange(training.n_rows), rows))
-
-    def predict(self, X: Any, *, exposure: Any = None) -> np.ndarray:
+    def predict(self, X: Any, *, groups: Any = None, exposure: Any = None) -> np.ndarray:
         """The posterior mean of the outcome, on the target's own scale: (rows,).
 
         Args:
             X: A frame or an array with the columns of the fit.
+            groups: Each row's group, for a model that was fitted with groups. By default all are new.
             exposure: For counts and amounts, one number or one for each row. By default 1, which gives the
                 rate.
         """
-        return self._predict(Forecast.mean, self._bin(X), exposure)
+        return self._predict(Forecast.mean, self._rows(X, groups, exposure))
 
     def predict_draws(
-        self, X: Any, *, of: Of = "mean", exposure: Any = None, random_state: Any = 0
+        self, X: Any, *, of: Of = "mean", groups: Any = None, exposure: Any = None, random_state: Any = 0
     ) -> np.ndarray:
         """Draws, chain after chain: (rows, draws). The sums of the columns are draws of the rows' total.
 
         Args:
             X: A frame or an array with the columns of the fit.
             of: "mean" for the expected outcome, or "outcome" for new observations.
+            groups: As for `predict`.
             exposure: As for `predict`.
             random_state: A seed or a NumPy generator, for the outcomes' noise.
         """
-        rows = self._bin(X)
+        rows = self._rows(X, groups, exposure, for_draws=True)
         if one_of("of", of, get_args(Of)) == "mean":
-            return self._predict(Forecast.mean_draws, rows, exposure)
-        return self._outcome_draws(rows, self._exposures(exposure, rows.n_rows), random_state)
+            return self._predict(Forecast.mean_draws, rows)
+        return self._outcome_draws(rows, random_state)
 
     def predict_interval(
-        self, X: Any, *, level: float = 0.9, of: Of = "outcome", exposure: Any = None
+        self, X: Any, *, level: float = 0.9, of: Of = "outcome", groups: Any = None, exposure: Any = None
     ) -> np.ndarray:
         """The low and high ends of central intervals: (rows, 2).
 
@@ -115,12 +100,13 @@ class ForestRegressor(RegressorMixin, ForestEstimator):
             X: A frame or an array with the columns of the fit.
             level: The probability of each interval.
             of: "outcome" for a new observation, or "mean" for its expected value.
+            groups: As for `predict`.
             exposure: As for `predict`.
         """
-        return self.predict_quantiles(X, interval_ends(level), of=of, exposure=exposure)
+        return self.predict_quantiles(X, interval_ends(level), of=of, groups=groups, exposure=exposure)
 
     def predict_quantiles(
-        self, X: Any, quantiles: Any, *, of: Of = "outcome", exposure: Any = None
+        self, X: Any, quantiles: Any, *, of: Of = "outcome", groups: Any = None, exposure: Any = None
     ) -> np.ndarray:
         """Quantiles as (rows, quantiles), or (rows,) for a single probability.
 
@@ -128,16 +114,19 @@ class ForestRegressor(RegressorMixin, ForestEstimator):
             X: A frame or an array with the columns of the fit.
             quantiles: A probability between 0 and 1, or a list of them.
             of: "outcome" for a new observation, or "mean" for its expected value.
+            groups: As for `predict`.
             exposure: As for `predict`.
         """
-        probabilities, kind = _as_numbers(quantiles, "quantiles"), one_of("of", of, get_args(Of))
+        probabilities, kind = as_numbers(quantiles, "quantiles"), one_of("of", of, get_args(Of))
         if not np.all((probabilities > 0) & (probabilities < 1)):
             raise InputError(f"quantiles must lie between 0 and 1, such as [0.1, 0.9], not {quantiles!r}.")
-        found = self._predict(Forecast.quantiles, self._bin(X), exposure, probabilities.ravel(), kind)
+        found = self._predict(
+            Forecast.quantiles, self._rows(X, groups, exposure), probabilities.ravel(), kind
+        )
         return found if probabilities.ndim else found[:, 0]
 
     def predict_exceedance(
-        self, X: Any, threshold: Any, *, of: Of = "outcome", exposure: Any = None
+        self, X: Any, threshold: Any, *, of: Of = "outcome", groups: Any = None, exposure: Any = None
     ) -> np.ndarray:
         """The probability of a value above a threshold: (rows,).
 
@@ -145,19 +134,20 @@ class ForestRegressor(RegressorMixin, ForestEstimator):
             X: A frame or an array with the columns of the fit.
             threshold: One number, or one for each row.
             of: "outcome" for a new observation, or "mean" for its expected value.
+            groups: As for `predict`.
             exposure: As for `predict`.
         """
         kind, rows, thresholds = (
             one_of("of", of, get_args(Of)),
-            self._bin(X),
-            _as_numbers(threshold, "threshold"),
+            self._rows(X, groups, exposure),
+            as_numbers(threshold, "threshold"),
         )
-        if thresholds.ndim and len(thresholds) != rows.n_rows:
+        if thresholds.ndim and len(thresholds) != rows.binned.n_rows:
             raise InputError(
-                f"threshold has {len(thresholds):,} values, but X has {counted(rows.n_rows, 'row')}."
+                f"threshold has {len(thresholds):,} values, but X has {counted(rows.binned.n_rows, 'row')}."
             )
-        by_row = (np.broadcast_to(thresholds, rows.n_rows),)
-        return self._predict(Forecast.exceedance, rows, exposure, kind, by_row=by_row)
+        by_row = (np.broadcast_to(thresholds, rows.binned.n_rows),)
+        return self._predict(Forecast.exceedance, rows, kind, by_row=by_row)
 
     @property
     def sigma_draws_(self) -> np.ndarray:
@@ -165,26 +155,3 @@ class ForestRegressor(RegressorMixin, ForestEstimator):
         if "sigma" not in self._posterior.parameters:
             raise AttributeError(f"The {self.family_} family has no sigma_draws_.")
         return self._posterior.parameters["sigma"].copy()
-
-    def _predict(
-        self,
-        summary: Summary,
-        rows: Binned,
-        exposure: Any,
-        *arguments: Any,
-        by_row: tuple[np.ndarray, ...] = (),
-    ) -> np.ndarray:
-        exposures = self._exposures(exposure, rows.n_rows)
-        return self._posterior.predict(
-            summary, rows, *arguments, exposure=exposures, by_row=by_row, n_jobs=self.n_jobs
-        )
-
-
-def _as_numbers(given: Any, name: str) -> np.ndarray:
-    try:
-        numbers = np.asarray(given, np.float64)
-    except (TypeError, ValueError):
-        numbers = np.array(np.nan)
-    if numbers.ndim > 1 or np.isnan(numbers).any():
-        raise InputError(f"{name} must be a number or a list of numbers, with no blanks.")
-    return numbers

@@ -8,9 +8,34 @@ from hornbeam.display import counted
 from hornbeam.errors import InputError
 from hornbeam.forest.families.base import Family, NumericFamily
 from hornbeam.forest.families.classes import ClassFamily
+from hornbeam.table.columns import as_labels, level_order
 from hornbeam.table.labels import blank_rows, level_codes, used_levels
 from hornbeam.table.quantities import as_quantities, quantities_in_text
-from hornbeam.table.sources import Cells, Labels, Quantities, column_cells
+from hornbeam.table.sources import SECONDS_PER_DAY, Cells, Label, Labels, Quantities, column_cells
+
+_RANKS = dict.fromkeys(
+    ["0", "no", "n", "false", "control", "placebo", "untreated", "unexposed", "none", "alive", "censored"], 0
+) | dict.fromkeys(
+    [
+        "1",
+        "yes",
+        "y",
+        "true",
+        "treated",
+        "treatment",
+        "exposed",
+        "dead",
+        "died",
+        "deceased",
+        "event",
+        "failed",
+    ],
+    1,
+)
+
+
+class UnmarkedError(InputError):
+    """Which of a column's two values is meant has to be said."""
 
 
 def name_of(column: Any) -> str | None:
@@ -77,14 +102,51 @@ def row_exposures(exposure: Any, n_rows: int) -> np.ndarray:
     return values
 
 
-def row_groups(groups: Any, n_rows: int) -> np.ndarray:
-    """A whole number from 0 for each row's group, or empty for None. A blank is a group of one row."""
+def group_cells(groups: Any, n_rows: int) -> Labels:
+    is_read = isinstance(groups, Labels | Quantities)
+    return as_labels(groups if is_read else named_cells(_of_length(groups, "groups", n_rows), "groups"))
+
+
+def row_groups(groups: Any, n_rows: int) -> tuple[np.ndarray, tuple[Label | None, ...]]:
+    """Each row's place among the groups' names, or nothing for None. A blank is a group of one row."""
     if groups is None:
-        return np.empty(0, np.intp)
-    cells = named_cells(_of_length(groups, "groups", n_rows), "groups")
-    keys = level_codes(cells, tuple(used_levels(cells))) if isinstance(cells, Labels) else cells.values
-    numbers = np.where(blank_rows(cells), n_rows + np.arange(n_rows), np.unique(keys, return_inverse=True)[1])
-    return np.unique(numbers, return_inverse=True)[1]
+        return np.empty(0, np.intp), ()
+    cells = group_cells(groups, n_rows)
+    names = tuple(sorted(used_levels(cells), key=level_order))
+    places = level_codes(cells, names).astype(np.intp) - 1
+    n_blank = np.count_nonzero(is_blank := places < 0)
+    places[is_blank] = len(names) + np.arange(n_blank)
+    return places, (*names, *[None] * n_blank)
+
+
+def two_values(
+    given: Any, name: str, n_rows: int, marked: Any = None
+) -> tuple[np.ndarray, tuple[Label, ...]]:
+    """Which rows have the `marked` value, and the values with that one last. Other values are refused.
+
+    It need not be named where it is plain: the larger of two numbers, or a word such as yes or treated.
+    """
+    cells = as_labels(named_cells(_of_length(given, name, n_rows), name))
+    refuse_rows(blank_rows(cells), f"{name} is blank", "Drop or fill those rows.")
+    values = tuple(sorted(used_levels(cells), key=level_order))
+    shown = ", ".join(map(repr, values[:4])) + ", ..." * (len(values) > 4)
+    if len(values) > 2:
+        raise InputError(f"{name} must have two values, and has {len(values):,}: {shown}.")
+    if marked is not None:
+        place = level_codes(as_labels(column_cells(np.array([marked]))), values)[0] - 1
+        if place < 0:
+            raise InputError(f"{name} is never {marked!r}. It holds {shown}.")
+    else:
+        ranks = [_RANKS.get(value.casefold(), 0.5) if isinstance(value, str) else value for value in values]
+        ranks += [0.5] * (len(values) == 1)
+        if ranks[0] == ranks[1]:
+            raise UnmarkedError(f"{name} holds {shown}, and nothing says which is meant.")
+        place = int(ranks[1] > ranks[0])
+    return level_codes(cells, values) == place + 1, (
+        *values[:place],
+        *values[place + 1 :],
+        *values[place : place + 1],
+    )
 
 
 def row_times(order: Any, n_rows: int) -> np.ndarray:
@@ -124,3 +186,22 @@ def read_outcomes(y: Any, family: Family, n_rows: int) -> np.ndarray:
     is_unsupported, support = family.unsupported(values)
     refuse_rows(is_unsupported, f"The target is not {support}", "This model's family needs that.")
     return values
+
+
+def as_numbers(given: Any, name: str) -> np.ndarray:
+    try:
+        numbers = np.asarray(given, np.float64)
+    except (TypeError, ValueError):
+        numbers = np.array(np.nan)
+    if numbers.ndim > 1 or np.isnan(numbers).any():
+        raise InputError(f"{name} must be a number or a list of numbers, with no blanks.")
+    return numbers
+
+
+def row_durations(given: Any, n_rows: int) -> np.ndarray:
+    """Numbers as they are, and lengths of time in days."""
+    column = _of_length(given, "y", n_rows)
+    cells = named_cells(column, "The duration")
+    if isinstance(cells, Quantities) and cells.kind == "duration":
+        column = cells.values / SECONDS_PER_DAY
+    return finite_numbers(column, "The duration")

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from hornbeam.forest.estimators.tested_rows import TestedRows
 from hornbeam.forest.families.base import Family, NumericFamily, Target
+from hornbeam.forest.families.survival import Survival
 from hornbeam.forest.posterior.held_out import LEVELS, HeldOut, Split
 from hornbeam.table.columns import MIN_ROWS
 
@@ -20,10 +21,20 @@ _MAX_GROUPS, _ROWS_PER_GROUP = 10, 20
 
 def row_losses(family: Family, tested: TestedRows, unit: float) -> np.ndarray:
     """Log losses, or squared errors in this `unit`."""
-    predicted, y = family.mean(tested), tested.target.y
+    y = tested.target.y
+    if isinstance(family, Survival):
+        # The unit takes the log density of a time of any scale to about that of a probability.
+        densities = family.log_likelihood(tested, np.column_stack([y, tested.target.event])).mean(axis=1)
+        return -densities - tested.target.event * math.log(unit)
+    predicted = family.mean(tested)
     if isinstance(family, NumericFamily):
         return np.square((predicted - y) / unit)
     return -np.log(np.maximum(predicted[np.arange(len(y)), y], np.finfo(float).eps))
+
+
+def ranked_probability_scores(chances: np.ndarray, y: np.ndarray) -> np.ndarray:
+    misses = chances.cumsum(axis=1) - (y[:, None] <= np.arange(chances.shape[1]))
+    return np.square(misses).sum(axis=1) / (chances.shape[1] - 1)
 
 
 def score_numbers(
@@ -87,7 +98,13 @@ def _ignoring_columns(fitted: Target) -> np.ndarray:
 
 
 def score_classes(
-    split: Split, family: Family, tested: TestedRows, fitted: Sequence[Target], class_weights: np.ndarray
+    split: Split,
+    family: Family,
+    tested: TestedRows,
+    fitted: Sequence[Target],
+    class_weights: np.ndarray,
+    *,
+    is_ordered: bool = False,
 ) -> HeldOut:
     y, predicted = tested.target.y, family.mean(tested)
     n_classes = predicted.shape[1]
@@ -102,6 +119,8 @@ def score_classes(
             "error_rate": chances.argmax(axis=1) != y,
             "expected_error_rate": 1 - chances.max(axis=1),
         }
+        if is_ordered:
+            losses["ranked_probability_score"] = ranked_probability_scores(chances, y)
         return {name: float(np.average(values, weights=weight)) for name, values in losses.items()}
 
     model, baseline = scores(predicted), scores(shares)

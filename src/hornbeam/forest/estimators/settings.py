@@ -2,26 +2,30 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from hornbeam.checks import real_number, switch, whole_number
 from hornbeam.errors import InputError
+from hornbeam.forest.estimators.groups import with_intercepts
 from hornbeam.forest.estimators.training import Training
 from hornbeam.forest.estimators.validation import Choice
 from hornbeam.forest.families.base import MEAN, Likelihood
 from hornbeam.forest.families.normal import VARIANCE, Normal
 from hornbeam.forest.families.positive import ZERO
 from hornbeam.forest.families.priors import VariancePrior
-from hornbeam.forest.gibbs.chain import Model, Phase
-from hornbeam.forest.gibbs.linear import LINEAR, LinearPrior, linear_basis
+from hornbeam.forest.gibbs.chain import Model, Phase, Prior
+from hornbeam.forest.gibbs.linear import LINEAR, LinearPrior, linear_basis, restricted
 from hornbeam.forest.gibbs.sampling import Sampled, sample_posterior
 from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.samplers.base import ForestPlan
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.parallel.cancellation import Advance
 from hornbeam.table.columns import MIN_ROWS
+
+MILD_SPARSITY = 0.5  # Full Dirichlet weights starve the weak columns of a table where most matter.
 
 _ZERO_TREES = 20
 
@@ -53,7 +57,6 @@ class Run(NamedTuple):
 
 
 class TreeOptions(Protocol):
-    linear: bool | str
     weights: str
     n_trees: int | str
     alpha: float
@@ -80,22 +83,27 @@ def plan_mean_forest(
 
 
 def build_model(
-    options: TreeOptions,
+    linear: bool | str,
     training: Training,
     choice: Choice,
     likelihood: Likelihood,
     mean: ForestPrior,
     others: Mapping[str, ForestPrior],
 ) -> Model:
-    terms: dict[str, ForestPrior | LinearPrior] = {MEAN: mean, **others}
+    directions = training.directions
+    mean = replace(mean, plan=replace(mean.plan, directions=directions))
+    terms: dict[str, Prior] = {MEAN: mean, **others}
     if ZERO in likelihood.predictors:
         plan = ForestPlan(
             _ZERO_TREES, tree_prior(training.n_columns, alpha=0.95, beta=1, max_depth=10, min_leaf=5)
         )
         terms[ZERO] = ForestPrior(plan, VariancePrior(degrees=3, scale=3 / _ZERO_TREES), ZERO)
-    if switch("linear", options.linear, auto=not choice.is_sparse):
-        terms = {LINEAR: LinearPrior(linear_basis(training.binner, training.features)), **terms}
-    return Model(training.features, likelihood, terms)
+    if switch("linear", linear, auto=not choice.is_sparse):
+        basis = linear_basis(training.binner, training.features)
+        if directions is not None:  # The effects of a category's levels have no order.
+            basis = restricted(basis, ~training.features.is_category | (directions == 0))
+        terms = {LINEAR: LinearPrior(basis, directions=directions), **terms}
+    return Model(training.features, likelihood, with_intercepts(terms, training, likelihood.predictors[MEAN]))
 
 
 def is_wide(training: Training) -> bool:
@@ -112,8 +120,15 @@ def variance_terms(n_trees: int, training: Training) -> dict[str, ForestPrior]:
     if n_trees == 0:
         return {}
     require_normal(training, "n_variance_trees")
+    if noise_moves_mean(training):
+        raise InputError("With log_target, a variance forest moves the mean, which monotone cannot hold.")
     plan = ForestPlan(n_trees, tree_prior(training.n_columns, alpha=0.95, beta=2, max_depth=10, min_leaf=20))
     return {VARIANCE: ForestPrior(plan, VariancePrior(math.inf, 1 / n_trees), VARIANCE)}
+
+
+def noise_moves_mean(training: Training) -> bool:
+    """Whether it could break the constraints."""
+    return training.directions is not None and isinstance(training.family, Normal) and training.family.log
 
 
 def require_normal(training: Training, option: str) -> None:

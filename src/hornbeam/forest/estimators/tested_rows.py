@@ -8,7 +8,8 @@ import numpy as np
 
 from hornbeam.forest.estimators.training import Training
 from hornbeam.forest.families.base import MEAN, Target
-from hornbeam.forest.posterior.posterior import Forecast, Posterior
+from hornbeam.forest.posterior.intercepts import NEW
+from hornbeam.forest.posterior.posterior import NO_GROUPS, Forecast, Posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +26,18 @@ class TestedRows:
 
     @classmethod
     def of(cls, posterior: Posterior, training: Training, rows: np.ndarray, fold: int = 0) -> Self:
-        forecast, shape = Forecast(posterior, training.binned.take(rows)), (len(rows), posterior.n_draws)
+        groups, shape = NO_GROUPS, (len(rows), posterior.n_draws)
+        if posterior.intercepts is not None:
+            codes = {name: code for code, name in enumerate(posterior.intercepts.levels)}
+            groups = np.array([codes.get(training.group_names[each], NEW) for each in training.groups[rows]])
+        forecast = Forecast(posterior, training.binned.take(rows), groups=groups)
         return cls(
             training.target.take(rows),
-            {term.predictor: forecast.predictor_draws(term.predictor) for term in posterior.terms.values()},
+            {
+                name: forecast.predictor_draws(name)
+                for name in posterior.family.predictors
+                if forecast.has(name)
+            },
             {name: np.broadcast_to(draws, shape) for name, draws in posterior.parameters.items()},
             np.full(len(rows), fold),
             posterior.n_chains,
@@ -61,10 +70,21 @@ class TestedRows:
             self.n_chains,
         )
 
+    def thinned(self, most: int) -> Self:
+        """With at most so many draws."""
+        kept = slice(None, None, self.predictors[MEAN].shape[-1] // most + 1)
+        predictors, parameters = (
+            {name: draws[..., kept] for name, draws in each.items()}
+            for each in (self.predictors, self.parameters)
+        )
+        return replace(self, predictors=predictors, parameters=parameters)
+
     def rescaled(self, factor: float, shift: np.ndarray) -> Self:
-        """With f multiplied, and then shifted by a number for each output."""
+        """As `Posterior.rescaled`."""
         return replace(
-            self, predictors={**self.predictors, MEAN: factor * self.predictors[MEAN] + shift[:, None]}
+            self,
+            predictors={**self.predictors, MEAN: factor * self.predictors[MEAN] + shift[:, None]},
+            parameters={name: factor * draws for name, draws in self.parameters.items()},
         )
 
     @property

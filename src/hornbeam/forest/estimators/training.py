@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from hornbeam.checks import one_of, real_number
+from hornbeam.checks import one_of, real_number, switch
 from hornbeam.display import counted
 from hornbeam.errors import InputError, suggest, warn
 from hornbeam.forest.estimators.row_values import (
@@ -27,12 +27,13 @@ from hornbeam.forest.families.base import Family, NumericFamily, Target
 from hornbeam.forest.families.bernoulli import Bernoulli
 from hornbeam.forest.families.categorical import Categorical
 from hornbeam.forest.families.classes import ClassFamily
+from hornbeam.forest.families.ordinal import Ordinal
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.table.binning import Binner
 from hornbeam.table.codes import Binned
-from hornbeam.table.columns import MIN_ROWS, Table
-from hornbeam.table.sources import Labels
+from hornbeam.table.columns import MIN_ROWS, Table, learn_table
+from hornbeam.table.sources import Label, Labels, open_source
 
 _MAX_ROWS = 2**30
 _MIN_WEIGHT = 1e-100  # Less counts as 0, so that no product with a weight underflows.
@@ -64,6 +65,10 @@ class Training:
     has_copies: bool  # Its weights count copies of the rows.
     target_name: str | None = None
     exposure_name: str | None = None
+    group_name: str | None = None  # of their column
+    group_names: tuple[Label | None, ...] = ()  # by the numbers in `groups`
+    is_ordered: bool = False  # Its classes are in order, whatever the family.
+    directions: np.ndarray | None = None  # as in `Monotone`
     class_weights: np.ndarray = field(default_factory=lambda: np.empty(0))  # (classes,)
 
     @property
@@ -95,6 +100,13 @@ class Training:
         )
 
 
+def training_table(X: Any, categorical_features: Any, *named: Any) -> Table:
+    """Without any column that was also given under its name as the groups, the event or the treatment."""
+    source = open_source(X)
+    left_out = [name for name in map(name_of, named) if name and source.named and name in source.names]
+    return learn_table(source, categorical_features=categorical_features, exclude=left_out)
+
+
 def prepare_regression(
     table: Table,
     y: Any,
@@ -104,11 +116,11 @@ def prepare_regression(
     family: NumericFamily,
     n_jobs: int | None = 1,
 ) -> Training:
-    y, name = _target_column(y, table)
+    y, name = target_column(y, table)
     target = Target(read_outcomes(y, family, table.n_rows), exposure=row_exposures(exposure, table.n_rows))
     exposure_name = None if exposure is None else name_of(exposure) or "exposure"
     return replace(
-        _prepare(table, family, target, rows, n_jobs), target_name=name, exposure_name=exposure_name
+        prepare(table, family, target, rows, n_jobs), target_name=name, exposure_name=exposure_name
     )
 
 
@@ -118,14 +130,22 @@ def prepare_classification(
     rows: RowOptions = RowOptions(),  # noqa: B008
     *,
     class_weight: Any = None,
+    ordered: Any = False,
     n_jobs: int | None = 1,
 ) -> Training:
-    y, name = _target_column(y, table)
+    y, name = target_column(y, table)
     classes, label = _classes(y)
+    if (order := _class_order(ordered, y, classes)) is not None:
+        classes, label = classes[order], np.argsort(order).astype(np.int32)[label]
     family = (Bernoulli if len(classes) == 2 else Categorical)(classes)
-    training = replace(_prepare(table, family, Target(label), rows, n_jobs), target_name=name)
+    training = prepare(table, family, Target(label), rows, n_jobs)
+    training = replace(training, target_name=name, is_ordered=order is not None and len(classes) > 2)
     if class_weight is None:
-        return training
+        return (
+            replace(training, family=Ordinal(classes).suited_to(training.target))
+            if training.is_ordered
+            else training
+        )
     counts = np.bincount(training.target.y, training.target.weights, len(classes))
     weights = _class_weights(class_weight, classes, counts)
     if not np.any(weights * counts):
@@ -133,11 +153,11 @@ def prepare_classification(
     return replace(training, class_weights=weights)
 
 
-def _prepare(table: Table, family: Family, target: Target, rows: RowOptions, n_jobs: int | None) -> Training:
+def prepare(table: Table, family: Family, target: Target, rows: RowOptions, n_jobs: int | None) -> Training:
     if table.n_rows > _MAX_ROWS:
         raise InputError(f"A forest takes at most {_MAX_ROWS:,} rows, not {table.n_rows:,}.")
     weight = _row_weights(rows, table.n_rows)
-    groups, order = row_groups(rows.groups, table.n_rows), row_times(rows.order, table.n_rows)
+    (groups, group_names), order = row_groups(rows.groups, table.n_rows), row_times(rows.order, table.n_rows)
     n_jobs = worker_count(n_jobs)
     copies, has_copies = None, rows.weights == "counts" and bool(np.any(weight != 1))
     if has_copies:
@@ -152,7 +172,8 @@ def _prepare(table: Table, family: Family, target: Target, rows: RowOptions, n_j
         binned, target, weight = binned.take(positions), target.take(positions), weight[positions]
         groups, order = (column[positions] if len(column) else column for column in (groups, order))
     target = target._replace(weight=np.empty(0) if np.all(weight == 1) else weight)
-    return Training(binner, Features.of(binned), family, target, groups, order, positions, has_copies)
+    training = Training(binner, Features.of(binned), family, target, groups, order, positions, has_copies)
+    return replace(training, group_name=name_of(rows.groups), group_names=group_names)
 
 
 def _row_weights(rows: RowOptions, n_rows: int) -> np.ndarray:
@@ -187,7 +208,7 @@ def _row_weights(rows: RowOptions, n_rows: int) -> np.ndarray:
     return weight
 
 
-def _target_column(y: Any, table: Table) -> tuple[Any, str | None]:
+def target_column(y: Any, table: Table) -> tuple[Any, str | None]:
     if y is None:
         raise InputError("A forest requires y to be passed, but the target y is None.")
     if isinstance(y, str):
@@ -232,6 +253,27 @@ def _classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
             f"The target has only one class, {classes.tolist()[0]!r}; a classifier needs at least two."
         )
     return classes, class_of_key[key_of_row].astype(np.int32)
+
+
+def _class_order(ordered: Any, y: Any, classes: np.ndarray) -> np.ndarray | None:
+    """The places of the sorted classes from the lowest to the highest, if they have an order."""
+    dtype, labels = getattr(y, "dtype", None), classes.tolist()
+    # Those of pandas' ordered categoricals, and of polars' Enum.
+    is_declared = getattr(dtype, "ordered", type(dtype).__name__ == "Enum")
+    if isinstance(ordered, list | tuple | np.ndarray):
+        listed = list(ordered)
+    elif not switch("ordered", ordered, auto=bool(is_declared)):
+        return None
+    elif is_declared:
+        listed = y.dtype.categories.to_list()
+    elif isinstance(labels[0], str):
+        raise InputError("The classes are text, which has no order. List them in `ordered`, lowest first.")
+    else:
+        listed = labels
+    for label in labels:
+        if listed.count(label) != 1:
+            raise InputError(f"ordered must list the class {label!r} once. {suggest(label, listed)}")
+    return np.argsort([listed.index(label) for label in labels])
 
 
 def _class_weights(class_weight: Any, classes: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -10,14 +10,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.estimators.folds import Design, harder_designs, main_design, split_copies
-from hornbeam.forest.estimators.scoring import row_losses, score_classes, score_numbers
+from hornbeam.forest.estimators.folds import (
+    Design,
+    harder_designs,
+    known_groups_design,
+    main_design,
+    split_copies,
+)
+from hornbeam.forest.estimators.scoring import (
+    ranked_probability_scores,
+    row_losses,
+    score_classes,
+    score_numbers,
+)
+from hornbeam.forest.estimators.survival_scoring import score_survival
 from hornbeam.forest.estimators.temperature import fit_temperature
 from hornbeam.forest.estimators.tested_rows import TestedRows
 from hornbeam.forest.estimators.training import Training
 from hornbeam.forest.families.base import MEAN, Family, NumericFamily
+from hornbeam.forest.families.classes import ClassFamily
 from hornbeam.forest.families.log_link import LogLinkFamily
 from hornbeam.forest.families.normal import Normal, noise_sds
+from hornbeam.forest.families.survival import Survival
 from hornbeam.forest.posterior.held_out import HeldOut
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.parallel.tasks import map_on_threads
@@ -58,6 +72,7 @@ class Validated(NamedTuple):
     shift: np.ndarray
     drops_variance: bool = False  # The trials had a variance forest, and the fit will not.
     held_out: HeldOut | None = None
+    family_for_new: Family | None = None  # as calibrated for new groups
 
 
 def unvalidated(training: Training, choice: Choice) -> Validated:
@@ -89,8 +104,17 @@ def validate(
         for change in changes if training.n_rows >= _MIN_ROWS_TO_CHOOSE else ():
             other = replace(choice, **change)
             choice = other if trials.prefers(other, choice, design) else choice
-        choice = trials.with_best_weighting(choice, design)
+        known = known_groups_design(training, rng)
+        choice = trials.with_best_weighting(choice, known or design)
         tested = trials.run(choice, design, _ROWS_TO_CALIBRATE)
+        if known is not None:
+            return _for_groups(
+                training,
+                choice,
+                (design, tested),
+                (known, trials.run(choice, known, _ROWS_TO_CALIBRATE)),
+                n_draws,
+            )
         hardest = design, tested
         for harder in () if split else harder_designs(training, rng):
             found = trials.run(choice, harder, _ROWS_TO_CHOOSE)
@@ -103,8 +127,27 @@ def validate(
         # Dates say that later rows will be asked about. Alike neighbours say nothing of what will be.
         is_forecast = hardest[0].split == "latest"
         result = _calibrate(training, choice, hardest[1], n_draws) if is_forecast else result
-        held_out = replace(_score(training, result, *hardest, is_unseen=not is_forecast), at_random=held_out)
+        harder_scores = _score(training, result, *hardest, is_unseen=not is_forecast)
+        held_out = replace(harder_scores, at_random=held_out) if harder_scores else held_out
     return result._replace(held_out=held_out)
+
+
+def _for_groups(
+    training: Training,
+    choice: Choice,
+    new: tuple[Design, TestedRows],
+    known: tuple[Design, TestedRows],
+    n_draws: int,
+) -> Validated:
+    """Numbers are calibrated for known groups and for new ones apart. Classes have one f for both."""
+    if isinstance(choice.family, NumericFamily):
+        result = _calibrate(training, choice, known[1], n_draws)
+        rows = _with_constant_noise(new[1]) if result.drops_variance else new[1]
+        result = result._replace(family_for_new=choice.family.calibrated(rows, rows.target))
+    else:
+        result = _calibrate(training, choice, TestedRows.joined([new[1], known[1]]), n_draws)
+    of_new, of_known = (_score(training, result, *each, is_unseen=False) for each in (new, known))
+    return result._replace(held_out=of_new and replace(of_new, known_groups=of_known))
 
 
 def finished(posterior: Posterior, training: Training, found: Validated) -> Posterior:
@@ -115,7 +158,10 @@ def finished(posterior: Posterior, training: Training, found: Validated) -> Post
         rows = np.arange(0, training.n_rows, training.n_rows // _ROWS_TO_CALIBRATE + 1)
         tested = TestedRows.of(posterior, training, rows)
         family = family.calibrated(tested, tested.target)
-    return replace(posterior.rescaled(found.factor, found.shift), family=family, held_out=found.held_out)
+    posterior = replace(posterior.rescaled(found.factor, found.shift), family=family, held_out=found.held_out)
+    if (intercepts := posterior.intercepts) is not None:
+        intercepts = replace(intercepts, name=training.group_name, family_for_new=found.family_for_new)
+    return replace(posterior, intercepts=intercepts)
 
 
 class _Trials:
@@ -147,13 +193,17 @@ class _Trials:
         return TestedRows.joined(done[:n_folds])
 
     def prefers(self, other: Choice, present: Choice, design: Design) -> bool:
-        for n_rows in _ROWS_TO_SCREEN, _ROWS_TO_CHOOSE:
+        # Between two families of classes, neither has a claim to be kept.
+        is_even = other.family is not present.family and isinstance(other.family, ClassFamily)
+        for n_rows in _ROWS_TO_SCREEN, _ROWS_TO_CALIBRATE if is_even else _ROWS_TO_CHOOSE:
             tested = [self.run(choice, design, n_rows) for choice in (other, present)]
             new, old = map(self._losses, (other, present), tested)
             average = tested[0].target.average
             gain, error = average(old - new), np.std(old - new) / math.sqrt(len(old))
-            if gain <= 0:
+            if gain <= -error * is_even:
                 return False
+        if is_even:
+            return bool(gain > 0)
         # A family decides the whole distribution, of which squared errors judge only the mean.
         least = max(error, _LEAST_GAIN * average(old)) * (
             1 if other.family is present.family else _FOR_FAMILY
@@ -181,24 +231,32 @@ class _Trials:
         return tested.target.average(new) - before > max(1.5 * error, _HARDER * before)
 
     def _losses(self, choice: Choice, tested: TestedRows) -> np.ndarray:
-        if not isinstance(choice.family, NumericFamily):
+        if isinstance(choice.family, ClassFamily):
             tested = tested.rescaled(*fit_temperature(choice.family, tested))
+        if self._training.is_ordered:
+            return ranked_probability_scores(choice.family.mean(tested), tested.target.y)
         return row_losses(choice.family, tested, self._unit)
 
 
 def _calibrate(training: Training, choice: Choice, tested: TestedRows, n_draws: int) -> Validated:
     result, family = unvalidated(training, choice), choice.family
-    if not isinstance(family, NumericFamily):
+    if isinstance(family, ClassFamily):
         factor, shift = fit_temperature(family, tested)
         return result._replace(factor=factor, shift=result.shift + shift)
     has_variance = choice.tries_variance_forest
     if has_variance and isinstance(family, Normal) and not _variance_gain(family, tested) > _VARIANCE_GAIN:
         choice, tested = replace(choice, tries_variance_forest=False), _with_constant_noise(tested)
         result = result._replace(drops_variance=True)
-    family = family.calibrated(tested, tested.target)
+    return result._replace(choice=replace(choice, family=_calibrated_family(choice, tested, n_draws)))
+
+
+def _calibrated_family(choice: Choice, tested: TestedRows, n_draws: int) -> Family:
+    family = choice.family
+    if isinstance(family, NumericFamily):
+        family = family.calibrated(tested, tested.target)
     if isinstance(family, Normal):
         family = _for_last_fit(family, tested, n_draws, is_deep=choice.is_deep)
-    return result._replace(choice=replace(choice, family=family))
+    return family
 
 
 def _for_last_fit(family: Normal, tested: TestedRows, n_draws: int, *, is_deep: bool) -> Normal:
@@ -239,13 +297,17 @@ def _error_density(family: Normal, tested: TestedRows) -> float:
 
 def _score(
     training: Training, result: Validated, design: Design, tested: TestedRows, *, is_unseen: bool
-) -> HeldOut:
+) -> HeldOut | None:
     """Unless calibration has not seen these rows, each half of them is calibrated on the other."""
     family = result.choice.family
     fitted = [training.target.take(fold.fitted) for fold in design.folds[: tested.fold.max() + 1]]
+    if isinstance(family, Survival):
+        return score_survival(design.split, family, tested, fitted)
     if not isinstance(family, NumericFamily):
         tested = tested.rescaled(result.factor, result.shift)
-        return score_classes(design.split, family, tested, fitted, training.class_weights)
+        return score_classes(
+            design.split, family, tested, fitted, training.class_weights, is_ordered=training.is_ordered
+        )
     if result.drops_variance:
         tested = _with_constant_noise(tested)
     is_odd = (tested.fold if len(fitted) > 1 else np.arange(len(tested.fold))) % 2 == 1

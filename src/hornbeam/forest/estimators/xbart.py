@@ -8,18 +8,20 @@ import joblib
 import numpy as np
 
 from hornbeam.checks import is_auto, real_number, switch, whole_number
-from hornbeam.forest.estimators.classifier import ForestClassifier
+from hornbeam.forest.estimators.classifier import ForestClassifier, candidate_families
 from hornbeam.forest.estimators.regressor import ForestRegressor
 from hornbeam.forest.estimators.settings import (
+    MILD_SPARSITY,
     Run,
     build_model,
     leaf_table_bytes,
+    noise_moves_mean,
     plan_mean_forest,
     variance_terms,
 )
 from hornbeam.forest.estimators.training import Training
 from hornbeam.forest.estimators.validation import Choice
-from hornbeam.forest.families.base import MEAN, Likelihood
+from hornbeam.forest.families.base import MEAN, Family, Likelihood
 from hornbeam.forest.families.categorical import Categorical
 from hornbeam.forest.families.normal import VARIANCE, Normal
 from hornbeam.forest.families.priors import VariancePrior
@@ -29,7 +31,6 @@ from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.samplers.base import ForestPlan
 from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
 
-_MILD_SPARSITY = 0.5  # Full Dirichlet weights starve the weak columns of a table where most matter.
 # By the table's size. A larger one supports more trees, which take longer to settle.
 _TREES, _DEEP_TREES = {1000: 30, 5000: 50}, {1000: 25, 5000: 35}
 _TRIAL_BURN, _TRIAL_DRAWS, _LEAST_TRIAL_DRAWS = {700: 4, 2000: 8}, {2000: 8, 8000: 16}, 8
@@ -40,7 +41,7 @@ _VARIANCE_TREES, _ROWS_FOR_VARIANCE = 10, 200
 
 
 def _by_size(training: Training, values: dict[int, int]) -> int:
-    size = training.n_rows * max(1, training.n_classes / 3)
+    size = training.n_rows * max(1, training.family.n_outputs / 3)
     return round(np.interp(math.log(size), np.log(list(values)), list(values.values())))
 
 
@@ -51,13 +52,13 @@ def _plan(options: "XBARTRegressor | XBARTClassifier", training: Training, choic
     n_trees = _by_size(training, _DEEP_TREES if choice.is_deep else _TREES)
     plan = plan_mean_forest(options, n_columns, n_trees=n_trees, beta=beta, sparse=True)
     n_tried = max(32, round(4 * math.sqrt(n_columns)))
-    if training.n_classes > 2:
+    if training.family.n_outputs > 1:
         n_tried = min(n_tried, max(8, math.ceil(n_columns / 2)))
     share = real_number("max_features", options.max_features, low=0, high=1, closed="high", auto=1.0)
     return replace(
         plan,
         n_columns_tried=n_tried if is_auto(options.max_features) else max(1, round(share * n_columns)),
-        sparse_power=_MILD_SPARSITY if is_auto(options.sparse) and not choice.is_sparse else 1.0,
+        sparse_power=MILD_SPARSITY if is_auto(options.sparse) and not choice.is_sparse else 1.0,
     )
 
 
@@ -101,6 +102,8 @@ class XBARTRegressor(ForestRegressor):
         drop_outliers: Leave out, with a warning, the few targets that lie alone far beyond all others.
         linear: Add to the trees a slope for each number and an effect for each level, shrunk where useless.
             "auto" does, except on a table of very many columns where validation finds that few matter.
+        monotone: By column, 1 if the prediction must never fall as the column rises, or -1 if it must never
+            rise. It holds in every draw.
         weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
             copies.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
@@ -145,6 +148,7 @@ class XBARTRegressor(ForestRegressor):
         log_target: bool = False,
         drop_outliers: bool = True,
         linear: bool | str = "auto",
+        monotone: Any = None,
         weights: str = "relative",
         categorical_features: Any = None,
         memory_mb: float = 256,
@@ -159,6 +163,7 @@ class XBARTRegressor(ForestRegressor):
         self.family = family
         self.n_variance_trees, self.calibrate, self.log_target = n_variance_trees, calibrate, log_target
         self.linear, self.weights, self.drop_outliers = linear, weights, drop_outliers
+        self.monotone = monotone
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
     def _needs_normal(self) -> bool:
@@ -167,6 +172,7 @@ class XBARTRegressor(ForestRegressor):
     def _choices(self, training: Training) -> tuple[Choice, list[dict[str, Any]]]:
         choice, changes = super()._choices(training)
         tries_variance = is_auto(self.n_variance_trees) and training.n_rows >= _ROWS_FOR_VARIANCE
+        tries_variance &= not noise_moves_mean(training)
         changes += [{"is_deep": True}] * is_auto(self.beta)
         return replace(choice, tries_variance_forest=tries_variance), changes
 
@@ -183,7 +189,7 @@ class XBARTRegressor(ForestRegressor):
         )
         unit = likelihood.predictors[MEAN].variance / plan.n_trees
         mean = ForestPrior(plan, VariancePrior(degrees=3, scale=unit / 3, most=unit))
-        model = build_model(self, training, choice, likelihood, mean, variance)
+        model = build_model(self.linear, training, choice, likelihood, mean, variance)
         return Run(model, _phases(self, training, n_threads, is_trial=is_trial))
 
     def _note(self, run: Run, sampled: Sampled) -> None:
@@ -206,10 +212,14 @@ class XBARTClassifier(ForestClassifier):
             half with more than two classes.
         sparse: Learn which columns matter, with a Dirichlet prior. "auto" does so mildly.
         sharpen: Raise the likelihood to a power where that lowers the held-out loss.
+        ordered: Whether the classes have an order, or a list of them from the lowest. "auto" takes that of an
+            ordered categorical or an Enum.
         class_weight: "balanced", or a dict by class. It multiplies the classes' odds.
         calibrate: Validate on held-out rows, to calibrate the probabilities and to give `held_out_`.
         linear: Add to the trees a slope for each number and an effect for each level, shrunk where useless.
             "auto" does, except on a table of very many columns where validation finds that few matter.
+        monotone: By column, 1 if the prediction must never fall as the column rises, or -1 if it must never
+            rise. It holds in every draw.
         weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
             copies.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
@@ -219,7 +229,7 @@ class XBARTClassifier(ForestClassifier):
         verbose: Show a progress bar on a terminal.
 
     Attributes:
-        classes_: The sorted labels.
+        classes_: The labels: sorted, or in their own order.
         n_trees_: The number of trees of f.
         n_features_in_: The number of columns given to `fit`.
         feature_names_in_: Their names, if they had any.
@@ -249,9 +259,11 @@ class XBARTClassifier(ForestClassifier):
         max_features: float | str = "auto",
         sparse: bool | str = "auto",
         sharpen: bool = True,
+        ordered: Any = "auto",
         class_weight: Any = None,
         calibrate: bool = True,
         linear: bool | str = "auto",
+        monotone: Any = None,
         weights: str = "relative",
         categorical_features: Any = None,
         memory_mb: float = 256,
@@ -263,21 +275,27 @@ class XBARTClassifier(ForestClassifier):
         self.alpha, self.beta, self.max_depth = alpha, beta, max_depth
         self.min_samples_leaf, self.max_features, self.sparse = min_samples_leaf, max_features, sparse
         self.categorical_features, self.memory_mb = categorical_features, memory_mb
-        self.sharpen, self.class_weight = sharpen, class_weight
+        self.sharpen, self.ordered, self.class_weight = sharpen, ordered, class_weight
         self.linear, self.weights, self.calibrate = linear, weights, calibrate
+        self.monotone = monotone
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
     def _choices(self, training: Training) -> tuple[Choice, list[dict[str, Any]]]:
-        family, may_sharpen = training.family, switch("sharpen", self.sharpen)
-        if isinstance(family, Categorical):
-            family = replace(family, averages_link=may_sharpen)
-        powers = _POWERS_OF_MANY if isinstance(family, Categorical) else _POWERS_OF_TWO
-        choice, changes = super()._choices(replace(training, family=family))
-        return choice, changes + [{"power": power} for power in powers if may_sharpen]
+        may_sharpen = switch("sharpen", self.sharpen)
+
+        def variants(family: Family) -> list[dict[str, Any]]:
+            is_softmax = isinstance(family, Categorical)
+            family = replace(family, averages_link=may_sharpen) if isinstance(family, Categorical) else family
+            powers = (_POWERS_OF_MANY if is_softmax else _POWERS_OF_TWO) * may_sharpen
+            return [{"family": family, "power": power} for power in (1.0, *powers)]
+
+        first, *others = (each for family in candidate_families(training) for each in variants(family))
+        choice, changes = super()._choices(replace(training, family=first["family"]))
+        return choice, changes + others
 
     def _run(self, training: Training, choice: Choice, n_threads: int, *, is_trial: bool) -> Run:
         plan, target = _plan(self, training, choice), training.target
-        if training.n_classes > 2:
+        if training.family.n_outputs > 1:
             # This prior is not sampled, and more rows can support larger log odds.
             variance = float(np.clip(math.sqrt(training.n_rows) / 20, 1, 8))
             leaf_prior = VariancePrior(math.inf, variance / plan.n_trees)
@@ -285,6 +303,11 @@ class XBARTClassifier(ForestClassifier):
             leaf_prior = VariancePrior(degrees=3, scale=3 / plan.n_trees)
         target = target._replace(weight=choice.power * target.weights) if choice.power > 1 else target
         model = build_model(
-            self, training, choice, training.family.likelihood(target), ForestPrior(plan, leaf_prior), {}
+            self.linear,
+            training,
+            choice,
+            training.family.likelihood(target),
+            ForestPrior(plan, leaf_prior),
+            {},
         )
         return Run(model, _phases(self, training, n_threads, is_trial=is_trial))

@@ -24,6 +24,8 @@ class Target(NamedTuple):
     y: np.ndarray  # float64; or int32, each row's place among the classes
     weight: np.ndarray = np.empty(0)  # float64, positive, on the log likelihood; empty if all are 1
     exposure: np.ndarray = np.empty(0)  # float64, positive; empty if all are 1
+    event: np.ndarray = np.empty(0)  # bool: y is the time of an event, and not of censoring
+    treated: np.ndarray = np.empty(0)  # bool
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(*(column[rows] if len(column) else column for column in self))
@@ -44,6 +46,7 @@ class Predictor(NamedTuple):
     scale: float = 1.0  # what a leaf's value, or the log of its factor, is worth in the predictor's own units
     n_outputs: int = 1
     variance: float = 1.0  # a rough variance of the leaves' sum over the rows, to which defaults scale priors
+    is_rate: bool = False  # Its exponential is predicted, so one odd row must not send it far.
 
 
 class Likelihood(ABC):
@@ -65,6 +68,10 @@ class Likelihood(ABC):
     def parameters(self) -> dict[str, float]:
         """The present values of the family's `parameters`, in the target's own units."""
         return {}
+
+    def level(self) -> float:
+        """A constant of f that the likelihood holds. It is stored with the forest, on the leaves' scale."""
+        return 0.0
 
 
 class PredictorDraws(Protocol):
@@ -92,8 +99,14 @@ class Family(ABC):
     """A kind of outcome. A model file stores its `name` and its fields, which `__post_init__` must check."""
 
     name: ClassVar[str]
-    parameters: ClassVar[tuple[str, ...]] = ()  # the positive numbers of which every draw has one
     predictors: ClassVar[tuple[str, ...]] = (MEAN,)  # those that may have terms
+    averaged: ClassVar[tuple[str, ...]] = ()  # those used only by their mean, which may have other draws
+    has_signed_parameters: ClassVar[bool] = False
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The numbers of which every draw has one."""
+        return ()
 
     @property
     def n_outputs(self) -> int:

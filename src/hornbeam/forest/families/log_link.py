@@ -73,7 +73,8 @@ class QuasiPoissonLikelihood(Likelihood):
         rate = total / weighted(exposure, target.weight).sum()
         # The variance of the log of a lognormal rate that would spread the outcomes as much.
         spread = target.average((target.y - rate * exposure) ** 2) / target.average((rate * exposure) ** 2)
-        self.predictors = {MEAN: Predictor(GAMMA, variance=min(max(math.log1p(spread), 1e-4), 4.0))}
+        variance = min(max(math.log1p(spread), 1e-4), 4.0)
+        self.predictors = {MEAN: Predictor(GAMMA, variance=variance, is_rate=True)}
         self.offset = np.log([rate * self._unit])
         self._least = max(least_dispersion / self._unit, total / _MAX_TOTAL_WEIGHT)
         self._is_fixed, self._dispersion = dispersion is not None, (dispersion or 1.0) / self._unit

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_LEAST_VARIANCE = 1e-12
+
 
 class VariancePrior(NamedTuple):
     """Scaled inverse chi-squared, cut off at `most`. Infinite `degrees` fix the variance at `scale`."""
@@ -40,6 +42,18 @@ class VariancePrior(NamedTuple):
             if rng.standard_exponential() > (shape - 1) * (ratio - 1 - math.log(ratio)):
                 gamma = proposal
         return rate / gamma
+
+
+def draw_half_cauchy_variance(
+    values: np.ndarray, variance: float, unit: float, rng: np.random.Generator
+) -> float:
+    """A Gibbs step for centred normal values' variance, whose root is half-Cauchy with the root of `unit`.
+
+    That prior is an inverse gamma whose rate is gamma (Makalic and Schmidt 2016).
+    """
+    rate = rng.standard_exponential() / (1 / variance + 1 / unit)
+    new = (rate + float(np.square(values).sum()) / 2) / rng.standard_gamma((values.size + 1) / 2)
+    return max(new, _LEAST_VARIANCE * unit)
 
 
 def slice_sample(

@@ -4,12 +4,14 @@ Each feature's coefficients have a variance of their own, drawn about a common o
 trees serve better, and a few strong columns do not loosen the prior on the rest.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from hornbeam.forest.families.base import MEAN, Predictor
 from hornbeam.forest.families.working import NORMAL, WorkingResponse
+from hornbeam.forest.gibbs.rescaling import Rescaler
 from hornbeam.forest.posterior.linear import Basis
 from hornbeam.forest.posterior.terms import LinearTerm
 from hornbeam.forest.samplers.linear import Coefficients, draw_feature_by_feature, draw_slopes_jointly
@@ -24,7 +26,6 @@ _MAX_JOINT = 128  # A joint draw costs the square of this for each row.
 _SQUASH = 1.5  # standard deviations, beyond which a value counts by its logarithm
 _FURTHEST = 3.0  # standard deviations of the result. A slope learnt in the middle says little of rows beyond.
 _LEVEL_SCALE = 0.3  # A level's effect is expected to be this share of a slope's.
-_DEGREES = 10.0  # of a feature's variance about the common one
 _MOST_FOR_RATES = 0.005  # of the variance at which the term alone would explain the predictor
 _LEAST, _MOST = 1e-6, 100.0  # The common variance is about log-uniform between these, times the predictor's.
 
@@ -33,6 +34,12 @@ _LEAST, _MOST = 1e-6, 100.0  # The common variance is about log-uniform between 
 class LinearPrior:
     basis: Basis
     predictor: str = MEAN
+    directions: np.ndarray | None = None  # int8 (features,): the sign that each slope must have, or 0
+    may_fade: bool = False  # as for a forest
+    degrees: float = 10.0  # of a feature's variance about the common one
+
+    def start(self, predictor: Predictor, features: Features) -> "LinearState":
+        return LinearState(self, predictor, features)
 
 
 def linear_basis(binner: Binner, features: Features) -> Basis:
@@ -53,6 +60,11 @@ def linear_basis(binner: Binner, features: Features) -> Basis:
     return Basis(start, np.concatenate(slots).astype(np.int32), np.concatenate(values))
 
 
+def restricted(basis: Basis, is_used: np.ndarray) -> Basis:
+    """With no effect of the other features."""
+    return basis._replace(value=basis.value * np.repeat(is_used, np.diff(basis.start)))
+
+
 def _standardised(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     values = values / (np.abs(values).max() or 1)
     values -= np.average(values, weights=counts)
@@ -68,16 +80,18 @@ class LinearState:
         self._used = used = np.flatnonzero(np.logical_or.reduceat(basis.value != 0, basis.start[:-1]))
         self._first_slots = basis.slot[basis.start[:-1]]
         self._common = predictor.variance / max(len(used), 1)
+        signs = np.zeros(len(features.n_bins), np.int8) if prior.directions is None else prior.directions
         # Large slopes that cancel, as correlated columns allow, would make one odd row's rate explode.
-        is_rate = predictor.leaves != NORMAL and predictor.n_outputs == 1
+        is_rate = predictor.is_rate and predictor.leaves != NORMAL
         self._most = self._common * _MOST_FOR_RATES if is_rate else _MOST * predictor.variance
         self.coefficients = Coefficients(
             basis,
             np.zeros((basis.slot[-1] + 1, predictor.n_outputs)),
             np.full(len(features.n_bins), self._common),
+            signs,
         )
         self._counts = predictor.n_outputs * np.diff(self._first_slots, append=basis.slot[-1] + 1)[used]
-        is_joint = ~features.is_category[used] & (predictor.leaves == NORMAL)
+        is_joint = ~features.is_category[used] & (signs[used] == 0) & (predictor.leaves == NORMAL)
         blocks = np.array_split(used[is_joint], is_joint.sum() // _MAX_JOINT + 1)
         self._blocks = [(block, np.zeros((2, len(block), len(block)))) for block in blocks if len(block)]
         alone = used[~is_joint]
@@ -85,26 +99,45 @@ class LinearState:
             (features.codes, 0, alone[alone < n_narrow]),
             (features.wide_codes, n_narrow, alone[alone >= n_narrow]),
         ]
+        self._weight = np.empty(0)  # for which the blocks' matrices were built
         self._draws: list[np.ndarray] = []
+        self._rescaler = Rescaler(features.codes.shape[1]) if prior.may_fade else None
+        self._least = _LEAST * predictor.variance / (len(used) ** 2 * 100 + 1 if prior.may_fade else 1)
 
     def update(self, response: WorkingResponse, noise: float, rng: np.random.Generator) -> None:
         state, leaves = self.coefficients, (self._predictor.leaves, float(noise))
+        if self._rescaler:
+            self._rescaler.before_update(response)
+        if self._blocks and not np.array_equal(response.weight, self._weight):
+            self._weight = response.weight.copy()
+            for _, gram in self._blocks:
+                gram[0, 0, 0] = 0
         for block, gram in self._blocks:
             draw_slopes_jointly(self._features.codes, block, state, response, float(noise), gram, rng)
             checkpoint()
         for codes, first, features in self._alone:
             if len(features):
                 draw_feature_by_feature(codes, first, features, state, response, leaves, rng)
+        if self._rescaler and len(self._used):
+            factor = self._rescaler.draw_factor(response, noise, self._log_prior, rng)
+            state.values[:] *= factor
+            self._common *= factor**2
         if len(self._used):
             self._draw_variances(rng)
 
+    def _log_prior(self, log_factor: float) -> float:
+        """Of all the variances times the factor's square. Only their bounds are not free of scale."""
+        square, variances = math.exp(2 * log_factor), self.coefficients.variance[self._used]
+        floor = self.prior.degrees / 2 * self._least * np.sum(1 / variances)
+        return -floor / square - self._common * square / self._most
+
     def _draw_variances(self, rng: np.random.Generator) -> None:
-        state, unit = self.coefficients, self._predictor.variance
+        state, degrees = self.coefficients, self.prior.degrees
         squares = np.add.reduceat(np.square(state.values).sum(axis=1), self._first_slots)[self._used]
-        rates = _DEGREES * (self._common + _LEAST * unit) + squares
-        state.variance[self._used] = variances = rates / rng.chisquare(_DEGREES + self._counts)
-        rate = _DEGREES / 2 * np.sum(1 / variances) + 1 / self._most
-        self._common = rng.standard_gamma(_DEGREES / 2 * len(variances)) / rate
+        rates = degrees * (self._common + self._least) + squares
+        state.variance[self._used] = variances = rates / rng.chisquare(degrees + self._counts)
+        rate = degrees / 2 * np.sum(1 / variances) + 1 / self._most
+        self._common = rng.standard_gamma(degrees / 2 * len(variances)) / rate
 
     def record(self) -> dict[str, float]:
         self._draws.append(self.coefficients.values.astype(np.float32))

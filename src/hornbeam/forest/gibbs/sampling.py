@@ -43,6 +43,7 @@ def sample_posterior(
         parameters={name: traces.pop(name) for name in family.parameters},
         traces=traces,
         n_chains=len(chains),
+        intercepts=first.intercepts and first.intercepts.joined([chain.intercepts for chain in chains[1:]]),
     )
     counts = {
         move: np.sum([chain.move_counts[move] for chain in chains], axis=0) for move in first.move_counts

@@ -8,11 +8,14 @@ import numpy as np
 from hornbeam.forest.families.base import MEAN, Predictor
 from hornbeam.forest.families.priors import VariancePrior, slice_sample
 from hornbeam.forest.families.working import NORMAL, WorkingResponse
+from hornbeam.forest.gibbs.rescaling import Rescaler
 from hornbeam.forest.posterior.terms import ForestTerm
 from hornbeam.forest.samplers.base import ForestPlan, TreeSampler
 from hornbeam.forest.samplers.leaves import gamma_leaves, leaf_moments, normal_leaves
 from hornbeam.forest.samplers.recorder import Recorder
 from hornbeam.forest.samplers.trees import Features, make_forest
+
+_FIRST_SHARE = 0.1  # of the predictor's variance, for a forest that may fade
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,10 @@ class ForestPrior:
     plan: ForestPlan
     leaf_prior: VariancePrior  # on the variance of one leaf's value, or of the log of its factor
     predictor: str = MEAN
+    may_fade: bool = False  # It is expected to be useless often, which needs a `Rescaler`.
+
+    def start(self, predictor: Predictor, features: Features) -> "ForestState":
+        return ForestState(self, predictor, features)
 
 
 class ForestState:
@@ -33,13 +40,25 @@ class ForestState:
         self.prior, self._predictor, self._n_bins = prior, predictor, features.n_bins
         self.forest = make_forest(prior.plan.n_trees, features, n_outputs=predictor.n_outputs)
         self.leaf_variance = min(prior.leaf_prior.scale, prior.leaf_prior.most)
+        if prior.may_fade:  # Trees of tiny leaves would grow blindly, and never find a use.
+            self.leaf_variance = _FIRST_SHARE * predictor.variance / prior.plan.n_trees
         self._recorder = Recorder(self.forest, features.n_bins)
+        self._rescaler = Rescaler(features.codes.shape[1]) if prior.may_fade else None
 
     def update(self, response: WorkingResponse, noise: float, rng: np.random.Generator) -> None:
         """Draw the trees and their leaves, and then the leaves' variance."""
         is_normal, leaf_prior = self._predictor.leaves == NORMAL, self.prior.leaf_prior
         model = normal_leaves(self.leaf_variance, noise) if is_normal else gamma_leaves(self.leaf_variance)
+        if self._rescaler:
+            self._rescaler.before_update(response)
         self.sampler.update(response, model, rng)
+        if self._rescaler:
+            now = math.log(self.leaf_variance)
+            factor = self._rescaler.draw_factor(
+                response, noise, lambda log: leaf_prior.log_density(now + 2 * log), rng
+            )
+            self.forest.value[:, : self.forest.size.max()] *= factor
+            self.sampler.forget_values()
         if not leaf_prior.is_fixed:
             count, first, second = leaf_moments(self.forest, model.kind)
             self.leaf_variance = (
@@ -48,9 +67,13 @@ class ForestState:
                 else _draw_log_variance(leaf_prior, self.leaf_variance, (count, first, second), rng)
             )
 
-    def record(self) -> dict[str, float]:
-        """Keep the trees as the next draw, and return the numbers to trace."""
+    def record(self, level: float | np.ndarray = 0.0) -> dict[str, float]:
+        """Keep the trees as the next draw, with `level` added to the first. Return the numbers to trace."""
+        first = self.forest.value[0, : self.forest.size[0]]
+        before = first.copy()
+        first += level
         self._recorder.add()
+        first[:] = before
         is_traced = self._predictor.leaves == NORMAL or not self.prior.leaf_prior.is_fixed
         return {"leaf_scale": abs(self._predictor.scale) * math.sqrt(self.leaf_variance)} if is_traced else {}
 

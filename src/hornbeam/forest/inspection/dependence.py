@@ -1,14 +1,15 @@
 """Partial dependence (Friedman, 2001) and the individual curves that it averages."""
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hornbeam.checks import whole_number
 from hornbeam.errors import InputError, suggest
-from hornbeam.forest.inspection.results import PartialDependence
+from hornbeam.forest.inspection.results import PairDependence, PartialDependence
 from hornbeam.forest.inspection.sampled_rows import (
     by_feature,
     code_quantiles,
@@ -25,7 +26,18 @@ from hornbeam.table.binning import Binner, Feature
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Schema, Table
 
+Grid = int | Iterable[Any]
+
 _GRID_ENDS = (0.01, 0.99)
+
+
+class _Axis(NamedTuple):
+    """A column to set, and the values to set it to."""
+
+    whole: Feature
+    features: list[int]
+    values: list[Any]
+    codes: np.ndarray  # (values, features)
 
 
 def partial_dependence(
@@ -33,29 +45,15 @@ def partial_dependence(
     column: str | int,
     table: Table | None,
     *,
-    grid: int | Iterable[Any],
+    grid: Grid,
     level: float,
     max_rows: int,
     n_jobs: int | None,
 ) -> PartialDependence:
-    binner, ends, rng = posterior.binner, interval_ends(level), np.random.default_rng(0)
-    index, max_rows = find_column(binner, column), whole_number("max_rows", max_rows, least=1)
-    features = features_of(binner, index)
-    whole = binner.features[features[0]]
-    if table is None:
-        picks, rows = None, synthetic_rows(binner, posterior.background, max_rows, rng)
-    else:
-        require_rows(table.n_rows)
-        picks = np.sort(rng.choice(table.n_rows, min(max_rows, table.n_rows), replace=False))
-        rows = binner.transform(table).take(picks)
-    if isinstance(grid, Iterable) and not isinstance(grid, str):
-        values = list(grid)
-    else:
-        shares = posterior.background.shares_by_feature(binner.n_bins)[features[0]]
-        values = _default_grid(whole, shares, table, whole_number("grid", grid, least=1))
-    codes = _grid_codes([binner.features[feature] for feature in features], values)
-    curves = map_tasks(_at_grid_point, codes, shared=(posterior, rows, features, ends), n_jobs=n_jobs)
-    average, each = zip(*curves, strict=True)
+    whole, features, values, codes = _axis(posterior, column, table, grid)
+    picks, rows = _rows_to_average(posterior, table, max_rows)
+    shared = posterior, rows, features, interval_ends(level)
+    average, each = zip(*map_tasks(_at_grid_point, codes, shared=shared, n_jobs=n_jobs), strict=True)
     mean, low, high = np.moveaxis(np.stack(average), -1, 0)
     individual, individual_low, individual_high = np.moveaxis(np.stack(each, axis=1), -1, 0)
     return PartialDependence(
@@ -72,6 +70,70 @@ def partial_dependence(
         rows=picks,
         classes=posterior.classes,
     )
+
+
+def pair_dependence(
+    posterior: Posterior,
+    columns: Sequence[str | int],
+    table: Table | None,
+    *,
+    grid: int | Iterable[Grid],
+    level: float,
+    max_rows: int,
+    n_jobs: int | None,
+) -> PairDependence:
+    grids = list(grid) if isinstance(grid, Iterable) else [grid] * 2
+    if len(columns) != 2 or len(grids) != 2:
+        raise InputError(
+            "Give one column or a pair of columns. A pair's grid is a number, or a pair of grids."
+        )
+    one, other = (_axis(posterior, column, table, each) for column, each in zip(columns, grids, strict=True))
+    if one.features == other.features:
+        raise InputError(f"The pair names column {one.whole.column.name!r} twice.")
+    _, rows = _rows_to_average(posterior, table, max_rows)
+    shared = posterior, rows, one.features + other.features, interval_ends(level)
+    points = (np.concatenate(codes) for codes in itertools.product(one.codes, other.codes))
+    averages = np.stack(list(map_tasks(_average_at, points, shared=shared, n_jobs=n_jobs)))
+    mean, low, high = np.moveaxis(averages.reshape(len(one.codes), -1, *averages.shape[1:]), -1, 0)
+    return PairDependence(
+        columns=(one.whole.column.name, other.whole.column.name),
+        is_category=(one.whole.is_category, other.whole.is_category),
+        grids=(one.values, other.values),
+        mean=mean,
+        low=low,
+        high=high,
+        level=level,
+        classes=posterior.classes,
+    )
+
+
+def _axis(posterior: Posterior, column: str | int, table: Table | None, grid: Grid) -> _Axis:
+    binner = posterior.binner
+    features = features_of(binner, find_column(binner, column))
+    whole = binner.features[features[0]]
+    if isinstance(grid, Iterable) and not isinstance(grid, str):
+        values = list(grid)
+    else:
+        shares = posterior.background.shares_by_feature(binner.n_bins)[features[0]]
+        values = _default_grid(whole, shares, table, whole_number("grid", grid, least=1))
+    return _Axis(whole, features, values, _grid_codes([binner.features[each] for each in features], values))
+
+
+def _rows_to_average(
+    posterior: Posterior, table: Table | None, max_rows: int
+) -> tuple[np.ndarray | None, Binned]:
+    rng, max_rows = np.random.default_rng(0), whole_number("max_rows", max_rows, least=1)
+    if table is None:
+        return None, synthetic_rows(posterior.binner, posterior.background, max_rows, rng)
+    require_rows(table.n_rows)
+    picks = np.sort(rng.choice(table.n_rows, min(max_rows, table.n_rows), replace=False))
+    return picks, posterior.binner.transform(table).take(picks)
+
+
+def _average_at(
+    posterior: Posterior, rows: Binned, features: list[int], ends: np.ndarray, codes: np.ndarray
+) -> np.ndarray:
+    return _at_grid_point(posterior, rows, features, ends, codes)[0]
 
 
 def _at_grid_point(

@@ -141,6 +141,42 @@ class PartialDependence(_Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class PairDependence(_Result):
+    """The average prediction with two columns set to each pair of values from their grids.
+
+    It is on the scale of `predict`, or of `predict_proba` with a last axis for the classes. `to_frame` has
+    the columns value_1, value_2, class (for a classifier), mean, low and high.
+
+    Attributes:
+        columns: The names of the two columns.
+        is_category: For each, whether its grid holds the levels of a category.
+        grids: For each, the values that it was set to, with None for a blank.
+        mean: The average prediction: (first grid, second grid).
+        low: The low ends of its posterior intervals, likewise.
+        high: The high ends.
+        level: The probability of the intervals.
+        classes: The classes along the last axis, or None for a regressor.
+    """
+
+    columns: tuple[str, str]
+    is_category: tuple[bool, bool]
+    grids: tuple[list[Any], list[Any]]
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    level: float
+    classes: np.ndarray | None
+
+    def _title(self) -> str:
+        return f"Partial dependence on {' and '.join(self.columns)}, with {100 * self.level:g}% intervals"
+
+    def _columns(self) -> dict[str, Any]:
+        axes: dict[str, Sequence[Any]] = {"value_1": self.grids[0], "value_2": self.grids[1]}
+        axes |= {} if self.classes is None else {"class": self.classes.tolist()}
+        return _long_form(axes, {"mean": self.mean, "low": self.low, "high": self.high})
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class ShapValues(_Result):
     """SHAP values of f: `base_value` plus the sum of a row's `values` is its `predict_link`.
 

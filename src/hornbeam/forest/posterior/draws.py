@@ -69,6 +69,19 @@ def join_chains(chains: Sequence[ForestDraws]) -> ForestDraws:
     """The draws of several chains as one record, in the order given."""
     if len(chains) == 1:
         return chains[0]
+    shapes, shape_of = _join_shapes(chains)
+    return ForestDraws(shapes, np.concatenate(shape_of), np.concatenate([chain.values for chain in chains]))
+
+
+def join_forests(*forests: ForestDraws) -> ForestDraws:
+    """Forests with equally many draws as one, whose trees are all of theirs."""
+    shapes, shape_of = _join_shapes(forests)
+    draw_of_leaf = [np.repeat(np.arange(each.n_draws), each.leaf_counts().sum(axis=1)) for each in forests]
+    order = np.argsort(np.concatenate(draw_of_leaf), kind="stable")
+    return ForestDraws(shapes, np.hstack(shape_of), np.concatenate([each.values for each in forests])[order])
+
+
+def _join_shapes(chains: Sequence[ForestDraws]) -> tuple[Shapes, list[np.ndarray]]:
     starts, rules, shape_of = [np.zeros(1, np.int64)], [], []
     n_nodes = n_words = n_shapes = 0
     for chain in chains:
@@ -86,7 +99,7 @@ def join_chains(chains: Sequence[ForestDraws]) -> ForestDraws:
         rule=np.concatenate(rules),
         subsets=np.concatenate([chain.shapes.subsets for chain in chains]),
     )
-    return ForestDraws(joined, np.concatenate(shape_of), np.concatenate([chain.values for chain in chains]))
+    return joined, shape_of
 
 
 def right_children(start: np.ndarray, kind: np.ndarray) -> np.ndarray:

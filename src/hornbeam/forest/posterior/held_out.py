@@ -1,6 +1,6 @@
 """How a model did on rows that it had not seen. It holds totals, and nothing of any one row."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from hornbeam.checks import probability_level
 from hornbeam.display import counted, format_number, format_percent, html_table, text_table
 
-Split = Literal["random", "groups", "latest", "runs"]
+Split = Literal["random", "groups", "known", "latest", "runs"]
 
 LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
 
@@ -18,6 +18,7 @@ _LEVELS_SHOWN = (0.5, 0.99)
 _SPLITS = {
     "random": "held out at random",
     "groups": "held out in whole groups",
+    "known": "held out from the fitted groups",
     "latest": "held out as later than the fitted ones",
     "runs": "held out in runs of neighbours",
 }
@@ -29,6 +30,10 @@ _LABELS = {
     "error_rate": "Error rate",
     "expected_error_rate": "Error rate that it expects",
     "auc": "Area under the ROC curve",
+    "ranked_probability_score": "Ranked probability score",
+    "concordance": "Concordance",
+    "integrated_brier_score": "Integrated Brier score",
+    "calibration_error": "Calibration error",
 }
 
 
@@ -41,7 +46,8 @@ class HeldOut:
         n_rows: How many were scored.
         n_fits: Over how many fits.
         scores: By name: rmse, mae (of the median) and bias; or log_loss, error_rate, expected_error_rate and,
-            for two classes, auc.
+            for two classes, auc, or for ordered ones, ranked_probability_score; or concordance,
+            integrated_brier_score and calibration_error.
         baseline: The same, for a model that ignores the columns.
         coverage: For a regressor, the share of the rows inside the intervals of each level.
         widths: Those intervals' mean widths.
@@ -51,6 +57,8 @@ class HeldOut:
             outcome, and its standard error. With more than two classes, that is of the predicted class.
         tied: The share of the rows whose very outcome had a probability, as zeros and counts have.
         at_random: The scores on random rows, where others were tried unasked and proved harder; or None.
+        known_groups: With groups, the scores on other rows of the fitted groups, whose `split` is "known".
+        horizon: For survival, the time by which `reliability` and calibration_error count events.
     """
 
     split: Split
@@ -65,6 +73,8 @@ class HeldOut:
     reliability: list[tuple[int, float, float, float]]
     tied: float = 0.0
     at_random: "HeldOut | None" = None
+    known_groups: "HeldOut | None" = None
+    horizon: float | None = None
 
     def to_dict(self, *, level: float = 0.9) -> dict[str, Any]:
         """The scores as `hornbeam fit --json` gives them.
@@ -82,6 +92,8 @@ class HeldOut:
             "baseline": baseline,
             "coverage_by_level": {f"{each:g}": share for each, share in self.coverage.items()},
             "at_random": self.at_random and self.at_random.to_dict(level=level),
+            "horizon": self.horizon,
+            "known_groups": self.known_groups and self.known_groups.to_dict(level=level),
         }
 
     def _scores_at(self, level: float) -> tuple[dict[str, float], dict[str, float]]:
@@ -107,7 +119,7 @@ def caption(held_out: HeldOut) -> str:
 def score_table(held_out: HeldOut, level: float = 0.9) -> tuple[list[str], list[list[str]]]:
     def cells(result: HeldOut, part: str) -> dict[str, str]:
         texts = {
-            _LABELS[key]: (format_percent if "rate" in key else format_number)(value)
+            _LABELS[key]: (format_percent if key.endswith("rate") else format_number)(value)
             for key, value in result.to_dict()[part].items()
             if key in _LABELS
         }
@@ -123,6 +135,8 @@ def score_table(held_out: HeldOut, level: float = 0.9) -> tuple[list[str], list[
     columns = {"Model": cells(held_out, "model"), "Baseline": cells(held_out, "baseline")}
     if held_out.at_random:
         columns["Model, on random rows"] = cells(held_out.at_random, "model")
+    if held_out.known_groups:
+        columns["Model, in known groups"] = cells(held_out.known_groups, "model")
     rows = [[label, *(column.get(label, "") for column in columns.values())] for label in columns["Model"]]
     return ["Measure", *columns], rows
 
@@ -133,6 +147,11 @@ def remarks(held_out: HeldOut) -> list[str]:
     if held_out.tied >= _MANY_TIED:
         found.append(
             "Zeros and counts can lie on an interval's end, so intervals cover more than their level."
+        )
+    if held_out.horizon is not None:
+        found.append(
+            "Calibration error is the mean gap between the predicted and the observed share of events "
+            f"by time {format_number(held_out.horizon)}, in groups of like risk."
         )
     if held_out.at_random and held_out.split == "latest":
         found.append(
@@ -153,7 +172,8 @@ def as_stored(held_out: HeldOut) -> dict[str, Any]:
 
 def from_stored(stored: dict[str, Any]) -> HeldOut:
     """Raises one of Python's own errors for anything that `as_stored` did not give."""
-    found = replace(HeldOut(**stored), at_random=stored["at_random"] and from_stored(stored["at_random"]))
+    others: Any = {name: stored[name] and from_stored(stored[name]) for name in ("at_random", "known_groups")}
+    found = HeldOut(**stored | others)
     repr(found)
     return found
 

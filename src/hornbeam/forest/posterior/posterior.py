@@ -12,6 +12,7 @@ from hornbeam.forest.families.normal import VARIANCE, noise_sds
 from hornbeam.forest.posterior.background import Background, count_background
 from hornbeam.forest.posterior.blocks import Summary, map_blocks
 from hornbeam.forest.posterior.held_out import HeldOut
+from hornbeam.forest.posterior.intercepts import KNOWN, Intercepts
 from hornbeam.forest.posterior.quantiles import draw_quantiles
 from hornbeam.forest.posterior.routing import BLOCK_ROWS
 from hornbeam.forest.posterior.terms import ForestTerm, LinearTerm, Term
@@ -21,7 +22,7 @@ from hornbeam.table.columns import MIN_ROWS
 
 Of = Literal["outcome", "mean"]
 
-NO_EXPOSURE = np.empty(0)
+NO_EXPOSURE, NO_GROUPS = np.empty(0), np.empty(0, np.intp)
 
 _PROBES = 32
 _NUMBERS_PER_TASK = 1 << 21  # rows x outputs x draws: what a worker holds at once
@@ -45,6 +46,7 @@ class Posterior:
     exposure_name: str | None = None  # None if the fit had no exposure
     background: Background = _NO_BACKGROUND
     held_out: HeldOut | None = None
+    intercepts: Intercepts | None = None  # They add to f.
 
     @property
     def forest(self) -> ForestTerm:
@@ -54,7 +56,9 @@ class Posterior:
 
     @property
     def linear(self) -> LinearTerm | None:
-        return next((term for term in self.terms.values() if isinstance(term, LinearTerm)), None)
+        """That of f."""
+        linear = (term for term in self.terms.values() if isinstance(term, LinearTerm))
+        return next((term for term in linear if term.predictor == MEAN), None)
 
     @property
     def n_draws(self) -> int:
@@ -65,12 +69,18 @@ class Posterior:
         return self.family.classes if isinstance(self.family, ClassFamily) else None
 
     def rescaled(self, factor: float, shift: np.ndarray) -> Self:
-        """With f multiplied, and then shifted by a number for each output."""
+        """With a classifier's f and cutpoints multiplied, and f then shifted by a number for each output."""
         terms = {
-            name: replace(term, scale=factor * term.scale) if term.predictor == MEAN else term
+            name: replace(term, scale=factor * term.scale) if term.predictor in (MEAN, KNOWN) else term
             for name, term in self.terms.items()
         }
-        return replace(self, terms=terms, offset=factor * self.offset + shift)
+        return replace(
+            self,
+            terms=terms,
+            offset=factor * self.offset + shift,
+            parameters={name: factor * draws for name, draws in self.parameters.items()},
+            intercepts=self.intercepts and replace(self.intercepts, scale=factor * self.intercepts.scale),
+        )
 
     def with_summary_of(self, rows: Binned, weight: np.ndarray | None, n_jobs: int | None) -> Self:
         """With what inspection and diagnostics need of the training rows: a background and a trace of f."""
@@ -111,6 +121,7 @@ class Posterior:
         rows: Binned,
         *arguments: Any,
         exposure: np.ndarray = NO_EXPOSURE,
+        groups: np.ndarray = NO_GROUPS,
         by_row: tuple[np.ndarray, ...] = (),
         n_jobs: int | None = 1,
     ) -> np.ndarray:
@@ -120,7 +131,7 @@ class Posterior:
             _Forecasting(summary),
             rows,
             *arguments,
-            by_row=(exposure, *by_row),
+            by_row=(exposure, groups, *by_row),
             size=self.rows_per_task(),
             n_jobs=n_jobs,
             doing="Predicting",
@@ -132,17 +143,34 @@ class _Forecasting:
     summary: Summary
 
     def __call__(
-        self, posterior: Posterior, rows: Binned, exposure: np.ndarray, *arguments: Any
+        self, posterior: Posterior, rows: Binned, exposure: np.ndarray, groups: np.ndarray, *arguments: Any
     ) -> np.ndarray:
-        return self.summary(Forecast(posterior, rows, exposure), *arguments)
+        forecast, is_new = Forecast(posterior, rows, exposure, groups), groups < 0
+        for_new = None if posterior.intercepts is None else posterior.intercepts.family_for_new
+        if for_new is None or not is_new.any():
+            return self.summary(forecast, *arguments)
+        of_known = None if is_new.all() else self.summary(forecast, *arguments)
+        forecast.family = for_new
+        of_new = self.summary(forecast, *arguments)
+        return of_new if of_known is None else np.where(is_new, of_new.T, of_known.T).T
 
 
 class Forecast:
-    """What a posterior says of one block of rows. Its draws are evaluated once, for all the summaries."""
+    """What a posterior says of one block of rows. Its draws are evaluated once, for all the summaries.
 
-    def __init__(self, posterior: Posterior, rows: Binned, exposure: np.ndarray = NO_EXPOSURE) -> None:
+    `groups` holds the codes of `Intercepts`. Without any, the rows have an intercept of 0.
+    """
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        rows: Binned,
+        exposure: np.ndarray = NO_EXPOSURE,
+        groups: np.ndarray = NO_GROUPS,
+    ) -> None:
+        self._intercepts, self._groups = posterior.intercepts if len(groups) else None, groups
         self.parameters, self.exposure = posterior.parameters, exposure
-        self._posterior, self._family, self._rows = posterior, posterior.family, rows
+        self._posterior, self.family, self._rows = posterior, posterior.family, rows
         self._evaluated: dict[Term, np.ndarray] = {}
 
     def has(self, predictor: str) -> bool:
@@ -153,6 +181,10 @@ class Forecast:
         total, *others = (self._sums(term) * term.scale for term in self._terms(predictor))
         for addend in [*others, self._posterior.offset[:, None]] if predictor == MEAN else others:
             total += addend
+        if predictor == MEAN and self._intercepts is not None:
+            total += self._intercepts.evaluate(self._groups)
+            if self.has(KNOWN) and (is_known := self._groups >= 0).any():
+                total += is_known[:, None, None] * self.predictor_draws(KNOWN)
         return total
 
     def predictor_mean(self, predictor: str = MEAN) -> np.ndarray:
@@ -161,35 +193,39 @@ class Forecast:
         for term in self._terms(predictor):
             mean = term.quick_mean(self._rows)
             total = total + term.scale * (self._sums(term).mean(axis=2) if mean is None else mean)
-        return self._family.centred(total, axis=1)
+        if predictor == MEAN and self._intercepts is not None:
+            total = total + self._intercepts.mean(self._groups)
+            if self.has(KNOWN) and (is_known := self._groups >= 0).any():
+                total += is_known[:, None] * self.predictor_mean(KNOWN)
+        return self.family.centred(total, axis=1)
 
     def mean(self) -> np.ndarray:
         """The expected outcome as (rows,), or probabilities as (rows, classes)."""
-        return self._family.mean(self)
+        return self.family.mean(self)
 
     def mean_draws(self) -> np.ndarray:
         """The expected outcome as (rows, draws), or probabilities as (rows, classes, draws)."""
-        return self._family.mean_draws(self)
+        return self.family.mean_draws(self)
 
     def quantiles(self, probabilities: np.ndarray, of: Of) -> np.ndarray:
         if of == "mean":
             return draw_quantiles(self.mean_draws(), probabilities)
-        assert isinstance(self._family, NumericFamily)
-        return self._family.quantiles(self, probabilities)
+        assert isinstance(self.family, NumericFamily)
+        return self.family.quantiles(self, probabilities)
 
     def exceedance(self, thresholds: np.ndarray, of: Of) -> np.ndarray:
         """The probability of passing a threshold, which is one for each row or one for all."""
         if of == "mean":
             return (self.mean_draws() > thresholds[:, None]).mean(axis=1)
-        assert isinstance(self._family, NumericFamily)
-        return self._family.exceedance(self, thresholds)
+        assert isinstance(self.family, NumericFamily)
+        return self.family.exceedance(self, thresholds)
 
     def outcome_draws(self, seeds: np.ndarray) -> np.ndarray:
         """(rows, draws). A block's stream is seeded by its first row, so threads do not change it."""
-        return self._family.outcome_draws(self, np.random.default_rng(seeds[:1]))
+        return self.family.outcome_draws(self, np.random.default_rng(seeds[:1]))
 
     def log_likelihood(self, y: np.ndarray) -> np.ndarray:
-        return self._family.log_likelihood(self, y)
+        return self.family.log_likelihood(self, y)
 
     def _terms(self, predictor: str) -> list[Term]:
         return [term for term in self._posterior.terms.values() if term.predictor == predictor]

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from hornbeam.errors import LimitError
-from hornbeam.forest.posterior.draws import MAX_ENTRIES, ForestDraws, join_chains
+from hornbeam.forest.posterior.draws import MAX_ENTRIES, ForestDraws, join_chains, join_forests
 from hornbeam.forest.posterior.evaluate import ForestEvaluator
 from hornbeam.forest.posterior.linear import Basis, evaluate_linear
 from hornbeam.table.codes import Binned
@@ -50,6 +50,12 @@ class ForestTerm:
             raise LimitError(f"The stored trees pass the limit of {MAX_ENTRIES:,} nodes. Keep fewer draws.")
         return replace(self, draws=join_chains(chains))
 
+    def plus(self, other: Self, sign: int = 1) -> Self:
+        """With the other's trees after its own, in each draw."""
+        return replace(
+            self, draws=join_forests(self.draws, other.draws._replace(values=sign * other.draws.values))
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class LinearTerm:
@@ -82,6 +88,13 @@ class LinearTerm:
 
     def joined(self, others: Sequence[Self]) -> Self:
         return replace(self, coefficients=np.dstack([term.coefficients for term in (self, *others)]))
+
+    def plus(self, other: Self, sign: int = 1) -> Self:
+        """Their bases must agree wherever both use a feature."""
+        basis = self.basis._replace(
+            value=np.where(self.basis.value != 0, self.basis.value, other.basis.value)
+        )
+        return replace(self, basis=basis, coefficients=self.coefficients + sign * other.coefficients)
 
 
 Term = ForestTerm | LinearTerm

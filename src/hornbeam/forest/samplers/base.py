@@ -23,6 +23,7 @@ class ForestPlan:
     is_sparse: bool = False  # The rules' prior has Dirichlet column weights.
     sparse_power: float = 1.0  # on those weights, in grow-from-root
     n_columns_tried: int | None = None  # by each tree in grow-from-root, after the first sweep
+    directions: np.ndarray | None = None  # as in `Monotone`
 
 
 class TreeSampler(Protocol):
@@ -30,6 +31,9 @@ class TreeSampler(Protocol):
 
     def update(self, response: WorkingResponse, model: LeafModel, rng: np.random.Generator) -> None:
         """Draw every tree and its leaves once, keeping `response.state` current."""
+
+    def forget_values(self) -> None:
+        """Note that something else has changed the leaves' values."""
 
     def move_counts(self) -> dict[str, np.ndarray]:
         """How many of each kind of move were proposed and accepted so far."""

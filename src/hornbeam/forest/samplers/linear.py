@@ -19,6 +19,7 @@ class Coefficients(NamedTuple):
     basis: Basis
     values: np.ndarray  # float64 (slots, outputs)
     variance: np.ndarray  # float64 (features,): of the prior on each of a feature's coefficients
+    signs: np.ndarray  # int8 (features,): that prior is cut off at 0 where this is 1 or -1
 
 
 @kernel(optsize=True)
@@ -33,11 +34,11 @@ def draw_slopes_jointly(
 ) -> None:
     """Ordered features under a normal response. One by one, correlated columns would hardly move.
 
-    `gram` is (2, features, features). Its first half starts as zeros, and is kept if rows are unweighted.
+    `gram` is (2, features, features). Its first half is kept until its first entry is set to 0.
     """
     (start, slot, value), residual, size = state.basis, response.state, len(features)
     products, factor, flat = gram[0], gram[1], residual.reshape(-1)
-    is_stale = len(response.weight) > 0 or products[0, 0] == 0
+    is_stale = products[0, 0] == 0
     scratch = np.empty((size + 2, max(_ROWS_AT_ONCE, size)))
     step, scaled = scratch[size], scratch[size + 1]
     for one in range(size):
@@ -117,6 +118,8 @@ def draw_feature_by_feature(
                 given = value[begin:][part], weights[part, output], totals[part, output]
                 old = state.values[slot[begin + low], output]
                 change = _draw_change(given, old, variance, kind, noise, rng)
+                if state.signs[feature] * (old + change) < 0:  # A Metropolis step with that as its proposal.
+                    change = 0.0
                 state.values[slot[begin + low], output] += change
                 for code in range(low, low + width):
                     effect = change * value[begin + code]

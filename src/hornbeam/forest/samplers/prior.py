@@ -26,6 +26,8 @@ class TreePrior(NamedTuple):
     split_probability: np.ndarray  # float64 (depths,), the last of them 0
     column_weight: np.ndarray  # float64 (columns,): positive, on any scale
     min_leaf: int
+    # int8 (columns,), as in `Monotone`: a cut whose rows go the other way is skipped. Exact moves have none.
+    directions: np.ndarray = np.empty(0, np.int8)
 
 
 def tree_prior(n_columns: int, *, alpha: float, beta: float, max_depth: int, min_leaf: int) -> TreePrior:

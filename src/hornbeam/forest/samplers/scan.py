@@ -16,7 +16,7 @@ from hornbeam.forest.samplers.gains import (
     score_normal_cuts,
     weigh,
 )
-from hornbeam.forest.samplers.histograms import Workspace
+from hornbeam.forest.samplers.histograms import Histograms, Workspace, cell_statistics
 from hornbeam.forest.samplers.leaves import LeafModel
 from hornbeam.forest.samplers.levels import (
     RANDOM,
@@ -197,9 +197,26 @@ def _score_column(grower: Grower, visit: Visit, column: int) -> tuple[int, int, 
             score_gamma_cuts(sums, grower.model, min_leaf, left, n_cuts, (node, moved), out)
         if is_category and run == SORTED:
             discount_sorted_cuts(cells, levels, sums.width, out[POWER])
+        if len(grower.prior.directions) and grower.prior.directions[column] and not is_category:
+            is_rising = (grower.prior.directions[column] > 0) == (grower.model.kind == NORMAL)
+            _skip_reversed(sums, left, (integer(run), integer(n_cuts)), (node, moved), is_rising, out)
         length += _whole_lanes(n_cuts)
     peak, total = weigh(work.cut_scores[POWER], work.cut_scores[FACTOR], length, work.cut_scores[FACTOR])
     return n_rules, length, np.float64(peak), np.float64(total)
+
+
+@helper(optsize=True, noinline=True)
+def _skip_reversed(
+    sums: Histograms, left: np.ndarray, cuts: tuple, cells: tuple, is_rising: bool, out: tuple
+) -> None:
+    """Of the cuts where total over weight goes the wrong way. Pooling would undo them in tree after tree."""
+    node, moved = cells
+    weight, total = cell_statistics(sums, node, 0)
+    moved_weight, moved_total = cell_statistics(sums, moved, 0)
+    for cut in range(cuts[0], cuts[1]):
+        left_weight, left_total = cell_statistics(sums, left[cut * sums.width :], 0)
+        if ((left_total - moved_total) * weight > total * (left_weight - moved_weight)) == is_rising:
+            out[POWER][cut], out[FACTOR][cut] = NEVER, 0.0
 
 
 @helper(optsize=True)

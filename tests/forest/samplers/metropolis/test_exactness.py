@@ -1,5 +1,7 @@
 """Every move against the enumerated posterior of one tree, on a table with blanks and a category."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -75,11 +77,13 @@ class Problem:
         )
         return response, normal_leaves(0.6, 0.9), oracle.normal_evidence(y, repeats, 0.6, 0.9)
 
-    def draw(self, mix, n_draws, forest=None):
+    def draw(self, mix, n_draws, forest=None, directions=None):
         forest = forest or make_forest(
             1, self.features, n_outputs=self.response.state.shape[1], max_leaves=16
         )
-        (sampler,) = Metropolis(mix, 1000).samplers(self.features, [(forest, ForestPlan(1, self.prior))])
+        (sampler,) = Metropolis(mix, 1000).samplers(
+            self.features, [(forest, ForestPlan(1, self.prior, directions=directions))]
+        )
         rng, open_codes, draws = np.random.default_rng(1), oracle.root_codes(self.codes), []
         for _ in range(n_draws):
             sampler.update(self.response, self.model, rng)
@@ -167,3 +171,31 @@ def test_the_check_fails_when_change_forgets_the_old_rule(interpreted, monkeypat
 def test_the_check_passes_on_as_few_interpreted_draws_when_nothing_is_broken(interpreted):
     mix = MoveRates(grow_prune=1, change=0.5, informed=0.5, regrow_tree=0.25, regrow_subtree=0.25)
     assert exclusive_or().misfit(mix, 900) < 1
+
+
+def leaf_of(tree, cell, path=()):
+    if tree is None:
+        return path
+    side = cell[tree[0]] not in tree[1]
+    return leaf_of(tree[2 + side], cell, (*path, side))
+
+
+def chance_of_falling(tree, rng):
+    """That freely drawn leaves fall with the first column, in every cell of the table."""
+    rows, cells = [leaf_of(tree, row) for row in CODES.T], itertools.product([1, 2, 3], [1, 2])
+    values = {}
+    for leaf in sorted(set(rows)):
+        own = Y[[each == leaf for each in rows]]
+        precision = len(own) / 0.9 + 1 / 0.6
+        values[leaf] = rng.normal(own.sum() / 0.9 / precision, precision**-0.5, 40_000)
+    falls = [values[leaf_of(tree, (1, *cell))] >= values[leaf_of(tree, (2, *cell))] for cell in cells]
+    return np.all(falls, axis=0).mean()
+
+
+@pytest.mark.parametrize("mix", [ALONE["grow_prune"], MIXED], ids=["grow_prune", "mixed"])
+def test_monotone_trees_follow_the_posterior_cut_down_to_them(mix):
+    problem, rng = Problem(max_depth=2), np.random.default_rng(0)
+    exact = {tree: chance * chance_of_falling(tree, rng) for tree, chance in problem.exact.items()}
+    exact = {tree: chance / sum(exact.values()) for tree, chance in exact.items()}
+    draws = problem.draw(mix, 20_000, directions=np.array([-1, 0, 0], np.int8))[20:]
+    assert oracle.misfit(draws, exact) < 1 < oracle.misfit(draws, problem.exact)

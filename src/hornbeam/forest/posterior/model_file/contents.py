@@ -15,11 +15,15 @@ import numpy as np
 from hornbeam import __version__
 from hornbeam.errors import InputError
 from hornbeam.files import FilePath
-from hornbeam.forest.families.base import MEAN, Family
+from hornbeam.forest.families.base import MEAN, Family, NumericFamily
+from hornbeam.forest.families.classes import ClassFamily
 from hornbeam.forest.families.registry import families_of
+from hornbeam.forest.families.survival import Survival
+from hornbeam.forest.families.treatment import Treatment
 from hornbeam.forest.posterior.background import Background
 from hornbeam.forest.posterior.draws import ForestDraws, Shapes
 from hornbeam.forest.posterior.held_out import as_stored, from_stored
+from hornbeam.forest.posterior.intercepts import KNOWN, Intercepts
 from hornbeam.forest.posterior.linear import Basis
 from hornbeam.forest.posterior.model_file.container import read_container, write_container
 from hornbeam.forest.posterior.model_file.migration import migrated
@@ -28,8 +32,17 @@ from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.posterior.terms import ForestTerm, LinearTerm, Term
 from hornbeam.forest.posterior.validate import require, require_array, validate_draws, validate_linear
 from hornbeam.table.binning import Binner
+from hornbeam.table.sources import Label
 
-ESTIMATORS = ("XBARTRegressor", "XBARTClassifier", "BARTRegressor", "BARTClassifier")
+# The families that each can have.
+ESTIMATORS: dict[str, type] = {
+    "XBARTRegressor": NumericFamily,
+    "XBARTClassifier": ClassFamily,
+    "BARTRegressor": NumericFamily,
+    "BARTClassifier": ClassFamily,
+    "SurvivalForest": Survival,
+    "CausalForest": Treatment,
+}
 
 # What reading JSON of the wrong shape can raise.
 _MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError)
@@ -51,8 +64,7 @@ class SavedModel(NamedTuple):
 def write_model(path: FilePath, model: SavedModel) -> None:
     posterior = model.posterior
     binning, edges = _without_edges(posterior.binner)
-    rule = "To be saved, class labels must be text, numbers or dates"
-    settings = {name: _encoded(value, rule) for name, value in vars(posterior.family).items()}
+    intercepts = posterior.intercepts
     description = {
         "written_by": __version__,
         "estimator": model.estimator,
@@ -61,10 +73,17 @@ def write_model(path: FilePath, model: SavedModel) -> None:
         "metadata": _encoded(model.metadata, "metadata must hold text, numbers, dates, lists and dicts"),
         "target_name": posterior.target_name,
         "exposure_name": posterior.exposure_name,
-        "family": {"name": posterior.family.name, **settings},
+        "family": _stored_family(posterior.family),
         "terms": {
             name: {"kind": _KINDS[type(term)], "predictor": term.predictor, "scale": float(term.scale)}
             for name, term in posterior.terms.items()
+        },
+        "intercepts": intercepts
+        and {
+            "scale": float(intercepts.scale),
+            "levels": encode(list(intercepts.levels)),
+            "name": intercepts.name,
+            "family_for_new": intercepts.family_for_new and _stored_family(intercepts.family_for_new),
         },
         "held_out": posterior.held_out and encode(as_stored(posterior.held_out)),
         "n_chains": int(posterior.n_chains),
@@ -76,6 +95,8 @@ def write_model(path: FilePath, model: SavedModel) -> None:
     arrays |= {f"trace.{name}": trace for name, trace in posterior.traces.items()}
     for name, term in posterior.terms.items():
         arrays |= {f"{name}.{part}": array for part, array in _term_arrays(term).items()}
+    if intercepts is not None:
+        arrays |= {"intercepts.effects": intercepts.effects, "intercepts.sd": intercepts.sd}
     write_container(path, description, arrays)
 
 
@@ -87,8 +108,10 @@ def read_model(path: FilePath) -> SavedModel:
         require(estimator in ESTIMATORS, f"its estimator, {str(estimator)[:60]!r}, is unknown")
         posterior = _read_posterior(migrated(description, arrays), arrays)
         _validate_posterior(posterior)
-        is_classifier = posterior.classes is not None
-        require(estimator.endswith("Classifier") == is_classifier, f"its family does not suit a {estimator}")
+        require(
+            isinstance(posterior.family, ESTIMATORS[estimator]), f"its family does not suit a {estimator}"
+        )
+        _validate_intercepts(posterior)
         _validate_background(posterior)
         parameters, attributes = (_readable(description[part]) for part in ("parameters", "attributes"))
         metadata, conventions = dict(decode(description["metadata"])), description["conventions"]
@@ -121,10 +144,11 @@ def _validate_posterior(posterior: Posterior) -> None:
             found = term.draws.n_draws, term.draws.n_outputs
         else:
             validate_linear(term.basis, term.coefficients)
-            require(term is posterior.linear and term.predictor == MEAN, "a linear term is out of place")
+            require(term is posterior.linear or term.predictor != MEAN, "a linear term is out of place")
             found = term.coefficients.shape[2], term.coefficients.shape[1]
-        require(term.predictor in family.predictors, f"the term {name!r} does not suit the family")
-        sizes = (posterior.n_draws, family.n_outputs if term.predictor == MEAN else 1)
+        require(term.predictor in (*family.predictors, KNOWN), f"the term {name!r} does not suit the family")
+        own_draws = max(found[0], 1) if term.predictor in family.averaged else posterior.n_draws
+        sizes = (own_draws, family.n_outputs if term.predictor == MEAN else 1)
         require(found == sizes, f"the term {name!r} has the wrong size")
         require(math.isfinite(term.scale), "a scale is not finite")
     n_draws = posterior.n_draws
@@ -134,11 +158,25 @@ def _validate_posterior(posterior: Posterior) -> None:
         require(isinstance(column, str | None), "a column's name is not text")
     for name, draws in posterior.parameters.items():
         require_array(draws, name, np.float64, (n_draws,))
-        require(np.all(draws >= 0), f"{name} is negative")
+        require(family.has_signed_parameters or np.all(draws >= 0), f"{name} is negative")
     require("f" in posterior.traces, "the trace of f is missing")
     for name, trace in posterior.traces.items():
         fits = trace.dtype == np.float64 and trace.shape[:1] == (n_draws,) and trace.size > 0
         require(fits, f"the trace {name!r} is malformed")
+
+
+def _validate_intercepts(posterior: Posterior) -> None:
+    if (intercepts := posterior.intercepts) is None:
+        return
+    shape, family = (len(intercepts.levels), posterior.family.n_outputs, posterior.n_draws), posterior.family
+    require_array(intercepts.effects, "effects", np.float32, shape)
+    require_array(intercepts.sd, "sd", np.float64, shape[2:])
+    require(math.isfinite(intercepts.scale), "a scale is not finite")
+    are_labels = all(isinstance(level, Label) for level in intercepts.levels)
+    require(are_labels and isinstance(intercepts.name, str | None), "a group's name is malformed")
+    if intercepts.family_for_new is not None:
+        is_alike = type(intercepts.family_for_new) is type(family) and isinstance(family, NumericFamily)
+        require(is_alike, "the family of new groups does not suit the model")
 
 
 def _validate_background(posterior: Posterior) -> None:
@@ -214,6 +252,22 @@ def _read_term(
     return ForestTerm(stored["predictor"], float(stored["scale"]), draws, binner.n_bins)
 
 
+def _stored_family(family: Family) -> dict[str, Any]:
+    rule = "To be saved, class labels must be text, numbers or dates"
+    return {"name": family.name, **{name: _encoded(value, rule) for name, value in vars(family).items()}}
+
+
+def _read_intercepts(stored: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Intercepts:
+    return Intercepts(
+        float(stored["scale"]),
+        tuple(decode(stored["levels"])),
+        arrays["intercepts.effects"],
+        arrays["intercepts.sd"],
+        stored["name"],
+        _read_family(stored["family_for_new"]) if stored["family_for_new"] else None,
+    )
+
+
 def _read_family(stored: Mapping[str, Any]) -> Family:
     """A setting that this version does not know could change the predictions, so it is refused."""
     known, settings = families_of(Family), dict(stored)
@@ -240,4 +294,5 @@ def _read_posterior(description: Mapping[str, Any], arrays: Mapping[str, np.ndar
         exposure_name=description["exposure_name"],
         background=Background(*(arrays[name] for name in _BACKGROUND_NAMES)),
         held_out=description["held_out"] and from_stored(decode(description["held_out"])),
+        intercepts=_read_intercepts(description["intercepts"], arrays) if description["intercepts"] else None,
     )

@@ -25,4 +25,8 @@ def _from_version_1(old: dict[str, Any], arrays: Collection[str]) -> dict[str, A
     terms = {"mean": {"kind": "forest", "predictor": "mean", "scale": old["scale"]}}
     if "variance.values" in arrays:
         terms["variance"] = {"kind": "forest", "predictor": "variance", "scale": 1.0}
-    return old | {"family": families[link], "terms": terms, "exposure_name": None, "held_out": None}
+    return (
+        old
+        | {"family": families[link], "terms": terms}
+        | dict.fromkeys(["exposure_name", "held_out", "intercepts"])
+    )

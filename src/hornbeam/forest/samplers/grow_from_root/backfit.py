@@ -13,6 +13,7 @@ from hornbeam.forest.samplers.grow_from_root.root_cache import (
     take_out_of_cache,
 )
 from hornbeam.forest.samplers.histograms import BLOCK, build_histogram, load_totals, sum_top
+from hornbeam.forest.samplers.monotone import Monotone, pool_violators
 from hornbeam.forest.samplers.routing import find_leaves
 from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.thread_group import entry_barrier, rebalance, share_rows
@@ -28,6 +29,7 @@ class Scratch(NamedTuple):
     rows: np.ndarray  # uint32 (rows,)
     ends: np.ndarray  # int64 (depths,)
     effect: np.ndarray  # float64 (slots, outputs): what each leaf does to the state
+    leaf_weights: np.ndarray  # float64 (slots,)
 
 
 @kernel(_nrt=False, optsize=True)
@@ -35,6 +37,7 @@ def regrow_trees(
     grower: Grower,
     response: WorkingResponse,
     scratch: Scratch,
+    monotone: Monotone | None,
     first: int,
     columns: np.ndarray,
     rng: np.random.Generator,
@@ -68,7 +71,9 @@ def regrow_trees(
             take_out_of_cache(work, tree, is_cached)
         if is_cached:
             sum_top(features, work, 0)
-        grow(grower, tree, 0, rows, tried, leaf_of, False, rng)
+        grow(grower, tree, 0, rows, tried, leaf_of, scratch.leaf_weights, False, rng)
+        if monotone is not None:
+            pool_violators(monotone, forest, tree, model, scratch.leaf_weights)
         if uses_cache:
             put_into_cache(work, tree)
         apply_tree(forest, tree, model.kind, 1.0, own_leaves, scratch.effect, state)

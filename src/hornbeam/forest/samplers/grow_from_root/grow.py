@@ -21,12 +21,14 @@ def grow(
     rows: np.ndarray,
     columns: np.ndarray,
     leaf_of: np.ndarray,
+    leaf_weights: np.ndarray,
     replay: bool,
     rng: np.random.Generator,
 ) -> float:
     """Grow a subtree under the leaf `top`, draw its values, and write the leaf of each of `rows` (uint16).
 
-    Slot 0 must hold the histograms of those rows, and is used up.
+    Slot 0 must hold the histograms of those rows, and is used up. `leaf_weights` (slots,) gets the weight of
+    each new leaf's rows.
 
     Each node splits or stops in proportion to the two terms of Z = (1 - P) + P sum prior(rule) exp(gain),
     with P its prior probability of splitting. The result is the sum of log Z over the subtree: up to a
@@ -59,6 +61,7 @@ def grow(
             for output in range(work.sums.n_outputs):
                 weight, total = cell_statistics(work.sums, work.node_cells[slot], output)
                 forest.value[tree, node, output] = draw_value(model, weight, total, rng)
+                leaf_weights[node] = weight
             if len(work.root_cache.unit):
                 forest.value[tree, node, 0] = cache_leaf(work, tree, slot, forest.value[tree, node, 0])
         slot -= 1

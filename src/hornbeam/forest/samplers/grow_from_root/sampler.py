@@ -16,6 +16,7 @@ from hornbeam.forest.samplers.grow_from_root.root_cache import make_root_cache, 
 from hornbeam.forest.samplers.grow_from_root.thread_pool import ThreadPool
 from hornbeam.forest.samplers.histograms import RootCache, Workspace, load_weights, make_workspaces
 from hornbeam.forest.samplers.leaves import LeafModel
+from hornbeam.forest.samplers.monotone import Monotone
 from hornbeam.forest.samplers.prior import TreePrior
 from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.thread_group import ThreadGroup
@@ -62,6 +63,7 @@ class _ThreadState(NamedTuple):
     forest: Forest
     work: Workspace
     scratch: Scratch
+    monotone: Monotone | None
 
 
 class _Sweep(NamedTuple):
@@ -90,6 +92,9 @@ class GrowFromRootSampler:
         self._n_cells = features.codes.shape[1] * len(features.n_bins)
         self._threads: list[_ThreadState] = []
 
+    def forget_values(self) -> None:
+        root_cache_for_sweep(self._threads[0].work.root_cache, is_wanted=False)
+
     def move_counts(self) -> dict[str, np.ndarray]:
         return {}
 
@@ -115,20 +120,24 @@ class GrowFromRootSampler:
         counts = split_counts(self._forest, len(self._features.n_bins))
         if plan.is_sparse and counts.any():
             prior = prior._replace(column_weight=draw_column_weights(counts, rng) ** plan.sparse_power)
+        if plan.directions is not None:
+            prior = prior._replace(directions=plan.directions)
         columns = draw_tried_columns(plan.n_trees, plan.n_columns_tried or len(counts), counts, rng)
         load_weights(work.sums, response)
         # The cache costs a pass over the histograms for each leaf, and saves one over the rows for each tree.
         pays = self._n_cells * _BINS_PER_CELL > self._forest.size.mean() * work.sums.start[-1]
+        pays &= plan.directions is None  # It takes a leaf's value before that can be pooled.
         root_cache = root_cache_for_sweep(work.root_cache, pays and columns.shape[1] == len(counts))
         return _Sweep(response, prior, model, columns, root_cache)
 
     def _regrow(
         self, sweep: _Sweep, trees: slice, streams: list[np.random.Generator], group: ThreadGroup
     ) -> None:
-        forest, work, scratch = self._threads[group.rank]
+        forest, work, scratch, monotone = self._threads[group.rank]
         work = work._replace(group=group, root_cache=sweep.root_cache)
         grower = Grower(self._features, forest, sweep.prior, sweep.model, work)
-        regrow_trees(grower, sweep.response, scratch, trees.start, sweep.columns[trees], streams[group.rank])
+        columns, rng = sweep.columns[trees], streams[group.rank]
+        regrow_trees(grower, sweep.response, scratch, monotone, trees.start, columns, rng)
 
     def _allocate(self, response: WorkingResponse) -> list[_ThreadState]:
         workspaces, n_trees, (n_rows, n_outputs) = (
@@ -149,7 +158,9 @@ class GrowFromRootSampler:
                     rows=np.zeros(len(work.spare), np.uint32),
                     ends=np.zeros(DEPTHS + 1, np.int64),
                     effect=np.zeros(self._forest.value.shape[1:]),
+                    leaf_weights=np.zeros(self._forest.value.shape[1]),
                 ),
+                Monotone.of(self._plan.directions, self._features.n_bins, self._forest),
             )
             for work in workspaces
         ]

@@ -11,11 +11,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hornbeam.forest.families.working import WorkingResponse
-from hornbeam.forest.samplers.leaves import LeafModel, log_marginal
+from hornbeam.forest.samplers.leaves import LeafModel, draw_value, log_marginal
 from hornbeam.forest.samplers.metropolis.informed import InformedWorkspace, draw_informed_rule
 from hornbeam.forest.samplers.metropolis.leaf_indices import Span, mark_right, renumber_leaves
-from hornbeam.forest.samplers.metropolis.leaf_statistics import COUNT, WEIGHT, WorkingRows, sum_right
+from hornbeam.forest.samplers.metropolis.leaf_statistics import COUNT, TOTAL, WEIGHT, WorkingRows, sum_right
 from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior, draw_prior_rule, pick, split_probability
+from hornbeam.forest.samplers.monotone import Monotone, is_monotone
 from hornbeam.forest.samplers.trees import (
     LEAF,
     SUBSET,
@@ -73,6 +74,7 @@ class MetropolisState(NamedTuple):
 def try_move(
     sampler: MetropolisState,
     informed: InformedWorkspace | None,
+    monotone: Monotone | None,
     model: LeafModel,
     tree: int,
     indices: np.ndarray,
@@ -112,10 +114,13 @@ def try_move(
     if is_split != was_split:
         log_ratio += _log_return_ratio(forest.nodes[tree], site, n_leaves, n_twigs, move)
 
-    if rng.random() < math.exp(min(log_ratio, 0.0)):
-        if is_split and move != INFORMED:
-            _draw_blank_side(sampler, tree, site.node, rng)
-        elif not is_split:
+    is_accepted = rng.random() < math.exp(min(log_ratio, 0.0))
+    if is_accepted and is_split and move != INFORMED:
+        _draw_blank_side(sampler, tree, site.node, rng)
+    if monotone is not None and is_accepted:
+        is_accepted = _try_values(sampler, monotone, model, tree, site.node, is_split, rng)
+    if is_accepted:
+        if not is_split:
             prune_to_leaf(forest, tree, site.node)
         renumber_leaves(indices, site, space.right, 1 + is_split)
         _replace_sums(space, site, n_leaves, 1 + is_split)
@@ -125,6 +130,34 @@ def try_move(
     rule["column"], rule["cut"], rule["blank_left"] = old_rule
     _copy(space.old_subset, subset)
     return False
+
+
+@helper(optsize=True)
+def _try_values(
+    sampler: MetropolisState,
+    monotone: Monotone,
+    model: LeafModel,
+    tree: int,
+    node: int,
+    is_split: bool,
+    rng: np.random.Generator,
+) -> bool:
+    """Draw the site's new leaves as if they were free, and keep them only if the tree is then monotone.
+
+    That completes the move under a prior which is the usual one, times the indicator of monotone trees.
+    """
+    forest, sums, rule = sampler.forest, sampler.space.proposed, sampler.forest.nodes[tree, node]
+    value, left = forest.value[tree], integer(rule["left"])
+    old = value[left, 0], value[left + 1, 0]
+    if is_split:
+        for side in (LEFT, RIGHT):
+            value[left + side, 0] = draw_value(model, sums[side, WEIGHT], sums[side, TOTAL], rng)
+    else:
+        value[node, 0], rule["left"] = draw_value(model, sums[WHOLE, WEIGHT], sums[WHOLE, TOTAL], rng), LEAF
+    holds, rule["left"] = is_monotone(monotone, forest, tree), left
+    if not holds:
+        value[left, 0], value[left + 1, 0] = old
+    return holds
 
 
 @inlined

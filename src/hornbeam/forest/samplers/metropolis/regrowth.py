@@ -16,6 +16,7 @@ from hornbeam.forest.samplers.grow_from_root.backfit import apply_tree
 from hornbeam.forest.samplers.grow_from_root.grow import grow
 from hornbeam.forest.samplers.histograms import build_histogram, load_totals, load_weights
 from hornbeam.forest.samplers.metropolis.rule_prior import pick
+from hornbeam.forest.samplers.monotone import Monotone, is_monotone
 from hornbeam.forest.samplers.routing import find_leaves
 from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.trees import DEPTHS, Forest, integer, next_in_preorder, prune_to_leaf
@@ -31,13 +32,14 @@ class _RegrowthWorkspace(NamedTuple):
     is_under: np.ndarray  # bool (slots,)
     ends: np.ndarray  # int64 (depths,)
     effect: np.ndarray  # float64 (slots, outputs)
+    weights: np.ndarray  # float64 (slots,)
 
 
 class Regrower:
     """Proposes regrowth in one forest. `move_counts`: proposals and acceptances, of trees then subtrees."""
 
-    def __init__(self, forest: Forest, n_rows: int, n_columns: int) -> None:
-        self.move_counts = np.zeros((2, 2), np.int64)
+    def __init__(self, forest: Forest, n_rows: int, n_columns: int, monotone: Monotone | None) -> None:
+        self.move_counts, self._monotone = np.zeros((2, 2), np.int64), monotone
         self._space = _RegrowthWorkspace(
             columns=np.arange(n_columns, dtype=np.int32),
             rows=np.empty(n_rows, np.uint32),
@@ -45,6 +47,7 @@ class Regrower:
             is_under=np.empty(forest.nodes.shape[1], np.bool_),
             ends=np.empty(DEPTHS + 1, np.int64),
             effect=np.empty(forest.value.shape[1:]),
+            weights=np.empty(forest.value.shape[1]),
         )
 
     def update(
@@ -67,6 +70,8 @@ class Regrower:
         size = forest.size[tree]
         old = [array[tree, :size].copy() for array in (forest.nodes, forest.subset, forest.value)]
         is_accepted = _regrow(grower, response, space, tree, is_subtree, rng)
+        if is_accepted and self._monotone is not None:
+            is_accepted = is_monotone(self._monotone, forest, tree)
         if not is_accepted:
             forest.size[tree] = size
             forest.nodes[tree, :size], forest.subset[tree, :size], forest.value[tree, :size] = old
@@ -108,7 +113,9 @@ def _regrow(
         if not replay:
             prune_to_leaf(forest, tree, top)
         build_histogram(features, work, space.rows[:n_rows], space.columns, integer(0))
-        log_z = grow(grower, tree, top, space.rows[:n_rows], space.columns, new_leaf_of, replay, rng)
+        log_z = grow(
+            grower, tree, top, space.rows[:n_rows], space.columns, new_leaf_of, space.weights, replay, rng
+        )
         log_ratio += -log_z if replay else log_z
     n_new = _mark_under(nodes, integer(0), space.is_under)
     if is_subtree:

@@ -17,6 +17,7 @@ from hornbeam.forest.samplers.metropolis.regrowth import Regrower
 from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior
 from hornbeam.forest.samplers.metropolis.sparsity import Sparsity, draw_column_weights
 from hornbeam.forest.samplers.metropolis.visit import BYTE_LEAVES, LeafTable, LocalRates, visit_trees
+from hornbeam.forest.samplers.monotone import Monotone
 from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.trees import Features, Forest
 from hornbeam.jit import specialised
@@ -80,8 +81,12 @@ class MetropolisSampler:
         n_wide_lines = min(plan.n_trees, max(1, (table_bytes // n_rows - n_lines) // 2))
         self._wide_table = LeafTable.empty(n_wide_lines, n_rows, max_leaves)
         self._wide_until: dict[int, int] = {}  # by tree, the iteration for which `_wide_table` is up to date
-        self._regrower = Regrower(forest, n_rows, len(features.n_bins))
+        self._monotone = Monotone.of(plan.directions, features.n_bins, forest)
+        self._regrower = Regrower(forest, n_rows, len(features.n_bins), self._monotone)
         self._response: WorkingResponse | None = None
+
+    def forget_values(self) -> None:
+        pass
 
     def move_counts(self) -> dict[str, np.ndarray]:
         if self._response is None:
@@ -119,11 +124,24 @@ class MetropolisSampler:
         self._response = response
         self.state = self.state._replace(rows=self.state.rows._replace(response=response))
         self._visit_trees = specialised(
-            visit_trees, self.state, self._informed, model, self._rates, self._table, 0, 0, rng
+            visit_trees,
+            self.state,
+            self._informed,
+            self._monotone,
+            model,
+            self._rates,
+            self._table,
+            0,
+            0,
+            rng,
         )
 
     def _visit_all(self, model: LeafModel, rng: np.random.Generator) -> None:
-        given, n_trees, tree = (self.state, self._informed, model, self._rates), len(self._forest.size), 0
+        given, n_trees, tree = (
+            (self.state, self._informed, self._monotone, model, self._rates),
+            len(self._forest.size),
+            0,
+        )
         while tree < n_trees:
             first, end, began = tree, min(tree + self._visits_per_call, n_trees), time.perf_counter()
             tree = self._visit_trees(*given, self._table, first, end, rng)

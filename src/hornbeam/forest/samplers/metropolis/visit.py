@@ -18,6 +18,7 @@ from hornbeam.forest.samplers.metropolis.leaf_statistics import (
     write_response,
 )
 from hornbeam.forest.samplers.metropolis.moves import CHANGE, GROW, INFORMED, PRUNE, MetropolisState, try_move
+from hornbeam.forest.samplers.monotone import Monotone, draw_in_order, list_pairs
 from hornbeam.jit import bundle, inlined, kernel
 
 BYTE_LEAVES = 256
@@ -53,6 +54,7 @@ class LeafTable(NamedTuple):
 def visit_trees(
     sampler: MetropolisState,
     informed: InformedWorkspace | None,
+    monotone: Monotone | None,
     model: LeafModel,
     rates: LocalRates,
     table: LeafTable,
@@ -70,7 +72,7 @@ def visit_trees(
             read_response(rows)
             if informed is not None:
                 load_weights(informed.grower.work.sums, rows.response)
-        _visit_tree(sampler, informed, model, table, rates, tree, rng)
+        _visit_tree(sampler, informed, monotone, model, table, rates, tree, rng)
         if tree == n_trees - 1:
             write_response(rows)
     return end
@@ -80,6 +82,7 @@ def visit_trees(
 def _visit_tree(
     sampler: MetropolisState,
     informed: InformedWorkspace | None,
+    monotone: Monotone | None,
     model: LeafModel,
     table: LeafTable,
     rates: LocalRates,
@@ -103,15 +106,20 @@ def _visit_tree(
     for _ in range(int(_total_rate(rates) + rng.random())):
         move = _pick_move(rates, n_leaves, rng)
         move_counts[move, 0] += 1
-        if try_move(sampler, informed, model, tree, indices, n_leaves, move, rng):
+        if try_move(sampler, informed, monotone, model, tree, indices, n_leaves, move, rng):
             move_counts[move, 1] += 1
             n_leaves = list_leaves(forest.nodes[tree], space.leaves)
 
+    n_pairs = 0 if monotone is None else list_pairs(monotone, forest, tree)
     for leaf in range(n_leaves):
-        counts[leaf], sums = space.sums[leaf, COUNT], space.sums[leaf, WEIGHT:]
+        counts[leaf], sums, node = space.sums[leaf, COUNT], space.sums[leaf, WEIGHT:], space.leaves[leaf]
         for output in range(n_outputs):
-            values[leaf, output] = draw_value(model, sums[output], sums[n_outputs + output], rng)
-            forest.value[tree, space.leaves[leaf], output] = values[leaf, output]
+            weight, total = sums[output], sums[n_outputs + output]
+            if monotone is None:
+                value = draw_value(model, weight, total, rng)
+            else:
+                value = draw_in_order(monotone, n_pairs, forest.value[tree], node, model, weight, total, rng)
+            values[leaf, output] = forest.value[tree, node, output] = value
     put_back(rows, indices, values[:n_leaves])
 
 

@@ -1,0 +1,118 @@
+"""Slopes on the groups' means of some columns (Mundlak 1978).
+
+A column can act in one way within a group and in another between groups: each worker's pay rises with the
+years, yet older workers earn little more. Without these slopes, a new group's rows would be predicted by the
+slope within groups, and a chain would take very long to find that one.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hornbeam.forest.families.base import MEAN, Predictor
+from hornbeam.forest.families.priors import draw_half_cauchy_variance
+from hornbeam.forest.families.working import NORMAL, WorkingResponse, weighted
+from hornbeam.forest.posterior.intercepts import KNOWN
+from hornbeam.forest.posterior.linear import Basis
+from hornbeam.forest.posterior.terms import LinearTerm
+from hornbeam.table.codes import Binned
+
+_MAX_COLUMNS, _MAX_LEVELS = 32, 12
+_LEAST_CORRELATION = 0.1  # within a group. Below it, the groups' means differ by little more than chance.
+_PRIOR_SHARE = 0.05  # of the predictor's variance: the scale of the prior on a slope's variance
+
+
+class GroupMeans(NamedTuple):
+    """Columns of the linear basis, less their `centre`, as a part between groups and a part within them."""
+
+    basis: Basis
+    slots: np.ndarray  # (columns,)
+    centre: np.ndarray  # (columns,)
+    between: np.ndarray  # (columns, groups)
+    within: np.ndarray  # (columns, rows)
+    guess: np.ndarray  # (columns, columns): the regression of a group's means on one row's values
+    doubt: np.ndarray  # (columns, columns): the covariance that it leaves
+
+    @classmethod
+    def of(cls, basis: Basis, rows: Binned, groups: np.ndarray, is_allowed: np.ndarray) -> Self | None:
+        sizes, all_codes = np.bincount(groups), (*rows.codes, *rows.wide_codes)
+        chance, candidates = len(sizes) / len(groups), []
+
+        def column(feature: int, slot: int) -> np.ndarray:
+            own = slice(basis.start[feature], basis.start[feature + 1])
+            return (basis.value[own] * (basis.slot[own] == slot))[all_codes[feature]]
+
+        for feature in np.flatnonzero(is_allowed).tolist():
+            slots = np.unique(basis.slot[basis.start[feature] : basis.start[feature + 1]])
+            for slot in slots if len(slots) <= _MAX_LEVELS + 1 else ():
+                if variance := (values := column(feature, slot)).var():
+                    share = (np.bincount(groups, values) / sizes)[groups].var() / variance
+                    candidates.append(((share - chance) / (1 - chance), feature, slot))
+        chosen = [each[1:] for each in sorted(candidates)[-_MAX_COLUMNS:] if each[0] > _LEAST_CORRELATION]
+        if not chosen:
+            return None
+        values = np.array([column(*each) for each in chosen])
+        values -= (centre := values.mean(axis=1))[:, None]
+        between = np.array([np.bincount(groups, row) for row in values]) / sizes
+        shared, total = _products(between, sizes), _products(values, np.empty(0))
+        guess = np.linalg.solve(total + 1e-6 * len(groups) * np.eye(len(total)), shared)
+        doubt, slots = (shared - shared @ guess) / len(groups), np.array(chosen)[:, 1]
+        used = basis._replace(value=basis.value * np.isin(basis.slot, slots))
+        return cls(used, slots, centre, between, values - between[:, groups], guess, doubt)
+
+
+class _Slopes:
+    """A regression on a few columns, whose slopes share a half-Cauchy prior on their scale."""
+
+    def __init__(self, columns: np.ndarray, unit: float) -> None:
+        self.values, self._columns, self._unit, self._variance = np.zeros(len(columns)), columns, unit, unit
+
+    def update(self, response: WorkingResponse, noise: float, rng: np.random.Generator) -> None:
+        residual, columns = response.state[:, 0], self._columns
+        residual += np.einsum("k,ki->i", self.values, columns)
+        precision = _products(columns, response.weight) / noise + np.eye(len(columns)) / self._variance
+        total = np.einsum("ki,i->k", columns, weighted(residual, response.weight)) / noise
+        total += np.linalg.cholesky(precision) @ rng.standard_normal(len(total))
+        self.values = np.linalg.solve(precision, total)
+        residual -= np.einsum("k,ki->i", self.values, columns)
+        self._variance = draw_half_cauchy_variance(self.values, self._variance, self._unit, rng)
+
+
+class GroupMeansState:
+    """The stored f predicts for a new group. A known group's rows add the `KNOWN` term, and an intercept."""
+
+    def __init__(self, means: GroupMeans, predictor: Predictor) -> None:
+        self._means, self._predictor, unit = means, predictor, _PRIOR_SHARE * predictor.variance
+        self.between, self._within = _Slopes(means.between, unit), _Slopes(means.within, unit)
+        self._draws: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def update_within(self, response: WorkingResponse, noise: float, rng: np.random.Generator) -> None:
+        if self._predictor.leaves == NORMAL:
+            self._within.update(response, noise, rng)
+
+    def level(self) -> float:
+        """What the stored f needs, since its basis is not centred."""
+        return -float(self._means.centre @ (self._within.values + self._for_new()))
+
+    def record(self) -> tuple[np.ndarray, float]:
+        """What each known group's stored intercept adds, and the variance that a new group's adds."""
+        means, gap, for_new = self._means, self.between.values - self._within.values, self._for_new()
+        self._draws.append((self._within.values + for_new, -for_new))
+        known = np.einsum("k,kg->g", gap, means.between) + means.centre @ for_new
+        return known, max(0.0, float(gap @ means.doubt @ gap))
+
+    def draws(self) -> tuple[LinearTerm, LinearTerm]:
+        basis, scale = self._means.basis, self._predictor.scale
+        coefficients = np.zeros((2, basis.slot[-1] + 1, 1, len(self._draws)), np.float32)
+        coefficients[:, self._means.slots, 0] = np.transpose(self._draws, (1, 2, 0))
+        return LinearTerm(MEAN, scale, basis, coefficients[0]), LinearTerm(
+            KNOWN, scale, basis, coefficients[1]
+        )
+
+    def _for_new(self) -> np.ndarray:
+        return self._means.guess @ (self.between.values - self._within.values)
+
+
+def _products(columns: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """With `einsum`, since BLAS would add in an order that depends on its number of threads."""
+    return np.einsum("ki,li->kl", columns * weight if len(weight) else columns, columns)

@@ -1,0 +1,67 @@
+"""Survival curves."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from hornbeam.display import counted
+from hornbeam.errors import InputError
+from hornbeam.plot import canvas
+from hornbeam.plot.forests import check_forest
+
+_N_TIMES = 60
+
+
+def survival(
+    model: Any, X: Any, *, labels: Sequence[Any] | None = None, level: float = 0.9, ax: Axes | None = None
+) -> Axes:
+    """Draw each of up to six rows' chance of no event over the follow-up, with its interval.
+
+    Args:
+        model: A fitted `SurvivalForest`.
+        X: The rows.
+        labels: A name for each. By default their positions.
+        level: The probability of the intervals.
+        ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> model = hb.SurvivalForest().fit({"load": range(100)}, range(100, 0, -1), event=True)
+        >>> hb.plot.survival(model, {"load": [20, 80]}, labels=["light", "heavy"]).figure.savefig("life.png")
+    """
+    check_forest(model)
+    if model.family_ != "survival":
+        raise InputError(f"This picture is of a SurvivalForest, not of {type(model).__name__}.")
+    n_rows = len(model.predict(X))
+    if not 1 <= n_rows <= len(canvas.PALETTE):
+        raise InputError(f"X has {counted(n_rows, 'row')}. Choose 1 to {len(canvas.PALETTE)} to draw.")
+    names = [f"row {row}" for row in range(n_rows)] if labels is None else list(map(str, labels))
+    if len(set(names)) != n_rows or len(names) != n_rows:
+        raise InputError(f"labels must give each of the {counted(n_rows, 'row')} a name of its own.")
+    times = curve_times(model)
+    bands = np.dstack(
+        [model.predict_survival(X, times), model.predict_survival_interval(X, times, level=level)]
+    )
+    return draw_curves(times, dict(zip(names, bands, strict=True)), time=model.target_name_, ax=ax)
+
+
+def curve_times(model: Any) -> np.ndarray:
+    return np.linspace(0, model.follow_up_, _N_TIMES)
+
+
+def draw_curves(
+    times: np.ndarray, curves: Mapping[str, np.ndarray], *, time: str | None, ax: Axes | None
+) -> Axes:
+    """A curve is (times, 3): the estimate, and its interval's ends."""
+    ax, key = canvas.chart(ax, aspect=0.55), dict[str, Any]()
+    for (name, curve), colour in zip(curves.items(), canvas.PALETTE, strict=False):
+        ax.fill_between(times, curve[:, 1], curve[:, 2], color=colour, alpha=0.18, linewidth=0)
+        (key[name],) = ax.plot(times, curve[:, 0], color=colour, linewidth=1.8)
+    ax.set(xlim=(0, times[-1]), ylim=(0, 1.02))
+    canvas.number_ticks(ax.xaxis)
+    canvas.percent_ticks(ax.yaxis)
+    canvas.label_axes(ax, time or "time", "chance of no event yet")
+    canvas.add_legend(ax, key)
+    return ax

@@ -1,0 +1,240 @@
+"""`who_benefits`: `why`'s rules for the rows in which a treatment does most, measured in the posterior."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, get_args, overload
+
+import numpy as np
+
+from hornbeam.checks import one_of, probability_level
+from hornbeam.display import counted, format_number, html_table, text_table
+from hornbeam.errors import HornbeamWarning, InputError
+from hornbeam.rules.results import Rule
+from hornbeam.rules.why import why
+from hornbeam.table.sources import open_source
+
+if TYPE_CHECKING:
+    from hornbeam.forest.posterior.effects import AverageEffect
+
+Better = Literal["auto", "higher", "lower"]
+
+_LEAST_SHARE, _LEAST_ROWS = 0.05, 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subgroup:
+    """The rows that meet a rule, of those that earlier rules left.
+
+    Attributes:
+        effect: Their average effect.
+        difference: Its posterior mean less that of the rows left after it.
+        interval: The low and high ends of the interval for `difference`.
+    """
+
+    effect: "AverageEffect"
+    difference: float
+    interval: tuple[float, float]
+    _rule: Rule = field(compare=False)
+
+    @property
+    def text(self) -> str:
+        """The conditions in words."""
+        return self._rule.text
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the columns that its conditions read."""
+        return self._rule.columns
+
+    def mask(self, table: Any) -> np.ndarray:
+        """Whether each row meets these conditions, whatever earlier rules say: (rows,).
+
+        Args:
+            table: A frame, a mapping or an array. It needs only the subgroup's `columns`.
+        """
+        return self._rule.mask(table)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes as strict JSON, with text and conditions as in `Rule.to_dict`."""
+        return {
+            "text": self.text,
+            "conditions": self._rule.to_dict()["conditions"],
+            "effect": self.effect.to_dict(),
+            "difference": self.difference,
+            "interval": list(self.interval),
+        }
+
+    def __repr__(self) -> str:
+        return f"<Subgroup {self.text!r}: effect {format_number(self.effect.mean)}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subgroups(Sequence[Subgroup]):
+    """The result of `who_benefits`: a sequence of `Subgroup`, empty if no rows clearly stand out.
+
+    Attributes:
+        otherwise: The average effect in the rows that no rule takes.
+        better: Which effects were sought: "higher" or "lower".
+    """
+
+    _subgroups: tuple[Subgroup, ...]
+    otherwise: "AverageEffect"
+    better: str
+
+    @overload
+    def __getitem__(self, index: int) -> Subgroup: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Subgroup, ...]: ...
+    def __getitem__(self, index: int | slice) -> Subgroup | tuple[Subgroup, ...]:
+        return self._subgroups[index]
+
+    def __len__(self) -> int:
+        return len(self._subgroups)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes, with subgroups, as strict JSON."""
+        subgroups = [subgroup.to_dict() for subgroup in self]
+        return {"better": self.better, "subgroups": subgroups, "otherwise": self.otherwise.to_dict()}
+
+    def __repr__(self) -> str:
+        return text_table(*subgroups_table(self), caption=headline(self)) if self else headline(self)
+
+    def _repr_html_(self) -> str:
+        return html_table(*subgroups_table(self), caption=headline(self))
+
+
+def headline(found: Subgroups) -> str:
+    if not found:
+        return f"No simple rule picks out rows with a clearly {found.better} effect than the others."
+    n_rows = counted(found[0].effect.n_rows, "row")
+    return f"The effect is clearly {found.better} where {found[0].text} ({n_rows})."
+
+
+def subgroups_table(found: Subgroups) -> tuple[list[str], list[list[str]]]:
+    def with_interval(*figures: float) -> str:
+        return "{} ({} to {})".format(*(format_number(figure, 3) for figure in figures))
+
+    def cells(effect: "AverageEffect") -> list[str]:
+        return [f"{effect.n_rows:,}", with_interval(effect.mean, effect.low, effect.high)]
+
+    rows = [
+        [each.text, *cells(each.effect), with_interval(each.difference, *each.interval)] for each in found
+    ]
+    header = ["Rule", "Rows", f"Effect ({100 * found.otherwise.level:g}% interval)", "Less the rows below"]
+    return header, [*rows, ["otherwise", *cells(found.otherwise), ""]]
+
+
+def who_benefits(
+    model: Any,
+    X: Any,
+    *,
+    better: Better = "auto",
+    max_rules: int = 3,
+    max_conditions: int = 2,
+    level: float = 0.95,
+) -> Subgroups:
+    """Find a few rules for the rows in which a treatment does most.
+
+    `why` proposes rules for the rows of the strongest estimated effects. A rule, and each condition in it,
+    stays only if the interval for the difference that it makes excludes 0.
+
+    Args:
+        model: A fitted `CausalForest`.
+        X: The rows to divide, such as the fitted ones.
+        better: Whether to seek the "higher" effects or the "lower". "auto" follows the average's sign.
+        max_rules: The most rules.
+        max_conditions: The most conditions in a rule. A range counts as one.
+        level: The probability of the intervals.
+
+    Example:
+        >>> import numpy as np
+        >>> import hornbeam as hb
+        >>> rng = np.random.default_rng(0)
+        >>> X, treated = {"smokes": rng.choice(["yes", "no"], 500)}, rng.random(500) < 0.5
+        >>> y = 3 * treated * (X["smokes"] == "yes") + rng.normal(size=500)
+        >>> hb.who_benefits(hb.CausalForest(random_state=0).fit(X, y, treatment=treated), X)[0].text
+        'smokes is yes'
+    """
+    if not hasattr(model, "average_effect"):
+        raise InputError(f"who_benefits needs a fitted CausalForest, not {type(model).__name__}.")
+    level, effects = probability_level("level", level), model.predict(X)
+    if one_of("better", better, get_args(Better)) == "auto":
+        chances = model.predict_propensity(X)  # Rows that have counterparts decide.
+        better = "higher" if np.sum(effects * chances * (1 - chances)) >= 0 else "lower"
+    contrasts = _Contrasts(model, X, 1 if better == "higher" else -1, level)
+    min_rows = max(_LEAST_ROWS, round(_LEAST_SHARE * len(effects)))
+    is_strong, left = _upper_cluster(contrasts.sign * effects, min_rows), np.ones(len(effects), bool)
+    subgroups = []
+    # The columns were remarked on in the fit, and rows without counterparts are never reported.
+    with warnings.catch_warnings(action="ignore", category=HornbeamWarning):
+        rules = _proposals(model, X, is_strong, min_rows, max_rules=max_rules, max_conditions=max_conditions)
+        for rule in rules:
+            rule = contrasts.simplified(rule, left)
+            inside = left & rule.mask(X)
+            if found := contrasts.clear_gain(inside, left & ~inside):
+                subgroups.append(Subgroup(*found, rule))
+                left &= ~inside
+        return Subgroups(tuple(subgroups), contrasts.average(left), better)
+
+
+def _proposals(model: Any, X: Any, is_strong: np.ndarray, min_rows: int, **limits: Any) -> Sequence[Rule]:
+    if not is_strong.any():
+        return ()
+    names = open_source(X).names
+    unused = (
+        [name for name in names if name not in model.columns_] if set(model.columns_) < set(names) else []
+    )
+    return why(
+        X,
+        is_strong,
+        exclude=unused,
+        categorical_features=model.categorical_features,
+        min_rows=min_rows,
+        holdout=0,
+        n_jobs=model.n_jobs,
+        random_state=0,
+        **limits,
+    )
+
+
+def _upper_cluster(values: np.ndarray, min_rows: int) -> np.ndarray:
+    """The rows above the cut that leaves the least variance on its sides (Otsu 1979)."""
+    ordered, below = np.sort(values), np.arange(1, len(values))
+    above = len(values) - below
+    between = np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (below * above)
+    between *= (np.minimum(below, above) >= min_rows) & (np.diff(ordered) > 0)
+    return values > (ordered[between.argmax()] if between.any() else np.inf)
+
+
+@dataclass(frozen=True)
+class _Contrasts:
+    model: Any
+    X: Any
+    sign: int
+    level: float
+
+    def average(self, rows: np.ndarray) -> "AverageEffect":
+        return self.model.average_effect(rows, X=self.X, level=self.level)
+
+    def clear_gain(
+        self, rows: np.ndarray, others: np.ndarray
+    ) -> "tuple[AverageEffect, float, tuple[float, float]] | None":
+        """The effect in `rows`, and its difference from the others', if that is clearly for the better."""
+        if not (rows.any() and others.any()):
+            return None
+        own, other = self.average(rows), self.average(others)
+        differences = own.draws - other.draws
+        low, high = np.quantile(differences, [0.5 - self.level / 2, 0.5 + self.level / 2]).tolist()
+        if min(self.sign * low, self.sign * high) > 0 and own.answerable and other.answerable:
+            return own, float(differences.mean()), (low, high)
+        return None
+
+    def simplified(self, rule: Rule, left: np.ndarray) -> Rule:
+        """Without the conditions that only follow the estimates' noise."""
+        for condition in reversed(rule._conditions):
+            others = tuple(each for each in rule._conditions if each is not condition)
+            if others:
+                inside, wider = left & rule.mask(self.X), replace(rule, _conditions=others)
+                rule = rule if self.clear_gain(inside, left & wider.mask(self.X) & ~inside) else wider
+        return rule
