@@ -44,6 +44,7 @@ def readers_files(tmp_path, monkeypatch):
     pl.DataFrame({"serial": ["A7", "B2"], "Output": ["current", None]}).write_excel("cases.xlsx")
     table = homes(200).drop("code")
     table.write_csv("homes.csv")
+    table.select(age="area", drug=pl.int_range(200) % 2, recovered="sold").write_csv("trial.csv")
     table.drop("price").write_csv("new.csv")
     table.with_columns(Churn=pl.col("sold").str.to_titlecase()).drop("sold").write_csv("customers.csv")
 

@@ -73,3 +73,8 @@ def test_effect(table):
 def test_survival(table):
     model = hb.SurvivalForest(**SMALL).fit(table.drop("y"), table["y"] + 1, event=True)
     assert np.all(model.predict(table)[:20] < 1)
+
+
+def test_learn(table):
+    network = hb.learn_network(table)
+    assert hb.posteriors(network, {"y": 10})["group"]["a"] > 0.8

@@ -17,6 +17,9 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from hornbeam.forest.estimators.xbart import XBARTRegressor as XBARTRegressor
     from hornbeam.inference.marginals import posteriors as posteriors
     from hornbeam.inference.most_probable import most_probable as most_probable
+    from hornbeam.learn.api import arc_shares as arc_shares
+    from hornbeam.learn.api import learn_network as learn_network
+    from hornbeam.learn.api import log_likelihood as log_likelihood
     from hornbeam.mre.api import explain as explain
     from hornbeam.mre.bayes_factor import bayes_factor as bayes_factor
     from hornbeam.mre.case_results import CaseResults as CaseResults
@@ -60,6 +63,9 @@ _HOMES = {
     "posteriors": "hornbeam.inference.marginals",
     "most_probable": "hornbeam.inference.most_probable",
     "validate": "hornbeam.mre.validation",
+    "learn_network": "hornbeam.learn.api",
+    "arc_shares": "hornbeam.learn.api",
+    "log_likelihood": "hornbeam.learn.api",
     "bayes_factor": "hornbeam.mre.bayes_factor",
     "HierarchicalBeam": "hornbeam.mre.methods",
     "Beam": "hornbeam.mre.methods",

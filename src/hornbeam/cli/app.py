@@ -12,6 +12,7 @@ from hornbeam.cli.effect import effect
 from hornbeam.cli.explain import explain
 from hornbeam.cli.fit import fit
 from hornbeam.cli.info import info
+from hornbeam.cli.learn import learn
 from hornbeam.cli.posteriors import posteriors
 from hornbeam.cli.predict import predict
 from hornbeam.cli.sample import sample
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in demo, explain, posteriors, sample, validate, fit, predict, effect, why, info, convert:
+for command in demo, explain, posteriors, sample, validate, learn, fit, predict, effect, why, info, convert:
     app.command()(command)
 app.command("compile")(compile_kernels)
 

@@ -1,12 +1,13 @@
 """Evidence and targets as they are typed."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from hornbeam.errors import InputError
 from hornbeam.files import read_text
 from hornbeam.network.formats.text import is_number
-from hornbeam.network.model import Network, has_state, state_index, variable_index
+from hornbeam.network.model import Network, cuts_of_variable, has_state, state_index, variable_index
 
 NamedTargets = dict[str, list[str] | None]
 
@@ -79,7 +80,13 @@ def _trimmed_name(network: Network, text: str) -> str:
 
 def _listed(network: Network, variable: int, text: str) -> list[str]:
     """A state's own name wins over any reading of the commas and spaces in it."""
-    return [text] if has_state(network, variable, text) else [part.strip() for part in text.split(",")]
+    # In 1,500 a comma parts no states, and `explain` refuses such a number.
+    is_number_with_comma = cuts_of_variable(network, variable) and re.fullmatch(r"[-+\d,. ]+", text)
+    return (
+        [text]
+        if has_state(network, variable, text) or is_number_with_comma
+        else [part.strip() for part in text.split(",")]
+    )
 
 
 def _states(network: Network, variable: int, text: str) -> str | list[str] | dict[str, float]:

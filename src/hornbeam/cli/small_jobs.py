@@ -77,6 +77,11 @@ def _explain() -> None:
         )
 
 
+def _learn() -> None:
+    X, _ = _table()
+    hb.learn_network({"x": np.where(X["x"] > 2, np.nan, X["x"]), "narrow": X["narrow"]})
+
+
 def _why() -> None:
     X, y = _table()
     hb.why({**X, "y": y > 3}, "y", random_state=0)
@@ -90,6 +95,7 @@ SMALL_JOBS: dict[str, Callable[[], None]] = {
     "informed": lambda: _bart(informed=1, regrow_tree=1, regrow_subtree=1),
     "monotone": _monotone,
     "effect": _effect,
+    "learn": _learn,
     "why": _why,
 }
 

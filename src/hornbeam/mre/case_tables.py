@@ -1,6 +1,5 @@
 """A table of cases, from a file, a frame or mappings, as evidence row by row."""
 
-import contextlib
 import itertools
 import os
 import sys
@@ -10,23 +9,18 @@ from datetime import UTC, datetime
 from typing import Any
 
 from hornbeam.errors import InputError, suggest, warn
+from hornbeam.network.cells import StateReader
 from hornbeam.network.evidence import Evidence
-from hornbeam.network.formats.text import is_number
-from hornbeam.network.model import Network, has_state, state_index, variable_index
+from hornbeam.network.model import Network, variable_index
 from hornbeam.table.sources import Labels, numbers_as_labels, open_source
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.reading import find_column, read_text_batches
 
 Row = Sequence[Any]
 
-# As R, databases, spreadsheets, Netica and Weka write a blank. A state of that name wins.
-_BLANKS = frozenset(
-    {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "*", "?", "-", "--", "\u2013", "\u2014"}
-)
 _LOST_BY_PANDAS = ("None", "NA", "N/A", "n/a", "null", "NULL")
 _MAX_COLUMNS_LISTED = 8
 _FILE_BATCH_ROWS = 8192
-_MAX_CELLS_REMEMBERED = 1000
 
 
 class CaseTable:
@@ -40,7 +34,7 @@ class CaseTable:
         others = [position for position in range(len(columns)) if position not in self._identifiers.values()]
         variables = _variables_of(network, [columns[position] for position in others])
         self._observed = [
-            (position, _StateReader(network, variable))
+            (position, StateReader(network, variable))
             for position, variable in zip(others, variables, strict=True)
         ]
         self.variables = [reader.name for _, reader in self._observed]
@@ -71,42 +65,6 @@ def open_cases(
     if isinstance(cases, list | tuple | Iterator):
         return CaseTable(network, *_mapping_rows(list(cases), identifiers), identifiers)
     return CaseTable(network, *_frame_rows(network, cases), identifiers)
-
-
-class _StateReader:
-    """Turns one column's cells into states. What it cannot place goes on, for `explain` to refuse."""
-
-    def __init__(self, network: Network, variable: int) -> None:
-        self.name = network.names[variable]
-        self._network, self._variable = network, variable
-        self._known: dict[str, str | None] = {}
-
-    def read(self, cell: Any) -> Any:
-        if not isinstance(cell, str):
-            return cell
-        if cell not in self._known:
-            if len(self._known) == _MAX_CELLS_REMEMBERED:
-                self._known.clear()
-            self._known[cell] = self._read_text(cell)
-        return self._known[cell]
-
-    def _read_text(self, cell: str) -> str | None:
-        if has_state(self._network, self._variable, cell):
-            return cell
-        plain = cell.strip().casefold()
-        # Spreadsheets and frames respell what they take for booleans and numbers: TRUE, 3.0.
-        value = {"true": True, "false": False}.get(plain, float(plain) if is_number(plain) else None)
-        node = self._network.nodes[self._variable]
-        with contextlib.suppress(InputError):
-            return node.states[state_index(self._network, self._variable, value)]
-        spellings = [
-            *zip(node.states, node.states, strict=True),
-            *zip(node.state_labels, node.states, strict=False),
-        ]
-        alike = {state for spelling, state in spellings if spelling and spelling.casefold() == plain}
-        if plain in _BLANKS:  # `na` beside a state `NA` could mean either, so it is refused.
-            return cell if alike else None
-        return alike.pop() if len(alike) == 1 else cell
 
 
 def _variables_of(network: Network, columns: Sequence[str]) -> list[int]:

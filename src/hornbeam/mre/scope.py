@@ -10,7 +10,7 @@ from hornbeam.inference.case import Case
 from hornbeam.inference.circuit import log_of
 from hornbeam.mre.faults import Mask, Singles, assumes_faults, faults_among
 from hornbeam.mre.methods import Method
-from hornbeam.network.evidence import ChosenTargets
+from hornbeam.network.evidence import ChosenTargets, marks_only_usual_states
 from hornbeam.network.labels import in_words
 from hornbeam.search.scorer import TIE
 
@@ -82,8 +82,9 @@ def _automatic_floor(singles: Singles, allowed: Mask) -> float:
 def _assumption(case: Case, chosen: ChosenTargets) -> str:
     usual = "any state but the usual one counts as unusual, which need not be a fault"
     if chosen is None and not case.network.targets:
+        which = "" if marks_only_usual_states(case.network) else " that has a child"
         return (
-            f"The network marks no faults, so for every variable that has a child, {usual}. "
+            f"The network marks no faults, so for every variable{which}, {usual}. "
             "Name the possible causes as targets for a sharper answer."
         )
     return f"Where a target has no marked fault, {usual}."

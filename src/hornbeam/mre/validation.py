@@ -56,41 +56,44 @@ class Validation:
         return asdict(self) | {"errors": {str(row): error for row, error in self.errors.items()}}
 
     def __repr__(self) -> str:
-        scores, calibration = self._tables()
+        scores, calibration = validation_tables(self)
         return text_table(*scores) + "\n\n" + text_table(*calibration)
 
     def _repr_html_(self) -> str:
-        return "".join(html_table(*table) for table in self._tables())
+        return "".join(html_table(*table) for table in validation_tables(self))
 
-    def _tables(self) -> list[tuple[tuple[str, ...], list[tuple[str, ...]], str]]:
-        shares = {
-            "With a fault: the answer was wholly true": self.answer_right,
-            "With a fault: the first suspect was true": self.first_suspect_right,
-            "With a fault: one of the first three was": self.first_three_right,
-            "With none: a suspect was above 50%": self.false_alarms,
-        }
-        scores: list[tuple[str, ...]] = [
-            (label, format_percent(share)) for label, share in shares.items() if share is not None
-        ]
-        if self.brier is not None:
-            scores.append(("Brier score; that of the priors", f"{self.brier:.4f}; {self.prior_brier:.4f}"))
-        ranges: list[tuple[str, ...]] = [
-            (
-                f"{each['low']:.0%} to {each['high']:.0%}",
-                f"{each['n_suspects']:,}",
-                *(format_percent(each[key]) for key in ("posterior", "observed")),
-            )
-            for each in self.calibration
-        ]
-        failed = f" {counted(len(self.errors), 'row')} could not be explained." * bool(self.errors)
-        return [
-            (
-                ("Check", "Result"),
-                scores,
-                f"{counted(self.n_cases, 'case')}, {self.n_faulty:,} with a fault.{failed}",
-            ),
-            (_CALIBRATION_HEADER, ranges, "The last two columns agree if the posteriors are calibrated."),
-        ]
+
+def validation_tables(found: Validation) -> list[tuple[tuple[str, ...], list[tuple[str, ...]], str]]:
+    # Among so few suspects, the true one cannot fail to be first, or in the first three.
+    n_suspects = sum(each["n_suspects"] for each in found.calibration) / found.n_cases
+    shares = {
+        "With a fault: the answer was wholly true": found.answer_right,
+        "With a fault: the first suspect was true": found.first_suspect_right if n_suspects > 1 else None,
+        "With a fault: one of the first three was": found.first_three_right if n_suspects > 3 else None,
+        "With none: a suspect was above 50%": found.false_alarms,
+    }
+    scores: list[tuple[str, ...]] = [
+        (label, format_percent(share)) for label, share in shares.items() if share is not None
+    ]
+    if found.brier is not None:
+        scores.append(("Brier score; that of the priors", f"{found.brier:.4f}; {found.prior_brier:.4f}"))
+    ranges: list[tuple[str, ...]] = [
+        (
+            f"{each['low']:.0%} to {each['high']:.0%}",
+            f"{each['n_suspects']:,}",
+            *(format_percent(each[key]) for key in ("posterior", "observed")),
+        )
+        for each in found.calibration
+    ]
+    failed = f" {counted(len(found.errors), 'row')} could not be explained." * bool(found.errors)
+    return [
+        (
+            ("Check", "Result"),
+            scores,
+            f"{counted(found.n_cases, 'case')}, {found.n_faulty:,} with a fault.{failed}",
+        ),
+        (_CALIBRATION_HEADER, ranges, "The last two columns agree if the posteriors are calibrated."),
+    ]
 
 
 def validate(

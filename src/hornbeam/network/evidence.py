@@ -125,6 +125,11 @@ def _label(states: Sequence[str], observation: Observation) -> str | list[str] |
     return [state for state in states if weights[state]] if set(weights.values()) <= {0, 1} else weights
 
 
+def marks_only_usual_states(network: Network) -> bool:
+    """As a learnt network does, whose arcs may point either way."""
+    return all(node.default is not None and node.role is None and not node.faults for node in network.nodes)
+
+
 def _default_targets(network: Network, faults_only: bool | str) -> list[int]:
     faulty = {variable for variable, node in enumerate(network.nodes) if node.faults}
     if faults_only is True:
@@ -135,6 +140,8 @@ def _default_targets(network: Network, faults_only: bool | str) -> list[int]:
     if is_auto(faults_only):
         # GeNIe lets an observation have a fault state, which says only that it is abnormal.
         marked |= {variable for variable in faulty if network.nodes[variable].role != "observation"}
+    if not marked and marks_only_usual_states(network):
+        return list(range(len(network)))
     if found := sorted(marked) or [v for v, children in enumerate(arrays_of(network).children) if children]:
         return found
     raise InputError("There is no target to explain the evidence with, for the network has no arcs.")

@@ -229,6 +229,11 @@ def exact_indices(network: Network, states: Mapping[str, Any]) -> list[tuple[int
         return None
 
 
+def cuts_of_variable(network: Network, variable: int) -> list[float] | None:
+    """If its states are intervals of a number, the numbers between them."""
+    return network._states[variable].cuts
+
+
 def has_state(network: Network, variable: int, state: object) -> bool:
     return state in network._states[variable]
 

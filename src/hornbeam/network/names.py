@@ -1,17 +1,20 @@
 """Finding a variable or a state by what a user calls it."""
 
+import bisect
+import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from numbers import Real
 
 import numpy as np
 
 from hornbeam.errors import InputError, suggest
+from hornbeam.network.intervals import cuts_of, typed_number
 
 
 class NameIndex:
-    """Positions by name, then by display label. Numbers and booleans match names that spell them."""
+    """Positions by name, then by display label. A number matches the name that spells or holds it."""
 
     def __init__(self, names: Sequence[str], labels: Sequence[str | None], owner: str, kind: str) -> None:
         self._names, self._labels, self._owner, self._kind = names, labels, owner, kind
@@ -29,7 +32,9 @@ class NameIndex:
         advice = suggest(key, known)
         if not advice.startswith("Did you mean"):
             advice = suggest(key, self._names)
-        if isinstance(key, Real | np.bool_) or str(key).isdecimal():
+        if self.cuts is not None:
+            advice = f"Give a plain number, or an interval. {advice}"
+        elif isinstance(key, Real | np.bool_) or str(key).isdecimal():
             advice = f"A {self._kind} is given by its name, never by its position. {advice}"
         raise InputError(f"There is no {self._kind} {key!r} in {self._owner}. {advice}")
 
@@ -38,14 +43,29 @@ class NameIndex:
 
     def _matches(self, key: object) -> list[int]:
         if isinstance(key, str):
-            return self._loose.get(_plain(key), [])
+            if not (found := self._loose.get(_plain(key), [])) and self.cuts is not None:
+                return self._matches(typed_number(key))
+            return found
         if isinstance(key, bool | np.bool_):
-            return [i for i, name in enumerate(self._names) if name.casefold() == str(key).casefold()]
-        if isinstance(key, Real):
-            if str(key) in self.exact:
-                return [self.exact[str(key)]]
-            return [i for i, name in enumerate(self._names) if _spells(name, key)]
-        return []
+            return self._where(lambda text: text.casefold() == str(key).casefold())
+        if not isinstance(key, Real):
+            return []
+        if self.cuts is not None:
+            return [] if math.isnan(key) else [bisect.bisect_right(self.cuts, float(key))]
+        return (
+            [self.exact[str(key)]] if str(key) in self.exact else self._where(lambda text: _spells(text, key))
+        )
+
+    def _where(self, test: Callable[[str], bool]) -> list[int]:
+        by_name, by_label = (
+            [i for i, text in enumerate(each) if text and test(text)] for each in (self._names, self._labels)
+        )
+        return by_name or by_label
+
+    @cached_property
+    def cuts(self) -> list[float] | None:
+        """If the states are intervals, the numbers between them."""
+        return (cuts_of(self._names) or cuts_of(self._labels)) if self._kind == "state" else None
 
     @cached_property
     def exact(self) -> dict[str, int]:

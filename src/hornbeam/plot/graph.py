@@ -21,7 +21,7 @@ from hornbeam.plot.explanations import chosen_explanation, strongest_findings
 from hornbeam.plot.layout import Arc, GraphLayout, LayeredGraph
 from hornbeam.plot.trails import Trails
 
-_MAX_SHOWN_WHOLE, _MAX_DRAWN = 12, 250
+_MAX_SHOWN_WHOLE, MAX_DRAWN = 12, 250
 _KEY_SPACING = 1.3  # lines
 _LABEL_WIDTH, _PADDING, _MARGIN = 108.0, 6.0, 8.0
 _MIN_WIDTH = 300.0
@@ -118,8 +118,8 @@ def network(
 
 
 def _bare(net: Network) -> tuple[dict[str, Box], list[Arc]]:
-    if len(net) > _MAX_DRAWN:
-        raise LimitError(f"A picture holds up to {_MAX_DRAWN} variables, and this network has {len(net):,}.")
+    if len(net) > MAX_DRAWN:
+        raise LimitError(f"A picture holds up to {MAX_DRAWN} variables, and this network has {len(net):,}.")
     boxes = {node.name: _box(net, node.name, _MARKED[node.role], "") for node in net.nodes}
     return boxes, [Arc(parent, child, strong=True) for child in net for parent in net.parents[child]]
 

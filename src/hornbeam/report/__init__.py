@@ -1,1 +1,1 @@
-"""One offline HTML page for each of `explain`, `fit` and `why`."""
+"""One offline HTML page for each of `explain`, `fit`, `effect` and `why`."""

@@ -309,6 +309,10 @@ def _reconsider_text(name: str, cells: Labels, notices: list[str]) -> tuple[Cell
     return cells, Spelling()
 
 
+def is_identifier(name: str, cells: Cells) -> bool:
+    return _learn_column(name, cells, []) is None
+
+
 def is_named_as_identifier(name: str) -> bool:
     return bool(_IDENTIFIER_NAME.search(name) or _COUNTER_NAME.search(name))
 

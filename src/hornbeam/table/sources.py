@@ -269,7 +269,9 @@ def _from_polars(series: Any) -> Cells:
     if dtype == pl.Boolean:
         return Labels(series.cast(pl.Int8).fill_null(-1).to_numpy(), [False, True], declared=True)
     if dtype in (pl.String, pl.Categorical, pl.Enum):
-        distinct = series.unique().drop_nulls().cast(pl.String)
+        distinct = (
+            dtype.categories if isinstance(dtype, pl.Enum) else series.unique().drop_nulls().cast(pl.String)
+        )
         levels = pl.Enum(distinct)
 
         def codes(some: pl.Series) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from hornbeam.checks import file_path, one_of
 from hornbeam.errors import InputError, suggest
-from hornbeam.files import FilePath, atomic_write, gzipped_if_named, read_head, read_text
+from hornbeam.files import FilePath, atomic_write, check_writable, gzipped_if_named, read_head, read_text
 from hornbeam.network.formats.detection import FORMATS, describe_lookalike, detect_format
 from hornbeam.network.formats.limits import MAX_BYTES
 from hornbeam.network.model import Network, arrays_of
@@ -110,16 +110,26 @@ def write_network(network: Network, path: FilePath, *, format: Literal["bif", "x
     from hornbeam.network.formats import writing
 
     arrays_of(network)
-    name = file_path(path).lower()
-    chosen = format or name.removesuffix(".gz").rpartition(".")[2]
+    lines = (
+        writing.bif_lines(network) if _written_format(path, format) == "bif" else writing.xdsl_lines(network)
+    )
+    with atomic_write(path) as file, gzipped_if_named(file, path, level=9) as stream:
+        for line in lines:
+            stream.write(f"{line}\n".encode(errors="replace"))
+
+
+def check_network_output(path: FilePath) -> None:
+    _written_format(path, None)
+    check_writable(path)
+
+
+def _written_format(path: FilePath, format: str | None) -> str:
+    chosen = format or file_path(path).lower().removesuffix(".gz").rpartition(".")[2]
     if chosen not in _WRITTEN_FORMATS:
         raise InputError(
             f"{path}: networks are written as BIF or XDSL only. End the name with .bif or .xdsl."
         )
-    lines = writing.bif_lines(network) if chosen == "bif" else writing.xdsl_lines(network)
-    with atomic_write(path) as file, gzipped_if_named(file, path, level=9) as stream:
-        for line in lines:
-            stream.write(f"{line}\n".encode(errors="replace"))
+    return chosen
 
 
 def _read_text(path: FilePath, encoding: str | None) -> str:

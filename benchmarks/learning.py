@@ -1,0 +1,187 @@
+"""`learn_network` beside pyAgrum and pgmpy, on rows sampled from known networks. One thread."""
+
+import gc
+import time
+import tracemalloc
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import hornbeam as hb
+from benchmarks import diagnosis
+from benchmarks.common import argument_parser, print_machine, print_table
+from benchmarks.data import network_file
+
+NETWORKS = {"Alarm": "alarm.bif", "Hepar": "hepar2.bif", "Insurance": "insurance.bif"}
+N_ROWS, N_TESTED = 5000, 20_000
+Arcs = list[tuple[str, str]]
+Rows = Iterator[list[str]]
+
+
+def cpu_timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    gc.collect()
+    start = time.process_time()
+    return work(*arguments), time.process_time() - start
+
+
+def sampled(network: hb.Network, n_rows: int, seed: int, blank: float = 0.0) -> pd.DataFrame:
+    """Categorical, so that every method knows of the states that no row has."""
+    frame = network.sample(n_rows, random_state=seed).to_pandas()
+    frame = frame.astype({name: pd.CategoricalDtype(states) for name, states in network.states.items()})
+    return frame.mask(np.random.default_rng(seed).random(frame.shape) < blank)
+
+
+def arcs_of(network: hb.Network) -> Arcs:
+    return [(parent, child) for child, parents in network.parents.items() for parent in parents]
+
+
+def held_out(learnt: hb.Network, tested: pd.DataFrame) -> float:
+    return float(hb.log_likelihood(learnt, tested).mean())
+
+
+def tested_rows(network: hb.Network, fitted: pd.DataFrame) -> pd.DataFrame:
+    """Without those that have a state which the fitted rows lack."""
+    tested = sampled(network, N_TESTED, 99)
+    return tested[tested.isin({name: list(fitted[name].dropna().unique()) for name in fitted}).all(axis=1)]
+
+
+def agrum_learner(frame: pd.DataFrame) -> Any:
+    import pyagrum
+
+    learner = pyagrum.BNLearner(frame.astype(object).fillna("?"), ["?"], False)
+    learner.setNumberOfThreads(1)
+    return learner
+
+
+def agrum_tables(frame: pd.DataFrame, arcs: Arcs) -> hb.Network:
+    import pyagrum
+
+    learner, graph = agrum_learner(frame), pyagrum.DAG()
+    graph.addNodes(frame.shape[1])
+    for arc in arcs:
+        graph.addArc(*map(learner.idFromName, arc))
+    learner.useSmoothingPrior(1)
+    if frame.isna().any(axis=None):
+        learner.useEM(1e-4)
+    return hb.Network.from_pyagrum(learner.learnParameters(graph))
+
+
+def agrum_arcs(frame: pd.DataFrame, score: str) -> Arcs:
+    learner = agrum_learner(frame)
+    learner.useLocalSearchWithTabuList()
+    getattr(learner, f"useScore{score}")()
+    return [tuple(map(learner.nameFromId, arc)) for arc in learner.learnDAG().arcs()]
+
+
+def pgmpy_arcs(frame: pd.DataFrame) -> Arcs:
+    from pgmpy.estimators import HillClimbSearch
+
+    return list(HillClimbSearch(frame).estimate("bic-d", show_progress=False).edges())
+
+
+def bic(frame: pd.DataFrame, arcs: Arcs) -> float:
+    from pgmpy.estimators import BIC
+
+    score = BIC(frame)
+    return sum(score.local_score(name, [parent for parent, child in arcs if child == name]) for name in frame)
+
+
+def read_networks(data: Path) -> dict[str, hb.Network]:
+    return {name: hb.read_network(network_file(data, file)) for name, file in NETWORKS.items()}
+
+
+def em(data: Path) -> Rows:
+    for name, network in read_networks(data).items():
+        frame, arcs = sampled(network, N_ROWS, 0, blank=0.2), arcs_of(network)
+        (own, seconds), (peer, peers) = (
+            cpu_timed(each, frame, arcs) for each in (hb.learn_network, agrum_tables)
+        )
+        logs = [f"{held_out(each, tested_rows(network, frame)):.4f}" for each in (own, peer, network)]
+        yield [name, f"{seconds:.2f}", f"{peers:.0f}", f"{peers / seconds:.0f}", *logs]
+
+
+def arcs(data: Path) -> Rows:
+    """Hornbeam's time includes its tables. The peers' arcs get theirs from pyAgrum, untimed."""
+    peers: dict[str, Callable[[pd.DataFrame], Arcs]] = {
+        "pyAgrum, BIC": lambda frame: agrum_arcs(frame, "BIC"),
+        "pyAgrum, BDeu": lambda frame: agrum_arcs(frame, "BDeu"),
+        "pgmpy": pgmpy_arcs,
+    }
+    for name, network in read_networks(data).items():
+        frame = sampled(network, N_ROWS, 0)
+        for method, search in {"Hornbeam": hb.learn_network, **peers}.items():
+            found, seconds = cpu_timed(search, frame)
+            learnt = found if method == "Hornbeam" else agrum_tables(frame, found)
+            figures = (
+                f"{bic(frame, arcs_of(learnt)):,.0f}",
+                f"{held_out(learnt, tested_rows(network, frame)):.4f}",
+            )
+            yield [name, method, str(len(arcs_of(learnt))), *figures, f"{seconds:.2f}"]
+
+
+def diagnoses(data: Path) -> Rows:
+    network = read_networks(data)["Alarm"]
+    faults = diagnosis.faults_of(network, "Alarm")
+    cases = list(islice(diagnosis.cases(network, faults, 1), 2000))
+    for name, used in {
+        "The true network": network,
+        "Learnt from complete rows": hb.learn_network(sampled(network, N_ROWS, 0)),
+        "With a fifth of the cells blank": hb.learn_network(sampled(network, N_ROWS, 0, blank=0.2)),
+    }.items():
+        answers = [(hb.explain(used, case.evidence, targets=faults), case) for case in cases]
+        shares = [(diagnosis.is_right(*each, faults), diagnosis.first_is_right(*each)) for each in answers]
+        yield [name, *(f"{share:.1%}" for share in np.mean(shares, axis=0))]
+
+
+def growth(data: Path) -> Rows:
+    alarm = read_networks(data)["Alarm"]
+    for n_rows, copies in (N_ROWS, 1), (10 * N_ROWS, 1), (100 * N_ROWS, 1), (N_ROWS, 10):
+        network = hb.Network(
+            replace(node, name=f"{node.name}{copy}", parents=[f"{each}{copy}" for each in node.parents])
+            for copy in range(copies)
+            for node in alarm.nodes
+        )
+        cells = []
+        for given in (
+            (sampled(network, n_rows, 0, blank=0.2), arcs_of(network)),
+            (sampled(network, n_rows, 0),),
+        ):
+            seconds = cpu_timed(hb.learn_network, *given)[1]
+            tracemalloc.start()
+            hb.learn_network(*given)
+            cells.append(f"{seconds:.2f}; {tracemalloc.get_traced_memory()[1] / 2**20:.0f}")
+            tracemalloc.stop()
+        yield [f"{n_rows:,}", str(len(network)), *cells]
+
+
+PARTS = {
+    "em": (
+        em,
+        ["Network", "CPU s", "pyAgrum's", "Times faster", "Held out", "pyAgrum's", "The true network's"],
+    ),
+    "arcs": (arcs, ["Network", "Method", "Arcs", "BIC", "Held out", "CPU s"]),
+    "diagnosis": (diagnoses, ["Alarm", "Default answer", "First suspect"]),
+    "growth": (growth, ["Rows", "Variables", "EM: s; MiB", "Arcs: s; MiB"]),
+}
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print_machine()
+    hb.learn_network(sampled(hb.examples.network("asia"), 100, 0, blank=0.2))  # which compiles
+    for part in options.parts:
+        work, header = PARTS[part]
+        print_table(header, work(options.data))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""From a table of past cases to a network."""

@@ -1,0 +1,134 @@
+"""`learn_network`, `arc_shares` and `log_likelihood`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from hornbeam.checks import random_stream, whole_number
+from hornbeam.learn.cases import cases_for, listed_names, open_table
+from hornbeam.learn.learner import MAX_PARENTS, Learner, Options
+from hornbeam.learn.updating import Expanded
+from hornbeam.network.evidence import Targets
+from hornbeam.network.model import Network, arrays_of
+from hornbeam.progress import showing_progress
+from hornbeam.tablefile.reading import find_column
+
+Arcs = Iterable[tuple[str, str]]
+
+
+def learn_network(
+    table: Any,
+    arcs: Arcs | Network | None = None,
+    *,
+    targets: Targets = None,
+    required: Arcs = (),
+    forbidden: Arcs = (),
+    tiers: Sequence[str | Iterable[str]] = (),
+    max_parents: int = MAX_PARENTS,
+    trust: float | str = "auto",
+    weight: Any = None,
+    exclude: str | Iterable[str] = (),
+    categorical_features: Any = None,
+    n_bins: int = 5,
+    random_state: Any = 0,
+    verbose: bool = False,
+) -> Network:
+    """Learn a Bayesian network from past cases. The direction of a learnt arc need not be that of cause.
+
+    Args:
+        table: A frame, a dict of columns or a file's path, with a row for each case. It may have blanks.
+        arcs: (parent, child) pairs; or a network whose tables to learn or update, in which a variable with
+            no column is hidden; or None, to search for the arcs.
+        targets: The variables to mark for diagnosis: names, or `{name: its faults}`.
+        required: Pairs that the search must include.
+        forbidden: Pairs that it must not.
+        tiers: Lists of names, causes first. No arc points to an earlier tier. Other columns are free.
+        max_parents: The most parents that the search gives a variable.
+        trust: How many cases a given network's tables are worth. "auto" judges each by the cases.
+        weight: A column's name, or a number for each row: how many cases it stands for.
+        exclude: Columns to leave out.
+        categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
+        n_bins: The most intervals for a column of more than eight distinct numbers.
+        random_state: A seed or a NumPy generator, for the search and for hidden variables.
+        verbose: Show a progress bar on a terminal.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> cases = hb.examples.network("asia").sample(5000, random_state=0)
+        >>> learnt = hb.learn_network(cases, tiers=[["smoke"], ["lung", "bronc"]], targets={"lung": "yes"})
+        >>> learnt.parents["lung"], learnt.faults
+        (('smoke',), {'lung': ('yes',)})
+    """
+    options = Options(
+        required=required,
+        forbidden=forbidden,
+        tiers=tiers,
+        max_parents=max_parents,
+        trust=trust,
+        targets=targets,
+        weight=weight,
+        exclude=exclude,
+        categorical_features=categorical_features,
+        n_bins=n_bins,
+    )
+    learner, rng = Learner(table, arcs, options), random_stream(random_state)
+    with showing_progress(verbose):
+        return learner.network(learner.cases(learner.weights), learner.weights, rng)
+
+
+def arc_shares(
+    table: Any,
+    *,
+    n_runs: int = 50,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+    verbose: bool = False,
+    **options: Any,
+) -> dict[tuple[str, str], float]:
+    """For each (parent, child) arc, the share of searches on resampled rows that found it, commonest first.
+
+    Add the shares of both directions for how sure the link is.
+
+    Args:
+        table: As for `learn_network`.
+        n_runs: How many searches.
+        n_jobs: Threads, as in joblib. They never change the result.
+        random_state: A seed, or a NumPy generator.
+        verbose: Show a progress bar on a terminal.
+        **options: Those of `learn_network`, such as `tiers` and `weight`.
+
+    Example:
+        >>> import hornbeam as hb
+        >>> cases = hb.examples.network("asia").sample(5000, random_state=0)
+        >>> hb.arc_shares(cases, n_runs=10, tiers=["smoke", "bronc"])["smoke", "bronc"]
+        1.0
+    """
+    learner, n_runs = Learner(table, None, Options(**options)), whole_number("n_runs", n_runs, least=1)
+    with showing_progress(verbose):
+        return learner.arc_shares(learner.cases(learner.weights), n_runs, random_stream(random_state), n_jobs)
+
+
+def log_likelihood(network: Network, table: Any, *, exclude: str | Iterable[str] = ()) -> np.ndarray:
+    """The natural log of each row's probability, with its blanks summed out: (rows,).
+
+    Args:
+        network: The Bayesian network.
+        table: A frame, a dict of columns or a file's path.
+        exclude: Columns to leave out.
+
+    Example:
+        >>> import numpy as np
+        >>> import hornbeam as hb
+        >>> np.exp(hb.log_likelihood(hb.examples.network("asia"), {"smoke": ["yes", None]})).round(2).tolist()
+        [0.5, 1.0]
+    """
+    arrays_of(network)
+    source = open_table(table, for_network=True)
+    cases = cases_for(network, source, [find_column(name, source.names) for name in listed_names(exclude)])
+    return log_probabilities(network, cases.rows)
+
+
+def log_probabilities(network: Network, rows: np.ndarray) -> np.ndarray:
+    inference, tables = Expanded(network).inference(rows)
+    return inference.log_probabilities(tables)

@@ -1,0 +1,106 @@
+"""Local search over orders of the variables (Teyssier and Koller 2005).
+
+Given an order, each variable takes its best set of parents among those that come before it. One move of a
+variable can so add, drop and reverse many arcs, and never makes a cycle.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.jit import bundle, helper, kernel
+
+
+@bundle
+class ParentSets(NamedTuple):
+    """Each variable's candidate sets, best first. Its last set is empty, so that every order has a score."""
+
+    start: np.ndarray  # int64 (variables + 1,)
+    scores: np.ndarray  # float64 (sets,)
+    members: np.ndarray  # int32 (sets, most parents + 1): each row ends with -1
+    is_used: np.ndarray  # bool (variables, variables): the first is in some set of the second
+
+
+@kernel(optsize=True)
+def move_variables(
+    sets: ParentSets, position: np.ndarray, temperature: float, uniforms: np.ndarray
+) -> np.ndarray:
+    """For each row of `uniforms`, draw each variable's place in proportion to exp(score / temperature).
+
+    `position` is changed, and the result is each variable's best set under it.
+    """
+    n = len(position)
+    own, others, chosen = np.empty(n + 1), np.empty(n + 1), np.empty(n, np.int64)
+    for sweep in range(len(uniforms)):
+        for variable in range(n):
+            for other in range(n):
+                position[other] -= position[other] > position[variable]
+            _score_places(sets, position, variable, own, others)
+            place = _draw_place(own[:n], temperature, uniforms[sweep, variable])
+            for other in range(n):
+                position[other] += position[other] >= place
+            position[variable] = place
+    for variable in range(n):
+        chosen[variable] = _best_set(sets, position, variable, sets.start[variable])
+    return chosen
+
+
+@helper(optsize=True)
+def _last_position(members: np.ndarray, position: np.ndarray) -> int:
+    last, at = -1, 0
+    while members[at] >= 0:
+        last, at = max(last, position[members[at]]), at + 1
+    return last
+
+
+@helper(optsize=True)
+def _best_set(sets: ParentSets, position: np.ndarray, variable: int, first: int) -> int:
+    while _last_position(sets.members[first], position) >= position[variable]:
+        first += 1
+    return first
+
+
+@helper(optsize=True)
+def _score_places(
+    sets: ParentSets, position: np.ndarray, variable: int, own: np.ndarray, others: np.ndarray
+) -> None:
+    """Leave in `own` the score with the variable in each place among the others, up to a constant."""
+    n, earliest = len(position), len(position)
+    for candidate in range(sets.start[variable], sets.start[variable + 1]):
+        first = _last_position(sets.members[candidate], position) + 1
+        for place in range(first, earliest):
+            own[place] = sets.scores[candidate]
+        earliest = min(earliest, first)
+        if earliest == 0:
+            break
+    for other in range(n):
+        if other != variable:
+            others[position[other]] = 0.0
+            if sets.is_used[variable, other]:
+                position[variable] = -1
+                with_it = _best_set(sets, position, other, sets.start[other])
+                position[variable] = n
+                others[position[other]] = (
+                    sets.scores[with_it] - sets.scores[_best_set(sets, position, other, with_it)]
+                )
+    gain = 0.0
+    for place in range(n - 2, -1, -1):
+        gain += others[place]
+        own[place] += gain
+
+
+@helper(optsize=True)
+def _draw_place(scores: np.ndarray, temperature: float, uniform: float) -> int:
+    """It uses up `scores`."""
+    top, total, last, weight = -np.inf, 0.0, np.nan, 0.0
+    for score in scores:
+        top = max(top, score)
+    for place in range(len(scores)):
+        if scores[place] != last:
+            last, weight = scores[place], math.exp((scores[place] - top) / temperature)
+        scores[place] = total = total + weight
+    place = 0
+    while scores[place] <= uniform * total and scores[place] < total:
+        place += 1
+    return place

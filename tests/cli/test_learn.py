@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import pytest
+
+import hornbeam as hb
+
+
+@pytest.fixture
+def cases(cli):
+    assert cli("sample asia.bif --rows 3000 -o cases.csv").status == 0
+
+
+def test_from_a_table_to_an_explanation(cli):
+    found = cli("learn homes.csv -o net.xdsl --json --report r.html").json
+    assert found["held_out"]["log_likelihood"] > found["held_out"]["without_arcs"] + 0.5
+    assert {"place", "sold"} in [
+        {arc["parent"], arc["child"]} for arc in found["arcs"] if arc["share_either_way"] == 1
+    ]
+    assert "place=sea" in cli("explain net.xdsl -e sold=yes -e area=61.5").out.splitlines()[2]
+    assert "plain number" in cli("explain net.xdsl -e area=1,500").refusal
+    assert "need not be that of cause" in Path("r.html").read_text()
+
+
+def test_targets_tiers_and_arcs(cli, cases):
+    line = (
+        "learn cases.csv -t lung=yes -t bronc=yes --tier smoke --tier lung,bronc --require asia->tub -o n.bif"
+    )
+    found, network = cli(line, "--json", "--bootstrap", "0").json, hb.read_network("n.bif")
+    assert network.faults == {"lung": ("yes",), "bronc": ("yes",)}
+    assert network.parents["bronc"] == ("smoke",) and "asia" in network.parents["tub"]
+    assert found["held_out"]["validation"]["first_suspect_right"] > 0.9
+    assert "Diagnosis of the held-out cases" in cli(line).out
+
+
+def test_a_given_network(cli, cases):
+    assert "Learnt the tables" in cli("learn cases.csv --structure asia.bif --trust 100 -o n.bif").out
+    expected = hb.learn_network("cases.csv", hb.read_network("asia.bif"), trust=100)
+    assert hb.read_network("n.bif")["dysp"].table.tolist() == expected["dysp"].table.tolist()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("-o net.csv", ".bif or .xdsl"),
+        ("--structure asia.bif -o asia.bif", "already uses"),
+        ("--trust 3", "needs --structure"),
+        ("--structure asia.bif --tier smoke", "does not go with"),
+        ("--require smoke", "PARENT,CHILD"),
+        ("--require tub,lung --require lung,tub -o n.bif", "cycle"),
+        ("--structure circuit.xdsl", "cases.csv: The column 'asia' is not a variable"),
+    ],
+)
+def test_refusals(cli, cases, flags, cause):
+    assert cause in cli(f"learn cases.csv {flags}").refusal and not Path("n.bif").exists()
