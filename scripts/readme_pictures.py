@@ -1,10 +1,15 @@
 """Draw the README's pictures into docs/images, from data that come with Hornbeam and scikit-learn."""
 
+import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import matplotlib
 import polars as pl
 from PIL import Image
+from playwright.sync_api import sync_playwright
 from sklearn.datasets import load_breast_cancer, load_diabetes
 
 import hornbeam as hb
@@ -41,6 +46,20 @@ def rules(ax):
     hb.plot.rules(hb.why(table, "tumour", equals="malignant", max_conditions=2), ax=ax)
 
 
+def page(path):
+    """It needs Playwright, and Chromium on the path."""
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        hb.write_network(hb.examples.network("car"), network := Path(folder, "car.xdsl"))
+        command = [sys.executable, "-m", "hornbeam", "serve", network, "--no-browser"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            tab = browser.new_page(viewport={"width": 1200, "height": 720})
+            tab.goto(server.stdout.readline().strip() + "#e.engine=dead&e.lights=bright&e.cranking=normal")
+            tab.wait_for_selector("#suspects")
+            tab.screenshot(path=path)
+            server.terminate()
+
+
 def main():
     matplotlib.rcdefaults()
     FOLDER.mkdir(exist_ok=True)
@@ -48,6 +67,8 @@ def main():
         ax, path = detached_axes(INCHES), FOLDER / f"{draw.__name__}.png"
         draw(ax)
         ax.figure.savefig(path, dpi=DOTS_PER_INCH)
+    page(FOLDER / "serve.png")
+    for path in FOLDER.glob("*.png"):
         # A palette makes the files a third of the size.
         Image.open(path).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
         print(path)

@@ -33,6 +33,12 @@ class LimitError(InputError):
     """The input passes a stated limit on size or memory."""
 
 
+class ImpossibleError(InputError):
+    """The evidence has no probability."""
+
+    conflict: tuple[str, ...] = ()  # some of its variables, which are possible without any one of them
+
+
 class MissingExtraError(HornbeamError, ImportError):
     """An optional dependency is not installed."""
 

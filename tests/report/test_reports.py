@@ -1,5 +1,4 @@
 import base64
-import shutil
 import sys
 from xml.etree import ElementTree
 
@@ -47,15 +46,6 @@ def report(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "out.html"
     WRITERS[request.param](path)
     return path
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("no chromium on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 def test_a_report_is_one_file_with_the_answer_first_and_the_command_last(report):

@@ -16,6 +16,7 @@ from hornbeam.cli.learn import learn
 from hornbeam.cli.posteriors import posteriors
 from hornbeam.cli.predict import predict
 from hornbeam.cli.sample import sample
+from hornbeam.cli.serve import serve
 from hornbeam.cli.validate import validate
 from hornbeam.cli.why import why
 
@@ -26,7 +27,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in demo, explain, posteriors, sample, validate, learn, fit, predict, effect, why, info, convert:
+for command in (
+    demo,
+    explain,
+    serve,
+    posteriors,
+    sample,
+    validate,
+    learn,
+    fit,
+    predict,
+    effect,
+    why,
+    info,
+    convert,
+):
     app.command()(command)
 app.command("compile")(compile_kernels)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.errors import InputError
+from hornbeam.errors import ImpossibleError, InputError
 from hornbeam.inference.circuit import with_enough_range
 from hornbeam.inference.compiler import compiler_of, memory_advice, memory_limit_of
 from hornbeam.inference.elimination import Elimination
@@ -130,9 +130,14 @@ class Case(NamedTuple):
                 rest = conflict.without(list(conflict.observations)[start : start + chunk])
                 conflict, start = (rest, start) if rest.is_proven_impossible() else (conflict, start + chunk)
         *others, last = (describe_observation(self.network, *pair) for pair in conflict.observations.items())
-        if not others:
-            return InputError(f"The evidence is impossible: the network gives {last} probability 0.")
-        return InputError(f"The evidence is impossible: {', '.join(others)} and {last} cannot all hold.")
+        cause = (
+            f"{', '.join(others)} and {last} cannot all hold"
+            if others
+            else f"the network gives {last} probability 0"
+        )
+        error = ImpossibleError(f"The evidence is impossible: {cause}.")
+        error.conflict = tuple(self.network.names[variable] for variable in conflict.observations)
+        return error
 
     def is_proven_impossible(self) -> bool:
         """Part of the evidence can be too large to tell, since fewer observations cut fewer loops."""

@@ -9,7 +9,8 @@ from hornbeam.errors import LimitError, warn
 from hornbeam.mre.diagnosis import Finding, Part
 from hornbeam.mre.explanation import Explanation
 from hornbeam.mre.next_tests import NEGLIGIBLE_BITS, NextTest
-from hornbeam.mre.results import Explanations, options_of, unconstrained_best
+from hornbeam.mre.results import Explanations, leading_suspects, options_of, unconstrained_best
+from hornbeam.mre.scope import LIKELY
 from hornbeam.network.labels import in_words, title_and_name
 
 Result = TypeVar("Result")
@@ -34,6 +35,7 @@ class FollowUps:
         *,
         among: Sequence[str] | None = None,
         costs: Mapping[str, float] | None = None,
+        with_unconstrained: bool = True,
     ) -> Self:
         # An automatic floor is lowered only as far as the likeliest answer.
         has_own_floor = options_of(found)["min_posterior"] != "auto"
@@ -41,11 +43,17 @@ class FollowUps:
         return cls(
             found,
             None if likely is found.best else likely,
-            _within_memory(lambda: unconstrained_best(found), "the answer with no limits"),
+            _within_memory(lambda: unconstrained_best(found), "the answer with no limits")
+            if with_unconstrained
+            else None,
             _within_memory(found.parts, "each part's contribution") or (),
             _within_memory(found.findings, "the observations for and against") or (),
             _within_memory(lambda: found.next_tests(among=among, costs=costs), "the next tests") or (),
         )
+
+    def paragraphs(self) -> list[str]:
+        """The answer in words."""
+        return [*_paragraphs(self), *_first_suspect(self.found)]
 
     def parts_table(self) -> tuple[list[str], list[list[str]]]:
         return ["Part", "Bayes factor"], [
@@ -95,3 +103,41 @@ def _within_memory(question: Callable[[], Result], subject: str) -> Result | Non
     except LimitError as error:
         warn(f"Left out {subject}. {error}")
         return None
+
+
+def _paragraphs(answer: FollowUps) -> list[str]:
+    found, best = answer.found, answer.found.best
+    implied = (
+        [f"The evidence makes this certain: {in_words(found.network, found.implied)}."]
+        if found.implied
+        else []
+    )
+    if best is None:
+        return [*implied, found.verdict]
+    if best.infinite:
+        prior = format_percent(best.prior)
+        return [*implied, f"The least expected of it is {best.in_words}, which had a probability of {prior}."]
+    opening = "Over the other targets, the best" if implied else "The best"
+    paragraphs = [
+        *implied,
+        f"{opening} explanation{'' if found.optimal else ' found'} is {best.in_words}.",
+        f"The evidence is {format_from_log(best.log_bayes_factor)} times as probable if that holds as if it "
+        f"does not. This raises its probability from {format_percent(best.prior)} to "
+        f"{format_percent(best.posterior)}. {found.verdict}",
+    ]
+    if likely := answer.likely:
+        paragraphs.append(
+            f"It is still unlikely. Among explanations at least {LIKELY:.0%} probable, the best found is "
+            f"{likely.in_words}, with a factor of {format_from_log(likely.log_bayes_factor)} and a "
+            f"probability of {format_percent(likely.posterior)}."
+        )
+    return paragraphs
+
+
+def _first_suspect(found: Explanations) -> list[str]:
+    for first in leading_suspects(found, 1):
+        if not found.best or found.best.assignment != {first.variable: first.state}:
+            return [
+                f"The likeliest single suspect is {first.in_words}, at {format_percent(first.posterior)}."
+            ]
+    return []

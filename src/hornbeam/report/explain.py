@@ -3,17 +3,15 @@
 from functools import partial
 
 from hornbeam import plot
-from hornbeam.display import counted, format_from_log, format_percent
+from hornbeam.display import counted
 from hornbeam.files import FilePath
 from hornbeam.mre.follow_ups import FollowUps
 from hornbeam.mre.results import (
     Explanations,
-    leading_suspects,
     options_of,
     ranking_table,
     suspects_table,
 )
-from hornbeam.mre.scope import LIKELY
 from hornbeam.network.labels import in_words
 from hornbeam.plot.explanations import probability_bars
 from hornbeam.report.page import Page, Picture, Section, Table, write_page
@@ -29,51 +27,13 @@ def write_explain_report(path: FilePath, answer: FollowUps, *, source: str, comm
     page = Page(
         title=f"What explains {subject}",
         source=source,
-        answer=[*_paragraphs(answer), *_first_suspect(found)],
+        answer=answer.paragraphs(),
         notes=[*found.notes, *filter(None, [answer.unconstrained_line()])],
         sections=[*_what_next(answer), *([*_overview(answer), *_support(answer)] if found else [])],
         command=command,
         settings={"evidence": observations, "targets": _targets(found)} | options_of(found),
     )
     write_page(path, page)
-
-
-def _paragraphs(answer: FollowUps) -> list[str]:
-    found, best = answer.found, answer.found.best
-    implied = (
-        [f"The evidence makes this certain: {in_words(found.network, found.implied)}."]
-        if found.implied
-        else []
-    )
-    if best is None:
-        return [*implied, found.verdict]
-    if best.infinite:
-        prior = format_percent(best.prior)
-        return [*implied, f"The least expected of it is {best.in_words}, which had a probability of {prior}."]
-    opening = "Over the other targets, the best" if implied else "The best"
-    paragraphs = [
-        *implied,
-        f"{opening} explanation{'' if found.optimal else ' found'} is {best.in_words}.",
-        f"The evidence is {format_from_log(best.log_bayes_factor)} times as probable if that holds as if it "
-        f"does not. This raises its probability from {format_percent(best.prior)} to "
-        f"{format_percent(best.posterior)}. {found.verdict}",
-    ]
-    if likely := answer.likely:
-        paragraphs.append(
-            f"It is still unlikely. Among explanations at least {LIKELY:.0%} probable, the best found is "
-            f"{likely.in_words}, with a factor of {format_from_log(likely.log_bayes_factor)} and a "
-            f"probability of {format_percent(likely.posterior)}."
-        )
-    return paragraphs
-
-
-def _first_suspect(found: Explanations) -> list[str]:
-    for first in leading_suspects(found, 1):
-        if not found.best or found.best.assignment != {first.variable: first.state}:
-            return [
-                f"The likeliest single suspect is {first.in_words}, at {format_percent(first.posterior)}."
-            ]
-    return []
 
 
 def _overview(answer: FollowUps) -> list[Section]:

@@ -1,0 +1,192 @@
+"""What a picture of a network holds and where, for Matplotlib or for a browser to draw."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.checks import whole_number
+from hornbeam.display import counted
+from hornbeam.errors import LimitError
+from hornbeam.mre.explanation import Explanation
+from hornbeam.mre.results import Explanations, abnormal_among
+from hornbeam.network.labels import state_in_words, title_of
+from hornbeam.network.model import Network
+from hornbeam.plot import canvas
+from hornbeam.plot.canvas import LINE_HEIGHT, text_width, wrapped
+from hornbeam.plot.explanations import chosen_explanation, strongest_findings
+from hornbeam.plot.layout import Arc, GraphLayout, LayeredGraph
+from hornbeam.plot.trails import Trails
+
+_MAX_SHOWN_WHOLE, MAX_DRAWN = 12, 250
+_LABEL_WIDTH, _PADDING = 108.0, 6.0
+_PAGE = (640.0, 760.0)  # The picture runs in whichever direction fits this better.
+_ARROW_LENGTH, _ARROW_WIDTH = 6.0, 5.0
+
+
+class Role(NamedTuple):
+    name: str
+    fill: str
+    edge: str
+    ink: str
+
+
+# A fill means that something is wrong. The edge says whether that is inferred or was seen.
+_EXPLAINS = Role("explanation", canvas.PALE_ORANGE, canvas.ORANGE, canvas.INK)
+_EXPLAINS_NORMAL = Role("normal, in the explanation", "white", canvas.ORANGE, canvas.INK)
+_OBSERVED = Role("observed", canvas.PALE_BLUE, canvas.BLUE, canvas.INK)
+_OBSERVED_NORMAL = Role("observed as usual", "white", canvas.BLUE, canvas.INK)
+_MARKED = {
+    "target": _EXPLAINS._replace(name="target"),
+    "observation": _OBSERVED._replace(name="observation"),
+    None: Role("variable", "white", canvas.MUTED, canvas.INK),
+}
+_BETWEEN = Role("on a path between", "white", canvas.MUTED, canvas.INK)
+_ASIDE = Role("other", "white", "#d0d5da", "#8a949d")
+_KEYED = (_EXPLAINS, _EXPLAINS_NORMAL, _OBSERVED, _OBSERVED_NORMAL, _BETWEEN, *list(_MARKED.values())[:2])
+
+
+class Box(NamedTuple):
+    role: Role
+    name: list[str]  # lines
+    state: list[str]
+
+    @property
+    def size(self) -> tuple[float, float]:
+        widths = [text_width(line) for line in self.name] + [
+            text_width(line, bold=True) for line in self.state
+        ]
+        return max(*widths, 12) + 2 * _PADDING, LINE_HEIGHT * len(widths) + 1.5 * _PADDING
+
+
+class Arrow(NamedTuple):
+    points: np.ndarray  # a line, and then for each bend a cubic curve and another line
+    head: np.ndarray  # (3, 2)
+    is_strong: bool
+
+    @property
+    def colour(self) -> str:
+        return canvas.MUTED if self.is_strong else _ASIDE.edge
+
+    @property
+    def path(self) -> str:
+        """As SVG has it."""
+        commands = ["M", "L", *["C", "", "", "L"] * (len(self.points) // 4)]
+        return " ".join(
+            f"{each}{x:.1f},{y:.1f}" for each, (x, y) in zip(commands, self.points.tolist(), strict=True)
+        )
+
+
+class Diagram(NamedTuple):
+    """In points, with y downwards."""
+
+    boxes: dict[str, Box]
+    layout: GraphLayout
+    runs_down: bool
+    footnote: str
+
+    @property
+    def key(self) -> list[Role]:
+        return [role for role in _KEYED if any(box.role == role for box in self.boxes.values())]
+
+    def arrows(self) -> Iterator[Arrow]:
+        """The strong ones last, so that they lie on top."""
+        direction = np.array([0, 1] if self.runs_down else [1, 0])
+        for arc, given in sorted(self.layout.routes.items(), key=lambda item: item[0].strong):
+            route, tip = np.array(given), np.array(given[-1])
+            base, side = tip - _ARROW_LENGTH * direction, direction[::-1] * _ARROW_WIDTH / 2
+            route[-2] -= direction * max((route[-2] - base) @ direction, 0)
+            route[-1] = base
+            points = [route[0], route[1]]
+            for start, end, onward in zip(route[1::2], route[2::2], route[3::2], strict=False):
+                handle = direction * ((end - start) @ direction) / 2
+                points += [start + handle, end - handle, end, onward]
+            yield Arrow(np.array(points), np.array([tip, base + side, base - side]), arc.strong)
+
+
+def diagram_of(
+    found: Explanations | Network,
+    explanation: Explanation | None = None,
+    max_observations: int = 12,
+    whole: bool | None = None,
+) -> Diagram | None:
+    """None if there is nothing to draw."""
+    if isinstance(found, Network):
+        (boxes, arcs), footnote = _bare(found), ""
+    else:
+        explanation = chosen_explanation(found, explanation)
+        whole_number("max_observations", max_observations, least=1)
+        whole = len(found.network) <= _MAX_SHOWN_WHOLE if whole is None else whole
+        boxes, arcs = _choose(found, explanation, max_observations, whole)
+        if not boxes:
+            return None
+        footnote = _footnote(found, boxes)
+
+    graph, sizes = LayeredGraph(list(boxes), arcs), {name: box.size for name, box in boxes.items()}
+    rightwards, downwards = (
+        graph.place(sizes),
+        graph.place({name: size[::-1] for name, size in sizes.items()}),
+    )
+    runs_down = max(np.divide(downwards.size[::-1], _PAGE)) <= max(*np.divide(rightwards.size, _PAGE), 0.6)
+    layout = _transposed(downwards) if runs_down else rightwards
+
+    return Diagram(boxes, layout, runs_down, footnote)
+
+
+def _bare(net: Network) -> tuple[dict[str, Box], list[Arc]]:
+    if len(net) > MAX_DRAWN:
+        raise LimitError(f"A picture holds up to {MAX_DRAWN} variables, and this network has {len(net):,}.")
+    boxes = {node.name: _box(net, node.name, _MARKED[node.role], "") for node in net.nodes}
+    return boxes, [Arc(parent, child, strong=True) for child in net for parent in net.parents[child]]
+
+
+def _box(net: Network, name: str, role: Role, state: str) -> Box:
+    state_lines = wrapped(state, _LABEL_WIDTH, max_lines=2, bold=True) if state else []
+    return Box(role, wrapped(title_of(net, name), _LABEL_WIDTH, max_lines=3), state_lines)
+
+
+def _choose(
+    found: Explanations, explanation: Explanation | None, max_observations: int, whole: bool
+) -> tuple[dict[str, Box], list[Arc]]:
+    net, causes = found.network, explanation.assignment if explanation else {}
+    observed = list(found.evidence)
+    if causes and not whole and len(observed) > max_observations:
+        with contextlib.suppress(LimitError):  # Ranking them can need more memory than the answer did.
+            observed = [finding.variable for finding in strongest_findings(found, explanation, len(observed))]
+    observed = observed if whole else observed[:max_observations]
+    strong = Trails(net, found.evidence).connecting(causes, observed)
+    between = {name for arc in strong for name in arc}
+
+    shown = [name for name in net if whole or name in between or name in causes or name in observed]
+    states = found.evidence | causes
+    abnormal, boxes = abnormal_among(found, states.keys() & shown), {}
+    for name in shown:
+        role, state = _BETWEEN if name in between else _ASIDE, states.get(name, "")
+        if name in states:
+            is_normal = abnormal[name].isdisjoint([state] if isinstance(state, str) else state)
+            roles = (_EXPLAINS, _EXPLAINS_NORMAL) if name in causes else (_OBSERVED, _OBSERVED_NORMAL)
+            role, state = (
+                roles[is_normal],
+                "uncertain" if isinstance(state, dict) else state_in_words(net, name, state),
+            )
+        boxes[name] = _box(net, name, role, state)
+    pairs = [(parent, child) for child in boxes for parent in net.parents[child] if parent in boxes]
+    strong |= {pair for pair in pairs if all(name in causes for name in pair)}
+    return boxes, [Arc(*pair, strong=pair in strong) for pair in pairs]
+
+
+def _footnote(found: Explanations, boxes: dict[str, Box]) -> str:
+    n_observed = sum(name not in boxes for name in found.evidence)
+    n_others = len(found.network) - len(boxes) - n_observed
+    left_out = [counted(n_observed, "more observation")] * bool(n_observed)
+    left_out += [counted(n_others, "other variable")] * bool(n_others)
+    return f"Not drawn: {' and '.join(left_out)}." if left_out else ""
+
+
+def _transposed(layout: GraphLayout) -> GraphLayout:
+    return GraphLayout(
+        {name: (x, y) for name, (y, x) in layout.centres.items()},
+        {arc: [(x, y) for y, x in route] for arc, route in layout.routes.items()},
+        (layout.size[1], layout.size[0]),
+    )

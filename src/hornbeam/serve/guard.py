@@ -1,0 +1,65 @@
+"""Who may ask: only a client that has the address, speaks to this machine by name, and is no other site."""
+
+import secrets
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+HOST = "127.0.0.1"
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Guard:
+    """Passes on the requests under the token, without it."""
+
+    def __init__(self, app: ASGIApp, port: int) -> None:
+        self._app, self._token = app, secrets.token_urlsafe(24)
+        self._hosts = {
+            host + end for host in (HOST, "localhost") for end in (f":{port}", *[""] * (port == 80))
+        }
+        # Other users can read a browser's command line, so that gets an address which works only once.
+        self._tickets = [secrets.token_urlsafe(24)]
+        self.address, self.opening_address = (
+            f"http://{HOST}:{port}/{each}/" for each in (self._token, *self._tickets)
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        first, slash, rest = scope["path"][1:].partition("/")
+        app = self._refusal(Headers(scope=scope), first) or (self._app if slash else self._to_page())
+        await app({**scope, "path": f"/{rest}"}, receive, send_with_headers)
+
+    def _refusal(self, headers: Headers, token: str) -> Response | None:
+        hosts, given = headers.getlist("host"), token.encode(errors="replace")
+        if len(hosts) != 1 or hosts[0].lower() not in self._hosts:
+            cause = f"This server answers only to the host {HOST} or localhost, at its own port."
+        elif any(origin != f"http://{hosts[0]}" for origin in headers.getlist("origin")):
+            cause = "This server takes no request from another site."
+        elif secrets.compare_digest(given, self._token.encode()):
+            return None
+        elif self._tickets and secrets.compare_digest(given, self._tickets[0].encode()):
+            self._tickets.clear()
+            return self._to_page()
+        else:
+            cause = (
+                "Use the address that hornbeam serve printed, which is new at each start. "
+                "To open an older bookmark's case, add its part from the # on to the new address."
+            )
+        return JSONResponse({"error": cause}, 403)
+
+    def _to_page(self) -> Response:
+        return RedirectResponse(f"/{self._token}/")
