@@ -1,6 +1,7 @@
 """Single states of the targets: their probabilities, which of them are faults, and the suspects."""
 
 import math
+import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import compress
@@ -21,6 +22,8 @@ from hornbeam.network.nodes import Node
 from hornbeam.search.scorer import TIE
 
 Mask = NDArray[np.bool_]
+
+_PRIORS: "weakref.WeakKeyDictionary[Network, dict[int, Floats]]" = weakref.WeakKeyDictionary()
 
 
 class Singles(NamedTuple):
@@ -98,7 +101,9 @@ def assumes_faults(network: Network, chosen: ChosenTargets, variables: Iterable[
 
 def abnormal_states(case: Case, variables: list[int]) -> dict[str, set[str]]:
     """For any variables, by name: their marked faults, or else their unusual states."""
-    priors, nodes = marginals(case.without(case.observations), variables).shares, case.network.nodes
+    priors, nodes = _PRIORS.setdefault(case.network, {}), case.network.nodes
+    if missing := [variable for variable in variables if variable not in priors]:
+        priors.update(marginals(case.without(case.observations), missing).shares)
     masks = ((nodes[v], _abnormal(nodes[v], log_of(priors[v]))) for v in variables)
     return {node.name: set(compress(node.states, mask)) for node, mask in masks}
 

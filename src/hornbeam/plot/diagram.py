@@ -22,6 +22,7 @@ from hornbeam.plot.trails import Trails
 _MAX_SHOWN_WHOLE, MAX_DRAWN = 12, 250
 _LABEL_WIDTH, _PADDING = 108.0, 6.0
 _PAGE = (640.0, 760.0)  # The picture runs in whichever direction fits this better.
+_FITS_WELL = 0.8  # of the page: then it runs down
 _ARROW_LENGTH, _ARROW_WIDTH = 6.0, 5.0
 
 
@@ -124,13 +125,11 @@ def diagram_of(
         footnote = _footnote(found, boxes)
 
     graph, sizes = LayeredGraph(list(boxes), arcs), {name: box.size for name, box in boxes.items()}
-    rightwards, downwards = (
-        graph.place(sizes),
-        graph.place({name: size[::-1] for name, size in sizes.items()}),
-    )
-    runs_down = max(np.divide(downwards.size[::-1], _PAGE)) <= max(*np.divide(rightwards.size, _PAGE), 0.6)
-    layout = _transposed(downwards) if runs_down else rightwards
-
+    layout, runs_down = _transposed(graph.place({name: size[::-1] for name, size in sizes.items()})), True
+    if (fit := max(np.divide(layout.size, _PAGE))) > _FITS_WELL:
+        rightwards = graph.place(sizes)
+        if max(np.divide(rightwards.size, _PAGE)) < fit:
+            layout, runs_down = rightwards, False
     return Diagram(boxes, layout, runs_down, footnote)
 
 

@@ -17,8 +17,9 @@ Point = tuple[float, float]  # (along, across)
 
 _BOX_GAP, _BEND_GAP = 11.0, 6.0
 _MIN_LAYER_GAP, _MAX_LAYER_GAP = 26.0, 75.0
-_SWEEPS, _SLIDES = 8, 60
-_ORDERING_WORK = 4000  # Restarts times links, so that a large graph takes no longer than a small one.
+_SWEEPS, _SLIDES = 6, 60
+_SETTLED = 0.3  # points
+_ORDERING_WORK = 600  # Restarts times links, so that a large graph takes no longer than a small one.
 
 
 class Arc(NamedTuple):
@@ -92,7 +93,7 @@ class LayeredGraph:
     def _fewest_crossings(self) -> list[np.ndarray]:
         """The best order from several seeded starts: sweeps of barycentres, then swaps of neighbours."""
         generator, best, fewest = np.random.default_rng(0), [], np.inf
-        for _ in range(int(np.clip(_ORDERING_WORK // (len(self.weights) + 1), 1, 25))):
+        for _ in range(int(np.clip(_ORDERING_WORK // (len(self.weights) + 1), 3, 6))):
             orders = [generator.permutation(len(layer)) for layer in self.members]
             for sweep in range(_SWEEPS):
                 step = -1 if sweep % 2 else 1
@@ -146,15 +147,26 @@ class LayeredGraph:
             gaps = np.where(np.minimum(own[1:], own[:-1]) > 0, _BOX_GAP, _BEND_GAP)
             offsets.append(np.append(0, np.cumsum((own[1:] + own[:-1]) / 2 + gaps)))
         across = [offset - offset[-1] / 2 for offset in offsets]
+        sides = [
+            [
+                (other, self.links[layer] if other > layer else self.links[other].T)
+                for other in (layer - 1, layer + 1)
+                if 0 <= other < len(offsets)
+            ]
+            for layer in range(len(offsets))
+        ]
+        # A slight pull to the middle keeps unlinked boxes from drifting.
+        totals = [
+            sum((links.sum(axis=1) for _, links in own), np.full(len(offset), 0.1))
+            for own, offset in zip(sides, offsets, strict=True)
+        ]
         for _ in range(_SLIDES):
-            for layer, offset in enumerate(offsets):
-                # A slight pull to the middle keeps unlinked boxes from drifting.
-                pull, total = np.zeros(len(offset)), np.full(len(offset), 0.1)
-                for other in (layer - 1, layer + 1):
-                    if 0 <= other < len(offsets):
-                        links = self.links[layer] if other > layer else self.links[other].T
-                        pull, total = pull + links @ across[other], total + links.sum(axis=1)
-                across[layer] = isotonic_regression(pull / total - offset, weights=total).x + offset
+            before = np.concatenate(across)
+            for layer, (beside, total, offset) in enumerate(zip(sides, totals, offsets, strict=True)):
+                wanted = sum(links @ across[other] for other, links in beside) / total - offset
+                across[layer] = isotonic_regression(wanted, weights=total).x + offset
+            if np.abs(np.concatenate(across) - before).max() < _SETTLED:
+                break
         least = min((positions - layer / 2).min() for positions, layer in zip(across, breadths, strict=True))
         return [positions - least for positions in across]
 

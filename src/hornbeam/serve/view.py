@@ -50,6 +50,9 @@ def _template() -> jinja2.Template:
 
 def answer_html(questions: Questions, body: bytes) -> str:
     fields = read_fields(body, ("evidence", "targets", "replace"))
+    if not (fields.get("evidence") or "targets" in fields or questions.targets or questions.network.faults):
+        # Nothing says what to suspect, and the priors of a large network take seconds.
+        return _template().render(found=None)
     found = questions.found(fields)
     answer, network, evidence = FollowUps.of(found, with_unconstrained=False), found.network, found.evidence
     findings = [
