@@ -18,7 +18,7 @@ from pathlib import Path
 from benchmarks.common import argument_parser, print_machine, print_table
 
 MB = 1_000_000
-MAX_SECONDS = 600  # polars may hang when memory runs out.
+MAX_SECONDS = 1_200  # polars may hang when memory runs out.
 NOTE_BYTES = {"narrow": 8, "wide": 4_000}
 FORMATS = ("csv", "csv.gz", "parquet")
 
@@ -70,7 +70,7 @@ def apart(function, *arguments):
         pool.apply(function, arguments)
 
 
-def run(arguments, cap_bytes):
+def run(arguments, cap_bytes, output=subprocess.DEVNULL):
     """The peak resident bytes and the CPU seconds of one command, start-up included."""
 
     def limit():
@@ -78,8 +78,8 @@ def run(arguments, cap_bytes):
         signal.alarm(MAX_SECONDS)
 
     process = subprocess.Popen(
-        [sys.executable, "-m", "hornbeam", *arguments, "--id", "note", "--jobs", "1"],
-        stdout=subprocess.DEVNULL,
+        [sys.executable, "-m", "hornbeam", *arguments, "--jobs", "1"],
+        stdout=output,
         stderr=subprocess.PIPE,
         env=os.environ | {"POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
         preexec_fn=limit,
@@ -97,7 +97,7 @@ def measure(folder, command, shape, form, n_rows, cap_bytes):
     apart(write_input, source, command, n_rows, NOTE_BYTES[shape])
     start = {"predict": [folder / "model.hbm"], "explain": [folder / "asia.bif", "--cases"]}[command]
     end = ["--json"] if form == "json" else ["-o", output]
-    peak, seconds = run([command, *start, source, *end], cap_bytes)
+    peak, seconds = run([command, *start, source, *end, "--id", "note"], cap_bytes)
     figures = [n_rows, source.stat().st_size / MB, peak / MB, n_rows / seconds]
     source.unlink()
     output.unlink(missing_ok=True)

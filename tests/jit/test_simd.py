@@ -5,6 +5,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import llvmlite.binding
 import numba
 import numpy as np
 import pytest
@@ -60,6 +61,22 @@ def test_operations_on_floats_match_their_python_bodies():
     assert_twins_agree(_on_floats, rng.normal(size=32).astype(np.float32), places, np.zeros(56, np.float32))
 
 
+@kernel
+def _looked_up(table, places, out):
+    store(out, 0, simd.permute(load(table, 0), load(places, 0, 16) & 7))
+    store(out, 16, simd.permute(load(table, 0, 16), load(places, 0, 16) & 15))
+    store(out, 32, simd.permute(load(table, 0, 32), load(places, 0, 16) & 31))
+    store(out, 48, simd.permute(load(table, 0, 64), load(places, 0, 16)))
+
+
+def test_sixteen_look_ups_match_indexing():
+    rng, out = np.random.default_rng(0), np.empty((4, 16), np.float32)
+    table = rng.normal(size=64).astype(np.float32)
+    for places in rng.permutation(64).astype(np.uint8).reshape(4, 16):
+        _looked_up(table, places, out.ravel())
+        assert np.array_equal(out, [table[places % size] for size in (8, 16, 32, 64)])
+
+
 def test_operations_on_integers_match_their_python_bodies():
     cells = np.random.default_rng(0).integers(-99, 99, 64).astype(np.int32)
     cells[0] = 13
@@ -98,13 +115,16 @@ def test_bounds_checks_cover_every_lane(start):
             function(np.arange(10.0), start)
 
 
-def test_the_operations_need_no_particular_cpu():
+@pytest.mark.parametrize("features", ["", "+avx2"])
+def test_the_operations_need_no_particular_cpu(features):
+    if features not in llvmlite.binding.get_host_cpu_features().flatten():
+        pytest.skip(f"needs {features}")
     tests = (
         "import tests.jit.test_simd as t; t.test_operations_on_floats_match_their_python_bodies();"
         "t.test_operations_on_integers_match_their_python_bodies();"
-        "t.test_fast_exp_and_log_keep_their_stated_error()"
+        "t.test_sixteen_look_ups_match_indexing(); t.test_fast_exp_and_log_keep_their_stated_error()"
     )
-    settings = {"NUMBA_CPU_NAME": "generic", "HORNBEAM_NO_CACHE": "1"}
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "HORNBEAM_NO_CACHE": "1"}
     root = Path(__file__).parents[2]
     assert subprocess.run([sys.executable, "-c", tests], cwd=root, env=os.environ | settings).returncode == 0
 

@@ -210,7 +210,7 @@ def _arc(text: str, names: Sequence[str]) -> tuple[str, str]:
     return next((pair for pair in pairs if pair[0] in names), pairs[0])
 
 
-def _arcs(network: hb.Network, shares: dict[tuple[str, str], float] | None) -> list[dict[str, Any]]:
+def _arcs(network: "hb.Network", shares: dict[tuple[str, str], float] | None) -> list[dict[str, Any]]:
     """The surest first."""
     arcs: list[dict[str, Any]] = []
     for child, parents in network.parents.items():
@@ -228,7 +228,9 @@ def _arcs_table(arcs: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]
     return ["From", "To", "Linked in bootstrap runs", "In this direction"], rows
 
 
-def _answer(network: hb.Network, n_cases: float, scores: "Scores | None", *, is_searched: bool) -> list[str]:
+def _answer(
+    network: "hb.Network", n_cases: float, scores: "Scores | None", *, is_searched: bool
+) -> list[str]:
     size = (
         f"{counted(len(network), 'variable')} and {counted(sum(map(len, network.parents.values())), 'arc')}"
     )

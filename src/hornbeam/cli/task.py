@@ -15,6 +15,7 @@ from hornbeam.forest.estimators.row_values import UnmarkedError, two_values
 from hornbeam.forest.families.base import NumericFamily
 from hornbeam.forest.families.normal import Normal
 from hornbeam.table.columns import MIN_ROWS
+from hornbeam.table.stored import StoredFrame
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.reading import find_column, load_table
 
@@ -42,7 +43,7 @@ class Roles(NamedTuple):
 @dataclass(frozen=True)
 class Task:
     kind: Kind
-    X: pl.DataFrame
+    X: StoredFrame
     y: pl.Series
     weight: np.ndarray | None
     exposure: pl.Series | None
@@ -89,14 +90,14 @@ def read_task(
     family: NumericFamily = Normal(),  # noqa: B008
 ) -> Task:
     """Rows with a blank target, event or treatment, or a very rare class, are dropped."""
-    table = load_table(path, reading, exclude=exclude)
+    table = load_table(path, reading, exclude=exclude, may_spill=True)
     for notice in table.notices:
         warn(notice)
-    frame = table.frame
+    frame = table.stored
     y = _target(
         path, _outcome(frame, roles.target) if kind == "effect" else _column(frame, roles.target), family
     )
-    frame = frame.drop(column_and_value(roles.target, frame.columns)[0])
+    frame = frame.drop([column_and_value(roles.target, frame.columns)[0]])
     event = treatment = marked = None
     if roles.event is not None:
         event, marked = _marked(frame, roles.event, "event")
@@ -131,7 +132,7 @@ def read_task(
     # The order stays a column, since seasons and levels change with it.
     X = frame.drop({each.name for each in (weights, sizes, groups, event, treatment) if each is not None})
     if not X.width and chosen == "effect":  # A trial needs no other column.
-        X = pl.DataFrame({NO_COLUMN: np.zeros(len(y))})
+        X = StoredFrame.of(pl.DataFrame({NO_COLUMN: np.zeros(len(y))}))
     if not X.width:
         raise InputError(f"{path}: there is no other column to predict {y.name!r} from.")
     groups, times, event, treatment = (
@@ -155,11 +156,11 @@ def read_task(
     )
 
 
-def _column(frame: pl.DataFrame, name: str) -> pl.Series:
+def _column(frame: StoredFrame, name: str) -> pl.Series:
     return frame[find_column(name, frame.columns)]
 
 
-def _outcome(frame: pl.DataFrame, text: str) -> pl.Series:
+def _outcome(frame: StoredFrame, text: str) -> pl.Series:
     name, value = column_and_value(text, frame.columns)
     column = frame[name]
     if value is not None:
@@ -170,7 +171,7 @@ def _outcome(frame: pl.DataFrame, text: str) -> pl.Series:
     return column
 
 
-def _marked(frame: pl.DataFrame, text: str, flag: str) -> tuple[pl.Series, Any]:
+def _marked(frame: StoredFrame, text: str, flag: str) -> tuple[pl.Series, Any]:
     """The column that a flag names, and the value that it means."""
     name, value = column_and_value(text, frame.columns)
     column = frame[name].fill_nan(None) if frame[name].dtype.is_float() else frame[name]

@@ -62,10 +62,10 @@ def why(
     options.check_outputs_differ(inputs=[table_file], outputs=[report])
     if report is not None:
         check_report(report)
-    table = load_table(table_file, reading, exclude=exclude or ())
+    table = load_table(table_file, reading, exclude=exclude or (), may_spill=True)
     for notice in table.notices:
         warn(notice)
-    names = table.frame.columns
+    names = table.stored.columns
     column, question = _parse_outcomes(outcomes, names)
     settings: dict[str, Any] = {
         "categorical_features": [find_column(name, names) for name in categorical or ()],
@@ -78,9 +78,9 @@ def why(
         "random_state": seed,
     }
     try:
-        rules = hb.why(table.frame, column, **question, **settings, n_jobs=jobs)
+        rules = hb.why(table.stored, column, **question, **settings, n_jobs=jobs)
     except NoQuestionError as error:
-        example = f"{column}=VALUE" if table.frame[column].dtype.to_python() is str else f"{column}>VALUE"
+        example = f"{column}=VALUE" if table.stored[column].dtype.to_python() is str else f"{column}>VALUE"
         raise InputError(f"{error} Write it as --outcome {example!r}.") from None
     if report is not None:
         from hornbeam.report.why import write_why_report

@@ -320,24 +320,46 @@ def smaller(left: Vector, right: Vector) -> Vector:
 
 
 def _emit_permute(call: Call) -> Any:
-    builder, table, kind = call.builder, call.values[0], ir.VectorType(INT32, LANES)
-    places = builder.zext(call.values[1], kind)
-    if call.result.dtype != types.float32 or "+avx2" not in call.context.codegen().magic_tuple()[2]:
-        indices = [builder.extract_element(places, INT32(lane)) for lane in range(LANES)]
+    builder, table, width = call.builder, call.values[0], call.result.width
+    places = builder.zext(call.values[1], ir.VectorType(INT32, width))
+    features = call.context.codegen().magic_tuple()[2]
+    if call.result.dtype != types.float32 or "+avx2" not in features:
+        indices = [builder.extract_element(places, INT32(lane)) for lane in range(width)]
         return call.assemble([builder.extract_element(table, index) for index in indices])
-    picked = None
-    for first in range(0, table.type.count, LANES):
-        part = call.shuffle(table, list(range(first, first + LANES)))
-        found = call.external("llvm.x86.avx2.permps", part.type, part, places)
-        if picked is not None:
-            found = builder.select(builder.icmp_signed("<", places, kind([first] * LANES)), picked, found)
-        picked = found
-    return picked
+
+    def part(vector: Any, first: int, length: int) -> Any:
+        return call.shuffle(vector, [(first + lane) % vector.type.count for lane in range(length)])
+
+    def look_up(own: Any) -> Any:
+        step, picked = own.type.count * (1 if own.type.count == LANES else 2), None
+        for first in range(0, table.type.count, step):
+            low = part(table, first, own.type.count)
+            if step == LANES:
+                found = call.external("llvm.x86.avx2.permps", low.type, low, own)
+            else:
+                high = part(table, first + step // 2, step // 2)
+                found = call.external("llvm.x86.avx512.vpermi2var.ps.512", low.type, low, own, high)
+            is_earlier = builder.icmp_signed("<", own, own.type([first] * own.type.count))
+            picked = found if picked is None else builder.select(is_earlier, picked, found)
+        return picked
+
+    if width == LANES or "+avx512f" in features:
+        return look_up(places)
+    halves = (look_up(part(places, first, LANES)) for first in (0, LANES))
+    return builder.shuffle_vector(*halves, places.type(list(range(width))))
 
 
-@intrinsic(lambda table, places: _of_width(table.dtype) if places.width == LANES else None, _emit_permute)
+@intrinsic(
+    lambda table, places: (
+        VectorType(table.dtype, places.width) if places.width in (LANES, 2 * LANES) else None
+    ),
+    _emit_permute,
+)
 def permute(table: Vector, places: Vector) -> Vector:
-    """Eight look-ups in a table of 8, 16 or 32 lanes: for float32 with AVX2, an instruction for each 8."""
+    """8 or 16 look-ups in a table of some eights of lanes.
+
+    For float32, an instruction serves 8 places and 8 entries with AVX2, and 16 and 32 with AVX-512.
+    """
     return table[np.asarray(places)]
 
 

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from hornbeam import plot
 from hornbeam.display import counted, format_number, format_percent
@@ -154,7 +155,8 @@ def _accuracy(held_out: HeldOut, model: Any, target: str, level: float) -> Secti
 
 def _curves(model: Any, X: Any) -> Section:
     """Averages of many rows, so that none is shown."""
-    X, times = X.sample(min(X.height, _ROWS_FOR_CURVES), seed=0), curve_times(model)
+    is_drawn = pl.Series(np.random.default_rng(0).permutation(X.height) < _ROWS_FOR_CURVES)
+    X, times = X.filter(is_drawn), curve_times(model)
     rows = np.dstack([model.predict_survival(X, times), model.predict_survival_interval(X, times)])
     thirds = np.array_split(rows[model.predict(X).argsort()], 3)
     curves = {

@@ -107,7 +107,7 @@ def score_columns(
     before, set_costs = np.empty((2, MAX_BINS + 1), np.int64), np.empty(MAX_BINS)
     column_cost = math.log(len(bitsets.layouts))
     for column in range(columns[0], columns[1]):
-        layout, n_bins = bitsets.layouts[column], bitsets.starts[column + 1] - bitsets.starts[column]
+        layout, n_bins = bitsets.layouts[column], bitsets.n_bins[column]
         count_bins(bitsets, column, covered, allowed, counts)
         if layout != ORDERED:
             fill_set_costs(population, bitsets.n_distinct[column], n_bins, set_costs)

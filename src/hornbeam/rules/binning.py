@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.parallel.tasks import map_on_threads
-from hornbeam.rules.bitsets import MAX_BINS, ORDERED, POOLED, UNORDERED, Bitsets, set_bits, upper_edges
+from hornbeam.rules.bitsets import (
+    DIGITS,
+    MAX_BINS,
+    ORDERED,
+    POOLED,
+    UNORDERED,
+    Bitsets,
+    set_bits,
+    upper_edges,
+)
 from hornbeam.table.binning import thread_count
 from hornbeam.table.codes import assign_codes
 from hornbeam.table.columns import Table
@@ -48,22 +57,22 @@ class BinnedRows:
 
     def _bin_columns(self, rows: np.ndarray, n_hits: int, min_rows: int, n_jobs: int) -> Bitsets:
         columns = self.table.schema.columns
-        sizes = [min(len(c.levels) + 1, MAX_BINS) if c.kind == "category" else MAX_BINS for c in columns]
         # Pages that are never written cost no memory, so columns with few bins waste none.
-        bins = np.zeros((sum(sizes), len(self._order) // 64), np.int64)
-        starts, layouts, n_distinct = [0], [], []
+        digits = np.zeros((len(columns), 2, DIGITS, len(self._order) // 64), np.int64)
+        n_bins: list[int] = []
+        layouts, n_distinct = [], []
         bin_column = partial(_bin_column, self.table, rows, n_hits, min_rows)
         for column in map_on_threads(
             bin_column, range(len(columns)), n_jobs=thread_count(self.table, n_jobs)
         ):
-            set_bits(column.bin_of_row, n_hits, bins[starts[-1] :])
+            set_bits(column.bin_of_row, n_hits, digits[len(n_bins)])
             self.keys.append(column.keys)
             layouts.append(column.layout)
             n_distinct.append(column.n_distinct)
-            starts.append(starts[-1] + len(column.keys) + (column.layout == ORDERED))
+            n_bins.append(len(column.keys) + (column.layout == ORDERED))
         return Bitsets(
-            bins[: starts[-1]],
-            np.array(starts),
+            digits,
+            np.array(n_bins),
             np.array(layouts),
             np.array(n_distinct),
             self.first_miss // 64,

@@ -1,4 +1,4 @@
-"""The searched rows as bitsets: one for each bin of each column.
+"""The searched rows as bitsets: sixteen for each column, and each of its bins is the intersection of two.
 
 Rows with the outcome come first and fill whole words, so one pass of popcounts counts them and the
 others apart. A condition is a *mask*: an integer with a bit for each bin that it admits.
@@ -17,6 +17,7 @@ from hornbeam.jit.simd import count_bits
 # holds the levels that got none of their own.
 ORDERED, UNORDERED, POOLED = range(3)
 MAX_BINS = 62
+DIGITS = 8  # A bin is numbered with two of these. A bitset for each bin would take four times the memory.
 
 _QUANTILES = 32
 _MAX_TAIL_CUTS = 12
@@ -24,8 +25,8 @@ _BLOCK_WORDS = 256  # A beam's worth of these stays in the second-level cache.
 
 
 class Bitsets(NamedTuple):
-    bins: NDArray[np.int64]  # (bins of all columns, words)
-    starts: NDArray[np.int64]  # column c owns bins[starts[c]:starts[c + 1]]
+    digits: NDArray[np.int64]  # (columns, high or low, DIGITS, words): the rows whose bin has that digit
+    n_bins: NDArray[np.int64]  # of each column
     layouts: NDArray[np.int64]  # ORDERED, UNORDERED or POOLED
     n_distinct: NDArray[np.int64]  # values or levels, before binning or pooling
     hit_words: int
@@ -70,30 +71,31 @@ def upper_edges(ascending: NDArray[np.float64], min_rows: int) -> tuple:
 
 
 @kernel
-def set_bits(bin_of_row: NDArray[np.uint8], n_hits: int, bins: NDArray[np.int64]) -> None:
+def set_bits(bin_of_row: NDArray[np.uint8], n_hits: int, digits: NDArray[np.int64]) -> None:
     padding = -n_hits % 64
     for row in range(len(bin_of_row)):
         place = row if row < n_hits else row + padding
-        bins[bin_of_row[row], place >> 6] |= np.int64(1) << (place & 63)
+        digits[0, bin_of_row[row] // DIGITS, place >> 6] |= np.int64(1) << (place & 63)
+        digits[1, bin_of_row[row] % DIGITS, place >> 6] |= np.int64(1) << (place & 63)
 
 
 @kernel(no_cpython_wrapper=True)
 def cover(bitsets: Bitsets, remaining: NDArray[np.int64], masks: NDArray[np.int64]) -> NDArray[np.int64]:
     """The remaining rows that meet each entry. `masks` is (entries, columns), 0 for no condition."""
-    bins, n_words = bitsets.bins, len(remaining)
+    digits, n_words = bitsets.digits, len(remaining)
     covered, admitted = np.empty((len(masks), n_words), np.int64), np.empty(n_words, np.int64)
     for entry in range(len(masks)):
         for word in range(n_words):
             covered[entry, word] = remaining[word]
         for column in range(masks.shape[1]):
             if masks[entry, column]:
-                first = bitsets.starts[column]
                 for word in range(n_words):
                     admitted[word] = 0
-                for bin_ in range(first, bitsets.starts[column + 1]):
-                    if masks[entry, column] >> (bin_ - first) & 1:
+                for bin_ in range(bitsets.n_bins[column]):
+                    if masks[entry, column] >> bin_ & 1:
+                        high, low = bin_ // DIGITS, bin_ % DIGITS
                         for word in range(n_words):
-                            admitted[word] |= bins[bin_, word]
+                            admitted[word] |= digits[column, 0, high, word] & digits[column, 1, low, word]
                 for word in range(n_words):
                     covered[entry, word] &= admitted[word]
     return covered
@@ -108,8 +110,7 @@ def count_bins(
     counts: NDArray[np.int64],
 ) -> None:
     """Fill counts[entry, 0 for hits or 1 for misses, bin] for the entries that are allowed this column."""
-    bins, first = bitsets.bins, bitsets.starts[column]
-    n_bins, n_words = bitsets.starts[column + 1] - first, covered.shape[1]
+    digits, n_bins, n_words = bitsets.digits[column], bitsets.n_bins[column], covered.shape[1]
     for entry in range(len(covered)):
         for bin_ in range(n_bins):
             counts[entry, 0, bin_] = counts[entry, 1, bin_] = 0
@@ -120,9 +121,11 @@ def count_bins(
         for entry in range(len(covered)):
             if allowed[entry, column]:
                 for bin_ in range(n_bins):
-                    count = 0
+                    count, high, low = 0, np.uint64(bin_ // DIGITS), np.uint64(bin_ % DIGITS)
                     # Unsigned indices need no check for wrapping round, so the loop vectorises.
                     for word in range(np.uint64(start), np.uint64(stop)):
-                        count += count_bits(covered[entry, word] & bins[first + bin_, word])
+                        count += count_bits(
+                            covered[entry, word] & digits[0, high, word] & digits[1, low, word]
+                        )
                     counts[entry, side, bin_] += count
         start = stop

@@ -56,7 +56,9 @@ class TableScorer:
         additions = Additions(np.empty(shape), np.empty(shape, np.int64), np.empty(shape))
         bitsets, population, outside = self._bitsets, self._population, self._budget.outside
         coverage, own = measure(bitsets, population, self._remaining, entries, self._budget)
-        n_tasks = min(1 + n_entries * bitsets.bins.size // _WORDS_PER_TASK, n_columns)
+        n_tasks = min(
+            1 + n_entries * int(bitsets.n_bins.sum()) * bitsets.digits.shape[3] // _WORDS_PER_TASK, n_columns
+        )
 
         def score_share(task: int) -> None:
             columns = n_columns * task // n_tasks, n_columns * (task + 1) // n_tasks

@@ -134,7 +134,7 @@ class Table:
 
     def __init__(self, schema: Schema, source: Source, positions: list[int]) -> None:
         self.schema = schema
-        self.n_rows = source.n_rows
+        self.n_rows, self.is_stored = source.n_rows, source.is_stored
         self._source = source
         self._positions = positions
 

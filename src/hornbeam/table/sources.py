@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from hornbeam.errors import InputError
+from hornbeam.table.stored import StoredFrame
 
 Kind = Literal["number", "category", "date", "datetime", "time", "duration"]
 Label = str | int | float | bool
@@ -56,6 +57,7 @@ class Source:
         *,
         is_frame: bool = False,
         is_row_major: bool = False,
+        is_stored: bool = False,
     ) -> None:
         self.named = names is not None
         self.n_rows, n_columns = shape
@@ -64,6 +66,7 @@ class Source:
         for position, name in enumerate(self.names):
             self.positions.setdefault(name, []).append(position)
         self.is_row_major = is_row_major  # An array of numbers, stored row by row.
+        self.is_stored = is_stored  # Its columns may wait on disk.
         self._is_frame = is_frame  # Its numbers convert quickly.
         self._convert = convert
         self._cache: dict[int, Cells] = {}
@@ -95,6 +98,9 @@ def open_source(data: Any) -> Source:
         data = data.collect()
     if _is_instance(data, "polars", "DataFrame"):
         return Source(data.columns, data.shape, lambda j: _from_polars(data.to_series(j)), is_frame=True)
+    if isinstance(data, StoredFrame):
+        fetch, shape = list(data.fetch.values()), (data.height, data.width)
+        return Source(data.columns, shape, lambda j: _from_polars(fetch[j]()), is_frame=True, is_stored=True)
     if _is_instance(data, "pandas", "DataFrame"):
         columns = [series for _, series in data.items()]
         return Source(list(data.columns), data.shape, lambda j: _from_pandas(columns[j]), is_frame=True)
@@ -236,7 +242,7 @@ def _from_pandas(series: Any) -> Cells:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _from_numpy(series.to_numpy())
     if dtype.name == "category":
-        return _categories(series.cat.codes.to_numpy(), _from_objects(dtype.categories.tolist()))
+        return _categories(series.array.codes, _from_objects(dtype.categories.tolist()))
     if dtype.name.startswith("period"):
         return _from_pandas(series.dt.to_timestamp())
     if getattr(dtype, "tz", None) is not None:

@@ -1,22 +1,26 @@
 """A whole file's columns, holding as little of its text as possible."""
 
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
 
 from hornbeam.errors import InputError, LimitError
+from hornbeam.table.stored import Fetch, StoredFrame
 from hornbeam.tablefile.opening import RowBatch, TableFile
-from hornbeam.tablefile.plain import PlainColumn, join_plain, plain_columns
+from hornbeam.tablefile.plain import plain_columns
+from hornbeam.tablefile.store import Store
 
-MAX_CELLS = 1_000_000_000
+MAX_CELLS = 1_000_000_000  # in memory
+
+_BYTES_WAITING = 1 << 25
 
 
 class Collected(NamedTuple):
-    """A file's columns: those of plain numbers in `plain`, and the others' cells in `rest`."""
-
-    plain: dict[str, PlainColumn]
-    rest: RowBatch
+    cells: StoredFrame
+    lines: pl.Series
+    plain: dict[str, bool]  # The columns that are numbers already, and whether each had decimal points.
 
 
 def collect(
@@ -25,39 +29,79 @@ def collect(
     names: list[str],
     maybe_plain: Collection[str],
     reopen: Callable[[], TableFile],
+    store: Store,
 ) -> Collected:
     """Read the named columns. Those in `maybe_plain` become numbers batch by batch, for as long as they can.
 
     One that stops being plain must be judged as a whole, so its text is then read a second time.
     """
-    numbers: dict[str, list[PlainColumn]] = {name: [] for name in maybe_plain}
-    texts: dict[str, list[pl.Series]] = {name: [] for name in names if name not in numbers}
-    lost, lines, n_cells = [], [], 0
+    parts = _Parts(names, store)
+    plain, lost, lines, n_cells = dict.fromkeys(maybe_plain, False), set(), [], 0
     for rows in batches:
         lines.append(rows.lines)
         n_cells += rows.cells.height * rows.cells.width
-        if n_cells > MAX_CELLS:
+        if n_cells > MAX_CELLS and store.is_unlimited:
             raise LimitError(
                 f"{file.name}: has more cells than the limit of {MAX_CELLS:,} for a whole table."
             )
         cells = {column.name: column for column in rows.cells}
-        plain = {part.values.name: part for part in plain_columns([cells[name] for name in numbers])}
-        for name in list(numbers):
-            if name in plain:
-                numbers[name].append(plain[name])
-            elif numbers[name] and not cells[name].count():
-                numbers[name].append(PlainColumn(cells[name].cast(pl.Int64), has_points=False))
-            elif numbers.pop(name):
-                lost.append(name)
+        numbers = {part.values.name: part for part in plain_columns(cells[name] for name in plain)}
+        for name in list(plain):
+            if name in numbers:
+                cells[name] = numbers[name].values
+                plain[name] |= numbers[name].has_points
+            elif len(lines) > 1 and not cells[name].count():
+                cells[name] = cells[name].cast(pl.Int64)
             else:
-                texts[name] = []
-        for name, parts in texts.items():
-            parts.append(cells[name])
-    columns = {name: pl.concat(parts, rechunk=False) for name, parts in texts.items()}
-    if lost:
-        again = pl.concat([rows.cells.select(lost) for rows in reopen().batches])
-        if again.height != sum(map(len, lines)):
-            raise InputError(f"{file.name}: changed while it was being read.")
-        columns |= again.to_dict()
-    rest = RowBatch(pl.DataFrame([columns[name] for name in names if name in columns]), pl.concat(lines))
-    return Collected({name: join_plain(parts) for name, parts in numbers.items()}, rest)
+                del plain[name]
+                if len(lines) > 1:
+                    lost.add(name)
+                    parts.forget(name)
+        parts.add(cells[name] for name in names if name not in lost)
+    n_rows, n_again = sum(map(len, lines)), 0
+    for rows in reopen().batches if lost else ():
+        n_again += rows.cells.height
+        parts.add(rows.cells[name] for name in lost)
+    if lost and n_again != n_rows:
+        raise InputError(f"{file.name}: changed while it was being read.")
+    return Collected(StoredFrame(parts.finish(), n_rows), pl.concat(lines), plain)
+
+
+class _Parts:
+    """A wide file's batch has few rows, so several are joined before they go to the store."""
+
+    def __init__(self, names: list[str], store: Store) -> None:
+        self._store, self._n_bytes = store, 0.0
+        self._waiting: dict[str, list[pl.Series]] = {name: [] for name in names}
+        self._kept: dict[str, list[Fetch]] = {name: [] for name in names}
+
+    def add(self, columns: Iterable[pl.Series]) -> None:
+        for column in columns:
+            self._waiting[column.name].append(column)
+            self._n_bytes += column.estimated_size()
+        if self._n_bytes > _BYTES_WAITING:
+            self._flush()
+
+    def forget(self, name: str) -> None:
+        self._waiting[name], self._kept[name] = [], []
+
+    def finish(self) -> dict[str, Fetch]:
+        self._flush()
+        return {name: partial(_fetched, parts) for name, parts in self._kept.items()}
+
+    def _flush(self) -> None:
+        for name, columns in self._waiting.items():
+            if columns:
+                self._kept[name].append(self._store.keep(_joined(columns)))
+                columns.clear()
+        self._n_bytes = 0
+
+
+def _fetched(parts: list[Fetch]) -> pl.Series:
+    return _joined([fetch() for fetch in parts])
+
+
+def _joined(columns: list[pl.Series]) -> pl.Series:
+    if len({column.dtype for column in columns}) > 1:  # plain numbers, some parts of which are whole
+        columns = [column.cast(pl.Float64) for column in columns]
+    return pl.concat(columns, rechunk=False) if len(columns) > 1 else columns[0]

@@ -1,6 +1,7 @@
 """The quick way through columns of plain numbers, which is what most cells of most files are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -23,23 +24,14 @@ class PlainColumn(NamedTuple):
     has_points: bool
 
 
-def plain_columns(columns: Sequence[pl.Series]) -> Iterator[PlainColumn]:
+def plain_columns(columns: Iterable[pl.Series]) -> Iterator[PlainColumn]:
     """Those columns of text that can be read in only one way: as numbers, with a decimal point if any.
 
     A call into polars costs as much as a thousand cells, so short columns are examined end to end.
     """
-    columns = [column for column in columns if len(column) and _may_be_number(column[0])]
-    n_rows = len(columns[0]) if columns else 0
-    step = max(1, _CELLS_AT_ONCE // max(1, n_rows))
-    for start in range(0, len(columns), step):
-        yield from _plain_among(columns[start : start + step])
-
-
-def join_plain(parts: Sequence[PlainColumn]) -> PlainColumn:
-    """A column whose parts are all plain is plain."""
-    is_whole = all(part.values.dtype == pl.Int64 for part in parts)
-    values = [part.values if is_whole else part.values.cast(pl.Float64) for part in parts]
-    return PlainColumn(pl.concat(values, rechunk=False), any(part.has_points for part in parts))
+    possible = (column for column in columns if len(column) and _may_be_number(column[0]))
+    for first in possible:
+        yield from _plain_among([first, *islice(possible, max(0, _CELLS_AT_ONCE // len(first) - 1))])
 
 
 def _may_be_number(cell: str | None) -> bool:

@@ -13,12 +13,16 @@ from hornbeam.files import FilePath
 from hornbeam.table.columns import Column, Schema, describe_missing, is_named_as_identifier
 from hornbeam.table.labels import level_spellings, near_duplicates
 from hornbeam.table.parsers import read_day_numbers
+from hornbeam.table.stored import StoredFrame
 from hornbeam.tablefile.collect import collect
 from hornbeam.tablefile.names import loose_name, tidy_name
 from hornbeam.tablefile.opening import ReadRequest, RowBatch, TableFile
 from hornbeam.tablefile.options import ReadOptions
+from hornbeam.tablefile.store import Store
 from hornbeam.tablefile.streams import is_regular_file
 from hornbeam.tablefile.type_inference import TEXT_BLANKS, TypeInference
+
+BYTES_IN_MEMORY = 1 << 26  # of a table that may spill
 
 _DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha)(\b|_))|Date")
 _BATCH_ROWS = 65_536
@@ -28,11 +32,15 @@ _MAX_LEVELS_COMPARED = 1_000
 class LoadedTable(NamedTuple):
     """A file's content, and what was inferred on the way."""
 
-    frame: pl.DataFrame
+    stored: StoredFrame
     layout: str
     column_formats: dict[str, str]
     notices: tuple[str, ...]
     conventions: dict[str, dict[str, str]]  # For `read_batches`; plain JSON.
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        return pl.DataFrame([fetch() for fetch in self.stored.fetch.values()])
 
 
 class Batch(NamedTuple):
@@ -95,10 +103,17 @@ def read_table(
 
 
 def load_table(
-    path: FilePath, options: ReadOptions | None = None, *, exclude: Collection[str] = ()
+    path: FilePath,
+    options: ReadOptions | None = None,
+    *,
+    exclude: Collection[str] = (),
+    may_spill: bool = False,
 ) -> LoadedTable:
-    """Read a whole file. Columns in `exclude` are dropped before they can cause a refusal."""
-    options = options or ReadOptions()
+    """Read a whole file. Columns in `exclude` are dropped before they can cause a refusal.
+
+    If it `may_spill`, a large table waits on disk, for a caller that takes a column at a time.
+    """
+    options, store = options or ReadOptions(), Store(BYTES_IN_MEMORY) if may_spill else Store()
     file = TableFile(path, options, ReadRequest())
     first = next(file.batches)
     names = first.cells.columns
@@ -111,12 +126,12 @@ def load_table(
         [name for name in names if inference.may_be_plain(name, kinds)] if is_regular_file(path) else []
     )
     batches = itertools.chain([first], file.batches)
-    plain, rest = collect(file, batches, names, maybe_plain, lambda: TableFile(path, options, ReadRequest()))
-    typed = inference.type_columns(rest, kinds, plain)
+    table = collect(file, batches, names, maybe_plain, lambda: TableFile(path, options, ReadRequest()), store)
+    typed = inference.type_collected(table, kinds, store)
     for name in filter(is_named_as_identifier, kinds):
         if kinds[name] == "number" and name in typed:  # Only integers are taken for identifiers.
-            typed[name] = typed[name].cast(pl.Float64)
-    frame = pl.DataFrame([typed[name] for name in names])
+            typed[name] = store.keep(typed[name]().cast(pl.Float64))
+    frame = StoredFrame(typed, table.cells.height)
     notices = [*file.encoding_notices(options), *file.notices, *_column_notices(frame, options)]
     formats = {name: inference.formats[name] for name in frame.columns}
     conventions = {name: {**ways} for name, ways in inference.conventions.items() if ways}
@@ -250,8 +265,8 @@ def _tell(file: TableFile, options: ReadOptions, told: set[str]) -> None:
             warn(notice)
 
 
-def _column_notices(frame: pl.DataFrame, options: ReadOptions) -> Iterator[str]:
-    for column in frame:
+def _column_notices(frame: StoredFrame, options: ReadOptions) -> Iterator[str]:
+    for column in (fetch() for fetch in frame.fetch.values()):
         named_as_date = column.dtype.is_numeric() and _DATE_NAME.search(column.name)
         if named_as_date and 0 < column.count() == read_day_numbers(column.cast(pl.String)).count():
             advice = options.spell("types", {column.name: "date"})

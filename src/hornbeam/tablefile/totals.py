@@ -21,7 +21,8 @@ _ROUNDING = 1e-3  # of a total, where its parts were rounded
 _MANY, _LOOSE = 20, 0.05  # No single row comes near the sum of so many, even if some are suppressed.
 _MIN_UNLABELLED = 6  # numbers that a row with no known label must add up
 _MAX_LEVELS = 50  # that mention a total and are none, after which the column is taken for free text
-_MAX_READ_TWO_WAYS = 5000  # rows of plain numbers, of which 1.234 might be a thousand and more
+# Rows and cells of plain numbers, of which 1.234 might be a thousand and more.
+_ROWS_READ_TWO_WAYS, _CELLS_READ_TWO_WAYS = 5000, 250_000
 _MAX_STARTS = 200  # totals back, that a larger one can reach
 
 # Indices of `Sums`. Each number is read with a decimal point and with a comma.
@@ -127,8 +128,9 @@ def _adds_up(own: Sums, parts: Sums, label: _Label) -> bool:
 def _sums(cells: pl.DataFrame) -> Sums:
     sums = np.zeros((2, 2, cells.width))
     plain = cells.cast(pl.Float64, strict=False)
+    is_large = cells.height > _ROWS_READ_TWO_WAYS or cells.height * cells.width > _CELLS_READ_TWO_WAYS
     for position, (column, numbers) in enumerate(zip(cells, plain, strict=True)):
-        if len(column) > _MAX_READ_TWO_WAYS and numbers.null_count() == column.null_count():
+        if is_large and numbers.null_count() == column.null_count():
             readings = numbers.to_numpy()[:, None]
         elif any(map(is_figure, column.drop_nulls().head(5))):
             readings = read_numbers(column).select(".", ",").to_numpy()

@@ -1,6 +1,6 @@
 """From columns of text to typed columns: which type, which decimal mark, which order of day and month."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NoReturn
@@ -11,10 +11,13 @@ from hornbeam.errors import InputError
 from hornbeam.table.labels import looks_like_codes, looks_like_typos
 from hornbeam.table.parsers import FIRST_SHORT_YEAR_OF_1900S, is_currency, kinds_spelled, read_day_numbers
 from hornbeam.table.readings import Readings
+from hornbeam.table.stored import Fetch, StoredFrame
 from hornbeam.table.words import BLANK_WORDS
+from hornbeam.tablefile.collect import Collected
 from hornbeam.tablefile.opening import RowBatch, TableFile
 from hornbeam.tablefile.options import ReadOptions
-from hornbeam.tablefile.plain import CODE, MAX_EXACT_WHOLE, PlainColumn, plain_columns
+from hornbeam.tablefile.plain import CODE, MAX_EXACT_WHOLE, plain_columns
+from hornbeam.tablefile.store import Store
 
 # Among text only these are blanks: "None", "-" and "Na" are often levels.
 TEXT_BLANKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N", "?")
@@ -48,41 +51,51 @@ class TypeInference:
     sources: Mapping[str, str] = field(default_factory=dict)  # the file's names for renamed columns
     _lines: pl.Series = field(default_factory=pl.Series)
 
-    def type_columns(
-        self, rows: RowBatch, kinds: Mapping[str, str], known: Mapping[str, PlainColumn] | None = None
-    ) -> dict[str, pl.Series]:
-        """Columns named in `kinds` get that type or are refused. The types of the others are inferred.
+    def type_columns(self, rows: RowBatch, kinds: Mapping[str, str]) -> dict[str, pl.Series]:
+        """Columns named in `kinds` get that type or are refused. The types of the others are inferred."""
+        typed = self.type_collected(Collected(StoredFrame.of(rows.cells), rows.lines, {}), kinds, Store())
+        return {name: fetch() for name, fetch in typed.items()}
 
-        `known` are more columns of these rows, already found to be plain.
-        """
-        self._lines = rows.lines
-        ordinary = [column for column in rows.cells if self.may_be_plain(column.name, kinds)]
-        plain = {**(known or {}), **{column.values.name: column for column in plain_columns(ordinary)}}
-        others = {c.name: self._consider(c, kinds.get(c.name)) for c in rows.cells if c.name not in plain}
-        candidates = {name: column for name, column in others.items() if isinstance(column, Readings)}
+    def type_collected(self, table: Collected, kinds: Mapping[str, str], store: Store) -> dict[str, Fetch]:
+        """As `type_columns`, holding a column at a time. What one shows may settle how others are read."""
+        cells, self._lines, plain = table.cells, table.lines, dict(table.plain)
+        typed = dict(cells.fetch)
+        ordinary = (
+            cells[name] for name in cells.columns if name not in plain and self.may_be_plain(name, kinds)
+        )
+        for values, has_points in plain_columns(ordinary):
+            typed[values.name], plain[values.name] = store.keep(values), has_points
+        candidates: dict[str, Callable[[], Readings]] = {}
         shown: dict[str, dict[str, str]] = {question: {} for question in _READINGS}
-        shown["decimal"] = {name: "." for name, column in plain.items() if column.has_points}
-        for name, candidate in candidates.items():
-            if candidate.question and (way := candidate.evidence()):
-                shown[candidate.question][name] = way
+        shown["decimal"] = {name: "." for name, has_points in plain.items() if has_points}
+        for name in cells.drop(plain).columns:
+            found = self._consider(given := cells[name], kinds.get(name))
+            if isinstance(found, Readings):
+                candidates[name] = _kept(found, store)
+                if found.question and (way := found.evidence()):
+                    shown[found.question][name] = way
+            elif found is not given:
+                typed[name] = store.keep(found)
         has_points = "." in shown["decimal"].values() and self.file.separator is not None
         for name, way in list(shown["decimal"].items()):
             is_open = way == "," and name not in kinds and self.options.decimal is None
             if (
                 is_open
                 and (has_points or self.file.separator == ",")
-                and _are_lists(rows.cells[name], beside_points=has_points)
+                and _are_lists(cells[name], beside_points=has_points)
             ):
                 advice = self.options.spell("types", {name: "number"})
                 self._notice(f"Column {name!r} seems to list answers, so it is text; {advice} reads numbers.")
-                others[name] = self._as_text(rows.cells[name])
+                typed[name] = store.keep(self._as_text(cells[name]))
                 del candidates[name], shown["decimal"][name]
         locale = {question: self._locale_way(ways, question) for question, ways in shown.items()}
-        typed = {name: column for name, column in others.items() if isinstance(column, pl.Series)}
-        typed |= {
-            name: self._finish(candidate, locale, name in kinds) for name, candidate in candidates.items()
-        }
-        return typed | {name: self._finish_plain(column) for name, column in plain.items()}
+        for name, candidate in candidates.items():
+            typed[name] = store.keep(self._finish(candidate(), locale, name in kinds))
+        for name, has_points in plain.items():
+            self.formats[name] = "number"
+            if has_points:
+                self.conventions[name] = {"decimal": "."}
+        return typed
 
     def may_be_plain(self, name: str, kinds: Mapping[str, str]) -> bool:
         known = [self.remembered.get(name, {}), self.conventions.get(name, {})]
@@ -91,12 +104,6 @@ class TypeInference:
             and not (self.file.has_types or self.options.blanks or self.options.decimal == ",")
             and all(ways in ({}, {"decimal": "."}) for ways in known)
         )
-
-    def _finish_plain(self, column: PlainColumn) -> pl.Series:
-        self.formats[column.values.name] = "number"
-        if column.has_points:
-            self.conventions[column.values.name] = {"decimal": "."}
-        return column.values
 
     def _consider(self, column: pl.Series, kind: str | None) -> Readings | pl.Series:
         if self.file.has_types and (
@@ -328,6 +335,13 @@ class TypeInference:
         row = marked.arg_true()[0]
         place = self.file.place(self._lines[row])
         raise InputError(f"{place}: column {texts.name!r} has {texts[row][:60]!r}, {cause}")
+
+
+def _kept(readings: Readings, store: Store) -> Callable[[], Readings]:
+    kind, question = readings.kind, readings.question
+    texts, *ways = map(store.keep, [readings.texts, *readings.values])
+    units = None if readings.units is None else store.keep(readings.units)
+    return lambda: Readings(kind, texts(), pl.DataFrame([way() for way in ways]), question, units and units())
 
 
 def _cast_to_text(column: pl.Series) -> pl.Series:

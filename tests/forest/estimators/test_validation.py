@@ -1,9 +1,11 @@
 """What validation holds out, chooses and reports. Tolerances are at least four standard errors."""
 
 import datetime as dt
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 import hornbeam as hb
@@ -134,3 +136,30 @@ def test_folds_of_unlike_sizes_are_tested_together(rng):
     model = hb.XBARTRegressor(n_trees=2, random_state=0)
     held_out = model.fit(X, X[:, 0] + rng.normal(size=6000), order=np.arange(6000)).held_out_
     assert held_out.n_fits == 3 and held_out.scores["rmse"] == pytest.approx(1, abs=0.1)
+
+
+def test_only_a_noisy_table_gets_fewer_draws(rng):
+    X = rng.normal(size=(600, 3))
+    f, noise = np.sin(3 * X[:, 0]) * X[:, 1], rng.normal(size=600)
+    noisy, clean = (
+        hb.XBARTRegressor(n_trees=10, random_state=0).fit(X, y).predict_draws(X[:1]).shape[1]
+        for y in (noise, f + noise / 100)
+    )
+    assert 40 <= noisy < 70 and clean == 100
+
+
+@pytest.mark.parametrize("n_high", [1, 30])
+def test_trees_find_the_levels_that_differ_among_many(rng, n_high):
+    level = rng.permutation(3000) % 60
+    f = 2.0 * (level < n_high)
+    model = hb.XBARTRegressor(linear=False, calibrate=False, categorical_features=[0], **QUICK)
+    found = model.fit(level[:, None], f + rng.normal(size=3000)).predict(level[:, None])
+    assert found[f > 0].mean() - found[f == 0].mean() == pytest.approx(2, abs=0.6)
+    assert np.std(found - f) < 0.2  # Each level's own mean would have 0.14.
+
+
+def test_two_classes_keep_the_digits_of_a_tiny_probability():
+    logits = np.array([[-800, -40, 0.5, 40, 800.0]]).T[:, :, None] + [0, 1]
+    found = Bernoulli(np.arange(2)).mean(SimpleNamespace(predictor_draws=logits.copy))
+    expected = expit(np.concatenate([-logits, logits], axis=1)).mean(axis=2)
+    assert found == pytest.approx(expected, rel=1e-12, abs=1e-300)

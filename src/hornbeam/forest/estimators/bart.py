@@ -62,7 +62,7 @@ class _Auto(NamedTuple):
     thin: int = 5
 
 
-def _choose(training: Training) -> _Auto:
+def _choose(training: Training, may_add_chains: bool) -> _Auto:
     if not training.n_classes:
         auto = _Auto(80, 1.0, True, MoveRates(grow_prune=0.6, change=0.4), 3, 1.0, max_forest_variance=3.0)
     elif training.family.n_outputs == 1:
@@ -83,7 +83,11 @@ def _choose(training: Training) -> _Auto:
     # Chains shorten as iterations grow dearer: a large table leaves less to average over.
     n_outputs = training.family.n_outputs
     share = min(1.0, max(_MIN_LENGTH, math.sqrt(_FULL_LENGTH_ROWS / (training.n_rows * n_outputs))))
+    # A short chain stays near its start, so only more starts give the posterior's spread.
+    n_chains = 2 * round(auto.n_chains / math.sqrt(share) / 2) if may_add_chains else auto.n_chains
     return auto._replace(
+        n_chains=n_chains,
+        n_draws=math.ceil(auto.n_draws * auto.n_chains / n_chains),
         n_sweeps=round(auto.n_sweeps * math.sqrt(share)),
         n_burn=round(auto.n_burn * share),
         thin=round(auto.thin * share),
@@ -99,7 +103,7 @@ def _chains(
     *,
     is_trial: bool,
 ) -> Run:
-    auto = _choose(training)
+    auto = _choose(training, is_auto(options.n_chains))
     plan = plan_mean_forest(
         options, training.n_columns, n_trees=auto.n_trees, beta=auto.beta, sparse=auto.sparse
     )
@@ -203,8 +207,8 @@ class BARTRegressor(ForestRegressor):
         family: The distribution of the outcome: "normal", "count" or "positive" (zeros allowed). "auto"
             chooses from the data.
         n_trees: Trees of f. "auto" is 80.
-        n_chains: Independent chains, which can run side by side. "auto" is 4.
-        n_draws: Draws kept from each chain. "auto" is 100.
+        n_chains: Independent chains, which can run side by side. "auto" is 4, or up to 8 on a large table.
+        n_draws: Draws kept from each chain. "auto" is 100, or fewer with added chains.
         n_burn: Iterations discarded from the start of each chain. "auto" is 200, and fewer on large tables.
         thin: Iterations for each kept draw. "auto" is 5, and fewer on large tables.
         init: "xbart" starts each chain from XBART's sweeps, and "root" from single leaves.
@@ -328,8 +332,8 @@ class BARTClassifier(ForestClassifier):
 
     Args:
         n_trees: Trees of f. "auto" is 25 for two classes, and 40 for more.
-        n_chains: Independent chains, which can run side by side. "auto" is 4.
-        n_draws: Draws kept from each chain. "auto" is 100 for two classes, and 25 for more.
+        n_chains: Independent chains, which can run side by side. "auto" is 4, or up to 8 on a large table.
+        n_draws: Draws kept from each chain. "auto" is 100, or 25 past two classes; fewer with added chains.
         n_burn: Iterations discarded from the start of each chain. "auto" is 200 for two classes and 100 for
             more, and fewer on large tables.
         thin: Iterations for each kept draw. "auto" is 5 for two classes and 12 for more, and fewer on large

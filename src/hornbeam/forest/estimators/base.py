@@ -107,14 +107,17 @@ class ForestEstimator(BaseEstimator):
             found = unvalidated(training, choice)
             if switch("calibrate", self.calibrate):
                 changes = [*({"family": family} for family in other_families), *changes]
-                n_draws = self._run(training, choice, n_threads, is_trial=False).n_draws
                 found = validate(
                     training,
                     choice,
                     changes,
                     self._trial,
                     validation_rng,
-                    n_draws=n_draws,
+                    draws_for=lambda final: (
+                        self._run(
+                            replace(training, family=final.family), final, n_threads, is_trial=False
+                        ).n_draws
+                    ),
                     n_threads=n_threads,
                 )
             training = replace(training, family=found.choice.family)

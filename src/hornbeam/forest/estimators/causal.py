@@ -152,7 +152,9 @@ class CausalForest(ForestEstimator):
         self._sample(replace(training, target_name=name))
         weights = np.zeros(table.n_rows)
         weights[training.positions if len(training.positions) else slice(None)] = training.target.weights
-        self._fitted_rows = training.binner.transform(table, n_jobs=self.n_jobs), weights
+        is_whole = training.n_rows == table.n_rows
+        binned = training.binned if is_whole else training.binner.transform(table, n_jobs=self.n_jobs)
+        self._fitted_rows = binned, weights
         self._keep_averages(training)
         return self
 

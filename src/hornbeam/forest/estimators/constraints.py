@@ -31,7 +31,7 @@ def constrained(training: Training, monotone: Any) -> Training:
             if parts:
                 features = features._replace(codes=features.codes.copy())
                 features.codes[parts] = 1
-                features = features.with_rows()
+                features = features.with_rows(features.by_row.size > 0)
     if directions.any() and training.family.n_outputs > 1:
         raise InputError("monotone needs two classes, or ordered ones without class_weight.")
     return replace(training, features=features, directions=directions if directions.any() else None)

@@ -36,6 +36,7 @@ from hornbeam.table.columns import MIN_ROWS, Table, learn_table
 from hornbeam.table.sources import Label, Labels, open_source
 
 _MAX_ROWS = 2**30
+_MAX_STORED_TWICE = 2**27  # codes. A table on disk may be there because memory is short.
 _MIN_WEIGHT = 1e-100  # Less counts as 0, so that no product with a weight underflows.
 _MAX_TOTAL_WEIGHT = 1e15
 _FINEST_SHARE = 2.0**-30  # of the total weight, in a histogram
@@ -92,7 +93,7 @@ class Training:
         """Some of the rows, under the same bins and rule prior."""
         return replace(
             self,
-            features=Features(*self.binned.take(rows), self.features.has_blank).with_rows(),
+            features=self.features.take(rows),
             target=self.target.take(rows),
             groups=self.groups[rows] if len(self.groups) else self.groups,
             order=self.order[rows] if len(self.order) else self.order,
@@ -172,7 +173,8 @@ def prepare(table: Table, family: Family, target: Target, rows: RowOptions, n_jo
         binned, target, weight = binned.take(positions), target.take(positions), weight[positions]
         groups, order = (column[positions] if len(column) else column for column in (groups, order))
     target = target._replace(weight=np.empty(0) if np.all(weight == 1) else weight)
-    training = Training(binner, Features.of(binned), family, target, groups, order, positions, has_copies)
+    features = Features.of(binned, twice=not table.is_stored or binned.codes.size <= _MAX_STORED_TWICE)
+    training = Training(binner, features, family, target, groups, order, positions, has_copies)
     return replace(training, group_name=name_of(rows.groups), group_names=group_names)
 
 

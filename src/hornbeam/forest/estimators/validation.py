@@ -43,6 +43,9 @@ _ROWS_TO_SCREEN, _ROWS_TO_CHOOSE, _ROWS_TO_CALIBRATE = 400, 1200, 2000
 # As shares of the loss. Between them, a gain must pass its standard error.
 _LEAST_GAIN, _CLEAR_GAIN = 0.015, 0.2
 _FOR_FAMILY = 2.5  # times the gain that another choice needs
+_LEAST_EXPLAINED = 0.25  # of the outcome's variance
+_STEP_IN_POWER = 8  # A power is tried only from one that is nearly so high.
+_LEAST_DRAW_SHARE, _SPREAD_FOR_ALL = 0.4, 0.25  # the latter of the squared error
 _HARDER = 0.05  # of the absolute error or the log loss
 _VARIANCE_GAIN, _STRONG_VARIANCE_GAIN = 0.01, 0.15  # in the log density of a row's error
 _MIN_HALF, _MAX_WANDER, _LEAST_SPREAD = 4, 0.4, 0.7
@@ -59,6 +62,7 @@ class Choice:
     is_sparse: bool = False  # Few columns matter. A linear term would spread their signal over the others.
     power: float = 1.0  # to which a classifier's likelihood is raised
     tries_variance_forest: bool = False  # It stays only if it describes the held-out errors better.
+    draw_share: float = 1.0  # of the usual number of draws, where that is left open
     weights_by_precision: bool = False  # The mean's terms discount the rows that it finds noisy.
 
 
@@ -91,10 +95,10 @@ def validate(
     trial: Trial,
     rng: np.random.Generator,
     *,
-    n_draws: int,
+    draws_for: Callable[[Choice], int],
     n_threads: int,
 ) -> Validated:
-    """Try each of the `changes` in turn, keep those that predict better, and calibrate for `n_draws`."""
+    """Try each of the `changes` in turn, keep those that predict better, and calibrate for the last fit."""
     split = split_copies(training, rng)
     training, design = split or (training, main_design(training, rng))
     if not design.folds:
@@ -103,14 +107,20 @@ def validate(
         trials = _Trials(training, trial, int(rng.integers(2**63)), n_threads, advance)
         for change in changes if training.n_rows >= _MIN_ROWS_TO_CHOOSE else ():
             other = replace(choice, **change)
-            choice = other if trials.prefers(other, choice, design) else choice
+            if trials.may_gain(other, choice, design) and trials.prefers(other, choice, design):
+                choice = other
         known = known_groups_design(training, rng)
         choice = trials.with_best_weighting(choice, known or design)
         tested = trials.run(choice, design, _ROWS_TO_CALIBRATE)
+        # A new group's intercept is sampled once in each draw, so its intervals need them all.
+        final = replace(
+            choice, draw_share=1.0 if len(training.groups) else _draw_share(choice.family, tested)
+        )
+        n_draws = draws_for(final)
         if known is not None:
             return _for_groups(
                 training,
-                choice,
+                final,
                 (design, tested),
                 (known, trials.run(choice, known, _ROWS_TO_CALIBRATE)),
                 n_draws,
@@ -121,12 +131,12 @@ def validate(
             if trials.is_harder(choice, found, tested):
                 hardest = harder, found
                 break
-    result = _calibrate(training, choice, tested, n_draws)
+    result = _calibrate(training, final, tested, n_draws)
     held_out = _score(training, result, design, tested, is_unseen=False)
     if hardest[0] is not design:
         # Dates say that later rows will be asked about. Alike neighbours say nothing of what will be.
         is_forecast = hardest[0].split == "latest"
-        result = _calibrate(training, choice, hardest[1], n_draws) if is_forecast else result
+        result = _calibrate(training, final, hardest[1], n_draws) if is_forecast else result
         harder_scores = _score(training, result, *hardest, is_unseen=not is_forecast)
         held_out = replace(harder_scores, at_random=held_out) if harder_scores else held_out
     return result._replace(held_out=held_out)
@@ -192,6 +202,15 @@ class _Trials:
         done.extend(map_on_threads(test, waiting, n_jobs=max(1, min(self._n_threads, len(waiting)))))
         return TestedRows.joined(done[:n_folds])
 
+    def may_gain(self, other: Choice, present: Choice, design: Design) -> bool:
+        """Deeper trees, a sharper likelihood and another link pay only where the columns explain much."""
+        if other.is_sparse != present.is_sparse or self._training.is_ordered:
+            return True
+        if other.power > _STEP_IN_POWER * present.power:
+            return False
+        errors, overall, _ = _squares(present.family, self.run(present, design, _ROWS_TO_CHOOSE))
+        return errors < (1 - _LEAST_EXPLAINED) * overall
+
     def prefers(self, other: Choice, present: Choice, design: Design) -> bool:
         # Between two families of classes, neither has a claim to be kept.
         is_even = other.family is not present.family and isinstance(other.family, ClassFamily)
@@ -236,6 +255,30 @@ class _Trials:
         if self._training.is_ordered:
             return ranked_probability_scores(choice.family.mean(tested), tested.target.y)
         return row_losses(choice.family, tested, self._unit)
+
+
+def _squares(family: Family, tested: TestedRows) -> tuple[float, float, float]:
+    """The mean squares of the errors, of the outcomes about their mean, and of the draws about theirs."""
+    target, draws = tested.target, family.mean_draws(tested)
+    if draws.ndim == 3:
+        y = 1.0 * (target.y[:, None] == np.arange(draws.shape[1]))
+    else:
+        unit = float(np.abs(target.y).max()) or 1.0
+        y, draws = target.y[:, None] / unit, draws[:, None] / unit
+    with np.errstate(over="ignore", invalid="ignore"):
+        parts = (draws.mean(axis=2) - y) ** 2, (y - np.average(y, 0, target.weights)) ** 2, draws.var(axis=2)
+        errors, overall, spread = (target.average(part.sum(axis=1)) for part in parts)
+    return errors, overall, spread
+
+
+def _draw_share(family: Family, tested: TestedRows) -> float:
+    """Fewer draws add a share of their variance to the error, which is nothing beside much noise."""
+    if isinstance(family, Survival):
+        return 1.0
+    errors, _, spread = _squares(family, tested)
+    if not spread < _SPREAD_FOR_ALL * errors:
+        return 1.0
+    return max(_LEAST_DRAW_SHARE, math.sqrt(spread / (_SPREAD_FOR_ALL * errors)))
 
 
 def _calibrate(training: Training, choice: Choice, tested: TestedRows, n_draws: int) -> Validated:

@@ -35,6 +35,7 @@ from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
 _TREES, _DEEP_TREES = {1000: 30, 5000: 50}, {1000: 25, 5000: 35}
 _TRIAL_BURN, _TRIAL_DRAWS, _LEAST_TRIAL_DRAWS = {700: 4, 2000: 8}, {2000: 8, 8000: 16}, 8
 _DRAWS = {3000: 100, 30_000: 60, 1_000_000: 20}  # Those of a large table differ little.
+_LEAST_DRAWS = 30
 _SHALLOW, _DEEP, _FOR_CLASSES = 1.0, 0.1, 0.5  # beta
 _POWERS_OF_TWO, _POWERS_OF_MANY = (2.0,), (7.0, 20.0)  # of a sharpened likelihood
 _VARIANCE_TREES, _ROWS_FOR_VARIANCE = 10, 200
@@ -63,9 +64,15 @@ def _plan(options: "XBARTRegressor | XBARTClassifier", training: Training, choic
 
 
 def _phases(
-    options: "XBARTRegressor | XBARTClassifier", training: Training, n_threads: int, *, is_trial: bool
+    options: "XBARTRegressor | XBARTClassifier",
+    training: Training,
+    choice: Choice,
+    n_threads: int,
+    *,
+    is_trial: bool,
 ) -> list[Phase]:
-    auto_draws = _by_size(training, _DRAWS)
+    usual = _by_size(training, _DRAWS)
+    auto_draws = max(round(choice.draw_share * usual), min(usual, _LEAST_DRAWS))
     n_burn = whole_number("n_burn", options.n_burn, least=0, auto=min(15, max(10, auto_draws // 4)))
     n_draws = whole_number("n_draws", options.n_draws, least=1, auto=auto_draws)
     if is_trial:
@@ -86,7 +93,7 @@ class XBARTRegressor(ForestRegressor):
         family: The distribution of the outcome: "normal", "count" or "positive" (zeros allowed). "auto"
             chooses from the data.
         n_trees: Trees of f. "auto" is 30 to 50, rising with the rows, or 25 to 35 deep ones.
-        n_draws: Sweeps kept. "auto" is 100, and fewer on large tables.
+        n_draws: Sweeps kept. "auto" is 100, and fewer on large or very noisy tables.
         n_burn: Sweeps discarded first. "auto" is 15, and fewer on large tables.
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
         beta: See `alpha`. A lower one gives deeper trees, and "auto" is 1 or, if validation prefers it, 0.1.
@@ -190,7 +197,7 @@ class XBARTRegressor(ForestRegressor):
         unit = likelihood.predictors[MEAN].variance / plan.n_trees
         mean = ForestPrior(plan, VariancePrior(degrees=3, scale=unit / 3, most=unit))
         model = build_model(self.linear, training, choice, likelihood, mean, variance)
-        return Run(model, _phases(self, training, n_threads, is_trial=is_trial))
+        return Run(model, _phases(self, training, choice, n_threads, is_trial=is_trial))
 
     def _note(self, run: Run, sampled: Sampled) -> None:
         variance = run.model.terms.get(VARIANCE)
@@ -202,7 +209,7 @@ class XBARTClassifier(ForestClassifier):
 
     Args:
         n_trees: Trees of f. "auto" is 30 to 50, rising with the rows.
-        n_draws: Sweeps kept. "auto" is 100, and fewer on large tables.
+        n_draws: Sweeps kept. "auto" is 100, and fewer on large or very noisy tables.
         n_burn: Sweeps discarded first. "auto" is 15, and fewer on large tables.
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
         beta: See `alpha`. A lower one gives deeper trees, and "auto" is 0.5.
@@ -310,4 +317,4 @@ class XBARTClassifier(ForestClassifier):
             ForestPrior(plan, leaf_prior),
             {},
         )
-        return Run(model, _phases(self, training, n_threads, is_trial=is_trial))
+        return Run(model, _phases(self, training, choice, n_threads, is_trial=is_trial))

@@ -11,6 +11,7 @@ from hornbeam.forest.families.classes import ClassFamily, log_shares
 from hornbeam.forest.families.polya_gamma import draw_polya_gamma
 from hornbeam.forest.families.working import NORMAL, WorkingResponse, weighted
 
+_MAX_LOG_ODDS = 700.0
 _MIN_PRECISION = 1e-6  # for a weight of 1. A tiny weight's Polya-Gamma draw can underflow.
 
 
@@ -27,6 +28,13 @@ class Bernoulli(ClassFamily):
 
     def likelihood(self, target: Target) -> "BernoulliLikelihood":
         return BernoulliLikelihood(target)
+
+    def mean(self, f: PredictorDraws) -> np.ndarray:
+        """With one exponential for both classes, each of which keeps its digits near 0."""
+        odds = np.minimum(f.predictor_draws()[:, 0], _MAX_LOG_ODDS)
+        first = np.exp(odds, out=odds) + 1
+        odds *= np.reciprocal(first, out=first)
+        return np.column_stack([first.mean(axis=1), odds.mean(axis=1)])
 
     def mean_draws(self, f: PredictorDraws) -> np.ndarray:
         logits = f.predictor_draws()

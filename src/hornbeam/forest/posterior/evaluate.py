@@ -26,7 +26,7 @@ from hornbeam.table.codes import Binned
 _TREES_PER_GROUP = 64
 _STEPS_PER_CALL = 1 << 24  # about 30 ms; a step is a split on a block, or a tree on four rows
 _NUMBER_BYTES = 4
-_TWO_VECTORS = 2 * LANES
+_TWO_VECTORS, _MOST_IN_REGISTERS = 2 * LANES, 2 * WIDE
 _WORTH_MERGING = 0.8  # distinct shapes, as a share of all the trees of all draws
 
 
@@ -37,7 +37,7 @@ class Sums(NamedTuple):
     start: np.ndarray  # int64 (groups + 1,): each group's first tree
     shape: np.ndarray  # int32 (trees,)
     first_leaf: np.ndarray  # int64 (trees,)
-    values: np.ndarray  # float32 (leaves + WIDE, outputs): with room to read vectors from the last leaf on
+    values: np.ndarray  # float32 (leaves + 64, outputs): with room to read vectors from the last leaf on
 
     @property
     def n_groups(self) -> int:
@@ -114,7 +114,7 @@ class ForestEvaluator:
 
 
 def _padded(values: np.ndarray) -> np.ndarray:
-    return np.concatenate([values, np.zeros((WIDE, values.shape[1]))], dtype=np.float32)
+    return np.concatenate([values, np.zeros((_MOST_IN_REGISTERS, values.shape[1]))], dtype=np.float32)
 
 
 @kernel(_nrt=False, optsize=True)
@@ -164,7 +164,7 @@ def _sum_groups(
 def _add_small_tree(
     values: np.ndarray, first: int, n_leaves: int, scratch: _Scratch, slot: int, n_rows: int
 ) -> None:
-    """One output and at most 256 leaves: eight rows at a time."""
+    """One output and at most 256 leaves: a vector of rows at a time."""
     totals, numbers, at = scratch.totals, scratch.numbers, slot * BLOCK_ROWS
     if n_leaves <= LANES:
         _add_from_registers(load(values, first), numbers, at, totals, n_rows)
@@ -172,6 +172,8 @@ def _add_small_tree(
         _add_from_registers(load(values, first, _TWO_VECTORS), numbers, at, totals, n_rows)
     elif n_leaves <= WIDE:
         _add_from_registers(load(values, first, WIDE), numbers, at, totals, n_rows)
+    elif n_leaves <= _MOST_IN_REGISTERS:
+        _add_from_registers(load(values, first, _MOST_IN_REGISTERS), numbers, at, totals, n_rows)
     else:
         for row in range(0, n_rows, LANES):
             store(totals, row, load(totals, row) + gather(values, first, numbers, at + row))
@@ -181,8 +183,9 @@ def _add_small_tree(
 def _add_from_registers(
     leaves: Vector, numbers: np.ndarray, at: int, totals: np.ndarray, n_rows: int
 ) -> None:
-    for row in range(0, n_rows, LANES):
-        store(totals, row, load(totals, row) + permute(leaves, load(numbers, at + row)))
+    for row in range(0, n_rows, _TWO_VECTORS):
+        found = permute(leaves, load(numbers, at + row, _TWO_VECTORS))
+        store(totals, row, load(totals, row, _TWO_VECTORS) + found)
 
 
 @inlined

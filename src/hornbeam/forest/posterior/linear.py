@@ -40,5 +40,6 @@ def _add_features(
             code = basis.start[first + feature] + codes[feature, row]
             value, slot = basis.value[code], basis.slot[code]
             if value != 0:
-                for draw in range(out.shape[1]):
-                    out[row, draw] += value * coefficients[slot, draw]
+                totals, own = out[row], coefficients[np.uintp(slot)]
+                for draw in range(len(totals)):
+                    totals[draw] += value * own[draw]

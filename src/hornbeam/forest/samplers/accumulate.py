@@ -48,8 +48,11 @@ def accumulate_rows(
         # The next block is fetched a few rows at a time, while this one is added up.
         stride, n_ahead = (_STRIDE, _STRIDE // n_passes + 1) if is_by_row else (_BLOCK, 0)
         done, start, ahead = 0, integer(0), begin + _BLOCK
-        while done + 4 <= len(columns) and columns[done + 3] < n_narrow:
-            a, b, c, d = columns[done], columns[done + 1], columns[done + 2], columns[done + 3]
+        last = len(columns) - 1
+        # A last two or three are filled out with repeats, whose sums land past the end: one by one is slower.
+        while done < last and columns[np.minimum(done + 3, last)] < n_narrow:
+            a, b = columns[done], columns[done + 1]
+            c, d = columns[np.minimum(done + 2, last)], columns[np.minimum(done + 3, last)]
             places = a * column_step, b * column_step, c * column_step, d * column_step
             for part in range(0, len(block), stride):
                 _prefetch_rows(features.by_row, source, rows[ahead : ahead + n_ahead], columns)

@@ -95,7 +95,7 @@ def make_workspaces(features: Features, response: WorkingResponse, n_threads: in
         start=start,
         cells=_aligned(n_slots, _padded(start[-1] + (LANES + 1) * width)),
         partials=_aligned(
-            n_threads, _padded((np.maximum(features.n_bins, COLUMN_CELLS).sum() + LANES) * width)
+            n_threads, _padded((np.maximum(features.n_bins, COLUMN_CELLS).sum() + 2 * COLUMN_CELLS) * width)
         ),
     )
     sums.row_cells[: n_rows * width : width] = 1

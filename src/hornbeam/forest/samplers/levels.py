@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from hornbeam.forest.families.working import NORMAL
 from hornbeam.forest.samplers.histograms import Workspace, cell_statistics, cumulate
 from hornbeam.forest.samplers.leaves import LeafModel
 from hornbeam.forest.samplers.trees import integer
@@ -17,6 +18,10 @@ from hornbeam.jit import helper
 from hornbeam.jit.simd import load_pair, store_pair
 
 RANDOM, SORTED = range(2)
+
+_FEW_LEVELS = 32
+# Of the levels' squared standard scores. Halving the levels pays from a mean of about 2.2.
+_LEAST_MEAN_SQUARE, _LARGEST_MARGIN = 1.5, 6.0
 
 
 @helper
@@ -33,6 +38,23 @@ def shuffle(levels: np.ndarray, seed: int) -> None:
     for position in range(1, len(levels)):
         other = mix(mix(seed) ^ position) * (position + 1) >> 32
         levels[position], levels[other] = levels[other], levels[position]
+
+
+@helper(optsize=True)
+def may_pay(
+    work: Workspace, model: LeafModel, cells: np.ndarray, node: np.ndarray, output: int, n_levels: int
+) -> bool:
+    """False for many levels that differ about as noise would. No sorted cut of theirs can pay its price."""
+    if n_levels <= _FEW_LEVELS:
+        return True
+    weight, total = cell_statistics(work.sums, node, output)
+    mean, count, squares, largest = (total + model.prior_total) / (weight + model.prior_weight), 0, 0.0, 0.0
+    for code in work.levels[RANDOM, :n_levels]:
+        weight, total = cell_statistics(work.sums, cells[code * work.sums.width :], output)
+        variance = model.noise * weight if model.kind == NORMAL else mean * total
+        square = (total - mean * weight) ** 2 / np.maximum(variance, 1e-300) * (variance > 0)
+        count, squares, largest = count + (variance > 0), squares + square, np.maximum(largest, square)
+    return squares > _LEAST_MEAN_SQUARE * count or largest > 2 * math.log(count + 1) + _LARGEST_MARGIN
 
 
 @helper(optsize=True)

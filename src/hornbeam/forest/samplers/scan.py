@@ -22,6 +22,7 @@ from hornbeam.forest.samplers.levels import (
     RANDOM,
     SORTED,
     discount_sorted_cuts,
+    may_pay,
     mix,
     shuffle,
     sort_levels,
@@ -168,10 +169,12 @@ def _score_column(grower: Grower, visit: Visit, column: int) -> tuple[int, int, 
     features, work, min_leaf = grower.features, grower.work, grower.prior.min_leaf
     sums, node, nothing = work.sums, work.node_cells[visit.slot], work.node_cells[-1]
     cells, is_category = sums.cells[visit.slot, sums.start[column] :], features.is_category[column]
+    output = mix(visit.seed + column) % sums.n_outputs if is_category and sums.n_outputs > 1 else 0
     if is_category:
         n_levels = _shuffle_levels(grower, visit, column)
         low, n_rules, n_cuts = 0, n_levels - (n_levels > 0), n_levels - 1
         has_second = work.sorts_levels and n_levels >= _MIN_LEVELS_SORTED
+        has_second = has_second and may_pay(work, grower.model, cells, node, output, n_levels)
     else:
         low, high, has_second = open_range(features, grower.forest, visit.tree, visit.node, column)
         n_levels, n_rules, n_cuts = 0, count_cuts(low, high, has_second), high - low
@@ -182,9 +185,7 @@ def _score_column(grower: Grower, visit: Visit, column: int) -> tuple[int, int, 
         levels = work.levels[run, :n_levels]
         if is_category:
             if run == SORTED:
-                sort_levels(
-                    work, grower.model, cells, node, mix(visit.seed + column) % sums.n_outputs, levels
-                )
+                sort_levels(work, grower.model, cells, node, output, levels)
             sum_levels(cells, levels, sums.width, work.level_cells)
             left, moved = work.level_cells, nothing
         else:

@@ -51,15 +51,18 @@ class Features(NamedTuple):
     by_row: np.ndarray = np.empty((0, 0), np.uint8)
 
     @classmethod
-    def of(cls, binned: Binned) -> Self:
+    def of(cls, binned: Binned, *, twice: bool = True) -> Self:
         least = np.concatenate(
             [binned.codes.min(axis=1, initial=1), binned.wide_codes.min(axis=1, initial=1)]
         )
-        return cls(*binned, has_blank=least == 0).with_rows()
+        return cls(*binned, has_blank=least == 0).with_rows(twice)
 
-    def with_rows(self) -> Self:
+    def take(self, rows: np.ndarray) -> "Features":
+        return Features(*Binned(*self[:4]).take(rows), self.has_blank).with_rows(self.by_row.size > 0)
+
+    def with_rows(self, is_allowed: bool = True) -> Self:
         """With `by_row`, if the table is large enough to gain by it."""
-        if self.codes.size <= _CACHED_CODES:
+        if self.codes.size <= _CACHED_CODES or not is_allowed:
             return self
         return self._replace(by_row=np.ascontiguousarray(self.codes.T))
 
