@@ -4,7 +4,8 @@ import argparse
 import os
 import platform
 import time
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +18,21 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     default = Path(__file__).resolve().parents[2] / "shared"
     parser.add_argument("--data", type=Path, default=default, help="folder with networks/ and tables/")
     return parser
+
+
+def run_parts(
+    description: str | None,
+    parts: Mapping[str, tuple[Callable[[Path], Iterable[Sequence[object]]], list[str]]],
+) -> None:
+    """Print a table for each part that `--parts` chooses, from its work on `--data` and its header."""
+    parser = argument_parser(description)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print_machine()
+    for part in options.parts:
+        work, header = parts[part]
+        print_table(header, work(options.data))
 
 
 def timed(work: Callable[[], Result], repeats: int = 1) -> tuple[Result, float]:

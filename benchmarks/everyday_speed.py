@@ -5,7 +5,6 @@ import sys
 import tempfile
 import time
 import timeit
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import hornbeam as hb
-from benchmarks.common import argument_parser, print_machine, print_table
+from benchmarks.common import run_parts
 from benchmarks.data import table_file
 from benchmarks.datasets import Fold, list_datasets, read_dataset, read_folds
 from benchmarks.real_tables import METHODS, without_blank_levels
@@ -95,16 +94,5 @@ PARTS = {
 }
 
 
-def main() -> None:
-    parser = argument_parser(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    print_machine()
-    for part in options.parts:
-        work, header = PARTS[part]
-        print_table(header, work(options.data))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, PARTS)

@@ -3,7 +3,6 @@
 import gc
 import time
 import tracemalloc
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -15,7 +14,7 @@ import pandas as pd
 
 import hornbeam as hb
 from benchmarks import diagnosis
-from benchmarks.common import argument_parser, print_machine, print_table
+from benchmarks.common import run_parts
 from benchmarks.data import network_file
 
 NETWORKS = {"Alarm": "alarm.bif", "Hepar": "hepar2.bif", "Insurance": "insurance.bif"}
@@ -171,17 +170,6 @@ PARTS = {
 }
 
 
-def main() -> None:
-    parser = argument_parser(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    print_machine()
-    hb.learn_network(sampled(hb.examples.network("asia"), 100, 0, blank=0.2))  # which compiles
-    for part in options.parts:
-        work, header = PARTS[part]
-        print_table(header, work(options.data))
-
-
 if __name__ == "__main__":
-    main()
+    hb.learn_network(sampled(hb.examples.network("asia"), 100, 0, blank=0.2))  # which compiles
+    run_parts(__doc__, PARTS)

@@ -1,7 +1,6 @@
 """Survival, groups, ordered classes and monotone effects beside their peers: five folds, one thread."""
 
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from scipy.stats import gmean
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 import hornbeam as hb
-from benchmarks.common import argument_parser, print_machine, print_table
+from benchmarks.common import run_parts
 from benchmarks.datasets import Dataset, list_datasets, read_dataset
 
 ORDERS = {"WVS": ["Too Little", "About Right", "Too Much"]}
@@ -190,16 +189,5 @@ PARTS = {
 }
 
 
-def main() -> None:
-    parser = argument_parser(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    print_machine()
-    for part in options.parts:
-        work, header = PARTS[part]
-        print_table(header, work(options.data))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, PARTS)
