@@ -18,7 +18,7 @@ from pathlib import Path
 from benchmarks.common import argument_parser, print_machine, print_table
 
 MB = 1_000_000
-MAX_SECONDS = 1_200  # polars may hang when memory runs out.
+MAX_SECONDS = 3_600  # polars may hang when memory runs out.
 NOTE_BYTES = {"narrow": 8, "wide": 4_000}
 FORMATS = ("csv", "csv.gz", "parquet")
 

@@ -36,7 +36,7 @@ from hornbeam.table.columns import MIN_ROWS, Table, learn_table
 from hornbeam.table.sources import Label, Labels, open_source
 
 _MAX_ROWS = 2**30
-_MAX_STORED_TWICE = 2**27  # codes. A table on disk may be there because memory is short.
+_MAX_STORED_TWICE = 2**26  # codes. A table on disk may be there because memory is short.
 _MIN_WEIGHT = 1e-100  # Less counts as 0, so that no product with a weight underflows.
 _MAX_TOTAL_WEIGHT = 1e15
 _FINEST_SHARE = 2.0**-30  # of the total weight, in a histogram
