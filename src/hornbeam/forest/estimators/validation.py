@@ -44,7 +44,6 @@ _ROWS_TO_SCREEN, _ROWS_TO_CHOOSE, _ROWS_TO_CALIBRATE = 400, 1200, 2000
 _LEAST_GAIN, _CLEAR_GAIN = 0.015, 0.2
 _FOR_FAMILY = 2.5  # times the gain that another choice needs
 _LEAST_EXPLAINED = 0.25  # of the outcome's variance
-_STEP_IN_POWER = 8  # A power is tried only from one that is nearly so high.
 _LEAST_DRAW_SHARE, _SPREAD_FOR_ALL = 0.4, 0.25  # the latter of the squared error
 _HARDER = 0.05  # of the absolute error or the log loss
 _VARIANCE_GAIN, _STRONG_VARIANCE_GAIN = 0.01, 0.15  # in the log density of a row's error
@@ -204,10 +203,10 @@ class _Trials:
 
     def may_gain(self, other: Choice, present: Choice, design: Design) -> bool:
         """Deeper trees, a sharper likelihood and another link pay only where the columns explain much."""
-        if other.is_sparse != present.is_sparse or self._training.is_ordered:
+        if other.is_sparse != present.is_sparse:
             return True
-        if other.power > _STEP_IN_POWER * present.power:
-            return False
+        if self._training.n_classes > 2:  # Sharpening can gain much even where the plain fit explains little.
+            return True
         errors, overall, _ = _squares(present.family, self.run(present, design, _ROWS_TO_CHOOSE))
         return errors < (1 - _LEAST_EXPLAINED) * overall
 
