@@ -15,7 +15,7 @@ from hornbeam.inference.compiler import compiler_of
 from hornbeam.inference.run import CACHE_LINE, Program, first_aligned, run_block
 from hornbeam.jit import kernel
 from hornbeam.jit.simd import WIDE, load, multiply_add, splat, store
-from hornbeam.network.evidence import resolve_evidence, resolve_targets
+from hornbeam.network.evidence import allowed_states, resolve_evidence
 from hornbeam.search.beam import beam_search
 from hornbeam.search.scorer import TIE, Level
 
@@ -175,7 +175,7 @@ def against_the_machine(data: Path, name: str) -> list[object]:
     """The posterior circuit's rate of multiply-adds and of memory traffic, beside the best that loops do."""
     network = mre_protocol.read(data, name)
     observations = resolve_evidence(network, next(mre_protocol.cases(network, name)).evidence)
-    targets = tuple(resolve_targets(network, None, observations))
+    targets = tuple(allowed_states(network, None, observations, faults_only=False))
     program = compiler_of(network).circuits(targets, [observations], math.inf, False)[0].program
     code, at, n_terms, slots_moved = program.operations.tolist(), 0, 0, 0
     while at < len(code):

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit import kernel
+from hornbeam.jit import bundle, kernel
 from hornbeam.jit.simd import Floats
 
 # The state of a leaf that is planned for as observed, but is not. Its table is then all ones.
 BLANK = -1
 
 
+@bundle
 class Sources(NamedTuple):
     """The positions in `Graph.cells` from which a circuit's inputs are copied."""
 

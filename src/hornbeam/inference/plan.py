@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.jit import bundle
+
 # Upper bounds on what compiling and running take: see the arrays of `tape.py` and `run.py`.
 BYTES_PER_TERM = 16
 _BYTES_PER_CELL = 56
@@ -17,6 +19,7 @@ _BYTES_PER_CELL = 56
 LEFT, RIGHT, RESULT, PRIMAL, FIRST_AXIS, END_AXIS, TERMS_PER_CELL, VARYING_OPERANDS = range(8)
 
 
+@bundle
 class Plan(NamedTuple):
     """The products of an elimination, over one array of cells.
 

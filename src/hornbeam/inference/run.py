@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit import helper, kernel
+from hornbeam.jit import bundle, helper, kernel
 from hornbeam.jit.simd import (
     NARROW,
     WIDE,
@@ -34,6 +34,7 @@ MAX_WIDE_SLOTS = 1 << 16
 CACHE_LINE = 8  # floats
 
 
+@bundle
 class Program(NamedTuple):
     """A tape with its constants, ready to run."""
 

@@ -1,5 +1,6 @@
 """Compiling with Numba: the decorators, their cache, and SIMD vectors."""
 
-from hornbeam.jit.decorators import bundle, helper, inlined, kernel, specialised
+from hornbeam.jit.bundles import bundle
+from hornbeam.jit.decorators import helper, inlined, kernel, specialised
 
 __all__ = ["bundle", "helper", "inlined", "kernel", "specialised"]

@@ -13,8 +13,24 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.untyped_passes import IRProcessing
+
+from hornbeam.jit.shortcuts import RememberingContext, UseIntrinsics
 
 _MANGLED_PREFIX, _WRAPPER_PREFIX = "_ZN", "_ZN7cpython"
+# For `with`, closures, `raise`, `literally` and fused array expressions, which no kernel has.
+_UNUSED_PASSES = {
+    "WithLifting",
+    "InlineClosureLikes",
+    "RewriteSemanticConstants",
+    "RewriteDynamicRaises",
+    "MakeFunctionToJitFunction",
+    "InlineInlinables",
+    "FindLiterallyCalls",
+    "LiteralUnroll",
+    "LiteralPropagationSubPipelinePass",
+    "NopythonRewrites",
+}
 
 
 @functools.cache
@@ -26,9 +42,17 @@ def compiler_with(attributes: tuple[str, ...]) -> type[Compiler]:
 class _KernelCompiler(Compiler):
     attributes: tuple[str, ...]
 
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0].__name__ not in _UNUSED_PASSES]
+        pipeline.add_pass_after(UseIntrinsics, IRProcessing)
+        pipeline.finalize()
+        return [pipeline]
+
     def compile_extra(self, source: Callable[..., Any]) -> Any:
         kind = _HelperLibrary if self.state.flags.no_cpython_wrapper else _KernelLibrary
         library = self.state.library = kind(self.state.targetctx.codegen(), source.__qualname__)
+        self.state.typingctx = RememberingContext(self.state.typingctx)
         library.attributes = self.attributes
         library.enable_object_caching()
         # Compiling makes millions of objects that live on. Searching them for cycles would add a tenth.
@@ -53,6 +77,14 @@ class _Library(JITCodeLibrary):
                 function.attributes.update(self.attributes)
         super().add_ir_module(module)
 
+    def _optimize_functions(self, module: llvm.ModuleRef) -> None:
+        """Only enough to shrink what each caller will copy."""
+        module.data_layout = self.codegen._data_layout
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, self.codegen._pass_builder())
+
 
 class _HelperLibrary(_Library):
     """Keeps its IR for its callers, and compiles to nothing."""
@@ -69,8 +101,9 @@ class _KernelLibrary(_Library):
     """Runs its own copies of its callees. Numba would use whichever copy the process loaded first."""
 
     def _optimize_final_module(self) -> None:
-        super()._optimize_final_module()
         _relink(self._final_module, llvm.Linkage.linkonce_odr, llvm.Linkage.internal)
+        passes, builder = self.codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
 
 def _relink(module: llvm.ModuleRef, old: llvm.Linkage, new: llvm.Linkage) -> None:

@@ -2,16 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import numba
-from numba.extending import is_jitted, models, register_model, typeof_impl
+from numba.extending import is_jitted
 
 from hornbeam.jit.cache import cache_for
 from hornbeam.jit.compiler import compiler_with
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Record = TypeVar("Record", bound=type)
+from hornbeam.jit.intrinsics import Function
 
 # A kernel inherits any option that it leaves unset from whichever caller compiles it first.
 _POLICY: dict[str, Any] = {
@@ -80,30 +78,3 @@ def specialised(function: Function, *examples: Any) -> Function:
     """
     dispatcher: Any = function
     return dispatcher.compile(tuple(map(numba.typeof, examples))) if is_jitted(function) else function
-
-
-def bundle(record: Record) -> Record:
-    """Let a NamedTuple that only Python builds pass between kernels whole, which compiles faster.
-
-    Numba would take it apart for every call, into seven numbers or more for each of its arrays.
-    """
-    typeof_impl.register(record)(
-        lambda value, context: _BundleType([typeof_impl(field, context) for field in value], record)
-    )
-    return record
-
-
-class _BundleType(numba.types.NamedTuple):
-    pass
-
-
-@register_model(_BundleType)
-class _BundleModel(models.TupleModel):
-    def get_argument_type(self) -> Any:
-        return self.get_value_type()
-
-    def as_argument(self, builder: Any, value: Any) -> Any:
-        return value
-
-    def from_argument(self, builder: Any, value: Any) -> Any:
-        return value

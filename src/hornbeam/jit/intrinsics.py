@@ -4,7 +4,7 @@ The Python body is the definition, and runs when compilation is switched off. `l
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from hornbeam.jit.decorators import Function
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 INT32 = ir.IntType(32)
 

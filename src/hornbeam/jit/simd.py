@@ -18,8 +18,8 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from hornbeam.jit.decorators import Function, helper, inlined
-from hornbeam.jit.intrinsics import INT32, Call, PlainVector, VectorType, intrinsic
+from hornbeam.jit.decorators import helper, inlined
+from hornbeam.jit.intrinsics import INT32, Call, Function, PlainVector, VectorType, intrinsic
 
 NARROW, LANES, WIDE = 4, 8, 32
 

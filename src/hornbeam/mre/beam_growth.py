@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit import helper, kernel
+from hornbeam.jit import bundle, helper, kernel
 from hornbeam.jit.simd import NARROW, Floats
 from hornbeam.mre.level_scorer import BeamEntries, Circuits, Criteria, score_level
 from hornbeam.search.beam import Successors, select
 from hornbeam.search.dominance import Pool
 
 
+@bundle
 class BeamContext(NamedTuple):
     """What every level of one beam search reads, and its counts of pruned successors."""
 

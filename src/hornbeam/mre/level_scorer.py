@@ -13,7 +13,7 @@ from hornbeam.inference.run import (
     first_aligned,
     run_block,
 )
-from hornbeam.jit import helper, kernel
+from hornbeam.jit import bundle, helper, kernel
 from hornbeam.jit.simd import (
     NARROW,
     WIDE,
@@ -44,6 +44,7 @@ class BeamEntries(NamedTuple):
     complements: Floats  # (2, entries, rounded up to whole vectors): the mass of "not x"
 
 
+@bundle
 class Criteria(NamedTuple):
     """The constraints and pruning criteria that a successor must pass.
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.inference.run import Program, evaluate
-from hornbeam.jit import helper, kernel
+from hornbeam.jit import bundle, helper, kernel
 from hornbeam.jit.simd import NARROW, Floats, log_sum
 
 Ints = NDArray[np.int32]
@@ -15,6 +15,7 @@ Ints = NDArray[np.int32]
 _SAFE_TO_SUBTRACT = 0.99
 
 
+@bundle
 class Neighbourhood(NamedTuple):
     """Log probabilities and log Bayes factors of the explanations one move from each entry x.
 

@@ -1,7 +1,7 @@
 """`who_benefits`: `why`'s rules for the rows in which a treatment does most, measured in the posterior."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
@@ -162,13 +162,13 @@ def who_benefits(
     if one_of("better", better, get_args(Better)) == "auto":
         chances = model.predict_propensity(X)  # Rows that have counterparts decide.
         better = "higher" if np.sum(effects * chances * (1 - chances)) >= 0 else "lower"
-    contrasts = _Contrasts(model, X, 1 if better == "higher" else -1, level)
-    min_rows = max(_LEAST_ROWS, round(_LEAST_SHARE * len(effects)))
-    is_strong, left = _upper_cluster(contrasts.sign * effects, min_rows), np.ones(len(effects), bool)
+    sign, min_rows = 1 if better == "higher" else -1, max(_LEAST_ROWS, round(_LEAST_SHARE * len(effects)))
+    is_strong, left = _upper_cluster(sign * effects, min_rows), np.ones(len(effects), bool)
     subgroups = []
-    # The columns were remarked on in the fit, and rows without counterparts are never reported.
+    # The columns were remarked on in the fit.
     with warnings.catch_warnings(action="ignore", category=HornbeamWarning):
         rules = _proposals(model, X, is_strong, min_rows, max_rules=max_rules, max_conditions=max_conditions)
+        contrasts = _Contrasts(model._averager(X, level), X, sign, level)
         for rule in rules:
             rule = contrasts.simplified(rule, left)
             inside = left & rule.mask(X)
@@ -209,13 +209,10 @@ def _upper_cluster(values: np.ndarray, min_rows: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Contrasts:
-    model: Any
+    average: "Callable[[np.ndarray], AverageEffect]"
     X: Any
     sign: int
     level: float
-
-    def average(self, rows: np.ndarray) -> "AverageEffect":
-        return self.model.average_effect(rows, X=self.X, level=self.level)
 
     def clear_gain(
         self, rows: np.ndarray, others: np.ndarray

@@ -175,6 +175,16 @@ def test_works_in_a_pipeline_a_search_pickle_and_a_file(tmp_path):
     assert set(model.acceptance_) == {"grow", "prune", "change"}
 
 
+def test_an_automatic_burn_in_lasts_until_the_chains_settle():
+    X, y, _ = wave(3000)
+    slow = {"n_trees": 20, "n_chains": 2, "init": "root", "moves": {"grow_prune": 0.02}, "random_state": 0}
+    slow |= {"calibrate": False, "linear": False, "n_draws": 200}
+    with pytest.warns(hb.HornbeamWarning, match="n_burn, which is 500"):
+        unsettled = BARTRegressor(n_burn=500, **slow).fit(X, y)
+    with warnings.catch_warnings(action="error"):
+        assert BARTRegressor(**slow).fit(X, y).sigma_draws_.mean() < 0.9 * unsettled.sigma_draws_.mean()
+
+
 def test_warns_of_chains_still_burning_in_only_when_they_are():
     X, y, _ = wave(3000)
     with pytest.warns(hb.HornbeamWarning, match="n_burn"):

@@ -163,3 +163,15 @@ def test_two_classes_keep_the_digits_of_a_tiny_probability():
     found = Bernoulli(np.arange(2)).mean(SimpleNamespace(predictor_draws=logits.copy))
     expected = expit(np.concatenate([-logits, logits], axis=1)).mean(axis=2)
     assert found == pytest.approx(expected, rel=1e-12, abs=1e-300)
+
+
+def test_sharpening_is_tried_past_two_classes_though_little_is_explained(rng, monkeypatch):
+    powers, trial = set(), hb.XBARTClassifier._trial
+
+    def watched(self, rows, choice, *others):
+        powers.add(choice.power)
+        return trial(self, rows, choice, *others)
+
+    monkeypatch.setattr(hb.XBARTClassifier, "_trial", watched)
+    hb.XBARTClassifier(**QUICK).fit(rng.normal(size=(600, 3)), rng.integers(4, size=600))
+    assert powers == {1, 7}  # On noise 7 fails, so 20 is spared.

@@ -76,14 +76,18 @@ def test_a_slope_of_counts_has_the_poisson_posterior():
     assert_means(np.array([draws, draws**2]), [masses @ grid, masses @ grid**2])
 
 
-def test_each_output_gets_the_weight_of_its_own_rows():
-    label, levels = np.array([0, 0, 1, 0, 1, 1], np.int32), list("aaaabb")
-    state, design = start({"x": levels}, Predictor(GAMMA, n_outputs=2), variance=9.0)
-    draws = sample(state, WorkingResponse(np.full((6, 2), 0.5), np.empty(0), label))[1]
+@pytest.mark.parametrize("n_outputs", [2, 11])
+def test_each_output_gets_the_weight_of_its_own_rows(n_outputs):
+    label, levels = np.array([0, 0, 1, 0, 1, 1], np.int32) * (n_outputs - 1), list("aaaabb")
+    state, design = start({"x": levels}, Predictor(GAMMA, n_outputs=n_outputs), variance=9.0)
+    response = WorkingResponse(np.full((6, n_outputs), 0.5), np.empty(0), label)
+    draws = sample(state, response)[1]
+    np.testing.assert_allclose(response.state, 0.5 * np.exp(design @ state.coefficients.values))
     grid = np.linspace(-15, 15, 3000)
     effect = grid * design[0, 1]
     expected = [
-        special.softmax(count * effect - 2 * np.exp(effect) - grid**2 / 18) @ grid for count in (3, 1)
+        special.softmax(count * effect - 2 * np.exp(effect) - grid**2 / 18) @ grid
+        for count in (3, *[0] * (n_outputs - 2), 1)
     ]
     assert_means(draws, expected)
 

@@ -43,6 +43,7 @@ _FALL_OF_ITSELF = 0.1
 _FALL_IN_DEVIATIONS = 4  # of the last quarter's draws
 _FALL_OF_TARGET = 0.02  # of the target's standard deviation. Without noise, sigma never stops falling.
 _MIN_PER_QUARTER = 5
+_LONG_BURN = 5000  # Chains that have not settled start again with a longer burn-in, until it passes this.
 
 
 class _Auto(NamedTuple):
@@ -163,23 +164,18 @@ def _standard_variance(name: str, deviation: Any, scale: float) -> float:
     return ratio**2
 
 
-def _warn_if_burning_in(posterior: Posterior, n_burn: int) -> None:
-    """A high R-hat is normal for BART at any length. A noise estimate that is still falling is not."""
+def _fall_of_sigma(posterior: Posterior) -> float:
+    """As a share, or 0 if it has settled. A high R-hat is normal for BART at any length, but this is not."""
     sigma = posterior.traces_by_chain().get("sigma", np.empty((0, 0)))
-    quarter = sigma.shape[1] // 4
-    if quarter >= _MIN_PER_QUARTER:
-        early, late = sigma[:, :quarter], sigma[:, -quarter:]
-        scale = posterior.forest.scale or 1.0
-        limits = (
-            _FALL_OF_ITSELF * early.mean(),
-            _FALL_IN_DEVIATIONS * (late / scale).std(axis=1).mean() * scale,
-            _FALL_OF_TARGET * scale,
-        )
-        if early.mean() - late.mean() > max(limits):
-            warn(
-                f"The chains had not settled: sigma fell by {1 - late.mean() / early.mean():.0%} "
-                f"during the kept draws. Raise n_burn, which is {n_burn}."
-            )
+    if (quarter := sigma.shape[1] // 4) < _MIN_PER_QUARTER:
+        return 0.0
+    early, late, scale = sigma[:, :quarter], sigma[:, -quarter:], posterior.forest.scale or 1.0
+    limits = (
+        _FALL_OF_ITSELF * early.mean(),
+        _FALL_IN_DEVIATIONS * (late / scale).std(axis=1).mean() * scale,
+        _FALL_OF_TARGET * scale,
+    )
+    return 1 - late.mean() / early.mean() if early.mean() - late.mean() > max(limits) else 0.0
 
 
 def _read_moves(moves: Any) -> MoveRates:
@@ -322,9 +318,21 @@ class BARTRegressor(ForestRegressor):
         likelihood.noise_prior = VariancePrior(degrees, noise)
         return _chains(self, training, choice, likelihood, variance, is_trial=is_trial)
 
+    def _sample(self, run: Run, training: Training, rng: np.random.Generator) -> Sampled:
+        sampled = super()._sample(run, training, rng)
+        (sweeps, moves), fall = run.phases, _fall_of_sigma(sampled.posterior)
+        if fall and is_auto(self.n_burn) and moves.n_burn < _LONG_BURN:
+            longer = moves._replace(n_burn=2 * (moves.n_burn + moves.n_draws * moves.thin))
+            return self._sample(run._replace(phases=[sweeps, longer]), training, rng)
+        if fall:
+            warn(
+                f"The chains had not settled: sigma fell by {fall:.0%} during the kept draws. "
+                f"Raise n_burn, which is {moves.n_burn}."
+            )
+        return sampled
+
     def _note(self, run: Run, sampled: Sampled) -> None:
         self.acceptance_ = sampled.acceptance
-        _warn_if_burning_in(sampled.posterior, run.phases[-1].n_burn)
 
 
 class BARTClassifier(ForestClassifier):

@@ -96,6 +96,10 @@ class ForestEstimator(BaseEstimator):
     def _run(self, training: Training, choice: Choice, n_threads: int, *, is_trial: bool) -> Run:
         raise NotImplementedError
 
+    def _sample(self, run: Run, training: Training, rng: np.random.Generator) -> Sampled:
+        with progress("Fitting", run.n_chains * chain_work(training.n_rows, run.phases)) as advance:
+            return run.sample(training, rng, n_jobs=self.n_jobs, advance=advance)
+
     def _note(self, run: Run, sampled: Sampled) -> None:
         """Keep the fitted attributes that are the sampler's own."""
 
@@ -122,8 +126,7 @@ class ForestEstimator(BaseEstimator):
                 )
             training = replace(training, family=found.choice.family)
             run = self._run(training, found.choice, n_threads, is_trial=False)
-            with progress("Fitting", run.n_chains * chain_work(training.n_rows, run.phases)) as advance:
-                sampled = run.sample(training, rng, n_jobs=self.n_jobs, advance=advance)
+            sampled = self._sample(run, training, rng)
         if training.n_classes:
             copies = training.target.weights if training.has_copies else None
             counts = np.bincount(training.target.y, copies, training.n_classes)

@@ -1,5 +1,6 @@
 """`CausalForest`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -149,7 +150,7 @@ class CausalForest(ForestEstimator):
             training, False if family.is_binary else self.drop_outliers
         )
         _check_arms(training)
-        self._sample(replace(training, target_name=name))
+        self._sample_both(replace(training, target_name=name))
         weights = np.zeros(table.n_rows)
         weights[training.positions if len(training.positions) else slice(None)] = training.target.weights
         is_whole = training.n_rows == table.n_rows
@@ -158,7 +159,7 @@ class CausalForest(ForestEstimator):
         self._keep_averages(training)
         return self
 
-    def _sample(self, training: Training) -> None:
+    def _sample_both(self, training: Training) -> None:
         n_trees = whole_number("n_trees", self.n_trees, least=1, auto=30)
         n_chains = whole_number("n_chains", self.n_chains, least=1, auto=4)
         phase = {
@@ -231,6 +232,13 @@ class CausalForest(ForestEstimator):
         if not effect.answerable:
             warn(no_answer(effect))
         return effect
+
+    def _averager(self, X: Any, level: float) -> Callable[[np.ndarray], AverageEffect]:
+        """`average_effect` for one mask of X after another, which bins X once."""
+        rows = self._bin(X)
+        return lambda mask: summarised(
+            "chosen", effect_sums(self._posterior, rows, 1.0 * mask, self.n_jobs), level
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's expected effect, in the outcome's units or as a change in its probability: (rows,).

@@ -1,5 +1,6 @@
 """The two fits of a causal forest: of who was treated, and then of the outcome."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,7 @@ from hornbeam.table.columns import MIN_ROWS
 
 # Chosen on ACIC 2016 and IHDP; docs/effects.md states them.
 _PROPENSITY_TREES, _BASELINE_TREES, _BETA, _SWEEPS = 20, 70, 1.5, 6
+_COLUMNS_TRIED = 100  # by a tree of a sweep, at least
 # Heavy tails let an arm's part grow to any size, and the tiny scale lets it vanish.
 _ARM_DEGREES, _ARM_VARIANCE, _LINEAR_DEGREES = 0.5, 1e-4, 2
 
@@ -90,4 +92,5 @@ def _linear_of(predictor: str) -> str:
 def _plan(training: Training, n_trees: int, beta: float) -> ForestPlan:
     min_leaf = 1 if training.has_copies else MIN_ROWS
     prior = tree_prior(training.n_columns, alpha=0.95, beta=beta, max_depth=20, min_leaf=min_leaf)
-    return ForestPlan(n_trees, prior, is_sparse=True, sparse_power=MILD_SPARSITY)
+    n_tried = min(training.n_columns, max(_COLUMNS_TRIED, round(4 * math.sqrt(training.n_columns))))
+    return ForestPlan(n_trees, prior, n_columns_tried=n_tried, is_sparse=True, sparse_power=MILD_SPARSITY)

@@ -43,6 +43,7 @@ _ROWS_TO_SCREEN, _ROWS_TO_CHOOSE, _ROWS_TO_CALIBRATE = 400, 1200, 2000
 # As shares of the loss. Between them, a gain must pass its standard error.
 _LEAST_GAIN, _CLEAR_GAIN = 0.015, 0.2
 _FOR_FAMILY = 2.5  # times the gain that another choice needs
+_MAX_POWER_STEP = 10
 _LEAST_EXPLAINED = 0.25  # of the outcome's variance
 _LEAST_DRAW_SHARE, _SPREAD_FOR_ALL = 0.4, 0.25  # the latter of the squared error
 _HARDER = 0.05  # of the absolute error or the log loss
@@ -205,6 +206,8 @@ class _Trials:
         """Deeper trees, a sharper likelihood and another link pay only where the columns explain much."""
         if other.is_sparse != present.is_sparse:
             return True
+        if other.power > _MAX_POWER_STEP * present.power:  # A milder one has just failed.
+            return False
         if self._training.n_classes > 2:  # Sharpening can gain much even where the plain fit explains little.
             return True
         errors, overall, _ = _squares(present.family, self.run(present, design, _ROWS_TO_CHOOSE))

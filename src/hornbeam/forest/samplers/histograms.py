@@ -48,6 +48,7 @@ class Histograms(NamedTuple):
     partials: np.ndarray  # int32 (threads, cells * width): each thread's sums over its own rows
 
 
+@bundle
 class RootCache(NamedTuple):
     """Root histograms of each tree's values, and last of the forest's residual: see `root_cache`."""
 
@@ -68,6 +69,7 @@ class Workspace(NamedTuple):
     node_cells: np.ndarray  # int32 (slots + 1, width): the sum over each slot's node; the last is 0
     waiting: np.ndarray  # int64 (slots, 3): each slot's node, and where its rows begin and end
     spare: np.ndarray  # uint32 (rows and a margin,); the pages that a thread never touches cost nothing
+    ranges: np.ndarray  # int64 (columns, 4): the `open_ranges` of the node last scored
     levels: np.ndarray  # int32 (2, most bins): a category's random and sorted orders
     level_keys: np.ndarray  # float64 (most bins,)
     level_cells: np.ndarray  # int32 (most bins * width,): its cumulative histogram in one of them
@@ -109,6 +111,7 @@ def make_workspaces(features: Features, response: WorkingResponse, n_threads: in
             node_cells=np.zeros((n_slots + 1, width), np.int32),
             waiting=np.zeros((n_slots, 3), np.int64),
             spare=np.zeros(n_rows + _SPARE_MARGIN, np.uint32),
+            ranges=np.zeros((n_columns, 4), np.int64),
             levels=np.zeros((2, max_bins), np.int32),
             level_keys=np.zeros(max_bins),
             level_cells=np.zeros(max_bins * width, np.int32),

@@ -8,7 +8,7 @@ import numpy as np
 from hornbeam.forest.families.working import NORMAL, WorkingResponse
 from hornbeam.forest.posterior.linear import Basis
 from hornbeam.jit import bundle, helper, kernel
-from hornbeam.jit.simd import LANES, load, multiply_add, splat, summed
+from hornbeam.jit.simd import LANES, load, multiply_add, splat, store, summed
 
 _ROWS_AT_ONCE = 256
 _MIN_PIVOT = 1e-12  # of the diagonal. With copies of a column and no noise, rounding could make it negative.
@@ -102,6 +102,7 @@ def draw_feature_by_feature(
 ) -> None:
     """Any features, under either kind of response. `codes` begin at the feature `first`."""
     (start, slot, value), (kind, noise), n_outputs = state.basis, leaves, response.state.shape[1]
+    whole = n_outputs & -LANES  # Only gamma leaves have several outputs.
     for feature in features:
         own, begin, n_codes = codes[feature - first], start[feature], start[feature + 1] - start[feature]
         sums = np.zeros((3, n_codes, n_outputs))
@@ -109,7 +110,10 @@ def draw_feature_by_feature(
         for row in range(len(own)):
             weight = response.weight[row] if len(response.weight) else 1.0
             weights[own[row], response.label[row] if len(response.label) else 0] += weight
-            for output in range(n_outputs):
+            for output in range(0, whole, LANES):
+                at = own[row] * n_outputs + output
+                store(totals, at, load(totals, at) + load(response.state, row * n_outputs + output))
+            for output in range(whole, n_outputs):
                 totals[own[row], output] += response.state[row, output] * (weight if kind == NORMAL else 1.0)
         width = n_codes if slot[begin] == slot[begin + n_codes - 1] else 1
         for low in range(0, n_codes, width):
@@ -125,7 +129,10 @@ def draw_feature_by_feature(
                     effect = change * value[begin + code]
                     effects[code, output] = effect if kind == NORMAL else math.exp(effect)
         for row in range(len(own)):
-            for output in range(n_outputs):
+            for output in range(0, whole, LANES):
+                at, factors = row * n_outputs + output, load(effects, own[row] * n_outputs + output)
+                store(response.state, at, load(response.state, at) * factors)
+            for output in range(whole, n_outputs):
                 if kind == NORMAL:
                     response.state[row, output] -= effects[own[row], output]
                 else:

@@ -19,9 +19,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.forest.samplers.trees import Features, Forest, in_subset, integer
-from hornbeam.jit import helper, inlined
+from hornbeam.jit import bundle, helper, inlined
 
 
+@bundle
 class TreePrior(NamedTuple):
     split_probability: np.ndarray  # float64 (depths,), the last of them 0
     column_weight: np.ndarray  # float64 (columns,): positive, on any scale
@@ -54,6 +55,25 @@ def open_range(
             blank = blank and parent["blank_left"] == is_left
         child = integer(nodes[child]["parent"])
     return low, high, blank
+
+
+@helper(optsize=True)
+def open_ranges(
+    features: Features, forest: Forest, tree: int, node: int, columns: np.ndarray, ranges: np.ndarray
+) -> None:
+    """Write each column's `open_range` to its row of `ranges`, and last whether an ancestor splits on it."""
+    nodes = forest.nodes[tree]
+    for column in columns:
+        ranges[column, 0], ranges[column, 1] = 1, features.n_bins[column] - 1
+        ranges[column, 2], ranges[column, 3] = features.has_blank[column], False
+    child = integer(node)
+    while child != 0:
+        parent = nodes[nodes[child]["parent"]]
+        own, is_left, cut = ranges[parent["column"]], parent["left"] == child, integer(parent["cut"])
+        own[0] = np.maximum(own[0], 0 if is_left else cut + 1)
+        own[1] = np.minimum(own[1], cut if is_left else own[1])
+        own[2], own[3] = own[2] * (parent["blank_left"] == is_left), True
+        child = integer(nodes[child]["parent"])
 
 
 @helper

@@ -28,16 +28,17 @@ from hornbeam.forest.samplers.levels import (
     sort_levels,
     sum_levels,
 )
-from hornbeam.forest.samplers.prior import TreePrior, count_cuts, open_levels, open_range
+from hornbeam.forest.samplers.prior import TreePrior, count_cuts, open_levels, open_ranges
 from hornbeam.forest.samplers.thread_group import barrier, buffer_parity, share_columns
 from hornbeam.forest.samplers.trees import SUBSET, Features, Forest, add_to_subset, in_subset, integer
-from hornbeam.jit import helper, inlined
+from hornbeam.jit import bundle, helper, inlined
 from hornbeam.jit.simd import LANES, add_at, load_pair
 
 _PRIOR = 2  # the row of `own_scores` with the weights of usable columns
 _MIN_LEVELS_SORTED = 4  # With fewer, a random order offers most subsets.
 
 
+@bundle
 class Grower(NamedTuple):
     """The data, trees, priors and workspace with which a node's rules are scored."""
 
@@ -66,6 +67,7 @@ def score_node(grower: Grower, visit: Visit, columns: np.ndarray) -> float:
     """
     work, length = grower.work, _whole_lanes(len(columns))
     first, last = share_columns(work.group, len(columns))
+    open_ranges(grower.features, grower.forest, visit.tree, visit.node, columns, work.ranges)
     _score_columns(grower, visit, columns, first, last)
     scores = work.shared_scores[buffer_parity(work.group)]
     for position in range(first, length if last == len(columns) else last):
@@ -106,7 +108,7 @@ def draw_rule(grower: Grower, visit: Visit, columns: np.ndarray, rng: np.random.
             add_to_subset(words, integer(code))
             n_left += cells[code * width]
     else:
-        low, high, blank = open_range(features, forest, visit.tree, visit.node, column)
+        low, high, blank = _open_range(work, column)
         first_blank_left = _whole_lanes(high - low)
         rule["blank_left"] = blank and index >= first_blank_left
         rule["cut"] = low - 1 + index - first_blank_left if rule["blank_left"] else low + index
@@ -134,6 +136,11 @@ def sum_left(grower: Grower, visit: Visit, left: np.ndarray) -> None:
         if in_subset(grower.forest.subset[visit.tree, visit.node], code):
             for place in range(0, width, 2):
                 add_at(left, (place,), load_pair(cells, code * width + place))
+
+
+@inlined
+def _open_range(work: Workspace, column: int) -> tuple[int, int, bool]:
+    return work.ranges[column, 0], work.ranges[column, 1], work.ranges[column, 2] > 0
 
 
 @inlined
@@ -176,7 +183,7 @@ def _score_column(grower: Grower, visit: Visit, column: int) -> tuple[int, int, 
         has_second = work.sorts_levels and n_levels >= _MIN_LEVELS_SORTED
         has_second = has_second and may_pay(work, grower.model, cells, node, output, n_levels)
     else:
-        low, high, has_second = open_range(features, grower.forest, visit.tree, visit.node, column)
+        low, high, has_second = _open_range(work, column)
         n_levels, n_rules, n_cuts = 0, count_cuts(low, high, has_second), high - low
     if n_rules == 0 or node[0] < 2 * min_leaf:
         return n_rules, 0, NEVER, 0.0
@@ -224,7 +231,8 @@ def _skip_reversed(
 def _shuffle_levels(grower: Grower, visit: Visit, column: int) -> int:
     """Put a category's open levels in this visit's order, and return their number."""
     forest, levels, spare = grower.forest, grower.work.levels[RANDOM], grower.work.levels[SORTED]
-    n_levels = open_levels(grower.features, forest, visit.tree, visit.node, column, levels)
+    node = visit.node if grower.work.ranges[column, 3] else 0  # Otherwise all the root's levels are open.
+    n_levels = open_levels(grower.features, forest, visit.tree, node, column, levels)
     shuffle(levels[:n_levels], visit.seed + column)
     if visit.replay and forest.nodes[visit.tree, visit.node]["column"] == column:
         n_left = 0

@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import types
 
 from hornbeam.forest.samplers.trees import integer
-from hornbeam.jit import helper, inlined
+from hornbeam.jit import bundle, helper, inlined
 from hornbeam.jit.intrinsics import Call, intrinsic
 
 # Each thread has its own pair of cache lines among the counters. The others watch only the first line.
@@ -28,6 +28,7 @@ _SLOWEST, _FASTEST = 0.5, 2.0
 _COUNTER = ir.IntType(64)
 
 
+@bundle
 class ThreadGroup(NamedTuple):
     rank: int
     size: int

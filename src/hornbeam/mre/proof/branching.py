@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.inference.run import MAX_LANE, Program, run_narrow, store_one_and_zero
-from hornbeam.jit import helper, kernel
+from hornbeam.jit import bundle, helper, kernel
 from hornbeam.jit.simd import NARROW, Floats, log_sum, splat, store
 from hornbeam.mre.neighbourhood import other_states, take_logs
 from hornbeam.mre.proof.likelihood_bound import log_likelihood_bound
@@ -51,6 +51,7 @@ CHILD = np.dtype(
 )
 
 
+@bundle
 class SearchSpace(NamedTuple):
     """The circuits, targets and constraints of the case that is searched."""
 
@@ -68,6 +69,7 @@ class SearchSpace(NamedTuple):
     work_per_pass: int  # not a log, nor is `max_size`
 
 
+@bundle
 class SearchStack(NamedTuple):
     """The nodes from the root to the current one, by depth."""
 
@@ -81,6 +83,7 @@ class SearchStack(NamedTuple):
 DEPTH, N_NODES = range(2)
 
 
+@bundle
 class Incumbent(NamedTuple):
     """The best explanation found so far."""
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.jit import bundle
 from hornbeam.jit.simd import Floats
 
 PRIOR, LIKELIHOOD, USED = range(3)
@@ -44,6 +45,7 @@ TABLE = np.dtype(
 AXIS = np.dtype([("variable", np.int32), ("stride", np.int32), ("table", np.int32), ("earlier", np.int32)])
 
 
+@bundle
 class BoundTables(NamedTuple):
     """The prior and likelihood tables that the bound eliminates variables from.
 

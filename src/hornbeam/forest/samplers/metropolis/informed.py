@@ -19,7 +19,6 @@ from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior, draw_colum
 from hornbeam.forest.samplers.scan import Grower, Visit, draw_rule, score_node
 from hornbeam.forest.samplers.trees import integer
 from hornbeam.jit import bundle, helper, inlined
-from hornbeam.jit.intrinsics import intrinsic
 
 _COLUMNS_TRIED = 2
 _ROUNDING_MARGIN = 1.001
@@ -35,14 +34,8 @@ class InformedWorkspace(NamedTuple):
         prior = grower.prior._replace(column_weight=np.empty_like(grower.prior.column_weight))
         return cls(grower._replace(prior=prior), np.empty(_COLUMNS_TRIED, np.int32))
 
-
-@intrinsic(
-    lambda grower, model: grower,
-    lambda call: call.builder.insert_value(*call.values, Grower._fields.index("model")),
-)
-def _with_model(grower: Grower, model: LeafModel) -> Grower:
-    """A `Grower` built in a kernel would have another type, for which the scan would be compiled again."""
-    return grower._replace(model=model)
+    def with_model(self, model: LeafModel) -> Self:
+        return self._replace(grower=self.grower._replace(model=model))
 
 
 @inlined
@@ -50,14 +43,13 @@ def draw_informed_rule(
     informed: InformedWorkspace,
     rules: RulePrior,
     rows: WorkingRows,
-    model: LeafModel,
     tree: int,
     span: Span,
     indices: np.ndarray,
     rng: np.random.Generator,
 ) -> bool:
     """Whether the node, which must be able to, is to split. If so it is given its rule."""
-    features, forest, prior, _, work = grower = _with_model(informed.grower, model)
+    features, forest, prior, _, work = grower = informed.grower
     columns = informed.columns[: _draw_columns(informed, rules, tree, span, rng)]
     listed = work.spare[: list_rows(indices, span, work.spare)]
     _load_totals(work.sums, rows, listed)

@@ -101,7 +101,7 @@ def try_move(
 
     is_split = move != PRUNE
     if informed is not None and move == INFORMED:
-        is_split = draw_informed_rule(informed, rules, rows, model, tree, site, indices, rng)
+        is_split = draw_informed_rule(informed, rules, rows, tree, site, indices, rng)
     elif is_split:
         draw_prior_rule(rules, forest, tree, site.node, rng)
     if not was_split and not (is_split and add_children(forest, tree, site.node) >= 0):

@@ -137,11 +137,9 @@ class MetropolisSampler:
         )
 
     def _visit_all(self, model: LeafModel, rng: np.random.Generator) -> None:
-        given, n_trees, tree = (
-            (self.state, self._informed, self._monotone, model, self._rates),
-            len(self._forest.size),
-            0,
-        )
+        informed = self._informed and self._informed.with_model(model)
+        given = self.state, informed, self._monotone, model, self._rates
+        n_trees, tree = len(self._forest.size), 0
         while tree < n_trees:
             first, end, began = tree, min(tree + self._visits_per_call, n_trees), time.perf_counter()
             tree = self._visit_trees(*given, self._table, first, end, rng)
