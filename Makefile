@@ -8,6 +8,8 @@ PIN := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 -
 # The folder that holds networks/ and tables/; docs/benchmarks.md says where they come from.
 DATA ?= ../shared
 
+# Two benchmarks at once would slow each other.
+.NOTPARALLEL:
 .PHONY: demo test lint test-uncompiled test-bounds test-lowest test-newest bench pins
 
 demo: $(VENV)/runtime.installed
@@ -36,13 +38,39 @@ test-lowest test-newest:
 		--requirement pyproject.toml --editable . --group test
 	$(ONE_THREAD) $(VENV)-$(RESOLUTION)/bin/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
-bench: $(VENV)/bench.installed
-	$(ONE_THREAD) $(BIN)/python -m benchmarks.explain_speed --data $(DATA)
-	$(ONE_THREAD) $(BIN)/python -m benchmarks.xbart_speed
+# Every report behind the manual's figures: a name, and after a dot what sets it apart. A finished one is kept.
+REPORTS := diagnosis large_networks serving learning explain_speed explain_default explain_large cases_speed \
+	mre_paper xbart_speed xbart_speed.large bart_speed bart_speed.growth bart_speed.default predict_speed \
+	avx2 xbart_kernels growth growth.default scaling real_tables.confirm real_tables.tune everyday_speed \
+	hard_cases effects outcomes why tables streaming large_files startup warm_start warm_start.peer regrowth
+ARGS.explain_speed := --cases 3
+ARGS.explain_default := --cases 400 --time-limit 3
+ARGS.explain_large := --cases 3
+ARGS.mre_paper := --time-limit 5 --figure docs/images/mre-duplicates.svg
+ARGS.xbart_speed.large := --parts stochtree --rows 100000 --functions trig-poly
+ARGS.bart_speed := --burn 60
+ARGS.bart_speed.growth := --parts growth --burn 60 --rows 100000 1000000 10000000
+ARGS.bart_speed.default := --parts default --rows 1000000
+ARGS.growth := --rows 100000 1000000 10000000
+ARGS.growth.default := --rows 1000000 --defaults --jobs 2
+ARGS.real_tables.confirm := --set confirm
+ARGS.real_tables.tune := --set tune --methods XBART CatBoost LightGBM
+ARGS.streaming := --formats csv parquet --narrow
+ARGS.startup := --repeats 5
+ARGS.warm_start := --methods paper cold warm
+ARGS.warm_start.peer := --methods stochtree stochtree-gfr --kappas 1
+ARGS.regrowth := --seconds 0.8
+
+bench: $(REPORTS:%=benchmarks/results/%.md)
+
+benchmarks/results/%.md: | $(VENV)/bench.installed
+	mkdir -p $(@D)
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.$(basename $*) --data $(DATA) $(ARGS.$*) > $@.part
+	mv $@.part $@
 
 # Any one benchmark, such as: make bench-real_tables ARGS="--folds 3"
 bench-%: $(VENV)/bench.installed
-	$(ONE_THREAD) $(BIN)/python -m benchmarks.$* $(ARGS)
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.$* --data $(DATA) $(ARGS)
 
 pins:
 	$(PIN) --all-extras --group test --group lint --group bench -o requirements/bench.txt

@@ -1,10 +1,11 @@
 """`hornbeam fit`, `effect` and `why` on a file, with memory capped at half its size (Linux only).
 
-Each also runs with no cap and the table in memory, and must give the same bytes.
+Beside it the same command runs with no cap and the table in memory, and must give the same bytes.
 """
 
 import contextlib
 import math
+import multiprocessing
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,8 +14,8 @@ from benchmarks.common import argument_parser, print_machine, print_table
 from benchmarks.streaming import MB, apart, run
 
 COMMANDS = {
-    "fit": ["--target", "y", "-o"],
-    "effect": ["--treatment", "treated", "--outcome", "y", "-o"],
+    "fit": ["--target", "y", "-o", "model.hbm"],
+    "effect": ["--treatment", "treated", "--outcome", "y", "-o", "model.hbm"],
     "why": ["--outcome", "y>2"],
 }
 _PART_ROWS = 10_000
@@ -42,31 +43,31 @@ def write_input(path: Path, n_bytes: int, n_columns: int) -> None:
             writer.close()
 
 
-def from_memory(arguments: list[str], printed: Path) -> None:
+def from_memory(arguments: list[str], folder: Path) -> None:
     from hornbeam.cli.process import run as run_here
     from hornbeam.tablefile import reading
 
     reading.BYTES_IN_MEMORY = math.inf
-    with printed.open("w") as output, contextlib.redirect_stdout(output):
-        run_here(arguments)
+    with contextlib.chdir(folder), open("printed.txt", "w") as output, contextlib.redirect_stdout(output):
+        run_here([*arguments, "--jobs", "1"])
 
 
 def measure(
     folder: Path, form: str, commands: list[str], n_bytes: int, n_columns: int
 ) -> Iterator[list[str]]:
-    source, model, printed = folder / f"table.{form}", folder / "model.hbm", folder / "printed.txt"
+    source = folder / f"table.{form}"
     apart(write_input, source, n_bytes, n_columns)
     size = source.stat().st_size
     for command in commands:
-        has_model = "-o" in COMMANDS[command]
-        arguments = [command, str(source), *COMMANDS[command], *[str(model)] * has_model]
-        apart(from_memory, arguments, printed)
-        expected = printed.read_bytes(), has_model and model.read_bytes()
-        model.unlink(missing_ok=True)
-        with printed.open("w") as output:
-            peak, seconds = run(arguments, size // 2, output)
-        is_same = expected == (printed.read_bytes(), has_model and model.read_bytes())
-        yield [command, form, f"{size / MB:,.0f}", f"{peak / MB:,.0f}", f"{seconds:.0f}", str(is_same)]
+        arguments = [command, str(source), *COMMANDS[command]]
+        held, capped = (Path(tempfile.mkdtemp(dir=folder)) for _ in range(2))
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            expected = pool.apply_async(from_memory, (arguments, held))
+            with contextlib.chdir(capped), open("printed.txt", "w") as output:
+                peak, seconds = run(arguments, size // 2, output)
+            expected.get()
+        one, other = ({path.name: path.read_bytes() for path in each.iterdir()} for each in (held, capped))
+        yield [command, form, f"{size / MB:,.0f}", f"{peak / MB:,.0f}", f"{seconds:.0f}", str(one == other)]
     source.unlink()
 
 

@@ -40,6 +40,19 @@ FIGURE_3 = {
     **{f"Hbp640-{k}": _hierarchical(640, k, _ALL_CRITERIA) for k in (2, 4)},
 }
 FIGURE_3_NETWORK = "Win95"
+# The pairs of methods that bear on each of the paper's claims.
+CLAIMS = {
+    "Beams against local search": [
+        (beam, local) for beam in ("Bm160", "Hbp160-2") for local in ("Fwd", "Tabu")
+    ],
+    "The second level": [
+        (f"Hb{p}{width}-{k}", f"Bm{p}{width}") for p in ("", "p") for width in (160, 320) for k in (2, 4)
+    ],
+    "Pruning": [("Bmp160", "Bm160"), ("Hbp160-2", "Hb160-2"), ("Hbp640-4", "Hb640-4")],
+    "Width": [("Hbp320-2", "Hbp160-2"), ("Hbp640-2", "Hbp320-2"), ("Hbp640-4", "Hbp160-4")],
+    "Successors": [("Hbp160-2", "Hbp160-1"), ("Hbp160-4", "Hbp160-2"), ("Hbp640-4", "Hbp640-2")],
+}
+CRITERIA = [("Criterion 2", "Criterion 1"), ("Criterion 3", "Criterion 1"), ("Hbp640-4", "Criterion 1")]
 
 
 class Runs(NamedTuple):
@@ -135,6 +148,39 @@ def print_accuracy(experiments: dict[str, Experiment]) -> None:
     print_table(["method", *experiments, "all", "optimal"], map(row, TABLE_2 | TABLE_3 | TABLE_4))
 
 
+def paired(differences: list[np.ndarray]) -> tuple[float, float]:
+    """The mean over networks of each one's mean over its cases, and the standard error of that."""
+    variance = sum(each.var(ddof=1) / len(each) for each in differences)
+    return float(np.mean([each.mean() for each in differences])), variance**0.5 / len(differences)
+
+
+def print_differences(experiments: dict[str, Experiment]) -> None:
+    def row(claim: str, one: str, other: str) -> list[str]:
+        gains, log_speeds = [], []
+        for experiment in experiments.values():
+            new, old = experiment.runs[one], experiment.runs[other]
+            least = experiment.baseline - _TIED
+            gains.append(100.0 * (new.scores >= least) - 100.0 * (old.scores >= least))
+            log_speeds.append(np.log(old.seconds / new.seconds))
+        cells = ("{:.1f} ± {:.1f}".format(*paired([each])) for each in gains)
+        speed, error = np.exp((found := paired(log_speeds))[0]), found[1]
+        overall = "{:.2f} ± {:.2f}".format(*paired(gains))
+        return [claim, f"{one} less {other}", *cells, overall, f"{speed:.3f} ± {speed * error:.3f}"]
+
+    def efficiency(one: str, other: str) -> list[str]:
+        rates = (
+            [experiment.runs[label].pruned / experiment.runs[label].seconds / 1e3 for label in (one, other)]
+            for experiment in experiments.values()
+        )
+        return [f"{one} less {other}", *("{:,.0f} ± {:,.0f}".format(*paired([a - b])) for a, b in rates)]
+
+    print("Differences in points of accuracy, with paired standard errors; last, a geometric mean\n")
+    rows = (row(claim, *pair) for claim, pairs in CLAIMS.items() for pair in pairs)
+    print_table(["claim", "methods", *experiments, "all", "times faster"], rows)
+    print("Differences in states pruned a millisecond\n")
+    print_table(["methods", *experiments], (efficiency(*pair) for pair in CRITERIA))
+
+
 def print_methods(
     title: str, labels: Iterable[str], experiments: dict[str, Experiment], cell: Callable[[Runs], str]
 ) -> None:
@@ -192,6 +238,7 @@ def main() -> None:
 
     print_networks(experiments)
     print_accuracy(experiments)
+    print_differences(experiments)
     print_methods("Tables 2 and 3: milliseconds a case", TABLE_2 | TABLE_3, experiments, milliseconds)
     print_methods("Table 4: states pruned a millisecond", list(TABLE_4)[1:], experiments, efficiency)
     if FIGURE_3_NETWORK in experiments:

@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import hornbeam as hb
@@ -20,6 +21,7 @@ def successor(x):
 
 successor(1)
 """
+FIRST_RELEASE = "87ff67e"
 EXPLAIN = "-m hornbeam explain asia.bif -e dysp=yes"
 FIT = "-m hornbeam fit table.csv --target y --no-evaluate -o model.hbm --sampler"
 FIRST_RUNS = {
@@ -31,9 +33,9 @@ FIRST_RUNS = {
 }
 
 
-def seconds(arguments: str, folder: Path) -> float:
+def seconds(arguments: str, folder: Path, **variables: str) -> float:
     command = [sys.executable, *arguments.split()]
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")} | variables
     return timed(
         lambda: subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
     )[1]
@@ -46,6 +48,22 @@ def write_inputs(folder: Path) -> None:
     data = simulate("trig-poly", 200)
     pl.DataFrame(data.X[:, :5]).with_columns(y=data.y).write_csv(folder / "table.csv")
     (folder / "bare.py").write_text(BARE)
+
+
+def beside_first_release(folder: Path, rounds: int = 3) -> Iterator[list[str]]:
+    """The two take turns, each from an empty cache. Times are the least of the rounds."""
+    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "src"], cwd=Path(__file__).parents[1])
+    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+
+    def cold(lines: list[str], **variables: str) -> float:
+        with tempfile.TemporaryDirectory() as cache:
+            return sum(seconds(line, folder, NUMBA_CACHE_DIR=cache, **variables) for line in lines)
+
+    jobs = {"explain": [EXPLAIN], "fit and predict": [f"{FIT} xbart", FIRST_RUNS["predict, with intervals"]]}
+    for job, lines in jobs.items():
+        pairs = [(cold(lines), cold(lines, PYTHONPATH=str(folder / "src"))) for _ in range(rounds)]
+        now, before = map(min, zip(*pairs, strict=True))
+        yield [job, f"{now:.1f}", f"{before:.1f}", f"{now / before:.2f}"]
 
 
 def main() -> None:
@@ -67,6 +85,9 @@ def main() -> None:
         print_table(
             ["`hornbeam explain` on Asia, s", "Numba and one cached kernel, s", "Ratio"],
             [[f"{ours:.3f}", f"{bare:.3f}", f"{ours / bare:.2f}"]],
+        )
+        print_table(
+            ["From an empty cache", "s", f"Commit {FIRST_RELEASE}", "Ratio"], beside_first_release(folder)
         )
     with tempfile.TemporaryDirectory() as name:
         print(f"`hornbeam compile`, on all cores: {seconds('-m hornbeam compile', Path(name)):.0f} s")

@@ -14,11 +14,13 @@ from hornbeam.forest.samplers.routing import partition
 from hornbeam.forest.samplers.scan import Grower, Visit, score_node
 from hornbeam.forest.samplers.trees import Features, make_forest
 from hornbeam.jit import kernel
-from hornbeam.jit.simd import LANES, add_at, load, load_pair, multiply_add, summed
+from hornbeam.jit.simd import REGISTER, add_at, load, load_pair, multiply_add, summed
 
 COLUMNS, CUTS = 30, 254
 HISTOGRAM, SCORING, PARTITION, RESIDUAL, ROUNDING = range(5)
-VECTOR_OPERATIONS = 53  # for eight cuts, counted in the AVX2 assembly of `score_normal_cuts` and `weigh`
+VECTOR_OPERATIONS = (
+    53  # for a register of cuts, counted in the AVX2 assembly of `score_normal_cuts` and `weigh`
+)
 L1_CELLS, CHAINS = 1024, 12
 
 
@@ -40,7 +42,7 @@ def repeat_step(grower, response, rows, columns, leaf_of, step, repeats):
     return total
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, optsize=True)
 def update_cells(cells, addends, repeats):
     """Load, add and store 64 bits at known addresses in the L1 cache."""
     for _ in range(repeats):
@@ -52,7 +54,7 @@ def update_cells(cells, addends, repeats):
 @kernel(_nrt=False)
 def compute_vectors(values, repeats):
     """Independent chains of multiply-adds and of additions, which keep every vector pipe busy."""
-    x = load(values, 0)
+    x = load(values, 0, REGISTER)
     a, b, c, d, e, f = x + 1, x + 2, x + 3, x + 4, x + 5, x + 6
     g, h, i, j, k, m = a + 6, b + 6, c + 6, d + 6, e + 6, f + 6
     for _ in range(repeats):
@@ -85,7 +87,7 @@ def compare(n_rows: int) -> Iterator[list[str]]:
     def step(kind: int, rows: np.ndarray, units: int) -> float:
         return nanoseconds(lambda n: repeat_step(grower, response, rows, columns, leaf_of, kind, n), units)
 
-    cells, vector, source = np.zeros(2 * L1_CELLS, np.int32), np.ones(LANES, np.float32), np.ones(n_rows)
+    cells, vector, source = np.zeros(2 * L1_CELLS, np.int32), np.ones(REGISTER, np.float32), np.ones(n_rows)
     update = nanoseconds(lambda n: update_cells(cells, work.sums.row_cells, n), L1_CELLS)
     operation = nanoseconds(lambda n: compute_vectors(vector, n), CHAINS)
     target = np.zeros(n_rows)
@@ -99,8 +101,8 @@ def compare(n_rows: int) -> Iterator[list[str]]:
         (
             "scoring, a cut",
             step(SCORING, every, COLUMNS * CUTS),
-            operation * VECTOR_OPERATIONS / LANES,
-            f"{VECTOR_OPERATIONS} vector operations for {LANES} cuts",
+            operation * VECTOR_OPERATIONS / REGISTER,
+            f"{VECTOR_OPERATIONS} vector operations for {REGISTER} cuts",
         ),
         ("partition, a row", step(PARTITION, every, n_rows), 2 * update, "two such stores"),
     ]:

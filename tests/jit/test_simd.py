@@ -42,8 +42,8 @@ def _on_floats(x, places, out):
 @kernel
 def _on_integers(cells, floats, out):
     a, b = load(cells, 0), load(cells, 9)
-    for stride in range(1, 6):
-        store(out, 8 * stride, (simd.load_strided(cells, 1, stride) - 7) * b + a)
+    for factor in range(1, 6):
+        store(out, 8 * factor, (load(cells, factor) - 7) * b + a)
     store(out, 0, (a >> 2) ^ (b << 3) | simd.reinterpret(simd.reinterpret(a, np.uint32) >> 29, np.int32))
     store(out, 48, convert(convert(a, np.uint8), np.int32) + convert(convert(b, np.int8), np.int32))
     store(out, 56, convert(convert(convert(a, np.float32), np.float64) * 0.5, np.int32))
@@ -53,6 +53,13 @@ def _on_integers(cells, floats, out):
     simd.store_pair(out, 74, simd.load_pair(cells, 0) + simd.load_pair(cells, 4))
     out[76], out[77] = simd.count_bits(np.uint64(cells[0]) << np.uint64(60)), simd.lowest_bit(8 * cells[0])
     out[78], out[79] = simd.lanes_less(convert(a, np.uint32), 50), simd.summed(a) + simd.largest(b)
+
+
+@pytest.mark.parametrize("stride", range(1, 6))
+def test_a_strided_load_fills_a_register(stride):
+    cells, out = np.arange(100, dtype=np.int32), np.empty(simd.REGISTER, np.int32)
+    kernel(lambda cells, step, out: store(out, 0, simd.load_strided(cells, 1, step)))(cells, stride, out)
+    assert out.tolist() == cells[1::stride][: simd.REGISTER].tolist()
 
 
 def test_operations_on_floats_match_their_python_bodies():

@@ -14,14 +14,21 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numpy.typing import NDArray
 
 from hornbeam.jit.decorators import helper, inlined
 from hornbeam.jit.intrinsics import INT32, Call, Function, PlainVector, VectorType, intrinsic
 
 NARROW, LANES, WIDE = 4, 8, 32
+# The float32 that fill a register. Where a sum uses these, its last bits depend on the type of CPU.
+REGISTER = (
+    16
+    if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+    else 8
+)
 
 Floats = NDArray[np.float64]
 Vector = Any
@@ -76,24 +83,24 @@ def _emit_load_strided(call: Call) -> Any:
     result = cgutils.alloca_once(builder, call.lowered(call.result))
     general, done = builder.append_basic_block(), builder.append_basic_block()
     switch = builder.switch(stride, general)
-    for known in (2, 4):  # One wide load and a shuffle beat eight narrow loads.
+    for known in (2, 4):  # One wide load and a shuffle beat many narrow loads.
         switch.add_case(stride.type(known), block := builder.append_basic_block())
         builder.position_at_end(block)
-        wide = call.read(0, start, known * LANES)
-        builder.store(call.shuffle(wide, list(range(0, known * LANES, known))), result)
+        wide = call.read(0, start, known * REGISTER)
+        builder.store(call.shuffle(wide, list(range(0, known * REGISTER, known))), result)
         builder.branch(done)
     builder.position_at_end(general)
-    places = [builder.add(start, builder.mul(stride, stride.type(lane))) for lane in range(LANES)]
+    places = [builder.add(start, builder.mul(stride, stride.type(lane))) for lane in range(REGISTER)]
     builder.store(call.assemble([call.read(0, place) for place in places]), result)
     builder.branch(done)
     builder.position_at_end(done)
     return builder.load(result)
 
 
-@intrinsic(lambda array, start, stride: _of_width(array.dtype), _emit_load_strided)
+@intrinsic(lambda array, start, stride: VectorType(array.dtype, REGISTER), _emit_load_strided)
 def load_strided(array: np.ndarray, start: Position, stride: int) -> Vector:
-    """Every `stride`th entry. With a stride of 2 or 4, the array must hold eight whole strides."""
-    length = LANES * stride if stride in (2, 4) else (LANES - 1) * stride + 1
+    """A `REGISTER` of every `stride`th entry. With a stride of 2 or 4, the last must be whole."""
+    length = REGISTER * stride if stride in (2, 4) else (REGISTER - 1) * stride + 1
     return _window(array, start, length)[::stride].copy().view(PlainVector)
 
 

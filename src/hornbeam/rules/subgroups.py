@@ -108,7 +108,8 @@ def headline(found: Subgroups) -> str:
     if not found:
         return f"No simple rule picks out rows with a clearly {found.better} effect than the others."
     n_rows = counted(found[0].effect.n_rows, "row")
-    return f"The effect is clearly {found.better} where {found[0].text} ({n_rows})."
+    word = "more negative" if found.better == "lower" and found[0].effect.mean < 0 else found.better
+    return f"The effect is clearly {word} where {found[0].text} ({n_rows})."
 
 
 def subgroups_table(found: Subgroups) -> tuple[list[str], list[list[str]]]:

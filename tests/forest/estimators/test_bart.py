@@ -177,7 +177,7 @@ def test_works_in_a_pipeline_a_search_pickle_and_a_file(tmp_path):
 
 def test_an_automatic_burn_in_lasts_until_the_chains_settle():
     X, y, _ = wave(3000)
-    slow = {"n_trees": 20, "n_chains": 2, "init": "root", "moves": {"grow_prune": 0.02}, "random_state": 0}
+    slow = {"n_trees": 20, "n_chains": 2, "init": "root", "moves": {"grow_prune": 0.003}, "random_state": 0}
     slow |= {"calibrate": False, "linear": False, "n_draws": 200}
     with pytest.warns(hb.HornbeamWarning, match="n_burn, which is 500"):
         unsettled = BARTRegressor(n_burn=500, **slow).fit(X, y)

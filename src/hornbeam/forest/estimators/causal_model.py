@@ -22,7 +22,7 @@ from hornbeam.forest.samplers.metropolis.sampler import Metropolis, MoveRates
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.table.columns import MIN_ROWS
 
-# Chosen on ACIC 2016 and IHDP; docs/effects.md states them.
+# Chosen on ACIC 2016 and IHDP; docs/guides/effects.md states them.
 _PROPENSITY_TREES, _BASELINE_TREES, _BETA, _SWEEPS = 20, 70, 1.5, 6
 _COLUMNS_TRIED = 100  # by a tree of a sweep, at least
 # Heavy tails let an arm's part grow to any size, and the tiny scale lets it vanish.

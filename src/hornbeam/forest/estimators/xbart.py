@@ -47,7 +47,7 @@ def _by_size(training: Training, values: dict[int, int]) -> int:
 
 
 def _plan(options: "XBARTRegressor | XBARTClassifier", training: Training, choice: Choice) -> ForestPlan:
-    """These rules were chosen on the benchmarks' tuning tables; docs/forests.md states them."""
+    """These rules were chosen on the benchmarks' tuning tables; docs/guides/forests.md states them."""
     n_columns = training.n_columns
     beta = _FOR_CLASSES if training.n_classes else _DEEP if choice.is_deep else _SHALLOW
     n_trees = _by_size(training, _DEEP_TREES if choice.is_deep else _TREES)

@@ -13,17 +13,17 @@ from hornbeam.forest.samplers.histograms import TOTAL, WEIGHT, Histograms, cell_
 from hornbeam.forest.samplers.leaves import LeafModel, log_marginal
 from hornbeam.forest.samplers.trees import integer
 from hornbeam.jit import helper, inlined, simd
-from hornbeam.jit.simd import LANES, Vector, if_less, load, multiply_add, splat, store
+from hornbeam.jit.simd import REGISTER, Vector, if_less, load, multiply_add, splat, store
 
 POWER, FACTOR = range(2)
 NEVER = -1e30  # the power of a cut of weight 0
 
-_POSITIONS = np.arange(LANES, dtype=np.int32)
+_POSITIONS = np.arange(REGISTER, dtype=np.int32)
 
 
 @inlined
 def _less(cells: np.ndarray, start: int, width: int, amount: int) -> Vector:
-    """One number from each of eight cells, less an amount before any rounding."""
+    """One number from each of a register of cells, less an amount before any rounding."""
     return simd.convert(simd.load_strided(cells, start, width) - amount, np.float32)
 
 
@@ -32,7 +32,7 @@ def _margin(left: np.ndarray, cut: int, width: int, counts: tuple[int, int], n_c
     """Positive in the lanes that hold one of the cuts and a count strictly between the two `counts`."""
     count = simd.load_strided(left, cut * width, width)
     inside = simd.smaller(count - counts[0], counts[1] - count)
-    return simd.smaller(inside, n_cuts - cut - load(_POSITIONS, 0))
+    return simd.smaller(inside, n_cuts - cut - load(_POSITIONS, 0, REGISTER))
 
 
 @inlined
@@ -85,7 +85,7 @@ def _score_normal(
     constant, root_prior = -model.prior_weight * mean * mean / (2 * model.noise), math.sqrt(prior)
     moved_weight, moved_total = integer(moved[place]), integer(moved[1])
     all_weight, limits = moved_weight + node[place], _count_limits(cells, min_leaf)
-    for cut in range(0, n_cuts, LANES):
+    for cut in range(0, n_cuts, REGISTER):
         at = cut * width
         p_left = multiply_add(_less(left, at + place, width, moved_weight), weight_unit, prior)
         p_right = multiply_add(_less(left, at + place, width, all_weight), -weight_unit, prior)
@@ -114,9 +114,9 @@ def score_gamma_cuts(
     lgamma(a) - a log b = a log(a / (b r)) - log(a) / 2 + 1 / (12 a) - ... + terms that no cut changes.
     """
     (node, moved), width, limits = cells, sums.width, _count_limits(cells, min_leaf)
-    weight_unit, total_unit, zeros = sums.unit[WEIGHT], sums.unit[TOTAL], splat(np.float32(0))
+    weight_unit, total_unit, zeros = sums.unit[WEIGHT], sums.unit[TOTAL], splat(np.float32(0), REGISTER)
     shape, rate = model.prior_weight, model.prior_total
-    for cut in range(0, n_cuts, LANES):
+    for cut in range(0, n_cuts, REGISTER):
         power, margin = zeros, _margin(left, cut, width, limits, n_cuts)
         for output in range(sums.n_outputs if simd.largest(margin) > 0 else 0):
             weight, total = cell_statistics(sums, node, output)
@@ -158,13 +158,13 @@ def gamma_constant(sums: Histograms, model: LeafModel, node: np.ndarray) -> floa
 
 @inlined
 def weigh(powers: np.ndarray, factors: np.ndarray, length: int, weights: np.ndarray) -> tuple[float, float]:
-    """The largest power, and the sum of the `weights` relative to it. `length` is a multiple of LANES."""
-    peaks, subtotals = splat(np.float32(NEVER)), splat(np.float32(0))
-    for at in range(0, length, LANES):
-        peaks = simd.larger(peaks, load(powers, at))
+    """The largest power, and the sum of the `weights` relative to it. `length` is a multiple of REGISTER."""
+    peaks, subtotals = splat(np.float32(NEVER), REGISTER), splat(np.float32(0), REGISTER)
+    for at in range(0, length, REGISTER):
+        peaks = simd.larger(peaks, load(powers, at, REGISTER))
     peak = simd.largest(peaks)
-    for at in range(0, length, LANES):
-        weight = load(factors, at) * simd.fast_exp(load(powers, at) - peak)
+    for at in range(0, length, REGISTER):
+        weight = load(factors, at, REGISTER) * simd.fast_exp(load(powers, at, REGISTER) - peak)
         store(weights, at, weight)
         subtotals = subtotals + weight
     return peak, simd.summed(subtotals)

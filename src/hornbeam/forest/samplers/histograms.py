@@ -25,7 +25,7 @@ from hornbeam.forest.samplers.accumulate import (
 from hornbeam.forest.samplers.thread_group import ThreadGroup, barrier, make_group, share_columns, share_rows
 from hornbeam.forest.samplers.trees import Features, integer
 from hornbeam.jit import bundle, helper, inlined, kernel
-from hornbeam.jit.simd import LANES, load, load_pair, splat, store, store_pair, summed
+from hornbeam.jit.simd import LANES, REGISTER, load, load_pair, splat, store, store_pair, summed
 
 BLOCK = 512  # Rows. Threads share out whole blocks, and float sums are made block by block.
 WEIGHT, TOTAL = range(2)
@@ -85,7 +85,7 @@ def make_workspaces(features: Features, response: WorkingResponse, n_threads: in
     n_rows, n_outputs = response.state.shape
     is_plain = n_outputs == 1 and len(response.weight) == 0
     width = 2 if is_plain else 4 if n_outputs == 1 else _padded(1 + 2 * n_outputs)
-    n_slots, max_bins = n_rows.bit_length() + 1, int(features.n_bins.max()) + LANES + 1
+    n_slots, max_bins = n_rows.bit_length() + 1, int(features.n_bins.max()) + REGISTER + 1
     start = np.append(0, np.cumsum(_padded(features.n_bins.astype(np.int64) * width)))
     sums = Histograms(
         width=width,
@@ -95,13 +95,13 @@ def make_workspaces(features: Features, response: WorkingResponse, n_threads: in
         row_cells=_aligned(1, n_rows * width)[0],
         block_sums=np.zeros(-(-n_rows // BLOCK)),
         start=start,
-        cells=_aligned(n_slots, _padded(start[-1] + (LANES + 1) * width)),
+        cells=_aligned(n_slots, _padded(start[-1] + (REGISTER + 1) * width)),
         partials=_aligned(
             n_threads, _padded((np.maximum(features.n_bins, COLUMN_CELLS).sum() + 2 * COLUMN_CELLS) * width)
         ),
     )
     sums.row_cells[: n_rows * width : width] = 1
-    n_columns = _padded(len(features.n_bins))
+    n_columns = -(-len(features.n_bins) // REGISTER) * REGISTER
     shared_scores = np.zeros((2, 3, n_columns), np.float32)
     return [
         Workspace(

@@ -32,7 +32,7 @@ from hornbeam.forest.samplers.prior import TreePrior, count_cuts, open_levels, o
 from hornbeam.forest.samplers.thread_group import barrier, buffer_parity, share_columns
 from hornbeam.forest.samplers.trees import SUBSET, Features, Forest, add_to_subset, in_subset, integer
 from hornbeam.jit import bundle, helper, inlined
-from hornbeam.jit.simd import LANES, add_at, load_pair
+from hornbeam.jit.simd import REGISTER, add_at, load_pair
 
 _PRIOR = 2  # the row of `own_scores` with the weights of usable columns
 _MIN_LEVELS_SORTED = 4  # With fewer, a random order offers most subsets.
@@ -145,7 +145,7 @@ def _open_range(work: Workspace, column: int) -> tuple[int, int, bool]:
 
 @inlined
 def _whole_lanes(length: int) -> int:
-    return (length + LANES - 1) & -LANES
+    return (length + REGISTER - 1) & -REGISTER
 
 
 @helper(noinline=True)

@@ -1,1 +1,1 @@
-"""Model files: an envelope, what it holds, and values that JSON lacks. See docs/model-files.md."""
+"""Model files: an envelope, what it holds, and values that JSON lacks. See docs/reference/model-files.md."""
