@@ -56,7 +56,7 @@ def test_every_figure_is_what_counting_gives():
     data = {name: rng.random(1500) for name in "abc"}
     outcome = rng.random(1500) < 0.05 + 0.6 * (data["a"] > 0.8) + 0.3 * (data["b"] < 0.3)
     rules = hb.why(data, outcome)
-    assert len(rules) >= 2 and rules.optimistic and "optimistic" in str(rules)
+    assert len(rules) >= 2 and rules.optimistic and "lean high" in str(rules)
     left, assigned = np.ones(1500, bool), rules.assign(data)
     for index, rule in enumerate(rules):
         own = left & rule.mask(data)
@@ -91,6 +91,23 @@ def test_noise_gives_no_finding(table):
     assert "Nothing stands out" in str(empty) and "Nothing stands out" in empty._repr_html_()
     assert empty.assign(features).tolist() == [-1] * 600
     assert empty.to_frame()["text"].to_list() == ["otherwise"]
+
+
+def test_intervals_allow_for_the_search_where_no_rows_are_held_out():
+    """Without that, over a third of these lie above the truth. At 2.5%, five of 60 would be a 2% chance."""
+    rng = np.random.default_rng(0)
+
+    def draw(n_rows):
+        X = rng.random((n_rows, 8))
+        return X, 1 / (1 + np.exp(2.8 - 1.6 * X[:, 0] - 1.2 * X[:, 1]))
+
+    (population, chance), too_high = draw(50_000), []
+    while len(too_high) < 60:
+        X, own = draw(700)
+        for rule in hb.why(X, rng.random(700) < own)[:1]:
+            mask = rule.mask(population)
+            too_high.append(rule.interval[0] > chance[mask].mean() / chance[~mask].mean())
+    assert sum(too_high) < 5
 
 
 def test_held_out_intervals_cover():

@@ -46,7 +46,7 @@ def rules(found: Rules, *, ax: Axes | None = None) -> Axes:
         canvas.write_beside(ax, high, middle, "?" if np.isnan(rate) else format_percent(rate))
     canvas.percent_bars(ax, highs.max())
     canvas.label_axes(ax, f"rows where {found.outcome}")
-    interval = f"{100 * found.level:g}% interval" + ", optimistic" * bool(found and found.optimistic)
+    interval = f"{100 * found.level:g}% interval"
     key = {interval: whiskers} | ({"rate outside": outside} if found else {})
     canvas.add_legend(ax, key)
     return ax

@@ -45,6 +45,7 @@ class _Segment:
 
     conditions: tuple[Condition, ...]
     rows: np.ndarray
+    cost: float = 0.0  # of choosing its conditions
     best: tuple[float, dict[int, BinMask]] | None = None  # its best split's score and masks, once searched
 
 
@@ -58,7 +59,8 @@ class Covering:
         self._rows, self._limits, self._n_jobs, self._design_effect = rows, limits, n_jobs, design_effect
         self._log_factorials = tabulate_log_factorials(len(rows.present) + 1)
 
-    def find_rules(self) -> list[tuple[Condition, ...]]:
+    def find_rules(self) -> tuple[list[tuple[Condition, ...]], list[float]]:
+        """Each rule's conditions, and their cost: the log of the number like them to choose from."""
         segments = [_Segment((), self._rows.present)]
         with progress("Searching for rules", self._limits.max_rules) as advance:
             while True:
@@ -78,7 +80,7 @@ class Covering:
                     advance(1)
                 else:
                     segments[place].best = _NO_SPLIT
-        return [segment.conditions for segment in segments[:-1]]
+        return [each.conditions for each in segments[:-1]], [each.cost for each in segments[:-1]]
 
     def find_giveaways(self) -> list[Condition]:
         """The single conditions that all but settle the outcome."""
@@ -114,8 +116,9 @@ class Covering:
 
     def _split(self, segment: _Segment, masks: dict[int, BinMask]) -> tuple[_Segment, _Segment]:
         added, covered = fit_conditions(self._rows, segment.rows, self._population(segment.rows), masks)
-        rule = _Segment(narrowed(segment.conditions, added), covered)
-        return rule, _Segment(segment.conditions, segment.rows & ~covered)
+        cost = segment.cost + sum(mask.cost for mask in masks.values())
+        rule = _Segment(narrowed(segment.conditions, added), covered, cost)
+        return rule, _Segment(segment.conditions, segment.rows & ~covered, segment.cost)
 
     def _with_rows(self, segments: list[_Segment], rows: np.ndarray) -> list[_Segment]:
         """Each of the rows goes to the first of the segments whose conditions it meets."""
@@ -124,7 +127,9 @@ class Covering:
             taken = rows.copy()
             for condition in segment.conditions:
                 taken &= condition.holds(self._rows.values(columns.index(condition.subject)))
-            grown.append(_Segment(segment.conditions, segment.rows | taken) if taken.any() else segment)
+            grown.append(
+                _Segment(segment.conditions, segment.rows | taken, segment.cost) if taken.any() else segment
+            )
             rows = rows & ~taken
         return grown
 

@@ -197,7 +197,7 @@ class Rules(Sequence[Rule]):
 
     @property
     def optimistic(self) -> bool:
-        """Whether the rows that chose the rules also measured them."""
+        """Whether the rows that chose the rules also measured them. The intervals allow for that."""
         return not self.n_held_out
 
     def assign(self, table: Any) -> np.ndarray:

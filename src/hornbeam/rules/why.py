@@ -29,6 +29,7 @@ _MIN_ROWS_TO_SPLIT, _MIN_RARER_TO_SPLIT = 2000, 400
 
 class _Found(NamedTuple):
     rules: list[tuple[Condition, ...]]
+    costs: list[float]
     giveaways: list[Condition]
     rule_of: np.ndarray  # each row's first matching rule; "otherwise" is the last
     held_out: np.ndarray
@@ -116,9 +117,9 @@ def why(
         hits, misses = (searched & target.happened).nonzero()[0], (searched & ~target.happened).nonzero()[0]
         rows = BinnedRows(columns, hits, misses, limits.min_rows, n_threads)
         covering = Covering(rows, limits, n_threads, effect)
-        rules = covering.find_rules()
+        rules, costs = covering.find_rules()
         rule_of = first_matches(rules, columns) % (len(rules) + 1)
-        return _Found(rules, covering.find_giveaways(), rule_of, held_out, group_of, correlation)
+        return _Found(rules, costs, covering.find_giveaways(), rule_of, held_out, group_of, correlation)
 
     found = search(None if groups is None else _read_groups(source, groups))
     if groups is None:
@@ -173,6 +174,8 @@ def _measure(found: _Found, table: Table, target: Outcome, level: float) -> Rule
     whole = counts.sum(axis=1)
     measured = counts[:, 1] if held_out.any() else whole
     total = _proportion(whole)
+    # Rows that chose a rule for its high rate overstate it.
+    costs = [0.0] * n_groups if held_out.any() else [*found.costs, 0.0]
 
     def independent(first: int, end: int) -> Proportion:
         """The measured rows of some rules, as the number of independent rows that they are worth."""
@@ -189,7 +192,11 @@ def _measure(found: _Found, table: Table, target: Outcome, level: float) -> Rule
     def group(index: int) -> Group:
         own, inside = _proportion(whole[index : index + 1]), independent(index, index + 1)
         return Group(
-            int(own.rows), int(own.hits), own.hits / total.hits, inside.rate, rate_interval(inside, level)
+            int(own.rows),
+            int(own.hits),
+            own.hits / total.hits,
+            inside.rate,
+            rate_interval(inside, level, costs[index]),
         )
 
     def rule(index: int) -> Rule:
@@ -199,7 +206,7 @@ def _measure(found: _Found, table: Table, target: Outcome, level: float) -> Rule
             _conditions=found.rules[index],
             rate_outside=outside.rate,
             risk_ratio=risk_ratio(inside, outside),
-            interval=ratio_interval(inside, outside, level),
+            interval=ratio_interval(inside, outside, level, costs[index]),
             _outcome=target.text,
             _level=level,
             _is_first=index == 0,
@@ -256,13 +263,14 @@ def _notes(found: _Found, rules: list[Rule], rate: float, n_held_out: int, n_bla
             f"Rates and ratios come from {counted(n_held_out, 'row')} that the search never saw. "
             "Counts and shares are of all rows."
         )
-        notes += [
-            f"Those rows do not confirm rule {number}: its interval does not lie above 1."
-            for number, rule in enumerate(rules, 1)
-            if not rule.confirmed
-        ]
     else:
         notes.append(
-            "The rows that chose the rules also measured them, so ratios and intervals are optimistic."
+            "The rows that chose the rules also measured them, so rates and ratios lean high. "
+            "The intervals reach lower to allow for that."
         )
+    notes += [
+        f"Those rows do not confirm rule {number}: its interval does not lie above 1."
+        for number, rule in enumerate(rules, 1)
+        if not rule.confirmed
+    ]
     return (*notes, "These are associations, which need not be causes.")
