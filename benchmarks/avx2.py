@@ -37,7 +37,7 @@ def seconds_of_each(data: Path) -> dict[str, float]:
         "BART, 10,000 rows, one chain": lambda: bart.fit(large.X, large.y),
         "`predict`, 10,000 rows": lambda: model.predict(large.X),
     }
-    return {label: timed(work, 3)[1] for label, work in works.items()}
+    return {label: timed(work, 100 if "predict" in label else 3)[1] for label, work in works.items()}
 
 
 def main() -> None:
