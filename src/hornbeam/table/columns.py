@@ -258,7 +258,7 @@ def _select(chosen: Any, names: tuple[str, ...]) -> set[str]:
 
 def as_labels(cells: Cells) -> Labels:
     if isinstance(cells, Labels):
-        return cells._replace(declared=True)
+        return Labels(cells.codes, cells.labels, declared=True)
     labels = numbers_as_labels(cells.values)
     if cells.kind == "number":
         return labels

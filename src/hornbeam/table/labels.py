@@ -33,17 +33,18 @@ def level_codes(cells: Labels, levels: tuple[Label, ...]) -> np.ndarray:
     """
     exact = {level: code for code, level in enumerate(levels, 1)}
     codes = [exact.get(_stripped(label), 0) for label in cells.labels]
-    if not all(codes):
-        spelled: dict[Label | None, int] = {}
-        for level, code in exact.items():
-            if isinstance(level, str):
-                spelled.setdefault(_spelled_value(level), code)
-        for index, label in enumerate(cells.labels):
-            if not codes[index] and isinstance(label, str):
-                value = _spelled_value(label)
-                codes[index] = 0 if value is None else exact.get(value, 0)
-            elif not codes[index]:
-                codes[index] = exact.get(str(label)) or spelled.get(label, 0)
+    if all(codes):
+        return np.array([*codes, 0], dtype=np.int32)[cells.codes]
+    spelled: dict[Label | None, int] = {}
+    for level, code in exact.items():
+        if isinstance(level, str):
+            spelled.setdefault(_spelled_value(level), code)
+    for index, label in enumerate(cells.labels):
+        if not codes[index] and isinstance(label, str):
+            value = _spelled_value(label)
+            codes[index] = 0 if value is None else exact.get(value, 0)
+        elif not codes[index]:
+            codes[index] = exact.get(str(label)) or spelled.get(label, 0)
     texts = [
         label for label, code in zip(cells.labels, codes, strict=True) if not code and isinstance(label, str)
     ]

@@ -22,6 +22,7 @@ SECONDS_PER_DAY = 86_400
 # Text and Python objects are slow enough to convert only once, but a large table is never held twice.
 _MAX_CELLS_CACHED = 10_000_000
 _ROWS_CONVERTED_AT_ONCE = 1 << 16
+_BLANK = np.array([-1], np.int32)
 
 
 class CellTypeError(InputError, TypeError):
@@ -290,7 +291,7 @@ def _from_polars(series: Any) -> Cells:
 def _expand(codes: np.ndarray, distinct: Cells) -> Cells:
     """The cells whose row i is row `codes[i]` of `distinct`, or blank for -1."""
     if isinstance(distinct, Labels):
-        return distinct._replace(codes=np.append(distinct.codes, np.int32(-1))[codes])
+        return Labels(np.concatenate([distinct.codes, _BLANK])[codes], *distinct[1:])
     if distinct.values.dtype.kind != "f" and codes.min(initial=0) == 0:
         return distinct._replace(values=distinct.values[codes])
     return distinct._replace(values=np.append(distinct.values, np.nan)[codes])
@@ -301,7 +302,7 @@ def _categories(codes: np.ndarray, distinct: Cells) -> Cells:
         if distinct.kind != "number":
             return _expand(codes, distinct)
         distinct = numbers_as_labels(distinct.values)
-    return _expand(codes, distinct._replace(declared=True))
+    return _expand(codes, Labels(distinct.codes, distinct.labels, declared=True))
 
 
 def numbers_as_labels(values: np.ndarray) -> Labels:

@@ -23,7 +23,8 @@ def random_rows(rng, n_rows):
 
 @pytest.mark.parametrize(
     ("depth", "n_outputs", "n_rows"),
-    [(0, 1, 3), (2, 1, 1), (3, 1, 513), (7, 1, 1030), (13, 1, 520), (4, 3, 70), (4, 8, 9), (12, 11, 65)],
+    [(0, 1, 3), (2, 1, 1), (3, 1, 513), (7, 1, 1030), (13, 1, 520), (4, 3, 70), (4, 8, 9), (12, 11, 65)]
+    + [(depth, n_outputs, 1) for depth in (0, 5, 13) for n_outputs in (1, 11)],
 )
 def test_draws_and_their_mean_match_a_walk_down_each_tree(depth, n_outputs, n_rows):
     rng = np.random.default_rng(depth)

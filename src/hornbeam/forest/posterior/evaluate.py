@@ -12,6 +12,7 @@ from hornbeam.forest.posterior.routing import (
     Routes,
     aligned_empty,
     allocate_masks,
+    first_rows_leaf,
     mask_leaves,
     mask_rules,
     number_leaves,
@@ -141,6 +142,11 @@ def _sum_groups(
         for slot in range(sums.start[group + 1] - sums.start[group]):
             tree = sums.start[group] + slot
             shape: Any = np.int64(sums.shape[tree])
+            if len(out) == 1:
+                leaf = sums.first_leaf[tree] + first_rows_leaf(routes, shape, masks)
+                for output in range(out.shape[1]):
+                    totals[0, output] += sums.values[leaf, output]
+                continue
             n_leaves = routes.start[shape + 1] - routes.start[shape] + 1
             n_bytes: Any = np.int64(1)
             while (n_leaves - 1) >> (8 * n_bytes):

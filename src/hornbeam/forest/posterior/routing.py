@@ -200,6 +200,20 @@ def mask_leaves(routes: Routes, shape: int, masks: Masks) -> None:
         store(past, np.int64(splits[split, 2]) * LANES, past_high | (past_low & sent_right))
 
 
+@inlined
+def first_rows_leaf(routes: Routes, shape: int, masks: Masks) -> int:
+    """Steps 2 to 4 for a block of one row, which is quicker sent down the tree."""
+    split, leaf = routes.start[shape], 0
+    end = routes.start[shape + 1] - split + 1
+    while end - leaf > 1:
+        middle = int(routes.splits[split, 2])
+        if masks.sent_right[routes.splits[split, 0], 0] & np.uint64(1):
+            split, leaf = split + middle - leaf, middle
+        else:
+            split, end = split + 1, middle
+    return leaf
+
+
 @helper
 def number_leaves(past: np.ndarray, n_leaves: int, byte: int, out: np.ndarray, at: int) -> None:
     """Steps 3 and 4: write one byte of each row's leaf number to the words of `out` from `at` on."""
