@@ -177,8 +177,7 @@ class CausalForest(ForestEstimator):
             family = replace(training.family, propensity_offset=float(propensity.offset[0]))
             training = replace(training, family=family)
             run = outcome_run(training, logits.clip(-MAX_LOGIT, MAX_LOGIT), n_trees, phase, n_chains)
-            with progress("Fitting", n_chains * chain_work(training.n_rows, run.phases)) as advance:
-                posterior = run.sample(training, rng, n_jobs=self.n_jobs, advance=advance).posterior
+            posterior = self._sample(run, training, rng).posterior
         self._keep(assembled(posterior, propensity), training)
 
     def _keep_averages(self, training: Training) -> None:
