@@ -8,14 +8,13 @@ from pathlib import Path
 
 import matplotlib
 import polars as pl
-from PIL import Image
 from playwright.sync_api import sync_playwright
 from sklearn.datasets import load_breast_cancer, load_diabetes
 
 import hornbeam as hb
 from hornbeam.plot.canvas import detached_axes
+from tests.manual import IMAGES, keep_picture
 
-FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
 INCHES, DOTS_PER_INCH = 5.0, 130
 
 
@@ -62,16 +61,13 @@ def page(path):
 
 def main():
     matplotlib.rcdefaults()
-    FOLDER.mkdir(exist_ok=True)
     for draw in (explanation, effect, rules):
-        ax, path = detached_axes(INCHES), FOLDER / f"{draw.__name__}.png"
+        ax, path = detached_axes(INCHES), IMAGES / f"{draw.__name__}.png"
         draw(ax)
         ax.figure.savefig(path, dpi=DOTS_PER_INCH)
-    page(FOLDER / "serve.png")
-    for path in FOLDER.glob("*.png"):
-        # A palette makes the files a third of the size.
-        Image.open(path).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
-        print(path)
+        keep_picture(path)
+    page(IMAGES / "serve.png")
+    keep_picture(IMAGES / "serve.png")
 
 
 if __name__ == "__main__":

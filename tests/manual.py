@@ -147,10 +147,14 @@ def refresh(page):
                 )
             text = text[: example.start("shown")] + printed + text[example.end("shown") :]
         for picture in Path().glob("*.png") if page.parent == TUTORIALS else ():
-            # A palette makes the files a third of the size.
-            small = Image.open(picture).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE)
-            small.save(IMAGES / picture.name, optimize=True)
+            keep_picture(picture)
     page.write_text(text, "utf-8")
+
+
+def keep_picture(path):
+    """Put it among the manual's, with a palette, which makes the file a third of the size."""
+    small = Image.open(path).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE)
+    small.save(IMAGES / path.name, optimize=True)
 
 
 if __name__ == "__main__":

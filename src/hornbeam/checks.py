@@ -5,7 +5,7 @@ The command line imports this module before it parses its arguments, so NumPy is
 
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, TypeGuard
 
@@ -141,3 +141,7 @@ def random_stream(random_state: Any) -> "np.random.Generator":
 def _refusal(name: str, wanted: str, value: Any, auto: object = None) -> InputError:
     either = "" if auto is None else '"auto" or '
     return InputError(f"{name} must be {either}{wanted}, not {value!r}.")
+
+
+def listed_names(names: str | Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in (() if names is None else names)]

@@ -74,3 +74,12 @@ def html_table(header: Sequence[object], rows: Iterable[Sequence[object]], capti
         f'<table class="tex2jax_ignore mathjax_ignore">{title}'
         f"<thead>{row('th', header)}</thead><tbody>{body}</tbody></table>"
     )
+
+
+def first_few(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items[:5])) + f" and {len(items) - 5:,} more" * (len(items) > 5)
+
+
+def finite_or_none(value: float) -> float | None:
+    """For strict JSON."""
+    return value if math.isfinite(value) else None

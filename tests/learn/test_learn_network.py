@@ -170,6 +170,35 @@ def test_many_levels_are_pooled():
     with pytest.warns(hb.HornbeamWarning, match="100 levels"):
         network = hb.learn_network(pd.DataFrame({"shop": [f"s{n}" for n in range(100)] * 5}))
     assert len(network.states["shop"]) == 64 and network.states["shop"][-1] == "(other)"
+    logs = hb.log_likelihood(network, pd.DataFrame({"shop": ["(other)", "s99", "new"]}))
+    assert np.exp(logs) == pytest.approx([network["shop"].table[-1]] * 3)
+
+
+def test_pooled_codes_are_read_as_they_were_learnt():
+    frame = pd.DataFrame({"shop": list(range(100)) * 5})
+    with pytest.warns(hb.HornbeamWarning, match="100 levels"):
+        network = hb.learn_network(frame, categorical_features=["shop"])
+    assert np.exp(hb.log_likelihood(network, frame[:100])[[0, 99]]) == pytest.approx(
+        network["shop"].table[[0, -1]]
+    )
+
+
+def test_a_column_that_is_filled_in_odd_rows_keeps_to_n_bins():
+    rng = np.random.default_rng(0)
+    values = np.where(np.arange(60_000) % 12 == 1, rng.normal(size=60_000), np.nan)
+    network = hb.learn_network({"x": values, "coin": rng.random(60_000) < 0.5}, n_bins=4)
+    assert len(network.states["x"]) == 4
+
+
+def test_lists_of_names_may_be_of_any_type():
+    asia = hb.examples.network("asia")
+    frame = asia.sample(50, random_state=0).to_pandas()
+    network = hb.learn_network(frame, [("tub", "either")], required=[], targets=iter(["tub"]))
+    assert list(network.targets) == ["tub"]
+    assert (
+        len(hb.explain_cases(asia, frame.drop(columns=["tub", "either"]), identifiers=frame.columns[[0, 2]]))
+        == 50
+    )
 
 
 @pytest.mark.parametrize(

@@ -310,3 +310,23 @@ def test_a_rule_that_meets_no_held_out_row_says_so():
 def test_the_first_rule_on_the_titanic():
     rules = hb.why(pl.read_csv(SHARED / "tables" / "titanic.csv.gz"), "Survived")
     assert (rules[0].text, rules[0].n_rows) == ("Sex is female and Pclass is at most 2", 170)
+
+
+def test_a_float32_is_the_number_that_it_prints_as():
+    x = np.repeat(np.array([0.1, 0.2, 0.3, 0.4], np.float32), 50)
+    table = {"x": x, "is_low": np.arange(200) < 100}
+    assert hb.why(table, "x", above=0.1).n_outcomes == 150
+    assert hb.why(table, "x", at_most=0.1).n_outcomes == 50
+    assert hb.why(table, "is_low")[0].text == "x is at most 0.25"
+
+
+def test_groups_of_text_are_held_out_by_their_names():
+    table, rng = customers()[0], np.random.default_rng(0)
+    groups = rng.integers(100, size=table.height)
+    names = [f"site {group:03}" for group in groups]
+    shuffled = pd.Categorical(names, rng.permutation(sorted(set(names))))
+    found = [
+        hb.why(table, "age", above=50, groups=each, random_state=0).to_dict()
+        for each in (groups, pl.Series(names), pd.Series(shuffled))
+    ]
+    assert found[0] == found[1] == found[2]

@@ -7,8 +7,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import hornbeam as hb
 from hornbeam.errors import InputError
 from hornbeam.table.binning import Binner, find_edges
+from hornbeam.table.codes import Binned
 from hornbeam.table.columns import learn_table
 
 SAMPLES = {
@@ -112,9 +114,9 @@ def test_a_datetime_also_gives_its_calendar_parts():
     assert parts["day of month"] == [*(moment.day for moment in moments), 0]
     assert parts["weekday"] == [*(moment.isoweekday() for moment in moments), 0]
     assert parts["hour"] == [*(moment.hour + 1 for moment in moments), 0]
-    assert [moment <= binner.features[0].threshold(99) for moment in moments] == [
-        c <= 99 for c in parts[None][:-1]
-    ]
+    assert [
+        moment <= binner.features[0].column.to_python(binner.features[0].edges[98]) for moment in moments
+    ] == [c <= 99 for c in parts[None][:-1]]
 
 
 def test_a_stored_binner_gives_the_same_codes():
@@ -155,3 +157,23 @@ def test_the_table_is_never_copied(form):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * result.codes.nbytes
+
+
+def test_rows_taken_in_place_are_those_of_a_copy():
+    rng = np.random.default_rng(0)
+    codes, wide = (
+        rng.integers(9, size=(5, 50), dtype=np.uint8),
+        rng.integers(999, size=(2, 50), dtype=np.uint16),
+    )
+    for rows in rng.permutation(50), rng.permutation(50)[:17]:
+        whole = Binned(codes.copy(), wide.copy(), np.empty(7), np.empty(7))
+        taken = whole.take_in_place(rows)
+        assert np.array_equal(taken.codes, codes[:, rows]) and np.array_equal(taken.wide_codes, wide[:, rows])
+        assert np.shares_memory(taken.codes, whole.codes) and taken.codes.flags.c_contiguous
+
+
+def test_a_moment_as_a_level_is_the_same_among_midnights():
+    moments = pl.DataFrame({"shift": [dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 1, 12)] * 20})
+    model = hb.XBARTRegressor(n_trees=3, categorical_features=["shift"], random_state=0)
+    model.fit(moments, [0.0, 5.0] * 20)
+    assert model.predict(moments[:1])[0] == pytest.approx(model.predict(moments)[0])

@@ -84,6 +84,7 @@ REPORTED = {
     "comments": ("# a; b; c\n# d, e, f\n" + CLEAN, "starts at line 3"),
     "groups": ("Place,Size,Size\n" + CLEAN, "starts at line 2"),
     "units": (HEADER + ",m²,-\n" + BODY, "Line 2 is skipped"),
+    "no units": (HEADER + "-,-,-\n" + BODY, "Line 2 is skipped"),
     "total": (CLEAN + "Total,205.75,9\n\nSource: survey\n", "Line 5 is skipped as totals"),
     "fence": ("```csv\n" + CLEAN + "```\n", "skipped as notes"),
     "joined files": (CLEAN.replace("\nK", f"\n{HEADER}K"), "repeating the header"),

@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 import hornbeam as hb
+from hornbeam.checks import probability_level
 from hornbeam.cli import options
 from hornbeam.cli.fitting import check_outputs, fit_to_task, save_fit, say_saved
 from hornbeam.cli.output import say, show_json, show_table
@@ -54,7 +55,7 @@ def effect(
     reading: ReadOptions,
 ) -> None:
     """Estimate what a treatment does to an outcome: on average, and where it does most."""
-    options.check_level("--level", level)
+    probability_level("--level", level)
     check_outputs(table_file, output, report)
 
     from hornbeam.cli.task import Roles, read_task

@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 import hornbeam as hb
+from hornbeam.checks import probability_level
 from hornbeam.cli import options
 from hornbeam.cli.fitting import check_outputs, fit_to_task, save_fit, say_saved
 from hornbeam.cli.output import say, show_facts, show_json, show_table
@@ -89,7 +90,7 @@ def fit(
     reading: ReadOptions,
 ) -> None:
     """Fit a forest to a table. It is measured on held-out rows, and the fit on all rows is saved."""
-    options.check_level("--level", level)
+    probability_level("--level", level)
     check_outputs(table_file, output, report)
     if event is not None:
         options.refuse_flags(

@@ -11,7 +11,6 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from hornbeam.checks import probability_level
 from hornbeam.errors import InputError
 from hornbeam.tablefile.options import ReadOptions
 
@@ -150,10 +149,6 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 def command_line(context: typer.Context) -> str:
     """The shell line that repeats this run."""
     return shlex.join(context.obj)
-
-
-def check_level(flag: str, level: float) -> None:
-    probability_level(flag, level)
 
 
 def check_outputs_differ(*, inputs: list[str | None], outputs: list[str | None]) -> None:

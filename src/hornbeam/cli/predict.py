@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from hornbeam.checks import probability_level
 from hornbeam.cli import options
 from hornbeam.cli.output import write_rows
 from hornbeam.display import counted
@@ -78,9 +79,9 @@ def predict(
     from hornbeam.tablefile.writing import check_output
 
     if interval is not None:
-        options.check_level("--interval", interval)
+        probability_level("--interval", interval)
     for quantile in quantiles or ():
-        options.check_level("--quantile", quantile)
+        probability_level("--quantile", quantile)
     if above is not None and math.isnan(above):
         raise InputError("--above must be a number, not nan.")
     if not all(map(math.isfinite, times or ())):

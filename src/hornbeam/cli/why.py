@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 import hornbeam as hb
+from hornbeam.checks import probability_level
 from hornbeam.cli import options
 from hornbeam.cli.output import say, show_json, show_table
 from hornbeam.errors import InputError, warn
@@ -58,7 +59,7 @@ def why(
     from hornbeam.rules.results import headline, rules_table
     from hornbeam.tablefile.reading import find_column, load_table
 
-    options.check_level("--level", level)
+    probability_level("--level", level)
     options.check_outputs_differ(inputs=[table_file], outputs=[report])
     if report is not None:
         check_report(report)

@@ -27,10 +27,6 @@ class Draws(NamedTuple):
     weights: Floats  # They sum to 1.
     log_evidence: float
 
-    @property
-    def n_effective(self) -> float:
-        return float(1 / np.sum(self.weights**2))
-
     def marginal(self, variable: int, size: int) -> tuple[Floats, Floats]:
         """The states' shares, and their standard errors. A state that was never drawn has an error too."""
         shares, squares = (np.bincount(self.states[variable], self.weights**power, size) for power in (1, 2))

@@ -1,6 +1,6 @@
 """How a Python function gets a compiled body written in LLVM IR, and the vector type that such bodies use.
 
-The Python body is the definition, and runs when compilation is switched off. `lanes` holds the operations.
+The Python body is the definition, and runs when compilation is switched off. `simd` holds the operations.
 """
 
 from collections.abc import Callable
@@ -44,7 +44,7 @@ class PlainVector(np.ndarray):
 
 
 class Call:
-    """The arguments of one call to a `intrinsic` function, and the builder that emits its body."""
+    """The arguments of one call to an `intrinsic` function, and the builder that emits its body."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
         self.context, self.builder, self.values = context, builder, values

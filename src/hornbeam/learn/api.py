@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.checks import random_stream, whole_number
-from hornbeam.learn.cases import cases_for, listed_names, open_table
+from hornbeam.checks import listed_names, random_stream, whole_number
+from hornbeam.learn.cases import cases_for, open_table
 from hornbeam.learn.learner import MAX_PARENTS, Learner, Options
 from hornbeam.learn.updating import Expanded
 from hornbeam.network.evidence import Targets

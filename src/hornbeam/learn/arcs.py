@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.checks import listed_names
 from hornbeam.errors import InputError, LimitError
-from hornbeam.learn.cases import listed_names
 from hornbeam.learn.search import Limits, Members
 from hornbeam.tablefile.reading import find_column
 

@@ -48,24 +48,15 @@ class RowInference:
 
     def expected_counts(self, tables: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """And each row's log probability."""
-        logs, counts, no_draws = np.empty(len(self.rows)), np.zeros(len(tables)), np.empty((0, 0))
-        for part in self._parts():
-            expect(
-                self._plan,
-                self._scratch,
-                tables,
-                self.rows[part],
-                weights[part],
-                logs[part],
-                counts,
-                no_draws,
-            )
-        return counts, logs
+        counts = np.zeros(len(tables))
+        return counts, self.log_probabilities(tables, weights, counts)
 
-    def log_probabilities(self, tables: np.ndarray) -> np.ndarray:
-        logs, no_draws = np.empty(len(self.rows)), np.empty((0, 0))
+    def log_probabilities(
+        self, tables: np.ndarray, weights: np.ndarray = _NONE, counts: np.ndarray = _NONE
+    ) -> np.ndarray:
+        rows, logs, no_draws = self.rows, np.empty(len(self.rows)), np.empty((0, 0))
         for part in self._parts():
-            expect(self._plan, self._scratch, tables, self.rows[part], _NONE, logs[part], _NONE, no_draws)
+            expect(self._plan, self._scratch, tables, rows[part], weights[part], logs[part], counts, no_draws)
         return logs
 
     def filled(self, tables: np.ndarray, rng: np.random.Generator) -> np.ndarray:

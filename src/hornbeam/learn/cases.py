@@ -1,18 +1,18 @@
 """A table as states of variables: new ones that its columns suggest, or those of a given network."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from hornbeam.display import counted
+from hornbeam.display import counted, first_few
 from hornbeam.errors import InputError, LimitError, suggest, warn
 from hornbeam.files import FilePath
 from hornbeam.learn.discretise import best_cuts, candidate_cuts
 from hornbeam.learn.expectation import BLANK
-from hornbeam.network.cells import StateReader
+from hornbeam.network.cells import POOLED, StateReader
 from hornbeam.network.intervals import interval_names
 from hornbeam.network.model import Network, cuts_of_variable, state_index, variable_index
 from hornbeam.table.columns import Table, as_labels, is_identifier, learn_table
@@ -150,11 +150,11 @@ def _variable(
             counts = np.bincount(values, weights, len(states) + 1)[1:]
             kept = np.sort(np.argsort(-counts, kind="stable")[: MAX_STATES - 1])
             warn(
-                f"Column {column.name!r} has {len(states):,} levels. All but {len(kept)} count as '(other)'."
+                f"Column {column.name!r} has {len(states):,} levels. All but {len(kept)} count as {POOLED!r}."
             )
             recoded = np.append(np.full(len(states), len(kept)), BLANK)
             recoded[kept] = np.arange(len(kept))
-            states, codes = [*(states[place] for place in kept), "(other)"], recoded[codes]
+            states, codes = [*(states[place] for place in kept), POOLED], recoded[codes]
         return states, codes.astype(np.int16), None
     distinct, cuts = np.unique(values[~np.isnan(values)]), None
     if len(distinct) <= _FEW_NUMBERS:
@@ -226,8 +226,4 @@ def _states_of(network: Network, variable: int, source: Source, column: str) -> 
 
 
 def some_of(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + f" and {len(names) - 5:,} more" * (len(names) > 5)
-
-
-def listed_names(names: str | Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else [str(name) for name in (() if names is None else names)]
+    return first_few(list(map(repr, names)))

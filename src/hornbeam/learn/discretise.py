@@ -65,6 +65,8 @@ def best_cuts(
     """
     size, related = sizes[column], []
     own = np.bincount(codes[column], weights, size + 1)[:size]
+    if np.count_nonzero(own) < 2:  # A sample of the rows can miss a sparse column.
+        return sorted({step * size // n_bins - 1 for step in range(1, n_bins)} - {-1})
     for other, (other_codes, other_size) in enumerate(zip(codes, sizes, strict=True)):
         if other != column:
             cells = codes[column].astype(np.intp) * (other_size + 1) + other_codes

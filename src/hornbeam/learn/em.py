@@ -29,7 +29,6 @@ class Fit(NamedTuple):
     inference: RowInference
     tables: np.ndarray
     log_likelihood: float
-    n_iterations: int
 
 
 def fit_tables(
@@ -51,7 +50,7 @@ def fit_tables(
     em.learn_priors()
     start = em.maximised()
     if em.inference.is_complete:
-        return Fit(em.inference, start, float(np.sum(em.all_counts * np.log(start + (start == 0)))), 1)
+        return Fit(em.inference, start, float(np.sum(em.all_counts * np.log(start + (start == 0)))))
     # EM cannot tell apart the states of a hidden variable while every table treats them alike.
     tables = em.inference.split(start)
     blind = [v for v in unseen if not families[v].has_hard_zeros]
@@ -120,4 +119,4 @@ class _EM:
                 if iteration > _PRIOR_ITERATIONS[-1] and objective - before < least_gain:
                     break
                 before = objective
-        return Fit(self.inference, tables, log_likelihood, iteration + 1)
+        return Fit(self.inference, tables, log_likelihood)

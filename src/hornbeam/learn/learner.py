@@ -2,17 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from hornbeam.checks import is_auto, real_number, whole_number
+from hornbeam.checks import is_auto, listed_names, real_number, whole_number
 from hornbeam.display import counted
 from hornbeam.errors import InputError, LimitError, warn
 from hornbeam.learn.arcs import Variables
-from hornbeam.learn.cases import Cases, cases_for, listed_names, new_cases, open_table, read_weights, some_of
+from hornbeam.learn.cases import Cases, cases_for, new_cases, open_table, read_weights, some_of
 from hornbeam.learn.em import Family, fit_tables
 from hornbeam.learn.expectation import BLANK
 from hornbeam.learn.search import Limits, Members
@@ -50,6 +50,8 @@ class Options:
 class Learner:
     def __init__(self, table: Any, arcs: Any, options: Options) -> None:
         self._source = open_table(table, for_network=isinstance(arcs, Network))
+        if isinstance(options.targets, Iterator):  # They are read twice.
+            options = replace(options, targets=list(options.targets))
         self._arcs, self._options = arcs, options
         names, weight = self._source.names, options.weight
         self._excluded = [find_column(name, names) for name in listed_names(options.exclude)]
@@ -62,7 +64,7 @@ class Learner:
             None if is_auto(options.trust) else real_number("trust", options.trust, low=0, closed="low")
         )
         for name in ("required", "forbidden", "tiers") if arcs is not None else ():
-            if getattr(options, name) != ():
+            if getattr(options, name) not in ((), []):
                 raise InputError(f"{name} guides the search for arcs, and these are given. Leave one out.")
         if self._trust is not None and not isinstance(arcs, Network):
             raise InputError("trust is in a given network's tables. Pass that network as `arcs`.")

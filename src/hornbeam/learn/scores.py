@@ -62,18 +62,18 @@ def information(columns: Columns, child: int, parents: np.ndarray, candidates: n
     # The last cell takes the rows with a blank.
     whole, part, rest = np.empty(n_cells + 1), np.empty(n_cells + 1), np.empty(n_cells + 1)
     margin = np.empty(size)
-    _fill(whole, 0.0)
+    _clear(whole)
     for row in range(n_rows):
         whole[keys[row]] += columns.weights[row]
     for place in range(len(found)):
-        _fill(margin, 0.0)
+        _clear(margin)
         for cell in range(n_cells):
             rest[cell] = whole[cell]
         log, other = 0.0, candidates[place] if place < len(candidates) else 0
         for state in range(columns.sizes[other] + 1 if place < len(candidates) else 0):
             at = columns.first[other] + state
             if columns.start[at] < columns.start[at + 1]:
-                _fill(part, 0.0)
+                _clear(part)
                 for row in columns.others[columns.start[at] : columns.start[at + 1]]:
                     part[keys[row]] += columns.weights[row]
                 for cell in range(n_cells):
@@ -86,9 +86,9 @@ def information(columns: Columns, child: int, parents: np.ndarray, candidates: n
 
 
 @helper
-def _fill(array: np.ndarray, value: float) -> None:
+def _clear(array: np.ndarray) -> None:
     for cell in range(len(array)):
-        array[cell] = value
+        array[cell] = 0.0
 
 
 @helper

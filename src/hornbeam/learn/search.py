@@ -71,7 +71,7 @@ class _Search:
         self._expanded: list[dict[Members, Members]] = [{} for _ in range(n)]
         self._lists: list[tuple[list[Members], np.ndarray, np.ndarray] | None] = [None] * n
         self._is_used = np.zeros((n, n), np.bool_)
-        self._width = max(limits.max_parents, *map(len, limits.required)) + 1
+        self._width = limits.max_parents + 1
         self._position, n_sets = np.argsort(limits.order), 0
         for depth in range(max(limits.max_parents, 1)):
             if (n_sets := n_sets + n * math.comb(n - 1, depth)) > _ALL_SETS and depth:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from hornbeam.checks import job_count
+from hornbeam.checks import job_count, listed_names
 from hornbeam.errors import HornbeamError, InputError
 from hornbeam.mre.api import check_options, explain
 from hornbeam.mre.case_results import RESULT_COLUMNS, CaseResult, CaseResults, FailedCase
@@ -84,7 +84,7 @@ def explain_batches(
     options = reusable(options)
     check_options(network, **options)
     job_count(n_jobs)
-    names = [identifiers] if isinstance(identifiers, str) else list(dict.fromkeys(identifiers or ()))
+    names = list(dict.fromkeys(listed_names(identifiers)))
     for name in set(names) & RESULT_COLUMNS.keys():
         raise InputError(f"The results have their own column {name!r}. Rename that identifier.")
     table = open_cases(network, cases, names, read_options)

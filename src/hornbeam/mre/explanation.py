@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hornbeam.display import format_from_log, format_percent, html_table, printable
-from hornbeam.mre.factor import HasBayesFactor, exp_or_infinity, finite_or_none
+from hornbeam.display import finite_or_none, format_from_log, format_percent, html_table, printable
+from hornbeam.mre.factor import HasBayesFactor, exp_or_infinity
 
 HEADER = ("explanation", "Bayes factor", "prior", "posterior")
 

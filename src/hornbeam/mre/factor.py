@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from hornbeam.display import finite_or_none
+
 
 class HasBayesFactor:
     """A result with a `log_bayes_factor`, and the properties derived from it."""
@@ -32,7 +34,3 @@ def exp_or_infinity(log_value: float) -> float:
         return math.exp(log_value)
     except OverflowError:
         return math.inf
-
-
-def finite_or_none(value: float) -> float | None:
-    return value if math.isfinite(value) else None

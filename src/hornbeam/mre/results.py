@@ -7,14 +7,14 @@ from itertools import compress, islice
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from hornbeam.checks import probability
-from hornbeam.display import format_from_log, format_percent, html_table, printable
+from hornbeam.display import finite_or_none, format_from_log, format_percent, html_table, printable
 from hornbeam.inference.case import Case
 from hornbeam.inference.compiler import memory_limit_of
 from hornbeam.mre import diagnosis
 from hornbeam.mre.answer import Answer, find_answer
 from hornbeam.mre.diagnosis import Finding, Part
 from hornbeam.mre.explanation import HEADER, Explanation
-from hornbeam.mre.factor import exp_or_infinity, finite_or_none
+from hornbeam.mre.factor import exp_or_infinity
 from hornbeam.mre.faults import Suspect, abnormal_states, assumes_faults, faults_among, ranked_suspects
 from hornbeam.mre.next_tests import NextTest, next_tests
 from hornbeam.mre.scope import LIKELY, TELLING, Basis, Options

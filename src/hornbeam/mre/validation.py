@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.checks import listed_names
 from hornbeam.display import counted, format_percent, html_table, text_table
 from hornbeam.errors import HornbeamError, InputError
 from hornbeam.mre.api import check_options
@@ -139,7 +140,7 @@ def validate_table(
 ) -> Validation:
     options = reusable(options)
     check_options(network, **options)
-    names = [identifiers] if isinstance(identifiers, str) else list(identifiers or ())
+    names = listed_names(identifiers)
     table, chosen = (
         open_cases(network, cases, names, read_options),
         choose_targets(network, options["targets"]),

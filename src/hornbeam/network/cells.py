@@ -3,6 +3,7 @@
 import contextlib
 from typing import Any
 
+from hornbeam.checks import is_real
 from hornbeam.errors import InputError
 from hornbeam.network.formats.text import is_number
 from hornbeam.network.model import Network, has_state, state_index
@@ -12,6 +13,7 @@ _BLANKS = frozenset(
     {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "*", "?", "-", "--", "\u2013", "\u2014"}
 )
 _MAX_CELLS_REMEMBERED = 1000
+POOLED = "(other)"  # the last state of a learnt variable that had too many levels
 
 
 class StateReader:
@@ -20,9 +22,11 @@ class StateReader:
     def __init__(self, network: Network, variable: int) -> None:
         self.name = network.names[variable]
         self._network, self._variable = network, variable
+        self._is_pooled = network.nodes[variable].states[-1] == POOLED
         self._known: dict[str, str | None] = {}
 
     def read(self, cell: Any) -> Any:
+        cell = str(cell) if self._is_pooled and is_real(cell) else cell
         if not isinstance(cell, str):
             return cell
         if cell not in self._known:
@@ -47,4 +51,6 @@ class StateReader:
         alike = {state for spelling, state in spellings if spelling and spelling.casefold() == plain}
         if plain in _BLANKS:  # `na` beside a state `NA` could mean either, so it is refused.
             return cell if alike else None
+        if self._is_pooled and not alike:
+            return POOLED
         return alike.pop() if len(alike) == 1 else cell

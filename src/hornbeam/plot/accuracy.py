@@ -48,7 +48,25 @@ def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | No
         raise InputError("predictions draws a regressor. For a classifier, use calibration.")
     predicted, intervals = model.predict(X), model.predict_interval(X, level=level)
     observed = _observed_numbers(y, len(predicted))
-    return draw_predictions(observed, predicted, intervals, level=level, target=target_name(model), ax=ax)
+    # Predictions run along x, because only that way round does a calibrated model follow the diagonal.
+    target = target_name(model)
+    ax = canvas.chart(ax, aspect=0.72)
+    low, high = intervals.T
+    inside = (low <= observed) & (observed <= high)
+    shown = np.random.default_rng(0).permutation(len(observed))[:_MAX_POINTS]
+    bars = ax.vlines(predicted[shown], low[shown], high[shown], color=canvas.BLUE, alpha=0.2, linewidth=1.2)
+    key: dict[str, Any] = {f"{100 * level:g}% interval": bars}
+    for name, rows, colour in (("inside", inside, canvas.BLUE), ("outside", ~inside, canvas.ORANGE)):
+        own = shown[rows[shown]]
+        points = ax.scatter(predicted[own], observed[own], s=10, color=colour, linewidth=0, zorder=3)
+        key[f"{name}: {format_percent(rows.mean())}"] = points
+    ends = [predicted[shown].min(), predicted[shown].max()]
+    ax.plot(ends, ends, color=canvas.INK, linewidth=0.9)
+    canvas.number_ticks(ax.xaxis, ax.yaxis)
+    sample = f" ({len(shown)} of {len(observed):,} rows)" * (len(shown) < len(observed))
+    canvas.label_axes(ax, f"predicted {target}{sample}", f"observed {target}")
+    canvas.add_legend(ax, key)
+    return ax
 
 
 def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
@@ -74,7 +92,7 @@ def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     if hasattr(model, "classes_"):
         probabilities = model.predict_proba(X)
         observed = _observed_classes(y, model.classes_, len(probabilities))
-        return draw_class_calibration(
+        return _draw_class_calibration(
             observed, probabilities, model.classes_, target=target_name(model), ax=ax
         )
     intervals = [model.predict_interval(X, level=level).T for level in _LEVELS]
@@ -85,36 +103,7 @@ def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     return _draw_reliability(ax, list(_LEVELS), proportions, _COVERAGE_LABELS)
 
 
-def draw_predictions(
-    observed: np.ndarray,
-    predicted: np.ndarray,
-    intervals: np.ndarray,
-    *,
-    level: float,
-    target: str,
-    ax: Axes | None,
-) -> Axes:
-    """Predictions run along x, because only that way round does a calibrated model follow the diagonal."""
-    ax = canvas.chart(ax, aspect=0.72)
-    low, high = intervals.T
-    inside = (low <= observed) & (observed <= high)
-    shown = np.random.default_rng(0).permutation(len(observed))[:_MAX_POINTS]
-    bars = ax.vlines(predicted[shown], low[shown], high[shown], color=canvas.BLUE, alpha=0.2, linewidth=1.2)
-    key: dict[str, Any] = {f"{100 * level:g}% interval": bars}
-    for name, rows, colour in (("inside", inside, canvas.BLUE), ("outside", ~inside, canvas.ORANGE)):
-        own = shown[rows[shown]]
-        points = ax.scatter(predicted[own], observed[own], s=10, color=colour, linewidth=0, zorder=3)
-        key[f"{name}: {format_percent(rows.mean())}"] = points
-    ends = [predicted[shown].min(), predicted[shown].max()]
-    ax.plot(ends, ends, color=canvas.INK, linewidth=0.9)
-    canvas.number_ticks(ax.xaxis, ax.yaxis)
-    sample = f" ({len(shown)} of {len(observed):,} rows)" * (len(shown) < len(observed))
-    canvas.label_axes(ax, f"predicted {target}{sample}", f"observed {target}")
-    canvas.add_legend(ax, key)
-    return ax
-
-
-def draw_class_calibration(
+def _draw_class_calibration(
     observed: np.ndarray, probabilities: np.ndarray, classes: np.ndarray, *, target: str, ax: Axes | None
 ) -> Axes:
     """`observed` holds indices into `classes`. Bins hold about equal numbers of rows, and never part ties."""

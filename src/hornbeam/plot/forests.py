@@ -33,7 +33,7 @@ def importance(
     """Draw the most important columns' shares of the variance of f, with posterior intervals.
 
     Args:
-        model: A fitted regressor or classifier.
+        model: A fitted forest.
         X: The rows over which f varies. By default, independent columns distributed as in training.
         pairs: Draw pairs of columns, by the share that needs both together.
         max_columns: The most columns, or pairs, to draw.
@@ -76,7 +76,7 @@ def trace(model: Any, *, of: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw the kept draws of a sampled quantity, with a line for each chain.
 
     Args:
-        model: A fitted regressor or classifier.
+        model: A fitted forest.
         of: A key of `model.traces_`. By default "sigma" if there is one, or else "f".
         ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
 

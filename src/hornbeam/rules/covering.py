@@ -55,7 +55,7 @@ _NO_SPLIT: tuple[float, dict[int, BinMask]] = (-math.inf, {})
 class Covering:
     """The search for a list of rules."""
 
-    def __init__(self, rows: BinnedRows, limits: Limits, n_jobs: int, design_effect: float = 1.0) -> None:
+    def __init__(self, rows: BinnedRows, limits: Limits, n_jobs: int, design_effect: float) -> None:
         self._rows, self._limits, self._n_jobs, self._design_effect = rows, limits, n_jobs, design_effect
         self._log_factorials = tabulate_log_factorials(len(rows.present) + 1)
 

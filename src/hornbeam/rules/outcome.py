@@ -84,7 +84,7 @@ def _outcome_cells(source: Source, outcome: Any) -> tuple[str, Cells]:
 def _within_limits(name: str, cells: Cells, question: Question) -> Outcome:
     if isinstance(cells, Labels):
         cells = quantities_in_text(cells) or Quantities(as_quantities(cells, "number"))
-    column, values = Column(name, cells.kind), cells.values.astype(np.float64, copy=False)
+    column, values = Column(name, cells.kind), cells.values
 
     def cut(above_it: Any, below_it: Any) -> Cut | None:
         """The cut just above the first value, or else just below the second."""
@@ -96,7 +96,8 @@ def _within_limits(name: str, cells: Cells, question: Question) -> Outcome:
         low, high = Range(column, lower, None), Range(column, None, upper)
         raise InputError(f"nothing is both {low.predicate()} and {high.predicate()}.")
     wanted = Range(column, lower, upper)
-    return Outcome(str(wanted), wanted.holds(values), ~np.isnan(values))
+    with np.errstate(over="ignore"):  # A limit takes the column's own type, so that a float32 0.1 is 0.1.
+        return Outcome(str(wanted), wanted.holds(values), ~np.isnan(values))
 
 
 def _equal_quantity(name: str, cells: Quantities, equals: Any) -> Outcome:

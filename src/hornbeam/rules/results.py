@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from hornbeam.display import counted, format_number, format_percent, html_table, printable
+from hornbeam.display import counted, finite_or_none, format_number, format_percent, html_table, printable
 from hornbeam.rules.conditions import Condition, first_matches, format_conditions
 from hornbeam.rules.intervals import Interval
 from hornbeam.table.columns import Schema
@@ -48,7 +48,7 @@ class Group:
             "n_rows": self.n_rows,
             "n_outcomes": self.n_outcomes,
             "share": self.share,
-            "rate": _finite(self.rate),
+            "rate": finite_or_none(self.rate),
             "rate_interval": list(self.rate_interval),
         }
 
@@ -115,10 +115,10 @@ class Rule(Group):
             "text": self.text,
             "conditions": [condition.to_dict() for condition in self._conditions],
             **self._figures(),
-            "rate_outside": _finite(self.rate_outside),
-            "risk_ratio": _finite(self.risk_ratio),
+            "rate_outside": finite_or_none(self.rate_outside),
+            "risk_ratio": finite_or_none(self.risk_ratio),
             "infinite": math.isinf(self.risk_ratio),
-            "interval": [_finite(limit) for limit in self.interval],
+            "interval": [finite_or_none(limit) for limit in self.interval],
             "confirmed": self.confirmed,
         }
 
@@ -313,7 +313,3 @@ def _cells(group: Group) -> list[str]:
 
 def _percent(share: float) -> str:
     return _UNMEASURED if math.isnan(share) else format_percent(share)
-
-
-def _finite(number: float) -> float | None:
-    return number if math.isfinite(number) else None

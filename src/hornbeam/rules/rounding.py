@@ -27,7 +27,9 @@ def roundest_cut(lows: np.ndarray, highs: np.ndarray, kind: Kind, *, covers_high
         near, far = np.nan_to_num(near, posinf=0, neginf=0), np.nan_to_num(far, posinf=0, neginf=0)
     starts, stops = sign * near, sign * far
     for values in _rounded_up(starts, float(stops.max()) - float(starts.min()), kind, sign):
-        fits = (starts <= values) & (values <= stops)
+        with np.errstate(over="ignore"):  # A float32 0.3 lies above 0.3, but reads as it.
+            misleads = (starts < values) & (values < stops) & (values.astype(np.float32) == stops)
+        fits = (starts <= values) & (values <= stops) & ~misleads
         if fits[gap := fits.argmax()]:
             value = sign * float(values[gap]) + 0.0
             return Cut(value, bool(value != highs[gap] if not covers_high else value == lows[gap]))

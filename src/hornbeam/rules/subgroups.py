@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Better = Literal["auto", "higher", "lower"]
 
 _LEAST_SHARE, _LEAST_ROWS = 0.05, 10
+_MAX_SEARCHED = 250_000  # rows. So many place a threshold well, and all rows then judge the rule.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -186,13 +187,17 @@ def _proposals(model: Any, X: Any, is_strong: np.ndarray, min_rows: int, **limit
     unused = (
         [name for name in names if name not in model.columns_] if set(model.columns_) < set(names) else []
     )
+    categories = model.categorical_features
+    if set(model.columns_) <= set(names):  # X may have them in other places than the fit had.
+        categories = [each.name for each in model._posterior.binner.schema.columns if each.kind == "category"]
+    searched = min(1.0, _MAX_SEARCHED / len(is_strong))
     return why(
         X,
         is_strong,
         exclude=unused,
-        categorical_features=model.categorical_features,
-        min_rows=min_rows,
-        holdout=0,
+        categorical_features=categories,
+        min_rows=round(searched * min_rows),
+        holdout=1 - searched,
         n_jobs=model.n_jobs,
         random_state=0,
         **limits,

@@ -16,8 +16,8 @@ from hornbeam.rules.covering import Covering, Limits
 from hornbeam.rules.intervals import Proportion, rate_interval, ratio_interval, risk_ratio
 from hornbeam.rules.outcome import Outcome, Question, read_outcome
 from hornbeam.rules.results import Group, Rule, Rules
-from hornbeam.table.columns import Table, learn_table
-from hornbeam.table.labels import blank_rows
+from hornbeam.table.columns import Table, learn_table, level_order
+from hornbeam.table.labels import blank_rows, level_codes, used_levels
 from hornbeam.table.sources import Labels, Source, column_cells, open_source
 
 _MAX_LIMIT = 2**31 - 1  # Kernels take the limits as machine integers.
@@ -134,7 +134,10 @@ def _read_groups(source: Source, groups: Any) -> np.ndarray:
     if isinstance(groups, str) and groups not in source.names:
         raise InputError(f"There is no column {groups!r}. {suggest(groups, source.names)}")
     cells = source.cells(source.position(groups)) if isinstance(groups, str) else column_cells(groups)
-    values = cells.codes if isinstance(cells, Labels) else cells.values
+    if isinstance(cells, Labels):  # Its own codes come in no fixed order.
+        values = level_codes(cells, tuple(sorted(used_levels(cells), key=level_order)))
+    else:
+        values = cells.values
     if len(values) != source.n_rows:
         raise InputError(f"groups has {len(values):,} values, but the table has {source.n_rows:,} rows.")
     if (blanks := blank_rows(cells)).any():

@@ -79,13 +79,6 @@ class Feature:
         bounds = np.concatenate([[edges[0] - widths[0]], edges, [edges[-1] + widths[1]]])
         return 4 * np.clip(bounds[:-1] / 2 + bounds[1:] / 2, -_LARGEST / 4, _LARGEST / 4)
 
-    def threshold(self, code: int) -> Any:
-        """The split `1 <= codes <= code` of an ordered feature as `value <= threshold`, in its own units."""
-        if not 1 <= code <= len(self.edges):
-            return -np.inf if code < 1 else np.inf
-        edge = float(self.edges[code - 1])
-        return edge if self.part else self.column.to_python(edge)
-
 
 @dataclass(frozen=True, eq=False)
 class Binner:
@@ -120,9 +113,9 @@ class Binner:
         years = {index: feature.last_year() for index, feature in enumerate(self.features)}
         return sorted((index for index in years if years[index]), key=lambda index: -years[index])
 
-    def transform(self, data: Any, *, owner: str = "the model", n_jobs: int | None = 1) -> Binned:
+    def transform(self, data: Any, *, n_jobs: int | None = 1) -> Binned:
         """Bin a `Table` of this schema, or an array or frame that `Schema.read` accepts."""
-        table = data if isinstance(data, Table) else self.schema.read(data, owner=owner)
+        table = data if isinstance(data, Table) else self.schema.read(data)
         n_wide = sum(feature.is_wide for feature in self.features)
         codes = np.empty((len(self.features) - n_wide, table.n_rows), dtype=np.uint8)
         wide_codes = np.empty((n_wide, table.n_rows), dtype=np.uint16)

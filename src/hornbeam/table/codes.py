@@ -24,11 +24,26 @@ class Binned(NamedTuple):
     def n_rows(self) -> int:
         return self.codes.shape[1]
 
+    def by_feature(self) -> list[np.ndarray]:
+        return [*self.codes, *self.wide_codes]
+
     def take(self, rows: np.ndarray | slice) -> "Binned":
-        return self._replace(
-            codes=np.ascontiguousarray(self.codes[:, rows]),
-            wide_codes=np.ascontiguousarray(self.wide_codes[:, rows]),
+        codes, wide_codes = (
+            np.ascontiguousarray(each[:, rows]) if isinstance(rows, slice) else each.take(rows, axis=1)
+            for each in (self.codes, self.wide_codes)
         )
+        return self._replace(codes=codes, wide_codes=wide_codes)
+
+    def take_in_place(self, rows: np.ndarray) -> "Binned":
+        """Distinct rows, written over these codes. Memory may not hold a second table."""
+
+        def compacted(table: np.ndarray) -> np.ndarray:
+            kept = table.reshape(-1)[: len(table) * len(rows)].reshape(len(table), len(rows))
+            for new, old in zip(kept, table, strict=True):
+                new[:] = old[rows]
+            return kept
+
+        return self._replace(codes=compacted(self.codes), wide_codes=compacted(self.wide_codes))
 
 
 @kernel

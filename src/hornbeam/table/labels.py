@@ -114,4 +114,4 @@ def _spelled_value(text: str) -> Label | None:
 def _resemblance(text: str) -> Label:
     folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
     value = _spelled_value(_DECIMAL_COMMA.sub(".", folded))
-    return folded if value is None else value
+    return folded.removesuffix(" 00:00:00") if value is None else value

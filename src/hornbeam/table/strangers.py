@@ -17,9 +17,7 @@ def warn_of_unseen_levels(binner: Binner, table: Table, rows: Binned, code_share
     if rows.n_rows < _MIN_UNSEEN:
         return
     blank_shares = code_shares[np.cumsum(rows.n_bins) - rows.n_bins]
-    for feature, codes, before in zip(
-        binner.features, (*rows.codes, *rows.wide_codes), blank_shares, strict=True
-    ):
+    for feature, codes, before in zip(binner.features, rows.by_feature(), blank_shares, strict=True):
         if feature.is_category and feature.column.levels:
             least = max(_MIN_UNSEEN, (before + _UNSEEN_SHARE) * rows.n_rows)
             if (n_blank := rows.n_rows - np.count_nonzero(codes)) < least:

@@ -109,7 +109,14 @@ def count_metadata(header: Row, below: list[Row]) -> int:
     if not wordy or not (data := below[len(wordy) :]) or sum(map(bool, data[0])) < 2:
         return 0
     figures = list(_columns_of_figures(data))
-    return len(list(takewhile(lambda row: _is_metadata(row, header, figures), wordy)))
+    dashes_mean_no_unit = not any("-" in row for row in data)
+
+    def is_metadata(row: Row) -> bool:
+        if set(row) - {None} == {"-"}:
+            return dashes_mean_no_unit and any(cell and f for cell, f in zip(row, figures, strict=True))
+        return _is_metadata(row, header, figures)
+
+    return len(list(takewhile(is_metadata, wordy)))
 
 
 def _is_metadata(row: Row, header: Row, figures: list[bool]) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from hornbeam.display import counted
+from hornbeam.display import counted, first_few
 from hornbeam.errors import InputError
 from hornbeam.tablefile.grids import Grid, join_grids
 from hornbeam.tablefile.headers import Row, count_metadata, find_header, is_data, is_figure, stacked_names
@@ -178,7 +178,7 @@ class TableExtractor:
 
     def _places(self, lines: list[int]) -> str:
         """`Line 2 is`, or `Lines 2, 3 are`."""
-        listed = ", ".join(map(str, lines[:5])) + f" and {len(lines) - 5:,} more" * (len(lines) > 5)
+        listed = first_few(lines)
         return (
             f"{self.unit.capitalize()}{'s' * (len(lines) > 1)} {listed} {'are' if len(lines) > 1 else 'is'}"
         )

@@ -8,7 +8,7 @@ import tempfile
 import threading
 import weakref
 from functools import cached_property, partial
-from typing import IO
+from typing import IO, NamedTuple
 
 import polars as pl
 
@@ -16,19 +16,41 @@ from hornbeam.errors import LimitError
 from hornbeam.table.stored import Fetch, held
 
 
+class _Written(NamedTuple):
+    name: str
+    start: int
+    size: int
+
+
 class Store:
     def __init__(self, budget: float = math.inf) -> None:
         self._room = budget  # bytes
         self._lock = threading.Lock()
+        self._columns: list[pl.Series | _Written] = []
+        self._n_written = 0
 
     @property
     def is_unlimited(self) -> bool:
         return self._room == math.inf
 
     def keep(self, column: pl.Series) -> Fetch:
-        self._room -= 0 if self.is_unlimited else column.estimated_size()
-        if self._room >= 0:
+        """Past the budget the earlier ones go too: scattered through the heap, they would pin all of it."""
+        if self.is_unlimited:
             return held(column)
+        self._room -= column.estimated_size()
+        self._columns.append(column)
+        while self._room < 0 and self._n_written < len(self._columns):
+            self._columns[self._n_written] = self._write(self._fetch(self._n_written))
+            self._n_written += 1
+        return partial(self._fetch, len(self._columns) - 1)
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, _discard, file)
+        return file
+
+    def _write(self, column: pl.Series) -> _Written:
         column.rechunk().to_frame("cells").write_ipc_stream(packed := io.BytesIO())
         try:
             with self._lock:
@@ -40,19 +62,15 @@ class Store:
                 f"The table is too large for memory, and {tempfile.gettempdir()} cannot take it "
                 f"({error.strerror}). Name another folder in TMPDIR."
             ) from None
-        return partial(self._read, column.name, start, packed.getbuffer().nbytes)
+        return _Written(column.name, start, packed.getbuffer().nbytes)
 
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, _discard, file)
-        return file
-
-    def _read(self, name: str, start: int, size: int) -> pl.Series:
+    def _fetch(self, index: int) -> pl.Series:
+        if not isinstance(column := self._columns[index], _Written):
+            return column
         with self._lock:
-            self._file.seek(start)
-            packed = self._file.read(size)
-        return pl.read_ipc_stream(packed).to_series().alias(name)
+            self._file.seek(column.start)
+            packed = self._file.read(column.size)
+        return pl.read_ipc_stream(packed).to_series().alias(column.name)
 
 
 def _discard(file: IO[bytes]) -> None:

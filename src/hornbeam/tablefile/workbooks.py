@@ -10,6 +10,7 @@ import fastexcel
 import numpy as np
 import polars as pl
 
+from hornbeam.display import first_few
 from hornbeam.errors import InputError, LimitError, suggest
 from hornbeam.tablefile.grids import Grid, make_grid, trimmed
 from hornbeam.tablefile.options import ReadOptions
@@ -123,9 +124,7 @@ def _read_sheet(workbook: Any, title: str, marks: SheetMarks, notices: list[str]
         _fill_merged(columns, marks, notices)
     for cells, cause in (marks.errors, _ERRORS), (marks.uncalculated, _UNCALCULATED):
         if cells:
-            notices.append(
-                cause.format(", ".join(cells[:5]) + f" and {len(cells) - 5:,} more" * (len(cells) > 5))
-            )
+            notices.append(cause.format(first_few(cells)))
     grid = make_grid(trimmed(pl.DataFrame(columns)), range(1, texts.height + 1), [texts.width] * texts.height)
     return Sheet(title, grid, pl.DataFrame(is_number))
 

@@ -123,3 +123,16 @@ def test_nobody_stands_out_under_a_constant_effect():
 def test_refusals(treatment, cause):
     with pytest.raises(hb.HornbeamError, match=cause):
         hb.CausalForest().fit(np.eye(12), np.arange(12), treatment=treatment)
+
+
+def test_rules_for_effects_follow_the_columns_by_name(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = {"site": rng.integers(6, size=900), "age": rng.uniform(20, 80, 900)}
+    treated = rng.random(900) < 0.5
+    y = 4 * treated * np.isin(X["site"], [1, 4]) + rng.normal(size=900)
+    model = hb.CausalForest(categorical_features=[True, False], n_chains=1, random_state=0)
+    model.fit(X, y, treatment=treated)
+    assert hb.who_benefits(model, {"age": X["age"], "site": X["site"]})[0].text == "site is 1 or 4"
+    monkeypatch.setattr("hornbeam.rules.subgroups._MAX_SEARCHED", 300)
+    (found,) = hb.who_benefits(model, X)
+    assert found.effect.n_rows == np.isin(X["site"], [1, 4]).sum()

@@ -178,6 +178,22 @@ def test_a_model_file_withholds_the_label_of_a_class_of_one_row(rng, tmp_path):
     assert np.array_equal(hb.load(path).predict_proba(X), model.predict_proba(X))
 
 
+def test_the_order_of_the_classes_withholds_it_too(rng, tmp_path):
+    X, y = rng.random((21, 1)), ["flu", "cold"] * 10 + ["kuru"]
+    model = hb.XBARTClassifier(n_trees=3, ordered=["cold", "flu", "kuru"]).fit(X, y)
+    with pytest.warns(hb.HornbeamWarning, match="withholds the label of 1 class"):
+        model.save(path := tmp_path / "model.hbm")
+    assert b"kuru" not in path.read_bytes() and hb.load(path).ordered == ["cold", "flu", "(rare 1)"]
+
+
+def test_dates_of_numpy_and_pandas_come_back_from_the_metadata(rng, tmp_path):
+    model = hb.XBARTRegressor(n_trees=3).fit(rng.random((20, 1)), rng.random(20))
+    model.save(
+        path := tmp_path / "model.hbm", metadata={"last": np.datetime64("2020-01-01", "ns"), "none": pd.NaT}
+    )
+    assert hb.load(path).metadata_ == {"last": pd.Timestamp("2020-01-01"), "none": None}
+
+
 def test_records_other_capitals_and_sparse_matrices_predict_alike(rng):
     X = pd.DataFrame({"town": rng.choice(["Bern", "Oslo"], 100), "size": rng.integers(3, size=100)})
     y = (X["town"] == "Bern") * 5 + X["size"] + rng.normal(size=100)

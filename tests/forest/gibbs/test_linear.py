@@ -4,13 +4,24 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from hornbeam.forest.families.base import Predictor
+from hornbeam.forest.families.base import MEAN, Predictor, Target
+from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.priors import VariancePrior
 from hornbeam.forest.families.working import GAMMA, NORMAL, WorkingResponse
 from hornbeam.forest.gibbs import linear
+from hornbeam.forest.gibbs.chain import Chain, Model, Phase
 from hornbeam.forest.gibbs.linear import LinearPrior, LinearState, linear_basis
+from hornbeam.forest.gibbs.terms import ForestPrior
+from hornbeam.forest.posterior.linear import Basis
+from hornbeam.forest.samplers.base import ForestPlan
+from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
+from hornbeam.forest.samplers.linear import Coefficients, draw_slopes_jointly
+from hornbeam.forest.samplers.metropolis.sampler import Metropolis, MoveRates
+from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.table.binning import Binner
 from hornbeam.table.columns import learn_table
+from tests.forest.samplers import slow
 
 N_DRAWS, N_BATCHES = 6000, 30
 
@@ -98,3 +109,45 @@ def test_the_prior_tightens_where_nothing_is_linear():
     state, design = start(X, Predictor(NORMAL))
     slopes = sample(state, WorkingResponse(y[:, None].copy(), np.empty(0)))[:, 0].mean(axis=1)
     assert np.linalg.norm(slopes) < 0.3 * np.linalg.norm(np.linalg.lstsq(design, y)[0])
+
+
+@pytest.mark.parametrize("twice", [False, True])
+def test_a_part_of_the_rows_samples_as_its_copy_does(twice):
+    rng, n_bins = np.random.default_rng(0), [256] * 37 + [6, 70, 400]
+    whole = slow.make_features(rng, 20_000, n_bins, categories=(37, 38, 39), blanks=(1, 38))
+    whole = whole if twice else whole._replace(by_row=np.empty((0, 0), np.uint8))
+    assert bool(whole.by_row.size) == twice
+    codes = slow.all_codes(copy := whole.take(np.arange(1001, 18_000)))
+    y = (
+        np.sin(codes[0] / 30)
+        + codes[37] % 2
+        + codes[38] % 2
+        + (codes[39] < 99)
+        + rng.normal(size=copy.n_rows)
+    )
+    slots = np.concatenate([np.full(256, j) for j in range(37)] + [37 + np.arange(476)]).astype(np.int32)
+    basis = Basis(np.append(0, np.cumsum(n_bins)), slots, rng.normal(size=len(slots)))
+    plan = ForestPlan(8, tree_prior(40, alpha=0.95, beta=0.5, max_depth=8, min_leaf=3))
+    terms = {"linear": LinearPrior(basis), MEAN: ForestPrior(plan, VariancePrior(3, 0.1))}
+    moves = MoveRates(grow_prune=3, change=1, informed=1, regrow_subtree=0.3)
+
+    def residuals(features):
+        chain = Chain(Model(features, Normal().likelihood(Target(y)), terms), np.random.default_rng(1))
+        chain.sample([Phase(GrowFromRoot(1, 0), 3), Phase(Metropolis(moves, 0), 10, 1)])
+        return chain.likelihood.response.state
+
+    assert np.array_equal(residuals(whole.part(1001, 18_000)), residuals(copy))
+
+
+def test_the_kept_products_of_the_slopes_are_those_of_their_columns():
+    rng = np.random.default_rng(0)
+    features, weight = slow.make_features(rng, 700, [9] * 11), rng.uniform(0.5, 2, 700)
+    basis = Basis(np.arange(12) * 9, np.repeat(np.arange(11, dtype=np.int32), 9), rng.normal(size=99))
+    state, gram = (
+        Coefficients(basis, np.zeros((11, 1)), np.ones(11), np.zeros(11, np.int8)),
+        np.zeros((2, 11, 11)),
+    )
+    response = WorkingResponse(rng.normal(size=(700, 1)), weight)
+    draw_slopes_jointly(features, np.arange(11), state, response, 1.0, gram, rng)
+    columns = basis.value[basis.start[:-1, None] + features.codes]
+    assert gram[0] == pytest.approx(np.tril((columns * weight) @ columns.T), rel=1e-10)

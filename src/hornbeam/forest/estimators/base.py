@@ -278,7 +278,7 @@ class ForestEstimator(BaseEstimator):
             X: A frame or an array with the columns of the fit.
 
         Returns:
-            (rows,), or (rows, classes) with more than two classes, centred across them.
+            (rows,), or (rows, classes) with three or more unordered classes, centred across them.
         """
         f = self._posterior.predict(Forecast.predictor_mean, self._bin(X), n_jobs=self.n_jobs)
         return f if f.shape[1] > 1 else f[:, 0]
@@ -351,7 +351,7 @@ class ForestEstimator(BaseEstimator):
         return attribution.shap_values(self._attributor, table, level=level, n_jobs=self.n_jobs)
 
     def reasons(self, X: Any, *, k: int = 3) -> Reasons:
-        """Each row's largest SHAP values; with more than two classes, those of its predicted class.
+        """Each row's largest SHAP values; with three or more unordered classes, those of the predicted.
 
         Args:
             X: The rows to explain.
@@ -408,7 +408,7 @@ class ForestEstimator(BaseEstimator):
 
         Returns:
             The columns draw, tree, node, left, right, column, threshold, left_levels, blank_left, and value,
-            or with more than two classes value_CLASS for each. The linear term has a row for each bin, with
+            or value_CLASS where each class has its own f. The linear term has a row for each bin, with
             the columns draw, column, threshold (the bin's upper end), level, and those values.
         """
         posterior = self._posterior

@@ -150,13 +150,13 @@ class CausalForest(ForestEstimator):
             training, False if family.is_binary else self.drop_outliers
         )
         _check_arms(training)
+        training = training.take(np.argsort(~training.target.treated, kind="stable"), in_place=True)
         self._sample_both(replace(training, target_name=name))
-        weights = np.zeros(table.n_rows)
-        weights[training.positions if len(training.positions) else slice(None)] = training.target.weights
-        is_whole = training.n_rows == table.n_rows
-        binned = training.binned if is_whole else training.binner.transform(table, n_jobs=self.n_jobs)
-        self._fitted_rows = binned, weights
         self._keep_averages(training)
+        self._fitted_rows = None
+        if not table.is_stored:  # Only the commands give such a table. They give it again where needed.
+            weights = np.bincount(training.positions, training.target.weights, table.n_rows)
+            self._fitted_rows = training.binner.transform(table, n_jobs=self.n_jobs), weights
         return self
 
     def _sample_both(self, training: Training) -> None:

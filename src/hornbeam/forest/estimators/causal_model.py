@@ -16,7 +16,7 @@ from hornbeam.forest.gibbs.chain import Model, Phase, Prior
 from hornbeam.forest.gibbs.linear import LINEAR, LinearPrior, linear_basis
 from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.posterior.posterior import Posterior
-from hornbeam.forest.samplers.base import ForestPlan
+from hornbeam.forest.samplers.base import LEAF_TABLE_BYTES, ForestPlan
 from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
 from hornbeam.forest.samplers.metropolis.sampler import Metropolis, MoveRates
 from hornbeam.forest.samplers.prior import tree_prior
@@ -49,6 +49,7 @@ def propensity_run(training: Training) -> tuple[Training, Run]:
 def outcome_run(
     training: Training, logits: np.ndarray, n_trees: int, phase: dict[str, int], n_chains: int
 ) -> Run:
+    """The treated rows must come first."""
     family, basis = training.family, linear_basis(training.binner, training.features)
     assert isinstance(family, Treatment)
     groups = np.unique(training.groups, return_inverse=True)[1]
@@ -60,15 +61,17 @@ def outcome_run(
         _linear_of(BASELINE): LinearPrior(basis, BASELINE, degrees=_LINEAR_DEGREES),
         BASELINE: ForestPrior(baseline, VariancePrior(3, 0.5 / baseline.n_trees), BASELINE),
     }
-    subsets, treated = {}, training.target.treated
-    for arm, rows in (MEAN, treated), (UNTREATED, ~treated):
+    features, n_treated = training.features, int(training.target.treated.sum())
+    subsets = {MEAN: features.part(0, n_treated), UNTREATED: features.part(n_treated, training.n_rows)}
+    for arm in subsets:
         terms[_linear_of(arm)] = LinearPrior(basis, arm, may_fade=True, degrees=_LINEAR_DEGREES)
         terms[arm] = replace(of_arm, predictor=arm)
-        subsets[arm] = training.take(np.flatnonzero(rows)).features
     likelihood = family.likelihood(training.target, assignment=Assignment(logits, groups))
-    moves = Metropolis(MoveRates(grow_prune=0.6, change=0.4))
-    phases = [Phase(GrowFromRoot(), _SWEEPS), Phase(moves, **phase)]
-    return Run(Model(training.features, likelihood, terms, subsets), phases, n_chains, can_share=True)
+    # The baseline and each arm have a leaf table. Where the codes are held only once, memory may be short.
+    table_bytes = LEAF_TABLE_BYTES if features.by_row.size else LEAF_TABLE_BYTES // 12
+    moves = Metropolis(MoveRates(grow_prune=0.6, change=0.4), table_bytes)
+    phases = [Phase(GrowFromRoot(1, table_bytes), _SWEEPS), Phase(moves, **phase)]
+    return Run(Model(features, likelihood, terms, subsets), phases, n_chains, can_share=True)
 
 
 def assembled(posterior: Posterior, propensity: Posterior) -> Posterior:

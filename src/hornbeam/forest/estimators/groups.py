@@ -35,12 +35,9 @@ def with_intercepts(terms: Mapping[str, Prior], training: Training, predictor: P
     names = (training.group_names[number] for number in numbers)
     kept = {name: place for place, name in enumerate(names) if name is not None and sizes[place] >= MIN_ROWS}
     rows, of_groups = training.binned, training.binned.take(first)
-    by_group = (*of_groups.codes, *of_groups.wide_codes)
+    by_group = of_groups.by_feature()
     is_constant = np.array(
-        [
-            np.array_equal(own[groups], codes)
-            for own, codes in zip(by_group, (*rows.codes, *rows.wide_codes), strict=True)
-        ]
+        [np.array_equal(own[groups], codes) for own, codes in zip(by_group, rows.by_feature(), strict=True)]
     )
     for own, constant in zip(by_group, is_constant, strict=True):
         own[:] = own if constant else 0  # which no split can part

@@ -36,7 +36,7 @@ _EXTREME_SHARE = 0.02
 
 
 def without_outliers(training: Training, drop_outliers: Any) -> tuple[Training, np.ndarray]:
-    """With a warning, and the positions in the user's table of the rows left out."""
+    """In place and with a warning; and the positions in the user's table of the rows left out."""
     rows = find_outliers(training) if switch("drop_outliers", drop_outliers) else np.empty(0, np.intp)
     positions = training.positions[rows] if len(training.positions) else rows
     if not len(rows):
@@ -44,7 +44,7 @@ def without_outliers(training: Training, drop_outliers: Any) -> tuple[Training, 
     places = zip(positions, training.target.y[rows], strict=True)
     listed = ", ".join(f"{value:g} in row {row:,}" for row, value in places)
     warn(f"{OUTLIER_NOTICE}: {listed} (from 0). If that is real, set drop_outliers=False.")
-    return training.take(np.delete(np.arange(training.n_rows), rows)), positions
+    return training.take(np.delete(np.arange(training.n_rows), rows), in_place=True), positions
 
 
 def find_outliers(training: Training) -> np.ndarray:

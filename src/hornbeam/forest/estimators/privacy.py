@@ -30,4 +30,6 @@ def without_labels(saved: SavedModel, places: Sequence[int]) -> SavedModel:
     parameters = dict(saved.parameters)
     if isinstance(weights := parameters.get("class_weight"), Mapping):
         parameters["class_weight"] = {names.get(label, label): weight for label, weight in weights.items()}
+    if isinstance(order := parameters.get("ordered"), list | tuple | np.ndarray):
+        parameters["ordered"] = [names.get(label, label) for label in order]
     return saved._replace(posterior=replace(saved.posterior, family=family), parameters=parameters)

@@ -89,11 +89,11 @@ class Training:
         features = self.features
         return Binned(features.codes, features.wide_codes, features.n_bins, features.is_category)
 
-    def take(self, rows: np.ndarray) -> Self:
-        """Some of the rows, under the same bins and rule prior."""
+    def take(self, rows: np.ndarray, *, in_place: bool = False) -> Self:
+        """Some of the rows, under the same bins and rule prior. `in_place` spoils the codes of `self`."""
         return replace(
             self,
-            features=self.features.take(rows),
+            features=self.features.take(rows, in_place=in_place),
             target=self.target.take(rows),
             groups=self.groups[rows] if len(self.groups) else self.groups,
             order=self.order[rows] if len(self.order) else self.order,
@@ -170,7 +170,7 @@ def prepare(table: Table, family: Family, target: Target, rows: RowOptions, n_jo
     binned, positions = binner.transform(table, n_jobs=n_jobs), np.empty(0, np.intp)
     if not weight.all():
         positions = np.flatnonzero(weight)
-        binned, target, weight = binned.take(positions), target.take(positions), weight[positions]
+        binned, target, weight = binned.take_in_place(positions), target.take(positions), weight[positions]
         groups, order = (column[positions] if len(column) else column for column in (groups, order))
     target = target._replace(weight=np.empty(0) if np.all(weight == 1) else weight)
     features = Features.of(binned, twice=not table.is_stored or binned.codes.size <= _MAX_STORED_TWICE)

@@ -129,10 +129,6 @@ class Family(ABC):
     def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
         """Of each row's outcome in each draw: (rows, draws)."""
 
-    @abstractmethod
-    def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
-        """A new outcome for each row and draw. Rows share a draw's f, so sums over rows are draws too."""
-
     @property
     def scale(self) -> Scale:
         """What f is of the expected outcome."""
@@ -172,3 +168,7 @@ class NumericFamily(Family):
     @abstractmethod
     def exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
         """The probability that a new outcome is above a threshold, which is (rows,) or (1,)."""
+
+    @abstractmethod
+    def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
+        """A new outcome for each row and draw. Rows share a draw's f, so sums over rows are draws too."""

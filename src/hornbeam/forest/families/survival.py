@@ -46,7 +46,7 @@ class Survival(Family):
         return "log"
 
     def suited_to(self, target: Target) -> Self:
-        """Periods with about equally many events. Their ends are rounded, so they give no row's time away."""
+        """Periods with about equally many events. Their ends keep only two digits of any row's time."""
         times = target.y[target.event]
         n_periods = min(round(2 * len(times) ** (1 / 3)), len(times) // _EVENTS_PER_PERIOD, _MAX_PERIODS)
         follow_up = rounded_up(np.sort(target.y)[-_ROWS_FOLLOWED:][0] or target.y.max())
@@ -70,7 +70,7 @@ class Survival(Family):
         spent = np.clip(np.reshape(times, (-1, 1)) - np.append(0, self.edges), 0, self._lengths())
         return (spent[:, :, None] * self._hazards(f)).sum(axis=1)
 
-    def time_to(self, f: PredictorDraws, cumulative_hazard: float | np.ndarray) -> np.ndarray:
+    def time_to(self, f: PredictorDraws, cumulative_hazard: float) -> np.ndarray:
         """When each row's cumulative hazard reaches a value, in each draw: (rows, draws)."""
         left = cumulative_hazard / self.mean_draws(f)
         time = np.zeros_like(left)
@@ -84,9 +84,6 @@ class Survival(Family):
         (times, event), ratio, hazards = y.T, self.mean_draws(f), self._hazards(f)
         own = hazards[np.arange(len(y)) % len(hazards), np.searchsorted(self.edges, times)]
         return event[:, None] * np.log(own * ratio) - ratio * self.baseline(f, times)
-
-    def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
-        return self.time_to(f, rng.standard_exponential(self.mean_draws(f).shape))
 
     def describe(self, parameters: Mapping[str, np.ndarray], n_trees: Mapping[str, int]) -> dict[str, str]:
         periods = counted(len(self.parameters), "period")

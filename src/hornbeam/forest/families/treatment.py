@@ -11,6 +11,7 @@ smooth curves of the propensity.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -97,9 +98,6 @@ class Treatment(Family):
     def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> NoReturn:
         raise InputError("A row's effect is never observed, so it has no likelihood.")
 
-    def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> NoReturn:
-        raise InputError("A row's effect is never observed, so only its expected value has draws.")
-
     def describe(self, parameters: Mapping[str, np.ndarray], n_trees: Mapping[str, int]) -> dict[str, str]:
         return {"family": f"a treatment's effect on {'a probability' if self.is_binary else 'a mean'}"}
 
@@ -136,20 +134,24 @@ class TreatmentLikelihood(Likelihood):
                 (UNTREATED, np.flatnonzero(~target.treated), -1.0),
             )
         }
-        curves = propensity_curves(assignment.logits)
-        columns, sds = (
-            [target.treated - expit(assignment.logits), *curves.T],
-            [EFFECT_SD, INTERCEPT_SD] + [CURVE_SD] * (len(curves.T) - 1),
-        )
+        self._logits, self._treated = assignment.logits, target.treated
+        sds = [EFFECT_SD, INTERCEPT_SD] + [CURVE_SD] * (len(_KNOTS) + 2)
+        self._shares: list[np.ndarray] = []
         if len(self._groups):
             # Sites that treat more often may differ in other ways too (Mundlak 1978).
             shares = (np.bincount(self._groups, target.treated) / np.bincount(self._groups))[self._groups]
             if np.any(shares != target.treated):
-                columns, sds = [*columns, shares - shares.mean()], [*sds, EFFECT_SD]
-        self._design, self._precision = np.array(columns), np.diag(np.array(sds) ** -2)
+                self._shares, sds = [shares - shares.mean()], [*sds, EFFECT_SD]
+        self._precision = np.diag(np.array(sds) ** -2)
         self.coefficients, self._fitted = np.zeros(len(sds)), np.zeros(len(target.y))
         self._weight = np.empty(0)
         self._groups_variance = 0.25 * bool(len(self._groups))
+
+    @cached_property
+    def _design(self) -> np.ndarray:
+        """Only a chain's copy of the likelihood builds it."""
+        effect = self._treated - expit(self._logits)
+        return np.array([effect, *propensity_curves(self._logits).T, *self._shares])
 
     def augment(self, predictor: str, rng: np.random.Generator) -> tuple[WorkingResponse, float]:
         if predictor == BASELINE:
@@ -189,7 +191,9 @@ class TreatmentLikelihood(Likelihood):
         weight = self._response.weight / self._noise
         if not np.array_equal(self._weight, self._response.weight):
             self._weight = self._response.weight.copy()
-            self._products = np.einsum("ki,li->kl", self._design * self._weight, self._design)
+            self._products = np.array(
+                [np.einsum("i,li->l", row * self._weight, self._design) for row in self._design]
+            )
         precision = self._precision + self._products / self._noise
         total = np.einsum("ki,i->k", self._design, weight * residual)
         if len(groups):  # Their intercepts are integrated out, and then drawn.

@@ -80,7 +80,7 @@ class Chain:
             by_rows[id(self._model.features_of(term.prior.predictor))].append(term)
         for terms in by_rows.values():
             features = self._model.features_of(terms[0].prior.predictor)
-            samplers = settings.samplers(features, [(term.forest, term.prior.plan) for term in terms])
+            samplers = settings.samplers(features, [(term.forest, term.plan) for term in terms])
             for term, sampler in zip(terms, samplers, strict=True):
                 term.sampler = sampler
         if self._intercepts is not None:
@@ -133,4 +133,4 @@ class Chain:
 
 def iteration_work(features: Features, settings: SamplerSettings) -> int:
     """What a chain reports to `checkpoint` for one iteration."""
-    return features.codes.shape[1] * settings.cost
+    return features.n_rows * settings.cost

@@ -35,7 +35,7 @@ class GroupMeans(NamedTuple):
 
     @classmethod
     def of(cls, basis: Basis, rows: Binned, groups: np.ndarray, is_allowed: np.ndarray) -> Self | None:
-        sizes, all_codes = np.bincount(groups), (*rows.codes, *rows.wide_codes)
+        sizes, all_codes = np.bincount(groups), rows.by_feature()
         chance, candidates = len(sizes) / len(groups), []
 
         def column(feature: int, slot: int) -> np.ndarray:
@@ -115,4 +115,4 @@ class GroupMeansState:
 
 def _products(columns: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """With `einsum`, since BLAS would add in an order that depends on its number of threads."""
-    return np.einsum("ki,li->kl", columns * weight if len(weight) else columns, columns)
+    return np.einsum("ki,li->kl", weighted(columns, weight), columns)

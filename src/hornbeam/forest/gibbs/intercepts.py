@@ -46,7 +46,7 @@ class InterceptsState:
     """One chain's intercepts. The rows' fit holds each one's sum with a level and with `terms`."""
 
     def __init__(self, prior: InterceptsPrior, predictor: Predictor) -> None:
-        self.prior, self._predictor, n_groups = prior, predictor, prior.features.codes.shape[1]
+        self.prior, self._predictor, n_groups = prior, predictor, prior.features.n_rows
         basis = Basis(np.array([0, n_groups]), np.arange(n_groups, dtype=np.int32), np.ones(n_groups))
         self.effects = np.zeros((n_groups, predictor.n_outputs))
         self._variance = np.array([_FIRST_VARIANCE * predictor.variance])
@@ -69,7 +69,9 @@ class InterceptsState:
 
     def update(self, response: WorkingResponse, noise: float, rng: np.random.Generator) -> None:
         leaves, codes = (self._predictor.leaves, float(noise)), self.prior.groups[None]
-        draw_feature_by_feature(codes, 0, np.zeros(1, np.intp), self._coefficients, response, leaves, rng)
+        draw_feature_by_feature(
+            codes, (0, 0), np.zeros(1, np.intp), self._coefficients, response, leaves, rng
+        )
         variance, unit = float(self._variance[0]), self._predictor.variance
         precision = len(self.effects) / variance + 1 / unit
         change = (self.effects.sum(axis=0) / variance - self._level / unit) / precision

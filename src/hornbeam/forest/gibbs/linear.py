@@ -96,12 +96,12 @@ class LinearState:
         self._blocks = [(block, np.zeros((2, len(block), len(block)))) for block in blocks if len(block)]
         alone = used[~is_joint]
         self._alone = [
-            (features.codes, 0, alone[alone < n_narrow]),
-            (features.wide_codes, n_narrow, alone[alone >= n_narrow]),
+            (features.codes, (0, features.n_before), alone[alone < n_narrow]),
+            (features.wide_codes, (n_narrow, features.n_before), alone[alone >= n_narrow]),
         ]
         self._weight = np.empty(0)  # for which the blocks' matrices were built
         self._draws: list[np.ndarray] = []
-        self._rescaler = Rescaler(features.codes.shape[1]) if prior.may_fade else None
+        self._rescaler = Rescaler(features.n_rows) if prior.may_fade else None
         self._least = _LEAST * predictor.variance / (len(used) ** 2 * 100 + 1 if prior.may_fade else 1)
 
     def update(self, response: WorkingResponse, noise: float, rng: np.random.Generator) -> None:
@@ -113,7 +113,7 @@ class LinearState:
             for _, gram in self._blocks:
                 gram[0, 0, 0] = 0
         for block, gram in self._blocks:
-            draw_slopes_jointly(self._features.codes, block, state, response, float(noise), gram, rng)
+            draw_slopes_jointly(self._features, block, state, response, float(noise), gram, rng)
             checkpoint()
         for codes, first, features in self._alone:
             if len(features):

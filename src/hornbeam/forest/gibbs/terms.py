@@ -1,7 +1,7 @@
 """Terms: the named addends of a model's predictors, and how each is drawn."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,8 +42,9 @@ class ForestState:
         self.leaf_variance = min(prior.leaf_prior.scale, prior.leaf_prior.most)
         if prior.may_fade:  # Trees of tiny leaves would grow blindly, and never find a use.
             self.leaf_variance = _FIRST_SHARE * predictor.variance / prior.plan.n_trees
+        self.plan = replace(prior.plan, keeps_values=not prior.may_fade)
         self._recorder = Recorder(self.forest, features.n_bins)
-        self._rescaler = Rescaler(features.codes.shape[1]) if prior.may_fade else None
+        self._rescaler = Rescaler(features.n_rows) if prior.may_fade else None
 
     def update(self, response: WorkingResponse, noise: float, rng: np.random.Generator) -> None:
         """Draw the trees and their leaves, and then the leaves' variance."""
@@ -58,7 +59,6 @@ class ForestState:
                 response, noise, lambda log: leaf_prior.log_density(now + 2 * log), rng
             )
             self.forest.value[:, : self.forest.size.max()] *= factor
-            self.sampler.forget_values()
         if not leaf_prior.is_fixed:
             count, first, second = leaf_moments(self.forest, model.kind)
             self.leaf_variance = (

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.forest.inspection.results import Reasons, ShapValues
-from hornbeam.forest.inspection.sampled_rows import by_feature
 from hornbeam.forest.inspection.tree_shap import SHAP_ROWS, Game, plan_game, shapley_values
 from hornbeam.forest.posterior.blocks import map_blocks
 from hornbeam.forest.posterior.evaluate import Sums
@@ -116,7 +115,7 @@ class Attributor:
             # An addend that reads one column is wholly that column's, less its average.
             coefficients, average = self._linear_draws if by_group else self._linear_mean
             for index, (feature, codes) in enumerate(
-                zip(self.posterior.binner.features, by_feature(rows), strict=True)
+                zip(self.posterior.binner.features, rows.by_feature(), strict=True)
             ):
                 effects = linear.effects(index, codes, coefficients[:, output]) - average[index][output]
                 values[:, feature.column_index] += linear.scale * effects

@@ -11,7 +11,6 @@ from hornbeam.checks import whole_number
 from hornbeam.errors import InputError, suggest
 from hornbeam.forest.inspection.results import PairDependence, PartialDependence
 from hornbeam.forest.inspection.sampled_rows import (
-    by_feature,
     code_quantiles,
     features_of,
     find_column,
@@ -182,7 +181,7 @@ def _grid_codes(features: list[Feature], values: list[Any]) -> np.ndarray:
         raise InputError(f"Column {column.name!r} needs a grid, but `grid` has no values.")
     schema = Schema((column,), (column.name,), named=True)
     alone = Binner(schema, tuple(dataclasses.replace(feature, column_index=0) for feature in features))
-    codes = np.array(by_feature(alone.transform({column.name: values}))).T
+    codes = np.array(alone.transform({column.name: values}).by_feature()).T
     for value, code in zip(values, codes[:, 0], strict=True):
         if features[0].is_category and code == 0 and value is not None:
             raise InputError(

@@ -18,7 +18,6 @@ import numpy as np
 from hornbeam.errors import InputError
 from hornbeam.forest.inspection.results import Importance
 from hornbeam.forest.inspection.sampled_rows import (
-    by_feature,
     features_of,
     find_column,
     require_rows,
@@ -63,7 +62,7 @@ class SobolIndices:
             )
         sums = self._evaluate(posterior.forest.evaluator.some_draws(self._draws), self._rows)
         sums += self._linear(self._rows, range(len(self._binner.features)))
-        self._variance = _mean_square(sums - sums.mean(axis=0)) * (posterior.forest.scale > 0)
+        self._variance = _mean_square(sums - sums.mean(axis=0)) * (posterior.forest.scale != 0)
 
     def of_columns(self, level: float, n_jobs: int | None) -> Importance:
         columns = self._binner.schema.columns
@@ -82,7 +81,7 @@ class SobolIndices:
     def index(self, columns: tuple[int, ...]) -> np.ndarray:
         """The share of the variance of f that involves all these columns together, in each draw."""
         features = [features_of(self._binner, column) for column in columns]
-        trees, donors = self._trees_using(features), by_feature(self._donors)
+        trees, donors = self._trees_using(features), self._donors.by_feature()
         checkpoint(1)
         variance = self._variance.mean()
         difference: Any = 0.0
@@ -104,7 +103,7 @@ class SobolIndices:
 
     def _linear(self, rows: Binned, features: Iterable[int]) -> Any:
         """What the linear term adds to `_evaluate` for these features."""
-        posterior, codes = self._posterior, by_feature(rows)
+        posterior, codes = self._posterior, rows.by_feature()
         if (linear := posterior.linear) is None or not posterior.forest.scale:
             return 0.0
         effects = sum(linear.effects(feature, codes[feature], self._coefficients) for feature in features)

@@ -180,7 +180,7 @@ class PairDependence(_Result):
 class ShapValues(_Result):
     """SHAP values of f: `base_value` plus the sum of a row's `values` is its `predict_link`.
 
-    With more than two classes, `values`, `low` and `high` have a last axis for them. `to_frame` has the
+    With three or more unordered classes, `values`, `low` and `high` end in their axis. `to_frame` has the
     columns row, column, class (with that axis), shap, and with intervals low and high.
 
     Attributes:
@@ -191,7 +191,7 @@ class ShapValues(_Result):
         level: The probability of the intervals, or None.
         base_value: The mean of f over the training rows: a number, or (classes,).
         data: The cells as the model read them, with None for a blank or an unseen level: (rows, columns).
-        classes: The classes if there are more than two, or else None.
+        classes: The classes along that last axis, or else None.
         scale: That of f: "identity", "log" or "log odds". On the last two, exp(value) is a factor.
     """
 

@@ -15,7 +15,7 @@ def synthetic_rows(binner: Binner, background: Background, n_rows: int, rng: np.
     n_wide = sum(feature.is_wide for feature in binner.features)
     codes = np.empty((len(binner.features) - n_wide, n_rows), np.uint8)
     rows = Binned(codes, np.empty((n_wide, n_rows), np.uint16), binner.n_bins, binner.is_category)
-    for out, shares in zip(by_feature(rows), background.shares_by_feature(rows.n_bins), strict=True):
+    for out, shares in zip(rows.by_feature(), background.shares_by_feature(rows.n_bins), strict=True):
         out[:] = code_quantiles(shares, (rng.permutation(n_rows) + 0.5) / n_rows)
     return rows
 
@@ -25,10 +25,6 @@ def code_quantiles(shares: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return np.searchsorted(cumulative, probabilities * cumulative[-1])
 
 
-def by_feature(rows: Binned) -> list[np.ndarray]:
-    return [*rows.codes, *rows.wide_codes]
-
-
 def features_of(binner: Binner, column: int) -> list[int]:
     return [index for index, feature in enumerate(binner.features) if feature.column_index == column]
 
@@ -36,7 +32,7 @@ def features_of(binner: Binner, column: int) -> list[int]:
 def with_codes(rows: Binned, features: Sequence[int], codes: Iterable[np.ndarray]) -> Binned:
     """A copy of the rows with other codes for these features."""
     changed = rows._replace(codes=rows.codes.copy(), wide_codes=rows.wide_codes.copy())
-    targets = by_feature(changed)
+    targets = changed.by_feature()
     for feature, replacement in zip(features, codes, strict=True):
         targets[feature][:] = replacement
     return changed

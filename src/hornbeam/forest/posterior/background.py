@@ -60,7 +60,7 @@ def _count_rows(routes: Routes, training: Binned, repeats: np.ndarray, first: in
         count_leaves(routes, masks, _binary_digits(block), in_leaves)
         checkpoint()
     weights = None if np.all(repeats[first:end] == 1) else repeats[first:end].astype(np.float64)
-    features = zip((*training.codes, *training.wide_codes), training.n_bins, strict=True)
+    features = zip(training.by_feature(), training.n_bins, strict=True)
     return in_leaves, np.concatenate(
         [np.bincount(codes[first:end], weights, n_bins) for codes, n_bins in features]
     )

@@ -11,6 +11,8 @@ import numpy as np
 from hornbeam.jit import bundle, kernel
 from hornbeam.table.codes import Binned
 
+_TOTALS_AT_ONCE = 2048  # They stay in the first cache while the features go by.
+
 
 @bundle
 class Basis(NamedTuple):
@@ -35,11 +37,17 @@ def evaluate_linear(basis: Basis, coefficients: np.ndarray, rows: Binned) -> np.
 def _add_features(
     codes: np.ndarray, first: int, basis: Basis, coefficients: np.ndarray, out: np.ndarray
 ) -> None:
-    for row in range(len(out)):
+    n_draws = out.shape[1]
+    size = _TOTALS_AT_ONCE // n_draws + 1
+    for begin in range(0, len(out), size):
+        totals = out[begin : begin + size]
         for feature in range(len(codes)):
-            code = basis.start[first + feature] + codes[feature, row]
-            value, slot = basis.value[code], basis.slot[code]
-            if value != 0:
-                totals, own = out[row], coefficients[np.uintp(slot)]
-                for draw in range(len(totals)):
-                    totals[draw] += value * own[draw]
+            own, start = codes[feature, begin:], basis.start[first + feature]
+            for row in range(len(totals)):
+                code = np.uintp(start + own[row])
+                value, slot = basis.value[code], np.uintp(basis.slot[code])
+                if n_draws == 1:
+                    totals[row, 0] += value * coefficients[slot, 0]
+                elif value != 0:
+                    for draw in range(n_draws):
+                        totals[row, draw] += value * coefficients[slot, draw]

@@ -108,7 +108,8 @@ class Posterior:
 
     def rows_per_task(self) -> int:
         """Enough rows to keep a thread busy, and few enough that memory does not grow with the table."""
-        by_memory = _NUMBERS_PER_TASK // (self.n_draws * self.family.n_outputs)
+        codes_as_numbers = len(self.binner.features) // 8
+        by_memory = _NUMBERS_PER_TASK // max(self.n_draws * self.family.n_outputs, codes_as_numbers)
         if by_memory < BLOCK_ROWS:
             return max(by_memory, _MIN_ROWS_PER_TASK)
         n_shapes = len(self.forest.draws.shapes.start) - 1
@@ -222,6 +223,7 @@ class Forecast:
 
     def outcome_draws(self, seeds: np.ndarray) -> np.ndarray:
         """(rows, draws). A block's stream is seeded by its first row, so threads do not change it."""
+        assert isinstance(self.family, NumericFamily | ClassFamily)
         return self.family.outcome_draws(self, np.random.default_rng(seeds[:1]))
 
     def log_likelihood(self, y: np.ndarray) -> np.ndarray:

@@ -42,8 +42,8 @@ def accumulate_rows(
     for begin in range(0, len(rows), _BLOCK):
         block = rows[begin : begin + _BLOCK]
         is_by_row = _reads_by_row(features, block, len(columns))
-        table, row_step, column_step = (
-            (features.by_row, n_narrow, 1) if is_by_row else (features.codes, 1, n_rows)
+        table, row_step, column_step, skip = (
+            (features.by_row, n_narrow, 1, 0) if is_by_row else (features.codes, 1, n_rows, features.n_before)
         )
         # The next block is fetched a few rows at a time, while this one is added up.
         stride, n_ahead = (_STRIDE, _STRIDE // n_passes + 1) if is_by_row else (_BLOCK, 0)
@@ -53,7 +53,12 @@ def accumulate_rows(
         while done < last and columns[np.minimum(done + 3, last)] < n_narrow:
             a, b = columns[done], columns[done + 1]
             c, d = columns[np.minimum(done + 2, last)], columns[np.minimum(done + 3, last)]
-            places = a * column_step, b * column_step, c * column_step, d * column_step
+            places = (
+                a * column_step + skip,
+                b * column_step + skip,
+                c * column_step + skip,
+                d * column_step + skip,
+            )
             for part in range(0, len(block), stride):
                 _prefetch_rows(features.by_row, source, rows[ahead : ahead + n_ahead], columns)
                 ahead += n_ahead
@@ -64,9 +69,10 @@ def accumulate_rows(
         for position in range(done, len(columns)):
             column, own = integer(columns[position]), partial[start:]
             if column < n_narrow:
-                _accumulate_one(table, row_step, column * column_step, block, source, own)
+                _accumulate_one(table, row_step, column * column_step + skip, block, source, own)
             else:
-                _accumulate_one(features.wide_codes, 1, (column - n_narrow) * n_rows, block, source, own)
+                place = (column - n_narrow) * n_rows + features.n_before
+                _accumulate_one(features.wide_codes, 1, place, block, source, own)
             start += cells_needed(features, column) * width
 
 

@@ -24,6 +24,7 @@ class ForestPlan:
     sparse_power: float = 1.0  # on those weights, in grow-from-root
     n_columns_tried: int | None = None  # by each tree in grow-from-root, after the first sweep
     directions: np.ndarray | None = None  # as in `Monotone`
+    keeps_values: bool = True  # Nothing but its sampler changes the leaves' values.
 
 
 class TreeSampler(Protocol):
@@ -31,9 +32,6 @@ class TreeSampler(Protocol):
 
     def update(self, response: WorkingResponse, model: LeafModel, rng: np.random.Generator) -> None:
         """Draw every tree and its leaves once, keeping `response.state` current."""
-
-    def forget_values(self) -> None:
-        """Note that something else has changed the leaves' values."""
 
     def move_counts(self) -> dict[str, np.ndarray]:
         """How many of each kind of move were proposed and accepted so far."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from hornbeam.forest.families.working import NORMAL, WorkingResponse
 from hornbeam.forest.posterior.linear import Basis
+from hornbeam.forest.samplers.trees import Features
 from hornbeam.jit import bundle, helper, kernel
 from hornbeam.jit.simd import LANES, load, multiply_add, splat, store, summed
 
@@ -24,7 +25,7 @@ class Coefficients(NamedTuple):
 
 @kernel(optsize=True)
 def draw_slopes_jointly(
-    codes: np.ndarray,
+    rows: Features,
     features: np.ndarray,
     state: Coefficients,
     response: WorkingResponse,
@@ -48,14 +49,18 @@ def draw_slopes_jointly(
     for first in range(0, len(residual), _ROWS_AT_ONCE):
         count = min(_ROWS_AT_ONCE, len(residual) - first)
         for one in range(size):
-            table, own = value[start[features[one]] :], codes[features[one], first:]
+            table, own = value[start[features[one]] :], rows.codes[features[one], rows.n_before + first :]
             for row in range(count):
                 scratch[one, row] = table[own[row]]
                 scaled[row] = scratch[one, row] * (
                     response.weight[first + row] if len(response.weight) else 1
                 )
             step[one] += _dot(scaled, flat[first:], count)
-            for other in range(one + 1 if is_stale else 0):
+            n_others = one + 1 if is_stale else 0
+            n_by_fours = n_others & -4 if count == _ROWS_AT_ONCE else 0
+            for other in range(0, n_by_fours, 4):
+                _add_four_dots(scaled, scratch[other:], products[one, other:])
+            for other in range(n_by_fours, n_others):
                 products[one, other] += _dot(scaled, scratch[other], count)
     # The Cholesky factor of the precision, with the forward substitution of the gradient.
     for one in range(size):
@@ -73,7 +78,7 @@ def draw_slopes_jointly(
         change = (step[one] + rng.standard_normal()) / factor[one, one]
         for other in range(one):
             step[other] -= factor[one, other] * change
-        table, own = value[start[features[one]] :], codes[features[one]]
+        table, own = value[start[features[one]] :], rows.codes[features[one], rows.n_before :]
         state.values[slot[start[features[one]]], 0] += change
         for row in range(len(residual)):
             residual[row, 0] -= change * table[own[row]]
@@ -90,21 +95,38 @@ def _dot(one: np.ndarray, other: np.ndarray, length: int) -> float:
     return total
 
 
+@helper(noinline=True)
+def _add_four_dots(one: np.ndarray, others: np.ndarray, totals: np.ndarray) -> None:
+    """`_dot` of a full block with four others. One sum alone would wait on its last addition."""
+    a = b = c = d = splat(0.0)
+    step = others.shape[1]
+    for place in range(0, _ROWS_AT_ONCE, LANES):
+        own = load(one, place)
+        a, b = multiply_add(own, load(others, place), a), multiply_add(own, load(others, step + place), b)
+        c = multiply_add(own, load(others, 2 * step + place), c)
+        d = multiply_add(own, load(others, 3 * step + place), d)
+    totals[0] += summed(a)
+    totals[1] += summed(b)
+    totals[2] += summed(c)
+    totals[3] += summed(d)
+
+
 @kernel(optsize=True)
 def draw_feature_by_feature(
     codes: np.ndarray,
-    first: int,
+    first: tuple[int, int],
     features: np.ndarray,
     state: Coefficients,
     response: WorkingResponse,
     leaves: tuple[int, float],
     rng: np.random.Generator,
 ) -> None:
-    """Any features, under either kind of response. `codes` begin at the feature `first`."""
+    """Any features, under either kind of response. `first`: the feature `codes[0]`, and the rows to skip."""
     (start, slot, value), (kind, noise), n_outputs = state.basis, leaves, response.state.shape[1]
     whole = n_outputs & -LANES  # Only gamma leaves have several outputs.
     for feature in features:
-        own, begin, n_codes = codes[feature - first], start[feature], start[feature + 1] - start[feature]
+        own = codes[feature - first[0], first[1] : first[1] + len(response.state)]
+        begin, n_codes = start[feature], start[feature + 1] - start[feature]
         sums = np.zeros((3, n_codes, n_outputs))
         weights, totals, effects = sums[0], sums[1], sums[2]
         for row in range(len(own)):

@@ -16,7 +16,7 @@ def partition(
     n_left, one = np.uint64(0), np.uint64(1)
     # Each row is written to both lists and only one of them moves on: a branch would be mispredicted.
     if rule["cut"] != SUBSET:
-        codes, first = features.codes[column], 0 if rule["blank_left"] else 1
+        codes, first = features.codes[column, features.n_before :], 0 if rule["blank_left"] else 1
         span = np.uint64(rule["cut"] + 1 - first)
         for position in range(len(rows)):
             row = rows[np.uint64(position)]
@@ -27,9 +27,9 @@ def partition(
             row = rows[np.uint64(position)]
             rows[n_left] = spare[np.uint64(position) - n_left] = row
             if column < n_narrow:
-                code = np.uint64(features.codes[column, row])
+                code = np.uint64(features.codes[column, features.n_before + row])
             else:
-                code = np.uint64(features.wide_codes[column - n_narrow, row])
+                code = np.uint64(features.wide_codes[column - n_narrow, features.n_before + row])
             n_left += (words[code >> np.uint64(6)] >> (code & np.uint64(63))) & one
     right = rows[n_left:]
     for position in range(len(right)):

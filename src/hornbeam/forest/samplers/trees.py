@@ -49,6 +49,13 @@ class Features(NamedTuple):
     has_blank: np.ndarray  # bool (columns,)
     # uint8 (rows, narrow columns): `codes` transposed, which speeds up small nodes of a large table; or empty
     by_row: np.ndarray = np.empty((0, 0), np.uint8)
+    # Rows of `codes` and `wide_codes` that belong to another `part`, and that a sampler skips.
+    n_before: int = 0
+    n_after: int = 0
+
+    @property
+    def n_rows(self) -> int:
+        return self.codes.shape[1] - self.n_before - self.n_after
 
     @classmethod
     def of(cls, binned: Binned, *, twice: bool = True) -> Self:
@@ -57,8 +64,13 @@ class Features(NamedTuple):
         )
         return cls(*binned, has_blank=least == 0).with_rows(twice)
 
-    def take(self, rows: np.ndarray) -> "Features":
-        return Features(*Binned(*self[:4]).take(rows), self.has_blank).with_rows(self.by_row.size > 0)
+    def take(self, rows: np.ndarray, *, in_place: bool = False) -> "Features":
+        take = Binned.take_in_place if in_place else Binned.take
+        return Features(*take(Binned(*self[:4]), rows), self.has_blank).with_rows(self.by_row.size > 0)
+
+    def part(self, first: int, end: int) -> Self:
+        """A run of the rows, for a sampler. It shares their memory."""
+        return self._replace(by_row=self.by_row[first:end], n_before=first, n_after=self.n_rows - end)
 
     def with_rows(self, is_allowed: bool = True) -> Self:
         """With `by_row`, if the table is large enough to gain by it."""

@@ -1,5 +1,6 @@
 """Fill the likelihood bound's tables from a case's circuits."""
 
+from graphlib import TopologicalSorter
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -115,7 +116,8 @@ def _template(graph: Graph, circuit: Circuit, items: Items) -> _Template:
 
     for place in likelihoods:
         add_table(*place, LIKELIHOOD, NONE, 1.0)
-    for child in _children_first(graph, list(priors)):
+    parents_first = TopologicalSorter({v: graph.parents[v] for v in priors}).static_order()
+    for child in reversed([v for v in parents_first if v in priors]):
         cells = graph.table(child)
         add_table(*priors[child], PRIOR, number[child], cells.min(where=cells > 0, initial=1.0))
     return _Template(
@@ -137,19 +139,3 @@ def _with_spare_rows(rows: Records, spare: int) -> Records:
 def as_records(array: NDArray[Any]) -> Records:
     """Kernels read a field as an attribute, which uncompiled takes a record array. Those are slow to pass."""
     return array.view(np.recarray) if numba.config.DISABLE_JIT else array
-
-
-def _children_first(graph: Graph, variables: list[int]) -> list[int]:
-    reached = graph.with_ancestors(variables)
-    n_children = dict.fromkeys(reached, 0)
-    for variable in reached:
-        for parent in graph.parents[variable]:
-            n_children[parent] += 1
-    order = sorted(variable for variable in reached if not n_children[variable])
-    for variable in order:
-        for parent in graph.parents[variable]:
-            n_children[parent] -= 1
-            if not n_children[parent]:
-                order.append(parent)
-    wanted = set(variables)
-    return [variable for variable in order if variable in wanted]

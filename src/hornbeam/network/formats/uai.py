@@ -120,9 +120,7 @@ def _refuse_transposed(rows: Probabilities, family: NodeFamily) -> None:
         return bool(np.all(np.abs(sums - 1) <= ROW_TOLERANCE))
 
     with np.errstate(all="ignore"):
-        if sum_to_one(rows.reshape(family.size, -1).sum(0)) and not sum_to_one(
-            rows.reshape(-1, family.size).sum(1)
-        ):
+        if sum_to_one(rows.reshape(family.size, -1).sum(0)) and not sum_to_one(rows.sum(1)):
             raise family.place.error(
                 f"{family.what} is transposed, as pgmpy writes UAI files, so its parents' order is unknown. "
                 "Write BIF from pgmpy, or use Network.from_pgmpy."

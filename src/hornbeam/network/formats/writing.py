@@ -157,7 +157,8 @@ def _positions(network: Network) -> list[tuple[float, float]]:
     """The nodes' own positions, moved onto the page; if any has none, rows by depth."""
     own = [node.position for node in network.nodes if node.position]
     if len(own) == len(network):
-        left, top = (min(0.0, min(point[axis] for point in own) - _GENIE_HALF_HEIGHT) for axis in (0, 1))
+        left = min(0.0, min(x for x, _ in own) - _GENIE_HALF_WIDTH)
+        top = min(0.0, min(y for _, y in own) - _GENIE_HALF_HEIGHT)
         return [(x - left, y - top) for x, y in own]
     arrays = arrays_of(network)
     depths, widths, places = [0] * len(network), [0] * len(network), [(0.0, 0.0)] * len(network)

@@ -33,8 +33,12 @@ def encode(value: Any) -> Any:
         value = value.to_list()
     if isinstance(value, set | frozenset):
         return {"set": sorted(map(encode, value), key=repr)}
+    if isinstance(value, np.datetime64 | np.timedelta64) and isinstance(value.item(), int):
+        value = value.astype(f"{value.dtype.kind}8[us]")  # Python has no nanoseconds.
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, dt.datetime) and value != value:  # pandas' NaT
+        return None
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, list | range):

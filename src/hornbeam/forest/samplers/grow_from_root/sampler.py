@@ -14,7 +14,13 @@ from hornbeam.forest.samplers.grow_from_root.backfit import Scratch, regrow_tree
 from hornbeam.forest.samplers.grow_from_root.columns import draw_column_weights, draw_tried_columns
 from hornbeam.forest.samplers.grow_from_root.root_cache import make_root_cache, root_cache_for_sweep
 from hornbeam.forest.samplers.grow_from_root.thread_pool import ThreadPool
-from hornbeam.forest.samplers.histograms import RootCache, Workspace, load_weights, make_workspaces
+from hornbeam.forest.samplers.histograms import (
+    NO_ROOT_CACHE,
+    RootCache,
+    Workspace,
+    load_weights,
+    make_workspaces,
+)
 from hornbeam.forest.samplers.leaves import LeafModel
 from hornbeam.forest.samplers.monotone import Monotone
 from hornbeam.forest.samplers.prior import TreePrior
@@ -42,7 +48,7 @@ class GrowFromRoot:
     def samplers(
         self, features: Features, forests: Sequence[tuple[Forest, ForestPlan]]
     ) -> list["GrowFromRootSampler"]:
-        n_rows, n_outputs = features.codes.shape[1], max(forest.value.shape[2] for forest, _ in forests)
+        n_rows, n_outputs = features.n_rows, max(forest.value.shape[2] for forest, _ in forests)
         by_cells = n_rows * len(features.n_bins) * n_outputs // _MIN_CELLS_PER_THREAD
         pool = ThreadPool(max(1, min(self.n_threads, by_cells, n_rows // _MIN_ROWS_PER_THREAD)))
         keeps_leaves = 2 * n_rows * sum(plan.n_trees for _, plan in forests) <= self.table_bytes
@@ -89,11 +95,8 @@ class GrowFromRootSampler:
         self.pool = pool
         self._features, self._forest, self._plan = features, forest, plan
         self._workspaces_for, self._keeps_leaves = workspaces_for, keeps_leaves
-        self._n_cells = features.codes.shape[1] * len(features.n_bins)
+        self._n_cells = features.n_rows * len(features.n_bins)
         self._threads: list[_ThreadState] = []
-
-    def forget_values(self) -> None:
-        root_cache_for_sweep(self._threads[0].work.root_cache, is_wanted=False)
 
     def move_counts(self) -> dict[str, np.ndarray]:
         return {}
@@ -146,7 +149,9 @@ class GrowFromRootSampler:
             response.state.shape,
         )
         leaf_of = np.zeros((n_trees if self._keeps_leaves else 1, n_rows), np.uint16)
-        root_cache = make_root_cache(workspaces[0].sums, n_trees, n_rows)
+        root_cache = (
+            make_root_cache(workspaces[0].sums, n_trees, n_rows) if self._plan.keeps_values else NO_ROOT_CACHE
+        )
         return [
             _ThreadState(
                 make_forest(n_trees, self._features, n_outputs=n_outputs)

@@ -71,10 +71,10 @@ def _mark_block(
     right: np.ndarray,
 ) -> int:
     rule, words = forest.nodes[tree, span.node], forest.subset[tree, span.node]
-    column, n_narrow = rule["column"], len(features.codes)
+    column, n_narrow, at = rule["column"], len(features.codes), features.n_before + begin
     first, last = indices.dtype.type(span.first), indices.dtype.type(span.first + span.n_leaves - 1)
     if rule["cut"] != SUBSET:
-        codes, cut = features.codes[column, begin:], np.uint8(rule["cut"])
+        codes, cut = features.codes[column, at:], np.uint8(rule["cut"])
         blank = np.uint8(_NO_CODE if rule["blank_left"] else 0)
         for row in range(len(indices)):
             is_inside = (indices[row] >= first) & (indices[row] <= last)
@@ -83,14 +83,14 @@ def _mark_block(
         whole = len(indices) // WIDE * WIDE if features.n_bins[column] <= 32 else 0
         bits = splat(np.uint32(~words[0] & np.uint64(0xFFFFFFFF)), WIDE)
         for start in range(0, whole, WIDE):
-            shifts = convert(load(features.codes[column], begin + start, WIDE), np.uint32)
+            shifts = convert(load(features.codes[column], at + start, WIDE), np.uint32)
             offsets = load(indices, start, WIDE) - first  # An index below the span wraps round.
             store(right, start, if_less(offsets, span.n_leaves, convert(bits >> shifts, np.uint8) & 1, 0))
         for row in range(whole, len(indices)):
             if column < n_narrow:
-                code = integer(features.codes[column, begin + row])
+                code = integer(features.codes[column, at + row])
             else:
-                code = integer(features.wide_codes[column - n_narrow, begin + row])
+                code = integer(features.wide_codes[column - n_narrow, at + row])
             right[row] = (indices[row] >= first) & (indices[row] <= last) & (not in_subset(words, code))
     n_right = np.uint16(0)
     for row in range(len(indices)):

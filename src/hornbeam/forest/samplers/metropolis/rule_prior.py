@@ -1,4 +1,4 @@
-"""Draws from the rule prior, which `sampling.prior` states."""
+"""Draws from the rule prior, which `samplers.prior` states."""
 
 from typing import NamedTuple, Self
 

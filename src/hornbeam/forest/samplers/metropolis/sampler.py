@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -75,18 +76,20 @@ class MetropolisSampler:
         self._rates = LocalRates(float(moves.grow_prune), float(moves.change), float(moves.informed))
         self._sparsity = Sparsity.of(features) if plan.is_sparse else None
         self._first_sparse, self._iteration, self._visits_per_call = settings.first_sparse, 0, 1
-        n_rows, max_leaves = features.codes.shape[1], (forest.nodes.shape[1] + 1) // 2
+        n_rows, max_leaves = features.n_rows, (forest.nodes.shape[1] + 1) // 2
         n_lines = min(plan.n_trees, max(1, table_bytes // n_rows))
         self._table = LeafTable.empty(n_lines, n_rows, min(max_leaves, BYTE_LEAVES))
-        n_wide_lines = min(plan.n_trees, max(1, (table_bytes // n_rows - n_lines) // 2))
-        self._wide_table = LeafTable.empty(n_wide_lines, n_rows, max_leaves)
+        self._n_wide_lines = min(plan.n_trees, max(1, (table_bytes // n_rows - n_lines) // 2))
         self._wide_until: dict[int, int] = {}  # by tree, the iteration for which `_wide_table` is up to date
         self._monotone = Monotone.of(plan.directions, features.n_bins, forest)
         self._regrower = Regrower(forest, n_rows, len(features.n_bins), self._monotone)
         self._response: WorkingResponse | None = None
 
-    def forget_values(self) -> None:
-        pass
+    @cached_property
+    def _wide_table(self) -> LeafTable:
+        """Few chains ever have a tree that needs it."""
+        max_leaves = (self._forest.nodes.shape[1] + 1) // 2
+        return LeafTable.empty(self._n_wide_lines, self._rules.features.n_rows, max_leaves)
 
     def move_counts(self) -> dict[str, np.ndarray]:
         if self._response is None:
