@@ -96,7 +96,10 @@ def read_networks(data: Path) -> dict[str, hb.Network]:
 
 
 def em(data: Path) -> Rows:
-    for name, network in read_networks(data).items():
+    """Hepar is left out, since the peer takes a quarter of an hour or more on it."""
+    networks = read_networks(data)
+    del networks["Hepar"]
+    for name, network in networks.items():
         frame, arcs = sampled(network, N_ROWS, 0, blank=0.2), arcs_of(network)
         (own, seconds), (peer, peers) = (
             cpu_timed(each, frame, arcs) for each in (hb.learn_network, agrum_tables)
