@@ -6,13 +6,14 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import hornbeam as hb
-from benchmarks.common import run_parts
+from benchmarks.common import run_parts, timed
 from benchmarks.data import table_file
 from benchmarks.datasets import Fold, list_datasets, read_dataset, read_folds
 from benchmarks.real_tables import METHODS, without_blank_levels
@@ -69,21 +70,23 @@ def prediction(data: Path) -> Rows:
 def command(data: Path) -> Rows:
     """Start-up is a process that fits a dozen rows with two trees."""
 
-    def process_seconds(path: Path, target: str, *more: str) -> float:
+    def process(path: Path, target: str, *more: str) -> Callable[[], Any]:
         line = [sys.executable, "-m", "hornbeam", "fit", str(path), "-t", target, "-j", "1", *more]
-        return min(
-            timeit.repeat(lambda: subprocess.run(line, check=True, capture_output=True), number=1, repeat=3)
-        )
+        return partial(subprocess.run, line, check=True, capture_output=True)
 
     for name in "concrete", "telco_churn":
         dataset, frame = list_datasets(data)[name], hb.read_table(path := table_file(data, name))
         model = hb.XBARTClassifier if dataset.task == "classes" else hb.XBARTRegressor
         X, y = frame.drop(dataset.target), frame[dataset.target]
-        fit = least_seconds(lambda: model(random_state=0).fit(X, y))  # noqa: B023
         with tempfile.TemporaryDirectory() as folder:
             frame[:12].write_csv(small := Path(folder, "small.csv"))
-            start = process_seconds(small, dataset.target, "--trees", "2", "--draws", "2", "--burn", "1")
-            whole = process_seconds(path, dataset.target, "-o", str(Path(folder, "model.hbm")))
+            works = (
+                process(path, dataset.target, "-o", str(Path(folder, "model.hbm"))),
+                partial(model(random_state=0).fit, X, y),
+                process(small, dataset.target, "--trees", "2", "--draws", "2", "--burn", "1"),
+            )
+            # They take turns, so that a slow spell of the machine hits all three.
+            whole, fit, start = np.min([[timed(work)[1] for work in works] for _ in range(4)], axis=0)
         yield [name, *(f"{each:.2f}" for each in (whole, fit, start, whole / (fit + start)))]
 
 
