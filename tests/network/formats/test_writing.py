@@ -1,4 +1,5 @@
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 
@@ -56,6 +57,13 @@ def test_labels_marks_and_positions_read_back(tmp_path, suffix):
     copy = saved(network, tmp_path / f"copy.{suffix}")
     for node in network.nodes:
         assert vars(copy[node.name]) | {"table": 0} == vars(node) | {"table": 0}
+
+
+def test_xdsl_moves_whole_boxes_onto_the_page(tmp_path):
+    network = hb.Network([replace(node, position=(5, -30)) for node in parse_network("", XDSL).nodes])
+    hb.write_network(network, tmp_path / "copy.xdsl")
+    boxes = ElementTree.parse(tmp_path / "copy.xdsl").iter("position")
+    assert {tuple(box.text.split()[:2]) for box in boxes} == {("0", "0")}
 
 
 def test_bif_keeps_awkward_names(tmp_path):
