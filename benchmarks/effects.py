@@ -67,7 +67,8 @@ def measure(method: Callable[[Study], np.ndarray], study: Study) -> tuple[float,
     start = time.process_time()
     draws = method(study)
     seconds, truth = time.process_time() - start, study.effects
-    (low, high), (least, most) = np.quantile(draws, ENDS, axis=1), np.quantile(draws.mean(axis=0), ENDS)
+    low, high = np.quantile(draws, ENDS, axis=1, method="weibull")
+    least, most = np.quantile(draws.mean(axis=0), ENDS, method="weibull")
     error = np.sqrt(np.mean((draws.mean(axis=1) - truth) ** 2))
     return error, np.mean((low <= truth) & (truth <= high)), least <= truth.mean() <= most, seconds
 

@@ -60,7 +60,10 @@ def measure(n_rows: int, sweeps: int | None, n_jobs: int) -> list[str]:
     if sweeps is None:
         with tempfile.TemporaryDirectory() as folder:
             model.save(path := Path(folder) / "model.hbm")
-            return [*row, f"{path.stat().st_size / 1e6:.1f}", f"{predicting:.2f}"]
+            size = path.stat().st_size
+        (low, high), truth = model.predict_interval(X_test, level=0.95, of="mean").T, trig_poly(X_test)
+        covered = np.mean((low <= truth) & (truth <= high))
+        return [*row, f"{size / 1e6:.1f}", f"{predicting:.2f}", f"{covered:.1%}"]
     table, levels = 2 * TREES * n_rows * (2 * TREES * n_rows <= model.memory_mb * 2**20), mean_levels(model)
     rest = (peak * 1e6 - table) / n_rows - 2 * COLUMNS
     return [
@@ -81,7 +84,7 @@ def main() -> None:
     options = parser.parse_args()
     header = ["rows", "fit, s", "CPU, s", "RMSE", "peak MB beyond the input"]
     if options.defaults:
-        header += ["model MB", "predict 10,000 rows, s"]
+        header += ["model MB", "predict 10,000 rows, s", "95% intervals cover f"]
     else:
         header += [
             "leaf table MB",

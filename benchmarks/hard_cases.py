@@ -119,13 +119,13 @@ def few_rows(data: Path) -> Rows:
 
 
 def mean_intervals(data: Path) -> Rows:
-    for name in FUNCTIONS:
-        case = simulate(name, 10_000)
+    for name, n_rows in [*((name, 10_000) for name in FUNCTIONS), ("single-index", 100_000)]:
+        case = simulate(name, n_rows)
         found = [
             m.fit(case.X, case.y).predict_interval(case.X_test, level=0.95, of="mean") for m in regressors()
         ]
         cells = (f"{case.coverage(ends):.1%}; {np.diff(ends).mean():.3g}" for ends in found)
-        yield [f"{name}: 95% intervals for f cover; width", *cells]
+        yield [f"{name}, {n_rows:,} rows: 95% intervals for f cover; width", *cells]
 
 
 def dependent_rows(data: Path) -> Rows:

@@ -51,7 +51,7 @@ METHODS = {
 
 def measure(method: str, data: Simulation) -> list[float]:
     draws, seconds = METHODS[method](data)
-    intervals = np.quantile(draws, [0.025, 0.975], axis=1).T
+    intervals = np.quantile(draws, [0.025, 0.975], axis=1, method="weibull").T
     return [data.rmse(draws.mean(axis=1)), data.coverage(intervals), np.diff(intervals).mean(), seconds]
 
 

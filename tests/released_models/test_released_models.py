@@ -34,6 +34,9 @@ def test_a_released_model_opens_whole(path):
     held = facts(model)
     assert {name: held[name] for name in expected["facts"]} == expected["facts"]
     found = answers(model)
+    if path.parent.name == "format_1" and hasattr(model, "classes_"):
+        # That release took NumPy's default quantiles of the same draws: see the changelog's upgrade step.
+        found["interval"] = np.moveaxis(np.quantile(found["draws"], [0.05, 0.95], axis=-1), 0, -1)
     for name, values in expected["answers"].items():
         # Leaves are float32, and another CPU may round their sums differently.
         np.testing.assert_allclose(found[name], values, rtol=1e-5, atol=1e-6, err_msg=name)

@@ -228,7 +228,8 @@ class _Contrasts:
             return None
         own, other = self.average(rows), self.average(others)
         differences = own.draws - other.draws
-        low, high = np.quantile(differences, [0.5 - self.level / 2, 0.5 + self.level / 2]).tolist()
+        ends = [0.5 - self.level / 2, 0.5 + self.level / 2]
+        low, high = np.quantile(differences, ends, method="weibull").tolist()
         if min(self.sign * low, self.sign * high) > 0 and own.answerable and other.answerable:
             return own, float(differences.mean()), (low, high)
         return None

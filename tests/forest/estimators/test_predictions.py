@@ -27,7 +27,7 @@ def test_regression_summaries_follow_from_the_draws(family, variance):
     np.testing.assert_allclose(model.predict_draws(X), draws, **close)
     np.testing.assert_allclose(model.predict(X), draws.mean(axis=1), **close)
     np.testing.assert_allclose(model.predict_link(X), f.mean(axis=1), **close)
-    ends = np.quantile(draws, [0.1, 0.9], axis=1).T
+    ends = np.quantile(draws, [0.1, 0.9], axis=1, method="weibull").T
     np.testing.assert_allclose(model.predict_interval(X, level=0.8, of="mean"), ends, **close)
     np.testing.assert_array_equal(model.predict_exceedance(X, 0.5, of="mean"), (draws > 0.5).mean(axis=1))
 
@@ -61,7 +61,7 @@ def test_class_summaries_follow_from_the_draws(family, averages_link):
     np.testing.assert_allclose(model.predict_draws(X), probabilities(f), atol=1e-6)
     np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-6)
     assert model.predict(X).tolist() == model.classes_[expected.argmax(axis=1)].tolist()
-    ends = np.moveaxis(np.quantile(probabilities(f), [0.05, 0.95], axis=2), 0, 2)
+    ends = np.moveaxis(np.quantile(probabilities(f), [0.05, 0.95], axis=2, method="weibull"), 0, 2)
     np.testing.assert_allclose(model.predict_interval(X), ends, atol=1e-6)
 
 

@@ -66,7 +66,7 @@ def test_values_and_intervals_are_the_shapley_values_of_each_draw(family, depth)
     for row in (0, 149):
         draws = brute_force(fit, weights, row).reshape(*found.values[row].shape, -1)
         np.testing.assert_allclose(found.values[row], draws.mean(axis=-1), atol=1e-6)
-        ends = np.quantile(draws, [0.1, 0.9], axis=-1)
+        ends = np.quantile(draws, [0.1, 0.9], axis=-1, method="weibull")
         np.testing.assert_allclose([found.low[row], found.high[row]], ends, atol=1e-6)
     np.testing.assert_allclose(quick.values, found.values, atol=1e-6)
     link_mean = fit.model.predict_link(fit.X)

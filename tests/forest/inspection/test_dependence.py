@@ -21,9 +21,11 @@ def test_curves_are_predictions_with_the_column_overwritten(family, column):
     for at, value in enumerate(found.grid):
         draws = fit.model.predict_draws(fit.X[found.rows].with_columns(pl.lit(value).alias(column)))
         np.testing.assert_allclose(found.individual[:, at], draws.mean(axis=-1))
-        np.testing.assert_allclose(found.individual_high[:, at], np.quantile(draws, 0.75, axis=-1))
+        np.testing.assert_allclose(
+            found.individual_high[:, at], np.quantile(draws, 0.75, -1, method="weibull")
+        )
         np.testing.assert_allclose(found.mean[at], draws.mean(axis=(0, -1)))
-        np.testing.assert_allclose(found.low[at], np.quantile(draws.mean(axis=0), 0.25, axis=-1))
+        np.testing.assert_allclose(found.low[at], np.quantile(draws.mean(axis=0), 0.25, -1, method="weibull"))
     assert found.to_frame()["mean"].to_list() == found.mean.ravel().tolist()
 
 

@@ -30,7 +30,15 @@ def test_indices_match_sums_over_a_whole_grid():
             )
             assert len(draws) == 3 and np.all(np.diff(found.mean) <= 0)
             np.testing.assert_allclose(found.mean, draws.mean(axis=1), rtol=0.12)
-            np.testing.assert_allclose(found.high, np.quantile(draws, 0.95, axis=1), rtol=0.15)
+            np.testing.assert_allclose(
+                found.high, np.quantile(draws, 0.95, axis=1, method="weibull"), rtol=0.15
+            )
+
+
+def test_the_sign_of_f_changes_no_index():
+    upright, turned = (made_up(scale=scale).model.importance() for scale in (0.5, -0.5))
+    assert upright.mean.min() > 0
+    np.testing.assert_allclose(turned.mean, upright.mean)
 
 
 def test_trig_poly_ranks_its_four_columns_and_its_one_pair_first():

@@ -6,9 +6,13 @@ from hornbeam.checks import probability_level
 
 
 def draw_quantiles(draws: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """`np.quantile` in place of the last axis. NumPy's vectorised sort is quicker than its selection."""
-    ordered = np.sort(draws, axis=-1)
-    positions = probabilities * (draws.shape[-1] - 1)
+    """`np.quantile(method="weibull")` in place of the last axis.
+
+    A further draw falls below the kth least of n with probability k / (n + 1). NumPy's default method ignores
+    that, and its 95% interval of 30 draws covers 89%.
+    """
+    ordered, n_draws = np.sort(draws, axis=-1), draws.shape[-1]  # A vectorised sort beats selection.
+    positions = np.clip(probabilities * (n_draws + 1), 1, n_draws) - 1
     below, above = (ordered[..., rounded(positions).astype(np.intp)] for rounded in (np.floor, np.ceil))
     return below + (above - below) * (positions % 1)
 
