@@ -14,6 +14,7 @@ import warnings
 from pathlib import Path
 from typing import Literal, get_args, get_origin, get_type_hints
 
+import polars as pl
 import typer
 
 import hornbeam as hb
@@ -33,8 +34,12 @@ JSON_RUNS = [
     "sample circuit.xdsl --rows 50 -o sampled.csv",
     "validate circuit.xdsl sampled.csv",
     "convert asia.bif asia.xdsl",
+    "learn sampled.csv -t A=defective -o learnt.xdsl",
     f"fit homes.csv -t price -o price.hbm {SMALL}",
     f"fit homes.csv -t sold -o sold.hbm {SMALL}",
+    f"fit homes.csv -t price --event sold -o life.hbm {SMALL}",
+    "effect trial.csv --treatment treated --outcome score",
+    "predict life.hbm homes.csv --time 300 --interval 0.9",
     "predict price.hbm homes.csv --interval 0.9 --quantile 0.5 --above 1 --reasons 1",
     "predict sold.hbm homes.csv --interval 0.9",
     "predict sold.hbm homes.csv -o out.csv",
@@ -83,6 +88,13 @@ def signature_lines(name, thing):
         yield f"{name}({place}: {parameter.name}{default})"
 
 
+def trial():
+    """The treatment helps only by the sea, so that there is a subgroup to report."""
+    table = homes().with_columns(treated=pl.int_range(pl.len()) % 2 == 0)
+    gain = 40 * (pl.col("treated") & (pl.col("place") == "sea"))
+    return table.select("area", "place", "treated", score=pl.col("price") + gain)
+
+
 def results():
     network, table = hb.examples.network("circuit"), homes().drop("code")
     found = hb.explain(network, {"Output": "current"})
@@ -91,7 +103,10 @@ def results():
     small = {"n_trees": 5, "n_draws": 8, "n_burn": 4, "random_state": 0}
     models = [kind(**small).fit(X, table["price"]) for kind in (hb.XBARTRegressor, hb.BARTRegressor)]
     models += [kind(**small).fit(X, table["sold"]) for kind in (hb.XBARTClassifier, hb.BARTClassifier)]
-    model = models[0]
+    model, study = models[0], trial()
+    survival = hb.SurvivalForest(**small).fit(X, table["price"], event=table["sold"] == "yes")
+    causal = hb.CausalForest(random_state=0).fit(X, study["score"], treatment=study["treated"])
+    subgroups = hb.who_benefits(causal, X)
     for instance in [
         *(network, network["A"], network["Output"].table, cases, cases[1]),
         *(found, found.best, found.statistics, found.parts()[0], found.findings()[0], found.next_tests()[0]),
@@ -102,6 +117,7 @@ def results():
         ),
         *(rules, rules[0], rules.otherwise),
         *models,
+        *(model.held_out_, survival, causal, causal.average_effect(), subgroups, subgroups[0]),
         *(
             model.importance(),
             model.partial_dependence("area"),
@@ -147,6 +163,7 @@ def json_fields():
     hb.write_network(hb.examples.network("asia"), "asia.bif")
     hb.write_network(hb.examples.network("circuit"), "circuit.xdsl")
     homes().write_csv("homes.csv")
+    trial().write_csv("trial.csv")
     Path("cases.csv").write_text("patient,dysp\nA,yes\nB,mistyped\n")
     for line in JSON_RUNS:
         with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()):
@@ -161,6 +178,8 @@ def paths(value, prefix=""):
     elif isinstance(value, dict):
         for key, item in value.items():
             yield f"{prefix}.{key}"
+            if key == "variables" and isinstance(item, dict):  # by name, where `info` has a list
+                continue
             # The estimator's parameters are recorded with its class, and its traces depend on the sampler.
             if key not in {*KEYED_BY_USERS_NAMES, "parameters", "rhat", "ess", "explain"}:
                 yield from paths(item, f"{prefix}.{key}")
