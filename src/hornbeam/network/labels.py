@@ -32,11 +32,11 @@ def title_and_name(network: Network, name: str) -> str:
 
 def state_in_words(network: Network, name: str, value: Any) -> str:
     """A state, a list of states, or `{state: likelihood}`."""
+    if isinstance(value, Mapping):
+        weights = (f"{state_in_words(network, name, state)} {weight:.3g}" for state, weight in value.items())
+        return f"({', '.join(weights)})"
     if not isinstance(value, str):
-        states = [state_in_words(network, name, state) for state in value]
-        if not isinstance(value, Mapping):
-            return " or ".join(states)
-        return f"({', '.join(map('{} {:.3g}'.format, states, value.values()))})"
+        return " or ".join(state_in_words(network, name, state) for state in value)
     node = network[name]
     if node.state_labels and (label := node.state_labels[node.states.index(value)]):
         return label

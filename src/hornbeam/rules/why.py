@@ -16,8 +16,8 @@ from hornbeam.rules.covering import Covering, Limits
 from hornbeam.rules.intervals import Proportion, rate_interval, ratio_interval, risk_ratio
 from hornbeam.rules.outcome import Outcome, Question, read_outcome
 from hornbeam.rules.results import Group, Rule, Rules
-from hornbeam.table.columns import Table, learn_table, level_order
-from hornbeam.table.labels import blank_rows, level_codes, used_levels
+from hornbeam.table.columns import Table, learn_table, sorted_levels
+from hornbeam.table.labels import blank_rows, level_codes
 from hornbeam.table.sources import Labels, Source, column_cells, open_source
 
 _MAX_LIMIT = 2**31 - 1  # Kernels take the limits as machine integers.
@@ -135,7 +135,7 @@ def _read_groups(source: Source, groups: Any) -> np.ndarray:
         raise InputError(f"There is no column {groups!r}. {suggest(groups, source.names)}")
     cells = source.cells(source.position(groups)) if isinstance(groups, str) else column_cells(groups)
     if isinstance(cells, Labels):  # Its own codes come in no fixed order.
-        values = level_codes(cells, tuple(sorted(used_levels(cells), key=level_order)))
+        values = level_codes(cells, sorted_levels(cells))
     else:
         values = cells.values
     if len(values) != source.n_rows:

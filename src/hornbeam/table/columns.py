@@ -295,6 +295,10 @@ def level_order(level: Label) -> tuple[bool, Label]:
     return isinstance(level, str), level
 
 
+def sorted_levels(cells: Labels) -> tuple[Label, ...]:
+    return tuple(sorted(used_levels(cells), key=level_order))
+
+
 def _reconsider_text(name: str, cells: Labels, notices: list[str]) -> tuple[Cells, Spelling]:
     """Text that spells numbers or dates becomes them. Numbers with a typo among them are refused."""
     found = examine_text(cells)

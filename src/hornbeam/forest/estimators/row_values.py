@@ -8,8 +8,8 @@ from hornbeam.display import counted
 from hornbeam.errors import InputError
 from hornbeam.forest.families.base import Family, NumericFamily
 from hornbeam.forest.families.classes import ClassFamily
-from hornbeam.table.columns import as_labels, level_order
-from hornbeam.table.labels import blank_rows, level_codes, used_levels
+from hornbeam.table.columns import as_labels, sorted_levels
+from hornbeam.table.labels import blank_rows, level_codes
 from hornbeam.table.quantities import as_quantities, quantities_in_text
 from hornbeam.table.sources import SECONDS_PER_DAY, Cells, Label, Labels, Quantities, column_cells
 
@@ -112,7 +112,7 @@ def row_groups(groups: Any, n_rows: int) -> tuple[np.ndarray, tuple[Label | None
     if groups is None:
         return np.empty(0, np.intp), ()
     cells = group_cells(groups, n_rows)
-    names = tuple(sorted(used_levels(cells), key=level_order))
+    names = sorted_levels(cells)
     places = level_codes(cells, names).astype(np.intp) - 1
     n_blank = np.count_nonzero(is_blank := places < 0)
     places[is_blank] = len(names) + np.arange(n_blank)
@@ -128,7 +128,7 @@ def two_values(
     """
     cells = as_labels(named_cells(_of_length(given, name, n_rows), name))
     refuse_rows(blank_rows(cells), f"{name} is blank", "Drop or fill those rows.")
-    values = tuple(sorted(used_levels(cells), key=level_order))
+    values = sorted_levels(cells)
     shown = ", ".join(map(repr, values[:4])) + ", ..." * (len(values) > 4)
     if len(values) > 2:
         raise InputError(f"{name} must have two values, and has {len(values):,}: {shown}.")

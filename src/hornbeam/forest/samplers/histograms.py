@@ -129,7 +129,7 @@ def _padded(length: Any) -> Any:
 
 
 def _aligned(n_rows: int, length: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no cell straddles two."""
+    """Zeros that start on a cache line, so that no cell straddles two. Pages never used cost no memory."""
     buffer = np.zeros(n_rows * length + CACHE_LINE, np.int32)
     skipped = -buffer.ctypes.data % CACHE_LINE // buffer.itemsize
     return buffer[skipped : skipped + n_rows * length].reshape(n_rows, length)
