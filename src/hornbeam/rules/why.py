@@ -134,10 +134,8 @@ def _read_groups(source: Source, groups: Any) -> np.ndarray:
     if isinstance(groups, str) and groups not in source.names:
         raise InputError(f"There is no column {groups!r}. {suggest(groups, source.names)}")
     cells = source.cells(source.position(groups)) if isinstance(groups, str) else column_cells(groups)
-    if isinstance(cells, Labels):  # Its own codes come in no fixed order.
-        values = level_codes(cells, sorted_levels(cells))
-    else:
-        values = cells.values
+    # Labels' own codes come in no fixed order.
+    values = level_codes(cells, sorted_levels(cells)) if isinstance(cells, Labels) else cells.values
     if len(values) != source.n_rows:
         raise InputError(f"groups has {len(values):,} values, but the table has {source.n_rows:,} rows.")
     if (blanks := blank_rows(cells)).any():

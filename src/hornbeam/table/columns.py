@@ -284,19 +284,19 @@ def _learn_column(name: str, cells: Cells, notices: list[str]) -> Column | None:
     ):
         notices.append(f"Column {name!r} is left out: its values hardly repeat, as an identifier's.")
         return None
-    levels = sorted(counts, key=level_order)
+    levels = sorted(counts, key=_level_order)
     if len(levels) > MAX_LEVELS:
         notices.append(f"Column {name!r} has {len(levels):,} levels; the rarest count as blanks.")
-        levels = sorted(sorted(levels, key=lambda level: -counts[level])[:MAX_LEVELS], key=level_order)
+        levels = sorted(sorted(levels, key=lambda level: -counts[level])[:MAX_LEVELS], key=_level_order)
     return Column(name, "category", tuple(levels))
 
 
-def level_order(level: Label) -> tuple[bool, Label]:
+def _level_order(level: Label) -> tuple[bool, Label]:
     return isinstance(level, str), level
 
 
 def sorted_levels(cells: Labels) -> tuple[Label, ...]:
-    return tuple(sorted(used_levels(cells), key=level_order))
+    return tuple(sorted(used_levels(cells), key=_level_order))
 
 
 def _reconsider_text(name: str, cells: Labels, notices: list[str]) -> tuple[Cells, Spelling]:
