@@ -15,7 +15,7 @@ import hornbeam as hb
 from benchmarks.common import argument_parser, print_machine, print_table
 from benchmarks.datasets import list_datasets, read_dataset, read_folds
 from benchmarks.real_tables import without_blank_levels
-from benchmarks.simulated import FUNCTIONS, simulate
+from benchmarks.simulated import FUNCTIONS, simulate, single_index
 
 Rows = Iterator[list[str]]
 SAMPLERS = ("XBART", "BART")
@@ -119,13 +119,20 @@ def few_rows(data: Path) -> Rows:
 
 
 def mean_intervals(data: Path) -> Rows:
-    for name, n_rows in [*((name, 10_000) for name in FUNCTIONS), ("single-index", 100_000)]:
+    large = [("single-index", 100_000), ("single-index", 1_000_000)]
+    for name, n_rows in [*((name, 10_000) for name in FUNCTIONS), *large]:
         case = simulate(name, n_rows)
         found = [
             m.fit(case.X, case.y).predict_interval(case.X_test, level=0.95, of="mean") for m in regressors()
         ]
         cells = (f"{case.coverage(ends):.1%}; {np.diff(ends).mean():.3g}" for ends in found)
         yield [f"{name}, {n_rows:,} rows: 95% intervals for f cover; width", *cells]
+        if (name, n_rows) in large:
+            smooth = case._replace(f_test=single_index(case.X_test, ripple=0))
+            yield [
+                "The same intervals cover f less its ripple",
+                *(f"{smooth.coverage(e):.1%}" for e in found),
+            ]
 
 
 def dependent_rows(data: Path) -> Rows:

@@ -10,9 +10,9 @@ def linear(X: np.ndarray) -> np.ndarray:
     return X @ np.linspace(-2, 2, X.shape[1])
 
 
-def single_index(X: np.ndarray) -> np.ndarray:
+def single_index(X: np.ndarray, ripple: float = 1.0) -> np.ndarray:
     index = ((X[:, :10] - (-1.5 + np.arange(10) / 3)) ** 2).sum(axis=1)
-    return 10 * np.sqrt(index) + np.sin(5 * index)
+    return 10 * np.sqrt(index) + ripple * np.sin(5 * index)
 
 
 def trig_poly(X: np.ndarray) -> np.ndarray:

@@ -51,3 +51,8 @@ def test_weights_are_relative_unless_said(cli):
         cli(f"predict {name}.hbm homes.csv").out for name in ("plain", "relative", "counts")
     )
     assert plain == relative != counts
+
+
+def test_the_baseline_has_no_bias_over_all_of_equal_folds(cli):
+    held_out = cli(f"{FIT} -t price --json").json["held_out"]
+    assert held_out["n_rows"] == 600 and held_out["baseline"]["bias"] == 0 != held_out["model"]["bias"]

@@ -61,8 +61,8 @@ def test_class_summaries_follow_from_the_draws(family, averages_link):
     np.testing.assert_allclose(model.predict_draws(X), probabilities(f), atol=1e-6)
     np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-6)
     assert model.predict(X).tolist() == model.classes_[expected.argmax(axis=1)].tolist()
-    ends = np.moveaxis(np.quantile(probabilities(f), [0.05, 0.95], axis=2, method="weibull"), 0, 2)
-    np.testing.assert_allclose(model.predict_interval(X), ends, atol=1e-6)
+    ends = np.moveaxis(np.quantile(probabilities(f), [0.2, 0.8], axis=2, method="weibull"), 0, 2)
+    np.testing.assert_allclose(model.predict_interval(X, level=0.6), ends, atol=1e-6)
 
 
 @pytest.mark.parametrize("family", ["normal", "count", "categorical"])

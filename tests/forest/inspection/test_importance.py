@@ -24,14 +24,14 @@ def test_indices_match_sums_over_a_whole_grid():
 
     # From 4,096 rows the error of an index is about 2.5% of it, so 12% fails about once in 100,000 seeds.
     for given in (None, X):
-        for found in (fit.model.importance(given), fit.model.pair_importance(given)):
+        for found in (fit.model.importance(given, level=0.6), fit.model.pair_importance(given, level=0.6)):
             draws = np.array(
                 [first_order([int(name[1:]) for name in np.ravel(names)]) for names in found.names]
             )
             assert len(draws) == 3 and np.all(np.diff(found.mean) <= 0)
             np.testing.assert_allclose(found.mean, draws.mean(axis=1), rtol=0.12)
             np.testing.assert_allclose(
-                found.high, np.quantile(draws, 0.95, axis=1, method="weibull"), rtol=0.15
+                found.high, np.quantile(draws, 0.8, axis=1, method="weibull"), rtol=0.15
             )
 
 

@@ -54,10 +54,12 @@ def score_numbers(
 
     def errors(mean: np.ndarray, median: np.ndarray) -> dict[str, float]:
         unit = float(np.abs(mean - y).max()) or 1.0
+        bias = target.average(mean - y)
         return {
             "rmse": unit * math.sqrt(target.average(((mean - y) / unit) ** 2)),
             "mae": target.average(np.abs(median - y)),
-            "bias": target.average(mean - y),
+            # Over all of equal folds the baseline's errors cancel, but for rounding.
+            "bias": bias if abs(bias) > 1e-10 * unit else 0.0,
         }
 
     def by_level(values: np.ndarray, weight: np.ndarray) -> dict[float, float]:

@@ -16,6 +16,7 @@ from hornbeam.forest.families.working import WorkingResponse
 MEAN = "mean"
 
 Scale = Literal["identity", "log", "log odds"]
+_BOUNDS = {"identity": (-np.inf, np.inf), "log": (0.0, np.inf), "log odds": (0.0, 1.0)}
 
 
 class Target(NamedTuple):
@@ -133,6 +134,11 @@ class Family(ABC):
     def scale(self) -> Scale:
         """What f is of the expected outcome."""
         return "identity"
+
+    @property
+    def mean_bounds(self) -> tuple[float, float]:
+        """What `mean_draws` cannot pass."""
+        return _BOUNDS[self.scale]
 
     def centred(self, values: np.ndarray, axis: int) -> np.ndarray:
         """Values of f as they are reported, where the likelihood leaves a shift along the outputs free."""

@@ -71,6 +71,10 @@ class Normal(NumericFamily):
     def scale(self) -> Scale:
         return "log" if self.log else "identity"
 
+    @property
+    def mean_bounds(self) -> tuple[float, float]:
+        return max(self.low, super().mean_bounds[0]), self.high
+
     def unsupported(self, y: Any) -> tuple[Any, str]:
         return (y <= 0, "positive") if self.log else super().unsupported(y)
 

@@ -71,6 +71,10 @@ class Treatment(Family):
     def scale(self) -> Scale:
         return "log odds" if self.is_binary else "identity"
 
+    @property
+    def mean_bounds(self) -> tuple[float, float]:
+        return (-1.0, 1.0) if self.is_binary else super().mean_bounds
+
     def likelihood(self, target: Target, *, assignment: Assignment | None = None) -> "TreatmentLikelihood":
         """By default every row has the propensity of `propensity_offset`."""
         return TreatmentLikelihood(

@@ -141,16 +141,16 @@ def _at_grid_point(
     """The average's mean, low and high along a last axis, and the same for each row."""
     rows, size = with_codes(rows, features, codes), posterior.rows_per_task()
     total: Any = 0.0
-    each = []
+    each, bounds = [], posterior.family.mean_bounds
     for first in range(0, rows.n_rows, size):
         forecast = Forecast(posterior, rows.take(slice(first, first + size)))
         draws = forecast.mean_draws()
         mean = forecast.mean()
-        each.append(np.concatenate([mean[..., None], draw_quantiles(draws, ends)], axis=-1))
+        each.append(np.concatenate([mean[..., None], draw_quantiles(draws, ends, bounds)], axis=-1))
         total += draws.sum(axis=0)
     by_row = np.concatenate(each)
     return np.concatenate(
-        [by_row[..., :1].mean(axis=0), draw_quantiles(total / rows.n_rows, ends)], axis=-1
+        [by_row[..., :1].mean(axis=0), draw_quantiles(total / rows.n_rows, ends, bounds)], axis=-1
     ), by_row
 
 

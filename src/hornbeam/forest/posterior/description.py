@@ -41,8 +41,8 @@ def describe(posterior: Posterior, estimator: str, attributes: Mapping[str, Any]
     if "f" in rhats:
         worst, size = diagnostics.worst_trace(rhats), diagnostics.effective_sizes(traces)["f"]
         facts["mixing"] = (
-            f"R-hat {rhats[worst]:.2f} at worst, for {worst.removesuffix('_worst').replace('_', ' ')}; "
-            f"for f, typically {rhats['f']:.2f} with {size:,.0f} effective draws"
+            f"f typically has R-hat {rhats['f']:.2f} and {size:,.0f} effective draws; "
+            f"the worst R-hat is {rhats[worst]:.2f}, for {worst.removesuffix('_worst').replace('_', ' ')}"
         )
     return facts
 

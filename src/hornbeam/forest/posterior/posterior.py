@@ -210,7 +210,7 @@ class Forecast:
 
     def quantiles(self, probabilities: np.ndarray, of: Of) -> np.ndarray:
         if of == "mean":
-            return draw_quantiles(self.mean_draws(), probabilities)
+            return draw_quantiles(self.mean_draws(), probabilities, self.family.mean_bounds)
         assert isinstance(self.family, NumericFamily)
         return self.family.quantiles(self, probabilities)
 

@@ -21,14 +21,16 @@ def survival_curves(forecast: Forecast, times: np.ndarray, probabilities: np.nda
         draws = np.exp(-ratios * family.baseline(forecast, time))
         found[:, place, 0] = draws.mean(axis=1)
         if len(probabilities):
-            found[:, place, 1:] = draw_quantiles(draws, probabilities)
+            found[:, place, 1:] = draw_quantiles(draws, probabilities, (0, 1))
     return found
 
 
 def median_times(forecast: Forecast, probabilities: np.ndarray) -> np.ndarray:
     """(rows, 1 + quantiles): infinite where the median is not reached within the follow-up."""
     family = _family(forecast)
-    found = draw_quantiles(family.time_to(forecast, math.log(2)), np.append(0.5, probabilities))
+    found = draw_quantiles(
+        family.time_to(forecast, math.log(2)), np.append(0.5, probabilities), (0, math.inf)
+    )
     return np.where(found > family.follow_up, np.inf, found)
 
 
