@@ -62,13 +62,15 @@ def test_bad_arguments_are_named(column, options, message):
 def test_a_pair_is_the_average_prediction_with_both_columns_set():
     rng = np.random.default_rng(0)
     X = {"a": rng.normal(size=150), "b": rng.choice(["p", "q"], 150), "c": rng.normal(size=150)}
-    model = hb.XBARTClassifier(n_trees=5, n_draws=9).fit(X, X["a"] * (X["b"] == "p") + X["c"] > 0)
+    model = hb.XBARTClassifier(n_trees=5, n_draws=9, random_state=0).fit(
+        X, X["a"] * (X["b"] == "p") + X["c"] > 0
+    )
     found = model.partial_dependence(("a", 1), X, grid=([-1, 0, None], 5))
     assert found.grids == ([-1, 0, None], ["p", "q"]) and found.to_frame().height == 12
     for (i, j), (a, b) in zip(np.ndindex(3, 2), itertools.product([-1, 0, np.nan], "pq"), strict=True):
         draws = model.predict_draws(X | {"a": np.full(150, a), "b": [b] * 150}).mean(axis=0)
         np.testing.assert_allclose(found.mean[i, j], draws.mean(axis=1))
-        np.testing.assert_allclose(found.low[i, j], draw_quantiles(draws, np.array([0.05]))[:, 0])
+        np.testing.assert_allclose(found.low[i, j], draw_quantiles(draws, np.array([0.05]))[:, 0].clip(min=0))
     for pair, cause in (("a", 0), "twice"), (("a", "b", "c"), "pair"):
         with pytest.raises(hb.HornbeamError, match=cause):
             model.partial_dependence(pair)
