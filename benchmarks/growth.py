@@ -50,18 +50,19 @@ def measure(n_rows: int, sweeps: int | None, n_jobs: int) -> list[str]:
     _, seconds = timed(lambda: model.set_params(n_jobs=n_jobs).fit(X, y))
     peak, cpu = megabytes("VmHWM") - before, time.process_time() - cpu_before
     predicted, predicting = timed(lambda: model.predict(X_test))
+    truth = trig_poly(X_test)
     row = [
         f"{n_rows:,}",
         f"{seconds:.1f}",
         f"{cpu:.1f}",
-        f"{np.sqrt(np.mean((predicted - trig_poly(X_test)) ** 2)):.3f}",
+        f"{np.sqrt(np.mean((predicted - truth) ** 2)):.3f}",
         f"{peak:.0f}",
     ]
     if sweeps is None:
         with tempfile.TemporaryDirectory() as folder:
             model.save(path := Path(folder) / "model.hbm")
             size = path.stat().st_size
-        (low, high), truth = model.predict_interval(X_test, level=0.95, of="mean").T, trig_poly(X_test)
+        low, high = model.predict_interval(X_test, level=0.95, of="mean").T
         covered = np.mean((low <= truth) & (truth <= high))
         return [*row, f"{size / 1e6:.1f}", f"{predicting:.2f}", f"{covered:.1%}"]
     table, levels = 2 * TREES * n_rows * (2 * TREES * n_rows <= model.memory_mb * 2**20), mean_levels(model)

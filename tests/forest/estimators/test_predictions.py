@@ -14,6 +14,7 @@ from hornbeam.errors import HornbeamError, InputError
 from hornbeam.forest.families.normal import Normal
 from hornbeam.forest.posterior import posterior
 from hornbeam.forest.posterior.evaluate import ForestEvaluator
+from hornbeam.forest.posterior.quantiles import draw_quantiles
 from tests.forest.made_up import FAMILIES, made_up
 
 
@@ -63,6 +64,8 @@ def test_class_summaries_follow_from_the_draws(family, averages_link):
     assert model.predict(X).tolist() == model.classes_[expected.argmax(axis=1)].tolist()
     ends = np.moveaxis(np.quantile(probabilities(f), [0.2, 0.8], axis=2, method="weibull"), 0, 2)
     np.testing.assert_allclose(model.predict_interval(X, level=0.6), ends, atol=1e-6)
+    by_default = draw_quantiles(probabilities(f), np.array([0.05, 0.95])).clip(0, 1)
+    np.testing.assert_allclose(model.predict_interval(X), by_default, atol=1e-6)
 
 
 @pytest.mark.parametrize("family", ["normal", "count", "categorical"])
