@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 import hornbeam as hb
 from benchmarks.common import argument_parser, print_machine, print_table, timed
 from benchmarks.data import table_file
-from hornbeam.rules.results import rules_table
+from hornbeam.document import document_of
 
 OUTCOMES = {
     "titanic": ("Survived", 1),
@@ -113,7 +113,9 @@ def mechanisms(options):
     table["power"] = table["Torque [Nm]"] * table["Rotational speed [rpm]"] * 2 * math.pi / 60
     table["strain"] = table["Tool wear [min]"] * table["Torque [Nm]"]
     rules = hb.why(table, outcome, random_state=0)
-    print_table(*rules_table(rules))
+    for section in document_of(rules).sections:
+        if section.table is not None:
+            print_table(section.table.header, section.table.rows)
     documented = [
         ("difference", "<", 8.6),
         ("Rotational speed [rpm]", "<", 1380),

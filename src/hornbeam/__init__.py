@@ -39,6 +39,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from hornbeam.network.model import Network as Network
     from hornbeam.network.nodes import Node as Node
     from hornbeam.network.nodes import NoisyMax as NoisyMax
+    from hornbeam.report.api import write_report as write_report
     from hornbeam.rules.results import Rule as Rule
     from hornbeam.rules.results import Rules as Rules
     from hornbeam.rules.subgroups import who_benefits as who_benefits
@@ -87,6 +88,7 @@ _HOMES = {
     "why": "hornbeam.rules.why",
     "Rule": "hornbeam.rules.results",
     "Rules": "hornbeam.rules.results",
+    "write_report": "hornbeam.report.api",
 }
 
 __all__ = list(_HOMES)

@@ -9,11 +9,10 @@ import hornbeam as hb
 from hornbeam.errors import LimitError
 from hornbeam.mre.follow_ups import FollowUps
 from hornbeam.network.nodes import Node
-from hornbeam.report.check import check_report
+from hornbeam.report.api import check_report
 from hornbeam.report.effect import write_effect_report
 from hornbeam.report.explain import write_explain_report
 from hornbeam.report.fit import write_fit_report
-from hornbeam.report.why import write_why_report
 from tests.plot import samples
 from tests.plot.samples import FORMULA, SCRIPT
 
@@ -33,7 +32,7 @@ def write_effect(path):
 
 WRITERS = {
     "explain": lambda path: write_explain_report(path, FollowUps.of(samples.explanations()), **RUN),
-    "why": lambda path: write_why_report(path, samples.rules(), **RUN),
+    "why": lambda path: hb.write_report(samples.rules(), path, **RUN),
     "regression": lambda path: write_fit(path, samples.regressor()),
     "survival": lambda path: write_fit(path, samples.survival()),
     "effect": write_effect,
@@ -142,7 +141,7 @@ def test_results_with_nothing_to_show_still_get_a_page(tmp_path):
     assert "No explanation has a Bayes factor above 1" in explained(
         tmp_path, {"smoke": "yes"}, targets=["asia"]
     )
-    write_why_report(path := tmp_path / "why.html", hb.why({"x": np.arange(100)}, np.arange(100) % 2), **RUN)
+    hb.write_report(hb.why({"x": np.arange(100)}, np.arange(100) % 2), path := tmp_path / "why.html")
     assert "Nothing stands out" in path.read_text(encoding="utf-8")
     write_fit_report(path, samples.regressor(), samples.table(), None, target="y", level=0.9, **RUN)
     assert "untested" in path.read_text(encoding="utf-8")

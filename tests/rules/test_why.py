@@ -48,7 +48,7 @@ def test_a_planted_rule_is_found_and_reads_as_a_sentence(table, rules):
     assert np.array_equal(rules[0].mask(table), customers()[1])
     assert 1 < rules[0].interval[0] < rules[0].risk_ratio < rules[0].interval[1]
     assert str(rules[0]).startswith("Where plan is basic and age is below 40, churn is Yes in ")
-    assert "associations" in str(rules) and "Otherwise" in str(rules)
+    assert "associations" in str(rules) and "otherwise" in str(rules)
 
 
 def test_every_figure_is_what_counting_gives():

@@ -97,7 +97,7 @@ def explain(
             "There is nothing to explain. Give observations with -e NAME=STATE, or --cases TABLE."
         )
     if report is not None:
-        from hornbeam.report.check import check_report
+        from hornbeam.report.api import check_report
 
         check_report(report)
 

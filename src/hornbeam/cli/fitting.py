@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def check_outputs(table_file: str, output: str | None, report: str | None) -> None:
-    from hornbeam.report.check import check_report
+    from hornbeam.report.api import check_report
 
     options.check_outputs_differ(inputs=[table_file], outputs=[output, report])
     if output == "-":

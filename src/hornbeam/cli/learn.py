@@ -85,7 +85,7 @@ def learn(
 ) -> None:
     """Learn a network from a table of past cases. It is tested on held-out rows."""
     from hornbeam.network.formats.api import check_network_output
-    from hornbeam.report.check import check_report
+    from hornbeam.report.api import check_report
 
     options.check_outputs_differ(inputs=[table_file, structure], outputs=[output, report])
     if output is not None:

@@ -10,10 +10,17 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from hornbeam.display import counted, printable
+from hornbeam.document import UNWRAPPED_TABLE_WIDTH, Document, TextTable, as_text, table_as_text
 from hornbeam.files import is_standard_output
 from hornbeam.progress import hiding_progress
 
-_FILE_WIDTH = 200
+
+def show(document: Document) -> None:
+    """Print a document, wrapped and with bold titles on a terminal."""
+    if sys.stdout.isatty():
+        print(as_text(document, width=_width(), bold_titles=_takes_styles()))
+    else:
+        print(as_text(document))
 
 
 def say(text: str = "", *, heading: bool = False) -> None:
@@ -34,21 +41,8 @@ def show_table(
     header: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: Collection[int] = (0,)
 ) -> None:
     """Print a table. Text columns wrap; the others hold figures, and are set to the right."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=None, padding=(0, 0, 0, 2), header_style="bold", show_header=any(header))
-    for index, title in enumerate(header):
-        table.add_column(
-            Text(printable(title)), justify="left" if index in text_columns else "right", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(width=_width())
-    with console.capture() as capture:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
+    cells = [[str(cell) for cell in row] for row in rows]
+    print(table_as_text(TextTable(header if any(header) else None, cells, text_columns), _width()))
 
 
 def show_facts(facts: Mapping[str, str]) -> None:
@@ -116,5 +110,12 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _takes_styles() -> bool:
+    from rich.console import Console
+
+    console = Console()
+    return console.color_system is not None and not console.legacy_windows
+
+
 def _width() -> int:
-    return shutil.get_terminal_size().columns if sys.stdout.isatty() else _FILE_WIDTH
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else UNWRAPPED_TABLE_WIDTH

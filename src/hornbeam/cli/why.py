@@ -10,7 +10,8 @@ from typer import Option
 import hornbeam as hb
 from hornbeam.checks import probability_level
 from hornbeam.cli import options
-from hornbeam.cli.output import say, show_json, show_table
+from hornbeam.cli.output import show, show_json
+from hornbeam.document import document_of
 from hornbeam.errors import InputError, warn
 from hornbeam.tablefile.options import ReadOptions
 
@@ -54,9 +55,8 @@ def why(
     reading: ReadOptions,
 ) -> None:
     """Find the conditions in a table under which an outcome happens."""
-    from hornbeam.report.check import check_report
+    from hornbeam.report.api import check_report
     from hornbeam.rules.outcome import NoQuestionError
-    from hornbeam.rules.results import headline, rules_table
     from hornbeam.tablefile.reading import find_column, load_table
 
     probability_level("--level", level)
@@ -84,21 +84,11 @@ def why(
         example = f"{column}=VALUE" if table.stored[column].dtype.to_python() is str else f"{column}>VALUE"
         raise InputError(f"{error} Write it as --outcome {example!r}.") from None
     if report is not None:
-        from hornbeam.report.why import write_why_report
-
-        write_why_report(
-            report, rules, source=table_file, command=options.command_line(context), settings=settings
-        )
+        hb.write_report(rules, report, source=table_file, command=options.command_line(context))
     if as_json:
         show_json(rules.to_dict())
-        return
-    say(headline(rules))
-    if rules:
-        say()
-        show_table(*rules_table(rules), text_columns=[1])
-    say()
-    for note in rules.notes:
-        say(note)
+    else:
+        show(document_of(rules))
 
 
 def _parse_outcomes(texts: Sequence[str], names: Sequence[str]) -> tuple[str, dict[str, Any]]:

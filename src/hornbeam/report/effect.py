@@ -9,7 +9,7 @@ from hornbeam.files import FilePath
 from hornbeam.forest.posterior.effects import AverageEffect, averages_table
 from hornbeam.plot.forests import quantity_of
 from hornbeam.plot.treatments import draw_averages
-from hornbeam.report.page import Page, Picture, Section, Table, write_page
+from hornbeam.report.former_page import Page, Picture, Section, Table, write_page
 from hornbeam.rules.subgroups import Subgroups, headline, subgroups_table
 
 

@@ -14,7 +14,7 @@ from hornbeam.mre.results import (
 )
 from hornbeam.network.labels import in_words
 from hornbeam.plot.explanations import probability_bars
-from hornbeam.report.page import Page, Picture, Section, Table, write_page
+from hornbeam.report.former_page import Page, Picture, Section, Table, write_page
 
 _MAX_NAMES_IN_TITLE = 3
 

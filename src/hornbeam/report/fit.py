@@ -21,7 +21,7 @@ from hornbeam.plot.accuracy import (
 from hornbeam.plot.curves import curve_times, draw_curves
 from hornbeam.plot.dependence import draw_dependence
 from hornbeam.plot.forests import draw_importance, quantity_of
-from hornbeam.report.page import HALF, Page, Picture, Section, Table, write_page
+from hornbeam.report.former_page import HALF, Page, Picture, Section, Table, write_page
 from hornbeam.rules.conditions import listed
 
 _MAX_NAMED, _MAX_DRAWN = 3, 4

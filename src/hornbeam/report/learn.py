@@ -10,7 +10,7 @@ from hornbeam.mre.validation import Validation, validation_tables
 from hornbeam.network.labels import state_in_words, title_of
 from hornbeam.network.model import Network
 from hornbeam.plot.diagram import MAX_DRAWN
-from hornbeam.report.page import Page, Picture, Section, Table, write_page
+from hornbeam.report.former_page import Page, Picture, Section, Table, write_page
 
 
 def write_learn_report(

@@ -1,10 +1,10 @@
-"""The page: the answer, then sections of pictures and tables, then how to repeat it."""
+"""A report's page: a document's answer, its sections with their pictures, and how to repeat it."""
 
 import base64
 import io
 import platform
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any, NamedTuple, cast
@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 
 import hornbeam
 from hornbeam.display import printable
+from hornbeam.document import Document
 from hornbeam.files import FilePath, atomic_write
 from hornbeam.plot.canvas import detached_axes
 
@@ -32,36 +33,20 @@ class Picture(NamedTuple):
     width: float | None = FULL  # None if the picture chooses its own, as a network does
 
 
-class Table(NamedTuple):
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    text_columns: Collection[int] = (0,)  # The others hold figures.
-
-
-class Section(NamedTuple):
-    title: str
-    text: str = ""
-    pictures: Sequence[Picture] = ()
-    table: Table | None = None
-
-
-class Page(NamedTuple):
-    title: str
-    source: str
-    answer: Sequence[str]  # paragraphs, the first of which is set large
-    notes: Sequence[str]
-    sections: Sequence[Section]
-    command: str
-    settings: Mapping[str, Any]
-
-
 class _Image(NamedTuple):
     address: str
     width: int
     height: int
 
 
-def write_page(path: FilePath, page: Page) -> None:
+def write_page(
+    path: FilePath,
+    document: Document,
+    pictures: Mapping[str, Sequence[Picture]],
+    *,
+    source: str | None,
+    command: str | None,
+) -> None:
     """Render everything first, so that a failure leaves no file and spoils no earlier one."""
     environment = jinja2.Environment(
         autoescape=True,
@@ -71,11 +56,20 @@ def write_page(path: FilePath, page: Page) -> None:
         lstrip_blocks=True,
     )
     template = environment.from_string(files("hornbeam.report").joinpath("page.html").read_text("utf-8"))
-    settings = {name: _setting_text(value) for name, value in page.settings.items()}
+    settings = {name: _setting_text(value) for name, value in document.settings.items()}
     software = f"Hornbeam {hornbeam.__version__}, Python {platform.python_version()}, " + ", ".join(
         f"{name} {version(name.lower())}" for name in ("NumPy", "Numba")
     )
-    html = template.render(page=page, settings=settings, software=software, images=_images, half=HALF)
+    html = template.render(
+        document=document,
+        pictures=pictures,
+        source=source,
+        command=command,
+        settings=settings,
+        software=software,
+        images=_images,
+        half=HALF,
+    )
     with atomic_write(path) as file:
         file.write(html.encode())
 

@@ -1,14 +1,14 @@
 """`Rules`, the result of `why`: rules that read as sentences, apply to new rows and export."""
 
-import html
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from hornbeam.display import counted, finite_or_none, format_number, format_percent, html_table, printable
+from hornbeam.display import counted, finite_or_none, format_number, format_percent, printable
+from hornbeam.document import Document, Result, Section, TextTable
 from hornbeam.rules.conditions import Condition, first_matches, format_conditions
 from hornbeam.rules.intervals import Interval
 from hornbeam.table.columns import Schema
@@ -156,7 +156,7 @@ class Rule(Group):
 
 
 @dataclass(frozen=True, repr=False)
-class Rules(Sequence[Rule]):
+class Rules(Result, Sequence[Rule]):
     """The result of `why`: a sequence of `Rule` in the order that they apply, empty if nothing stands out.
 
     Attributes:
@@ -179,6 +179,7 @@ class Rules(Sequence[Rule]):
     level: float
     giveaways: tuple[str, ...]
     notes: tuple[str, ...]
+    _settings: Mapping[str, Any] = field(compare=False)
 
     @overload
     def __getitem__(self, index: int) -> Rule: ...
@@ -222,7 +223,7 @@ class Rules(Sequence[Rule]):
 
         Returns:
             The columns rule (as `assign` numbers it), text, n_rows, n_outcomes, share, rate, rate_low,
-            rate_high, rate_outside, risk_ratio, risk_ratio_low and risk_ratio_high.
+            rate_high, rate_outside, risk_ratio, risk_ratio_low, risk_ratio_high and notes.
         """
         groups = [*self, self.otherwise]
         figures: dict[str, list[Any]] = {
@@ -241,7 +242,9 @@ class Rules(Sequence[Rule]):
             "n_rows": [group.n_rows for group in groups],
             "n_outcomes": [group.n_outcomes for group in groups],
         }
-        return make_frame(columns | figures, backend=backend, dtypes=dict.fromkeys(figures, float))
+        return make_frame(
+            columns | figures, backend=backend, dtypes=dict.fromkeys(figures, float), notes=self.notes
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes, with rate, optimistic and rules, as strict JSON. A figure not finite is None."""
@@ -259,23 +262,23 @@ class Rules(Sequence[Rule]):
             "notes": list(self.notes),
         }
 
-    def __repr__(self) -> str:
-        lines = [f"{number}. {rule._sentence()}" for number, rule in enumerate(self, 1)]
+    def _document(self, *, in_full: bool) -> Document:
+        answer, sections = [_headline(self)], []
         if self:
-            rest = self.otherwise
-            lines.append(f"Otherwise the rate is {_percent(rest.rate)}, in {counted(rest.n_rows, 'row')}.")
-        paragraphs = ([headline(self)], lines, self.notes)
-        return "\n\n".join("\n".join(map(printable, part)) for part in paragraphs if part)
+            answer.append(self[0]._sentence())
+            order = "Each row of the data belongs to the first rule that it meets."
+            terms = (
+                "The risk ratio is the rate over the rate outside, which is that of all the rows below. "
+                "The share is the rule's part of all rows with the outcome."
+            )
+            sections = [
+                Section("rates", "The rules", legend=order),
+                Section("figures", "The figures", table=_rules_table(self), legend=terms),
+            ]
+        return Document("rules", f"Why {self.outcome}", answer, sections, self.notes, self._settings)
 
-    def _repr_html_(self) -> str:
-        def paragraph(text: str) -> str:
-            return f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(printable(text))}</p>'
 
-        body = html_table(*rules_table(self)) if self else ""
-        return paragraph(headline(self)) + body + paragraph(" ".join(self.notes))
-
-
-def headline(rules: Rules) -> str:
+def _headline(rules: Rules) -> str:
     """The answer in two sentences."""
     overall = (
         f"{rules.outcome} in {rules.n_outcomes:,} of {counted(rules.n_rows, 'row')} ({_percent(rules.rate)})."
@@ -289,15 +292,14 @@ def headline(rules: Rules) -> str:
     )
 
 
-def rules_table(rules: Rules) -> tuple[list[str], list[list[str]]]:
-    """A header and rows of text, for people to read."""
+def _rules_table(rules: Rules) -> TextTable:
     ratio = f"Risk ratio ({100 * rules.level:g}% interval)"
     rows = [
         [str(number), rule.text, *_cells(rule), _percent(rule.rate_outside), rule._ratio_text()]
         for number, rule in enumerate(rules, 1)
     ]
     rows.append(["", "otherwise", *_cells(rules.otherwise), "", ""])
-    return ["#", "Rule", "Rows", "Share of outcome", "Rate", "Rate outside", ratio], rows
+    return TextTable(["#", "Rule", "Rows", "Share of outcome", "Rate", "Rate outside", ratio], rows, (0, 1))
 
 
 def _assign(rules: Sequence[Rule], table: Any) -> np.ndarray:

@@ -127,7 +127,16 @@ def why(
         rates = np.bincount(rule_of, happened) / np.bincount(rule_of).clip(min=1)
         if length := block_length(happened, happened - rates[rule_of]):
             found = search(np.arange(source.n_rows) // length)._replace(block_length=length)
-    return _measure(found, columns, target, level)
+    settings = {
+        "exclude": [name for name in excluded if name is not outcome and name is not groups],
+        "groups": groups if groups is None or isinstance(groups, str) else "given for each row",
+        "categorical_features": categorical_features,
+        **limits._asdict(),
+        "holdout": holdout,
+        "level": level,
+        "random_state": random_state,
+    }
+    return _measure(found, columns, target, level, settings)
 
 
 def _read_groups(source: Source, groups: Any) -> np.ndarray:
@@ -166,7 +175,7 @@ def _hold_out(
     return held_out
 
 
-def _measure(found: _Found, table: Table, target: Outcome, level: float) -> Rules:
+def _measure(found: _Found, table: Table, target: Outcome, level: float, settings: dict[str, Any]) -> Rules:
     """Count each rule's rows in the whole table, and compare its rate with the later rules' rows."""
     n_groups, held_out = len(found.rules) + 1, found.held_out
     cells = found.rule_of * 4 + held_out * 2 + target.happened
@@ -226,6 +235,7 @@ def _measure(found: _Found, table: Table, target: Outcome, level: float) -> Rule
         level=level,
         giveaways=tuple(condition.subject.name for condition in found.giveaways),
         notes=_notes(found, rules, total.rate, n_held_out, table.n_rows - int(total.rows)),
+        _settings=settings,
     )
 
 

@@ -1,6 +1,6 @@
 """Results as polars or pandas frames."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, Literal
 
@@ -11,11 +11,16 @@ Backend = Literal["polars", "pandas"]
 
 
 def make_frame(
-    columns: Mapping[str, Any], *, backend: Backend = "polars", dtypes: Mapping[str, Any] | None = None
+    columns: Mapping[str, Any],
+    *,
+    backend: Backend = "polars",
+    dtypes: Mapping[str, Any] | None = None,
+    notes: Sequence[str] | None = None,
 ) -> Any:
     """A frame of equally long lists or arrays, with None for a blank.
 
     `dtypes` gives Python types (`str`, `float`, `list[str]`) to columns that may be empty or all blank.
+    A result's `notes` become a last column, the same in every row, so that they survive a filter or a join.
     """
     import polars as pl
 
@@ -23,6 +28,8 @@ def make_frame(
     frame = pl.DataFrame(
         [pl.Series(name, cells, dtype=types.get(name), strict=False) for name, cells in columns.items()]
     )
+    if notes is not None:
+        frame = frame.with_columns(notes=pl.lit(" ".join(notes) or None, pl.String))
     return convert_frame(frame, backend)
 
 
