@@ -12,7 +12,8 @@ from hornbeam.checks import probability_level
 from hornbeam.cli import options
 from hornbeam.cli.output import show, show_json
 from hornbeam.document import document_of
-from hornbeam.errors import InputError, warn
+from hornbeam.errors import InputError
+from hornbeam.table.names import find_column
 from hornbeam.tablefile.options import ReadOptions
 
 _ARGUMENT_OF = {"=": "equals", ">": "above", "<": "below", ">=": "at_least", "<=": "at_most"}
@@ -57,32 +58,32 @@ def why(
     """Find the conditions in a table under which an outcome happens."""
     from hornbeam.report.api import check_report
     from hornbeam.rules.outcome import NoQuestionError
-    from hornbeam.tablefile.reading import find_column, load_table
+    from hornbeam.tablefile.given import open_table
 
     probability_level("--level", level)
     options.check_outputs_differ(inputs=[table_file], outputs=[report])
     if report is not None:
         check_report(report)
-    table = load_table(table_file, reading, exclude=exclude or (), may_spill=True)
-    for notice in table.notices:
-        warn(notice)
-    names = table.stored.columns
-    column, question = _parse_outcomes(outcomes, names)
-    settings: dict[str, Any] = {
-        "categorical_features": [find_column(name, names) for name in categorical or ()],
-        "groups": group and find_column(group, names),
-        "max_rules": max_rules,
-        "max_conditions": max_conditions,
-        "min_rows": min_rows,
-        "holdout": "auto" if holdout is None else holdout,
-        "level": level,
-        "random_state": seed,
-    }
+    table = open_table(table_file, reading, exclude=exclude or ())
+    column, question = _parse_outcomes(outcomes, table.names)
     try:
-        rules = hb.why(table.stored, column, **question, **settings, n_jobs=jobs)
+        rules = hb.why(
+            table,
+            column,
+            **question,
+            exclude=exclude or (),
+            groups=group,
+            categorical_features=categorical,
+            max_rules=max_rules,
+            max_conditions=max_conditions,
+            min_rows=min_rows,
+            holdout="auto" if holdout is None else holdout,
+            level=level,
+            n_jobs=jobs,
+            random_state=seed,
+        )
     except NoQuestionError as error:
-        example = f"{column}=VALUE" if table.stored[column].dtype.to_python() is str else f"{column}>VALUE"
-        raise InputError(f"{error} Write it as --outcome {example!r}.") from None
+        raise InputError(f"{error} Write it as --outcome {column + error.sign + 'VALUE'!r}.") from None
     if report is not None:
         hb.write_report(rules, report, source=table_file, command=options.command_line(context))
     if as_json:
@@ -93,8 +94,6 @@ def why(
 
 def _parse_outcomes(texts: Sequence[str], names: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """The outcome's column, and the arguments of `why` that say which of its values to explain."""
-    from hornbeam.tablefile.reading import find_column
-
     columns: dict[str, None] = {}
     question: dict[str, Any] = {}
     for text in texts:

@@ -42,6 +42,12 @@ class Question(NamedTuple):
 class NoQuestionError(InputError):
     """The outcome is not a truth, and nothing says which of its values to explain."""
 
+    sign = "="  # the comparison that a command should suggest
+
+
+class _NoLimitError(NoQuestionError):
+    sign = ">"
+
 
 def read_outcome(source: Source, outcome: Any, question: Question) -> Outcome:
     """Read a column by its name, or an array."""
@@ -68,9 +74,7 @@ def read_outcome(source: Source, outcome: Any, question: Question) -> Outcome:
 
 def _outcome_cells(source: Source, outcome: Any) -> tuple[str, Cells]:
     if isinstance(outcome, str):
-        if outcome not in source.names:
-            raise InputError(f"There is no column {outcome!r}. {suggest(outcome, source.names)}")
-        return outcome, source.cells(source.position(outcome))
+        return source.find(outcome), source.cells(outcome)
     shape = outcome.shape if hasattr(outcome, "shape") else np.asarray(outcome, dtype=object).shape
     if shape != (source.n_rows,):
         given = f"an array of shape {shape}" if shape else repr(outcome)
@@ -104,7 +108,7 @@ def _equal_quantity(name: str, cells: Quantities, equals: Any) -> Outcome:
     known = ~np.isnan(cells.values)
     if equals is None:
         if cells.kind != "number" or not np.all((cells.values == 0) | (cells.values == 1) | ~known):
-            raise NoQuestionError("say which values to explain: those equal to, above or below some value.")
+            raise _NoLimitError("say which values to explain: those equal to, above or below some value.")
         equals = 1
     wanted = [_quantity(value, cells) for value in _each(equals)]
     names = [format_value(Column(name, cells.kind), value) for value in wanted]

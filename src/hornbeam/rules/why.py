@@ -7,7 +7,7 @@ import numpy as np
 
 from hornbeam.checks import probability_level, random_generator, real_number, whole_number
 from hornbeam.display import counted
-from hornbeam.errors import InputError, suggest
+from hornbeam.errors import InputError
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.rules.binning import BinnedRows
 from hornbeam.rules.clusters import block_length, design_effect, intraclass_correlation
@@ -18,7 +18,8 @@ from hornbeam.rules.outcome import Outcome, Question, read_outcome
 from hornbeam.rules.results import Group, Rule, Rules
 from hornbeam.table.columns import Table, learn_table, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes
-from hornbeam.table.sources import Labels, Source, column_cells, open_source
+from hornbeam.table.sources import Labels, Source, column_cells
+from hornbeam.tablefile.given import open_table
 
 _MAX_LIMIT = 2**31 - 1  # Kernels take the limits as machine integers.
 _MIN_GROUPS = 5
@@ -61,7 +62,8 @@ def why(
     """Find the few rules over a table's columns under which an outcome is most clearly more frequent.
 
     Args:
-        table: A polars or pandas frame, a mapping of columns, or an array of (rows, columns).
+        table: A polars or pandas frame, a mapping of columns, an array of (rows, columns), or a table
+            file's path. A file may be larger than memory.
         outcome: A column's name, or an array with a value for each row. Rows where it is blank are left out.
         equals: The value to explain, or a list of them. For a boolean or 0/1 outcome the default is true.
         above: Explain the values strictly above this number or date.
@@ -99,13 +101,12 @@ def why(
     level = probability_level("level", level)
     n_threads = worker_count(n_jobs)
 
-    source = open_source(table)
+    exclude = [exclude] if isinstance(exclude, str) else list(() if exclude is None else exclude)
+    roles = [name for name in (outcome, groups) if isinstance(name, str)]
+    source = open_table(table, exclude=[name for name in exclude if name not in roles])
     target = read_outcome(source, outcome, Question(equals, above, at_least, below, at_most))
-    excluded = [exclude] if isinstance(exclude, str) else list(() if exclude is None else exclude)
-    excluded += [outcome] if isinstance(outcome, str) else []
-    excluded += [groups] if isinstance(groups, str) else []
     # A rule pays for each level that it could have named, so rare levels do no harm.
-    columns = learn_table(source, categorical_features=categorical_features, exclude=excluded)
+    columns = learn_table(source, categorical_features=categorical_features, exclude=[*exclude, *roles])
     generator, happened = random_generator(random_state), target.happened[target.known]
 
     def search(group_of: np.ndarray | None) -> _Found:
@@ -128,7 +129,7 @@ def why(
         if length := block_length(happened, happened - rates[rule_of]):
             found = search(np.arange(source.n_rows) // length)._replace(block_length=length)
     settings = {
-        "exclude": [name for name in excluded if name is not outcome and name is not groups],
+        "exclude": exclude,
         "groups": groups if groups is None or isinstance(groups, str) else "given for each row",
         "categorical_features": categorical_features,
         **limits._asdict(),
@@ -140,9 +141,7 @@ def why(
 
 
 def _read_groups(source: Source, groups: Any) -> np.ndarray:
-    if isinstance(groups, str) and groups not in source.names:
-        raise InputError(f"There is no column {groups!r}. {suggest(groups, source.names)}")
-    cells = source.cells(source.position(groups)) if isinstance(groups, str) else column_cells(groups)
+    cells = source.cells(groups) if isinstance(groups, str) else column_cells(groups)
     # Labels' own codes come in no fixed order.
     values = level_codes(cells, sorted_levels(cells)) if isinstance(cells, Labels) else cells.values
     if len(values) != source.n_rows:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from numbers import Integral
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -204,8 +203,8 @@ def learn_table(data: Any, *, categorical_features: Any = None, exclude: Collect
     """
     source = open_source(data)
     _check_shape(source)
-    categorical = _select(categorical_features, source.names)
-    skipped = _select(exclude, source.names)
+    categorical = source.select(categorical_features)
+    skipped = source.select(exclude)
     columns, positions, notices = [], [], list[str]()
     for position, name in enumerate(source.names):
         if name in skipped:
@@ -237,23 +236,6 @@ def _check_shape(source: Source) -> None:
             raise InputError(f"The table has 0 {unit} (shape={shape}) while a minimum of 1 is required.")
     for name in source.names:
         source.position(name)  # which refuses a repeated name
-
-
-def _select(chosen: Any, names: tuple[str, ...]) -> set[str]:
-    if chosen is None:
-        return set()
-    items = list(chosen) if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != len(names):
-            raise InputError(f"A mask of columns must have {len(names)} entries, not {len(items)}.")
-        return {name for name, marked in zip(names, items, strict=True) if marked}
-    for item in items:
-        if isinstance(item, Integral):
-            if not -len(names) <= int(item) < len(names):
-                raise InputError(f"There is no column at position {item}: the table has {len(names)}.")
-        elif item not in names:
-            raise InputError(f"There is no column {item!r}. {suggest(item, names)}")
-    return {names[int(item)] if isinstance(item, Integral) else item for item in items}
 
 
 def as_labels(cells: Cells) -> Labels:

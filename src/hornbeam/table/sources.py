@@ -3,14 +3,16 @@
 import datetime as dt
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from numbers import Real
+from itertools import compress
+from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from hornbeam.errors import InputError
+from hornbeam.table.names import find_column
 from hornbeam.table.stored import StoredFrame
 
 Kind = Literal["number", "category", "date", "datetime", "time", "duration"]
@@ -47,6 +49,13 @@ class Labels(NamedTuple):
 Cells = Quantities | Labels
 
 
+class FileFacts(NamedTuple):
+    """What a `Source` knows of the file that it was read from."""
+
+    name: str
+    unread: tuple[str, ...]  # the columns that the user excluded, as the user named them
+
+
 class Source:
     """A table as the user gave it. Columns are converted when asked for, and numbers are not copied."""
 
@@ -54,23 +63,49 @@ class Source:
         self,
         names: Sequence[object] | None,
         shape: tuple[int, int],
-        convert: Callable[[int], Cells],
+        fetch: Callable[[int], Any],
         *,
         is_frame: bool = False,
         is_row_major: bool = False,
         is_stored: bool = False,
     ) -> None:
+        """`fetch` gives the column at a position, as a Series, an array or a list."""
         self.named = names is not None
         self.n_rows, n_columns = shape
         self.names = tuple(f"x{j}" for j in range(n_columns)) if names is None else tuple(map(str, names))
         self.positions: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
             self.positions.setdefault(name, []).append(position)
-        self.is_row_major = is_row_major  # An array of numbers, stored row by row.
-        self.is_stored = is_stored  # Its columns may wait on disk.
-        self._is_frame = is_frame  # Its numbers convert quickly.
-        self._convert = convert
+        self.file: FileFacts | None = None
+        self.is_row_major = is_row_major  # The table is an array of numbers, stored row by row.
+        self.is_stored = is_stored  # The columns may wait on disk.
+        self._is_frame = is_frame  # A frame's numbers convert quickly, so they are not cached.
+        self._fetch = fetch
         self._cache: dict[int, Cells] = {}
+
+    def find(self, name: str) -> str:
+        """The table's own name for a column that a user names, perhaps in another case or spacing."""
+        return find_column(name, self.positions)
+
+    def select(self, chosen: Any) -> set[str]:
+        """The names of the columns that a user chose: by names, by positions, by a mask, or None for none."""
+        if chosen is None:
+            return set()
+        items = list(chosen) if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
+        n_columns = len(self.names)
+        if items and all(isinstance(item, bool | np.bool_) for item in items):
+            if len(items) != n_columns:
+                raise InputError(f"A mask of columns must have {n_columns} entries, not {len(items)}.")
+            return set(compress(self.names, items))
+        names = set()
+        for item in items:
+            if isinstance(item, Integral):
+                if not -n_columns <= int(item) < n_columns:
+                    raise InputError(f"There is no column at position {item}: the table has {n_columns}.")
+                names.add(self.names[int(item)])
+            elif self.file is None or item not in self.file.unread:
+                names.add(self.find(str(item)))
+        return names
 
     def position(self, name: str) -> int:
         position, *others = self.positions[name]
@@ -78,17 +113,50 @@ class Source:
             raise InputError(f"More than one column is named {name!r}; rename or drop one.")
         return position
 
-    def cells(self, position: int) -> Cells:
+    def column(self, name: str) -> Any:
+        """A column as it was given: a Series, an array or a list. A file's is a polars Series."""
+        return self._fetch(self.position(self.find(name)))
+
+    def cells(self, column: int | str) -> Cells:
+        """The cells of a column, by its position or its name."""
+        position = self.position(self.find(column)) if isinstance(column, str) else column
         if position in self._cache:
             return self._cache[position]
         try:
-            cells = self._convert(position)
+            cells = column_cells(self._fetch(position))
         except InputError as error:
             raise type(error)(f"Column {self.names[position]!r}: {error}") from None
         is_slow = isinstance(cells, Labels) or not self._is_frame
         if is_slow and self.n_rows * len(self.names) <= _MAX_CELLS_CACHED:
             self._cache[position] = cells
         return cells
+
+    def without(self, chosen: Any) -> "Source":
+        """The table without some columns, which are chosen as for `select`."""
+        dropped = self.select(chosen)
+        kept = [position for position, name in enumerate(self.names) if name not in dropped]
+        if len(kept) == len(self.names):
+            return self
+        return self._view([self.names[j] for j in kept], self.n_rows, lambda j: self._fetch(kept[j]))
+
+    def filter(self, mask: np.ndarray) -> "Source":
+        """The rows that a boolean mask marks. Each column is filtered when it is fetched."""
+        if mask.all():
+            return self
+
+        def fetch(position: int) -> Any:
+            column = self._fetch(position)
+            if _is_instance(column, "polars", "Series"):
+                return column.filter(mask)
+            return (column if _is_instance(column, "pandas", "Series") else _as_array(column))[mask]
+
+        return self._view(self.names if self.named else None, int(mask.sum()), fetch)
+
+    def _view(self, names: Sequence[str] | None, n_rows: int, fetch: Callable[[int], Any]) -> "Source":
+        shape = (n_rows, len(self.names if names is None else names))
+        view = Source(names, shape, fetch, is_frame=self._is_frame, is_stored=self.is_stored)
+        view.file = self.file
+        return view
 
 
 def open_source(data: Any) -> Source:
@@ -98,13 +166,13 @@ def open_source(data: Any) -> Source:
     if _is_instance(data, "polars", "LazyFrame"):
         data = data.collect()
     if _is_instance(data, "polars", "DataFrame"):
-        return Source(data.columns, data.shape, lambda j: _from_polars(data.to_series(j)), is_frame=True)
+        return Source(data.columns, data.shape, data.to_series, is_frame=True)
     if isinstance(data, StoredFrame):
         fetch, shape = list(data.fetch.values()), (data.height, data.width)
-        return Source(data.columns, shape, lambda j: _from_polars(fetch[j]()), is_frame=True, is_stored=True)
+        return Source(data.columns, shape, lambda j: fetch[j](), is_frame=True, is_stored=True)
     if _is_instance(data, "pandas", "DataFrame"):
         columns = [series for _, series in data.items()]
-        return Source(list(data.columns), data.shape, lambda j: _from_pandas(columns[j]), is_frame=True)
+        return Source(list(data.columns), data.shape, columns.__getitem__, is_frame=True)
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
@@ -123,7 +191,7 @@ def open_source(data: Any) -> Source:
     matrix = _as_matrix(data)
     is_row_major = matrix.dtype.kind in "iuf" and abs(matrix.strides[1]) < abs(matrix.strides[0])
     shape = (matrix.shape[0], matrix.shape[1])
-    return Source(None, shape, lambda j: _from_numpy(matrix[:, j]), is_row_major=is_row_major)
+    return Source(None, shape, lambda j: matrix[:, j], is_row_major=is_row_major)
 
 
 def record_or(data: Any, names: Sequence[str]) -> Any:
@@ -169,9 +237,7 @@ def _from_sparse(matrix: Any) -> Source:
     if matrix.ndim != 2:
         raise InputError(f"A sparse X must have rows and columns, not the shape {matrix.shape}.")
     by_column = matrix.tocsc()
-    return Source(
-        None, matrix.shape, lambda j: _from_numpy(by_column[:, j : j + 1].toarray()[:, 0]), is_frame=True
-    )
+    return Source(None, matrix.shape, lambda j: by_column[:, j : j + 1].toarray()[:, 0], is_frame=True)
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Source:
@@ -182,7 +248,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> Source:
         if len(column) != len(columns[0]):
             raise InputError(f"Column {name!r} has {len(column)} rows, but the first has {len(columns[0])}.")
     shape = (len(columns[0]) if columns else 0, len(columns))
-    return Source(list(data), shape, lambda j: column_cells(columns[j]))
+    return Source(list(data), shape, columns.__getitem__)
 
 
 def _as_array(data: Any) -> np.ndarray:

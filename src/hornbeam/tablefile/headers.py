@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import accumulate, pairwise, takewhile
 
+from hornbeam.table.names import loose_name
 from hornbeam.table.parsers import is_unit
 from hornbeam.table.words import BLANK_WORDS
-from hornbeam.tablefile.names import loose_name
 
 Row = tuple[str | None, ...]
 

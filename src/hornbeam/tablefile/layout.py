@@ -9,9 +9,9 @@ import polars as pl
 
 from hornbeam.display import counted, first_few
 from hornbeam.errors import InputError
+from hornbeam.table.names import tidy_name
 from hornbeam.tablefile.grids import Grid, join_grids
 from hornbeam.tablefile.headers import Row, count_metadata, find_header, is_data, is_figure, stacked_names
-from hornbeam.tablefile.names import tidy_name
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.totals import Totals
 

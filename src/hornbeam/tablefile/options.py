@@ -4,6 +4,7 @@ import codecs
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from hornbeam.errors import InputError, suggest
 
@@ -25,7 +26,7 @@ class ReadOptions:
     day_first: bool | None = None
     blanks: Sequence[str] = ()
     types: Mapping[str, str] = field(default_factory=dict)
-    as_flags: bool = True  # Whether messages name options as the command line does, or as `read_table` does.
+    caller: Literal["command", "read_table", "python"] = "command"  # decides how messages name an option
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -49,9 +50,10 @@ class ReadOptions:
                 raise InputError(f"Column {name!r} cannot have the type {chosen!r}. {suggest(chosen, TYPES)}")
 
     def spell(self, option: str, value: object = None) -> str:
-        """How this user would give an option, for a message that advises it."""
-        if not self.as_flags:
-            return f"{option}={'...' if value is None else repr(value)}"
+        """An option as the caller would type it, for a message that advises it."""
+        if self.caller != "command":
+            keyword = f"{option}={'...' if value is None else repr(value)}"
+            return keyword if self.caller == "read_table" else f"read_table({keyword})"
         if option == "day_first":
             return "--day-first" if value else "--month-first"
         if isinstance(value, dict):

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 
 from hornbeam.errors import InputError
 from hornbeam.files import FilePath
+from hornbeam.table.names import literal_name
 from hornbeam.tablefile.grids import BYTES_PER_CELL, check_width
-from hornbeam.tablefile.names import literal_name
 from hornbeam.tablefile.streams import check_packing, is_regular_file
 
 Choose = Callable[[list[str]], list[str]]

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from hornbeam.errors import InputError, suggest, warn
+from hornbeam.errors import InputError, warn
 from hornbeam.files import FilePath
 from hornbeam.table.columns import Column, Schema, describe_missing, is_named_as_identifier
 from hornbeam.table.labels import level_spellings, near_duplicates
+from hornbeam.table.names import find_column as find_column
+from hornbeam.table.names import loose_name, match_name
 from hornbeam.table.parsers import read_day_numbers
 from hornbeam.table.stored import StoredFrame
 from hornbeam.tablefile.collect import collect
-from hornbeam.tablefile.names import loose_name, tidy_name
 from hornbeam.tablefile.opening import ReadRequest, RowBatch, TableFile
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.store import Store
@@ -94,7 +95,7 @@ def read_table(
         day_first=day_first,
         blanks=blanks,
         types=types or {},
-        as_flags=False,
+        caller="read_table",
     )
     loaded = load_table(path, options)
     for notice in loaded.notices:
@@ -171,7 +172,7 @@ def read_batches(
             inference.sources = sources = _match_columns(file, schema, rows.cells.columns)
             carried = dict.fromkeys(_find_in(file, name, rows.cells.columns) for name in carry)
             if groups is not None:
-                find = partial(_find_in, file) if needs_groups else _match_name
+                find = partial(_find_in, file) if needs_groups else match_name
                 groups = find(groups, rows.cells.columns)
         given = {
             column.name: rows.cells[sources[column.name]].alias(column.name) for column in schema.columns
@@ -195,30 +196,12 @@ def read_text_batches(
     path: FilePath, options: ReadOptions | None = None, *, batch_rows: int = _BATCH_ROWS
 ) -> Iterator[pl.DataFrame]:
     """Stream a file as text: only an empty cell or one of `options.blanks` is null. Notices are warnings."""
-    options = options or ReadOptions(as_flags=False)
+    options = options or ReadOptions(caller="python")
     file = TableFile(path, options, ReadRequest(all_text=True, keep_empty_rows=True))
     inference, told = TypeInference(file, options), set[str]()
     for rows in _at_most(batch_rows, file.batches):
         _tell(file, options, told)
         yield pl.DataFrame(inference.type_columns(rows, dict.fromkeys(rows.cells.columns, "text")))
-
-
-def find_column(name: str, names: Collection[str]) -> str:
-    """The column of that name, or else the only one that differs from it in case or spacing."""
-    found = _match_name(name, names)
-    if found is None and "," in name and all(_match_name(part, names) for part in name.split(",")):
-        raise InputError(f"There is no column {name!r}. Name one column at a time, and repeat the option.")
-    if found is None:
-        raise InputError(f"There is no column {name!r}. {suggest(name, names)}")
-    return found
-
-
-def _match_name(name: str, names: Collection[str]) -> str | None:
-    for spelling in (name, tidy_name(name)):
-        if spelling in names:
-            return spelling
-    near = [known for known in names if loose_name(known) == loose_name(name)]
-    return near[0] if len(near) == 1 else None
 
 
 def _find_in(file: TableFile, name: str, names: Collection[str]) -> str:
@@ -231,7 +214,7 @@ def _find_in(file: TableFile, name: str, names: Collection[str]) -> str:
 def _match_columns(file: TableFile, schema: Schema, names: list[str]) -> dict[str, str]:
     """The file's name for each of the schema's columns."""
     present, spare = set(names), set(names) - set(schema.input_names)
-    found = {c.name: c.name if c.name in present else _match_name(c.name, spare) for c in schema.columns}
+    found = {c.name: c.name if c.name in present else match_name(c.name, spare) for c in schema.columns}
     missing = [name for name, source in found.items() if source is None]
     if missing and schema.feature_names_in is None and len(names) == len(schema.input_names):
         file.notices.append("The model was fitted without column names, so the columns are taken in order.")

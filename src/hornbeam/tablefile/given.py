@@ -1,0 +1,32 @@
+"""Open a table as the user has it. Every job that learns from a table starts here."""
+
+import os
+from collections.abc import Collection
+from typing import Any
+
+from hornbeam.errors import warn
+from hornbeam.files import display_name
+from hornbeam.table.sources import FileFacts, Source, open_source
+from hornbeam.tablefile.options import ReadOptions
+
+
+def is_path(table: Any) -> bool:
+    return isinstance(table, str | os.PathLike)
+
+
+def open_table(table: Any, options: ReadOptions | None = None, *, exclude: Collection[str] = ()) -> Source:
+    """Open a frame, a mapping of columns, an array or a table file. An open table is returned as it is.
+
+    A file is read with `options`, and its notices are given as warnings. If it is large, its columns wait on
+    disk. Its columns in `exclude` are never read, so they cannot cause a refusal.
+    """
+    if not is_path(table):
+        return open_source(table)
+    from hornbeam.tablefile.reading import load_table  # An array needs no polars.
+
+    loaded = load_table(table, options or ReadOptions(caller="python"), exclude=exclude, may_spill=True)
+    for notice in loaded.notices:
+        warn(notice)
+    source = open_source(loaded.stored)
+    source.file = FileFacts(display_name(table), tuple(exclude))
+    return source

@@ -1,0 +1,49 @@
+"""A table reads alike however the user has it."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import hornbeam as hb
+from hornbeam.errors import HornbeamWarning, InputError
+from hornbeam.tablefile import reading
+from hornbeam.tablefile.given import open_table
+
+COLUMNS = {"Unit price": [1.5, 2.5, 4.0], "town": ["Bern", "Oslo", None], "n": [1, 2, 3]}
+
+
+@pytest.mark.parametrize("form", ["mapping", "pandas", "polars", "csv", "parquet"])
+def test_columns_and_rows_are_chosen_alike(tmp_path, form):
+    frame = pl.DataFrame(COLUMNS)
+    frame.write_csv(tmp_path / "csv")
+    frame.write_parquet(tmp_path / "parquet")
+    given = {"mapping": COLUMNS, "pandas": pd.DataFrame(COLUMNS), "polars": frame}.get(form, tmp_path / form)
+    source = open_table(given).without(["N"]).filter(np.array([False, True, True]))
+    assert (source.names, source.n_rows) == (("Unit price", "town"), 2)
+    assert list(source.column("unit_price")) == [2.5, 4.0]
+    codes, labels, _ = source.cells("town")
+    assert labels[codes[0]] == "Oslo" and codes[1] == -1
+
+
+def test_a_files_notices_are_warnings_and_its_advice_suits_python(saved):
+    with pytest.warns(HornbeamWarning, match=r"starts at line 2.*read_table\(header_row=\.\.\.\)"):
+        assert open_table(saved("Report\na,b\n1,2\n")).n_rows == 1
+
+
+def test_an_excluded_column_cannot_cause_a_refusal(saved):
+    path = saved("day,x,y\n" + "01/02/2024,1,1\n01/02/2024,2,0\n" * 30)
+    with pytest.raises(InputError, match="may come first"):
+        hb.why(path, "y")
+    assert hb.why(path, "y", exclude="Day")[0].text == "x is 1"
+
+
+def test_why_on_a_file_that_waits_on_disk_is_why_on_its_frame(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "BYTES_IN_MEMORY", 2_000)
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"months": rng.integers(60, size=3000), "plan": rng.choice(["a", "b"], 3000)})
+    frame = frame.with_columns(churn=rng.random(3000) < np.where(frame["months"] < 12, 0.6, 0.1))
+    frame.write_parquet(path := tmp_path / "large.parquet")
+    found = hb.why(str(path), "churn", random_state=0)
+    assert found[0].columns == ("months",)
+    assert found.to_dict() == hb.why(frame, "churn", random_state=0).to_dict()
