@@ -7,16 +7,16 @@ import numpy as np
 from scipy.special import betaln
 
 from hornbeam.rules.additions import ColumnBudget
+from hornbeam.rules.bayes_factors import population_of, tabulate_log_factorials
 from hornbeam.rules.binning import BinnedRows
 from hornbeam.rules.bitsets import ORDERED, POOLED, pack
-from hornbeam.rules.evidence import population_of, tabulate_log_factorials
 from hornbeam.rules.scorer import TableScorer
 from hornbeam.table.columns import learn_table
 
 MIN_ROWS = 5
 
 
-def evidence(hit, covered):
+def log_bayes_factor(hit, covered):
     """For boolean arrays over the rows in play."""
     inside, outside = hit[covered], hit[~covered]
     if min(len(inside), len(outside)) < MIN_ROWS or inside.sum() * len(outside) <= outside.sum() * len(
@@ -61,14 +61,14 @@ class Problem:
             return math.log(self.n_columns * 4 * (n_bins - 1) ** n_ends)
         sides = [sum(admitted), n_bins - sum(admitted)]
         named = sides[admitted[0]] if bitsets.layouts[column] == POOLED else min(sides)
-        return math.log(self.n_columns * 2 * named**2 * math.comb(bitsets.n_distinct[column], named))
+        return math.log(self.n_columns * 2 * named**2 * math.comb(bitsets.n_levels[column], named))
 
     def score(self, masks):
         """For {column: mask}."""
         covered = np.ones(len(self.hit), bool)
         for column, mask in masks.items():
             covered &= (np.int64(mask) >> self.bins[column] & 1).astype(bool)
-        return evidence(self.hit, covered) - sum(self.cost(*item) for item in masks.items())
+        return log_bayes_factor(self.hit, covered) - sum(self.cost(*item) for item in masks.items())
 
     def all_picks(self, column, ranges=True):
         n_bins = len(self.rows.keys[column])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hornbeam.rules.conditions import Range
-from hornbeam.rules.rounding import roundest_cut
+from hornbeam.rules.thresholds import roundest_cut
 from hornbeam.table.columns import Column
 
 

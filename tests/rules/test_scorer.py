@@ -89,7 +89,7 @@ def test_an_entry_uses_no_more_columns_than_it_has_room_for():
 
 def test_levels_beyond_the_bins_are_pooled():
     rows = mixed_problem(1).rows
-    assert (rows.bitsets.layouts[4], len(rows.keys[4]), rows.bitsets.n_distinct[4]) == (POOLED, MAX_BINS, 90)
+    assert (rows.bitsets.layouts[4], len(rows.keys[4]), rows.bitsets.n_levels[4]) == (POOLED, MAX_BINS, 90)
 
 
 @pytest.mark.parametrize("n_rows", [300, 200_000])

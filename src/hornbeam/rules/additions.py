@@ -1,4 +1,4 @@
-"""The best condition to add to each conjunction on each column, from popcounts."""
+"""Kernels that find, by popcounts, the best condition on each column to add to each conjunction."""
 
 import math
 from typing import NamedTuple
@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from hornbeam.jit import kernel
 from hornbeam.jit.simd import count_bits
+from hornbeam.rules.bayes_factors import Population, best_range, best_set, fill_set_costs, log_bayes_factor
 from hornbeam.rules.bitsets import MAX_BINS, ORDERED, Bitsets, count_bins, cover
-from hornbeam.rules.evidence import Population, best_range, best_set, evidence, fill_set_costs
 
 
 class Conjunctions(NamedTuple):
-    """Conjunctions, as (entries, columns). Both are 0 where an entry has no condition on a column."""
+    """A beam's entries. Both arrays are (entries, columns), and 0 where an entry does not use a column."""
 
     masks: NDArray[np.int64]
     costs: NDArray[np.float64]
@@ -32,7 +32,7 @@ class ColumnBudget(NamedTuple):
 
     free: NDArray[np.bool_]
     spare: int
-    outside: bool = False  # Whether two cuts take both tails, in place of what lies between.
+    outside: bool = False  # whether two cuts take both tails, in place of what lies between them
 
 
 class _Coverage(NamedTuple):
@@ -71,7 +71,7 @@ def measure(
     entries: Conjunctions,
     budget: ColumnBudget,
 ) -> tuple:
-    """The entries' `_Coverage`, and their own scores."""
+    """Find the rows that the entries cover. Returns their `_Coverage`, and their scores."""
     masks, costs = entries
     coverage = _Coverage(
         cover(bitsets, remaining, masks), np.empty(len(masks)), np.empty(masks.shape, np.bool_)
@@ -89,7 +89,7 @@ def measure(
             count = count_bits(coverage.covered[entry, word])
             hits += count if word < bitsets.hit_words else 0
             rows += count
-        coverage.spent[entry], scores[entry] = spent, evidence(population, hits, rows) - spent
+        coverage.spent[entry], scores[entry] = spent, log_bayes_factor(population, hits, rows) - spent
     return coverage, scores
 
 
@@ -102,6 +102,7 @@ def score_columns(
     columns: tuple[int, int],
     additions: Additions,
 ) -> None:
+    """Fill `additions` for the columns from `columns[0]` to before `columns[1]`."""
     covered, spent, allowed = coverage
     counts = np.empty((len(covered), 2, MAX_BINS), np.int64)
     before, set_costs = np.empty((2, MAX_BINS + 1), np.int64), np.empty(MAX_BINS)
@@ -110,7 +111,7 @@ def score_columns(
         layout, n_bins = bitsets.layouts[column], bitsets.n_bins[column]
         count_bins(bitsets, column, covered, allowed, counts)
         if layout != ORDERED:
-            fill_set_costs(population, bitsets.n_distinct[column], n_bins, set_costs)
+            fill_set_costs(population, bitsets.n_levels[column], n_bins, set_costs)
         for entry in range(len(covered)):
             if not allowed[entry, column]:
                 gain, cost, mask = -np.inf, 0.0, 0

@@ -1,10 +1,9 @@
-"""The searched rows as bitsets: sixteen for each column, and each of its bins is the intersection of two.
+"""The searched rows as bitsets. A column has sixteen, and each of its bins is the intersection of two.
 
 Rows with the outcome come first and fill whole words, so one pass of popcounts counts them and the
 others apart. A condition is a *mask*: an integer with a bit for each bin that it admits.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,61 +16,27 @@ from hornbeam.jit.simd import count_bits
 # holds the levels that got none of their own.
 ORDERED, UNORDERED, POOLED = range(3)
 MAX_BINS = 62
-DIGITS = 8  # A bin is numbered with two of these. A bitset for each bin would take four times the memory.
+DIGITS = 8  # A bin's number is two octal digits. A bitset for each bin would take four times the memory.
 
-_QUANTILES = 32
-_MAX_TAIL_CUTS = 12
-_BLOCK_WORDS = 256  # A beam's worth of these stays in the second-level cache.
+_BLOCK_WORDS = 256  # One block for each entry of a beam fits in the second-level cache.
 
 
 class Bitsets(NamedTuple):
     digits: NDArray[np.int64]  # (columns, high or low, DIGITS, words): the rows whose bin has that digit
     n_bins: NDArray[np.int64]  # of each column
     layouts: NDArray[np.int64]  # ORDERED, UNORDERED or POOLED
-    n_distinct: NDArray[np.int64]  # values or levels, before binning or pooling
-    hit_words: int
+    n_levels: NDArray[np.int64]  # of each category, before pooling
+    hit_words: int  # the number of words that hold the rows with the outcome
 
 
 def pack(rows: np.ndarray) -> NDArray[np.int64]:
-    """Marked rows as a bitset."""
+    """A boolean mask of rows as a bitset."""
     return np.packbits(rows, bitorder="little").view("<i8").astype(np.int64, copy=False)
 
 
 @kernel
-def upper_edges(ascending: NDArray[np.float64], min_rows: int) -> tuple:
-    """The largest value of each bin, and the number of distinct values. Blanks come last in `ascending`.
-
-    Bins are quantiles, halved again and again in the tails, where rare outcomes tend to lie. A value that
-    fills many quantiles counts as one, so that a column of mostly zeros keeps its other cuts.
-    """
-    n_values = len(ascending)
-    while n_values and math.isnan(ascending[n_values - 1]):
-        n_values -= 1
-    heaviest = max(n_values // _QUANTILES, 1)
-    distinct, weight_up_to = np.empty(n_values), np.empty(n_values, np.int64)
-    n_distinct = total = run = 0
-    for row in range(n_values):
-        run += 1
-        if row + 1 == n_values or ascending[row + 1] != ascending[row]:
-            total += min(run, heaviest)
-            distinct[n_distinct], weight_up_to[n_distinct] = ascending[row], total
-            n_distinct, run = n_distinct + 1, 0
-
-    edges = np.empty(MAX_BINS)
-    n_edges, done = 0, 0
-    finest = max(total / _QUANTILES / 2**_MAX_TAIL_CUTS, min_rows)
-    for index in range(n_distinct):
-        to_nearest_end = min(done, (total - done) / 2)
-        wanted = min(total / _QUANTILES, max(to_nearest_end, finest))
-        full = n_distinct <= _QUANTILES or weight_up_to[index] - done >= wanted
-        if (full and n_edges < MAX_BINS - 2) or index == n_distinct - 1:
-            edges[n_edges] = distinct[index]
-            n_edges, done = n_edges + 1, weight_up_to[index]
-    return edges[:n_edges], n_distinct
-
-
-@kernel
 def set_bits(bin_of_row: NDArray[np.uint8], n_hits: int, digits: NDArray[np.int64]) -> None:
+    """Set the two bits of each row in one column's `digits`. The first `n_hits` rows have the outcome."""
     padding = -n_hits % 64
     for row in range(len(bin_of_row)):
         place = row if row < n_hits else row + padding

@@ -1,4 +1,4 @@
-"""Conditions on one column: which rows meet them, and how they read."""
+"""Conditions on one column: which rows meet them, and how they are put into words."""
 
 import datetime as dt
 import re
@@ -20,7 +20,7 @@ _MOMENT_WORDS = {"<": "before", "<=": "no later than", ">": "after", ">=": "no e
 
 
 class Cut(NamedTuple):
-    """A place on the number line: just above `value` if equal values count as low, else just below it."""
+    """A threshold. It lies just above `value` if equal values count as low, and otherwise just below it."""
 
     value: float
     equal_is_low: bool
@@ -32,7 +32,10 @@ class Cut(NamedTuple):
         return values > self.value if self.equal_is_low else values >= self.value
 
     def operator(self, *, high: bool) -> str:
-        return (">" if high else "<") + ("" if high == self.equal_is_low else "=")
+        """The comparison that the values above the cut pass, or those below it."""
+        if high:
+            return ">" if self.equal_is_low else ">="
+        return "<=" if self.equal_is_low else "<"
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Condition(ABC):
 
     @abstractmethod
     def holds(self, values: np.ndarray) -> np.ndarray:
-        """Which of the column's values pass. A category's are codes."""
+        """Which of the column's values pass the test. A category's values are its codes."""
 
     def to_dict(self) -> dict[str, Any]:
         return {"column": self.subject.name, "text": str(self)} | self._details()
@@ -53,10 +56,11 @@ class Condition(ABC):
 
     @abstractmethod
     def predicate(self) -> str:
-        """The words after "is"."""
+        """The words that follow "is" in the condition's sentence."""
 
     @abstractmethod
-    def _details(self) -> dict[str, Any]: ...
+    def _details(self) -> dict[str, Any]:
+        """The fields of `to_dict` that depend on the kind of condition."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,10 @@ class Range(Condition):
         """Each end of a range as a condition of its own."""
         if self.is_point or not (self.lower and self.upper):
             return []
-        return [Range(self.subject, *((cut, None) if high else (None, cut))) for cut, high in self._sides()]
+        return [
+            Range(self.subject, cut, None) if high else Range(self.subject, None, cut)
+            for cut, high in self._sides()
+        ]
 
     def _sides(self) -> list[tuple[Cut, bool]]:
         """Each cut, and whether the values that pass lie above it."""
@@ -117,11 +124,13 @@ class Levels(Condition):
         passes[list(self.codes)] = not self.negated
         return passes.take(values)
 
-    def _labels(self) -> list[Label]:
-        return [self.subject.levels[code - 1] for code in sorted(self.codes) if code]
+    def _labels(self) -> list[Label | None]:
+        """The levels that are named, and last None if the blank is among them."""
+        labels = [self.subject.levels[code - 1] for code in sorted(self.codes) if code]
+        return [*labels, None] if 0 in self.codes else [*labels]
 
     def predicate(self) -> str:
-        names = [format_level(label) for label in self._labels()] + ["blank"] * (0 in self.codes)
+        names = ["blank" if label is None else format_level(label) for label in self._labels()]
         if not self.negated:
             return listed(names, "or")
         if len(names) == 2:
@@ -129,10 +138,7 @@ class Levels(Condition):
         return f"not {names[0]}" if len(names) == 1 else f"none of {listed(names, 'or')}"
 
     def _details(self) -> dict[str, Any]:
-        return {
-            "kind": "not in" if self.negated else "in",
-            "levels": self._labels() + [None] * (0 in self.codes),
-        }
+        return {"kind": "not in" if self.negated else "in", "levels": self._labels()}
 
 
 @dataclass(frozen=True)
@@ -152,7 +158,7 @@ class Blank(Condition):
 
 
 def narrowed(conditions: Iterable[Condition], by: Iterable[Condition]) -> tuple[Condition, ...]:
-    """Both lists of conditions, with two on one column said as one wherever that can be done."""
+    """Join two lists of conditions. Two conditions on one column become one wherever that is possible."""
     merged = list(conditions)
     for new in by:
         for place, old in enumerate(merged):
@@ -165,6 +171,7 @@ def narrowed(conditions: Iterable[Condition], by: Iterable[Condition]) -> tuple[
 
 
 def _intersection(old: Condition, new: Condition) -> Condition | None:
+    """One condition that holds where both do, or None if there is none."""
     if isinstance(old, Levels) and isinstance(new, Levels):
         first, second = sorted((old, new), key=lambda levels: levels.negated)
         if first.negated:
@@ -177,7 +184,7 @@ def _intersection(old: Condition, new: Condition) -> Condition | None:
 
 
 def _values_of(table: Table, column: Column) -> np.ndarray:
-    """`table.values`, but a level that the schema does not know has a code of its own, past the others."""
+    """The column's values. A level that the schema does not know gets a code of its own, after the others."""
     values = table.values(column.name)
     if column.kind != "category" or values.all():
         return values
@@ -196,14 +203,14 @@ def first_matches(rules: Sequence[Sequence[Condition]], table: Table) -> np.ndar
 
 
 def format_conditions(conditions: Sequence[Condition]) -> str:
-    """Joined by "and", after a comma where "a or b and c" could be read in two ways."""
+    """Join the conditions with "and". A comma goes before it where "a or b and c" would be ambiguous."""
     texts = [str(condition) for condition in conditions]
     has_choice = any(_CHOICE.search(condition.predicate()) for condition in conditions[:-1])
     return (", and " if has_choice else " and ").join(texts)
 
 
 def listed(names: Sequence[str], conjunction: str) -> str:
-    """`a`, `a or b`, `a, b or c`."""
+    """Names as a list in a sentence: `a`, `a or b`, `a, b or c`."""
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {conjunction} {names[-1]}"
 
 
@@ -212,22 +219,23 @@ def format_level(level: Label) -> str:
 
 
 def format_value(column: Column, value: float) -> str:
-    """A threshold with every digit that it has, so that the sentence is the rule."""
+    """A threshold as text. It keeps every digit, so that the sentence is exactly the rule."""
     if column.kind == "number":
-        # No separator in four digits, which may be a year.
-        return f"{value + 0.0:{',' if abs(value) >= 10_000 else ''}}".removesuffix(".0")
+        separator = "," if abs(value) >= 10_000 else ""  # Four digits may be a year.
+        return f"{value + 0.0:{separator}}".removesuffix(".0")
     moment = column.to_python(value)
     if column.kind == "date" and value % SECONDS_PER_DAY:
         moment = Column(column.name, "datetime").to_python(value)
     if isinstance(moment, dt.timedelta):
-        return "-" * (value < 0) + str(abs(moment)).removesuffix(", 0:00:00").replace(",", "")
+        sign = "-" if value < 0 else ""
+        return sign + str(abs(moment)).removesuffix(", 0:00:00").replace(",", "")
     if isinstance(moment, dt.datetime | dt.time) and not (moment.second or moment.microsecond):
         return str(moment).removesuffix(":00").removesuffix(" 00:00")
     return str(moment)
 
 
 def _json_value(column: Column, value: float) -> float | str:
-    """Numbers and a duration's seconds stay numbers. The rest, and infinities, become text."""
+    """A threshold for JSON: a finite number or a duration's seconds as a number, and all else as text."""
     if column.kind in ("number", "duration") and np.isfinite(value):
         return value
     return format_value(column, value)

@@ -1,6 +1,6 @@
 """Sequential covering: find the best rule, set its rows aside, and ask again.
 
-The rule with most evidence is often broad, and no later rule can tell its rows apart. So a step may also
+The rule with the highest score is often broad, and no later rule can tell its rows apart. So a step may also
 put a narrower form of a rule just before it. Every step takes whichever of these splits scores best.
 If what a narrower form leaves of a rule no longer stands out, it takes that rule's place.
 """
@@ -13,10 +13,10 @@ import numpy as np
 
 from hornbeam.progress import progress
 from hornbeam.rules.additions import Additions, ColumnBudget, Conjunctions, extend
+from hornbeam.rules.bayes_factors import Population, log_bayes_factor, population_of, tabulate_log_factorials
 from hornbeam.rules.binning import BinnedRows
 from hornbeam.rules.bitsets import pack
 from hornbeam.rules.conditions import Condition, narrowed
-from hornbeam.rules.evidence import Population, evidence, population_of, tabulate_log_factorials
 from hornbeam.rules.scorer import TableScorer
 from hornbeam.rules.thresholds import BinMask, fit_conditions
 from hornbeam.search.beam import beam_search
@@ -25,38 +25,45 @@ from hornbeam.search.scorer import TIE
 _BEAM_WIDTH = 30
 _SUCCESSORS = 5
 
-# A column gives the outcome away if one condition on it is wrong for this share of the rarer outcome,
-_GIVEAWAY_ERRORS = 0.05
-# or if it is nearly never wrong where it holds, and holds for most rows with the outcome.
-_GIVEAWAY_RATE, _GIVEAWAY_SHARE = 0.99, 0.5
-# Either way it removes at least this share of the uncertainty about the outcome.
-_GIVEAWAY_EVIDENCE = 0.2
+# A column gives the outcome away if one condition on it removes much of the uncertainty, and either makes few
+# errors or is nearly pure.
+_GIVEAWAY_INFORMATION = 0.2  # the share of the outcome's entropy that the condition removes
+_GIVEAWAY_ERRORS = 0.05  # its errors, as a share of the rows of the rarer outcome
+_GIVEAWAY_RATE, _GIVEAWAY_SHARE = 0.99, 0.5  # a pure condition's rate, and its share of rows with the outcome
 
 
-class Limits(NamedTuple):
+class RuleLimits(NamedTuple):
     max_rules: int
     max_conditions: int
     min_rows: int
 
 
+class _Split(NamedTuple):
+    """The best conditions to add to a segment, as a mask for each column."""
+
+    score: float
+    masks: dict[int, BinMask]
+
+
+_NO_SPLIT = _Split(-math.inf, {})
+
+
 @dataclass(eq=False)
 class _Segment:
-    """The rows that a rule takes, or with no conditions, those that no rule takes."""
+    """The rows that one rule takes. The segment with no conditions holds the rows that no rule takes."""
 
     conditions: tuple[Condition, ...]
     rows: np.ndarray
     cost: float = 0.0  # of choosing its conditions
-    best: tuple[float, dict[int, BinMask]] | None = None  # its best split's score and masks, once searched
-
-
-_NO_SPLIT: tuple[float, dict[int, BinMask]] = (-math.inf, {})
+    best: _Split | None = None  # None until it has been searched
 
 
 class Covering:
     """The search for a list of rules."""
 
-    def __init__(self, rows: BinnedRows, limits: Limits, n_jobs: int, design_effect: float) -> None:
-        self._rows, self._limits, self._n_jobs, self._design_effect = rows, limits, n_jobs, design_effect
+    def __init__(self, rows: BinnedRows, limits: RuleLimits, n_jobs: int, design_effect: float) -> None:
+        self._rows, self._limits = rows, limits
+        self._n_jobs, self._design_effect = n_jobs, design_effect
         self._log_factorials = tabulate_log_factorials(len(rows.present) + 1)
 
     def find_rules(self) -> tuple[list[tuple[Condition, ...]], list[float]]:
@@ -67,13 +74,14 @@ class Covering:
                 is_full = len(segments) > self._limits.max_rules
                 open_segments = segments[:-1] if is_full else segments
                 splits = [self._best_split(segment) for segment in open_segments]
-                place = max(range(len(splits)), key=lambda place: splits[place][0])
+                place = max(range(len(splits)), key=lambda place: splits[place].score)
                 score, masks = splits[place]
                 if score <= 0:
                     break
                 rule, rest = self._split(segments[place], masks)
-                later, is_short = segments[place + 1 :], len(rule.conditions) <= self._limits.max_conditions
-                if is_short and not self._stands(rest, later):
+                later = segments[place + 1 :]
+                is_short = len(rule.conditions) <= self._limits.max_conditions
+                if is_short and not self._stands_out(rest, later):
                     segments[place:] = rule, *self._with_rows(later, rest.rows)
                 elif is_short and not is_full:
                     segments[place : place + 1] = rule, rest
@@ -86,7 +94,7 @@ class Covering:
         """The single conditions that all but settle the outcome."""
         everything = _Segment((), self._rows.present)
         population, singles = self._population(everything.rows), self._singles(everything, outside=False)
-        least = -_GIVEAWAY_EVIDENCE * population.one_rate / self._design_effect
+        least = -_GIVEAWAY_INFORMATION * population.log_marginal / self._design_effect
         rarer = min(population.hits, population.rows - population.hits)
         giveaways: list[Condition] = []
         for column in (singles.scores[0] >= least).nonzero()[0].tolist():
@@ -98,7 +106,7 @@ class Covering:
                 giveaways += rule.conditions
         return giveaways
 
-    def _best_split(self, segment: _Segment) -> tuple[float, dict[int, BinMask]]:
+    def _best_split(self, segment: _Segment) -> _Split:
         if segment.best is None:
             segment.best = best_rule(self._scorer(segment), self._limits.max_conditions)
             if not segment.conditions:
@@ -106,39 +114,42 @@ class Covering:
                 # second tail is nearly always a scrap of some other rule.
                 tails = self._singles(segment, outside=True)
                 column = int(tails.scores.argmax())
-                if tails.scores[0, column] > segment.best[0] + TIE:
-                    segment.best = tails.scores[0, column], _masks(tails, [column])
+                if tails.scores[0, column] > segment.best.score + TIE:
+                    segment.best = _Split(tails.scores[0, column], _masks(tails, [column]))
         return segment.best
 
     def _singles(self, segment: _Segment, *, outside: bool) -> Additions:
+        """The best single condition on each column."""
         scorer = self._scorer(segment, outside=outside)
         return scorer.score(scorer.empty_entry())[0]
 
     def _split(self, segment: _Segment, masks: dict[int, BinMask]) -> tuple[_Segment, _Segment]:
+        """Divide a segment into the rows that meet the masks, and the rest."""
         added, covered = fit_conditions(self._rows, segment.rows, self._population(segment.rows), masks)
         cost = segment.cost + sum(mask.cost for mask in masks.values())
         rule = _Segment(narrowed(segment.conditions, added), covered, cost)
         return rule, _Segment(segment.conditions, segment.rows & ~covered, segment.cost)
 
     def _with_rows(self, segments: list[_Segment], rows: np.ndarray) -> list[_Segment]:
-        """Each of the rows goes to the first of the segments whose conditions it meets."""
+        """The segments, after each of the rows has joined the first one whose conditions it meets."""
         columns, grown = self._rows.table.schema.columns, []
         for segment in segments:
             taken = rows.copy()
             for condition in segment.conditions:
                 taken &= condition.holds(self._rows.values(columns.index(condition.subject)))
-            grown.append(
-                _Segment(segment.conditions, segment.rows | taken, segment.cost) if taken.any() else segment
-            )
+            if taken.any():
+                grown.append(_Segment(segment.conditions, segment.rows | taken, segment.cost))
+            else:
+                grown.append(segment)  # It keeps its best split.
             rows = rows & ~taken
         return grown
 
-    def _stands(self, segment: _Segment, later: list[_Segment]) -> bool:
+    def _stands_out(self, segment: _Segment, later: list[_Segment]) -> bool:
         """Whether a rule that has lost rows to a narrower one still raises the rate."""
         if not later:
             return True
         population = self._population(np.logical_or.reduce([other.rows for other in (segment, *later)]))
-        return evidence(population, *self._rows.count(segment.rows)) > 0
+        return log_bayes_factor(population, *self._rows.count(segment.rows)) > 0
 
     def _population(self, rows: np.ndarray) -> Population:
         return population_of(
@@ -154,8 +165,8 @@ class Covering:
         )
 
 
-def best_rule(scorer: TableScorer, max_conditions: int) -> tuple[float, dict[int, BinMask]]:
-    """The best score found, and that rule's mask on each of its columns, the strongest alone first."""
+def best_rule(scorer: TableScorer, max_conditions: int) -> _Split:
+    """The best rule that a beam search finds. The column that is strongest by itself comes first."""
     levels = beam_search(scorer, width=_BEAM_WIDTH, successors=_SUCCESSORS, max_size=max_conditions).levels
     best_score, best = -math.inf, scorer.empty_entry()
     for level in levels:
@@ -164,7 +175,7 @@ def best_rule(scorer: TableScorer, max_conditions: int) -> tuple[float, dict[int
         if score > best_score + TIE:
             best_score, best = score, rule
     strongest = levels[0].added.tolist() if levels else []
-    return best_score, _masks(best, strongest + best.masks[0].nonzero()[0].tolist())
+    return _Split(best_score, _masks(best, strongest + best.masks[0].nonzero()[0].tolist()))
 
 
 def _masks(entries: Conjunctions | Additions, columns: list[int]) -> dict[int, BinMask]:
@@ -174,7 +185,7 @@ def _masks(entries: Conjunctions | Additions, columns: list[int]) -> dict[int, B
 
 
 def _polish(scorer: TableScorer, rule: Conjunctions, score: float) -> tuple[float, Conjunctions]:
-    """Drop or replace one condition at a time while that helps: each was chosen before the later ones."""
+    """Drop or replace one condition at a time while that helps, since each was chosen before the next."""
     while len(used := rule.masks[0].nonzero()[0]) > 1:
         kept = np.arange(rule.masks.shape[1]) != used[:, None]
         shorter = Conjunctions(rule.masks * kept, rule.costs * kept)

@@ -24,7 +24,10 @@ def rate_interval(proportion: Proportion, level: float, cost: float = 0.0) -> In
 
 
 def _critical(level: float, cost: float = 0.0) -> float:
-    """A normal tail beyond this is at most exp(-cost) of the usual one, which is Bonferroni's correction."""
+    """The normal critical value, with Bonferroni's correction for exp(cost) comparisons.
+
+    The tail beyond the result is at most exp(-cost) times the tail beyond the uncorrected value.
+    """
     return math.sqrt(NormalDist().inv_cdf((1 + level) / 2) ** 2 + 2 * cost)
 
 

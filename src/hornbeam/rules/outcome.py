@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
     known: np.ndarray  # False where the outcome is blank
 
 
-class Question(NamedTuple):
+class WantedValues(NamedTuple):
     """Which values of the outcome to explain. They may be text, as a command line gives them."""
 
     equals: Any
@@ -40,17 +40,19 @@ class Question(NamedTuple):
 
 
 class NoQuestionError(InputError):
-    """The outcome is not a truth, and nothing says which of its values to explain."""
+    """The outcome is not a boolean, and nothing says which of its values to explain."""
 
     sign = "="  # the comparison that a command should suggest
 
 
 class _NoLimitError(NoQuestionError):
+    """The outcome is a quantity, so a limit is more likely to be meant than one value."""
+
     sign = ">"
 
 
-def read_outcome(source: Source, outcome: Any, question: Question) -> Outcome:
-    """Read a column by its name, or an array."""
+def read_outcome(source: Source, outcome: Any, question: WantedValues) -> Outcome:
+    """Read the outcome from a column's name or an array, and mark the rows that have the wanted values."""
     given = [name for name, value in question._asdict().items() if value is not None]
     for one, other in itertools.combinations(given, 2):
         if one == "equals" or (one, other) in (("above", "at_least"), ("below", "at_most")):
@@ -64,7 +66,8 @@ def read_outcome(source: Source, outcome: Any, question: Question) -> Outcome:
         else:
             found = _equal_level(name, cells, question.equals)
     except InputError as error:
-        raise type(error)(f"Outcome{'' if name == _UNNAMED else f' {name!r}'}: {error}") from None
+        subject = "Outcome" if name == _UNNAMED else f"Outcome {name!r}"
+        raise type(error)(f"{subject}: {error}") from None
     n_happened = np.count_nonzero(found.happened)
     if n_happened in (0, np.count_nonzero(found.known)):
         rows = "every row" if n_happened else "no row"
@@ -85,15 +88,16 @@ def _outcome_cells(source: Source, outcome: Any) -> tuple[str, Cells]:
     return _UNNAMED, column_cells(outcome)
 
 
-def _within_limits(name: str, cells: Cells, question: Question) -> Outcome:
+def _within_limits(name: str, cells: Cells, question: WantedValues) -> Outcome:
     if isinstance(cells, Labels):
         cells = quantities_in_text(cells) or Quantities(as_quantities(cells, "number"))
     column, values = Column(name, cells.kind), cells.values
 
-    def cut(above_it: Any, below_it: Any) -> Cut | None:
-        """The cut just above the first value, or else just below the second."""
-        value = below_it if above_it is None else above_it
-        return None if value is None else Cut(_quantity(value, cells), equal_is_low=above_it is not None)
+    def cut(just_above: Any, just_below: Any) -> Cut | None:
+        """The cut just above the first value or just below the second, whichever is given."""
+        if just_above is not None:
+            return Cut(_quantity(just_above, cells), equal_is_low=True)
+        return None if just_below is None else Cut(_quantity(just_below, cells), equal_is_low=False)
 
     lower, upper = cut(question.above, question.at_least), cut(question.at_most, question.below)
     if lower and upper and lower >= upper:
@@ -145,7 +149,7 @@ def _each(equals: Any) -> list[Any]:
 
 
 def _quantity(value: Any, like: Quantities) -> float:
-    """A number, date or text as one of the column's values."""
+    """Convert a number, a date or a text to the scale of the column's values."""
     try:
         (quantity,) = as_quantities(column_cells([value]), like.kind).tolist()
     except (InputError, TypeError, ValueError):

@@ -99,7 +99,7 @@ class Rule(Group):
         """Whether each row meets this rule's own conditions, whatever earlier rules say: (rows,).
 
         Args:
-            table: A frame, a mapping or an array, as for `why`. It needs only the rule's `columns`.
+            table: A frame, a mapping or an array. It needs only the rule's `columns`.
         """
         return _assign([self], table) == 0
 
@@ -205,7 +205,7 @@ class Rules(Result, Sequence[Rule]):
         """The index of the first rule that each row meets, or -1 for "otherwise": (rows,).
 
         Args:
-            table: A frame, a mapping or an array, as for `why`. It needs only the columns in the rules.
+            table: A frame, a mapping or an array. It needs only the columns in the rules.
         """
         if not self:
             return np.full(open_source(table).n_rows, -1)
@@ -279,7 +279,7 @@ class Rules(Result, Sequence[Rule]):
 
 
 def _headline(rules: Rules) -> str:
-    """The answer in two sentences."""
+    """The outcome's overall rate, and how much of it the rules find."""
     overall = (
         f"{rules.outcome} in {rules.n_outcomes:,} of {counted(rules.n_rows, 'row')} ({_percent(rules.rate)})."
     )
@@ -303,7 +303,7 @@ def _rules_table(rules: Rules) -> TextTable:
 
 
 def _assign(rules: Sequence[Rule], table: Any) -> np.ndarray:
-    """New rows need only the columns that the rules mention."""
+    """Each row's first matching rule, or -1. Only the columns that the rules mention are read."""
     used = {condition.subject.name: condition.subject for rule in rules for condition in rule._conditions}
     rows = replace(rules[0]._schema, columns=tuple(used.values())).read(table, owner="the rule")
     return first_matches([rule._conditions for rule in rules], rows)

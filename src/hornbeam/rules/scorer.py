@@ -1,7 +1,8 @@
 """The scorer through which the beam search grows conjunctions of conditions.
 
 An item is a column, and stands for the best condition on it among the rows that the entry covers. So a
-beam never fills up with neighbouring thresholds of one column. A score is the evidence less the costs.
+beam never fills up with neighbouring thresholds of one column. A score is the log Bayes factor less
+the conditions' costs.
 """
 
 import numpy as np
@@ -9,11 +10,11 @@ from numpy.typing import NDArray
 
 from hornbeam.parallel.tasks import map_on_threads
 from hornbeam.rules.additions import Additions, ColumnBudget, Conjunctions, extend, measure, score_columns
+from hornbeam.rules.bayes_factors import Population
 from hornbeam.rules.bitsets import Bitsets
-from hornbeam.rules.evidence import Population
 from hornbeam.search.scorer import Level
 
-# About 10 ms of counting: enough to be worth a thread, and short enough for Ctrl-C.
+# A task counts for about 10 ms, which is enough to be worth a thread and short enough for Ctrl-C.
 _WORDS_PER_TASK = 30_000_000
 
 
@@ -51,14 +52,13 @@ class TableScorer:
         return Conjunctions(np.zeros(shape, np.int64), np.zeros(shape))
 
     def score(self, entries: Conjunctions) -> tuple[Additions, NDArray[np.float64]]:
-        """The best additions to any entries, and the entries' own scores."""
+        """The best addition to each entry on each column, and the entries' own scores."""
         n_entries, n_columns = shape = entries.masks.shape
         additions = Additions(np.empty(shape), np.empty(shape, np.int64), np.empty(shape))
         bitsets, population, outside = self._bitsets, self._population, self._budget.outside
         coverage, own = measure(bitsets, population, self._remaining, entries, self._budget)
-        n_tasks = min(
-            1 + n_entries * int(bitsets.n_bins.sum()) * bitsets.digits.shape[3] // _WORDS_PER_TASK, n_columns
-        )
+        n_words = n_entries * int(bitsets.n_bins.sum()) * bitsets.digits.shape[3]
+        n_tasks = min(1 + n_words // _WORDS_PER_TASK, n_columns)
 
         def score_share(task: int) -> None:
             columns = n_columns * task // n_tasks, n_columns * (task + 1) // n_tasks

@@ -1,4 +1,4 @@
-"""From masks of bins to conditions, with each threshold fitted to the raw values and then rounded."""
+"""Turn masks of bins into conditions. Each threshold is fitted to the raw values, and then rounded."""
 
 import math
 from dataclasses import replace
@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.rules.bayes_factors import Population, log_bayes_factor, log_factors_by_cut
 from hornbeam.rules.binning import BinnedRows
 from hornbeam.rules.bitsets import ORDERED, POOLED
 from hornbeam.rules.conditions import Blank, Condition, Cut, Levels, Range
-from hornbeam.rules.evidence import Population, evidence, evidence_by_cut
-from hornbeam.rules.rounding import roundest_cut
+from hornbeam.table.rounding import roundest
+from hornbeam.table.sources import Kind
 
-# The evidence that a threshold may give up to be round. The data hardly tell such cuts from the best.
-_PRICE_OF_ROUNDNESS = 1.0
+# A threshold may lose this much of its log Bayes factor to be round. The data hardly tell it from the best.
+_ROUNDING_TOLERANCE = 1.0
 
 
 class BinMask(NamedTuple):
@@ -50,39 +51,52 @@ class _RuleFitter:
         self._passing[column] = condition.holds(self._rows.values(column))
 
     def passing_all_but(self, skipped: int | None) -> np.ndarray:
+        """The remaining rows that meet every condition but the one on the column `skipped`."""
         context = self._remaining
         for column, passes in self._passing.items():
-            context = context if column == skipped else context & passes
+            if column != skipped:
+                context = context & passes
         return context
 
     def fit_thresholds(self) -> bool:
         """Fit each range's ends to the raw values. Returns whether there was any range."""
-        ranges = {c: r for c, r in self.conditions.items() if isinstance(r, Range) and not r.is_point}
+        ranges = {
+            column: condition
+            for column, condition in self.conditions.items()
+            if isinstance(condition, Range) and not condition.is_point
+        }
         for column, condition in ranges.items():
             fitted = _fit_range(self._rows, self.passing_all_but(column), self._population, column, condition)
             self.put(column, fitted, self._costs[column])
         return bool(ranges)
 
     def simplify(self) -> bool:
-        """Remove one condition, or one end of a range, that only made up for the coarseness of the bins."""
-        whole = self._evidence(self.passing_all_but(None))
+        """Remove one condition, or one end of a range, that only made up for the coarseness of the bins.
+
+        Returns whether anything was removed.
+        """
+        whole = self._log_bayes_factor(self.passing_all_but(None))
         for column, condition in reversed(self.conditions.items()):
             context, cost = self.passing_all_but(column), self._costs[column]
-            if self._evidence(context) + cost >= whole:
+            if self._log_bayes_factor(context) + cost >= whole:
                 del self.conditions[column], self._passing[column]
                 return True
             for half in condition.halves() if isinstance(condition, Range) else ():
                 end_cost = math.log(len(self._rows.keys[column]) - 1)
-                if self._evidence(context & half.holds(self._rows.values(column))) + end_cost >= whole:
+                if (
+                    self._log_bayes_factor(context & half.holds(self._rows.values(column))) + end_cost
+                    >= whole
+                ):
                     self.put(column, half, cost - end_cost)
                     return True
         return False
 
-    def _evidence(self, covered: np.ndarray) -> float:
-        return evidence(self._population, *self._rows.count(covered))
+    def _log_bayes_factor(self, covered: np.ndarray) -> float:
+        return log_bayes_factor(self._population, *self._rows.count(covered))
 
 
 def _condition_for(rows: BinnedRows, column: int, mask: int) -> Condition:
+    """The condition that a mask stands for, with its cuts still at the edges of bins."""
     subject, keys = rows.table.schema.columns[column], rows.keys[column].tolist()
     layout = rows.bitsets.layouts[column]
     admitted = [bool(mask >> bin_ & 1) for bin_ in range(len(keys))]
@@ -93,7 +107,7 @@ def _condition_for(rows: BinnedRows, column: int, mask: int) -> Condition:
         return Levels(subject, outside if negated else inside, negated)
     if all(admitted) or not any(admitted):
         return Blank(subject, negated=admitted[0])
-    if rows.bitsets.n_distinct[column] == len(keys) == 2:
+    if rows.is_binary[column]:
         value = keys[admitted.index(True)]
         return Range(subject, Cut(value, equal_is_low=False), Cut(value, equal_is_low=True))
     cuts = [Cut(keys[b], equal_is_low=True) for b in range(len(keys) - 1) if admitted[b] != admitted[b + 1]]
@@ -107,8 +121,9 @@ def _fit_range(
 ) -> Range:
     """Fit each end in turn, among the rows in `context`, which meet the rule's other conditions."""
     values = rows.values(column)
+    is_free = context & ~np.isnan(values)
     hits, misses = (
-        np.sort(values[part].compress(context[part] & (values[part] == values[part])))
+        np.sort(values[part].compress(is_free[part]))
         for part in (slice(rows.first_miss), slice(rows.first_miss, None))
     )
 
@@ -129,17 +144,26 @@ def _fit_range(
     return replace(condition, lower=lower, upper=upper)
 
 
+def roundest_cut(lows: np.ndarray, highs: np.ndarray, kind: Kind, *, covers_high: bool) -> Cut:
+    """The roundest cut in any of the gaps between a value in `lows` and the next value, in `highs`.
+
+    Among equally round cuts the earliest gap wins, and then the cut whose own value the rule covers.
+    """
+    gap, value = roundest(lows, highs, kind, prefers_high=covers_high)
+    return Cut(value, equal_is_low=bool(value == lows[gap] if covers_high else value != highs[gap]))
+
+
 def _plausible_gaps(
     population: Population, hits: np.ndarray, misses: np.ndarray, fixed: tuple[int, int], covers_high: bool
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """The values on either side of each cut that is nearly the best, best first; None if there is none."""
+    """The values below and above each cut that is nearly the best, best first. None if no cut is allowed."""
     if covers_high:
         hits, misses = -hits[::-1], -misses[::-1]
-    distinct, gains = evidence_by_cut(population, hits, misses, fixed)
+    distinct, gains = log_factors_by_cut(population, hits, misses, fixed)
     gains = gains[:-1]
     best = gains.max(initial=-np.inf)
     if best == -np.inf:
         return None
-    gaps = (gains >= best - _PRICE_OF_ROUNDNESS).nonzero()[0]
+    gaps = (gains >= best - _ROUNDING_TOLERANCE).nonzero()[0]
     gaps = gaps[(-gains[gaps]).argsort(kind="stable")]
     return (-distinct[gaps + 1], -distinct[gaps]) if covers_high else (distinct[gaps], distinct[gaps + 1])

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -14,6 +15,7 @@ from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.parallel.tasks import map_on_threads, worker_count
 from hornbeam.table.codes import Binned, assign_codes
 from hornbeam.table.columns import Column, Schema, Table
+from hornbeam.table.edges import middle_edges, quantile_gaps, sorted_values
 from hornbeam.table.sources import SECONDS_PER_DAY, in_blocks
 
 MAX_VALUE_BINS = 255
@@ -21,7 +23,7 @@ MAX_VALUE_BINS = 255
 _BLOCK_ROWS = 1 << 14
 _CELLS_PER_THREAD = 100_000  # Fewer take less time than starting it does.
 _COLUMNS_PER_THREAD = 6  # Each thread holds a column of floats, which weighs as much as 8 columns of codes.
-_MAX_BINS_PER_VALUE = 4
+_MAX_SHARE_OF_A_VALUE = Fraction(4, MAX_VALUE_BINS)
 # Denser in the tails, where evenly spaced quantiles lump very different values together.
 _EDGE_QUANTILES = (1 - np.cos(np.pi * np.arange(1, MAX_VALUE_BINS) / MAX_VALUE_BINS)) / 2
 _LARGEST = np.finfo(np.float64).max
@@ -213,52 +215,10 @@ def _write_codes(table: Table, share: _Share) -> None:
 
 
 def find_edges(values: np.ndarray, min_rows: int = 1) -> np.ndarray:
-    """Edges midway between neighbouring values: between all of them, if there are few enough."""
-    ordered = np.sort(values)
-    if ordered.dtype.kind == "f":
-        ordered = ordered[: np.searchsorted(ordered, ordered.dtype.type("nan"))]
-    is_step = ordered[1:] != ordered[:-1]
-    n_steps = np.count_nonzero(is_step)
-    if n_steps < MAX_VALUE_BINS:
-        steps = np.flatnonzero(is_step)
-    elif n_steps == len(is_step):
-        steps = np.rint(_EDGE_QUANTILES * len(ordered)).astype(np.intp).clip(1, n_steps) - 1
-    else:
-        steps = _steps_among_ties(ordered)
-    steps = _spaced(np.unique(steps), len(ordered), min_rows)
-    below, above = (ordered[side].astype(np.float64) for side in (steps, steps + 1))
-    middle = np.maximum(below, -_LARGEST) / 2 + np.minimum(above, _LARGEST) / 2
-    return np.unique(np.where((below <= middle) & (middle < above), middle, np.maximum(below, -_LARGEST)))
-
-
-def _spaced(steps: np.ndarray, n_rows: int, min_rows: int) -> np.ndarray:
-    """Without those that would leave a bin of too few rows, whose edges would give their values away."""
-    kept = [-1]
-    for step in steps[steps < n_rows - min_rows].tolist():
-        if step - kept[-1] >= min_rows:
-            kept.append(step)
-    return np.array(kept[1:], np.intp)
-
-
-def _steps_among_ties(ordered: np.ndarray) -> np.ndarray:
-    """For each quantile, the nearest position after which the value changes.
-
-    A common value would waste many bins, so ranks count no more than `most` copies of it.
-    """
-    most = _MAX_BINS_PER_VALUE * len(ordered) // MAX_VALUE_BINS + 1
-    starts, stops = _runs(ordered, np.unique(ordered[::most]))  # No longer run slips between these.
-    uncounted = np.cumsum([0, *np.maximum(stops - starts - most, 0)])
-    ranks = _EDGE_QUANTILES * (len(ordered) - uncounted[-1])
-    positions = ranks + uncounted[np.searchsorted(stops - uncounted[1:], ranks)]
-    starts, stops = _runs(ordered, ordered[np.ceil(positions).astype(np.intp) - 1])
-    nearest = np.where(positions - starts < np.minimum(stops, starts + most) - positions, starts, stops)
-    (_, last_start), (first_stop, _) = _runs(ordered, ordered[[0, -1]])
-    return nearest.clip(first_stop, last_start) - 1
-
-
-def _runs(ordered: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where the copies of each value start and stop."""
-    return np.searchsorted(ordered, values, "left"), np.searchsorted(ordered, values, "right")
+    """The edges of a forest's bins. Edges around fewer than `min_rows` rows would give their values away."""
+    ordered = sorted_values(values)
+    gaps = quantile_gaps(ordered, _EDGE_QUANTILES, max_share=_MAX_SHARE_OF_A_VALUE, min_rows=min_rows)
+    return middle_edges(ordered, gaps)
 
 
 def _calendar_part(seconds: np.ndarray, part: str | None) -> np.ndarray:

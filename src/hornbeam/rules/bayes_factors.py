@@ -1,8 +1,8 @@
-"""The evidence for a rule, and the condition on one column that adds most to it.
+"""A rule's Bayes factor, and the condition on one column that raises it most.
 
-Evidence is the log Bayes factor of two rates of the outcome, one inside the rule and one outside, against
-a single rate, each with a uniform prior. A condition's *cost* is minus the log of its prior probability:
-the more conditions like it there were to choose from, the more evidence it must bring.
+The factor compares two rates of the outcome, one inside the rule and one outside, with a single rate. Each
+rate has a uniform prior. A condition's *cost* is minus the log of its prior probability: the more conditions
+like it there were to choose from, the more it must raise the factor. A *score* is the log factor less costs.
 """
 
 import math
@@ -24,16 +24,16 @@ class Population(NamedTuple):
     hits: int
     rows: int
     min_rows: int
-    log_factorials: NDArray[np.float64]  # up to rows + 1
-    one_rate: float  # their log marginal likelihood
-    design_effect: float  # So many rows count as one independent row.
+    log_factorials: NDArray[np.float64]  # from 0 to at least rows + 1
+    log_marginal: float  # the log marginal likelihood of these rows under a single rate
+    design_effect: float  # the number of rows that count as one independent row
 
 
 def population_of(
     hits: int, rows: int, min_rows: int, log_factorials: NDArray[np.float64], design_effect: float = 1.0
 ) -> Population:
-    one_rate = log_factorials[hits] + log_factorials[rows - hits] - log_factorials[rows + 1]
-    return Population(hits, rows, min_rows, log_factorials, float(one_rate), design_effect)
+    log_marginal = log_factorials[hits] + log_factorials[rows - hits] - log_factorials[rows + 1]
+    return Population(hits, rows, min_rows, log_factorials, float(log_marginal), design_effect)
 
 
 @kernel
@@ -45,18 +45,21 @@ def tabulate_log_factorials(largest: int) -> NDArray[np.float64]:
 
 
 @kernel(forceinline=True)
-def evidence(population: Population, hits: int, rows: int) -> float:
-    """For a rule that covers `rows`; -inf unless it raises the rate and leaves enough rows on each side."""
+def log_bayes_factor(population: Population, hits: int, rows: int) -> float:
+    """The log Bayes factor of a rule that covers `rows` rows, of which `hits` have the outcome.
+
+    It is -inf unless the rule raises the rate and leaves enough rows on each side.
+    """
     other_hits, other_rows = population.hits - hits, population.rows - rows
     if min(rows, other_rows) < population.min_rows or hits * other_rows <= other_hits * rows:
         return -np.inf
     table = population.log_factorials
     inside = table[hits] + table[rows - hits] - table[rows + 1]
     outside = table[other_hits] + table[other_rows - other_hits] - table[other_rows + 1]
-    found, effect = inside + outside - population.one_rate, population.design_effect
+    found, effect = inside + outside - population.log_marginal, population.design_effect
     if effect == 1:
         return found
-    # Fewer independent rows scale the likelihood, but not the price of a second rate.
+    # Fewer independent rows scale the likelihood, but not the Occam penalty for a second rate.
     return found / effect - (1 - 1 / effect) * math.log(1 + min(rows, other_rows) / effect) / 2
 
 
@@ -64,9 +67,9 @@ def evidence(population: Population, hits: int, rows: int) -> float:
 def best_range(
     population: Population, counts: NDArray[np.int64], n_bins: int, outside: bool, before: NDArray[np.int64]
 ) -> tuple:
-    """The best condition on an ordered column: (evidence less cost, cost, mask).
+    """The best condition on an ordered column, as (score, cost, mask).
 
-    `counts` is (hits or misses, bin); `before` is workspace for the hits and rows before each bin. Every
+    `counts` is (hits or misses, bin). `before` is workspace for the hits and rows before each bin. Every
     threshold is tried. A second end is fitted to the best, and the first end is then fitted again.
     The rule takes what lies between the two ends, or if `outside`, both tails.
     """
@@ -78,7 +81,9 @@ def best_range(
     filled = (1 << blank) - 1
     best, cost, mask = -np.inf, _BLANK_COST, 0
     for start, stop, admitted in ((0, blank, filled), (blank, n_bins, filled + 1)):
-        gain = evidence(population, before[0, stop] - before[0, start], before[1, stop] - before[1, start])
+        gain = log_bayes_factor(
+            population, before[0, stop] - before[0, start], before[1, stop] - before[1, start]
+        )
         if gain - _BLANK_COST > best:
             best, mask = gain - _BLANK_COST, admitted
 
@@ -105,13 +110,13 @@ def best_range(
 def _best_end(
     population: Population, before: NDArray[np.int64], n_filled: int, fixed: int, outside: bool
 ) -> tuple:
-    """The evidence and place of the best cut to pair with `fixed`, taking the bins between or outside."""
+    """The log factor and the position of the best cut to pair with the cut `fixed`."""
     best, best_cut = -np.inf, fixed
     for cut in range(1, n_filled):
         hits, rows = abs(before[0, cut] - before[0, fixed]), abs(before[1, cut] - before[1, fixed])
         if outside:
             hits, rows = before[0, n_filled] - hits, before[1, n_filled] - rows
-        gain = evidence(population, hits, rows)
+        gain = log_bayes_factor(population, hits, rows)
         if gain > best and cut != fixed:
             best, best_cut = gain, cut
     return best, best_cut
@@ -126,7 +131,7 @@ def _bins_between(one_cut: int, other_cut: int) -> int:
 def best_set(
     population: Population, counts: NDArray[np.int64], n_bins: int, layout: int, costs: NDArray[np.float64]
 ) -> tuple:
-    """The best condition on a category: (evidence less cost, cost, mask). `costs` is by levels named.
+    """The best condition on a category, as (score, cost, mask). `costs[j]` is that of naming j levels.
 
     Levels join in order of their rate. Then single levels are put in or out while that helps, which
     clears the set of small levels that do not pay for being named.
@@ -142,7 +147,7 @@ def best_set(
         if top < 0:
             break
         taken, hits, rows = taken | 1 << top, hits + top_hits, rows + top_rows
-        gain = evidence(population, hits, rows) - costs[levels_named(taken, n_bins, layout)]
+        gain = log_bayes_factor(population, hits, rows) - costs[levels_named(taken, n_bins, layout)]
         if gain > best:
             best, mask, best_hits, best_rows = gain, taken, hits, rows
 
@@ -153,7 +158,7 @@ def best_set(
             sign, taken = 1 - 2 * (mask >> bin_ & 1), mask ^ 1 << bin_
             hits = best_hits + sign * counts[0, bin_]
             rows = best_rows + sign * (counts[0, bin_] + counts[1, bin_])
-            gain = evidence(population, hits, rows) - costs[levels_named(taken, n_bins, layout)]
+            gain = log_bayes_factor(population, hits, rows) - costs[levels_named(taken, n_bins, layout)]
             if gain > best:
                 best, mask, best_hits, best_rows, improved = gain, taken, hits, rows, True
     return best, costs[levels_named(mask, n_bins, layout)], mask
@@ -161,7 +166,7 @@ def best_set(
 
 @helper
 def levels_named(mask: int, n_bins: int, layout: int) -> int:
-    """The length of the list that says a set: of its levels, or of the others. A pool cannot be named."""
+    """How many levels a sentence must name for a set: its own, or the others. The pool cannot be named."""
     inside = count_bits(mask)
     if layout == POOLED:
         return n_bins - inside if mask & 1 else inside
@@ -170,7 +175,10 @@ def levels_named(mask: int, n_bins: int, layout: int) -> int:
 
 @helper
 def fill_set_costs(population: Population, n_levels: int, n_bins: int, costs: NDArray[np.float64]) -> None:
-    """Naming j levels: one of two senses, one of the lists of that length, and 1 / j^2 for the length."""
+    """Fill `costs[j]`, the cost of a set that names j levels.
+
+    The prior chooses "is" or "is not", then j with a weight of 1 / j^2, then one of the lists of j levels.
+    """
     table = population.log_factorials
     costs[0] = np.inf
     for named in range(1, n_bins):
@@ -178,10 +186,10 @@ def fill_set_costs(population: Population, n_levels: int, n_bins: int, costs: ND
 
 
 @kernel
-def evidence_by_cut(
+def log_factors_by_cut(
     population: Population, hits: NDArray[np.float64], misses: NDArray[np.float64], fixed: tuple[int, int]
 ) -> tuple:
-    """The distinct values of two ascending arrays, and the evidence for covering all up to each.
+    """The distinct values of two ascending arrays, and the log factor of covering all values up to each.
 
     `fixed` counts the hits and rows that are covered wherever the cut falls.
     """
@@ -195,6 +203,6 @@ def evidence_by_cut(
         while miss < len(misses) and misses[miss] == value:
             miss += 1
         distinct[n_distinct] = value
-        gains[n_distinct] = evidence(population, fixed[0] + hit, fixed[1] + hit + miss)
+        gains[n_distinct] = log_bayes_factor(population, fixed[0] + hit, fixed[1] + hit + miss)
         n_distinct += 1
     return distinct[:n_distinct], gains[:n_distinct]
