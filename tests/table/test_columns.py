@@ -74,7 +74,7 @@ def test_columns_are_found_by_name_whatever_else_changes():
         (pd.Categorical([0.1, 0.2]), np.float32([0.2, 0.1]), [0.2, 0.1]),
         ([True, False], ["TRUE", "false"], [True, False]),
         ([True, False], [0, 1], [False, True]),
-        (["True", "False", "Maybe"], [True], ["True"]),
+        (["True", "No", "Maybe"], [True], ["True"]),
         (["Zürich", "Bern"], ["Zu\u0308rich"], ["Zürich"]),
         (["a", "b"], [np.nan, np.nan], [None, None]),
         ([np.nan, np.nan], ["a"], [None]),
@@ -132,7 +132,8 @@ def test_levels_of_one_or_two_rows_can_become_blanks():
 
 
 def test_a_level_is_matched_in_other_capitals_unless_that_is_ambiguous():
-    schema = learn_table({"x": ["New York", "aa", "AA"]}).schema
+    with pytest.warns(HornbeamWarning, match="both 'AA' and 'aa'"):
+        schema = learn_table({"x": ["New York", "aa", "AA"]}).schema
     assert decoded(schema.read({"x": ["NEW  YORK", "new york ", "Aa", "AA"]})) == [
         ["New York"] * 2 + [None, "AA"]
     ]
@@ -156,16 +157,39 @@ def test_a_sparse_matrix_reads_as_its_dense_copy(form):
 
 def test_numbers_held_as_text_are_numbers_unless_they_look_like_codes():
     with pytest.warns(HornbeamWarning, match="read as numbers"):
-        assert decoded(learn_table({"x": ["1.5", " ", "2"]})) == [[1.5, None, 2.0]]
+        assert decoded(learn_table({"x": ["1.5", " ", "2"], "n": ["1", "2", "3"]})) == [
+            [1.5, None, 2],
+            [1, 2, 3],
+        ]
     postcodes = [f"{code:05}" for code in range(9_990, 10_090)] * 2
-    for codes in (["1", "2", "3"], postcodes):
+    for codes in (pd.Categorical(["1", "2", "3"]), postcodes):
         assert learn_table({"x": codes}).schema.columns[0].kind == "category"
 
 
+def test_the_words_for_a_blank_are_blanks_unless_the_column_is_categorical():
+    table = learn_table({"x": ["Na", "Cl", "NA", "?"]})
+    assert decoded(table) == [["Na", "Cl", None, None]]
+    assert table.blanks("x").tolist() == [False, False, True, True]
+    table = learn_table({"x": ["Na", "NA"]}, categorical_features="x")
+    assert decoded(table) == [["Na", "NA"]] and not table.blanks("x").any()
+
+
+def test_numbers_among_text_are_not_parsed_again():
+    with pytest.warns(HornbeamWarning, match="read as numbers"):
+        assert decoded(learn_table({"x": [1.234, "2,5", "1.250", 7]})) == [[1.234, 2.5, 1250, 7]]
+
+
+@pytest.mark.parametrize("spelling", [[], {"notation": ";", "unit": None, "blanks": []}, {"notation": ","}])
+def test_a_damaged_spelling_is_refused(spelling):
+    stored = learn_table({"x": [1]}).schema.to_json() | {"spellings": {"x": spelling}}
+    with pytest.raises(InputError, match="damaged"):
+        Schema.from_json(stored)
+
+
 def test_a_typo_never_silently_makes_a_category():
-    with pytest.raises(InputError, match=r"'x' holds mostly numbers, but row 40 .* '4O'"):
+    with pytest.raises(InputError, match=r"'x': row 40 .* '4O', which is not a number"):
         learn_table(pd.DataFrame({"x": [*range(40), "4O"]}))
-    with pytest.warns(HornbeamWarning, match=r"'3\+'.*categories"):
+    with pytest.warns(HornbeamWarning, match=r"'3\+'.*as text"):
         assert learn_table({"x": ["1", "2"] * 20 + ["3+"]}).schema.columns[0].levels == ("1", "2", "3+")
 
 

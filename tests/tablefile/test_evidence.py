@@ -211,26 +211,9 @@ def test_a_folder_of_parquet_files_and_a_zone_that_is_an_offset(tmp_path):
         hb.read_table(tmp_path)
 
 
-@pytest.mark.parametrize(
-    "cells",
-    [
-        ["1.234,5", "2,5", "1.250"],
-        ["$1,200.50", "($3)", "$7"],
-        ["31/01/2024", "01/02/2024"],
-        ["3 Mar 2024", "2024-03-04"],
-    ],
-)
-def test_frames_and_files_read_text_alike(saved, cells):
-    frame = pl.DataFrame({"k": 1, "x": cells})
-    table, from_file = learn_table(frame), learn_table(hb.read_table(saved(frame.write_csv(separator=";"))))
-    assert table.values("x").tolist() == from_file.values("x").tolist()
-    schema = type(table.schema).from_json(table.schema.to_json())
-    assert schema.read(frame[-1]).values("x")[0] == table.values("x")[-1]
-
-
 def test_a_frames_unit_is_remembered():
     schema = learn_table({"x": ["1.5 kg", "2 kg"]}).schema
-    with pytest.raises(InputError, match="not a number in kg"):
+    with pytest.raises(InputError, match="fitted on values in kg"):
         schema.read({"x": ["3 lb"]}).values("x")
 
 

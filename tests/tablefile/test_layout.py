@@ -191,7 +191,7 @@ def test_a_late_cell_is_judged_as_in_a_short_file(saved, monkeypatch, early, lat
             table = load_table(path)
         except InputError as error:
             return str(error)
-        return table.frame.schema, table.frame.rows(), table[1:]
+        return table.frame.schema, table.frame.rows(), table[1:], table.source.file.spellings
 
     at_once = outcome()
     monkeypatch.setattr(streams, "BLOCK_BYTES", 200)

@@ -18,6 +18,7 @@ from hornbeam.table.binning import Binner
 from hornbeam.table.columns import learn_table
 from hornbeam.tablefile import parquet as parquet_files
 from hornbeam.tablefile import streams, writing
+from hornbeam.tablefile.given import open_table
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.reading import load_table, read_batches, read_text_batches
 from tests.tablefile.test_layout import QUIET, REPORTED, parquet
@@ -35,10 +36,9 @@ ROWS = [
 
 @pytest.fixture
 def fitted(saved):
-    table = load_table(saved(HEADER + "".join(ROWS), "fit.csv"), ReadOptions(blanks=["-999"]), exclude=["id"])
-    binner = Binner.learn(learn_table(table.frame))
-    memory = {"schema": binner.schema, "conventions": json.loads(json.dumps(table.conventions))}
-    return binner, binner.transform(table.frame).codes, memory
+    table = open_table(saved(HEADER + "".join(ROWS), "fit.csv"), ReadOptions(blanks=["-999"]), exclude=["id"])
+    binner = Binner.from_json(json.loads(json.dumps(Binner.learn(learn_table(table)).to_json())))
+    return binner, binner.transform(table).codes, {"schema": binner.schema}
 
 
 @pytest.mark.parametrize("row", range(len(ROWS)))
@@ -82,9 +82,8 @@ def test_rows_that_do_not_fit_the_model_are_refused(saved, fitted, content, mess
 
 
 def test_a_column_of_whole_numbers_remembers_its_files_decimal_mark(saved):
-    table = load_table(saved("n;x\n900;0,5\n"))
-    schema = learn_table(table.frame.select("n")).schema
-    (batch,) = read_batches(saved("n;other\n1.250;x\n"), schema=schema, conventions=table.conventions)
+    schema = learn_table(open_table(saved("n;x\n900;0,5\n")).without(["x"])).schema
+    (batch,) = read_batches(saved("n;other\n1.250;x\n"), schema=schema)
     assert batch.frame.item() == 1250
 
 

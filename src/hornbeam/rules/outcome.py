@@ -10,7 +10,7 @@ from hornbeam.errors import InputError, suggest
 from hornbeam.rules.conditions import Cut, Range, format_level, format_value, listed
 from hornbeam.table.columns import Column
 from hornbeam.table.labels import level_codes, used_levels
-from hornbeam.table.quantities import as_quantities, quantities_in_text
+from hornbeam.table.quantities import as_quantities, inferred_cells, quantities_in_text
 from hornbeam.table.sources import Cells, Labels, Quantities, Source, column_cells
 
 _UNNAMED = "the outcome"
@@ -77,7 +77,8 @@ def read_outcome(source: Source, outcome: Any, question: WantedValues) -> Outcom
 
 def _outcome_cells(source: Source, outcome: Any) -> tuple[str, Cells]:
     if isinstance(outcome, str):
-        return source.find(outcome), source.cells(outcome)
+        name, cells = source.find(outcome), source.cells(outcome)
+        return name, cells if source.is_inferred else inferred_cells(name, cells)
     shape = outcome.shape if hasattr(outcome, "shape") else np.asarray(outcome, dtype=object).shape
     if shape != (source.n_rows,):
         given = f"an array of shape {shape}" if shape else repr(outcome)
@@ -85,7 +86,7 @@ def _outcome_cells(source: Source, outcome: Any) -> tuple[str, Cells]:
             f"The outcome must be a column's name, or one value for each of the {source.n_rows:,} rows, "
             f"not {given}."
         )
-    return _UNNAMED, column_cells(outcome)
+    return _UNNAMED, inferred_cells("", column_cells(outcome))
 
 
 def _within_limits(name: str, cells: Cells, question: WantedValues) -> Outcome:

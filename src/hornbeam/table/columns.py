@@ -2,9 +2,10 @@
 
 import datetime as dt
 import re
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any, Self, get_args
 
@@ -12,7 +13,14 @@ import numpy as np
 
 from hornbeam.errors import InputError, suggest, warn
 from hornbeam.table.labels import blank_rows, level_codes, used_levels
-from hornbeam.table.quantities import Spelling, Stray, as_quantities, examine_text
+from hornbeam.table.quantities import (
+    FetchLabels,
+    as_quantities,
+    inferred_cells,
+    may_spell_values,
+    parse_text,
+    text_levels,
+)
 from hornbeam.table.sources import (
     EPOCH,
     Cells,
@@ -21,19 +29,23 @@ from hornbeam.table.sources import (
     Labels,
     Quantities,
     Source,
+    column_cells,
     numbers_as_labels,
     open_source,
     record_or,
 )
+from hornbeam.table.spelling import Spelling, Spellings, spellings_from_json, spellings_to_json
+from hornbeam.table.stored import Fetch
+from hornbeam.table.words import TEXT_BLANKS
 
 MAX_LEVELS = 65_535
-MIN_ROWS = 3  # in any level or bin that a model keeps, so that it gives away no single row
+MIN_ROWS = 3  # Every level and bin that a model keeps has this many rows, so that none gives a row away.
 
 _MIN_IDENTIFIERS = 20
 _IDENTIFIER_DISTINCT_SHARE = 0.95
-_FREE_TEXT_SHARE = 0.5  # of rows, in rare levels
+_FREE_TEXT_SHARE = 0.5  # A column is free text if this share of its rows are in rare levels.
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|pid)$|^id[\W_]|^row.?id$)|[a-z](Id|ID)$")
-# These name measurements as often, so the values must also fill most of their range.
+# These names are as often a measurement's, so a counter's values must also fill most of their range.
 _COUNTER_NAME = re.compile(
     r"(?i:(^|[\W_])key$|^(index|idx|row|row.?(no|number|names?)|no\.?|#|)$|^unnamed(: 0|_1)$)"
 )
@@ -47,7 +59,6 @@ class Column:
     name: str
     kind: Kind
     levels: tuple[Label, ...] = ()
-    spelling: Spelling = field(default_factory=Spelling)  # if it came as text
 
     def to_python(self, value: float) -> Any:
         """What one entry of `Table.values` stands for: a level, number, date, time or duration; or None."""
@@ -66,11 +77,12 @@ class Column:
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns in use, and the names of all that were given, those left out too."""
+    """What a model remembers of the table that it was fitted on."""
 
-    columns: tuple[Column, ...]
-    input_names: tuple[str, ...]
+    columns: tuple[Column, ...]  # those in use
+    input_names: tuple[str, ...]  # of all the columns that were given, including those left out
     named: bool  # False for an array, whose columns are called x0, x1, ...
+    spellings: Spellings = field(default_factory=dict, hash=False)  # of the columns that came as text
 
     @property
     def feature_names_in(self) -> np.ndarray | None:
@@ -97,22 +109,25 @@ class Schema:
         return Table(self, source, [positions[column.name] for column in self.columns])
 
     def to_json(self) -> dict[str, Any]:
-        columns = [
-            {"name": c.name, "kind": c.kind, "levels": list(c.levels)}
-            | ({"spelling": list(c.spelling)} if any(c.spelling) else {})
-            for c in self.columns
-        ]
-        return {"columns": columns, "input_names": list(self.input_names), "named": self.named}
+        return {
+            "columns": [{"name": c.name, "kind": c.kind, "levels": list(c.levels)} for c in self.columns],
+            "input_names": list(self.input_names),
+            "named": self.named,
+            "spellings": spellings_to_json(self.spellings),
+        }
 
     @classmethod
     def from_json(cls, stored: Any) -> Self:
         """The inverse of `to_json`. Anything else is refused."""
         try:
-            columns = tuple(
-                Column(c["name"], c["kind"], tuple(c["levels"]), Spelling(*map(str, c.get("spelling", ()))))
+            columns = tuple(Column(c["name"], c["kind"], tuple(c["levels"])) for c in stored["columns"])
+            spellings = spellings_from_json(stored.get("spellings", {}))
+            spellings = {  # Until the model file's migration has taken this over.
+                c["name"]: Spelling(*(str(part) or None for part in c["spelling"]))  # type: ignore[arg-type]
                 for c in stored["columns"]
-            )
-            schema = cls(columns, tuple(stored["input_names"]), bool(stored["named"]))
+                if "spelling" in c
+            } | dict(spellings)
+            schema = cls(columns, tuple(stored["input_names"]), bool(stored["named"]), spellings)
             names = set(schema.input_names)
             valid = all(isinstance(name, str) for name in names) and all(
                 column.name in names
@@ -131,11 +146,15 @@ class Schema:
 class Table:
     """Rows seen through a schema. Each column is converted when asked for, so the table is never copied."""
 
-    def __init__(self, schema: Schema, source: Source, positions: list[int]) -> None:
+    def __init__(
+        self, schema: Schema, source: Source, positions: list[int], parsed: Mapping[str, Fetch] | None = None
+    ) -> None:
+        """`parsed` has the columns that were text and are now typed. If None, they are read when needed."""
         self.schema = schema
         self.n_rows, self.is_stored = source.n_rows, source.is_stored
         self._source = source
         self._positions = positions
+        self._parsed = parsed
 
     @cached_property
     def _indices(self) -> dict[str, int]:
@@ -149,15 +168,15 @@ class Table:
         """
         index = self._index(column)
         values = self.uncopied_values(index)
-        return (
-            values if self.schema.columns[index].kind == "category" else values.astype(np.float64, copy=False)
-        )
+        if self.schema.columns[index].kind == "category":
+            return values
+        return values.astype(np.float64, copy=False)
 
     def blanks(self, column: int | str) -> np.ndarray:
         """Which rows are blank. An unseen level is not, although its code is a blank's."""
         index = self._index(column)
         if self.schema.columns[index].kind == "category":
-            return blank_rows(self._source.cells(self._positions[index]))
+            return blank_rows(self._cells(index), TEXT_BLANKS.difference(self.schema.columns[index].levels))
         return np.isnan(self.uncopied_values(index))
 
     def uncopied_values(self, index: int) -> np.ndarray:
@@ -165,16 +184,16 @@ class Table:
         column = self.schema.columns[index]
         if column.kind == "category" and not column.levels:
             return np.zeros(self.n_rows, dtype=np.int32)
-        cells = self._source.cells(self._positions[index])
+        cells = self._cells(index)
         try:
             if column.kind == "category":
                 return level_codes(as_labels(cells), column.levels)
-            return as_quantities(cells, column.kind, column.spelling)
+            return as_quantities(cells, column.kind)
         except InputError as error:
             raise InputError(f"Column {column.name!r}: {error}") from None
 
     def without_rare_levels(self, copies: np.ndarray | None) -> "Table":
-        """Levels of under `MIN_ROWS` rows become blanks. A row counts as so many `copies`, by default 1."""
+        """Make blanks of the levels with under `MIN_ROWS` rows. `copies` are frequency weights, or None."""
         columns = list(self.schema.columns)
         for index, column in enumerate(columns):
             if column.kind == "category":
@@ -185,7 +204,9 @@ class Table:
                         f"Column {column.name!r} has {np.sum(counts < MIN_ROWS):,} values that occur only "
                         "once or twice; they count as blanks."
                     )
-        return Table(replace(self.schema, columns=tuple(columns)), self._source, self._positions)
+        return Table(
+            replace(self.schema, columns=tuple(columns)), self._source, self._positions, self._parsed
+        )
 
     def is_interleaved(self, index: int) -> bool:
         """Whether the column is a view of numbers that lie between those of other columns."""
@@ -194,35 +215,74 @@ class Table:
     def _index(self, column: int | str) -> int:
         return self._indices[column] if isinstance(column, str) else column
 
+    def _cells(self, index: int) -> Cells:
+        column = self.schema.columns[index]
+        if self._parsed is not None and column.name in self._parsed:
+            return column_cells(self._parsed[column.name]())
+        cells = self._source.cells(self._positions[index])
+        if column.kind != "category" and isinstance(cells, Labels):
+            self._parsed = self._parse_text()
+            return column_cells(self._parsed[column.name]())
+        return cells
+
+    def _parse_text(self) -> Mapping[str, Fetch]:
+        """Read all the quantities that came as text. One column may show how the others are written."""
+        texts, kinds, notices = {}, {}, list[str]()
+        for column, position in zip(self.schema.columns, self._positions, strict=True):
+            if column.kind != "category" and isinstance(self._source.cells(position), Labels):
+                texts[column.name], kinds[column.name] = partial(self._source.cells, position), column.kind
+        parsed, _ = parse_text(texts, kinds, notices, fitted=self.schema.spellings, keep=self._source.keep)
+        for notice in notices:
+            warn(notice)
+        return parsed
+
 
 def learn_table(data: Any, *, categorical_features: Any = None, exclude: Collection[str] = ()) -> Table:
-    """Learn the schema of an array, list or frame, and warn of what was assumed or left out.
+    """Learn the schema of an array, a list, a frame or an open table, and warn of what was assumed.
 
     `categorical_features` holds names, positions or a mask; those columns are never left out, and keep
     their levels. Columns in `exclude` are never looked at.
     """
     source = open_source(data)
     _check_shape(source)
-    categorical = source.select(categorical_features)
-    skipped = source.select(exclude)
-    columns, positions, notices = [], [], list[str]()
+    categorical, skipped = source.select(categorical_features), source.select(exclude)
+    learnt: dict[str, Column | None] = {}
+    texts: dict[str, FetchLabels] = {}
+    notices: list[str] = []
     for position, name in enumerate(source.names):
         if name in skipped:
             continue
         cells = as_labels(source.cells(position)) if name in categorical else source.cells(position)
-        column = _learn_column(name, cells, notices)
-        if column is not None:
-            columns.append(column)
-            positions.append(position)
+        if source.is_inferred or isinstance(cells, Quantities) or cells.declared:
+            learnt[name] = _learn_column(name, cells, notices)
+        elif may_spell_values(cells):
+            texts[name] = partial(source.cells, position)  # These are read together, below.
+        else:
+            learnt[name] = _learn_text(name, cells, notices)
+
+    parsed, spellings = parse_text(texts, {}, notices, keep=source.keep)
+    for name, fetch_labels in texts.items():
+        if name not in parsed:
+            learnt[name] = _learn_text(name, fetch_labels(), notices)
+            continue
+        learnt[name] = column = _learn_column(name, column_cells(parsed[name]()), notices)
+        if column is not None and column.kind != "category":
+            remedy = "; make it categorical if they are codes" if column.kind == "number" else ""
+            notices.append(f"Column {name!r} holds text that is read as {column.kind}s{remedy}.")
+
+    columns = tuple(column for name in source.names if (column := learnt.get(name)) is not None)
     if not columns:
         raise InputError(" ".join(["No column is left to learn from.", *notices]))
     for notice in notices:
         warn(notice)
-    return Table(Schema(tuple(columns), source.names, source.named), source, positions)
+    if source.file is not None:
+        spellings = {**source.file.spellings, **spellings}
+    schema = Schema(columns, source.names, source.named, spellings)
+    return Table(schema, source, [source.position(column.name) for column in columns], parsed)
 
 
 def describe_missing(missing: list[str], spare: Iterable[str], owner: str) -> str:
-    """The refusal for absent columns. `spare` are the names present that are not needed."""
+    """The refusal for absent columns. `spare` holds the names that are present and not needed."""
     others = f" ({len(missing) - 1} more are missing too)" if len(missing) > 1 else ""
     near = suggest(missing[0], sorted(spare))
     hint = f" {near}" if near.startswith("Did") else ""
@@ -239,6 +299,7 @@ def _check_shape(source: Source) -> None:
 
 
 def as_labels(cells: Cells) -> Labels:
+    """Any cells as categories. Dates and times become their text."""
     if isinstance(cells, Labels):
         return Labels(cells.codes, cells.labels, declared=True)
     labels = numbers_as_labels(cells.values)
@@ -249,31 +310,37 @@ def as_labels(cells: Cells) -> Labels:
 
 
 def _learn_column(name: str, cells: Cells, notices: list[str]) -> Column | None:
-    """None for an identifier."""
-    spelling = Spelling()
-    if isinstance(cells, Labels) and not cells.declared:
-        cells, spelling = _reconsider_text(name, cells, notices)
-    if isinstance(cells, Quantities):
-        if np.isnan(cells.values[0]) and np.isnan(cells.values).all():
-            return Column(name, "category")  # Nothing says what it is, so later it may hold anything.
-        if cells.kind == "number" and _is_numeric_identifier(name, cells.values):
-            notices.append(f"Column {name!r} is left out: it looks like an identifier.")
-            return None
-        return Column(name, cells.kind, spelling=spelling)
-    counts = used_levels(cells)
-    if not cells.declared and len(counts) >= max(
-        _MIN_IDENTIFIERS, _IDENTIFIER_DISTINCT_SHARE * counts.total()
-    ):
+    """The column that typed cells make, or None for an identifier."""
+    if isinstance(cells, Labels):
+        return _learn_levels(name, used_levels(cells), notices, is_declared=cells.declared)
+    if np.isnan(cells.values[0]) and np.isnan(cells.values).all():
+        return Column(name, "category")  # Nothing says what it is, so later it may hold anything.
+    if cells.kind == "number" and _is_numeric_identifier(name, cells.values):
+        notices.append(f"Column {name!r} is left out: it looks like an identifier.")
+        return None
+    return Column(name, cells.kind)
+
+
+def _learn_text(name: str, cells: Labels, notices: list[str]) -> Column | None:
+    return _learn_levels(name, text_levels(name, cells, notices), notices, is_declared=False)
+
+
+def _learn_levels(
+    name: str, counts: Counter[Label], notices: list[str], *, is_declared: bool
+) -> Column | None:
+    if not is_declared and len(counts) >= max(_MIN_IDENTIFIERS, _IDENTIFIER_DISTINCT_SHARE * counts.total()):
         notices.append(f"Column {name!r} is left out: its values hardly repeat, as an identifier's.")
         return None
     levels = sorted(counts, key=_level_order)
     if len(levels) > MAX_LEVELS:
         notices.append(f"Column {name!r} has {len(levels):,} levels; the rarest count as blanks.")
-        levels = sorted(sorted(levels, key=lambda level: -counts[level])[:MAX_LEVELS], key=_level_order)
+        commonest = sorted(levels, key=lambda level: -counts[level])[:MAX_LEVELS]
+        levels = sorted(commonest, key=_level_order)
     return Column(name, "category", tuple(levels))
 
 
 def _level_order(level: Label) -> tuple[bool, Label]:
+    """A sort key that puts numbers and booleans before text."""
     return isinstance(level, str), level
 
 
@@ -281,22 +348,9 @@ def sorted_levels(cells: Labels) -> tuple[Label, ...]:
     return tuple(sorted(used_levels(cells), key=_level_order))
 
 
-def _reconsider_text(name: str, cells: Labels, notices: list[str]) -> tuple[Cells, Spelling]:
-    """Text that spells numbers or dates becomes them. Numbers with a typo among them are refused."""
-    found = examine_text(cells)
-    if isinstance(found, Stray):
-        stray = f"Column {name!r} holds mostly numbers, but row {found.row} (from 0) has {found.text!r}"
-        if found.is_typo:
-            raise InputError(f"{stray}. Correct or blank it, or make the column categorical.")
-        notices.append(f"{stray}, so it is read as categories.")
-    elif found is not None:
-        notices.append(f"Column {name!r} holds text that is read as {found[0].kind}s.")
-        return found
-    return cells, Spelling()
-
-
 def is_identifier(name: str, cells: Cells) -> bool:
-    return _learn_column(name, cells, []) is None
+    """Whether `learn_table` would leave the column out."""
+    return _learn_column(name, inferred_cells(name, cells, notices=[]), []) is None
 
 
 def is_named_as_identifier(name: str) -> bool:
@@ -304,7 +358,7 @@ def is_named_as_identifier(name: str) -> bool:
 
 
 def _is_numeric_identifier(name: str, values: np.ndarray) -> bool:
-    """Distinct integers may be a real measurement, so the name must say that they are not."""
+    """Distinct integers may be a real measurement, so they are an identifier only if the name says so."""
     if len(values) < _MIN_IDENTIFIERS or values.dtype.kind not in "iu" or not is_named_as_identifier(name):
         return False
     is_dense = int(values.max()) - int(values.min()) < _MAX_RANGE_PER_ROW * len(values)

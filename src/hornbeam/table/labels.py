@@ -1,27 +1,41 @@
-"""Text in frames and arrays: matching it to known levels, and telling typos and codes from values."""
+"""Levels of categories: counting them, matching text to them, and telling typos and codes from values."""
 
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 
+from hornbeam.table.origin import Origin, column_subject
 from hornbeam.table.sources import Cells, Label, Labels, Quantities
-from hornbeam.table.words import LOOSE_TRUTHS, TRUTHS
+from hornbeam.table.words import BOOLEANS, LOOSE_BOOLEANS, PADDING, TEXT_BLANKS
 
-TYPO_SHARE = 0.05
+_TYPO_SHARE = 0.05
+_MAX_LEVELS_COMPARED, _FEW_LEVELS = 1_000, 50
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")
+_ABBREVIATION = re.compile("[A-Z]{2,5}")
+
+
+def tidy_label(label: Label) -> Label:
+    """Text without its padding, and with its accents and spaces normalised, as in a file's cells."""
+    if not isinstance(label, str):
+        return label
+    text = label.strip(PADDING)
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\u202f", " ")
 
 
 def used_levels(cells: Labels) -> Counter[Label]:
     """How often each level occurs. Padding is no part of a level, and empty text is a blank."""
-    counts = Counter[Label]()
+    counts: dict[Label, int] = {}
     for label, count in zip(cells.labels, label_counts(cells).tolist(), strict=True):
-        if count and (level := _stripped(label)) != "":
-            counts[level] += count
-    return counts
+        if count and (level := tidy_label(label)) != "":
+            counts[level] = counts.get(level, 0) + count
+    return Counter(counts)
 
 
 def level_codes(cells: Labels, levels: tuple[Label, ...]) -> np.ndarray:
@@ -32,86 +46,112 @@ def level_codes(cells: Labels, levels: tuple[Label, ...]) -> np.ndarray:
     7 and 12.
     """
     exact = {level: code for code, level in enumerate(levels, 1)}
-    codes = [exact.get(_stripped(label), 0) for label in cells.labels]
-    if all(codes):
-        return np.array([*codes, 0], dtype=np.int32)[cells.codes]
-    spelled: dict[Label | None, int] = {}
+    codes = [exact.get(label) or exact.get(tidy_label(label), 0) for label in cells.labels]
+    if not all(codes):
+        unmatched = [label for label, code in zip(cells.labels, codes, strict=True) if not code]
+        loose = dict(zip(unmatched, _loose_codes(unmatched, exact), strict=True))
+        codes = [code or loose[label] for label, code in zip(cells.labels, codes, strict=True)]
+    return np.array([*codes, 0], dtype=np.int32)[cells.codes]
+
+
+def _loose_codes(labels: list[Label], exact: dict[Label, int]) -> list[int]:
+    """The codes of labels that equal no level: by value if possible, else by resemblance, else 0."""
+    by_text = {str(level): code for level, code in exact.items()}
+    by_spelt_value: dict[Label | None, int] = {}
     for level, code in exact.items():
         if isinstance(level, str):
-            spelled.setdefault(_spelled_value(level), code)
-    for index, label in enumerate(cells.labels):
-        if not codes[index] and isinstance(label, str):
-            value = _spelled_value(label)
-            codes[index] = 0 if value is None else exact.get(value, 0)
-        elif not codes[index]:
-            codes[index] = exact.get(str(label)) or spelled.get(label, 0)
-    texts = [
-        label for label, code in zip(cells.labels, codes, strict=True) if not code and isinstance(label, str)
-    ]
-    if spellings := level_spellings([text for text in texts if text.strip()], levels):
-        by_text = {str(level): code for level, code in exact.items()}
-        for index, label in enumerate(cells.labels):
-            if not codes[index] and isinstance(label, str) and (level_text := spellings.get(label)):
-                codes[index] = by_text[level_text]
-    return np.array([*codes, 0], dtype=np.int32)[cells.codes]
+            by_spelt_value.setdefault(_spelt_value(level), code)
+    texts = [label for label in labels if isinstance(label, str) and label.strip()]
+    resembled = level_spellings(texts, tuple(exact))
+
+    def code_of(label: Label) -> int:
+        if not isinstance(label, str):
+            return exact.get(str(label)) or by_spelt_value.get(label, 0)
+        if (value := _spelt_value(label)) is not None and value in exact:
+            return exact[value]
+        level = resembled.get(label)
+        return 0 if level is None else by_text[level]
+
+    return list(map(code_of, labels))
 
 
 def level_spellings(texts: list[str], levels: tuple[Label, ...]) -> dict[str, str | None]:
     """For each text that is no level, the only level that it resembles, or None.
 
-    A spreadsheet or a typist turns "007" into 7, "true" into TRUE and "old" into "Old".
+    A spreadsheet or a typist turns "007" into 7, "true" into TRUE and "old" into "Old". But the blank
+    "NA" never becomes the level "Na".
     """
     known = set(map(str, levels))
-    strangers = [text for text in texts if text not in known]
-    resembling: dict[Label, str | None] = {}
-    for level in known if strangers else ():
-        key = _resemblance(level)
-        resembling[key] = None if key in resembling else level
+    unknown = [text for text in texts if text not in known]
+    if not unknown:
+        return {}
+    by_key: dict[Label, str | None] = {}
+    for level in known:
+        key = _loose_key(level)
+        by_key[key] = None if key in by_key else level
     if levels and all(isinstance(level, bool) for level in levels):
-        resembling |= {word: resembling.get(truth) for word, truth in LOOSE_TRUTHS.items()}
-    return {text: resembling.get(_resemblance(text)) for text in strangers}
+        by_key |= {word: by_key.get(truth) for word, truth in LOOSE_BOOLEANS.items()}
+    return {text: None if text.strip() in TEXT_BLANKS else by_key.get(_loose_key(text)) for text in unknown}
 
 
-def near_duplicates(texts: list[str]) -> list[tuple[str, str]]:
-    """Pairs of words that differ only in case, width, spacing or a final point."""
+def notice_near_duplicates(name: str, levels: Collection[str], n_values: int, origin: Origin) -> None:
+    """Remark on two levels that differ only in case, width, spacing or a final point.
+
+    Columns whose values hardly repeat, such as people's names, are not examined.
+    """
+    if len(levels) > min(_MAX_LEVELS_COMPARED, max(_FEW_LEVELS, n_values / 2)):
+        return
     first: dict[Label, str] = {}
-    pairs = ((first.setdefault(_resemblance(text), text), text) for text in texts if len(text) > 1)
-    return [(one, other) for one, other in pairs if one != other]
+    for level in sorted(levels):
+        if len(level) > 1 and level not in TEXT_BLANKS:
+            other = first.setdefault(_loose_key(level), level)
+            if other != level:
+                both = f"both {other!r} and {level!r}"
+                origin.notice(f"{column_subject(name)} has {both}; they count as two values.")
+                return
 
 
-def blank_rows(cells: Cells) -> np.ndarray:
+def notice_lost_na(name: str, levels: Collection[str], origin: Origin) -> None:
+    """Remark that "NA" is a blank, if most levels are abbreviations: it may then be Namibia."""
+    n_abbreviations = sum(_ABBREVIATION.fullmatch(level) is not None for level in levels)
+    if 2 * n_abbreviations > max(2, len(levels)):
+        origin.notice(f"{column_subject(name)}: 'NA' is read as a blank{origin.remedy('lost NA', name)}")
+
+
+def blank_rows(cells: Cells, words: Collection[str] = ()) -> np.ndarray:
+    """Which rows are blank, are empty text or hold one of the words."""
     if isinstance(cells, Quantities):
         return np.isnan(cells.values)
-    return np.array([*(_stripped(label) == "" for label in cells.labels), True])[cells.codes]
+    blanks = {"", *words}
+    return np.array([*(tidy_label(label) in blanks for label in cells.labels), True])[cells.codes]
 
 
-def looks_like_typos(n_strays: int, n_values: int, n_distinct_values: int) -> bool:
-    """Are a few strays among many different values slips, and not levels such as "1", "2", "3+"?"""
-    few = n_strays <= max(1, TYPO_SHARE * (n_values + n_strays))
-    return few and n_values >= 4 and n_distinct_values > min(10, n_values // 2)
+def looks_like_typos(n_odd: int, n_values: int, n_distinct_values: int) -> bool:
+    """Whether the odd cells are a few slips among many different values, and not a level such as "3+"."""
+    are_few = n_odd <= max(1, _TYPO_SHARE * (n_values + n_odd))
+    return are_few and n_values >= 4 and n_distinct_values > min(10, n_values // 2)
 
 
 def looks_like_codes(n_padded: int, n_values: int, n_lengths: int) -> bool:
-    """Postcodes and the like, as opposed to a "07" that slipped in among ordinary numbers."""
-    return n_padded > (0 if n_lengths == 1 else max(1, TYPO_SHARE * n_values))
+    """Whether numbers with leading zeros are codes, such as postcodes, and not a stray "07"."""
+    return n_padded > (0 if n_lengths == 1 else max(1, _TYPO_SHARE * n_values))
 
 
 def label_counts(cells: Labels) -> np.ndarray:
+    """How many rows have each of the labels."""
     return np.bincount(np.add(cells.codes, 1, dtype=np.intp), minlength=len(cells.labels) + 1)[1:]
 
 
-def _stripped(label: Label) -> Label:
-    return unicodedata.normalize("NFC", label.strip()) if isinstance(label, str) else label
-
-
-def _spelled_value(text: str) -> Label | None:
+def _spelt_value(text: str) -> Label | None:
+    """The plain number or the boolean that a text spells, or None."""
     text = text.strip().lower()
     if _NUMBER.fullmatch(text):
         return int(text) if text.isdecimal() and len(text) < 100 else float(text)
-    return TRUTHS.get(text)
+    return BOOLEANS.get(text)
 
 
-def _resemblance(text: str) -> Label:
+def _loose_key(text: str) -> Label:
+    """A key that is the same for texts that resemble each other."""
     folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
-    value = _spelled_value(_DECIMAL_COMMA.sub(".", folded))
+    value = _spelt_value(_DECIMAL_COMMA.sub(".", folded) if "," in folded else folded)
     return folded.removesuffix(" 00:00:00") if value is None else value

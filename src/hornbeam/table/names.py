@@ -24,9 +24,10 @@ def loose_name(text: str) -> str:
 
 def match_name(name: str, names: Collection[str]) -> str | None:
     """The column of that name, or else the only one that differs from it in case or spacing, or None."""
-    for spelling in (name, tidy_name(name)):
-        if spelling in names:
-            return spelling
+    if name in names:
+        return name
+    if (tidied := tidy_name(name)) in names:
+        return tidied
     near = [known for known in names if loose_name(known) == loose_name(name)]
     return near[0] if len(near) == 1 else None
 

@@ -1,12 +1,16 @@
-"""A column of text read as one type, in each way that it can be. Files and frames share it."""
+"""A column of text, read as one kind in each notation that the kind has."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import polars as pl
 
 from hornbeam.table import parsers
-from hornbeam.table.words import LOOSE_TRUTHS, TRUTHS
+from hornbeam.table.spelling import NOTATIONS
+from hornbeam.table.stored import Keep
+from hornbeam.table.words import BOOLEANS, LOOSE_BOOLEANS
 
+_MIN_ROWS_TO_DEDUPLICATE = 2_000
 _MIN_SHARE_WITH_UNIT = 0.9
 _GRADE = r"^(?:[0-9]{1,2}-|\([0-9]{1,2}\))$"
 _ACCOUNTANTS_MINUS = r"[0-9].*[-)]$"
@@ -14,67 +18,98 @@ _THREE_PAIRS = r"^([0-9]{2})[-/.]([0-9]{2})[-/.]([0-9]{2})\b"
 
 
 class Readings(NamedTuple):
-    """`values` has a column for each way to read the texts, null where that fails."""
-
     kind: str
     texts: pl.Series
-    values: pl.DataFrame
-    question: str | None = None  # what chooses among them: "decimal" or "order"
-    units: pl.Series | None = None
+    values: pl.DataFrame  # a column for each of the kind's `NOTATIONS`, or just one; null where a cell fails
+    units: pl.Series | None = None  # each number's unit, or null
 
-    @staticmethod
-    def of(kind: str, texts: pl.Series, *, is_stated: bool = False) -> "Readings":
-        """Where the kind `is_stated`, spellings count that would not suggest it."""
-        if kind == "number":
-            return _as_numbers(texts, is_stated)
-        if kind in ("date", "datetime"):
-            return Readings(kind, texts, parsers.read_moments(texts), "order")
-        if kind == "boolean":
-            words = LOOSE_TRUTHS if is_stated else TRUTHS
-            values = texts.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.Boolean)
-        else:
-            values = (parsers.read_times if kind == "time" else parsers.read_durations)(texts)
-        return Readings(kind, texts, values.to_frame())
+    @property
+    def notations(self) -> tuple[str, ...]:
+        return NOTATIONS.get(self.kind, ())
 
-    def evidence(self) -> str | None:
-        """The way that fits more cells than the other, if one does."""
-        failures = {way.name: way.null_count() for way in self.values}
-        return min(failures, key=failures.__getitem__) if len(set(failures.values())) > 1 else None
+    @property
+    def is_calendar(self) -> bool:
+        return self.kind in ("date", "datetime")
 
     def best(self) -> pl.Series:
+        """The values in the notation that fits most cells."""
         return min(self.values, key=pl.Series.null_count)
 
-    def is_unclear(self) -> pl.Series:
-        """Which cells have two values."""
+    def failures(self, values: pl.Series) -> pl.Series:
+        """Which cells hold text, but have no value in one of the readings."""
+        return values.is_null() & self.texts.is_not_null()
+
+    def shown_notation(self) -> str | None:
+        """The notation that fits more cells than the other, if one does."""
+        n_nulls = {values.name: values.null_count() for values in self.values}
+        return min(n_nulls, key=n_nulls.__getitem__) if len(set(n_nulls.values())) > 1 else None
+
+    def is_ambiguous(self) -> pl.Series:
+        """Which cells have two different values."""
         return (self.values.to_series(0) != self.values.to_series(-1)).fill_null(False)
 
-    def usual_way(self) -> str | None:
-        """1.234 has a decimal point, and 01.02.2024 the day first, unless something says otherwise."""
-        if not self.texts.filter(self.is_unclear()).str.contains(".", literal=True).all():
-            return None
-        return self.values.columns[0]
+    def customary_notation(self) -> str | None:
+        """By custom, 1.234 has a decimal point and 01.02.2024 the day first. No custom settles the rest."""
+        has_points = self.texts.filter(self.is_ambiguous()).str.contains(".", literal=True).all()
+        return self.notations[0] if has_points else None
 
     def may_have_year_first(self) -> bool:
-        """Whether 24-01-15 and the rest all could, and the first number varies no more than a year would."""
-        if self.question != "order" or not self.texts.drop_nulls().head(1).str.contains(_THREE_PAIRS).any():
+        """Whether all dates are like 24-01-15, and the first number varies no more than a year would."""
+        if not self.is_calendar or not self.texts.drop_nulls().head(1).str.contains(_THREE_PAIRS).any():
             return False
         first, month, last = (
             self.texts.drop_nulls().str.extract_groups(_THREE_PAIRS).struct.unnest().cast(pl.Int8)
         )
         if first.has_nulls() or not (month.is_between(1, 12) & last.is_between(1, 31)).all():
             return False
-        return first.n_unique() < last.n_unique() + self.texts.str.contains("-").any()
+        if self.texts.str.contains("-").any():  # Hyphens suggest ISO's order, so a tie is doubtful too.
+            return first.n_unique() <= last.n_unique()
+        return first.n_unique() < last.n_unique()
+
+    def kept(self, keep: Keep) -> Callable[[], "Readings"]:
+        """Hand every column to `keep`, and return a function that fetches these readings again."""
+        kind, texts, values = self.kind, keep(self.texts), [keep(column) for column in self.values]
+        units = None if self.units is None else keep(self.units)
+        return lambda: Readings(
+            kind, texts(), pl.DataFrame([fetch() for fetch in values]), None if units is None else units()
+        )
+
+
+def read_as(kind: str, texts: pl.Series, *, is_stated: bool = False) -> Readings:
+    """Parse the texts. If the kind `is_stated`, spellings count that would not have suggested it."""
+    if kind == "number":
+        return _as_numbers(texts, is_stated)
+    if kind == "boolean":
+        words = LOOSE_BOOLEANS if is_stated else BOOLEANS
+        truths = texts.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.Boolean)
+        return Readings(kind, texts, truths.to_frame())
+    parse = {"time": parsers.read_times, "duration": parsers.read_durations}.get(kind, parsers.read_moments)
+    return Readings(kind, texts, _parse_distinct(parse, texts))
+
+
+def _parse_distinct(parse: Callable[[pl.Series], pl.DataFrame], texts: pl.Series) -> pl.DataFrame:
+    """`parse(texts)`. If the texts repeat, each is parsed once."""
+    if len(texts) >= _MIN_ROWS_TO_DEDUPLICATE:
+        distinct = texts.unique().drop_nulls()
+        if 0 < len(distinct) < len(texts) / 2:
+            positions = texts.cast(pl.Enum(distinct)).to_physical()
+            return pl.DataFrame([column.gather(positions) for column in parse(distinct)])
+    return parse(texts)
 
 
 def _as_numbers(texts: pl.Series, is_stated: bool) -> Readings:
-    parts = parsers.read_numbers(texts)
-    words, is_void = parts["word"], pl.repeat(False, len(texts), eager=True)
+    parts = _parse_distinct(parsers.read_numbers, texts)
+    words, is_text = parts["word"], pl.repeat(False, len(texts), eager=True)
+    # An unknown word after a number is a unit only if nearly every cell has that same word.
     if words.count() and (
         words.count() < _MIN_SHARE_WITH_UNIT * texts.count() or words.drop_nulls().n_unique() > 1
     ):
-        is_void = words.is_not_null()
-    # 1- is a grade and (1) a label, unless other cells write amounts in that way.
-    if not is_stated and (is_grade := texts.str.contains(_GRADE).fill_null(False)).any():
-        is_void |= is_grade & (not texts.filter(~is_grade).str.contains(_ACCOUNTANTS_MINUS).any())
-    parts = parts.select(pl.when(~is_void).then(pl.all())) if is_void.any() else parts
-    return Readings("number", texts, parts.select(".", ","), "decimal", parts["unit"])
+        is_text = words.is_not_null()
+    # 1- is a grade and (1) is a label, unless other cells write negative amounts in that way.
+    if not is_stated:
+        is_grade = texts.str.contains(_GRADE).fill_null(False)
+        if is_grade.any() and not texts.filter(~is_grade).str.contains(_ACCOUNTANTS_MINUS).any():
+            is_text |= is_grade
+    if is_text.any():
+        parts = parts.select(pl.when(~is_text).then(pl.all()))
+    return Readings("number", texts, parts.select(NOTATIONS["number"]), parts["unit"])

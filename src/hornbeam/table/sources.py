@@ -13,7 +13,8 @@ import numpy as np
 
 from hornbeam.errors import InputError
 from hornbeam.table.names import find_column
-from hornbeam.table.stored import StoredFrame
+from hornbeam.table.spelling import Spellings
+from hornbeam.table.stored import Keep, StoredFrame, held
 
 Kind = Literal["number", "category", "date", "datetime", "time", "duration"]
 Label = str | int | float | bool
@@ -54,6 +55,9 @@ class FileFacts(NamedTuple):
 
     name: str
     unread: tuple[str, ...]  # the columns that the user excluded, as the user named them
+    spellings: Spellings
+    is_inferred: bool  # whether its columns of text have been through type inference, as Parquet's have not
+    keep: Keep  # puts a further column with the file's own, which may be on disk
 
 
 class Source:
@@ -82,6 +86,16 @@ class Source:
         self._is_frame = is_frame  # A frame's numbers convert quickly, so they are not cached.
         self._fetch = fetch
         self._cache: dict[int, Cells] = {}
+
+    @property
+    def is_inferred(self) -> bool:
+        """Whether the columns of text have been through type inference already."""
+        return self.file is not None and self.file.is_inferred
+
+    @property
+    def keep(self) -> Keep:
+        """Where a column that is made from this table should wait."""
+        return held if self.file is None else self.file.keep
 
     def find(self, name: str) -> str:
         """The table's own name for a column that a user names, perhaps in another case or spacing."""
@@ -148,7 +162,7 @@ class Source:
             column = self._fetch(position)
             if _is_instance(column, "polars", "Series"):
                 return column.filter(mask)
-            return (column if _is_instance(column, "pandas", "Series") else _as_array(column))[mask]
+            return (column if hasattr(column, "dtype") else _as_array(column))[mask]
 
         return self._view(self.names if self.named else None, int(mask.sum()), fetch)
 
@@ -215,6 +229,8 @@ def column_cells(column: Any) -> Cells:
         return _from_polars(column)
     if _is_instance(column, "pandas", "Series"):
         return _from_pandas(column)
+    if _is_instance(column, "pandas", "Categorical"):
+        return _from_pandas(sys.modules["pandas"].Series(column))
     return _from_numpy(_as_array(column))
 
 

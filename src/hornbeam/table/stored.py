@@ -1,4 +1,4 @@
-"""A frame whose columns are fetched one at a time, so that it may be larger than memory."""
+"""Columns that are fetched one at a time, so that a table may be larger than memory."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Self
 if TYPE_CHECKING:
     import polars as pl
 
-Fetch = Callable[[], "pl.Series"]
+Fetch = Callable[[], "pl.Series"]  # gives a column, perhaps from disk
+Keep = Callable[["pl.Series"], Fetch]  # puts a column away
+
+
+def held(column: "pl.Series") -> Fetch:
+    """Keep a column in memory."""
+    return lambda: column
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,3 @@ class StoredFrame:
             return lambda: own().filter(mask)
 
         return StoredFrame({name: filtered(own) for name, own in self.fetch.items()}, int(mask.sum()))
-
-
-def held(column: "pl.Series") -> Fetch:
-    return lambda: column

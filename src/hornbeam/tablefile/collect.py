@@ -7,9 +7,9 @@ from typing import NamedTuple
 import polars as pl
 
 from hornbeam.errors import InputError, LimitError
-from hornbeam.table.stored import Fetch, StoredFrame
+from hornbeam.table.plain import plain_columns
+from hornbeam.table.stored import Fetch
 from hornbeam.tablefile.opening import RowBatch, TableFile
-from hornbeam.tablefile.plain import plain_columns
 from hornbeam.tablefile.store import Store
 
 MAX_CELLS = 1_000_000_000  # in memory
@@ -18,7 +18,7 @@ _BYTES_WAITING = 1 << 25
 
 
 class Collected(NamedTuple):
-    cells: StoredFrame
+    columns: dict[str, Fetch]
     lines: pl.Series
     plain: dict[str, bool]  # The columns that are numbers already, and whether each had decimal points.
 
@@ -45,7 +45,7 @@ def collect(
                 f"{file.name}: has more cells than the limit of {MAX_CELLS:,} for a whole table."
             )
         cells = {column.name: column for column in rows.cells}
-        numbers = {part.values.name: part for part in plain_columns(cells[name] for name in plain)}
+        numbers = {part.name: part for part in plain_columns((name, cells[name]) for name in plain)}
         for name in list(plain):
             if name in numbers:
                 cells[name] = numbers[name].values
@@ -64,7 +64,7 @@ def collect(
         parts.add(rows.cells[name] for name in lost)
     if lost and n_again != n_rows:
         raise InputError(f"{file.name}: changed while it was being read.")
-    return Collected(StoredFrame(parts.finish(), n_rows), pl.concat(lines), plain)
+    return Collected(parts.finish(), pl.concat(lines), plain)
 
 
 class _Parts:

@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from hornbeam.errors import InputError, LimitError
-from hornbeam.tablefile.grids import PADDING, Grid, check_width, make_grid, trimmed
+from hornbeam.table.words import PADDING
+from hornbeam.tablefile.grids import Grid, check_width, make_grid, trimmed
 from hornbeam.tablefile.streams import LineBlocks
 
 # A tie goes to the earlier one, because commas also turn up in numbers and in text.

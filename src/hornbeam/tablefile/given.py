@@ -5,8 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from hornbeam.errors import warn
-from hornbeam.files import display_name
-from hornbeam.table.sources import FileFacts, Source, open_source
+from hornbeam.table.sources import Source, open_source
 from hornbeam.tablefile.options import ReadOptions
 
 
@@ -27,6 +26,4 @@ def open_table(table: Any, options: ReadOptions | None = None, *, exclude: Colle
     loaded = load_table(table, options or ReadOptions(caller="python"), exclude=exclude, may_spill=True)
     for notice in loaded.notices:
         warn(notice)
-    source = open_source(loaded.stored)
-    source.file = FileFacts(display_name(table), tuple(exclude))
-    return source
+    return loaded.source

@@ -8,10 +8,10 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from hornbeam.errors import LimitError
+from hornbeam.table.words import PADDING
 
 MAX_COLUMNS = 100_000
 BYTES_PER_CELL = 16  # What polars spends on a cell of text, beside the text.
-PADDING = " \t\n\r\x0b\x0c\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 
 
 @dataclass(frozen=True)

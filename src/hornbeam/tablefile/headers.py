@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import accumulate, pairwise, takewhile
 
 from hornbeam.table.names import loose_name
-from hornbeam.table.parsers import is_unit
+from hornbeam.table.patterns import is_unit
 from hornbeam.table.words import BLANK_WORDS
 
 Row = tuple[str | None, ...]

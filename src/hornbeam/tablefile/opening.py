@@ -108,9 +108,6 @@ class TableFile:
             return self._format
         return f"{self._format}, {self._lines.decoder.encoding or 'utf-8'}, separated by {self.separator!r}"
 
-    def place(self, line: int) -> str:
-        return f"{self.name}, {self.unit} {line}"
-
 
 def _refuse_after_fork(name: str) -> None:
     """polars' threads do not survive a fork, and the child would wait for them forever."""

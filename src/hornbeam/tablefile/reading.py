@@ -1,7 +1,6 @@
 """Reading table files: whole, or in batches by a fitted model's columns, or as plain text."""
 
 import itertools
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,43 +10,67 @@ import polars as pl
 from hornbeam.errors import InputError, warn
 from hornbeam.files import FilePath
 from hornbeam.table.columns import Column, Schema, describe_missing, is_named_as_identifier
-from hornbeam.table.labels import level_spellings, near_duplicates
+from hornbeam.table.inference import TypedColumn, TypeInference, notice_day_numbers
+from hornbeam.table.labels import level_spellings, notice_near_duplicates
 from hornbeam.table.names import find_column as find_column
 from hornbeam.table.names import loose_name, match_name
-from hornbeam.table.parsers import read_day_numbers
-from hornbeam.table.stored import StoredFrame
+from hornbeam.table.sources import FileFacts, Source
+from hornbeam.table.spelling import UNKNOWN, Spelling, Spellings
+from hornbeam.table.stored import Fetch, Keep, StoredFrame, held
+from hornbeam.table.words import TEXT_BLANKS
 from hornbeam.tablefile.collect import collect
 from hornbeam.tablefile.opening import ReadRequest, RowBatch, TableFile
 from hornbeam.tablefile.options import ReadOptions
+from hornbeam.tablefile.origin import FileOrigin
 from hornbeam.tablefile.store import Store
 from hornbeam.tablefile.streams import is_regular_file
-from hornbeam.tablefile.type_inference import TEXT_BLANKS, TypeInference
 
-BYTES_IN_MEMORY = 1 << 26  # of a table that may spill
+BYTES_IN_MEMORY = 1 << 26  # A table that may spill goes to disk past this size.
 
-_DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha)(\b|_))|Date")
 _BATCH_ROWS = 65_536
-_MAX_LEVELS_COMPARED = 1_000
 
 
 class LoadedTable(NamedTuple):
     """A file's content, and what was inferred on the way."""
 
-    stored: StoredFrame
+    source: Source
     layout: str
     column_formats: dict[str, str]
     notices: tuple[str, ...]
-    conventions: dict[str, dict[str, str]]  # For `read_batches`; plain JSON.
 
     @property
     def frame(self) -> pl.DataFrame:
-        return pl.DataFrame([fetch() for fetch in self.stored.fetch.values()])
+        return pl.DataFrame([self.source.column(name) for name in self.source.names])
+
+    @property
+    def stored(self) -> StoredFrame:  # Until the commands take the source.
+        fetch = {name: partial(self.source.column, name) for name in self.source.names}
+        return StoredFrame(fetch, self.source.n_rows)
+
+    @property
+    def conventions(self) -> dict[str, dict[str, str]]:  # Until the commands take the schema's spellings.
+        return {
+            name: {
+                key: value
+                for key, value in {
+                    "decimal" if notation in (".", ",") else "order": notation,
+                    "unit": unit,
+                    "blanks": "\n".join(blanks),
+                }.items()
+                if value
+            }
+            for name, (notation, unit, blanks) in (
+                self.source.file.spellings if self.source.file else {}
+            ).items()
+        }
 
 
 class Batch(NamedTuple):
-    frame: pl.DataFrame  # The schema's columns, typed.
-    carried: pl.DataFrame  # Other columns, as the file has them.
-    groups: pl.Series | None  # likewise
+    """Some rows of a file, read for a model."""
+
+    frame: pl.DataFrame  # the schema's columns, typed
+    carried: pl.DataFrame  # other columns, as the file has them
+    groups: pl.Series | None  # the column of groups, as the file has it
 
 
 def read_table(
@@ -114,31 +137,63 @@ def load_table(
 
     If it `may_spill`, a large table waits on disk, for a caller that takes a column at a time.
     """
-    options, store = options or ReadOptions(), Store(BYTES_IN_MEMORY) if may_spill else Store()
+    options = options or ReadOptions()
+    store = Store(BYTES_IN_MEMORY) if may_spill else Store()
     file = TableFile(path, options, ReadRequest())
     first = next(file.batches)
-    names = first.cells.columns
-    kinds = {_find_in(file, name, names): kind for name, kind in options.types.items()}
-    excluded = {_find_in(file, name, names) for name in exclude}
-    names = [name for name in names if name not in excluded]
-    inference = TypeInference(file, options)
-    # A pipe cannot be read a second time, so all its text is kept.
-    maybe_plain = (
-        [name for name in names if inference.may_be_plain(name, kinds)] if is_regular_file(path) else []
-    )
+    kinds = {_find_in(file, name, first.cells.columns): kind for name, kind in options.types.items()}
+    excluded = {_find_in(file, name, first.cells.columns) for name in exclude}
+    names = [name for name in first.cells.columns if name not in excluded]
+    origin = FileOrigin(file, options)
+    inference = TypeInference(origin)
+    maybe_plain = []
+    if is_regular_file(path) and not file.has_types:  # A pipe cannot be read again, so all its text is kept.
+        maybe_plain = [name for name in names if inference.may_be_plain(name, kinds)]
     batches = itertools.chain([first], file.batches)
-    table = collect(file, batches, names, maybe_plain, lambda: TableFile(path, options, ReadRequest()), store)
-    typed = inference.type_collected(table, kinds, store)
-    for name in filter(is_named_as_identifier, kinds):
-        if kinds[name] == "number" and name in typed:  # Only integers are taken for identifiers.
-            typed[name] = store.keep(typed[name]().cast(pl.Float64))
-    frame = StoredFrame(typed, table.cells.height)
-    notices = [*file.encoding_notices(options), *file.notices, *_column_notices(frame, options)]
-    formats = {name: inference.formats[name] for name in frame.columns}
-    conventions = {name: {**ways} for name, ways in inference.conventions.items() if ways}
-    for name in frame.columns if options.blanks else ():
-        conventions.setdefault(name, {})["blanks"] = "\n".join(options.blanks)
-    return LoadedTable(frame, file.describe(), formats, tuple(notices), conventions)
+    columns, origin.lines, plain = collect(
+        file, batches, names, maybe_plain, lambda: TableFile(path, options, ReadRequest()), store
+    )
+    if file.has_types:
+        typed = _retype(columns, kinds, inference, origin, store.keep)
+    else:
+        typed = inference.read(columns, kinds, plain=plain, keep=store.keep)
+
+    columns = {name: typed[name].fetch for name in names}
+    for name in names:
+        # Only integers are taken for identifiers, so a stated number is kept from that as a float.
+        if kinds.get(name) == "number" and is_named_as_identifier(name):
+            columns[name] = store.keep(columns[name]().cast(pl.Float64))
+    spellings = dict(inference.spellings)
+    if options.blanks:
+        blanks = tuple(options.blanks)
+        spellings = {name: spellings.get(name, UNKNOWN)._replace(blanks=blanks) for name in names}
+    shape = (len(origin.lines), len(names))
+    source = Source(names, shape, lambda j: columns[names[j]](), is_frame=True, is_stored=may_spill)
+    source.file = FileFacts(file.name, tuple(exclude), spellings, not file.has_types, store.keep)
+    formats = {name: typed[name].description for name in names}
+    return LoadedTable(source, file.describe(), formats, (*file.encoding_notices(options), *file.notices))
+
+
+def _retype(
+    columns: Mapping[str, Fetch],
+    kinds: Mapping[str, str],
+    inference: TypeInference,
+    origin: FileOrigin,
+    keep: Keep,
+) -> dict[str, TypedColumn]:
+    """A Parquet file's columns keep their own types, except those for which the user stated another."""
+    typed, texts = {}, {}
+    for name, fetch in columns.items():
+        column, kind = fetch(), kinds.get(name)
+        if kind is None or (kind == "number" and column.dtype.is_numeric() and not origin.stated_blanks):
+            typed[name] = TypedColumn(fetch, str(column.dtype), str(column.dtype))
+        else:
+            texts[name] = keep(_as_text(column))
+        if kind is None and column.dtype.is_numeric():
+            notice_day_numbers(name, held(column), origin)
+        elif kind is None and column.dtype == pl.String:
+            notice_near_duplicates(name, column.drop_nulls().unique(), column.count(), origin)
+    return typed | inference.read(texts, kinds, keep=keep)
 
 
 def read_batches(
@@ -154,7 +209,8 @@ def read_batches(
 ) -> Iterator[Batch]:
     """Stream a file with the types of `schema`, so that a row is read alone as it would be among many.
 
-    `conventions` are those of the table that the schema was learnt from. Notices are warnings.
+    Notices are warnings. The columns in `carry`, and that of `groups`, come as the file has them. A file
+    may lack the column of groups, unless it `needs_groups`.
     """
     options = options or ReadOptions()
     needed = [column.name for column in schema.columns]
@@ -166,30 +222,29 @@ def read_batches(
         return found if len(set(map(loose_name, found))) == len(wanted) else names
 
     file = TableFile(path, options, ReadRequest(needed, keep_empty_rows=True, choose=choose))
-    inference, told = TypeInference(file, options, _checked_conventions(conventions)), set[str]()
-    for index, rows in enumerate(_at_most(batch_rows, file.batches)):
+    origin, warned, have_unseen = FileOrigin(file, options), set[str](), set[str]()
+    inference = TypeInference(origin, {**schema.spellings, **_checked_conventions(conventions)})
+    kinds = {column.name: "text" if column.kind == "category" else column.kind for column in schema.columns}
+    for index, (cells, origin.lines) in enumerate(_at_most(batch_rows, file.batches)):
         if index == 0:
-            inference.sources = sources = _match_columns(file, schema, rows.cells.columns)
-            carried = dict.fromkeys(_find_in(file, name, rows.cells.columns) for name in carry)
+            origin.file_names = _match_columns(file, schema, cells.columns)
+            carried = dict.fromkeys(_find_in(file, name, cells.columns) for name in carry)
             if groups is not None:
-                find = partial(_find_in, file) if needs_groups else match_name
-                groups = find(groups, rows.cells.columns)
-        given = {
-            column.name: rows.cells[sources[column.name]].alias(column.name) for column in schema.columns
-        }
-        kinds = {
-            column.name: "text" if column.kind == "category" else column.kind
-            for column in schema.columns
-            if given[column.name].dtype == pl.String
-        }
-        typed = inference.type_columns(RowBatch(pl.DataFrame(given), rows.lines), kinds)
+                groups = (
+                    _find_in(file, groups, cells.columns)
+                    if needs_groups
+                    else match_name(groups, cells.columns)
+                )
+        columns = {name: cells[origin.file_names[name]].alias(name) for name in needed}
+        texts = {name: column for name, column in columns.items() if column.dtype == pl.String}
+        columns |= _read_stated(file, inference, texts, kinds)
         for column in schema.columns:
-            if column.kind == "category" and column.name in kinds:
-                typed[column.name] = _respelled(typed[column.name], column, told, file.notices)
-        _tell(file, options, told)
-        frame = pl.DataFrame([typed[name] for name in needed])
-        carried_cells = pl.DataFrame([rows.cells[name] for name in carried])
-        yield Batch(frame, carried_cells, None if groups is None else rows.cells[groups])
+            if column.kind == "category" and column.name in texts:
+                columns[column.name] = _as_levels(columns[column.name], column, have_unseen, file.notices)
+        _warn_once(file, options, warned)
+        frame = pl.DataFrame(list(columns.values()))
+        carried_cells = pl.DataFrame([cells[name] for name in carried])
+        yield Batch(frame, carried_cells, None if groups is None else cells[groups])
 
 
 def read_text_batches(
@@ -198,10 +253,32 @@ def read_text_batches(
     """Stream a file as text: only an empty cell or one of `options.blanks` is null. Notices are warnings."""
     options = options or ReadOptions(caller="python")
     file = TableFile(path, options, ReadRequest(all_text=True, keep_empty_rows=True))
-    inference, told = TypeInference(file, options), set[str]()
-    for rows in _at_most(batch_rows, file.batches):
-        _tell(file, options, told)
-        yield pl.DataFrame(inference.type_columns(rows, dict.fromkeys(rows.cells.columns, "text")))
+    inference, warned = TypeInference(FileOrigin(file, options)), set[str]()
+    for cells, _ in _at_most(batch_rows, file.batches):
+        _warn_once(file, options, warned)
+        yield pl.DataFrame(
+            _read_stated(file, inference, cells.to_dict(), dict.fromkeys(cells.columns, "text"))
+        )
+
+
+def _read_stated(
+    file: TableFile, inference: TypeInference, columns: Mapping[str, pl.Series], kinds: Mapping[str, str]
+) -> dict[str, pl.Series]:
+    """Read the columns of one batch as the stated kinds."""
+    texts = {name: held(_as_text(column) if file.has_types else column) for name, column in columns.items()}
+    return {name: column.fetch() for name, column in inference.read(texts, kinds).items()}
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    """A Parquet column as the cells of a CSV file: 3.0 becomes "3", and empty text becomes null."""
+    if column.dtype.is_float() and (column.fill_nan(None) % 1 == 0).all():
+        column = column.cast(pl.Int64, strict=False)
+    try:
+        return column.cast(pl.String).replace("", None)
+    except pl.exceptions.PolarsError:
+        raise InputError(
+            f"Column {column.name!r} holds {column.dtype}, which cannot be read as text."
+        ) from None
 
 
 def _find_in(file: TableFile, name: str, names: Collection[str]) -> str:
@@ -224,14 +301,21 @@ def _match_columns(file: TableFile, schema: Schema, names: list[str]) -> dict[st
     return {name: source for name, source in found.items() if source is not None}
 
 
-def _checked_conventions(stored: Any) -> dict[str, dict[str, str]]:
+def _checked_conventions(stored: Any) -> Spellings:  # Until the model file's migration has taken this over.
     if not stored:
         return {}
     if isinstance(stored, dict) and all(
         isinstance(ways, dict) and all(isinstance(way, str) for way in ways.values())
         for ways in stored.values()
     ):
-        return stored
+        return {
+            name: Spelling(
+                ways.get("decimal") or ways.get("order"),
+                ways.get("unit"),
+                tuple(ways.get("blanks", "").splitlines()),
+            )
+            for name, ways in stored.items()
+        }
     raise InputError("The model's record of how its table was written is damaged.")
 
 
@@ -241,30 +325,20 @@ def _at_most(batch_rows: int, batches: Iterator[RowBatch]) -> Iterator[RowBatch]
             yield RowBatch(cells.slice(start, batch_rows), lines.slice(start, batch_rows))
 
 
-def _tell(file: TableFile, options: ReadOptions, told: set[str]) -> None:
+def _warn_once(file: TableFile, options: ReadOptions, warned: set[str]) -> None:
+    """Give the file's new notices as warnings."""
     for notice in [*file.encoding_notices(options), *file.notices]:
-        if notice not in told:
-            told.add(notice)
+        if notice not in warned:
+            warned.add(notice)
             warn(notice)
 
 
-def _column_notices(frame: StoredFrame, options: ReadOptions) -> Iterator[str]:
-    for column in (fetch() for fetch in frame.fetch.values()):
-        named_as_date = column.dtype.is_numeric() and _DATE_NAME.search(column.name)
-        if named_as_date and 0 < column.count() == read_day_numbers(column.cast(pl.String)).count():
-            advice = options.spell("types", {column.name: "date"})
-            yield f"Column {column.name!r} is read as numbers; {advice} reads them as dates."
-        if column.dtype == pl.String and len(levels := column.drop_nulls().unique()) <= _MAX_LEVELS_COMPARED:
-            for one, other in near_duplicates(sorted(levels))[:1]:
-                yield f"Column {column.name!r} has both {one!r} and {other!r}; they count as two values."
-
-
-def _respelled(texts: pl.Series, column: Column, told: set[str], notices: list[str]) -> pl.Series:
-    """Text in the spelling of the column's levels. A column's first unseen value gets a notice."""
+def _as_levels(texts: pl.Series, column: Column, have_unseen: set[str], notices: list[str]) -> pl.Series:
+    """Respell text as the column's levels, with null for others. The first unseen value gets a notice."""
     spellings = level_spellings(texts.drop_nulls().unique(maintain_order=True).to_list(), column.levels)
     unseen = [text for text, level in spellings.items() if level is None and text not in TEXT_BLANKS]
-    if unseen and column.levels and column.name not in told:
-        told.add(column.name)
+    if unseen and column.levels and column.name not in have_unseen:
+        have_unseen.add(column.name)
         notices.append(
             f"Column {column.name!r} has values that the model has not seen, such as {unseen[0][:60]!r}; "
             "they count as blanks."

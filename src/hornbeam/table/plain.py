@@ -1,4 +1,4 @@
-"""The quick way through columns of plain numbers, which is what most cells of most files are."""
+"""The fast path for columns of plain numbers, which hold most cells of most files."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -7,46 +7,54 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hornbeam.table.parsers import GROUPED_BY_A_POINT
+from hornbeam.table.patterns import GROUPED_BY_A_POINT
 from hornbeam.table.words import BLANK_WORDS
 
-_DIGITS_OF_A_CODE = 16  # More than a float holds.
-_MIN_OF_LENGTH = 10.0 ** np.arange(-1, _DIGITS_OF_A_CODE)
+_DIGITS_OF_A_CODE = 16  # A float cannot hold so many digits.
+_MIN_OF_LENGTH = 10.0 ** np.arange(-1, _DIGITS_OF_A_CODE)  # the least number with each count of digits
 
 CODE = f"^(?:0[0-9]+|[0-9]{{{_DIGITS_OF_A_CODE},}})$"
-MAX_EXACT_WHOLE = 2.0**53  # Past it, floats skip whole numbers.
+MAX_EXACT_WHOLE = 2.0**53  # Past this, floats skip whole numbers.
 
 _CELLS_AT_ONCE = 250_000
 
 
 class PlainColumn(NamedTuple):
+    name: str
     values: pl.Series
-    has_points: bool
+    has_points: bool  # whether some cell shows that the point is the decimal mark
 
 
-def plain_columns(columns: Iterable[pl.Series]) -> Iterator[PlainColumn]:
-    """Those columns of text that can be read in only one way: as numbers, with a decimal point if any.
+def plain_columns(columns: Iterable[tuple[str, pl.Series]]) -> Iterator[PlainColumn]:
+    """Convert those named columns of text that can only be numbers, with a decimal point if any.
 
-    A call into polars costs as much as a thousand cells, so short columns are examined end to end.
+    A call into polars costs as much as a thousand cells, so short columns are joined and examined together.
     """
-    possible = (column for column in columns if len(column) and _may_be_number(column[0]))
+    possible = ((name, texts) for name, texts in columns if len(texts) and _may_be_number(texts[0]))
     for first in possible:
-        yield from _plain_among([first, *islice(possible, max(0, _CELLS_AT_ONCE // len(first) - 1))])
+        n_others = max(0, _CELLS_AT_ONCE // len(first[1]) - 1)
+        names, group = zip(first, *islice(possible, n_others), strict=True)
+        yield from _plain_among(names, group)
 
 
 def _may_be_number(cell: str | None) -> bool:
-    return cell is None or cell[-1] in "0123456789." or cell.lower() in BLANK_WORDS
+    try:
+        float(cell or 0)
+    except ValueError:
+        return str(cell).lower() in BLANK_WORDS
+    return True
 
 
 def _are_bare_digits(values: np.ndarray, texts: pl.Series) -> np.ndarray:
-    """Which rows of whole `values` are written so briefly that they have no room for points or zeros."""
+    """Which columns of whole numbers have texts too short to hold a point or a leading zero."""
     sizes = np.fmax(np.abs(values), 1)
     lengths = texts.str.len_bytes().fill_null(0).to_numpy().reshape(values.shape) - (values < 0)
     is_brief = (lengths < _DIGITS_OF_A_CODE) & (sizes >= _MIN_OF_LENGTH.take(lengths, mode="clip"))
     return (is_brief | np.isnan(values)).all(axis=1)
 
 
-def _plain_among(group: Sequence[pl.Series]) -> Iterator[PlainColumn]:
+def _plain_among(names: Sequence[str], group: Sequence[pl.Series]) -> Iterator[PlainColumn]:
+    """The plain ones among equally long columns. The arrays here have a row for each column."""
     n_rows = len(group[0])
     texts = pl.concat(group, rechunk=False).alias("cells")
     numbers = texts.cast(pl.Float64, strict=False).rechunk()
@@ -60,13 +68,14 @@ def _plain_among(group: Sequence[pl.Series]) -> Iterator[PlainColumn]:
         words = group[j].filter(~is_finite[j]).drop_nulls().unique()
         is_numeric[j] = words.str.to_lowercase().is_in(list(BLANK_WORDS)).all()
     is_whole = ~((values > np.floor(values)) | (sizes >= MAX_EXACT_WHOLE)).any(axis=1)
-    has_small_value = ((sizes > 0) & (sizes < 1)).any(axis=1)  # As in 0.125, where no point groups thousands.
+    has_small_value = ((sizes > 0) & (sizes < 1)).any(axis=1)  # The point in 0.125 cannot group thousands.
 
     def count(pattern: str, needed: np.ndarray) -> np.ndarray:
+        """How many numbers match the pattern, in each column where that is needed; elsewhere 0."""
         if not (needed & is_numeric).any():
             return np.zeros(len(group), dtype=int)
         matches = texts.str.contains(pattern).fill_null(False).to_numpy().reshape(values.shape)
-        return np.count_nonzero(matches & is_finite, axis=1) * needed
+        return np.where(needed, np.count_nonzero(matches & is_finite, axis=1), 0)
 
     is_bare = is_whole & _are_bare_digits(values, texts) if is_whole.any() else is_whole
     n_points = count(r"\.", ~has_small_value & ~is_bare)
@@ -76,4 +85,4 @@ def _plain_among(group: Sequence[pl.Series]) -> Iterator[PlainColumn]:
         typed = numbers.slice(j * n_rows, n_rows)
         typed = typed.fill_nan(None) if n_words[j] else typed
         typed = typed.cast(pl.Int64) if is_whole[j] else typed
-        yield PlainColumn(typed.alias(group[j].name), bool(has_points[j]))
+        yield PlainColumn(names[j], typed.alias(group[j].name), bool(has_points[j]))

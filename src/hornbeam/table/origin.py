@@ -1,0 +1,65 @@
+"""Where some columns of text came from, which decides how messages name a cell and what they advise."""
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+# What a notice or a refusal of type inference is about.
+Problem = Literal[
+    "typo",  # a cell that does not fit its column's inferred kind
+    "misfit",  # a cell that does not fit the kind that the user or a model stated
+    "decimal mark",
+    "assumed point",
+    "date order",
+    "year first",
+    "lost NA",
+    "lists",
+    "day numbers",
+]
+
+_CONVERT = ". Convert the column to {}, or make it categorical."
+_REMEDIES: dict[Problem, str] = {
+    "typo": ". Correct or blank it, or make the column categorical.",
+    "misfit": ". Correct or blank it.",
+    "decimal mark": _CONVERT.format("numbers"),
+    "assumed point": "; convert the column to numbers to change that.",
+    "date order": _CONVERT.format("dates"),
+    "year first": ". Convert the column to dates, or write four digits.",
+    "lost NA": "; a categorical column keeps it.",
+    "lists": "; convert it if it holds numbers.",
+    "day numbers": "; convert it if it holds dates.",
+}
+
+
+class Origin:
+    """The origin of a frame's or an array's text. A subclass for files knows their lines and options."""
+
+    separator: str | None = None  # between the cells of a delimited file
+    stated_notations: Collection[str] = ()  # the decimal mark and the order of dates, if the user gave them
+    stated_blanks: Collection[str] = ()
+
+    def __init__(self, notices: list[str] | None = None) -> None:
+        self.notices = [] if notices is None else notices
+
+    def notice(self, text: str) -> None:
+        if text not in self.notices:
+            self.notices.append(text)
+
+    def row_name(self, row: int) -> str:
+        return f"row {row:,} (from 0)"
+
+    def cell_name(self, column: str, row: int) -> str:
+        """The subject of a refusal. Values that are no table's column have the name ""."""
+        return f"Column {column!r}: {self.row_name(row)}" if column else self.row_name(row)
+
+    def remedy(self, problem: Problem, column: str) -> str:
+        """What the user can do. It ends a message, so it starts with its own punctuation."""
+        return _REMEDIES[problem]
+
+    def typed_numbers(self, column: str) -> Any:
+        """A boolean Series that marks the cells that were numbers before they became text, or None."""
+        return None
+
+
+def column_subject(name: str) -> str:
+    """How a notice starts."""
+    return f"Column {name!r}" if name else "The column"

@@ -1,0 +1,148 @@
+"""Patterns for numbers, dates and times as people write them, and which of those kinds a cell may spell.
+
+The patterns are in polars' syntax, for `parsers.py`. This module does not import polars, because a column of
+plain text must be cheap to recognise.
+"""
+
+import functools
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+
+from hornbeam.table.words import BOOLEANS, NO_VALUES
+
+KINDS = ("number", "datetime", "time", "duration", "boolean")  # in the order in which they are tried
+
+GROUPED_BY_A_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+
+_CURRENCY = (
+    r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč|Rs\.?)"
+)
+_MEASURE = (
+    r"(?:[kmcμ]?m[23]?|[kmμ]?g|lbs?|oz|ft|mi|m[lL]|ms|min|hrs?|°[CF]?|kWh?|k?Hz|[hkM]?Pa|km/h|mph|[kMG]B)"
+)
+NUMBER = (
+    rf"^(?<open>\()?(?<sign>[-+])? ?(?<before>{_CURRENCY})? ?(?<late_open>\()?(?<late_sign>[-+])?"
+    r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?<power>[eE][-+]?[0-9]+)?"
+    rf"(?: ?(?<after>%|{_CURRENCY}|{_MEASURE})| (?<word>\p{{L}}(?:\p{{L}}|[/23])*))?"
+    r"(?<last_sign>-)?(?<close>\))?$"
+)
+# Typographic signs, with the plain text that stands for each.
+SIGNS = {0x2212: "-", 0x2013: "-", 0x2019: "'", 0x221E: "inf"}
+# The digits that are well formed under each decimal mark.
+DIGITS = {
+    # Indian numbers have groups of two: 12,34,567.
+    ".": r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:[,' ][0-9]{3})+|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]*)?$",
+    ",": r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:[.' ][0-9]{3})+)(?:,[0-9]+)?$",
+}
+
+_MONTH_NAMES = (
+    "january januar janvier enero jan ene",
+    "february februar février febrero feb févr",
+    "march märz mars marzo mar mär mrz",
+    "april avril abril apr avr abr",
+    "may mai mayo",
+    "june juni juin junio jun",
+    "july juli juillet julio jul juil",
+    "august août agosto aug ago",
+    "september septembre septiembre sep sept",
+    "october oktober octobre octubre oct okt",
+    "november novembre noviembre nov",
+    "december dezember décembre diciembre dec dez déc dic",
+)
+MONTHS = {name: str(month) for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+CLOCK = (
+    r"(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?"
+    r" ?(?:(?<half>[ap])\.?m\.?)?"
+)
+_ZONE = r" ?(?:z|utc|gmt)?(?:(?<east>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
+MOMENT = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<date>.+?)(?:(?:t|,? ){CLOCK}{_ZONE})?$"
+DURATION = r"^(?<hour>[0-9]{1,6}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?$"
+_UNIT_WORD = "years?|months?|weeks?|days?|hours?|count|units?|number|percent|deg.*"
+_UNIT = rf"(?i:{_CURRENCY}|{_MEASURE}|{_UNIT_WORD})|.*[%°/²³].*|.{{1,2}}"
+_YEAR = "(?<year>[0-9]{4}|[0-9]{2})"
+_DAY = "(?<day>[0-9]{1,2})"
+# A clear date can be read in only one way. In an unclear one, the day and the month may be swapped.
+CLEAR_DATES = (
+    rf"^(?<year>[0-9]{{4}})[-/.年](?<month>[0-9]{{1,2}}|\p{{L}}+)[-/.月]{_DAY}日?$",
+    rf"^{_DAY}(?:st|nd|rd|th|\.)?[-/ ]?(?<month>\p{{L}}+)[-/., ]*{_YEAR}$",
+    rf"^(?<month>\p{{L}}+)\.?[-/ ]{_DAY}(?:st|nd|rd|th)?[-/, ]+{_YEAR}$",
+    r"^(?<year>(?:19|20)[0-9]{2})-(?<month>[0-9]{2})(?<day>)$",
+    r"^(?<month>\p{L}+)[-., ]+(?<year>[0-9]{4})(?<day>)$",
+)
+# 1.2.10 is a version number, so with points a short year needs two-digit days and months.
+UNCLEAR_DATES = (
+    rf"^{_DAY}[-/](?<month>[0-9]{{1,2}})[-/]{_YEAR}$",
+    rf"^{_DAY}\. ?(?<month>[0-9]{{1,2}})\. ?(?<year>[0-9]{{4}})$",
+    r"^(?<day>[0-9]{2})\.(?<month>[0-9]{2})\.(?<year>[0-9]{2})$",
+)
+
+_GLANCED_CELLS = 30
+_DIGIT_OR_WORD = re.compile(r"\d|inf|∞|true|false", re.IGNORECASE)
+
+
+def glance_step(n_cells: int) -> int:
+    """The step at which to take a column's cells for `prevailing_kinds`."""
+    return n_cells // _GLANCED_CELLS + 1
+
+
+def prevailing_kinds(cells: Iterable[str]) -> list[str] | None:
+    """The kinds that over a third of some cells may spell, blanks apart. None if all the cells are blanks."""
+    texts = Counter(text for text in cells if text.lower() not in NO_VALUES)
+    if not texts:
+        return None
+    if not _DIGIT_OR_WORD.search("".join(texts)):
+        return []
+    counts = Counter[str]()
+    # A word after a number is its unit only if there is no other word: "1 bed" and "2 beds" are text.
+    words = {text: found["word"] for text in texts if (found := _match_number(text)) and found["word"]}
+    has_one_word = len(set(words.values())) == 1
+    for text, count in texts.items():
+        if has_one_word or text not in words:
+            counts.update(dict.fromkeys(kinds_of(text), count))
+    return [kind for kind in KINDS if 3 * counts[kind] > texts.total()]
+
+
+def kinds_of(cell: str) -> list[str]:
+    """The kinds that one cell may spell. A parser may still fail on it, as on 30 February."""
+    text = _plain(cell).lower()
+    moment = _compiled(MOMENT).match(text)
+    matches = {
+        "number": _match_number(cell) or "inf" in text[:4],
+        "datetime": moment and _is_date(moment["date"]),
+        "time": _compiled(f"^{CLOCK}$").match(text),
+        "duration": text.count(":") == 2 and _compiled(DURATION).match(text),
+        "boolean": text in BOOLEANS,
+    }
+    return [kind for kind, match in matches.items() if match]
+
+
+def is_unit(text: str) -> bool:
+    """Whether a cell under a header may be its column's unit."""
+    return _compiled(_UNIT).fullmatch(text) is not None
+
+
+def is_currency(text: str) -> bool:
+    return _compiled(_CURRENCY).fullmatch(text) is not None
+
+
+def _plain(cell: str) -> str:
+    return cell if cell.isascii() else unicodedata.normalize("NFKC", cell).strip().translate(SIGNS)
+
+
+def _match_number(cell: str) -> re.Match[str] | None:
+    return _compiled(NUMBER).match(_plain(cell))
+
+
+def _is_date(text: str) -> bool:
+    found = (_compiled(pattern).match(text) for pattern in (*CLEAR_DATES, *UNCLEAR_DATES))
+    return any(each and (each["month"].isdigit() or each["month"] in MONTHS) for each in found)
+
+
+@functools.cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """Translate a pattern for Python's `re`, which names groups otherwise and has no Unicode classes."""
+    for theirs, ours in ("(?<", "(?P<"), (r"\p{L}", r"[^\W\d_]"), (r"\p{Sc}", "[$¢-¥֏؋৳฿៛\u20a0-\u20c0]"):
+        pattern = pattern.replace(theirs, ours)
+    return re.compile(pattern)
