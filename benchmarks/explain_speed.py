@@ -11,8 +11,9 @@ import numpy as np
 import hornbeam as hb
 from benchmarks import mre_protocol
 from benchmarks.common import argument_parser, print_machine, print_table, timed
-from hornbeam.inference.compiler import compiler_of
-from hornbeam.inference.run import CACHE_LINE, Program, first_aligned, run_block
+from hornbeam.inference.case import Case
+from hornbeam.inference.circuits.compiler import compile_circuits
+from hornbeam.inference.circuits.run import CACHE_LINE, Program, first_aligned, run_block
 from hornbeam.jit import kernel
 from hornbeam.jit.simd import WIDE, load, multiply_add, splat, store
 from hornbeam.network.evidence import allowed_states, resolve_evidence
@@ -176,7 +177,9 @@ def against_the_machine(data: Path, name: str) -> list[object]:
     network = mre_protocol.read(data, name)
     observations = resolve_evidence(network, next(mre_protocol.cases(network, name)).evidence)
     targets = tuple(allowed_states(network, None, observations, faults_only=False))
-    program = compiler_of(network).circuits(targets, [observations], math.inf, False)[0].program
+    program = compile_circuits(Case(network, observations, math.inf), targets, False, with_prior=False)[
+        0
+    ].program
     code, at, n_terms, slots_moved = program.operations.tolist(), 0, 0, 0
     while at < len(code):
         count, scaled = divmod(code[at + 1], 2)

@@ -19,7 +19,6 @@ import numpy as np
 import hornbeam as hb
 from benchmarks import diagnosis, mre_protocol
 from benchmarks.common import argument_parser, print_machine, print_table
-from hornbeam.mre.follow_ups import FollowUps
 
 NETWORKS = ("Alarm", "Hepar", "Tcc")
 N_CLIENTS, N_REQUESTS = 8, 2000
@@ -107,7 +106,7 @@ def load(data: Path) -> Iterator[list[str]]:
             start = time.perf_counter()
             answers, memory = zip(*clients.map(ask, cases), strict=True)
             seconds = time.perf_counter() - start
-        expected = (FollowUps.of(hb.explain(network, case, targets=faults)).to_dict() for case in cases)
+        expected = (hb.explain(network, case, targets=faults).diagnosis().to_dict() for case in cases)
         n_equal = sum(own == other for own, other in zip(answers, expected, strict=True))
         levels = ", ".join(f"{part.max():.0f}" for part in np.array_split(memory, 4))
         yield [name, f"{n_equal:,} of {len(cases):,}", f"{len(cases) / seconds:.0f}", levels]

@@ -99,6 +99,7 @@ def results():
     network, table = hb.examples.network("circuit"), homes().drop("code")
     found = hb.explain(network, {"Output": "current"})
     cases = hb.explain_cases(network, [{"Output": "current"}, {"Output": "mistyped"}])
+    learnt = hb.learn_network(network.sample(300, random_state=0), n_bootstrap=1)
     rules, X = hb.why(table, "sold", equals="yes", random_state=0), table.select("area", "place")
     small = {"n_trees": 5, "n_draws": 8, "n_burn": 4, "random_state": 0}
     models = [kind(**small).fit(X, table["price"]) for kind in (hb.XBARTRegressor, hb.BARTRegressor)]
@@ -112,9 +113,12 @@ def results():
         *(found, found.best, found.statistics, found.parts()[0], found.findings()[0], found.next_tests()[0]),
         *(
             found.suspects[0],
+            found.diagnosis(),
+            hb.posteriors(network),
             hb.most_probable(network),
             hb.validate(network, network.sample(50, random_state=0)),
         ),
+        *(learnt, learnt.held_out_, learnt.arcs_[0]),
         *(rules, rules[0], rules.otherwise),
         *models,
         *(model.held_out_, survival, causal, causal.average_effect(), subgroups, subgroups[0]),

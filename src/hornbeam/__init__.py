@@ -15,8 +15,8 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from hornbeam.forest.estimators.survival import SurvivalForest as SurvivalForest
     from hornbeam.forest.estimators.xbart import XBARTClassifier as XBARTClassifier
     from hornbeam.forest.estimators.xbart import XBARTRegressor as XBARTRegressor
-    from hornbeam.inference.marginals import posteriors as posteriors
     from hornbeam.inference.most_probable import most_probable as most_probable
+    from hornbeam.inference.posteriors import posteriors as posteriors
     from hornbeam.learn.api import arc_shares as arc_shares
     from hornbeam.learn.api import learn_network as learn_network
     from hornbeam.learn.api import log_likelihood as log_likelihood
@@ -61,7 +61,7 @@ _HOMES = {
     "read_uai_evidence": "hornbeam.network.formats.api",
     "explain": "hornbeam.mre.api",
     "explain_cases": "hornbeam.mre.cases",
-    "posteriors": "hornbeam.inference.marginals",
+    "posteriors": "hornbeam.inference.posteriors",
     "most_probable": "hornbeam.inference.most_probable",
     "validate": "hornbeam.mre.validation",
     "learn_network": "hornbeam.learn.api",

@@ -1,8 +1,12 @@
+import warnings
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import hornbeam as hb
+from hornbeam.document import as_text, document_of
+from tests.cli.conftest import homes
 
 
 @pytest.fixture
@@ -16,7 +20,7 @@ def test_from_a_table_to_an_explanation(cli):
     assert {"place", "sold"} in [
         {arc["parent"], arc["child"]} for arc in found["arcs"] if arc["share_either_way"] == 1
     ]
-    assert "place=sea" in cli("explain net.xdsl -e sold=yes -e area=61.5").out.splitlines()[2]
+    assert "place=sea" in cli("explain net.xdsl -e sold=yes -e area=61.5").out.splitlines()[0]
     assert "plain number" in cli("explain net.xdsl -e area=1,500").refusal
     assert "need not be that of cause" in Path("r.html").read_text()
 
@@ -30,6 +34,30 @@ def test_targets_tiers_and_arcs(cli, cases):
     assert network.parents["bronc"] == ("smoke",) and "asia" in network.parents["tub"]
     assert found["held_out"]["validation"]["first_suspect_right"] > 0.9
     assert "Diagnosis of the held-out cases" in cli(line).out
+
+
+@pytest.mark.parametrize("structure", [False, True])
+def test_python_and_the_command_learn_the_same_from_a_file(cli, structure):
+    """The file has a title, decimal commas and a column of codes, all of which each must read alike."""
+    table = homes().with_columns(rooms=pl.int_range(600) % 12, n=1 + pl.int_range(600) % 3)
+    Path("t.csv").write_text("Sales of 2024\n\n" + table.write_csv(separator=";", decimal_comma=True))
+    flags, given = "--categorical rooms --tier place --tier sold --bins 3", None
+    options = {"categorical_features": ["rooms"], "tiers": [["place"], ["sold"]], "n_bins": 3}
+    with warnings.catch_warnings(action="ignore", category=hb.HornbeamWarning):
+        if structure:
+            hb.write_network(hb.learn_network("t.csv", exclude=["code", "n"], **options), "given.bif")
+            flags, given, options = (
+                "--structure given.bif --trust 9",
+                hb.read_network("given.bif"),
+                {"trust": 9},
+            )
+        options |= {"targets": {"sold": ["yes"]}, "weight": "n", "exclude": ["code"]}
+        network = hb.learn_network("t.csv", given, **options, n_bootstrap=3, random_state=4)
+    line = f"learn t.csv {flags} -t sold=yes --weight n --exclude code --bootstrap 3 --seed 4"
+    assert cli(f"{line} -o command.bif --json").json == network.to_dict() | {"output": "command.bif"}
+    hb.write_network(network, "python.bif")
+    assert Path("python.bif").read_text() == Path("command.bif").read_text()
+    assert cli(line).out.startswith(as_text(document_of(network)))
 
 
 def test_a_given_network(cli, cases):

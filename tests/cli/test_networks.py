@@ -41,7 +41,7 @@ def test_every_method_finds_the_circuits_fault(cli, method):
 def test_the_text_answers_a_technician(cli):
     out = cli("explain circuit.xdsl -e Output=current").out
     assert "B=defective, C=defective" in out and "42.62" in out and "Proven best" in out
-    assert "What each part" in out and "What to observe next" in out and "Suspects" in out
+    assert "What each part" in out and "What to check next" in out and "Suspects" in out
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_an_improbable_best_is_followed_by_a_likely_one(cli):
     assert result["explanations"][0]["assignment"] == {"rare": "on"}
     assert result["best_likely"]["assignment"] == {"common": "on"}
     assert result["best_likely"]["bayes_factor"] == pytest.approx(0.2007 / 0.1008)
-    assert "best likely one" in cli("explain rare.bif -e sign=on --min-posterior 0").out
+    assert "the best found is common=on" in cli("explain rare.bif -e sign=on --min-posterior 0").out
     default = cli("explain rare.bif -e sign=on --json").json["explanations"]
     assert [each["assignment"] for each in default] == [{"common": "on"}, {"rare": "on"}]
 

@@ -3,13 +3,17 @@ import math
 import numpy as np
 import pytest
 
-from hornbeam.inference import compiler
-from hornbeam.inference.circuit import Underflow
-from hornbeam.inference.compiler import compiler_of
-from hornbeam.network.evidence import resolve_evidence
+from hornbeam.inference import cache
+from hornbeam.inference.arithmetic import Underflow
+from hornbeam.inference.case import Case
+from hornbeam.inference.circuits import compiler
 from hornbeam.network.model import Network
 from hornbeam.network.nodes import Node
 from tests.mre.brute_force import Joint, random_case
+
+
+def circuit_of(network, queried, evidence, logs=False):
+    return compiler.compile_circuits(Case.of(network, evidence, math.inf), queried, logs, with_prior=False)[0]
 
 
 @pytest.mark.parametrize("logs", [False, True])
@@ -17,9 +21,9 @@ from tests.mre.brute_force import Joint, random_case
 def test_totals_and_derivatives_equal_enumeration(n_queries, logs):
     for seed in range(8):
         network, evidence, targets = random_case(seed)
-        observations, joint = resolve_evidence(network, evidence), Joint(network, evidence).posterior
+        joint = Joint(network, evidence).posterior
         queried = tuple(sorted(map(network.names.index, targets)))
-        compiled = compiler_of(network).circuits(queried, [observations], math.inf, logs)[0]
+        compiled = circuit_of(network, queried, evidence, logs)
         rng = np.random.default_rng(seed)
         weights = [rng.choice([0, 0.3, 1], (n_queries, joint.shape[variable])) for variable in queried]
         masses = compiled.log_masses(np.hstack(weights))
@@ -38,9 +42,7 @@ def test_totals_and_derivatives_equal_enumeration(n_queries, logs):
 @pytest.mark.parametrize("n_queries", [1, 16])
 def test_a_false_zero_is_noticed(n_queries):
     network = Network([Node(name, ["rare", "usual"], [1e-200, 1]) for name in "ab"])
-    plain, in_logs = (
-        compiler_of(network).circuits((0, 1), [{}], math.inf, logs)[0] for logs in (False, True)
-    )
+    plain, in_logs = (circuit_of(network, (0, 1), {}, logs) for logs in (False, True))
     both_rare = np.tile([1.0, 0, 1, 0], (n_queries, 1))
     with pytest.raises(Underflow):
         plain.log_masses(both_rare)
@@ -57,8 +59,7 @@ def test_cases_with_blank_leaves_share_a_plan_if_it_is_small(has_room, monkeypat
     ]
     network, layouts = Network([Node("a", ["yes", "no"], [0.5, 0.5]), *signs]), set()
     for observed in ("bc", "de", "bce"):
-        case = resolve_evidence(network, dict.fromkeys(observed, "on"))
-        (circuit,) = compiler_of(network).circuits((0,), [case], math.inf, False)
+        circuit = circuit_of(network, (0,), dict.fromkeys(observed, "on"))
         masses = np.exp(circuit.log_masses(np.ones((1, 2)))[0, :2] + circuit.log_scale)
         assert masses == pytest.approx([math.prod(map(chances.get, observed)) / 2, 0.2 ** len(observed) / 2])
         layouts.add(circuit.layout)
@@ -66,17 +67,13 @@ def test_cases_with_blank_leaves_share_a_plan_if_it_is_small(has_room, monkeypat
 
 
 def test_cases_that_observe_the_same_variables_share_a_plan(monkeypatch):
-    monkeypatch.setattr(compiler, "_MAX_CACHED", 3)
+    monkeypatch.setattr(cache, "_MAX_ENTRIES", 3)
     names = "bcdef"
     signs = [Node(name, ["on", "off"], [[0.9, 0.1], [0.2, 0.8]], parents=["a"]) for name in names]
     network = Network([Node("a", ["yes", "no"], [0.5, 0.5]), *signs])
 
     def layout(**evidence):
-        return (
-            compiler_of(network)
-            .circuits((0,), [resolve_evidence(network, evidence)], math.inf, False)[0]
-            .layout
-        )
+        return circuit_of(network, (0,), evidence).layout
 
     first = layout(b="on")
     assert layout(b="off") is first

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from hornbeam.errors import LimitError
-from hornbeam.learn.buckets import RowInference
-from hornbeam.learn.em import Family, fit_tables
+from hornbeam.inference.rows import RowInference
+from hornbeam.learn.em import TablePrior, fit_tables
 from tests.learn import slow
 
 
@@ -34,8 +34,8 @@ def test_expected_counts_match_enumeration(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_em_ends_where_an_enumerated_step_stays(seed):
     sizes, parents, tables, rows, weights = problem(seed, n_rows=200, n_hidden=0)
-    families = [Family(prior=np.ones_like(table)) for table in tables]
-    fit = fit_tables(sizes, parents, families, rows, weights, np.random.default_rng(0))
+    priors = [TablePrior(pseudo_counts=np.ones_like(table)) for table in tables]
+    fit = fit_tables(sizes, parents, priors, rows, weights, np.random.default_rng(0))
     learnt = fit.inference.split(fit.tables)
     for table, counts in zip(
         learnt, slow.expected_counts(sizes, parents, learnt, rows, weights)[0], strict=True

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import hornbeam as hb
-from hornbeam.learn import cases as case_reading
+from hornbeam.learn import opening
 
 ASIA = hb.examples.network("asia")
 ARCS = [(parent, child) for child, own in ASIA.parents.items() for parent in own]
@@ -216,7 +216,7 @@ def test_lists_of_names_may_be_of_any_type():
         ({"arcs": ARCS, "tiers": ["tub"]}, "guides the search"),
         ({"trust": 5}, "given network"),
         ({"weight": "smoke"}, "must be numbers"),
-        ({"weight": [-1] * 900}, "data row 1 is -1"),
+        ({"weight": [-1] * 900}, "weight is negative in row 0"),
     ],
 )
 def test_refusals(options, cause):
@@ -237,6 +237,6 @@ def test_what_is_too_large_is_refused(monkeypatch):
     table = {f"x{n}": [0, 1] for n in range(40)}
     with pytest.raises(hb.HornbeamError, match="'x0': a full table over its 39 parents"):
         hb.learn_network(table, [(name, "x0") for name in list(table)[1:]])
-    monkeypatch.setattr(case_reading, "MAX_CELLS", 79)
+    monkeypatch.setattr(opening, "MAX_CELLS", 79)
     with pytest.raises(hb.HornbeamError, match="too many to hold"):
         hb.learn_network(table)

@@ -3,7 +3,7 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.learn import search
-from hornbeam.learn.scores import Columns, information
+from hornbeam.learn.scores import CountingColumns, information
 from tests.learn import slow
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*hardly varies")
@@ -29,7 +29,9 @@ def test_information_is_that_of_the_complete_rows(seed):
     rows, sizes, rng = sample(seed)
     rows[rng.random(rows.shape) < 0.2 * (seed % 2)] = -1
     weights = rng.uniform(0, 30, 400) if seed > 1 else np.ones(400)
-    found = information(Columns.of(rows, weights, np.array(sizes)), 2, np.array([0, 4]), np.array([1, 3]))
+    found = information(
+        CountingColumns.of(rows, weights, np.array(sizes)), 2, np.array([0, 4]), np.array([1, 3])
+    )
     for value, parents in zip(found, [(0, 4, 1), (0, 4, 3), (0, 4)], strict=True):
         kept = (rows[:, [2, *parents]] >= 0).all(axis=1)
         with_them, alone = (slow.log_likelihood(rows[kept], weights[kept], 2, each) for each in (parents, ()))
@@ -40,7 +42,7 @@ def test_information_is_that_of_the_complete_rows(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_search_finds_the_best_of_all_graphs(seed, scores_all_sets, monkeypatch):
     if not scores_all_sets:
-        monkeypatch.setattr(search, "_ALL_SETS", 0)
+        monkeypatch.setattr(search, "_MAX_SETS_ENUMERATED", 0)
     rows, sizes, _ = sample(seed)
     assert learnt_score(rows, sizes) == pytest.approx(slow.best_score(rows, sizes), abs=1e-4)
 

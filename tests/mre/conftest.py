@@ -1,15 +1,15 @@
 import pytest
 
-from hornbeam.inference import case
-from hornbeam.mre import answer, diagnosis, solver
+from hornbeam.inference import events
+from hornbeam.mre import answer, contributions, solver
 
 
 @pytest.fixture(params=["plain", "logs"])
 def arithmetic(request, monkeypatch):
     """Run a test as usual, and again as if every case had underflowed."""
     if request.param == "logs":
-        for module in (answer, case, diagnosis):
-            monkeypatch.setattr(module, "with_enough_range", lambda work: work(True))
+        for module in (answer, events, contributions):
+            monkeypatch.setattr(module, "retrying_in_logs", lambda work: work(True))
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.errors import InputError
-from hornbeam.mre import cases as cases_module
+from hornbeam.inference import case_tables
 from hornbeam.mre.cases import explain_batches
 
 ASIA = hb.examples.network("asia")
@@ -160,7 +160,7 @@ def test_what_would_fail_every_row_is_refused_at_once(cases, options, message):
 
 
 def test_batches_join_up_to_the_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(cases_module, "_BATCH_ROWS", 4)
+    monkeypatch.setattr(case_tables, "_BATCH_ROWS", 4)
     batches = list(explain_batches(ASIA, as_file(tmp_path), {}, identifiers="id"))
     whole = hb.explain_cases(ASIA, CASES, identifiers="id")
     assert [len(batch) for batch in batches] == [4, 2]
@@ -169,11 +169,11 @@ def test_batches_join_up_to_the_whole(tmp_path, monkeypatch):
 
 
 def test_wide_rows_are_not_all_read_ahead_to_count_them():
-    row = ["x" * 2**20]
-    unread = iter([row] * 100)
-    rows, total = cases_module._counted(unread)
-    assert total is None and unread.__length_hint__() > 60 and len(list(rows)) == 100
-    assert cases_module._counted(iter([row] * 10))[1] == 10
+    frame = pl.DataFrame({"id": ["x" * 2**20]})
+    unread = iter([frame] * 100)
+    frames, total = case_tables._count_ahead(unread)
+    assert total is None and unread.__length_hint__() > 60 and len(list(frames)) == 100
+    assert case_tables._count_ahead(iter([frame] * 10))[1] == 10
 
 
 def test_results_as_a_frame_as_json_and_as_text():
@@ -185,5 +185,6 @@ def test_results_as_a_frame_as_json_and_as_text():
     assert frame["error"].is_null().to_list() == [True, True, False, False, True, True]
     assert hb.explain_cases(ASIA, [], identifiers="id").to_frame().schema == frame.schema
     assert json.loads(json.dumps(results.to_dicts(), allow_nan=False))[2]["identifiers"] == {"id": "typo"}
-    assert repr(results).startswith("6 cases, 2 failed.\n0  007  bronc=yes  Bayes factor 6.139")
+    headline, _, _, first, *_ = repr(results).splitlines()
+    assert headline == "6 cases, 2 failed." and first.split() == ["0", "007", "6.139", "83.4%", "bronc=yes"]
     assert "&lt;b&gt;" in hb.explain_cases(ASIA, [{"id": "<b>"}], identifiers="id")._repr_html_()

@@ -5,7 +5,7 @@ import math
 import pytest
 
 import hornbeam as hb
-from hornbeam.mre.scope import PLAUSIBLE
+from hornbeam.mre.candidates import PLAUSIBLE
 from tests.mre.brute_force import Joint, random_case
 from tests.shared_data import SHARED, needs_shared
 

@@ -7,6 +7,7 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.errors import LimitError
+from hornbeam.inference import engines
 from hornbeam.inference.case import Case
 from tests.mre.brute_force import Joint, random_case
 
@@ -23,7 +24,10 @@ def dense(n_roots):
 def test_posteriors_that_do_not_fit_together_are_still_exact():
     network, signs = dense(11)
     whole, split = (hb.posteriors(network, {signs[0]: "on"}, memory_mb=limit) for limit in (100, 0.02))
-    assert not Case.of(network, {}, 0.02).elimination(range(len(network))).fits
+    assert (
+        engines.choose_engine(engines.Query.MARGINALS, Case.of(network, {}, 0.02), range(len(network)))
+        is engines.Engine.FALLBACK
+    )
     assert split.standard_errors == {}
     assert all(split[name] == pytest.approx(whole[name], rel=1e-12) for name in network)
 
@@ -31,7 +35,7 @@ def test_posteriors_that_do_not_fit_together_are_still_exact():
 def test_targets_that_do_not_fit_together_leave_those_that_move_most():
     network, _ = dense(40)
     found = hb.explain(network, {"r1r0": "on", "r2r0": "on"}, targets=set(network) - {"r1r0", "r2r0"})
-    assert not found.optimal and "not proven" in found.verdict and "memory limit" in found.notes[-1]
+    assert not found.optimal and "not proven" in found.verdict and "memory limit" in found.notes[-2]
     assert found.suspects[0].variable == "r0" and len(found.suspects) == len(network) - 2
     for each in found:
         assert each.bayes_factor == pytest.approx(hb.bayes_factor(network, found.evidence, explanation=each))
@@ -40,7 +44,7 @@ def test_targets_that_do_not_fit_together_leave_those_that_move_most():
 def test_without_a_circuit_single_states_are_still_ranked(monkeypatch):
     cases = [random_case(seed) for seed in range(60)]
     expected = [hb.explain(network, e, targets=t, max_size=1, k=1) for network, e, t in cases]
-    monkeypatch.setattr(Case, "circuits_fit", lambda *arguments, **options: False)
+    monkeypatch.setattr(engines, "circuits_fit", lambda *arguments, **options: False)
     for (network, evidence, targets), exact in zip(cases, expected, strict=True):
         found = hb.explain(network, evidence, targets=targets, k=1)
         assert [each.bayes_factor for each in found] == pytest.approx([each.bayes_factor for each in exact])
@@ -69,7 +73,7 @@ def test_sampled_posteriors_lie_within_their_errors(memory_mb):
 def test_sampled_tests_agree_with_exact_ones(monkeypatch):
     found = hb.explain(hb.examples.network("car"), {"engine": "dead"})
     exact = {test.variable: test.bits for test in found.next_tests()}
-    monkeypatch.setattr("hornbeam.inference.case._QUICK_BYTES", 1)
+    monkeypatch.setattr("hornbeam.inference.engines._SMALL_CIRCUIT_BYTES", 1)
     sampled = {test.variable: test.bits for test in found.next_tests()}
     assert sampled == pytest.approx(exact, abs=0.04) and sampled != exact
 

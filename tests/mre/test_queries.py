@@ -67,7 +67,7 @@ def test_parts_are_conditional_factors(arithmetic):
 @pytest.mark.parametrize("one_by_one", [False, True])
 def test_findings_are_the_change_in_the_factor(one_by_one, monkeypatch):
     if one_by_one:
-        monkeypatch.setattr("hornbeam.inference.case._QUICK_BYTES", 1)
+        monkeypatch.setattr("hornbeam.inference.engines._SMALL_CIRCUIT_BYTES", 1)
     for network, evidence, found, _ in explained_cases(30):
         findings = found.findings(found[-1])
         assert {finding.variable for finding in findings} == set(evidence)
@@ -145,10 +145,11 @@ def test_results_display_and_travel():
     cause = hb.Node("<b>\x1b", ["yes", "no"], [0.2, 0.8])
     sign = hb.Node("sign", ["on", "off"], [[0.9, 0.1], [0.3, 0.7]], parents=[cause.name])
     found = paper_explain(hb.Network([cause, sign]), {"sign": "on"})
-    assert repr(found).splitlines() == [
+    assert repr(found).splitlines()[:3] == [
+        "The best explanation is <b>\\x1b=yes.",
+        "The evidence is 3 times as probable if that holds as if it does not. "
+        "This raises its probability from 20.0% to 42.9%.",
         "Proven best.",
-        "1. <b>\\x1b=yes: Bayes factor 3, prior 20.0%, posterior 42.9%",
-        "Suspects: <b>\\x1b=yes 42.9% (prior 20.0%)",
     ]
     assert "&lt;b&gt;" in found._repr_html_()
     assert found.to_frame()["bayes_factor"].to_list() == pytest.approx([3])

@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from hornbeam.report.explain import write_explain_report
 from hornbeam.serve.app import make_app
 from hornbeam.serve.guard import HOST, Guard
 from hornbeam.serve.questions import Questions
@@ -44,7 +43,7 @@ def serve():
     def start(network, targets=None):
         listener = socket.create_server((HOST, 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        app = make_app(Questions(network, "net.xdsl", targets, 1024, write_explain_report))
+        app = make_app(Questions(network, "net.xdsl", targets, 1024))
         guard = Guard(app, listener.getsockname()[1])
         server = uvicorn.Server(uvicorn.Config(guard, ws="none", lifespan="off", log_config=None))
         started.append((server, threading.Thread(target=server.run, args=[[listener]], daemon=True)))

@@ -1,4 +1,4 @@
-"""Evidence and targets as they are typed."""
+"""Reading evidence, targets and costs as they are typed on the command line."""
 
 import re
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ def parse_evidence(network: Network, texts: Sequence[str], evidence_file: str | 
 
 
 def parse_targets(network: Network, texts: Sequence[str], file: str | None = None) -> NamedTargets | None:
-    """Read `NAME` and `NAME=STATE,STATE`. None, for a name or for all, leaves the default."""
+    """Read `NAME` and `NAME=STATE,STATE`. None stands for the default states, or the default targets."""
     targets: NamedTargets = {}
     if file is not None:
         lines = read_text(file, limit=_MAX_TARGETS_BYTES).splitlines()
@@ -70,8 +70,10 @@ def _add_target(network: Network, targets: NamedTargets, text: str) -> None:
     states = _listed(network, variable, value) if equals else []
     for state in states:
         state_index(network, variable, state)
-    earlier = targets.get(network.names[variable], [])
-    targets[network.names[variable]] = earlier + states if equals and earlier is not None else None
+    name = network.names[variable]
+    earlier = targets.get(name, [])
+    # A target that is once named without states keeps its default states.
+    targets[name] = earlier + states if equals and earlier is not None else None
 
 
 def _trimmed_name(network: Network, text: str) -> str:
@@ -79,17 +81,16 @@ def _trimmed_name(network: Network, text: str) -> str:
 
 
 def _listed(network: Network, variable: int, text: str) -> list[str]:
-    """A state's own name wins over any reading of the commas and spaces in it."""
-    # In 1,500 a comma parts no states, and `explain` refuses such a number.
+    """Split a list of states at its commas, unless the whole text is the name of a state."""
+    # The comma of a number such as 1,500 separates no states, so `explain` gets the number, and refuses it.
     is_number_with_comma = cuts_of_variable(network, variable) and re.fullmatch(r"[-+\d,. ]+", text)
-    return (
-        [text]
-        if has_state(network, variable, text) or is_number_with_comma
-        else [part.strip() for part in text.split(",")]
-    )
+    if has_state(network, variable, text) or is_number_with_comma:
+        return [text]
+    return [part.strip() for part in text.split(",")]
 
 
 def _states(network: Network, variable: int, text: str) -> str | list[str] | dict[str, float]:
+    """Read what follows the equals sign: a state, several states, or a likelihood for each state."""
     parts = _listed(network, variable, text)
     if not all(":" in part and not has_state(network, variable, part) for part in parts):
         return parts if len(parts) > 1 else parts[0]

@@ -1,7 +1,7 @@
 """`hornbeam explain`."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -9,8 +9,8 @@ from typer import Option
 
 import hornbeam as hb
 from hornbeam.cli import options
-from hornbeam.cli.output import show_json, write_rows
-from hornbeam.display import counted
+from hornbeam.cli.output import write_rows
+from hornbeam.cli.presenting import check_outputs, present
 from hornbeam.errors import InputError, warn
 from hornbeam.mre.methods import Beam, Exact, Forward, HierarchicalBeam, Method, Tabu
 from hornbeam.tablefile.options import ReadOptions
@@ -78,9 +78,7 @@ def explain(
     """Find what best explains observations in a Bayesian network."""
     from hornbeam.cli.evidence import parse_costs, parse_evidence, parse_targets
 
-    options.check_outputs_differ(
-        inputs=[network_file, evidence_file, targets_file, cases], outputs=[output, report]
-    )
+    check_outputs(inputs=[network_file, evidence_file, targets_file, cases], output=output, report=report)
     if cases is not None:
         options.refuse_flags(
             "cannot go with --cases",
@@ -96,10 +94,6 @@ def explain(
         raise InputError(
             "There is nothing to explain. Give observations with -e NAME=STATE, or --cases TABLE."
         )
-    if report is not None:
-        from hornbeam.report.api import check_report
-
-        check_report(report)
 
     network = hb.read_network(
         network_file, encoding=None if cases else reading.encoding, parent_order=parent_order
@@ -130,49 +124,37 @@ def explain(
             _write_cases(batches, output, as_json)
         return
 
-    from hornbeam.cli.diagnosis import show_diagnosis
-    from hornbeam.mre.follow_ups import FollowUps
-
     found = hb.explain(network, parse_evidence(network, evidence or (), evidence_file), **search)
-    answer = FollowUps.of(found, among=tests or None, costs=parse_costs(network, costs or ()))
-    if report is not None:
-        from hornbeam.report.explain import write_explain_report
-
-        write_explain_report(report, answer, source=network_file, command=options.command_line(context))
-    if as_json:
-        show_json(answer.to_dict())
-    else:
-        show_diagnosis(answer)
+    diagnosis = found.diagnosis(among=tests or None, costs=parse_costs(network, costs or ()))
+    present(diagnosis, context, source=network_file, report=report, as_json=as_json)
 
 
 def _write_cases(batches: Iterable["CaseResults"], output: str | None, as_json: bool) -> None:
-    from hornbeam.mre.results import Explanations
+    """Stream the results as rows. Standard output may hold those, so their caveats become warnings."""
+    from hornbeam.mre.case_results import CaseCaveats
 
-    n_failed, assumptions = 0, set[str]()
+    caveats = CaseCaveats()
 
-    def tallied(batch: "CaseResults") -> "CaseResults":
-        nonlocal n_failed
-        n_failed += len(batch.errors)
-        for case in batch:
-            if isinstance(case, Explanations) and case.basis == "unusual" and case.evidence:
-                assumptions.add(case.notes[0])
-        return batch
+    def counting() -> Iterator["CaseResults"]:
+        for batch in batches:
+            for result in batch:
+                caveats.add(result)
+            yield batch
 
     write_rows(
-        map(tallied, batches),
+        counting(),
         output,
         as_json=as_json,
         noun="case",
         to_frame=lambda batch: batch.to_frame(),
-        summary=lambda: {"n_errors": n_failed},
+        summary=lambda: {"n_errors": caveats.n_failed, "notes": list(caveats.notes())},
     )
-    if n_failed:
-        warn(f"{counted(n_failed, 'case')} could not be explained. Each one's row gives its error.")
-    for assumption in assumptions:
-        warn(assumption)
+    for note in caveats.notes():
+        warn(note)
 
 
 def _criteria(text: str | None) -> tuple[int, ...] | None:
+    """Read the value of --pruning."""
     if text is None:
         return None
     numbers = [] if text.strip().lower() in ("", "none") else [part.strip() for part in text.split(",")]
@@ -182,6 +164,7 @@ def _criteria(text: str | None) -> tuple[int, ...] | None:
 
 
 def _method(name: MethodName, **settings: Any) -> Method | None:
+    """The named method with the settings that were given. A setting that it does not have is refused."""
     method = _METHODS[name]
     known = {field.name for field in dataclasses.fields(method)} if method else set()
     options.refuse_flags(

@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Option
 
 import hornbeam as hb
-from hornbeam.checks import random_stream
 from hornbeam.cli import options
 from hornbeam.cli.output import write_rows
 
@@ -21,10 +20,8 @@ def sample(
     as_json: options.Json = False,
 ) -> None:
     """Simulate cases from a network."""
-    from hornbeam.network.model import arrays_of
-    from hornbeam.network.sampling import sample_batches
+    from hornbeam.network.model import sample_in_batches
 
     options.check_outputs_differ(inputs=[network_file], outputs=[output])
     network = hb.read_network(network_file, encoding=encoding, parent_order=parent_order)
-    batches = sample_batches(network.nodes, arrays_of(network).order, rows, random_stream(seed))
-    write_rows(batches, output, as_json=as_json, noun="case")
+    write_rows(sample_in_batches(network, rows, seed), output, as_json=as_json, noun="case")

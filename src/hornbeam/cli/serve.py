@@ -40,7 +40,6 @@ def serve(
     from hornbeam.cli.evidence import parse_targets
     from hornbeam.cli.small_jobs import SMALL_JOBS
     from hornbeam.progress import hiding_progress
-    from hornbeam.report.explain import write_explain_report
     from hornbeam.serve.app import make_app
     from hornbeam.serve.guard import HOST, Guard
     from hornbeam.serve.questions import Questions
@@ -48,7 +47,7 @@ def serve(
 
     network = hb.read_network(network_file, encoding=encoding, parent_order=parent_order)
     chosen = parse_targets(network, targets or (), targets_file)
-    questions = Questions(network, network_file, chosen, memory_mb, write_explain_report)
+    questions = Questions(network, network_file, chosen, memory_mb)
     app = make_app(questions)
     with _listening(HOST, port) as listener, hiding_progress():
         guard = Guard(app, listener.getsockname()[1])
@@ -84,11 +83,10 @@ def _listening(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port))
     except OSError as error:
-        cause = (
-            "is in use"
-            if error.errno == errno.EADDRINUSE
-            else f"cannot be opened: {os.strerror(error.errno or 0)}"
-        )
+        if error.errno == errno.EADDRINUSE:
+            cause = "is in use"
+        else:
+            cause = f"cannot be opened: {os.strerror(error.errno or 0)}"
         raise InputError(f"Port {port} {cause}. Choose another with --port, or leave that out.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else each small reply waits 40 ms.
     return listener

@@ -2,17 +2,18 @@
 
 from typing import Annotated
 
+import typer
 from typer import Option
 
 import hornbeam as hb
 from hornbeam.cli import options
-from hornbeam.cli.output import show_json
-from hornbeam.errors import warn
+from hornbeam.cli.presenting import check_outputs, present
 from hornbeam.tablefile.options import ReadOptions
 
 
 @options.reads_tables
 def validate(
+    context: typer.Context,
     network_file: options.NetworkFile,
     table: options.TableFile,
     *,
@@ -24,6 +25,7 @@ def validate(
     memory_mb: options.MemoryMb = options.DEFAULT_MEMORY_MB,
     jobs: options.Jobs = options.ALL_CORES,
     parent_order: options.ParentOrder = None,
+    report: options.Report = None,
     as_json: options.Json = False,
     reading: ReadOptions,
 ) -> None:
@@ -31,12 +33,8 @@ def validate(
     from hornbeam.cli.evidence import parse_targets
     from hornbeam.mre.validation import validate_table
 
+    check_outputs(inputs=[network_file, table, targets_file], report=report)
     network = hb.read_network(network_file, parent_order=parent_order)
     search = {"targets": parse_targets(network, targets or (), targets_file), "memory_mb": memory_mb}
-    found = validate_table(network, table, search, identifiers, jobs, reading)
-    if as_json:
-        show_json(found.to_dict())
-    else:
-        print(found)
-    for row, error in list(found.errors.items())[:1]:
-        warn(f"The first case that could not be explained is number {row + 1}. {error}")
+    found = validate_table(network, table, search, identifiers=identifiers, n_jobs=jobs, read_options=reading)
+    present(found, context, source=f"{network_file} on {table}", report=report, as_json=as_json)

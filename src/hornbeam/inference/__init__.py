@@ -1,1 +1,1 @@
-"""Exact inference: a network compiled to an arithmetic circuit that answers many queries a pass."""
+"""Inference in a network: one elimination plan, three executors of it, and one choice among them."""

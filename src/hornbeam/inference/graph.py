@@ -16,6 +16,8 @@ _MAX_EXPANDED_NOISY_MAX = 512
 
 
 class SplitEvidence(NamedTuple):
+    """Evidence on a graph, with the observed states apart from the soft evidence."""
+
     states: dict[int, int]
     soft: dict[int, Probabilities]  # the likelihoods that leave several states possible
 
@@ -26,7 +28,7 @@ class Graph(NamedTuple):
     sizes: list[int]
     parents: list[tuple[int, ...]]
     cells: Probabilities  # every table, one after another
-    starts: list[int]
+    starts: list[int]  # each table's first cell, and then the number of cells
     chains: dict[int, range]  # the links that lead to each factorised noisy-MAX
     leaves: frozenset[int]  # the variables without a child or a chain
 
@@ -57,30 +59,36 @@ class Graph(NamedTuple):
 
 
 def plain_graph(arrays: Arrays) -> Graph:
-    sizes, parents, chains = list(arrays.sizes), list(arrays.parents), {}
-    tables, links = [], []
+    """Expand each small noisy-MAX to its full table, and replace each large one by a chain."""
+    sizes, parents = list(arrays.sizes), list(arrays.parents)
+    chains, tables, link_tables = {}, [], []
     for variable, table in enumerate(arrays.tables):
         causes, size = parents[variable], sizes[variable]
         if not isinstance(table, NoisyMax):
             tables.append(table)
-        elif (
-            len(causes) <= 2 or size * math.prod(sizes[cause] for cause in causes) <= _MAX_EXPANDED_NOISY_MAX
-        ):
+        elif len(causes) <= 2 or size * math.prod(sizes[c] for c in causes) <= _MAX_EXPANDED_NOISY_MAX:
             tables.append(table.to_table())
         else:
-            chains[variable] = chain = range(len(sizes), len(sizes) + len(causes) - 1)
-            *families, parents[variable] = [causes[:1], *zip(chain, causes[1:], strict=True)]
-            *inner, last = _chain_tables(table, size)
-            sizes += [size] * len(chain)
-            parents += families
-            links += inner
-            tables.append(last)
-    starts = [0, *accumulate(table.size for table in tables + links)]
+            links = range(len(sizes), len(sizes) + len(causes) - 1)
+            chains[variable] = links
+            sizes += [size] * len(links)
+            # Each link adds one cause to the link before it, and the variable itself adds the last.
+            chain_parents = [causes[:1], *zip(links, causes[1:], strict=True)]
+            parents += chain_parents[:-1]
+            parents[variable] = chain_parents[-1]
+            chain_tables = _chain_tables(table, size)
+            link_tables += chain_tables[:-1]
+            tables.append(chain_tables[-1])
+    tables += link_tables
+    starts = [0, *accumulate(table.size for table in tables)]
     leaves = frozenset(v for v, children in enumerate(arrays.children) if not children and v not in chains)
-    return Graph(sizes, parents, np.concatenate(tables + links, axis=None), starts, chains, leaves)
+    return Graph(sizes, parents, np.concatenate(tables, axis=None), starts, chains, leaves)
 
 
 def _chain_tables(noisy: NoisyMax, size: int) -> list[Probabilities]:
-    """Each link is the most severe outcome so far. All factors are non-negative, so zeros stay exact."""
+    """The tables of a chain, in which each link is the most severe outcome so far.
+
+    All factors are non-negative, so zeros stay exact.
+    """
     first = NoisyMax(noisy.effects[:1], leak=noisy.leak).to_table()
     return [first, *(NoisyMax([np.eye(size), effect]).to_table() for effect in noisy.effects[1:])]

@@ -23,11 +23,12 @@ class Items:
         return len(self.groups)
 
     def span(self, variable: int) -> slice:
-        """A variable's items."""
+        """The items of a variable."""
         group = self.variables.index(variable)
         return slice(self.firsts.item(group), self.firsts.item(group + 1))
 
     def entry(self, states: Mapping[int, int]) -> Entry:
+        """The items of some variables' states, in rising order."""
         return tuple(sorted(self.span(variable).start + state for variable, state in states.items()))
 
     def variable_and_state(self, item: int) -> tuple[int, int]:
@@ -35,7 +36,7 @@ class Items:
         return self.variables[group], item - self.firsts.item(group)
 
     def indicators(self, entries: Sequence[Entry]) -> Floats:
-        """(entries, items): 0 for the states that an entry rules out, else 1."""
+        """An array (entries, items) that is 0 for the states that an entry rules out, and else 1."""
         rows = np.array([row for row, entry in enumerate(entries) for _ in entry], np.intp)
         members = np.array([item for entry in entries for item in entry], np.intp)
         free = np.ones((len(entries), len(self.variables)))
@@ -44,12 +45,15 @@ class Items:
         indicators[rows, members] = 1.0
         return indicators
 
-    def failures(self, entry: Entry) -> Floats:
-        """Indicators of disjoint events that make up "not x": in row j, member j is the first to fail."""
-        indicators = self.indicators([entry[:place] for place in range(len(entry))])
-        indicators[np.arange(len(entry)), entry] = 0.0
-        return indicators
+    def event_and_complement(self, entry: Entry) -> Floats:
+        """The indicators of an entry x, followed by those of the disjoint events that make up "not x".
+
+        In the j-th of those, the j-th member is the first that fails.
+        """
+        failures = self.indicators([entry[:place] for place in range(len(entry))])
+        failures[np.arange(len(entry)), entry] = 0.0
+        return np.vstack([self.indicators([entry]), failures])
 
     def sum_over_states(self, log_masses: Floats) -> Floats:
-        """From one log for each item, along the last axis, to the log of each variable's sum."""
+        """Sum each variable's items along the last axis, in logs."""
         return np.logaddexp.reduceat(log_masses, self.firsts[:-1], axis=-1)

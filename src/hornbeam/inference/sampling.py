@@ -7,75 +7,87 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.errors import LimitError
+from hornbeam.inference.arithmetic import log_of
 from hornbeam.inference.case import Case
-from hornbeam.inference.circuit import log_of
-from hornbeam.inference.compiler import compiler_of
+from hornbeam.inference.conflicts import checked_elimination
+from hornbeam.inference.engines import advice_for_evidence, evidence_fits
 from hornbeam.jit.simd import Floats
 from hornbeam.network.model import arrays_of
 from hornbeam.network.sampling import States, batch_size, conditional_rows, draw_states
 from hornbeam.parallel.cancellation import checkpoint
 
 _MAX_BATCH = 10_000
-_MAX_CELLS_DRAWN = 1e8  # a few seconds' worth
-_LEAST_EFFECTIVE = 100  # With fewer effective draws, the standard errors are unreliable too.
+_MAX_CELLS_DRAWN = 1e8  # Drawing so many takes a few seconds.
+_MIN_EFFECTIVE_DRAWS = 100  # With fewer, the standard errors are unreliable too.
+# Improbable evidence needs many draws. One that is this much lighter than the heaviest is not kept.
+_LOG_NEGLIGIBLE = math.log(1e6)
 
 
-class Draws(NamedTuple):
-    """Cases in proportion to their posterior probability, once weighted."""
+class WeightedDraws(NamedTuple):
+    """Draws of some variables, which follow the posterior once they are weighted."""
 
     states: dict[int, States]
     weights: Floats  # They sum to 1.
     log_evidence: float
 
     def marginal(self, variable: int, size: int) -> tuple[Floats, Floats]:
-        """The states' shares, and their standard errors. A state that was never drawn has an error too."""
-        shares, squares = (np.bincount(self.states[variable], self.weights**power, size) for power in (1, 2))
+        """The probabilities of a variable's states, and their standard errors.
+
+        A state that was never drawn has an error too.
+        """
+        shares = np.bincount(self.states[variable], self.weights, size)
+        squares = np.bincount(self.states[variable], self.weights**2, size)
         variance = squares * (1 - shares) ** 2 + (squares.sum() - squares) * shares**2
         return shares / shares.sum(), np.sqrt(variance + squares.sum() ** 2)
 
 
-def posterior_draws(case: Case, queried: Iterable[int], n_wanted: int) -> Draws:
-    """About so many effective draws, where the work allows. The seed is fixed, so results repeat.
+def posterior_draws(case: Case, queried: Iterable[int], n_wanted: int) -> WeightedDraws:
+    """Draw until about `n_wanted` draws are effective, or the work allowed is done.
 
-    The evidence's ancestors are drawn exactly if they fit the memory limit, and else by likelihood weighting.
+    The seed is fixed, so results repeat.
     """
-    queried = list(queried)
+    queried, sizes = list(queried), arrays_of(case.network).sizes
     kept: dict[int, list[States]] = {variable: [] for variable in queried}
-    log_weights, n_drawn, bar = np.empty(0), 0, -math.inf
+    log_weights, n_drawn, log_least_kept = np.empty(0), 0, -math.inf
     for states, logs in _batches(case, queried):
-        # Improbable evidence needs many draws, of which most weigh too little to be worth their memory.
-        bar = max(bar, logs.max() - math.log(1e6))
-        heavy, n_drawn = np.flatnonzero(logs > bar), n_drawn + len(logs)
+        n_drawn += len(logs)
+        log_least_kept = max(log_least_kept, logs.max() - _LOG_NEGLIGIBLE)
+        heavy = np.flatnonzero(logs > log_least_kept)
         log_weights = np.append(log_weights, logs[heavy])
         for variable in queried:
-            size = arrays_of(case.network).sizes[variable]
-            kept[variable].append(states[variable][heavy].astype(np.min_scalar_type(size)))
-        total = np.logaddexp.reduce(log_weights)
-        weights = np.exp(log_weights - total)
+            kept[variable].append(states[variable][heavy].astype(np.min_scalar_type(sizes[variable])))
+        log_total = np.logaddexp.reduce(log_weights)
+        weights = np.exp(log_weights - log_total)
         n_effective = 1 / np.sum(weights**2) if len(weights) else 0
         if round(n_effective) >= n_wanted:
             break
-    if n_effective < _LEAST_EFFECTIVE:
-        raise LimitError(f"The evidence is impossible, or too improbable to sample. {case.need()}")
+    if n_effective < _MIN_EFFECTIVE_DRAWS:
+        raise LimitError(
+            f"The evidence is impossible, or too improbable to sample. {advice_for_evidence(case)}"
+        )
     joined = {variable: np.concatenate(parts) for variable, parts in kept.items()}
-    return Draws(joined, weights, float(total) - math.log(n_drawn))
+    return WeightedDraws(joined, weights, float(log_total) - math.log(n_drawn))
 
 
 def _batches(case: Case, queried: list[int]) -> Iterator[tuple[dict[int, States], Floats]]:
+    """Batches of draws, with their log weights.
+
+    The evidence's ancestors are drawn exactly if they fit the memory limit, and else by likelihood weighting.
+    """
     arrays, rng = arrays_of(case.network), np.random.default_rng(0)
-    needed = compiler_of(case.network).graph.with_ancestors([*queried, *case.observations])
-    exact = case.elimination([])
-    log_evidence = case.run(exact) if exact.fits else 0.0
+    needed = case.graph.with_ancestors([*queried, *case.observations])
+    exact = checked_elimination(case, ()) if evidence_fits(case) else None
     size = min(_MAX_BATCH, batch_size(arrays.sizes))
     for _ in range(math.ceil(_MAX_CELLS_DRAWN / (size * max(len(needed), 20)))):
-        states, logs = exact.draw(size, rng) if exact.fits else {}, np.full(size, log_evidence)
+        states = {} if exact is None else exact.draw(size, rng)
+        log_weights = np.full(size, 0.0 if exact is None else exact.log_mass)
         for variable in arrays.order:
             if variable in needed and variable not in states:
                 parents = [states[parent] for parent in arrays.parents[variable]]
                 rows = conditional_rows(arrays.tables[variable], parents, size)
                 if variable in case.observations:
                     rows = rows * case.likelihood(variable)
-                    logs += log_of(rows.sum(axis=1))
+                    log_weights += log_of(rows.sum(axis=1))
                 states[variable] = draw_states(rows, rng)
         checkpoint()
-        yield states, logs
+        yield states, log_weights

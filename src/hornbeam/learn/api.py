@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.checks import listed_names, random_stream, whole_number
-from hornbeam.learn.cases import cases_for, open_table
-from hornbeam.learn.learner import MAX_PARENTS, Learner, Options
-from hornbeam.learn.updating import Expanded
+from hornbeam.checks import job_count, listed_names, random_stream, whole_number
+from hornbeam.learn.learner import DEFAULT_BINS, DEFAULT_MAX_PARENTS, Learner, LearnOptions
+from hornbeam.learn.opening import open_past_cases
+from hornbeam.learn.results import CheckOptions, LearntNetwork
+from hornbeam.learn.states import states_of_network
+from hornbeam.learn.updating import log_probabilities
 from hornbeam.network.evidence import Targets
 from hornbeam.network.model import Network, arrays_of
 from hornbeam.progress import showing_progress
-from hornbeam.tablefile.reading import find_column
 
 Arcs = Iterable[tuple[str, str]]
 
@@ -25,15 +26,17 @@ def learn_network(
     required: Arcs = (),
     forbidden: Arcs = (),
     tiers: Sequence[str | Iterable[str]] = (),
-    max_parents: int = MAX_PARENTS,
+    max_parents: int = DEFAULT_MAX_PARENTS,
     trust: float | str = "auto",
     weight: Any = None,
     exclude: str | Iterable[str] = (),
     categorical_features: Any = None,
-    n_bins: int = 5,
+    n_bins: int = DEFAULT_BINS,
+    n_bootstrap: int = 20,
+    n_jobs: int | None = None,
     random_state: Any = 0,
     verbose: bool = False,
-) -> Network:
+) -> LearntNetwork:
     """Learn a Bayesian network from past cases. The direction of a learnt arc need not be that of cause.
 
     Args:
@@ -50,8 +53,13 @@ def learn_network(
         exclude: Columns to leave out.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
         n_bins: The most intervals for a column of more than eight distinct numbers.
+        n_bootstrap: How many searches on resampled rows give the shares in the result's `arcs_`.
+        n_jobs: Threads for the result's `arcs_` and `held_out_`, as in joblib. They never change a result.
         random_state: A seed or a NumPy generator, for the search and for hidden variables.
         verbose: Show a progress bar on a terminal.
+
+    Returns:
+        A `Network`, which also has `held_out_`, its scores on held-out cases, and `arcs_`.
 
     Example:
         >>> import hornbeam as hb
@@ -59,8 +67,10 @@ def learn_network(
         >>> learnt = hb.learn_network(cases, tiers=[["smoke"], ["lung", "bronc"]], targets={"lung": "yes"})
         >>> learnt.parents["lung"], learnt.faults
         (('smoke',), {'lung': ('yes',)})
+        >>> learnt.held_out_.log_likelihood > learnt.held_out_.without_arcs
+        True
     """
-    options = Options(
+    options = LearnOptions(
         required=required,
         forbidden=forbidden,
         tiers=tiers,
@@ -72,9 +82,13 @@ def learn_network(
         categorical_features=categorical_features,
         n_bins=n_bins,
     )
-    learner, rng = Learner(table, arcs, options), random_stream(random_state)
+    rng: Any = random_stream(random_state)
+    n_bootstrap = whole_number("n_bootstrap", n_bootstrap, least=0)
+    checks = CheckOptions(rng.bit_generator.seed_seq.entropy, n_bootstrap, job_count(n_jobs), verbose)
+    learner = Learner(table, arcs, options)
     with showing_progress(verbose):
-        return learner.network(learner.cases(learner.weights), learner.weights, rng)
+        network = learner.network(learner.states(learner.weights), learner.weights, rng)
+    return LearntNetwork(network, learner, checks)
 
 
 def arc_shares(
@@ -104,9 +118,10 @@ def arc_shares(
         >>> hb.arc_shares(cases, n_runs=10, tiers=["smoke", "bronc"])["smoke", "bronc"]
         1.0
     """
-    learner, n_runs = Learner(table, None, Options(**options)), whole_number("n_runs", n_runs, least=1)
+    n_runs = whole_number("n_runs", n_runs, least=1)
+    learner = Learner(table, None, LearnOptions(**options))
     with showing_progress(verbose):
-        return learner.arc_shares(learner.cases(learner.weights), n_runs, random_stream(random_state), n_jobs)
+        return learner.arc_shares(n_runs, random_stream(random_state), n_jobs)
 
 
 def log_likelihood(network: Network, table: Any, *, exclude: str | Iterable[str] = ()) -> np.ndarray:
@@ -124,11 +139,6 @@ def log_likelihood(network: Network, table: Any, *, exclude: str | Iterable[str]
         [0.5, 1.0]
     """
     arrays_of(network)
-    source = open_table(table, for_network=True)
-    cases = cases_for(network, source, [find_column(name, source.names) for name in listed_names(exclude)])
-    return log_probabilities(network, cases.rows)
-
-
-def log_probabilities(network: Network, rows: np.ndarray) -> np.ndarray:
-    inference, tables = Expanded(network).inference(rows)
-    return inference.log_probabilities(tables)
+    source = open_past_cases(table, for_network=True)
+    states = states_of_network(network, source, source.select(listed_names(exclude)))
+    return log_probabilities(network, states.rows)

@@ -8,63 +8,84 @@ import numpy as np
 
 from hornbeam.checks import listed_names
 from hornbeam.errors import InputError, LimitError
-from hornbeam.learn.search import Limits, Members
-from hornbeam.tablefile.reading import find_column
+from hornbeam.learn.search import ArcConstraints, ParentSet
+from hornbeam.table.names import find_column
 
-MAX_SEARCHED = 2000  # variables
+_MAX_VARIABLES_SEARCHED = 2000
 
 
-class Variables:
-    """The columns in use, among all that the table has."""
+class VariableFinder:
+    """Finds a variable by the name that a user gives for its column."""
 
     def __init__(self, names: Sequence[str], columns: Sequence[str]) -> None:
-        self.names, self._columns = names, dict.fromkeys(columns)
-        self._places = {name: place for place, name in enumerate(names)}
+        """`names` are those of the variables, and `columns` those of the table, used or not."""
+        self.names = names
+        self._columns = dict.fromkeys(columns)
+        self._indices = {name: index for index, name in enumerate(names)}
 
     def find(self, name: Any) -> int:
-        if (column := find_column(str(name), self._columns)) not in self._places:
+        column = find_column(str(name), self._columns)
+        if column not in self._indices:
             raise InputError(f"Column {column!r} was left out, so it cannot be named.")
-        return self._places[column]
+        return self._indices[column]
 
-    def parents(self, arcs: Any, kind: str) -> list[Members]:
-        """Each variable's, in the order given."""
-        found: list[dict[int, None]] = [{} for _ in self.names]
-        for arc in arcs if isinstance(arcs, Iterable) and not isinstance(arcs, str) else [arcs]:
-            if not isinstance(arc, tuple | list | np.ndarray) or len(arc) != 2:
-                raise InputError(f"The {kind} must be (parent, child) pairs, not {arc!r}.")
-            found[self.find(arc[1])][self.find(arc[0])] = None
-        return list(map(tuple, found))
 
-    def parents_first(self, parents: Sequence[Members], kind: str) -> list[int]:
-        try:
-            return list(graphlib.TopologicalSorter(dict(enumerate(parents))).static_order())
-        except graphlib.CycleError as error:
-            cycle = " -> ".join(self.names[variable] for variable in error.args[1])
-            raise InputError(f"The {kind} form a cycle: {cycle}.") from None
+def read_arcs(variables: VariableFinder, arcs: Any, kind: str) -> list[ParentSet]:
+    """Each variable's parents, in the order of the (parent, child) pairs. `kind` names them in refusals."""
+    if isinstance(arcs, str) or not isinstance(arcs, Iterable):
+        arcs = [arcs]
+    parents: list[dict[int, None]] = [{} for _ in variables.names]
+    for arc in arcs:
+        if not isinstance(arc, tuple | list | np.ndarray) or len(arc) != 2:
+            raise InputError(f"The {kind} must be (parent, child) pairs, not {arc!r}.")
+        parents[variables.find(arc[1])][variables.find(arc[0])] = None
+    return list(map(tuple, parents))
 
-    def limits(self, required: Any, forbidden: Any, tiers: Any, max_parents: int) -> Limits:
-        if (n := len(self.names)) > MAX_SEARCHED:
-            raise LimitError(
-                f"Arcs are sought among at most {MAX_SEARCHED:,} columns, not {n:,}. Exclude some."
+
+def topological_order(names: Sequence[str], parents: Sequence[ParentSet], kind: str) -> list[int]:
+    """The variables with parents before their children. A cycle is refused, as one of the `kind` of arcs."""
+    try:
+        return list(graphlib.TopologicalSorter(dict(enumerate(parents))).static_order())
+    except graphlib.CycleError as error:
+        cycle = " -> ".join(names[variable] for variable in error.args[1])
+        raise InputError(f"The {kind} form a cycle: {cycle}.") from None
+
+
+def read_constraints(
+    variables: VariableFinder, required: Any, forbidden: Any, tiers: Any, max_parents: int
+) -> ArcConstraints:
+    """Check the options that guide the search, and refuse any that contradict each other."""
+    names = variables.names
+    if len(names) > _MAX_VARIABLES_SEARCHED:
+        raise LimitError(
+            f"Arcs are sought among at most {_MAX_VARIABLES_SEARCHED:,} columns, not {len(names):,}. "
+            "Exclude some."
+        )
+    required = [tuple(sorted(parents)) for parents in read_arcs(variables, required, "required arcs")]
+    order = topological_order(names, required, "required arcs")
+    tier = _read_tiers(variables, tiers)
+    is_allowed = ~(tier > tier[:, None]) & ~np.eye(len(names), dtype=np.bool_)
+    forbidden = read_arcs(variables, forbidden, "forbidden arcs")
+    for child, name in enumerate(names):
+        for parent in required[child]:
+            if parent in forbidden[child]:
+                raise InputError(f"The required arc {names[parent]} -> {name} is forbidden too.")
+            if not is_allowed[child, parent]:
+                raise InputError(f"The required arc {names[parent]} -> {name} points to an earlier tier.")
+        if len(required[child]) > max_parents:
+            raise InputError(
+                f"{name!r} has {len(required[child])} required parents, over the limit of {max_parents}."
             )
-        needed = [tuple(sorted(own)) for own in self.parents(required, "required arcs")]
-        order, tier = self.parents_first(needed, "required arcs"), np.full(n, np.nan)
-        for number, names in enumerate([tiers] if isinstance(tiers, str) else tiers):
-            for variable in map(self.find, listed_names(names)):
-                if tier[variable] < number:
-                    raise InputError(f"{self.names[variable]!r} is in two tiers.")
-                tier[variable] = number
-        is_allowed = ~(tier > tier[:, None]) & ~np.eye(n, dtype=np.bool_)
-        for child, (own, ruled_out) in enumerate(
-            zip(needed, self.parents(forbidden, "forbidden arcs"), strict=True)
-        ):
-            for parent in own:
-                if parent in ruled_out or not is_allowed[child, parent]:
-                    cause = "is forbidden too" if parent in ruled_out else "points to an earlier tier"
-                    raise InputError(f"The required arc {self.names[parent]} -> {self.names[child]} {cause}.")
-            if len(own) > max_parents:
-                raise InputError(
-                    f"{self.names[child]!r} has {len(own)} required parents, over the limit of {max_parents}."
-                )
-            is_allowed[child, list(ruled_out)] = False
-        return Limits(needed, is_allowed, min(max_parents, n - 1), order)
+        is_allowed[child, list(forbidden[child])] = False
+    return ArcConstraints(required, is_allowed, min(max_parents, len(names) - 1), order)
+
+
+def _read_tiers(variables: VariableFinder, tiers: Any) -> np.ndarray:
+    """The number of each variable's tier. It is NaN, which no comparison rules out, for one in no tier."""
+    tier = np.full(len(variables.names), np.nan)
+    for number, names in enumerate([tiers] if isinstance(tiers, str) else tiers):
+        for variable in map(variables.find, listed_names(names)):
+            if tier[variable] < number:
+                raise InputError(f"{variables.names[variable]!r} is in two tiers.")
+            tier[variable] = number
+    return tier

@@ -2,53 +2,29 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
 
-_SHARES = np.array([0.01, 0.025, 0.05, *np.arange(0.1, 0.91, 0.1), 0.95, 0.975, 0.99])
-_LEEWAY = 0.4  # of the way to the next share, within which a rounder cut is preferred
-_LEAST_ROWS = 5  # on either side of a cut
-_ROWS_A_BIN = 30
-_MOST_COMPARED = 20  # of the other columns
-_BALANCE = 0.03  # the weight of a column's own entropy, which evens out the cuts that nothing else decides
+from hornbeam.table.edges import round_edges
+
+_QUANTILES = np.array([0.01, 0.025, 0.05, *np.arange(0.1, 0.91, 0.1), 0.95, 0.975, 0.99])
+_MAX_SHARE_OF_A_VALUE = Fraction(1, 5)  # A common value, such as 0, must not use up the quantiles.
+_MIN_CASES_IN_A_BIN = 5
+_ROWS_PER_SQUARED_BIN = 30  # The number of intervals grows with the root of the number of rows.
+_MAX_RELATED_COLUMNS = 20
+# A column's own entropy gets this weight, which evens out the cuts that nothing else decides.
+_BALANCE = 0.03
 _TARGET_WEIGHT = 4.0
 
 
 def candidate_cuts(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Round numbers near some quantiles, closer together in the tails."""
-    is_used = np.isfinite(values) & (weights > 0)
-    distinct, place = np.unique(values[is_used], return_inverse=True)
-    if len(distinct) < 2:
-        return np.empty(0)
-    below = np.cumsum(np.bincount(place, weights[is_used]))
-    gaps, cuts = np.diff(_SHARES, prepend=0, append=1) * _LEEWAY, set[float]()
-    for ends in below[-1] * np.column_stack([_SHARES - gaps[:-1], _SHARES + gaps[1:]]):
-        low, high = np.searchsorted(below, ends)
-        # A heap of equal values is cut off on both sides.
-        for first, last in [(low, high)] if low < high else [(low - 1, low), (low, low + 1)]:
-            if first >= 0 and last < len(distinct):
-                cuts.add(_roundest(float(distinct[first]), float(distinct[last])))
-    found = np.array(sorted(cuts))
-    last_below, first_of = np.unique(np.searchsorted(distinct, found) - 1, return_index=True)
-    is_inside = np.minimum(below[last_below], below[-1] - below[last_below]) >= min(
-        _LEAST_ROWS, below[-1] / 3
+    """Round numbers near some quantiles, which lie closer together in the tails."""
+    return round_edges(
+        values, weights, _QUANTILES, max_share=_MAX_SHARE_OF_A_VALUE, min_weight=_MIN_CASES_IN_A_BIN
     )
-    return found[first_of][is_inside]
-
-
-def _roundest(low: float, high: float) -> float:
-    """Above `low` and at most `high`; the nearest to their middle of the equally round."""
-    if low < 0 <= high:
-        return 0.0
-    first = math.floor(math.log10(max(abs(low), abs(high))))
-    for exponent in range(first, max(first - 16, -300), -1):
-        for digit, power in (1, exponent), (5, exponent - 1):
-            middle = (low / 2 + high / 2) / (digit * 10.0**power)
-            for steps in round(middle), math.ceil(middle):
-                if low < (cut := float(f"{steps * digit}e{power}")) <= high:
-                    return cut
-    return high
 
 
 def best_cuts(
@@ -59,48 +35,77 @@ def best_cuts(
     n_bins: int,
     targets: Sequence[int],
 ) -> list[int]:
-    """Which of a column's candidate cuts to keep. `codes` hold all the candidates' bins, with blanks last.
+    """The indices of the candidate cuts of a column that are to be kept.
 
-    It maximises the shares of the related columns' entropies that the intervals explain.
+    `codes` hold every column's states, with a blank as one past the last, and a number's states are the
+    intervals between all its candidate cuts. The kept cuts explain the largest shares of the entropies of
+    the related columns.
     """
-    size, related = sizes[column], []
-    own = np.bincount(codes[column], weights, size + 1)[:size]
-    if np.count_nonzero(own) < 2:  # A sample of the rows can miss a sparse column.
+    size = sizes[column]
+    counts = np.bincount(codes[column], weights, size + 1)[:size]
+    n_filled = int(np.count_nonzero(counts))
+    if n_filled < 2:  # A sample of the rows can miss a sparse column, which then gets evenly spaced cuts.
         return sorted({step * size // n_bins - 1 for step in range(1, n_bins)} - {-1})
-    for other, (other_codes, other_size) in enumerate(zip(codes, sizes, strict=True)):
-        if other != column:
-            cells = codes[column].astype(np.intp) * (other_size + 1) + other_codes
-            counts = np.bincount(cells, weights, (size + 1) * (other_size + 1)).reshape(size + 1, -1)[
-                :-1, :-1
-            ]
-            entropy = -_log_likelihood(counts.sum(axis=0))
-            gain, degrees = _log_likelihood(counts).sum() + entropy, (size - 1) * (other_size - 1)
-            # Five standard deviations above what chance gives.
-            if 2 * gain > degrees + 5 * math.sqrt(2 * degrees) + 1:
-                weight = (_TARGET_WEIGHT if other in targets else 1) / entropy
-                related.append((weight * (gain - degrees / 2), weight, counts))
-    masses = _spans(own)
-    scores = -_BALANCE * xlogy(masses, masses) / own.sum()
-    for _, weight, counts in sorted(related, key=lambda each: -each[0])[:_MOST_COMPARED]:
-        scores += weight * _log_likelihood(_spans(counts))
+    masses = _sums_of_runs(counts)
+    scores = -_BALANCE * xlogy(masses, masses) / counts.sum()
+    for related in _related_columns(codes, sizes, column, weights, targets):
+        scores += related.weight * _log_likelihood(_sums_of_runs(related.counts))
     scores[masses <= 0] = -np.inf
-    n_bins = min(n_bins, max(2, round(math.sqrt(own.sum() / _ROWS_A_BIN) + 1)), int(np.count_nonzero(own)))
-    best, paths = scores[0], [list[int]() for _ in range(size + 1)]
+    n_affordable = max(2, round(math.sqrt(counts.sum() / _ROWS_PER_SQUARED_BIN) + 1))
+    return _best_partition(scores, min(n_bins, n_affordable, n_filled))
+
+
+class _RelatedColumn(NamedTuple):
+    strength: float  # its weighted mutual information with the column that is cut, less what chance gives
+    weight: float
+    counts: np.ndarray  # (intervals of the column that is cut, its own states)
+
+
+def _related_columns(
+    codes: Sequence[np.ndarray],
+    sizes: Sequence[int],
+    column: int,
+    weights: np.ndarray,
+    targets: Sequence[int],
+) -> list[_RelatedColumn]:
+    """The other columns that depend on a column by more than chance could, strongest first."""
+    size, related = sizes[column], []
+    for other, (other_codes, other_size) in enumerate(zip(codes, sizes, strict=True)):
+        if other == column:
+            continue
+        cells = codes[column].astype(np.intp) * (other_size + 1) + other_codes
+        with_blanks = np.bincount(cells, weights, (size + 1) * (other_size + 1)).reshape(size + 1, -1)
+        counts = with_blanks[:-1, :-1]
+        entropy = -_log_likelihood(counts.sum(axis=0))
+        gain, degrees = _log_likelihood(counts).sum() + entropy, (size - 1) * (other_size - 1)
+        # The G statistic must lie five standard deviations above what chance gives.
+        if 2 * gain > degrees + 5 * math.sqrt(2 * degrees) + 1:
+            weight = (_TARGET_WEIGHT if other in targets else 1) / entropy
+            related.append(_RelatedColumn(weight * (gain - degrees / 2), weight, counts))
+    return sorted(related, key=lambda each: -each.strength)[:_MAX_RELATED_COLUMNS]
+
+
+def _best_partition(scores: np.ndarray, n_bins: int) -> list[int]:
+    """The cuts of the best partition into so many runs, by dynamic programming.
+
+    `scores[start, end]` is the score of one run. Cut i lies after interval i.
+    """
+    best = scores[0]  # for each end, the score of the best partition up to there
+    cuts: list[list[int]] = [[] for _ in best]
     for _ in range(n_bins - 1):
         totals = best[:, None] + scores
-        best, paths = (
-            totals.max(axis=0),
-            [[*paths[last], last - 1] for last in totals.argmax(axis=0).tolist()],
-        )
-    return paths[size]
+        best = totals.max(axis=0)
+        cuts = [[*cuts[start], start - 1] for start in totals.argmax(axis=0).tolist()]
+    return cuts[-1]
 
 
-def _spans(counts: np.ndarray) -> np.ndarray:
-    """(first, end, ...): the sum over each run of bins, or 0."""
+def _sums_of_runs(counts: np.ndarray) -> np.ndarray:
+    """The sum of the counts from each start to each end, as (start, end, ...). It is 0 for an empty run."""
     totals = np.concatenate([np.zeros_like(counts[:1]), counts.cumsum(axis=0)])
     return np.maximum(totals[None] - totals[:, None], 0)
 
 
 def _log_likelihood(counts: np.ndarray) -> np.ndarray:
+    """The log likelihood of each row of counts under its own shares."""
     totals = counts.sum(axis=-1)
     return xlogy(counts, counts).sum(axis=-1) - xlogy(totals, totals)

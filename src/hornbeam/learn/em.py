@@ -5,118 +5,159 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.learn.buckets import Parents, RowInference
-from hornbeam.learn.expectation import BLANK
-from hornbeam.learn.priors import learnt_prior
+from hornbeam.inference.blank import BLANK
+from hornbeam.inference.rows import Parents, RowInference
+from hornbeam.learn.priors import empirical_bayes_prior
 from hornbeam.progress import progress
 
-_TOLERANCE = 1e-6  # on the gain of an iteration, for each case
+_TOLERANCE = 1e-6  # EM stops once an iteration gains less than this for each case.
 _MAX_ITERATIONS = 1000
-_PRIOR_ITERATIONS = (0, 3)  # Later the priors stay, so that EM has one objective.
-_STARTS, _TRIAL_ITERATIONS = 6, 15  # where hidden variables have no tables to start from
-_LEAST = 1e-9  # in place of a 0, so that a case which the prior rules out can still correct it
+# The priors are estimated again at these iterations. After that they stay, so that EM has one objective.
+_PRIOR_ITERATIONS = (0, 3)
+# Where hidden variables have no tables to start from, EM runs briefly from several random starts.
+_N_STARTS = 6
+_TRIAL_ITERATIONS = 15
+_MIN_PROBABILITY = 1e-9  # It stands in for a 0, so that a case which the prior rules out can correct it.
+_MIN_COUNT_AGAINST_A_ZERO = 1e-3
 
 
-class Family(NamedTuple):
-    """What is known of one variable's table before the cases."""
+class TablePrior(NamedTuple):
+    """What is known of one variable's table before the cases are seen."""
 
-    given: np.ndarray | None = None
-    prior: np.ndarray | None = None  # pseudo-counts, or None to learn them
+    given: np.ndarray | None = None  # the table of a given network
+    pseudo_counts: np.ndarray | None = None  # None if they are to be estimated from the cases
     has_hard_zeros: bool = False  # No case can move the zeros of `given`.
 
 
-class Fit(NamedTuple):
+class FittedTables(NamedTuple):
     inference: RowInference
-    tables: np.ndarray
+    tables: np.ndarray  # all of them, as one flat array
     log_likelihood: float
+
+    def split(self) -> list[np.ndarray]:
+        """Each variable's table."""
+        return self.inference.split(self.tables)
 
 
 def fit_tables(
     sizes: Sequence[int],
     parents: Parents,
-    families: Sequence[Family],
+    priors: Sequence[TablePrior],
     rows: np.ndarray,
     weights: np.ndarray,
     rng: np.random.Generator,
-) -> Fit:
-    """Variables past the columns of `rows` are hidden."""
-    em = _EM(RowInference(sizes, parents, rows), families, weights)
-    is_seen = [*(rows != BLANK).any(axis=0).tolist(), *[False] * (len(sizes) - rows.shape[1])]
-    unseen = [v for v, own in enumerate(parents) if not all(is_seen[member] for member in (*own, v))]
+) -> FittedTables:
+    """Fit every variable's table. The variables past the columns of `rows` are hidden."""
+    em = _EM(RowInference(sizes, parents, rows), priors, weights)
+    is_seen = seen_variables(rows, len(sizes))
+    is_family_seen = [is_seen[[*its_parents, v]].all() for v, its_parents in enumerate(parents)]
+    # EM starts from the counts of the rows in which a whole family is observed.
     columns = np.ascontiguousarray(rows.T)
     for variable, counts in enumerate(em.counts):
-        if variable not in unseen:
-            _count_complete(columns[[*parents[variable], variable]], weights, counts)
-    em.learn_priors()
+        if is_family_seen[variable]:
+            _count_complete_rows(columns[[*parents[variable], variable]], weights, counts)
+    em.estimate_priors()
     start = em.maximised()
     if em.inference.is_complete:
-        return Fit(em.inference, start, float(np.sum(em.all_counts * np.log(start + (start == 0)))))
+        return FittedTables(em.inference, start, _sum_of_logs(em.all_counts, start))
+
     # EM cannot tell apart the states of a hidden variable while every table treats them alike.
     tables = em.inference.split(start)
-    blind = [v for v in unseen if not families[v].has_hard_zeros]
-    if any(not is_seen[v] and _is_ignored(v, parents, tables) for v in range(len(sizes))):
-        trials = []
-        for _ in range(_STARTS):
-            for table in map(em.inference.split(trial := start.copy()).__getitem__, blind):
-                table *= rng.gamma(2, size=table.shape)
-                table /= table.sum(axis=-1, keepdims=True)
-            trials.append(em.run(trial, _TRIAL_ITERATIONS))
-        start = max(trials, key=lambda fit: fit.log_likelihood).tables
+    if any(_is_ignored(variable, parents, tables) for variable in np.flatnonzero(~is_seen).tolist()):
+        free = [v for v, prior in enumerate(priors) if not (is_family_seen[v] or prior.has_hard_zeros)]
+        trials = (
+            em.run(_perturbed(em.inference, start, free, rng), _TRIAL_ITERATIONS) for _ in range(_N_STARTS)
+        )
+        start = max(trials, key=lambda trial: trial.log_likelihood).tables
     return em.run(start, _MAX_ITERATIONS)
 
 
-def _count_complete(columns: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
+def seen_variables(rows: np.ndarray, n_variables: int) -> np.ndarray:
+    """Whether each variable is observed in any row."""
+    return np.pad((rows != BLANK).any(axis=0), (0, n_variables - rows.shape[1]))
+
+
+def _count_complete_rows(columns: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
     is_complete = (columns != BLANK).all(axis=0)
     cells = np.ravel_multi_index(tuple(columns), counts.shape, mode="clip")
     counts[...] = np.bincount(cells, weights * is_complete, counts.size).reshape(counts.shape)
 
 
 def _is_ignored(variable: int, parents: Parents, tables: Sequence[np.ndarray]) -> bool:
-    axes = [
-        (table, own.index(variable)) for own, table in zip(parents, tables, strict=True) if variable in own
+    """Whether a variable has children, and no child's table depends on its state."""
+    spreads = [
+        np.ptp(table, axis=its_parents.index(variable)).max()
+        for its_parents, table in zip(parents, tables, strict=True)
+        if variable in its_parents
     ]
-    return bool(axes) and all(np.ptp(table, axis=axis).max() < 1e-6 for table, axis in axes)
+    return bool(spreads) and max(spreads) < 1e-6
+
+
+def _perturbed(
+    inference: RowInference, tables: np.ndarray, variables: Sequence[int], rng: np.random.Generator
+) -> np.ndarray:
+    """A copy of the tables in which those of some variables are multiplied by random noise."""
+    tables = tables.copy()
+    views = inference.split(tables)
+    for variable in variables:
+        views[variable] *= rng.gamma(2, size=views[variable].shape)
+        views[variable] /= views[variable].sum(axis=-1, keepdims=True)
+    return tables
+
+
+def _sum_of_logs(counts: np.ndarray, tables: np.ndarray) -> float:
+    """The sum of count times log probability. An entry of probability 0 adds nothing."""
+    return float(np.sum(counts * np.log(np.where(tables == 0, 1.0, tables))))
 
 
 class _EM:
-    def __init__(self, inference: RowInference, families: Sequence[Family], weights: np.ndarray) -> None:
-        self.inference, self._families, self._weights = inference, families, weights
-        self.all_counts, self._all_priors, self._floor = np.zeros((3, inference.starts[-1]))
-        self.counts, self._priors = inference.split(self.all_counts), inference.split(self._all_priors)
-        for family, prior, floor in zip(families, self._priors, inference.split(self._floor), strict=True):
-            prior[...] = 0 if family.prior is None else family.prior
-            floor[...] = _LEAST * (
-                family.given > 0 if family.has_hard_zeros and family.given is not None else 1
-            )
-        widths = np.repeat(
-            [each.shape[-1] for each in self.counts], [each[..., 0].size for each in self.counts]
-        )
-        self._widths, self._row_starts = widths, np.cumsum(widths) - widths
+    """The counts and priors of EM. Each is one flat array, with a view of it for each variable."""
 
-    def learn_priors(self) -> None:
-        for family, counts, prior in zip(self._families, self.counts, self._priors, strict=True):
-            if family.prior is None:
-                prior[...] = learnt_prior(counts, family.given)
+    def __init__(self, inference: RowInference, priors: Sequence[TablePrior], weights: np.ndarray) -> None:
+        self.inference, self._priors, self._weights = inference, priors, weights
+        self.all_counts, self._all_pseudo_counts = np.zeros((2, inference.starts[-1]))
+        self.counts = inference.split(self.all_counts)
+        self._pseudo_counts = inference.split(self._all_pseudo_counts)
+        self._floor = np.full(inference.starts[-1], _MIN_PROBABILITY)
+        for prior, pseudo_counts, floor in zip(
+            priors, self._pseudo_counts, inference.split(self._floor), strict=True
+        ):
+            if prior.pseudo_counts is not None:
+                pseudo_counts[...] = prior.pseudo_counts
+            if prior.has_hard_zeros:
+                floor[prior.given == 0] = 0
+        n_states = [table.shape[-1] for table in self.counts]
+        self._row_widths = np.repeat(n_states, [table[..., 0].size for table in self.counts])
+        self._row_starts = np.cumsum(self._row_widths) - self._row_widths
+
+    def estimate_priors(self) -> None:
+        """Set the pseudo-counts that were not given, from the present counts."""
+        for prior, counts, pseudo_counts in zip(self._priors, self.counts, self._pseudo_counts, strict=True):
+            if prior.pseudo_counts is None:
+                pseudo_counts[...] = empirical_bayes_prior(counts, prior.given)
 
     def maximised(self) -> np.ndarray:
-        # What only the floor let through is no case against a 0.
-        totals = self._all_priors + self.all_counts * ((self._all_priors > 0) | (self.all_counts > 1e-3))
-        return totals / np.repeat(np.add.reduceat(totals, self._row_starts), self._widths)
+        """The M step: the posterior mean of every table, given the present counts."""
+        # A tiny count may be there only because of the floor, so it does not move a zero of the prior.
+        is_counted = (self._all_pseudo_counts > 0) | (self.all_counts > _MIN_COUNT_AGAINST_A_ZERO)
+        totals = self._all_pseudo_counts + np.where(is_counted, self.all_counts, 0.0)
+        return totals / np.repeat(np.add.reduceat(totals, self._row_starts), self._row_widths)
 
-    def run(self, tables: np.ndarray, n_iterations: int) -> Fit:
-        before, least_gain = -np.inf, _TOLERANCE * self._weights.sum()
+    def run(self, tables: np.ndarray, n_iterations: int) -> FittedTables:
+        """Iterate from some tables, until the gain is small or the iterations are used up."""
+        previous, min_gain = -np.inf, _TOLERANCE * self._weights.sum()
         with progress("Fitting the tables", None) as advance:
             for iteration in range(n_iterations):
                 tables = np.maximum(tables, self._floor)
                 self.all_counts[:], logs = self.inference.expected_counts(tables, self._weights)
                 log_likelihood = float(np.sum(logs * self._weights))
-                objective = log_likelihood + np.sum(self._all_priors * np.log(tables + (tables == 0)))
+                objective = log_likelihood + _sum_of_logs(self._all_pseudo_counts, tables)
                 if iteration in _PRIOR_ITERATIONS:
-                    self.learn_priors()
+                    self.estimate_priors()
                     objective = -np.inf
                 tables = self.maximised()
                 advance(1)
-                if iteration > _PRIOR_ITERATIONS[-1] and objective - before < least_gain:
+                if iteration > _PRIOR_ITERATIONS[-1] and objective - previous < min_gain:
                     break
-                before = objective
-        return Fit(self.inference, tables, log_likelihood)
+                previous = objective
+        return FittedTables(self.inference, tables, log_likelihood)

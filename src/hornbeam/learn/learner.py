@@ -1,170 +1,233 @@
-"""One checked request to learn. It can run on other weights, for held-out scores or a bootstrap."""
+"""One checked request to learn a network. It can run again on other weights, to test its own result."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from hornbeam.checks import is_auto, listed_names, real_number, whole_number
-from hornbeam.display import counted
+from hornbeam.display import counted, first_few
 from hornbeam.errors import InputError, LimitError, warn
-from hornbeam.learn.arcs import Variables
-from hornbeam.learn.cases import Cases, cases_for, new_cases, open_table, read_weights, some_of
-from hornbeam.learn.em import Family, fit_tables
-from hornbeam.learn.expectation import BLANK
-from hornbeam.learn.search import Limits, Members
+from hornbeam.inference.blank import BLANK
+from hornbeam.learn.arcs import VariableFinder, read_arcs, read_constraints, topological_order
+from hornbeam.learn.em import TablePrior, fit_tables
+from hornbeam.learn.opening import case_counts, open_past_cases
+from hornbeam.learn.search import ArcConstraints, ParentSet
+from hornbeam.learn.states import StateTable, states_of_columns, states_of_network, with_best_cuts
 from hornbeam.learn.structure import learn_arcs
-from hornbeam.learn.updating import updated
+from hornbeam.learn.updating import updated_network
 from hornbeam.network.evidence import choose_targets
 from hornbeam.network.model import Network, blaming
 from hornbeam.network.nodes import Node, check_table_size
 from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.parallel.tasks import map_tasks
 from hornbeam.progress import progress
-from hornbeam.tablefile.reading import find_column
+from hornbeam.table.sources import Source
 
-MAX_PARENTS = 5
+DEFAULT_MAX_PARENTS = 5
+DEFAULT_BINS = 5
 
-_MAX_ENTRIES = 1 << 24  # in all the tables
+_MAX_ENTRIES = 1 << 24  # in all the tables of given arcs
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    """Those of `learn_network`, unchecked."""
+class LearnOptions:
+    """The options of `learn_network`, unchecked."""
 
     required: Any = ()
     forbidden: Any = ()
     tiers: Any = ()
-    max_parents: Any = MAX_PARENTS
+    max_parents: Any = DEFAULT_MAX_PARENTS
     trust: Any = "auto"
     targets: Any = None
     weight: Any = None
     exclude: Any = ()
     categorical_features: Any = None
-    n_bins: Any = 5
+    n_bins: Any = DEFAULT_BINS
+
+    def settings(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as text. A weight for each row is not spelt out."""
+        settings = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name == "weight" and not isinstance(value, str | None):
+                value = "a number for each row"
+            if str(value) not in (str(field.default), "[]", "None"):
+                settings[field.name] = str(value)
+        return settings
 
 
 class Learner:
-    def __init__(self, table: Any, arcs: Any, options: Options) -> None:
-        self._source = open_table(table, for_network=isinstance(arcs, Network))
-        if isinstance(options.targets, Iterator):  # They are read twice.
+    """The table as states, with the checked options. It keeps no reference to the user's table.
+
+    Attributes:
+        weights: How many cases each row stands for.
+        given: The network whose tables are to be learnt, or None.
+        constraints: The limits on the search for arcs, or None if the arcs are given.
+        settings: The options, for a report.
+    """
+
+    def __init__(self, table: Any, arcs: Any, options: LearnOptions) -> None:
+        if isinstance(options.targets, Iterator):  # They are read more than once.
             options = replace(options, targets=list(options.targets))
-        self._arcs, self._options = arcs, options
-        names, weight = self._source.names, options.weight
-        self._excluded = [find_column(name, names) for name in listed_names(options.exclude)]
-        if isinstance(weight, str):
-            self._excluded.append(weight := find_column(weight, names))
-        self.weights = read_weights(self._source, weight)
-        self._max_parents = whole_number("max_parents", options.max_parents, least=0)
+        self.given = arcs if isinstance(arcs, Network) else None
+        self.settings = options.settings()
+        max_parents = whole_number("max_parents", options.max_parents, least=0)
         self._n_bins = whole_number("n_bins", options.n_bins, least=2, most=16)
-        self._trust = (
-            None if is_auto(options.trust) else real_number("trust", options.trust, low=0, closed="low")
-        )
-        for name in ("required", "forbidden", "tiers") if arcs is not None else ():
-            if getattr(options, name) not in ((), []):
-                raise InputError(f"{name} guides the search for arcs, and these are given. Leave one out.")
-        if self._trust is not None and not isinstance(arcs, Network):
-            raise InputError("trust is in a given network's tables. Pass that network as `arcs`.")
+        self._trust = None
+        if not is_auto(options.trust):
+            self._trust = real_number("trust", options.trust, low=0, closed="low")
+        _refuse_unused_options(arcs, options)
 
-    def cases(self, weights: np.ndarray) -> Cases:
-        options, source = self._options, self._source
-        if isinstance(self._arcs, Network):
-            cases = cases_for(self._arcs, source, self._excluded)
-            is_hidden = (cases.rows == BLANK).all(axis=0)
-            if hidden := [name for name, blank in zip(cases.names, is_hidden, strict=True) if blank]:
-                warn(f"The table has no values of {some_of(hidden)}, so that is learnt as hidden.")
-            return cases
-        targets = [find_column(name, source.names) for name in listed_names(options.targets)]
-        categorical = options.categorical_features
-        return new_cases(
-            source,
-            weights,
-            exclude=self._excluded,
-            categorical=categorical,
-            targets=targets,
-            n_bins=self._n_bins,
-            keeps_constants=self._arcs is not None,
-        )
+        exclude = listed_names(options.exclude)
+        source = open_past_cases(table, exclude=exclude, for_network=self.given is not None)
+        weight = source.find(options.weight) if isinstance(options.weight, str) else options.weight
+        self.weights = case_counts(source, weight)
+        self._table = _read_states(source, arcs, options, self.weights)
 
-    def network(self, cases: Cases, weights: np.ndarray, rng: np.random.Generator) -> Network:
-        rows, weights = _distinct(cases.rows, weights)
-        if isinstance(self._arcs, Network):
-            return updated(_marked(self._arcs, self._options.targets), rows, weights, self._trust, rng)
-        variables, targets = Variables(cases.names, self._source.names), self._options.targets
-        if targets is not None:
-            states = (
-                targets.values()
-                if isinstance(targets, Mapping)
-                else [None] * len(targets := listed_names(targets))
+        self.constraints: ArcConstraints | None = None
+        self._parents: list[ParentSet] = []
+        self._targets: dict[str, Any] | None = None
+        if self.given is not None:
+            self.given = _with_targets(self.given, options.targets)
+            return
+        variables = VariableFinder(self._table.names, source.names)
+        self._targets = _targets_by_variable(variables, options.targets)
+        if arcs is None:
+            self.constraints = read_constraints(
+                variables, options.required, options.forbidden, options.tiers, max_parents
             )
-            targets = {
-                cases.names[variables.find(name)]: each for name, each in zip(targets, states, strict=True)
-            }
-        # So that a mistake in the targets is refused before the search.
-        network = _marked(_without_arcs(cases, "observation" if targets else None), targets)
-        if self._arcs is None:
-            parents = learn_arcs(rows, weights, cases.sizes, self._limits(cases), rng)
         else:
-            variables.parents_first(parents := variables.parents(self._arcs, "arcs"), "arcs")
-            _check_sizes(cases, parents)
-        fit = fit_tables(cases.sizes, parents, [Family()] * len(parents), rows, weights, rng)
-        if self._arcs is None and targets is None and not self._options.tiers:
+            self._parents = read_arcs(variables, arcs, "arcs")
+            topological_order(variables.names, self._parents, "arcs")
+        self._knows_directions = arcs is not None or self._targets is not None or bool(options.tiers)
+
+    def states(self, weights: np.ndarray) -> StateTable:
+        """The table, with its numbers cut into the intervals that suit the rows of these weights."""
+        targets = [self._table.names.index(name) for name in self._targets or ()]
+        return with_best_cuts(self._table, weights, self._n_bins, targets)
+
+    def network(self, table: StateTable, weights: np.ndarray, rng: np.random.Generator) -> Network:
+        """Learn a network from the rows that `states` gave."""
+        rows, weights = _distinct_rows(table.rows, weights)
+        if self.given is not None:
+            return updated_network(self.given, rows, weights, self._trust, rng)
+        # The targets are marked first, so that a mistake in them is refused before the search.
+        network = _with_targets(_without_arcs(table, has_targets=bool(self._targets)), self._targets)
+        if self.constraints is not None:
+            parents = learn_arcs(rows, weights, table.sizes, self.constraints, rng)
+        else:
+            parents = self._parents
+            _check_sizes(table, parents)
+        fitted = fit_tables(table.sizes, parents, [TablePrior()] * len(parents), rows, weights, rng)
+        if not self._knows_directions:
             network = _with_usual_states(network, rows, weights)
         return Network(
-            replace(node, parents=[cases.names[parent] for parent in own], table=table)
-            for node, own, table in zip(network.nodes, parents, fit.inference.split(fit.tables), strict=True)
+            replace(node, parents=[table.names[parent] for parent in its_parents], table=probabilities)
+            for node, its_parents, probabilities in zip(network.nodes, parents, fitted.split(), strict=True)
         )
 
     def arc_shares(
-        self, cases: Cases, n_runs: int, rng: np.random.Generator, n_jobs: int | None
+        self, n_runs: int, rng: np.random.Generator, n_jobs: int | None
     ) -> dict[tuple[str, str], float]:
-        shared, counts = (
-            (*_distinct(cases.rows, self.weights), cases.sizes, self._limits(cases)),
-            Counter[Any](),
-        )
+        """For each arc, the share of searches on resampled rows that found it, commonest first."""
+        table = self.states(self.weights)
+        shared = (*_distinct_rows(table.rows, self.weights), table.sizes, self.constraints)
+        counts = Counter[tuple[int, int]]()
         with progress("Bootstrapping", n_runs) as advance:
-            for parents in map_tasks(
-                _bootstrap_run, rng.spawn(n_runs), shared=shared, n_jobs=n_jobs, advance=advance
-            ):
-                counts.update((parent, child) for child, own in enumerate(parents) for parent in own)
-        ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+            runs = map_tasks(_bootstrap_run, rng.spawn(n_runs), shared=shared, n_jobs=n_jobs, advance=advance)
+            for graph in runs:
+                counts.update((parent, child) for child, parents in enumerate(graph) for parent in parents)
+        ranked = sorted(counts, key=lambda arc: (-counts[arc], arc))
         return {
-            (cases.names[parent], cases.names[child]): count / n_runs for (parent, child), count in ranked
+            (table.names[parent], table.names[child]): counts[parent, child] / n_runs
+            for parent, child in ranked
         }
 
-    def _limits(self, cases: Cases) -> Limits:
-        options, variables = self._options, Variables(cases.names, self._source.names)
-        return variables.limits(options.required, options.forbidden, options.tiers, self._max_parents)
+
+def _refuse_unused_options(arcs: Any, options: LearnOptions) -> None:
+    if arcs is not None:
+        for name in "required", "forbidden", "tiers":
+            if getattr(options, name) not in ((), []):
+                raise InputError(f"{name} guides the search for arcs, and these are given. Leave one out.")
+    if not is_auto(options.trust) and not isinstance(arcs, Network):
+        raise InputError("trust is in a given network's tables. Pass that network as `arcs`.")
 
 
-def _distinct(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sorted, so that neither the order of the rows nor counting them by weights changes anything."""
-    rows = np.ascontiguousarray(rows[weights > 0])
-    keys, place = np.unique(rows.view(f"V{2 * rows.shape[1]}")[:, 0], return_inverse=True)
-    return keys.view(np.int16).reshape(len(keys), -1), np.bincount(place, weights[weights > 0])
+def _read_states(source: Source, arcs: Any, options: LearnOptions, weights: np.ndarray) -> StateTable:
+    """Read the columns as variables. A refusal names the file, if the table came from one."""
+    try:
+        exclude = source.select(listed_names(options.exclude))
+        if isinstance(options.weight, str):
+            exclude.add(source.find(options.weight))
+        if not isinstance(arcs, Network):
+            targets = [source.find(name) for name in listed_names(options.targets)]
+            return states_of_columns(
+                source,
+                weights,
+                exclude=exclude,
+                categorical=options.categorical_features,
+                kept_if_constant=targets if arcs is None else source.positions,
+            )
+        table = states_of_network(arcs, source, exclude)
+    except InputError as error:
+        if source.file is None:
+            raise
+        raise type(error)(f"{source.file.name}: {error}") from None
+    is_hidden = (table.rows == BLANK).all(axis=0)
+    if hidden := [repr(table.names[variable]) for variable in np.flatnonzero(is_hidden)]:
+        warn(f"The table has no values of {first_few(hidden)}, so that is learnt as hidden.")
+    return table
+
+
+def _targets_by_variable(variables: VariableFinder, targets: Any) -> dict[str, Any] | None:
+    """The targets under their variables' own names, each with any faults that were named for it."""
+    if targets is None:
+        return None
+    faults = targets if isinstance(targets, Mapping) else dict.fromkeys(listed_names(targets))
+    return {variables.names[variables.find(name)]: states for name, states in faults.items()}
+
+
+def _distinct_rows(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows with their total weights.
+
+    They are sorted, so that neither the order of the rows nor counting them by weights changes the result.
+    """
+    rows, weights = np.ascontiguousarray(rows[weights > 0]), weights[weights > 0]
+    as_bytes = rows.view(f"V{rows.itemsize * rows.shape[1]}")[:, 0]
+    distinct, inverse = np.unique(as_bytes, return_inverse=True)
+    return distinct.view(np.int16).reshape(len(distinct), -1), np.bincount(inverse, weights)
 
 
 def _bootstrap_run(
-    rows: np.ndarray, weights: np.ndarray, sizes: Sequence[int], limits: Limits, rng: np.random.Generator
-) -> list[Members]:
+    rows: np.ndarray,
+    weights: np.ndarray,
+    sizes: Sequence[int],
+    constraints: ArcConstraints,
+    rng: np.random.Generator,
+) -> list[ParentSet]:
     drawn = rng.multinomial(round(weights.sum()), weights / weights.sum()).astype(np.float64)
-    parents = learn_arcs(rows[drawn > 0], drawn[drawn > 0], sizes, limits, rng)
+    parents = learn_arcs(rows[drawn > 0], drawn[drawn > 0], sizes, constraints, rng)
     checkpoint(1)
     return parents
 
 
-def _without_arcs(cases: Cases, role: Any) -> Network:
-    pairs = zip(cases.names, cases.states, strict=True)
+def _without_arcs(table: StateTable, *, has_targets: bool) -> Network:
+    """A network of the table's variables. Beside targets, every other variable is an observation."""
     return Network(
-        Node(name, states, np.full(len(states), 1 / len(states)), role=role) for name, states in pairs
+        Node(name, states, np.full(len(states), 1 / len(states)), role="observation" if has_targets else None)
+        for name, states in zip(table.names, table.states, strict=True)
     )
 
 
 def _with_usual_states(network: Network, rows: np.ndarray, weights: np.ndarray) -> Network:
-    """Nothing has said which way the arcs go. With these marks, `explain` lets any variable be a cause."""
+    """Mark each variable's commonest state as its default.
+
+    With these marks `explain` lets any variable be a cause, which suits arcs that may point either way.
+    """
     commonest = (int(np.bincount(column + 1, weights, 2)[1:].argmax()) for column in rows.T)
     return Network(
         replace(node, default=node.states[state])
@@ -172,9 +235,10 @@ def _with_usual_states(network: Network, rows: np.ndarray, weights: np.ndarray) 
     )
 
 
-def _marked(network: Network, targets: Any) -> Network:
-    """Named targets take the place of any marked ones."""
-    if (chosen := choose_targets(network, targets)) is None:
+def _with_targets(network: Network, targets: Any) -> Network:
+    """Mark the named targets and their faults, in place of any that are marked."""
+    chosen = choose_targets(network, targets)
+    if chosen is None:
         return network
     nodes = [replace(node, role=None, faults=()) if node.role == "target" else node for node in network.nodes]
     for variable, mask in chosen.items():
@@ -184,12 +248,14 @@ def _marked(network: Network, targets: Any) -> Network:
     return Network(nodes, name=network.name)
 
 
-def _check_sizes(cases: Cases, parents: Sequence[Members]) -> None:
-    sizes, total = cases.sizes, 0
-    for variable, own in enumerate(parents):
-        with blaming(cases.names[variable]):
-            check_table_size(shape := [sizes[member] for member in (*own, variable)])
-            if (total := total + math.prod(shape)) > _MAX_ENTRIES:
-                raise LimitError(
-                    f"with its {counted(len(own), 'parent')}, the tables pass {_MAX_ENTRIES:,} entries."
-                )
+def _check_sizes(table: StateTable, parents: Sequence[ParentSet]) -> None:
+    """Refuse given arcs whose tables would be too large."""
+    sizes, n_entries = table.sizes, 0
+    for variable, its_parents in enumerate(parents):
+        shape = [sizes[member] for member in (*its_parents, variable)]
+        n_entries += math.prod(shape)
+        with blaming(table.names[variable]):
+            check_table_size(shape)
+            if n_entries > _MAX_ENTRIES:
+                n_parents = counted(len(its_parents), "parent")
+                raise LimitError(f"with its {n_parents}, the tables pass {_MAX_ENTRIES:,} entries.")

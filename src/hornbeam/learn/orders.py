@@ -1,7 +1,7 @@
 """Local search over orders of the variables (Teyssier and Koller 2005).
 
-Given an order, each variable takes its best set of parents among those that come before it. One move of a
-variable can so add, drop and reverse many arcs, and never makes a cycle.
+Given an order, each variable takes its best set of parents among those that come before it. So one move of a
+variable can add, drop and reverse many arcs, and never makes a cycle.
 """
 
 import math
@@ -16,25 +16,25 @@ from hornbeam.jit import bundle, helper, kernel
 class ParentSets(NamedTuple):
     """Each variable's candidate sets, best first. Its last set is empty, so that every order has a score."""
 
-    start: np.ndarray  # int64 (variables + 1,)
+    start: np.ndarray  # int64 (variables + 1,): where each variable's sets start
     scores: np.ndarray  # float64 (sets,)
     members: np.ndarray  # int32 (sets, most parents + 1): each row ends with -1
-    is_used: np.ndarray  # bool (variables, variables): the first is in some set of the second
+    is_used: np.ndarray  # bool (parent, child): whether any of the child's sets holds the parent
 
 
 @kernel(optsize=True)
 def move_variables(
     sets: ParentSets, position: np.ndarray, temperature: float, uniforms: np.ndarray
 ) -> np.ndarray:
-    """For each row of `uniforms`, draw each variable's place in proportion to exp(score / temperature).
+    """Draw each variable's place in proportion to exp(score / temperature), for each row of `uniforms`.
 
-    `position` is changed, and the result is each variable's best set under it.
+    This changes `position`, and returns the index of each variable's best set in the new order.
     """
     n = len(position)
     own, others, chosen = np.empty(n + 1), np.empty(n + 1), np.empty(n, np.int64)
     for sweep in range(len(uniforms)):
         for variable in range(n):
-            for other in range(n):
+            for other in range(n):  # Take the variable out of the order.
                 position[other] -= position[other] > position[variable]
             _score_places(sets, position, variable, own, others)
             place = _draw_place(own[:n], temperature, uniforms[sweep, variable])
@@ -48,6 +48,7 @@ def move_variables(
 
 @helper(optsize=True)
 def _last_position(members: np.ndarray, position: np.ndarray) -> int:
+    """The latest position of any member of a set, or -1 for the empty set."""
     last, at = -1, 0
     while members[at] >= 0:
         last, at = max(last, position[members[at]]), at + 1
@@ -56,6 +57,7 @@ def _last_position(members: np.ndarray, position: np.ndarray) -> int:
 
 @helper(optsize=True)
 def _best_set(sets: ParentSets, position: np.ndarray, variable: int, first: int) -> int:
+    """The first of a variable's sets, from `first` on, whose members all come before the variable."""
     while _last_position(sets.members[first], position) >= position[variable]:
         first += 1
     return first
@@ -65,7 +67,10 @@ def _best_set(sets: ParentSets, position: np.ndarray, variable: int, first: int)
 def _score_places(
     sets: ParentSets, position: np.ndarray, variable: int, own: np.ndarray, others: np.ndarray
 ) -> None:
-    """Leave in `own` the score with the variable in each place among the others, up to a constant."""
+    """Fill `own` with the graph's score for each place of the variable in the order, up to a constant.
+
+    `others` is workspace, for what each other variable gains if the variable comes before it.
+    """
     n, earliest = len(position), len(position)
     for candidate in range(sets.start[variable], sets.start[variable + 1]):
         first = _last_position(sets.members[candidate], position) + 1
@@ -92,12 +97,13 @@ def _score_places(
 
 @helper(optsize=True)
 def _draw_place(scores: np.ndarray, temperature: float, uniform: float) -> int:
-    """It uses up `scores`."""
-    top, total, last, weight = -np.inf, 0.0, np.nan, 0.0
+    """Draw a place in proportion to exp(score / temperature). This overwrites `scores`."""
+    top = -np.inf
     for score in scores:
         top = max(top, score)
+    total, last, weight = 0.0, np.nan, 0.0
     for place in range(len(scores)):
-        if scores[place] != last:
+        if scores[place] != last:  # Neighbouring places mostly tie, which spares an exponential.
             last, weight = scores[place], math.exp((scores[place] - top) / temperature)
         scores[place] = total = total + weight
     place = 0

@@ -8,167 +8,209 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.errors import LimitError
-from hornbeam.inference.ordering import good_orders
+from hornbeam.inference.plan import best_plan
 from hornbeam.learn.orders import ParentSets, move_variables
-from hornbeam.learn.scores import Columns, information
+from hornbeam.learn.scores import CountingColumns, information
 from hornbeam.parallel.cancellation import checkpoint
 
-Members = tuple[int, ...]
+ParentSet = tuple[int, ...]
 
-MAX_ENTRIES = 1 << 20  # in all the tables of variable elimination
+MAX_ENTRIES = 1 << 20  # in all the buckets of variable elimination on a learnt network
 
-_ALL_SETS = 400  # So many small sets are all scored, which finds parents that matter only together.
-_KEPT = 24  # of the sets that one more parent gives
-_MAX_TABLE = 1 << 16
-_ROUNDS, _STEPS, _SWEEPS = 4, 6, 6
-_ROUNDS_BY_SIZE = 120  # over the variables: a small problem can afford more
-_HOTTEST = 0.02  # for each case
-_COLDEST = 1e-8
-_BACKWARDS = 1e-6  # Of graphs that tie, the search prefers the one whose arcs follow the columns' order.
-_HEAVIER = 1.5
+# Up to so many small sets are all scored, which finds parents that matter only together.
+_MAX_SETS_ENUMERATED = 400
+_MAX_EXTENSIONS_KEPT = 24  # of the sets that adding one parent to a set gives
+_MAX_TABLE_ENTRIES = 1 << 16
+# Each round of annealing cools in some steps, and each step makes some sweeps over the variables.
+_MIN_ROUNDS = 4
+_N_STEPS = 6
+_N_SWEEPS = 6
+_ROUNDS_TIMES_VARIABLES = 120  # A small problem can afford more rounds.
+_HOTTEST_PER_CASE = 0.02
+_GREEDY_TEMPERATURE = 1e-8
+_BACKWARD_ARC_COST = 1e-6  # Of graphs that tie, the search prefers the one whose arcs follow the columns.
+_PENALTY_GROWTH = 1.5
 
 
-class Limits(NamedTuple):
-    required: Sequence[Members]  # each variable's parents, rising
+class ArcConstraints(NamedTuple):
+    required: Sequence[ParentSet]  # each variable's required parents, in rising order
     is_allowed: np.ndarray  # bool (child, parent)
     max_parents: int
-    order: Sequence[int]  # one that the required arcs follow
+    order: Sequence[int]  # an order of the variables that the required arcs follow
+
+
+class _RankedSets(NamedTuple):
+    """One variable's candidate sets of parents, best first."""
+
+    sets: list[ParentSet]
+    scores: np.ndarray
+    members: np.ndarray  # the sets as rows, each padded with -1
+
+
+class _LocalOptimum(NamedTuple):
+    score: float
+    parents: list[ParentSet]
+    position: np.ndarray  # of each variable in the order
 
 
 def search_arcs(
-    rows: np.ndarray, weights: np.ndarray, sizes: Sequence[int], limits: Limits, rng: np.random.Generator
-) -> list[Members]:
-    """Each variable's parents. Parameters cost more and more until exact inference is cheap enough."""
-    if not is_tractable(limits.required, sizes):
+    rows: np.ndarray,
+    weights: np.ndarray,
+    sizes: Sequence[int],
+    constraints: ArcConstraints,
+    rng: np.random.Generator,
+) -> list[ParentSet]:
+    """Each variable's parents. The penalty on parameters is raised until exact inference is cheap enough."""
+    if not is_tractable(constraints.required, sizes):
         raise LimitError("The required arcs alone make the network too large for exact inference.")
-    search = _Search(Columns.of(rows, weights, np.array(sizes, np.int64)), limits)
+    search = _OrderSearch(CountingColumns.of(rows, weights, np.array(sizes, np.int64)), constraints)
     while not is_tractable(parents := search.best_graph(rng), sizes):
         search.raise_penalty()
     return parents
 
 
-def is_tractable(parents: Sequence[Members], sizes: Sequence[int]) -> bool:
-    families = [(*own, variable) for variable, own in enumerate(parents)]
-    return good_orders(families, sizes, MAX_ENTRIES)[0].entries <= MAX_ENTRIES
+def is_tractable(parents: Sequence[ParentSet], sizes: Sequence[int]) -> bool:
+    families = [(*its_parents, variable) for variable, its_parents in enumerate(parents)]
+    return best_plan(families, sizes, MAX_ENTRIES).n_entries <= MAX_ENTRIES
 
 
-def n_parameters(variable: int, parents: Members, sizes: Sequence[int]) -> int:
+def n_parameters(variable: int, parents: ParentSet, sizes: Sequence[int]) -> int:
     return (sizes[variable] - 1) * math.prod(sizes[parent] for parent in parents)
 
 
 def bic_penalty(weights: np.ndarray) -> float:
-    """For each parameter."""
+    """What one parameter costs in log likelihood."""
     return max(math.log(weights.sum()) / 2, 1.0)
 
 
-class _Search:
-    def __init__(self, columns: Columns, limits: Limits) -> None:
-        self._columns, self._limits, self._sizes = columns, limits, columns.sizes.tolist()
+class _OrderSearch:
+    """An order of the variables, and the sets of parents that have been scored for each."""
+
+    def __init__(self, columns: CountingColumns, constraints: ArcConstraints) -> None:
+        self._columns, self._constraints, self._sizes = columns, constraints, columns.sizes.tolist()
         self._n_cases, self._penalty = float(columns.weights.sum()), bic_penalty(columns.weights)
-        n = len(self._sizes)
-        self._information: list[dict[Members, float]] = [{} for _ in range(n)]
-        # For each set that has been expanded, the parent that most nearly paid for itself.
-        self._expanded: list[dict[Members, Members]] = [{} for _ in range(n)]
-        self._lists: list[tuple[list[Members], np.ndarray, np.ndarray] | None] = [None] * n
-        self._is_used = np.zeros((n, n), np.bool_)
-        self._width = limits.max_parents + 1
-        self._position, n_sets = np.argsort(limits.order), 0
-        for depth in range(max(limits.max_parents, 1)):
-            if (n_sets := n_sets + n * math.comb(n - 1, depth)) > _ALL_SETS and depth:
-                break
-            for child, required in enumerate(limits.required):
-                free = [
-                    each for each in np.flatnonzero(limits.is_allowed[child]).tolist() if each not in required
-                ]
-                for more in itertools.combinations(free, depth):
-                    self._expand(child, tuple(sorted((*required, *more))))
+        n_variables = len(self._sizes)
+        self._position = np.argsort(constraints.order)
+        # For each child, the gain in log likelihood from each set of parents that has been scored.
+        self._information: list[dict[ParentSet, float]] = [{} for _ in range(n_variables)]
+        # For each child's expanded sets, the one more parent that most nearly paid for itself, if any.
+        self._expanded: list[dict[ParentSet, ParentSet]] = [{} for _ in range(n_variables)]
+        self._ranked: list[_RankedSets | None] = [None] * n_variables  # None where it is outdated
+        self._is_used = np.zeros((n_variables, n_variables), np.bool_)
+        self._expand_small_sets()
 
     def raise_penalty(self) -> None:
-        self._penalty *= _HEAVIER
-        self._lists = [None] * len(self._lists)
+        self._penalty *= _PENALTY_GROWTH
+        self._ranked = [None] * len(self._ranked)
 
-    def best_graph(self, rng: np.random.Generator) -> list[Members]:
-        best = self._settled(rng)
-        hottest = max(_HOTTEST * self._n_cases, 2 * self._penalty)
-        for _ in range(max(_ROUNDS, _ROUNDS_BY_SIZE // len(self._sizes))):
-            for temperature in np.geomspace(hottest, 0.5, _STEPS):
+    def best_graph(self, rng: np.random.Generator) -> list[ParentSet]:
+        """Anneal several times, each time from the best order so far."""
+        best = self._climb(rng)
+        hottest = max(_HOTTEST_PER_CASE * self._n_cases, 2 * self._penalty)
+        for _ in range(max(_MIN_ROUNDS, _ROUNDS_TIMES_VARIABLES // len(self._sizes))):
+            for temperature in np.geomspace(hottest, 0.5, _N_STEPS):
                 self._step(temperature, rng)
-            found = self._settled(rng)
-            best = found if found[0] > best[0] else best
-            self._position = best[2].copy()
-        return best[1]
+            found = self._climb(rng)
+            if found.score > best.score:
+                best = found
+            self._position = best.position.copy()
+        return best.parents
 
-    def _settled(self, rng: np.random.Generator) -> tuple[float, list[Members], np.ndarray]:
-        """Climb until the graph's neighbours have all been scored."""
+    def _expand_small_sets(self) -> None:
+        """Expand the required sets, and all those with a few more parents while there are few enough."""
+        n_variables, n_sets = len(self._sizes), 0
+        for n_added in range(max(self._constraints.max_parents, 1)):
+            n_sets += n_variables * math.comb(n_variables - 1, n_added)
+            if n_added and n_sets > _MAX_SETS_ENUMERATED:
+                break
+            for child, required in enumerate(self._constraints.required):
+                allowed = np.flatnonzero(self._constraints.is_allowed[child]).tolist()
+                for added in itertools.combinations([v for v in allowed if v not in required], n_added):
+                    self._expand(child, tuple(sorted((*required, *added))))
+
+    def _climb(self, rng: np.random.Generator) -> _LocalOptimum:
+        """Take greedy steps until all the graph's neighbours have been scored."""
         while True:
-            score, parents, has_grown = self._step(_COLDEST, rng)
-            if not has_grown:
-                return score, parents, self._position.copy()
+            score, parents = self._step(_GREEDY_TEMPERATURE, rng)
+            for child, its_parents in enumerate(parents):
+                self._expand_neighbours(child, its_parents)
+            if None not in self._ranked:
+                return _LocalOptimum(score, parents, self._position.copy())
 
-    def _step(self, temperature: float, rng: np.random.Generator) -> tuple[float, list[Members], bool]:
-        lists = [self._sorted(child) for child in range(len(self._sizes))]
-        sets, scores, members = zip(*lists, strict=True)
-        start = np.array([0, *itertools.accumulate(map(len, sets))])
-        flat = ParentSets(start, np.concatenate(scores), np.concatenate(members), self._is_used)
-        chosen = move_variables(flat, self._position, float(temperature), rng.random((_SWEEPS, len(lists))))
-        parents = [own[place] for own, place in zip(sets, (chosen - start[:-1]).tolist(), strict=True)]
-        for child, own in enumerate(parents):
-            required = self._limits.required[child]
-            if own not in self._expanded[child] and len(own) >= len(required):
-                self._expand(child, own)
-            if temperature == _COLDEST and own in self._expanded[child]:
-                self._expand(child, tuple(sorted(own + self._expanded[child][own])))
-            for place in range(len(own) if temperature == _COLDEST else 0):
-                if own[place] not in required:
-                    self._expand(child, own[:place] + own[place + 1 :])
-        return float(flat.scores[chosen].sum()), parents, None in self._lists
+    def _step(self, temperature: float, rng: np.random.Generator) -> tuple[float, list[ParentSet]]:
+        """Move the variables in the order, and expand the sets that they then take. Returns that graph."""
+        ranked = [self._ranked_sets(child) for child in range(len(self._sizes))]
+        start = np.array([0, *itertools.accumulate(len(each.sets) for each in ranked)])
+        scores = np.concatenate([each.scores for each in ranked])
+        flat = ParentSets(start, scores, np.concatenate([each.members for each in ranked]), self._is_used)
+        uniforms = rng.random((_N_SWEEPS, len(ranked)))
+        chosen = move_variables(flat, self._position, float(temperature), uniforms)
+        parents = [
+            each.sets[place] for each, place in zip(ranked, (chosen - start[:-1]).tolist(), strict=True)
+        ]
+        for child, its_parents in enumerate(parents):
+            if len(its_parents) >= len(self._constraints.required[child]):
+                self._expand(child, its_parents)
+        return float(scores[chosen].sum()), parents
 
-    def _expand(self, child: int, parents: Members) -> None:
-        """Score a set, and keep the best of those that one more parent improves it to."""
+    def _expand_neighbours(self, child: int, parents: ParentSet) -> None:
+        """Expand the set with the parent that most nearly paid for itself, and each set with one fewer."""
+        if parents in self._expanded[child]:
+            self._expand(child, tuple(sorted(parents + self._expanded[child][parents])))
+        for place, parent in enumerate(parents):
+            if parent not in self._constraints.required[child]:
+                self._expand(child, parents[:place] + parents[place + 1 :])
+
+    def _expand(self, child: int, parents: ParentSet) -> None:
+        """Score a set, and keep the best of the sets that improve on it by one more parent."""
         if parents in self._expanded[child]:
             return
         self._expanded[child][parents] = ()
-        sizes, size = self._columns.sizes, self._sizes[child]
-        cost = self._penalty * n_parameters(child, parents, self._sizes)
-        n_cells = size * math.prod(self._sizes[parent] for parent in parents)
-        is_open = self._limits.is_allowed[child] & (len(parents) < self._limits.max_parents)
-        is_open &= (cost * sizes < self._n_cases * math.log(size) + cost) & (n_cells * sizes <= _MAX_TABLE)
-        is_open[list(parents)] = False
-        if parents != self._limits.required[child] and (
-            n_cells > _MAX_TABLE or len(parents) > self._limits.max_parents
-        ):
+        constraints, sizes, size = self._constraints, self._columns.sizes, self._sizes[child]
+        n_entries = size * math.prod(self._sizes[parent] for parent in parents)
+        is_too_large = n_entries > _MAX_TABLE_ENTRIES or len(parents) > constraints.max_parents
+        if is_too_large and parents != constraints.required[child]:
             return
-        candidates = np.flatnonzero(is_open)
-        found, known = (
-            information(self._columns, child, np.array(parents, np.int64), candidates),
-            self._information[child],
-        )
+        cost = self._penalty * n_parameters(child, parents, self._sizes)
+        may_be_added = constraints.is_allowed[child] & (len(parents) < constraints.max_parents)
+        may_be_added &= n_entries * sizes <= _MAX_TABLE_ENTRIES
+        # No parent can gain more than the child's largest possible entropy.
+        may_be_added &= cost * sizes < self._n_cases * math.log(size) + cost
+        may_be_added[list(parents)] = False
+        candidates = np.flatnonzero(may_be_added)
+
+        found = information(self._columns, child, np.array(parents, np.int64), candidates)
+        self._information[child][parents] = float(found[-1])
+        self._ranked[child] = None
         gains = found[:-1] - found[-1] - cost * (sizes[candidates] - 1)
-        known[parents], self._lists[child] = float(found[-1]), None
-        ranked, n_better = np.argsort(-gains, kind="stable"), np.count_nonzero(gains > 0)
-        better = ranked[:n_better][:_KEPT]
-        self._expanded[child][parents] = tuple(candidates[ranked[n_better:][:1]].tolist())
-        for parent, value in zip(candidates[better].tolist(), found[better].tolist(), strict=True):
-            known[tuple(sorted((*parents, parent)))] = value
+        by_gain, n_better = np.argsort(-gains, kind="stable"), np.count_nonzero(gains > 0)
+        kept = by_gain[: min(n_better, _MAX_EXTENSIONS_KEPT)]
+        for parent, value in zip(candidates[kept].tolist(), found[kept].tolist(), strict=True):
+            self._information[child][tuple(sorted((*parents, parent)))] = value
+        self._expanded[child][parents] = tuple(candidates[by_gain[n_better : n_better + 1]].tolist())
         checkpoint()
 
-    def _sorted(self, child: int) -> tuple[list[Members], np.ndarray, np.ndarray]:
-        if (found := self._lists[child]) is None:
-            known, required = self._information[child], self._limits.required[child]
-            sets = list(known)
-            members = np.array([(*each, *(-1,) * (self._width - len(each))) for each in sets], np.int32)
-            rows = np.where(members < 0, 1, self._columns.sizes[members]).prod(axis=1, dtype=np.float64)
-            scores = np.fromiter(known.values(), np.float64) - self._penalty * (self._sizes[child] - 1) * rows
-            scores -= _BACKWARDS * (members > child).sum(axis=1)
-            order = np.argsort(-scores, kind="stable").tolist()
-            order = order[: order.index(sets.index(required)) + 1]
-            sets, scores, members = [sets[place] for place in order], scores[order], members[order]
-            if required:  # No gain elsewhere makes up for an order that breaks a required arc.
-                sets, scores = (
-                    [*sets, ()],
-                    np.append(scores, scores[-1] - 100 * self._n_cases * len(self._sizes)),
-                )
-                members = np.vstack([members, np.full(self._width, -1, np.int32)])
-            self._is_used[members[members >= 0], child] = True
-            found = self._lists[child] = sets, scores, members
-        return found
+    def _ranked_sets(self, child: int) -> _RankedSets:
+        ranked = self._ranked[child]
+        if ranked is None:
+            ranked = self._ranked[child] = self._rank_sets(child)
+            self._is_used[ranked.members[ranked.members >= 0], child] = True
+        return ranked
+
+    def _rank_sets(self, child: int) -> _RankedSets:
+        """Sort a child's scored sets by BIC, and drop those that are worse than its required set alone."""
+        known, required = self._information[child], self._constraints.required[child]
+        sets, width = list(known), self._constraints.max_parents + 1
+        members = np.array([each + (-1,) * (width - len(each)) for each in sets], np.int32)
+        n_rows = np.where(members < 0, 1, self._columns.sizes[members]).prod(axis=1, dtype=np.float64)
+        scores = np.fromiter(known.values(), np.float64) - self._penalty * (self._sizes[child] - 1) * n_rows
+        scores -= _BACKWARD_ARC_COST * (members > child).sum(axis=1)
+        order = np.argsort(-scores, kind="stable").tolist()
+        order = order[: order.index(sets.index(required)) + 1]
+        sets, scores, members = [sets[place] for place in order], scores[order], members[order]
+        if required:
+            # An order that breaks a required arc gets the empty set, at a cost that no gain makes up for.
+            sets.append(())
+            scores = np.append(scores, scores[-1] - 100 * self._n_cases * len(self._sizes))
+            members = np.vstack([members, np.full(width, -1, np.int32)])
+        return _RankedSets(sets, scores, members)

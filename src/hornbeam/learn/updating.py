@@ -1,39 +1,65 @@
-"""New tables for a given network. A noisy-MAX is learnt as hidden effects, and a chain of their maxima."""
+"""New tables for a given network. A noisy-MAX is learnt as hidden effects and a chain of their maxima."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from hornbeam.learn.buckets import RowInference
-from hornbeam.learn.em import Family, fit_tables
-from hornbeam.learn.expectation import BLANK
+from hornbeam.inference.blank import BLANK
+from hornbeam.inference.rows import RowInference
+from hornbeam.learn.em import TablePrior, fit_tables, seen_variables
 from hornbeam.network.model import Network, arrays_of
 from hornbeam.network.nodes import NoisyMax
 
-_LEAST_TRUST = 0.01  # cases, for a row that the network itself hardly ever reaches
-_AUTO_TRUST = 2.0  # cases for each row, where the cases cannot judge the table
-_SOFTENING = 0.01  # of a given table, so that EM can move its zeros and nothing becomes impossible
+_MIN_TRUST = 0.01  # cases, for a row of a table that the network itself hardly ever reaches
+_AUTO_TRUST = 2.0  # cases for each row of a table that the cases cannot judge
+_SOFTENING = 0.01  # This share of uniform is added to a given table, so that EM can move its zeros.
 
 
-class Expanded:
-    """A network's variables, followed by those inside its noisy-MAX nodes. All have plain tables."""
+class _ExpandedNetwork:
+    """A network's variables, followed by hidden ones inside its noisy-MAX nodes. All have plain tables."""
 
     def __init__(self, network: Network) -> None:
         arrays = arrays_of(network)
-        self.network, self.sizes, self.parents = network, list(arrays.sizes), list(arrays.parents)
-        self.tables = [np.empty(0) if isinstance(table, NoisyMax) else table for table in arrays.tables]
-        self.parts: dict[int, list[int]] = {}  # of a noisy-MAX: its leak, and then its effects
-        self.maxima: set[int] = set()
-        for variable, noisy in enumerate(arrays.tables):
-            if isinstance(noisy, NoisyMax):
-                states = np.arange(arrays.sizes[variable])
-                worse = np.eye(len(states))[np.minimum.outer(states, states)]
-                parts = self.parts[variable] = [so_far := self._add((), noisy.leak)]
-                for parent, effect in zip(arrays.parents[variable], noisy.effects, strict=True):
-                    parts.append(self._add((parent,), effect))
-                    self.maxima.add(so_far := self._add((so_far, parts[-1]), worse))
-                self.parents[variable], self.tables[variable] = (so_far,), np.eye(len(states))
-                self.maxima.add(variable)
+        self.network = network
+        self.sizes, self.parents = list(arrays.sizes), list(arrays.parents)
+        # A noisy-MAX becomes a copy of the last link of its chain.
+        self.tables = [
+            np.eye(size) if isinstance(table, NoisyMax) else table
+            for table, size in zip(arrays.tables, arrays.sizes, strict=True)
+        ]
+        self.leaks: dict[int, int] = {}  # for each noisy-MAX, the hidden variable of its leak
+        self.effects: dict[int, list[int]] = {}  # and those of its parents' effects
+        self.deterministic: set[int] = set()
+        for variable, table in enumerate(arrays.tables):
+            if isinstance(table, NoisyMax):
+                self._expand(variable, table)
+
+    def inference(self, rows: np.ndarray) -> RowInference:
+        return RowInference(self.sizes, self.parents, rows)
+
+    def flat_tables(self) -> np.ndarray:
+        return np.concatenate([table.ravel() for table in self.tables])
+
+    def with_tables(self, tables: list[np.ndarray]) -> Network:
+        """The network with new tables, in which each noisy-MAX is put together again."""
+        nodes = [replace(node, table=tables[variable]) for variable, node in enumerate(self.network.nodes)]
+        for variable, leak in self.leaks.items():
+            noisy = NoisyMax([tables[effect] for effect in self.effects[variable]], leak=tables[leak])
+            nodes[variable] = replace(nodes[variable], table=noisy)
+        return Network(nodes, name=self.network.name)
+
+    def _expand(self, variable: int, noisy: NoisyMax) -> None:
+        states = np.arange(self.sizes[variable])
+        more_severe = np.eye(len(states))[np.minimum.outer(states, states)]
+        link = self.leaks[variable] = self._add((), noisy.leak)
+        self.effects[variable] = []
+        for parent, table in zip(self.parents[variable], noisy.effects, strict=True):
+            effect = self._add((parent,), table)
+            link = self._add((link, effect), more_severe)
+            self.effects[variable].append(effect)
+            self.deterministic.add(link)
+        self.parents[variable] = (link,)
+        self.deterministic.add(variable)
 
     def _add(self, parents: tuple[int, ...], table: np.ndarray) -> int:
         self.sizes.append(table.shape[-1])
@@ -41,40 +67,46 @@ class Expanded:
         self.tables.append(table)
         return len(self.sizes) - 1
 
-    def inference(self, rows: np.ndarray) -> tuple[RowInference, np.ndarray]:
-        return RowInference(self.sizes, self.parents, rows), np.concatenate([t.ravel() for t in self.tables])
 
-    def with_tables(self, tables: list[np.ndarray]) -> Network:
-        nodes = []
-        for variable, node in enumerate(self.network.nodes):
-            leak, *effects = (tables[part] for part in self.parts.get(variable, [variable]))
-            nodes.append(
-                replace(node, table=NoisyMax(effects, leak=leak) if variable in self.parts else leak)
-            )
-        return Network(nodes, name=self.network.name)
+def log_probabilities(network: Network, rows: np.ndarray) -> np.ndarray:
+    """The log probability of each row of state indices, with its blanks summed out."""
+    model = _ExpandedNetwork(network)
+    return model.inference(rows).log_probabilities(model.flat_tables())
 
 
-def updated(
+def updated_network(
     network: Network, rows: np.ndarray, weights: np.ndarray, trust: float | None, rng: np.random.Generator
 ) -> Network:
-    """The prior is what `trust` of the network's own cases would count. With None it is learnt."""
-    model, expected = Expanded(network), None
-    if trust:
-        inference, tables = model.inference(np.full((1, len(network)), BLANK, np.int16))
-        expected = inference.split(inference.expected_counts(tables, np.array([trust]))[0])
-    is_seen = np.pad((rows != BLANK).any(axis=0), (0, len(model.sizes) - len(network)))
-    effects, families = {part for parts in model.parts.values() for part in parts[1:]}, []
+    """Learn new tables, with the given ones worth `trust` cases. With None, the cases judge each table."""
+    model = _ExpandedNetwork(network)
+    priors = _table_priors(model, seen_variables(rows, len(model.sizes)), trust)
+    return model.with_tables(fit_tables(model.sizes, model.parents, priors, rows, weights, rng).split())
+
+
+def _table_priors(model: _ExpandedNetwork, is_seen: np.ndarray, trust: float | None) -> list[TablePrior]:
+    expected = _expected_counts(model, trust) if trust else None
+    effects = {effect for its_effects in model.effects.values() for effect in its_effects}
+    priors = []
     for variable, table in enumerate(model.tables):
-        if variable in model.maxima:
-            families.append(Family(table, table, has_hard_zeros=True))
+        if variable in model.deterministic:
+            prior = TablePrior(table, table, has_hard_zeros=True)
         elif expected is not None:
-            families.append(Family(table, expected[variable] + _LEAST_TRUST * table, variable in effects))
+            prior = TablePrior(
+                table, expected[variable] + _MIN_TRUST * table, has_hard_zeros=variable in effects
+            )
         elif variable in effects:
-            families.append(Family(table, _AUTO_TRUST * table, has_hard_zeros=True))
+            prior = TablePrior(table, _AUTO_TRUST * table, has_hard_zeros=True)
         elif not is_seen[[variable, *model.parents[variable]]].all():
             # Only the given table says what a hidden variable's states mean.
-            families.append(Family(table, _AUTO_TRUST * (table + _SOFTENING / table.shape[-1])))
+            prior = TablePrior(table, _AUTO_TRUST * (table + _SOFTENING / table.shape[-1]))
         else:
-            families.append(Family(None if trust == 0 else table))
-    fit = fit_tables(model.sizes, model.parents, families, rows, weights, rng)
-    return model.with_tables(fit.inference.split(fit.tables))
+            prior = TablePrior(None if trust == 0 else table)
+        priors.append(prior)
+    return priors
+
+
+def _expected_counts(model: _ExpandedNetwork, n_cases: float) -> list[np.ndarray]:
+    """The counts that so many of the network's own cases would give, for each table."""
+    inference = model.inference(np.full((1, len(model.network)), BLANK, np.int16))
+    counts, _ = inference.expected_counts(model.flat_tables(), np.array([n_cases]))
+    return inference.split(counts)

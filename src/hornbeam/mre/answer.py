@@ -1,5 +1,10 @@
-"""From a checked case to its leading explanations, by name."""
+"""From a checked question to its ranked explanations.
 
+Every network takes the same steps: score each state by itself, choose the candidates, search, and rank.
+Where circuits over all the targets would not fit in memory, the search takes only some of the targets.
+"""
+
+import heapq
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -8,193 +13,240 @@ import numpy as np
 
 from hornbeam.checks import is_auto
 from hornbeam.display import counted
+from hornbeam.inference.arithmetic import retrying_in_logs
 from hornbeam.inference.case import Case
-from hornbeam.inference.circuit import with_enough_range
+from hornbeam.inference.engines import Engine, Query, choose_engine
 from hornbeam.inference.items import Items
-from hornbeam.inference.marginals import marginals, sampling_note
+from hornbeam.mre.candidates import Candidates, choose_candidates
 from hornbeam.mre.explanation import Explanation
-from hornbeam.mre.faults import Mask, Singles
 from hornbeam.mre.problem import Constraints, Problem
-from hornbeam.mre.scope import Options, Scope, scope_of
+from hornbeam.mre.question import Question
+from hornbeam.mre.single_states import Mask, SingleStates, named_states
 from hornbeam.mre.solver import Solution, Solver, Statistics
-from hornbeam.network.evidence import ChosenTargets, allowed_states
+from hornbeam.network.evidence import allowed_states
 from hornbeam.network.labels import in_words
 from hornbeam.search.scorer import TIE
 
+NOTHING_OBSERVED = "Nothing is observed, so there is nothing to explain."
+
 # A posterior that equals `min_posterior` but for rounding is allowed.
 _LOG_POSTERIOR_SLACK = 1e-12
-_NOTHING_OBSERVED = "Nothing is observed, so there is nothing to explain."
-# Alternatives are sought down to this share of the floor. Many contain a better one, so more are listed.
-_LOWER_FLOOR, _SPARE_ALTERNATIVES = 0.25, 8
-_SOME_TARGETS = (2, 4, 8, 16, 32, 64)
+# Under an automatic floor, runners-up are sought down to this share of it.
+_RUNNER_UP_FLOOR = 0.25
+# Many runners-up contain a better explanation and are dropped, so this many more are sought.
+_SPARE_RUNNERS_UP = 8
+_PARTIAL_SEARCH_SIZES = (2, 4, 8, 16, 32, 64)  # in targets
 
 
 class Answer(NamedTuple):
-    """The explanations of one search, with its bound and counts. `Explanations` describes the fields."""
+    """The explanations of one question, with their bound and counts. `Explanations` describes the fields."""
 
     explanations: tuple[Explanation, ...]
-    singles: Singles
-    scope: Scope
+    singles: SingleStates
+    candidates: Candidates
     optimal: bool
     log_upper_bound: float
-    log_evidence: float
     statistics: Statistics
     notes: tuple[str, ...]
-    is_partial: bool = False  # Not all targets were searched together.
+    is_partial: bool  # The search could not take all the targets together.
 
 
-def find_answer(case: Case, chosen: ChosenTargets, options: Options) -> Answer:
-    states = allowed_states(case.network, chosen, case.observations, faults_only=options.faults_only)
-    items, allowed = case.items(states), np.concatenate([np.empty(0, np.bool_), *states.values()])
-    if not (states and case.circuits_fit(items, with_prior=True)):
-        return _search_some(case, chosen, options, items, allowed)
+class _SearchResult(NamedTuple):
+    leaders: list[Explanation]  # They reach the floor.
+    runners_up: list[Explanation]  # They may lie below it.
+    solution: Solution
 
-    def search_all(logs: bool) -> Answer:
-        problem = Problem(case, items, logs)
-        singles = Singles(items, problem.root.log_p[:, 0], problem.root.put[0])
-        scope = scope_of(case, chosen, options, singles, allowed)
-        found, lower, solution = _search(case, problem, singles, scope, options)
-        return Answer(
-            explanations=_ranked(case, singles, scope, options, found, lower),
-            singles=singles,
-            scope=scope,
-            optimal=bool(scope.leading) or solution.optimal,
-            log_upper_bound=math.inf if scope.leading else solution.log_upper_bound,
-            log_evidence=problem.log_scaled_evidence + problem.posterior.log_scale,
-            statistics=solution.statistics,
-            notes=(*scope.notes, *solution.notes) if case.observations else (_NOTHING_OBSERVED,),
-        )
 
-    return with_enough_range(search_all)
+def find_answer(question: Question) -> Answer:
+    case = question.case
+    states = allowed_states(
+        case.network, question.chosen, case.observations, faults_only=question.options.faults_only
+    )
+    items = case.items(states)
+    allowed = np.concatenate([np.empty(0, np.bool_), *states.values()])
+    fits = bool(states) and choose_engine(Query.SEARCH, case, items.variables) is Engine.CIRCUIT
+    # Marginals cannot underflow, so they stay outside the work that may be done again in logs.
+    marginals = None if fits else SingleStates.of_marginals(case, items)
+
+    def attempt(logs: bool) -> Answer:
+        whole = None
+        if marginals is None:
+            whole = Problem(case, items, logs)
+            singles = SingleStates.of_problem(whole)
+        else:
+            singles = marginals
+        candidates = choose_candidates(question, singles, allowed)
+        problem = whole or _partial_problem(case, singles, candidates.allowed, logs)
+        return _answer(question, singles, candidates, problem, is_partial=bool(states) and not fits)
+
+    return retrying_in_logs(attempt)
+
+
+def _partial_problem(case: Case, singles: SingleStates, allowed: Mask, logs: bool) -> Problem | None:
+    """The problem over as many targets as fit, of those that the evidence moves most. None if no two fit."""
+    favoured, items = singles.favoured(allowed), singles.items
+    log_prior, log_posterior = singles.log_p[:, favoured]
+    divergence = np.exp(log_posterior) * (log_posterior - log_prior)
+    ranked = favoured[np.argsort(-divergence, kind="stable")]
+    targets = list(dict.fromkeys(items.variables[group] for group in items.groups[ranked]))
+    fitting = None
+    for size in dict.fromkeys(min(size, len(targets)) for size in _PARTIAL_SEARCH_SIZES):
+        if size < 2 or choose_engine(Query.PARTIAL_SEARCH, case, targets[:size]) is not Engine.CIRCUIT:
+            break
+        fitting = targets[:size]
+    return None if fitting is None else Problem(case, case.items(fitting), logs)
+
+
+def _answer(
+    question: Question,
+    singles: SingleStates,
+    candidates: Candidates,
+    problem: Problem | None,
+    is_partial: bool,
+) -> Answer:
+    """Search the problem's targets, rank the result with the other targets' states, and add the caveats."""
+    case = question.case
+    if problem is None:
+        result = _SearchResult([], [], Solution([], True, 0.0, Statistics(), []))
+    else:
+        result = _search(question, problem, singles, candidates, is_partial)
+    leaders, solution = result.leaders, result.solution
+
+    notes = [candidates.assumption] if candidates.assumption else []
+    notes += [*candidates.notes, *solution.notes]
+    if not case.observations:
+        notes = [NOTHING_OBSERVED]
+    if is_partial:
+        searched = () if problem is None else problem.items.variables
+        alone = _unsearched_states(case, singles, candidates, searched)
+        leaders = _without_nested([], heapq.merge(leaders, alone, key=_rank_by_factor), question.options.k)
+        notes.append(_partial_search_note(len(singles.items.variables), len(searched)))
+    if singles.sampling_note:
+        notes.append(singles.sampling_note)
+
+    if candidates.certain:  # Nothing beats an infinite factor.
+        optimal, log_upper_bound = True, math.inf
+    elif is_partial and case.observations:
+        optimal, log_upper_bound = False, math.inf
+    else:
+        optimal, log_upper_bound = solution.optimal, solution.log_upper_bound
+    ranked = _ranked(question, singles, candidates, leaders, result.runners_up)
+    return Answer(
+        tuple(ranked),
+        singles,
+        candidates,
+        optimal,
+        log_upper_bound,
+        solution.statistics,
+        tuple(notes),
+        is_partial,
+    )
 
 
 def _search(
-    case: Case, problem: Problem, singles: Singles, scope: Scope, options: Options
-) -> tuple[list[Explanation], list[Explanation], Solution]:
-    """The leaders that reach the floor, those of a lower floor for alternatives, and what was proven."""
-    allowed = scope.allowed & (singles.log_factor < np.inf) & bool(case.observations)
-    if problem.items is not singles.items:
-        allowed = np.concatenate([allowed[singles.items.span(v)] for v in problem.items.variables])
-    n_targets, k = len(problem.items.variables), options.k - len(scope.leading)
-    own = singles._replace(items=problem.items)
+    question: Question, problem: Problem, singles: SingleStates, candidates: Candidates, is_partial: bool
+) -> _SearchResult:
+    case, options, items = question.case, question.options, problem.items
+    allowed = candidates.allowed & (singles.log_factor < np.inf)
+    if not case.observations:
+        allowed[:] = False
+    if is_partial:
+        allowed = np.concatenate([allowed[singles.items.span(variable)] for variable in items.variables])
+    max_size = min(options.max_size or len(items.variables), len(items.variables))
 
-    def leaders(log_floor: float, k: int, *, needs_proof: bool) -> tuple[list[Explanation], Solution]:
-        limits = min(options.max_size or n_targets, n_targets), log_floor - _LOG_POSTERIOR_SLACK
-        solver = Solver(problem, Constraints(allowed, *limits), k)
+    def solve(log_floor: float, k: int, *, needs_proof: bool) -> tuple[list[Explanation], Solution]:
+        solver = Solver(problem, Constraints(allowed, max_size, log_floor - _LOG_POSTERIOR_SLACK), k)
         solution = solver.solve(options.method, needs_proof=needs_proof)
         log_p = solver.moves.log_probabilities([entry for _, entry in solution.leaders])
-        pairs = zip(solution.leaders, log_p, strict=True)
-        return [_explanation(case, own, entry, score, *logs) for (score, entry), logs in pairs], solution
+        explanations = [
+            _explanation(case, items, entry, score, *logs)
+            for (score, entry), logs in zip(solution.leaders, log_p, strict=True)
+        ]
+        return explanations, solution
 
-    found, solution = leaders(
-        scope.log_floor, k, needs_proof=not scope.leading and own.items is singles.items
+    k = options.k - len(candidates.certain)
+    leaders, solution = solve(candidates.log_floor, k, needs_proof=not (candidates.certain or is_partial))
+    runners_up: list[Explanation] = []
+    if is_auto(options.min_posterior) and leaders and k > 1:
+        log_floor = candidates.log_floor + math.log(_RUNNER_UP_FLOOR)
+        runners_up, _ = solve(log_floor, k + _SPARE_RUNNERS_UP, needs_proof=False)
+    return _SearchResult(leaders, runners_up, solution)
+
+
+def _unsearched_states(
+    case: Case, singles: SingleStates, candidates: Candidates, searched: Sequence[int]
+) -> list[Explanation]:
+    """The favoured states that reach the floor, of the targets that the search left out, best first."""
+    allowed = candidates.allowed & (singles.log_p[1] >= candidates.log_floor - _LOG_POSTERIOR_SLACK)
+    for variable in searched:
+        allowed[singles.items.span(variable)] = False
+    return sorted(_single_explanations(case, singles, singles.favoured(allowed)), key=_rank_by_factor)
+
+
+def _partial_search_note(n_targets: int, n_searched: int) -> str:
+    took = (
+        f"together only the {n_searched} that the evidence moves most" if n_searched else "only one at a time"
     )
-    if not (is_auto(options.min_posterior) and found and k > 1):
-        return found, [], solution
-    lower, _ = leaders(scope.log_floor + math.log(_LOWER_FLOOR), k + _SPARE_ALTERNATIVES, needs_proof=False)
-    return found, lower, solution
-
-
-def _search_some(case: Case, chosen: ChosenTargets, options: Options, items: Items, allowed: Mask) -> Answer:
-    """Every target by itself, and together as many as fit of those that the evidence moves most."""
-    prior, posterior = (marginals(each, items.variables) for each in (case.without(case.observations), case))
-    singles = Singles.of_marginals(items, prior, posterior)
-    scope = scope_of(case, chosen, options, singles, allowed)
-    favoured = singles.favoured(scope.allowed)
-    log_prior, log_posterior = singles.log_p[:, favoured]
-    by_move = favoured[np.argsort(np.exp(log_posterior) * (log_prior - log_posterior), kind="stable")]
-    moved = list(dict.fromkeys(items.variables[group] for group in items.groups[by_move]))
-    some = _as_many_as_fit(case, moved)
-
-    found: list[Explanation] = []
-    lower: list[Explanation] = []
-    statistics, together = Statistics(), "only one at a time"
-    if some is not None:
-        found, lower, solution = with_enough_range(
-            lambda logs: _search(case, Problem(case, some, logs), singles, scope, options)
-        )
-        statistics = solution.statistics
-        together = f"together only the {len(some.variables)} that the evidence moves most"
-    likely = favoured[log_posterior >= scope.log_floor - _LOG_POSTERIOR_SLACK]
-    found = _by_factor([*found, *_alone(case, singles, likely)])
-    notes = [*scope.notes] if case.observations else [_NOTHING_OBSERVED]
-    if items.variables:
-        targets = counted(len(items.variables), "target")
-        notes.append(f"The {targets} would pass the memory limit, so the search took {together}.")
-    notes += [sampling_note(errors)] if (errors := prior.errors | posterior.errors) else []
-    is_void = not (items.variables and case.observations)
-    return Answer(
-        explanations=_ranked(case, singles, scope, options, _unrelated([], found, options.k), lower),
-        singles=singles,
-        scope=scope,
-        optimal=is_void or bool(scope.leading),
-        log_upper_bound=0.0 if is_void else math.inf,
-        log_evidence=posterior.log_evidence,
-        statistics=statistics,
-        notes=tuple(notes),
-        is_partial=not is_void,
-    )
-
-
-def _as_many_as_fit(case: Case, variables: list[int]) -> Items | None:
-    fitting = None
-    for count in dict.fromkeys(min(count, len(variables)) for count in _SOME_TARGETS):
-        if count < 2 or not case.circuits_are_quick(items := case.items(variables[:count]), with_prior=True):
-            break
-        fitting = items
-    return fitting
+    return f"The {counted(n_targets, 'target')} would pass the memory limit, so the search took {took}."
 
 
 def _ranked(
-    case: Case,
-    singles: Singles,
-    scope: Scope,
-    options: Options,
-    found: Sequence[Explanation],
-    lower: Sequence[Explanation],
-) -> tuple[Explanation, ...]:
-    """The certain, the best that is plausible, and then alternatives, which an automatic floor spares."""
-    ranked = list(_alone(case, singles, scope.leading))
-    if not (is_auto(options.min_posterior) and found):
-        return (*ranked, *found)[: options.k]
-    favoured = singles.favoured(scope.allowed)
-    likeliest = list(
-        _alone(
-            case, singles, favoured[np.argsort(-singles.log_p[1, favoured], kind="stable")][: 2 * options.k]
-        )
-    )
-    least = math.exp(scope.log_floor) * _LOWER_FLOOR
-    others = _by_factor([*found[1:], *lower, *(each for each in likeliest if each.posterior >= least)])
-    return tuple(_unrelated(ranked, [found[0], *others, *likeliest], options.k))
+    question: Question,
+    singles: SingleStates,
+    candidates: Candidates,
+    leaders: Sequence[Explanation],
+    runners_up: Sequence[Explanation],
+) -> list[Explanation]:
+    """Rank certain faults first, then the best explanation above the posterior floor, then the runners-up.
+
+    Under an automatic floor the runners-up may lie below it, and the likeliest single states fill any gap.
+    """
+    case, k = question.case, question.options.k
+    certain = _single_explanations(case, singles, candidates.certain)
+    if not (is_auto(question.options.min_posterior) and leaders):
+        return [*certain, *leaders][:k]
+    favoured = singles.favoured(candidates.allowed)
+    by_posterior = favoured[np.argsort(-singles.log_p[1, favoured], kind="stable")]
+    likeliest = _single_explanations(case, singles, by_posterior[: 2 * k])
+    floor = math.exp(candidates.log_floor) * _RUNNER_UP_FLOOR
+    others = [*leaders[1:], *runners_up, *(each for each in likeliest if each.posterior >= floor)]
+    return _without_nested(certain, [leaders[0], *sorted(others, key=_rank_by_factor), *likeliest], k)
 
 
-def _by_factor(explanations: Iterable[Explanation]) -> list[Explanation]:
-    return sorted(explanations, key=lambda each: -round(each.log_bayes_factor / TIE))
+def _rank_by_factor(explanation: Explanation) -> int:
+    """A sort key that puts high factors first, and ties those that differ only by rounding."""
+    return -round(explanation.log_bayes_factor / TIE)
 
 
-def _unrelated(kept: Sequence[Explanation], offered: Iterable[Explanation], k: int) -> list[Explanation]:
-    """Add explanations until there are `k`, but none that contains another or is part of one."""
+def _without_nested(kept: Sequence[Explanation], offered: Iterable[Explanation], k: int) -> list[Explanation]:
+    """Add explanations until there are `k`, but none that contains a kept one or is part of one."""
     kept = list(kept)
     for each in offered:
         if len(kept) == k:
             break
-        own = each.assignment.items()
-        if not any(own <= other.assignment.items() or own >= other.assignment.items() for other in kept):
+        states = each.assignment.items()
+        if not any(
+            states <= other.assignment.items() or states >= other.assignment.items() for other in kept
+        ):
             kept.append(each)
     return kept
 
 
-def _alone(case: Case, singles: Singles, items: Iterable[int]) -> Iterable[Explanation]:
-    for item in items:
-        yield _explanation(
-            case, singles, [item], singles.log_factor.item(item), *singles.log_p[:, item].tolist()
+def _single_explanations(case: Case, singles: SingleStates, items: Iterable[int]) -> list[Explanation]:
+    return [
+        _explanation(
+            case, singles.items, [item], singles.log_factor.item(item), *singles.log_p[:, item].tolist()
         )
+        for item in items
+    ]
 
 
 def _explanation(
-    case: Case, singles: Singles, entry: Iterable[int], score: float, log_prior: float, log_posterior: float
+    case: Case, items: Items, entry: Iterable[int], log_factor: float, log_prior: float, log_posterior: float
 ) -> Explanation:
-    states, log_posterior = singles.named(case.network, entry), 0.0 if score == math.inf else log_posterior
+    states = named_states(case.network, items, entry)
+    if log_factor == math.inf:
+        log_posterior = 0.0
     return Explanation(
-        states, score, in_words(case.network, states), min(log_prior, 0.0), min(log_posterior, 0.0)
+        states, log_factor, in_words(case.network, states), min(log_prior, 0.0), min(log_posterior, 0.0)
     )

@@ -1,17 +1,18 @@
 """`explain`: the most relevant explanations of evidence in a Bayesian network."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from hornbeam.checks import is_auto, probability, switch, whole_number
 from hornbeam.errors import InputError, suggest
 from hornbeam.inference.case import Case
-from hornbeam.inference.compiler import DEFAULT_MEMORY_MB, memory_limit_of
+from hornbeam.inference.memory import DEFAULT_MEMORY_MB, memory_limit_of
 from hornbeam.mre.answer import find_answer
 from hornbeam.mre.methods import Method
+from hornbeam.mre.question import ExplainOptions, Question
 from hornbeam.mre.results import Explanations
-from hornbeam.mre.scope import Options
 from hornbeam.network.evidence import Evidence, Targets, allowed_states, choose_targets
-from hornbeam.network.model import Network
+from hornbeam.network.model import Network, arrays_of
 
 
 def explain(
@@ -60,28 +61,36 @@ def explain(
         >>> asia = hb.examples.network("asia")
         >>> found = hb.explain(asia, {"dysp": "yes"}, targets=["tub", "lung", "bronc"])
         >>> found.best
-        <Explanation bronc=yes: Bayes factor 6.139, prior 45.0%, posterior 83.4%>
+        bronc=yes: Bayes factor 6.139, prior 45.0%, posterior 83.4%
         >>> found.optimal
         True
     """
-    options = _checked(Options(k, max_size, min_posterior, method, faults_only, skip_implied, memory_mb))
+    options = _checked(
+        ExplainOptions(k, max_size, min_posterior, method, faults_only, skip_implied, memory_mb)
+    )
     case = Case.of(network, evidence, memory_mb)
     chosen = choose_targets(network, targets)
-    return Explanations(network, case.observations, chosen, options, find_answer(case, chosen, options))
+    answer = find_answer(Question(case, chosen, options))
+    return Explanations(network, case.observations, chosen, options, answer)
 
 
-def check_options(network: Network, **options: Any) -> None:
-    """Refuse options of `explain` that no evidence could make right."""
+def check_options(network: Network, **options: Any) -> dict[str, Any]:
+    """Refuse options of `explain` that no evidence could make right, and return them all, for many cases."""
+    arrays_of(network)
     defaults = explain.__kwdefaults__ or {}
-    for name in options.keys() - defaults.keys():
-        raise InputError(f"There is no option {name!r}. {suggest(name, defaults)}")
+    for name in options:
+        if name not in defaults:
+            raise InputError(f"There is no option {name!r}. {suggest(name, defaults)}")
     given = defaults | options
-    checked = _checked(Options(*(given[name] for name in Options._fields)))
+    if isinstance(given["targets"], Iterator):  # Every case reads them.
+        given["targets"] = list(given["targets"])
+    checked = _checked(ExplainOptions(*(given[name] for name in ExplainOptions._fields)))
     memory_limit_of(given["memory_mb"])
     allowed_states(network, choose_targets(network, given["targets"]), {}, faults_only=checked.faults_only)
+    return given
 
 
-def _checked(options: Options) -> Options:
+def _checked(options: ExplainOptions) -> ExplainOptions:
     if not is_auto(options.min_posterior):
         probability("min_posterior", options.min_posterior)
     if not is_auto(options.faults_only):

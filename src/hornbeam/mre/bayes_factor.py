@@ -1,13 +1,14 @@
 """`bayes_factor`: the factor of a given explanation, which needs no search."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from hornbeam.errors import InputError
 from hornbeam.inference.case import Case
-from hornbeam.inference.compiler import DEFAULT_MEMORY_MB
+from hornbeam.inference.conflicts import impossible_evidence, is_proven_impossible
+from hornbeam.inference.events import log_masses_for_and_against
+from hornbeam.inference.memory import DEFAULT_MEMORY_MB
 from hornbeam.mre.factor import exp_or_infinity
 from hornbeam.network.evidence import Evidence
 from hornbeam.network.model import Network
@@ -40,22 +41,23 @@ def bayes_factor(
     """
     case = Case.of(network, evidence, memory_mb)
     states = case.unobserved_states(getattr(explanation, "assignment", explanation), "explanation")
-    assumed = (
-        {} if given is None else case.unobserved_states(getattr(given, "assignment", given), "given states")
-    )
+    assumed = {}
+    if given is not None:
+        assumed = case.unobserved_states(getattr(given, "assignment", given), "given states")
     if not states:
         raise InputError("The explanation is empty. Give at least one variable's state.")
-    for variable in states.keys() & assumed.keys():
-        raise InputError(f"{network.names[variable]!r} is in both the explanation and the given states.")
+    if shared := states.keys() & assumed.keys():
+        raise InputError(f"{network.names[min(shared)]!r} is in both the explanation and the given states.")
 
-    odds = case.odds(states, assumed)
-    if odds.log_p[1] == odds.log_not_p[1] == -np.inf:
-        if case.is_proven_impossible():
-            raise case.impossible()
+    prior_for, prior_against = log_masses_for_and_against(case.without_evidence(), states, assumed)
+    posterior_for, posterior_against = log_masses_for_and_against(case, states, assumed)
+    if posterior_for == posterior_against == -math.inf:
+        if is_proven_impossible(case):
+            raise impossible_evidence(case)
         raise InputError("The given states are impossible with this evidence, so there is no Bayes factor.")
-    if -np.inf in (odds.log_p[0], odds.log_not_p[0]):
-        verdict = "impossible" if odds.log_p[0] == -np.inf else "certain"
+    if -math.inf in (prior_for, prior_against):
+        verdict = "impossible" if prior_for == -math.inf else "certain"
         when = "under the given states" if assumed else "even without the evidence"
         raise InputError(f"The explanation is {verdict} {when}, so it has no Bayes factor.")
-    log_factor = float((odds.log_p[1] - odds.log_not_p[1]) - (odds.log_p[0] - odds.log_not_p[0]))
+    log_factor = float((posterior_for - posterior_against) - (prior_for - prior_against))
     return log_factor if log else exp_or_infinity(log_factor)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.errors import LimitError
-from hornbeam.inference.circuit import Underflow
+from hornbeam.inference.arithmetic import Underflow
 from hornbeam.jit.simd import NARROW
 from hornbeam.mre.beam_growth import BeamContext, grow_beam
 from hornbeam.mre.level_scorer import BeamEntries, Criteria, make_workspace
@@ -24,7 +24,7 @@ class BeamPools(NamedTuple):
     """The entries that the beam search kept, in a pool for each slice of work, and its counts."""
 
     pools: list[Pool]
-    longest: int  # states in an entry
+    longest: int  # the most states in an entry
     expanded: int  # entries whose additions were scored
     pruned: tuple[int, int, int]
     duplicates: int
@@ -38,25 +38,29 @@ def search_beams(
     criteria = _criteria(problem, constraints, method)
     context = BeamContext(circuits, criteria, make_workspace(circuits, n_items), np.zeros(3, np.int64))
     beam = BeamEntries(np.empty((1, 0), np.int32), np.full((2, NARROW), -np.inf if problem.logs else 0.0))
-    pools, duplicates, work_per_level = [], 0, problem.work_for(min(method.width, _MAX_SLICED_WIDTH))
+    work_per_level = problem.work_for(min(method.width, _MAX_SLICED_WIDTH))
+    pools, duplicates = [], 0
     while len(beam.members) and beam.members.shape[1] < constraints.max_size:
         n_entries, size = beam.members.shape
         if n_entries > max_beam_width(problem):
             raise LimitError(f"A beam of {n_entries:,} would pass the memory limit. Use a narrower one.")
-        n_levels, width = 1, min(method.width, n_entries * n_items)
         if method.width <= min(_MAX_SLICED_WIDTH, max_beam_width(problem)):
             affordable = int(min(WORK_PER_SLICE, budget.work) / max(work_per_level, 1))
             n_levels, width = max(1, min(affordable, constraints.max_size - size)), method.width
-
+        else:
+            n_levels, width = 1, min(method.width, n_entries * n_items)
         if not budget.grant(n_levels * work_per_level):
             break
         beam, pool, repeated, safe = grow_beam(context, beam, width, n_levels)
         if not safe:
             raise Underflow
         duplicates += repeated
-        pools += [pool] if len(pool.scores) else []
-    expanded = sum(len(pool.scores) for pool in pools) - (len(beam.members) if pools else 0)
-    longest = pools[-1].sizes.item(-1) if pools else 0
+        if len(pool.scores):
+            pools.append(pool)
+    expanded = longest = 0
+    if pools:
+        expanded = sum(len(pool.scores) for pool in pools) - len(beam.members)
+        longest = pools[-1].sizes.item(-1)
     return BeamPools(pools, longest, expanded, tuple(context.pruned.tolist()), duplicates)
 
 
@@ -68,7 +72,7 @@ def max_beam_width(problem: Problem) -> float:
 def _criteria(
     problem: Problem, constraints: Constraints, method: HierarchicalBeam | Beam
 ) -> tuple[Criteria, Criteria]:
-    """The first beam is the best single states, whatever the criteria and the number of successors are."""
+    """The criteria of the first level, which keeps the best single states unpruned, and of the others."""
 
     def mass(log_value: float) -> float:
         return log_value if problem.logs else math.exp(log_value)
@@ -85,12 +89,14 @@ def _criteria(
         singles=np.full(len(items), nothing),
         n_successors=len(items),
     )
-    singles = problem.root.put[0] + TIE
-    return first, first._replace(
-        evidence=mass(log_evidence - _ROUNDING) if 1 in method.pruning else nothing,
-        threshold=mass(math.log(method.threshold)) if 2 in method.pruning else nothing,
-        singles=(singles if problem.logs else np.exp(singles)) if 3 in method.pruning else first.singles,
-        n_successors=min(method.successors, len(items))
-        if isinstance(method, HierarchicalBeam)
-        else len(items),
-    )
+    later = first
+    if 1 in method.pruning:
+        later = later._replace(evidence=mass(log_evidence - _ROUNDING))
+    if 2 in method.pruning:
+        later = later._replace(threshold=mass(math.log(method.threshold)))
+    if 3 in method.pruning:
+        singles = problem.root.put[0] + TIE
+        later = later._replace(singles=singles if problem.logs else np.exp(singles))
+    if isinstance(method, HierarchicalBeam):
+        later = later._replace(n_successors=min(method.successors, len(items)))
+    return first, later

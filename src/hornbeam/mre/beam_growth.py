@@ -1,6 +1,6 @@
 """The beam search's loop over levels, compiled.
 
-It is the loop of `search.beam.beam_search`. A level takes only about 0.1 ms, so returning to Python after
+This is the loop of `search.beam.beam_search`. A level takes only about 0.1 ms, so returning to Python after
 each would cost a fifth of the time, and would keep threads waiting for the GIL.
 """
 
@@ -30,7 +30,7 @@ class BeamContext(NamedTuple):
 def grow_beam(
     context: BeamContext, beam: BeamEntries, width: int, n_levels: int
 ) -> tuple[BeamEntries, Pool, int, bool]:
-    """Add so many levels to a beam.
+    """Add `n_levels` levels to a beam.
 
     Returns the last beam, all the new entries, the duplicates, and False on underflow.
     """
@@ -58,7 +58,7 @@ def grow_beam(
 
 @helper(optsize=True)
 def _carry_complements(complements: Floats, taken: NDArray[np.int64], beam: BeamEntries) -> None:
-    """Spare lanes repeat the last entry."""
+    """Copy the complements of the successors that were taken. Spare lanes repeat the last entry."""
     for entry in range(beam.complements.shape[1]):
         for side in range(2):
             beam.complements[side, entry] = complements.flat[2 * taken[min(entry, len(taken) - 1)] + side]
@@ -73,6 +73,7 @@ def _add_to_pool(
     n_entries: int,
     n_members: int,
 ) -> None:
+    """Append the beam to a pool that holds so many entries and members."""
     for entry in range(len(taken)):
         pool.sizes[n_entries + entry] = beam.members.shape[1]
         pool.scores[n_entries + entry] = successors.scores.flat[taken[entry]]

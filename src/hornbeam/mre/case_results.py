@@ -1,12 +1,14 @@
 """`CaseResults`, the result of `explain_cases`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from hornbeam.display import counted, format_from_log, format_percent, html_table, printable
+from hornbeam.display import counted, format_from_log, format_percent
+from hornbeam.document import Document, Result, Section, TextTable
+from hornbeam.mre.answer import NOTHING_OBSERVED
 from hornbeam.mre.explanation import describe_states
-from hornbeam.mre.results import Explanations, suspects_in_words
+from hornbeam.mre.results import Explanations
 from hornbeam.table.frames import Backend, make_frame
 
 if TYPE_CHECKING:
@@ -28,8 +30,11 @@ RESULT_COLUMNS = {
     "in_words": str,
     "basis": str,
     "suspects": str,
+    "notes": str,
 }
-_ROWS_SHOWN = 10
+_MAX_ROWS_IN_A_REPR = 10
+_MAX_ROWS_IN_A_REPORT = 1000
+_MAX_SUSPECTS_IN_A_CELL = 3
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ CaseResult = Explanations | FailedCase
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CaseResults(Sequence[CaseResult]):
+class CaseResults(Result, Sequence[CaseResult]):
     """The result of `explain_cases`: a sequence with an `Explanations` or a `FailedCase` for each row.
 
     Attributes:
@@ -69,6 +74,14 @@ class CaseResults(Sequence[CaseResult]):
     def errors(self) -> dict[int, str]:
         """The message of each failed case, by its position from 0."""
         return {row: result.error for row, result in enumerate(self) if isinstance(result, FailedCase)}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The caveats of all the cases together, as sentences. Their wording may change."""
+        caveats = CaseCaveats()
+        for result in self:
+            caveats.add(result)
+        return caveats.notes()
 
     @overload
     def to_frame(self, *, backend: Literal["polars"] = "polars") -> "pl.DataFrame": ...
@@ -84,18 +97,20 @@ class CaseResults(Sequence[CaseResult]):
             The identifiers; the best explanation's columns explanation, size, bayes_factor, log_bayes_factor,
             prior and posterior, blank if there is none; optimal, upper_bound and implied, as in
             `Explanations`; alternatives, the rest of the top `k`; error, for a case that failed; in_words,
-            the explanation with the network's labels; basis; and suspects, the first three.
+            the explanation with the network's labels; basis; suspects, the first three; and notes, the
+            caveats of that case.
         """
-        rows = [_summary(result) for result in self]
+        rows = [_frame_row(result) for result in self]
         columns = self.identifiers | {name: [row.get(name) for row in rows] for name in RESULT_COLUMNS}
         return make_frame(
             columns, backend=backend, dtypes=dict.fromkeys(self.identifiers, str) | RESULT_COLUMNS
         )
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """For strict JSON, each case's `identifiers`, its `error` or None, and `Explanations.to_dict`."""
+        """Each case as strict JSON: its `identifiers`, its `error` or None, and `Explanations.to_dict`."""
         return [
-            {"identifiers": {name: cells[row] for name, cells in self.identifiers.items()}} | _fields(result)
+            {"identifiers": {name: cells[row] for name, cells in self.identifiers.items()}}
+            | _json_fields(result)
             for row, result in enumerate(self)
         ]
 
@@ -113,52 +128,89 @@ class CaseResults(Sequence[CaseResult]):
     def __len__(self) -> int:
         return len(self._results)
 
-    def __repr__(self) -> str:
-        lines = [printable("  ".join(filter(None, row))) for row in self._first_rows()]
-        return "\n".join([self._caption(), *lines])
-
-    def _repr_html_(self) -> str:
-        header = ("case", *self.identifiers, "best explanation", "Bayes factor and posterior")
-        return html_table(header, self._first_rows(), self._caption())
-
-    def _caption(self) -> str:
-        shown = f" The first {_ROWS_SHOWN}:" if len(self) > _ROWS_SHOWN else ""
-        return f"{counted(len(self), 'case')}, {len(self.errors):,} failed.{shown}"
-
-    def _first_rows(self) -> list[tuple[str, ...]]:
-        return [
-            (str(row), *(cells[row] or "" for cells in self.identifiers.values()), *_describe(result))
-            for row, result in enumerate(self._results[:_ROWS_SHOWN])
+    def _document(self, *, in_full: bool) -> Document:
+        n_shown = min(len(self), _MAX_ROWS_IN_A_REPORT if in_full else _MAX_ROWS_IN_A_REPR)
+        header = ("Case", *self.identifiers, "Bayes factor", "Posterior", "Best explanation")
+        rows = [
+            (str(row), *(cells[row] or "" for cells in self.identifiers.values()), *_cells(self[row]))
+            for row in range(n_shown)
         ]
+        sentences = [f"These are the first {n_shown:,}."] if n_shown < len(self) else []
+        text_columns = [*range(1 + len(self.identifiers)), len(header) - 1]
+        section = Section("cases", "Each case", sentences, TextTable(header, rows, text_columns))
+        answer = [f"{counted(len(self), 'case')}, {len(self.errors):,} failed."]
+        return Document("cases", "What explains each case", answer, [section], self.notes)
 
 
-def _fields(result: CaseResult) -> dict[str, Any]:
+@dataclass
+class CaseCaveats:
+    """The caveats of many cases, gathered a case at a time so that the cases need not be held."""
+
+    n_cases: int = 0
+    n_failed: int = 0
+    n_unproven: int = 0
+    n_sampled: int = 0
+    first_failure: tuple[int, str] | None = None  # its number from 1, and its error
+    assumptions: dict[str, None] = field(default_factory=dict)  # an ordered set
+
+    def add(self, result: CaseResult) -> None:
+        self.n_cases += 1
+        if isinstance(result, FailedCase):
+            self.n_failed += 1
+            self.first_failure = self.first_failure or (self.n_cases, result.error)
+            return
+        answer = result._answer
+        self.n_unproven += not answer.optimal
+        self.n_sampled += answer.singles.sampling_note is not None
+        if answer.candidates.assumption in answer.notes:
+            self.assumptions[str(answer.candidates.assumption)] = None
+
+    def notes(self) -> tuple[str, ...]:
+        notes = []
+        if self.first_failure is not None:
+            failed, (number, error) = counted(self.n_failed, "case"), self.first_failure
+            notes.append(f"{failed} could not be explained. The first is in data row {number:,}: {error}")
+        notes += self.assumptions
+        if self.n_unproven:
+            notes.append(f"The answer is not proven best in {counted(self.n_unproven, 'case')}.")
+        if self.n_sampled:
+            notes.append(f"Some probabilities were sampled in {counted(self.n_sampled, 'case')}.")
+        return tuple(notes)
+
+
+def _json_fields(result: CaseResult) -> dict[str, Any]:
     return {"error": result.error} if isinstance(result, FailedCase) else {"error": None} | result.to_dict()
 
 
-def _summary(result: CaseResult) -> dict[str, Any]:
+def _frame_row(result: CaseResult) -> dict[str, Any]:
+    """A case's values in the result columns. A column that it lacks is blank."""
     if isinstance(result, FailedCase):
         return {"error": result.error}
     alternatives = [f"{other} ({format_from_log(other.log_bayes_factor)})" for other in result[1:]]
-    summary: dict[str, Any] = {
+    suspects = [
+        f"{each.in_words} {format_percent(each.posterior)} (prior {format_percent(each.prior)})"
+        for each in result._leading_suspects()[:_MAX_SUSPECTS_IN_A_CELL]
+    ]
+    row: dict[str, Any] = {
         "optimal": result.optimal,
         "upper_bound": result.upper_bound,
         "implied": describe_states(result.implied) or None,
         "alternatives": "; ".join(alternatives) or None,
         "basis": result.basis,
-        "suspects": suspects_in_words(result) or None,
+        "suspects": "; ".join(suspects) or None,
+        "notes": " ".join(result.notes) or None,
     }
     if result.best is not None:
         fields = ("in_words", "bayes_factor", "log_bayes_factor", "prior", "posterior")
-        summary |= {"explanation": str(result.best), "size": len(result.best.assignment)}
-        summary |= {name: getattr(result.best, name) for name in fields}
-    return summary
+        row |= {"explanation": str(result.best), "size": len(result.best.assignment)}
+        row |= {name: getattr(result.best, name) for name in fields}
+    return row
 
 
-def _describe(result: CaseResult) -> tuple[str, str]:
+def _cells(result: CaseResult) -> tuple[str, str, str]:
+    """A case's Bayes factor, posterior and best explanation, as text."""
     if isinstance(result, FailedCase):
-        return f"Failed: {result.error}", ""
-    if result.best is None:
-        return result.verdict, ""
-    factor, posterior = format_from_log(result.best.log_bayes_factor), format_percent(result.best.posterior)
-    return result.best.in_words, f"Bayes factor {factor}, posterior {posterior}"
+        return "", "", f"Failed: {result.error}"
+    if (best := result.best) is None:
+        return "", "", result.verdict if result.evidence else NOTHING_OBSERVED
+    return format_from_log(best.log_bayes_factor), format_percent(best.posterior), best.in_words

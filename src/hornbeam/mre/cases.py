@@ -1,28 +1,25 @@
 """`explain_cases`: an explanation for each row of a table."""
 
 import itertools
-import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 from hornbeam.checks import job_count, listed_names
 from hornbeam.errors import HornbeamError, InputError
+from hornbeam.inference.case_tables import CaseTable, open_cases
 from hornbeam.mre.api import check_options, explain
 from hornbeam.mre.case_results import RESULT_COLUMNS, CaseResult, CaseResults, FailedCase
-from hornbeam.mre.case_tables import CaseTable, Row, open_cases
 from hornbeam.mre.results import Explanations
 from hornbeam.network.evidence import Evidence
-from hornbeam.network.model import Network, arrays_of
+from hornbeam.network.model import Network
 from hornbeam.parallel.cancellation import Advance, checkpoint
 from hornbeam.parallel.tasks import map_tasks, worker_count
 from hornbeam.progress import progress, showing_progress
 from hornbeam.tablefile.options import ReadOptions
 
-_BATCH_ROWS = 1024
 _MAX_CASES_PER_TASK = 16
-_TASKS_PER_THREAD = 32  # So that the threads finish together.
-_BYTES_READ_AHEAD = 2**25  # A table that ends within these gets a progress bar that knows its total.
+_TASKS_PER_THREAD = 32  # With so many, the threads finish together.
 
 
 def explain_cases(
@@ -76,61 +73,40 @@ def explain_batches(
     n_jobs: int | None = None,
     read_options: ReadOptions | None = None,
 ) -> Generator[CaseResults, None, None]:
-    """As `explain_cases`, some rows at a time, for files larger than memory. There is always one batch.
+    """Do what `explain_cases` does for some rows at a time, so that a file may be larger than memory.
 
-    Options and columns are checked by this call, before the first batch is asked for.
+    This call checks the options and the columns, before any batch is asked for. There is at least one batch.
     """
-    arrays_of(network)
-    options = reusable(options)
-    check_options(network, **options)
+    options = check_options(network, **options)
     job_count(n_jobs)
     names = list(dict.fromkeys(listed_names(identifiers)))
-    for name in set(names) & RESULT_COLUMNS.keys():
-        raise InputError(f"The results have their own column {name!r}. Rename that identifier.")
+    for name in names:
+        if name in RESULT_COLUMNS:
+            raise InputError(f"The results have their own column {name!r}. Rename that identifier.")
     table = open_cases(network, cases, names, read_options)
-    batches = explain_rows(network, table, options, n_jobs)
-    return (CaseResults(table.identifiers(rows), results) for rows, results in batches)
+    return (results for _, results in explain_table(network, table, options, n_jobs))
 
 
-def reusable(options: dict[str, Any]) -> dict[str, Any]:
-    """With any iterator of targets as a list, since every row reads them."""
-    targets = options.get("targets")
-    return options | {"targets": list(targets)} if isinstance(targets, Iterator) else options
-
-
-def explain_rows(
+def explain_table(
     network: Network,
     table: CaseTable,
     options: dict[str, Any],
     n_jobs: int | None,
-    select: Callable[[Evidence], Evidence] = dict,
-) -> Iterator[tuple[list[Row], tuple[CaseResult, ...]]]:
-    """Batches of rows, at least one, with the results for what `select` keeps of their evidence."""
-    rows, total = _counted(table.rows)
-    with progress("Explaining cases", total) as advance:
-        batch = list(itertools.islice(rows, _BATCH_ROWS))
-        while True:
-            cases = [select(table.evidence(row)) for row in batch]
-            yield batch, _explain_all(network, cases, options, n_jobs, advance)
-            if not (batch := list(itertools.islice(rows, _BATCH_ROWS))):
-                return
+    hidden: Sequence[str] = (),
+) -> Iterator[tuple[list[Evidence], CaseResults]]:
+    """For each batch, the evidence of its rows, and their results without the `hidden` variables."""
+    with progress("Explaining cases", table.n_rows) as advance:
+        for evidence, identifiers in table.batches:
+            shown: list[Evidence] = [
+                {name: value for name, value in case.items() if name not in hidden} for case in evidence
+            ]
+            yield evidence, CaseResults(identifiers, _explain_batch(network, shown, options, n_jobs, advance))
 
 
-def _counted(rows: Iterator[Row]) -> tuple[Iterator[Row], int | None]:
-    """The same rows, and their number if they are few enough to hold."""
-    ahead, n_bytes = [], 0
-    for row in rows:
-        ahead.append(row)
-        n_bytes += sum(map(sys.getsizeof, row)) + sys.getsizeof(row)
-        if n_bytes > _BYTES_READ_AHEAD:
-            return itertools.chain(ahead, rows), None
-    return iter(ahead), len(ahead)
-
-
-def _explain_all(
+def _explain_batch(
     network: Network, cases: list[Evidence], options: dict[str, Any], n_jobs: int | None, advance: Advance
 ) -> tuple[CaseResult, ...]:
-    """Equal cases are explained once, and cases that observe the same variables follow each other."""
+    """Explain equal cases once. Cases that observe the same variables share a plan, so they go together."""
     keys = [_key(case, row) for row, case in enumerate(cases)]
     distinct = dict(zip(keys, cases, strict=True))
     advance(len(cases) - len(distinct))
@@ -139,7 +115,7 @@ def _explain_all(
     tasks = [[distinct[key] for key in order[start : start + size]] for start in range(0, len(order), size)]
     # A hard case takes a hundred times as long as most, and must not hold up the other threads.
     done = map_tasks(
-        _explain_some, tasks, shared=(network, options), n_jobs=n_jobs, advance=advance, ahead=len(tasks)
+        _explain_task, tasks, shared=(network, options), n_jobs=n_jobs, advance=advance, ahead=len(tasks)
     )
     results = {
         key: replace(result, network=network) if isinstance(result, Explanations) else result
@@ -149,12 +125,12 @@ def _explain_all(
 
 
 def _key(case: Evidence, row: int) -> object:
-    """Equal for equal cases of plain states. Sets and likelihoods have no hash, so their row stands in."""
+    """A key that equal cases share. Sets and likelihoods have no hash, so such a case's key is its row."""
     return (*case, *case.values()) if {*map(type, case.values())} <= {str} else row
 
 
-def _explain_some(network: Network, options: dict[str, Any], cases: Iterable[Evidence]) -> list[CaseResult]:
-    """The results come without the network, which a cluster would otherwise send back with each task."""
+def _explain_task(network: Network, options: dict[str, Any], cases: Iterable[Evidence]) -> list[CaseResult]:
+    """Explain a few cases. The results lack the network, which a cluster would send back with each task."""
     results: list[CaseResult] = []
     for case in cases:
         try:

@@ -1,118 +1,111 @@
-"""Follow-up queries on an explanation: conditional factors of its states and findings."""
+"""`Diagnosis`: explanations, with the answers to the questions that a technician would ask next."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
+from hornbeam.checks import is_auto
+from hornbeam.document import Document, Result
+from hornbeam.errors import LimitError
+from hornbeam.inference.events import N_JOINT_DRAWS
+from hornbeam.mre.contributions import Finding, Part
+from hornbeam.mre.explanation import Explanation
+from hornbeam.mre.next_tests import NextTest
+from hornbeam.mre.wording import diagnosis_document
 
-from hornbeam.errors import InputError
-from hornbeam.inference.case import Case
-from hornbeam.inference.circuit import log_of, with_enough_range
-from hornbeam.inference.marginals import marginals
-from hornbeam.mre.factor import HasBayesFactor
-from hornbeam.mre.problem import Problem
-from hornbeam.network.evidence import describe_observation
+if TYPE_CHECKING:
+    from hornbeam.mre.results import Explanations
 
-_DIGITS_RANKED = 12
-
-
-@dataclass(frozen=True)
-class Part(HasBayesFactor):
-    """One state of an explanation, with its conditional Bayes factor given the other states.
-
-    Attributes:
-        variable: The variable's name.
-        state: Its state in the explanation.
-        log_bayes_factor: The natural log of that factor.
-    """
-
-    variable: str
-    state: str
-    log_bayes_factor: float
-
-    def to_dict(self) -> dict[str, Any]:
-        """The fields and properties as strict JSON, in which a number that no float holds is None."""
-        return {"variable": self.variable, "state": self.state} | self._factor_fields()
+Value = TypeVar("Value")
 
 
-@dataclass(frozen=True)
-class Finding(HasBayesFactor):
-    """An observation, with what it multiplies an explanation's Bayes factor by, given the others.
+@dataclass(frozen=True, repr=False, eq=False)
+class Diagnosis(Result):
+    """The result of `Explanations.diagnosis`, which is all that `hornbeam explain` shows.
+
+    A follow-up question that would pass the memory limit is left empty, and `notes` says so.
 
     Attributes:
-        variable: The observed variable's name.
-        observation: The observation in words, such as "xray=yes".
-        log_bayes_factor: The natural log of that multiplier. Above 0 it speaks for the explanation.
+        explanations: The result of `explain`.
+        best_likely: The best explanation with a posterior of 10%, if a given floor let the best have less.
+        unconstrained: The best explanation over all states and with no floor, if that is another one.
+        parts: What each state of the best explanation adds to the rest.
+        findings: How each observation bears on the best explanation.
+        next_tests: The unobserved variables, by what they should tell for their cost.
+        notes: The caveats of the explanations and of the follow-up questions.
     """
 
-    variable: str
-    observation: str
-    log_bayes_factor: float
+    explanations: "Explanations"
+    best_likely: Explanation | None
+    unconstrained: Explanation | None
+    parts: list[Part]
+    findings: list[Finding]
+    next_tests: list[NextTest]
+    notes: tuple[str, ...]
+    _has_tests: bool  # False if the next tests were left out
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields and properties as strict JSON, in which a number that no float holds is None."""
-        return {"variable": self.variable, "observation": self.observation} | self._factor_fields()
+        """The result as strict JSON: the keys of `Explanations.to_dict`, and the other fields."""
+        return self.explanations.to_dict() | {
+            "notes": list(self.notes),
+            "best_likely": None if self.best_likely is None else self.best_likely.to_dict(),
+            "unconstrained": None if self.unconstrained is None else self.unconstrained.to_dict(),
+            "parts": [part.to_dict() for part in self.parts],
+            "findings": [finding.to_dict() for finding in self.findings],
+            "next_tests": [test.to_dict() for test in self.next_tests],
+        }
+
+    def _document(self, *, in_full: bool) -> Document:
+        return diagnosis_document(self)
 
 
-def parts(case: Case, assignment: Mapping[str, Any]) -> list[Part]:
-    states = _possible_states(case, assignment)
-    items = case.items(states)
-    entry = items.entry(states)
-    near = with_enough_range(lambda logs: Problem(case, items, logs).neighbourhood([entry]))
-    with np.errstate(invalid="ignore"):
-        prior_odds, odds = (near.log_p - near.log_p_others)[:, 0]
-        # A state that the others imply adds nothing.
-        factors = np.where(prior_odds == np.inf, 0.0, odds - prior_odds)
-    nodes = case.network.nodes
-    found = [
-        Part(nodes[variable].name, nodes[variable].states[state], factors.item(item))
-        for (variable, state), item in zip(states.items(), entry, strict=True)
-    ]
-    return sorted(found, key=lambda part: -round(part.log_bayes_factor, _DIGITS_RANKED))
+def diagnose(
+    found: "Explanations",
+    among: str | Iterable[str] | None = None,
+    costs: Mapping[str, float] | None = None,
+    *,
+    with_unconstrained: bool = True,
+) -> Diagnosis:
+    """Ask the follow-up questions. The unconstrained answer takes another search, so it can be skipped."""
+    notes = list(found.notes)
+
+    def within_memory(subject: str, ask: Callable[[], Value]) -> Value | None:
+        # A follow-up can need a larger circuit than the answer did, and must not cost the user the answer.
+        try:
+            return ask()
+        except LimitError as error:
+            notes.append(f"Left out {subject}. {error}")
+            return None
+
+    likely = unconstrained = None
+    # An automatic floor is lowered only as far as the likeliest answer, so none is likelier.
+    if not is_auto(found._options.min_posterior):
+        likely = within_memory("the best likely explanation", found.best_likely)
+    if with_unconstrained:
+        unconstrained = within_memory("the answer with no limits", lambda: _unconstrained_best(found))
+    parts = within_memory("each part's contribution", found.parts)
+    findings = within_memory("the observations for and against", found.findings)
+    tests = within_memory("the next tests", lambda: found.next_tests(among=among, costs=costs))
+    if any(finding.sampled for finding in findings or ()):
+        notes.append("The factors of some observations are estimates, by sampling.")
+    if any(test.sampled for test in tests or ()):
+        notes.append(f"The bits of the next tests are estimates, from about {N_JOINT_DRAWS:,} draws.")
+    return Diagnosis(
+        explanations=found,
+        best_likely=None if likely is found.best else likely,
+        unconstrained=unconstrained,
+        parts=parts or [],
+        findings=findings or [],
+        next_tests=tests or [],
+        notes=tuple(notes),
+        _has_tests=tests is not None,
+    )
 
 
-def findings(case: Case, assignment: Mapping[str, Any]) -> list[Finding]:
-    states = _possible_states(case, assignment)
-    without = _log_odds_without_each(case, states, [v for v in case.observations if v not in states])
-    with_all, found = _log_odds(case, states), []
-    for variable, observed in case.observations.items():
-        before = without[variable] if variable in without else _log_odds(case.without([variable]), states)
-        observation = describe_observation(case.network, variable, observed)
-        # Where the other observations already make the explanation certain, this one adds nothing.
-        factor = 0.0 if before == np.inf else with_all - before
-        found.append(Finding(case.network.names[variable], observation, factor))
-    return sorted(found, key=lambda finding: -round(finding.log_bayes_factor, _DIGITS_RANKED))
-
-
-def _possible_states(case: Case, assignment: Mapping[str, Any]) -> dict[int, int]:
-    states = case.unobserved_states(assignment, "explanation")
-    if _log_odds(case, states) == -np.inf:
-        raise InputError("The evidence rules this explanation out.")
-    return states
-
-
-def _log_odds(case: Case, states: Mapping[int, int]) -> float:
-    """ln P(x | e) / P(not x | e)."""
-    items = case.items(states)
-    entry = items.entry(states)
-    if len(states) == 1 and not case.circuits_are_quick(items):
-        logs = log_of(marginals(case, states).shares[items.variables[0]])
-        totals = np.append(logs[entry[0]], np.delete(logs, entry[0]))
-    else:
-        totals = case.log_masses(items, np.vstack([items.indicators([entry]), items.failures(entry)]))[:, -1]
-    return float(totals[0] - np.logaddexp.reduce(totals[1:]))
-
-
-def _log_odds_without_each(case: Case, states: Mapping[int, int], observed: list[int]) -> dict[int, float]:
-    """`_log_odds` less each observation in turn, from one circuit whose indicators carry the evidence."""
-    items = case.items([*states, *observed])
-    if not case.without(observed).circuits_are_quick(items):  # The observations cut the network's loops.
-        return {}
-    entry = items.entry(states)
-    queries = np.vstack([items.indicators([entry]), items.failures(entry)])
-    for variable in observed:
-        queries[:, items.span(variable)] = case.likelihood(variable)
-    freed = items.sum_over_states(case.without(observed).log_masses(items, queries)[:, :-1])
-    log_odds = freed[0] - np.logaddexp.reduce(freed[1:], axis=0)
-    return {v: value for v, value in zip(items.variables, log_odds.tolist(), strict=True) if v not in states}
+def _unconstrained_best(found: "Explanations") -> Explanation | None:
+    """The answer to the problem of Yuan, Lim and Lu, if that differs and can be searched as a whole."""
+    options = found._options
+    if (options.min_posterior, options.faults_only) == (0, False) or found._answer.is_partial:
+        return None
+    best = found._best_with(min_posterior=0, faults_only=False)
+    return None if best and found.best and best.assignment == found.best.assignment else best

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hornbeam.display import finite_or_none, format_from_log, format_percent, html_table, printable
+from hornbeam.display import finite_or_none, format_from_log, format_percent
+from hornbeam.document import Document, Result
 from hornbeam.mre.factor import HasBayesFactor, exp_or_infinity
-
-HEADER = ("explanation", "Bayes factor", "prior", "posterior")
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation(HasBayesFactor):
+class Explanation(HasBayesFactor, Result):
     """An explanation x: states of some targets, with how well they account for the evidence.
 
     Attributes:
@@ -44,28 +43,40 @@ class Explanation(HasBayesFactor):
 
     def to_dict(self) -> dict[str, Any]:
         """The fields and properties as strict JSON, in which a number that no float holds is None."""
-        probabilities = {"prior": self.prior, "posterior": self.posterior}
-        ratio = {"update_ratio": finite_or_none(self.update_ratio)}
-        return (
-            {"assignment": dict(self.assignment), "in_words": self.in_words}
-            | self._factor_fields()
-            | probabilities
-            | ratio
-        )
+        return {
+            "assignment": dict(self.assignment),
+            "in_words": self.in_words,
+            **self._factor_fields(),
+            "prior": self.prior,
+            "posterior": self.posterior,
+            "update_ratio": finite_or_none(self.update_ratio),
+        }
 
     def __str__(self) -> str:
         return describe_states(self.assignment)
 
-    def __repr__(self) -> str:
-        return "<Explanation {}: Bayes factor {}, prior {}, posterior {}>".format(*self._cells())
+    def _document(self, *, in_full: bool) -> Document:
+        if in_full:
+            answer = [f"The explanation is {self.in_words}.", figures_in_words(self)]
+        else:
+            answer = [
+                f"{self.in_words}: Bayes factor {format_from_log(self.log_bayes_factor)}, "
+                f"prior {format_percent(self.prior)}, posterior {format_percent(self.posterior)}"
+            ]
+        return Document("explanation", "An explanation", answer)
 
-    def _repr_html_(self) -> str:
-        return html_table(HEADER, [self._cells()])
 
-    def _cells(self) -> tuple[str, ...]:
-        factor = format_from_log(self.log_bayes_factor)
-        return printable(self.in_words), factor, format_percent(self.prior), format_percent(self.posterior)
+def figures_in_words(explanation: Explanation) -> str:
+    """Two sentences on an explanation's Bayes factor and probabilities."""
+    change = f"from {format_percent(explanation.prior)} to {format_percent(explanation.posterior)}"
+    if explanation.infinite:
+        return f"The evidence rules out every alternative. This raises its probability {change}."
+    return (
+        f"The evidence is {format_from_log(explanation.log_bayes_factor)} times as probable if that holds as "
+        f"if it does not. This raises its probability {change}."
+    )
 
 
 def describe_states(assignment: Mapping[str, str]) -> str:
+    """An assignment as text, with the names and not the labels."""
     return ", ".join(f"{name}={state}" for name, state in assignment.items())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.inference.run import (
+from hornbeam.inference.circuits.run import (
     CACHE_LINE,
     MAX_WIDE_SLOTS,
     Program,
@@ -34,7 +34,7 @@ from hornbeam.jit.simd import (
 )
 from hornbeam.search.beam import Successors
 
-Circuits = tuple[Program, Program]  # A pair is the prior, then the posterior.
+Circuits = tuple[Program, Program]  # the prior's circuit, then the posterior's
 
 
 class BeamEntries(NamedTuple):
@@ -54,18 +54,18 @@ class Criteria(NamedTuple):
     firsts: NDArray[np.int32]
     groups: NDArray[np.int32]
     allowed: NDArray[np.bool_]
-    logs: bool | None  # None, not False: its own type compiles the plain arithmetic alone
-    min_mass: float  # of P(x, e)
+    logs: bool | None  # None in place of False, so that its type compiles the plain arithmetic alone
+    min_mass: float  # the least P(x, e)
     evidence: float  # P(e) for criterion 1
     threshold: float  # T for criterion 2
     singles: Floats  # each item's own factor, for criterion 3
-    n_successors: int  # an entry's best successors; at most the number of items
+    n_successors: int  # how many successors of an entry are kept; at most the number of items
 
 
 class _Block(NamedTuple):
     """Views of the workspace for the entries that share one pass over the circuits."""
 
-    priors: Floats  # (items, width): P(x, y), saved before the posterior's pass; scratch before that
+    priors: Floats  # (items, width): P(x, y), saved for the posterior's pass; workspace until then
     complements: Floats  # (items, 2, NARROW): the mass of "not (x with y)"
     factors: Floats  # (items, NARROW)
     values: Floats  # the circuits' slots
@@ -100,11 +100,13 @@ def score_level(
 
     `pruned` gains the successors that each criterion removed, of those that the criteria before it let pass.
     """
-    (prior, posterior), n_entries, n_items = circuits, len(beam.members), len(criteria.groups)
+    prior, posterior = circuits
+    n_entries, n_items = len(beam.members), len(criteria.groups)
     shape = n_entries, criteria.n_successors
     successors = Successors(np.empty(shape, np.float64), np.empty(shape, np.int32))
     complements = np.empty((n_entries, criteria.n_successors, 2), np.float64)
-    block, safe, first = _split_workspace(workspace, n_items), True, 0
+    block = _split_workspace(workspace, n_items)
+    safe, first = True, 0
     while first < n_entries:
         width = block_width(n_entries - first, max(prior.n_slots, posterior.n_slots), prior.logs)
         _set_indicators(criteria, beam.members[first : first + width], block, width)
@@ -120,8 +122,9 @@ def score_level(
 
 @helper(optsize=True)
 def _set_indicators(criteria: Criteria, members: NDArray[np.int32], block: _Block, width: int) -> None:
-    """One entry a lane. Spare lanes have no free target, and so no successor."""
-    chosen, zero = block.priors, splat(0.0, NARROW)  # Each target's item in each lane, or -1.
+    """Set the indicators of one entry in each lane. A spare lane has no free target, so no successor."""
+    chosen = block.priors  # For now it holds each target's item in each lane, or -1.
+    zero = splat(0.0, NARROW)
     one, nothing = (zero, splat(-np.inf, NARROW)) if criteria.logs else (splat(1.0, NARROW), zero)
     n_groups = len(criteria.firsts) - 1
     for start in range(0, n_groups * width, NARROW):
@@ -144,6 +147,7 @@ def _set_indicators(criteria: Criteria, members: NDArray[np.int32], block: _Bloc
 
 @helper(optsize=True)
 def _save_priors(prior: Program, block: _Block, width: int) -> None:
+    """Copy the prior circuit's results out of the slots, which the posterior's pass overwrites."""
     for item in range(len(prior.outputs) - 1):
         if width == WIDE:
             store(block.priors, item * WIDE, load(block.values, prior.outputs[item] * WIDE, WIDE))
@@ -160,20 +164,24 @@ def _find_factors(
     place: tuple[int, int, int],
     pruned: NDArray[np.int64],
 ) -> None:
-    """The factor of x with y, or nothing where it is not allowed, for NARROW entries x and every item y."""
+    """Fill `block.factors` with the factor of x with y, for NARROW entries x and every item y.
+
+    A successor that is not allowed gets `nothing`, which is 0, or -inf in logs. CBF stands for the
+    conditional Bayes factor of y given x.
+    """
     logs, values, complements = criteria.logs, block.values, block.complements
     first_entry, part, width = place
     zero, one = splat(0.0, NARROW), splat(1.0, NARROW)
     nothing = splat(-np.inf, NARROW) if logs else zero
     not_p = load(beam.complements, first_entry + part, NARROW)
     not_q = load(beam.complements, beam.complements.shape[1] + first_entry + part, NARROW)
-    # 1 / r(not x). With criterion 1 off it is 0 or NaN, and no factor is below either.
+    # Criterion 1 needs a CBF of 1 / r(not x). If it is off, this is 0 or NaN, and no CBF is below either.
     min_cbf = over(splat(criteria.evidence, NARROW), over(not_q, not_p, logs), logs)
     n_allowed = n_past_first = n_past_second = n_past_third = zero
 
     for group in range(len(criteria.firsts) - 1):
         first, end = criteria.firsts[group], criteria.firsts[group + 1]
-        # The other states' mass is that of the later ones, parked in `complements`, and of the earlier.
+        # The mass of the other states is that of the later ones, parked in `complements`, plus the earlier.
         free, later_p, later_q = one, nothing, nothing
         for item in range(end - 1, first - 1, -1):
             store(complements, 2 * item * NARROW, later_p)
@@ -218,7 +226,8 @@ def _pick_successors(
     criteria: Criteria, block: _Block, first_entry: int, successors: Successors, complements: Floats
 ) -> None:
     """Store the best successors of NARROW entries, with log factors. If all are kept they need no order."""
-    factors, n_items, nothing = block.factors, len(criteria.groups), -np.inf if criteria.logs else 0.0
+    factors, n_items = block.factors, len(criteria.groups)
+    nothing = -np.inf if criteria.logs else 0.0
     seeks_best = criteria.n_successors < n_items
     for rank in range(criteria.n_successors):
         best, best_item = load(factors, rank * NARROW, NARROW), splat(float(rank), NARROW)
@@ -226,11 +235,9 @@ def _pick_successors(
             best, item = splat(nothing, NARROW), splat(0.0, NARROW)
             for start in range(0, n_items * NARROW, NARROW):
                 factor = load(factors, start, NARROW)
-                best, best_item, item = (
-                    larger(factor, best),
-                    if_less(best, factor, item, best_item),
-                    item + 1.0,
-                )
+                best_item = if_less(best, factor, item, best_item)
+                best = larger(factor, best)
+                item = item + 1.0
             seeks_best = largest(best) > nothing  # Once none is left, any later rank finds nothing too.
         for row in range(min(NARROW, len(complements) - first_entry)):
             entry, score, added = first_entry + row, lane(best, row), int(lane(best_item, row))

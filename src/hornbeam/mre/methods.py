@@ -123,12 +123,13 @@ Method = HierarchicalBeam | Beam | Forward | Tabu | Exact
 
 def _check_beam(method: HierarchicalBeam | Beam) -> None:
     _set(method, "width", whole_number("width", method.width, least=1))
-    criteria = list(method.pruning) if isinstance(method.pruning, Iterable) else [None]
-    if not all(is_real(criterion) and criterion in (1, 2, 3) for criterion in criteria):
+    criteria = list(method.pruning) if isinstance(method.pruning, Iterable) else None
+    if criteria is None or not all(is_real(criterion) and criterion in (1, 2, 3) for criterion in criteria):
         raise InputError(f"pruning must list some of the criteria 1, 2 and 3, not {method.pruning!r}.")
     _set(method, "pruning", tuple(criterion for criterion in (1, 2, 3) if criterion in criteria))
     real_number("threshold", method.threshold, low=0)
 
 
 def _set(method: Method, name: str, value: Any) -> None:
+    """Store a checked value in a frozen method."""
     object.__setattr__(method, name, value)

@@ -27,7 +27,7 @@ class MoveScorer:
         for row, entry in enumerate(entries):
             members, put = np.array(entry, np.intp), puts[row]
             put[members] = -np.inf
-            if len(entry) == max_size:
+            if len(entry) == max_size:  # A full entry can only change the state of one of its targets.
                 put[~np.isin(self.groups, self.groups[members])] = -np.inf
             if entry:
                 self._log_probabilities[entry] = near.log_p[:, row, entry[0]].tolist()

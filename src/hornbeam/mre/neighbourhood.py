@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.inference.run import Program, evaluate
+from hornbeam.inference.circuits.run import Program, evaluate
 from hornbeam.jit import bundle, helper, kernel
 from hornbeam.jit.simd import NARROW, Floats, log_sum
 
@@ -43,7 +43,9 @@ def fill_neighbourhood(
     `log_totals` are the circuits' totals with nothing chosen. Where NaN, they are set from the first entry.
     """
     n_entries, n_items = found.put.shape
-    safe, not_without = True, np.empty(len(firsts) - 1, np.float64)
+    # Below, `without` is ln P(x') for one target, and `not_without` is ln(1 - P(x')) for each target.
+    not_without = np.empty(len(firsts) - 1, np.float64)
+    safe = True
     for side in range(2):
         program = circuits[side]
         masses, no_underflow = _masses(program, firsts, chosen, np.int64(-1))
@@ -57,11 +59,13 @@ def fill_neighbourhood(
             for group in range(len(not_without)):
                 first, end = firsts[group], firsts[group + 1]
                 without = take_logs(log_p[first:end], program.logs, log_totals[side])
-                likeliest, not_without[group] = max(likeliest, without), np.log1p(-np.exp(min(without, 0.0)))
+                likeliest = max(likeliest, without)
+                not_without[group] = np.log1p(-np.exp(min(without, 0.0)))
                 for item in range(first, end):
                     found.log_p_others[side, entry, item] = other_states(
                         log_p[first:end], item - first, without
                     )
+                    # `drop` gathers the prior log odds of x', and then the posterior's less those.
                     found.drop[entry, item] = without - found.drop[entry, item] if side else without
             if likeliest > np.log(_SAFE_TO_SUBTRACT):
                 failures, no_underflow = _masses(program, firsts, chosen, entry)
@@ -87,7 +91,8 @@ def fill_neighbourhood(
 def _masses(program: Program, firsts: Ints, chosen: Ints, failing: Any) -> tuple[Floats, bool]:
     """A circuit's results for each entry or, given one `failing` entry, for the ways in which it fails.
 
-    Those are disjoint: in query j its j-th member is the first that does not hold.
+    `failing` is -1 for the former. The ways to fail are disjoint: in query j, the entry's j-th member is
+    the first that does not hold. The second result is False on underflow.
     """
     n_queries = len(chosen)
     if failing >= 0:
@@ -112,13 +117,15 @@ def _masses(program: Program, firsts: Ints, chosen: Ints, failing: Any) -> tuple
 def _sum_failures(
     failures: Floats, logs: bool, firsts: Ints, members: Ints, scale: float, totals: Floats
 ) -> None:
-    """ln(1 - P(x')) for each target, by sums alone: summing over a target's states frees it."""
+    """Fill `totals` with ln(1 - P(x')) for each target, by sums alone. Summing over its states frees it."""
     for group in range(len(totals)):
         total, query = -np.inf if logs else 0.0, 0
         for failed in range(len(members)):
             if members[failed] >= 0:
-                for item in range(firsts[group], firsts[group + 1] if failed != group else 0):
-                    total = log_sum(total, failures[item, query]) if logs else total + failures[item, query]
+                if failed != group:
+                    for item in range(firsts[group], firsts[group + 1]):
+                        mass = failures[item, query]
+                        total = log_sum(total, mass) if logs else total + mass
                 query += 1
         totals[group] = (total if logs else np.log(total)) - scale
 
@@ -135,7 +142,7 @@ def take_logs(masses: Floats, logs: bool, scale: float) -> float:
 
 @helper(optsize=True)
 def other_states(log_masses: Floats, own: int, log_total: float) -> float:
-    """The log of the total less one state's mass. Where that is most of it, the others are summed."""
+    """The log of the total less one state's mass. If that state has most of it, the others are summed."""
     if len(log_masses) == 2:
         return log_masses[1 - own]
     share = np.exp(log_masses[own] - log_total)

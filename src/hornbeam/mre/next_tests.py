@@ -10,8 +10,7 @@ import numpy as np
 from hornbeam.checks import real_number
 from hornbeam.errors import InputError
 from hornbeam.inference.case import Case
-from hornbeam.inference.items import Items
-from hornbeam.inference.sampling import posterior_draws
+from hornbeam.inference.events import joint_posteriors
 from hornbeam.jit.simd import Floats
 from hornbeam.mre.faults import Suspect
 from hornbeam.network.evidence import variables_named
@@ -19,8 +18,7 @@ from hornbeam.network.model import variable_index
 
 NEGLIGIBLE_BITS = 5e-4
 
-_MAX_FAULTS = 6  # Each combination of them holding or not takes a lane.
-_DRAWS = 20_000
+_MAX_FAULTS = 6  # Each combination of these faults holding or not is one query of a circuit.
 _DIGITS_RANKED = 12
 
 
@@ -33,12 +31,14 @@ class NextTest:
         bits: Its mutual information with which of the six least certain suspects hold.
         outcomes: `{state: probability}` given the evidence so far.
         cost: What observing it costs. It is 1 where none is given.
+        sampled: Whether `bits` and `outcomes` are estimates, because exact ones would take too much memory.
     """
 
     variable: str
     bits: float
     outcomes: dict[str, float]
     cost: float
+    sampled: bool
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as strict JSON."""
@@ -52,35 +52,39 @@ def next_tests(
     among: str | Iterable[str] | None,
     costs: Mapping[str, float] | None,
 ) -> list[NextTest]:
-    network, prices = case.network, _prices(case, costs)
-    candidates = _candidates(case, among, targets)
+    """Rank the candidates by their mutual information with the least certain suspects, for their cost."""
+    given_costs, candidates = _checked_costs(case, costs), _candidates(case, among, targets)
     if not candidates or not suspects:
         return []
-    doubtful = sorted(
-        suspects, key=lambda each: -round(min(each.posterior, 1 - each.posterior), _DIGITS_RANKED)
-    )
-    faults = [
-        case.unobserved_states({each.variable: each.state}, "faults") for each in doubtful[:_MAX_FAULTS]
-    ]
+    least_certain = sorted(suspects, key=_certainty)[:_MAX_FAULTS]
+    faults = [case.unobserved_states({each.variable: each.state}, "faults") for each in least_certain]
     items = case.items([*candidates, *(variable for fault in faults for variable in fault)])
-    joint, tests = _joint(case, items, faults), []
+    joint = joint_posteriors(case, items, faults)
+    tests = []
     for variable in candidates:
-        node, table = network.nodes[variable], joint[:, items.span(variable)]
+        node, table = case.network.nodes[variable], joint.table[:, items.span(variable)]
         bits = _entropy(table.sum(axis=0)) + _entropy(table.sum(axis=1)) - _entropy(table)
         outcomes = dict(zip(node.states, (table.sum(axis=0) / table.sum()).tolist(), strict=True))
-        cost = prices.get(variable, 1.0 if node.cost is None else node.cost)
-        tests.append(NextTest(node.name, max(0.0, round(bits, _DIGITS_RANKED)), outcomes, cost))
+        cost = given_costs.get(variable, 1.0 if node.cost is None else node.cost)
+        tests.append(
+            NextTest(node.name, max(0.0, round(bits, _DIGITS_RANKED)), outcomes, cost, joint.is_sampled)
+        )
     return sorted(tests, key=_worth, reverse=True)
 
 
+def _certainty(suspect: Suspect) -> float:
+    """A sort key that puts first the suspects whose posteriors are nearest to a half."""
+    return -round(min(suspect.posterior, 1 - suspect.posterior), _DIGITS_RANKED)
+
+
 def _worth(test: NextTest) -> tuple[float, float]:
-    """Bits for the cost. A free test comes first, unless it tells nothing."""
+    """A sort key of a test's bits for its cost. A free test is worth most, unless it tells nothing."""
     if test.bits <= NEGLIGIBLE_BITS:
         return 0.0, test.bits
-    return test.bits / test.cost if test.cost else math.inf, test.bits
+    return (test.bits / test.cost if test.cost else math.inf), test.bits
 
 
-def _prices(case: Case, costs: Mapping[str, float] | None) -> dict[int, float]:
+def _checked_costs(case: Case, costs: Mapping[str, float] | None) -> dict[int, float]:
     if not isinstance(costs, Mapping | None):
         raise InputError("costs must map variables to numbers, such as {'xray': 80}.")
     return {
@@ -98,32 +102,6 @@ def _candidates(case: Case, among: str | Iterable[str] | None, targets: Collecti
         return [v for v in unobserved if nodes[v].role == "observation" and nodes[v].ranked]
     # Whoever could look at a target would not need a diagnosis, so that is the last resort.
     return [v for v in unobserved if nodes[v].name not in targets] or unobserved
-
-
-def _joint(case: Case, items: Items, faults: Sequence[Mapping[int, int]]) -> Floats:
-    """(patterns, items): each item's posterior together with just those faults that are the row's bits."""
-    if not case.circuits_are_quick(items):
-        return _sampled_joint(case, items, faults)
-    # A row first requires the faults of its bits; inclusion and exclusion then rules the others out.
-    events = items.indicators([()])
-    for indicators in items.indicators([items.entry(fault) for fault in faults]):
-        events = np.vstack([events, events * indicators])
-    joint = case.joint_posteriors(items, events)
-    for bit in range(len(faults)):
-        pairs = joint.reshape(-1, 2, 1 << bit, len(items))
-        pairs[:, 0] -= pairs[:, 1]
-    return joint.clip(min=0)
-
-
-def _sampled_joint(case: Case, items: Items, faults: Sequence[Mapping[int, int]]) -> Floats:
-    states, weights, _ = posterior_draws(case, items.variables, _DRAWS)
-    pattern = sum((states[v] == s) << bit for bit, fault in enumerate(faults) for v, s in fault.items())
-    return np.hstack(
-        [
-            np.bincount(pattern * size + states[variable], weights, size << len(faults)).reshape(-1, size)
-            for variable, size in zip(items.variables, np.diff(items.firsts).tolist(), strict=True)
-        ]
-    )
 
 
 def _entropy(probabilities: Floats) -> float:

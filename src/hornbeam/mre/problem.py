@@ -12,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.inference.arithmetic import Underflow
+from hornbeam.inference.cache import cache_of
 from hornbeam.inference.case import Case
-from hornbeam.inference.circuit import Underflow
-from hornbeam.inference.compiler import compiler_of
+from hornbeam.inference.circuits.compiler import compile_circuits
+from hornbeam.inference.conflicts import impossible_evidence
 from hornbeam.inference.items import Items
 from hornbeam.mre.neighbourhood import Neighbourhood, fill_neighbourhood
 from hornbeam.parallel.cancellation import checkpoint
@@ -29,28 +31,27 @@ class Problem:
 
     def __init__(self, case: Case, items: Items, logs: bool) -> None:
         self.items, self.memory_limit, self.logs = items, case.memory_limit, logs
-        self.compiler = compiler_of(case.network)
-        self.prior, self.posterior = self.compiler.circuits(
-            items.variables, [{}, case.observations], case.memory_limit, logs
-        )
+        self.cache = cache_of(case.network)
+        self.prior, self.posterior = compile_circuits(case, items.variables, logs, with_prior=True)
         self._log_totals = np.full(2, np.nan)
         self.root = self.neighbourhood([()])
-        # ln P(e), on the posterior circuit's scale, where no likelihood is above 1.
+        # This is ln P(e) on the posterior circuit's scale, where no likelihood is above 1.
         self.log_scaled_evidence: float = self._log_totals.item(1)
         if self.log_scaled_evidence == -math.inf:
-            raise case.impossible()
+            raise impossible_evidence(case)
 
     def work_for(self, n_entries: int) -> float:
         """The work of scoring the neighbours of so many entries, in the units of a `Budget`."""
         return self.prior.work_for(n_entries) + self.posterior.work_for(n_entries)
 
     def neighbourhood(self, entries: list[Entry]) -> Neighbourhood:
+        """Score all the explanations that are one move away from each entry."""
         firsts, groups = self.items.firsts, self.items.groups
         chosen = np.full((len(entries), len(firsts) - 1), -1, np.int32)
         for row, entry in enumerate(entries):
             chosen[row].put(groups.take(entry), entry)
         logs = np.empty((4, 2, len(entries), len(groups)))
-        found = Neighbourhood(logs[0], logs[1], logs[2], logs[3, 0], logs[3, 1])
+        found = Neighbourhood(logs[0], logs[1], logs[2], put=logs[3, 0], drop=logs[3, 1])
         circuits = self.prior.program, self.posterior.program
         if not fill_neighbourhood(circuits, firsts, groups, chosen, self._log_totals, found):
             raise Underflow
@@ -58,7 +59,7 @@ class Problem:
 
 
 class Constraints(NamedTuple):
-    """Limits on an explanation's states, size and posterior. A subset of one that passes, passes too."""
+    """Limits on an explanation's states, size and posterior. If an explanation passes, so do its subsets."""
 
     allowed: NDArray[np.bool_]  # for each item
     max_size: int

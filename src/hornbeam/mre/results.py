@@ -3,24 +3,29 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import compress, islice
+from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from hornbeam.checks import probability
-from hornbeam.display import finite_or_none, format_from_log, format_percent, html_table, printable
+from hornbeam.display import finite_or_none
+from hornbeam.document import Document, Result
 from hornbeam.inference.case import Case
-from hornbeam.inference.compiler import memory_limit_of
-from hornbeam.mre import diagnosis
+from hornbeam.inference.memory import memory_limit_of
+from hornbeam.mre import contributions
 from hornbeam.mre.answer import Answer, find_answer
-from hornbeam.mre.diagnosis import Finding, Part
-from hornbeam.mre.explanation import HEADER, Explanation
+from hornbeam.mre.candidates import LIKELY, Basis
+from hornbeam.mre.contributions import Finding, Part
+from hornbeam.mre.diagnosis import Diagnosis, diagnose
+from hornbeam.mre.explanation import Explanation
 from hornbeam.mre.factor import exp_or_infinity
-from hornbeam.mre.faults import Suspect, abnormal_states, assumes_faults, faults_among, ranked_suspects
+from hornbeam.mre.faults import MIN_TELLING_FACTOR, Suspect, abnormal_states, is_telling, ranked_suspects
 from hornbeam.mre.next_tests import NextTest, next_tests
-from hornbeam.mre.scope import LIKELY, TELLING, Basis, Options
+from hornbeam.mre.question import ExplainOptions, Question
+from hornbeam.mre.single_states import named_states
 from hornbeam.mre.solver import Statistics
+from hornbeam.mre.wording import diagnosis_document, explanations_document, verdict_of
 from hornbeam.network.evidence import ChosenTargets, Observations, label_evidence, variables_named
-from hornbeam.network.labels import in_words
 from hornbeam.network.model import Network
 from hornbeam.table.frames import Backend, make_frame
 
@@ -28,11 +33,9 @@ if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
-_SUSPECTS_IN_A_TABLE, _SUSPECTS_IN_A_LINE = 5, 3
-
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Explanations(Sequence[Explanation]):
+class Explanations(Result, Sequence[Explanation]):
     """The result of `explain`: a sequence of `Explanation`, best first, empty if no factor is above 1.
 
     Only the first can be proven. On a large problem the others are the best that the search met.
@@ -44,13 +47,13 @@ class Explanations(Sequence[Explanation]):
     network: Network
     _observations: Observations
     _chosen: ChosenTargets
-    _options: Options
+    _options: ExplainOptions
     _answer: Answer
 
     @property
     def implied(self) -> dict[str, str]:
         """`{name: state}` for the allowed states that the evidence makes certain, least expected first."""
-        return self._answer.singles.named(self.network, self._answer.scope.implied)
+        return named_states(self.network, self._answer.singles.items, self._answer.candidates.implied)
 
     @property
     def optimal(self) -> bool:
@@ -65,7 +68,7 @@ class Explanations(Sequence[Explanation]):
     @property
     def log_evidence(self) -> float:
         """ln P(evidence), with each likelihood scaled to a largest value of 1."""
-        return self._answer.log_evidence
+        return self._answer.singles.log_evidence
 
     @property
     def statistics(self) -> Statistics:
@@ -74,26 +77,29 @@ class Explanations(Sequence[Explanation]):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Sentences for the user, such as what was assumed. Their wording may change."""
-        is_faint = self.best is not None and self.best.bayes_factor < TELLING
-        return self._answer.notes + ("The evidence hardly favours this answer.",) * is_faint
+        """The caveats, as sentences: what was assumed, sampled or not proven. Their wording may change."""
+        notes = list(self._answer.notes)
+        if self.best is not None and self.best.bayes_factor < MIN_TELLING_FACTOR:
+            notes.append("The evidence hardly favours this answer.")
+        if not self.optimal:
+            notes.append(self.verdict)
+        return tuple(notes)
 
     @property
     def basis(self) -> Basis:
         """The states that explanations use: "faults", as marked or named; "unusual" ones; or "all"."""
-        return self._answer.scope.basis
+        return self._answer.candidates.basis
 
     @property
     def min_posterior(self) -> float:
         """The posterior that `best` had to reach."""
         given = self._options.min_posterior
-        return math.exp(self._answer.scope.log_floor) if isinstance(given, str) else float(given)
+        return math.exp(self._answer.candidates.log_floor) if isinstance(given, str) else float(given)
 
     @property
     def suspects(self) -> list[Suspect]:
         """Each target's faults or, where none are marked or named, its unusual states: likeliest first."""
-        singles = self._answer.singles
-        return ranked_suspects(self.network, singles, faults_among(self.network, self._chosen, singles))
+        return ranked_suspects(self._question(), self._answer.singles)
 
     @property
     def evidence(self) -> dict[str, Any]:
@@ -103,7 +109,7 @@ class Explanations(Sequence[Explanation]):
     @property
     def targets(self) -> dict[str, tuple[str, ...]]:
         """Each target with the states that an explanation could give it."""
-        items, allowed = self._answer.singles.items, self._answer.scope.allowed
+        items, allowed = self._answer.singles.items, self._answer.candidates.allowed
         pairs = ((self.network.nodes[variable], items.span(variable)) for variable in items.variables)
         return {node.name: tuple(compress(node.states, allowed[span])) for node, span in pairs}
 
@@ -125,19 +131,7 @@ class Explanations(Sequence[Explanation]):
     @property
     def verdict(self) -> str:
         """A sentence that says what is known about `best`."""
-        floor = f"a posterior of at least {format_percent(self.min_posterior)}"
-        is_bounded = bool(self.min_posterior and self.best and not self.best.infinite)
-        among = f" among explanations with {floor}" if is_bounded else ""
-        if not self.optimal:
-            found = f"Best found{among}" if self else "No Bayes factor above 1 was found"
-            if self.log_upper_bound == math.inf:
-                return f"{found}; that is not proven."
-            return f"{found}; none can exceed {format_from_log(self.log_upper_bound)}."
-        if self:
-            return f"Proven best{among}."
-        is_limited = self._options.min_posterior not in (0, "auto")
-        subject = f"{'other ' if self.implied else ''}explanation{f' with {floor}' if is_limited else ''}"
-        return f"No {subject} has a Bayes factor above 1."
+        return verdict_of(self)
 
     def best_likely(self, *, min_posterior: float = LIKELY) -> Explanation | None:
         """The best explanation that is probable enough, or None. It may take a new search.
@@ -148,7 +142,7 @@ class Explanations(Sequence[Explanation]):
         probability("min_posterior", min_posterior)
         if self.best is None or self.best.posterior >= min_posterior:
             return self.best
-        return best_with(self, min_posterior=min_posterior)
+        return self._best_with(min_posterior=min_posterior)
 
     def parts(self, explanation: Explanation | Mapping[str, Any] | None = None) -> list[Part]:
         """What each state adds to the rest of an explanation, largest Bayes factor first.
@@ -157,7 +151,7 @@ class Explanations(Sequence[Explanation]):
             explanation: One of these explanations, or `{name: state}`. By default the best.
         """
         assignment = self._assignment(explanation)
-        return diagnosis.parts(self._case(), assignment) if assignment else []
+        return contributions.parts(self._question().case, assignment) if assignment else []
 
     def findings(self, explanation: Explanation | Mapping[str, Any] | None = None) -> list[Finding]:
         """How each observation bears on an explanation, most in favour first.
@@ -166,7 +160,7 @@ class Explanations(Sequence[Explanation]):
             explanation: One of these explanations, or `{name: state}`. By default the best.
         """
         assignment = self._assignment(explanation)
-        return diagnosis.findings(self._case(), assignment) if assignment else []
+        return contributions.findings(self._question().case, assignment) if assignment else []
 
     def next_tests(
         self, *, among: str | Iterable[str] | None = None, costs: Mapping[str, float] | None = None
@@ -179,10 +173,23 @@ class Explanations(Sequence[Explanation]):
             costs: `{name: cost}`, in place of the nodes' own. Without either, a test costs 1.
         """
         suspects = self.suspects
-        if self._chosen is None and suspects_are_assumed(self):
+        if self._chosen is None and self._assumes_faults():
             # Among all variables, the least certain mostly have nothing to do with the evidence.
-            suspects = leading_suspects(self, len(suspects)) or suspects
-        return next_tests(self._case(), self.targets, suspects, among, costs)
+            suspects = self._leading_suspects() or suspects
+        return next_tests(self._question().case, self.targets, suspects, among, costs)
+
+    def diagnosis(
+        self, *, among: str | Iterable[str] | None = None, costs: Mapping[str, float] | None = None
+    ) -> Diagnosis:
+        """The explanations together with all the follow-up questions, as `hornbeam explain` shows them.
+
+        Args:
+            among: The candidates for the next test, as for `next_tests`.
+            costs: Their costs, as for `next_tests`.
+        """
+        if among is None and not costs:
+            return self._default_diagnosis
+        return diagnose(self, among, costs)
 
     @overload
     def to_frame(self, *, backend: Literal["polars"] = "polars") -> "pl.DataFrame": ...
@@ -195,8 +202,8 @@ class Explanations(Sequence[Explanation]):
             backend: "polars" or "pandas".
 
         Returns:
-            The columns rank (from 1), explanation, size, bayes_factor, log_bayes_factor, prior, posterior
-            and update_ratio.
+            The columns rank (from 1), explanation, size, bayes_factor, log_bayes_factor, prior, posterior,
+            update_ratio and notes.
         """
         numbers = dict.fromkeys(
             ("bayes_factor", "log_bayes_factor", "prior", "posterior", "update_ratio"), float
@@ -207,9 +214,8 @@ class Explanations(Sequence[Explanation]):
             "size": [len(explanation.assignment) for explanation in self],
             **{name: [getattr(explanation, name) for explanation in self] for name in numbers},
         }
-        return make_frame(
-            columns, backend=backend, dtypes={"rank": int, "explanation": str, "size": int, **numbers}
-        )
+        dtypes = {"rank": int, "explanation": str, "size": int, **numbers}
+        return make_frame(columns, backend=backend, dtypes=dtypes, notes=self.notes)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON, in which a number that no float holds is None.
@@ -244,90 +250,36 @@ class Explanations(Sequence[Explanation]):
     def __len__(self) -> int:
         return len(self._answer.explanations)
 
-    def __repr__(self) -> str:
-        rows = [
-            "{}. {}: Bayes factor {}, prior {}, posterior {}".format(rank, *explanation._cells())
-            for rank, explanation in enumerate(self, 1)
-        ]
-        suspects = [printable(f"Suspects: {text}")] if (text := suspects_in_words(self)) else []
-        return "\n".join([self._caption(), *rows, *suspects])
+    def _document(self, *, in_full: bool) -> Document:
+        return diagnosis_document(self.diagnosis()) if in_full else explanations_document(self)
 
-    def _repr_html_(self) -> str:
-        return html_table(*ranking_table(self), self._caption()) + html_table(
-            *suspects_table(self), "Suspects"
-        )
+    @cached_property
+    def _default_diagnosis(self) -> Diagnosis:
+        """Kept, since a report needs it for both its text and its pictures."""
+        return diagnose(self)
 
-    def _caption(self) -> str:
-        certain = in_words(self.network, self.implied)
-        return printable(
-            " ".join([*([f"Certain: {certain}."] if certain else []), self.verdict, *self.notes])
-        )
+    def _question(self) -> Question:
+        case = Case(self.network, self._observations, memory_limit_of(self._options.memory_mb))
+        return Question(case, self._chosen, self._options)
+
+    def _assumes_faults(self) -> bool:
+        return self._question().assumes_faults(self._answer.singles.items.variables)
+
+    def _leading_suspects(self) -> list[Suspect]:
+        """The suspects worth showing. An unusual state that the evidence hardly favours is not one."""
+        possible = [suspect for suspect in self.suspects if suspect.posterior > 0]
+        return list(filter(is_telling, possible)) if self._assumes_faults() else possible
+
+    def _best_with(self, **changes: Any) -> Explanation | None:
+        """The best explanation of the same case under other options."""
+        question = self._question()._replace(options=self._options._replace(k=1, **changes))
+        return next(iter(find_answer(question).explanations), None)
 
     def _assignment(self, explanation: Explanation | Mapping[str, Any] | None) -> Mapping[str, Any]:
         chosen = self.best if explanation is None else explanation
         return chosen.assignment if isinstance(chosen, Explanation) else chosen or {}
 
-    def _case(self) -> Case:
-        return Case(self.network, self._observations, memory_limit_of(self._options.memory_mb))
-
-
-def ranking_table(found: Explanations) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
-    """A header and a row of text for each explanation."""
-    return HEADER, [explanation._cells() for explanation in found]
-
-
-def leading_suspects(found: Explanations, count: int = _SUSPECTS_IN_A_TABLE) -> list[Suspect]:
-    """Those worth showing. An unusual state that the evidence hardly favours is no suspect to a reader."""
-    least = TELLING * suspects_are_assumed(found)
-    shown = (
-        s
-        for s in found.suspects
-        if s.posterior and s.posterior * (1 - s.prior) >= least * s.prior * (1 - s.posterior)
-    )
-    return list(islice(shown, count))
-
-
-def suspects_are_assumed(found: Explanations) -> bool:
-    return assumes_faults(found.network, found._chosen, found._answer.singles.items.variables)
-
-
-def suspects_table(found: Explanations) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
-    header = ("unusual state" if suspects_are_assumed(found) else "fault", "prior", "posterior")
-    return header, [
-        (each.in_words, format_percent(each.prior), format_percent(each.posterior))
-        for each in leading_suspects(found)
-    ]
-
-
-def suspects_in_words(found: Explanations) -> str:
-    return "; ".join(
-        f"{each.in_words} {format_percent(each.posterior)} (prior {format_percent(each.prior)})"
-        for each in leading_suspects(found, _SUSPECTS_IN_A_LINE)
-    )
-
 
 def abnormal_among(found: Explanations, names: Iterable[str]) -> dict[str, set[str]]:
-    """For any variables, the states that count as faults or as unusual."""
-    states = abnormal_states(found._case(), variables_named(found.network, names))
-    named = ((found.network.nodes[v], mask) for v, mask in (found._chosen or {}).items() if mask is not None)
-    return states | {node.name: set(compress(node.states, mask)) for node, mask in named}
-
-
-def best_with(found: Explanations, **changes: Any) -> Explanation | None:
-    """The best explanation of the same case under other options."""
-    options = found._options._replace(k=1, **changes)
-    return next(iter(find_answer(found._case(), found._chosen, options).explanations), None)
-
-
-def unconstrained_best(found: Explanations) -> Explanation | None:
-    """The answer to the problem of Yuan, Lim and Lu, if that differs and can be searched as a whole."""
-    is_same = (found._options.min_posterior, found._options.faults_only) == (0, False)
-    best = (
-        None if is_same or found._answer.is_partial else best_with(found, min_posterior=0, faults_only=False)
-    )
-    return None if best and found.best and best.assignment == found.best.assignment else best
-
-
-def options_of(found: Explanations) -> dict[str, Any]:
-    """The options that `explain` was given, with the method as text."""
-    return found._options._asdict() | {"method": found.method}
+    """The states that count as faults or as unusual in an answer, for any variables."""
+    return abnormal_states(found._question(), variables_named(found.network, names))

@@ -18,11 +18,11 @@ from hornbeam.search.leaders import leading_entries
 from hornbeam.search.local import VisitedSet, forward_search, tabu_search
 from hornbeam.search.scorer import TIE
 
-# The default method's allowances. A unit is a multiply-add on one vector of lanes: about 2 ns.
+# The work that the default method may do. A unit is a multiply-add on one vector, which takes about 2 ns.
 _BEAM_WORK = 1.2e9
 _POLISH_WORK = 3e8
 _PROOF_WORK = 5e8
-# So few explanations are quicker to list than to bound, and then every rank is exact.
+# Up to so many explanations are quicker to list than to bound, and then every rank is exact.
 _MAX_LISTED = 10_000
 _ROUNDING = 1e-12
 _USUAL_BEAM = HierarchicalBeam()
@@ -69,7 +69,8 @@ class Solver:
         self._notes: list[str] = []
         # Every method knows the single states, which dominate many longer explanations.
         scores = self.moves.score_neighbours([()])[0].put
-        self._singles = singles = (scores > -np.inf).nonzero()[0]
+        singles = (scores > -np.inf).nonzero()[0]
+        self._singles = singles
         self._pools = [Pool(singles.astype(np.int32), np.ones(len(singles), np.int64), scores[singles])]
         self._visited = VisitedSet()
 
@@ -88,9 +89,10 @@ class Solver:
         return self._solution(self._leaders(polish=False))
 
     def _search_and_prove(self, work: float, deadline: float) -> Solution:
+        """The default method: list all the explanations if few, or else search, polish and prove."""
         n_explanations = self._count_explanations()
-        few = n_explanations <= min(_MAX_LISTED, max_beam_width(self._problem))
-        if few and self._problem.work_for(n_explanations) <= _POLISH_WORK:
+        are_few = n_explanations <= min(_MAX_LISTED, max_beam_width(self._problem))
+        if are_few and self._problem.work_for(n_explanations) <= _POLISH_WORK:
             self._search_beams(Beam(width=n_explanations), Budget())
             return self._solution(undominated(self._pools, self._k), proven=True)
 
@@ -110,7 +112,7 @@ class Solver:
         return self._solution(leaders, proven=proof.finished, log_upper_bound=proof.log_upper_bound)
 
     def _search_beams(self, method: HierarchicalBeam | Beam, budget: Budget) -> int:
-        """Returns the size of the longest entries reached."""
+        """Run a beam search, and return the size of the longest entries that it reached."""
         beams = search_beams(self._problem, self._constraints, method, budget)
         self._pools = beams.pools + self._pools
         retained = sum(len(pool.scores) for pool in beams.pools)
@@ -141,10 +143,14 @@ class Solver:
         longest = self._search_beams(_USUAL_BEAM if width == usual else HierarchicalBeam(width=width), budget)
         if budget.refused and time.monotonic() >= deadline:
             self._notes.append("The time limit ended the beam search.")
-        elif width < usual or budget.refused:
-            narrowed = [f"narrowed from {usual} to {width}"] if width < usual else []
-            stopped = [f"stopped at explanations of {longest} states"] if budget.refused else []
-            self._notes.append(f"The network is large, so the beam was {' and '.join(narrowed + stopped)}.")
+            return
+        changes = []
+        if width < usual:
+            changes.append(f"narrowed from {usual} to {width}")
+        if budget.refused:
+            changes.append(f"stopped at explanations of {longest} states")
+        if changes:
+            self._notes.append(f"The network is large, so the beam was {' and '.join(changes)}.")
 
     @cached_property
     def _items_per_target(self) -> list[int]:
@@ -152,7 +158,7 @@ class Solver:
         return [count for count in np.bincount(self._problem.items.groups[self._singles]).tolist() if count]
 
     def _count_explanations(self) -> int:
-        """How many the constraints on states and size allow, counting only until it is too many."""
+        """How many explanations the limits on states and size allow. The count stops past `_MAX_LISTED`."""
         by_size = [1]
         for n_items in self._items_per_target:
             longer = [0, *by_size[: self._constraints.max_size]]
@@ -169,7 +175,11 @@ class Solver:
         return Solution(leaders, bound <= best + TIE, bound, self._statistics, self._notes)
 
     def _log_loose_bound(self) -> float:
-        """GBF = 1 + (r - 1) / (1 - q), where r is at most 1 / P(e) and q at most a single state's."""
+        """A bound on the log factor of any explanation, which needs no search.
+
+        The factor is 1 + (r - 1) / (1 - q). The update ratio r is at most 1 / P(e), and the posterior q is at
+        most that of a single state.
+        """
         ratio = _ROUNDING - self._problem.log_scaled_evidence * (1 + _ROUNDING)
         log_not_posterior = self._problem.root.log_not_p[1, 0].take(self._singles).min()
         return float(np.logaddexp(0.0, ratio + math.log(-math.expm1(-ratio)) - log_not_posterior))

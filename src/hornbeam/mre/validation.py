@@ -1,30 +1,31 @@
 """`validate`: how often the diagnosis is right, on cases whose faults are known."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+import bisect
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
 from hornbeam.checks import listed_names
-from hornbeam.display import counted, format_percent, html_table, text_table
+from hornbeam.display import counted, format_percent
+from hornbeam.document import Document, Result, Section, TextTable
 from hornbeam.errors import HornbeamError, InputError
+from hornbeam.inference.case_tables import open_cases
 from hornbeam.mre.api import check_options
-from hornbeam.mre.case_results import CaseResult, FailedCase
-from hornbeam.mre.case_tables import open_cases
-from hornbeam.mre.cases import explain_rows, reusable
+from hornbeam.mre.case_results import CaseCaveats, CaseResult, FailedCase
+from hornbeam.mre.cases import explain_table
+from hornbeam.mre.faults import Suspect
 from hornbeam.mre.results import Explanations
 from hornbeam.network.evidence import Evidence, Targets, allowed_states, choose_targets, resolve_assignment
 from hornbeam.network.model import Network
 from hornbeam.progress import showing_progress
 from hornbeam.tablefile.options import ReadOptions
 
-_EDGES = (0.0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
-_CALIBRATION_HEADER = ("Posterior", "Suspects", "Mean posterior", "Were true")
+_EDGES = (0.0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)  # of the ranges of posteriors in the calibration table
 
 
 @dataclass(frozen=True, repr=False)
-class Validation:
+class Validation(Result):
     """The result of `validate`. A share is None where no case could show it.
 
     Attributes:
@@ -39,6 +40,7 @@ class Validation:
         calibration: For each range of posteriors: low, high, n_suspects, their mean posterior, and the share
             that were true as observed.
         errors: The message of each row that could not be explained, by its position from 0.
+        notes: The caveats, as sentences. Their wording may change.
     """
 
     n_cases: int
@@ -51,50 +53,47 @@ class Validation:
     prior_brier: float | None
     calibration: list[dict[str, float]]
     errors: dict[int, str]
+    notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as strict JSON."""
-        return asdict(self) | {"errors": {str(row): error for row, error in self.errors.items()}}
+        errors = {str(row): error for row, error in self.errors.items()}
+        return asdict(self) | {"errors": errors, "notes": list(self.notes)}
 
-    def __repr__(self) -> str:
-        scores, calibration = validation_tables(self)
-        return text_table(*scores) + "\n\n" + text_table(*calibration)
-
-    def _repr_html_(self) -> str:
-        return "".join(html_table(*table) for table in validation_tables(self))
+    def _document(self, *, in_full: bool) -> Document:
+        answer = [f"{counted(self.n_cases, 'case')}, {self.n_faulty:,} with a fault."]
+        sections = [_scores_section(self), _calibration_section(self)]
+        return Document("validation", "How often the diagnosis is right", answer, sections, self.notes)
 
 
-def validation_tables(found: Validation) -> list[tuple[tuple[str, ...], list[tuple[str, ...]], str]]:
-    # Among so few suspects, the true one cannot fail to be first, or in the first three.
+def _scores_section(found: Validation) -> Section:
     n_suspects = sum(each["n_suspects"] for each in found.calibration) / found.n_cases
-    shares = {
-        "With a fault: the answer was wholly true": found.answer_right,
-        "With a fault: the first suspect was true": found.first_suspect_right if n_suspects > 1 else None,
-        "With a fault: one of the first three was": found.first_three_right if n_suspects > 3 else None,
-        "With none: a suspect was above 50%": found.false_alarms,
-    }
-    scores: list[tuple[str, ...]] = [
-        (label, format_percent(share)) for label, share in shares.items() if share is not None
-    ]
+    shares = {"With a fault: the answer was wholly true": found.answer_right}
+    # Among fewer suspects, the true one could not fail to be first, or in the first three.
+    if n_suspects > 1:
+        shares["With a fault: the first suspect was true"] = found.first_suspect_right
+    if n_suspects > 3:
+        shares["With a fault: one of the first three was"] = found.first_three_right
+    shares["With none: a suspect was above 50%"] = found.false_alarms
+    rows = [(label, format_percent(share)) for label, share in shares.items() if share is not None]
     if found.brier is not None:
-        scores.append(("Brier score; that of the priors", f"{found.brier:.4f}; {found.prior_brier:.4f}"))
-    ranges: list[tuple[str, ...]] = [
+        rows.append(("Brier score; that of the priors", f"{found.brier:.4f}; {found.prior_brier:.4f}"))
+    return Section("scores", "How often it is right", table=TextTable(("Check", "Result"), rows))
+
+
+def _calibration_section(found: Validation) -> Section:
+    rows = [
         (
             f"{each['low']:.0%} to {each['high']:.0%}",
             f"{each['n_suspects']:,}",
-            *(format_percent(each[key]) for key in ("posterior", "observed")),
+            format_percent(each["posterior"]),
+            format_percent(each["observed"]),
         )
         for each in found.calibration
     ]
-    failed = f" {counted(len(found.errors), 'row')} could not be explained." * bool(found.errors)
-    return [
-        (
-            ("Check", "Result"),
-            scores,
-            f"{counted(found.n_cases, 'case')}, {found.n_faulty:,} with a fault.{failed}",
-        ),
-        (_CALIBRATION_HEADER, ranges, "The last two columns agree if the posteriors are calibrated."),
-    ]
+    table = TextTable(("Posterior", "Suspects", "Mean posterior", "Were true"), rows)
+    sentence = "The last two columns agree if the posteriors are calibrated."
+    return Section("calibration", "Are its probabilities right?", [sentence], table)
 
 
 def validate(
@@ -127,111 +126,166 @@ def validate(
         True
     """
     with showing_progress(verbose):
-        return validate_table(network, cases, {"targets": targets, **options}, identifiers, n_jobs, None)
+        return validate_table(
+            network, cases, {"targets": targets, **options}, identifiers=identifiers, n_jobs=n_jobs
+        )
 
 
 def validate_table(
     network: Network,
     cases: Any,
     options: dict[str, Any],
-    identifiers: str | Iterable[str] | None,
-    n_jobs: int | None,
-    read_options: ReadOptions | None,
+    *,
+    identifiers: str | Iterable[str] | None = None,
+    n_jobs: int | None = None,
+    read_options: ReadOptions | None = None,
 ) -> Validation:
-    options = reusable(options)
-    check_options(network, **options)
-    names = listed_names(identifiers)
-    table, chosen = (
-        open_cases(network, cases, names, read_options),
-        choose_targets(network, options["targets"]),
-    )
-    wanted = allowed_states(network, chosen, {}, faults_only=options.get("faults_only", "auto"))
-    hidden = [network.names[variable] for variable in wanted]
-    if missing := [name for name in hidden if name not in table.variables]:
-        if chosen is not None or len(missing) == len(hidden):
+    """Do what `validate` does, with options for reading a file."""
+    options = check_options(network, **options)
+    table = open_cases(network, cases, listed_names(identifiers), read_options)
+    chosen = choose_targets(network, options["targets"])
+    targets = [
+        network.names[v] for v in allowed_states(network, chosen, {}, faults_only=options["faults_only"])
+    ]
+    if missing := [name for name in targets if name not in table.variables]:
+        if chosen is not None or len(missing) == len(targets):
             raise InputError(
                 f"The cases have no column for the target {missing[0]!r}, so its truth is unknown."
             )
-        hidden = [name for name in hidden if name not in missing]
-        options |= {"targets": hidden}
-    if len(hidden) == len(table.variables):
+        targets = options["targets"] = [name for name in targets if name not in missing]
+    if len(targets) == len(table.variables):
         raise InputError("Every column is a target, so there is no evidence. Name fewer targets.")
 
-    def without_truth(evidence: Evidence) -> Evidence:
-        return {name: value for name, value in evidence.items() if name not in hidden}
-
-    def outcomes() -> Iterator[tuple[Evidence, CaseResult]]:
-        for rows, results in explain_rows(network, table, options, n_jobs, without_truth):
-            yield from zip(map(table.evidence, rows), results, strict=True)
-
-    tally = _Tally()
-    for row, (evidence, result) in enumerate(outcomes()):
-        try:
-            truth = resolve_assignment(network, {n: evidence[n] for n in hidden if n in evidence}, "truth")
-        except HornbeamError as error:
-            result = FailedCase(str(error))
-        if isinstance(result, FailedCase):
-            tally.errors[row] = result.error
-        else:
-            tally.add(result, {network.names[v]: network.nodes[v].states[s] for v, s in truth.items()})
+    tally = _Tally(network, targets)
+    for rows, results in explain_table(network, table, options, n_jobs, hidden=targets):
+        for row, result in zip(rows, results, strict=True):
+            tally.add(row, result)
     return tally.result()
 
 
 @dataclass
-class _Tally:
-    n_cases: int = 0
-    n_faulty: int = 0
-    errors: dict[int, str] = field(default_factory=dict)
-    # For each of the four shares, its hits and its cases.
-    shares: np.ndarray = field(default_factory=lambda: np.zeros((4, 2)))
-    # For each range, the count and the sums of the posterior, the truth and the two squared errors.
-    ranges: np.ndarray = field(default_factory=lambda: np.zeros((len(_EDGES) - 1, 5)))
+class _Rate:
+    """The share of some cases that were hits."""
 
-    def add(self, found: Explanations, truth: Mapping[str, str]) -> None:
+    n_hits: int = 0
+    n_cases: int = 0
+
+    def add(self, is_hit: bool | None) -> None:
+        """Count a case, unless a blank truth leaves it open."""
+        if is_hit is not None:
+            self.n_hits += is_hit
+            self.n_cases += 1
+
+    def share(self) -> float | None:
+        return self.n_hits / self.n_cases if self.n_cases else None
+
+
+@dataclass
+class _CalibrationBin:
+    """Sums over the suspects whose posteriors lie in one range."""
+
+    n_suspects: int = 0
+    n_true: int = 0
+    posteriors: float = 0.0
+    squared_errors: float = 0.0
+    prior_squared_errors: float = 0.0
+
+    def add(self, suspect: Suspect, is_true: bool) -> None:
+        self.n_suspects += 1
+        self.n_true += is_true
+        self.posteriors += suspect.posterior
+        self.squared_errors += (suspect.posterior - is_true) ** 2
+        self.prior_squared_errors += (suspect.prior - is_true) ** 2
+
+
+class _Tally:
+    """The running counts of a validation."""
+
+    def __init__(self, network: Network, targets: list[str]) -> None:
+        self._network, self._targets = network, targets
+        self._n_cases = self._n_faulty = 0
+        self._errors: dict[int, str] = {}
+        self._caveats = CaseCaveats()
+        self._answers, self._first_suspects, self._first_threes = _Rate(), _Rate(), _Rate()
+        self._false_alarms = _Rate()
+        self._bins = [_CalibrationBin() for _ in _EDGES[1:]]
+
+    def add(self, row: Evidence, result: CaseResult) -> None:
+        """Compare the result of the next row with the truth in that row's targets."""
+        network = self._network
+        try:
+            states = resolve_assignment(network, {n: row[n] for n in self._targets if n in row}, "truth")
+        except HornbeamError as error:
+            result = FailedCase(str(error))
+        self._caveats.add(result)
+        if isinstance(result, FailedCase):
+            self._errors[self._n_cases + len(self._errors)] = result.error
+        else:
+            self._score(result, {network.names[v]: network.nodes[v].states[s] for v, s in states.items()})
+
+    def result(self) -> Validation:
+        if not self._n_cases:
+            cause = f" The first: {self._errors[0]}" if self._errors else ""
+            raise InputError(f"There is no case that could be explained.{cause}")
+        calibration = [
+            {
+                "low": low,
+                "high": high,
+                "n_suspects": each.n_suspects,
+                "posterior": each.posteriors / each.n_suspects,
+                "observed": each.n_true / each.n_suspects,
+            }
+            for (low, high), each in zip(pairwise(_EDGES), self._bins, strict=True)
+            if each.n_suspects
+        ]
+        brier = prior_brier = None
+        if n_suspects := sum(each.n_suspects for each in self._bins):
+            brier = sum(each.squared_errors for each in self._bins) / n_suspects
+            prior_brier = sum(each.prior_squared_errors for each in self._bins) / n_suspects
+        return Validation(
+            n_cases=self._n_cases,
+            n_faulty=self._n_faulty,
+            answer_right=self._answers.share(),
+            first_suspect_right=self._first_suspects.share(),
+            first_three_right=self._first_threes.share(),
+            false_alarms=self._false_alarms.share(),
+            brier=brier,
+            prior_brier=prior_brier,
+            calibration=calibration,
+            errors=self._errors,
+            notes=self._caveats.notes(),
+        )
+
+    def _score(self, found: Explanations, truth: Mapping[str, str]) -> None:
         def holds(name: str, state: str) -> bool | None:
             return truth[name] == state if name in truth else None
 
         suspects = found.suspects
-        verdicts = [holds(each.variable, each.state) for each in suspects]
-        self.n_cases, self.n_faulty = self.n_cases + 1, self.n_faulty + any(verdicts)
-        results: list[bool | None] = [None] * len(self.shares)
-        if any(verdicts):
-            named = found.best.assignment.items() if found.best else {}.items()
-            parts = [holds(*pair) for pair in named]
-            parts.append(any((each.variable, each.state) in named for each in suspects))
-            results[0] = False if False in parts else None if None in parts else True
-            results[1:3] = verdicts[0], any(verdicts[:3]) or (None if None in verdicts[:3] else False)
-        elif suspects and None not in verdicts:
-            results[3] = suspects[0].posterior > 0.5
-        self.shares += [(bool(result), result is not None) for result in results]
-        for each, is_true in zip(suspects, verdicts, strict=True):
+        are_true = [holds(each.variable, each.state) for each in suspects]
+        self._n_cases += 1
+        if any(are_true):
+            self._n_faulty += 1
+            answer = found.best.assignment if found.best else {}
+            names_a_fault = any(answer.get(each.variable) == each.state for each in suspects)
+            self._answers.add(_all_known([names_a_fault, *(holds(*pair) for pair in answer.items())]))
+            self._first_suspects.add(are_true[0])
+            self._first_threes.add(_any_known(are_true[:3]))
+        elif suspects and None not in are_true:
+            self._false_alarms.add(suspects[0].posterior > 0.5)
+        for suspect, is_true in zip(suspects, are_true, strict=True):
             if is_true is not None:
-                errors = (each.posterior - is_true) ** 2, (each.prior - is_true) ** 2
-                self.ranges[np.digitize(each.posterior, _EDGES[1:-1])] += 1, each.posterior, is_true, *errors
+                self._bins[bisect.bisect_right(_EDGES[1:-1], suspect.posterior)].add(suspect, is_true)
 
-    def result(self) -> Validation:
-        if not self.n_cases:
-            cause = f" The first: {next(iter(self.errors.values()))}" if self.errors else ""
-            raise InputError(f"There is no case that could be explained.{cause}")
-        answer, first, three, alarms = (hits / n if n else None for hits, n in self.shares.tolist())
-        total, *_, squares, prior_squares = self.ranges.sum(axis=0).tolist()
-        calibration = [
-            {"low": low, "high": high, "n_suspects": int(n), "posterior": posterior / n, "observed": true / n}
-            for low, high, (n, posterior, true, *_) in zip(
-                _EDGES, _EDGES[1:], self.ranges.tolist(), strict=False
-            )
-            if n
-        ]
-        brier, prior_brier = (squares / total, prior_squares / total) if total else (None, None)
-        return Validation(
-            self.n_cases,
-            self.n_faulty,
-            answer,
-            first,
-            three,
-            alarms,
-            brier,
-            prior_brier,
-            calibration,
-            self.errors,
-        )
+
+def _all_known(values: list[bool | None]) -> bool | None:
+    """Whether all are true, or None if that depends on the unknown ones."""
+    if False in values:
+        return False
+    return None if None in values else True
+
+
+def _any_known(values: list[bool | None]) -> bool | None:
+    """Whether any is true, or None if that depends on the unknown ones."""
+    if True in values:
+        return True
+    return None if None in values else False

@@ -1,1 +1,1 @@
-"""Discrete Bayesian networks: the model, its files and its circuits."""
+"""Discrete Bayesian networks: the model, its evidence and its files."""

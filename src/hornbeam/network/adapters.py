@@ -31,11 +31,11 @@ def nodes_from_pgmpy(model: Any) -> list[Node]:
 
 
 def _parent_order(cpd: Any, parent: Any, states: list[Any]) -> list[int]:
-    """A CPD lists its parents' states for itself, perhaps in another order than the parents do."""
+    """Where a CPD has each state of a parent. It lists them itself, perhaps in another order."""
     listed = list(cpd.state_names[parent])
     if set(listed) == set(states):
         return [listed.index(state) for state in states]
-    if listed == list(range(len(states))):  # It left them unnamed.
+    if listed == list(range(len(states))):  # The CPD left the states unnamed.
         return listed
     raise InputError(
         f"The pgmpy CPDs of {cpd.variable!r} and {parent!r} disagree on the states of {parent!r}."

@@ -24,7 +24,7 @@ from hornbeam.network.nodes import Probabilities
 Evidence = Mapping[str, Any]
 Targets = str | Iterable[str] | Mapping[str, Any] | None
 
-# The index of a state or, if several stay possible, the likelihood of each, scaled to a maximum of 1.
+# An observation is the index of a state or, if several stay possible, likelihoods with a maximum of 1.
 Observation = int | Probabilities
 Observations = dict[int, Observation]
 AllowedStates = dict[int, NDArray[np.bool_]]
@@ -47,14 +47,13 @@ def resolve_evidence(network: Network, evidence: Evidence | None) -> Observation
             _check_blank(network, variable, value)
         else:
             likelihood = _likelihood(network, variable, value)
-            observations[variable] = (
-                likelihood if np.count_nonzero(likelihood) > 1 else int(likelihood.argmax())
-            )
+            is_soft = np.count_nonzero(likelihood) > 1
+            observations[variable] = likelihood if is_soft else int(likelihood.argmax())
     return observations
 
 
 def choose_targets(network: Network, targets: Targets) -> ChosenTargets:
-    """`targets` is a name, names, or a mapping from names to a state, states or None."""
+    """Resolve `targets`: a name, names, or a mapping from names to a state, states or None."""
     if targets is None:
         return None
     if isinstance(targets, Mapping):
@@ -69,13 +68,17 @@ def choose_targets(network: Network, targets: Targets) -> ChosenTargets:
 def allowed_states(
     network: Network, chosen: ChosenTargets, observations: Observations, *, faults_only: bool | str
 ) -> AllowedStates:
-    """For each unobserved target, by rising index, its states. "auto" narrows them once priors are known."""
+    """A mask of the allowed states of each unobserved target, by rising index.
+
+    If `faults_only` is "auto", the masks are narrowed later, once the priors are known.
+    """
     sizes, allowed = arrays_of(network).sizes, {}
     if chosen is None:
         defaults = _default_targets(network, faults_only)
         chosen = dict.fromkeys(variable for variable in defaults if variable not in observations)
     for variable, states in chosen.items():
-        node, mask = network.nodes[variable], _every_state(sizes[variable]) if states is None else states
+        node = network.nodes[variable]
+        mask = _every_state(sizes[variable]) if states is None else states
         if faults_only is True:
             mask = mask & np.isin(node.states, node.faults)
             if not mask.any():
@@ -86,7 +89,7 @@ def allowed_states(
 
 
 def variables_named(network: Network, names: str | Iterable[str]) -> list[int]:
-    """Their indices, each once, in the order given."""
+    """The indices of some named variables, each once, in the order given."""
     return list(dict.fromkeys(variable_index(network, name) for name in _listed(names)))
 
 
@@ -110,7 +113,7 @@ def label_evidence(network: Network, observations: Observations) -> dict[str, An
 
 
 def describe_observation(network: Network, variable: int, observation: Observation) -> str:
-    """`BP=LOW`, `BP=LOW or NORMAL`, or `BP=(LOW 1, NORMAL 0.2, HIGH 0)`."""
+    """An observation as text: `BP=LOW`, `BP=LOW or NORMAL`, or `BP=(LOW 1, NORMAL 0.2, HIGH 0)`."""
     node = network.nodes[variable]
     value = _label(node.states, observation)
     if isinstance(value, dict):
@@ -126,7 +129,7 @@ def _label(states: Sequence[str], observation: Observation) -> str | list[str] |
 
 
 def marks_only_usual_states(network: Network) -> bool:
-    """As a learnt network does, whose arcs may point either way."""
+    """Whether each variable has a default and no other mark, as in a network learnt without directions."""
     return all(node.default is not None and node.role is None and not node.faults for node in network.nodes)
 
 
@@ -142,9 +145,12 @@ def _default_targets(network: Network, faults_only: bool | str) -> list[int]:
         marked |= {variable for variable in faulty if network.nodes[variable].role != "observation"}
     if not marked and marks_only_usual_states(network):
         return list(range(len(network)))
-    if found := sorted(marked) or [v for v, children in enumerate(arrays_of(network).children) if children]:
-        return found
-    raise InputError("There is no target to explain the evidence with, for the network has no arcs.")
+    if marked:
+        return sorted(marked)
+    with_children = [v for v, children in enumerate(arrays_of(network).children) if children]
+    if not with_children:
+        raise InputError("There is no target to explain the evidence with, for the network has no arcs.")
+    return with_children
 
 
 @functools.lru_cache(maxsize=256)
@@ -168,7 +174,7 @@ def _mask(network: Network, variable: int, states: Any) -> NDArray[np.bool_]:
 
 
 def _check_blank(network: Network, variable: int, blank: object) -> None:
-    """Frames turn the text None into a missing value, and some networks have a state of that name."""
+    """Refuse None for a variable with a state "None", since frames turn that text into a missing value."""
     if blank is None and has_state(network, variable, "None"):
         raise InputError(
             f"The evidence for {network.names[variable]!r} is None, but it has a state 'None'. "
@@ -177,6 +183,7 @@ def _check_blank(network: Network, variable: int, blank: object) -> None:
 
 
 def _likelihood(network: Network, variable: int, value: Any) -> Probabilities:
+    """Any form of evidence on a variable, as likelihoods with a maximum of 1."""
     node = network.nodes[variable]
     if isinstance(value, np.ndarray):
         value = value.tolist()
@@ -200,6 +207,7 @@ def _likelihood(network: Network, variable: int, value: Any) -> Probabilities:
 
 
 def _is_likelihood_list(network: Network, variable: int, value: Any) -> bool:
+    """Whether a value lists likelihoods, and not states that are numbers. One in doubt is refused."""
     if isinstance(value, str | bytes | Set) or not isinstance(value, Collection) or len(value) == 0:
         return False
     if not all(map(is_real, value)):

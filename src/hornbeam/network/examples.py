@@ -20,8 +20,8 @@ def network(name: str, *, trails: int | None = None) -> Network:
 
     Example:
         >>> import hornbeam as hb
-        >>> hb.examples.network("asia")
-        <Network 'asia': 8 variables, 8 arcs>
+        >>> hb.examples.network("asia").parents["dysp"]
+        ('bronc', 'either')
     """
     if name not in NAMES:
         raise InputError(f"There is no example network {name!r}. {suggest(name, NAMES)}")
@@ -60,7 +60,7 @@ def _car() -> list[Node]:
         "pump": ("failed", 0.008),
         "plugs": ("fouled", 0.02),
     }
-    # The abnormal and normal states, the minutes that a look takes, and how often each cause shows in it.
+    # A sign has its abnormal and normal states, the minutes that a look takes, and its causes' strengths.
     signs = {
         "engine": ("dead", "runs", 1, {"voltage": 0.9, "cranking": 0.99, "pressure": 0.99, "spark": 0.8}),
         "cranking": ("silent", "normal", 1, {"voltage": 0.85, "starter": 0.98}),

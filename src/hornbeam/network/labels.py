@@ -6,14 +6,16 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from hornbeam.display import counted
 from hornbeam.network.model import Network
 
+_MAX_OBSERVATIONS_IN_BRIEF = 3
 _NUMBERED_STATE = re.compile(r"(?i)(s|state)_?\d+")
 _TITLES: "weakref.WeakKeyDictionary[Network, dict[str, str]]" = weakref.WeakKeyDictionary()
 
 
 def title_of(network: Network, name: str) -> str:
-    """A variable's label or name; both, if other variables share the label."""
+    """A variable's label, or else its name. It has both if other variables share the label."""
     if network not in _TITLES:
         uses = Counter(node.label for node in network.nodes)
         _TITLES[network] = {
@@ -25,13 +27,13 @@ def title_of(network: Network, name: str) -> str:
 
 
 def title_and_name(network: Network, name: str) -> str:
-    """For a variable that the reader may want to type next: `Gate Unit R (n24)`."""
+    """A variable's title with the name that the reader may want to type: `Gate Unit R (n24)`."""
     title = title_of(network, name)
     return title if title == name or title.endswith(f"({name})") else f"{title} ({name})"
 
 
 def state_in_words(network: Network, name: str, value: Any) -> str:
-    """A state, a list of states, or `{state: likelihood}`."""
+    """A state, a list of states or `{state: likelihood}` as text, with any labels."""
     if isinstance(value, Mapping):
         weights = (f"{state_in_words(network, name, state)} {weight:.3g}" for state, weight in value.items())
         return f"({', '.join(weights)})"
@@ -40,16 +42,31 @@ def state_in_words(network: Network, name: str, value: Any) -> str:
     node = network[name]
     if node.state_labels and (label := node.state_labels[node.states.index(value)]):
         return label
-    if not ((node.faults or value == node.default) and _NUMBERED_STATE.fullmatch(value)):
-        return value
-    return f"{'faulty' if value in node.faults else 'normal'} ({value})"
+    # A name such as s0 says nothing, so the marks speak for it.
+    if (node.faults or value == node.default) and _NUMBERED_STATE.fullmatch(value):
+        return f"{'faulty' if value in node.faults else 'normal'} ({value})"
+    return value
 
 
 def in_words(network: Network, states: Mapping[str, Any]) -> str:
-    """An assignment or evidence, such as `Battery=flat, Fuel tank=empty`."""
-    return ", ".join(
+    """An assignment or evidence as text, such as `Battery=flat, Fuel tank=empty`."""
+    return ", ".join(each_in_words(network, states))
+
+
+def each_in_words(network: Network, states: Mapping[str, Any]) -> list[str]:
+    """The same as `in_words`, with one text for each variable."""
+    return [
         f"{title_of(network, name)}={state_in_words(network, name, value)}" for name, value in states.items()
-    )
+    ]
+
+
+def evidence_in_brief(network: Network, evidence: Mapping[str, Any]) -> str:
+    """The evidence for a title or a headline: a few observations in words, or else their number."""
+    if not evidence:
+        return "no evidence"
+    if len(evidence) > _MAX_OBSERVATIONS_IN_BRIEF:
+        return counted(len(evidence), "observation")
+    return in_words(network, evidence)
 
 
 def _letters(text: str) -> str:

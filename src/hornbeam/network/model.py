@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from hornbeam.checks import random_stream, whole_number
-from hornbeam.display import counted, html_table
+from hornbeam.display import counted
+from hornbeam.document import Document, Result
 from hornbeam.errors import InputError, LimitError, suggest, warn
 from hornbeam.network.adapters import nodes_from_pgmpy, nodes_from_pyagrum
+from hornbeam.network.description import network_document
 from hornbeam.network.names import NameIndex
 from hornbeam.network.nodes import Node, NoisyMax, Probabilities, with_checked_names, with_checked_table
 from hornbeam.network.sampling import sample_batches
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
 
 _MAX_CELLS_SAMPLED = 2 * 10**8
 _QUIET_ROW_ERROR = 1e-5
-_MAX_ROWS_SHOWN = 60
 
 
 class Arrays(NamedTuple):
@@ -28,12 +29,12 @@ class Arrays(NamedTuple):
     sizes: tuple[int, ...]
     parents: tuple[tuple[int, ...], ...]
     children: tuple[tuple[int, ...], ...]
-    order: tuple[int, ...]  # Parents before their children.
+    order: tuple[int, ...]  # with parents before their children
     tables: tuple[Probabilities | NoisyMax, ...]
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Network:
+class Network(Result):
     """A discrete Bayesian network, which cannot be changed and can be pickled and shared between threads.
 
     `network[name]` is the `Node` with that name or label, and iterating gives the names. A row that sums to
@@ -153,7 +154,7 @@ class Network:
             raise LimitError(
                 f"A frame can hold {most:,} of these cases. `hornbeam sample` writes any number."
             )
-        return pl.concat(sample_batches(self.nodes, self._arrays.order, n_rows, random_stream(random_state)))
+        return pl.concat(sample_in_batches(self, n_rows, random_state))
 
     def __getitem__(self, name: str) -> Node:
         """The node with this name or display label."""
@@ -171,18 +172,8 @@ class Network:
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (self.nodes, self.name)
 
-    def __repr__(self) -> str:
-        arcs = counted(sum(map(len, self.parents.values())), "arc")
-        return f"<Network{f' {self.name!r}' if self.name else ''}: {counted(len(self), 'variable')}, {arcs}>"
-
-    def _repr_html_(self) -> str:
-        rows = [
-            (node.name, node.label or "", ", ".join(node.states), ", ".join(node.parents), node.role or "")
-            for node in self.nodes[:_MAX_ROWS_SHOWN]
-        ]
-        if len(self) > len(rows):
-            rows.append((f"and {len(self) - len(rows):,} more", "", "", "", ""))
-        return html_table(("variable", "label", "states", "parents", "role"), rows, repr(self)[1:-1])
+    def _document(self, *, in_full: bool) -> Document:
+        return network_document(self, in_full=in_full)
 
 
 def arrays_of(network: Network) -> Arrays:
@@ -193,6 +184,11 @@ def arrays_of(network: Network) -> Arrays:
             "Use read_network, Network.from_pgmpy or Network.from_pyagrum."
         )
     return network._arrays
+
+
+def sample_in_batches(network: Network, n_rows: int, random_state: Any) -> Iterator["pl.DataFrame"]:
+    """Do what `Network.sample` does for some rows at a time, so that there may be any number."""
+    return sample_batches(network.nodes, network._arrays.order, n_rows, random_stream(random_state))
 
 
 def variable_index(network: Network, name: object) -> int:
@@ -206,7 +202,7 @@ def state_index(network: Network, variable: int, state: object) -> int:
 
 
 def by_variable(network: Network, values: Mapping[str, Any], kind: str) -> dict[int, Any]:
-    """The values by rising index of their variables. `kind` names the argument in refusals."""
+    """Key a user's mapping by the indices of its variables, in order. `kind` names it in refusals."""
     if not hasattr(values, "items"):
         raise InputError(f"The {kind} must map variables to states, such as {{'name': 'state'}}.")
     named = {}
@@ -219,7 +215,7 @@ def by_variable(network: Network, values: Mapping[str, Any], kind: str) -> dict[
 
 
 def exact_indices(network: Network, states: Mapping[str, Any]) -> list[tuple[int, int]] | None:
-    """Each variable's index and its state's, if all are given by their exact names, as they mostly are."""
+    """The index of each variable and of its state, or None unless all are given by their exact names."""
     try:
         variables = [network._variables.exact[name] for name in states]
         return [
@@ -230,7 +226,7 @@ def exact_indices(network: Network, states: Mapping[str, Any]) -> list[tuple[int
 
 
 def cuts_of_variable(network: Network, variable: int) -> list[float] | None:
-    """If its states are intervals of a number, the numbers between them."""
+    """The numbers between a variable's states, if those are intervals, and else None."""
     return network._states[variable].cuts
 
 
@@ -250,7 +246,7 @@ def blaming(variable: str) -> Iterator[None]:
 
 
 class _ReadOnlyDict(dict[str, Any]):
-    """Prints, pickles and goes to JSON as a dict does, which a mapping proxy does not."""
+    """A dict that refuses changes. Unlike a mapping proxy, it prints, pickles and goes to JSON."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError("A Network cannot be changed. Build another from its nodes.")
@@ -299,7 +295,7 @@ def _children(parents: Sequence[Sequence[int]]) -> tuple[tuple[int, ...], ...]:
 def _parents_first(
     parents: Sequence[Sequence[int]], children: Sequence[Sequence[int]], nodes: Sequence[Node]
 ) -> tuple[int, ...]:
-    """The topological order that is nearest to the given one."""
+    """The topological order that is nearest to the given one. A cycle is refused."""
     unplaced_parents = [len(its_parents) for its_parents in parents]
     ready = [variable for variable, count in enumerate(unplaced_parents) if count == 0]
     order = []
@@ -311,7 +307,7 @@ def _parents_first(
                 heapq.heappush(ready, child)
     if len(order) == len(parents):
         return tuple(order)
-    # Each variable left has a parent that is left too, so a walk up through them meets itself.
+    # Each unplaced variable has an unplaced parent, so a walk up through those parents finds a cycle.
     steps: dict[int, int] = {}
     variable = next(variable for variable, count in enumerate(unplaced_parents) if count)
     while variable not in steps:
@@ -323,6 +319,7 @@ def _parents_first(
 
 
 def _checked_tables(nodes: Sequence[Node], parents: Sequence[Sequence[int]]) -> tuple[Node, ...]:
+    """Check and renormalise every table, with one warning for those that were clearly off."""
     checked, loose = [], []
     for node, its_parents in zip(nodes, parents, strict=True):
         with blaming(node.name):

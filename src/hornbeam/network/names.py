@@ -14,7 +14,10 @@ from hornbeam.network.intervals import cuts_of, typed_number
 
 
 class NameIndex:
-    """Positions by name, then by display label. A number matches the name that spells or holds it."""
+    """Finds a position by name, and else by display label.
+
+    A number matches the name that spells it, or the interval that holds it.
+    """
 
     def __init__(self, names: Sequence[str], labels: Sequence[str | None], owner: str, kind: str) -> None:
         self._names, self._labels, self._owner, self._kind = names, labels, owner, kind
@@ -43,7 +46,8 @@ class NameIndex:
 
     def _matches(self, key: object) -> list[int]:
         if isinstance(key, str):
-            if not (found := self._loose.get(_plain(key), [])) and self.cuts is not None:
+            found = self._loose.get(_plain(key), [])
+            if not found and self.cuts is not None:
                 return self._matches(typed_number(key))
             return found
         if isinstance(key, bool | np.bool_):
@@ -52,28 +56,28 @@ class NameIndex:
             return []
         if self.cuts is not None:
             return [] if math.isnan(key) else [bisect.bisect_right(self.cuts, float(key))]
-        return (
-            [self.exact[str(key)]] if str(key) in self.exact else self._where(lambda text: _spells(text, key))
-        )
+        if str(key) in self.exact:
+            return [self.exact[str(key)]]
+        return self._where(lambda text: _spells(text, key))
 
     def _where(self, test: Callable[[str], bool]) -> list[int]:
-        by_name, by_label = (
-            [i for i, text in enumerate(each) if text and test(text)] for each in (self._names, self._labels)
-        )
-        return by_name or by_label
+        """The positions whose names pass a test, or if there are none, those whose labels do."""
+        by_name = [i for i, name in enumerate(self._names) if name and test(name)]
+        return by_name or [i for i, label in enumerate(self._labels) if label and test(label)]
 
     @cached_property
     def cuts(self) -> list[float] | None:
-        """If the states are intervals, the numbers between them."""
+        """The numbers between the states, if those are intervals, and else None."""
         return (cuts_of(self._names) or cuts_of(self._labels)) if self._kind == "state" else None
 
     @cached_property
     def exact(self) -> dict[str, int]:
-        """Positions by name alone."""
+        """The position of each name."""
         return {name: i for i, name in enumerate(self._names)}
 
     @cached_property
     def _loose(self) -> dict[str, list[int]]:
+        """The positions of each plain spelling of a name or a label. A name hides an equal label."""
         by_label: dict[str, list[int]] = {}
         by_name: dict[str, list[int]] = {}
         for texts, positions in ((self._labels, by_label), (self._names, by_name)):
@@ -84,7 +88,7 @@ class NameIndex:
 
 
 def _plain(text: str) -> str:
-    """Without the differences that nobody sees: padding, kinds of space, and how an accent is encoded."""
+    """Remove the differences that nobody sees: padding, kinds of space, and how an accent is encoded."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 

@@ -175,6 +175,7 @@ def _names(names: Iterable[object], kind: str) -> tuple[str, ...]:
 
 
 def _rows_in_order(rows: Mapping[Any, Any], parents: Sequence[Node]) -> list[Any]:
+    """List the rows of a table that is keyed by the parents' states, with the last parent fastest."""
     indices = [{state: i for i, state in enumerate(parent.states)} for parent in parents]
     by_position = {}
     for key, row in rows.items():
@@ -217,6 +218,7 @@ def _checked_noisy_max(noisy: NoisyMax, size: int, parents: Sequence[Node]) -> t
 def _renormalised(
     values: Any, shape: tuple[int, ...], parents: Sequence[Node], kind: str
 ) -> tuple[Probabilities, float]:
+    """Check a table, and return it read-only with how far from 1 its worst row summed."""
     try:
         table = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError):
@@ -249,13 +251,14 @@ def _renormalised(
 
 
 def _absent(size: int) -> Probabilities:
+    """The distribution of an outcome that is certainly absent."""
     row = np.zeros(size)
     row[-1] = 1
     return row
 
 
 def _milder(rows: Probabilities) -> Probabilities:
-    """For each outcome, the probability of all those after it."""
+    """For each outcome, the probability of all the milder outcomes, which come after it."""
     after = np.zeros_like(rows)
     after[..., :-1] = np.cumsum(rows[..., :0:-1], axis=-1)[..., ::-1]
     return after

@@ -20,7 +20,7 @@ _CELLS_PER_BATCH = 1 << 22
 def conditional_rows(
     table: Probabilities | NoisyMax, parents: Sequence[States], n_cases: int
 ) -> Probabilities:
-    """(cases, states): a variable's distribution given each case's states of its parents."""
+    """A variable's distribution given each case's states of its parents, as (cases, states)."""
     if not isinstance(table, NoisyMax):
         return np.broadcast_to(table[tuple(parents)], (n_cases, table.shape[-1]))
     this_or_milder = np.tile(table.leak[::-1].cumsum(), (n_cases, 1))
@@ -30,23 +30,24 @@ def conditional_rows(
 
 
 def draw_states(weights: Probabilities, rng: np.random.Generator) -> States:
-    """One state for each row, in proportion to its weights."""
-    left, states = rng.random(len(weights)) * weights.sum(axis=1), np.zeros(len(weights), np.intp)
+    """Draw one state for each row, in proportion to the row's weights."""
+    left = rng.random(len(weights)) * weights.sum(axis=1)
+    states = np.zeros(len(weights), np.intp)
     for state, column in enumerate(weights.T):
-        states[(left >= 0) & (column > 0)] = state  # So rounding can never pick an impossible one.
+        states[(left >= 0) & (column > 0)] = state  # Rounding must never pick an impossible state.
         left -= column
     return states
 
 
 def batch_size(sizes: Sequence[int]) -> int:
-    """So many cases of variables with these numbers of states take little memory."""
+    """How many cases to draw at once, of variables with these numbers of states."""
     return max(1, _CELLS_PER_BATCH // max(len(sizes), *sizes))
 
 
 def sample_batches(
     nodes: Sequence[Node], order: Sequence[int], n_cases: int, rng: np.random.Generator
 ) -> Iterator["pl.DataFrame"]:
-    """Frames with a column of text for each variable. `order` has parents before their children."""
+    """Draw frames with a column of states for each variable. `order` has parents before their children."""
     names = make_frame({"states": [list(node.states) for node in nodes]})["states"]
     size = batch_size([len(node.states) for node in nodes])
     for start in range(0, n_cases, size):

@@ -19,14 +19,18 @@ from hornbeam.plot.explanations import chosen_explanation, strongest_findings
 from hornbeam.plot.layout import Arc, GraphLayout, LayeredGraph
 from hornbeam.plot.trails import Trails
 
-_MAX_SHOWN_WHOLE, MAX_DRAWN = 12, 250
+MAX_DRAWN = 250
+
+_MAX_SHOWN_WHOLE = 12
 _LABEL_WIDTH, _PADDING = 108.0, 6.0
 _PAGE = (640.0, 760.0)  # The picture runs in whichever direction fits this better.
-_FITS_WELL = 0.8  # of the page: then it runs down
+_FITS_WELL = 0.8  # A picture that takes at most this share of the page always runs down.
 _ARROW_LENGTH, _ARROW_WIDTH = 6.0, 5.0
 
 
 class Role(NamedTuple):
+    """The part that a variable plays in a picture, with its name in the key and its colours."""
+
     name: str
     fill: str
     edge: str
@@ -45,19 +49,26 @@ _MARKED = {
 }
 _BETWEEN = Role("on a path between", "white", canvas.MUTED, canvas.INK)
 _ASIDE = Role("other", "white", "#d0d5da", "#8a949d")
-_KEYED = (_EXPLAINS, _EXPLAINS_NORMAL, _OBSERVED, _OBSERVED_NORMAL, _BETWEEN, *list(_MARKED.values())[:2])
+_KEYED = (
+    _EXPLAINS,
+    _EXPLAINS_NORMAL,
+    _OBSERVED,
+    _OBSERVED_NORMAL,
+    _BETWEEN,
+    _MARKED["target"],
+    _MARKED["observation"],
+)
 
 
 class Box(NamedTuple):
     role: Role
-    name: list[str]  # lines
-    state: list[str]
+    name: list[str]  # the lines of the variable's name
+    state: list[str]  # the lines of its state, if that is shown
 
     @property
     def size(self) -> tuple[float, float]:
-        widths = [text_width(line) for line in self.name] + [
-            text_width(line, bold=True) for line in self.state
-        ]
+        widths = [text_width(line) for line in self.name]
+        widths += [text_width(line, bold=True) for line in self.state]
         return max(*widths, 12) + 2 * _PADDING, LINE_HEIGHT * len(widths) + 1.5 * _PADDING
 
 
@@ -72,7 +83,7 @@ class Arrow(NamedTuple):
 
     @property
     def path(self) -> str:
-        """As SVG has it."""
+        """The arrow's line as the data of an SVG path."""
         commands = ["M", "L", *["C", "", "", "L"] * (len(self.points) // 4)]
         return " ".join(
             f"{each}{x:.1f},{y:.1f}" for each, (x, y) in zip(commands, self.points.tolist(), strict=True)
@@ -80,7 +91,7 @@ class Arrow(NamedTuple):
 
 
 class Diagram(NamedTuple):
-    """In points, with y downwards."""
+    """The boxes and arrows of a picture. Coordinates are in points, with y downwards."""
 
     boxes: dict[str, Box]
     layout: GraphLayout
@@ -92,7 +103,7 @@ class Diagram(NamedTuple):
         return [role for role in _KEYED if any(box.role == role for box in self.boxes.values())]
 
     def arrows(self) -> Iterator[Arrow]:
-        """The strong ones last, so that they lie on top."""
+        """The arrows, with the strong ones last so that they lie on top."""
         direction = np.array([0, 1] if self.runs_down else [1, 0])
         for arc, given in sorted(self.layout.routes.items(), key=lambda item: item[0].strong):
             route, tip = np.array(given), np.array(given[-1])
@@ -112,14 +123,15 @@ def diagram_of(
     max_observations: int = 12,
     whole: bool | None = None,
 ) -> Diagram | None:
-    """None if there is nothing to draw."""
+    """Lay out a network, or an explanation on its network. It is None if there is nothing to draw."""
     if isinstance(found, Network):
-        (boxes, arcs), footnote = _bare(found), ""
+        boxes, arcs = _bare_network(found)
+        footnote = ""
     else:
         explanation = chosen_explanation(found, explanation)
         whole_number("max_observations", max_observations, least=1)
         whole = len(found.network) <= _MAX_SHOWN_WHOLE if whole is None else whole
-        boxes, arcs = _choose(found, explanation, max_observations, whole)
+        boxes, arcs = _around_explanation(found, explanation, max_observations, whole)
         if not boxes:
             return None
         footnote = _footnote(found, boxes)
@@ -133,7 +145,7 @@ def diagram_of(
     return Diagram(boxes, layout, runs_down, footnote)
 
 
-def _bare(net: Network) -> tuple[dict[str, Box], list[Arc]]:
+def _bare_network(net: Network) -> tuple[dict[str, Box], list[Arc]]:
     if len(net) > MAX_DRAWN:
         raise LimitError(f"A picture holds up to {MAX_DRAWN} variables, and this network has {len(net):,}.")
     boxes = {node.name: _box(net, node.name, _MARKED[node.role], "") for node in net.nodes}
@@ -145,15 +157,18 @@ def _box(net: Network, name: str, role: Role, state: str) -> Box:
     return Box(role, wrapped(title_of(net, name), _LABEL_WIDTH, max_lines=3), state_lines)
 
 
-def _choose(
+def _around_explanation(
     found: Explanations, explanation: Explanation | None, max_observations: int, whole: bool
 ) -> tuple[dict[str, Box], list[Arc]]:
-    net, causes = found.network, explanation.assignment if explanation else {}
+    """The boxes and arcs of an explanation, its strongest findings, and the paths between."""
+    net = found.network
+    causes = explanation.assignment if explanation else {}
     observed = list(found.evidence)
     if causes and not whole and len(observed) > max_observations:
         with contextlib.suppress(LimitError):  # Ranking them can need more memory than the answer did.
             observed = [finding.variable for finding in strongest_findings(found, explanation, len(observed))]
-    observed = observed if whole else observed[:max_observations]
+    if not whole:
+        observed = observed[:max_observations]
     strong = Trails(net, found.evidence).connecting(causes, observed)
     between = {name for arc in strong for name in arc}
 
@@ -161,15 +176,17 @@ def _choose(
     states = found.evidence | causes
     abnormal, boxes = abnormal_among(found, states.keys() & shown), {}
     for name in shown:
-        role, state = _BETWEEN if name in between else _ASIDE, states.get(name, "")
-        if name in states:
-            is_normal = abnormal[name].isdisjoint([state] if isinstance(state, str) else state)
-            roles = (_EXPLAINS, _EXPLAINS_NORMAL) if name in causes else (_OBSERVED, _OBSERVED_NORMAL)
-            role, state = (
-                roles[is_normal],
-                "uncertain" if isinstance(state, dict) else state_in_words(net, name, state),
-            )
-        boxes[name] = _box(net, name, role, state)
+        if name not in states:
+            boxes[name] = _box(net, name, _BETWEEN if name in between else _ASIDE, "")
+            continue
+        state = states[name]
+        is_normal = abnormal[name].isdisjoint([state] if isinstance(state, str) else state)
+        if name in causes:
+            role = _EXPLAINS_NORMAL if is_normal else _EXPLAINS
+        else:
+            role = _OBSERVED_NORMAL if is_normal else _OBSERVED
+        text = "uncertain" if isinstance(state, dict) else state_in_words(net, name, state)
+        boxes[name] = _box(net, name, role, text)
     pairs = [(parent, child) for child in boxes for parent in net.parents[child] if parent in boxes]
     strong |= {pair for pair in pairs if all(name in causes for name in pair)}
     return boxes, [Arc(*pair, strong=pair in strong) for pair in pairs]
@@ -178,8 +195,11 @@ def _choose(
 def _footnote(found: Explanations, boxes: dict[str, Box]) -> str:
     n_observed = sum(name not in boxes for name in found.evidence)
     n_others = len(found.network) - len(boxes) - n_observed
-    left_out = [counted(n_observed, "more observation")] * bool(n_observed)
-    left_out += [counted(n_others, "other variable")] * bool(n_others)
+    left_out = []
+    if n_observed:
+        left_out.append(counted(n_observed, "more observation"))
+    if n_others:
+        left_out.append(counted(n_others, "other variable"))
     return f"Not drawn: {' and '.join(left_out)}." if left_out else ""
 
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from hornbeam.checks import result_of, whole_number
 from hornbeam.display import format_from_log, format_percent
 from hornbeam.errors import InputError
-from hornbeam.mre.diagnosis import Finding
+from hornbeam.mre.contributions import Finding
 from hornbeam.mre.explanation import Explanation
 from hornbeam.mre.results import Explanations
 from hornbeam.network.labels import in_words
@@ -37,7 +37,7 @@ def probabilities(found: Explanations, *, ax: Axes | None = None) -> Axes:
 
 
 def probability_bars(shown: Mapping[str, Explanation], *, ax: Axes | None = None) -> Axes:
-    """The chart of `probabilities`, for explanations by the words that open their captions."""
+    """Draw the chart of `probabilities`. Each explanation's key gives the first words of its caption."""
     captions = [
         f"{opening} Bayes factor {format_from_log(each.log_bayes_factor)}: {each.in_words}"
         for opening, each in shown.items()
@@ -90,7 +90,7 @@ def findings(
     decades = decades.clip(-longest, longest)
     ax.barh(range(len(shown)), decades, 0.62, color=np.where(decades > 0, canvas.ORANGE, canvas.BLUE))
     for row, (finding, length) in enumerate(zip(shown, decades, strict=True)):
-        # Always to the right of the axis, where the figure cannot run into the names.
+        # The factor is written to the right of the axis, where it cannot run into the names.
         canvas.write_beside(ax, max(length, 0), row, format_from_log(finding.log_bayes_factor, 3))
     ax.axvline(0, color=canvas.MUTED, linewidth=0.8)
     low, high = min(decades.min(), 0), max(decades.max(), 0.3)
@@ -108,6 +108,7 @@ def findings(
 
 
 def chosen_explanation(found: Explanations, explanation: Explanation | None) -> Explanation | None:
+    """Check a plot's arguments, and return the explanation that was given, or else the best."""
     result_of("hornbeam.explain", found, Explanations)
     if not isinstance(explanation, Explanation | None):
         raise InputError(f"explanation must be one of the result's, such as found[1], not {explanation!r}.")
@@ -115,4 +116,5 @@ def chosen_explanation(found: Explanations, explanation: Explanation | None) -> 
 
 
 def strongest_findings(found: Explanations, explanation: Explanation | None, count: int) -> list[Finding]:
+    """The observations that bear most on an explanation, whether for or against it."""
     return sorted(found.findings(explanation), key=lambda finding: -abs(finding.log_bayes_factor))[:count]

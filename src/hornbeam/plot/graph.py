@@ -13,7 +13,7 @@ from hornbeam.plot.canvas import FONT_SIZE, LINE_HEIGHT, text_width, write
 from hornbeam.plot.diagram import Arrow, Box, Role, diagram_of
 from hornbeam.plot.layout import GraphLayout
 
-_KEY_SPACING = 1.3  # lines
+_KEY_SPACING = 1.3  # in lines
 _MARGIN, _MIN_WIDTH = 8.0, 300.0
 
 
@@ -54,18 +54,22 @@ def network(
 
 
 class _Drawing:
-    """Axes whose unit is a point, y downwards. On the user's axes everything shrinks to fit."""
+    """Draws on axes whose unit is a point, with y downwards. On a user's axes everything shrinks to fit."""
 
     def __init__(self, ax: Axes, layout: GraphLayout, roles: list[Role], footnote: str) -> None:
         self.ax, self._footnote = ax, footnote
         graph_width, self._bottom = layout.size
         width = max(graph_width, _MIN_WIDTH) + 2 * _MARGIN
-        self._key, offset = list[tuple[Role, float]](), 0.0
+        self._key: list[tuple[Role, float]] = []  # each role with its offset in its line of the key
+        offset = 0.0
         for role in roles:
-            offset = 0.0 if offset + text_width(role.name) + 19 > width - 2 * _MARGIN else offset
+            if offset + text_width(role.name) + 19 > width - 2 * _MARGIN:
+                offset = 0.0
             self._key.append((role, offset))
             offset += text_width(role.name) + 32
-        n_lines = sum(offset == 0 for _, offset in self._key) + bool(footnote)
+        n_lines = sum(offset == 0 for _, offset in self._key)
+        if footnote:
+            n_lines += 1
         height = self._bottom + 2 * _MARGIN + LINE_HEIGHT * (1.1 + _KEY_SPACING * n_lines)
         self._left = (graph_width - width) / 2 + _MARGIN
         canvas.resize(ax, width=width, height=height)
@@ -95,7 +99,9 @@ class _Drawing:
     def key(self) -> None:
         y = self._bottom + (2 - _KEY_SPACING) * LINE_HEIGHT
         for role, offset in self._key:
-            x, y = self._left + offset, y + (offset == 0) * _KEY_SPACING * LINE_HEIGHT
+            if offset == 0:
+                y += _KEY_SPACING * LINE_HEIGHT
+            x = self._left + offset
             self._outline(role, (x + 7, y), (14, 10))
             self._write(x + 19, y, role.name, color=canvas.MUTED)
         if self._footnote:
@@ -109,5 +115,5 @@ class _Drawing:
         self.ax.add_artist(patch)
 
     def _write(self, x: float, y: float, text: str, **style: str) -> None:
-        # On the baseline, so that lines with and without descenders are evenly spaced.
+        # Text is set on its baseline, so that lines with and without descenders are evenly spaced.
         write(self.ax, x, y + 0.35 * FONT_SIZE, text, va="baseline", size=FONT_SIZE * self._scale, **style)

@@ -1,7 +1,7 @@
 """Layered drawing of a directed acyclic graph (Sugiyama, Tagawa and Toda 1981).
 
 Boxes are put in layers so that arcs are short and all point one way, ordered within layers so that few
-cross, and then slid towards their neighbours. *Along* is the direction of the arcs; *across*, of a layer.
+cross, and then slid towards their neighbours. *Along* is the arcs' direction, and *across* a layer's.
 """
 
 from collections import defaultdict
@@ -18,8 +18,9 @@ Point = tuple[float, float]  # (along, across)
 _BOX_GAP, _BEND_GAP = 11.0, 6.0
 _MIN_LAYER_GAP, _MAX_LAYER_GAP = 26.0, 75.0
 _SWEEPS, _SLIDES = 6, 60
-_SETTLED = 0.3  # points
-_ORDERING_WORK = 600  # Restarts times links, so that a large graph takes no longer than a small one.
+_SETTLED = 0.3  # Sliding stops once no box moves by so many points.
+# This limits the restarts times the links, so that a large graph takes no longer than a small one.
+_ORDERING_WORK = 600
 
 
 class Arc(NamedTuple):
@@ -29,7 +30,7 @@ class Arc(NamedTuple):
 
 
 class Bend(NamedTuple):
-    """Where arcs from one parent pass through a layer, bundled."""
+    """The place at which the arcs from one parent pass through a layer, as one bundle."""
 
     parent: str
     strong: bool
@@ -38,7 +39,7 @@ class Bend(NamedTuple):
 
 class GraphLayout(NamedTuple):
     centres: dict[str, Point]
-    # From parent to child: a curve between each pair of points, and a straight run to the next pair.
+    # Each route runs from parent to child, with a curve within each pair of points and a line between pairs.
     routes: dict[Arc, list[Point]]
     size: Point
 
@@ -67,7 +68,7 @@ class LayeredGraph:
         self._reorder(self._fewest_crossings())
 
     def place(self, sizes: Mapping[str, Point]) -> GraphLayout:
-        """Coordinates from 0, for boxes of these sizes."""
+        """Give coordinates, starting from 0, to boxes of these sizes and to their arcs."""
         size_of: dict[Hashable, Point] = defaultdict(lambda: (0.0, 0.0), sizes.items())
         boxes = [np.array([size_of[member] for member in layer]) for layer in self.members]
         across = self._slide([layer[:, 1] for layer in boxes])
@@ -91,8 +92,9 @@ class LayeredGraph:
         )
 
     def _fewest_crossings(self) -> list[np.ndarray]:
-        """The best order from several seeded starts: sweeps of barycentres, then swaps of neighbours."""
-        generator, best, fewest = np.random.default_rng(0), [], np.inf
+        """The best orders from several seeded starts. Each sorts by barycentres, then swaps neighbours."""
+        generator = np.random.default_rng(0)
+        best, fewest = [], np.inf
         for _ in range(int(np.clip(_ORDERING_WORK // (len(self.weights) + 1), 3, 6))):
             orders = [generator.permutation(len(layer)) for layer in self.members]
             for sweep in range(_SWEEPS):
@@ -180,13 +182,13 @@ class LayeredGraph:
         for arc, chain in self.chains.items():
             # Arrowheads arrive side by side, in the order that their arcs come from.
             others = arriving[arc.child]
-            port = (others.index(arc) - (len(others) - 1) / 2) * min(
-                9, 0.8 * sizes[arc.child][1] / len(others)
-            )
+            spacing = min(9, 0.8 * sizes[arc.child][1] / len(others))
+            port = (others.index(arc) - (len(others) - 1) / 2) * spacing
             points = []
             for member in chain:
                 (along, across), reach = centres[member], depths[self.layer_of[member]] / 2
-                across += port * (member == arc.child)
+                if member == arc.child:
+                    across += port
                 points += [(along - reach, across), (along + reach, across)]
             points[0] = (centres[arc.parent][0] + sizes[arc.parent][0] / 2, points[0][1])
             points[-1] = (centres[arc.child][0] - sizes[arc.child][0] / 2, points[-1][1])
@@ -208,5 +210,5 @@ def _rank(names: Sequence[str], arcs: Sequence[Arc]) -> list[int]:
 
 
 def _crossings(links: np.ndarray) -> np.ndarray:
-    """[i, j]: the weight of crossings between the links of members i and j, if i comes first."""
+    """A matrix whose [i, j] is the weight of crossings between members i and j, if i comes first."""
     return links @ (links.cumsum(axis=1) - links).T

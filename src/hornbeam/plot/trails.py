@@ -28,8 +28,10 @@ class Trails:
                 waiting += self._parents[name]
 
     def connecting(self, causes: Collection[str], observed: Collection[str]) -> set[tuple[str, str]]:
-        """The (parent, child) arcs of a directed path for each pair that has one, and of some open trail
-        for each variable that is on no such path."""
+        """The (parent, child) arcs that link some causes with some observed variables.
+
+        Each pair that has a directed path gets one. A variable at the end of no such path gets an open trail.
+        """
         chosen = [
             trail
             for starts, ends in ((causes, observed), (observed, causes))
@@ -62,8 +64,11 @@ class Trails:
         return found
 
     def _steps(self, name: str, from_parent: bool, *, is_start: bool) -> Iterator[tuple[str, bool]]:
+        """The neighbours that a trail can go on to, each with whether that step follows an arc."""
         passable = is_start or name not in self._blocked
         if passable:
             yield from ((child, True) for child in self._children[name])
-        if name in self._opened if from_parent else passable:
+        # A trail that comes from a parent and goes on to a parent passes a collider.
+        may_go_up = name in self._opened if from_parent else passable
+        if may_go_up:
             yield from ((parent, False) for parent in self._parents[name])

@@ -34,6 +34,7 @@ _Endpoint = Callable[[Request], Awaitable[Response]]
 
 def make_app(questions: Questions) -> Starlette:
     workers = _Workers()
+    # Each path that takes a POST has its answer to the body, and that answer's media type.
     asked: dict[str, tuple[Callable[[bytes], str | bytes], str]] = {
         "/api/explain": (lambda body: _json(questions.explain(body)), _JSON),
         "/api/posteriors": (lambda body: _json(questions.posteriors(body)), _JSON),
@@ -66,7 +67,7 @@ def _fixed(content: str, kind: str) -> _Endpoint:
 
 
 def _for_page(questions: Questions, body: bytes) -> str:
-    """Findings that conflict are an ordinary answer to the page, where a browser would log a failure."""
+    """The page's answer. A refusal is an ordinary reply here, as a browser would log a failure."""
     try:
         return _json({"html": answer_html(questions, body)})
     except HornbeamError as error:
@@ -74,9 +75,9 @@ def _for_page(questions: Questions, body: bytes) -> str:
 
 
 def _cause(error: HornbeamError) -> dict[str, Any]:
-    return {"error": str(error)} | (
-        {"conflict": error.conflict} if isinstance(error, ImpossibleError) else {}
-    )
+    if isinstance(error, ImpossibleError):
+        return {"error": str(error), "conflict": error.conflict}
+    return {"error": str(error)}
 
 
 def _json(value: Any) -> str:
@@ -88,7 +89,7 @@ def _refusal(status: int, cause: str, headers: Any = None) -> Response:
 
 
 class _Workers:
-    """Runs the questions on threads. One whose client has gone, or whose time is up, is told to stop."""
+    """Runs the questions on threads. A question is stopped once its client has gone or its time is up."""
 
     def __init__(self) -> None:
         self._threads, self._unfinished = ThreadPoolExecutor(N_THREADS), set[Future[Any]]()
@@ -122,7 +123,7 @@ class _Workers:
 
 
 async def _body(request: Request) -> bytes | None:
-    """None if it is too long."""
+    """Read the body of a request, or return None if it is too long."""
     if int(request.headers.get("content-length", 0)) > MAX_BYTES:
         return None
     body = bytearray()

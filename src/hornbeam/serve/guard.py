@@ -1,4 +1,4 @@
-"""Who may ask: only a client that has the address, speaks to this machine by name, and is no other site."""
+"""The check of who may ask: a client must have the token, name this machine, and be no other site's page."""
 
 import secrets
 
@@ -20,18 +20,17 @@ _HEADERS = {
 
 
 class Guard:
-    """Passes on the requests under the token, without it."""
+    """Passes on each request whose path starts with the token, with the token removed."""
 
     def __init__(self, app: ASGIApp, port: int) -> None:
         self._app, self._token = app, secrets.token_urlsafe(24)
-        self._hosts = {
-            host + end for host in (HOST, "localhost") for end in (f":{port}", *[""] * (port == 80))
-        }
-        # Other users can read a browser's command line, so that gets an address which works only once.
-        self._tickets = [secrets.token_urlsafe(24)]
-        self.address, self.opening_address = (
-            f"http://{HOST}:{port}/{each}/" for each in (self._token, *self._tickets)
-        )
+        self._hosts = {f"{HOST}:{port}", f"localhost:{port}"}
+        if port == 80:  # A browser leaves out the default port.
+            self._hosts |= {HOST, "localhost"}
+        # Other users can read a browser's command line, so the browser gets a ticket that works only once.
+        self._ticket: str | None = secrets.token_urlsafe(24)
+        self.address = f"http://{HOST}:{port}/{self._token}/"
+        self.opening_address = f"http://{HOST}:{port}/{self._ticket}/"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -44,6 +43,7 @@ class Guard:
         await app({**scope, "path": f"/{rest}"}, receive, send_with_headers)
 
     def _refusal(self, headers: Headers, token: str) -> Response | None:
+        """The reply to a request that may not pass, or None. The ticket is redirected to the page."""
         hosts, given = headers.getlist("host"), token.encode(errors="replace")
         if len(hosts) != 1 or hosts[0].lower() not in self._hosts:
             cause = f"This server answers only to the host {HOST} or localhost, at its own port."
@@ -51,8 +51,8 @@ class Guard:
             cause = "This server takes no request from another site."
         elif secrets.compare_digest(given, self._token.encode()):
             return None
-        elif self._tickets and secrets.compare_digest(given, self._tickets[0].encode()):
-            self._tickets.clear()
+        elif self._ticket is not None and secrets.compare_digest(given, self._ticket.encode()):
+            self._ticket = None
             return self._to_page()
         else:
             cause = (

@@ -11,13 +11,13 @@ from typing import Any
 
 from hornbeam.checks import whole_number
 from hornbeam.errors import InputError, suggest
-from hornbeam.inference.marginals import posteriors
+from hornbeam.inference.posteriors import posteriors
 from hornbeam.mre.api import explain
-from hornbeam.mre.follow_ups import FollowUps
 from hornbeam.mre.results import Explanations
 from hornbeam.network.evidence import allowed_states, choose_targets, label_evidence, resolve_evidence
 from hornbeam.network.labels import state_in_words, title_of
 from hornbeam.network.model import Network
+from hornbeam.report.api import write_report
 from hornbeam.table.frames import make_frame
 from hornbeam.tablefile.writing import write_batches
 
@@ -26,8 +26,11 @@ Fields = dict[str, Any]
 MAX_EXPLANATIONS = 20
 
 _MAX_DIGITS = 18
-_SEARCH = ("evidence", "targets", "k", "max_size", "min_posterior", "faults_only", "skip_implied")
-_TYPES: dict[str, Any] = dict.fromkeys(("evidence", "costs", "after"), (dict, "an object")) | {
+_EXPLAIN_FIELDS = ("evidence", "targets", "k", "max_size", "min_posterior", "faults_only", "skip_implied")
+_TYPES: dict[str, tuple[Any, str]] = {
+    "evidence": (dict, "an object"),
+    "costs": (dict, "an object"),
+    "after": (dict, "an object"),
     "targets": (list | dict, "a list or an object"),
     "among": (list, "a list"),
     "replace": (str, "a variable's name"),
@@ -36,7 +39,7 @@ _DRAWING = threading.Lock()  # Matplotlib's settings are global.
 
 
 def read_fields(body: bytes, known: Collection[str]) -> Fields:
-    """A field that is null counts as absent."""
+    """Parse and check the JSON object of a request. A field that is null counts as absent."""
     try:
         fields = json.loads(
             body, object_pairs_hook=_without_repeats, parse_constant=_no_constant, parse_int=_small_integer
@@ -73,13 +76,12 @@ def _no_constant(name: str) -> None:
 
 @dataclass(frozen=True)
 class Questions:
-    """One network, and the options of the command. Nothing here changes between requests."""
+    """The answers of the server, for one network. Nothing here changes between requests."""
 
     network: Network
     source: str
     targets: Mapping[str, list[str] | None] | None
     memory_mb: float
-    write_report: Callable[..., None]
 
     def describe(self) -> Fields:
         network = self.network
@@ -104,63 +106,70 @@ class Questions:
             "targets": [network.names[v] for v in targets],
         }
 
-    def found(self, fields: Fields) -> Explanations:
+    def explanations(self, fields: Fields) -> Explanations:
         whole_number("k", fields.get("k", 1), least=1, most=MAX_EXPLANATIONS)
-        options = {name: fields[name] for name in _SEARCH if name in fields} | {
-            "targets": self._targets(fields)
-        }
+        options = {name: fields[name] for name in _EXPLAIN_FIELDS if name in fields}
+        options["targets"] = self._targets(fields)
         return explain(self.network, options.pop("evidence", {}), memory_mb=self.memory_mb, **options)
 
     def explain(self, body: bytes) -> Fields:
-        fields = read_fields(body, (*_SEARCH, "among", "costs"))
-        return FollowUps.of(
-            self.found(fields), among=fields.get("among"), costs=fields.get("costs")
-        ).to_dict()
+        fields = read_fields(body, (*_EXPLAIN_FIELDS, "among", "costs"))
+        found = self.explanations(fields)
+        return found.diagnosis(among=fields.get("among"), costs=fields.get("costs")).to_dict()
 
     def posteriors(self, body: bytes) -> Fields:
         fields = read_fields(body, ("evidence", "targets", "after"))
-        evidence = self._evidence(fields)
-        found = posteriors(self.network, **fields, memory_mb=self.memory_mb)
-        return {"evidence": evidence, "posteriors": found, "standard_errors": found.standard_errors}
+        return posteriors(self.network, **fields, memory_mb=self.memory_mb).to_dict()
 
     def report(self, body: bytes) -> bytes:
         fields = read_fields(body, ("evidence", "targets"))
-        answer, words = FollowUps.of(self.found(fields)), ["hornbeam", "explain", self.source]
-        targets = self._targets(fields) or {}
-        for flag, named in ("-e", answer.found.evidence), ("-t", targets):
-            for name in named:
-                words += [flag, name + _typed(named[name] if isinstance(named, Mapping) else None)]
+        found = self.explanations(fields)
+        diagnosis = found.diagnosis()
+        command = _command_line(self.source, found.evidence, self._targets(fields) or {})
         with _DRAWING:
-            return _written(
-                "report.html",
-                lambda path: self.write_report(path, answer, source=self.source, command=shlex.join(words)),
+            return _bytes_of_file(
+                "report.html", lambda path: write_report(diagnosis, path, source=self.source, command=command)
             )
 
     def case(self, body: bytes) -> bytes:
-        evidence = self._evidence(read_fields(body, ("evidence",)))
+        """The evidence as a CSV file for `explain --cases`."""
+        given = read_fields(body, ("evidence",)).get("evidence")
+        evidence = label_evidence(self.network, resolve_evidence(self.network, given))
         if not evidence or not all(isinstance(state, str) for state in evidence.values()):
             raise InputError("A case file needs some findings, each of one state.")
         frame = make_frame({name: [state] for name, state in evidence.items()})
-        return _written("case.csv", lambda path: write_batches([frame], path))
-
-    def _evidence(self, fields: Fields) -> Fields:
-        return label_evidence(self.network, resolve_evidence(self.network, fields.get("evidence")))
+        return _bytes_of_file("case.csv", lambda path: write_batches([frame], path))
 
     def _targets(self, fields: Fields) -> Any:
-        """A listed target keeps any faults that the command named for it."""
+        """The targets of a request, or else the command's. A listed one keeps the faults named there."""
         targets = fields.get("targets", self.targets)
         if isinstance(targets, list) and self.targets:
             return {name: self.targets.get(name) for name in (self.network[each].name for each in targets)}
         return targets
 
 
-def _typed(value: Any) -> str:
+def _command_line(source: str, evidence: Fields, targets: Any) -> str:
+    """The `hornbeam explain` command that repeats an answer."""
+    words = ["hornbeam", "explain", source]
+    for name, value in evidence.items():
+        words += ["-e", _as_typed(name, value)]
+    for name in targets:
+        words += ["-t", _as_typed(name, targets[name] if isinstance(targets, Mapping) else None)]
+    return shlex.join(words)
+
+
+def _as_typed(name: str, value: Any) -> str:
+    """A variable with no state, a state, a list of states or likelihoods, as the command line takes it."""
+    if value is None:
+        return name
     if isinstance(value, dict):
         value = [f"{state}:{weight:g}" for state, weight in value.items()]
-    return "" if value is None else "=" + ",".join(map(str, value if isinstance(value, list) else [value]))
+    return f"{name}={','.join(map(str, value)) if isinstance(value, list) else value}"
 
 
-def _written(name: str, write: Callable[[str], object]) -> bytes:
+def _bytes_of_file(name: str, write: Callable[[str], object]) -> bytes:
+    """What `write` puts in a file of this name."""
     with tempfile.TemporaryDirectory() as folder:
-        write(str(path := Path(folder, name)))
+        path = Path(folder, name)
+        write(str(path))
         return path.read_bytes()

@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.inference.run import MAX_LANE, Program, run_narrow, store_one_and_zero
+from hornbeam.inference.circuits.run import MAX_LANE, Program, run_narrow, store_one_and_zero
 from hornbeam.jit import bundle, helper, kernel
 from hornbeam.jit.simd import NARROW, Floats, log_sum, splat, store
 from hornbeam.mre.neighbourhood import other_states, take_logs
 from hornbeam.mre.proof.likelihood_bound import log_likelihood_bound
 from hornbeam.mre.proof.tables import NONE, WORK, BoundTables, Records
 
-# The posterior circuit's lanes are P(x, y, e), the greatest likelihood of a full assignment w that agrees
-# with x and y, and for these powers m the moments M = E[r(w)^m 1(x, y) | e].
+# The posterior circuit has three kinds of lane. The first holds P(x, y, e). The second holds the greatest
+# likelihood of a full assignment w that agrees with x and y. The others hold, for each of these powers m,
+# the moment M = E[r(w)^m 1(x, y) | e].
 FIRST_MOMENT_LANE = 2
 MOMENTS = (3.0, 16.0)
 _MOMENT_ROUNDS = 8
@@ -33,7 +34,7 @@ RUNNING, FINISHED, NEEDS_DEPTH, UNDERFLOWED = range(4)
 NODE = np.dtype(
     [
         ("scored", np.bool_),
-        ("stale", np.bool_),  # `ratio` may fall if it is computed again
+        ("stale", np.bool_),  # whether `ratio` may fall if it is computed again
         ("branch", np.int32),  # the item whose subtree is being searched
         ("ratio", np.float64),  # R
     ],
@@ -62,7 +63,7 @@ class SearchSpace(NamedTuple):
     firsts: NDArray[np.int32]
     groups: NDArray[np.int32]
     variables: NDArray[np.int32]  # each target's place in `BoundTables.variables`
-    is_root: NDArray[np.bool_]  # each target has no parent
+    is_root: NDArray[np.bool_]  # whether each target has no parent
     evidence: float  # P(e) on the posterior circuit's scale
     max_size: int
     min_posterior: float
@@ -76,8 +77,8 @@ class SearchStack(NamedTuple):
     nodes: Records
     children: Records  # (depth, items)
     allowed: NDArray[np.bool_]  # (depth, items)
-    counts: NDArray[np.int64]  # see the names below
-    tolerance: float  # not a log: what beats the best by less than this share is not sought
+    counts: NDArray[np.int64]  # counters, at the positions that are named below
+    tolerance: float  # Not a log. An explanation is sought only if it beats the best by this share.
 
 
 DEPTH, N_NODES = range(2)
@@ -93,7 +94,7 @@ class Incumbent(NamedTuple):
 
 @kernel(_nrt=False, optsize=True)
 def advance(space: SearchSpace, tables: BoundTables, stack: SearchStack, best: Incumbent, work: int) -> int:
-    """Search for so much work. Returns RUNNING, FINISHED, NEEDS_DEPTH or UNDERFLOWED."""
+    """Search until `work` is used up. Returns RUNNING, FINISHED, NEEDS_DEPTH or UNDERFLOWED."""
     depth, stop = stack.counts[DEPTH], tables.used[WORK] + work
     for number in space.variables:
         tables.variables[number].state = NONE
@@ -148,6 +149,7 @@ def _descend(space: SearchSpace, stack: SearchStack, item: int) -> bool:
 
 @helper
 def _forbid(space: SearchSpace, stack: SearchStack, item: int) -> None:
+    """Rule an item out at the current node, and note if that can lower the node's bound."""
     depth, group = stack.counts[DEPTH], space.groups[item]
     stack.allowed[depth, item] = False
     if space.is_root[group] or not _has_allowed(space, stack, group):
@@ -228,6 +230,7 @@ def _score_children(space: SearchSpace, tables: BoundTables, stack: SearchStack,
 
 @helper(optsize=True)
 def _record(stack: SearchStack, best: Incumbent, item: int, score: float) -> None:
+    """Make the current explanation with one more item the incumbent."""
     best.score[0] = score
     for other in range(len(best.members)):
         best.members[other] = other == item
@@ -242,7 +245,8 @@ def _bound_child(space: SearchSpace, stack: SearchStack, best: Incumbent, item: 
     To beat G an extension needs r >= L = 1 + (G - 1)(1 - q), and by Jensen's inequality q r^m <= M.
     So q <= M / L^m, which raises L in turn.
     """
-    child, lanes, logs = stack.children[stack.counts[DEPTH], item], space.masses[1:, item], space.prior.logs
+    child = stack.children[stack.counts[DEPTH], item]
+    lanes, logs = space.masses[1:, item], space.prior.logs
     child.ratio = (lanes[MAX_LANE] if logs else np.log(lanes[MAX_LANE])) - space.evidence
     child.min_not_q = child.not_posterior
     reach = _log_expm1(min(child.ratio, stack.nodes[stack.counts[DEPTH]].ratio) + _slack(space))
@@ -294,7 +298,7 @@ def _tighten_and_choose(space: SearchSpace, tables: BoundTables, stack: SearchSt
 
 @helper
 def _goal(stack: SearchStack, best: Incumbent) -> float:
-    """G - 1, for the factor G that an explanation must pass to be sought."""
+    """The log of G - 1, where G is the factor that an explanation must pass to be sought."""
     return _log_expm1(best.score[0] + np.log1p(stack.tolerance))
 
 

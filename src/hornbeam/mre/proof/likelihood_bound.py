@@ -8,7 +8,7 @@ expectation. A *free* one, which z may still set, is maximised over, which can o
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.inference.tape import Ints, add_axis
+from hornbeam.inference.circuits.tape import Ints, add_axis
 from hornbeam.jit import helper
 from hornbeam.jit.simd import (
     NARROW,
@@ -41,7 +41,7 @@ from hornbeam.mre.proof.tables import (
 Allowed = NDArray[np.bool_]
 
 _MAX_AVERAGED_CELLS = 100_000
-# The smallest bucket goes first, but the bound is tighter if averages come before maxima.
+# The smallest bucket goes first, but these penalties put averages before maxima, which tightens the bound.
 _BESIDE_LEFT_OUT = 1e3
 _SHARES_PRIOR_WITH_LEFT_OUT = 1e6
 _BEFORE_LEFT_OUT_CHILD = 1e6
@@ -55,7 +55,7 @@ _LANE_NUMBERS = np.arange(NARROW, dtype=np.float64)
 
 @helper(optsize=True)
 def log_likelihood_bound(tables: BoundTables, allowed: Allowed) -> float:
-    """The log of the bound, for the x in `tables.variables.state`. Infinite if it cannot be had."""
+    """The log of the bound, for the x in `tables.variables.state`. It is infinite if there is no room."""
     variables = tables.variables
     for variable in variables:
         variable.free = False
@@ -86,7 +86,7 @@ def log_likelihood_bound(tables: BoundTables, allowed: Allowed) -> float:
 
 @helper(optsize=True)
 def _slice_own_tables(tables: BoundTables) -> float:
-    """Start from the case's tables, sliced by x and less the barren. Returns the log of the constants."""
+    """Slice the case's tables by x, without those of barren variables. Returns the log of the constants."""
     used, log_constant = tables.used, 0.0
     used[N_TABLES], used[N_CELLS] = tables.n_own_tables, tables.n_own_cells
     used[N_AXES] = tables.tables[tables.n_own_tables - 1].end_axis
@@ -113,12 +113,8 @@ def _slice_own_tables(tables: BoundTables) -> float:
 def _add_axis(tables: BoundTables, number: int, stride: int) -> None:
     """Give the next table an axis."""
     axis, variable = tables.axes[tables.used[N_AXES]], tables.variables[number]
-    axis.variable, axis.stride, axis.table, axis.earlier = (
-        number,
-        stride,
-        tables.used[N_TABLES],
-        variable.latest_axis,
-    )
+    axis.variable, axis.stride = number, stride
+    axis.table, axis.earlier = tables.used[N_TABLES], variable.latest_axis
     variable.latest_axis = tables.used[N_AXES]
     tables.used[N_AXES] += 1
 
@@ -133,10 +129,10 @@ def _add_table(tables: BoundTables, start: int, first_axis: int, kind: int, chil
 
 @helper(optsize=True)
 def _collect(tables: BoundTables, number: int, kind: int, n_collected: int) -> tuple[int, float]:
-    """Add to the bucket the variables of a variable's tables of one kind.
+    """Add to the bucket the variables that share a table of one kind with a variable.
 
-    Likelihoods start a new bucket. Returns its length and the number of cells that the additions span,
-    which is 0 if there is no such table.
+    The kind LIKELIHOOD starts a new bucket. Returns the bucket's length, and the number of cells that the
+    additions span, which is 0 if there is no such table.
     """
     if kind == LIKELIHOOD:
         tables.used[STAMP] += 1
@@ -156,6 +152,7 @@ def _collect(tables: BoundTables, number: int, kind: int, n_collected: int) -> t
 
 @helper(optsize=True)
 def _cost(tables: BoundTables, number: int) -> float:
+    """The cells of a variable's bucket, times a penalty if eliminating it now would loosen the bound."""
     variable = tables.variables[number]
     n_beside, cells = _collect(tables, number, LIKELIHOOD, 0)
     if cells == 0:
@@ -173,7 +170,9 @@ def _cost(tables: BoundTables, number: int) -> float:
         cells = with_prior
     while link != NONE:
         table, link = tables.tables[tables.axes[link].table], tables.axes[link].earlier
-        for axis in range(table.first_axis, table.end_axis if table.kind == PRIOR else 0):
+        if table.kind != PRIOR:
+            continue
+        for axis in range(table.first_axis, table.end_axis):
             other = tables.axes[axis].variable
             if other != number and not tables.variables[other].free:
                 if variable.free:
@@ -247,7 +246,8 @@ def _multiply_bucket(
             variable.stride = 0
         floor = TINY if table.kind == LIKELIHOOD else 0.0
         _multiply_in(tables.products[table.kind], tables.cells, inner[:n_inner], outer[:n_outer], floor)
-        least, has_child = least * table.least, has_child | ((table.kind == PRIOR) & (table.child != number))
+        least *= table.least
+        has_child |= (table.kind == PRIOR) & (table.child != number)
         if averaged or table.kind == LIKELIHOOD:
             table.kind = USED
         tables.used[WORK] += _WORK_PER_TABLE + n_cells // _CELLS_PER_WORK
@@ -256,6 +256,7 @@ def _multiply_bucket(
 
 @helper(optsize=True)
 def _multiply_in(product: Floats, cells: Floats, inner: Ints, outer: Ints, floor: float) -> None:
+    """Multiply a bucket's product by a table's cells, and raise each result to at least `floor`."""
     at, floors = 0, splat(floor, NARROW)
     for start in outer:
         table, place = cells[np.uint32(start) :], 0
@@ -300,7 +301,7 @@ def _reduce(
 def _store_table(
     tables: BoundTables, kind: int, n_beside: int, n_cells: int, top: float, least: float
 ) -> None:
-    """Make a table over the bucket from one of the `reduced`, scaled so that its `top` is 1."""
+    """Make a table over the bucket from a row of `reduced`, divided by its largest entry `top`."""
     start, first_axis, stride = tables.used[N_CELLS], tables.used[N_AXES], 1
     for cell in range(0, n_cells, NARROW):
         store(tables.cells, start + cell, load(tables.reduced[kind], cell, NARROW) * splat(1 / top, NARROW))

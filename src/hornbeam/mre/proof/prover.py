@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.inference.circuit import Underflow, log_of
-from hornbeam.inference.run import Program
+from hornbeam.inference.arithmetic import Underflow, log_of
+from hornbeam.inference.circuits.run import Program
 from hornbeam.jit.simd import NARROW
 from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Constraints, Problem
 from hornbeam.mre.proof import branching
@@ -16,7 +16,7 @@ from hornbeam.mre.proof.tables import WORK
 from hornbeam.mre.proof.tabulation import as_records, tables_of
 from hornbeam.search.scorer import TIE, Entry
 
-# A search that is stopped has a useless bound, so one slice in this many goes to looser searches.
+# An exact search that is stopped has a useless bound, so one slice in this many goes to looser searches.
 _SLICES_PER_ROUND = 4
 _LOOSE_TOLERANCES = (1e6, 1e3, 9.0, 1.0, 0.1, 0.01)
 _FIRST_DEPTH = 32
@@ -38,7 +38,8 @@ def prove(problem: Problem, constraints: Constraints, score: float, budget: Budg
     n_slices, charged = 1, 0
     while not exact.advance():
         done = prover.tables.used.item(WORK)
-        budget.work, charged = budget.work - (done - charged), done
+        budget.work -= done - charged
+        charged = done
         if not budget.grant(0):
             return prover.result(False, min(prover.certified, exact.log_upper_bound()))
         n_slices += 1
@@ -66,9 +67,7 @@ class _Prover:
             firsts=problem.items.firsts,
             groups=problem.items.groups,
             variables=first_items.argsort()[-len(problem.items.variables) :].astype(np.int32),
-            is_root=np.array(
-                [not problem.compiler.graph.parents[target] for target in problem.items.variables]
-            ),
+            is_root=np.array([not problem.cache.graph.parents[target] for target in problem.items.variables]),
             evidence=problem.log_scaled_evidence,
             max_size=constraints.max_size,
             min_posterior=constraints.log_min_posterior,
@@ -123,7 +122,7 @@ class _DepthFirstSearch:
         return status == branching.FINISHED
 
     def log_upper_bound(self) -> float:
-        """A bound from the root's children: whatever is unsearched holds an item that the root allows."""
+        """Bound the unsearched explanations, each of which holds an item that the root still allows."""
         children = self.stack.children[0][self.stack.allowed[0]]
         ratios = np.minimum(children["ratio"], self.stack.nodes["ratio"][0]) + TIE
         excess = ratios + log_of(-np.expm1(-ratios)) - children["min_not_q"]

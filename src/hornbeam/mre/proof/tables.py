@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from hornbeam.jit import bundle
 from hornbeam.jit.simd import Floats
 
-PRIOR, LIKELIHOOD, USED = range(3)
+PRIOR, LIKELIHOOD, USED = range(3)  # the kinds of table; a used one is part of a product
 NONE = -1
-# Likelihoods are raised to this, which keeps a bound valid. Priors that could be smaller void the bound.
+# Likelihoods are raised to at least this, which keeps a bound valid. A smaller prior voids the bound.
 TINY = 1e-150
 MAX_BUCKET_CELLS = 1 << 18
 
@@ -21,13 +21,13 @@ VARIABLE = np.dtype(
         ("n_states", np.int32),
         ("first_item", np.int32),  # NONE unless it is a target
         ("state", np.int32),  # the state that x gives it, or NONE
-        ("free", np.bool_),  # it is a target that an extension of x may still set
-        ("needed", np.bool_),  # it is not barren
+        ("free", np.bool_),  # whether it is a target that an extension of x may still set
+        ("needed", np.bool_),  # whether the likelihood depends on it, so that it is not barren
         ("latest_axis", np.int32),  # the head of the list of the axes that are this variable's
-        ("stamp", np.int64),  # equal to the bucket's while the variable is in it
+        ("stamp", np.int64),  # equal to the bucket's stamp while the variable is in the bucket
         ("prior_stamp", np.int64),  # likewise, while it is in one of the bucket's prior tables
-        ("stride", np.int32),  # in the table being multiplied in, else 0
-        ("cost", np.float64),  # of eliminating it now; infinite if no likelihood depends on it
+        ("stride", np.int32),  # its stride in the table that is being multiplied in, else 0
+        ("cost", np.float64),  # the cost of eliminating it now; infinite if no likelihood holds it
     ],
     align=True,
 )
@@ -57,10 +57,10 @@ class BoundTables(NamedTuple):
     axes: Records
     cells: Floats
     bucket: NDArray[np.int32]  # the variables that share a table with the one being eliminated
-    places: NDArray[np.int32]  # in a table, along the bucket's inner axes and along its outer
-    products: Floats  # rows by kind: a bucket's prior and likelihood
+    places: NDArray[np.int32]  # a table's cells along the bucket's inner axes, and along its outer axes
+    products: Floats  # a bucket's prior and its likelihood, in the rows PRIOR and LIKELIHOOD
     reduced: Floats  # the same with the variable eliminated
-    used: NDArray[np.int64]  # see the names below
+    used: NDArray[np.int64]  # counters, at the positions that are named below
     n_own_tables: int
     n_own_cells: int
 

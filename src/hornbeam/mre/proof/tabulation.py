@@ -8,9 +8,9 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.inference.circuit import Circuit
+from hornbeam.inference.blank import BLANK
+from hornbeam.inference.circuits.circuit import Circuit
 from hornbeam.inference.graph import Graph
-from hornbeam.inference.inputs import BLANK
 from hornbeam.inference.items import Items
 from hornbeam.jit.simd import NARROW, Floats
 from hornbeam.mre.problem import Problem
@@ -34,20 +34,22 @@ _SPARE_TABLES_PER_VARIABLE, _SPARE_AXES_PER_VARIABLE = 8, 64
 class _Template(NamedTuple):
     """The part of `BoundTables` that depends only on which variables are observed.
 
-    The cells are the posterior circuit's inputs, `whole_tables`, then an indicator for each of `hidden`.
+    The cells are the posterior circuit's inputs, `whole_tables`, and then an indicator of the
+    observed state of each variable in `hidden`.
     """
 
     variables: Records
     tables: Records
     axes: Records
     whole_tables: Floats
-    hidden: list[int]
-    observed: list[int]  # the variables of the first tables
+    hidden: list[int]  # the observed ancestors of the targets
+    observed: list[int]  # the variables of the first likelihood tables
 
 
 def tables_of(problem: Problem) -> BoundTables:
-    graph, circuit = problem.compiler.graph, problem.posterior
-    template = problem.compiler.cached(
+    """The tables of a case, with workspace for the bound."""
+    graph, circuit = problem.cache.graph, problem.posterior
+    template = problem.cache.get(
         (circuit.layout, _Template),
         lambda: _template(graph, circuit, problem.items),
         lambda made: made.tables.nbytes + made.axes.nbytes + made.whole_tables.nbytes,
@@ -80,8 +82,8 @@ def tables_of(problem: Problem) -> BoundTables:
 
 
 def _template(graph: Graph, circuit: Circuit, items: Items) -> _Template:
-    # The targets' prior does not know the evidence, so their ancestors keep their whole tables. One that
-    # is observed counts as hidden, and its evidence as a likelihood.
+    # The targets' prior does not know the evidence, so their ancestors keep their whole tables. An
+    # observed ancestor counts as hidden, and its evidence as a likelihood.
     layout, upstream = circuit.layout, sorted(graph.with_ancestors(items.variables))
     hidden = [variable for variable in upstream if variable in circuit.evidence.states]
     likelihoods, priors = [], {}
@@ -137,5 +139,8 @@ def _with_spare_rows(rows: Records, spare: int) -> Records:
 
 
 def as_records(array: NDArray[Any]) -> Records:
-    """Kernels read a field as an attribute, which uncompiled takes a record array. Those are slow to pass."""
+    """A structured array whose fields a kernel can read as attributes.
+
+    Uncompiled kernels need a record array for that. Compiled ones do not, and record arrays are slow to pass.
+    """
     return array.view(np.recarray) if numba.config.DISABLE_JIT else array

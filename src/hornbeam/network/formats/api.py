@@ -1,4 +1,4 @@
-"""Networks to and from files."""
+"""Reading networks from files, and writing them."""
 
 import os
 from importlib import import_module
@@ -51,7 +51,7 @@ def read_network(
 def parse_network(
     source: str, content: str, format: str | None = None, parent_order: str | None = None
 ) -> Network:
-    """The network in a text. `source` names it in refusals."""
+    """Parse the network in a text. `source` names the text in refusals."""
     format = format or detect_format(content)
     if format is None:
         if lookalike := describe_lookalike(content):
@@ -110,15 +110,14 @@ def write_network(network: Network, path: FilePath, *, format: Literal["bif", "x
     from hornbeam.network.formats import writing
 
     arrays_of(network)
-    lines = (
-        writing.bif_lines(network) if _written_format(path, format) == "bif" else writing.xdsl_lines(network)
-    )
+    lines_of = writing.bif_lines if _written_format(path, format) == "bif" else writing.xdsl_lines
     with atomic_write(path) as file, gzipped_if_named(file, path, level=9) as stream:
-        for line in lines:
+        for line in lines_of(network):
             stream.write(f"{line}\n".encode(errors="replace"))
 
 
 def check_network_output(path: FilePath) -> None:
+    """Refuse a path that `write_network` could not write, before any work is done."""
     _written_format(path, None)
     check_writable(path)
 
@@ -137,5 +136,5 @@ def _read_text(path: FilePath, encoding: str | None) -> str:
 
 
 def _unix_lines(content: str) -> str:
-    """Also without the end-of-file mark of DOS."""
+    """Convert the line ends to line feeds, and drop the end-of-file mark of DOS."""
     return content.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")

@@ -57,8 +57,8 @@ def read(source: str, content: str) -> Network:
             open_networks -= 1
         elif keyword != ";":
             raise place.unexpected("'variable' or 'probability'")
-    noisy = [_read_table(header, body, draft) for header, body in tables]
-    if any(noisy):  # Only DXpress writes these, and it gives no table to a variable without arcs.
+    are_noisy_max = [_read_table(header, body, draft) for header, body in tables]
+    if any(are_noisy_max):  # Only DXpress writes those, and it gives no table to a variable without arcs.
         draft.drop_unused()
     return draft.network()
 
@@ -107,7 +107,7 @@ def _read_states(text: Text, name: str) -> list[str]:
 
 
 def _names(listed: Text, count: int | None) -> list[str]:
-    """Names apart by spaces or commas or, where that gives another count, by commas alone (pgmpy)."""
+    """Split names at spaces and commas. If that misses the count, split at commas alone, as pgmpy needs."""
     names = listed.names()
     return names if len(names) == count else _between_commas(listed)
 
@@ -120,7 +120,7 @@ def _between_commas(listed: Text) -> list[str]:
 
 
 def _marks(setting: str) -> dict[str, Any]:
-    """What a variable's property says: a position, or the labels and marks that our writer keeps there."""
+    """Read a variable's property: a position, or a label or mark that our writer keeps there."""
     match = _SETTING.match(setting)
     if match and match[1] == "position":
         return {"position": position_in(match[2])}
@@ -160,9 +160,10 @@ def _read_table(header: Text, body: Text, draft: Draft) -> bool:
     rows = ConditionalRows(draft.family(header, child, parents))
     is_noisy_max = False
     while body.more():
-        if (plain := body.take(_PLAIN_ROW)) and rows.add_plain(plain[1], plain[2]):
-            continue
-        body.start = plain.start() if plain else body.start
+        if plain := body.take(_PLAIN_ROW):
+            if rows.add_plain(plain[1], plain[2]):
+                continue
+            body.start = plain.start()  # The general rules read the row again.
         keyword = _keyword(body)
         if keyword == "property":
             is_noisy_max |= bool(_NOISY_MAX.match(_property(body)))
@@ -184,7 +185,7 @@ def _read_table(header: Text, body: Text, draft: Draft) -> bool:
 
 
 def _read_header(header: Text, declared: Container[str]) -> list[str]:
-    """The child and then its parents, from `(child | a, b)` or JavaBayes's `("child" "a" "b")`."""
+    """Read the child and then its parents, from `(child | a, b)` or JavaBayes's `("child" "a" "b")`."""
     header.expect("(")
     inside, _ = _split_at_last_parenthesis(header)
     names = []
@@ -199,7 +200,7 @@ def _read_header(header: Text, declared: Container[str]) -> list[str]:
 
 
 def _split_at_last_parenthesis(text: Text) -> tuple[Text, Text]:
-    """Names may hold parentheses, as in `(0_5]`; the numbers after them never do."""
+    """Split a row into its label and its numbers. Names may hold parentheses, but numbers never do."""
     close = text.content.rfind(")", text.start, text.end)
     if close < 0:
         raise text.error("a parenthesis is never closed.")

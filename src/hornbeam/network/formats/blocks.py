@@ -54,7 +54,7 @@ def statements(text: Text) -> Iterator[tuple[str | Text, Text]]:
 
 
 def read_family_header(header: Text) -> tuple[list[str], list[str]]:
-    """The names on each side of the bar in `(child | parent parent)`."""
+    """Read the names on each side of the bar in `(child | parent parent)`."""
     header = header.copy()
     header.expect("(")
     children = header.until("|)").names()
@@ -67,7 +67,7 @@ def read_family_header(header: Text) -> tuple[list[str], list[str]]:
 
 
 def _value(text: Text) -> Text:
-    """All up to the semicolon, with any blocks on the way, as in `nodefont = font {size = 10;};`."""
+    """Take a value up to its semicolon, with any blocks, as in `nodefont = font {size = 10;};`."""
     start = text.until(";{").start
     while text.content.startswith("{", text.start, text.end):
         text.block()

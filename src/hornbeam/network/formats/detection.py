@@ -2,7 +2,7 @@
 
 import re
 
-_GAP = r"(?>\s++|//[^\n]*+|/\*.*?\*/|[%#][^\n]*+)*+"  # Space, and the comments of any format.
+_GAP = r"(?>\s++|//[^\n]*+|/\*.*?\*/|[%#][^\n]*+)*+"  # space, and the comments of any format
 _DOCTYPE = r"<!DOCTYPE[^\[>]*+(?:\[(?><!--.*?(?:-->|\Z)|[^\]])*+\]\s*+)?>"
 _PROLOG = rf"(?>\s++|<\?.*?>|<!--.*?-->|{_DOCTYPE})*+<(?:[\w.-]++:)?"
 _NAMED_BLOCK = rf'(?:"[^"\n]*+"|[^{{}}\n",;]*+){_GAP}\{{'
@@ -19,7 +19,7 @@ _OPENINGS = {
 }
 FORMATS = tuple(_OPENINGS)
 
-# Files that people take for the ones above, with the way to one that is.
+# People mistake these formats for those above. Each has advice on how to get a file that can be read.
 _LOOKALIKES = {
     r"\s*+net\s++\w++\s*+\{": "GeNIe's old DSL format. Save it from GeNIe as XDSL",
     rf"{_PROLOG}analysisnotebook\b": "MSBNx's XBN format. Save it as DSC",

@@ -42,7 +42,7 @@ def read(source: str, content: str) -> Network:
     for place, name, inside in _blocks_of(network, "node"):
         body = _with_inherited(place, inside, classes)
         kind = body.word("kind").lower() or "nature"
-        if kind in ("constant", "assume"):  # Titles, notes and the parameters of equations.
+        if kind in ("constant", "assume"):  # These are titles, notes and the parameters of equations.
             continue
         if kind == "utility":
             draft.leave_out(name, kind)
@@ -65,7 +65,7 @@ def read(source: str, content: str) -> Network:
 
 
 def _with_inherited(header: Text, inside: Text, classes: dict[str, Text]) -> Body:
-    """`node A (Sensor)` has the settings of `define node Sensor`, unless it gives its own."""
+    """Read a node's body. `node A (Sensor)` inherits the settings of `define node Sensor`."""
     body = read_body(inside.copy())
     for name in header.names(nested=True)[2:]:
         if name in classes:
@@ -89,19 +89,19 @@ def _declare(place: Text, name: str, body: Body, draft: Draft) -> None:
         levels = [f"{low} to {high}" for low, high in itertools.pairwise(levels)]
         if not levels and "states" not in body.settings:
             raise unsupported(place, f"the continuous node {name!r}, which has no levels")
+    # The states are named by the first of these that the node has.
     states = body.names("states") or (titles if all(titles) else []) or levels or titles
     states = [state or f"#{number}" for number, state in enumerate(states)]
     if not states:
         states = draft.numbered_states(place, whole_number(body.word("numstates")) or 0)
     centres = (read_body(inside).word("center") for _, _, inside in _blocks_of(body, "visual"))
+    titles_are_labels = len(titles) == len(states) and titles != states
     draft.declare(
         place,
         name,
         states,
         label=body.word("title"),
-        state_labels=[title or None for title in titles]
-        if len(titles) == len(states) and titles != states
-        else (),
+        state_labels=[title or None for title in titles] if titles_are_labels else (),
         position=position_in(next(centres, "")),
     )
 
@@ -122,19 +122,21 @@ def _read_table(body: Body, family: NodeFamily) -> Probabilities:
 
 
 def _read_short_rows(numbers: Text, family: NodeFamily) -> Probabilities:
-    """Old files leave out the last number of every row."""
-    rows = numbers.numbers(family.what, family.reserve_rows() * (family.size - 1)).reshape(
-        -1, family.size - 1
-    )
+    """Read a table of an old file, which leaves out the last number of every row."""
+    width = family.size - 1
+    rows = numbers.numbers(family.what, family.reserve_rows() * width).reshape(-1, width)
     family.notice("each row is one number short, as in old Netica files, so its last state got the rest.")
     with np.errstate(all="ignore"):
         rest = 1 - rows.sum(axis=1)
-    # What is left after subtracting is rounding, which would make an impossible state possible.
+    # A tiny rest is only rounding, and would make an impossible state possible.
     return np.column_stack([rows, np.where(rest > 1e-12, rest, 0)])
 
 
 def _read_function(outcomes: Text, body: Body, family: NodeFamily) -> Probabilities:
-    """A discrete node's outcomes are states, `#0` or levels; a continuous node's are values."""
+    """Read the table of a deterministic node.
+
+    A discrete node's outcomes are states, numbers such as `#0`, or levels. A continuous node's are values.
+    """
     states, levels = family.child.states, body.names("levels")
     if body.word("discrete").upper() != "FALSE" or _NUMBERED_STATE.search(str(outcomes)):
         index = {f"#{i}": i for i in range(len(states))}

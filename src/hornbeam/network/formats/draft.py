@@ -17,13 +17,15 @@ from hornbeam.network.nodes import Node, NoisyMax, Probabilities, check_table_si
 
 
 class Draft:
+    """The nodes that a reader has collected so far, with what it has assumed."""
+
     def __init__(self, source: str) -> None:
         self.name = ""
         self.nodes: dict[str, Node] = {}
         self._source = source
         self._places: dict[str, Text] = {}
         self._notices: dict[str, list[str]] = {}
-        self.left_out: dict[str, str] = {}  # the kind of each
+        self.left_out: dict[str, str] = {}  # the kind of each decision or utility node
         self._n_names = self._n_entries = 0
 
     def declare(self, place: Text, name: str, states: Sequence[str], **marks: Any) -> None:
@@ -38,7 +40,7 @@ class Draft:
         self._places[name] = place
 
     def numbered_states(self, place: Text, count: int) -> list[str]:
-        """Names for states that the file only counts."""
+        """Name the states of a variable that the file only counts."""
         if self._n_names + count > MAX_NAMES:
             raise _too_many_names(place)
         return [str(state) for state in range(count)]
@@ -58,6 +60,7 @@ class Draft:
         return NodeFamily(self, place, self.nodes[child], [self.nodes[parent] for parent in parents])
 
     def reserve(self, place: Text, entries: int) -> None:
+        """Count a table's entries against the limit, before it is allocated."""
         self._n_entries += entries
         if self._n_entries > MAX_ENTRIES:
             raise place.error(f"the tables pass the limit of {MAX_ENTRIES:,} entries in all.", LimitError)
@@ -72,7 +75,7 @@ class Draft:
         self._notices.setdefault(assumption, []).append(variable)
 
     def leave_out(self, name: str, kind: str) -> None:
-        """A utility or a decision changes no probability, unless a chance variable depends on it."""
+        """Skip a utility or a decision. If a chance variable depends on it, `family` refuses that later."""
         self.left_out[name] = kind
         self.notice("a utility or decision node was left out, since no probability depends on it.", name)
 
@@ -115,18 +118,18 @@ class NodeFamily:
         self.what = f"the table of {child.name!r}"
 
     def reserve_rows(self) -> int:
-        """The number of rows in the full table, which is counted against the limits."""
+        """Count the full table against the limits, and return its number of rows."""
         with self._placing_errors():
             check_table_size(self.shape)
         self.draft.reserve(self.place, math.prod(self.shape))
         return math.prod(self.shape[:-1])
 
     def read_rows(self, numbers: Text) -> Probabilities:
-        """A table in which the child's state changes fastest, then the last parent's."""
+        """Read a table in which the child's state changes fastest, then the last parent's."""
         return numbers.numbers(self.what, self.reserve_rows() * self.size).reshape(-1, self.size)
 
     def read_outcomes(self, outcomes: Text, index: dict[str, int] | None = None) -> Probabilities:
-        """A deterministic table, from the child's state in each row."""
+        """Read a deterministic table, from the child's state in each row."""
         index = index or {state: i for i, state in enumerate(self.child.states)}
         table = np.zeros((self.reserve_rows(), self.size))
         found = 0
@@ -178,7 +181,7 @@ class ConditionalRows:
         self._table[row] = self._read_row(numbers)
 
     def add_plain(self, label: str, numbers: str) -> bool:
-        """A quick `add_named` for states between commas. False, and nothing added, if in doubt."""
+        """Add a row quickly, if its states lie between commas. If in doubt, add nothing and return False."""
         row, words = 0, numbers.replace(",", " ").split()
         try:
             for state, index in zip(label.split(","), self._indices, strict=True):
@@ -203,7 +206,7 @@ class ConditionalRows:
         self._set_fallback(self._read_row(numbers), numbers)
 
     def add_child_slowest(self, numbers: Text) -> None:
-        """A whole table: every row's first number, then every row's second, and so on."""
+        """Add a whole table that has every row's first number, then every row's second, and so on."""
         table = numbers.numbers(self._family.what, self._table.size)
         self._set_fallback(table.reshape(self._family.size, -1).T, numbers)
 
@@ -215,7 +218,7 @@ class ConditionalRows:
         self._family.define(self._table)
 
     def finish_as_noisy_max(self) -> None:
-        """Microsoft's form: state 0 means absent, and the rows are the leak and one for each cause."""
+        """Read the rows as Microsoft's noisy-MAX: the leak, and a row for each cause. State 0 is absent."""
         family, shape = self._family, self._family.shape
         if len(family.parents) != 1 and self._given.all():
             return self.finish()
@@ -230,7 +233,7 @@ class ConditionalRows:
             raise family.place.error(f"{family.what} is a noisy-MAX, so it cannot have a row for {row}.")
         effects = [self._table[rows, ::-1] for rows in causes]
         for effect in effects:
-            effect[0] = np.arange(family.size) == family.size - 1
+            effect[0] = np.arange(family.size) == family.size - 1  # An absent cause has no effect.
         noisy = NoisyMax(effects, leak=self._table[0, ::-1])
         with np.errstate(all="ignore"):  # Numbers that are no probabilities are refused later.
             family.define(noisy.to_table()[..., ::-1])

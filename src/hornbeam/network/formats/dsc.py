@@ -19,7 +19,7 @@ _KIND = re.compile(r"node\b|probability\b")
 _TYPE = re.compile(r"(\w++)\s*+(?:\[\s*+(\d++)\s*+\])?\s*+(?:=|choice\s++of\b)?")
 _DEFAULT = re.compile(r"default\s*+[:=]?")
 _FUNCTION = re.compile(r"function\s*+(?:[:=]|is\b)\s*+(\w*+)")
-# What MSBN's troubleshooter makes of a node.
+# MSBN's troubleshooter labels each node. These are the roles that its labels stand for.
 _ROLES = {
     **dict.fromkeys(("hypothesis", "fixobs", "fixunobs", "unfixable"), "target"),
     **dict.fromkeys(("informational", "problem"), "observation"),
@@ -86,7 +86,7 @@ def _read_table(header: Text, body: Text, draft: Draft) -> None:
 
 
 def _read_row(statement: Text, rows: ConditionalRows) -> None:
-    """A row's label is the numbers of its parents' states, or their names in quotes."""
+    """Read a row, whose label holds the numbers of its parents' states, or their names in quotes."""
     label = statement.until(")")
     statement.expect(")")
     if not statement.accept(":"):

@@ -51,8 +51,8 @@ class Element:
 
 
 def parse(source: str, content: str) -> Element:
-    """The root element. A DOCTYPE is allowed and never fetched; entities are refused."""
-    # Counted beforehand, and so a little high, because the parser gathers a whole tag before it reports one.
+    """Parse XML into its root element. A DOCTYPE is allowed and never fetched; entities are refused."""
+    # The parser gathers a whole tag before it reports it, so items are counted first, a little high.
     if content.count("<") - content.count("</") + content.count("=") > MAX_XML_ITEMS:
         raise LimitError(f"{source}: passes the limit of {MAX_XML_ITEMS:,} XML elements and attributes.")
     builder = _TreeBuilder(source)

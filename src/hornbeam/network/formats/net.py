@@ -20,8 +20,11 @@ def read(source: str, content: str) -> Network:
     text = without_comments(source, content, r"%[^\n]*+")
     potentials = []
     blocks = read_body(text.copy()).blocks
-    if len(blocks) == 1 and (words := blocks[0][0].names())[:1] == ["class"]:  # Hugin's usual file, if flat
-        draft.name, blocks = words[-1], read_body(blocks[0][1]).blocks
+    if len(blocks) == 1:
+        header, inside = blocks[0]
+        words = header.names()
+        if words[:1] == ["class"]:  # Hugin usually saves even a flat network as one class.
+            draft.name, blocks = words[-1], read_body(inside).blocks
     for header, inside in blocks:
         if header.take(_POTENTIAL):
             potentials.append((header, inside))
@@ -61,7 +64,7 @@ def _declare(place: Text, name: str, body: Body, draft: Draft) -> None:
 
 
 def _state_names(body: Body) -> list[str]:
-    """Hugin may leave the labels of numbered, interval and boolean states empty."""
+    """Name a node's states. Hugin may leave the labels of numbered, interval and boolean states empty."""
     states, values = body.names("states"), body.names("state_values")
     subtype = body.word("subtype")
     if subtype == "interval":
@@ -91,7 +94,7 @@ def _read_potential(header: Text, body: Body, draft: Draft) -> None:
 
 
 def _as_probabilities(rows: Probabilities, family: NodeFamily) -> Probabilities:
-    """Hugin takes counts, such as 10 and 90, for a row. Fractions that are off are more likely a typo."""
+    """Scale rows of counts, such as 10 and 90, as Hugin does. Fractions that are off stay, as typos."""
     if not ((rows >= 0) & (rows < 1e15)).all():
         return rows
     sums = rows.sum(axis=1, keepdims=True)

@@ -2,7 +2,7 @@
 
 Readers keep spans of the text and interpret only those they need, so memory follows the network and not
 the file. Every pattern here is possessive or stops at the end of the text, which keeps reading linear.
-A group under a possessive repeat is atomic, `(?>...)*+`, since before Python 3.11.5 a plain one mismatches.
+A group under a possessive repeat is atomic, `(?>...)*+`, as a plain one is faulty before Python 3.11.5.
 """
 
 import functools
@@ -57,6 +57,7 @@ class Text:
         return self.span(self.start, self.end)
 
     def error(self, cause: str, kind: type[InputError] = InputError) -> InputError:
+        """A refusal that names the file, and the line at which this text starts."""
         self.more()
         line = self.first_line + self.content.count("\n", 0, self.start)
         return kind(f"{self.source}, line {line}: {cause[:_MAX_CAUSE_LENGTH]}")
@@ -73,6 +74,7 @@ class Text:
         return self.start < self.end
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Take what a pattern matches after any white space, if it matches there."""
         self.more()
         match = pattern.match(self.content, self.start, self.end)
         if match:
@@ -80,8 +82,10 @@ class Text:
         return match
 
     def accept(self, mark: str) -> bool:
+        """Take a mark if it comes next, and say whether it did."""
         found = self.more() and self.content.startswith(mark, self.start, self.end)
-        self.start += len(mark) * found
+        if found:
+            self.start += len(mark)
         return found
 
     def expect(self, mark: str) -> None:

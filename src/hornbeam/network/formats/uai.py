@@ -57,7 +57,10 @@ def read(source: str, content: str, parent_order: str | None = None) -> Network:
 
 
 def read_cases(source: str, content: str, network: Network) -> list[dict[str, str]]:
-    """One case, as a count and that many pairs of indices; or, in the older layout, a count of such cases."""
+    """Read the cases of an evidence file.
+
+    A case is a count and that many pairs of indices. The older layout starts with a count of such cases.
+    """
     text = without_comments(source, content, _COMMENTS)
     first_line_is_a_count = len(str(text.copy().until("\n")).split(maxsplit=1)) == 1
     numbers = []
@@ -85,7 +88,7 @@ def _count(text: Text, what: str) -> int:
 
 
 def _read_scope(text: Text, n_variables: int) -> tuple[int, list[int]]:
-    """Where a scope ends, and its variables, the child last."""
+    """Read a scope. Returns where it ends in the text, and its variables with the child last."""
     size = _count(text, "the size of a scope")
     if not 1 <= size <= min(n_variables, 64):
         raise text.error(f"a scope of {size:,} variables is not possible here.")
@@ -95,24 +98,26 @@ def _read_scope(text: Text, n_variables: int) -> tuple[int, list[int]]:
     return text.start, scope
 
 
-def _agrum_names(content: str, text: Text, scopes: list[tuple[int, list[int]]]) -> list[str]:
-    """aGrUM ends each scope's line with `   # name`. Nothing else tells its order from the published one."""
-    names, line, seen, line_start = {}, 0, 0, 0
+def _agrum_names(content: str, text: Text, scopes: list[tuple[int, list[int]]]) -> list[str] | None:
+    """The variables' names if aGrUM wrote the file, and else None.
+
+    aGrUM ends each scope's line with `   # name`. Nothing else tells its order from the published one.
+    """
+    names, previous_end, line_start = {}, 0, 0
     for end, scope in scopes:
-        line, seen = text.content.count("\n", seen, end), end
-        if not line:
-            return []
-        for _ in range(line):
+        n_lines = text.content.count("\n", previous_end, end)
+        previous_end = end
+        if not n_lines:
+            return None
+        for _ in range(n_lines):
             line_start = content.index("\n", line_start) + 1
         match = _AGRUM_SCOPE.match(content, line_start)
         if match is None:
-            return []
+            return None
         names[scope[-1]] = match[1].strip()
-    return (
-        [names[variable] for variable in range(len(scopes))]
-        if len(set(names.values())) == len(scopes)
-        else []
-    )
+    if len(set(names.values())) != len(scopes):
+        return None
+    return [names[variable] for variable in range(len(scopes))]
 
 
 def _refuse_transposed(rows: Probabilities, family: NodeFamily) -> None:
@@ -128,12 +133,14 @@ def _refuse_transposed(rows: Probabilities, family: NodeFamily) -> None:
 
 
 def _take_table(text: Text, family: NodeFamily) -> Text:
+    """Take a table's count of entries, and return the text of that many numbers."""
     count = _count(text, f"the number of entries in {family.what}")
     if count != math.prod(family.shape):
         raise family.place.error(
             f"{family.what} declares {count:,} entries, but needs {math.prod(family.shape):,}."
         )
     start = text.start
+    # The words are skipped in runs of powers of two, so that only a few patterns are ever compiled.
     for power in range(count.bit_length()):
         if count >> power & 1 and not text.take(re.compile(rf"(?>\S++\s*+){{{1 << min(power, 30)}}}+")):
             return text.span(start, text.end)
@@ -141,6 +148,7 @@ def _take_table(text: Text, family: NodeFamily) -> Text:
 
 
 def _split_cases(numbers: list[int], n_cases: int) -> list[list[int]] | None:
+    """Each case's pairs of indices, or None unless the numbers make exactly so many cases."""
     cases: list[list[int]] = []
     start = 0
     while len(cases) < n_cases and start < len(numbers):

@@ -18,7 +18,7 @@ _GENIE_HALF_WIDTH, _GENIE_HALF_HEIGHT = 40, 20
 
 
 def bif_lines(network: Network) -> Iterator[str]:
-    """bnlearn's dialect, which the other tools read too. A noisy-MAX is written as its full table."""
+    """The lines in bnlearn's dialect, which the other tools read too. A noisy-MAX is filled out."""
     yield f"network {_bif_name(network.name or 'unknown')} {{\n}}"
     for node in network.nodes:
         yield f"variable {_bif_name(node.name)} {{"
@@ -56,39 +56,24 @@ def _bif_name(name: str) -> str:
 
 
 def _property_text(value: object) -> str:
-    """JSON without the characters that end a property or a block in other tools' readers."""
+    """A value as JSON, without the characters that end a property or a block in other tools' readers."""
     return re.sub(r"[;{}/]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value))
 
 
 def xdsl_lines(network: Network) -> Iterator[str]:
-    """Parents come before their children and names are identifiers, as GeNIe needs."""
+    """The lines of an XDSL file. As GeNIe needs, parents come first and names are identifiers."""
     ids = dict(zip(network.names, _identifiers(network.names, "Node"), strict=True))
     state_ids = {node.name: _identifiers(node.states, "State") for node in network.nodes}
-    renamed = [(name, new) for name, new in ids.items() if name != new]
-    for node in network.nodes:
-        renamed += [
-            pair for pair in zip(node.states, state_ids[node.name], strict=True) if pair[0] != pair[1]
-        ]
-    if renamed:
-        warn(
-            f"XDSL needs identifiers, so some names were changed, such as {renamed[0][0]!r} to "
-            f"{renamed[0][1]!r}. They become labels, which work wherever names do, unless a "
-            "variable has a label already."
-        )
-    faultless = [node.name for node in network.nodes if node.role == "target" and not node.faults]
-    constant = [node.name for node in network.nodes if len(node.states) == 1]
-    for what, names in ("a target with no fault state", faultless), ("a variable of one state", constant):
-        if names:
-            warn(f"GeNIe refuses {what}, such as {names[0]!r}. Hornbeam reads the file back.")
+    _warn_of_what_genie_needs(network, ids, state_ids)
     yield '<?xml version="1.0" encoding="UTF-8"?>'
     yield f'<smile version="1.0" id="{_identifiers([network.name], "Network")[0]}" numsamples="10000">'
     yield "\t<nodes>"
     for variable in arrays_of(network).order:
         node = network.nodes[variable]
         tag = "noisymax" if isinstance(node.table, NoisyMax) and node.parents else "cpt"
-        role = f' diagtype="{node.role}"' + ' ranked="true"' * node.ranked if node.role else ""
-        role += ' mandatory="true"' * node.mandatory
-        yield f'\t\t<{tag} id="{ids[node.name]}"{role}>'
+        role = f' diagtype="{node.role}"' if node.role else ""
+        flags = _flags(ranked=bool(node.role) and node.ranked, mandatory=node.mandatory)
+        yield f'\t\t<{tag} id="{ids[node.name]}"{role}{flags}>'
         yield from _xdsl_states(node, state_ids[node.name])
         if node.parents:
             yield f"\t\t\t<parents>{' '.join(ids[parent] for parent in node.parents)}</parents>"
@@ -116,17 +101,37 @@ def xdsl_lines(network: Network) -> Iterator[str]:
     yield "\t\t</genie>\n\t</extensions>\n</smile>"
 
 
+def _warn_of_what_genie_needs(network: Network, ids: dict[str, str], state_ids: dict[str, list[str]]) -> None:
+    """Warn of names that had to change, and of variables that GeNIe would refuse."""
+    renamed = [(name, new) for name, new in ids.items() if name != new]
+    for node in network.nodes:
+        renamed += [
+            pair for pair in zip(node.states, state_ids[node.name], strict=True) if pair[0] != pair[1]
+        ]
+    if renamed:
+        warn(
+            f"XDSL needs identifiers, so some names were changed, such as {renamed[0][0]!r} to "
+            f"{renamed[0][1]!r}. They become labels, which work wherever names do, unless a "
+            "variable has a label already."
+        )
+    faultless = [node.name for node in network.nodes if node.role == "target" and not node.faults]
+    constant = [node.name for node in network.nodes if len(node.states) == 1]
+    for what, names in ("a target with no fault state", faultless), ("a variable of one state", constant):
+        if names:
+            warn(f"GeNIe refuses {what}, such as {names[0]!r}. Hornbeam reads the file back.")
+
+
 def _xdsl_states(node: Node, ids: Sequence[str]) -> Iterator[str]:
     faults = set(node.faults)
     for state, state_id, label in itertools.zip_longest(node.states, ids, node.state_labels):
         label = state if state != state_id else label
         marks = f" label={_attribute(label)}" if label else ""
-        marks += ' fault="true"' * (state in faults) + ' default="true"' * (state == node.default)
+        marks += _flags(fault=state in faults, default=state == node.default)
         yield f'\t\t\t<state id="{state_id}"{marks} />'
 
 
 def _xdsl_noisy_max(noisy: NoisyMax) -> Iterator[str]:
-    """Each parent's inactive state must come last."""
+    """The lines of a noisy-MAX, in which each parent's inactive state must come last."""
     orders = [np.argsort(~effect[:, :-1].any(axis=1), kind="stable") for effect in noisy.effects]
     columns = [effect[order] for effect, order in zip(noisy.effects, orders, strict=True)]
     yield f"\t\t\t<strengths>{_numbers(np.concatenate(orders))}</strengths>"
@@ -134,7 +139,10 @@ def _xdsl_noisy_max(noisy: NoisyMax) -> Iterator[str]:
 
 
 def _identifiers(names: Sequence[str], prefix: str) -> list[str]:
-    """Distinct names of a letter, then letters, digits and underscores, in any script. Such names stay."""
+    """Distinct identifiers for some names. A name that is an identifier already stays as it is.
+
+    An identifier is a letter and then letters, digits and underscores, in any script.
+    """
 
     def is_identifier(name: str) -> bool:
         return name.isidentifier() and name[0].isalpha()
@@ -154,7 +162,7 @@ def _identifiers(names: Sequence[str], prefix: str) -> list[str]:
 
 
 def _positions(network: Network) -> list[tuple[float, float]]:
-    """The nodes' own positions, moved onto the page; if any has none, rows by depth."""
+    """The nodes' own positions, moved onto the page. If any node has none, all are set in rows by depth."""
     own = [node.position for node in network.nodes if node.position]
     if len(own) == len(network):
         left = min(0.0, min(x for x, _ in own) - _GENIE_HALF_WIDTH)
@@ -167,6 +175,11 @@ def _positions(network: Network) -> list[tuple[float, float]]:
         places[variable] = (80.0 + 120 * widths[depth], 60.0 + 100 * depth)
         widths[depth] += 1
     return places
+
+
+def _flags(**flags: bool) -> str:
+    """The attributes of those flags that are set."""
+    return "".join(f' {name}="true"' for name, is_set in flags.items() if is_set)
 
 
 def _attribute(text: str) -> str:

@@ -17,7 +17,7 @@ from hornbeam.network.nodes import NoisyMax
 _CHANCE_NODES = ("cpt", "deterministic", "noisymax")
 _DECISION_NODES = ("decision", "utility", "mau", "maux")
 _OTHER_NODES = {"noisyadder": "noisy-adder"}
-_NEWEST_AGRUM_TESTED = (3, 3, 1)  # Also 1.17.2 and 2.2.1.
+_NEWEST_AGRUM_TESTED = (3, 3, 1)  # The versions 1.17.2 and 2.2.1 were tested too.
 _MAX_WORDS_IN_A_NAME = 20
 
 
@@ -56,7 +56,7 @@ def read(source: str, content: str, parent_order: str | None = None) -> Network:
 
 
 def _names_among(words: list[str], known: Container[str], longest: int) -> list[str]:
-    """pgmpy lists ids that hold spaces without quoting them, so the longest that is declared is taken."""
+    """Join words into declared ids, longest first. pgmpy lists ids that hold spaces unquoted."""
     names, start = [], 0
     while start < len(words):
         counts = range(min(longest, len(words) - start), 1, -1)
@@ -67,6 +67,7 @@ def _names_among(words: list[str], known: Container[str], longest: int) -> list[
 
 
 def _is_reversed(element: Element, about: dict[str, str], parent_order: str | None, draft: Draft) -> bool:
+    """Whether the first parent changes fastest in a table, as it does in the files that aGrUM writes."""
     writer = about.get("app", "")
     if parent_order or not writer.startswith("aGrUM"):
         return parent_order == "agrum"
@@ -135,21 +136,28 @@ def _declare(element: Element, drawn: Element | None, draft: Draft) -> None:
 
 
 def _read_cost(element: Element, draft: Draft) -> None:
-    """GeNIe has a cost for each combination of some other variables' states, and a negative one is a flag."""
+    """Read what observing a variable costs.
+
+    GeNIe has a cost for each combination of some other variables' states. A negative one is only a flag.
+    """
     name, text = _id(element), element.only("cost").text
     if name in draft.left_out:
         return
     if name not in draft.nodes:
         raise element.text.error(f"the variable {name!r} has a cost, but is not declared.")
     costs = text.numbers(f"<cost> of {name!r}", len(text.copy().names()))
-    if len(costs := costs[costs >= 0]):
+    costs = costs[costs >= 0]
+    if len(costs):
         draft.nodes[name] = replace(draft.nodes[name], cost=float(costs.mean()))
         if costs.min() < costs.max():
             draft.notice("a cost that depends on other variables was replaced by its average.", name)
 
 
 def _read_noisy_max(element: Element, family: NodeFamily) -> NoisyMax:
-    """Column j of a parent's parameters belongs to the parent's state `strengths[j]`; the leak is last."""
+    """Read a noisy-MAX.
+
+    Column j of a parent's parameters belongs to the parent's state `strengths[j]`, and the leak comes last.
+    """
     sizes, name = family.shape[:-1], family.child.name
     n_entries = (sum(sizes) + 1) * family.size
     family.draft.reserve(family.place, n_entries)

@@ -5,18 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.inference.blank import BLANK
 from hornbeam.jit import bundle, kernel
 from hornbeam.jit.simd import Floats
-
-# The state of a leaf that is planned for as observed, but is not. Its table is then all ones.
-BLANK = -1
 
 
 @bundle
 class Sources(NamedTuple):
     """The positions in `Graph.cells` from which a circuit's inputs are copied."""
 
-    places: NDArray[np.int64]  # of each input, were every observed state the first
+    places: NDArray[np.int64]  # each input's cell, if every observed variable is in its first state
     observed_axes: NDArray[np.int64]  # rows of (table, which observation, its stride), by table
 
 
@@ -29,17 +27,26 @@ def fill_inputs(
     states: NDArray[np.int64],
     cells: Floats,
 ) -> tuple[float, float]:
-    """Fill the cells that come from the graph, and scale all. Returns the two logs of `Inputs`."""
-    axes, axis, log_scale, log_min_product = sources.observed_axes, 0, 0.0, 0.0
+    """Fill the cells that come from the graph, and scale each likelihood to a largest entry of 1.
+
+    The table of a leaf whose state is BLANK is all ones. Returns the two logs of `Inputs`.
+    """
+    axes, axis = sources.observed_axes, 0
+    log_scale = log_min_product = 0.0
     for table in range(len(is_likelihood)):
-        shift, is_blank, top, least = 0, False, 0.0, np.inf
+        shift, is_blank = 0, False
         while axis < len(axes) and axes[axis, 0] == table:
             state = states[axes[axis, 1]]
-            shift, is_blank, axis = shift + state * axes[axis, 2], is_blank or state == BLANK, axis + 1
+            shift += state * axes[axis, 2]
+            is_blank |= state == BLANK
+            axis += 1
+        top, least = 0.0, np.inf
         for cell in range(starts[table], starts[table + 1]):
             if cell < len(sources.places):
                 cells[cell] = 1.0 if is_blank else graph_cells[sources.places[cell] + shift]
-            top, least = max(top, cells[cell]), min(least, cells[cell] if cells[cell] > 0 else np.inf)
+            top = max(top, cells[cell])
+            if cells[cell] > 0:
+                least = min(least, cells[cell])
         scale = top if is_likelihood[table] and top > 0 else 1.0
         for cell in range(starts[table], starts[table + 1]):
             cells[cell] /= scale

@@ -1,4 +1,4 @@
-"""Make a `Plan`: choose an order of elimination, pair the tables of each bucket, and differentiate."""
+"""Turn an elimination plan into a `Schedule`: pair the tables of each bucket, and differentiate."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.inference.ordering import good_orders
-from hornbeam.inference.plan import BYTES_PER_TERM, Plan
+from hornbeam.inference.circuits.schedule import BYTES_PER_TERM, Schedule
+from hornbeam.inference.plan import EliminationPlan, candidate_plans
 
-_ORDERS_COMPARED = 3
+_PLANS_COMPARED = 3
 _MAX_TABLES_PAIRED = 8
 
 
@@ -19,6 +19,8 @@ class TooLarge(Exception):
 
 
 class _Potential(NamedTuple):
+    """A table in the array of cells."""
+
     start: int
     scope: tuple[int, ...]
     size: int
@@ -33,26 +35,29 @@ class _Step(NamedTuple):
     terms: int
 
 
-def make_plan(
+def make_schedule(
     scopes: Sequence[tuple[int, ...]], queried: Sequence[int], sizes: Sequence[int], memory_limit: float
-) -> Plan:
-    """Plan the sum of the product of constant tables with these scopes and the queried indicators."""
+) -> Schedule:
+    """Schedule the sum of the product of constant tables with these scopes and the queried indicators.
+
+    A circuit's cost lies in the products that depend on an indicator, so a few plans are compared on that.
+    """
     max_entries = memory_limit / BYTES_PER_TERM
-    orders = good_orders(scopes, sizes, max_entries)
-    if orders[0].entries > max_entries:
-        raise TooLarge(orders[0].entries * BYTES_PER_TERM)
-    distinct = dict.fromkeys(tuple(order.variables) for order in orders if order.entries <= max_entries)
-    planners = [_Planner(scopes, queried, sizes, order) for order in list(distinct)[:_ORDERS_COMPARED]]
-    return min(planners, key=_Planner.cost).to_plan()
+    plans = candidate_plans(scopes, sizes, max_entries)
+    if plans[0].n_entries > max_entries:
+        raise TooLarge(plans[0].n_entries * BYTES_PER_TERM)
+    distinct = list(dict.fromkeys(plan for plan in plans if plan.n_entries <= max_entries))
+    schedulers = [_Scheduler(scopes, queried, sizes, plan) for plan in distinct[:_PLANS_COMPARED]]
+    return min(schedulers, key=_Scheduler.cost).to_schedule()
 
 
-class _Planner:
+class _Scheduler:
     def __init__(
         self,
         scopes: Sequence[tuple[int, ...]],
         queried: Sequence[int],
         sizes: Sequence[int],
-        order: Sequence[int],
+        plan: EliminationPlan,
     ) -> None:
         self.sizes = sizes
         self.n_cells = 0
@@ -62,23 +67,24 @@ class _Planner:
         self.indicators = [self._new_table((variable,), varying=True) for variable in queried]
         one = self._new_table((), varying=True)
 
-        self.holding: dict[int, set[_Potential]] = {variable: set() for variable in order}
+        # For each variable, the tables that hold it and are still to be multiplied.
+        self.holding: dict[int, set[_Potential]] = {variable: set() for variable in plan.order}
         self.scalars: list[_Potential] = []
         for table in constants + self.indicators:
             self._put(table)
-        for variable in order:
+        for variable in plan.order:
             if self.holding[variable]:
                 self._multiply_all(sorted(self.holding[variable]))
         self.total = self._multiply_all([*self.scalars, one])
         self.derivatives = self._differentiate(one)
 
     def cost(self) -> float:
-        """Constant steps run once, and the others on every pass."""
+        """The work of a pass. A constant step runs only once for a case, so it counts for little."""
         return sum(
             (step.terms + step.result.size) * (1 if step.result.varying else 0.01) for step in self.steps
         )
 
-    def to_plan(self) -> Plan:
+    def to_schedule(self) -> Schedule:
         rows = []
         axes: list[tuple[int, int, int]] = []
         for step in sorted(self.steps, key=lambda step: step.result.varying):
@@ -97,7 +103,7 @@ class _Planner:
         outputs = [
             self.derivatives[table].start + state for table in self.indicators for state in range(table.size)
         ]
-        return Plan(
+        return Schedule(
             steps=np.array(rows, np.int64).reshape(-1, 8),
             axes=np.array(axes, np.int64).reshape(-1, 3),
             outputs=np.array([*outputs, self.total.start], np.int64),
@@ -138,7 +144,10 @@ class _Planner:
         return result
 
     def _differentiate(self, one: _Potential) -> dict[_Potential, _Potential]:
-        """Each table is used once, so its derivative is one product: its result's, times its partner."""
+        """Add the steps of the backward pass, and return the derivative of the total by each varying table.
+
+        Each table is used once, so its derivative is one product: its result's derivative times its partner.
+        """
         derivatives = {self.total: one}
         for step in self.steps[::-1]:
             for table, partner in ((step.left, step.right), (step.right, step.left)):

@@ -1,4 +1,4 @@
-"""Unroll a plan into a tape of scalar operations, leaving out zeros, ones and unused results.
+"""Unroll a schedule into a tape of scalar operations, leaving out zeros, ones and unused results.
 
 An operation is `target, 2 * terms + scaled, a, b, a, b, ...` and means: target = the sum of a * b. The
 numbers are slots of the varying values, but where `scaled` is 1 each `a` is a slot of the constants.
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.inference.plan import (
+from hornbeam.inference.circuits.schedule import (
     END_AXIS,
     FIRST_AXIS,
     LEFT,
@@ -19,28 +19,28 @@ from hornbeam.inference.plan import (
     RIGHT,
     TERMS_PER_CELL,
     VARYING_OPERANDS,
-    Plan,
+    Schedule,
 )
 from hornbeam.jit import helper, kernel
 from hornbeam.jit.simd import Floats
 
 Ints = NDArray[np.int32]
 
-_ZERO = -1  # in place of a node: a cell that is 0 whatever the indicators are
+_ZERO = -1  # In place of a node, this marks a cell that is 0 whatever the indicators are.
 _UNUSED = -1
 
 
 class Tape(NamedTuple):
-    constant_operations: NDArray[np.uint32]  # run once, on the constants alone
+    constant_operations: NDArray[np.uint32]  # terms_per_cell once, on the constants alone
     operations: NDArray[np.uint32]
     outputs: NDArray[np.uint32]  # the slot of each indicator's derivative, then of the total
     n_constants: int
     n_slots: int
 
 
-def make_tape(plan: Plan, inputs: Floats) -> Tape:
-    """The tape for inputs that have their zeros and ones where these do."""
-    return Tape(*_compile(plan, inputs))
+def make_tape(schedule: Schedule, inputs: Floats) -> Tape:
+    """Unroll a schedule. The tape suits any inputs that have their zeros and ones where these do."""
+    return Tape(*_compile(schedule, inputs))
 
 
 @helper
@@ -52,36 +52,37 @@ def add_axis(index: Ints, length: int, size: int, stride: int) -> int:
 
 
 @kernel(optsize=True)
-def _compile(plan: Plan, inputs: Floats) -> tuple:
+def _compile(schedule: Schedule, inputs: Floats) -> tuple:
     # A cell holds a node. Constant nodes are numbered as their slots; varying ones get slots at the end.
-    n_inputs, n_given = plan.n_inputs, len(plan.outputs)
-    nodes = np.empty(plan.n_cells, np.int32)
+    n_inputs, n_given = schedule.n_inputs, len(schedule.outputs)
+    nodes = np.empty(schedule.n_cells, np.int32)
     for cell in range(n_inputs):
         nodes[cell] = _ZERO if inputs[cell] == 0 else n_inputs if inputs[cell] == 1 else cell
     for given in range(n_given):
         nodes[n_inputs + given] = given
 
-    code = np.empty(2 * (plan.n_terms + plan.n_cells), np.uint32)
-    starts = np.empty(plan.n_cells + 1, np.int64)
-    lefts, rights = np.empty(plan.largest_step, np.int32), np.empty(plan.largest_step, np.int32)
+    # Unroll each step into one operation for each cell of its result.
+    code = np.empty(2 * (schedule.n_terms + schedule.n_cells), np.uint32)
+    starts = np.empty(schedule.n_cells + 1, np.int64)
+    lefts, rights = np.empty(schedule.largest_step, np.int32), np.empty(schedule.largest_step, np.int32)
     end = constants_end = n_operations = 0
     n_constants, n_varying = n_inputs + 1, n_given + 1
-    for step in plan.steps:
+    for step in schedule.steps:
         lefts[0], rights[0], n_terms = step[LEFT], step[RIGHT], 1
         for axis in range(step[FIRST_AXIS], step[END_AXIS]):
-            add_axis(lefts, n_terms, plan.axes[axis, 0], plan.axes[axis, 1])
-            n_terms = add_axis(rights, n_terms, plan.axes[axis, 0], plan.axes[axis, 2])
-        varying, run = step[VARYING_OPERANDS], step[TERMS_PER_CELL]
-        for cell in range(n_terms // run):
+            add_axis(lefts, n_terms, schedule.axes[axis, 0], schedule.axes[axis, 1])
+            n_terms = add_axis(rights, n_terms, schedule.axes[axis, 0], schedule.axes[axis, 2])
+        varying, terms_per_cell = step[VARYING_OPERANDS], step[TERMS_PER_CELL]
+        for cell in range(n_terms // terms_per_cell):
             at = end + 2
             if step[PRIMAL] < 0 or nodes[step[PRIMAL] + cell] != _ZERO:
-                for term in range(cell * run, (cell + 1) * run):
+                for term in range(cell * terms_per_cell, (cell + 1) * terms_per_cell):
                     left, right = nodes[lefts[term]], nodes[rights[term]]
                     if left != _ZERO and right != _ZERO:
                         code[at], code[at + 1] = left, right
                         at += 2
             node = _ZERO
-            if at == end + 4 and varying < 2 and code[end + 2] == n_inputs:
+            if at == end + 4 and varying < 2 and code[end + 2] == n_inputs:  # It is 1 times a node.
                 node = int(code[end + 3])
             elif at > end + 2:
                 if varying:
@@ -93,13 +94,14 @@ def _compile(plan: Plan, inputs: Floats) -> tuple:
                 end = at
             nodes[step[RESULT] + cell] = node
 
+    # The indicators, the 1, the 0 and the outputs get the first slots.
     slots = np.empty(n_varying, np.int32)
     for node in range(n_varying):
         slots[node] = node if node <= n_given else _UNUSED
     outputs = np.empty(n_given, np.uint32)
     n_slots = n_given + 1
     for output in range(n_given):
-        node = nodes[plan.outputs[output]]
+        node = nodes[schedule.outputs[output]]
         if node != _ZERO and slots[node] == _UNUSED:
             slots[node] = n_slots
             n_slots += 1
@@ -127,7 +129,7 @@ def _assign_slots(
         n_free += 1
         for at in range(start + 1 + (header & ~1), start + 1, -1):
             operand = int(code[at])
-            if (at - start) & 1 or not header & 1:
+            if (at - start) & 1 or not header & 1:  # The operand is varying.
                 if slots[operand] == _UNUSED and n_free:
                     n_free -= 1
                     slots[operand] = free[n_free]

@@ -29,9 +29,9 @@ MIN_SAFE_PRODUCT = 1e-290
 # The lane that can take maxima in place of sums.
 MAX_LANE = 1
 _IS_MAX_LANE = (np.arange(NARROW) == MAX_LANE).astype(np.float64)
-# Past this many slots, wide ones would take much memory and no longer fit any cache.
+# Past this many slots, wide slots would take much memory and no longer fit any cache.
 MAX_WIDE_SLOTS = 1 << 16
-CACHE_LINE = 8  # floats
+CACHE_LINE = 8  # in floats
 
 
 @bundle
@@ -40,11 +40,11 @@ class Program(NamedTuple):
 
     operations: NDArray[np.uint32]
     outputs: NDArray[np.uint32]
-    constants: Floats  # NARROW lanes for each
-    first_lane: Floats  # of the constants, which wide passes use in all their lanes
+    constants: Floats  # NARROW lanes for each constant
+    first_lane: Floats  # the constants' first lane, which a wide pass uses in all of its lanes
     n_slots: int
     logs: bool  # constants and results are logs
-    watch: bool  # a product might underflow
+    watch: bool  # a product might underflow, so each is checked
     maximise: bool  # MAX_LANE takes maxima; then only the first lane is watched
 
 
@@ -77,7 +77,7 @@ def evaluate(program: Program, indicators: Floats, masses: Floats) -> bool:
 
 @kernel(_nrt=False, nogil=False, optsize=True)  # Too short to be worth handing the GIL over.
 def fold_constants(program: Program, inputs: Floats) -> bool:
-    """Fill the constants: the inputs, a 1, and what the operations make of them. False on underflow."""
+    """Fill the constants with the inputs, a 1, and the results of the operations. False on underflow."""
     for slot in range(len(inputs)):
         is_one_lane = inputs.shape[1] == 1
         given = splat(inputs[slot, 0], NARROW) if is_one_lane else load(inputs, slot * NARROW, NARROW)
@@ -103,7 +103,7 @@ def first_aligned(buffer: Floats) -> int:
 
 @helper(optsize=True)
 def run_block(program: Program, values: Floats, width: int) -> bool:
-    """One pass, once the indicators are in their slots. False on underflow."""
+    """Make one pass over the tape, whose indicators are in their slots. False on underflow."""
     for part in range(0, width, NARROW):
         store_one_and_zero(program, values, (len(program.outputs) - 1) * width + part, width)
     return _run_wide(program, values) if width == WIDE else run_narrow(program, values)
@@ -117,16 +117,18 @@ def store_one_and_zero(program: Program, values: Floats, start: int, width: int)
 
 @helper(optsize=True)
 def run_narrow(program: Program, values: Floats) -> bool:
-    """One pass over NARROW lanes, each with its own constants. False on underflow."""
+    """Make one pass over NARROW lanes, each with its own constants. False on underflow."""
     code, constants, logs = program.operations, program.constants, program.logs
     zero, lowest = splat(0.0, NARROW), splat(1.0, NARROW)
-    nothing, takes_maxima = splat(-np.inf, NARROW) if logs else zero, load(_IS_MAX_LANE, 0, NARROW)
-    at, plain = 0, not (logs or program.maximise or program.watch)
+    nothing = splat(-np.inf, NARROW) if logs else zero
+    takes_maxima = load(_IS_MAX_LANE, 0, NARROW)
+    plain = not (logs or program.maximise or program.watch)
+    at = 0
     while at < len(code):
         target, header = _read(code, at), _read(code, at + 1)
         lefts = constants if header & 1 else values
         at, end, total = at + 2, at + 2 + (header & ~1), nothing
-        while at != end and plain:
+        while at != end and plain:  # The usual case gets a loop without branches.
             left = load(lefts, _read(code, at) * NARROW, NARROW)
             at, total = at + 2, multiply_add(left, load(values, _read(code, at + 1) * NARROW, NARROW), total)
         while at != end:
@@ -144,7 +146,7 @@ def run_narrow(program: Program, values: Floats) -> bool:
 
 @helper(optsize=True)
 def _run_wide(program: Program, values: Floats) -> bool:
-    """One pass over WIDE lanes of plain probabilities. False on underflow."""
+    """Make one pass over WIDE lanes of plain probabilities. False on underflow."""
     code, constants, zero = program.operations, program.first_lane, splat(0.0, WIDE)
     at, lowest = 0, splat(1.0, NARROW)
     while at < len(code):
@@ -152,7 +154,7 @@ def _run_wide(program: Program, values: Floats) -> bool:
         at, end, total = at + 2, at + 2 + (header & ~1), zero
         if program.watch:
             lowest = _lowest_wide_product(program, values, at, header, lowest)
-        while at != end and header & 1:
+        while at != end and header & 1:  # The left operands are constants.
             left = splat(constants[np.uintp(_read(code, at))], WIDE)
             at, total = at + 2, multiply_add(left, load(values, _read(code, at + 1) * WIDE, WIDE), total)
         while at != end:
@@ -164,7 +166,7 @@ def _run_wide(program: Program, values: Floats) -> bool:
 
 @helper(optsize=True)
 def _lowest_wide_product(program: Program, values: Floats, start: int, header: int, lowest: Vector) -> Vector:
-    """The least positive product in one operation. It is a loop apart, as the sums fill the registers."""
+    """The least positive product in one operation. It has its own loop, as the sums fill the registers."""
     code, zero, one = program.operations, splat(0.0, NARROW), splat(1.0, NARROW)
     for at in range(start, start + (header & ~1), 2):
         in_term = one
@@ -181,7 +183,7 @@ def _lowest_wide_product(program: Program, values: Floats, start: int, header: i
 
 @helper
 def _read(code: NDArray[np.uint32], at: int) -> Any:
-    """An unsigned position spares the check for a negative one."""
+    """Read one number of the tape. An unsigned position spares the check for a negative index."""
     return np.int64(code[np.uintp(at)])
 
 

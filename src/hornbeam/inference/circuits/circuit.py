@@ -1,35 +1,25 @@
 """A compiled circuit with its numbers, in plain floats or, where those would underflow, in logs."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar
 
 import numpy as np
 
+from hornbeam.inference.arithmetic import Underflow, log_of
+from hornbeam.inference.circuits.layout import InputLayout
+from hornbeam.inference.circuits.run import (
+    MAX_WIDE_SLOTS,
+    MIN_SAFE_PRODUCT,
+    Program,
+    evaluate,
+    fold_constants,
+)
+from hornbeam.inference.circuits.tape import make_tape
 from hornbeam.inference.graph import Graph, SplitEvidence
-from hornbeam.inference.layout import InputLayout
-from hornbeam.inference.run import MAX_WIDE_SLOTS, MIN_SAFE_PRODUCT, Program, evaluate, fold_constants
-from hornbeam.inference.tape import make_tape
 from hornbeam.jit.simd import NARROW, Floats
 
 _SLOWER_IN_LOGS = 20
 _SLOWER_PAST_THE_CACHE = 2
 _FASTER_WHEN_WIDE = 2
-
-Result = TypeVar("Result")
-
-
-class Underflow(ArithmeticError):
-    """A product left the range of a float."""
-
-
-def with_enough_range(work: Callable[[bool], Result]) -> Result:
-    """`work(logs=False)`, which is fast, and if that underflows `work(logs=True)`, which cannot."""
-    try:
-        return work(False)
-    except Underflow:
-        pass
-    return work(True)
 
 
 class Circuit:
@@ -44,17 +34,19 @@ class Circuit:
     def __init__(self, graph: Graph, layout: InputLayout, evidence: SplitEvidence, logs: bool) -> None:
         self.layout, self.evidence, self.logs = layout, evidence, logs
         self.inputs, self.log_scale, log_min_product = layout.inputs(graph, evidence)
-        self.tape = make_tape(layout.plan, self.inputs)
+        self.tape = make_tape(layout.schedule, self.inputs)
         self._may_underflow = log_min_product < math.log(MIN_SAFE_PRODUCT)
         self.program = self.program_for((log_of(self.inputs) if logs else self.inputs).reshape(-1, 1))
 
     @property
     def n_bytes(self) -> int:
-        return sum(array.nbytes for array in (*self.tape[:2], self.program.constants, self.inputs))
+        arrays = self.tape.constant_operations, self.tape.operations, self.program.constants, self.inputs
+        return sum(array.nbytes for array in arrays)
 
     def work_for(self, n_queries: int) -> float:
         """The time that so many queries take, counted in multiply-adds on one narrow vector."""
-        n_terms, n_vectors = len(self.tape.operations) // 2, -(-n_queries // NARROW)
+        n_terms = len(self.tape.operations) // 2
+        n_vectors = math.ceil(n_queries / NARROW)
         if self.logs:
             return n_terms * n_vectors * _SLOWER_IN_LOGS
         if self.tape.n_slots > MAX_WIDE_SLOTS:
@@ -62,25 +54,31 @@ class Circuit:
         return n_terms * max(1, n_vectors / _FASTER_WHEN_WIDE)
 
     def program_for(self, inputs: Floats, maximise: bool = False) -> Program:
-        """The tape with other inputs, in 1 or NARROW columns, whose zeros and ones include its own."""
+        """The tape with its constants folded for some inputs, which have 1 or NARROW columns.
+
+        The tape leaves out zeros and ones, so the inputs must have those wherever the circuit's own do.
+        """
         tape, watch = self.tape, bool(self._may_underflow) and not self.logs
         constants, first_lane = np.empty(tape.n_constants * NARROW), np.empty(tape.n_constants)
-        modes = self.logs, watch, maximise
-        program = Program(tape.constant_operations, tape.outputs, constants, first_lane, tape.n_slots, *modes)
+        program = Program(
+            tape.constant_operations,
+            tape.outputs,
+            constants,
+            first_lane,
+            tape.n_slots,
+            self.logs,
+            watch,
+            maximise,
+        )
         if not fold_constants(program, inputs):
             raise Underflow
         return program._replace(operations=tape.operations)
 
     def log_masses(self, queries: Floats) -> Floats:
         """For each row of indicators, from 0 to 1, the logs of the derivatives and then of the total."""
-        indicators = np.zeros((queries.shape[1], len(queries) + -len(queries) % NARROW))
+        indicators = np.zeros((queries.shape[1], NARROW * math.ceil(len(queries) / NARROW)))
         indicators[:, : len(queries)] = queries.T
         masses = np.empty((len(indicators) + 1, indicators.shape[1]))
         if not evaluate(self.program._replace(watch=not self.logs), indicators, masses):
             raise Underflow
         return masses[:, : len(queries)].T if self.logs else log_of(masses[:, : len(queries)].T)
-
-
-def log_of(values: Any) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.log(values)

@@ -1,0 +1,129 @@
+"""The probabilities of events, each of which gives states to a few variables."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.inference.arithmetic import log_of, retrying_in_logs
+from hornbeam.inference.case import Case
+from hornbeam.inference.circuits.compiler import compile_circuits
+from hornbeam.inference.conflicts import impossible_evidence
+from hornbeam.inference.engines import Engine, Query, choose_engine
+from hornbeam.inference.items import Items
+from hornbeam.inference.marginals import marginals
+from hornbeam.inference.sampling import posterior_draws
+from hornbeam.jit.simd import Floats
+
+Event = Mapping[int, int]  # a state for each of some variables
+
+N_JOINT_DRAWS = 20_000
+
+
+class LogOdds(NamedTuple):
+    """ln P(x | e) / P(not x | e), for an event x and the evidence e."""
+
+    value: float
+    is_sampled: bool
+
+
+class JointPosteriors(NamedTuple):
+    """The posterior of each item together with each pattern of some events that hold."""
+
+    table: Floats  # (patterns, items). In row r, event j holds if bit j of r is set, and else it fails.
+    is_sampled: bool
+
+
+def log_masses_for_and_against(case: Case, event: Event, given: Event) -> tuple[float, float]:
+    """ln P(event, given, e) and ln P(not event, given, e), less one constant. A circuit must fit."""
+    items = case.items([*event, *given])
+    queries = items.event_and_complement(items.entry(event)) * items.indicators([items.entry(given)])
+    totals = _log_masses(case, items, queries)[:, -1]
+    return totals[0], np.logaddexp.reduce(totals[1:])
+
+
+def log_odds(case: Case, event: Event) -> LogOdds:
+    """The posterior log odds of an event. Only that of a single state can do without a circuit."""
+    if len(event) > 1 or choose_engine(Query.EVENTS, case, event) is Engine.CIRCUIT:
+        log_for, log_against = log_masses_for_and_against(case, event, {})
+        return LogOdds(float(log_for - log_against), is_sampled=False)
+    ((variable, state),) = event.items()
+    found = marginals(case, event)
+    logs = log_of(found.probabilities[variable])
+    value = float(logs[state] - np.logaddexp.reduce(np.delete(logs, state)))
+    return LogOdds(value, is_sampled=variable in found.standard_errors)
+
+
+def log_odds_without_each(case: Case, event: Event) -> dict[int, LogOdds]:
+    """For each observed variable, the log odds of an event given all the other evidence."""
+    found = _without_each_in_one_circuit(case, event)
+    return {v: found[v] if v in found else log_odds(case.without([v]), event) for v in case.observations}
+
+
+def joint_posteriors(case: Case, items: Items, events: Sequence[Event]) -> JointPosteriors:
+    """The joint posterior of each item and some events, each of one state of a variable of the items."""
+    if choose_engine(Query.EVENTS, case, items.variables) is Engine.CIRCUIT:
+        return JointPosteriors(_exact_joint(case, items, events), is_sampled=False)
+    return JointPosteriors(_sampled_joint(case, items, events), is_sampled=True)
+
+
+def _log_masses(case: Case, items: Items, queries: Floats) -> Floats:
+    """For each row of indicators of the items, the logs of a circuit's derivatives and then of its total."""
+
+    def evaluate(logs: bool) -> Floats:
+        (circuit,) = compile_circuits(case, items.variables, logs, with_prior=False)
+        return circuit.log_masses(queries)
+
+    return retrying_in_logs(evaluate)
+
+
+def _without_each_in_one_circuit(case: Case, event: Event) -> dict[int, LogOdds]:
+    """Enter the evidence through a circuit's indicators, whose derivatives leave out each observation.
+
+    The result is empty if that circuit is too large, for it lacks the observations that cut the loops.
+    """
+    observed = [variable for variable in case.observations if variable not in event]
+    items, bare = case.items([*event, *observed]), case.without(observed)
+    if choose_engine(Query.EVENTS, bare, items.variables) is not Engine.CIRCUIT:
+        return {}
+    queries = items.event_and_complement(items.entry(event))
+    for variable in observed:
+        queries[:, items.span(variable)] = case.likelihood(variable)
+    freed = items.sum_over_states(_log_masses(bare, items, queries)[:, :-1])
+    values = freed[0] - np.logaddexp.reduce(freed[1:], axis=0)
+    return {
+        variable: LogOdds(value, is_sampled=False)
+        for variable, value in zip(items.variables, values.tolist(), strict=True)
+        if variable not in event
+    }
+
+
+def _exact_joint(case: Case, items: Items, events: Sequence[Event]) -> Floats:
+    # At first a row only requires the events of its set bits.
+    queries = items.indicators([()])
+    for indicators in items.indicators([items.entry(event) for event in events]):
+        queries = np.vstack([queries, queries * indicators])
+    masses = _log_masses(case, items, queries)
+    log_evidence = masses[0, -1]
+    if log_evidence == -np.inf:
+        raise impossible_evidence(case)
+    joint = np.exp(np.where(queries > 0, masses[:, :-1] - log_evidence, -np.inf))
+    # Inclusion and exclusion then rules out the other events.
+    for bit in range(len(events)):
+        pairs = joint.reshape(-1, 2, 1 << bit, len(items))
+        pairs[:, 0] -= pairs[:, 1]
+    return joint.clip(min=0)
+
+
+def _sampled_joint(case: Case, items: Items, events: Sequence[Event]) -> Floats:
+    draws = posterior_draws(case, items.variables, N_JOINT_DRAWS)
+    patterns = np.zeros(len(draws.weights), np.int64)
+    for bit, event in enumerate(events):
+        ((variable, state),) = event.items()
+        patterns += (draws.states[variable] == state) << bit
+    tables = []
+    for variable in items.variables:
+        size = case.graph.sizes[variable]
+        cells = np.bincount(patterns * size + draws.states[variable], draws.weights, size << len(events))
+        tables.append(cells.reshape(-1, size))
+    return np.hstack(tables)

@@ -1,0 +1,67 @@
+"""Opening the table that a network is learnt from, and reading its weights."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from hornbeam.errors import InputError, LimitError
+from hornbeam.files import FilePath, display_name
+from hornbeam.table.row_values import read_weights, row_values
+from hornbeam.table.sources import FileFacts, Source, open_source
+from hornbeam.tablefile.given import is_path, open_table
+from hornbeam.tablefile.options import ReadOptions
+
+MAX_CELLS = 2 * 10**8
+
+_MAX_TOTAL_WEIGHT = 1e12
+
+
+def open_past_cases(
+    table: Any, options: ReadOptions | None = None, *, exclude: Collection[str] = (), for_network: bool
+) -> Source:
+    """Open a frame or a file. For a given network a file is read as text, since its states tell the types."""
+    if for_network and is_path(table):
+        source = _open_as_text(table, options)
+    else:
+        source = open_table(table, options, exclude=exclude)
+    if not source.named:
+        raise InputError("The table needs column names: give a frame, a dict of columns or a file's path.")
+    if not source.n_rows:
+        raise InputError("The table has no rows.")
+    _check_size(source.n_rows * len(source.names))
+    return source
+
+
+def case_counts(source: Source, weight: Any) -> np.ndarray:
+    """How many cases each row stands for, from a column's name, a number for each row, or None."""
+    if weight is None:
+        return np.ones(source.n_rows)
+    file = None if source.file is None else source.file.name
+    counts = read_weights(row_values(weight, "weight", source, file=file))
+    if not 1 <= counts.sum() <= _MAX_TOTAL_WEIGHT:
+        raise InputError(
+            f"The weights count cases, and they add up to {counts.sum():.3g}. That must be from 1 to "
+            f"{_MAX_TOTAL_WEIGHT:g}."
+        )
+    return counts.copy()  # A learnt network is scored later, when the user's array may have changed.
+
+
+def _open_as_text(path: FilePath, options: ReadOptions | None) -> Source:
+    import polars as pl
+
+    from hornbeam.tablefile.reading import read_text_batches
+
+    batches, n_cells = [], 0
+    for batch in read_text_batches(path, options):
+        batches.append(batch)
+        n_cells += batch.height * batch.width
+        _check_size(n_cells)
+    source = open_source(pl.concat(batches))
+    source.file = FileFacts(display_name(path), ())
+    return source
+
+
+def _check_size(n_cells: int) -> None:
+    if n_cells > MAX_CELLS:
+        raise LimitError(f"The table has over {MAX_CELLS:,} cells, too many to hold. Learn from a sample.")

@@ -1,0 +1,98 @@
+"""What each state of an explanation, and each observation, contributes to its Bayes factor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hornbeam.errors import InputError
+from hornbeam.inference.arithmetic import retrying_in_logs
+from hornbeam.inference.case import Case
+from hornbeam.inference.events import LogOdds, log_odds, log_odds_without_each
+from hornbeam.mre.factor import HasBayesFactor
+from hornbeam.mre.problem import Problem
+from hornbeam.network.evidence import describe_observation
+
+_DIGITS_RANKED = 12
+
+
+@dataclass(frozen=True)
+class Part(HasBayesFactor):
+    """One state of an explanation, with its conditional Bayes factor given the other states.
+
+    Attributes:
+        variable: The variable's name.
+        state: Its state in the explanation.
+        log_bayes_factor: The natural log of that factor.
+    """
+
+    variable: str
+    state: str
+    log_bayes_factor: float
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields and properties as strict JSON, in which a number that no float holds is None."""
+        return {"variable": self.variable, "state": self.state} | self._factor_fields()
+
+
+@dataclass(frozen=True)
+class Finding(HasBayesFactor):
+    """An observation, with what it multiplies an explanation's Bayes factor by, given the others.
+
+    Attributes:
+        variable: The observed variable's name.
+        observation: The observation in words, such as "xray=yes".
+        log_bayes_factor: The natural log of that multiplier. Above 0 it speaks for the explanation.
+        sampled: Whether the multiplier is an estimate, because the exact one would pass the memory limit.
+    """
+
+    variable: str
+    observation: str
+    log_bayes_factor: float
+    sampled: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields and properties as strict JSON, in which a number that no float holds is None."""
+        fields = {"variable": self.variable, "observation": self.observation, "sampled": self.sampled}
+        return fields | self._factor_fields()
+
+
+def parts(case: Case, assignment: Mapping[str, Any]) -> list[Part]:
+    """The conditional Bayes factor of each state of an explanation, largest first."""
+    states, _ = _possible_states(case, assignment)
+    items = case.items(states)
+    entry = items.entry(states)
+    near = retrying_in_logs(lambda logs: Problem(case, items, logs).neighbourhood([entry]))
+    with np.errstate(invalid="ignore"):
+        prior_odds, posterior_odds = (near.log_p - near.log_p_others)[:, 0]
+        # A state that the others imply adds nothing.
+        factors = np.where(prior_odds == np.inf, 0.0, posterior_odds - prior_odds)
+    nodes = case.network.nodes
+    found = [
+        Part(nodes[variable].name, nodes[variable].states[state], factors.item(item))
+        for (variable, state), item in zip(states.items(), entry, strict=True)
+    ]
+    return sorted(found, key=lambda part: -round(part.log_bayes_factor, _DIGITS_RANKED))
+
+
+def findings(case: Case, assignment: Mapping[str, Any]) -> list[Finding]:
+    """What each observation multiplies the Bayes factor of an explanation by, largest first."""
+    states, with_all = _possible_states(case, assignment)
+    found = []
+    for variable, without in log_odds_without_each(case, states).items():
+        observation = describe_observation(case.network, variable, case.observations[variable])
+        # Where the other observations already make the explanation certain, this one adds nothing.
+        factor = 0.0 if without.value == np.inf else with_all.value - without.value
+        is_sampled = with_all.is_sampled or without.is_sampled
+        found.append(Finding(case.network.names[variable], observation, factor, is_sampled))
+    return sorted(found, key=lambda finding: -round(finding.log_bayes_factor, _DIGITS_RANKED))
+
+
+def _possible_states(case: Case, assignment: Mapping[str, Any]) -> tuple[dict[int, int], LogOdds]:
+    """Resolve an explanation, which the evidence must allow, and find its posterior odds."""
+    states = case.unobserved_states(assignment, "explanation")
+    odds = log_odds(case, states)
+    if odds.value == -np.inf:
+        raise InputError("The evidence rules this explanation out.")
+    return states, odds

@@ -1,0 +1,234 @@
+"""The document of an answer: what explanations and their follow-up questions say, in every medium."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from hornbeam.display import counted, format_from_log, format_number, format_percent
+from hornbeam.document import Document, Section, TextTable
+from hornbeam.mre.answer import NOTHING_OBSERVED
+from hornbeam.mre.candidates import LIKELY
+from hornbeam.mre.explanation import Explanation, figures_in_words
+from hornbeam.mre.faults import Suspect
+from hornbeam.mre.next_tests import NEGLIGIBLE_BITS, NextTest
+from hornbeam.network.labels import each_in_words, evidence_in_brief, in_words, title_and_name
+
+if TYPE_CHECKING:
+    from hornbeam.mre.diagnosis import Diagnosis
+    from hornbeam.mre.results import Explanations
+
+_MAX_ROWS = 5  # of suspects, of tests, and of findings on each side
+_MAX_STATES_IN_A_LINE = 4
+_MIN_LOG_FACTOR = 0.01  # A finding that moves the factor by less speaks neither for nor against.
+
+
+def explanations_document(found: "Explanations") -> Document:
+    """The answer without the follow-up questions, which takes no further inference."""
+    return _document(found, _answer(found, None), [], found.notes)
+
+
+def diagnosis_document(diagnosis: "Diagnosis") -> Document:
+    found = diagnosis.explanations
+    sections = []
+    if diagnosis._has_tests and found.suspects:
+        sections.append(_tests_section(diagnosis))
+    if found:
+        legend = (
+            "Arrows run from each variable to those that depend on it. Dark ones link the explanation to the "
+            "observations."
+        )
+        sections.append(Section("network", "On the network", legend=legend))
+    if len(diagnosis.parts) > 1:
+        sections.append(_parts_section(diagnosis))
+    if len(diagnosis.findings) > 1:
+        sections.append(_findings_section(diagnosis))
+    if diagnosis.unconstrained is not None:
+        sections.append(_unconstrained_section(found, diagnosis.unconstrained))
+    return _document(found, _answer(found, diagnosis.best_likely), sections, diagnosis.notes)
+
+
+def verdict_of(found: "Explanations") -> str:
+    """A sentence that says what is known about the best explanation."""
+    floor = f" with a posterior of at least {format_percent(found.min_posterior)}"
+    among = ""
+    if found.min_posterior and found.best and not found.best.infinite:
+        among = f" among explanations{floor}"
+    if not found.optimal:
+        claim = f"Best found{among}" if found else "No Bayes factor above 1 was found"
+        if found.log_upper_bound == math.inf:
+            return f"{claim}; that is not proven."
+        return f"{claim}; that is not proven, but none can exceed {format_from_log(found.log_upper_bound)}."
+    if found:
+        return f"Proven best{among}."
+    subject = "other explanation" if found.implied else "explanation"
+    if found._options.min_posterior not in (0, "auto"):
+        subject += floor
+    return f"No {subject} has a Bayes factor above 1."
+
+
+def shown_suspects(found: "Explanations") -> list[Suspect]:
+    """The suspects of the table. With no evidence, they are those with the highest priors."""
+    return (found._leading_suspects() if found._observations else found.suspects)[:_MAX_ROWS]
+
+
+def shown_tests(diagnosis: "Diagnosis") -> list[NextTest]:
+    """The best tests that tell anything."""
+    return [test for test in diagnosis.next_tests[:_MAX_ROWS] if test.bits > NEGLIGIBLE_BITS]
+
+
+def has_costs(diagnosis: "Diagnosis") -> bool:
+    return any(test.cost != 1 for test in diagnosis.next_tests)
+
+
+def _document(
+    found: "Explanations", answer: list[str], follow_ups: list[Section], notes: Sequence[str]
+) -> Document:
+    sections = [_ranking_section(found)] if found else []
+    if suspects := shown_suspects(found):
+        sections.append(_suspects_section(found, suspects))
+    return Document(
+        kind="explanations",
+        title=f"What explains {evidence_in_brief(found.network, found.evidence)}",
+        answer=answer,
+        sections=sections + follow_ups,
+        notes=[note for note in notes if note not in answer],
+        settings=_settings(found),
+    )
+
+
+def _answer(found: "Explanations", likely: Explanation | None) -> list[str]:
+    """The paragraphs of the answer, of which the first is the headline."""
+    if not found._observations:
+        return [NOTHING_OBSERVED]
+    best, paragraphs = found.best, []
+    if found.implied:
+        paragraphs.append(f"The evidence makes this certain: {in_words(found.network, found.implied)}.")
+    if best is None:
+        paragraphs.append(found.verdict)
+    elif best.infinite:
+        prior = format_percent(best.prior)
+        paragraphs.append(f"The least expected of it is {best.in_words}, which had a probability of {prior}.")
+    else:
+        opening = "Over the other targets, the best" if found.implied else "The best"
+        if found.optimal:
+            paragraphs += [
+                f"{opening} explanation is {best.in_words}.",
+                figures_in_words(best),
+                found.verdict,
+            ]
+        else:  # The verdict is then among the notes.
+            paragraphs += [f"{opening} explanation found is {best.in_words}.", figures_in_words(best)]
+    if likely is not None:
+        paragraphs.append(
+            f"It is still unlikely. Among explanations at least {LIKELY:.0%} probable, the best found is "
+            f"{likely.in_words}, with a factor of {format_from_log(likely.log_bayes_factor)} and a "
+            f"probability of {format_percent(likely.posterior)}."
+        )
+    if suspects := found._leading_suspects():
+        first = suspects[0]
+        if best is None or best.assignment != {first.variable: first.state}:
+            posterior = format_percent(first.posterior)
+            paragraphs.append(f"The likeliest single suspect is {first.in_words}, at {posterior}.")
+    return paragraphs
+
+
+def _ranking_section(found: "Explanations") -> Section:
+    rows = [
+        (
+            each.in_words,
+            format_from_log(each.log_bayes_factor),
+            format_percent(each.prior),
+            format_percent(each.posterior),
+        )
+        for each in found
+    ]
+    legend = (
+        "A Bayes factor is how many times more probable the evidence is if an explanation holds than if it "
+        "does not. Around 1 says nothing, 3 is a hint, and 20 is strong. The prior is the explanation's "
+        "probability before the evidence, and the posterior after. A rare fault can have a high factor and "
+        "still be unlikely."
+    )
+    table = TextTable(("Explanation", "Bayes factor", "Prior", "Posterior"), rows)
+    return Section("explanations", "The leading explanations", table=table, legend=legend)
+
+
+def _suspects_section(found: "Explanations", suspects: Sequence[Suspect]) -> Section:
+    title, subject = ("Unusual states", "State") if found._assumes_faults() else ("Suspects", "Fault")
+    rows = [(each.in_words, format_percent(each.prior), format_percent(each.posterior)) for each in suspects]
+    legend = "Each is taken by itself, and the likeliest comes first."
+    return Section("suspects", title, table=TextTable((subject, "Prior", "Posterior"), rows), legend=legend)
+
+
+def _tests_section(diagnosis: "Diagnosis") -> Section:
+    title, tests = "What to check next", shown_tests(diagnosis)
+    if not tests:
+        return Section("tests", title, ["No check that is left would tell more about the suspects."])
+    network = diagnosis.explanations.network
+    header = ["Variable", "Expected bits"]
+    rows = [[title_and_name(network, test.variable), f"{test.bits:.3f}"] for test in tests]
+    order = "The check that tells most about the suspects comes first."
+    if has_costs(diagnosis):
+        order = "The check that tells most about the suspects for its cost comes first."
+        header.append("Cost")
+        for row, test in zip(rows, tests, strict=True):
+            row.append(format_number(test.cost))
+    return Section(
+        "tests", title, table=TextTable(header, rows), legend=f"{order} One bit settles an even bet."
+    )
+
+
+def _parts_section(diagnosis: "Diagnosis") -> Section:
+    network = diagnosis.explanations.network
+    rows = [
+        (in_words(network, {part.variable: part.state}), format_from_log(part.log_bayes_factor))
+        for part in diagnosis.parts
+    ]
+    legend = "This is the Bayes factor of each state, given the rest of the best explanation."
+    table = TextTable(("Part", "Bayes factor"), rows)
+    return Section("parts", "What each part adds to the others", table=table, legend=legend)
+
+
+def _findings_section(diagnosis: "Diagnosis") -> Section:
+    found, findings = diagnosis.explanations, diagnosis.findings
+    supporting = [each for each in findings if each.log_bayes_factor > _MIN_LOG_FACTOR][:_MAX_ROWS]
+    opposing = [each for each in findings if each.log_bayes_factor < -_MIN_LOG_FACTOR][-_MAX_ROWS:]
+    evidence = found.evidence
+    rows = [
+        (
+            in_words(found.network, {each.variable: evidence[each.variable]}),
+            "for" if each.log_bayes_factor > 0 else "against",
+            format_from_log(each.log_bayes_factor),
+        )
+        for each in supporting + opposing
+    ]
+    title = "For and against the best explanation"
+    if not rows:
+        return Section("findings", title, ["No observation adds much to all the others."])
+    sentences = []
+    if n_unlisted := len(findings) - len(rows):
+        sentences.append(f"This leaves out {counted(n_unlisted, 'observation')} of less weight.")
+    table = TextTable(("Observation", "Speaks", "Multiplies its factor by"), rows, (0, 1))
+    legend = "Each observation is weighed given all the others."
+    return Section("findings", title, sentences, table, legend)
+
+
+def _unconstrained_section(found: "Explanations", best: Explanation) -> Section:
+    states = list(best.assignment.items())
+    text = in_words(found.network, dict(states[:_MAX_STATES_IN_A_LINE]))
+    if len(states) > _MAX_STATES_IN_A_LINE:
+        text += f" and {len(states) - _MAX_STATES_IN_A_LINE} more"
+    sentence = (
+        f"With any state and no floor on the posterior, the most relevant explanation is {text}: "
+        f"Bayes factor {format_from_log(best.log_bayes_factor)}, posterior {format_percent(best.posterior)}."
+    )
+    return Section("unconstrained", "With no limits", [sentence])
+
+
+def _settings(found: "Explanations") -> dict[str, Any]:
+    """The evidence, each target with its allowed states unless they are all, and the options."""
+    targets = [
+        name if states == found.network.states[name] else f"{name}={' or '.join(states)}"
+        for name, states in found.targets.items()
+    ]
+    given = {"evidence": each_in_words(found.network, found.evidence), "targets": targets}
+    return given | found._options._asdict() | {"method": found.method}

@@ -1,0 +1,54 @@
+"""Explaining cases and scoring rows read a column alike."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import hornbeam as hb
+
+NETWORK = hb.Network(
+    [
+        hb.Node("cause", ["on", "off"], [0.3, 0.7]),
+        hb.Node("heat", ["below 0.7", "0.7 or more"], [[0.2, 0.8], [0.9, 0.1]], parents=["cause"]),
+        hb.Node("pain", ["None", "3"], [[0.6, 0.4], [0.1, 0.9]], parents=["cause"], label="Pain felt"),
+        hb.Node("start", ["08:30:00", "12:00:00"], [[0.7, 0.3], [0.4, 0.6]], parents=["cause"]),
+    ]
+)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "variable", "states"),
+    [
+        ("heat", np.float32([0.7, 0.69, np.nan]), "heat", ["0.7 or more", "below 0.7", None]),
+        ("HEAT", ["0,7", "below 0.7", "?"], "heat", ["0.7 or more", "below 0.7", None]),
+        ("pain_felt", ["None", "3.0", "n/a"], "pain", ["None", "3", None]),
+        ("pain", [3, None], "pain", ["3", None]),
+        ("start", [datetime.time(12), None], "start", ["12:00:00", None]),
+    ],
+)
+def test_a_column_gives_the_same_states_to_every_job(column, cells, variable, states):
+    frame, priors = pl.DataFrame({column: cells}), hb.posteriors(NETWORK)[variable]
+    assert [found.evidence.get(variable) for found in hb.explain_cases(NETWORK, frame)] == states
+    assert np.exp(hb.log_likelihood(NETWORK, frame)) == pytest.approx([priors.get(s, 1) for s in states])
+
+
+@pytest.mark.parametrize("job", [hb.explain_cases, hb.log_likelihood])
+def test_every_job_warns_of_a_state_that_pandas_took_for_a_blank(job):
+    with pytest.warns(hb.HornbeamWarning, match="keep_default_na"):
+        job(NETWORK, pd.DataFrame({"pain": ["3", None]}))
+
+
+def test_a_refusal_names_the_first_bad_row():
+    cells = ["3", "3", *(f"typo{n}" for n in range(50))]
+    with pytest.raises(hb.HornbeamError, match="data row 3: There is no state 'typo0'"):
+        hb.log_likelihood(NETWORK, pl.DataFrame({"pain": cells}))
+
+
+def test_float32_numbers_are_learnt_as_they_are_read():
+    table = {"dose": np.float32([0.1, 0.2, 0.7] * 20)}
+    network = hb.learn_network(table)
+    assert network.states["dose"] == ("0.1", "0.2", "0.7")
+    assert np.exp(hb.log_likelihood(network, table)) == pytest.approx([1 / 3] * 60)
