@@ -22,7 +22,7 @@ def is_auto(value: Any) -> bool:
 
 
 def is_real(value: Any) -> TypeGuard[float]:
-    """Whether it is a number of Python's or NumPy's, but not True or False."""
+    """Whether the value is a number of Python's or NumPy's, but not True or False."""
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
@@ -33,7 +33,7 @@ def is_whole(value: Any) -> TypeGuard[int]:
 def whole_number(
     name: str, value: Any, *, least: int, most: float = math.inf, auto: int | None = None
 ) -> int:
-    """The option's value, or `auto` for "auto" where that is allowed."""
+    """Check a whole number. If `auto` is given, the value "auto" is allowed, and stands for it."""
     if auto is not None and is_auto(value):
         return auto
     if not (is_whole(value) and least <= value <= most):
@@ -45,7 +45,7 @@ def whole_number(
 def real_number(
     name: str, value: Any, *, low: float, high: float = math.inf, closed: str = "", auto: float | None = None
 ) -> float:
-    """As `whole_number`. The limits are excluded, except those that `closed` names: "low", "high"."""
+    """Check a number, as `whole_number` does. A limit is allowed if `closed` names it: "low" or "high"."""
     if auto is not None and is_auto(value):
         return auto
     if is_real(value):
@@ -63,6 +63,7 @@ def real_number(
 
 
 def switch(name: str, value: Any, *, auto: bool | None = None) -> bool:
+    """Check an option that is True or False."""
     import numpy as np
 
     if auto is not None and is_auto(value):
@@ -79,7 +80,7 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
 
 
 def probability_level(name: str, value: Any) -> float:
-    """The level of an interval, or a quantile's probability."""
+    """Check an interval's level or a quantile's probability, which can be neither 0 nor 1."""
     if not (is_real(value) and 0 < value < 1):
         raise InputError(f"{name} must lie between 0 and 1, such as 0.9, not {value!r}.")
     return float(value)
@@ -104,13 +105,14 @@ def job_count(n_jobs: Any) -> int | None:
 
 
 def file_path(path: Any) -> str:
-    """`open` would take a number for a file descriptor, and fail obscurely on a stream."""
+    """Check a path. `open` would take a number for a file descriptor, and fail obscurely on a stream."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected a file's path, not {type(path).__name__}.")
     return os.fspath(path)
 
 
 def result_of(function: str, value: Any, kind: type) -> None:
+    """Refuse a value that is not of the type that `function` returns."""
     if not isinstance(value, kind):
         raise InputError(f"Expected the result of {function}, not {type(value).__name__}.")
 
@@ -126,7 +128,7 @@ def random_generator(random_state: Any) -> "np.random.Generator":
 
 
 def random_stream(random_state: Any) -> "np.random.Generator":
-    """A new generator. As in scikit-learn, a seed always gives the same one, and a generator moves on."""
+    """A new generator. As in scikit-learn, a seed always gives the same stream, and a generator does not."""
     import numpy as np
 
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
@@ -144,4 +146,7 @@ def _refusal(name: str, wanted: str, value: Any, auto: object = None) -> InputEr
 
 
 def listed_names(names: str | Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else [str(name) for name in (() if names is None else names)]
+    """A list of names, from one name, several, or None."""
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) else [str(name) for name in names]

@@ -15,7 +15,7 @@ def printable(text: object) -> str:
 
 
 def format_number(value: float, digits: int = 4) -> str:
-    """About `digits` significant digits, with thousands separators and an exponent only at the extremes."""
+    """A number to about `digits` significant digits. Only a very large or small one gets an exponent."""
     if math.isinf(value):
         return "infinite" if value > 0 else "-infinite"
     if 10 ** (digits - 1) <= abs(value) < 1e9:
@@ -48,7 +48,7 @@ def format_percent(share: float) -> str:
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
-    """`1 row`, `2,000 rows`."""
+    """A count with its noun: `1 row`, `2,000 rows`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
@@ -77,9 +77,11 @@ def html_table(header: Sequence[object], rows: Iterable[Sequence[object]], capti
 
 
 def first_few(items: Sequence[object]) -> str:
-    return ", ".join(map(str, items[:5])) + f" and {len(items) - 5:,} more" * (len(items) > 5)
+    """The first five items, and how many more there are."""
+    shown = ", ".join(map(str, items[:5]))
+    return shown if len(items) <= 5 else f"{shown} and {len(items) - 5:,} more"
 
 
 def finite_or_none(value: float) -> float | None:
-    """For strict JSON."""
+    """The value, or None for an infinity or NaN, which strict JSON lacks."""
     return value if math.isfinite(value) else None

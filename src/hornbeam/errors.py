@@ -13,7 +13,7 @@ _MAX_NAME_LENGTH = 60
 class HornbeamError(Exception):
     """The base of every refusal. Its message names the file, the place and the cause.
 
-    One for bad input is a `ValueError` too, and one for a missing extra an `ImportError`.
+    A refusal of bad input is also a `ValueError`, and one for a missing extra is also an `ImportError`.
 
     Example:
         >>> import hornbeam as hb
@@ -36,7 +36,8 @@ class LimitError(InputError):
 class ImpossibleError(InputError):
     """The evidence has no probability."""
 
-    conflict: tuple[str, ...] = ()  # some of its variables, which are possible without any one of them
+    # Observed variables that are impossible together, but possible once any one of them is left out.
+    conflict: tuple[str, ...] = ()
 
 
 class MissingExtraError(HornbeamError, ImportError):
@@ -86,7 +87,7 @@ def suggest(name: object, known: Iterable[object]) -> str:
 
 
 def require_extra(extra: str, *modules: str, purpose: str) -> None:
-    """Refuse, with the command that mends it, unless the modules of an optional extra are installed."""
+    """Refuse unless an optional extra's modules are installed. The message says how to install them."""
     for module in modules:
         if find_spec(module) is None:
             raise MissingExtraError(

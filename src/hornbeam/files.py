@@ -1,4 +1,4 @@
-"""Reading and writing files, gzipped or not: bounded on the way in, atomic on the way out."""
+"""Reading and writing files, gzipped or not. A read has a size limit, and a write is atomic."""
 
 import codecs
 import contextlib
@@ -33,9 +33,10 @@ def display_name(path: FilePath) -> str:
 
 
 def read_blocks(path: FilePath, size: int, *, limit: float = math.inf) -> Iterator[tuple[bytes, int]]:
-    """A file, or standard input for `-`, unpacked if gzipped, in blocks of `size` bytes but for the last.
+    """Read a file, or standard input for `-`, in blocks of `size` bytes. A gzipped file is unpacked.
 
-    With each block comes the number of packed bytes read so far. Either count is refused past `limit`.
+    With each block comes the number of packed bytes read so far. The file is refused if its packed or its
+    unpacked size passes `limit`.
     """
     name = display_name(path)
     try:
@@ -54,7 +55,7 @@ def read_blocks(path: FilePath, size: int, *, limit: float = math.inf) -> Iterat
 
 
 def read_bytes(path: FilePath, *, limit: int) -> bytes:
-    """All the blocks of `read_blocks`."""
+    """A file's whole content, read as by `read_blocks`."""
     content = io.BytesIO()  # Joining a list of blocks would hold the content twice.
     content.writelines(block for block, _ in read_blocks(path, _CHUNK_BYTES, limit=limit))
     return content.getvalue()
@@ -75,7 +76,7 @@ def read_text(path: FilePath, *, limit: int, encoding: str | None = None) -> str
 
 
 class TextDecoder:
-    """Blocks of bytes to text. The first block that is not plain ASCII settles an `encoding` of None."""
+    """Decodes blocks of bytes. If `encoding` is None, the first block that is not plain ASCII decides it."""
 
     def __init__(self, name: str, encoding: str | None) -> None:
         self.encoding, self.is_guess, self._name = encoding, False, name
@@ -92,9 +93,8 @@ class TextDecoder:
                     self.encoding = codecs.lookup(found if found not in (None, "ascii") else "utf-8").name
                     self.is_guess = not self.encoding.startswith("utf")
                 if self.encoding and decoder is None:
-                    b" ".decode(
-                        self.encoding, "ignore"
-                    )  # This refuses codecs such as hex, which give no text.
+                    # This call refuses codecs such as hex, which give no text.
+                    b" ".decode(self.encoding, "ignore")
                     decoder = codecs.getincrementaldecoder(self.encoding)()
                 text = decoder.decode(block) if decoder else block.decode()
                 yield text if n_lines else text.removeprefix("\ufeff")
@@ -123,7 +123,7 @@ class _CountingReader(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         content = self._head.read(size) or self._rest.read(size)
         self.count += len(content)
-        _check_size(self._name, self.count, self._limit)  # Padding can go on without unpacking to anything.
+        _check_size(self._name, self.count, self._limit)  # Endless padding would unpack to nothing.
         return content
 
     def readinto(self, buffer: Any) -> int:
@@ -192,7 +192,7 @@ def discard_drafts() -> None:
 
 
 def _is_stream(path: FilePath) -> bool:
-    """Pipes and devices, such as /dev/stdout, are written in place: renaming over one would destroy it."""
+    """Whether the path is a pipe or a device. Those are written in place: a rename would destroy them."""
     is_special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
     return is_special or _descriptor_of(path) is not None
 
@@ -202,7 +202,10 @@ def is_standard_output(path: FilePath | None) -> bool:
 
 
 def _descriptor_of(path: FilePath) -> int | None:
-    """The shell's redirection that a path stands for. Opening it anew would erase what `>>` had kept."""
+    """The open file descriptor that a path such as /dev/stdout stands for, or None.
+
+    Opening the path again would erase what the shell's `>>` had kept.
+    """
     with contextlib.suppress(OSError):
         numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", os.fspath(path))
         for descriptor in [int(numbered[1])] if numbered else [1, 2]:
@@ -212,6 +215,7 @@ def _descriptor_of(path: FilePath) -> int | None:
 
 
 def _draft_beside(path: FilePath) -> Path:
+    """A new, hidden name in the folder of `path`, for the file while it is being written."""
     target = Path(path).resolve()
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
         raise InputError(f"{path}: cannot be written: it is a folder.")

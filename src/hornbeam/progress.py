@@ -1,4 +1,4 @@
-"""Progress bars: on standard error, on a terminal, and only where a caller has asked for them."""
+"""Progress bars. They appear only if standard error is a terminal and a caller has asked for them."""
 
 import sys
 import threading
@@ -24,6 +24,7 @@ def showing_progress(wanted: bool = True) -> Iterator[None]:
 
 @contextmanager
 def hiding_progress() -> Iterator[None]:
+    """Keep the work inside this block from showing its progress."""
     token = _wanted.set(False)
     try:
         yield
@@ -51,6 +52,8 @@ def _ignore(amount: float) -> None:
 
 
 class _LateBar:
+    """A bar that appears only once the work has taken `_QUIET_SECONDS`."""
+
     def __init__(self, description: str, total: float | None) -> None:
         self._description, self._total = description, total
         self._start, self._done = time.monotonic(), 0.0

@@ -33,7 +33,7 @@ def compile_kernels(*, jobs: options.Jobs = options.ALL_CORES, as_json: options.
 
 
 def _run_apart(name: str) -> None:
-    """In a process of its own, since Numba compiles one function at a time in each."""
+    """Run a small job in its own process, since Numba compiles only one function at a time in a process."""
     command = [sys.executable, "-P", "-m", "hornbeam.cli.small_jobs", name]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if done.returncode:

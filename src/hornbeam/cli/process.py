@@ -27,7 +27,7 @@ _SHOW_CURSOR = b"\x1b[?25h"
 def main() -> NoReturn:
     """Run the `hornbeam` command and exit."""
     _exit_soon_after_interrupt()
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own reserves a gigabyte at once.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own pool reserves a gigabyte.
     gc.set_threshold(100_000)  # Imports make many objects and no garbage; collecting slows a short run.
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
@@ -81,16 +81,17 @@ def _tell(kind: str, message: object) -> None:
 
 
 def _exit_soon_after_interrupt() -> None:
-    """Python heeds Ctrl-C only between bytecodes, and one call into LLVM or polars can take seconds.
+    """Make sure that the process ends soon after Ctrl-C or a signal to end.
 
-    The wake-up socket hears of the signal at once, so a thread can end a process that is slow to unwind.
+    Python handles a signal only between bytecodes, and one call into LLVM or polars can take seconds. The
+    wake-up socket receives the signal at once, so a thread can end a process that is slow to unwind.
     """
     listener, speaker = socket.socketpair()
     speaker.setblocking(False)
     signal.set_wakeup_fd(speaker.detach(), warn_on_full_buffer=False)
 
     for ending in _ENDING:
-        if signal.getsignal(ending) == signal.SIG_DFL:  # nohup has its signal ignored.
+        if signal.getsignal(ending) == signal.SIG_DFL:  # Under nohup, SIGHUP must stay ignored.
             signal.signal(ending, lambda number, _: _exit_now(128 + number))
 
     def watch() -> None:
@@ -100,7 +101,7 @@ def _exit_soon_after_interrupt() -> None:
         _exit_now(128 + number)
 
     def report_unless_interrupt(failure: "sys.UnraisableHookArgs") -> None:
-        if failure.exc_type is not KeyboardInterrupt:  # Raised inside one of LLVM's callbacks.
+        if failure.exc_type is not KeyboardInterrupt:  # Ctrl-C can arrive inside one of LLVM's callbacks.
             sys.__unraisablehook__(failure)
 
     sys.unraisablehook = report_unless_interrupt

@@ -111,7 +111,10 @@ def _parse_outcomes(texts: Sequence[str], names: Sequence[str]) -> tuple[str, di
 
 
 def _split_outcome(text: str, names: Sequence[str]) -> tuple[str, str, str]:
-    """Split at the first sign after a column's name. Names and values may hold signs: `income=>50K`."""
+    """Split an --outcome into its column, sign and value.
+
+    Names and values may hold signs, as in `income=>50K`, so the first sign after a known name counts.
+    """
     signs = list(re.finditer("[<>]=?|=", text))
     if text in names or not signs:
         return text, "", ""

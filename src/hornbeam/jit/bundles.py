@@ -65,7 +65,7 @@ class _BundleModel(models.PrimitiveModel):
         super().__init__(manager, kind, self.structure.as_pointer())
 
     def from_argument(self, builder: Any, value: Any) -> Any:
-        # So LLVM may read a field before a loop that reads it only sometimes.
+        # These attributes let LLVM move the reading of a field out of a loop, even a conditional reading.
         value.attributes.dereferenceable, value.attributes.align = self._size, 8
         return value
 

@@ -37,13 +37,13 @@ class KernelCache(FunctionCache):
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        # A full disk costs the next process time, not this one its result.
+        # On a full disk, the next process compiles again. This one must still give its result.
         with contextlib.suppress(OSError):
             super().save_overload(signature, compiled)
 
 
 def cache_for(source: Callable[..., Any]) -> KernelCache | None:
-    """None if caching is off or has nowhere to write, as in a read-only install with no home folder."""
+    """A function's cache. None if caching is off, or if no folder can be written to."""
     with contextlib.suppress(RuntimeError, OSError):
         return None if os.environ.get("HORNBEAM_NO_CACHE") else KernelCache(source)
     return None
@@ -53,14 +53,14 @@ def cache_folder() -> Path | None:
     """The folder under which this process keeps its kernels, if it can."""
     if (cache := cache_for(cache_folder)) is None:
         return None
-    folder = Path(cache.cache_path)  # Each package has its own.
+    folder = Path(cache.cache_path)  # Each package has a folder of its own.
     return folder.parents[1] if folder.name == "__pycache__" else folder.parent
 
 
 class _CacheFiles:
-    """One file for each signature: a checksum of the stamp and the content, then the content.
+    """Keeps one file for each signature. It starts with a checksum of the stamp and the content.
 
-    So a stale or damaged file is never unpickled, nor its machine code run. Numba's own files have no
+    So a stale or damaged file is never unpickled or run. Numba's own files have no
     checksum, and share an index that two processes compiling at once can corrupt.
     """
 
@@ -102,6 +102,7 @@ def _announce_compiling() -> None:
 
 @functools.cache
 def _digest_with_imports(path: Path) -> str:
+    """A digest of a source file, and of every file of this package that it imports, directly or not."""
     reached, waiting = set(), [path]
     while waiting:
         module = waiting.pop()

@@ -1,4 +1,4 @@
-"""Shorter compiling. This builds on Numba's library classes, which are not a public interface.
+"""A quicker Numba compiler. This builds on Numba's library classes, which are not a public interface.
 
 Numba optimises every function and emits its machine code, and does so again inside each function above it.
 Here a helper, which only kernels call, stays IR until it is part of a kernel that Python calls.
@@ -18,7 +18,7 @@ from numba.core.untyped_passes import IRProcessing
 from hornbeam.jit.shortcuts import RememberingContext, UseIntrinsics
 
 _MANGLED_PREFIX, _WRAPPER_PREFIX = "_ZN", "_ZN7cpython"
-# For `with`, closures, `raise`, `literally` and fused array expressions, which no kernel has.
+# These passes serve `with`, closures, `raise`, `literally` and fused array expressions, which no kernel has.
 _UNUSED_PASSES = {
     "WithLifting",
     "InlineClosureLikes",
@@ -55,7 +55,7 @@ class _KernelCompiler(Compiler):
         self.state.typingctx = RememberingContext(self.state.typingctx)
         library.attributes = self.attributes
         library.enable_object_caching()
-        # Compiling makes millions of objects that live on. Searching them for cycles would add a tenth.
+        # Compiling makes millions of lasting objects. Searching them for cycles would add 10% to its time.
         was_collecting = gc.isenabled()
         gc.disable()
         try:
@@ -78,7 +78,7 @@ class _Library(JITCodeLibrary):
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: llvm.ModuleRef) -> None:
-        """Only enough to shrink what each caller will copy."""
+        """Optimise only enough to shrink the IR that each caller will copy."""
         module.data_layout = self.codegen._data_layout
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
@@ -87,7 +87,7 @@ class _Library(JITCodeLibrary):
 
 
 class _HelperLibrary(_Library):
-    """Keeps its IR for its callers, and compiles to nothing."""
+    """A helper's library. It keeps its IR for its callers, and has no machine code of its own."""
 
     def _optimize_final_module(self) -> None:
         _relink(self._final_module, llvm.Linkage.external, llvm.Linkage.linkonce_odr)
@@ -98,7 +98,7 @@ class _HelperLibrary(_Library):
 
 
 class _KernelLibrary(_Library):
-    """Runs its own copies of its callees. Numba would use whichever copy the process loaded first."""
+    """A kernel's library, with private copies of its callees. Numba would use whichever was loaded first."""
 
     def _optimize_final_module(self) -> None:
         _relink(self._final_module, llvm.Linkage.linkonce_odr, llvm.Linkage.internal)

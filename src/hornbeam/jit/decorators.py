@@ -31,11 +31,12 @@ def kernel(function: Any = None, /, *, optsize: bool = False, noinline: bool = F
     Args:
         optsize: Neither unroll nor vectorise its loops, which run a few times each. It compiles sooner.
         noinline: Never inline it, so that its loop has all the registers to itself.
-        options: For `numba.njit`, but never `fastmath`, whose results depend on what the compiler inlines.
+        options: For `numba.njit`. Never set `fastmath`, whose results depend on what the compiler inlines.
     """
     if function is None:
         return functools.partial(kernel, optsize=optsize, noinline=noinline, **options)
-    compiler = compiler_with(("optsize",) * optsize + ("noinline",) * noinline)
+    attributes = {"optsize": optsize, "noinline": noinline}
+    compiler = compiler_with(tuple(name for name, is_set in attributes.items() if is_set))
     dispatcher = numba.njit(pipeline_class=compiler, **_POLICY | options)(function)
     if dispatcher is not function and (cache := cache_for(function)):
         dispatcher._cache = cache
@@ -47,9 +48,10 @@ def helper(function: Function, /) -> Function: ...
 @overload
 def helper(**options: Any) -> Callable[[Function], Function]: ...
 def helper(function: Any = None, /, **options: Any) -> Any:
-    """A `kernel` that only other kernels call, and that allocates nothing: no wrapper, no reference counts.
+    """A `kernel` that only other kernels call, and that allocates nothing.
 
-    Its integer arguments become int64, or Numba would compile it again for each constant and each width.
+    It needs no Python wrapper and no reference counts. Its integer arguments become int64, since Numba would
+    otherwise compile it again for each constant and each width.
     """
     if function is None:
         return functools.partial(helper, **options)
@@ -72,9 +74,9 @@ def inlined(function: Function) -> Function:
 
 
 def specialised(function: Function, *examples: Any) -> Function:
-    """A kernel for arguments of the same types as these, which later calls must keep to: it checks none.
+    """Compile a kernel for the types of these arguments. The result checks no types, so calls must match.
 
-    That saves about 15 microseconds a call, where the arguments hold dozens of arrays.
+    Skipping the check saves about 15 microseconds a call, where the arguments hold dozens of arrays.
     """
     dispatcher: Any = function
     return dispatcher.compile(tuple(map(numba.typeof, examples))) if is_jitted(function) else function

@@ -51,6 +51,7 @@ class Call:
         self.types, self.result = signature.args, signature.return_type
 
     def scalar(self, position: int, kind: Any = types.int64) -> Any:
+        """An argument as a number of the given type."""
         return self.context.cast(self.builder, self.values[position], self.types[position], kind)
 
     def vector(self, position: int, kind: VectorType | None = None) -> Any:
@@ -63,6 +64,7 @@ class Call:
         return self.shuffle(first, [0] * kind.width)
 
     def lowered(self, kind: Any) -> Any:
+        """The LLVM type of a Numba type."""
         return self.context.get_value_type(kind)
 
     def shuffle(self, vector: Any, lanes: list[int]) -> Any:
@@ -91,6 +93,7 @@ class Call:
         return self.builder.load(self.pointer(position, index, kind, width or 1), align=dtype.bitwidth // 8)
 
     def external(self, name: str, result: Any, *arguments: Any) -> Any:
+        """Call one of LLVM's intrinsics by its name."""
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self.builder.call(function, arguments)

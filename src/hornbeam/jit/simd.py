@@ -23,7 +23,7 @@ from hornbeam.jit.decorators import helper, inlined
 from hornbeam.jit.intrinsics import INT32, Call, Function, PlainVector, VectorType, intrinsic
 
 NARROW, LANES, WIDE = 4, 8, 32
-# The float32 that fill a register. Where a sum uses these, its last bits depend on the type of CPU.
+# How many float32 fill a register. The last bits of a sum that uses this width depend on the type of CPU.
 REGISTER = (
     16
     if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
@@ -99,13 +99,13 @@ def _emit_load_strided(call: Call) -> Any:
 
 @intrinsic(lambda array, start, stride: VectorType(array.dtype, REGISTER), _emit_load_strided)
 def load_strided(array: np.ndarray, start: Position, stride: int) -> Vector:
-    """A `REGISTER` of every `stride`th entry. With a stride of 2 or 4, the last must be whole."""
+    """Load `REGISTER` entries, `stride` apart. With a stride of 2 or 4, the last stride is read whole."""
     length = REGISTER * stride if stride in (2, 4) else (REGISTER - 1) * stride + 1
     return _window(array, start, length)[::stride].copy().view(PlainVector)
 
 
 def _emit_gather(call: Call) -> Any:
-    # Plain loads, which beat the gather instruction on AMD processors and on patched Intel ones.
+    # Plain loads beat the gather instruction on AMD processors and on patched Intel ones.
     builder, first, start, elements = call.builder, call.scalar(1), call.scalar(3), []
     for lane in range(call.result.width):
         place = call.read(2, builder.add(start, start.type(lane)))
@@ -121,7 +121,10 @@ def gather(array: np.ndarray, first: int, places: np.ndarray, start: Position, w
 
 @intrinsic(types.int64, lambda call: call.builder.load(call.pointer(0, call.scalar(1), _INT64, 2), align=4))
 def load_pair(cells: np.ndarray, start: Position) -> int:
-    """Two int32 as one integer. Sums of pairs are pairs of sums while the first of each is not negative."""
+    """Load two int32 as one int64.
+
+    Adding two such integers adds both pairs at once, provided that the first of each pair is not negative.
+    """
     return int(_window(cells, start, 2).view(np.int64)[0])
 
 
@@ -212,7 +215,7 @@ _llvm_intrinsic("fabs", (VectorType,))(abs)
 
 @_llvm_intrinsic("fmuladd")
 def multiply_add(left: Vector, right: Vector, total: Vector) -> Vector:
-    """Rounded once where the CPU has the instruction."""
+    """`left * right + total`, rounded only once if the CPU has a fused multiply-add."""
     return left * right + total
 
 
@@ -228,13 +231,13 @@ def rounded(vector: Vector) -> Vector:
 
 @_llvm_intrinsic("exp")
 def exp(vector: Vector) -> Vector:
-    """The C library's, a lane at a time."""
+    """The C library's exponential, called for one lane at a time."""
     return np.exp(vector)
 
 
 @_llvm_intrinsic("log")
 def log(vector: Vector) -> Vector:
-    """The C library's, a lane at a time."""
+    """The C library's logarithm, called for one lane at a time."""
     return np.log(vector)
 
 
@@ -256,7 +259,7 @@ def _emit_convert(call: Call) -> Any:
 
 @intrinsic(lambda vector, dtype: VectorType(dtype.dtype, vector.width), _emit_convert)
 def convert(vector: Vector, dtype: type) -> Vector:
-    """Each lane's value as another dtype. A float that the dtype cannot hold gives anything."""
+    """Each lane's value as another dtype. The result is undefined if the dtype cannot hold a float."""
     with np.errstate(all="ignore"):
         return vector.astype(dtype)
 
@@ -270,7 +273,7 @@ def reinterpret(vector: Vector, dtype: type) -> Vector:
     return vector.view(dtype)
 
 
-# Choosing
+# Comparing and selecting
 
 
 def _compare(call: Call, comparison: str, kind: Any, left: Any, right: Any) -> Any:
@@ -303,7 +306,10 @@ def _where(test: Vector, *arguments: Vector) -> Vector:
 
 @_choice("<")
 def if_less(left: Vector, right: Vector, then: Vector, otherwise: Vector) -> Vector:
-    """The two choices may have another dtype than the two compared. If both are numbers, they take theirs."""
+    """In each lane, `then` if `left < right`, else `otherwise`.
+
+    The choices may have another dtype than the compared vectors. If both are numbers, they take that dtype.
+    """
     return _where(left < right, then, otherwise, left, right)
 
 
@@ -363,9 +369,9 @@ def _emit_permute(call: Call) -> Any:
     _emit_permute,
 )
 def permute(table: Vector, places: Vector) -> Vector:
-    """8 or 16 look-ups in a table of some eights of lanes.
+    """Look up 8 or 16 places in a table whose width is a multiple of 8.
 
-    For float32, an instruction serves 8 places and 8 entries with AVX2, and 16 and 32 with AVX-512.
+    For float32, one instruction looks up 8 places among 8 entries with AVX2, and 16 among 32 with AVX-512.
     """
     return table[np.asarray(places)]
 
@@ -431,7 +437,10 @@ def lowest_bit(word: Position) -> int:
 
 @inlined
 def fast_exp(vector: Vector) -> Vector:
-    """For x up to 0, to 3e-7 + 1e-7 |x| of the result. It stops at 2^-60, well above slow subnormals."""
+    """exp(x) for x up to 0, with a relative error of at most 3e-7 + 1e-7 |x|.
+
+    The result is never below 2^-60, which is well above the slow subnormal numbers.
+    """
     power = larger(vector * 1.4426950408889634, -60.0)
     whole = rounded(power)
     x = power - whole
@@ -443,7 +452,7 @@ def fast_exp(vector: Vector) -> Vector:
 
 @inlined
 def fast_log(vector: Vector) -> Vector:
-    """For positive lanes, to 3e-7 of the result."""
+    """The logarithm of positive lanes, with a relative error of at most 3e-7."""
     whole = (reinterpret(vector * 1.4142135623730951, np.int32) >> _MANTISSA_BITS) - _EXPONENT_BIAS
     mantissa = reinterpret(reinterpret(vector, np.int32) - (whole << _MANTISSA_BITS), np.float32)
     x = (mantissa - 1.0) / (mantissa + 1.0)
@@ -452,7 +461,7 @@ def fast_log(vector: Vector) -> Vector:
     return multiply_add(convert(whole, np.float32), 0.6931471805599453, x * series)
 
 
-# Probabilities, or with `logs` their logarithms
+# Arithmetic on probabilities, or with `logs` on their logarithms
 
 
 @helper

@@ -17,6 +17,8 @@ class _Cancelled(BaseException):
 
 
 class Supervision(NamedTuple):
+    """How a running task is told to stop, and where it reports its progress."""
+
     stops: tuple[threading.Event, ...]  # one for each enclosing call of `map_tasks`
     advance: Advance | None
 
@@ -30,7 +32,7 @@ def supervision() -> Supervision | None:
 
 
 def checkpoint(done: float = 0) -> None:
-    """Long tasks call this about every 100 ms: it reports `done` more work, and ends an abandoned task."""
+    """Report `done` more work, and end the task if it is abandoned. Long tasks call this every 100 ms."""
     current = _supervision.get()
     if current is None:
         return

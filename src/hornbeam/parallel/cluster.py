@@ -27,11 +27,12 @@ _MAX_CACHED = 2
 
 
 class Cluster:
-    """A Dask client. With `caches`, the latest jobs' first shared objects stay on the workers for reuse."""
+    """A Dask client. With `caches`, a job's first shared object stays on the workers for later jobs."""
 
     def __init__(self, client: Client, submit_options: Mapping[str, Any], *, caches: bool = False) -> None:
         self.client, self._submit_options, self._caches = client, submit_options, caches
-        self._cache: dict[int, tuple[Any, str]] = {}  # by identity, which keeping the object keeps unique
+        # Each object and its plugin's name, by the object's id. Holding the object keeps that id unique.
+        self._cache: dict[int, tuple[Any, str]] = {}
 
     @contextlib.contextmanager
     def job(
@@ -61,17 +62,20 @@ class Cluster:
             self._clean_up(self.client.unregister_worker_plugin, job)
 
     def trim_cache(self, size: int) -> None:
+        """Remove the oldest cached objects from the workers, until at most `size` are left."""
         while len(self._cache) > size:
             self._clean_up(self.client.unregister_worker_plugin, self._cache.pop(next(iter(self._cache)))[1])
 
     def _broadcast(self, content: Any) -> str:
+        """Send an object to every worker, and return the name of the plugin that holds it."""
         plugin = _SharedData(content)
-        # A worker that dies just now fails the call, but the others have the plugin, as will its successor.
+        # The call fails if a worker dies during it. The others have the plugin, and a new worker gets it.
         with contextlib.suppress(OSError):
             self.client.register_plugin(plugin)
         return plugin.name
 
     def _broadcast_once(self, content: Any) -> str:
+        """Like `_broadcast`, unless the workers still hold this object."""
         name = self._cache.pop(id(content))[1] if id(content) in self._cache else self._broadcast(content)
         self._cache[id(content)] = content, name
         self.trim_cache(_MAX_CACHED)
@@ -85,6 +89,7 @@ class Cluster:
 
 @contextlib.contextmanager
 def connect(address: str) -> Iterator[Cluster]:
+    """Connect to a scheduler and wait for a worker. Leaving the block removes the cached objects."""
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -112,7 +117,7 @@ class _SharedData(WorkerPlugin):
 
     def __init__(self, content: Any) -> None:
         self.name = f"hornbeam-{uuid.uuid4().hex}"
-        self._pickled = dumps(content)  # Loaded on the workers only: the scheduler need not load a model.
+        self._pickled = dumps(content)  # Only workers unpickle it, so the scheduler loads no model.
 
     def setup(self, worker: Any) -> None:
         self.stop, self._loading = threading.Event(), threading.Lock()

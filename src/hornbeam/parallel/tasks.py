@@ -50,13 +50,13 @@ def map_tasks(
     advance: Advance | None = None,
     ahead: int = 0,
 ) -> Generator[Result, None, None]:
-    """Yield `function(*shared, task)` for each task, in order. `advance` hears what tasks tell `checkpoint`.
+    """Yield `function(*shared, task)` for each task, in order. Tasks' `checkpoint` calls `advance`.
 
     Tasks run on threads or, under `on_cluster` or joblib's Dask back end and unless `n_jobs` is 1, on the
     cluster. There each worker receives `shared` once, and `on_cluster` keeps its first item for later calls.
 
-    Only a few tasks a thread run ahead of the reader, so a stream of any length needs little memory. One slow
-    task then idles the other threads: where results are small, let `ahead` more tasks run on past it.
+    Each thread runs only a few tasks ahead of the reader, so a stream of any length needs little memory. But
+    one slow task can then leave the other threads idle. If results are small, `ahead` lets more tasks run.
     """
     if job_count(n_jobs) != 1 and supervision() is None and (cluster := _active_cluster()):
         return _on_workers(cluster, function, tasks, shared, advance, ahead)
@@ -96,7 +96,7 @@ def on_cluster(address: str | None) -> Iterator[None]:
 
 
 def _active_cluster() -> "Cluster | None":
-    """That of `on_cluster`, or else of `joblib.parallel_config(backend="dask")`."""
+    """The cluster of `on_cluster`, or else that of `joblib.parallel_config(backend="dask")`, or None."""
     if _connected.get() is None and "distributed" in sys.modules and "joblib" in sys.modules:
         from hornbeam.parallel.cluster import cluster_of
 
@@ -129,13 +129,13 @@ def _on_workers(
     advance: Advance | None,
     ahead: int,
 ) -> Generator[Result, None, None]:
-    n_threads = max(2, sum(cluster.client.nthreads().values()))  # Workers may be yet to start.
+    n_threads = max(2, sum(cluster.client.nthreads().values()))  # Some workers may not have started yet.
     with cluster.job(function, shared, advance) as submit:
         yield from _in_order(submit, tasks, 2 * n_threads + ahead)
 
 
 def _in_order(submit: Callable[[Any], Future[Result]], tasks: Iterable[Any], window: int) -> Iterator[Result]:
-    """The tasks' results, with at most `window` more submitted than read. Dask's futures serve too."""
+    """Yield the results in order, with at most `window` tasks unread. `submit` may return Dask's futures."""
     running = deque[Future[Result]]()
     for task in tasks:
         running.append(submit(task))
@@ -146,7 +146,7 @@ def _in_order(submit: Callable[[Any], Future[Result]], tasks: Iterable[Any], win
 
 
 def _result_of(future: Future[Result]) -> Result:
-    """Waits in short spells, since on Windows a lock does not wake for Ctrl-C."""
+    """Wait for a result in short spells, since on Windows a lock does not wake for Ctrl-C."""
     while not future.done():
         with contextlib.suppress(TimeoutError):
             future.exception(timeout=_POLL_SECONDS)

@@ -1,6 +1,7 @@
 """What all pictures share: colours, axes of a fitting size, and text that shows as typed."""
 
 import functools
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -29,15 +30,15 @@ POINTS_PER_INCH = 72
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _WIDTH_INCHES = 7.0
-_AXIS_POINTS = 48  # Room under a chart for its ticks and label.
+_AXIS_POINTS = 48  # the room under a chart for its ticks and label
 
 
 class FittingFigure(Figure):
-    """A figure that its one picture may resize."""
+    """A figure that Hornbeam made for one picture, and may therefore resize."""
 
 
 def detached_axes(width: float) -> Axes:
-    """Axes that pyplot never hears of, on a figure of this many inches whose height suits the picture."""
+    """Axes on a new figure that pyplot does not track. `width` is in inches; the picture sets the height."""
     return FittingFigure(figsize=(width, width), layout="constrained").add_subplot()
 
 
@@ -61,13 +62,13 @@ def resize(ax: Axes, *, height: float, width: float | None = None) -> None:
 
 
 def size_of(ax: Axes) -> tuple[float, float]:
-    """The room for a picture, in points."""
+    """The width and the height that a picture can use, in points."""
     width, height = (ax.figure if isinstance(ax.figure, FittingFigure) else ax).bbox.size
     return width * POINTS_PER_INCH / ax.figure.dpi, height * POINTS_PER_INCH / ax.figure.dpi
 
 
 def chart(ax: Axes | None, *, aspect: float = 0.62) -> Axes:
-    """Quiet axes for a chart of y against x."""
+    """Axes with pale lines and no box, for a chart of y against x."""
     ax = axes_for(ax)
     resize(ax, height=aspect * max(size_of(ax)[0], 340))
     ax.spines[["top", "right"]].set_visible(False)
@@ -114,23 +115,24 @@ def captioned_rows(ax: Axes | None, captions: Sequence[str], thickness: float) -
 
 
 def write(ax: Axes, x: float, y: float, text: str, **style: Any) -> None:
+    """Write text exactly as it is typed."""
     usual: dict[str, Any] = {"size": FONT_SIZE, "color": INK, "in_layout": False}
     ax.text(x, y, text, **usual | AS_TYPED | style)
 
 
 def write_beside(ax: Axes, x: float, y: float, text: str) -> None:
-    """A figure at the end of a bar."""
+    """Write a value just after the end of its bar."""
     style: dict[str, Any] = {"va": "center", "size": FONT_SIZE - 0.5, "color": INK, "bbox": _backing(ax)}
     ax.annotate(text, (x, y), (4, 0), textcoords="offset points", **style | AS_TYPED)
 
 
 def _backing(ax: Axes) -> dict[str, Any]:
-    """Keeps grid lines from running through text."""
+    """The style of a box behind text, which keeps grid lines from running through it."""
     return {"facecolor": ax.get_facecolor(), "edgecolor": "none", "pad": 0.5}
 
 
 def _names_width(ax: Axes) -> float:
-    """What the y axis takes from the picture's width. The user's axes have that room outside them."""
+    """The width that the y axis takes from the picture. A user's axes have that room outside them."""
     if not isinstance(ax.figure, FittingFigure):
         return 0
     if ax.spines["left"].get_visible():
@@ -149,7 +151,7 @@ def label_axes(ax: Axes, x: str, y: str = "") -> None:
 
 
 def add_legend(ax: Axes, handles: Mapping[str, Any]) -> None:
-    """A legend above the chart, where it can hide nothing."""
+    """Put a legend above the chart, where it can hide nothing."""
     room = size_of(ax)[0] - _names_width(ax) - 10
     labels = [wrapped(label, room - 24, max_lines=1)[0] for label in handles]
     n_columns = max(1, int(room // (max(map(text_width, labels)) + 28)))
@@ -170,7 +172,8 @@ def add_legend(ax: Axes, handles: Mapping[str, Any]) -> None:
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, color=MUTED, **AS_TYPED)
-    resize(ax, height=size_of(ax)[1] + 1.3 * LINE_HEIGHT * -(-len(labels) // n_columns))
+    n_rows = math.ceil(len(labels) / n_columns)
+    resize(ax, height=size_of(ax)[1] + 1.3 * LINE_HEIGHT * n_rows)
 
 
 class _SpacedTicks(MaxNLocator):
@@ -202,13 +205,13 @@ def percent_ticks(*axes: Axis) -> None:
 
 
 def percent_bars(ax: Axes, longest: float, *, room: float = 1.0) -> None:
-    """An x axis from 0%, with space for a figure after the longest bar. Bars have `room` of the width."""
+    """Start the x axis at 0%, with space for a value after the longest bar. Bars get `room` of the width."""
     percent_ticks(ax.xaxis)
     ax.set_xlim(0, (longest or 1.0) / (1 - min(52 / (room * size_of(ax)[0]), 0.5)))
 
 
 def number_ticks(*axes: Axis, whole: bool = False) -> None:
-    """Full figures on each tick, in place of Matplotlib's offset in the corner."""
+    """Write each tick's number in full, in place of Matplotlib's offset in the corner."""
     for axis in axes:
         axis.set_major_locator(_SpacedTicks(axis, whole=whole))
         axis.set_major_formatter(FuncFormatter(_tick_text))
@@ -219,7 +222,7 @@ def _tick_text(value: float, _: int) -> str:
 
 
 def show_nothing(ax: Axes | None, message: str) -> Axes:
-    """A sentence in place of a picture that would be empty."""
+    """Show a sentence in place of a picture that would be empty."""
     ax = axes_for(ax)
     resize(ax, height=4 * LINE_HEIGHT)
     ax.set_axis_off()
@@ -229,7 +232,7 @@ def show_nothing(ax: Axes | None, message: str) -> Axes:
 
 
 def text_width(text: str, *, bold: bool = False) -> float:
-    """In points, at `FONT_SIZE`."""
+    """The width of a text in points, at `FONT_SIZE`."""
     return _measured(text, FontProperties(size=FONT_SIZE, weight="bold" if bold else "normal"))
 
 
@@ -240,7 +243,7 @@ def _measured(text: str, font: FontProperties) -> float:
 
 
 def wrapped(text: str, width: float, *, max_lines: int, bold: bool = False) -> list[str]:
-    """Lines of at most `width` points, broken between words where possible and cut with an ellipsis."""
+    """Wrap text to `width` points, between words where possible. An ellipsis ends text that is too long."""
     rest, lines = printable(text), list[str]()
     while True:
         fits = min(len(rest), int(width))  # No letter is narrower than a point.
@@ -256,5 +259,8 @@ def wrapped(text: str, width: float, *, max_lines: int, bold: bool = False) -> l
 
 
 def _break_quality(text: str, place: int) -> int:
+    """How good a place is for a line break: 2 at a space, 1 between the parts of a name, otherwise 0."""
     before, after = text[place - 1], text[place]
-    return 2 if after == " " else int(before in "_-/=" or (before.islower() and after.isupper()))
+    if after == " ":
+        return 2
+    return 1 if before in "_-/=" or (before.islower() and after.isupper()) else 0

@@ -1,5 +1,7 @@
 """Rules with their rates and intervals."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -8,7 +10,7 @@ from hornbeam.display import counted, format_percent
 from hornbeam.plot import canvas
 from hornbeam.rules.results import Rules
 
-_BAR = 13.0
+_BAR = 13.0  # a bar's thickness, in points
 
 
 def rules(found: Rules, *, ax: Axes | None = None) -> Axes:
@@ -46,7 +48,8 @@ def rules(found: Rules, *, ax: Axes | None = None) -> Axes:
         canvas.write_beside(ax, high, middle, "?" if np.isnan(rate) else format_percent(rate))
     canvas.percent_bars(ax, highs.max())
     canvas.label_axes(ax, f"rows where {found.outcome}")
-    interval = f"{100 * found.level:g}% interval"
-    key = {interval: whiskers} | ({"rate outside": outside} if found else {})
-    canvas.add_legend(ax, key)
+    legend: dict[str, Any] = {f"{100 * found.level:g}% interval": whiskers}
+    if found:
+        legend["rate outside"] = outside
+    canvas.add_legend(ax, legend)
     return ax

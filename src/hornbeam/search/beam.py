@@ -12,7 +12,7 @@ from hornbeam.search.scorer import Level, Scorer
 
 Ints = NDArray[np.int32]
 
-_SLOTS_PER_ENTRY = 4  # in the hash table of a beam
+_SLOTS_PER_ENTRY = 4  # in the hash table that finds duplicate entries
 
 
 class BeamLevels(NamedTuple):
@@ -57,29 +57,24 @@ def beam_search(
 
 @kernel(optsize=True)
 def _next_level(scores: Floats, members: Ints, width: int, n_successors: int) -> tuple:
-    """The fields of the next level, then the number of duplicates met while filling it."""
+    """Build the next level. Returns its fields, and then the number of duplicates that were passed over."""
     successors = _best_successors(scores, min(n_successors, scores.shape[1]))
     grown, taken, duplicates = select(successors, members, width)
     kept = np.empty(len(taken), np.float64)
     parents, added = np.empty(len(taken), np.int32), np.empty(len(taken), np.int32)
     for entry in range(len(taken)):
         parent, rank = divmod(taken[entry], successors.items.shape[1])
-        kept[entry], parents[entry], added[entry] = (
-            successors.scores[parent, rank],
-            parent,
-            successors.items[parent, rank],
-        )
+        kept[entry], added[entry] = successors.scores[parent, rank], successors.items[parent, rank]
+        parents[entry] = parent
     return grown, kept, parents, added, duplicates
 
 
 @kernel(no_cpython_wrapper=True, optsize=True)
 def _best_successors(scores: Floats, n_successors: int) -> Successors:
-    """Each row's best scores, by insertion. If all are kept they need no order."""
+    """Each entry's best additions, found by insertion sort. If all are kept, they are left unsorted."""
     n_entries, n_items = scores.shape
-    best, items = (
-        np.empty((n_entries, n_successors), np.float64),
-        np.empty((n_entries, n_successors), np.int32),
-    )
+    best = np.empty((n_entries, n_successors), np.float64)
+    items = np.empty((n_entries, n_successors), np.int32)
     for entry in range(n_entries):
         for item in range(n_items):
             score, rank = scores[entry, item], min(item, n_successors - 1)
@@ -94,7 +89,7 @@ def _best_successors(scores: Floats, n_successors: int) -> Successors:
 
 @kernel(no_cpython_wrapper=True, optsize=True)
 def select(successors: Successors, members: Ints, width: int) -> tuple[Ints, NDArray[np.int64], int]:
-    """The next beam: the best `width` distinct successors, best first.
+    """Choose the next beam: the best `width` distinct successors, best first.
 
     Returns their members, the flat place of each in `successors`, and how many duplicates were passed over.
     """
@@ -132,7 +127,7 @@ def _merge(members: Ints, parent: int, item: int, grown: Ints, row: int) -> None
 
 @helper(optsize=True)
 def _is_new(grown: Ints, row: int, slots: Ints) -> bool:
-    """Enter a row in the hash table of the rows before it, unless it repeats one."""
+    """Whether a row differs from all the rows before it. If it does, it is entered in their hash table."""
     size, mask = grown.shape[1], len(slots) - 1
     digest = 0
     for place in range(size):

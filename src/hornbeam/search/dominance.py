@@ -18,7 +18,7 @@ _MAX_WORDS = 16
 
 
 class Pool(NamedTuple):
-    """Entries of any size. Their members follow one another."""
+    """Scored entries of any size. `members` holds the items of one entry after another."""
 
     members: NDArray[np.int32]
     sizes: NDArray[np.int64]
@@ -28,19 +28,26 @@ class Pool(NamedTuple):
 def undominated(pools: Sequence[Pool], k: int) -> list[Scored]:
     """The best `k` entries that score above 0 and pass both tests of dominance.
 
-    An entry fails if a subset scores as high. One that passes fails if a superset has passed too.
+    An entry is strongly dominated if a subset scores as high. Of the others, an entry is weakly dominated
+    if a superset among them scores higher.
     Tied entries come smallest first, then in the order of their items.
     """
     pool = Pool(*map(np.concatenate, zip(*pools, strict=True)))
     ends, leaders = np.empty_like(pool.sizes), np.empty(min(k, len(pool.scores)), np.int64)
-    return [
-        (pool.scores.item(i), tuple(pool.members[ends.item(i) - pool.sizes.item(i) : ends.item(i)].tolist()))
-        for i in leaders[: _find_leaders(pool, ends, leaders)].tolist()
-    ]
+    n_leaders = _find_leaders(pool, ends, leaders)
+    found = []
+    for entry in leaders[:n_leaders].tolist():
+        end = ends.item(entry)
+        members = pool.members[end - pool.sizes.item(entry) : end]
+        found.append((pool.scores.item(entry), tuple(members.tolist())))
+    return found
 
 
 class _Minimal(NamedTuple):
-    """The entries that no subset dominates, best first. They can be thousands, so bits sift the pairs."""
+    """The entries that no subset dominates, best first.
+
+    There can be thousands, so a bit signature of each rules out most pairs before their members are compared.
+    """
 
     entries: Places
     bits: NDArray[np.int64]  # (entries, words): a bit for each member; items past the last word wrap round
@@ -57,7 +64,7 @@ def _find_leaders(pool: Pool, ends: Places, leaders: Places) -> int:
     minimal = _Minimal(np.empty(len(ends), np.int64), np.empty((len(ends), n_words), np.int64))
     ranking, n_leaders, n_minimal = start_ranking(pool.scores), 0, 0
     while ranking.heads[0] > TIE and n_leaders < len(leaders):
-        # The next group of tied entries waits behind the minimal ones, and those that pass join them.
+        # The next group of tied entries is put after the minimal ones. Those that prove minimal join them.
         first = last = n_minimal
         lowest = max(ranking.heads[0] - TIE, TIE)
         while ranking.heads[0] >= lowest:
@@ -66,9 +73,9 @@ def _find_leaders(pool: Pool, ends: Places, leaders: Places) -> int:
         _sort_tied(pool, ends, minimal.entries, first, last)
         for place in range(first, last):
             _enter(pool, ends, minimal, n_minimal, minimal.entries[place])
-            n_minimal += int(not _has_relative(pool, ends, minimal, n_minimal, n_minimal, False))
+            n_minimal += int(not _is_dominated(pool, ends, minimal, n_minimal, n_minimal, False))
         for place in range(first, n_minimal):
-            if n_leaders < len(leaders) and not _has_relative(pool, ends, minimal, n_minimal, place, True):
+            if n_leaders < len(leaders) and not _is_dominated(pool, ends, minimal, n_minimal, place, True):
                 leaders[n_leaders] = minimal.entries[place]
                 n_leaders += 1
     return n_leaders
@@ -76,6 +83,7 @@ def _find_leaders(pool: Pool, ends: Places, leaders: Places) -> int:
 
 @helper(optsize=True)
 def _enter(pool: Pool, ends: Places, minimal: _Minimal, place: int, entry: int) -> None:
+    """Put an entry at a place in `minimal`, with its bit signature."""
     minimal.entries[place], n_words = entry, minimal.bits.shape[1]
     for word in range(n_words):
         minimal.bits[place, word] = 0
@@ -85,8 +93,8 @@ def _enter(pool: Pool, ends: Places, minimal: _Minimal, place: int, entry: int) 
 
 
 @helper(optsize=True)
-def _has_relative(pool: Pool, ends: Places, minimal: _Minimal, count: int, own: int, larger: bool) -> bool:
-    """Whether another of the first `count` entries is a subset or, with `larger`, a superset of one."""
+def _is_dominated(pool: Pool, ends: Places, minimal: _Minimal, count: int, own: int, larger: bool) -> bool:
+    """Whether any other of the first `count` entries is a subset of `own`; with `larger`, a superset."""
     entries, bits = minimal
     for other in range(count):
         part, whole = (own, other) if larger else (other, own)
@@ -100,6 +108,7 @@ def _has_relative(pool: Pool, ends: Places, minimal: _Minimal, count: int, own: 
 
 @helper
 def _is_subset(pool: Pool, ends: Places, part: int, whole: int) -> bool:
+    """Whether every item of the entry `part` is in the entry `whole`. Both list their items in order."""
     wanted, offered = ends[part] - pool.sizes[part], ends[whole] - pool.sizes[whole]
     while 0 < ends[part] - wanted <= ends[whole] - offered and pool.members[wanted] >= pool.members[offered]:
         wanted += int(pool.members[wanted] == pool.members[offered])
@@ -109,7 +118,7 @@ def _is_subset(pool: Pool, ends: Places, part: int, whole: int) -> bool:
 
 @helper
 def _sort_tied(pool: Pool, ends: Places, tied: Places, first: int, end: int) -> None:
-    """Shell's sort of a stretch of `tied`, by size and then by items."""
+    """Sort `tied[first:end]` by size and then by items, with Shell's sort."""
     gap = end - first
     while gap > 1:
         gap = max(gap // 3, 1)

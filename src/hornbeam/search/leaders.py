@@ -11,6 +11,7 @@ from hornbeam.search.scorer import Entry, LocalScorer
 
 
 def pool_of(scores: Mapping[Entry, float]) -> Pool:
+    """Scored entries as the arrays that kernels take."""
     return Pool(
         np.fromiter(chain.from_iterable(scores), np.int32),
         np.fromiter(map(len, scores), np.int64),
@@ -21,10 +22,10 @@ def pool_of(scores: Mapping[Entry, float]) -> Pool:
 def leading_entries(
     scorer: LocalScorer, pools: Sequence[Pool], visited: VisitedSet, *, k: int, polish: bool
 ) -> list[Scored]:
-    """The `k` best undominated entries in `pools` and `visited`, each reduced until any drop would hurt.
+    """The `k` best undominated entries in `pools` and `visited`, none of which has a needless item.
 
-    A heuristic has not seen every subset, so the leaders' neighbours are scored and the ranking redone
-    until it stands. With `polish` they also climb by adding and changing items.
+    A heuristic has not seen every subset, so the leaders' neighbours are scored and the ranking is
+    repeated until it no longer changes. With `polish` the leaders also climb by adding and changing items.
     """
     checked = VisitedSet(visited.scores)
     while True:

@@ -55,8 +55,8 @@ def forward_search(scorer: LocalScorer, visited: VisitedSet) -> None:
 def tabu_search(scorer: LocalScorer, visited: VisitedSet, *, steps: int, patience: int) -> None:
     """From the empty entry, move to the best neighbour not yet visited, even if it is worse.
 
-    From a dead end, which constraints can make, it steps back. It stops after `steps` moves, or `patience`
-    moves without a new best.
+    Constraints can make a dead end, from which the search steps back. It stops after `steps` moves, or after
+    `patience` moves without a new best.
     """
     path: list[Entry] = [()]
     tabu, best, waited = set(path), -np.inf, 0
@@ -74,12 +74,15 @@ def tabu_search(scorer: LocalScorer, visited: VisitedSet, *, steps: int, patienc
         path.append(reached)
         tabu.add(reached)
         visited.scores[reached] = score = float(scores[move])
-        best, waited = (score, 0) if score > best + TIE else (best, waited + 1)
+        waited += 1
+        if score > best + TIE:
+            best, waited = score, 0
 
 
 def _best_move(
     scorer: LocalScorer, entry: Entry, around: Neighbours, here: float, put: bool, drop: bool
 ) -> tuple[float, Entry] | None:
+    """The score and the entry after the best move, or None if no move helps. `here` is the entry's score."""
     # A drop comes first, so that an entry which is not minimal always leaves proof of that in `visited`.
     if drop and entry:
         place = int(around.drop.argmax())
@@ -93,7 +96,7 @@ def _best_move(
 
 
 def _moved(scorer: LocalScorer, entry: Entry, move: int) -> Entry:
-    """The entry after a move. Moves are numbered as the puts, then the drops."""
+    """The entry after a move. The moves that put an item in are numbered first, and the drops follow."""
     groups = scorer.groups
     if move >= len(groups):
         place = move - len(groups)

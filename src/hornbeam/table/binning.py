@@ -21,16 +21,14 @@ from hornbeam.table.sources import SECONDS_PER_DAY, in_blocks
 MAX_VALUE_BINS = 255
 
 _BLOCK_ROWS = 1 << 14
-_CELLS_PER_THREAD = 100_000  # Fewer take less time than starting it does.
+_CELLS_PER_THREAD = 100_000  # Fewer cells take less time than starting a thread does.
 _COLUMNS_PER_THREAD = 6  # Each thread holds a column of floats, which weighs as much as 8 columns of codes.
 _MAX_SHARE_OF_A_VALUE = Fraction(4, MAX_VALUE_BINS)
-# Denser in the tails, where evenly spaced quantiles lump very different values together.
+# The quantiles are denser in the tails, where even ones lump very different values together.
 _EDGE_QUANTILES = (1 - np.cos(np.pi * np.arange(1, MAX_VALUE_BINS) / MAX_VALUE_BINS)) / 2
 _LARGEST = np.finfo(np.float64).max
-_YEAR_NAME, _YEARS = (
-    re.compile(r"(?i)(fiscal|calendar|survey)?[ _.]?(year|yr)|date|time|period"),
-    (1800, 2200),
-)
+_YEAR_NAME = re.compile(r"(?i)(fiscal|calendar|survey)?[ _.]?(year|yr)|date|time|period")
+_YEARS = (1800, 2200)
 _DATE_PARTS = ("month", "day of month", "weekday")
 _PARTS = {"date": _DATE_PARTS, "datetime": (*_DATE_PARTS, "hour")}
 
@@ -43,8 +41,8 @@ class Feature:
     """
 
     column: Column
-    column_index: int  # in `Schema.columns`
-    part: str | None
+    column_index: int  # its column's position in `Schema.columns`
+    part: str | None  # such as "month"; None for the column itself
     edges: np.ndarray
 
     @property
@@ -61,10 +59,11 @@ class Feature:
 
     @property
     def is_wide(self) -> bool:
+        """Whether its codes need two bytes."""
         return self.n_bins > MAX_VALUE_BINS + 1
 
     def last_year(self) -> float:
-        """That of the last edge, if the feature is a date or is named and numbered as years are; else 0."""
+        """The year of the last edge, if the feature is a date or is named and numbered as a year. Else 0."""
         if self.part or not len(self.edges):
             return 0.0
         if self.column.kind in _PARTS:
@@ -76,7 +75,7 @@ class Feature:
 
     def bin_middles(self) -> np.ndarray:
         """A value in each bin of a feature with edges. The open bins are as wide as their neighbours."""
-        edges = self.edges / 4  # So that no sum overflows.
+        edges = self.edges / 4  # A quarter of each, so that no sum overflows.
         widths = np.diff(edges)[[0, -1]] if len(edges) > 1 else np.full(2, max(0.25, abs(edges[0]) * 1e-12))
         bounds = np.concatenate([[edges[0] - widths[0]], edges, [edges[-1] + widths[1]]])
         return 4 * np.clip(bounds[:-1] / 2 + bounds[1:] / 2, -_LARGEST / 4, _LARGEST / 4)
@@ -84,7 +83,7 @@ class Feature:
 
 @dataclass(frozen=True, eq=False)
 class Binner:
-    """A schema and the bins of its features: in column order, but with the wide categories last."""
+    """A schema and the bins of its features. Those are in column order, with the wide categories last."""
 
     schema: Schema
     features: tuple[Feature, ...]
@@ -93,7 +92,7 @@ class Binner:
     def learn(
         cls, table: Table, *, min_rows: int = 1, copies: np.ndarray | None = None, n_jobs: int | None = 1
     ) -> Self:
-        """No ordered bin has under `min_rows` rows, each of which counts as so many `copies`."""
+        """Find the bins. Each ordered bin has at least `min_rows` rows. `copies` are frequency weights."""
         indices = range(len(table.schema.columns))
         of_columns = map_on_threads(
             partial(_learn_features, table, min_rows, copies), indices, n_jobs=thread_count(table, n_jobs)
@@ -111,7 +110,7 @@ class Binner:
 
     @cached_property
     def time_features(self) -> list[int]:
-        """The positions of the features that are dates or years, the one that reaches latest first."""
+        """The positions of the features that are dates or years. The one that ends latest comes first."""
         years = {index: feature.last_year() for index, feature in enumerate(self.features)}
         return sorted((index for index in years if years[index]), key=lambda index: -years[index])
 
@@ -154,7 +153,7 @@ _Output = tuple[Feature, np.ndarray]  # A feature, and the array for its codes.
 
 
 class _Share(NamedTuple):
-    """A thread's piece of work."""
+    """One thread's task: some features, in some rows."""
 
     outputs: list[_Output]
     rows: slice
@@ -175,16 +174,17 @@ def _learn_features(table: Table, min_rows: int, copies: np.ndarray | None, inde
     values = values if copies is None else np.repeat(values, copies)
     features = [Feature(column, index, None, find_edges(values, min_rows))]
     for part in _PARTS.get(column.kind, ()):
-        dtype = np.float64 if part == "hour" else np.float32  # The others are small whole numbers.
+        dtype = np.float64 if part == "hour" else np.float32  # The other parts are small whole numbers.
         if len(edges := find_edges(in_blocks(partial(_calendar_part, part=part), values, dtype), min_rows)):
             features.append(Feature(column, index, part, edges))
     return features
 
 
 def _share_out(table: Table, outputs: list[_Output], threads: int) -> list[_Share]:
-    """Columns that lie side by side in a row-major array go together, so that it is read once.
+    """Divide the work of assigning codes into tasks.
 
-    Any other may need converting, so it goes alone, and a thread holds one converted column at a time.
+    The columns of a row-major array go together and are divided by rows, so that the array is read once.
+    Any other column may need converting, so it is a task by itself, and a thread holds only one at a time.
     """
     side_by_side: list[_Output] = []
     alone = defaultdict[int, list[_Output]](list)
@@ -222,6 +222,7 @@ def find_edges(values: np.ndarray, min_rows: int = 1) -> np.ndarray:
 
 
 def _calendar_part(seconds: np.ndarray, part: str | None) -> np.ndarray:
+    """A part of each moment, such as its month. With no part, the values are returned as they are."""
     if part is None:
         return seconds
     if part == "hour":

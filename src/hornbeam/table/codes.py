@@ -35,7 +35,7 @@ class Binned(NamedTuple):
         return self._replace(codes=codes, wide_codes=wide_codes)
 
     def take_in_place(self, rows: np.ndarray) -> "Binned":
-        """Distinct rows, written over these codes. Memory may not hold a second table."""
+        """Like `take` for distinct rows, but it overwrites these codes: a copy may not fit in memory."""
 
         def compacted(table: np.ndarray) -> np.ndarray:
             kept = table.reshape(-1)[: len(table) * len(rows)].reshape(len(table), len(rows))
@@ -48,10 +48,10 @@ class Binned(NamedTuple):
 
 @kernel
 def assign_codes(values: np.ndarray, edges: np.ndarray, out: np.ndarray) -> None:
-    """One plus the number of edges below each value, or 0 for NaN.
+    """Write each value's code to `out`: one plus the number of edges below it, or 0 for NaN.
 
-    Values walk down a complete binary tree of the edges. Each step waits for the last, so many rows take
-    two steps in turn, and the processor overlaps them.
+    Values walk down a complete binary tree of the edges. One value's steps depend on each other, so a block
+    of rows takes two steps each in turn, and the processor overlaps the rows.
     """
     depth = 2
     while 1 << depth <= len(edges):
@@ -72,4 +72,5 @@ def assign_codes(values: np.ndarray, edges: np.ndarray, out: np.ndarray) -> None
                 node += node + np.uint64(tree[node] < some[row])
                 nodes[row] = node + node + np.uint64(tree[node] < some[row])
         for row in range(len(some)):
+            # NaN is the one value that differs from itself. Multiplying spares a branch.
             codes[row] = (nodes[row] + 1 - len(tree)) * (some[row] == some[row])

@@ -34,14 +34,14 @@ def make_frame(
 
 
 def convert_frame(frame: Any, backend: Backend) -> Any:
-    """A polars frame as a frame of `backend`."""
+    """Convert a polars frame to a frame of `backend`."""
     if one_of("backend", backend, ("polars", "pandas")) == "polars":
         return frame
     if find_spec("pandas") is None:
         raise MissingExtraError('backend="pandas" needs pandas. Run: pip install pandas')
     import pandas as pd
 
-    # Through NumPy, because polars' own conversion needs pyarrow.
+    # The columns go through NumPy, because polars' own conversion needs pyarrow.
     return pd.DataFrame(
         {
             series.name: pd.Series(series.to_list(), dtype=object)

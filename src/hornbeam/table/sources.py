@@ -44,7 +44,7 @@ class Labels(NamedTuple):
 
     codes: np.ndarray
     labels: list[Label]
-    declared: bool = False  # The dtype says that these are categories.
+    declared: bool = False  # whether the dtype, or the user, says that these are categories
 
 
 Cells = Quantities | Labels
@@ -209,14 +209,17 @@ def open_source(data: Any) -> Source:
 
 
 def record_or(data: Any, names: Sequence[str]) -> Any:
-    """A list of one record, for a dict of single values or a Series labelled by these names."""
+    """Wrap a single record in a list, and return any other data as they are.
+
+    A record is a dict of single values, or a pandas Series that is labelled by the columns' names.
+    """
     if _is_instance(data, "pandas", "Series") and not set(names).isdisjoint(map(str, data.index)):
         # A column's own rows are numbered too, so numbered columns must match in full.
         is_record = data.index.dtype.kind not in "iu" or (len(data) == len(names) > 1)
         return [dict(data.items())] if is_record else data
     is_single = (
         isinstance(data, Mapping)
-        and not hasattr(data, "shape")  # as a sparse matrix has, though it may be a dict
+        and not hasattr(data, "shape")  # A sparse matrix may be a dict, but it has a shape.
         and data
         and all(isinstance(value, str | bytes) or not hasattr(value, "__len__") for value in data.values())
     )
@@ -235,7 +238,7 @@ def column_cells(column: Any) -> Cells:
 
 
 def in_blocks(convert: Callable[[Any], np.ndarray], column: Any, dtype: type) -> np.ndarray:
-    """`convert(column)` for an array or Series, without temporaries as long as the column."""
+    """`convert(column)` for an array or a Series, in blocks, so that no temporary is as long as it."""
     converted: np.ndarray = np.empty(len(column), dtype)
     for start in range(0, len(column), _ROWS_CONVERTED_AT_ONCE):
         rows = slice(start, start + _ROWS_CONVERTED_AT_ONCE)
@@ -249,7 +252,7 @@ def _is_instance(data: object, module: str, name: str) -> bool:
 
 
 def _from_sparse(matrix: Any) -> Source:
-    """Entries that are not stored are zeros. Only one column at a time is made dense."""
+    """A sparse matrix, whose missing entries are zeros. Only one column at a time is made dense."""
     if matrix.ndim != 2:
         raise InputError(f"A sparse X must have rows and columns, not the shape {matrix.shape}.")
     by_column = matrix.tocsc()
@@ -308,12 +311,13 @@ def _from_numpy(array: np.ndarray) -> Cells:
 
 
 def _seconds(times: np.ndarray) -> np.ndarray:
-    """Of durations, or of moments since 1970."""
+    """The seconds in each of NumPy's durations, or since 1970 for each of its datetimes."""
     micro = times.astype(f"{times.dtype.kind}8[us]")
     return micro.view("timedelta64[us]") / np.timedelta64(1, "s")
 
 
 def _moments(seconds: np.ndarray) -> Quantities:
+    """Seconds since 1970 as dates, or as datetimes if any has a time of day."""
     has_time = in_blocks(
         lambda some: some > np.floor(some / SECONDS_PER_DAY) * SECONDS_PER_DAY, seconds, bool
     )
@@ -380,6 +384,7 @@ def _expand(codes: np.ndarray, distinct: Cells) -> Cells:
 
 
 def _categories(codes: np.ndarray, distinct: Cells) -> Cells:
+    """The cells of a pandas categorical. Categories that are dates or times stay quantities."""
     if isinstance(distinct, Quantities):
         if distinct.kind != "number":
             return _expand(codes, distinct)
@@ -389,22 +394,23 @@ def _categories(codes: np.ndarray, distinct: Cells) -> Cells:
 
 def numbers_as_labels(values: np.ndarray) -> Labels:
     distinct = np.unique(values)
-    codes = np.searchsorted(distinct, values)  # A third of the memory that `return_inverse` takes.
+    codes = np.searchsorted(distinct, values)  # This takes a third of the memory of `return_inverse`.
     if values.dtype.kind == "f":
         codes[np.isnan(values)] = -1
-        # Through text, so that a float32 0.1 is the label 0.1.
+        # The values go through text, so that a float32 0.1 is the label 0.1.
         distinct = distinct[~np.isnan(distinct)].astype(str).astype(np.float64)
     return Labels(codes, [_plain_number(number) for number in distinct.tolist()], declared=True)
 
 
 def _plain_number(number: Any) -> Label:
+    """A number as a label that JSON can hold. 3.0 becomes 3, and infinity becomes text."""
     if math.isinf(number):
         return str(number)
     return int(number) if number == int(number) else float(number)
 
 
 def _from_objects(objects: list[Any]) -> Cells:
-    """Python objects are quantities if all are of one such kind, and labels otherwise."""
+    """The cells of Python objects: quantities if all are numbers, dates, times or durations, else labels."""
     if set(map(type, objects)) <= {str, type(None)}:
         return _factorise(objects)
     cells = [_classify(cell) for cell in objects]
@@ -417,12 +423,13 @@ def _from_objects(objects: list[Any]) -> Cells:
         return _moments(np.array(values, dtype=np.float64))
     if kinds in ({"time"}, {"duration"}):
         return Quantities(np.array(values, dtype=np.float64), "time" if "time" in kinds else "duration")
-    return _factorise(
-        [
-            value if kind in (None, "category") else _plain_number(value) if kind == "number" else str(cell)
-            for cell, (kind, value) in zip(objects, cells, strict=True)
-        ]
-    )
+    labels = []
+    for cell, (kind, value) in zip(objects, cells, strict=True):
+        if kind in (None, "category"):
+            labels.append(value)
+        else:
+            labels.append(_plain_number(value) if kind == "number" else str(cell))
+    return _factorise(labels)
 
 
 def _factorise(labels: list[Any]) -> Labels:

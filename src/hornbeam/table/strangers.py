@@ -9,11 +9,15 @@ from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
 
 _MIN_UNSEEN, _UNSEEN_SHARE = 5, 0.1
-_FAR = 0.25  # of the fitted dates' span. Validation looks a little less far ahead.
+# A date is far if it lies this share of the fitted span past the end. Validation looks a little less far.
+_FAR = 0.25
 
 
 def warn_of_unseen_levels(binner: Binner, table: Table, rows: Binned, code_shares: np.ndarray) -> None:
-    """Where many more rows have no known level than had in training, whose shares of each code are given."""
+    """Warn of a category in which many more rows have no known level than in training.
+
+    `code_shares` holds the training rows' share of each code, for one feature after another.
+    """
     if rows.n_rows < _MIN_UNSEEN:
         return
     blank_shares = code_shares[np.cumsum(rows.n_bins) - rows.n_bins]
@@ -30,11 +34,12 @@ def warn_of_unseen_levels(binner: Binner, table: Table, rows: Binned, code_share
 
 
 def warn_of_late_dates(binner: Binner, table: Table, rows: Binned) -> None:
+    """Warn if the latest of the time features goes far beyond the fitted rows."""
     for index in binner.time_features[:1]:
         feature = binner.features[index]
         if rows.codes[index].max(initial=0) == feature.n_bins - 1:
             first, last = feature.bin_middles()[[0, -1]]
-            # The next period is never far, however few there were.
+            # The next period is never far, however few periods were fitted.
             reach = max(_FAR * (last - first), 3 * (last - feature.edges[-1]))
             if np.nanmax(table.values(feature.column_index)) > last + reach:
                 end = feature.column.to_python(last)

@@ -1,4 +1,4 @@
-"""A whole file's columns, holding as little of its text as possible."""
+"""Gather a whole file's columns from its batches, and hold as little of its text as possible."""
 
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
@@ -12,15 +12,15 @@ from hornbeam.table.stored import Fetch
 from hornbeam.tablefile.opening import RowBatch, TableFile
 from hornbeam.tablefile.store import Store
 
-MAX_CELLS = 1_000_000_000  # in memory
+MAX_CELLS = 1_000_000_000  # of a table that is held in memory
 
 _BYTES_WAITING = 1 << 25
 
 
 class Collected(NamedTuple):
     columns: dict[str, Fetch]
-    lines: pl.Series
-    plain: dict[str, bool]  # The columns that are numbers already, and whether each had decimal points.
+    lines: pl.Series  # each row's line in the file
+    plain: dict[str, bool]  # the columns that are numbers already, and whether each had decimal points
 
 
 def collect(
@@ -33,10 +33,12 @@ def collect(
 ) -> Collected:
     """Read the named columns. Those in `maybe_plain` become numbers batch by batch, for as long as they can.
 
-    One that stops being plain must be judged as a whole, so its text is then read a second time.
+    A column that stops being plain must be judged as a whole, so `reopen` then gives its text a second time.
     """
     parts = _Parts(names, store)
-    plain, lost, lines, n_cells = dict.fromkeys(maybe_plain, False), set(), [], 0
+    plain = dict.fromkeys(maybe_plain, False)
+    to_read_again: set[str] = set()
+    lines, n_cells = [], 0
     for rows in batches:
         lines.append(rows.lines)
         n_cells += rows.cells.height * rows.cells.width
@@ -50,25 +52,26 @@ def collect(
             if name in numbers:
                 cells[name] = numbers[name].values
                 plain[name] |= numbers[name].has_points
-            elif len(lines) > 1 and not cells[name].count():
+            elif len(lines) > 1 and not cells[name].count():  # A later batch holds only blanks.
                 cells[name] = cells[name].cast(pl.Int64)
             else:
                 del plain[name]
                 if len(lines) > 1:
-                    lost.add(name)
+                    to_read_again.add(name)
                     parts.forget(name)
-        parts.add(cells[name] for name in names if name not in lost)
-    n_rows, n_again = sum(map(len, lines)), 0
-    for rows in reopen().batches if lost else ():
-        n_again += rows.cells.height
-        parts.add(rows.cells[name] for name in lost)
-    if lost and n_again != n_rows:
-        raise InputError(f"{file.name}: changed while it was being read.")
+        parts.add(cells[name] for name in names if name not in to_read_again)
+    if to_read_again:
+        n_rows = 0
+        for rows in reopen().batches:
+            n_rows += rows.cells.height
+            parts.add(rows.cells[name] for name in to_read_again)
+        if n_rows != sum(map(len, lines)):
+            raise InputError(f"{file.name}: changed while it was being read.")
     return Collected(parts.finish(), pl.concat(lines), plain)
 
 
 class _Parts:
-    """A wide file's batch has few rows, so several are joined before they go to the store."""
+    """Each column's parts. A wide file's batch has few rows, so several are joined before they are kept."""
 
     def __init__(self, names: list[str], store: Store) -> None:
         self._store, self._n_bytes = store, 0.0
@@ -102,6 +105,6 @@ def _fetched(parts: list[Fetch]) -> pl.Series:
 
 
 def _joined(columns: list[pl.Series]) -> pl.Series:
-    if len({column.dtype for column in columns}) > 1:  # plain numbers, some parts of which are whole
+    if len({column.dtype for column in columns}) > 1:  # Some parts of a plain column are integers.
         columns = [column.cast(pl.Float64) for column in columns]
     return pl.concat(columns, rechunk=False) if len(columns) > 1 else columns[0]

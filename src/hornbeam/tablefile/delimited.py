@@ -15,7 +15,7 @@ from hornbeam.table.words import PADDING
 from hornbeam.tablefile.grids import Grid, check_width, make_grid, trimmed
 from hornbeam.tablefile.streams import LineBlocks
 
-# A tie goes to the earlier one, because commas also turn up in numbers and in text.
+# A tie goes to the earlier separator, because commas also turn up in numbers and in text.
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE | re.ASCII)
@@ -28,7 +28,7 @@ _FREELY_PADDED_CELLS = 10_000_000
 
 
 def read_delimited(blocks: LineBlocks, name: str, separator: str | None) -> tuple[str, Iterator[Grid]]:
-    """The separator, and a grid for each block of lines."""
+    """Find the separator, unless it is given. Returns it, and a grid for each block of lines."""
     text = blocks.take()
     lines = text.split("\n", _SAMPLE_LINES)[:-1]
     if _NOT_A_TABLE.match("\n".join(lines[:3])):
@@ -36,7 +36,9 @@ def read_delimited(blocks: LineBlocks, name: str, separator: str | None) -> tupl
     if lines and (declared := _SEPARATOR_LINE.fullmatch(lines[0])) and declared[1].isascii():
         separator, text = separator or declared[1].replace('"', ","), text.removeprefix(lines[0])
     separator = separator or _find_separator(lines)
-    blocks.put_back(f'""{separator}' * _has_row_names(text, separator) + text)
+    if _has_row_names(text, separator):
+        text = f'""{separator}{text}'  # The header gets the empty cell that it lacks.
+    blocks.put_back(text)
     return separator, _grids(blocks, name, separator)
 
 
@@ -56,17 +58,22 @@ def _split_line(line: str, separator: str) -> list[str]:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The one that splits most lines into the same number of cells."""
+    """The separator that splits most lines into the same number of cells."""
     lines = [line for line in lines if line.strip()]
     lines = [line for line in lines if not line.startswith("# ")] or lines
     if not lines:
         return ","
     if not set(_SEPARATORS) & set(lines[0]) and all(map(_COMMA_NUMBER.fullmatch, lines[1:])):
-        return ";" if any("," in line for line in lines) else ","  # One column, with decimal commas or not.
+        # The file has one column, and any commas in it are decimal marks.
+        return ";" if any("," in line for line in lines) else ","
     best = max(_SEPARATORS, key=lambda separator: _agreement(lines, separator))
-    # Titles and notes can outnumber the rows of a small table.
-    n_wide = sum(line.count(best) > 1 for line in lines)
-    if _agreement(lines, best) > (0 if best == "," else 2 if n_wide > 2 else len(lines) / 2):
+    if best == ",":
+        needed = 0.0
+    elif sum(line.count(best) > 1 for line in lines) > 2:  # Titles and notes can outnumber a table's rows.
+        needed = 2
+    else:
+        needed = len(lines) / 2
+    if _agreement(lines, best) > needed:
         return best
     header, *rows = (_split_line(line, " ") for line in lines)
     if len(header) > 1 and (
@@ -74,7 +81,7 @@ def _find_separator(lines: list[str]) -> str:
     ):
         return " "
     if len(header) > 1 and rows and all(len(row) == len(header) for row in rows):
-        # Two words, one of them a number, are as often one cell: Route 66.
+        # A word and a number, such as "Route 66", are as often one cell as two.
         numeric = [sum(map(bool, map(_SPACED_NUMBER.fullmatch, cells))) for cells in zip(*rows, strict=True)]
         if 2 * sum(numeric) > len(rows) * len(header) or (len(header) > 2 and max(numeric) > 0.9 * len(rows)):
             return " "
@@ -82,8 +89,9 @@ def _find_separator(lines: list[str]) -> str:
 
 
 def _agreement(lines: list[str], separator: str) -> int:
+    """The most lines that the separator splits into one same number of cells, other than 1."""
     widths = Counter[int]()
-    with contextlib.suppress(csv.Error):  # The rows so far decide; reading proper will name the line.
+    with contextlib.suppress(csv.Error):  # The rows so far decide. The full reading will name the line.
         widths.update(len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
     return max((count for width, count in widths.items() if width > 1), default=0)
 
@@ -102,14 +110,17 @@ def _grids(blocks: LineBlocks, name: str, separator: str) -> Iterator[Grid]:
 
 def _is_regular(text: str, separator: str) -> bool:
     """Whether each line is one record, with tidy quoting."""
-    if separator == " " or '"' not in text:
-        return separator != " "
+    if separator == " ":
+        return False
+    if '"' not in text:
+        return True
     mark = _escaped(separator)
     field = rf'(?:"(?:[^"\n]|"")*"|[^"\n{mark}]*)'
     return _contains(text, rf"^(?:{field}[\n{mark}])*$")
 
 
 def _split_regular(text: str, first_line: int, name: str, separator: str) -> Grid:
+    """Split lines that `_is_regular` accepts, with polars."""
     content = text.encode()
     fields = _count_fields(content, separator)
     width = int(fields.max())
@@ -123,7 +134,7 @@ def _split_regular(text: str, first_line: int, name: str, separator: str) -> Gri
 
 
 def _count_fields(content: bytes, separator: str) -> np.ndarray:
-    """One more than each line's separators outside quotes."""
+    """Each line's number of cells, which is one more than its separators outside quotes."""
     characters = np.frombuffer(content, np.uint8)
     is_separator = characters == ord(separator)
     if b'"' in content:
@@ -142,20 +153,22 @@ def _has_padded_cells(text: str, separator: str) -> bool:
 
 
 def _escaped(character: str) -> str:
+    """A character as it is written in one of polars' patterns."""
     return rf"\x{{{ord(character):x}}}"
 
 
 def _contains(text: str, pattern: str) -> bool:
-    """polars' regular expressions take linear time, and much less of it than Python's."""
+    """Search with polars, whose regular expressions take linear time and are much quicker than Python's."""
     return bool(pl.Series([text]).str.contains(pattern).item())
 
 
 def _split_irregular(
     text: str, first_line: int, name: str, separator: str, blocks: LineBlocks
 ) -> tuple[Grid, int]:
-    """Cope with padding around quotes, stray quotes and line breaks in cells. Also count the lines used.
+    """Split lines that have padding around quotes, stray quotes or line breaks in cells.
 
-    A cell that runs on past the end of `text` takes lines from `blocks`.
+    Returns the grid and the number of lines used. A cell that runs past the end of `text` takes lines from
+    `blocks`.
     """
     lines = text.split("\n")[:-1]
     wanted = len(lines)
@@ -196,13 +209,13 @@ def _split_irregular(
 
 
 def _check_quoting(record: list[str], separator: str) -> None:
-    """A stray quote that another closes lines later would swallow the rows between, so be strict there."""
+    """Check a record of several lines strictly. Two stray quotes would swallow the rows between them."""
     unpadded = (re.sub('" +', '"', line) if separator != " " else line for line in record)
     next(csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True))
 
 
 def _are_rows_themselves(record: list[str], width: int, separator: str) -> bool:
-    """A separator that a space follows is punctuation, as in an address."""
+    """Whether each line of a record is a whole row. A separator before a space counts as punctuation."""
     counts = (line.replace(separator + " ", "").count(separator) for line in record if line)
     return width > 1 and separator != " " and all(count == width - 1 for count in counts)
 

@@ -11,16 +11,14 @@ from hornbeam.errors import LimitError
 from hornbeam.table.words import PADDING
 
 MAX_COLUMNS = 100_000
-BYTES_PER_CELL = 16  # What polars spends on a cell of text, beside the text.
+BYTES_PER_CELL = 16  # polars spends this on each cell of text, beside the text itself.
 
 
 @dataclass(frozen=True)
 class Grid:
-    """`cells` are trimmed, and null where empty. Each row has its line number and its count of fields."""
-
-    cells: pl.DataFrame
-    lines: pl.Series
-    fields: pl.Series
+    cells: pl.DataFrame  # trimmed text, or null where empty; the columns are named "0", "1" and so on
+    lines: pl.Series  # each row's line in the file
+    fields: pl.Series  # how many cells each row had, before short rows were padded
 
     def __len__(self) -> int:
         return len(self.lines)

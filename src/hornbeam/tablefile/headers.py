@@ -1,4 +1,7 @@
-"""Which of a table's first rows is its header, and which others say more about the columns."""
+"""Find the header among a table's first rows, and the rows of units or labels below it.
+
+A *figure* is a cell that looks like a number, a date or a time.
+"""
 
 import re
 from collections import Counter
@@ -30,32 +33,36 @@ def is_blank(cell: str | None) -> bool:
 
 
 def _names_found(row: Row, expected: Collection[str]) -> int:
+    """How many of the expected names the row holds."""
     return len({loose_name(cell) for cell in row if cell} & set(map(loose_name, expected)))
 
 
 def find_header(rows: list[Row], lines: list[int], expected: Collection[str]) -> int:
-    """The row that has the expected names; else words over figures; else the first that is mostly filled."""
-    for at, row in enumerate(rows if expected else ()):
-        if _names_found(row, expected) > len(expected) / 2:
-            return at
+    """The header's position among the rows.
+
+    It is the first row with most of the expected names, or else a row of words over columns of figures, or
+    else the first row that is mostly filled.
+    """
+    if expected:
+        for at, row in enumerate(rows):
+            if _names_found(row, expected) > len(expected) / 2:
+                return at
     filled = [len(row) - row.count(None) for row in rows]
     # One overlong row must not make the header look like a title.
     width = max((n for n, count in Counter(filled).items() if n > 1 and count > 1), default=max(filled))
     is_comment = [(row[0] or "").startswith(("# ", "```")) for row in rows]
-    n_wordy = len(list(takewhile(lambda row: sum(map(is_figure, row)) * 2 < min(width, 3), rows)))
-    distinct = [_n_distinct(row) for row in rows[:n_wordy]] if n_wordy < len(rows) else []
+    has_figures = (2 * sum(map(is_figure, row)) >= min(width, 3) for row in rows)
+    first_with_figures = next((at for at, has in enumerate(has_figures) if has), 0)
+    distinct = [_n_distinct(row) for row in rows[:first_with_figures]]
     for at, row in enumerate(rows[:-1]):
         # A header may repeat a name, unless a row just below it does better.
         needed = min(width, max(distinct[at : at + 3], default=width))
         is_whole = (
             filled[at] >= width and _n_distinct(row) >= max(needed, min(width, 2)) and not is_comment[at]
         )
-        if (
-            is_whole
-            and not any(map(is_figure, row))
-            and any(_columns_of_figures(rows[max(at + 1, n_wordy * (n_wordy < len(rows))) :]))
-        ):
-            return at  # Words over figures. What came before was partial, a comment or set apart.
+        below = rows[max(at + 1, first_with_figures) :]
+        if is_whole and not any(map(is_figure, row)) and any(_columns_of_figures(below)):
+            return at  # The rows before this one were partial, were comments or were set apart.
         if is_whole and lines[at + 1] == lines[at] + 1:
             break
     for at, row in enumerate(rows):
@@ -66,6 +73,7 @@ def find_header(rows: list[Row], lines: list[int], expected: Collection[str]) ->
 
 
 def _columns_of_figures(rows: list[Row]) -> Iterator[bool]:
+    """For each column, whether nearly all its cells are figures."""
     columns = ([cell for cell in column if not is_blank(cell)] for column in zip(*rows, strict=True))
     return (sum(map(is_figure, cells)) > _MIN_SHARE_OF_FIGURES * len(cells) for cells in columns)
 
@@ -75,7 +83,11 @@ def _n_distinct(row: Row) -> int:
 
 
 def is_data(row: Row, below: list[Row], expected: Collection[str]) -> bool:
-    """Has the row figures wherever those below have, and not as names do: 0, 1, 2, years, dates, a scale?"""
+    """Whether the row that was taken for the header is data.
+
+    It is data if it has figures wherever the rows below do, unless those figures run as columns' names do:
+    0, 1, 2; years; dates over numbers; or the marks of a scale.
+    """
     if not any(map(is_figure, row)) or _names_found(row, expected):
         return False
     below = [each for each in below if any(map(is_figure, each))] or [row]
@@ -120,7 +132,10 @@ def count_metadata(header: Row, below: list[Row]) -> int:
 
 
 def _is_metadata(row: Row, header: Row, figures: list[bool]) -> bool:
-    """Words over figures could be a row of unanswered questions, so there must be a further sign."""
+    """Whether a row of words under the header describes the columns.
+
+    Words over figures could also be someone's unanswered questions, so there must be a further sign.
+    """
     cells = [
         (cell, name, f)
         for cell, name, f in zip(row, header, figures, strict=True)
@@ -145,7 +160,7 @@ def _is_metadata(row: Row, header: Row, figures: list[bool]) -> bool:
 
 
 def stacked_names(header: Row, above: Row | None, below: Row | None) -> Row:
-    """Where the header alone leaves columns unnamed or alike, its names joined with a neighbouring row's."""
+    """The columns' names. If the header leaves some empty or alike, it is joined with a neighbouring row."""
 
     def n_unclear(names: Row) -> int:
         return len(names) - len(set(names) - {None})
@@ -156,9 +171,9 @@ def stacked_names(header: Row, above: Row | None, below: Row | None) -> Row:
         parts = ((group if low else up, low) for group, up, low in zip(groups, upper, lower, strict=True))
         return tuple(" ".join(dict.fromkeys(filter(None, pair))) or None for pair in parts)
 
-    options = [
-        header,
-        *([joined(header, below)] if below else []),
-        *([joined(above, header)] if above else []),
-    ]
-    return min(options, key=n_unclear)
+    candidates = [header]
+    if below:
+        candidates.append(joined(header, below))
+    if above:
+        candidates.append(joined(above, header))
+    return min(candidates, key=n_unclear)

@@ -1,4 +1,4 @@
-"""Where in a grid the table is: its header, and the titles, units, totals and notes around it."""
+"""Find the table in a grid: its header and its rows, among titles, units, totals and notes."""
 
 import re
 from collections import Counter
@@ -17,25 +17,28 @@ from hornbeam.tablefile.totals import Totals
 
 _HEAD_ROWS = 100
 _FOOT_ROWS = 40
-_MAX_ROWS_HELD = 1 << 20  # A spreadsheet may export empty rows down to its last.
+_MAX_ROWS_HELD = 1 << 20  # A spreadsheet may export all its empty rows, down to the last.
 _RULE = re.compile(r":?[-=+]{3,}:?")
-_COMMENT = r"#(?:\S*\s|#|$)"  # but not the case #102
+_COMMENT = r"#(?:\S*\s|#|$)"  # A case number such as #102 is no comment.
 _NOTE_WORD = r"(sources?|notes?|generated|exported|printed|created)(:|\s+\S+\s)"
 _NOTE = re.compile(rf"{_COMMENT}|```|[-_=]{{3}}|\*.*\s|©|\(\d+ rows?|{_NOTE_WORD}", re.IGNORECASE)
 
 
 @dataclass
 class TableExtractor:
-    """Turns a file's grids into grids of data rows under their column names."""
+    """Turns a file's grids into grids of data rows under their column names.
+
+    `ReadRequest` explains `expected`, `all_text` and `keep_empty_rows`.
+    """
 
     name: str
     notices: list[str]
     options: ReadOptions
-    unit: str = "line"
-    expected: Collection[str] = ()  # Names that the header probably holds.
-    all_text: bool = False  # Numbers are names too, so they say nothing about which row is the header.
-    keep_empty_rows: bool = False  # For output that must line up with the file.
-    names: dict[str, str] = field(default_factory=dict)  # by the grid's own, once the first rows are read
+    row_noun: str = "line"
+    expected: Collection[str] = ()
+    all_text: bool = False
+    keep_empty_rows: bool = False
+    names: dict[str, str] = field(default_factory=dict)  # each kept column's name, by its name in the grid
 
     def data_rows(self, grids: Iterator[Grid]) -> Iterator[Grid]:
         """Yield at least one grid, which may have no rows."""
@@ -54,12 +57,12 @@ class TableExtractor:
         if totals.lines:
             self.notices.append(f"{self._places(totals.lines)} skipped as totals of other rows.")
         if totals.doubtful:
-            self.notices.append(
-                f"{self._places(totals.doubtful)} kept as data, being no sum of the rows above."
-            )
+            places = self._places(totals.doubtful)
+            self.notices.append(f"{places} kept as data, being no sum of the rows above.")
         yield last
 
     def _collect_head(self, grids: Iterator[Grid]) -> Grid:
+        """Join the first grids, until they hold enough rows to find the header in."""
         head: list[Grid] = []
         for grid in grids:
             if grid.cells.width and (head or grid.is_filled().any()):
@@ -78,17 +81,17 @@ class TableExtractor:
         head = grid.rows(grid.is_filled() & (grid.lines >= (header_row or 0))).rows(slice(_HEAD_ROWS))
         rows, lines = head.cells.rows(), head.lines.to_list()
         if header_row and lines[:1] != [header_row]:
-            raise InputError(f"{self.name}: {self.unit} {header_row} is empty, so it is no header.")
+            raise InputError(f"{self.name}: {self.row_noun} {header_row} is empty, so it is no header.")
         at = 0 if header_row else find_header(rows, lines, self.expected)
         if at:
             self.notices.append(
-                f"The table starts at {self.unit} {lines[at]}; what is above is skipped. "
+                f"The table starts at {self.row_noun} {lines[at]}; what is above is skipped. "
                 f"{spell('header_row')} chooses another."
             )
         if not (header_row or self.all_text) and is_data(rows[at], rows[at + 1 :], self.expected):
             self.notices.append(
                 f"There seems to be no header, so the columns are called column_1, column_2 and so on. "
-                f"If {self.unit} {lines[at]} is the header, pass {spell('header_row', lines[at])}."
+                f"If {self.row_noun} {lines[at]} is the header, pass {spell('header_row', lines[at])}."
             )
             return (), (), grid.rows(grid.lines >= lines[at])
         if not header_row and not self.all_text and all(map(is_figure, rows[at])):
@@ -98,7 +101,7 @@ class TableExtractor:
             )
         last, width, below = at, head.fields[at], None
         if len(rows) > at + 1 and all(_RULE.fullmatch(cell) for cell in rows[at + 1] if cell):
-            last += 1
+            last += 1  # Markdown draws a rule under the header.
         elif not self.all_text and (count := count_metadata(rows[at], rows[at + 1 :])):
             last, below = at + count, rows[at + 1][:width]
             self.notices.append(f"{self._places(lines[at + 1 : last + 1])} skipped as units or labels.")
@@ -107,7 +110,7 @@ class TableExtractor:
         return rows[at][:width], titles, grid.rows(grid.lines > lines[last])
 
     def _column_names(self, header: Row, body: Grid) -> dict[str, str]:
-        """A name for each column of the grid that has a header or, under an empty one, any content."""
+        """Name each column of the grid that has a header cell or any content. The names are distinct."""
         names: dict[str, str] = {}
         taken, repeats = set[str](), Counter[str]()
         for position, cell in enumerate(header or [None] * body.cells.width):
@@ -124,6 +127,7 @@ class TableExtractor:
         return names
 
     def _tidy(self, grid: Grid, header: Row, skipped: Counter[str]) -> Grid:
+        """Name the columns, and drop comments, empty rows and repeated headers. `skipped` counts those."""
         names = self.names
         if len(names) > 1:  # In a table of one column, an empty line is a blank.
             first = grid.cells.to_series(int(next(iter(names))))
@@ -146,8 +150,8 @@ class TableExtractor:
             if extra.null_count() < len(extra):
                 row = extra.is_not_null().arg_true()[0]
                 raise InputError(
-                    f"{self.name}, {self.unit} {grid.lines[row]}: has more cells than the header has names: "
-                    f"cell {int(extra.name) + 1} is {extra[row][:60]!r}. Quote cells that contain the "
+                    f"{self.name}, {self.row_noun} {grid.lines[row]}: has more cells than the header has "
+                    f"names: cell {int(extra.name) + 1} is {extra[row][:60]!r}. Quote cells that contain the "
                     f"separator, or pass {' or '.join(map(self.options.spell, ['separator', 'header_row']))}."
                 )
         cells = grid.cells.select(list(names))
@@ -155,21 +159,19 @@ class TableExtractor:
         return Grid(cells, grid.lines, grid.fields)
 
     def _without_footer(self, grid: Grid) -> Grid:
+        """Drop the notes and the empty rows below the data."""
         filled = grid.is_filled().arg_true()
-        end = lone = len(filled)
-        while lone > max(1, len(filled) - _FOOT_ROWS):
-            first, *others = grid.cells.row(filled[lone - 1])
+        first_lone = len(filled)  # From here on, each filled row has only its first cell.
+        while first_lone > max(1, len(filled) - _FOOT_ROWS):
+            first, *others = grid.cells.row(filled[first_lone - 1])
             if any(others) or not (others or first == "```"):
                 break
-            lone -= 1
-        end = next(
-            (
-                at
-                for at in range(lone, end)
-                if _starts_notes(grid, filled[at], filled[at - 1], self.keep_empty_rows)
-            ),
-            end,
-        )
+            first_lone -= 1
+        end = first_lone
+        while end < len(filled):
+            if _starts_notes(grid, filled[end], filled[end - 1], self.keep_empty_rows):
+                break
+            end += 1
         if end < len(filled):
             self.notices.append(
                 f"{self._places(grid.lines.gather(filled[end:]).to_list())} skipped as notes."
@@ -177,11 +179,9 @@ class TableExtractor:
         return grid.rows(slice(filled[end - 1] + 1 if end else 0))
 
     def _places(self, lines: list[int]) -> str:
-        """`Line 2 is`, or `Lines 2, 3 are`."""
-        listed = first_few(lines)
-        return (
-            f"{self.unit.capitalize()}{'s' * (len(lines) > 1)} {listed} {'are' if len(lines) > 1 else 'is'}"
-        )
+        """The start of a notice: `Line 2 is`, or `Lines 2, 3 are`."""
+        noun = self.row_noun.capitalize()
+        return f"{noun}s {first_few(lines)} are" if len(lines) > 1 else f"{noun} {lines[0]} is"
 
 
 def _rows_above_any_footer(grid: Grid) -> int:
@@ -191,6 +191,7 @@ def _rows_above_any_footer(grid: Grid) -> int:
 
 
 def _equal_to(grid: Grid, header: Row) -> pl.Series:
+    """Which rows repeat the header."""
     same = pl.repeat(bool(header), len(grid), eager=True)
     for column, cell in zip(grid.cells, header, strict=False):
         if cell is not None and same.any():

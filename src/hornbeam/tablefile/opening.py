@@ -1,4 +1,4 @@
-"""Open a table file of any format as batches of named columns, not yet typed unless the format has types."""
+"""Open a table file of any format as batches of named columns. They hold text, except in Parquet."""
 
 import itertools
 import os
@@ -34,21 +34,21 @@ _OTHER_FORMATS = {
 _PARQUET = rb"PAR1.{0,3}\x15"  # A page header follows, not more of a name.
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
-_first_reader: list[int] = []  # its process id
+_reading_process: int | None = None  # the id of the first process that read a table
 
 
 class RowBatch(NamedTuple):
     cells: pl.DataFrame
-    lines: pl.Series  # Where each row is in the file, for messages.
+    lines: pl.Series  # each row's line in the file, for messages
 
 
 class ReadRequest(NamedTuple):
-    """The columns and rows that a caller needs. `TableExtractor` explains the first three fields."""
+    """The columns and rows that a caller needs."""
 
-    expected: Collection[str] = ()
-    all_text: bool = False
-    keep_empty_rows: bool = False
-    choose: Callable[[list[str]], list[str]] = list  # Of the file's columns, those that must be read.
+    expected: Collection[str] = ()  # names that the header probably holds
+    all_text: bool = False  # Numbers may be states' names, so they do not show which row is the header.
+    keep_empty_rows: bool = False  # The output must line up with the file's rows.
+    choose: Callable[[list[str]], list[str]] = list  # picks, from the file's columns, those that must be read
 
 
 class TableFile:
@@ -59,12 +59,13 @@ class TableFile:
         self.notices: list[str] = []
         self.separator: str | None = None
         self.has_types = False
-        self.unit = "row"
+        self.row_noun = "row"  # what messages call a row: "line" in a text file
         self._format = "Parquet"
         self._lines: LineBlocks | None = None
         self._is_number: pl.DataFrame | None = None
         _refuse_after_fork(self.name)
-        rest = iter([b""]) if (is_folder := os.path.isdir(file_path(path))) else byte_blocks(path)
+        is_folder = os.path.isdir(file_path(path))
+        rest = iter([b""]) if is_folder else byte_blocks(path)
         head = next(rest, b"")
         blocks = itertools.chain([head], rest)
         for start, what in _OTHER_FORMATS.items():
@@ -86,14 +87,22 @@ class TableFile:
             title, grid, self._is_number = read_workbook(blocks, self.name, options, self.notices)
             self._format, grids = f"workbook, sheet {title!r}", iter([grid])
         else:
-            self._format, self.unit = "CSV", "line"
+            self._format, self.row_noun = "CSV", "line"
             self._lines = LineBlocks(blocks, self.name, options.encoding)
             self.separator, grids = read_delimited(self._lines, self.name, options.separator)
-        self._extractor = TableExtractor(self.name, self.notices, options, self.unit, *request[:3])
+        self._extractor = TableExtractor(
+            self.name,
+            self.notices,
+            options,
+            self.row_noun,
+            request.expected,
+            request.all_text,
+            request.keep_empty_rows,
+        )
         self.batches = (RowBatch(grid.cells, grid.lines) for grid in self._extractor.data_rows(grids))
 
     def typed_numbers(self, column: str, lines: pl.Series) -> pl.Series | None:
-        """In a workbook, which of these cells are numbers and not text that spells one."""
+        """Which of a column's cells a workbook holds as numbers, and not as text. None for other formats."""
         if self._is_number is None:
             return None
         position = next(position for position, name in self._extractor.names.items() if name == column)
@@ -104,6 +113,7 @@ class TableFile:
         return [decoder.notice(options.spell("encoding"))] if decoder and decoder.is_guess else []
 
     def describe(self) -> str:
+        """The format, for `hornbeam info`."""
         if self._lines is None:
             return self._format
         return f"{self._format}, {self._lines.decoder.encoding or 'utf-8'}, separated by {self.separator!r}"
@@ -111,8 +121,9 @@ class TableFile:
 
 def _refuse_after_fork(name: str) -> None:
     """polars' threads do not survive a fork, and the child would wait for them forever."""
-    _first_reader[:] = _first_reader or [os.getpid()]
-    if _first_reader != [os.getpid()]:
+    global _reading_process
+    _reading_process = _reading_process or os.getpid()
+    if _reading_process != os.getpid():
         raise HornbeamError(
             f"{name}: cannot be read in a process that was forked after a table was read. "
             'Start workers with multiprocessing.get_context("spawn"), or use threads.'
@@ -120,6 +131,7 @@ def _refuse_after_fork(name: str) -> None:
 
 
 def _numbered(frames: Iterable[pl.DataFrame]) -> Iterator[RowBatch]:
+    """Give Parquet's rows their numbers, from 1."""
     first = 1
     for frame in frames:
         yield RowBatch(frame, pl.int_range(first, first + frame.height, eager=True))

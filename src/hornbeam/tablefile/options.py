@@ -16,7 +16,7 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semic
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """The options of `read_table`, checked. None means: infer it."""
+    """The options of `read_table`, checked. An option that is None is inferred."""
 
     separator: str | None = None
     decimal: str | None = None

@@ -21,7 +21,7 @@ class FileOrigin(Origin):
         self.file_names: Mapping[str, str] = {}  # the file's names for a model's columns
 
     def row_name(self, row: int) -> str:
-        return f"{self._file.unit} {self.lines[row]}"
+        return f"{self._file.row_noun} {self.lines[row]}"
 
     def cell_name(self, column: str, row: int) -> str:
         return f"{self._file.name}, {self.row_name(row)}: column {column!r}"

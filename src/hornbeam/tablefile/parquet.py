@@ -25,9 +25,9 @@ _BATCH_BYTES = 1 << 25
 def read_parquet(
     path: FilePath, blocks: Iterator[bytes], name: str, choose: Choose
 ) -> Iterator[pl.DataFrame]:
-    """At least one batch, of the columns that `choose` picks. `blocks` is the file's content.
+    """Yield at least one batch, of the columns that `choose` picks. `blocks` is the file's content.
 
-    Parquet's index is at its end, so a pipe or a gzipped file goes through a temporary one.
+    Parquet's index is at its end, so a pipe or a gzipped file is first copied to a temporary file.
     """
     with _refusing_damage(name), contextlib.ExitStack() as stack:
         file: Any = stack.enter_context(open(path, "rb")) if is_regular_file(path) else None
@@ -37,7 +37,7 @@ def read_parquet(
 
 
 def read_folder(path: FilePath, name: str, choose: Choose) -> Iterator[pl.DataFrame]:
-    """The files in order of their names. A folder named `year=2024` gives its rows that column."""
+    """Read a folder's files in the order of their names. A subfolder such as `year=2024` adds a column."""
     from pyarrow import dataset
 
     files = [each for each in Path(path).rglob("*") if each.suffix.lower() in (".parquet", ".pq", ".parq")]
@@ -70,6 +70,7 @@ def _refusing_damage(name: str) -> Iterator[None]:
 def _batches(
     source: Any, n_bytes: int, name: str, choose: Choose, keys: dict[str, Any]
 ) -> Iterator[pl.DataFrame]:
+    """One file's batches. `keys` holds the values of the columns that its folders' names add."""
     file = pq.ParquetFile(source, pre_buffer=False)  # Reading ahead would hold the whole file.
     stored = {literal_name(each): each for each in file.schema_arrow.names}
     check_width(name, len(stored))
@@ -92,6 +93,6 @@ def _batches(
 
 
 def _in_utc(array: Any) -> Any:
-    """polars knows no zone that is only an offset, such as +05:30. The moments stay the same."""
+    """Move timestamps to UTC if their zone is only an offset, such as +05:30, which polars refuses."""
     has_offset = pa.types.is_timestamp(array.type) and (array.type.tz or "UTC")[0] in "+-"
     return array.cast(pa.timestamp(array.type.unit, "UTC")) if has_offset else array

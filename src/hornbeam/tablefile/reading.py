@@ -135,7 +135,7 @@ def load_table(
 ) -> LoadedTable:
     """Read a whole file. Columns in `exclude` are dropped before they can cause a refusal.
 
-    If it `may_spill`, a large table waits on disk, for a caller that takes a column at a time.
+    With `may_spill`, a large table waits on disk. That suits a caller that takes one column at a time.
     """
     options = options or ReadOptions()
     store = Store(BYTES_IN_MEMORY) if may_spill else Store()
@@ -160,7 +160,7 @@ def load_table(
 
     columns = {name: typed[name].fetch for name in names}
     for name in names:
-        # Only integers are taken for identifiers, so a stated number is kept from that as a float.
+        # Only integers are taken for identifiers, so a stated number is made a float.
         if kinds.get(name) == "number" and is_named_as_identifier(name):
             columns[name] = store.keep(columns[name]().cast(pl.Float64))
     spellings = dict(inference.spellings)
@@ -282,6 +282,7 @@ def _as_text(column: pl.Series) -> pl.Series:
 
 
 def _find_in(file: TableFile, name: str, names: Collection[str]) -> str:
+    """`find_column`, with the file's name in a refusal."""
     try:
         return find_column(name, names)
     except InputError as error:
@@ -320,6 +321,7 @@ def _checked_conventions(stored: Any) -> Spellings:  # Until the model file's mi
 
 
 def _at_most(batch_rows: int, batches: Iterator[RowBatch]) -> Iterator[RowBatch]:
+    """Cut the batches into pieces of at most `batch_rows` rows."""
     for cells, lines in batches:
         for start in range(0, max(1, cells.height), batch_rows):
             yield RowBatch(cells.slice(start, batch_rows), lines.slice(start, batch_rows))

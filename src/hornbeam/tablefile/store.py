@@ -17,14 +17,18 @@ from hornbeam.table.stored import Fetch, held
 
 
 class _Written(NamedTuple):
+    """The place of a column in the temporary file."""
+
     name: str
     start: int
     size: int
 
 
 class Store:
+    """Holds columns in memory until they pass `budget` bytes, and on disk from then on."""
+
     def __init__(self, budget: float = math.inf) -> None:
-        self._room = budget  # bytes
+        self._room = budget
         self._lock = threading.Lock()
         self._columns: list[pl.Series | _Written] = []
         self._n_written = 0
@@ -34,7 +38,11 @@ class Store:
         return self._room == math.inf
 
     def keep(self, column: pl.Series) -> Fetch:
-        """Past the budget the earlier ones go too: scattered through the heap, they would pin all of it."""
+        """Put a column away.
+
+        Past the budget, the earlier columns go to disk too. They are scattered through the heap, and would
+        keep all of it from being freed.
+        """
         if self.is_unlimited:
             return held(column)
         self._room -= column.estimated_size()

@@ -8,17 +8,18 @@ from hornbeam.files import FilePath, TextDecoder, display_name, read_blocks
 
 BLOCK_BYTES = 1 << 22
 MAX_LINE_LENGTH = 1 << 24
-# Real tables pack 3 to 50 times. Small files may pack as well as they like.
+# Compression shrinks real tables 3 to 50 times. A small file may have any ratio.
 MAX_PACKING = 200
 FREELY_UNPACKED_BYTES = 1 << 26
 
 
 def is_regular_file(path: FilePath) -> bool:
-    """As opposed to a pipe, which can be read only once and only in order."""
+    """Whether the path is a file on disk. A pipe can be read only once, and only in order."""
     return os.fspath(path) != "-" and os.path.isfile(path)
 
 
 def check_packing(name: str, packed: int, unpacked: int) -> None:
+    """Refuse a decompression bomb."""
     if unpacked > max(FREELY_UNPACKED_BYTES, MAX_PACKING * packed):
         raise LimitError(
             f"{name}: unpacks to more than the limit of {MAX_PACKING} times its size. "
@@ -27,6 +28,7 @@ def check_packing(name: str, packed: int, unpacked: int) -> None:
 
 
 def byte_blocks(path: FilePath) -> Iterator[bytes]:
+    """A file's content in blocks, unpacked if it is gzipped."""
     unpacked = 0
     for block, packed in read_blocks(path, BLOCK_BYTES):
         unpacked += len(block)
@@ -35,7 +37,7 @@ def byte_blocks(path: FilePath) -> Iterator[bytes]:
 
 
 class LineBlocks:
-    """Texts of whole lines, each ending in "\\n"."""
+    """A file's text in blocks of whole lines. Every line ends in "\\n", whatever the file had."""
 
     def __init__(self, blocks: Iterator[bytes], name: str, encoding: str | None) -> None:
         self.decoder = TextDecoder(name, encoding)
@@ -55,7 +57,8 @@ class LineBlocks:
     def _whole_lines(self, texts: Iterator[str]) -> Iterator[str]:
         unfinished, after_return = "", False
         for text in filter(None, texts):
-            fresh, after_return = text.removeprefix("\n") if after_return else text, text.endswith("\r")
+            fresh = text.removeprefix("\n") if after_return else text  # A block can end inside "\r\n".
+            after_return = text.endswith("\r")
             if "\r" in fresh:
                 fresh = fresh.replace("\r\n", "\n").replace("\r", "\n")
             fresh = unfinished + fresh.replace("\0", "")

@@ -1,4 +1,4 @@
-"""Rows of totals, which are known by adding up."""
+"""Find rows of totals, by checking that they add up other rows."""
 
 import re
 from typing import NamedTuple
@@ -17,26 +17,31 @@ _WORD = (
 _MENTION, _LABEL = rf"(?i)\b({_WORD})\b", re.compile(rf"(?i)(grand )?({_WORD})\s*:?")
 _LABEL_COLUMNS = 3
 _MAX_BYTES_WAITING = 1 << 23
-_ROUNDING = 1e-3  # of a total, where its parts were rounded
-_MANY, _LOOSE = 20, 0.05  # No single row comes near the sum of so many, even if some are suppressed.
-_MIN_UNLABELLED = 6  # numbers that a row with no known label must add up
-_MAX_LEVELS = 50  # that mention a total and are none, after which the column is taken for free text
-# Rows and cells of plain numbers, of which 1.234 might be a thousand and more.
+_ROUNDING_TOLERANCE = 1e-3  # A total of rounded parts may be off by this share.
+# No single row comes near the sum of so many rows, even if some are suppressed, so the tolerance is loose.
+_MANY_ROWS, _LOOSE_TOLERANCE = 20, 0.05
+_MIN_UNLABELLED = 6  # A row with no known label must add up at least this many numbers.
+_MAX_FALSE_LABELS = 50  # After so many labels that mention a total and are none, the column is free text.
+# In a larger table, a plain 1.234 is not also tried as 1234.
 _ROWS_READ_TWO_WAYS, _CELLS_READ_TWO_WAYS = 5000, 250_000
-_MAX_STARTS = 200  # totals back, that a larger one can reach
+_MAX_STARTS = 200  # A total may add up the rows since any of this many earlier totals.
 
-# Indices of `Sums`. Each number is read with a decimal point and with a comma.
+# `Sums` has the shape (2, 2, columns). Its first index is `_VALUE` for the sum, or `_COUNT` for the count of
+# numbers other than 0. Its second index is the decimal mark: a point or a comma.
 _VALUE, _COUNT = range(2)
-Sums = np.ndarray  # (value or count of those that are not 0, reading, columns)
+Sums = np.ndarray
 
 
 class _Label(NamedTuple):
+    """The cell that suggests that its row is a total."""
+
     text: str  # empty for a last row that mentions no total
-    position: int
-    is_among_figures: bool = False  # There it cannot be a value, whatever the row's own figures are.
+    position: int  # its column
+    is_among_figures: bool = False  # In a column of figures, a word cannot be data.
 
     @property
     def is_plain(self) -> bool:
+        """Whether the label says "total" and nothing else."""
         return _LABEL.fullmatch(self.text) is not None
 
 
@@ -45,35 +50,43 @@ class Totals:
 
     def __init__(self, width: int, *, needs_label: bool) -> None:
         self._needs_label = needs_label
-        self.lines: list[int] = []
+        self.lines: list[int] = []  # the lines that are totals
         self.doubtful: list[int] = []  # the lines that are labelled as totals, but are none
         self._sums = np.zeros((2, 2, width))
-        self._starts = [self._sums]  # at the top, and at each total
+        self._starts = [self._sums]  # the running sums at the top, and at each total
         self._waiting: list[pl.DataFrame] = []  # rows not yet in the sums, since most files never need them
-        self._levels = set[str]()
+        self._false_labels = set[str]()  # texts that mention a total, on rows that are none
 
     def without_totals(self, grid: Grid, *, is_last: bool) -> Grid:
+        """The next grid of a table, without its rows of totals."""
         labels = _labels(grid.cells)
-        if is_last and len(grid) > 3 and not (self._needs_label or is_figure(grid.cells[-1, 0])):
-            labels = ({len(grid) - 1: _Label("", 0)} if self._may_close(grid) else {}) | labels
+        may_be_unlabelled = is_last and len(grid) > 3 and not self._needs_label
+        if may_be_unlabelled and not is_figure(grid.cells[-1, 0]) and self._may_end_with_total(grid):
+            labels.setdefault(len(grid) - 1, _Label("", 0))
         keep, start = np.ones(len(grid), np.bool_), 0
         is_whole_table = is_last and not self._waiting and not self._sums.any()
         for row, label in sorted(labels.items()):
-            is_futile = label.text in self._levels or (len(self._levels) > _MAX_LEVELS and not label.is_plain)
-            if is_futile or not any(map(is_figure, grid.cells.row(row))):
+            is_free_text = len(self._false_labels) > _MAX_FALSE_LABELS and not label.is_plain
+            if (
+                label.text in self._false_labels
+                or is_free_text
+                or not any(map(is_figure, grid.cells.row(row)))
+            ):
                 continue
             self._waiting.append(grid.cells[start:row])
             self._add_waiting()
             parts = [self._sums - each for each in self._starts]
-            if row == 0 and is_whole_table and len(grid) > 2:  # Statistics offices put it first.
+            if row == 0 and is_whole_table and len(grid) > 2:  # Statistics offices put the total first.
                 parts = [_sums(grid.cells[1:])]
             own = _sums(grid.cells[row])
             keep[row] = not (label.is_among_figures or any(_adds_up(own, each, label) for each in parts))
-            start = row + (not keep[row])
             if keep[row]:
-                self._levels.add(label.text)
-                self.doubtful += [grid.lines[row]] * label.is_plain
+                start = row
+                self._false_labels.add(label.text)
+                if label.is_plain:
+                    self.doubtful.append(grid.lines[row])
             else:
+                start = row + 1
                 self.lines.append(grid.lines[row])
                 self._starts[1:] = [*self._starts[1:][-_MAX_STARTS:], self._sums]
         self._waiting.append(grid.cells[start:])
@@ -81,8 +94,8 @@ class Totals:
             self._add_waiting()
         return grid if keep.all() else grid.rows(pl.Series(keep))
 
-    def _may_close(self, grid: Grid) -> bool:
-        """A quick test of a last row with no known label: a sum of many is longer than its usual part."""
+    def _may_end_with_total(self, grid: Grid) -> bool:
+        """A quick test of an unlabelled last row: a sum of many numbers has more digits than they do."""
         above = grid.cells.row(len(grid) - 2), grid.cells.row(len(grid) - 3)
         cells = [
             (cell, others)
@@ -99,11 +112,11 @@ class Totals:
 
 
 def _labels(cells: pl.DataFrame) -> dict[int, _Label]:
-    """The rows that mention a total."""
+    """The label of each row that mentions a total, by row."""
     labels = {}
     for position, column in enumerate(cells[:, :_LABEL_COLUMNS]):
         if (mentions := column.str.contains(_MENTION)).any():
-            others = column.filter(~mentions).head(_MANY)
+            others = column.filter(~mentions).head(_MANY_ROWS)
             is_among_figures = position == 0 and len(others) > 2 and all(map(is_figure, others))
             for row in mentions.arg_true():
                 labels[row] = _Label(column[row], position, is_among_figures)
@@ -111,14 +124,16 @@ def _labels(cells: pl.DataFrame) -> dict[int, _Label]:
 
 
 def _adds_up(own: Sums, parts: Sums, label: _Label) -> bool:
-    """The less a label says, the more numbers must bear it out."""
+    """Whether a row is the total of some parts. The less its label says, the more numbers must agree."""
     (values, counts), claimed = parts, own[_COUNT] > 0
     claimed[:, : label.position] = False
-    tolerance = np.select([(counts >= _MANY) & bool(label.text), counts > 2], [_LOOSE, _ROUNDING], 1e-9)
+    tolerance = np.where(counts > 2, _ROUNDING_TOLERANCE, 1e-9)
+    if label.text:
+        tolerance[counts >= _MANY_ROWS] = _LOOSE_TOLERANCE
     matches = claimed & (np.abs(values - own[_VALUE]) <= tolerance * np.abs(values))
     n_claimed, n_matched = claimed.any(axis=0).sum(), matches.any(axis=0).sum()
     n_added = (counts * matches).max(axis=0).sum()
-    if label.is_plain:  # Its other columns may hold averages.
+    if label.is_plain:  # The row's other columns may hold averages.
         return bool(n_matched == n_claimed > 0 or n_added >= max(2, min(n_claimed, _MIN_UNLABELLED)))
     if label.text:
         return bool(n_added >= 2 * n_matched and (n_matched == n_claimed > 0 or n_matched > 1))

@@ -26,14 +26,16 @@ _REPEATED = re.compile(rb"""[^<>]*?number-(?:rows|columns)-repeated=["'](\d{1,12
 
 @dataclass
 class SheetMarks:
-    errors: list[str] = field(default_factory=list)  # addresses
-    uncalculated: list[str] = field(default_factory=list)
+    """The cells of a sheet that need a notice or a repair."""
+
+    errors: list[str] = field(default_factory=list)  # addresses, such as E3
+    uncalculated: list[str] = field(default_factory=list)  # the addresses of formulas without a value
     merged: list[tuple[int, int, int]] = field(default_factory=list)  # column, first and last row, from 0
-    first_column: int = 0  # The reader leaves out the empty ones before it.
+    first_column: int = 0  # fastexcel leaves out the empty columns before this one.
 
 
 def cells_spanned(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
-    """The rectangle around a sheet's filled cells, which the reader allocates whole."""
+    """The size of the rectangle around a sheet's filled cells, all of which fastexcel allocates."""
     width = height = n_rows = 0
     for block in _blocks(archive, member):
         if addresses := _FILLED.findall(block):
@@ -45,23 +47,29 @@ def cells_spanned(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
                 n_cells += _repeats(cell)
                 if b"value-type" in cell:
                     width, height = max(width, n_cells), n_rows
-            n_rows *= b"</table:table>" not in row
+            if b"</table:table>" in row:  # The next sheet starts.
+                n_rows = 0
     return width * height
 
 
 def sheet_marks(archive: zipfile.ZipFile, title: str) -> SheetMarks:
     marks, results = SheetMarks(), dict[str, bytes]()
-    for block in _blocks(archive, member) if (member := _member_of(archive, title)) else ():
+    member = _member_of(archive, title)
+    if member is None:
+        return marks
+    for block in _blocks(archive, member):
         if b'"e"' in block or b"'e'" in block:
             marks.errors.extend(b"".join(address).decode() for address in _ERROR.findall(block))
         if b"<f" in block or b":f" in block:
             formulas = (each for each in _FORMULA.findall(block) if each[3] or b"str" not in each[2])
             results |= {(letters + row).decode(): value for letters, row, _, value in formulas}
-        for letters, first, last in _MERGED.findall(block) if b"mergeCell" in block else ():
+        if b"mergeCell" in block:
             marks.merged.extend(
-                [(_column_number(letters) - 1, int(first) - 1, int(last) - 1)] * (first != last)
+                (_column_number(letters) - 1, int(first) - 1, int(last) - 1)
+                for letters, first, last in _MERGED.findall(block)
+                if first != last
             )
-    if member and marks.merged:
+    if marks.merged:
         used = {letters for block in _blocks(archive, member) for letters, _ in _FILLED.findall(block)}
         marks.first_column = min(map(_column_number, used), default=1) - 1
     # Some programs that cannot calculate write 0 for every formula.
@@ -71,6 +79,7 @@ def sheet_marks(archive: zipfile.ZipFile, title: str) -> SheetMarks:
 
 
 def _member_of(archive: zipfile.ZipFile, title: str) -> zipfile.ZipInfo | None:
+    """The part of an xlsx file that holds a sheet. None for an ods file, which has no such part."""
     try:
         book, links = (
             fromstring(archive.read(f"xl/{name}")) for name in ("workbook.xml", "_rels/workbook.xml.rels")
@@ -79,12 +88,12 @@ def _member_of(archive: zipfile.ZipFile, title: str) -> zipfile.ZipInfo | None:
         link = next(value for key, value in sheet.items() if key.endswith("}id"))
         target = next(each.get("Target") for each in links if each.get("Id") == link)
         return archive.getinfo(posixpath.normpath(posixpath.join("/xl", target)).lstrip("/"))
-    except (KeyError, StopIteration):  # as in an ods file
+    except (KeyError, StopIteration):
         return None
 
 
 def _blocks(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
-    """Whole rows at a time."""
+    """A part's XML, in blocks that end between rows."""
     rest = b""
     with archive.open(member) as part:
         while block := part.read(BLOCK_BYTES):
@@ -95,8 +104,10 @@ def _blocks(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes
 
 
 def _repeats(tag: bytes) -> int:
+    """How many rows or cells an ods tag stands for."""
     return int(found[1]) if (found := _REPEATED.match(tag)) else 1
 
 
 def _column_number(letters: bytes) -> int:
+    """A column's number from its letters: A is 1, and AA is 27."""
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters.upper()[:-9:-1]))

@@ -40,7 +40,7 @@ class Sheet(NamedTuple):
 
 
 def read_workbook(blocks: Iterator[bytes], name: str, options: ReadOptions, notices: list[str]) -> Sheet:
-    """Unless a sheet is asked for, it is the visible sheet that holds most."""
+    """Read the sheet that the options name, or else the largest visible sheet."""
     content = io.BytesIO()
     for block in blocks:
         content.write(block)
@@ -111,7 +111,7 @@ def _read_sheet(workbook: Any, title: str, marks: SheetMarks, notices: list[str]
         frame = workbook.load_sheet(title, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
         return frame.rename(dict(zip(frame.columns, map(str, range(frame.width)), strict=True)))
 
-    # The reader gives a float for text that spells one, but a truth only for a cell that is typed.
+    # fastexcel gives a float even for text that spells one, but a boolean only for a cell that is typed.
     texts, numbers = load("string"), load("float")
     is_number = [column.is_not_null() & numbers[column.name].is_not_null() for column in load("boolean")]
     columns = [_as_typed(*each) for each in zip(texts, numbers, is_number, strict=True)]
@@ -130,7 +130,7 @@ def _read_sheet(workbook: Any, title: str, marks: SheetMarks, notices: list[str]
 
 
 def _as_typed(texts: pl.Series, numbers: pl.Series, is_number: pl.Series) -> pl.Series:
-    """Undo what the reader does: it rounds numbers to nine decimals, gives times a date, and dates a time."""
+    """Undo fastexcel's changes: it rounds to nine decimals, and gives times a date and dates a time."""
     rounded = is_number & (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     texts = texts.zip_with(~rounded, numbers.cast(pl.String)).str.replace("^1899-12-3[01] ", "")
     dates = texts.str.replace(rf"^({_DATE}) 00:00:00$", "$1")
@@ -138,7 +138,7 @@ def _as_typed(texts: pl.Series, numbers: pl.Series, is_number: pl.Series) -> pl.
 
 
 def _as_clock(durations: pl.Series) -> pl.Series:
-    """A workbook keeps 39 hours as a moment early in 1900."""
+    """Write durations as 39:00:00. A workbook keeps 39 hours as a moment early in 1900."""
     seconds = durations.dt.total_milliseconds() / 1000
     minutes = (seconds // 60).cast(pl.Int64)
     parts = (minutes // 60, minutes % 60, (seconds % 60).round(3))
@@ -147,7 +147,7 @@ def _as_clock(durations: pl.Series) -> pl.Series:
 
 
 def _fill_merged(columns: list[pl.Series], marks: SheetMarks, notices: list[str]) -> None:
-    """A cell that is merged down several rows stands for each of them."""
+    """Give the value of a cell that is merged down several rows to each of those rows."""
     sources = dict[int, np.ndarray]()
     for column, first, last in marks.merged:
         if 0 <= (position := column - marks.first_column) < len(columns) and 0 <= first < len(columns[0]):

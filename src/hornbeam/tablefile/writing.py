@@ -61,10 +61,10 @@ def _separator(path: FilePath) -> str | None:
 def _write_delimited(frames: Iterable[pl.DataFrame], stream: Any, separator: str) -> int:
     n_rows, on_terminal = 0, stream.isatty()
     for index, frame in enumerate(frames):
-        header = (
-            [pl.DataFrame({str(j): [name] for j, name in enumerate(frame.columns)})] if index == 0 else []
-        )
-        for part in (*header, frame):
+        parts = [frame]
+        if index == 0:  # The names are written as a row of text, so that they are guarded too.
+            parts.insert(0, pl.DataFrame({str(j): [name] for j, name in enumerate(frame.columns)}))
+        for part in parts:
             guarded = pl.DataFrame([_guarded(column, on_terminal) for column in part])
             guarded.write_csv(text := io.BytesIO(), separator=separator, include_header=False)
             stream.write(text.getbuffer())  # polars would hide the cause of a failure, such as a closed pipe.
@@ -100,7 +100,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], file: Any) -> int:
 
 
 def _in_groups(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Frames joined to about the size of a row group."""
+    """Join the frames into pieces of about the size of a row group."""
     held, size = [], 0.0
     for frame in frames:
         held.append(frame)
