@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from itertools import compress
 from numbers import Integral, Real
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -54,10 +55,10 @@ class FileFacts(NamedTuple):
     """What a `Source` knows of the file that it was read from."""
 
     name: str
-    unread: tuple[str, ...]  # the columns that the user excluded, as the user named them
-    spellings: Spellings
-    is_inferred: bool  # whether its columns of text have been through type inference, as Parquet's have not
-    keep: Keep  # puts a further column with the file's own, which may be on disk
+    unread: tuple[str, ...] = ()  # the columns that the user excluded, as the user named them
+    spellings: Spellings = MappingProxyType({})
+    is_inferred: bool = False  # whether its text has been through type inference, as Parquet's has not
+    keep: Keep = held  # puts a further column with the file's own, which may be on disk
 
 
 class Source:
