@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -48,12 +48,12 @@ def fault_mask(question: Question, singles: SingleStates) -> Mask:
     """Mark the states that are named for each target, or else its marked faults, or else its unusual ones."""
     items, nodes, named = singles.items, question.case.network.nodes, question.chosen or {}
     mask = np.zeros(len(items), np.bool_)
-    for group, variable in enumerate(items.variables):
-        span = slice(*items.firsts[group : group + 2])
-        mask[span] = _is_fault(nodes[variable], named.get(variable), singles.log_p[0, span])
+    log_priors = singles.log_p[0]
+    for variable, (first, end) in zip(items.variables, pairwise(items.firsts.tolist()), strict=True):
+        mask[first:end] = _is_fault(nodes[variable], named.get(variable), log_priors[first:end])
     # A lone target with no dominant state is a choice among diagnoses, and the commonest is one of them.
     if len(items.variables) == 1 and question.assumes_faults(items.variables):
-        mask |= nodes[items.variables[0]].default is None and singles.log_p[0].max() < math.log(0.5)
+        mask |= nodes[items.variables[0]].default is None and log_priors.max() < math.log(0.5)
     return mask
 
 

@@ -165,11 +165,12 @@ def _listed(values: Any) -> list[Any]:
 
 
 def _mask(network: Network, variable: int, states: Any) -> NDArray[np.bool_]:
-    mask = np.zeros(len(network.nodes[variable].states), np.bool_)
-    for state in _listed(states):
-        mask[state_index(network, variable, state)] = True
-    if not mask.any():
+    states = _listed(states)
+    if not states:
         raise InputError(f"The list of states for {network.names[variable]!r} is empty.")
+    mask = np.zeros(len(network.nodes[variable].states), np.bool_)
+    for state in states:
+        mask[state_index(network, variable, state)] = True
     return mask
 
 
