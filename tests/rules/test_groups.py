@@ -50,3 +50,12 @@ def test_two_pure_rules_on_the_same_columns_stay_apart(max_rules):
         late = np.isin(np.char.add(team, route), ["By", "Dz"])
         rules = hb.why({"team": team, "route": route, "late": late}, "late", max_rules=max_rules)
         assert ([rule.rate for rule in rules], rules.otherwise.n_outcomes) == ([1, 1], 0)
+
+
+def test_a_row_with_a_blank_group_is_a_group_by_itself():
+    table = panel(0, effect=0.5)
+    is_blank = table["person"] < 100
+    blank = np.where(is_blank, np.nan, table["person"])
+    alone = np.where(is_blank, 1000 + np.arange(4200), table["person"])
+    found = [hb.why(table, "y", groups=each, exclude="person", random_state=0) for each in (blank, alone)]
+    assert found[0] and found[0].to_dict() == found[1].to_dict()

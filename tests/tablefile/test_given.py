@@ -47,3 +47,16 @@ def test_why_on_a_file_that_waits_on_disk_is_why_on_its_frame(tmp_path, monkeypa
     found = hb.why(str(path), "churn", random_state=0)
     assert found[0].columns == ("months",)
     assert found.to_dict() == hb.why(frame, "churn", random_state=0).to_dict()
+
+
+@pytest.mark.filterwarnings("ignore::hornbeam.errors.HornbeamWarning")
+def test_why_reads_text_alike_in_a_frame_a_csv_file_and_a_parquet_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "BYTES_IN_MEMORY", 200)
+    failed = ["NA" if n % 10 == 0 else str(int(n > 60)) for n in range(100)]
+    frame = pl.DataFrame({"price": [f"{n},5 €" for n in range(100)], "failed": failed})
+    frame.write_csv(tmp_path / "t.csv", separator=";")
+    frame.write_parquet(tmp_path / "t.parquet")
+    for given in frame, tmp_path / "t.csv", tmp_path / "t.parquet":
+        rules = hb.why(given, "failed")
+        assert (rules.n_rows, rules.n_outcomes, rules[0].text) == (90, 36, "price is at least 60")
+        assert rules.assign({"price": ["1.250 €", "1,250 €"]}).tolist() == [0, -1]
