@@ -166,6 +166,13 @@ def test_a_file_keeps_states_that_look_like_blanks(tmp_path):
     assert table[0] == pytest.approx(5 / 8, abs=2e-3)
 
 
+def test_text_that_spells_booleans_keeps_its_spelling():
+    network = hb.learn_network(
+        {"failed": ["TRUE", "FALSE"] * 9, "hot": [True, False] * 9}, targets={"failed": "TRUE"}
+    )
+    assert network.states == {"failed": ("FALSE", "TRUE"), "hot": ("False", "True")}
+
+
 def test_many_levels_are_pooled():
     with pytest.warns(hb.HornbeamWarning, match="100 levels"):
         network = hb.learn_network(pd.DataFrame({"shop": [f"s{n}" for n in range(100)] * 5}))

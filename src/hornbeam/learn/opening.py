@@ -58,7 +58,7 @@ def _open_as_text(path: FilePath, options: ReadOptions | None) -> Source:
         n_cells += batch.height * batch.width
         _check_size(n_cells)
     source = open_source(pl.concat(batches))
-    source.file = FileFacts(display_name(path), ())
+    source.file = FileFacts(display_name(path))
     return source
 
 

@@ -77,7 +77,8 @@ def states_of_columns(
     for index, column in enumerate(table.schema.columns):
         name = column.name
         if column.kind == "category":
-            variable = _variable_of_levels(column, table.values(index), weights)
+            states = _names_of_levels(column, source.cells(name))
+            variable = _variable_of_levels(name, states, table.values(index), weights)
         elif column.kind == "number":
             variable = _variable_of_numbers(as_written(table.uncopied_values(index)), weights)
         else:
@@ -118,14 +119,26 @@ def with_best_cuts(table: StateTable, weights: np.ndarray, n_bins: int, targets:
     return StateTable(table.names, tuple(states), rows, {})
 
 
-def _variable_of_levels(column: Column, values: np.ndarray, weights: np.ndarray) -> _NewVariable:
+def _names_of_levels(column: Column, cells: Cells) -> list[str]:
+    """Name a column's levels. Text that was read as booleans, such as TRUE, keeps its spelling."""
+    texts = [label for label in cells.labels if isinstance(label, str)] if isinstance(cells, Labels) else []
+    spellings = {text.casefold(): text for text in sorted(texts)}
+    return [
+        spellings.get(str(level).casefold(), str(level)) if isinstance(level, bool) else _state_name(level)
+        for level in column.levels
+    ]
+
+
+def _variable_of_levels(
+    name: str, states: list[str], values: np.ndarray, weights: np.ndarray
+) -> _NewVariable:
     """Each level is a state, but past the limit the rarest are pooled. `values` has 0 for a blank."""
-    states, codes = list(map(_state_name, column.levels)), values - 1
+    codes = values - 1
     if len(states) <= _MAX_NEW_STATES:
         return _NewVariable(states, codes)
     counts = np.bincount(values, weights, len(states) + 1)[1:]
     kept = np.sort(np.argsort(-counts, kind="stable")[: _MAX_NEW_STATES - 1])
-    warn(f"Column {column.name!r} has {len(states):,} levels. All but {len(kept)} count as {POOLED!r}.")
+    warn(f"Column {name!r} has {len(states):,} levels. All but {len(kept)} count as {POOLED!r}.")
     recoded = np.append(np.full(len(states), len(kept)), BLANK)
     recoded[kept] = np.arange(len(kept))
     return _NewVariable([*(states[level] for level in kept), POOLED], recoded[codes])
