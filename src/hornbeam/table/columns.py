@@ -121,12 +121,8 @@ class Schema:
         """The inverse of `to_json`. Anything else is refused."""
         try:
             columns = tuple(Column(c["name"], c["kind"], tuple(c["levels"])) for c in stored["columns"])
-            spellings = spellings_from_json(stored.get("spellings", {}))
-            spellings = {  # Until the model file's migration has taken this over.
-                c["name"]: Spelling(*(str(part) or None for part in c["spelling"]))  # type: ignore[arg-type]
-                for c in stored["columns"]
-                if "spelling" in c
-            } | dict(spellings)
+            spellings = _released_spellings(stored["columns"])
+            spellings |= spellings_from_json(stored.get("spellings", {}))
             schema = cls(columns, tuple(stored["input_names"]), bool(stored["named"]), spellings)
             names = set(schema.input_names)
             valid = all(isinstance(name, str) for name in names) and all(
@@ -136,7 +132,7 @@ class Schema:
                 and all(isinstance(level, Label) for level in column.levels)
                 for column in columns
             )
-        except (KeyError, TypeError, AttributeError):
+        except (LookupError, TypeError, ValueError, AttributeError):
             valid = False
         if not valid:
             raise InputError("The stored description of the columns is damaged.")
@@ -279,6 +275,19 @@ def learn_table(data: Any, *, categorical_features: Any = None, exclude: Collect
         spellings = {**source.file.spellings, **spellings}
     schema = Schema(columns, source.names, source.named, spellings)
     return Table(schema, source, [source.position(column.name) for column in columns], parsed)
+
+
+def _released_spellings(columns: Any) -> dict[str, Spelling]:  # Until the model file's migration does this.
+    """The spellings that formats 1 and 2 kept by column. There, columns did not share their decimal mark."""
+    has_commas = any(column.get("spelling", [""])[0] == "," for column in columns)
+    spellings = {}
+    for column in columns:
+        notation, unit = map(str, column.get("spelling", ("", "")))
+        if has_commas and column["kind"] == "number":
+            notation = notation or "."
+        if notation or unit:
+            spellings[column["name"]] = Spelling(notation or None, unit or None)
+    return spellings
 
 
 def describe_missing(missing: list[str], spare: Iterable[str], owner: str) -> str:
