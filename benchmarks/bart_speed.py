@@ -21,11 +21,14 @@ import numpy as np
 import hornbeam as hb
 from benchmarks.common import argument_parser, print_machine, print_table, timed
 from benchmarks.simulated import simulate, trig_poly
-from hornbeam.forest.estimators.training import prepare_regression
-from hornbeam.forest.families.base import MEAN
 from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.predictors import MEAN
 from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.working import NORMAL
+from hornbeam.forest.fitting.inputs import gather_inputs
+from hornbeam.forest.fitting.specification import Specification
+from hornbeam.forest.fitting.training import prepare_training
 from hornbeam.forest.gibbs.chain import Chain, Model
 from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.samplers.base import ForestPlan
@@ -37,7 +40,6 @@ from hornbeam.forest.samplers.metropolis.sampler import Metropolis, MoveRates
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.forest.samplers.trees import Forest, copy_trees
 from hornbeam.jit import kernel
-from hornbeam.table.columns import learn_table
 
 N_TREES, N_COLUMNS, TABLE_MB = 200, 30, 256
 PARTS = ("peers", "threads", "growth", "default", "limit")
@@ -59,7 +61,7 @@ cat(min(replicate(3, system.time(sampler$run(n - 1L, 1L))[["elapsed"]])) / n)
 
 def classic_chain(X: np.ndarray, y: np.ndarray) -> Chain:
     """The peers' model: alpha 0.95, beta 2, a fixed leaf scale with k = 2, one proposal a tree."""
-    training = prepare_regression(learn_table(X), y, family=Normal())
+    training = prepare_training(gather_inputs(X, y), Target(y), Specification())
     likelihood = Normal().likelihood(training.target)
     likelihood.noise_prior = VariancePrior(3, 0.1)
     leaf_prior = VariancePrior(np.inf, np.ptp(likelihood.response.state) ** 2 / (16 * N_TREES))

@@ -15,7 +15,7 @@ import hornbeam as hb
 from benchmarks.common import argument_parser, print_machine, print_table, timed
 from benchmarks.simulated import trig_poly
 from benchmarks.xbart_speed import TREES, same_model
-from hornbeam.forest.posterior.draws import LEAF, right_children
+from hornbeam.forest.posterior.draws import LEAF_NODE, right_children
 
 COLUMNS = 30
 
@@ -29,10 +29,10 @@ def mean_levels(model) -> float:
     forest, shares = model._posterior.forest.draws, model._posterior.background.leaf_shares
     start, kind = forest.shapes.start, forest.shapes.kind
     right, levels = right_children(start, kind), np.ones(len(kind))
-    for node in np.flatnonzero(kind != LEAF):
+    for node in np.flatnonzero(kind != LEAF_NODE):
         levels[[node + 1, right[node]]] = levels[node] + 1
     first_leaves = np.cumsum(np.append(0, (np.diff(start) + 1) // 2))[:-1]
-    by_shape = np.add.reduceat(levels[kind == LEAF] * shares, first_leaves) / np.add.reduceat(
+    by_shape = np.add.reduceat(levels[kind == LEAF_NODE] * shares, first_leaves) / np.add.reduceat(
         shares, first_leaves
     )
     return by_shape[forest.shape_of].mean()

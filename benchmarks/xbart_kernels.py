@@ -11,7 +11,7 @@ from hornbeam.forest.samplers.histograms import build_histogram, load_totals, ma
 from hornbeam.forest.samplers.leaves import normal_leaves
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.forest.samplers.routing import partition
-from hornbeam.forest.samplers.scan import Grower, Visit, score_node
+from hornbeam.forest.samplers.scan import Grower, NodeScan, score_node
 from hornbeam.forest.samplers.trees import Features, make_forest
 from hornbeam.jit import kernel
 from hornbeam.jit.simd import REGISTER, add_at, load, load_pair, multiply_add, summed
@@ -32,7 +32,7 @@ def repeat_step(grower, response, rows, columns, leaf_of, step, repeats):
         if step == HISTOGRAM:
             build_histogram(features, work, rows, columns, 0)
         elif step == SCORING:
-            total += score_node(grower, Visit(zero, zero, zero, zero, np.bool_(False)), columns)
+            total += score_node(grower, NodeScan(zero, zero, zero, zero, np.bool_(False)), columns)
         elif step == PARTITION:
             total += partition(features, forest, 0, 0, rows, work.spare)
         elif step == RESIDUAL:
@@ -75,7 +75,7 @@ def compare(n_rows: int) -> Iterator[list[str]]:
     rng = np.random.default_rng(0)
     codes, no = rng.integers(1, 256, (COLUMNS, n_rows), dtype=np.uint8), np.zeros(COLUMNS, bool)
     n_bins, columns = np.full(COLUMNS, 256, np.int32), np.arange(COLUMNS, dtype=np.int32)
-    features = Features(codes, np.empty((0, n_rows), np.uint16), n_bins, no, no).with_rows()
+    features = Features(codes, np.empty((0, n_rows), np.uint16), n_bins, no, no).with_row_major_copy()
     response = WorkingResponse(rng.standard_normal((n_rows, 1)), np.empty(0), np.empty(0, np.int32))
     (work,), forest = make_workspaces(features, response), make_forest(2, features)
     forest.nodes["cut"][0, 0] = 128

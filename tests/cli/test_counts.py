@@ -36,7 +36,7 @@ def test_counts_are_fitted_and_predicted_with_their_exposure(cli, table, sampler
 def test_a_bad_count_or_exposure_is_refused_with_its_place(cli, table):
     assert "data row 1, column 'age'" in cli("fit claims.csv -t age --family count").refusal
     table.with_columns(years=pl.when(pl.row_index() != 4).then("years")).write_csv("gap.csv")
-    place = "gap.csv, data row 5, column 'years': a blank is not a positive exposure"
+    place = "gap.csv, data row 5, column 'years': the exposure is blank"
     assert place in cli("fit gap.csv -t claims --exposure years").refusal
     cli(FIT, "--exposure", "years", "--no-evaluate")
     assert place in cli("predict claims.hbm gap.csv").refusal

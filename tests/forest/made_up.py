@@ -6,11 +6,15 @@ import numpy as np
 import polars as pl
 
 import hornbeam as hb
-from hornbeam.forest.families.base import MEAN
 from hornbeam.forest.families.bernoulli import Bernoulli
 from hornbeam.forest.families.categorical import Categorical
 from hornbeam.forest.families.count import Count
-from hornbeam.forest.families.normal import VARIANCE, Normal
+from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.predictors import MEAN, VARIANCE
+from hornbeam.forest.families.target import Target
+from hornbeam.forest.fitting.inputs import gather_inputs
+from hornbeam.forest.fitting.specification import Specification
+from hornbeam.forest.fitting.training import prepare_training
 from hornbeam.forest.posterior.draws import join_chains
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.posterior.terms import ForestTerm
@@ -41,6 +45,13 @@ class MadeUp(NamedTuple):
     def noise_sds(self):
         log_variance = slow_draws(self.variance_trees, self.codes)[:, 0] if self.variance_trees else 0
         return self.model.sigma_draws_ * np.exp(log_variance / 2) * np.ones((len(self.codes), 1))
+
+
+def prepared(X, y, target=None, **roles):
+    """Training rows, by default with `y` as numbers."""
+    return prepare_training(
+        gather_inputs(X, y, **roles), target or Target(np.asarray(y, float)), Specification()
+    )
 
 
 def mixed_table(rng, n_rows):
@@ -80,6 +91,6 @@ def made_up(
     parameters = {name: rng.uniform(0.2, 0.4, n_draws) for name in family.parameters}
     parts = {"parameters": parameters, "offset": rng.normal(size=family.n_outputs), "n_chains": 2, **fields}
     posterior = Posterior(binner, family, terms, **parts).with_summary_of(binned, weights, 1)
-    model = (hb.XBARTRegressor if posterior.classes is None else hb.XBARTClassifier)()._adopt(posterior)
+    model = (hb.XBARTRegressor if posterior.classes is None else hb.XBARTClassifier)()._adopt(posterior, {})
     codes = np.concatenate([binned.codes, binned.wide_codes]).T.astype(int)
     return MadeUp(model, X, codes, trees, variance_trees)

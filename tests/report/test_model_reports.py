@@ -1,38 +1,74 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
 import hornbeam as hb
-from hornbeam.report.effect import write_effect_report
-from hornbeam.report.fit import write_fit_report
+from tests.cli.conftest import cli, homes  # noqa: F401
 from tests.plot import samples
-from tests.plot.samples import FORMULA, SCRIPT
 from tests.report.conftest import RUN
 
-
-def write_fit(path, model):
-    write_fit_report(path, model, samples.table(), model.held_out_, target="$y$", level=0.9, **RUN)
-
-
-def write_effect(path):
-    model, X = samples.causal(), samples.table()
-    averages, subgroups = {"all": model.average_effect()}, hb.who_benefits(model, X)
-    text = {"answer": [SCRIPT], "notes": [FORMULA]}
-    write_effect_report(path, model, X, samples.TREATED, averages, subgroups, **text, **RUN)
-
-
 WRITERS = {
-    "regression": lambda path: write_fit(path, samples.regressor()),
-    "survival": lambda path: write_fit(path, samples.survival()),
-    "effect": write_effect,
-    "classes": lambda path: write_fit(path, samples.classifier(3)),
+    "regression": lambda path: hb.write_report(samples.regressor(), path, **RUN),
+    "survival": lambda path: hb.write_report(samples.survival(), path, **RUN),
+    "effect": lambda path: hb.write_report(samples.causal(), path, **RUN),
+    "classes": lambda path: hb.write_report(samples.classifier(3), path, **RUN),
 }
+SMALL = {"n_trees": 5, "n_draws": 8, "n_burn": 4, "random_state": 0}
+FIT = "fit homes.csv --trees 5 --draws 8 --burn 4"
 
 
-def test_an_untested_model_gets_a_page(tmp_path):
-    write_fit_report(
-        path := tmp_path / "out.html",
-        samples.regressor(),
-        samples.table(),
-        None,
-        target="y",
-        level=0.9,
-        **RUN,
+def report_of(result, **lines):
+    hb.write_report(result, "python.html", **lines)
+    return Path("python.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("line", "model", "arguments"),
+    [
+        (f"{FIT} -t price --group place", hb.XBARTRegressor(**SMALL), {"y": "price", "groups": "place"}),
+        (f"{FIT} -t sold --sampler bart", hb.BARTClassifier(**SMALL), {"y": "sold"}),
+        (f"{FIT} -t price --event sold", hb.SurvivalForest(**SMALL), {"y": "price", "event": "sold"}),
+        (
+            "effect homes.csv --outcome price --treatment sold",
+            hb.CausalForest(random_state=0),
+            {"y": "price", "treatment": "sold"},
+        ),
+    ],
+    ids=["regression", "classes", "survival", "effect"],
+)
+def test_a_model_gives_the_commands_report(cli, line, model, arguments):  # noqa: F811
+    homes(200).drop("code").write_csv("homes.csv")
+    line += " -o m.hbm --report command.html"
+    assert cli(line).status == 0
+    expected, lines = (
+        Path("command.html").read_text("utf-8"),
+        {"source": "homes.csv", "command": f"hornbeam {line}"},
     )
-    assert "untested" in path.read_text(encoding="utf-8")
+    assert report_of(model.fit("homes.csv", **arguments), **lines) == expected
+    loaded = report_of(hb.load("m.hbm"), **lines)
+    if isinstance(model, hb.CausalForest):  # Its subgroups need rows, which no file holds.
+        assert re.search('class="answer">\n.*', expected)[0] in loaded and "holds no rows" in loaded
+    else:
+        assert loaded == expected
+
+
+def test_a_report_withholds_the_label_of_a_very_rare_class(cli):  # noqa: F811
+    table = homes(90).select("area", pl.when(pl.row_index() > 0).then("sold").otherwise(pl.lit("Secret")))
+    model = hb.XBARTClassifier(class_weight={"Secret": 2}, **SMALL).fit(table, "sold")
+    html = report_of(model)
+    assert "Secret" in model.classes_ and "Secret" not in html + str(model) and "withhold the label" in html
+
+
+def test_an_untested_model_and_other_results_get_pages(cli):  # noqa: F811
+    model = hb.XBARTRegressor(calibrate=False, **SMALL).fit({"x": np.arange(30)}, np.arange(30))
+    assert "untested" in report_of(model)
+    subgroups = hb.who_benefits(samples.causal(), samples.table())
+    for result in model.importance(), model.partial_dependence("x"), subgroups:
+        assert "<img" in report_of(result)
+    for result in model.shap_values({"x": [1]}), model.reasons({"x": [1]}), samples.regressor().held_out_:
+        assert "<table" in report_of(result)
+    with pytest.raises(hb.HornbeamError, match="not fitted"):
+        report_of(hb.XBARTRegressor())

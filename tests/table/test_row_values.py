@@ -6,6 +6,7 @@ import hornbeam as hb
 from hornbeam.table.folds import neighbours_are_alike, split_counts
 from hornbeam.table.row_values import read_exposures, read_groups, read_times, read_weights, row_values
 from hornbeam.table.sources import open_source
+from hornbeam.tablefile.given import open_table
 
 SOURCE = open_source(
     pl.DataFrame({"size": [2.0, -1.0, 0.0, -3.0], "gap": [1, None, 1, 1], "site": ["b", None, "a ", "a"]})
@@ -26,7 +27,7 @@ def test_a_name_an_array_and_one_number_are_read_alike():
         (read_weights, 0, "All weights are zero"),
         (read_weights, "site", "It must be numbers"),
         (read_weights, "sise", "Did you mean 'si"),
-        (read_weights, [1, 2], "4 rows, but It has the shape"),
+        (read_weights, [1, 2], "It has the shape .* each of the 4 rows"),
         (read_exposures, "size", "It is not positive in row 1 .* and 2 other rows"),
         (read_exposures, [1, 1, np.inf, 1], "It is infinite in row 2"),
         (read_times, "site", "numbers or dates"),
@@ -38,8 +39,9 @@ def test_refusals(reader, given, message):
         reader(row_values(given, "It", SOURCE))
 
 
-def test_a_files_row_keeps_its_number_when_others_are_dropped():
-    values = row_values("size", "The weight", SOURCE, file="t.csv").take(np.array([0, 2, 3]))
+def test_a_files_row_keeps_its_number_when_others_are_dropped(tmp_path):
+    (tmp_path / "t.csv").write_text("size\n2\n-1\n0\n-3\n")
+    values = row_values("size", "The weight", open_table(tmp_path / "t.csv")).take(np.array([0, 2, 3]))
     with pytest.raises(
         hb.HornbeamError, match=r"t\.csv, data row 4, column 'size': the weight is negative\."
     ):

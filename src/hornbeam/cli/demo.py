@@ -2,8 +2,8 @@
 
 import hornbeam as hb
 from hornbeam.cli import options
-from hornbeam.cli.fit import show_held_out
-from hornbeam.cli.output import say, show_json
+from hornbeam.cli.output import say, show, show_json
+from hornbeam.document import document_of
 
 
 def demo(
@@ -13,16 +13,13 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Explain why a car will not start, then fit and test a forest. Nothing is downloaded."""
-    from hornbeam.cli.diagnosis import show_diagnosis
-    from hornbeam.mre.follow_ups import FollowUps
-
     if not as_json:
         say("1. Explain", heading=True)
         say("A car will not start, though its lights are bright. What is wrong, and what should I check?")
         say()
-    diagnosis = FollowUps.of(hb.explain(hb.examples.network("car"), {"engine": "dead", "lights": "bright"}))
+    diagnosis = hb.explain(hb.examples.network("car"), {"engine": "dead", "lights": "bright"}).diagnosis()
     if not as_json:
-        show_diagnosis(diagnosis)
+        show(document_of(diagnosis))
         say()
         say("2. Predict", heading=True)
         say("How far will diabetes advance in a year? Ten measurements of 442 patients (Efron et al. 2004).")
@@ -35,6 +32,6 @@ def demo(
     if as_json:
         show_json({"explain": diagnosis.to_dict(), "held_out": held_out and held_out.to_dict()})
         return
-    show_held_out(held_out)
+    show(document_of(held_out))
     say()
     say("Now try a file of your own: hornbeam --help")

@@ -1,22 +1,21 @@
 """`hornbeam fit`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
 
-import hornbeam as hb
 from hornbeam.checks import probability_level
 from hornbeam.cli import options
-from hornbeam.cli.fitting import check_outputs, fit_to_task, save_fit, say_saved
-from hornbeam.cli.output import say, show_facts, show_json, show_table
+from hornbeam.cli.fitting import check_outputs, give_summary, save_model
+from hornbeam.cli.output import say
 from hornbeam.errors import InputError
 from hornbeam.tablefile.options import ReadOptions
 
 if TYPE_CHECKING:
-    from hornbeam.cli.task import Task
-    from hornbeam.forest.posterior.held_out import HeldOut
+    from hornbeam.table.sources import Source
 
 Sampler = Literal["auto", "xbart", "bart"]
 
@@ -98,130 +97,74 @@ def fit(
         )
     elif kind not in ("auto", "ordinal"):
         options.refuse_flags("needs --task ordinal", **{"class": classes})
+    if sampler == "auto":  # XBART has the lower loss on real tables.
+        sampler = "xbart" if chains is None else "bart"
+    if sampler == "xbart":
+        options.refuse_flags("needs --sampler bart", chains=chains)
+    else:
+        options.refuse_flags("bart does not go with --event", sampler=event is not None)
 
-    from hornbeam.cli.task import Roles, read_task
-    from hornbeam.forest.estimators.family_choice import named_family
+    from hornbeam.cli.task import TargetColumn
+    from hornbeam.forest.fitting.inputs import open_training_table
+    from hornbeam.forest.models.kinds import MODELS
     from hornbeam.parallel.tasks import on_cluster
 
-    if kind == "auto":
-        kind = "ordinal" if classes else "regression" if family != "auto" or exposure else kind
-    task = read_task(
-        table_file,
-        reading,
-        Roles(target, weight=weight, exposure=exposure, group=group, order=order, event=event),
-        kind=kind if event is None else "survival",
-        exclude=exclude or (),
-        classes=classes or (),
-        family=named_family(family, log_target=log_target, has_exposure=exposure is not None),
-    )
-    model = _estimator(task, sampler, chains, family, log_target, keep_outliers).set_params(
-        **{
-            name: n for name, n in [("n_trees", trees), ("n_draws", draws), ("n_burn", burn)] if n is not None
-        },
-        categorical_features=task.find_columns(categorical) if categorical else None,
-        monotone=_directions(monotone, task) if monotone else None,
-        weights=weights,
-        n_jobs=jobs,
-        random_state=seed,
-    )
-    if not as_json:
-        say(task.description)
-    with on_cluster(scheduler):
-        fit_to_task(model, task, table_file, order=task.order, exposure=task.exposure, event=task.event)
-    save_fit(model, task, output)
-    held_out = model.held_out_ if evaluate else None
-    if report is not None:
-        from hornbeam.report.fit import write_fit_report
-
-        command = options.command_line(context)
-        write_fit_report(
-            report,
-            model,
-            task.X,
-            held_out,
-            target=task.y.name,
-            level=level,
-            source=table_file,
-            command=command,
-        )
-
-    if as_json:
-        show_json(_summary(task, model, held_out, level) | {"output": output})
-        return
-    say()
-    show_facts(model.describe())
-    say()
-    if evaluate:
-        show_held_out(held_out, level)
-        say()
-    if output is None:
-        say("Nothing was saved. Add -o model.hbm to keep the model.")
+    source = open_training_table(table_file, group, reading, exclude or ())
+    column = TargetColumn(source, target)
+    if kind == "auto" and classes:
+        kind = "ordinal"
+    elif kind == "auto" and (family != "auto" or exposure):
+        kind = "regression"
+    task = column.task(kind if event is None else "survival")
+    settings: dict[str, Any] = {
+        "n_trees": trees,
+        "n_draws": draws,
+        "n_burn": burn,
+        "n_chains": chains,
+        "ordered": column.order(classes or ()) if task == "ordinal" else None,
+        "categorical_features": [source.find(name) for name in categorical] if categorical else None,
+        "monotone": _directions(monotone, source) if monotone else None,
+    }
+    if task == "regression":
+        estimator = f"{sampler.upper()}Regressor"
+        settings |= {"family": family, "log_target": log_target, "drop_outliers": not keep_outliers}
     else:
-        say_saved(model, task, output)
+        estimator = "SurvivalForest" if task == "survival" else f"{sampler.upper()}Classifier"
+        options.refuse_flags(
+            "is for regression",
+            log_target=log_target,
+            keep_outliers=keep_outliers,
+            family=family != "auto",
+            exposure=exposure,
+        )
+    by_row = _given({"sample_weight": weight, "groups": group, "exposure": exposure, "event": event})
+    n_columns = len(source.names) - 1 - len(set(by_row.values()))
+    announcement = column.announcement(task, n_columns, settings["ordered"], event)
+    if not as_json:
+        say(announcement)
+        say()
+
+    model: Any = MODELS[estimator](**_given(settings), weights=weights, n_jobs=jobs, random_state=seed)
+    with on_cluster(scheduler):
+        model.fit(source, target, order=order, **by_row)
+    if output is not None:
+        save_model(model, output, group)
+    summary = model.summary(level=level)
+    if not evaluate:
+        summary = replace(summary, held_out=None)
+    give_summary(summary, context, table_file, output=output, report=report, as_json=as_json, in_full=False)
 
 
-def show_held_out(held_out: "HeldOut | None", level: float = options.DEFAULT_LEVEL) -> None:
-    from hornbeam.forest.posterior.held_out import caption, remarks, score_table
-
-    if held_out is None:
-        say("The table has too few rows to hold any out, so the model is untested.")
-        return
-    say(caption(held_out), heading=True)
-    show_table(*score_table(held_out, level))
-    for text in remarks(held_out):
-        say(text)
+def _given(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
 
 
-def _directions(texts: Sequence[str], task: "Task") -> dict[str, int]:
+def _directions(texts: Sequence[str], source: "Source") -> dict[str, int]:
     directions: dict[str, int] = {}
     for text in texts:
         name, _, sign = text.rpartition("=")
         if not name or (direction := _DIRECTIONS.get(sign.strip())) is None:
             raise InputError(f"--monotone needs the form COLUMN=1 or COLUMN=-1, not {text!r}.")
-        if directions.setdefault(task.find_columns([name.strip()])[0], direction) != direction:
+        if directions.setdefault(source.find(name.strip()), direction) != direction:
             raise InputError(f"--monotone gives {name!r} both directions.")
     return directions
-
-
-def _estimator(
-    task: "Task", sampler: Sampler, chains: int | None, family: str, log_target: bool, keep_outliers: bool
-) -> Any:
-    if sampler == "auto":
-        # XBART has the lower loss on real tables.
-        sampler = "xbart" if chains is None else "bart"
-    if sampler == "xbart":
-        options.refuse_flags("needs --sampler bart", chains=chains)
-    settings: dict[str, Any] = {} if chains is None else {"n_chains": chains}
-    if task.kind == "regression":
-        return (hb.BARTRegressor if sampler == "bart" else hb.XBARTRegressor)(
-            family=family, log_target=log_target, drop_outliers=not keep_outliers, **settings
-        )
-    options.refuse_flags(
-        "is for regression",
-        log_target=log_target,
-        keep_outliers=keep_outliers,
-        family=family != "auto",
-        exposure=task.exposure is not None,
-    )
-    if task.kind == "survival":
-        options.refuse_flags("bart does not go with --event", sampler=sampler == "bart")
-        return hb.SurvivalForest()
-    if task.kind == "ordinal":
-        settings["ordered"] = task.classes
-    return (hb.BARTClassifier if sampler == "bart" else hb.XBARTClassifier)(**settings)
-
-
-def _summary(task: "Task", model: Any, held_out: "HeldOut | None", level: float) -> dict[str, Any]:
-    return {
-        "task": task.kind,
-        "estimator": type(model).__name__,
-        "family": model.family_,
-        "target": task.y.name,
-        "classes": getattr(model, "classes_", None),
-        "columns": model.columns_,
-        "n_groups": len(model.group_effects_),
-        "n_rows": task.X.height,
-        "n_rows_dropped": task.n_dropped,
-        "outliers": task.rows[getattr(model, "outliers_", [])],
-        "held_out": None if held_out is None else held_out.to_dict(level=level),
-    }

@@ -1,29 +1,25 @@
-"""What `fit` and `effect` share: checking their outputs, fitting to a file's rows, and saving."""
+"""What `fit` and `effect` share: checking their outputs, and giving their results."""
 
-import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from hornbeam.cli import options
-from hornbeam.cli.output import say
+import typer
+
+import hornbeam as hb
+from hornbeam.cli import options, presenting
+from hornbeam.cli.output import say, show, show_json
 from hornbeam.display import counted
+from hornbeam.document import document_of
 from hornbeam.errors import InputError, warn
 from hornbeam.files import check_writable, holds_data
 
-if TYPE_CHECKING:
-    from hornbeam.cli.task import Task
-
 
 def check_outputs(table_file: str, output: str | None, report: str | None) -> None:
-    from hornbeam.report.api import check_report
-
-    options.check_outputs_differ(inputs=[table_file], outputs=[output, report])
+    presenting.check_outputs(inputs=[table_file], report=report, output=output)
     if output == "-":
         raise InputError("A model cannot go to standard output. Give -o a file's name.")
     if output is not None:
         check_writable(output)
         _check_replaceable(output)
-    if report is not None:
-        check_report(report)
 
 
 def _check_replaceable(path: str) -> None:
@@ -33,31 +29,34 @@ def _check_replaceable(path: str) -> None:
         raise InputError(f"{path}: exists and is no model, so it is not replaced. -o names the model's file.")
 
 
-def fit_to_task(model: Any, task: "Task", path: str, **by_row: Any) -> None:
-    from hornbeam.forest.estimators.outliers import OUTLIER_NOTICE
-
-    given = {name: column for name, column in by_row.items() if column is not None}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", OUTLIER_NOTICE)  # It follows, with the file's row numbers.
-        model.fit(task.X, task.y, task.weight, groups=task.groups, **given)
-    if places := [
-        f"{task.y[int(row)]} in data row {task.rows[row]:,}" for row in getattr(model, "outliers_", ())
-    ]:
-        warn(f"{path}: {OUTLIER_NOTICE.lower()}: {', '.join(places)}. If that is real, add --keep-outliers.")
+def save_model(model: Any, output: str, group: str | None) -> None:
+    model.save(output)
+    if group is not None and (n_groups := len(model.group_effects_)):
+        names = f"the names of {counted(n_groups, 'group')} of {group!r}"
+        warn(f"{output} holds {names}, with an intercept for each. Share it as you would those names.")
 
 
-def save_fit(model: Any, task: "Task", output: str | None) -> None:
-    from hornbeam.forest.estimators.base import to_saved
-    from hornbeam.forest.posterior.model_file.contents import write_model
-
-    if output is not None:
-        write_model(output, to_saved(model)._replace(conventions=task.conventions))
-        if task.groups is not None and (n_groups := len(model.group_effects_)):
-            names = f"the names of {counted(n_groups, 'group')} of {task.groups.name!r}"
-            warn(f"{output} holds {names}, with an intercept for each. Share it as you would those names.")
-
-
-def say_saved(model: Any, task: "Task", output: str) -> None:
-    n_outliers = len(getattr(model, "outliers_", ()))
-    rows = "all " * (not n_outliers) + counted(task.X.height - n_outliers, "row")
-    say(f"Saved the fit on {rows} to {output}.")
+def give_summary(
+    summary: Any,
+    context: typer.Context,
+    table_file: str,
+    *,
+    output: str | None,
+    report: str | None,
+    as_json: bool,
+    in_full: bool,
+) -> None:
+    """Write the report, and print the summary and where the model went."""
+    if report is not None:
+        hb.write_report(summary, report, source=table_file, command=options.command_line(context))
+    fields = summary.to_dict()
+    if as_json:
+        show_json(fields | {"output": output})
+        return
+    show(document_of(summary, in_full=in_full))
+    say()
+    if output is None:
+        say("Nothing was saved. Add -o model.hbm to keep the model.")
+    else:
+        rows = counted(fields["n_rows"] - len(fields["outliers"]), "row")
+        say(f"Saved the fit on {rows if fields['outliers'] else f'all {rows}'} to {output}.")

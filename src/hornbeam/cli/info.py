@@ -7,9 +7,9 @@ from typer import Argument
 
 import hornbeam as hb
 from hornbeam.cli import options
-from hornbeam.cli.fit import show_held_out
-from hornbeam.cli.output import say, show_facts, show_json, show_table
+from hornbeam.cli.output import show, show_json
 from hornbeam.display import counted
+from hornbeam.document import Document, Section, TextTable, document_of
 from hornbeam.errors import warn
 from hornbeam.tablefile.options import ReadOptions
 
@@ -27,7 +27,6 @@ _NETWORK_ENDINGS = (
     ".oobn",
     ".neta",
 )
-_MAX_LEVELS_SHOWN = 6
 
 
 @options.reads_tables
@@ -55,24 +54,13 @@ def info(
 def _describe_network(
     path: str, encoding: str | None, parent_order: options.ParentOrder, as_json: bool
 ) -> None:
+    from hornbeam.network.description import network_fields
+
     network = hb.read_network(path, encoding=encoding, parent_order=parent_order)
-    n_arcs = sum(map(len, network.parents.values()))
     if as_json:
-        fields = ("name", "label", "states", "parents", "role", "faults")
-        variables = [{field: getattr(node, field) for field in fields} for node in network.nodes]
-        show_json({"kind": "network", "name": network.name, "n_arcs": n_arcs, "variables": variables})
-        return
-    say(f"A network of {counted(len(network), 'variable')} and {counted(n_arcs, 'arc')}", heading=True)
-    columns: dict[str, list[Any]] = {
-        "Variable": list(network.names),
-        "Label": [node.label if node.label not in (None, node.name) else "" for node in network.nodes],
-        "Role": [node.role or "" for node in network.nodes],
-        "States": [", ".join(node.states) for node in network.nodes],
-        "Faults": [", ".join(node.faults) for node in network.nodes],
-        "Parents": [", ".join(node.parents) for node in network.nodes],
-    }
-    filled = {title: cells for title, cells in columns.items() if any(cells)}
-    show_table(list(filled), zip(*filled.values(), strict=True), text_columns=range(len(filled)))
+        show_json({"kind": "network", **network_fields(network)})
+    else:
+        show(document_of(network))
 
 
 def _describe_table(path: str, reading: ReadOptions, as_json: bool) -> None:
@@ -95,60 +83,28 @@ def _describe_table(path: str, reading: ReadOptions, as_json: bool) -> None:
     if as_json:
         show_json({"kind": "table", "layout": table.layout, "n_rows": n_rows, "columns": columns})
         return
-    say(
-        f"A table of {counted(n_rows, 'row')} and {counted(len(columns), 'column')}: {table.layout}",
-        heading=True,
-    )
-    rows = [
-        (
-            c["name"],
-            c["read_as"],
-            f"{c['n_blanks']:,}",
-            f"{c['n_distinct']:,}",
-            ", ".join(map(str, c["examples"])),
+    rows = []
+    for column in columns:
+        counts = f"{column['n_blanks']:,}", f"{column['n_distinct']:,}"
+        rows.append((column["name"], column["read_as"], *counts, ", ".join(map(str, column["examples"]))))
+    header = ("Column", "Read as", "Blanks", "Distinct", "First values")
+    answer = f"A table of {counted(n_rows, 'row')} and {counted(len(columns), 'column')}: {table.layout}"
+    show(
+        Document(
+            "table",
+            path,
+            [answer],
+            [Section("columns", "Its columns", (), TextTable(header, rows, (0, 1, 4)))],
         )
-        for c in columns
-    ]
-    show_table(("Column", "Read as", "Blanks", "Distinct", "First values"), rows, text_columns=[0, 1, 4])
+    )
 
 
 def _describe_model(path: str, as_json: bool) -> None:
-    from hornbeam.forest.posterior import diagnostics
-    from hornbeam.forest.posterior.description import describe
-    from hornbeam.forest.posterior.model_file.contents import read_model
+    from hornbeam.forest.models.description import file_document, file_fields
+    from hornbeam.forest.models.kinds import load_model
 
-    saved = read_model(path)
-    posterior, columns = saved.posterior, saved.posterior.binner.schema.columns
+    model = load_model(path)
     if as_json:
-        show_json(
-            {
-                "kind": "model",
-                "estimator": saved.estimator,
-                "family": posterior.family.name,
-                "target": posterior.target_name,
-                "classes": posterior.classes,
-                "columns": [{"name": c.name, "type": c.kind, "levels": c.levels} for c in columns],
-                "parameters": saved.parameters,
-                "held_out": posterior.held_out and posterior.held_out.to_dict(),
-                "rhat": diagnostics.rhats(posterior.traces_by_chain()),
-                "ess": diagnostics.effective_sizes(posterior.traces_by_chain()),
-            }
-        )
-        return
-    show_facts(
-        {
-            label: text
-            for label, text in describe(posterior, saved.estimator, saved.attributes).items()
-            if label != "columns"
-        }
-    )
-    say()
-    if posterior.held_out is not None:
-        show_held_out(posterior.held_out)
-        say()
-    rows = []
-    for column in columns:
-        unlisted = len(column.levels) - _MAX_LEVELS_SHOWN
-        levels = ", ".join(map(str, column.levels[:_MAX_LEVELS_SHOWN]))
-        rows.append((column.name, column.kind, levels + (f" and {unlisted:,} more" if unlisted > 0 else "")))
-    show_table(("Column", "Type", "Levels"), rows, text_columns=range(3))
+        show_json({"kind": "model", **file_fields(model)})
+    else:
+        show(file_document(model))

@@ -164,7 +164,7 @@ def check_outputs_differ(*, inputs: list[str | None], outputs: list[str | None])
 
 
 def _identity(file: str | int) -> object:
-    """The same for a file under any link or redirection. None for a pipe or a device, which holds no data."""
+    """A key that is the same for a file under any link or redirection, or None for a pipe or a device."""
     try:
         status = os.stat(file)
     except OSError:

@@ -5,12 +5,12 @@ import math
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from hornbeam.display import counted, printable
-from hornbeam.document import UNWRAPPED_TABLE_WIDTH, Document, TextTable, as_text, table_as_text
+from hornbeam.document import UNWRAPPED_TABLE_WIDTH, Document, as_text
 from hornbeam.files import is_standard_output
 from hornbeam.progress import hiding_progress
 
@@ -35,19 +35,6 @@ def say(text: str = "", *, heading: bool = False) -> None:
         Console().print(Text(text, style="bold"))
     else:
         print(text)
-
-
-def show_table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: Collection[int] = (0,)
-) -> None:
-    """Print a table. Text columns wrap; the others hold figures, and are set to the right."""
-    cells = [[str(cell) for cell in row] for row in rows]
-    print(table_as_text(TextTable(header if any(header) else None, cells, text_columns), _width()))
-
-
-def show_facts(facts: Mapping[str, str]) -> None:
-    """Print labels and their values in two columns."""
-    show_table(("", ""), [(label.capitalize(), text) for label, text in facts.items()], text_columns=[0, 1])
 
 
 def show_json(result: Any) -> None:

@@ -1,23 +1,17 @@
 """`hornbeam predict`."""
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from hornbeam.checks import probability_level
 from hornbeam.cli import options
 from hornbeam.cli.output import write_rows
-from hornbeam.display import counted
-from hornbeam.errors import InputError, warn
-from hornbeam.progress import progress
+from hornbeam.errors import InputError
 from hornbeam.tablefile.options import ReadOptions
 
-if TYPE_CHECKING:
-    import polars as pl
-
-_PREDICTED = {"survival": "risks", "treatment": "effects"}
+_PREDICTED = {"classification": "classes", "survival": "risks", "effect": "effects"}
 
 
 @options.reads_tables
@@ -66,16 +60,10 @@ def predict(
     """Predict each row of a table, in order, from a saved model."""
     import numpy as np
 
-    from hornbeam.cli.prediction_columns import BatchPredictor, Request
-    from hornbeam.cli.task import exposures
-    from hornbeam.forest.families.base import NumericFamily
-    from hornbeam.forest.families.survival import Survival
+    from hornbeam.forest.families.base import OutputRequest
+    from hornbeam.forest.models.batches import predict_file
     from hornbeam.forest.posterior.model_file.contents import read_model
-    from hornbeam.forest.posterior.survival import warn_if_late
     from hornbeam.parallel.tasks import on_cluster
-    from hornbeam.table.columns import Column, Schema, as_labels
-    from hornbeam.table.sources import column_cells
-    from hornbeam.tablefile.reading import read_batches
     from hornbeam.tablefile.writing import check_output
 
     if interval is not None:
@@ -91,66 +79,30 @@ def predict(
     options.check_outputs_differ(inputs=[model_file, table_file], outputs=[output])
     if output is not None:
         check_output(output)
-    saved = read_model(model_file)
-    posterior, schema = saved.posterior, saved.posterior.binner.schema
+    posterior = read_model(model_file).posterior
+    family: Any = posterior.family
     if posterior.exposure_name is None:
         options.refuse_flags("needs a model that was fitted with one", exposure=exposure)
-    elif (exposure := exposure or posterior.exposure_name) not in [column.name for column in schema.columns]:
-        columns, names = (*schema.columns, Column(exposure, "number")), (*schema.input_names, exposure)
-        schema = Schema(columns, names, schema.named)
-    if isinstance(family := posterior.family, Survival):
-        warn_if_late(family, np.array(times or []))
+    if posterior.intercepts is None:
+        options.refuse_flags("needs a model that was fitted with groups", group=group)
+    if family.task == "survival":
+        family.warn_if_late(np.array(times or []))
     else:
         options.refuse_flags("needs a model that was fitted with --event", time=times)
-    if (intercepts := posterior.intercepts) is None:
-        options.refuse_flags("needs a model that was fitted with groups", group=group)
-    if not isinstance(family, NumericFamily):
-        reason = f"is for regression, and this model predicts {_PREDICTED.get(family.name, 'classes')}"
+    if family.task != "regression":
+        reason = f"is for regression, and this model predicts {_PREDICTED[family.task]}"
         options.refuse_flags(reason, quantile=quantiles, above=above)
         options.refuse_flags(f"outcome {reason}", of=of == "outcome")
-    request = Request(
-        interval,
-        tuple(dict.fromkeys(quantiles or ())),
-        above,
-        of or "outcome",
-        reasons,
-        tuple(dict.fromkeys(times or ())),
-    )
-    batches = read_batches(
+    frames = predict_file(
+        posterior,
         table_file,
         reading,
-        schema=schema,
-        conventions=saved.conventions,
-        carry=identifiers or (),
-        groups=group or (intercepts.name if intercepts else None),
-        needs_groups=group is not None,
+        OutputRequest(interval, tuple(quantiles or ()), above, of or "outcome", tuple(times or ())),
+        n_reasons=reasons,
+        identifiers=identifiers or (),
+        groups=group,
+        exposure=exposure,
+        n_jobs=jobs,
     )
-
-    def frames() -> Iterator["pl.DataFrame"]:
-        predictor, n_done, n_new = BatchPredictor(posterior, request, jobs), 0, 0
-        with progress("Predicting", None) as advance:
-            for batch in batches:
-                given = {}
-                if exposure is not None:
-                    given["exposure"] = exposures(table_file, batch.frame[exposure], n_done)
-                if intercepts is not None:
-                    cells = None if batch.groups is None else as_labels(column_cells(batch.groups))
-                    given["groups"] = intercepts.codes(cells, batch.frame.height, tell_new_apart=False)
-                    n_new += int(np.sum(given["groups"] < 0))
-                X = batch.frame[:, : len(posterior.binner.schema.columns)]
-                yield _beside(batch.carried, predictor.predict(X, **given))
-                n_done += batch.frame.height
-                advance(batch.frame.height)
-        if n_new:
-            rows = f"{n_new:,} of {counted(n_done, 'row')}"
-            warn(f"The model does not know the group of {rows}. Those are predicted as of a new group.")
-
     with on_cluster(scheduler):
-        write_rows(frames(), output, as_json=as_json, noun="prediction")
-
-
-def _beside(carried: "pl.DataFrame", answers: "pl.DataFrame") -> "pl.DataFrame":
-    for name in carried.columns:
-        if name in answers.columns:
-            raise InputError(f"The column {name!r} cannot be copied, since the output has one of that name.")
-    return carried.hstack(answers) if carried.width else answers
+        write_rows(frames, output, as_json=as_json, noun="prediction")

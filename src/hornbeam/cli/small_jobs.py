@@ -37,7 +37,7 @@ def _xbart() -> None:
 
 
 def _bart(**moves: float) -> None:
-    """From single leaves, which leaves XBART's kernels to its own job, to more than a byte can number."""
+    """Grow a tree from one leaf to more than a byte can number. XBART's kernels are left to its own job."""
     X, y = _table()
     deep = {"n_trees": 1, "n_burn": 60, "beta": 0, "max_depth": 50, "min_samples_leaf": 1, "n_chains": 1}
     model = hb.BARTRegressor(
@@ -47,7 +47,7 @@ def _bart(**moves: float) -> None:
 
 
 def _monotone() -> None:
-    """With groups too. Each sampler's kernels have a second form, for constraints."""
+    """Fit with constraints, for which each sampler's kernels have a second form, and with groups."""
     X, y = _table()
     for estimator in hb.XBARTRegressor, hb.BARTRegressor:
         estimator(monotone={"x": 1}, calibrate=False, **_SMALL).fit(X, y, groups=X["many"]).predict(X)

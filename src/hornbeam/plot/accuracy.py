@@ -11,9 +11,7 @@ from hornbeam.errors import InputError
 from hornbeam.plot import canvas
 from hornbeam.plot.forests import check_forest, target_name
 from hornbeam.rules.intervals import Proportion, rate_interval
-from hornbeam.table.labels import level_codes
-from hornbeam.table.quantities import as_quantities
-from hornbeam.table.sources import Labels, column_cells, numbers_as_labels
+from hornbeam.table.row_values import finite_numbers, given_values
 
 _MAX_POINTS = 300
 _LEVELS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
@@ -21,7 +19,7 @@ _MAX_BINS, _ROWS_PER_BIN = 10, 20
 _WHISKER_LEVEL = 0.95
 _COVERAGE_LABELS = ("level of the interval", "rows inside it")
 
-_Group = tuple[int, float, float, float]  # as in `HeldOut.reliability`
+_Bin = tuple[int, float, float, float]  # as in `HeldOut.reliability`
 
 
 def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
@@ -43,8 +41,7 @@ def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | No
         >>> model = hb.XBARTRegressor(n_trees=5).fit(X[:300], y[:300])
         >>> hb.plot.predictions(model, X[300:], y[300:]).figure.savefig("predictions.png")
     """
-    _check_predictor(model)
-    if hasattr(model, "classes_"):
+    if _check_predictor(model) == "classification":
         raise InputError("predictions draws a regressor. For a classifier, use calibration.")
     predicted, intervals = model.predict(X), model.predict_interval(X, level=level)
     observed = _observed_numbers(y, len(predicted))
@@ -63,7 +60,7 @@ def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | No
     ends = [predicted[shown].min(), predicted[shown].max()]
     ax.plot(ends, ends, color=canvas.INK, linewidth=0.9)
     canvas.number_ticks(ax.xaxis, ax.yaxis)
-    sample = f" ({len(shown)} of {len(observed):,} rows)" * (len(shown) < len(observed))
+    sample = f" ({len(shown)} of {len(observed):,} rows)" if len(shown) < len(observed) else ""
     canvas.label_axes(ax, f"predicted {target}{sample}", f"observed {target}")
     canvas.add_legend(ax, key)
     return ax
@@ -88,10 +85,9 @@ def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         >>> model = hb.XBARTClassifier(n_trees=5).fit(X[:300], y[:300] > 150)
         >>> hb.plot.calibration(model, X[300:], y[300:] > 150).figure.savefig("calibration.png")
     """
-    _check_predictor(model)
-    if hasattr(model, "classes_"):
+    if _check_predictor(model) == "classification":
         probabilities = model.predict_proba(X)
-        observed = _observed_classes(y, model.classes_, len(probabilities))
+        observed = model._outcomes(y, _at_least_one(len(probabilities)))
         return _draw_class_calibration(
             observed, probabilities, model.classes_, target=target_name(model), ax=ax
         )
@@ -125,9 +121,9 @@ def reliability_labels(classes: np.ndarray, target: str) -> tuple[str, str]:
     return "probability of the predicted class", "how often it was right"
 
 
-def draw_grouped_rates(groups: Sequence[_Group], labels: tuple[str, str], *, ax: Axes | None) -> Axes:
-    proportions = [Proportion(round(n_rows * rate), n_rows) for n_rows, _, rate, _ in groups]
-    return _draw_reliability(ax, [stated for _, stated, _, _ in groups], proportions, labels)
+def draw_binned_rates(bins: Sequence[_Bin], labels: tuple[str, str], *, ax: Axes | None) -> Axes:
+    proportions = [Proportion(round(n_rows * rate), n_rows) for n_rows, _, rate, _ in bins]
+    return _draw_reliability(ax, [stated for _, stated, _, _ in bins], proportions, labels)
 
 
 def draw_coverage(coverage: Mapping[float, float], n_rows: int, *, ax: Axes | None) -> Axes:
@@ -135,11 +131,11 @@ def draw_coverage(coverage: Mapping[float, float], n_rows: int, *, ax: Axes | No
     return _draw_reliability(ax, list(coverage), proportions, _COVERAGE_LABELS)
 
 
-def draw_grouped_outcomes(
-    groups: Sequence[_Group], *, labels: tuple[str, str], are_shares: bool = False, ax: Axes | None
+def draw_binned_outcomes(
+    bins: Sequence[_Bin], *, labels: tuple[str, str], are_shares: bool = False, ax: Axes | None
 ) -> Axes:
-    """Averages of rows with like predictions, which show a bias and no single row."""
-    ax, (_, predicted, observed, error) = canvas.chart(ax, aspect=0.66), np.transpose(groups)
+    """Draw the averages of rows with like predictions, which show a bias and no single row."""
+    ax, (_, predicted, observed, error) = canvas.chart(ax, aspect=0.66), np.transpose(bins)
     ends = [predicted.min(), predicted.max()]
     (ideal,) = ax.plot(ends, ends, color=canvas.GREY, linestyle="--", linewidth=1)
     (line,) = ax.plot(predicted, observed, "o-", color=canvas.BLUE, markersize=4, linewidth=1.2)
@@ -168,30 +164,18 @@ def _draw_reliability(
     return ax
 
 
-def _check_predictor(model: Any) -> None:
-    check_forest(model)
-    if other := {"survival": "survival", "treatment": "effects"}.get(model.family_):
+def _check_predictor(model: Any) -> str:
+    task = check_forest(model)
+    if other := {"survival": "survival", "effect": "effects"}.get(task):
         raise InputError(f"This picture is of a regressor or a classifier. For this model, use {other}.")
+    return task
 
 
 def _observed_numbers(y: Any, n_rows: int) -> np.ndarray:
-    values = as_quantities(_cells(y, n_rows), "number").astype(float)
-    for row in np.flatnonzero(~np.isfinite(values))[:1]:
-        raise InputError(f"y is blank or infinite in row {row} (from 0).")
-    return values
+    return finite_numbers(given_values(y, "y", _at_least_one(n_rows)))
 
 
-def _observed_classes(y: Any, classes: np.ndarray, n_rows: int) -> np.ndarray:
-    cells = _cells(y, n_rows)
-    labels = cells if isinstance(cells, Labels) else numbers_as_labels(cells.values)
-    codes = level_codes(labels, tuple(classes.tolist()))
-    for row in np.flatnonzero(codes == 0)[:1]:
-        raise InputError(f"y is blank, or none of the model's classes, in row {row} (from 0).")
-    return codes - 1
-
-
-def _cells(y: Any, n_rows: int) -> Any:
-    shape = y.shape if hasattr(y, "shape") else np.shape(y)
-    if shape != (n_rows,) or not n_rows:
-        raise InputError(f"y must have one value for each of the {n_rows:,} rows of X, not shape {shape}.")
-    return column_cells(y)
+def _at_least_one(n_rows: int) -> int:
+    if n_rows == 0:
+        raise InputError("X has no rows to draw.")
+    return n_rows

@@ -31,8 +31,7 @@ def survival(
         >>> model = hb.SurvivalForest().fit({"load": range(100)}, range(100, 0, -1), event=True)
         >>> hb.plot.survival(model, {"load": [20, 80]}, labels=["light", "heavy"]).figure.savefig("life.png")
     """
-    check_forest(model)
-    if model.family_ != "survival":
+    if check_forest(model) != "survival":
         raise InputError(f"This picture is of a SurvivalForest, not of {type(model).__name__}.")
     n_rows = len(model.predict(X))
     if not 1 <= n_rows <= len(canvas.PALETTE):
@@ -54,7 +53,7 @@ def curve_times(model: Any) -> np.ndarray:
 def draw_curves(
     times: np.ndarray, curves: Mapping[str, np.ndarray], *, time: str | None, ax: Axes | None
 ) -> Axes:
-    """A curve is (times, 3): the estimate, and its interval's ends."""
+    """Draw curves by name. Each is (times, 3): the estimate, and its interval's ends."""
     ax, key = canvas.chart(ax, aspect=0.55), dict[str, Any]()
     for (name, curve), colour in zip(curves.items(), canvas.PALETTE, strict=False):
         ax.fill_between(times, curve[:, 1], curve[:, 2], color=colour, alpha=0.18, linewidth=0)

@@ -13,13 +13,13 @@ from hornbeam.errors import InputError
 from hornbeam.plot import canvas
 from hornbeam.plot.forests import check_forest, quantity_of
 
-if TYPE_CHECKING:  # The other pictures must not pay for importing scikit-learn.
+if TYPE_CHECKING:  # The pictures of networks must not pay for importing the forests.
     from hornbeam.forest.inspection.results import PairDependence, PartialDependence
 
 _MAX_CURVES, _MAX_LEVELS = 40, 16
 
 
-class _Effect(NamedTuple):
+class _Curves(NamedTuple):
     column: str
     grid: list[Any]
     level: float
@@ -81,10 +81,10 @@ def draw_dependence(
         varying = np.sort(np.argsort(-np.ptp(mean, axis=0))[: len(canvas.PALETTE)])
         outputs, label = {str(found.classes[output]): output for output in varying}, "probability"
     bands = {name: np.stack([mean, low, high])[..., output] for name, output in outputs.items()}
-    singles = np.reshape(found.individual, (-1, *mean.shape))[: _MAX_CURVES * individual]
+    singles = np.reshape(found.individual, (-1, *mean.shape))[: _MAX_CURVES if individual else 0]
     rows = [singles[..., output] for output in outputs.values()]
-    effect = _Effect(found.column, found.grid, found.level, bands, rows, label)
-    ax, key = (_draw_levels if found.is_category else _draw_curves)(ax, effect)
+    drawn = _Curves(found.column, found.grid, found.level, bands, rows, label)
+    ax, key = (_draw_levels if found.is_category else _draw_curves)(ax, drawn)
     value_axis = ax.xaxis if found.is_category else ax.yaxis
     if found.classes is None:
         canvas.number_ticks(value_axis)
@@ -94,8 +94,8 @@ def draw_dependence(
     return ax
 
 
-def _draw_curves(ax: Axes | None, effect: _Effect) -> tuple[Axes, dict[str, Any]]:
-    column, grid, level, bands, rows, label = effect
+def _draw_curves(ax: Axes | None, drawn: _Curves) -> tuple[Axes, dict[str, Any]]:
+    column, grid, level, bands, rows, label = drawn
     ax, key = canvas.chart(ax, aspect=0.55), dict[str, Any]()
     x, unit = _positions(ax.xaxis, grid)
     for (name, (mean, low, high)), curves, colour in zip(bands.items(), rows, canvas.PALETTE, strict=False):
@@ -104,7 +104,7 @@ def _draw_curves(ax: Axes | None, effect: _Effect) -> tuple[Axes, dict[str, Any]
             ax.add_collection(LineCollection(lines, color=colour, alpha=0.18, linewidth=0.6))
         band = ax.fill_between(x, low, high, color=colour, alpha=0.22, linewidth=0)
         (key[name],) = ax.plot(
-            x, mean, color=colour, linewidth=1.8, marker="o" * (len(x) <= 10), markersize=4
+            x, mean, color=colour, linewidth=1.8, marker="o" if len(x) <= 10 else "", markersize=4
         )
     if len(bands) == 1:
         key[f"{100 * level:g}% interval"] = band
@@ -112,9 +112,9 @@ def _draw_curves(ax: Axes | None, effect: _Effect) -> tuple[Axes, dict[str, Any]
     return ax, key
 
 
-def _draw_levels(ax: Axes | None, effect: _Effect) -> tuple[Axes, dict[str, Any]]:
-    """Levels from the highest prediction to the lowest. Of many, those at both ends."""
-    column, grid, level, bands, rows, label = effect
+def _draw_levels(ax: Axes | None, drawn: _Curves) -> tuple[Axes, dict[str, Any]]:
+    """Draw the levels from the highest prediction to the lowest. Of many levels, only both ends are drawn."""
+    column, grid, level, bands, rows, label = drawn
     order = np.argsort(-next(iter(bands.values()))[0], kind="stable")
     title = column
     each_end = (_MAX_LEVELS if len(bands) == 1 else _MAX_LEVELS // 2) // 2  # Several classes need room.
@@ -148,7 +148,7 @@ def _as_number(value: float | dt.time | dt.timedelta) -> float:
 
 
 def draw_pair(found: "PairDependence", *, quantity: str, ax: Axes | None) -> Axes:
-    """A curve for each of a category's few levels, with its interval. Otherwise a map of the means."""
+    """Draw a curve for each of a category's few levels, with its interval, or else a map of the means."""
     bands, label = np.stack([found.mean, found.low, found.high]), quantity
     if found.classes is not None:
         output = 1 if len(found.classes) == 2 else int(np.ptp(found.mean, axis=(0, 1)).argmax())
@@ -160,10 +160,10 @@ def draw_pair(found: "PairDependence", *, quantity: str, ax: Axes | None) -> Axe
     if not found.is_category[across] and len(found.grids[down]) <= len(canvas.PALETTE):
         names = [f"{found.columns[down]} = {_name(value)}" for value in found.grids[down]]
         curves = dict(zip(names, bands.transpose(1, 0, 2), strict=True))
-        effect = _Effect(
+        drawn = _Curves(
             found.columns[across], found.grids[across], found.level, curves, [()] * len(names), label
         )
-        ax, key = _draw_curves(ax, effect)
+        ax, key = _draw_curves(ax, drawn)
         value_ticks(ax.yaxis)
         canvas.add_legend(ax, key)
         return ax
@@ -197,7 +197,7 @@ def _positions(axis: Axis, grid: list[Any], *, is_category: bool = False) -> tup
         return date2num(grid), ""
     numbers = np.array([_as_number(value) for value in grid])
     canvas.number_ticks(axis, whole=bool(np.all(numbers == numbers.round())))
-    return numbers, " (hours)" * isinstance(grid[0], dt.time | dt.timedelta)
+    return numbers, " (hours)" if isinstance(grid[0], dt.time | dt.timedelta) else ""
 
 
 def _name(value: Any) -> str:

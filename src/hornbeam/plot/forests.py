@@ -10,7 +10,7 @@ from hornbeam.display import format_number, format_percent
 from hornbeam.errors import InputError, suggest
 from hornbeam.plot import canvas
 
-if TYPE_CHECKING:  # The other pictures must not pay for importing scikit-learn.
+if TYPE_CHECKING:  # The pictures of networks must not pay for importing the forests.
     from hornbeam.forest.inspection.results import Importance
 
 _TRACE_NAMES = {
@@ -66,7 +66,7 @@ def draw_importance(found: "Importance", *, max_columns: int = 12, ax: Axes | No
     for row in rows:
         canvas.write_beside(ax, ends[row], row, format_percent(round(means[row], 4)))
     canvas.percent_bars(ax, ends.max(), room=0.6)
-    extent = f" (top {max_columns} of {len(found.names):,})" * (max_columns < len(found.names))
+    extent = f" (top {max_columns} of {len(found.names):,})" if max_columns < len(found.names) else ""
     canvas.label_axes(ax, f"share of the model's variation{extent}")
     canvas.add_legend(ax, {f"{100 * found.level:g}% interval": whiskers})
     return ax
@@ -95,7 +95,7 @@ def trace(model: Any, *, of: str | None = None, ax: Axes | None = None) -> Axes:
     chains = traces[name].reshape(*traces[name].shape[:2], -1).mean(axis=2)
     ax, draws = canvas.chart(ax, aspect=0.4), np.arange(1, chains.shape[1] + 1)
     ax.set_prop_cycle(color=canvas.PALETTE)
-    lines = ax.plot(draws, chains.T, linewidth=0.9, alpha=0.85, marker="." * (len(draws) <= 40))
+    lines = ax.plot(draws, chains.T, linewidth=0.9, alpha=0.85, marker="." if len(draws) <= 40 else "")
     canvas.number_ticks(ax.xaxis, whole=True)
     canvas.number_ticks(ax.yaxis)
     rhat = model.rhat_.get(name, np.nan)
@@ -106,24 +106,21 @@ def trace(model: Any, *, of: str | None = None, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def check_forest(model: Any) -> None:
-    from hornbeam.forest.estimators.base import ForestEstimator
+def check_forest(model: Any) -> str:
+    """Refuse anything but a fitted forest, and return its task, such as "regression"."""
+    from hornbeam.forest.models.base import ForestModel
 
-    if not isinstance(model, ForestEstimator):
+    if not isinstance(model, ForestModel):
         raise InputError(f"Expected one of Hornbeam's forests, not {type(model).__name__}.")
-    if not model.__sklearn_is_fitted__():
+    if not model._is_fitted:
         raise InputError("The model has not been fitted yet.")
+    return model._posterior.family.task
 
 
 def target_name(model: Any) -> str:
     return model.target_name_ or "y"
 
 
-def quantity_of(model: Any, target: str | None = None) -> str:
-    """What it predicts, for an axis. A classifier's pictures add the class."""
-    target = target or target_name(model)
-    if model.family_ == "treatment":
-        return f"effect on {'the probability of ' * bool(model.outcome_classes_)}{target}"
-    if model.family_ == "survival":
-        return "hazard, against a typical row's"
-    return target if hasattr(model, "classes_") else f"predicted {target}"
+def quantity_of(model: Any) -> str:
+    """What the model predicts, as a label for an axis. A classifier's pictures add the class."""
+    return model._posterior.family.quantity(target_name(model))

@@ -10,9 +10,10 @@ from hornbeam.display import counted, format_number
 from hornbeam.errors import InputError
 from hornbeam.plot import canvas
 from hornbeam.plot.forests import check_forest, quantity_of
+from hornbeam.table.row_values import given_values
 
 if TYPE_CHECKING:
-    from hornbeam.forest.posterior.effects import AverageEffect
+    from hornbeam.forest.inspection.effects import AverageEffect
 
 _N_POINTS, _ROWS_PER_POINT, _N_BINS = 100, 3, 20
 _ROW = 10.0
@@ -68,11 +69,16 @@ def overlap(model: Any, X: Any, treatment: Any, *, ax: Axes | None = None) -> Ax
         >>> model = hb.CausalForest(n_draws=10).fit(X, treated * X["age"], treatment=treated)
         >>> hb.plot.overlap(model, X, treated).figure.savefig("overlap.png")
     """
-    from hornbeam.forest.estimators.row_values import two_values
+    from hornbeam.forest.fitting.targets import two_values
 
     _check_causal(model)
-    chances, edges = model.predict_propensity(X), np.linspace(0, 1, _N_BINS + 1)
-    is_treated, _ = two_values(treatment, "treatment", len(chances), model.arms_[1])
+    chances = model.predict_propensity(X)
+    is_treated, _ = two_values(given_values(treatment, "treatment", len(chances)), model.arms_[1])
+    return draw_overlap(chances, is_treated, ax=ax)
+
+
+def draw_overlap(chances: np.ndarray, is_treated: np.ndarray, *, ax: Axes | None) -> Axes:
+    edges = np.linspace(0, 1, _N_BINS + 1)
     ax, key = canvas.chart(ax, aspect=0.45), dict[str, Any]()
     for name, rows, colour in ("treated", is_treated, canvas.ORANGE), ("untreated", ~is_treated, canvas.BLUE):
         shares = np.histogram(chances[rows], edges)[0] / max(rows.sum(), 1)
@@ -86,7 +92,7 @@ def overlap(model: Any, X: Any, treatment: Any, *, ax: Axes | None = None) -> Ax
 
 
 def draw_averages(averages: Mapping[str, "AverageEffect"], *, label: str, ax: Axes | None) -> Axes:
-    """Those that the data cannot answer are grey."""
+    """Draw average effects by name, with their intervals. Those that the data cannot answer are grey."""
     found = list(averages.values())
     captions = [f"{name} ({counted(each.n_rows, 'row')})" for name, each in averages.items()]
     ax, tops = canvas.captioned_rows(ax, captions, _ROW)
@@ -106,6 +112,5 @@ def draw_averages(averages: Mapping[str, "AverageEffect"], *, label: str, ax: Ax
 
 
 def _check_causal(model: Any) -> None:
-    check_forest(model)
-    if model.family_ != "treatment":
+    if check_forest(model) != "effect":
         raise InputError(f"This picture is of a CausalForest, not of {type(model).__name__}.")

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 import numpy as np
 
 from hornbeam.checks import one_of, probability_level
-from hornbeam.display import counted, format_number, html_table, text_table
+from hornbeam.display import counted, format_number
+from hornbeam.document import Document, Result, Section, TextTable
 from hornbeam.errors import HornbeamWarning, InputError
 from hornbeam.rules.results import Rule
 from hornbeam.rules.why import why
-from hornbeam.table.sources import open_source
+from hornbeam.tablefile.given import is_path, open_table
 
 if TYPE_CHECKING:
-    from hornbeam.forest.posterior.effects import AverageEffect
+    from hornbeam.forest.inspection.effects import AverageEffect
 
 Better = Literal["auto", "higher", "lower"]
 
@@ -28,8 +29,8 @@ class Subgroup:
     """The rows that meet a rule, of those that earlier rules left.
 
     Attributes:
-        effect: Their average effect.
-        difference: Its posterior mean less that of the rows left after it.
+        effect: The average effect in those rows.
+        difference: That effect less the average effect in the rows that are left after the rule.
         interval: The low and high ends of the interval for `difference`.
     """
 
@@ -71,7 +72,7 @@ class Subgroup:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Subgroups(Sequence[Subgroup]):
+class Subgroups(Result, Sequence[Subgroup]):
     """The result of `who_benefits`: a sequence of `Subgroup`, empty if no rows clearly stand out.
 
     Attributes:
@@ -94,18 +95,29 @@ class Subgroups(Sequence[Subgroup]):
         return len(self._subgroups)
 
     def to_dict(self) -> dict[str, Any]:
-        """The attributes, with subgroups, as strict JSON."""
-        subgroups = [subgroup.to_dict() for subgroup in self]
-        return {"better": self.better, "subgroups": subgroups, "otherwise": self.otherwise.to_dict()}
+        """The attributes, with subgroups and notes, as strict JSON."""
+        return {
+            "better": self.better,
+            "subgroups": [subgroup.to_dict() for subgroup in self],
+            "otherwise": self.otherwise.to_dict(),
+            "notes": list(self._notes()),
+        }
 
-    def __repr__(self) -> str:
-        return text_table(*subgroups_table(self), caption=headline(self)) if self else headline(self)
+    def _notes(self) -> tuple[str, ...]:
+        """A rule is kept only where the data can answer, so only a result without rules can have a note."""
+        return self.otherwise.notes
 
-    def _repr_html_(self) -> str:
-        return html_table(*subgroups_table(self), caption=headline(self))
+    def _document(self, *, in_full: bool) -> Document:
+        section = Section("subgroups", "Where it does most")
+        if self:
+            legend = "Each row belongs to the first rule that it meets."
+            section = replace(section, table=_subgroups_table(self), legend=legend)
+        return Document(
+            "effect", "Where the treatment does most", [_headline(self)], [section], self._notes()
+        )
 
 
-def headline(found: Subgroups) -> str:
+def _headline(found: Subgroups) -> str:
     if not found:
         return f"No simple rule picks out rows with a clearly {found.better} effect than the others."
     n_rows = counted(found[0].effect.n_rows, "row")
@@ -113,7 +125,7 @@ def headline(found: Subgroups) -> str:
     return f"The effect is clearly {word} where {found[0].text} ({n_rows})."
 
 
-def subgroups_table(found: Subgroups) -> tuple[list[str], list[list[str]]]:
+def _subgroups_table(found: Subgroups) -> TextTable:
     def with_interval(*figures: float) -> str:
         return "{} ({} to {})".format(*(format_number(figure, 3) for figure in figures))
 
@@ -124,7 +136,7 @@ def subgroups_table(found: Subgroups) -> tuple[list[str], list[list[str]]]:
         [each.text, *cells(each.effect), with_interval(each.difference, *each.interval)] for each in found
     ]
     header = ["Rule", "Rows", f"Effect ({100 * found.otherwise.level:g}% interval)", "Less the rows below"]
-    return header, [*rows, ["otherwise", *cells(found.otherwise), ""]]
+    return TextTable(header, [*rows, ["otherwise", *cells(found.otherwise), ""]])
 
 
 def who_benefits(
@@ -143,7 +155,7 @@ def who_benefits(
 
     Args:
         model: A fitted `CausalForest`.
-        X: The rows to divide, such as the fitted ones.
+        X: The rows to divide, such as the fitted ones: a frame, an array or a table file's path.
         better: Whether to seek the "higher" effects or the "lower". "auto" follows the average's sign.
         max_rules: The most rules.
         max_conditions: The most conditions in a rule. A range counts as one.
@@ -160,7 +172,8 @@ def who_benefits(
     """
     if not hasattr(model, "average_effect"):
         raise InputError(f"who_benefits needs a fitted CausalForest, not {type(model).__name__}.")
-    level, effects = probability_level("level", level), model.predict(X)
+    level, X = probability_level("level", level), open_table(X) if is_path(X) else X
+    effects = model.predict(X)
     if one_of("better", better, get_args(Better)) == "auto":
         chances = model.predict_propensity(X)  # Rows that have counterparts decide.
         better = "higher" if np.sum(effects * chances * (1 - chances)) >= 0 else "lower"
@@ -170,7 +183,7 @@ def who_benefits(
     # The columns were remarked on in the fit.
     with warnings.catch_warnings(action="ignore", category=HornbeamWarning):
         rules = _proposals(model, X, is_strong, min_rows, max_rules=max_rules, max_conditions=max_conditions)
-        contrasts = _Contrasts(model._averager(X, level), X, sign, level)
+        contrasts = _Contrasts(model._averager(X, level), X, sign)
         for rule in rules:
             rule = contrasts.simplified(rule, left)
             inside = left & rule.mask(X)
@@ -181,9 +194,10 @@ def who_benefits(
 
 
 def _proposals(model: Any, X: Any, is_strong: np.ndarray, min_rows: int, **limits: Any) -> Sequence[Rule]:
+    """The rules that `why` finds for the rows of strong effects, over the columns that the model uses."""
     if not is_strong.any():
         return ()
-    names = open_source(X).names
+    names = open_table(X).names
     unused = (
         [name for name in names if name not in model.columns_] if set(model.columns_) < set(names) else []
     )
@@ -215,10 +229,11 @@ def _upper_cluster(values: np.ndarray, min_rows: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Contrasts:
+    """Compares the average effects of sets of the rows of X."""
+
     average: "Callable[[np.ndarray], AverageEffect]"
     X: Any
-    sign: int
-    level: float
+    sign: int  # 1 if higher effects are better, and else -1
 
     def clear_gain(
         self, rows: np.ndarray, others: np.ndarray
@@ -226,16 +241,14 @@ class _Contrasts:
         """The effect in `rows`, and its difference from the others', if that is clearly for the better."""
         if not (rows.any() and others.any()):
             return None
-        own, other = self.average(rows), self.average(others)
-        differences = own.draws - other.draws
-        ends = [0.5 - self.level / 2, 0.5 + self.level / 2]
-        low, high = np.quantile(differences, ends, method="weibull").tolist()
-        if min(self.sign * low, self.sign * high) > 0 and own.answerable and other.answerable:
-            return own, float(differences.mean()), (low, high)
+        own = self.average(rows)
+        gain = own._less(self.average(others))
+        if min(self.sign * gain.low, self.sign * gain.high) > 0 and gain.answerable:
+            return own, gain.mean, (gain.low, gain.high)
         return None
 
     def simplified(self, rule: Rule, left: np.ndarray) -> Rule:
-        """Without the conditions that only follow the estimates' noise."""
+        """The rule without the conditions that only follow the estimates' noise."""
         for condition in reversed(rule._conditions):
             others = tuple(each for each in rule._conditions if each is not condition)
             if others:

@@ -3,15 +3,18 @@
 Each has one reader here, whether it came as an array, as a column of a frame or as a column of a file.
 """
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from hornbeam.display import counted
-from hornbeam.errors import InputError, suggest
+from hornbeam.errors import InputError
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes
+from hornbeam.table.names import find_column
 from hornbeam.table.quantities import as_quantities, quantities_in_text
 from hornbeam.table.sources import Cells, Label, Labels, Quantities, Source, column_cells
 
@@ -50,7 +53,7 @@ class RowValues:
         if self.file is None:
             place = f"row {row:,} (from 0)" if n_bad == 1 else f"row {row:,} (from 0) and {others}"
             raise InputError(f"{self.subject} {fault} in {place}. {remedy}")
-        subject = self.subject[0].lower() + self.subject[1:]
+        subject = _within_sentence(self.subject)
         fault = fault if n_bad == 1 else f"{fault}, as it is in {others}"
         raise InputError(
             f"{self.file}, data row {row + 1:,}, column {self.name!r}: {subject} {fault}. {remedy}"
@@ -59,7 +62,7 @@ class RowValues:
     def refusal(self, fault: str) -> InputError:
         """An error about the whole column. `fault` follows the subject, as in "must be numbers"."""
         place = "" if self.file is None else f"{self.file}, column {self.name!r}: "
-        subject = self.subject if self.file is None else self.subject[0].lower() + self.subject[1:]
+        subject = self.subject if self.file is None else _within_sentence(self.subject)
         return InputError(f"{place}{subject} {fault}")
 
 
@@ -72,11 +75,20 @@ class Groups(NamedTuple):
 
 def row_values(given: Any, subject: str, source: Source, *, file: str | None = None) -> RowValues:
     """The values of a source's rows, from a column's name, or else as `given_values` takes them."""
-    if not isinstance(given, str):
+    if not isinstance(given, str) or not (source.named or given in source.positions):
         return given_values(given, subject, source.n_rows)
-    if given not in source.positions:
-        raise InputError(f"There is no column {given!r}. {suggest(given, source.names)}")
-    return RowValues(source.cells(source.position(given)), subject, given, file)
+    name = source.find(given)
+    return RowValues(source.cells(name), subject, name, file if source.file is None else source.file.name)
+
+
+def column_and_value(text: str, names: Sequence[str]) -> tuple[str, str | None]:
+    """Split COLUMN or COLUMN=VALUE, either of which may hold an equals sign, and find the column."""
+    if text not in names:
+        for match in re.finditer("=", text):
+            column, value = text[: match.start()].strip(), text[match.end() :].strip()
+            if column in names or "=" not in value:
+                return find_column(column, names), value
+    return find_column(text, names), None
 
 
 def given_values(given: Any, subject: str, n_rows: int) -> RowValues:
@@ -87,9 +99,8 @@ def given_values(given: Any, subject: str, n_rows: int) -> RowValues:
         )
     column = as_column(np.full(n_rows, given) if np.isscalar(given) else given, subject)
     if column.shape != (n_rows,):
-        raise InputError(
-            f"The table has {counted(n_rows, 'row')}, but {subject} has the shape {column.shape}."
-        )
+        rows = counted(n_rows, "row")
+        raise InputError(f"{subject} has the shape {column.shape}, but needs a value for each of the {rows}.")
     try:
         return RowValues(column_cells(column), subject, name_of(given))
     except InputError as error:
@@ -164,6 +175,10 @@ def read_times(values: RowValues) -> np.ndarray:
     """A number for each row that rises with time, from numbers, dates, or text that spells either."""
     cells = quantities_in_text(values.cells) if isinstance(values.cells, Labels) else values.cells
     if cells is None:
-        raise values.refusal("must hold numbers or dates, and holds text.")
+        raise values.refusal("must be numbers or dates, and holds text.")
     values.refuse_rows(blank_rows(cells), "is blank", DROP_OR_FILL)
     return cells.values
+
+
+def _within_sentence(subject: str) -> str:
+    return f"the {subject.removeprefix('The ')}" if subject.startswith("The ") else subject

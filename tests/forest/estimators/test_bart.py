@@ -217,7 +217,7 @@ def test_bad_options_are_refused_by_name(option, message):
 
 @pytest.mark.parametrize(("n_chains", "shape"), [("auto", (8, 50)), (2, (2, 100))])
 def test_a_large_table_shares_its_draws_among_more_chains(monkeypatch, n_chains, shape):
-    monkeypatch.setattr("hornbeam.forest.estimators.bart._FULL_LENGTH_ROWS", 2)
+    monkeypatch.setattr("hornbeam.forest.fitting.defaults.Chains.full_length_rows", 2)
     X = np.random.default_rng(0).normal(size=(100, 3))
     model = hb.BARTRegressor(n_trees=3, n_chains=n_chains, calibrate=False, random_state=0)
     assert model.fit(X[:, :2], X[:, 2]).traces_["sigma"].shape == shape

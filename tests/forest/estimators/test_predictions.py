@@ -14,7 +14,7 @@ from hornbeam.errors import HornbeamError, InputError
 from hornbeam.forest.families.normal import Normal
 from hornbeam.forest.posterior import posterior
 from hornbeam.forest.posterior.evaluate import ForestEvaluator
-from hornbeam.forest.posterior.quantiles import draw_quantiles
+from hornbeam.forest.quantiles import draw_quantiles
 from tests.forest.made_up import FAMILIES, made_up
 
 

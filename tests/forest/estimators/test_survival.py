@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import hornbeam as hb
-from hornbeam.forest.estimators.survival_scoring import brier_scores, concordance, kaplan_meier
-from hornbeam.forest.families.base import Target
+from hornbeam.forest.families.scoring.durations import brier_scores, concordance, kaplan_meier
+from hornbeam.forest.families.target import SurvivalTarget
 
 
 def lives(n_rows):
@@ -45,7 +45,7 @@ def test_without_a_useful_column_the_curve_is_kaplan_meiers():
     )
     expected = stats.ecdf(stats.CensoredData.right_censored(time, ~event)).sf.evaluate(times)
     np.testing.assert_allclose(model.predict_survival([[1]], times)[0], expected, atol=0.015)
-    np.testing.assert_allclose(kaplan_meier(Target(time, event=event), np.array(times))[0], expected)
+    np.testing.assert_allclose(kaplan_meier(SurvivalTarget(time, event=event), np.array(times))[0], expected)
 
 
 def test_the_forms_of_an_outcome_agree():
@@ -76,10 +76,12 @@ def test_scores_match_their_definitions():
         for i, j in itertools.permutations(range(40), 2)
         if event[i] and (time[i], False) < (time[j], not event[j])
     ]
-    assert concordance(Target(time, event=event), risk, np.zeros(40)) == pytest.approx(np.mean(agreements))
+    assert concordance(SurvivalTarget(time, event=event), risk, np.zeros(40)) == pytest.approx(
+        np.mean(agreements)
+    )
     # Weighted for censoring, a constant guess scores as it would against the Kaplan-Meier share.
-    (alive,), _ = kaplan_meier(Target(time, event=event), np.array([4.5]))
-    score = brier_scores(Target(time, event=event), np.full((40, 1), 0.3), np.array([4.5]))
+    (alive,), _ = kaplan_meier(SurvivalTarget(time, event=event), np.array([4.5]))
+    score = brier_scores(SurvivalTarget(time, event=event), np.full((40, 1), 0.3), np.array([4.5]))
     assert score[0] == pytest.approx(alive * 0.7**2 + (1 - alive) * 0.3**2)
 
 

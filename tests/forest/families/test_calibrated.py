@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from hornbeam.forest.estimators.tested_rows import TestedRows
-from hornbeam.forest.families.base import MEAN, Target
 from hornbeam.forest.families.count import Count
 from hornbeam.forest.families.normal import Normal
 from hornbeam.forest.families.positive import Positive
+from hornbeam.forest.families.predictors import MEAN
 from hornbeam.forest.families.quantile_table import smoothed_quantiles, value_at
+from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
+from hornbeam.forest.families.target import Target
 
 LEVELS = np.array([0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99])
 
@@ -38,7 +39,9 @@ CASES = {
 
 def rows(f, y, n_draws=2):
     draws = np.repeat(f[:, None, None], n_draws, axis=2)
-    return TestedRows(Target(y), {MEAN: draws}, {"sigma": np.ones((len(f), n_draws))}, np.zeros(len(f), int))
+    return OutOfFoldDraws(
+        Target(y), {MEAN: draws}, {"sigma": np.ones((len(f), n_draws))}, np.zeros(len(f), int)
+    )
 
 
 @pytest.fixture(scope="module", params=CASES)
@@ -114,5 +117,5 @@ def test_a_table_from_few_values_covers_a_new_one(n):
     ],
 )
 def test_bounds_need_evidence(y, bounds):
-    family = Normal().suited_to(Target(y))
+    family = Normal().bounded_by(Target(y))
     assert (family.low, family.high) == bounds

@@ -15,8 +15,8 @@ QUICK = {"n_trees": 20, "n_burn": 20, "n_draws": 40, "random_state": 0}
 class Given:
     """Draws of a log rate, in place of a forest's."""
 
-    def __init__(self, rates, exposure=()):
-        self.rates, self.exposure = np.atleast_2d(rates), np.array(exposure)
+    def __init__(self, rates, exposure=None):
+        self.rates, self.exposure = np.atleast_2d(rates), None if exposure is None else np.array(exposure)
 
     def predictor_draws(self):
         return np.log(self.rates)[:, None]

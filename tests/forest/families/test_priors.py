@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hornbeam.forest.families.priors import VariancePrior, slice_sample
+from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.families.slice_sampling import slice_sample
 
 
 @pytest.mark.parametrize(("count", "most"), [(1, 0.5), (400, 1.05), (400, 0.95), (400, 0.5), (9, np.inf)])

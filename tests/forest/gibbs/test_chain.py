@@ -9,24 +9,18 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from hornbeam.forest.families.base import MEAN, Target
 from hornbeam.forest.families.bernoulli import Bernoulli
 from hornbeam.forest.families.categorical import Categorical
 from hornbeam.forest.families.count import Count
-from hornbeam.forest.families.normal import VARIANCE, Normal, NormalLikelihood
+from hornbeam.forest.families.normal import HeteroscedasticLikelihood, Normal, NormalLikelihood
 from hornbeam.forest.families.ordinal import CUT_VARIANCE, PRIOR_ROWS, Ordinal
+from hornbeam.forest.families.predictors import MEAN, VARIANCE
 from hornbeam.forest.families.priors import VariancePrior
 from hornbeam.forest.families.survival import PRIOR_EVENTS, Survival
-from hornbeam.forest.families.treatment import (
-    BASELINE,
-    CURVE_SD,
-    EFFECT_SD,
-    INTERCEPT_SD,
-    UNTREATED,
-    Treatment,
-    propensity_curves,
-)
+from hornbeam.forest.families.target import SurvivalTarget, Target, TreatmentTarget
+from hornbeam.forest.families.treatment import BASELINE, UNTREATED, Treatment, propensity_curves
 from hornbeam.forest.gibbs.chain import Chain, Model, Phase
+from hornbeam.forest.gibbs.constant_effect import CURVE_SD, EFFECT_SD, INTERCEPT_SD, ConstantEffectPrior
 from hornbeam.forest.gibbs.intercepts import InterceptsPrior
 from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.samplers.base import ForestPlan
@@ -56,7 +50,7 @@ def sample(likelihood, sampler, n_draws=3000, **terms):
     rng = np.random.default_rng(0)
     model = Model(slow.make_features(rng, 4, [2]), likelihood, terms)
     drawn = Chain(model, rng).sample([Phase(sampler, 100, n_draws)])
-    return {name: term.draws.values.T for name, term in drawn.terms.items()} | drawn.traces
+    return {name: term.draws.values.T for name, term in drawn.terms.items()} | drawn.parameters | drawn.traces
 
 
 def assert_mean(draws, grid, log_density):
@@ -91,7 +85,7 @@ def test_two_terms_share_a_predictor(sampler):
 
 
 def test_normal_with_a_variance_forest(sampler):
-    likelihood = Normal().likelihood(Target(Y, WEIGHT), noise_varies=True)
+    likelihood = HeteroscedasticLikelihood(Target(Y, WEIGHT), weights_by_precision=True)
     likelihood.noise_prior = VariancePrior(np.inf, 3.0)
     found = sample(likelihood, sampler, mean=fixed(0.8), variance=fixed(0.5, VARIANCE))
     m, p = np.meshgrid(np.linspace(-4, 4, 200), np.linspace(-4, 4, 200))
@@ -169,7 +163,7 @@ def test_survival(sampler):
     """With f fixed, each period's hazard has a gamma posterior of its events and its time at risk."""
     times, event = np.array([0.5, 1.5, 2.5, 4.0]), np.array([True, True, False, True])
     likelihood = Survival(np.array([2.0]), 4.0).likelihood(
-        Target(times, np.array([1.0, 1, 1, 1]), event=event)
+        SurvivalTarget(times, np.array([1.0, 1, 1, 1]), event=event)
     )
     found, grid = sample(likelihood, sampler, mean=fixed(1e-8)), np.linspace(1e-4, 8, 8000)
     for name, n_events, at_risk in ("hazard_1", 2, 6.0), ("hazard_2", 1, 2.5):
@@ -181,7 +175,7 @@ def test_a_rescaled_forest_keeps_its_posterior(sampler):
     likelihood = Normal().likelihood(Target(Y, WEIGHT))
     likelihood.noise, likelihood.noise_prior = 2.0, VariancePrior(np.inf, 2.0)
     likelihood.response.state[:] += 1
-    found = sample(likelihood, sampler, mean=ForestPrior(ONE_LEAF, VariancePrior(2, 0.1), may_fade=True))
+    found = sample(likelihood, sampler, mean=ForestPrior(ONE_LEAF, VariancePrior(2, 0.1), interweaves=True))
     leaf = np.linspace(-4, 5, 2000)
     log_density = stats.t.logpdf(leaf, 2, scale=0.1**0.5) - WEIGHT.sum() * (leaf - 1) ** 2 / 4
     assert_mean(found[MEAN][0], leaf, log_density)
@@ -191,10 +185,10 @@ def test_intercepts_are_the_shrunken_means_of_their_groups(sampler):
     rng, groups = np.random.default_rng(0), np.array([0, 0, 1, 2], np.int32)
     likelihood = Normal().likelihood(Target(Y, WEIGHT))
     likelihood.noise, likelihood.noise_prior = 0.7, VariancePrior(np.inf, 0.7)
-    intercepts = InterceptsPrior(groups, {"a": 0, "b": 1, "c": 2}, slow.make_features(rng, 3, [2]), {})
+    intercepts = InterceptsPrior(groups, {"a": 0, "b": 1, "c": 2})
     model = Model(slow.make_features(rng, 4, [2]), likelihood, {"groups": intercepts, MEAN: fixed(1e-8)})
     drawn = Chain(model, rng).sample([Phase(sampler, 100, 6000)])
-    totals = drawn.intercepts.effects[:, 0] + drawn.terms[MEAN].draws.values.T
+    totals = drawn.terms["groups"].effects[:, 0] + drawn.terms[MEAN].draws.values.T
 
     sizes, sds = np.bincount(groups, WEIGHT), np.geomspace(1e-3, 300, 600)
     means, logs, shrunken = np.bincount(groups, WEIGHT * Y) / sizes, [], []
@@ -207,24 +201,36 @@ def test_intercepts_are_the_shrunken_means_of_their_groups(sampler):
         assert_mean(own, expected, np.array(logs))
 
 
-def test_a_constant_effect_is_that_of_conjugate_regression(sampler):
-    """With forests fixed at 0, the posterior given the two noises is normal. Those are summed on a grid."""
+@pytest.mark.parametrize(
+    "groups", [None, [0, 0, 1, 1, 2, 2, 3, 3], [0, 1, 1, 1, 0, 0, 1, 2]], ids=["rows", "clusters", "sites"]
+)
+def test_a_constant_effect_is_that_of_conjugate_regression(sampler, groups):
+    """With forests fixed at 0, the posterior given the variances is normal. Those are summed on a grid."""
     y, treated = np.array([0.3, -0.9, 0.1, -1.4, 0.4, 1.9, 0.2, 0.8]), np.arange(8) > 3
     y, rng = (y - y.mean()) / y.std(), np.random.default_rng(0)
-    likelihood = Treatment().likelihood(Target(y, treated=treated))
+    likelihood = Treatment().likelihood(TreatmentTarget(y, treated=treated))
+    intercepts = groups and InterceptsPrior(np.array(groups, np.int32), predictor=BASELINE)
     terms = {name: fixed(1e-10, name) for name in (BASELINE, MEAN, UNTREATED)}
+    terms["constant"] = ConstantEffectPrior(treated, np.zeros(8), intercepts)
     subsets = {name: slow.make_features(rng, 4, [2]) for name in (MEAN, UNTREATED)}
     model = Model(slow.make_features(rng, 8, [2]), likelihood, terms, subsets)
     effects = Chain(model, rng).sample([Phase(sampler, 100, 6000)]).terms[MEAN].draws.values[:, 0]
 
     curves, contrast = propensity_curves(np.zeros(1))[0, 1:], treated - 0.5
     shared = INTERCEPT_SD**2 + CURVE_SD**2 * curves @ curves + EFFECT_SD**2 * np.outer(contrast, contrast)
-    logs, means, squares = [], [], []
-    for noises in itertools.product(np.geomspace(0.01, 30, 40), repeat=2):
-        spread, link = shared + np.diag(np.repeat(noises, 4)), EFFECT_SD**2 * contrast
-        prior = sum(VariancePrior(3, 0.01).log_density(np.log(noise)) for noise in noises)
-        logs.append(stats.multivariate_normal.logpdf(y, cov=spread) + prior)
-        means.append(link @ np.linalg.solve(spread, y))
-        squares.append(means[-1] ** 2 + EFFECT_SD**2 - link @ np.linalg.solve(spread, link))
-    assert_mean(effects, np.array(means), np.array(logs))
-    assert_mean(effects**2, np.array(squares), np.array(logs))
+    sds, same_group = np.ones(1), np.zeros((8, 8))
+    if groups:
+        sds, same_group = np.geomspace(1e-3, 300, 40), np.equal.outer(groups, groups)
+        shares = same_group @ treated.astype(float) / same_group.sum(axis=1)
+        shared += 1  # The intercepts have a common level too.
+        if np.any(shares != treated):
+            shared += EFFECT_SD**2 * np.outer(shares - shares.mean(), shares - shares.mean())
+    grid = np.array(list(itertools.product(*[np.geomspace(0.01, 30, 30)] * 2, sds)))
+    noises, sd, link = grid[:, :2], grid[:, 2], EFFECT_SD**2 * contrast
+    spread = shared + sd[:, None, None] ** 2 * same_group + np.repeat(noises, 4, axis=1)[:, None] * np.eye(8)
+    inverse = np.linalg.inv(spread)
+    logs = -(np.linalg.slogdet(spread)[1] + y @ inverse @ y) / 2 + np.log(sd / (1 + sd**2))
+    logs += np.vectorize(VariancePrior(3, 0.01).log_density)(np.log(noises)).sum(axis=1)
+    means = link @ inverse @ y
+    assert_mean(effects, means, logs)
+    assert_mean(effects**2, means**2 + EFFECT_SD**2 - link @ inverse @ link, logs)

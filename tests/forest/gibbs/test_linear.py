@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from hornbeam.forest.families.base import MEAN, Predictor, Target
 from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.predictors import MEAN, Predictor
 from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.working import GAMMA, NORMAL, WorkingResponse
 from hornbeam.forest.gibbs import linear
 from hornbeam.forest.gibbs.chain import Chain, Model, Phase
@@ -45,7 +46,7 @@ def sample(state, response, noise=1.0):
     for _ in range(N_DRAWS):
         state.update(response, noise, rng)
         state.record()
-    return state.draws().coefficients
+    return dict(state.draws("linear"))["linear"].coefficients
 
 
 def assert_means(draws, expected):

@@ -7,7 +7,7 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.errors import InputError
-from hornbeam.forest.posterior.quantiles import draw_quantiles
+from hornbeam.forest.quantiles import draw_quantiles
 from tests.forest.inspection.test_attribution import dated_table
 from tests.forest.made_up import made_up
 

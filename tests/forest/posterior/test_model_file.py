@@ -16,6 +16,7 @@ from hornbeam.forest.families.categorical import Categorical
 from hornbeam.forest.families.normal import Normal
 from hornbeam.forest.posterior.model_file import container
 from hornbeam.forest.posterior.model_file.container import is_model_file, read_container, write_container
+from hornbeam.forest.posterior.model_file.migration import migrated
 from tests.forest.made_up import made_up, mixed_table
 
 
@@ -145,10 +146,21 @@ def test_the_file_is_plain_safetensors(path):
     regression().model.save(path)
     with safetensors.safe_open(path, "numpy") as file:
         description = json.loads(file.metadata()["hornbeam"])
-        assert description["version"] == 2 and list(description["terms"]) == ["mean", "variance"]
+        assert description["version"] == 3 and list(description["terms"]) == ["mean", "variance"]
         assert description["family"].items() >= {"name": "normal", "log": True, "stretch": 1.1}.items()
         assert file.get_tensor("mean.shape_of").shape == (12, 4)
     assert is_model_file(path) and not is_model_file(__file__) and not is_model_file(path.parent)
+
+
+def test_both_released_records_of_spelling_become_one():
+    columns = [{"name": "a", "kind": "number", "spelling": [",", "€"]}, {"name": "b", "kind": "number"}]
+    old = {"version": 2, "terms": {}, "intercepts": None, "binning": {"schema": {"columns": columns}}}
+    new, _ = migrated(old | {"conventions": {"day": {"order": "day first", "blanks": "-9\nx"}}}, {})
+    assert new["binning"]["schema"]["spellings"] == {
+        "a": {"notation": ",", "unit": "€", "blanks": []},
+        "b": {"notation": ".", "unit": None, "blanks": []},
+        "day": {"notation": "day first", "unit": None, "blanks": ["-9", "x"]},
+    }
 
 
 def test_any_cut_changed_byte_or_addition_is_refused(path):
@@ -176,7 +188,7 @@ def test_each_refusal_names_its_cause(path, monkeypatch):
         assert "limit" in refusal()
     path.write_bytes(path.read_bytes()[:-9])
     assert "cut short" in refusal()
-    write_container(path, description | {"version": 3}, arrays)
+    write_container(path, description | {"version": 4}, arrays)
     assert "newer Hornbeam" in refusal()
     write_container(path, description | {"estimator": "os.system"}, arrays)
     assert "damaged: its estimator, 'os.system', is unknown" in refusal()

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import ndtr
 
 import hornbeam as hb
-from hornbeam.forest.posterior.quantiles import draw_quantiles, interval_ends
+from hornbeam.forest.quantiles import draw_quantiles, interval_ends
 
 
 @pytest.mark.parametrize("n_draws", [1, 2, 7, 30, 400])

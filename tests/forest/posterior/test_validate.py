@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hornbeam.errors import InputError
-from hornbeam.forest.posterior.draws import CUT_BLANK_LEFT, LEAF, ForestDraws, Shapes
+from hornbeam.forest.posterior.draws import CUT_BLANK_LEFT, LEAF_NODE, ForestDraws, Shapes
 from hornbeam.forest.posterior.validate import validate_draws
 from tests.forest.posterior.random_forests import Split, record
 
@@ -57,5 +57,7 @@ def test_exactly_the_catalan_number_of_node_sequences_are_trees():
             return False
         return True
 
-    counts = [sum(map(is_valid, itertools.product([LEAF, CUT_BLANK_LEFT], repeat=n))) for n in range(1, 10)]
+    counts = [
+        sum(map(is_valid, itertools.product([LEAF_NODE, CUT_BLANK_LEFT], repeat=n))) for n in range(1, 10)
+    ]
     assert counts == [1, 0, 1, 0, 2, 0, 5, 0, 14]

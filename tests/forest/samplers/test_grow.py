@@ -88,7 +88,7 @@ class Problem:
 
 def _problem(kind, n_rows, n_bins, categories=(), blanks=(), strength=1.0, **options):
     rng = np.random.default_rng(1)
-    features = slow.make_features(rng, n_rows, n_bins, categories, blanks).with_rows()
+    features = slow.make_features(rng, n_rows, n_bins, categories, blanks).with_row_major_copy()
     codes = slow.all_codes(features)
     signal = strength * ((codes[0] > n_bins[0] / 2) - 1.0 * (codes[1] % 2))
     return Problem(features, *slow.make_targets(kind, rng, signal), **options)

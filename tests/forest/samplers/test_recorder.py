@@ -3,7 +3,13 @@ import pickle
 import numpy as np
 import pytest
 
-from hornbeam.forest.posterior.draws import CUT_BLANK_LEFT, LEAF, SUBSET, join_chains, right_children
+from hornbeam.forest.posterior.draws import (
+    CUT_BLANK_LEFT,
+    LEAF_NODE,
+    SUBSET_SPLIT,
+    join_chains,
+    right_children,
+)
 from tests.forest.posterior.random_forests import Split, random_chain, record, slow_draws
 
 N_BINS = np.array([256, 3, 10, 700])
@@ -17,14 +23,16 @@ def read_back(draws, row):
     sums = np.zeros((draws.n_outputs, draws.n_draws))
     for (draw, tree), shape in np.ndenumerate(draws.shape_of):
         node = start[shape]
-        while kind[node] != LEAF:
+        while kind[node] != LEAF_NODE:
             code = int(row[column[node]])
-            if kind[node] == SUBSET:
+            if kind[node] == SUBSET_SPLIT:
                 left = int(subsets[rule[node] + code // 64]) >> code % 64 & 1
             else:
                 left = code <= rule[node] if code else kind[node] == CUT_BLANK_LEFT
             node = node + 1 if left else right[node]
-        sums[:, draw] += draws.values[first_leaves[draw, tree] + np.sum(kind[start[shape] : node] == LEAF)]
+        sums[:, draw] += draws.values[
+            first_leaves[draw, tree] + np.sum(kind[start[shape] : node] == LEAF_NODE)
+        ]
     return sums
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from hornbeam.forest.families.base import MEAN, Target
 from hornbeam.forest.families.bernoulli import Bernoulli
 from hornbeam.forest.families.categorical import Categorical
 from hornbeam.forest.families.count import Count
-from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.normal import HeteroscedasticLikelihood, Normal
+from hornbeam.forest.families.predictors import MEAN
 from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.gibbs.chain import Chain, Model
 from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.samplers.base import ForestPlan
@@ -22,9 +23,9 @@ from hornbeam.forest.samplers.trees import (
     LEAF,
     add_children,
     copy_trees,
+    count_splits_by_column,
     make_forest,
     prune_to_leaf,
-    split_counts,
 )
 from hornbeam.table.codes import Binned
 from tests.forest.posterior.random_forests import sum_trees
@@ -47,7 +48,7 @@ def _sweep(kind, n_rows=7000, n_threads=1, n_sweeps=3, table_bytes=1 << 20, **pl
     ) / 1.1
     likelihood = {
         "constant": lambda: Normal().likelihood(Target(y)),
-        "varying": lambda: Normal().likelihood(Target(y), noise_varies=True),
+        "varying": lambda: HeteroscedasticLikelihood(Target(y), weights_by_precision=True),
         "two": lambda: Bernoulli(np.arange(2)).likelihood(Target((y > 0).astype(np.int32))),
         "many": lambda: Categorical(np.arange(4)).likelihood(Target(np.digitize(y, [-1, 0, 1]))),
         "count": lambda: Count().likelihood(Target(np.floor(np.exp(y)))),
@@ -60,11 +61,15 @@ def _sweep(kind, n_rows=7000, n_threads=1, n_sweeps=3, table_bytes=1 << 20, **pl
     return chain, y
 
 
+def stored_trees(term):
+    return dict(term.draws("trees"))["trees"].draws
+
+
 def _assert_same(one, other):
     for name, term in one.terms.items():
         assert term.forest.size.sum() > 10
         assert term.record() == other.terms[name].record()
-        draws, expected = term.draws().draws, other.terms[name].draws().draws
+        draws, expected = stored_trees(term), stored_trees(other.terms[name])
         np.testing.assert_equal(tuple(draws.shapes), tuple(expected.shapes))
         np.testing.assert_array_equal(
             slow.leaf_values(term.forest), slow.leaf_values(other.terms[name].forest)
@@ -101,7 +106,7 @@ def test_recorded_trees_predict_what_the_working_trees_fit(kind):
     chain, _ = _sweep(kind)
     chain.record()
     term, features = chain.terms[MEAN], chain._model.features
-    predicted = sum_trees(term.draws().draws, Binned(*features[:4]))[:, :, 0]
+    predicted = sum_trees(stored_trees(term), Binned(*features[:4]))[:, :, 0]
     np.testing.assert_allclose(predicted, slow.fit_of(features, term.forest), atol=1e-5)
 
 
@@ -153,7 +158,7 @@ def test_cached_roots_are_the_roots_built_from_rows(monkeypatch):
 
 def test_dirichlet_weights_keep_the_columns_that_matter():
     chain, _ = _sweep("constant", n_sweeps=15, n_columns_tried=3, is_sparse=True)
-    counts = split_counts(chain.terms[MEAN].forest, len(N_BINS))
+    counts = count_splits_by_column(chain.terms[MEAN].forest, len(N_BINS))
     assert counts[[0, 1, 7]].sum() > 0.8 * counts.sum()
 
 

@@ -1,1 +1,1 @@
-"""The scikit-learn estimators: constructors, input checks, defaults and validation."""
+"""The scikit-learn faces of the models: their public names, documentation and conventions."""

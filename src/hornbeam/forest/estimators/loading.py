@@ -4,7 +4,6 @@ from typing import get_args
 
 from hornbeam.files import FilePath
 from hornbeam.forest.estimators.bart import BARTClassifier, BARTRegressor
-from hornbeam.forest.estimators.base import from_saved
 from hornbeam.forest.estimators.causal import CausalForest
 from hornbeam.forest.estimators.survival import SurvivalForest
 from hornbeam.forest.estimators.xbart import XBARTClassifier, XBARTRegressor
@@ -28,4 +27,4 @@ def load(path: FilePath) -> _Model:
         5
     """
     saved = read_model(path)
-    return from_saved(_KINDS[saved.estimator], saved)
+    return _KINDS[saved.estimator]._from_saved(saved)

@@ -1,57 +1,37 @@
-"""What a family provides: a `Family` for predicting, and a `Likelihood` for sampling.
+"""What a kind of outcome provides: a `Likelihood` for sampling, and a `Family` for everything else.
 
-A model has one or more *predictors*, each a sum of terms. Every family has `MEAN`, which the manual calls f.
-docs/architecture.md adds a family step by step.
+A family holds the link, the default terms, the loss, the calibration, the held-out scores and the output
+columns. docs/architecture.md adds a family step by step.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from hornbeam.errors import InputError
+from hornbeam.forest.families.predictors import MEAN, Predictor, PredictorDraws
+from hornbeam.forest.families.priors import ForestDefaults
+from hornbeam.forest.families.scoring.held_out import HeldOut, Split
+from hornbeam.forest.families.scoring.numbers import score_numbers
+from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.working import WorkingResponse
+from hornbeam.forest.quantiles import draw_quantiles, interval_ends
+from hornbeam.table.row_values import DROP_OR_CORRECT, RowValues, finite_numbers
 
-MEAN = "mean"
-
+Task = Literal["regression", "classification", "survival", "effect"]
 Scale = Literal["identity", "log", "log odds"]
+Of = Literal["outcome", "mean"]
+TargetT = TypeVar("TargetT", bound=Target)
+
 _BOUNDS = {"identity": (-np.inf, np.inf), "log": (0.0, np.inf), "log odds": (0.0, 1.0)}
 
 
-class Target(NamedTuple):
-    """What was observed in the training rows."""
-
-    y: np.ndarray  # float64; or int32, each row's place among the classes
-    weight: np.ndarray = np.empty(0)  # float64, positive, on the log likelihood; empty if all are 1
-    exposure: np.ndarray = np.empty(0)  # float64, positive; empty if all are 1
-    event: np.ndarray = np.empty(0)  # bool: y is the time of an event, and not of censoring
-    treated: np.ndarray = np.empty(0)  # bool
-
-    def take(self, rows: np.ndarray) -> Self:
-        return type(self)(*(column[rows] if len(column) else column for column in self))
-
-    @property
-    def weights(self) -> np.ndarray:
-        """One for every row."""
-        return self.weight if len(self.weight) else np.ones(len(self.y))
-
-    def average(self, values: np.ndarray) -> float:
-        return float(np.average(values, weights=self.weight if len(self.weight) else None))
-
-
-class Predictor(NamedTuple):
-    """How the terms of one predictor are sampled."""
-
-    leaves: int  # NORMAL or GAMMA
-    scale: float = 1.0  # what a leaf's value, or the log of its factor, is worth in the predictor's own units
-    n_outputs: int = 1
-    variance: float = 1.0  # a rough variance of the leaves' sum over the rows, to which defaults scale priors
-    is_rate: bool = False  # Its exponential is predicted, so one odd row must not send it far.
-
-
 class Likelihood(ABC):
-    """One chain's latent variables and parameters. It starts with every term at 0, and is copied to fork."""
+    """One chain's latent variables and parameters. Each chain copies it, with every term at 0."""
 
     predictors: Mapping[str, Predictor]  # in the order in which they are updated
     offset: np.ndarray  # float64 (outputs,): what f adds to its terms
@@ -75,48 +55,155 @@ class Likelihood(ABC):
         return 0.0
 
 
-class PredictorDraws(Protocol):
-    """The posterior of a model's predictors at some rows."""
+class NoiseOptions(NamedTuple):
+    """What a fit asks of the noise. Only normal noise has these options."""
 
-    @property
-    def parameters(self) -> Mapping[str, np.ndarray]:
-        """Each (draws,), or (rows, draws) for rows of several fits."""
+    n_variance_trees: int = 0
+    weights_by_precision: bool = True  # With a variance forest, the terms of f discount the noisy rows.
+    prior_degrees: float | None = (
+        None  # of the prior on the noise's variance; None for the family's own prior
+    )
+    prior_sd: float | None = None  # that prior's scale in the target's units; None to follow the target
 
-    @property
-    def exposure(self) -> np.ndarray:
-        """(rows,); empty if all are 1."""
 
-    def has(self, predictor: str) -> bool: ...
+class FinalFit(NamedTuple):
+    """What calibration needs to know of the fit on all rows, which is longer than validation's trials."""
 
-    def predictor_draws(self, predictor: str = MEAN) -> np.ndarray:
-        """(rows, outputs, draws), which the caller may overwrite."""
+    n_draws: int
+    has_deep_trees: bool
+    may_drop_variance_forest: bool
 
-    def predictor_mean(self, predictor: str = MEAN) -> np.ndarray:
-        """(rows, outputs), often much sooner than from the draws."""
+
+class Calibration(NamedTuple):
+    """What out-of-fold draws change in the fit on all rows."""
+
+    family: "Family"
+    factor: float = 1.0  # A classifier's f is multiplied by this, and then shifted.
+    shift: np.ndarray | None = None  # (outputs,); None leaves f as it is
+    drops_variance_forest: bool = False  # The trials had a variance forest, and the final fit will not.
+
+    def applied_to(self, draws: OutOfFoldDraws) -> OutOfFoldDraws:
+        """The draws as the calibrated model would have given them."""
+        if self.drops_variance_forest:
+            draws = draws.with_constant_noise()
+        return draws if self.shift is None else draws.rescaled(self.factor, self.shift)
+
+
+class OutputRequest(NamedTuple):
+    """What to add to each row's prediction. A family ignores the fields that it has no use for."""
+
+    level: float | None = None  # of intervals
+    quantiles: tuple[float, ...] = ()
+    above: float | None = None  # a threshold, whose probability of being exceeded is wanted
+    of: Of = "outcome"
+    times: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
-class Family(ABC):
+class Family(ABC, Generic[TargetT]):
     """A kind of outcome. A model file stores its `name` and its fields, which `__post_init__` must check."""
 
     name: ClassVar[str]
-    predictors: ClassVar[tuple[str, ...]] = (MEAN,)  # those that may have terms
-    averaged: ClassVar[tuple[str, ...]] = ()  # those used only by their mean, which may have other draws
+    task: ClassVar[Task]
+    predictors: ClassVar[tuple[str, ...]] = (MEAN,)  # the predictors that may have terms
+    averaged: ClassVar[tuple[str, ...]] = ()  # predictors used only by their mean, which may have other draws
     has_signed_parameters: ClassVar[bool] = False
+    has_normal_noise: ClassVar[bool] = False  # The family takes `NoiseOptions`.
+    needs_calibration: ClassVar[bool] = False  # The likelihood alone gives no distribution of outcomes.
+    calibrates_new_groups_apart: ClassVar[bool] = False  # Otherwise one calibration serves all groups.
+    has_squared_loss: ClassVar[bool] = False
+
+    # The model
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        """The numbers of which every draw has one."""
+        """The names of the numbers, such as sigma, that each draw has besides its terms."""
         return ()
 
     @property
     def n_outputs(self) -> int:
-        """Of f."""
+        """The number of outputs of f."""
         return 1
 
+    @property
+    def class_labels(self) -> np.ndarray | None:
+        """The classes that the family predicts, or None if it predicts none."""
+        return None
+
+    @property
+    def scale(self) -> Scale:
+        """The link: what f is of the expected outcome."""
+        return "identity"
+
+    @property
+    def mean_bounds(self) -> tuple[float, float]:
+        """The least and the greatest value that `mean_draws` can take."""
+        return _BOUNDS[self.scale]
+
+    @property
+    def noise_moves_mean(self) -> bool:
+        """Whether the expected outcome depends on the noise, so that a variance forest would change it."""
+        return False
+
+    def transformed(self, y: np.ndarray) -> np.ndarray:
+        """The outcomes as the likelihood models them, such as their logarithms."""
+        return y
+
+    def centred(self, values: np.ndarray, axis: int) -> np.ndarray:
+        """Values of f as they are reported, where the likelihood leaves a shift along the outputs free."""
+        return values
+
+    # Fitting
+
+    def suited_to(self, target: TargetT) -> Self:
+        """The family with the settings that the training targets decide before any fit."""
+        return self
+
     @abstractmethod
-    def likelihood(self, target: Target) -> Likelihood:
-        """The state in which a chain starts. A family may take keywords for its own priors."""
+    def likelihood(self, target: TargetT) -> Likelihood:
+        """The state in which a chain starts."""
+
+    def model_parts(
+        self, target: TargetT, noise: NoiseOptions
+    ) -> tuple[Likelihood, dict[str, ForestDefaults]]:
+        """The likelihood, and the default forest of each predictor besides f."""
+        for option, is_given in ("n_variance_trees", noise.n_variance_trees), ("noise_scale", noise.prior_sd):
+            if is_given:
+                raise InputError(f"{option} is for the normal family, and this model's is {self.name}.")
+        return self.likelihood(target), {}
+
+    # Validation
+
+    def losses(self, draws: OutOfFoldDraws, unit: float) -> np.ndarray:
+        """Each held-out row's loss, by which validation compares candidates. `unit` is the outcomes' size."""
+        raise NotImplementedError
+
+    def noise_log_density(self, draws: OutOfFoldDraws) -> float:
+        """How well the noise describes held-out errors. Only a family with `has_normal_noise` has one."""
+        raise NotImplementedError
+
+    def calibrated(self, f: PredictorDraws, target: TargetT) -> Self:
+        """The family with its distribution of outcomes fitted to these rows, which f should not have seen."""
+        return self
+
+    def no_calibration(self, target: TargetT) -> Calibration:
+        """What stands in for `calibration` in a fit that holds no rows out."""
+        return Calibration(self)
+
+    def calibration(self, draws: OutOfFoldDraws, final: FinalFit) -> Calibration:
+        """Calibrate the final fit on the out-of-fold draws of its trials."""
+        return Calibration(self.calibrated(draws, draws.target))
+
+    def held_out_scores(
+        self, split: Split, draws: OutOfFoldDraws, fitted: Sequence[TargetT], *, is_unseen: bool
+    ) -> HeldOut | None:
+        """Score calibrated draws, beside a baseline that is learnt from the rows that each fold `fitted`.
+
+        `is_unseen` says that the family was calibrated on other rows than these.
+        """
+        raise NotImplementedError
+
+    # Prediction
 
     @abstractmethod
     def mean_draws(self, f: PredictorDraws) -> np.ndarray:
@@ -126,50 +213,73 @@ class Family(ABC):
         """The prediction: (rows,) or (rows, classes)."""
         return self.mean_draws(f).mean(axis=-1)
 
+    def mean_quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
+        """Quantiles of `mean_draws`, in place of its last axis."""
+        return draw_quantiles(self.mean_draws(f), probabilities, self.mean_bounds)
+
     @abstractmethod
     def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
-        """Of each row's outcome in each draw: (rows, draws)."""
+        """The log likelihood of each row's outcome in each draw: (rows, draws)."""
 
-    @property
-    def scale(self) -> Scale:
-        """What f is of the expected outcome."""
-        return "identity"
+    def output_columns(self, f: PredictorDraws, request: OutputRequest) -> dict[str, np.ndarray]:
+        """The columns that `hornbeam predict` writes, by name."""
+        columns = {"prediction": self.mean(f)}
+        if request.level is not None:
+            columns["low"], columns["high"] = self.mean_quantiles(f, interval_ends(request.level)).T
+        return columns
 
-    @property
-    def mean_bounds(self) -> tuple[float, float]:
-        """What `mean_draws` cannot pass."""
-        return _BOUNDS[self.scale]
-
-    def centred(self, values: np.ndarray, axis: int) -> np.ndarray:
-        """Values of f as they are reported, where the likelihood leaves a shift along the outputs free."""
-        return values
+    # Words
 
     def describe(self, parameters: Mapping[str, np.ndarray], n_trees: Mapping[str, int]) -> dict[str, str]:
         """Labelled phrases for people, given the parameters' draws and each predictor's number of trees."""
         return {}
 
+    def quantity(self, target_name: str) -> str:
+        """What `mean` predicts, as a label for an axis."""
+        return f"predicted {target_name}"
+
 
 @dataclass(frozen=True)
-class NumericFamily(Family):
+class NumericFamily(Family[Target]):
     """A family for numbers, which a regressor's `family` can name."""
 
+    task = "regression"
+    calibrates_new_groups_apart = True
+    has_squared_loss = True
     takes_exposure: ClassVar[bool] = False
 
     def unsupported(self, y: Any) -> tuple[Any, str]:
         """Which finite values the family cannot give, and what all must be, such as "positive"."""
         return np.zeros(len(y), bool), "a number"
 
-    def suited_to(self, target: Target) -> Self:
-        """With what the training targets decide before any fit, such as bounds on predictions."""
+    def read_outcomes(self, values: RowValues) -> np.ndarray:
+        """Each row's outcome as a number. A value that the family cannot give is refused."""
+        y = finite_numbers(values)
+        is_unsupported, support = self.unsupported(y)
+        values.refuse_rows(is_unsupported, f"is not {support}", f"The model needs that. {DROP_OR_CORRECT}")
+        return y
+
+    def bounded_by(self, target: Target) -> Self:
+        """The family with the bounds that the training targets seem to have, as a part of calibration."""
         return self
 
-    def calibrated(self, f: PredictorDraws, target: Target) -> Self:
-        """With the distribution of a new outcome fitted to these rows, which f should not have seen."""
-        return self
+    def losses(self, draws: OutOfFoldDraws, unit: float) -> np.ndarray:
+        return np.square((self.mean(draws) - draws.target.y) / unit)
+
+    def held_out_scores(
+        self, split: Split, draws: OutOfFoldDraws, fitted: Sequence[Target], *, is_unseen: bool
+    ) -> HeldOut:
+        """Rows that calibrated the family would flatter it, so each half is calibrated on the other."""
+        is_odd = (draws.fold if len(fitted) > 1 else np.arange(draws.n_rows)) % 2 == 1
+        if is_unseen or not is_odd.any():
+            return score_numbers(split, [(self, draws)], fitted)
+        odd, even = draws.take(np.flatnonzero(is_odd)), draws.take(np.flatnonzero(~is_odd))
+        halves = [(self.calibrated(even, even.target), odd), (self.calibrated(odd, odd.target), even)]
+        return score_numbers(split, halves, fitted)
 
     @abstractmethod
     def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
-        """Of a new outcome: (rows, probabilities)."""
+        """Quantiles of a new outcome: (rows, probabilities)."""
 
     @abstractmethod
     def exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
@@ -178,3 +288,20 @@ class NumericFamily(Family):
     @abstractmethod
     def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
         """A new outcome for each row and draw. Rows share a draw's f, so sums over rows are draws too."""
+
+    def mean_exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
+        """The probability that the expected outcome is above a threshold."""
+        return (self.mean_draws(f) > thresholds[:, None]).mean(axis=1)
+
+    def output_columns(self, f: PredictorDraws, request: OutputRequest) -> dict[str, np.ndarray]:
+        columns, probabilities = {"prediction": self.mean(f)}, {}
+        if request.level is not None:
+            probabilities["low"], probabilities["high"] = interval_ends(request.level)
+        probabilities |= {f"quantile_{probability}": probability for probability in request.quantiles}
+        if probabilities:
+            quantiles = self.mean_quantiles if request.of == "mean" else self.quantiles
+            columns |= zip(probabilities, quantiles(f, np.array(list(probabilities.values()))).T, strict=True)
+        if request.above is not None:
+            exceedance = self.mean_exceedance if request.of == "mean" else self.exceedance
+            columns["p_above"] = exceedance(f, np.array([request.above]))
+        return columns

@@ -6,9 +6,11 @@ import numpy as np
 from scipy.special import expit
 
 from hornbeam.errors import InputError
-from hornbeam.forest.families.base import MEAN, Likelihood, Predictor, PredictorDraws, Target
+from hornbeam.forest.families.base import Likelihood
 from hornbeam.forest.families.classes import ClassFamily, log_shares
 from hornbeam.forest.families.polya_gamma import draw_polya_gamma
+from hornbeam.forest.families.predictors import MEAN, Predictor, PredictorDraws
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.working import NORMAL, WorkingResponse, weighted
 
 _MAX_LOG_ODDS = 700.0
@@ -30,7 +32,7 @@ class Bernoulli(ClassFamily):
         return BernoulliLikelihood(target)
 
     def mean(self, f: PredictorDraws) -> np.ndarray:
-        """With one exponential for both classes, each of which keeps its digits near 0."""
+        """Both classes' probabilities come from one exponential, and each keeps its digits near 0."""
         odds = np.minimum(f.predictor_draws()[:, 0], _MAX_LOG_ODDS)
         first = np.exp(odds, out=odds) + 1
         odds *= np.reciprocal(first, out=first)
@@ -45,7 +47,7 @@ class BernoulliLikelihood(Likelihood):
     """Given a row's latent precision p, (y - 1/2) / p is normal about its log odds with that precision."""
 
     def __init__(self, target: Target) -> None:
-        self.weight = target.weight
+        self.weight = target.kernel_weight
         self.predictors, self.offset = {MEAN: Predictor(NORMAL)}, np.diff(log_shares(target, 2))
         n_rows = len(target.y)
         self.logit, self._excess = np.full(n_rows, self.offset[0]), target.y - 0.5

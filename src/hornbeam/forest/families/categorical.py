@@ -1,12 +1,17 @@
 """More than two classes, with a softmax link and gamma leaves (Murray 2021)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from hornbeam.checks import switch
-from hornbeam.forest.families.base import MEAN, Likelihood, Predictor, PredictorDraws, Target
+from hornbeam.forest.families.base import Likelihood
 from hornbeam.forest.families.classes import ClassFamily, log_shares
+from hornbeam.forest.families.predictors import MEAN, Predictor, PredictorDraws
+from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
+from hornbeam.forest.families.scoring.temperature import Cost, softmax_cost
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.working import GAMMA, WorkingResponse
 
 _MIN_LATENT = 1e-30
@@ -31,6 +36,12 @@ class Categorical(ClassFamily):
     def likelihood(self, target: Target) -> "CategoricalLikelihood":
         return CategoricalLikelihood(target, len(self.classes))
 
+    def for_sharpening(self) -> Self:
+        return replace(self, averages_link=True)
+
+    def temperature_cost(self, draws: OutOfFoldDraws) -> Cost:
+        return softmax_cost(draws, averages_link=self.averages_link)
+
     def mean(self, f: PredictorDraws) -> np.ndarray:
         return _softmax(f.predictor_mean()) if self.averages_link else super().mean(f)
 
@@ -42,7 +53,7 @@ class Categorical(ClassFamily):
 
 
 def _softmax(f: np.ndarray) -> np.ndarray:
-    """Along the second axis, in place."""
+    """The softmax along the second axis, in place."""
     f -= f.max(axis=1, keepdims=True)
     return np.divide(np.exp(f, out=f), f.sum(axis=1, keepdims=True), out=f)
 
@@ -51,7 +62,7 @@ class CategoricalLikelihood(Likelihood):
     """Given a gamma latent variable for each row's total rate, the classes are independent Poisson counts."""
 
     def __init__(self, target: Target, n_classes: int) -> None:
-        self.weight, self.offset = target.weight, log_shares(target, n_classes)
+        self.weight, self.offset = target.kernel_weight, log_shares(target, n_classes)
         self.predictors = {MEAN: Predictor(GAMMA, n_outputs=n_classes)}
         self.rate = np.tile(np.exp(self.offset), (len(target.y), 1))  # in proportion to the probabilities
         self._response = WorkingResponse(self.rate, self.weight, target.y.astype(np.int32))

@@ -10,8 +10,8 @@ from scipy.special import betainc, betaln, ndtr, ndtri, xlog1py, xlogy
 
 from hornbeam.checks import real_number
 from hornbeam.display import format_number
-from hornbeam.forest.families.base import PredictorDraws, Target
 from hornbeam.forest.families.log_link import LogLinkFamily
+from hornbeam.forest.families.predictors import PredictorDraws
 from hornbeam.forest.families.quantile_table import (
     check_table,
     evenly_spread,
@@ -19,6 +19,7 @@ from hornbeam.forest.families.quantile_table import (
     smoothed_quantiles,
     value_at,
 )
+from hornbeam.forest.families.target import Target
 
 _MAX_COUNT = 2.0**53  # Past it, a float cannot tell neighbouring counts apart.
 _POWERS = (2.0, 1.5, 1.0)
@@ -38,9 +39,7 @@ class Count(LogLinkFamily):
 
     excess: float = 0.0
     power: float = 2.0
-    scores: np.ndarray | None = (
-        None  # a quantile table of outcomes' normal scores under the negative binomial
-    )
+    scores: np.ndarray | None = None  # a quantile table of held-out counts' normal scores
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,7 +65,9 @@ class Count(LogLinkFamily):
         size = best._size(mean, uncertainty)
         above, from_here = _above(y, mean, size)[:, 0], _above(y - 1, mean, size)[:, 0]
         tails = above + evenly_spread(len(y)) * (from_here - above)
-        return replace(best, scores=smoothed_quantiles(-ndtri(tails.clip(_TAIL, 1 - _TAIL)), target.weights))
+        return replace(
+            best, scores=smoothed_quantiles(-ndtri(tails.clip(_TAIL, 1 - _TAIL)), target.row_weights)
+        )
 
     def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
         """The least count whose distribution function reaches each probability, by bisection."""
@@ -112,17 +113,19 @@ class Count(LogLinkFamily):
         return mean, np.var(draws / mean, axis=1, keepdims=True)
 
     def _size(self, mean: np.ndarray, uncertainty: Any = 0.0) -> np.ndarray:
-        """The floor leaves a Poisson count's variance as it is, to six digits."""
+        """The negative binomial's size. Its cap leaves a Poisson count's variance as it is, to six digits."""
         return 1 / np.maximum(
             uncertainty + self.excess * mean ** (self.power - 2), 1e-6 / np.maximum(mean, 1)
         )
 
     def _predictive(self, f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the size of a new count's negative binomial distribution."""
         mean, uncertainty = self._moments(f)
         return mean, self._size(mean, uncertainty)
 
 
 def _above(count: np.ndarray, mean: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """The probability that a negative binomial count is above `count`."""
     return np.where(count < 0, 1.0, betainc(np.maximum(count, 0) + 1, size, mean / (mean + size)))
 
 

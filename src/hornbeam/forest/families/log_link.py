@@ -11,16 +11,11 @@ from typing import ClassVar, Self
 import numpy as np
 
 from hornbeam.checks import real_number
-from hornbeam.forest.families.base import (
-    MEAN,
-    Likelihood,
-    NumericFamily,
-    Predictor,
-    PredictorDraws,
-    Scale,
-    Target,
-)
+from hornbeam.forest.families.base import Likelihood, NumericFamily, Scale
+from hornbeam.forest.families.predictors import MEAN, Predictor, PredictorDraws
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.working import GAMMA, WorkingResponse, weighted
+from hornbeam.table.rounding import round_up
 
 _TOP_ROWS = 3
 _MAX_TOTAL_WEIGHT = 1e7  # The gains of cuts are rounded by 2e-7 of it.
@@ -30,6 +25,7 @@ _LARGEST = 1e300
 @dataclass(frozen=True)
 class LogLinkFamily(NumericFamily):
     takes_exposure = True
+    needs_calibration = True
     parameters = ("dispersion",)
     least_dispersion: ClassVar[float] = 0.0
 
@@ -48,26 +44,23 @@ class LogLinkFamily(NumericFamily):
         return QuasiPoissonLikelihood(target, self.least_dispersion, dispersion)
 
     def suited_to(self, target: Target) -> Self:
-        """Bounded by the mean of the highest rates, rounded up so that it gives none of them away."""
-        rates = target.y / target.exposure if len(target.exposure) else target.y
+        """Cap the rate at the mean of the highest rates, rounded up so that it gives none of them away."""
+        rates = target.y if target.exposure is None else target.y / target.exposure
         top = float(np.sort(rates)[-_TOP_ROWS:].mean())
-        if top == 0:
-            return self
-        step = 10.0 ** (math.floor(math.log10(top)) - 1)
-        return replace(self, max_rate=step * math.ceil(top / step))
+        return self if top == 0 else replace(self, max_rate=round_up(top, 2))
 
     def mean_draws(self, f: PredictorDraws) -> np.ndarray:
         log_rates = f.predictor_draws()[:, 0].clip(-math.log(_LARGEST), math.log(self.max_rate))
-        return weighted(np.exp(log_rates), f.exposure[:, None])
+        return np.exp(log_rates) if f.exposure is None else np.exp(log_rates) * f.exposure[:, None]
 
 
 class QuasiPoissonLikelihood(Likelihood):
-    """No latent variable is needed: over the dispersion, an outcome is a weight and its mean a rate."""
+    """Gamma leaves fit it directly: an outcome over the dispersion is a weight, and its mean a rate."""
 
     def __init__(self, target: Target, least_dispersion: float, dispersion: float | None) -> None:
         exposure = weighted(np.ones(len(target.y)), target.exposure)
         self._unit = float(target.y.max()) or 1.0  # Dividing keeps extreme targets' squares representable.
-        self._target = target = target._replace(y=target.y / self._unit)
+        self._target = target = replace(target, y=target.y / self._unit)
         self._outcomes = weighted(target.y, target.weight)
         total = self._outcomes.sum() or 0.5  # The half keeps a target of zeros finite.
         rate = total / weighted(exposure, target.weight).sum()
@@ -92,14 +85,14 @@ class QuasiPoissonLikelihood(Likelihood):
         return {"dispersion": self._dispersion * self._unit}
 
     def _estimate_dispersion(self) -> None:
-        """A ratio of sums, which unlike Pearson's mean of ratios is not swayed by a row of tiny mean."""
+        """Use a ratio of sums, which a row of tiny mean cannot sway as it does Pearson's mean of ratios."""
         if self._is_fixed:
             return
         rates, weight = self._response.state[:, 0], self._target.weight
         means = rates * self._dispersion
         squares = np.square(self._outcomes - means)
         self._dispersion = max(
-            float((squares / weight if len(weight) else squares).sum() / means.sum()), self._least
+            float((squares if weight is None else squares / weight).sum() / means.sum()), self._least
         )
         np.divide(means, self._dispersion, out=rates)
         np.divide(self._outcomes, self._dispersion, out=self._response.weight)

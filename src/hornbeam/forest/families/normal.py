@@ -12,16 +12,16 @@ from hornbeam.checks import real_number, switch
 from hornbeam.display import counted, format_number
 from hornbeam.errors import InputError
 from hornbeam.forest.families.base import (
-    MEAN,
+    Calibration,
+    FinalFit,
     Likelihood,
+    NoiseOptions,
     NumericFamily,
-    Predictor,
-    PredictorDraws,
     Scale,
-    Target,
 )
 from hornbeam.forest.families.normal_mixture import mixture_quantiles
-from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.families.predictors import MEAN, VARIANCE, Predictor, PredictorDraws, noise_sds
+from hornbeam.forest.families.priors import ForestDefaults, VariancePrior, standard_variance
 from hornbeam.forest.families.quantile_table import (
     check_table,
     evenly_spread,
@@ -29,11 +29,20 @@ from hornbeam.forest.families.quantile_table import (
     smoothed_quantiles,
     value_at,
 )
+from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.working import GAMMA, NORMAL, WorkingResponse, weighted
 
-VARIANCE = "variance"
+VARIANCE_GAIN = 0.01  # in the log density of a row's error: what a variance forest must add, to be kept
 
+# A variance needs many more rows than a mean, so its trees are small and their leaves large.
+VARIANCE_FOREST = ForestDefaults(
+    10, beta=2, max_depth=10, min_leaf=20, leaf_degrees=math.inf, forest_variance=1
+)
+_NOISE_PRIOR_SD = 0.25  # of the target's standard deviation, for a fit that sets only the prior's degrees
 _MIN_NOISE = 1e-12
+_MIN_HALF_CHAIN, _MAX_MONTE_CARLO_SHARE, _LEAST_SPREAD = 4, 0.4, 0.7
+_AUTOCORRELATION = 2.0  # The halves of one short chain are this much more alike than independent runs.
 _ROWS_FOR_BOUNDS = 30
 _ROWS_AT_A_BOUND, _SHARE_AT_A_BOUND = 5, 0.01
 _NEAR_AN_END = 0.97  # Ages and temperatures also lie between 0 and 100, but seldom stop just short of it.
@@ -50,6 +59,7 @@ class Normal(NumericFamily):
     name = "normal"
     parameters = ("sigma",)
     predictors = (MEAN, VARIANCE)
+    has_normal_noise = True
 
     log: bool = False
     stretch: float = 1.0  # of the mixture about its mean: how files of format 1 were calibrated
@@ -75,18 +85,52 @@ class Normal(NumericFamily):
     def mean_bounds(self) -> tuple[float, float]:
         return max(self.low, super().mean_bounds[0]), self.high
 
+    @property
+    def noise_moves_mean(self) -> bool:
+        return self.log
+
     def unsupported(self, y: Any) -> tuple[Any, str]:
         return (y <= 0, "positive") if self.log else super().unsupported(y)
 
-    def likelihood(
-        self, target: Target, *, noise_varies: bool = False, weights_mean: bool = True
-    ) -> "NormalLikelihood":
-        """The options are those of `HeteroscedasticLikelihood`."""
-        target = target._replace(y=np.log(target.y)) if self.log else target
-        return HeteroscedasticLikelihood(target, weights_mean) if noise_varies else NormalLikelihood(target)
+    def transformed(self, y: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(y, 0)) if self.log else y
 
-    def suited_to(self, target: Target) -> Self:
+    def likelihood(self, target: Target) -> "NormalLikelihood":
+        return NormalLikelihood(replace(target, y=self.transformed(target.y)))
+
+    def model_parts(
+        self, target: Target, noise: NoiseOptions
+    ) -> tuple[Likelihood, dict[str, ForestDefaults]]:
+        if noise.n_variance_trees == 0:
+            likelihood, forests = self.likelihood(target), {}
+        else:
+            target = replace(target, y=self.transformed(target.y))
+            likelihood = HeteroscedasticLikelihood(target, noise.weights_by_precision)
+            forests = {VARIANCE: VARIANCE_FOREST._replace(n_trees=noise.n_variance_trees)}
+        if noise.prior_degrees is not None:
+            variance = _NOISE_PRIOR_SD**2
+            if noise.prior_sd is not None:
+                variance = standard_variance("noise_scale", noise.prior_sd, likelihood.scale)
+            likelihood.noise_prior = VariancePrior(noise.prior_degrees, variance)
+        return likelihood, forests
+
+    def bounded_by(self, target: Target) -> Self:
         return replace(self, low=-_upper_bound(-target.y) + 0.0, high=_upper_bound(target.y))
+
+    def noise_log_density(self, draws: OutOfFoldDraws) -> float:
+        """The errors' mean log density, as Laplace's at its best scale, which outliers sway little."""
+        target, (errors, unit) = draws.target, self.standardised_errors(draws, draws.target.y)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(-target.average(np.log(unit)) - np.log(target.average(np.abs(errors))))
+
+    def calibration(self, draws: OutOfFoldDraws, final: FinalFit) -> Calibration:
+        drops_variance_forest = False
+        if final.may_drop_variance_forest:
+            constant = draws.with_constant_noise()
+            if not self.noise_log_density(draws) - self.noise_log_density(constant) > VARIANCE_GAIN:
+                draws, drops_variance_forest = constant, True
+        family = self.calibrated(draws, draws.target)._without_monte_carlo_error(draws, final)
+        return Calibration(family, drops_variance_forest=drops_variance_forest)
 
     def calibrated(self, f: PredictorDraws, target: Target) -> Self:
         errors, unit = self.standardised_errors(f, target.y)
@@ -100,13 +144,13 @@ class Normal(NumericFamily):
         # The prediction stays the mean. A bias in these rows may not recur, so it counts as more spread.
         bias = target.average(errors)
         widening = math.hypot(1, bias / (math.sqrt(target.average((errors - bias) ** 2)) or 1.0))
-        return replace(self, errors=smoothed_quantiles((errors - bias) * widening, target.weights))
+        return replace(self, errors=smoothed_quantiles((errors - bias) * widening, target.row_weights))
 
     def standardised_errors(self, f: PredictorDraws, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's error in standard deviations of its mixture, and that deviation."""
         middle, unit = (column[:, 0] for column in mixture_moments(f))
         with np.errstate(divide="ignore", invalid="ignore"):
-            return (self._transformed(y) - middle) / unit, unit
+            return (self.transformed(y) - middle) / unit, unit
 
     def mean(self, f: PredictorDraws) -> np.ndarray:
         return super().mean(f) if self.log else f.predictor_mean()[:, 0].clip(self.low, self.high)
@@ -124,10 +168,10 @@ class Normal(NumericFamily):
     def exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
         means, sds = self._mixture(f) if self.errors is None else mixture_moments(f)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            z = (self._transformed(thresholds)[:, None] - means) / sds
+            z = (self.transformed(thresholds)[:, None] - means) / sds
             z = z if self.errors is None else score_of(self.errors, z)
         above = np.where(np.isnan(z), 0, ndtr(-z)).mean(axis=1)  # NaN: no noise, and exactly at the threshold
-        return np.where(thresholds < self.low, 1.0, above * (thresholds < self.high))
+        return np.select([thresholds < self.low, thresholds < self.high], [1.0, above], 0.0)
 
     def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
         means, sds = self._mixture(f)
@@ -138,9 +182,10 @@ class Normal(NumericFamily):
         return self._restored(outcomes)
 
     def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
-        values, sds = self._transformed(y)[:, None], noise_sds(f)
+        values, sds = self.transformed(y)[:, None], noise_sds(f)
         z = (values - f.predictor_draws()[:, 0]) / sds
-        return -(z**2) / 2 - np.log(sds * math.sqrt(2 * math.pi)) - values * self.log
+        densities = -(z**2) / 2 - np.log(sds * math.sqrt(2 * math.pi))
+        return densities - values if self.log else densities
 
     def describe(self, parameters: Mapping[str, np.ndarray], n_trees: Mapping[str, int]) -> dict[str, str]:
         if VARIANCE in n_trees:
@@ -149,21 +194,42 @@ class Normal(NumericFamily):
             noise = f"standard deviation {format_number(parameters['sigma'].mean())}"
         limits = zip(("at least", "at most"), (self.low, self.high), strict=True)
         bounds = [f", {words} {format_number(bound)}" for words, bound in limits if math.isfinite(bound)]
-        return {"family": "".join([self.name, *bounds]), "noise": noise + ", on the log scale" * self.log}
+        if self.log:
+            noise += ", on the log scale"
+        return {"family": "".join([self.name, *bounds]), "noise": noise}
+
+    def _without_monte_carlo_error(self, draws: OutOfFoldDraws, final: FinalFit) -> Self:
+        """Narrow the errors by the Monte Carlo variance of a trial's few draws, as their halves show it.
+
+        The final fit's errors are smaller by that much, and its draws are further apart. Sweeps of deep trees
+        disagree by more than their mean is wrong, and the errors show by how much.
+        """
+        f, half = draws.predictors[MEAN][:, 0], draws.n_draws // 2
+        if self.errors is None or half < _MIN_HALF_CHAIN:
+            return self
+        errors, unit = self.standardised_errors(draws, draws.target.y)
+        gap = (f[:, :half].mean(axis=1) - f[:, half:].mean(axis=1)) / unit
+        monte_carlo_variance = np.mean(gap**2) / 4 * (_AUTOCORRELATION if draws.n_chains == 1 else 1)
+        monte_carlo_variance *= max(0, 1 - draws.n_draws / final.n_draws)  # The final fit keeps some of it.
+        squares = np.mean(errors**2)
+        share = min(monte_carlo_variance / (squares or 1), _MAX_MONTE_CARLO_SHARE)
+        factor = math.sqrt((1 - share) / (1 + monte_carlo_variance))
+        spread = (
+            float(np.clip(factor * math.sqrt(squares), _LEAST_SPREAD, 1)) if final.has_deep_trees else 1.0
+        )
+        return replace(self, errors=factor * self.errors, spread=spread)
 
     def _mixture(self, f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
         """Each draw's mean and standard deviation for the outcome, or its log."""
         return _stretched(f.predictor_draws()[:, 0], self.stretch), self.stretch * noise_sds(f)
 
-    def _transformed(self, y: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(y, 0)) if self.log else y
-
     def _restored(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `transformed`, within the outcome's bounds."""
         return (np.exp(values) if self.log else values).clip(self.low, self.high)
 
 
 def _stretched(draws: np.ndarray, factor: float) -> np.ndarray:
-    """About each row's mean, in place."""
+    """Multiply the draws' distances from their row's mean by a factor, in place."""
     if factor != 1:
         middle = draws.mean(axis=1, keepdims=True)
         draws -= middle
@@ -173,7 +239,7 @@ def _stretched(draws: np.ndarray, factor: float) -> np.ndarray:
 
 
 def _upper_bound(y: np.ndarray) -> float:
-    """A value at which outcomes pile up, or the end of the sign, proportion or percentage that they are."""
+    """The value at which outcomes pile up, if any; or 0, 1 or 100 for negatives, shares or percentages."""
     top = float(y.max())
     if len(y) < _ROWS_FOR_BOUNDS:
         return math.inf
@@ -195,22 +261,16 @@ def mixture_moments(f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
     return middle, size * np.sqrt(variance)[:, None]
 
 
-def noise_sds(f: PredictorDraws) -> np.ndarray:
-    """(rows, draws), or (1, draws) where the noise is the same everywhere."""
-    sigma = f.parameters["sigma"]
-    return sigma * np.exp(f.predictor_draws(VARIANCE)[:, 0] / 2) if f.has(VARIANCE) else np.atleast_2d(sigma)
-
-
 class NormalLikelihood(Likelihood):
-    """Works on the standardised target. `noise` and `noise_prior` are of a variance on that scale."""
+    """The likelihood of the standardised target. `noise` is the noise's variance on that scale."""
 
     def __init__(self, target: Target) -> None:
         standard, centre, self.scale = _standardise(target)
         self.predictors = {MEAN: Predictor(NORMAL, self.scale)}
         self.offset = np.array([centre])
         self.noise, self.noise_prior = 1.0, VariancePrior(degrees=3, scale=0.01)
-        self.response = WorkingResponse(standard[:, None].copy(), target.weight)
-        self._count = float(target.weight.sum()) if len(target.weight) else len(standard)
+        self.response = WorkingResponse(standard[:, None].copy(), target.kernel_weight)
+        self._count = len(standard) if target.weight is None else float(target.weight.sum())
 
     def augment(self, predictor: str, rng: np.random.Generator) -> tuple[WorkingResponse, float]:
         return self.response, self.noise
@@ -223,7 +283,7 @@ class NormalLikelihood(Likelihood):
 
     def _draw_noise(self, weight: np.ndarray, rng: np.random.Generator) -> None:
         residual = self.response.state[:, 0]
-        # Not a dot product: BLAS would add in an order that depends on its number of threads.
+        # A dot product would go through BLAS, which adds in an order that depends on its number of threads.
         squares = float(np.einsum("i,i", weighted(residual, weight), residual))
         self.noise = max(self.noise_prior.draw(self._count, squares, rng), _MIN_NOISE)
 
@@ -231,31 +291,31 @@ class NormalLikelihood(Likelihood):
 class HeteroscedasticLikelihood(NormalLikelihood):
     """A row's noise has the variance `noise / precision`, and its precision is a product of gamma leaves.
 
-    The terms of f weight rows by their precision, which gives the posterior, only with `weights_mean`.
+    With `weights_by_precision`, the terms of f weight each row by its precision, which gives the posterior.
     Otherwise they are fitted as for constant noise.
     """
 
-    def __init__(self, target: Target, weights_mean: bool) -> None:
+    def __init__(self, target: Target, weights_by_precision: bool) -> None:
         super().__init__(target)
         self.predictors = {**self.predictors, VARIANCE: Predictor(GAMMA, scale=-1.0)}
         n_rows = len(target.y)
-        self.precision, self._weights_mean = np.ones(n_rows), weights_mean
+        self.precision, self._weights_by_precision = np.ones(n_rows), weights_by_precision
         self._of_precision = WorkingResponse(
             np.empty((n_rows, 1)), weighted(np.full(n_rows, 0.5), target.weight)
         )
-        self._of_mean = self.response._replace(weight=np.empty(n_rows)) if weights_mean else self.response
+        self._of_mean = (
+            self.response._replace(weight=np.empty(n_rows)) if weights_by_precision else self.response
+        )
         self._rate_before = np.empty(n_rows)
 
     def augment(self, predictor: str, rng: np.random.Generator) -> tuple[WorkingResponse, float]:
-        squares, repeats = (
-            np.square(self.response.state[:, 0]) + _MIN_NOISE * self.noise,
-            self.response.weight,
-        )
+        squares = np.square(self.response.state[:, 0]) + _MIN_NOISE * self.noise
+        repeats = self.response.weight
         if predictor == VARIANCE:
             rate, half, _ = self._of_precision
             rate[:, 0] = self._rate_before[:] = half * squares * self.precision / self.noise
             return self._of_precision, 1.0
-        if self._weights_mean:
+        if self._weights_by_precision:
             self._of_mean.weight[:] = weighted(self.precision, repeats)
             return self._of_mean, self.noise
         squares = weighted(squares, repeats)
@@ -268,7 +328,7 @@ class HeteroscedasticLikelihood(NormalLikelihood):
 
 
 def _standardise(target: Target) -> tuple[np.ndarray, float, float]:
-    """z, a centre and a scale with y = centre + scale z. A constant target has the scale 0."""
+    """Find z, a centre and a scale such that y = centre + scale z. A constant target has the scale 0."""
     y = target.y
     if y.min() == y.max():
         return np.zeros(len(y)), float(y[0]), 0.0

@@ -48,7 +48,7 @@ class _Mixture(NamedTuple):
 
 
 def mixture_quantiles(means: np.ndarray, sds: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """(rows, probabilities) from means (rows, draws) and standard deviations (rows or 1, draws)."""
+    """Each row's quantiles, from its normals' means (rows, draws) and deviations (rows or 1, draws)."""
     out, n_draws = np.empty((len(means), len(probabilities))), means.shape[1]
     present = (np.arange(n_draws + -n_draws % LANES) < n_draws).astype(np.float64)
     centres, padded_sds, sharpness = np.zeros((3, len(present)))

@@ -10,10 +10,14 @@ import numpy as np
 from scipy.special import expit, logit
 
 from hornbeam.checks import whole_number
-from hornbeam.forest.families.base import MEAN, Likelihood, Predictor, PredictorDraws, Target
+from hornbeam.forest.families.base import Likelihood
 from hornbeam.forest.families.classes import ClassFamily, log_shares
 from hornbeam.forest.families.polya_gamma import draw_polya_gamma
-from hornbeam.forest.families.priors import slice_sample
+from hornbeam.forest.families.predictors import MEAN, Predictor, PredictorDraws
+from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
+from hornbeam.forest.families.scoring.temperature import Cost, cutpoint_cost
+from hornbeam.forest.families.slice_sampling import slice_sample
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.working import NORMAL, WorkingResponse
 
 CUT_VARIANCE = 100.0  # of each cutpoint's normal prior
@@ -40,18 +44,21 @@ class Ordinal(ClassFamily):
         return tuple(f"gap_{number}" for number in range(1, len(self.classes) - 1))
 
     def suited_to(self, target: Target) -> Self:
-        """Anchored in the middle. A rare class's cutpoint is vague, and the others would wander with it."""
+        """Anchor the middle cutpoint. A rare class's is vague, and the others would drift with it."""
         return replace(self, anchor=int(np.abs(_first_cutpoints(target, len(self.classes))).argmin()))
 
     def likelihood(self, target: Target) -> "OrdinalLikelihood":
         return OrdinalLikelihood(target, self)
+
+    def temperature_cost(self, draws: OutOfFoldDraws) -> Cost:
+        return cutpoint_cost(self, draws)
 
     def mean_draws(self, f: PredictorDraws) -> np.ndarray:
         logits = f.predictor_draws()
         gaps = np.stack([np.atleast_2d(f.parameters[name]) for name in self.parameters], axis=1)
         cuts = np.cumsum(np.pad(gaps, ((0, 0), (1, 0), (0, 0))), axis=1)
         logits = logits - (cuts - cuts[:, self.anchor, None])
-        # As a product, which unlike a difference keeps its digits where a class is all but impossible.
+        # A product, unlike a difference, keeps its digits where a class is all but impossible.
         chances = np.ones((len(logits), len(self.classes), logits.shape[2]))
         chances[:, 1:-1] = -np.expm1(-gaps)
         chances[:, 1:] *= expit(logits)
@@ -63,8 +70,10 @@ class Ordinal(ClassFamily):
 
 
 class OrdinalLikelihood(Likelihood):
-    """A class's probability is that of being above one cutpoint, times that of being below the next, times a
-    factor of their gap alone. So a row has a Polya-Gamma variable at each of its class's *bounds*.
+    """Each row has a Polya-Gamma variable at each of the one or two cutpoints that bound its class.
+
+    A class's probability is that of being above one cutpoint, times that of being below the next, times a
+    factor that depends only on their gap.
     """
 
     def __init__(self, target: Target, family: Ordinal) -> None:
@@ -75,9 +84,9 @@ class OrdinalLikelihood(Likelihood):
         self.f = np.full(len(y), self.offset[0])
         above, below = np.flatnonzero(y > 0), np.flatnonzero(y < n_classes - 1)
         self._row, self._cut = np.concatenate([above, below]), np.concatenate([y[above] - 1, y[below]])
-        self._weight = target.weights[self._row]
+        self._weight = target.row_weights[self._row]
         self._excess = self._weight * np.repeat([0.5, -0.5], [len(above), len(below)])
-        self._counts = (np.bincount(y, target.weights, n_classes) + PRIOR_ROWS).tolist()
+        self._counts = (np.bincount(y, target.row_weights, n_classes) + PRIOR_ROWS).tolist()
         self._latent, self._pseudo_data = np.empty(len(self._row)), np.empty(len(y))
         self._response = WorkingResponse(np.empty((len(y), 1)), np.empty(len(y)))
 

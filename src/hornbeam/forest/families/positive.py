@@ -8,9 +8,11 @@ import numpy as np
 from scipy.special import expit, log_expit, ndtr, ndtri
 
 from hornbeam.errors import InputError
-from hornbeam.forest.families.base import MEAN, Likelihood, PredictorDraws, Target
+from hornbeam.forest.families.base import Likelihood, NoiseOptions
 from hornbeam.forest.families.bernoulli import BernoulliLikelihood
 from hornbeam.forest.families.log_link import LogLinkFamily
+from hornbeam.forest.families.predictors import MEAN, PredictorDraws
+from hornbeam.forest.families.priors import ForestDefaults
 from hornbeam.forest.families.quantile_table import (
     SCORES,
     check_table,
@@ -19,10 +21,12 @@ from hornbeam.forest.families.quantile_table import (
     smoothed_quantiles,
     value_at,
 )
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.working import WorkingResponse
 
 ZERO = "zero"
 
+_ZERO_FOREST = ForestDefaults(20, beta=1, max_depth=10, min_leaf=5, leaf_degrees=3, forest_variance=3)
 _ROWS_FOR_ZERO_FOREST = 30  # of zeros, and of other outcomes
 _MIN_ROWS = 3
 _NEWTON_STEPS = 12
@@ -32,7 +36,7 @@ _GRID = np.linspace(-5, 5, 41)  # of normal scores, for means
 
 
 class _Hurdle(NamedTuple):
-    """Each is (rows, 1)."""
+    """The parameters of each row's distribution, each as (rows, 1)."""
 
     zero_odds: np.ndarray  # the log odds of a zero
     centre: np.ndarray  # of the log of another outcome
@@ -52,9 +56,7 @@ class Positive(LogLinkFamily):
     predictors = (MEAN, ZERO)
 
     learns_zeros: bool = False  # `ZERO` has a forest: the log odds of a zero, up to a constant.
-    spans: np.ndarray = field(
-        default_factory=lambda: np.zeros((2, 2))
-    )  # the two inputs' lows, and their highs
+    spans: np.ndarray = field(default_factory=lambda: np.zeros((2, 2)))  # the two inputs' lows, then highs
     # For the log odds, the centre and the log unit: an intercept at the spans' middle, and two slopes.
     lines: np.ndarray = field(default_factory=lambda: np.array([[_NEVER, 0, 0], [-0.5, 0, 0], [0, 0, 0]]))
     errors: np.ndarray = field(default_factory=SCORES.copy)
@@ -78,10 +80,20 @@ class Positive(LogLinkFamily):
         of_mean = super().likelihood(target, dispersion=dispersion)
         if not self.learns_zeros:
             return of_mean
-        return _WithZeros(of_mean, BernoulliLikelihood(target._replace(y=(target.y == 0).astype(np.int32))))
+        return _WithZeros(of_mean, BernoulliLikelihood(replace(target, y=(target.y == 0).astype(np.int32))))
+
+    def model_parts(
+        self, target: Target, noise: NoiseOptions
+    ) -> tuple[Likelihood, dict[str, ForestDefaults]]:
+        likelihood, _ = super().model_parts(target, noise)
+        return likelihood, {ZERO: _ZERO_FOREST} if self.learns_zeros else {}
 
     def calibrated(self, f: PredictorDraws, target: Target) -> Self:
-        inputs, weight, is_zero = self._inputs(f), target.weights / target.weights.mean(), target.y == 0
+        inputs, weight, is_zero = (
+            self._inputs(f),
+            target.row_weights / target.row_weights.mean(),
+            target.y == 0,
+        )
         found = replace(self, spans=np.quantile(inputs, [0.005, 0.995], axis=0), lines=type(self)().lines)
         design, lines = found._design(inputs), found.lines
         if is_zero.any():
@@ -89,11 +101,15 @@ class Positive(LogLinkFamily):
         if np.count_nonzero(~is_zero) < _MIN_ROWS:
             return found
         design, weight = design[~is_zero], weight[~is_zero]
-        ratios = np.log(target.y[~is_zero]) - inputs[~is_zero, 0] + log_expit(-_times(design, lines[0]))
+        ratios = (
+            np.log(target.y[~is_zero]) - inputs[~is_zero, 0] + log_expit(-_linear_values(design, lines[0]))
+        )
         lines[1] = _ridge_fit(design, ratios, weight)
-        errors = ratios - _times(design, lines[1])
+        errors = ratios - _linear_values(design, lines[1])
         lines[2] = _ridge_fit(design, np.log(np.abs(errors) + 0.2 * np.abs(errors).mean() + 1e-12), weight)
-        return replace(found, errors=smoothed_quantiles(errors / np.exp(_times(design, lines[2])), weight))
+        return replace(
+            found, errors=smoothed_quantiles(errors / np.exp(_linear_values(design, lines[2])), weight)
+        )
 
     def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
         return self._quantiles(self._hurdle(self._inputs(f)[:, None]), 1 - probabilities)
@@ -105,7 +121,7 @@ class Positive(LogLinkFamily):
         return np.where(thresholds < 0, 1.0, expit(-zero_odds) * ndtr(-scores))
 
     def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
-        """Scaled to have each draw's mean, which a long tail's quantiles give only roughly."""
+        """Scale the outcomes to have each draw's mean, which a long tail's quantiles give only roughly."""
         means, hurdle = self.mean_draws(f), self._hurdle(self._inputs(f)[:, None])
         amounts = np.exp(hurdle.centre + hurdle.unit * value_at(self.errors, _GRID))
         amount = np.average(amounts, axis=1, weights=np.exp(-(_GRID**2) / 2), keepdims=True)
@@ -122,7 +138,7 @@ class Positive(LogLinkFamily):
         return np.where(y[:, None] > 0, log_expit(-zero_odds) + density, log_expit(zero_odds))
 
     def describe(self, parameters: Mapping[str, np.ndarray], n_trees: Mapping[str, int]) -> dict[str, str]:
-        zeros = ", zeros among them" * bool(self.lines[0, 0] > _NEVER)
+        zeros = ", zeros among them" if self.lines[0, 0] > _NEVER else ""
         return {"family": f"positive amounts{zeros}: columns multiply the expected amount"}
 
     def _inputs(self, f: PredictorDraws) -> np.ndarray:
@@ -134,7 +150,7 @@ class Positive(LogLinkFamily):
 
     def _hurdle(self, inputs: np.ndarray) -> _Hurdle:
         design = self._design(inputs)
-        zero_odds, centre, log_unit = (_times(design, line) for line in self.lines)
+        zero_odds, centre, log_unit = (_linear_values(design, line) for line in self.lines)
         return _Hurdle(zero_odds, inputs[..., 0] - log_expit(-zero_odds) + centre, np.exp(log_unit))
 
     def _quantiles(self, hurdle: _Hurdle, tails: np.ndarray) -> np.ndarray:
@@ -159,12 +175,13 @@ class _WithZeros(Likelihood):
         return self._parts[MEAN].parameters()
 
 
-def _times(design: np.ndarray, line: np.ndarray) -> np.ndarray:
-    """Not a matrix product, whose rounding would depend on the rows beside each row."""
+def _linear_values(design: np.ndarray, line: np.ndarray) -> np.ndarray:
+    """Each row's value on a line. A matrix product's rounding would depend on the rows beside each row."""
     return (design * line).sum(axis=-1)
 
 
 def _ridge_fit(design: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Fit a line by weighted least squares, with its two slopes shrunk toward 0."""
     products = np.einsum("i,ij,ik->jk", weight, design, design)
     spreads = products.diagonal() - products[0] ** 2 / products[0, 0]
     penalty = np.diag((spreads * _PRIOR_ROWS / len(y) + 0.5) * [0, 1, 1])
@@ -172,10 +189,10 @@ def _ridge_fit(design: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndar
 
 
 def _logistic_fit(design: np.ndarray, happened: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """By reweighted least squares, with the labels drawn in a little so that the fit stays finite."""
+    """Fit log odds by reweighted least squares. The labels are smoothed, so that the fit stays finite."""
     labels, line = (happened * len(design) + 0.1) / (len(design) + 0.2), np.zeros(design.shape[1])
     for _ in range(_NEWTON_STEPS):
-        chance = expit(odds := _times(design, line).clip(-30, 30))
+        chance = expit(odds := _linear_values(design, line).clip(-30, 30))
         curvature = chance * (1 - chance)
         line = _ridge_fit(design, odds + (labels - chance) / curvature, weight * curvature)
     return line

@@ -1,16 +1,18 @@
-"""Priors on variances, and draws from their conditional posteriors."""
+"""Priors on variances and on forests, and draws from the variances' conditional posteriors."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.errors import InputError
+
 _LEAST_VARIANCE = 1e-12
+_WIDEST_SCALE_RATIO = 1e6
 
 
 class VariancePrior(NamedTuple):
-    """Scaled inverse chi-squared, cut off at `most`. Infinite `degrees` fix the variance at `scale`."""
+    """A scaled inverse chi-squared prior, cut off at `most`. Infinite `degrees` fix it at `scale`."""
 
     degrees: float
     scale: float
@@ -21,13 +23,13 @@ class VariancePrior(NamedTuple):
         return self.degrees == math.inf
 
     def log_density(self, log_variance: float) -> float:
-        """Of the variance's logarithm, up to a constant."""
+        """The log density of the variance's logarithm, up to a constant."""
         if log_variance > math.log(self.most):
             return -math.inf
         return -self.degrees / 2 * (log_variance + self.scale * math.exp(-log_variance))
 
     def draw(self, count: float, squares: float, rng: np.random.Generator) -> float:
-        """The variance, given `count` centred normal values with this sum of squares.
+        """Draw the variance, given `count` centred normal values with this sum of squares.
 
         With a `most`, the degrees and the count must add up to more than 2.
         """
@@ -35,13 +37,40 @@ class VariancePrior(NamedTuple):
             return self.scale
         shape, rate = (self.degrees + count) / 2, (self.degrees * self.scale + squares) / 2
         gamma, least = rng.standard_gamma(shape), rate / self.most
-        while gamma < least:  # The gamma's tail, by rejection from an exponential.
+        while gamma < least:  # Draw from the gamma's tail, by rejection from an exponential.
             slope = (least - shape + math.sqrt((least - shape) ** 2 + 4 * least)) / (2 * least)
             proposal = least + rng.standard_exponential() / slope
             ratio = proposal * (1 - slope) / (shape - 1)
             if rng.standard_exponential() > (shape - 1) * (ratio - 1 - math.log(ratio)):
                 gamma = proposal
         return rate / gamma
+
+
+class ForestDefaults(NamedTuple):
+    """The size and the priors of a forest that the user's options do not shape."""
+
+    n_trees: int
+    beta: float  # A node splits with the prior probability alpha (1 + depth)^-beta.
+    max_depth: int
+    min_leaf: int
+    leaf_degrees: float  # of the prior on a leaf's variance; infinite if that variance is not sampled
+    forest_variance: float  # the scale of that prior, times the number of trees
+    alpha: float = 0.95
+
+    @property
+    def leaf_prior(self) -> VariancePrior:
+        return VariancePrior(self.leaf_degrees, self.forest_variance / self.n_trees)
+
+
+def standard_variance(option: str, deviation: float, scale: float) -> float:
+    """Turn an option's standard deviation, in the units of f, into a variance on the sampler's scale."""
+    ratio = deviation / (scale or deviation)
+    if not 1 / _WIDEST_SCALE_RATIO <= ratio <= _WIDEST_SCALE_RATIO:
+        raise InputError(
+            f"{option} is {deviation:g}, over a million times more or less than the target's scale, "
+            f"{scale:.3g}. Give it in the target's units."
+        )
+    return ratio**2
 
 
 def draw_half_cauchy_variance(
@@ -54,17 +83,3 @@ def draw_half_cauchy_variance(
     rate = rng.standard_exponential() / (1 / variance + 1 / unit)
     new = (rate + float(np.square(values).sum()) / 2) / rng.standard_gamma((values.size + 1) / 2)
     return max(new, _LEAST_VARIANCE * unit)
-
-
-def slice_sample(
-    log_density: Callable[[float], float], x: float, width: float, rng: np.random.Generator
-) -> float:
-    """One step of slice sampling from `x`, shrinking an interval of a fixed `width` (Neal 2003)."""
-    floor = log_density(x) - rng.standard_exponential()
-    low = x - width * rng.random()
-    high = low + width
-    while True:
-        proposal = low + (high - low) * rng.random()
-        if proposal == x or log_density(proposal) >= floor:
-            return proposal
-        low, high = (proposal, high) if proposal < x else (low, proposal)

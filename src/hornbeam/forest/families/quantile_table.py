@@ -20,7 +20,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 def smoothed_quantiles(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The table for a new value: a local linear fit to the normal probability plot of those seen.
+    """The quantile table of a new value: a local linear fit to the normal probability plot of those seen.
 
     It is read at Student's quantiles in place of the normal's, which allows for how few they were.
     """
@@ -38,15 +38,17 @@ def smoothed_quantiles(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     distance = plotted - middle[:, None]
     slope = (kernel * distance * values).sum(axis=1) / ((kernel * distance**2).sum(axis=1) + 1e-12)
     table = np.sort((kernel * values).sum(axis=1) + slope * (wanted - middle))
-    return table + 1e-9 * (1 + np.abs(table).max()) * SCORES  # Strictly rising, so that it has an inverse.
+    return table + 1e-9 * (1 + np.abs(table).max()) * SCORES  # An inverse needs it to rise strictly.
 
 
 def value_at(table: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    return _along(SCORES, table, scores)
+    """The table's quantiles at these normal scores."""
+    return _piecewise_linear(SCORES, table, scores)
 
 
 def score_of(table: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return _along(table, SCORES, values)
+    """The normal scores of these values: the inverse of `value_at`."""
+    return _piecewise_linear(table, SCORES, values)
 
 
 def log_density(table: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -65,6 +67,6 @@ def check_table(table: Any) -> None:
         raise InputError(f"A table of quantiles must hold {len(SCORES)} rising numbers.")
 
 
-def _along(xs: np.ndarray, ys: np.ndarray, x: np.ndarray) -> np.ndarray:
+def _piecewise_linear(xs: np.ndarray, ys: np.ndarray, x: np.ndarray) -> np.ndarray:
     piece = np.searchsorted(xs[1:-1], x)
     return ys[piece] + (x - xs[piece]) * (np.diff(ys) / np.diff(xs))[piece]

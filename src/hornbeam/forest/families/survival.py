@@ -1,7 +1,7 @@
 """Durations that may be censored: proportional hazards, with a baseline that is constant in each period."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,9 +9,16 @@ import numpy as np
 
 from hornbeam.checks import real_number
 from hornbeam.display import counted, format_number
-from hornbeam.errors import InputError
-from hornbeam.forest.families.base import MEAN, Family, Likelihood, Predictor, PredictorDraws, Scale, Target
+from hornbeam.errors import InputError, warn
+from hornbeam.forest.families.base import Family, Likelihood, OutputRequest, Scale
+from hornbeam.forest.families.predictors import MEAN, Predictor, PredictorDraws
+from hornbeam.forest.families.scoring.durations import score_survival
+from hornbeam.forest.families.scoring.held_out import HeldOut, Split
+from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
+from hornbeam.forest.families.target import SurvivalTarget
 from hornbeam.forest.families.working import GAMMA, WorkingResponse
+from hornbeam.forest.quantiles import draw_quantiles, interval_ends
+from hornbeam.table.rounding import round_up
 
 PRIOR_EVENTS = 0.5  # Each period's hazard has a gamma prior, worth so many events at the overall rate.
 
@@ -22,10 +29,11 @@ _MAX_LOG_RATIO = 50.0
 
 
 @dataclass(frozen=True)
-class Survival(Family):
+class Survival(Family[SurvivalTarget]):
     """A row's hazard is exp(f) times the period's. f averages 0 over the training rows."""
 
     name = "survival"
+    task = "survival"
 
     edges: np.ndarray = field(default_factory=lambda: np.empty(0))  # the ends of all periods but the last
     follow_up: float = 1.0  # Hardly any row was observed for longer.
@@ -45,24 +53,35 @@ class Survival(Family):
     def scale(self) -> Scale:
         return "log"
 
-    def suited_to(self, target: Target) -> Self:
-        """Periods with about equally many events. Their ends keep only two digits of any row's time."""
+    def suited_to(self, target: SurvivalTarget) -> Self:
+        """Choose periods with about equally many events. Their ends keep only two digits of a time."""
         times = target.y[target.event]
         n_periods = min(round(2 * len(times) ** (1 / 3)), len(times) // _EVENTS_PER_PERIOD, _MAX_PERIODS)
-        follow_up = rounded_up(np.sort(target.y)[-_ROWS_FOLLOWED:][0] or target.y.max())
+        follow_up = round_up(np.sort(target.y)[-_ROWS_FOLLOWED:][0] or target.y.max(), 2)
         # The last quantile parts the events from any later time in which there were none.
         ends = np.quantile(times, np.arange(1, n_periods + 1) / max(n_periods, 1), method="inverted_cdf")
-        edges = np.unique([rounded_up(end) for end in ends if end > 0])
+        edges = np.unique([round_up(end, 2) for end in ends if end > 0])
         return replace(self, edges=edges[edges < follow_up], follow_up=follow_up)
 
-    def likelihood(self, target: Target) -> "SurvivalLikelihood":
+    def likelihood(self, target: SurvivalTarget) -> "SurvivalLikelihood":
         return SurvivalLikelihood(target, self)
+
+    def losses(self, draws: OutOfFoldDraws, unit: float) -> np.ndarray:
+        """Log losses. The unit brings the density of times of any scale near a probability's size."""
+        target = draws.target
+        densities = self.log_likelihood(draws, np.column_stack([target.y, target.event])).mean(axis=1)
+        return -densities - target.event * math.log(unit)
+
+    def held_out_scores(
+        self, split: Split, draws: OutOfFoldDraws, fitted: Sequence[SurvivalTarget], *, is_unseen: bool
+    ) -> HeldOut | None:
+        return score_survival(split, self, draws, fitted)
 
     def mean(self, f: PredictorDraws) -> np.ndarray:
         return np.exp(f.predictor_mean()[:, 0])
 
     def mean_draws(self, f: PredictorDraws) -> np.ndarray:
-        """Of the hazard ratio."""
+        """Draws of the hazard ratio."""
         return np.exp(f.predictor_draws()[:, 0].clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO))
 
     def baseline(self, f: PredictorDraws, times: float | np.ndarray) -> np.ndarray:
@@ -70,14 +89,47 @@ class Survival(Family):
         spent = np.clip(np.reshape(times, (-1, 1)) - np.append(0, self.edges), 0, self._lengths())
         return (spent[:, :, None] * self._hazards(f)).sum(axis=1)
 
-    def time_to(self, f: PredictorDraws, cumulative_hazard: float) -> np.ndarray:
-        """When each row's cumulative hazard reaches a value, in each draw: (rows, draws)."""
-        left = cumulative_hazard / self.mean_draws(f)
-        time = np.zeros_like(left)
+    def curves(
+        self, f: PredictorDraws, times: np.ndarray, probabilities: Sequence[float] | np.ndarray = ()
+    ) -> np.ndarray:
+        """The chance of no event by each time, and then its quantiles: (rows, times, 1 + quantiles)."""
+        ratios = self.mean_draws(f)
+        found = np.empty((len(ratios), len(times), 1 + len(probabilities)))
+        for place, time in enumerate(times):
+            draws = np.exp(-ratios * self.baseline(f, time))
+            found[:, place, 0] = draws.mean(axis=1)
+            if len(probabilities):
+                found[:, place, 1:] = draw_quantiles(draws, np.array(probabilities), (0, 1))
+        return found
+
+    def median_times(self, f: PredictorDraws, probabilities: Sequence[float] | np.ndarray = ()) -> np.ndarray:
+        """The median time and its quantiles: (rows, 1 + quantiles). Past the follow-up, each is infinite."""
+        hazard_left = math.log(2) / self.mean_draws(f)
+        draws = np.zeros_like(hazard_left)
         for length, hazard in zip(self._lengths(), self._hazards(f).transpose(1, 0, 2), strict=True):
-            time += np.minimum(left / hazard, length)
-            left = np.maximum(left - length * hazard, 0)
-        return time
+            draws += np.minimum(hazard_left / hazard, length)
+            hazard_left = np.maximum(hazard_left - length * hazard, 0)
+        found = draw_quantiles(draws, np.array([0.5, *probabilities]), (0, math.inf))
+        return np.where(found > self.follow_up, np.inf, found)
+
+    def warn_if_late(self, times: np.ndarray) -> None:
+        if times.max(initial=0) > self.follow_up:
+            warn(
+                f"The fitted rows were followed until about {format_number(self.follow_up)}. "
+                "Later chances assume that the last hazard goes on."
+            )
+
+    def output_columns(self, f: PredictorDraws, request: OutputRequest) -> dict[str, np.ndarray]:
+        ends = [] if request.level is None else interval_ends(request.level).tolist()
+        sides = [] if request.level is None else ["low", "high"]
+        columns = super().output_columns(f, request)
+        names = ["median", *(f"{side}_median" for side in sides)]
+        columns |= zip(names, self.median_times(f, ends).T, strict=True)
+        chances = 1 - self.curves(f, np.array(request.times), ends[::-1])
+        for place, time in enumerate(request.times):
+            names = [f"{start}_event_by_{time:.12g}" for start in ("p", *sides)]
+            columns |= zip(names, chances[:, place].T, strict=True)
+        return columns
 
     def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
         """`y` is (rows, 2): the duration, and 1 if it ended in the event."""
@@ -92,21 +144,24 @@ class Survival(Family):
             "follow-up": f"to about {format_number(self.follow_up)}, in {periods}",
         }
 
+    def quantity(self, target_name: str) -> str:
+        return "hazard, against a typical row's"
+
     def _lengths(self) -> np.ndarray:
         return np.diff(self.edges, prepend=0, append=np.inf)
 
     def _hazards(self, f: PredictorDraws) -> np.ndarray:
-        """(rows or 1, periods, draws)."""
+        """The draws of the baseline hazard: (rows or 1, periods, draws)."""
         hazards = np.stack([np.atleast_2d(f.parameters[name]) for name in self.parameters], axis=1)
         return np.maximum(hazards, np.finfo(float).tiny ** 0.5)
 
 
 class SurvivalLikelihood(Likelihood):
-    """Poisson's, with the event as the count and the baseline's cumulative hazard as the exposure."""
+    """A Poisson likelihood, with the event as the count and the baseline's cumulative hazard as exposure."""
 
-    def __init__(self, target: Target, family: Survival) -> None:
+    def __init__(self, target: SurvivalTarget, family: Survival) -> None:
         self.predictors, self.offset = {MEAN: Predictor(GAMMA)}, np.zeros(1)
-        self._family, self._weight = family, target.weights
+        self._family, self._weight = family, target.row_weights
         starts = np.append(0, family.edges) / family.follow_up
         times = np.maximum(_time_at_risk(target) / family.follow_up, _LEAST_TIME)
         self._period = np.searchsorted(starts[1:], times)
@@ -137,23 +192,15 @@ class SurvivalLikelihood(Likelihood):
         return dict(zip(self._family.parameters, hazards.tolist(), strict=True))
 
     def _rates(self) -> np.ndarray:
-        """Of the hazards' gamma posteriors: the time at risk in each period, with rows counted by exp(f)."""
+        """The rates of the hazards' gamma posteriors: each period's time at risk, weighted by exp(f)."""
         risk, n_periods = self._weight * self.ratio, len(self._events)
         later = np.cumsum(np.bincount(self._period, risk, n_periods)[::-1])[-2::-1]
         inside = np.bincount(self._period, risk * self._spent, n_periods)
         return PRIOR_EVENTS / self._overall + inside + np.append(later * self._lengths, 0)
 
 
-def rounded_up(time: float) -> float:
-    """To two significant digits."""
-    nearest = float(f"{time:.1e}")
-    return (
-        nearest if nearest >= time else float(f"{nearest + 10.0 ** (math.floor(math.log10(time)) - 1):.1e}")
-    )
-
-
-def _time_at_risk(target: Target) -> np.ndarray:
-    """Times in whole years or months tie. Such events happened, on average, halfway from the time before."""
+def _time_at_risk(target: SurvivalTarget) -> np.ndarray:
+    """Each row's duration. A tied event, as in whole years, is moved halfway back to the time before."""
     times, place = np.unique(target.y, return_inverse=True)
-    is_tied = target.event & (np.bincount(place, target.weights)[place] > target.weights)
+    is_tied = target.event & (np.bincount(place, target.row_weights)[place] > target.row_weights)
     return target.y - is_tied * np.diff(times, prepend=0)[place] / 2

@@ -16,9 +16,12 @@ import numpy as np
 
 NORMAL, GAMMA = range(2)
 
+# A kernel is compiled for each type of argument, so "no weights" reaches it as an empty array.
+UNWEIGHTED = np.empty(0)
+
 
 class WorkingResponse(NamedTuple):
-    """A term that changes its values keeps `state` up to date, in place."""
+    """The response to which terms are fitted. A term that changes its values updates `state` in place."""
 
     state: np.ndarray  # float64 (rows, outputs): the residual or the rate, with every term in it
     weight: np.ndarray  # float64 (rows,); empty if all are 1
@@ -26,5 +29,6 @@ class WorkingResponse(NamedTuple):
     label: np.ndarray = np.empty(0, np.int32)
 
 
-def weighted(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    return values * weight if len(weight) else values
+def weighted(values: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """The values times their weights, or the values themselves for None or `UNWEIGHTED`."""
+    return values if weight is None or len(weight) == 0 else values * weight

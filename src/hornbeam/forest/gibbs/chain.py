@@ -1,25 +1,21 @@
 """The Gibbs sampler. XBART and BART are the same chain with different lists of phases."""
 
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.families.base import MEAN, Likelihood
-from hornbeam.forest.gibbs.intercepts import InterceptsPrior, InterceptsState
-from hornbeam.forest.gibbs.linear import LinearPrior, LinearState
-from hornbeam.forest.gibbs.terms import ForestPrior, ForestState
-from hornbeam.forest.posterior.intercepts import Intercepts
+from hornbeam.forest.families.base import Likelihood
+from hornbeam.forest.families.predictors import MEAN
+from hornbeam.forest.gibbs.terms import ForestState, TermPrior, TermState
 from hornbeam.forest.samplers.base import SamplerSettings
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.cancellation import checkpoint
 
-Prior = ForestPrior | LinearPrior | InterceptsPrior
-_State = ForestState | LinearState | InterceptsState
-
-_COST_PER_LINEAR_STEP = 5  # A linear term's step can cost as much as several iterations of Metropolis moves.
+_COST_OF_COSTLY_STEP = 5  # in iterations of Metropolis moves
 _HEAD_START = 10  # steps of the other terms before the first tree, which would otherwise take their place
 
 
@@ -28,8 +24,8 @@ class Model(NamedTuple):
 
     features: Features
     likelihood: Likelihood
-    terms: Mapping[str, Prior]
-    subsets: Mapping[str, Features] | None = None  # the rows of predictors that have only some
+    terms: Mapping[str, TermPrior]
+    subsets: Mapping[str, Features] | None = None  # the rows of each predictor that does not have them all
 
     def features_of(self, predictor: str) -> Features:
         return (self.subsets or {}).get(predictor, self.features)
@@ -45,9 +41,9 @@ class Phase(NamedTuple):
 
 
 class ChainDraws(NamedTuple):
-    terms: dict[str, Any]  # each a `Term`
-    intercepts: Intercepts | None
-    traces: dict[str, np.ndarray]  # (draws,): the family's parameters and the terms' own
+    terms: dict[str, Any]  # each a stored `Term`
+    parameters: dict[str, np.ndarray]  # the likelihood's: (draws,)
+    traces: dict[str, np.ndarray]  # the terms' own numbers: (draws,)
     move_counts: dict[str, np.ndarray]  # the mean forest's proposals and acceptances after burn-in
 
 
@@ -56,81 +52,80 @@ class Chain:
 
     def __init__(self, model: Model, rng: np.random.Generator) -> None:
         self.likelihood = copy.deepcopy(model.likelihood)
-        self.terms: dict[str, _State] = {
-            name: prior.start(self.likelihood.predictors[prior.predictor], model.features_of(prior.predictor))
-            for name, prior in model.terms.items()
-        }
-        self.forests = {name: term for name, term in self.terms.items() if isinstance(term, ForestState)}
-        self._model, self._rng = model, rng
-        self._by_predictor = {
-            predictor: [term for term in self.terms.values() if term.prior.predictor == predictor]
-            for predictor in self.likelihood.predictors
-        }
-        self._traces, self._n_iterations = defaultdict[str, list[float]](list), 0
-        self._intercepts = next((t for t in self.terms.values() if isinstance(t, InterceptsState)), None)
+        self.terms: dict[str, TermState] = {}
+        self._by_predictor: dict[str, list[TermState]] = {name: [] for name in self.likelihood.predictors}
+        for name, prior in model.terms.items():
+            predictor = self.likelihood.predictors[prior.predictor]
+            self.terms[name] = prior.start(predictor, model.features_of(prior.predictor))
+            self._by_predictor[prior.predictor].append(self.terms[name])
+        self._model, self._rng, self._n_iterations = model, rng, 0
+        self._parameters, self._traces = (
+            defaultdict[str, list[float]](list),
+            defaultdict[str, list[float]](list),
+        )
+        for terms in self._by_predictor.values():
+            terms.sort(key=lambda term: term.is_forest)  # Trees fit what the other terms leave.
         for _ in range(_HEAD_START):
-            for predictor, terms in self._by_predictor.items():
-                if early := [term for term in terms if not isinstance(term, ForestState)]:
-                    self._update(predictor, early)
+            for name, terms in self._by_predictor.items():
+                if early := [term for term in terms if not term.is_forest]:
+                    self._update(name, early)
+
+    @property
+    def mean_forest(self) -> ForestState:
+        (forest,) = self.terms[MEAN].forests()
+        return forest
 
     def use(self, settings: SamplerSettings) -> None:
-        """Update the trees with this sampler from now on. The last one's memory is freed."""
+        """Update the trees with this sampler from now on. The last sampler's memory is freed."""
         by_rows = defaultdict[int, list[ForestState]](list)
-        for term in self.forests.values():
-            by_rows[id(self._model.features_of(term.prior.predictor))].append(term)
-        for terms in by_rows.values():
-            features = self._model.features_of(terms[0].prior.predictor)
-            samplers = settings.samplers(features, [(term.forest, term.plan) for term in terms])
-            for term, sampler in zip(terms, samplers, strict=True):
-                term.sampler = sampler
-        if self._intercepts is not None:
-            self._intercepts.use(settings)
-        self._work = iteration_work(self._model.features, settings)
-        self._linear_period = -(-_COST_PER_LINEAR_STEP // settings.cost)
+        for term in self.terms.values():
+            for forest in term.forests():
+                by_rows[id(forest.features)].append(forest)
+        for forests in by_rows.values():
+            samplers = settings.samplers(forests[0].features, [(each.forest, each.plan) for each in forests])
+            for forest, sampler in zip(forests, samplers, strict=True):
+                forest.sampler = sampler
+        self._work = self._model.features.n_rows * settings.cost
+        self._costly_period = math.ceil(_COST_OF_COSTLY_STEP / settings.cost)
 
     def run(self, n_iterations: int) -> None:
         for _ in range(n_iterations):
-            is_due = self._n_iterations % self._linear_period == 0
+            is_due = self._n_iterations % self._costly_period == 0
             for predictor, terms in self._by_predictor.items():
-                self._update(predictor, [term for term in terms if is_due or isinstance(term, ForestState)])
+                self._update(predictor, [term for term in terms if is_due or not term.is_costly])
             self._n_iterations += 1
             checkpoint(self._work)
 
-    def _update(self, predictor: str, terms: Sequence[_State]) -> None:
+    def _update(self, predictor: str, terms: Sequence[TermState]) -> None:
         response, noise = self.likelihood.augment(predictor, self._rng)
         for term in terms:
             term.update(response, noise, self._rng)
         self.likelihood.update(predictor, self._rng)
 
     def record(self) -> None:
-        """Keep the present state as a draw."""
+        """Keep the present state as a draw. Every constant of f is stored with the mean forest."""
         for name, value in self.likelihood.parameters().items():
-            self._traces[name].append(value)
-        level = self.likelihood.level() + (0.0 if self._intercepts is None else self._intercepts.level())
+            self._parameters[name].append(value)
+        self.mean_forest.stored_level = self.likelihood.level() + sum(t.level() for t in self.terms.values())
         for name, term in self.terms.items():
-            for trace, value in (self.forests[MEAN].record(level) if name == MEAN else term.record()).items():
+            for trace, value in term.record().items():
                 self._traces[trace if name == MEAN else f"{name}_{trace}"].append(value)
 
     def sample(self, phases: Sequence[Phase]) -> ChainDraws:
         for phase in phases:
             self.use(phase.sampler)
             self.run(phase.n_burn)
-            burnt = self.forests[MEAN].sampler.move_counts()
+            burnt = self.mean_forest.move_counts()
             for _ in range(phase.n_draws):
                 self.run(phase.thin)
                 self.record()
-        counts = self.forests[MEAN].sampler.move_counts()
-        terms: dict[str, Any] = {n: t.draws() for n, t in self.terms.items() if t is not self._intercepts}
-        if self._intercepts is not None:
-            self._intercepts.add_terms(terms)
+        stored: dict[str, Any] = {}
+        for own_name, term in self.terms.items():
+            for name, draws in term.draws(own_name):
+                stored[name] = stored[name].plus(draws) if name in stored else draws
         return ChainDraws(
-            terms,
-            self._intercepts.draws() if self._intercepts else None,
+            stored,
+            {name: np.array(trace) for name, trace in self._parameters.items()},
             {name: np.array(trace) for name, trace in self._traces.items()},
-            {move: count - burnt.get(move, 0) for move, count in counts.items()},
+            {move: count - burnt.get(move, 0) for move, count in self.mean_forest.move_counts().items()},
         )
-
-
-def iteration_work(features: Features, settings: SamplerSettings) -> int:
-    """What a chain reports to `checkpoint` for one iteration."""
-    return features.n_rows * settings.cost

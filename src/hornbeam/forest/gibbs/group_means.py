@@ -9,12 +9,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hornbeam.forest.families.base import MEAN, Predictor
+from hornbeam.forest.families.predictors import MEAN, Predictor
 from hornbeam.forest.families.priors import draw_half_cauchy_variance
 from hornbeam.forest.families.working import NORMAL, WorkingResponse, weighted
-from hornbeam.forest.posterior.intercepts import KNOWN
 from hornbeam.forest.posterior.linear import Basis
-from hornbeam.forest.posterior.terms import LinearTerm
+from hornbeam.forest.posterior.terms import KNOWN_GROUPS, LINEAR, KnownGroupsTerm, LinearTerm, Term
 from hornbeam.table.codes import Binned
 
 _MAX_COLUMNS, _MAX_LEVELS = 32, 12
@@ -30,11 +29,12 @@ class GroupMeans(NamedTuple):
     centre: np.ndarray  # (columns,)
     between: np.ndarray  # (columns, groups)
     within: np.ndarray  # (columns, rows)
-    guess: np.ndarray  # (columns, columns): the regression of a group's means on one row's values
-    doubt: np.ndarray  # (columns, columns): the covariance that it leaves
+    regression: np.ndarray  # (columns, columns): of a group's means on one row's values
+    conditional_covariance: np.ndarray  # (columns, columns): of those means, given the row's values
 
     @classmethod
     def of(cls, basis: Basis, rows: Binned, groups: np.ndarray, is_allowed: np.ndarray) -> Self | None:
+        """Choose the allowed columns that are most alike within groups. None means that no column is."""
         sizes, all_codes = np.bincount(groups), rows.by_feature()
         chance, candidates = len(sizes) / len(groups), []
 
@@ -44,7 +44,9 @@ class GroupMeans(NamedTuple):
 
         for feature in np.flatnonzero(is_allowed).tolist():
             slots = np.unique(basis.slot[basis.start[feature] : basis.start[feature + 1]])
-            for slot in slots if len(slots) <= _MAX_LEVELS + 1 else ():
+            if len(slots) > _MAX_LEVELS + 1:
+                continue
+            for slot in slots:
                 if variance := (values := column(feature, slot)).var():
                     share = (np.bincount(groups, values) / sizes)[groups].var() / variance
                     candidates.append(((share - chance) / (1 - chance), feature, slot))
@@ -54,11 +56,13 @@ class GroupMeans(NamedTuple):
         values = np.array([column(*each) for each in chosen])
         values -= (centre := values.mean(axis=1))[:, None]
         between = np.array([np.bincount(groups, row) for row in values]) / sizes
-        shared, total = _products(between, sizes), _products(values, np.empty(0))
-        guess = np.linalg.solve(total + 1e-6 * len(groups) * np.eye(len(total)), shared)
-        doubt, slots = (shared - shared @ guess) / len(groups), np.array(chosen)[:, 1]
+        shared, total = _products(between, sizes), _products(values, None)
+        regression = np.linalg.solve(total + 1e-6 * len(groups) * np.eye(len(total)), shared)
+        conditional_covariance, slots = (shared - shared @ regression) / len(groups), np.array(chosen)[:, 1]
         used = basis._replace(value=basis.value * np.isin(basis.slot, slots))
-        return cls(used, slots, centre, between, values - between[:, groups], guess, doubt)
+        return cls(
+            used, slots, centre, between, values - between[:, groups], regression, conditional_covariance
+        )
 
 
 class _Slopes:
@@ -79,7 +83,7 @@ class _Slopes:
 
 
 class GroupMeansState:
-    """The stored f predicts for a new group. A known group's rows add the `KNOWN` term, and an intercept."""
+    """One chain's slopes. The stored f predicts a new group, and `KNOWN_GROUPS` corrects it for others."""
 
     def __init__(self, means: GroupMeans, predictor: Predictor) -> None:
         self._means, self._predictor, unit = means, predictor, _PRIOR_SHARE * predictor.variance
@@ -91,28 +95,29 @@ class GroupMeansState:
             self._within.update(response, noise, rng)
 
     def level(self) -> float:
-        """What the stored f needs, since its basis is not centred."""
+        """The constant that the stored f needs, since its basis is not centred."""
         return -float(self._means.centre @ (self._within.values + self._for_new()))
 
     def record(self) -> tuple[np.ndarray, float]:
-        """What each known group's stored intercept adds, and the variance that a new group's adds."""
+        """Keep a draw. Return the additions to known groups' intercepts, and to a new group's variance."""
         means, gap, for_new = self._means, self.between.values - self._within.values, self._for_new()
         self._draws.append((self._within.values + for_new, -for_new))
         known = np.einsum("k,kg->g", gap, means.between) + means.centre @ for_new
-        return known, max(0.0, float(gap @ means.doubt @ gap))
+        return known, max(0.0, float(gap @ means.conditional_covariance @ gap))
 
-    def draws(self) -> tuple[LinearTerm, LinearTerm]:
+    def draws(self) -> list[tuple[str, Term]]:
         basis, scale = self._means.basis, self._predictor.scale
         coefficients = np.zeros((2, basis.slot[-1] + 1, 1, len(self._draws)), np.float32)
         coefficients[:, self._means.slots, 0] = np.transpose(self._draws, (1, 2, 0))
-        return LinearTerm(MEAN, scale, basis, coefficients[0]), LinearTerm(
-            KNOWN, scale, basis, coefficients[1]
-        )
+        return [
+            (LINEAR, LinearTerm(MEAN, scale, basis, coefficients[0])),
+            (KNOWN_GROUPS, KnownGroupsTerm(MEAN, scale, basis, coefficients[1])),
+        ]
 
     def _for_new(self) -> np.ndarray:
-        return self._means.guess @ (self.between.values - self._within.values)
+        return self._means.regression @ (self.between.values - self._within.values)
 
 
-def _products(columns: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """With `einsum`, since BLAS would add in an order that depends on its number of threads."""
+def _products(columns: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """The columns' weighted cross-products. BLAS would add in an order that depends on its threads."""
     return np.einsum("ki,li->kl", weighted(columns, weight), columns)

@@ -7,21 +7,18 @@ such columns. Those are stored as a part of the model's forest and linear term.
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from hornbeam.forest.families.base import MEAN, Predictor
+from hornbeam.forest.families.predictors import MEAN, Predictor
 from hornbeam.forest.families.priors import draw_half_cauchy_variance
-from hornbeam.forest.families.working import NORMAL, WorkingResponse
+from hornbeam.forest.families.working import NORMAL, UNWEIGHTED, WorkingResponse
 from hornbeam.forest.gibbs.group_means import GroupMeans, GroupMeansState
-from hornbeam.forest.gibbs.linear import LINEAR, LinearPrior, LinearState
-from hornbeam.forest.gibbs.terms import ForestPrior, ForestState
-from hornbeam.forest.posterior.intercepts import KNOWN, Intercepts
+from hornbeam.forest.gibbs.terms import ForestState, TermPrior, TermState
 from hornbeam.forest.posterior.linear import Basis
-from hornbeam.forest.samplers.base import SamplerSettings
+from hornbeam.forest.posterior.terms import InterceptsTerm, Term
 from hornbeam.forest.samplers.linear import Coefficients, draw_feature_by_feature
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.table.sources import Label
@@ -32,9 +29,9 @@ _FIRST_VARIANCE = 0.25  # of the predictor's
 @dataclass(frozen=True)
 class InterceptsPrior:
     groups: np.ndarray  # int32 (rows,): from 0, with none unused
-    kept: Mapping[Label, int]  # the groups whose intercepts are stored, by name
-    features: Features  # with a row for each group
-    terms: Mapping[str, ForestPrior | LinearPrior]  # of those rows, named as the terms that they join
+    kept: Mapping[Label, int] = field(default_factory=dict)  # the groups whose intercepts are stored, by name
+    features: Features | None = None  # with a row for each group, for `terms`
+    terms: Mapping[str, TermPrior] = field(default_factory=dict)  # named as the model's terms that they join
     means: GroupMeans | None = None
     predictor: str = MEAN
 
@@ -42,30 +39,49 @@ class InterceptsPrior:
         return InterceptsState(self, predictor)
 
 
-class InterceptsState:
-    """One chain's intercepts. The rows' fit holds each one's sum with a level and with `terms`."""
+class InterceptsState(TermState):
+    """One chain's intercepts. The rows' fit holds each one's sum with a level and the prior's `terms`."""
+
+    is_costly = True
 
     def __init__(self, prior: InterceptsPrior, predictor: Predictor) -> None:
-        self.prior, self._predictor, n_groups = prior, predictor, prior.features.n_rows
+        self.prior, self._predictor, n_groups = prior, predictor, int(prior.groups.max()) + 1
         basis = Basis(np.array([0, n_groups]), np.arange(n_groups, dtype=np.int32), np.ones(n_groups))
         self.effects = np.zeros((n_groups, predictor.n_outputs))
         self._variance = np.array([_FIRST_VARIANCE * predictor.variance])
         self._coefficients = Coefficients(basis, self.effects, self._variance, np.zeros(1, np.int8))
-        self._response = WorkingResponse(self.effects, np.empty(0))
+        self._response = WorkingResponse(self.effects, UNWEIGHTED)
         self._level = np.zeros(predictor.n_outputs)
-        of_groups = predictor._replace(leaves=NORMAL)
-        self.terms = {name: term.start(of_groups, prior.features) for name, term in prior.terms.items()}
-        self._ready: list[ForestState | LinearState] = [
-            term for term in self.terms.values() if isinstance(term, LinearState)
-        ]
+        self._terms: dict[str, TermState] = {}
+        if prior.features is not None:
+            of_groups = predictor._replace(leaves=NORMAL)
+            self._terms = {name: term.start(of_groups, prior.features) for name, term in prior.terms.items()}
         self._means = None if prior.means is None else GroupMeansState(prior.means, predictor)
         self._kept, self._draws = list(prior.kept.values()), list[tuple[np.ndarray, float]]()
 
-    def use(self, settings: SamplerSettings) -> None:
-        self._ready = list(self.terms.values())
-        for term in self._ready:
-            if isinstance(term, ForestState):
-                (term.sampler,) = settings.samplers(self.prior.features, [(term.forest, term.prior.plan)])
+    def forests(self) -> Sequence[ForestState]:
+        return [forest for term in self._terms.values() for forest in term.forests()]
+
+    def integrate_out(
+        self,
+        design: np.ndarray,
+        residual: np.ndarray,
+        row_precision: np.ndarray,
+        precision: np.ndarray,
+        total: np.ndarray,
+    ) -> None:
+        """Make a regression's `precision` and `total` those with the intercepts unknown, in place.
+
+        They were summed from `design` (columns, rows) and from a `residual` that the intercepts leave.
+        Once the regression is drawn, `update` must follow.
+        """
+        groups, effects = self.prior.groups, self.effects[:, 0]
+        sums = np.array([np.bincount(groups, column * row_precision) for column in design])
+        group_precision = np.bincount(groups, row_precision)
+        group_total = np.bincount(groups, row_precision * residual) + group_precision * effects
+        variance = 1 / (group_precision + 1 / self._variance[0])
+        precision -= np.einsum("kg,g,lg->kl", sums, variance, sums)
+        total += np.einsum("kg,g->k", sums, effects - variance * group_total)
 
     def update(self, response: WorkingResponse, noise: float, rng: np.random.Generator) -> None:
         leaves, codes = (self._predictor.leaves, float(noise)), self.prior.groups[None]
@@ -81,30 +97,28 @@ class InterceptsState:
         if self._means is not None:
             self._means.update_within(response, noise, rng)
             self._means.between.update(self._response, variance, rng)
-        for term in self._ready:
+        for term in self._terms.values():
             term.update(self._response, variance, rng)
         self._variance[0] = draw_half_cauchy_variance(self.effects, variance, unit, rng)
 
     def level(self) -> np.ndarray:
-        """What the stored f adds."""
         return self._level + (self._means.level() if self._means else 0.0)
 
     def record(self) -> dict[str, float]:
-        for term in self.terms.values():
+        for term in self._terms.values():
             term.record()
         known, variance = self._means.record() if self._means else (np.zeros(1), 0.0)
         effects = (self.effects + known[:, None])[self._kept].astype(np.float32)
         self._draws.append((effects, math.sqrt(self._variance[0] + variance)))
         return {"sd": abs(self._predictor.scale) * self._draws[-1][1]}
 
-    def add_terms(self, terms: dict[str, Any]) -> None:
-        """To the draws of the model's other terms."""
-        for name, term in self.terms.items():
-            terms[name] = terms[name].plus(term.draws())
-        if self._means is not None:
-            for_new, terms[KNOWN] = self._means.draws()
-            terms[LINEAR] = terms[LINEAR].plus(for_new)
-
-    def draws(self) -> Intercepts:
+    def draws(self, name: str) -> Sequence[tuple[str, Term]]:
         effects, sds = zip(*self._draws, strict=True)
-        return Intercepts(self._predictor.scale, tuple(self.prior.kept), np.stack(effects, 2), np.array(sds))
+        scale, levels = self._predictor.scale, tuple(self.prior.kept)
+        own = InterceptsTerm(self.prior.predictor, scale, levels, np.stack(effects, 2), np.array(sds))
+        stored: list[tuple[str, Term]] = [(name, own)]
+        for joined_name, term in self._terms.items():
+            stored += term.draws(joined_name)
+        if self._means is not None:
+            stored += self._means.draws()
+        return stored

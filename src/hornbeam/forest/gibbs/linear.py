@@ -5,21 +5,21 @@ trees serve better, and a few strong columns do not loosen the prior on the rest
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from hornbeam.forest.families.base import MEAN, Predictor
-from hornbeam.forest.families.working import NORMAL, WorkingResponse
-from hornbeam.forest.gibbs.rescaling import Rescaler
+from hornbeam.forest.families.predictors import MEAN, Predictor
+from hornbeam.forest.families.working import NORMAL, UNWEIGHTED, WorkingResponse
+from hornbeam.forest.gibbs.interweaving import Interweaver
+from hornbeam.forest.gibbs.terms import TermState
 from hornbeam.forest.posterior.linear import Basis
-from hornbeam.forest.posterior.terms import LinearTerm
+from hornbeam.forest.posterior.terms import LinearTerm, Term
 from hornbeam.forest.samplers.linear import Coefficients, draw_feature_by_feature, draw_slopes_jointly
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.table.binning import Binner
-
-LINEAR = "linear"
 
 _MAX_LEVELS = 4096  # Every draw stores a number for each.
 _MAX_JOINT = 128  # A joint draw costs the square of this for each row.
@@ -35,7 +35,7 @@ class LinearPrior:
     basis: Basis
     predictor: str = MEAN
     directions: np.ndarray | None = None  # int8 (features,): the sign that each slope must have, or 0
-    may_fade: bool = False  # as for a forest
+    interweaves: bool = False  # as in `ForestPrior`
     degrees: float = 10.0  # of a feature's variance about the common one
 
     def start(self, predictor: Predictor, features: Features) -> "LinearState":
@@ -43,7 +43,7 @@ class LinearPrior:
 
 
 def linear_basis(binner: Binner, features: Features) -> Basis:
-    """Standardised middles of the bins, so that the term reads no more of a column than the trees do."""
+    """The basis holds the bins' standardised middles, so it reads no more of a column than the trees do."""
     slots, values, n_slots = [], [], 0
     for feature, codes in zip(binner.features, (*features.codes, *features.wide_codes), strict=True):
         counts, value = np.bincount(codes, minlength=feature.n_bins), np.zeros(feature.n_bins)
@@ -61,7 +61,7 @@ def linear_basis(binner: Binner, features: Features) -> Basis:
 
 
 def restricted(basis: Basis, is_used: np.ndarray) -> Basis:
-    """With no effect of the other features."""
+    """The basis with no effect of the features that are not used."""
     return basis._replace(value=basis.value * np.repeat(is_used, np.diff(basis.start)))
 
 
@@ -71,8 +71,10 @@ def _standardised(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return values / (np.sqrt(np.average(values**2, weights=counts)) or 1)
 
 
-class LinearState:
+class LinearState(TermState):
     """One chain's coefficients, and the variances of their priors."""
+
+    is_costly = True
 
     def __init__(self, prior: LinearPrior, predictor: Predictor, features: Features) -> None:
         self.prior, self._predictor, self._features = prior, predictor, features
@@ -99,15 +101,15 @@ class LinearState:
             (features.codes, (0, features.n_before), alone[alone < n_narrow]),
             (features.wide_codes, (n_narrow, features.n_before), alone[alone >= n_narrow]),
         ]
-        self._weight = np.empty(0)  # for which the blocks' matrices were built
+        self._weight = UNWEIGHTED  # the weights for which the blocks' matrices were built
         self._draws: list[np.ndarray] = []
-        self._rescaler = Rescaler(features.n_rows) if prior.may_fade else None
-        self._least = _LEAST * predictor.variance / (len(used) ** 2 * 100 + 1 if prior.may_fade else 1)
+        self._interweaver = Interweaver(features.n_rows) if prior.interweaves else None
+        self._least = _LEAST * predictor.variance / (len(used) ** 2 * 100 + 1 if prior.interweaves else 1)
 
     def update(self, response: WorkingResponse, noise: float, rng: np.random.Generator) -> None:
         state, leaves = self.coefficients, (self._predictor.leaves, float(noise))
-        if self._rescaler:
-            self._rescaler.before_update(response)
+        if self._interweaver:
+            self._interweaver.before_update(response)
         if self._blocks and not np.array_equal(response.weight, self._weight):
             self._weight = response.weight.copy()
             for _, gram in self._blocks:
@@ -118,15 +120,15 @@ class LinearState:
         for codes, first, features in self._alone:
             if len(features):
                 draw_feature_by_feature(codes, first, features, state, response, leaves, rng)
-        if self._rescaler and len(self._used):
-            factor = self._rescaler.draw_factor(response, noise, self._log_prior, rng)
+        if self._interweaver and len(self._used):
+            factor = self._interweaver.draw_factor(response, noise, self._log_prior, rng)
             state.values[:] *= factor
             self._common *= factor**2
         if len(self._used):
             self._draw_variances(rng)
 
     def _log_prior(self, log_factor: float) -> float:
-        """Of all the variances times the factor's square. Only their bounds are not free of scale."""
+        """The log prior of all the variances times the factor's square. Only their bounds have a scale."""
         square, variances = math.exp(2 * log_factor), self.coefficients.variance[self._used]
         floor = self.prior.degrees / 2 * self._least * np.sum(1 / variances)
         return -floor / square - self._common * square / self._most
@@ -143,7 +145,8 @@ class LinearState:
         self._draws.append(self.coefficients.values.astype(np.float32))
         return {}
 
-    def draws(self) -> LinearTerm:
-        return LinearTerm(
-            self.prior.predictor, self._predictor.scale, self.prior.basis, np.stack(self._draws, 2)
-        )
+    def draws(self, name: str) -> Sequence[tuple[str, Term]]:
+        coefficients = np.stack(self._draws, 2)
+        return [
+            (name, LinearTerm(self.prior.predictor, self._predictor.scale, self.prior.basis, coefficients))
+        ]

@@ -31,7 +31,6 @@ def sample_posterior(
     """Run a chain for each stream. `advance` hears of `chain_work` for each."""
     chains = list(map_tasks(_run_chain, streams, shared=(model, phases), n_jobs=n_jobs, advance=advance))
     first = chains[0]
-    traces = {name: np.concatenate([chain.traces[name] for chain in chains]) for name in first.traces}
     posterior = Posterior(
         binner,
         family,
@@ -40,10 +39,9 @@ def sample_posterior(
             for name, term in first.terms.items()
         },
         model.likelihood.offset,
-        parameters={name: traces.pop(name) for name in family.parameters},
-        traces=traces,
+        parameters=_joined([chain.parameters for chain in chains]),
+        traces=_joined([chain.traces for chain in chains]),
         n_chains=len(chains),
-        intercepts=first.intercepts and first.intercepts.joined([chain.intercepts for chain in chains[1:]]),
     )
     counts = {
         move: np.sum([chain.move_counts[move] for chain in chains], axis=0) for move in first.move_counts
@@ -52,7 +50,12 @@ def sample_posterior(
 
 
 def chain_work(n_rows: int, phases: Sequence[Phase]) -> int:
+    """The work that one chain reports as progress."""
     return n_rows * sum(phase.sampler.cost * (phase.n_burn + phase.n_draws * phase.thin) for phase in phases)
+
+
+def _joined(chains: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([chain[name] for chain in chains]) for name in chains[0]}
 
 
 def _run_chain(model: Model, phases: Sequence[Phase], rng: np.random.Generator) -> ChainDraws:

@@ -11,7 +11,7 @@ from hornbeam.forest.posterior.posterior import Posterior
 def to_arviz(
     posterior: Posterior, prediction: np.ndarray | None = None, log_likelihood: np.ndarray | None = None
 ) -> Any:
-    """The arrays have a first axis for the rows, and a last for the draws."""
+    """Export the traces, and any arrays that have a first axis for the rows and a last for the draws."""
     require_extra("arviz", "arviz", purpose="to_arviz")
     import arviz
 

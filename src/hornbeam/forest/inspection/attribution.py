@@ -9,9 +9,9 @@ import numpy as np
 from hornbeam.forest.inspection.results import Reasons, ShapValues
 from hornbeam.forest.inspection.tree_shap import SHAP_ROWS, Game, plan_game, shapley_values
 from hornbeam.forest.posterior.blocks import map_blocks
-from hornbeam.forest.posterior.evaluate import Sums
+from hornbeam.forest.posterior.evaluate import TreeGroups
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
-from hornbeam.forest.posterior.quantiles import draw_quantiles, interval_ends
+from hornbeam.forest.quantiles import draw_quantiles, interval_ends
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
 
@@ -24,7 +24,7 @@ class _Linear(NamedTuple):
 
 
 class Attributor:
-    """Shapley values of f, on the link's scale, for a block of rows."""
+    """Works out a model's SHAP values of f for a block of rows, and keeps what they all need."""
 
     def __init__(self, posterior: Posterior) -> None:
         self.posterior = posterior
@@ -40,11 +40,11 @@ class Attributor:
         )
 
     @cached_property
-    def _mean(self) -> Sums:
+    def _mean(self) -> TreeGroups:
         return self._centred(self.posterior.forest.evaluator.mean_parts)
 
     @cached_property
-    def _draws(self) -> Sums:
+    def _draws(self) -> TreeGroups:
         return self._centred(self.posterior.forest.evaluator.some_draws(self.posterior.thinned(MAX_DRAWS)))
 
     @cached_property
@@ -81,11 +81,11 @@ class Attributor:
         return base
 
     def mean(self, rows: Binned) -> np.ndarray:
-        """(rows, columns, outputs, 1)."""
+        """The posterior mean of each SHAP value: (rows, columns, outputs, 1)."""
         return self._by_output(lambda output: self._values(self._mean, rows, output, by_group=False))
 
     def mean_and_quantiles(self, rows: Binned, probabilities: np.ndarray) -> np.ndarray:
-        """(rows, columns, outputs, 1 + quantiles)."""
+        """Each SHAP value's posterior mean and quantiles: (rows, columns, outputs, 1 + quantiles)."""
 
         def summarise(output: int) -> np.ndarray:
             draws = self._values(self._draws, rows, output, by_group=True)
@@ -98,7 +98,7 @@ class Attributor:
         return self._by_output(summarise)
 
     def largest(self, rows: Binned, output: int, k: int) -> np.ndarray:
-        """(rows, k, 2): the columns with the largest effects on one output, and those effects."""
+        """The `k` columns with the largest effects on one output, and those effects: (rows, k, 2)."""
         effects = self._values(self._mean, rows, output, by_group=False)[:, :, 0]
         order = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :k]
         return np.stack([order, np.take_along_axis(effects, order, axis=1)], axis=2)
@@ -106,7 +106,7 @@ class Attributor:
     def _by_output(self, summarise: Callable[[int], np.ndarray]) -> np.ndarray:
         return np.stack([summarise(output) for output in range(self.posterior.family.n_outputs)], axis=2)
 
-    def _values(self, sums: Sums, rows: Binned, output: int, *, by_group: bool) -> np.ndarray:
+    def _values(self, sums: TreeGroups, rows: Binned, output: int, *, by_group: bool) -> np.ndarray:
         values = shapley_values(
             self.posterior.forest.evaluator.routes, self._game, sums, rows, output=output, by_group=by_group
         )
@@ -121,7 +121,7 @@ class Attributor:
                 values[:, feature.column_index] += linear.scale * effects
         return values
 
-    def _centred(self, sums: Sums) -> Sums:
+    def _centred(self, sums: TreeGroups) -> TreeGroups:
         return sums._replace(values=self.posterior.family.centred(sums.values, axis=1))
 
 

@@ -13,13 +13,13 @@ from hornbeam.forest.inspection.results import PairDependence, PartialDependence
 from hornbeam.forest.inspection.sampled_rows import (
     code_quantiles,
     features_of,
-    find_column,
+    find_model_column,
     require_rows,
     synthetic_rows,
     with_codes,
 )
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
-from hornbeam.forest.posterior.quantiles import draw_quantiles, interval_ends
+from hornbeam.forest.quantiles import draw_quantiles, interval_ends
 from hornbeam.parallel.tasks import map_tasks
 from hornbeam.table.binning import Binner, Feature
 from hornbeam.table.codes import Binned
@@ -108,7 +108,7 @@ def pair_dependence(
 
 def _axis(posterior: Posterior, column: str | int, table: Table | None, grid: Grid) -> _Axis:
     binner = posterior.binner
-    features = features_of(binner, find_column(binner, column))
+    features = features_of(binner, find_model_column(binner, column))
     whole = binner.features[features[0]]
     if isinstance(grid, Iterable) and not isinstance(grid, str):
         values = list(grid)
@@ -138,7 +138,7 @@ def _average_at(
 def _at_grid_point(
     posterior: Posterior, rows: Binned, features: list[int], ends: np.ndarray, codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The average's mean, low and high along a last axis, and the same for each row."""
+    """At one point of a grid: the average's mean, low and high along a last axis, and each row's own."""
     rows, size = with_codes(rows, features, codes), posterior.rows_per_task()
     total: Any = 0.0
     each, bounds = [], posterior.family.mean_bounds
@@ -155,7 +155,7 @@ def _at_grid_point(
 
 
 def _default_grid(feature: Feature, shares: np.ndarray, table: Table | None, size: int) -> list[Any]:
-    """A category's commonest levels; else all of a column's values if they are few, or its quantiles."""
+    """A category's commonest levels. For another column, all its values if they are few, or its quantiles."""
     probabilities = np.linspace(*_GRID_ENDS, size)
     if feature.is_category:
         numbers = np.sort(np.argsort(-shares[1:], kind="stable")[:size]) + 1
@@ -175,7 +175,7 @@ def _default_grid(feature: Feature, shares: np.ndarray, table: Table | None, siz
 
 
 def _grid_codes(features: list[Feature], values: list[Any]) -> np.ndarray:
-    """(grid, features): the values binned as they would be in a table to predict."""
+    """Bin the grid's values as they would be in a table to predict: (grid, features)."""
     column = features[0].column
     if not values:
         raise InputError(f"Column {column.name!r} needs a grid, but `grid` has no values.")

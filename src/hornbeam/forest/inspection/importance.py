@@ -19,16 +19,16 @@ from hornbeam.errors import InputError
 from hornbeam.forest.inspection.results import Importance
 from hornbeam.forest.inspection.sampled_rows import (
     features_of,
-    find_column,
+    find_model_column,
     require_rows,
     synthetic_rows,
     with_codes,
 )
-from hornbeam.forest.posterior.draws import LEAF
-from hornbeam.forest.posterior.evaluate import Sums
+from hornbeam.forest.posterior.draws import LEAF_NODE
+from hornbeam.forest.posterior.evaluate import TreeGroups
 from hornbeam.forest.posterior.posterior import Posterior
-from hornbeam.forest.posterior.quantiles import draw_quantiles, interval_ends
 from hornbeam.forest.posterior.routing import BLOCK_ROWS
+from hornbeam.forest.quantiles import draw_quantiles, interval_ends
 from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.parallel.tasks import map_tasks
 from hornbeam.progress import progress
@@ -41,7 +41,7 @@ _ROWS = 8 * BLOCK_ROWS
 
 
 class SobolIndices:
-    """Monte Carlo estimates for each of some draws, from two fixed samples of rows."""
+    """Monte Carlo estimates of Sobol indices in each of some draws, from two fixed samples of rows."""
 
     def __init__(self, posterior: Posterior, given: Binned | None) -> None:
         self._posterior, self._draws = posterior, posterior.thinned(MAX_DRAWS)
@@ -62,7 +62,9 @@ class SobolIndices:
             )
         sums = self._evaluate(posterior.forest.evaluator.some_draws(self._draws), self._rows)
         sums += self._linear(self._rows, range(len(self._binner.features)))
-        self._variance = _mean_square(sums - sums.mean(axis=0)) * (posterior.forest.scale != 0)
+        self._variance = _mean_square(sums - sums.mean(axis=0))
+        if posterior.forest.scale == 0:  # The target was constant, whatever the trees hold.
+            self._variance[:] = 0
 
     def of_columns(self, level: float, n_jobs: int | None) -> Importance:
         columns = self._binner.schema.columns
@@ -74,7 +76,9 @@ class SobolIndices:
             columns = self.of_columns(level, n_jobs).names[:MAX_COLUMNS_PAIRED]
         elif isinstance(columns, str) or not np.iterable(columns):
             raise InputError(f"columns must be a list of the columns to pair, not {columns!r}.")
-        pairs = list(itertools.combinations(sorted({find_column(self._binner, name) for name in columns}), 2))
+        pairs = list(
+            itertools.combinations(sorted({find_model_column(self._binner, name) for name in columns}), 2)
+        )
         names = [tuple(self._binner.schema.columns[index].name for index in pair) for pair in pairs]
         return self._ranked(pairs, names, level, n_jobs)
 
@@ -89,16 +93,17 @@ class SobolIndices:
             difference = self._linear(self._rows, features[0]) - self._linear(self._donors, features[0])
         if not (len(trees.shape) or np.any(difference)) or variance <= 0:
             return np.zeros(len(self._draws))
-        for redraws in itertools.product([False, True], repeat=len(columns)) if len(trees.shape) else ():
-            redrawn = list(itertools.chain(*itertools.compress(features, redraws)))
-            rows = with_codes(self._rows, redrawn, (donors[feature] for feature in redrawn))
-            difference += (-1) ** sum(redraws) * self._evaluate(trees, rows)
+        if len(trees.shape):
+            for redraws in itertools.product([False, True], repeat=len(columns)):
+                redrawn = list(itertools.chain(*itertools.compress(features, redraws)))
+                rows = with_codes(self._rows, redrawn, (donors[feature] for feature in redrawn))
+                difference += (-1) ** sum(redraws) * self._evaluate(trees, rows)
         involved = _mean_square(difference) / 2 ** len(columns)
         share = involved.mean() / variance
         return share + (involved - share * self._variance) / variance
 
-    def _evaluate(self, trees: Sums, rows: Binned) -> np.ndarray:
-        """f without its offset and scale, which cancel in a share."""
+    def _evaluate(self, trees: TreeGroups, rows: Binned) -> np.ndarray:
+        """Evaluate trees without the offset and the scale of f, which cancel in a share."""
         return self._posterior.family.centred(self._posterior.forest.evaluator.evaluate(trees, rows), axis=1)
 
     def _linear(self, rows: Binned, features: Iterable[int]) -> Any:
@@ -109,16 +114,16 @@ class SobolIndices:
         effects = sum(linear.effects(feature, codes[feature], self._coefficients) for feature in features)
         return effects * (linear.scale / posterior.forest.scale)
 
-    def _trees_using(self, features: list[list[int]]) -> Sums:
-        """Any other tree cancels in the difference."""
+    def _trees_using(self, features: list[list[int]]) -> TreeGroups:
+        """The trees that split on every one of these columns. Any other tree cancels in the difference."""
         forest = self._posterior.forest.evaluator
         sums, shapes = forest.some_draws(self._draws), forest.forest.shapes
         kept = np.ones(len(sums.shape), bool)
         for parts in features:
-            splits_on_it = np.isin(shapes.column, parts) & (shapes.kind != LEAF)
+            splits_on_it = np.isin(shapes.column, parts) & (shapes.kind != LEAF_NODE)
             kept &= np.logical_or.reduceat(splits_on_it, shapes.start[:-1])[sums.shape]
         start = np.append(0, np.cumsum(kept))[sums.start]
-        return Sums(start, sums.shape[kept], sums.first_leaf[kept], sums.values)
+        return TreeGroups(start, sums.shape[kept], sums.first_leaf[kept], sums.values)
 
     def _ranked(
         self, groups: Sequence[tuple[int, ...]], names: list[Any], level: float, n_jobs: int | None
@@ -133,6 +138,6 @@ class SobolIndices:
 
 
 def _mean_square(draws: np.ndarray) -> np.ndarray:
-    """Each draw's, from (rows, outputs, draws), less that of its distance from the posterior mean."""
+    """Each draw's mean square over rows, less that of its distance from the posterior mean."""
     mean = draws.mean(axis=2, keepdims=True)
     return (mean * (2 * draws - mean)).mean(axis=0).sum(axis=0)

@@ -2,14 +2,15 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Literal, Self, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 
-from hornbeam.display import counted, format_number, html_table, text_table
+from hornbeam.display import counted, format_number
+from hornbeam.document import Document, Result, Section, TextTable
 from hornbeam.errors import MissingExtraError
 from hornbeam.forest.families.base import Scale
 from hornbeam.table.frames import Backend, make_frame
@@ -19,12 +20,23 @@ if TYPE_CHECKING:
     import polars as pl
     import shap
 
+IMPORTANCE_LEGEND = (
+    "The share of the variation in the model's output that involves each column. Columns that act together "
+    "each count that part, so the shares need not add up to 100%."
+)
+DEPENDENCE_LEGEND = (
+    "The average prediction when a column is set to each value, and the others stay as they are. These are "
+    "associations that the model has learnt, which need not be causes."
+)
+
 _MAX_ROWS_SHOWN = 30
 _ON_SCALE = {"identity": "", "log": " on the log scale", "log odds": " in log odds"}
 
 
-class _Result(ABC):
-    """Shows itself as the first rows of its frame."""
+class _Result(Result, ABC):
+    """A result whose document is the first rows of its frame."""
+
+    _legend: ClassVar[str] = ""
 
     @abstractmethod
     def _title(self) -> str: ...
@@ -48,22 +60,17 @@ class _Result(ABC):
         """
         return make_frame(self._columns(), backend=backend)
 
-    def _lines(self) -> Iterator[Sequence[str]]:
+    def _document(self, *, in_full: bool) -> Document:
         columns = self._first_rows(_MAX_ROWS_SHOWN + 1)._columns()
-        yield list(columns)
-        rows = zip(*columns.values(), strict=True)
-        for row in itertools.islice(rows, _MAX_ROWS_SHOWN):
-            yield [_as_text(cell) for cell in row]
-        if next(rows, None) is not None:
-            yield ["..."] * len(columns)
-
-    def __repr__(self) -> str:
-        header, *rows = self._lines()
-        return text_table(header, rows, self._title())
-
-    def _repr_html_(self) -> str:
-        header, *rows = self._lines()
-        return html_table(header, rows, caption=self._title())
+        first = list(itertools.islice(zip(*columns.values(), strict=True), _MAX_ROWS_SHOWN + 1))
+        rows = [[_as_text(cell) for cell in row] for row in first]
+        if len(rows) > _MAX_ROWS_SHOWN:
+            rows[-1] = ["..."] * len(columns)
+        text_columns = {place for row in first for place, cell in enumerate(row) if isinstance(cell, str)}
+        table = Section(
+            "table", "The figures", (), TextTable(list(columns), rows, text_columns), self._legend
+        )
+        return Document("model", self._title().partition(", with ")[0], [f"{self._title()}."], [table])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,9 +83,11 @@ class Importance(_Result):
         names: The columns' names, or pairs of them.
         mean: Their shares: (names,). An interaction counts for each of its columns, so the sum can pass 1.
         low: The low ends of their posterior intervals: (names,).
-        high: The high ends: (names,).
+        high: The high ends of those intervals: (names,).
         level: The probability of the intervals.
     """
+
+    _legend = IMPORTANCE_LEGEND
 
     names: tuple[Any, ...]
     mean: np.ndarray
@@ -110,14 +119,16 @@ class PartialDependence(_Result):
         grid: The values that it was set to, with None for a blank.
         mean: The average prediction: (grid,).
         low: The low ends of its posterior intervals: (grid,).
-        high: The high ends: (grid,).
+        high: The high ends of those intervals: (grid,).
         level: The probability of the intervals.
         individual: Each row's own prediction: (rows, grid).
         individual_low: The low ends of their intervals: (rows, grid).
-        individual_high: The high ends: (rows, grid).
+        individual_high: The high ends of their intervals: (rows, grid).
         rows: The positions in X of the rows used, or None without X.
         classes: The classes along the last axis, or None for a regressor.
     """
+
+    _legend = DEPENDENCE_LEGEND
 
     column: str
     is_category: bool
@@ -152,11 +163,13 @@ class PairDependence(_Result):
         is_category: For each, whether its grid holds the levels of a category.
         grids: For each, the values that it was set to, with None for a blank.
         mean: The average prediction: (first grid, second grid).
-        low: The low ends of its posterior intervals, likewise.
-        high: The high ends.
+        low: The low ends of its posterior intervals, in the same shape.
+        high: The high ends of those intervals.
         level: The probability of the intervals.
         classes: The classes along the last axis, or None for a regressor.
     """
+
+    _legend = DEPENDENCE_LEGEND
 
     columns: tuple[str, str]
     is_category: tuple[bool, bool]
@@ -187,12 +200,12 @@ class ShapValues(_Result):
         columns: The columns' names.
         values: What each cell adds to f: (rows, columns).
         low: The low ends of their posterior intervals: (rows, columns), or None with `level=None`.
-        high: The high ends, likewise.
+        high: The high ends of those intervals, or None.
         level: The probability of the intervals, or None.
         base_value: The mean of f over the training rows: a number, or (classes,).
         data: The cells as the model read them, with None for a blank or an unseen level: (rows, columns).
         classes: The classes along that last axis, or else None.
-        scale: That of f: "identity", "log" or "log odds". On the last two, exp(value) is a factor.
+        scale: The scale of f: "identity", "log" or "log odds". On the last two, exp(value) is a factor.
     """
 
     columns: tuple[str, ...]
@@ -297,7 +310,7 @@ def _as_text(cell: Any) -> str:
 
 
 def _as_numbers(cells: np.ndarray) -> np.ndarray:
-    """Numbers as they are, and anything else by rank, which is what shap's plots colour by."""
+    """Turn cells into numbers for shap's plots to colour by. A cell that is no number gets its rank."""
     present = {cell for cell in cells if cell is not None}
     ordered = sorted(present, key=lambda cell: (isinstance(cell, str), cell))
     numbers = {cell: cell if isinstance(cell, int | float) else rank for rank, cell in enumerate(ordered)}

@@ -11,7 +11,7 @@ from hornbeam.table.codes import Binned
 
 
 def synthetic_rows(binner: Binner, background: Background, n_rows: int, rng: np.random.Generator) -> Binned:
-    """Independent columns, each with its training distribution (a Latin hypercube)."""
+    """Make up rows whose columns are independent and distributed as in training: a Latin hypercube."""
     n_wide = sum(feature.is_wide for feature in binner.features)
     codes = np.empty((len(binner.features) - n_wide, n_rows), np.uint8)
     rows = Binned(codes, np.empty((n_wide, n_rows), np.uint16), binner.n_bins, binner.is_category)
@@ -38,8 +38,8 @@ def with_codes(rows: Binned, features: Sequence[int], codes: Iterable[np.ndarray
     return changed
 
 
-def find_column(binner: Binner, column: str | int) -> int:
-    """The place among the columns in use of one given by name, or by its position in the training table."""
+def find_model_column(binner: Binner, column: str | int) -> int:
+    """A column's place among those in use, from its name or from its position in the training table."""
     given, in_use = binner.schema.input_names, [used.name for used in binner.schema.columns]
     if isinstance(column, int | np.integer) and not isinstance(column, bool):
         if not -len(given) <= column < len(given):

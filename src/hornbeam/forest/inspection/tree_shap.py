@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.posterior.evaluate import Sums
+from hornbeam.forest.posterior.evaluate import TreeGroups
 from hornbeam.forest.posterior.routing import MASK_BYTES, Routes, aligned_zeros, allocate_masks, mask_rules
 from hornbeam.jit import bundle, inlined, kernel
 from hornbeam.jit.simd import LANES, if_equal, load, multiply_add, splat, store
@@ -34,7 +34,7 @@ _EMPTY_LEAF_SHARE = 1e-9  # A leaf that no counted row reached must not make a s
 
 @bundle
 class Game(NamedTuple):
-    """What a forest's shapes need besides their `Routes`."""
+    """The game that TreeSHAP plays on a forest's shapes: its players, shares and quadrature points."""
 
     player: np.ndarray  # int64 (masks,): the table's column that a rule reads; a date has several features
     leaf_shares: np.ndarray  # float64: each shape's sum to 1
@@ -54,7 +54,7 @@ class _Path(NamedTuple):
     earlier_edge: np.ndarray  # int64 (depths,): the depth that the last edge on this split's column leads to
     last_edge: np.ndarray  # int64 (players,): the same for a split about to be entered
     z: np.ndarray  # float64 (depths,): for the edge into this depth and that edge's column, itself included
-    agrees: np.ndarray  # float64 (depths, rows): likewise
+    agrees: np.ndarray  # float64 (depths, rows): whether the row follows those same edges
     surprise: np.ndarray  # float64 (depths, rows)
     pull: np.ndarray  # float64 (depths, points): t / a
     credit: np.ndarray  # float64 (depths, points): the point's weight times z / a^2
@@ -67,7 +67,7 @@ def plan_game(routes: Routes, leaf_shares: np.ndarray, player_of_feature: np.nda
     player[routes.rules[:, 0]] = np.repeat(player_of_feature, np.diff(routes.column_start))
     n_players = int(player_of_feature.max()) + 1
     shares = leaf_shares.astype(np.float64) + _EMPTY_LEAF_SHARE
-    left_share, max_players, max_depth = _survey(routes, shares, player, n_players)
+    left_share, max_players, max_depth = _measure_shapes(routes, shares, player, n_players)
     n_points = (max_players + 1) // 2
     points, weights = np.zeros((2, n_points.max() + 1, max(n_points.max(), 1)))
     for n in np.unique(n_points[n_points > 0]):
@@ -77,9 +77,12 @@ def plan_game(routes: Routes, leaf_shares: np.ndarray, player_of_feature: np.nda
 
 
 def shapley_values(
-    routes: Routes, game: Game, sums: Sums, rows: Binned, *, output: int, by_group: bool
+    routes: Routes, game: Game, sums: TreeGroups, rows: Binned, *, output: int, by_group: bool
 ) -> np.ndarray:
-    """(rows, players, groups) for at most `SHAP_ROWS` rows; without `by_group`, one group that totals all."""
+    """The Shapley values of at most `SHAP_ROWS` rows: (rows, players, groups).
+
+    Without `by_group`, a single group totals all the trees.
+    """
     masks = allocate_masks(routes, rows.n_bins)
     mask_rules(routes, rows, 0, rows.n_rows, masks)
     sent_right, path = masks.sent_right.view(np.uint8), _allocate_path(game)
@@ -114,7 +117,7 @@ def _allocate_path(game: Game) -> _Path:
 
 
 @kernel
-def _survey(
+def _measure_shapes(
     routes: Routes, shares: np.ndarray, player: np.ndarray, n_players: int
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Normalise `shares`. Return the left shares, each shape's most players on a path, and the depth."""
@@ -149,7 +152,7 @@ def _survey(
 def _add_trees(
     routes: Routes,
     game: Game,
-    sums: Sums,
+    sums: TreeGroups,
     trees: tuple[int, int],
     output: int,
     sent_right: np.ndarray,

@@ -24,7 +24,7 @@ _ROWS_PER_TASK = 32 * BLOCK_ROWS
 
 
 class Background(NamedTuple):
-    """Shares of the training weight."""
+    """The shares of the training weight in each leaf and at each code."""
 
     leaf_shares: np.ndarray  # float32: in each leaf of each shape of the mean forest
     code_shares: np.ndarray  # float32: at each code of each feature, feature after feature
@@ -43,14 +43,14 @@ def count_background(
     if len(rows) < training.n_rows:
         training, repeats = training.take(rows), repeats[rows]
     count = partial(_count_rows, routes, training, repeats)
-    in_leaves, at_codes = 0, 0  # Sums of whole numbers, so the same on any number of threads.
+    in_leaves, at_codes = 0, 0  # These sums are whole numbers, so threads cannot change them.
     for leaves, codes in map_on_threads(count, range(0, len(rows), _ROWS_PER_TASK), n_jobs=n_jobs):
         in_leaves, at_codes = in_leaves + leaves, at_codes + codes
     return Background(*((counts / repeats.sum()).astype(np.float32) for counts in (in_leaves, at_codes)))
 
 
 def _count_rows(routes: Routes, training: Binned, repeats: np.ndarray, first: int) -> tuple[Any, Any]:
-    """The repeats in each leaf and at each code, of one task's rows."""
+    """Count the repeats in each leaf and at each code, over one task's rows."""
     end = min(first + _ROWS_PER_TASK, training.n_rows)
     in_leaves = np.zeros(len(routes.splits) + len(routes.start) - 1, np.int64)
     masks = allocate_masks(routes, training.n_bins)
@@ -67,7 +67,7 @@ def _count_rows(routes: Routes, training: Binned, repeats: np.ndarray, first: in
 
 
 def _as_repeats(sample_weight: np.ndarray | None, n_rows: int) -> np.ndarray:
-    """Whole numbers in proportion to the weights. Rounding the running total leaves no bias."""
+    """Turn weights into whole numbers in proportion to them. Rounding the running total leaves no bias."""
     if sample_weight is None:
         return np.ones(n_rows, np.int64)
     weights = np.asarray(sample_weight, np.float64)

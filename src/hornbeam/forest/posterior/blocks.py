@@ -10,24 +10,26 @@ from hornbeam.parallel.tasks import map_tasks
 from hornbeam.progress import progress
 from hornbeam.table.codes import Binned
 
-Summary = Callable[..., np.ndarray]
+BlockFunction = Callable[..., np.ndarray]
 
 
 def map_blocks(
     model: Any,
-    summary: Summary,
+    summary: BlockFunction,
     rows: Binned,
     *arguments: Any,
-    by_row: tuple[np.ndarray, ...] = (),
+    by_row: tuple[np.ndarray | None, ...] = (),
     size: int,
     n_jobs: int | None,
     doing: str,
 ) -> np.ndarray:
-    """`summary(model, block, *the block's part of by_row, *arguments)` for each `size` rows, as one array."""
+    """Join `summary(model, block, *its part of by_row, *arguments)` over blocks of `size` rows."""
     if rows.n_rows <= size:
         return summary(model, rows, *by_row, *arguments)
     blocks = [slice(first, first + size) for first in range(0, rows.n_rows, size)]
-    tasks = ((rows.take(block), *(part[block] for part in by_row)) for block in blocks)
+    tasks = (
+        (rows.take(block), *(None if part is None else part[block] for part in by_row)) for block in blocks
+    )
     results = map_tasks(_summarise_block, tasks, shared=(model, summary, arguments), n_jobs=n_jobs)
     with progress(doing, rows.n_rows) as advance, contextlib.closing(results):
         for block, result in zip(blocks, results, strict=True):
@@ -39,6 +41,6 @@ def map_blocks(
 
 
 def _summarise_block(
-    model: Any, summary: Summary, arguments: tuple[Any, ...], block: tuple[Any, ...]
+    model: Any, summary: BlockFunction, arguments: tuple[Any, ...], block: tuple[Any, ...]
 ) -> np.ndarray:
     return summary(model, *block, *arguments)

@@ -55,7 +55,7 @@ def worst_trace(rhats: Mapping[str, float]) -> str:
 def _summarise(
     traces: Mapping[str, np.ndarray], statistic: Callable[[np.ndarray], float], worst: Callable[..., float]
 ) -> dict[str, float]:
-    """The statistic of each trace. For one of (chains, draws, several), their median and their `worst`."""
+    """The statistic of each trace. A trace of several quantities gives their median and their `worst`."""
     summary = {}
     for name, trace in traces.items():
         if trace.ndim == 2:

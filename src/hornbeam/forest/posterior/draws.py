@@ -15,7 +15,7 @@ import numpy as np
 from hornbeam.jit import bundle, kernel
 
 # Kinds of node. Code 0 is a blank. A cut sends codes 1..rule left, and a subset those whose bit is set.
-LEAF, CUT_BLANK_RIGHT, CUT_BLANK_LEFT, SUBSET = range(4)
+LEAF_NODE, CUT_BLANK_RIGHT, CUT_BLANK_LEFT, SUBSET_SPLIT = range(4)
 
 MAX_ENTRIES = np.iinfo(np.int32).max
 
@@ -74,7 +74,7 @@ def join_chains(chains: Sequence[ForestDraws]) -> ForestDraws:
 
 
 def join_forests(*forests: ForestDraws) -> ForestDraws:
-    """Forests with equally many draws as one, whose trees are all of theirs."""
+    """Join forests that have equally many draws into one, which has all their trees."""
     shapes, shape_of = _join_shapes(forests)
     draw_of_leaf = [np.repeat(np.arange(each.n_draws), each.leaf_counts().sum(axis=1)) for each in forests]
     order = np.argsort(np.concatenate(draw_of_leaf), kind="stable")
@@ -87,7 +87,7 @@ def _join_shapes(chains: Sequence[ForestDraws]) -> tuple[Shapes, list[np.ndarray
     for chain in chains:
         shapes = chain.shapes
         starts.append(shapes.start[1:] + n_nodes)
-        rules.append(shapes.rule + (shapes.kind == SUBSET) * np.int32(n_words))
+        rules.append(np.where(shapes.kind == SUBSET_SPLIT, shapes.rule + np.int32(n_words), shapes.rule))
         shape_of.append(chain.shape_of + np.int32(n_shapes))
         n_nodes += len(shapes.kind)
         n_words += len(shapes.subsets)
@@ -115,7 +115,7 @@ def _link_right_children(start: np.ndarray, kind: np.ndarray, right: np.ndarray)
         # The deepest split still without its right child; those above it are chained in `right`.
         waiting = -1
         for node in range(start[shape], start[shape + 1] - 1):
-            if kind[node] != LEAF:
+            if kind[node] != LEAF_NODE:
                 right[node] = waiting
                 waiting = node
             else:

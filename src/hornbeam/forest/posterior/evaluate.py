@@ -32,8 +32,8 @@ _WORTH_MERGING = 0.8  # distinct shapes, as a share of all the trees of all draw
 
 
 @bundle
-class Sums(NamedTuple):
-    """Groups of trees to add up: a draw each, or a part of the posterior mean each."""
+class TreeGroups(NamedTuple):
+    """Groups of trees to add up. Each group is a draw, or a part of the posterior mean."""
 
     start: np.ndarray  # int64 (groups + 1,): each group's first tree
     shape: np.ndarray  # int32 (trees,)
@@ -46,7 +46,7 @@ class Sums(NamedTuple):
 
 
 @bundle
-class _Scratch(NamedTuple):
+class _SummingBuffers(NamedTuple):
     numbers: np.ndarray  # uint8 (_NUMBER_BYTES, a group's trees, BLOCK_ROWS): leaves, low byte first
     number_words: np.ndarray  # the same memory as uint64
     numbered_shape: np.ndarray  # int32 (trees of a group,): the shape that `numbers` holds
@@ -66,34 +66,38 @@ class ForestEvaluator:
         return len(self.routes.start) - 1 <= _WORTH_MERGING * self.forest.shape_of.size
 
     @cached_property
-    def each_draw(self) -> Sums:
+    def each_draw(self) -> TreeGroups:
         forest = self.forest
         start = np.arange(forest.n_draws + 1) * forest.n_trees
-        return Sums(start, forest.shape_of.ravel(), forest.first_leaves().ravel(), _padded(forest.values))
+        return TreeGroups(
+            start, forest.shape_of.ravel(), forest.first_leaves().ravel(), _padded(forest.values)
+        )
 
     @cached_property
-    def mean_parts(self) -> Sums:
-        """Each shape once, its leaves summed over the draws that have it. The groups add up to the mean."""
+    def mean_parts(self) -> TreeGroups:
+        """Groups that add up to the posterior mean: each shape once, with its leaves summed over draws."""
         forest, n_shapes = self.forest, len(self.routes.start) - 1
         first_leaf = self.routes.start + np.arange(n_shapes + 1)
         totals = np.zeros((first_leaf[-1], forest.n_outputs))
         _total_by_shape(forest.shape_of.ravel(), forest.values, first_leaf, totals)
         start = np.append(np.arange(0, n_shapes, _TREES_PER_GROUP), n_shapes)
-        return Sums(
+        return TreeGroups(
             start, np.arange(n_shapes, dtype=np.int32), first_leaf[:-1], _padded(totals / forest.n_draws)
         )
 
-    def some_draws(self, draws: np.ndarray) -> Sums:
+    def some_draws(self, draws: np.ndarray) -> TreeGroups:
         every, n_trees = self.each_draw, self.forest.n_trees
         trees = (draws[:, None] * n_trees + np.arange(n_trees)).ravel()
-        return Sums(every.start[: len(draws) + 1], every.shape[trees], every.first_leaf[trees], every.values)
+        return TreeGroups(
+            every.start[: len(draws) + 1], every.shape[trees], every.first_leaf[trees], every.values
+        )
 
     def block_steps(self, n_trees: int) -> int:
         """Roughly the work of adding up this many trees for one block of rows."""
         vectors = -(-self.forest.n_outputs // LANES)
         return len(self.routes.splits) + n_trees * vectors * BLOCK_ROWS // 4
 
-    def evaluate(self, sums: Sums, binned: Binned) -> np.ndarray:
+    def evaluate(self, sums: TreeGroups, binned: Binned) -> np.ndarray:
         """Each group's sum for each row, as float64 (rows, outputs, groups)."""
         n_outputs, max_trees = self.forest.n_outputs, int(np.diff(sums.start).max())
         out = np.empty((binned.n_rows, n_outputs, sums.n_groups))
@@ -101,7 +105,7 @@ class ForestEvaluator:
         numbers = aligned_empty((_NUMBER_BYTES, max_trees, BLOCK_ROWS), np.uint8)
         width = 1 if n_outputs == 1 else -(-n_outputs // LANES) * LANES
         totals = aligned_empty((BLOCK_ROWS, width), np.float32)
-        scratch = _Scratch(numbers, numbers.view(np.uint64), np.empty(max_trees, np.int32), totals)
+        scratch = _SummingBuffers(numbers, numbers.view(np.uint64), np.empty(max_trees, np.int32), totals)
         groups_per_call = max(1, sums.n_groups * _STEPS_PER_CALL // self.block_steps(len(sums.shape)))
         for row in range(0, binned.n_rows, BLOCK_ROWS):
             block = out[row : row + BLOCK_ROWS]
@@ -132,7 +136,12 @@ def _total_by_shape(
 
 @kernel(_nrt=False)
 def _sum_groups(
-    routes: Routes, sums: Sums, groups: tuple[int, int], masks: Masks, scratch: _Scratch, out: np.ndarray
+    routes: Routes,
+    sums: TreeGroups,
+    groups: tuple[int, int],
+    masks: Masks,
+    scratch: _SummingBuffers,
+    out: np.ndarray,
 ) -> None:
     """Fill a range of `out`'s groups for one block. A tree that kept its shape keeps its leaf numbers."""
     totals, n_slots = scratch.totals, len(scratch.numbered_shape)
@@ -168,9 +177,9 @@ def _sum_groups(
 
 @inlined
 def _add_small_tree(
-    values: np.ndarray, first: int, n_leaves: int, scratch: _Scratch, slot: int, n_rows: int
+    values: np.ndarray, first: int, n_leaves: int, scratch: _SummingBuffers, slot: int, n_rows: int
 ) -> None:
-    """One output and at most 256 leaves: a vector of rows at a time."""
+    """Add a tree of one output and at most 256 leaves to the totals, a vector of rows at a time."""
     totals, numbers, at = scratch.totals, scratch.numbers, slot * BLOCK_ROWS
     if n_leaves <= LANES:
         _add_from_registers(load(values, first), numbers, at, totals, n_rows)
@@ -196,9 +205,9 @@ def _add_from_registers(
 
 @inlined
 def _add_any_tree(
-    values: np.ndarray, first: int, n_bytes: int, scratch: _Scratch, slot: int, n_rows: int
+    values: np.ndarray, first: int, n_bytes: int, scratch: _SummingBuffers, slot: int, n_rows: int
 ) -> None:
-    """A row at a time, eight outputs at a time. Lanes past the last output are never read."""
+    """Add any tree to the totals, a row and eight outputs at a time. Lanes past the last are never read."""
     totals, numbers = scratch.totals, scratch.numbers
     n_outputs, width = values.shape[1], totals.shape[1]
     for row in range(n_rows):

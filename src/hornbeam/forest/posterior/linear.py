@@ -16,7 +16,7 @@ _TOTALS_AT_ONCE = 2048  # They stay in the first cache while the features go by.
 
 @bundle
 class Basis(NamedTuple):
-    """A code whose value is 0 has no effect."""
+    """What each code of each feature stands for. A code whose value is 0 has no effect."""
 
     start: np.ndarray  # int64 (features + 1,): each feature's first code
     slot: np.ndarray  # int32 (codes,): the coefficient
@@ -24,7 +24,7 @@ class Basis(NamedTuple):
 
 
 def evaluate_linear(basis: Basis, coefficients: np.ndarray, rows: Binned) -> np.ndarray:
-    """(rows, outputs, draws) from float64 coefficients (slots, outputs, draws)."""
+    """The term's values as (rows, outputs, draws), from float64 coefficients of (slots, outputs, draws)."""
     out = np.zeros((rows.n_rows, *coefficients.shape[1:]))
     flat = np.ascontiguousarray(coefficients).reshape(len(coefficients), -1)
     for codes, first in (rows.codes, 0), (rows.wide_codes, len(rows.codes)):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.forest.posterior.draws import CUT_BLANK_LEFT, LEAF, SUBSET, Shapes, right_children
+from hornbeam.forest.posterior.draws import CUT_BLANK_LEFT, LEAF_NODE, SUBSET_SPLIT, Shapes, right_children
 from hornbeam.jit import bundle, helper, inlined, kernel
 from hornbeam.jit.simd import LANES, Vector, count_bits, load, lowest_bit, splat, store
 from hornbeam.table.codes import Binned
@@ -107,14 +107,14 @@ def _list_splits(
         root, end = shapes.start[shape], shapes.start[shape + 1]
         low, high_of[root] = 0, (end - root + 1) // 2
         for node in range(root, end):
-            if shapes.kind[node] == LEAF:
+            if shapes.kind[node] == LEAF_NODE:
                 low += 1
                 continue
             middle = low + (right[node] - node) // 2
             high_of[node + 1], high_of[right[node]] = middle, high_of[node]
             column, rule = shapes.column[node], np.int64(shapes.rule[node])
             slot = np.int64(column) * _RULES_PER_COLUMN
-            if shapes.kind[node] != SUBSET:
+            if shapes.kind[node] != SUBSET_SPLIT:
                 slot += 2 * rule + (shapes.kind[node] == CUT_BLANK_LEFT)
             elif n_bins[column] <= _FEW_CODES:
                 slot += np.int64(shapes.subsets[rule] & np.uint64(_RULES_PER_COLUMN - 1))
@@ -132,7 +132,7 @@ def _list_splits(
 
 @kernel(_nrt=False, optsize=True)
 def mask_rules(routes: Routes, binned: Binned, first_row: int, n_rows: int, masks: Masks) -> None:
-    """Step 1, for at most a block of rows. The block's spare rows go left everywhere."""
+    """Step 1: fill `masks.sent_right` for at most a block of rows. Its spare rows go left everywhere."""
     code_bytes, present, n_narrow = masks.with_code_bytes, masks.codes_present, len(binned.codes)
     for column in range(len(binned.n_bins)):
         first, end = routes.column_start[column], routes.column_start[column + 1]
@@ -145,7 +145,7 @@ def mask_rules(routes: Routes, binned: Binned, first_row: int, n_rows: int, mask
                 code = np.uint64(binned.wide_codes[column - n_narrow, first_row + row])
             code_bytes[code, row % MASK_BYTES] |= np.uint8(1 << (row // MASK_BYTES))
             present[code >> np.uint64(6)] |= np.uint64(1) << (code & np.uint64(63))
-        if routes.rules[first, 1] == SUBSET:
+        if routes.rules[first, 1] == SUBSET_SPLIT:
             _mask_subsets(routes, first, end, binned.n_bins[column], masks)
         else:
             _mask_cuts(routes, first, end, binned.n_bins[column], masks)
@@ -170,7 +170,7 @@ def _mask_cuts(routes: Routes, first: int, end: int, n_bins: int, masks: Masks) 
 
 @helper(optsize=True)
 def _mask_subsets(routes: Routes, first: int, end: int, n_bins: int, masks: Masks) -> None:
-    """Only the codes that occur in the block are visited, since a category may have thousands."""
+    """Mask a category's rules. Only the codes in the block are visited, since there may be thousands."""
     with_code, present, n_words = masks.with_code, masks.codes_present, (n_bins + 63) // 64
     for rule in range(first, end):
         sent_right = splat(_NONE)
@@ -202,7 +202,7 @@ def mask_leaves(routes: Routes, shape: int, masks: Masks) -> None:
 
 @inlined
 def first_rows_leaf(routes: Routes, shape: int, masks: Masks) -> int:
-    """Steps 2 to 4 for a block of one row, which is quicker sent down the tree."""
+    """The leaf of a block's only row. Sending one row down the tree is quicker than steps 2 to 4."""
     split, leaf = routes.start[shape], 0
     end = routes.start[shape + 1] - split + 1
     while end - leaf > 1:
@@ -240,7 +240,7 @@ def number_leaves(past: np.ndarray, n_leaves: int, byte: int, out: np.ndarray, a
 
 @inlined
 def _next_bit(past: np.ndarray, n_leaves: int, step: int, bit: Vector) -> Vector:
-    """The bit worth `step`, from the one above it, which has already taken in the even multiples."""
+    """The leaf numbers' bit that is worth `step`, from the bit above it, which has the even multiples."""
     leaf = step
     while leaf < n_leaves:
         bit = bit ^ load(past, leaf * LANES)

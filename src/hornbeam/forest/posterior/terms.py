@@ -1,4 +1,10 @@
-"""The stored draws of a model's terms."""
+"""The stored draws of a model's terms.
+
+Every term has a `predictor` and a `scale`, and these methods. `evaluate` gives its draws at some rows as
+(rows, outputs, draws), before `scale`. `quick_mean` gives their mean, or None if there is no quicker way than
+through the draws. Both take the rows' group codes, which most terms ignore. `joined` appends other chains'
+draws.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -6,17 +12,26 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from hornbeam.errors import LimitError
 from hornbeam.forest.posterior.draws import MAX_ENTRIES, ForestDraws, join_chains, join_forests
 from hornbeam.forest.posterior.evaluate import ForestEvaluator
 from hornbeam.forest.posterior.linear import Basis, evaluate_linear
 from hornbeam.table.codes import Binned
+from hornbeam.table.labels import level_codes, used_levels
+from hornbeam.table.sources import Label, Labels
+
+# The names of the terms of f, besides its forest. Only a model with groups has the last two.
+LINEAR, GROUPS, KNOWN_GROUPS = "linear", "groups", "known_groups"
+NEW = -1  # The code of a new group. Lower ones are of further new groups, with independent intercepts.
+
+_MIXERS = (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)  # SplitMix64's
 
 
 @dataclass(frozen=True, eq=False)
 class ForestTerm:
-    """In each draw, it adds `scale` times the sum of a row's leaves to its `predictor`."""
+    """A forest. In each draw, it adds `scale` times the sum of a row's leaves to its `predictor`."""
 
     predictor: str
     scale: float
@@ -31,17 +46,14 @@ class ForestTerm:
     def evaluator(self) -> ForestEvaluator:
         return ForestEvaluator(self.draws, self.n_bins)
 
-    def evaluate(self, rows: Binned) -> np.ndarray:
-        """Before `scale`: (rows, outputs, draws)."""
+    def evaluate(self, rows: Binned, groups: np.ndarray | None = None) -> np.ndarray:
         return self.evaluator.evaluate(self.evaluator.each_draw, rows)
 
-    def quick_mean(self, rows: Binned) -> np.ndarray | None:
-        """The mean of `evaluate` over the draws, where there is a quicker way than through them."""
+    def quick_mean(self, rows: Binned, groups: np.ndarray | None = None) -> np.ndarray | None:
         forest = self.evaluator
         return forest.evaluate(forest.mean_parts, rows).sum(axis=2) if forest.shares_shapes else None
 
     def joined(self, others: Sequence[Self]) -> Self:
-        """This chain's draws, followed by other chains'."""
         chains = [term.draws for term in (self, *others)]
         n_nodes, n_words = np.sum(
             [(len(each.shapes.kind), len(each.shapes.subsets)) for each in chains], axis=0
@@ -51,7 +63,7 @@ class ForestTerm:
         return replace(self, draws=join_chains(chains))
 
     def plus(self, other: Self, sign: int = 1) -> Self:
-        """With the other's trees after its own, in each draw."""
+        """The sum or the difference of two forests, as one forest that has the trees of both."""
         return replace(
             self, draws=join_forests(self.draws, other.draws._replace(values=sign * other.draws.values))
         )
@@ -59,7 +71,7 @@ class ForestTerm:
 
 @dataclass(frozen=True, eq=False)
 class LinearTerm:
-    """In each draw, it adds `scale` times the sum of a row's effects to its `predictor`."""
+    """A linear term. In each draw, it adds `scale` times the sum of a row's effects to its `predictor`."""
 
     predictor: str
     scale: float
@@ -75,10 +87,10 @@ class LinearTerm:
         """The coefficients' posterior mean, as one draw."""
         return self.each_draw.mean(axis=2, keepdims=True)
 
-    def evaluate(self, rows: Binned) -> np.ndarray:
+    def evaluate(self, rows: Binned, groups: np.ndarray | None = None) -> np.ndarray:
         return evaluate_linear(self.basis, self.each_draw, rows)
 
-    def quick_mean(self, rows: Binned) -> np.ndarray | None:
+    def quick_mean(self, rows: Binned, groups: np.ndarray | None = None) -> np.ndarray:
         return evaluate_linear(self.basis, self.mean, rows)[:, :, 0]
 
     def effects(self, feature: int, codes: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
@@ -90,11 +102,83 @@ class LinearTerm:
         return replace(self, coefficients=np.dstack([term.coefficients for term in (self, *others)]))
 
     def plus(self, other: Self, sign: int = 1) -> Self:
-        """Their bases must agree wherever both use a feature."""
+        """The sum or the difference of two terms, whose bases must agree wherever both use a feature."""
         basis = self.basis._replace(
             value=np.where(self.basis.value != 0, self.basis.value, other.basis.value)
         )
         return replace(self, basis=basis, coefficients=self.coefficients + sign * other.coefficients)
 
 
-Term = ForestTerm | LinearTerm
+class KnownGroupsTerm(LinearTerm):
+    """A linear term that only the rows of known groups add. It gives them the slopes within groups."""
+
+    def evaluate(self, rows: Binned, groups: np.ndarray | None = None) -> np.ndarray:
+        if groups is None or np.all(groups < 0):
+            return np.zeros((1, 1, 1))
+        return np.where(groups[:, None, None] >= 0, super().evaluate(rows), 0)
+
+    def quick_mean(self, rows: Binned, groups: np.ndarray | None = None) -> np.ndarray:
+        if groups is None:
+            return np.zeros((1, 1))
+        return np.where(groups[:, None] >= 0, super().quick_mean(rows), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class InterceptsTerm:
+    """Random intercepts. In each draw, a row adds `scale` times its group's effect, if it has a group."""
+
+    predictor: str
+    scale: float
+    levels: tuple[Label, ...]  # A known group's code is its place among these.
+    effects: np.ndarray  # float32 (levels, outputs, draws)
+    sd: np.ndarray  # float64 (draws,): of the groups' effects
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        """Each known group's mean effect, with a last row of zeros for new groups: (levels + 1, outputs)."""
+        return np.pad(self.effects.mean(axis=2, dtype=np.float64), ((0, 1), (0, 0)))
+
+    def codes(self, cells: Labels | None, n_rows: int, *, tell_new_apart: bool) -> np.ndarray:
+        """Each row's group code. Only draws need new groups told apart, which ties a row to the others."""
+        known = (
+            np.zeros(n_rows, np.intp) if cells is None else level_codes(cells, self.levels).astype(np.intp)
+        )
+        new: Any = NEW
+        if tell_new_apart:
+            named = (
+                np.zeros(n_rows, np.intp) if cells is None else level_codes(cells, tuple(used_levels(cells)))
+            )
+            new = NEW - np.where(named > 0, n_rows + named, np.arange(n_rows))
+        return np.where(known > 0, known - 1, new)
+
+    def evaluate(self, rows: Binned, groups: np.ndarray | None = None) -> np.ndarray:
+        if groups is None:
+            return np.zeros((1, 1, 1))
+        codes, code_of_row = np.unique(groups, return_inverse=True)
+        return np.concatenate([self._of_new(codes[codes < 0]), self.effects[codes[codes >= 0]]])[code_of_row]
+
+    def quick_mean(self, rows: Binned, groups: np.ndarray | None = None) -> np.ndarray:
+        return self.means[NEW if groups is None else np.maximum(groups, NEW)]
+
+    def joined(self, others: Sequence[Self]) -> Self:
+        chains = self, *others
+        return replace(
+            self,
+            effects=np.dstack([chain.effects for chain in chains]),
+            sd=np.concatenate([chain.sd for chain in chains]),
+        )
+
+    def _of_new(self, codes: np.ndarray) -> np.ndarray:
+        """New groups' effects: evenly spread normal scores, in an order that each group's code decides."""
+        _, n_outputs, n_draws = self.effects.shape
+        scores = ndtri((np.arange(n_draws) + 0.5) / n_draws)  # They have less noise than random ones.
+        size = n_outputs * n_draws
+        keys = (np.arange(size) - codes[:, None] * size).astype(np.uint64)
+        for mixer in _MIXERS:
+            keys *= np.uint64(mixer)
+            keys ^= keys >> np.uint64(30)
+        effects = self.sd * (scores / (scores.std() or 1))[keys.reshape(-1, n_outputs, n_draws).argsort()]
+        return effects - effects.mean(axis=2, keepdims=True)
+
+
+Term = ForestTerm | LinearTerm | InterceptsTerm

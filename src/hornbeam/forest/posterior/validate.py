@@ -3,7 +3,14 @@
 import numpy as np
 
 from hornbeam.errors import InputError
-from hornbeam.forest.posterior.draws import LEAF, MAX_ENTRIES, SUBSET, ForestDraws, Shapes, subset_words
+from hornbeam.forest.posterior.draws import (
+    LEAF_NODE,
+    MAX_ENTRIES,
+    SUBSET_SPLIT,
+    ForestDraws,
+    Shapes,
+    subset_words,
+)
 from hornbeam.forest.posterior.linear import Basis
 
 
@@ -54,17 +61,17 @@ def _validate_structure(shapes: Shapes) -> None:
         and np.all(start[1:] > start[:-1]),
         "the trees do not tile the nodes",
     )
-    require(np.all(shapes.kind <= SUBSET), "a node is of no known kind")
+    require(np.all(shapes.kind <= SUBSET_SPLIT), "a node is of no known kind")
     # A tree in preorder ends at the first node where its leaves outnumber its splits.
-    surplus = np.cumsum(np.where(shapes.kind == LEAF, np.int8(1), np.int8(-1)), dtype=np.int64)
+    surplus = np.cumsum(np.where(shapes.kind == LEAF_NODE, np.int8(1), np.int8(-1)), dtype=np.int64)
     ends = np.flatnonzero(np.diff(np.maximum.accumulate(np.maximum(surplus, 0)), prepend=0))
     require(np.array_equal(ends + 1, start[1:]), "a tree has a split without two children, or spare nodes")
 
 
 def _validate_rules(shapes: Shapes, n_bins: np.ndarray, is_category: np.ndarray) -> None:
     require(_within(shapes.column, len(n_bins)), "a split names a column that is not there")
-    is_split = shapes.kind != LEAF
-    column, is_subset = shapes.column[is_split], shapes.kind[is_split] == SUBSET
+    is_split = shapes.kind != LEAF_NODE
+    column, is_subset = shapes.column[is_split], shapes.kind[is_split] == SUBSET_SPLIT
     require(np.array_equal(is_subset, is_category[column]), "a split does not suit its column's kind")
     limits = np.where(is_category, len(shapes.subsets) - subset_words(n_bins) + 1, n_bins)
     require(_within(shapes.rule[is_split], limits[column]), "a split's rule is out of range")

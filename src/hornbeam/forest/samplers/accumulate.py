@@ -12,7 +12,7 @@ from hornbeam.forest.samplers.trees import Features, integer
 from hornbeam.jit import helper, inlined
 from hornbeam.jit.simd import LANES, add_at, load, load_pair, prefetch
 
-COLUMN_CELLS = 264  # A few more than a byte can name, so that columns do not compete for the same cache sets
+COLUMN_CELLS = 264  # This is a little over 256, so that columns do not compete for the same cache sets.
 CACHE_LINE = 64
 
 _STRIDE = 64  # rows between prefetches
@@ -21,7 +21,7 @@ _BLOCK = 1024  # Rows. Their cells are read once for every four columns, and mus
 
 
 class RowCells(NamedTuple):
-    """As in `Histograms`."""
+    """Each row's cell, and the number of int32 in one, as `Histograms` holds them."""
 
     width: int
     cells: np.ndarray
@@ -29,6 +29,7 @@ class RowCells(NamedTuple):
 
 @helper
 def cells_needed(features: Features, column: int) -> int:
+    """The number of cells that a column takes in a partial histogram."""
     return COLUMN_CELLS if features.n_bins[column] < COLUMN_CELLS else integer(features.n_bins[column])
 
 
@@ -49,7 +50,7 @@ def accumulate_rows(
         stride, n_ahead = (_STRIDE, _STRIDE // n_passes + 1) if is_by_row else (_BLOCK, 0)
         done, start, ahead = 0, integer(0), begin + _BLOCK
         last = len(columns) - 1
-        # A last two or three are filled out with repeats, whose sums land past the end: one by one is slower.
+        # The last two or three columns are padded to four with repeats, whose sums land past the end.
         while done < last and columns[np.minimum(done + 3, last)] < n_narrow:
             a, b = columns[done], columns[done + 1]
             c, d = columns[np.minimum(done + 2, last)], columns[np.minimum(done + 3, last)]
@@ -78,7 +79,7 @@ def accumulate_rows(
 
 @helper
 def _reads_by_row(features: Features, rows: np.ndarray, n_columns: int) -> bool:
-    """By column, a row far from its neighbours costs a cache line in every column; by row, one in 64."""
+    """Whether to read the row-major codes. By column, each scattered row costs a cache line per column."""
     gap = np.minimum((integer(rows[-1]) - integer(rows[0])) // len(rows), CACHE_LINE)
     row_bytes = np.maximum(len(features.codes), CACHE_LINE)
     return len(features.by_row) > 0 and gap * n_columns > _BY_ROW_MARGIN * row_bytes

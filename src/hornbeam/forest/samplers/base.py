@@ -16,14 +16,14 @@ LEAF_TABLE_BYTES = 1 << 28
 
 @dataclass(frozen=True)
 class ForestPlan:
-    """The size of a forest and the prior on its trees. The rest favours the columns that it already uses."""
+    """The size of a forest, the prior on its trees, and how it favours the columns that it already uses."""
 
     n_trees: int
     prior: TreePrior
     is_sparse: bool = False  # The rules' prior has Dirichlet column weights.
-    sparse_power: float = 1.0  # on those weights, in grow-from-root
-    n_columns_tried: int | None = None  # by each tree in grow-from-root, after the first sweep
-    directions: np.ndarray | None = None  # as in `Monotone`
+    sparse_power: float = 1.0  # Grow-from-root raises those weights to this power.
+    n_columns_tried: int | None = None  # Grow-from-root offers each tree so many columns; None for all.
+    directions: np.ndarray | None = None  # int8 (columns,): 1 or -1 where f must be monotone, and else 0
     keeps_values: bool = True  # Nothing but its sampler changes the leaves' values.
 
 
@@ -40,9 +40,9 @@ class TreeSampler(Protocol):
 class SamplerSettings(Protocol):
     """One way of updating trees, with its options."""
 
-    cost: ClassVar[int]  # of updating a tree, in Metropolis visits
+    cost: ClassVar[int]  # Updating a tree costs about as much as this many Metropolis visits.
 
     def samplers(
         self, features: Features, forests: Sequence[tuple[Forest, ForestPlan]]
     ) -> Sequence[TreeSampler]:
-        """One for each of a model's forests. They share the memory budget and any threads."""
+        """Make a sampler for each of a model's forests. They share the memory budget and any threads."""

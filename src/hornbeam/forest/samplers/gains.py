@@ -22,14 +22,14 @@ _POSITIONS = np.arange(REGISTER, dtype=np.int32)
 
 
 @inlined
-def _less(cells: np.ndarray, start: int, width: int, amount: int) -> Vector:
-    """One number from each of a register of cells, less an amount before any rounding."""
+def _load_minus(cells: np.ndarray, start: int, width: int, amount: int) -> Vector:
+    """Load one number from each of a register of cells, and subtract an amount before any rounding."""
     return simd.convert(simd.load_strided(cells, start, width) - amount, np.float32)
 
 
 @inlined
-def _margin(left: np.ndarray, cut: int, width: int, counts: tuple[int, int], n_cuts: int) -> Vector:
-    """Positive in the lanes that hold one of the cuts and a count strictly between the two `counts`."""
+def _validity(left: np.ndarray, cut: int, width: int, counts: tuple[int, int], n_cuts: int) -> Vector:
+    """A vector that is positive in the lanes that hold a cut whose count is strictly between `counts`."""
     count = simd.load_strided(left, cut * width, width)
     inside = simd.smaller(count - counts[0], counts[1] - count)
     return simd.smaller(inside, n_cuts - cut - load(_POSITIONS, 0, REGISTER))
@@ -37,7 +37,7 @@ def _margin(left: np.ndarray, cut: int, width: int, counts: tuple[int, int], n_c
 
 @inlined
 def _count_limits(cells: tuple, min_leaf: int) -> tuple[int, int]:
-    """Between these counts, a cumulative cell leaves both children enough rows."""
+    """The counts between which a cumulative cell leaves both children enough rows."""
     node, moved = cells
     return integer(moved[0]) + min_leaf - 1, integer(moved[0]) + node[0] - min_leaf + 1
 
@@ -67,7 +67,9 @@ def _score_normal(
     out: tuple,
     width: int,
 ) -> None:
-    """With P a weight plus the prior's, m the node's posterior mean and d = total - m P for each child,
+    """Score normal leaves' cuts, with cells of a constant `width`.
+
+    With P a weight plus the prior's, m the node's posterior mean and d = total - m P for each child,
 
     2 noise G = d_left^2 / P_left + d_right^2 / P_right - prior m^2 + noise log(prior P / (P_left P_right)).
     """
@@ -87,11 +89,11 @@ def _score_normal(
     all_weight, limits = moved_weight + node[place], _count_limits(cells, min_leaf)
     for cut in range(0, n_cuts, REGISTER):
         at = cut * width
-        p_left = multiply_add(_less(left, at + place, width, moved_weight), weight_unit, prior)
-        p_right = multiply_add(_less(left, at + place, width, all_weight), -weight_unit, prior)
-        d_left = multiply_add(_less(left, at + 1, width, moved_total), total_unit, -centre * p_left)
+        p_left = multiply_add(_load_minus(left, at + place, width, moved_weight), weight_unit, prior)
+        p_right = multiply_add(_load_minus(left, at + place, width, all_weight), -weight_unit, prior)
+        d_left = multiply_add(_load_minus(left, at + 1, width, moved_total), total_unit, -centre * p_left)
         d_right = d_left + centre * prior
-        margin = _margin(left, cut, width, limits, n_cuts)
+        margin = _validity(left, cut, width, limits, n_cuts)
         inverse = 1.0 / (p_left * p_right)
         squares = multiply_add(d_left * d_left, p_right, d_right * d_right * p_left)
         store(out[POWER], cut, if_less(0, margin, multiply_add(squares, inverse, constant), NEVER))
@@ -108,7 +110,7 @@ def score_gamma_cuts(
     cells: tuple,
     out: tuple,
 ) -> None:
-    """As `score_normal_cuts`, leaving out `gamma_constant`.
+    """Score gamma leaves' cuts as `score_normal_cuts` does, but leave out `gamma_constant`.
 
     With a and b a child's posterior shape and rate, and r = a / b of the node, Stirling's series gives
     lgamma(a) - a log b = a log(a / (b r)) - log(a) / 2 + 1 / (12 a) - ... + terms that no cut changes.
@@ -117,16 +119,18 @@ def score_gamma_cuts(
     weight_unit, total_unit, zeros = sums.unit[WEIGHT], sums.unit[TOTAL], splat(np.float32(0), REGISTER)
     shape, rate = model.prior_weight, model.prior_total
     for cut in range(0, n_cuts, REGISTER):
-        power, margin = zeros, _margin(left, cut, width, limits, n_cuts)
+        power, margin = zeros, _validity(left, cut, width, limits, n_cuts)
         for output in range(sums.n_outputs if simd.largest(margin) > 0 else 0):
             weight, total = cell_statistics(sums, node, output)
             ratio = (shape + weight) / (rate + total)
             w, t, at = sums.first_weight + output, 1 + output, cut * width
             moved_weight, moved_total = integer(moved[w]), integer(moved[t])
-            a_left = multiply_add(_less(left, at + w, width, moved_weight), weight_unit, shape)
-            a_right = multiply_add(_less(left, at + w, width, moved_weight + node[w]), -weight_unit, shape)
-            b_left = multiply_add(_less(left, at + t, width, moved_total), total_unit, rate)
-            b_right = multiply_add(_less(left, at + t, width, moved_total + node[t]), -total_unit, rate)
+            a_left = multiply_add(_load_minus(left, at + w, width, moved_weight), weight_unit, shape)
+            a_right = multiply_add(
+                _load_minus(left, at + w, width, moved_weight + node[w]), -weight_unit, shape
+            )
+            b_left = multiply_add(_load_minus(left, at + t, width, moved_total), total_unit, rate)
+            b_right = multiply_add(_load_minus(left, at + t, width, moved_total + node[t]), -total_unit, rate)
             power = power + _stirling(a_left, b_left * ratio) + _stirling(a_right, b_right * ratio)
             log_shapes = simd.fast_log(a_left * a_right * (1 / (shape * (shape + weight))))
             power = multiply_add(log_shapes, -0.5, power)
@@ -158,7 +162,10 @@ def gamma_constant(sums: Histograms, model: LeafModel, node: np.ndarray) -> floa
 
 @inlined
 def weigh(powers: np.ndarray, factors: np.ndarray, length: int, weights: np.ndarray) -> tuple[float, float]:
-    """The largest power, and the sum of the `weights` relative to it. `length` is a multiple of REGISTER."""
+    """Write each cut's weight relative to the largest power. Return that power, and the weights' sum.
+
+    `length` must be a multiple of REGISTER.
+    """
     peaks, subtotals = splat(np.float32(NEVER), REGISTER), splat(np.float32(0), REGISTER)
     for at in range(0, length, REGISTER):
         peaks = simd.larger(peaks, load(powers, at, REGISTER))
@@ -171,8 +178,8 @@ def weigh(powers: np.ndarray, factors: np.ndarray, length: int, weights: np.ndar
 
 
 @helper
-def pick(weights: np.ndarray, length: int, target: float) -> int:
-    """The positive weight at which the running sum passes `target`; the last, if rounding falls short."""
+def pick_weighted(weights: np.ndarray, length: int, target: float) -> int:
+    """The index at which the running sum passes `target`, or else the last of positive weight."""
     chosen = 0
     for index in range(length):
         if weights[index] > 0:

@@ -50,7 +50,7 @@ class Histograms(NamedTuple):
 
 @bundle
 class RootCache(NamedTuple):
-    """Root histograms of each tree's values, and last of the forest's residual: see `root_cache`."""
+    """The root histograms of each tree's values, and last those of the residual. See `root_cache`."""
 
     cells: np.ndarray  # int32 (trees + 1, cells * 2); each thread keeps up those of its own columns
     unit: np.ndarray  # float64 (trees + 1,): the unit of each row of `cells`, 0 if that is out of date
@@ -65,7 +65,7 @@ class Workspace(NamedTuple):
 
     sums: Histograms
     group: ThreadGroup
-    sorts_levels: bool  # See `levels`. An exact sampler must not.
+    sorts_levels: bool  # A category is also cut in sorted order (see `levels`), which is not exact.
     node_cells: np.ndarray  # int32 (slots + 1, width): the sum over each slot's node; the last is 0
     waiting: np.ndarray  # int64 (slots, 3): each slot's node, and where its rows begin and end
     spare: np.ndarray  # uint32 (rows and a margin,); the pages that a thread never touches cost nothing
@@ -81,7 +81,7 @@ class Workspace(NamedTuple):
 
 
 def make_workspaces(features: Features, response: WorkingResponse, n_threads: int = 1) -> list[Workspace]:
-    """Memory for each thread. It serves any response of the same shape that is likewise weighted or not."""
+    """Allocate each thread's memory. It serves any response of this shape that is weighted alike."""
     n_rows, n_outputs = response.state.shape
     is_plain = n_outputs == 1 and len(response.weight) == 0
     width = 2 if is_plain else 4 if n_outputs == 1 else _padded(1 + 2 * n_outputs)
@@ -129,7 +129,7 @@ def _padded(length: Any) -> Any:
 
 
 def _aligned(n_rows: int, length: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no cell straddles two. Pages never used cost no memory."""
+    """Zeros that start on a cache line, so that no cell straddles two. Unused pages cost no memory."""
     buffer = np.zeros(n_rows * length + CACHE_LINE, np.int32)
     skipped = -buffer.ctypes.data % CACHE_LINE // buffer.itemsize
     return buffer[skipped : skipped + n_rows * length].reshape(n_rows, length)
@@ -190,7 +190,7 @@ def load_totals(sums: Histograms, group: ThreadGroup, response: WorkingResponse,
 
 @helper(optsize=True)
 def _absolute_sum(values: np.ndarray, factors: np.ndarray) -> float:
-    """Of the values times their factors, if there are any."""
+    """The sum of the absolute values, each times its factor if there are factors."""
     totals, n_whole = splat(0.0), values.size & -LANES
     for at in range(0, n_whole, LANES):
         totals = totals + abs(load(values, at) * load(factors, at) if len(factors) else load(values, at))
@@ -202,7 +202,7 @@ def _absolute_sum(values: np.ndarray, factors: np.ndarray) -> float:
 
 @inlined
 def _counted(total: float) -> int:
-    """The pair of a count of 1 and a rounded total."""
+    """Pack a count of 1 and a rounded total into the 64 bits of a cell."""
     return (integer(np.int32(np.rint(total))) << 32) + 1
 
 
@@ -250,11 +250,11 @@ def build_histogram(
                 store(parent, place, load(parent, place) - load(built, place))
         at += cells_needed(features, column) * width
     if slot == 0:
-        sum_top(features, work, columns[0])
+        read_root_cell(features, work, columns[0])
 
 
 @helper(optsize=True)
-def sum_top(features: Features, work: Workspace, column: int) -> None:
+def read_root_cell(features: Features, work: Workspace, column: int) -> None:
     """Read the cell of the node in slot 0 from any of its columns."""
     barrier(work.group)
     cells, width = work.sums.cells[0, work.sums.start[column] :], work.sums.width

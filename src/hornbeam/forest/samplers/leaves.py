@@ -23,17 +23,18 @@ class LeafModel(NamedTuple):
 
 
 def normal_leaves(leaf_variance: float, noise: float) -> LeafModel:
+    """The model of leaves whose values have a centred normal prior, under normal noise."""
     return LeafModel(NORMAL, float(noise / leaf_variance), 0.0, float(noise))
 
 
 def gamma_leaves(log_variance: float) -> LeafModel:
-    """Factors whose log has about this variance, and mean 0."""
+    """The model of leaves whose factors have a gamma prior, with a log of mean 0 and about this variance."""
     return LeafModel(GAMMA, float(1 / log_variance + 0.5), float(1 / log_variance), 1.0)
 
 
 @helper
 def log_marginal(model: LeafModel, weight: float, total: float) -> float:
-    """The log likelihood of a leaf's rows with its value integrated out, less what no split changes."""
+    """The log likelihood of a leaf's rows with its value integrated out, up to a constant."""
     all_weight, all_total = model.prior_weight + weight, model.prior_total + total
     if model.kind == NORMAL:
         return 0.5 * (math.log(model.prior_weight / all_weight) + total * total / (model.noise * all_weight))
@@ -43,14 +44,14 @@ def log_marginal(model: LeafModel, weight: float, total: float) -> float:
 
 @helper
 def draw_value(model: LeafModel, weight: float, total: float, rng: np.random.Generator) -> float:
-    """A leaf's value from its posterior: a normal leaf's mean, or the log of a gamma leaf's factor."""
+    """Draw a leaf's value from its posterior: a normal leaf's mean, or the log of a gamma leaf's factor."""
     all_weight, all_total = model.prior_weight + weight, model.prior_total + total
     if model.kind == NORMAL:
         return total / all_weight + math.sqrt(model.noise / all_weight) * rng.standard_normal()
     return math.log(rng.standard_gamma(all_weight) / all_total)
 
 
-@kernel(_nrt=False, optsize=True, nogil=False)  # Too short to be worth handing the GIL over.
+@kernel(_nrt=False, optsize=True, nogil=False)  # It is too short to be worth handing the GIL over.
 def leaf_moments(forest: Forest, kind: int) -> tuple[float, float, float]:
     """The number of leaf values, their sum, and the sum of their squares or, for gamma leaves, factors."""
     count = first = second = 0.0

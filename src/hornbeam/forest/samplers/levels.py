@@ -20,13 +20,13 @@ from hornbeam.jit.simd import load_pair, store_pair
 RANDOM, SORTED = range(2)
 
 _FEW_LEVELS = 32
-# Of the levels' squared standard scores. Halving the levels pays from a mean of about 2.2.
+# These bound the levels' squared standard scores. Halving the levels pays from a mean square of about 2.2.
 _LEAST_MEAN_SQUARE, _LARGEST_MARGIN = 1.5, 6.0
 
 
 @helper
-def mix(value: int) -> int:
-    """Wellons's 32-bit hash. Any thread can shuffle any column with it, and leave the random stream alone."""
+def hash32(value: int) -> int:
+    """Wellons's 32-bit hash, with which any thread can shuffle levels without using the random stream."""
     value = integer(value) & 0xFFFFFFFF
     value = (value ^ value >> 16) * 0x21F0AAAD & 0xFFFFFFFF
     value = (value ^ value >> 15) * 0x735A2D97 & 0xFFFFFFFF
@@ -36,15 +36,15 @@ def mix(value: int) -> int:
 @helper
 def shuffle(levels: np.ndarray, seed: int) -> None:
     for position in range(1, len(levels)):
-        other = mix(mix(seed) ^ position) * (position + 1) >> 32
+        other = hash32(hash32(seed) ^ position) * (position + 1) >> 32
         levels[position], levels[other] = levels[other], levels[position]
 
 
 @helper(optsize=True)
-def may_pay(
+def sorting_may_pay(
     work: Workspace, model: LeafModel, cells: np.ndarray, node: np.ndarray, output: int, n_levels: int
 ) -> bool:
-    """False for many levels that differ about as noise would. No sorted cut of theirs can pay its price."""
+    """Whether to sort the levels. If many differ only as noise would, no sorted cut can beat its discount."""
     if n_levels <= _FEW_LEVELS:
         return True
     weight, total = cell_statistics(work.sums, node, output)
@@ -80,7 +80,7 @@ def sort_levels(
 
 @helper(optsize=True)
 def sum_levels(cells: np.ndarray, levels: np.ndarray, width: int, out: np.ndarray) -> None:
-    """The cumulative histogram of these levels."""
+    """Write the cumulative histogram of these levels, in their order, to `out`."""
     for position in range(len(levels)):
         for place in range(0, width, 2):
             store_pair(

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.forest.families.slice_sampling import slice_shrinker
 from hornbeam.forest.families.working import NORMAL, WorkingResponse
 from hornbeam.forest.posterior.linear import Basis
 from hornbeam.forest.samplers.trees import Features
-from hornbeam.jit import bundle, helper, kernel
+from hornbeam.jit import bundle, helper, inlined, kernel
 from hornbeam.jit.simd import LANES, load, multiply_add, splat, store, summed
 
 _ROWS_AT_ONCE = 256
@@ -33,9 +34,10 @@ def draw_slopes_jointly(
     gram: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """Ordered features under a normal response. One by one, correlated columns would hardly move.
+    """Draw ordered features' slopes at once, under a normal response.
 
-    `gram` is (2, features, features). Its first half is kept until its first entry is set to 0.
+    Drawn one by one, the slopes of correlated columns would hardly move. `gram` is (2, features, features).
+    Its first half keeps the features' cross-products, until the caller sets its first entry to 0.
     """
     (start, slot, value), residual, size = state.basis, response.state, len(features)
     products, factor, flat = gram[0], gram[1], residual.reshape(-1)
@@ -97,7 +99,7 @@ def _dot(one: np.ndarray, other: np.ndarray, length: int) -> float:
 
 @helper(noinline=True)
 def _add_four_dots(one: np.ndarray, others: np.ndarray, totals: np.ndarray) -> None:
-    """`_dot` of a full block with four others. One sum alone would wait on its last addition."""
+    """Add the dot products of a full block with four others. One sum alone would wait on its additions."""
     a = b = c = d = splat(0.0)
     step = others.shape[1]
     for place in range(0, _ROWS_AT_ONCE, LANES):
@@ -121,7 +123,11 @@ def draw_feature_by_feature(
     leaves: tuple[int, float],
     rng: np.random.Generator,
 ) -> None:
-    """Any features, under either kind of response. `first`: the feature `codes[0]`, and the rows to skip."""
+    """Draw each feature's coefficients in turn, under either kind of response.
+
+    `first` holds the feature whose codes are `codes[0]`, and the number of rows to skip. `leaves` holds the
+    kind of response and its noise variance.
+    """
     (start, slot, value), (kind, noise), n_outputs = state.basis, leaves, response.state.shape[1]
     whole = n_outputs & -LANES  # Only gamma leaves have several outputs.
     for feature in features:
@@ -144,7 +150,7 @@ def draw_feature_by_feature(
                 given = value[begin:][part], weights[part, output], totals[part, output]
                 old = state.values[slot[begin + low], output]
                 change = _draw_change(given, old, variance, kind, noise, rng)
-                if state.signs[feature] * (old + change) < 0:  # A Metropolis step with that as its proposal.
+                if state.signs[feature] * (old + change) < 0:  # The free draw is a Metropolis proposal.
                     change = 0.0
                 state.values[slot[begin + low], output] += change
                 for code in range(low, low + width):
@@ -165,7 +171,7 @@ def draw_feature_by_feature(
 def _draw_change(
     given: tuple, old: float, variance: float, kind: int, noise: float, rng: np.random.Generator
 ) -> float:
-    """Of one coefficient, from the basis, weight and total of each of its codes."""
+    """Draw the change in one coefficient, given the basis value, weight and total of each of its codes."""
     value, weight, total = given
     slope = curvature = 0.0
     for code in range(len(value)):
@@ -174,15 +180,19 @@ def _draw_change(
     precision = curvature + 1 / variance
     if kind == NORMAL:
         return (slope - old / variance) / precision + rng.standard_normal() / math.sqrt(precision)
-    # Slice sampling by shrinkage (Neal 2003), from a width that does not depend on the coefficient.
-    width = 12 / math.sqrt(precision)
+    width = 12 / math.sqrt(precision)  # Slice sampling needs a width that does not depend on the coefficient.
     low, floor = -width * rng.random(), -(old**2) / (2 * variance) - rng.standard_exponential()
-    high = low + width
-    while True:
-        change = low + (high - low) * rng.random()
-        height = slope * change - (old + change) ** 2 / (2 * variance)
-        for code in range(len(value)):
-            height -= total[code] * math.expm1(change * value[code])
-        if not height < floor:
-            return change
-        low, high = (change, high) if change < 0 else (low, change)
+    return _shrink((value, total, slope, old, variance), 0.0, low, low + width, floor, rng)
+
+
+@inlined
+def _log_density_of_change(given: tuple, change: float) -> float:
+    """The log posterior of a change in one coefficient, under gamma leaves."""
+    value, total, slope, old, variance = given
+    height = slope * change - (old + change) ** 2 / (2 * variance)
+    for code in range(len(value)):
+        height -= total[code] * math.expm1(change * value[code])
+    return height
+
+
+_shrink = inlined(slice_shrinker(_log_density_of_change))

@@ -9,12 +9,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from hornbeam.forest.families.slice_sampling import slice_shrinker
 from hornbeam.forest.families.working import NORMAL
 from hornbeam.forest.samplers.leaves import LeafModel, draw_value
 from hornbeam.forest.samplers.trees import LEAF, SUBSET, Forest, in_subset, integer, next_in_preorder
-from hornbeam.jit import bundle, helper, kernel
+from hornbeam.jit import bundle, helper, inlined, kernel
 
-_ORDERED_WORDS = 4  # which hold the codes of any ordered column
+_ORDERED_WORDS = 4  # This many words hold the codes of any ordered column
 _SLICE_WIDTH = 6.0  # standard deviations
 
 
@@ -24,9 +25,9 @@ class Monotone(NamedTuple):
 
     directions: np.ndarray  # int8 (columns,): 1 if f must not fall with the column, -1 if not rise, or 0
     n_bins: np.ndarray  # int32 (columns,)
-    codes: np.ndarray  # uint64 (slots, words): those of its parent's column that reach a node
+    codes: np.ndarray  # uint64 (slots, words): for each node, the codes of its parent's column that reach it
     pairs: np.ndarray  # int16 (most pairs, 2): the leaf that must not be higher, and the other
-    pools: np.ndarray  # int64 (slots,)
+    pools: np.ndarray  # int64 (slots,): the pool of leaves with a common value to which each belongs
 
     @classmethod
     def of(cls, directions: np.ndarray | None, n_bins: np.ndarray, forest: Forest) -> Self | None:
@@ -51,7 +52,7 @@ def is_monotone(monotone: Monotone, forest: Forest, tree: int) -> bool:
 def pool_violators(
     monotone: Monotone, forest: Forest, tree: int, model: LeafModel, weights: np.ndarray
 ) -> None:
-    """Give leaves that are out of order their common value, the worst pair first. It uses up `weights`."""
+    """Pool the leaves that are out of order at a common value, the worst pair first. It spoils `weights`."""
     n_pairs, pairs, pools = list_pairs(monotone, forest, tree), monotone.pairs, monotone.pools
     value, size = forest.value[tree], forest.size[tree]
     for node in range(size):
@@ -104,16 +105,19 @@ def draw_in_order(
     weight, total = weight + model.prior_weight, total + model.prior_total
     width = _SLICE_WIDTH * math.sqrt(model.noise / weight)
     start, floor = old - width * rng.random(), -rng.standard_exponential()
-    low, high = max(low, start), min(high, start + width)
-    while True:
-        new = min(low + (high - low) * rng.random(), high)
-        if model.kind == NORMAL:
-            height = (new - old) * (total - weight * (new + old) / 2) / model.noise
-        else:
-            height = weight * (new - old) - total * (math.exp(new) - math.exp(old))
-        if not height < floor:
-            return new
-        low, high = (new, high) if new < old else (low, new)
+    return _shrink((model, weight, total, old), old, max(low, start), min(high, start + width), floor, rng)
+
+
+@inlined
+def _log_density_ratio(given: tuple, new: float) -> float:
+    """The log of a leaf's free posterior at a new value, over that at the old one."""
+    model, weight, total, old = given
+    if model.kind == NORMAL:
+        return (new - old) * (total - weight * (new + old) / 2) / model.noise
+    return weight * (new - old) - total * (math.exp(new) - math.exp(old))
+
+
+_shrink = inlined(slice_shrinker(_log_density_ratio))
 
 
 @helper(optsize=True, noinline=True)
@@ -132,6 +136,7 @@ def list_pairs(monotone: Monotone, forest: Forest, tree: int) -> int:
 
 @helper(optsize=True)
 def _find_codes(monotone: Monotone, forest: Forest, tree: int) -> None:
+    """Fill `monotone.codes` for every node of a tree."""
     nodes, codes, node = forest.nodes[tree], monotone.codes, integer(0)
     while node >= 0:
         rule = nodes[node]
@@ -150,6 +155,7 @@ def _find_codes(monotone: Monotone, forest: Forest, tree: int) -> None:
 
 @helper(optsize=True)
 def _add_pairs_across(monotone: Monotone, nodes: np.ndarray, split: int, n_pairs: int) -> int:
+    """List the pairs of leaves that touch across one split, and return the new number of pairs."""
     column, left = integer(nodes[split]["column"]), integer(nodes[split]["left"])
     # The lowest child's highest code, and the code after it. Either side may hold only blanks.
     low_side = last = 0
@@ -167,14 +173,20 @@ def _add_pairs_across(monotone: Monotone, nodes: np.ndarray, split: int, n_pairs
         while other >= 0:
             monotone.pairs[n_pairs, is_falling], monotone.pairs[n_pairs, 1 - is_falling] = one, other
             n_pairs += 1
-            other = _next_leaf(monotone, nodes, _after(other, high_side, nodes), high_side, wanted)
-        one = _next_leaf(monotone, nodes, _after(one, low_side, nodes), low_side, (column, last, integer(0)))
+            other = _next_leaf(monotone, nodes, _skip_subtree(other, high_side, nodes), high_side, wanted)
+        one = _next_leaf(
+            monotone, nodes, _skip_subtree(one, low_side, nodes), low_side, (column, last, integer(0))
+        )
     return n_pairs
 
 
 @helper(optsize=True, noinline=True)
 def _next_leaf(monotone: Monotone, nodes: np.ndarray, node: int, top: int, wanted: tuple) -> int:
-    """From `node` on, under `top`: a leaf with this code of a column, that elsewhere overlaps a node."""
+    """Find the next leaf under `top`, from `node` on, that matches `wanted`; or return -1.
+
+    `wanted` holds a column, a code of it that must reach the leaf, and a node that the leaf must overlap in
+    all the other columns.
+    """
     column, code, overlapped = wanted
     while node >= 0:
         own = integer(nodes[nodes[node]["parent"]]["column"])
@@ -187,12 +199,12 @@ def _next_leaf(monotone: Monotone, nodes: np.ndarray, node: int, top: int, wante
                 is_open |= monotone.codes[node, word] & monotone.codes[other, word] != 0
         if is_open and nodes[node]["left"] == LEAF:
             break
-        node = integer(nodes[node]["left"]) if is_open else _after(node, top, nodes)
+        node = integer(nodes[node]["left"]) if is_open else _skip_subtree(node, top, nodes)
     return node
 
 
 @helper
-def _after(node: int, top: int, nodes: np.ndarray) -> int:
+def _skip_subtree(node: int, top: int, nodes: np.ndarray) -> int:
     """The next node under `top` that is not under this one, or -1."""
     while node != top and node % 2 == 0:
         node = integer(nodes[node]["parent"])
@@ -201,7 +213,7 @@ def _after(node: int, top: int, nodes: np.ndarray) -> int:
 
 @helper
 def _last_narrowed(nodes: np.ndarray, node: int, column: int) -> int:
-    """The node, or its nearest ancestor, whose parent splits on the column; else the root."""
+    """The nearest of a node and its ancestors whose parent splits on the column, or else the root."""
     while node != 0 and nodes[nodes[node]["parent"]]["column"] != column:
         node = integer(nodes[node]["parent"])
     return node

@@ -27,7 +27,7 @@ class TreePrior(NamedTuple):
     split_probability: np.ndarray  # float64 (depths,), the last of them 0
     column_weight: np.ndarray  # float64 (columns,): positive, on any scale
     min_leaf: int
-    # int8 (columns,), as in `Monotone`: a cut whose rows go the other way is skipped. Exact moves have none.
+    # int8 (columns,), as in `Monotone`: a cut that goes the other way is skipped. Empty for exact moves.
     directions: np.ndarray = np.empty(0, np.int8)
 
 

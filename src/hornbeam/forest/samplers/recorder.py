@@ -24,7 +24,7 @@ class Recorder:
             subsets=np.empty(0, np.uint64),
         )
         self._values = np.empty((0, forest.value.shape[2]), np.float32)
-        self._shape_of = [np.full(len(forest.size), -1, np.int32)]  # The first is no draw.
+        self._shape_of = [np.full(len(forest.size), -1, np.int32)]  # The first entry precedes every draw.
         self._filled: _Filled = (0, 0, 0, 0)
 
     def add(self) -> None:
@@ -36,7 +36,7 @@ class Recorder:
         )
 
     def finish(self) -> ForestDraws:
-        """The draws so far, of which there must be at least one."""
+        """Return the draws so far, of which there must be at least one."""
         n_shapes, n_nodes, n_words, n_leaves = self._filled
         lengths = (n_shapes + 1, n_nodes, n_nodes, n_nodes, n_words)
         shapes = Shapes(*(array[:length].copy() for array, length in zip(self._shapes, lengths, strict=True)))
@@ -69,19 +69,19 @@ def _append(
     shape_of: np.ndarray,
     filled: _Filled,
 ) -> _Filled:
-    """Write each tree as a new shape, and take that back if it equals the tree's last, in `shape_of`."""
+    """Append each tree as a new shape, unless it equals the tree's last shape, which `shape_of` names."""
     n_shapes, n_nodes, n_words, n_leaves = filled
     for tree in range(len(forest.size)):
         nodes, node, words_before = forest.nodes[tree], integer(0), n_words
         while node >= 0:
             column, rule = integer(nodes[node]["column"]), integer(nodes[node]["cut"])
             if nodes[node]["left"] == LEAF:
-                kind, column, rule = draws.LEAF, 0, 0
+                kind, column, rule = draws.LEAF_NODE, 0, 0
                 for output in range(values.shape[1]):
                     values[n_leaves, output] = forest.value[tree, node, output]
                 n_leaves += 1
             elif rule == SUBSET:
-                kind, rule = draws.SUBSET, n_words
+                kind, rule = draws.SUBSET_SPLIT, n_words
                 for word in range(words_of[column]):
                     shapes.subsets[n_words + word] = forest.subset[tree, node, word]
                 n_words += words_of[column]
@@ -107,7 +107,7 @@ def _same_shape(shapes: Shapes, words_of: np.ndarray, old: int, new: int) -> boo
         one, other = shapes.start[old] + offset, shapes.start[new] + offset
         if shapes.kind[one] != shapes.kind[other] or shapes.column[one] != shapes.column[other]:
             return False
-        if shapes.kind[one] == draws.SUBSET:
+        if shapes.kind[one] == draws.SUBSET_SPLIT:
             for word in range(words_of[shapes.column[one]]):
                 if shapes.subsets[shapes.rule[one] + word] != shapes.subsets[shapes.rule[other] + word]:
                     return False

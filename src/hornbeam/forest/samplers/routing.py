@@ -1,4 +1,4 @@
-"""Sending rows down a working tree. Lists of rows are uint32, sparing the check for negative indices."""
+"""Sending rows down a working tree. Lists of rows are uint32, which need no check for negative indices."""
 
 import numpy as np
 

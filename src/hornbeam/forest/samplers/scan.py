@@ -11,7 +11,7 @@ from hornbeam.forest.samplers.gains import (
     NEVER,
     POWER,
     gamma_constant,
-    pick,
+    pick_weighted,
     score_gamma_cuts,
     score_normal_cuts,
     weigh,
@@ -22,10 +22,10 @@ from hornbeam.forest.samplers.levels import (
     RANDOM,
     SORTED,
     discount_sorted_cuts,
-    may_pay,
-    mix,
+    hash32,
     shuffle,
     sort_levels,
+    sorting_may_pay,
     sum_levels,
 )
 from hornbeam.forest.samplers.prior import TreePrior, count_cuts, open_levels, open_ranges
@@ -40,7 +40,7 @@ _MIN_LEVELS_SORTED = 4  # With fewer, a random order offers most subsets.
 
 @bundle
 class Grower(NamedTuple):
-    """The data, trees, priors and workspace with which a node's rules are scored."""
+    """The data, the trees, the priors and the workspace with which a node's rules are scored."""
 
     features: Features
     forest: Forest
@@ -49,8 +49,8 @@ class Grower(NamedTuple):
     work: Workspace
 
 
-class Visit(NamedTuple):
-    """A node whose histograms are in `slot`."""
+class NodeScan(NamedTuple):
+    """One scan of a node's rules. The node's histograms are in `slot`."""
 
     tree: int
     node: int
@@ -60,15 +60,15 @@ class Visit(NamedTuple):
 
 
 @helper(optsize=True)
-def score_node(grower: Grower, visit: Visit, columns: np.ndarray) -> float:
+def score_node(grower: Grower, scan: NodeScan, columns: np.ndarray) -> float:
     """The log of the sum of prior(rule) exp(gain) over the rules of these columns.
 
     It is -inf if every rule leaves too few rows, and NaN if no column is usable.
     """
     work, length = grower.work, _whole_lanes(len(columns))
     first, last = share_columns(work.group, len(columns))
-    open_ranges(grower.features, grower.forest, visit.tree, visit.node, columns, work.ranges)
-    _score_columns(grower, visit, columns, first, last)
+    open_ranges(grower.features, grower.forest, scan.tree, scan.node, columns, work.ranges)
+    _score_columns(grower, scan, columns, first, last)
     scores = work.shared_scores[buffer_parity(work.group)]
     for position in range(first, length if last == len(columns) else last):
         for row in range(len(scores)):
@@ -84,24 +84,24 @@ def score_node(grower: Grower, visit: Visit, columns: np.ndarray) -> float:
     log_sum = peak + math.log(total / usable)
     if grower.model.kind == NORMAL:
         return log_sum
-    return log_sum + gamma_constant(work.sums, grower.model, work.node_cells[visit.slot])
+    return log_sum + gamma_constant(work.sums, grower.model, work.node_cells[scan.slot])
 
 
 @helper(optsize=True)
-def draw_rule(grower: Grower, visit: Visit, columns: np.ndarray, rng: np.random.Generator) -> None:
-    """Give the node that `score_node` has just weighed a rule, in proportion to prior(rule) exp(gain)."""
+def draw_rule(grower: Grower, scan: NodeScan, columns: np.ndarray, rng: np.random.Generator) -> None:
+    """Draw a rule for the node that `score_node` has just weighed, in proportion to prior(rule) exp(gain)."""
     features, forest, work = grower.features, grower.forest, grower.work
     total = 0.0
     for position in range(len(columns)):
         total += work.column_weights[position]
-    position = pick(work.column_weights, len(columns), total * rng.random())
+    position = pick_weighted(work.column_weights, len(columns), total * rng.random())
     column = integer(columns[position])
-    n_rules, length, total = _score_columns(grower, visit, columns, position, position + 1)
-    index = pick(work.cut_scores[FACTOR], length, total * rng.random())
-    rule, width = forest.nodes[visit.tree, visit.node], work.sums.width
-    cells, rule["column"] = work.sums.cells[visit.slot, work.sums.start[column] :], column
+    n_rules, length, total = _score_columns(grower, scan, columns, position, position + 1)
+    index = pick_weighted(work.cut_scores[FACTOR], length, total * rng.random())
+    rule, width = forest.nodes[scan.tree, scan.node], work.sums.width
+    cells, rule["column"] = work.sums.cells[scan.slot, work.sums.start[column] :], column
     if features.is_category[column]:
-        rule["cut"], n_left, words = SUBSET, 0, forest.subset[visit.tree, visit.node]
+        rule["cut"], n_left, words = SUBSET, 0, forest.subset[scan.tree, scan.node]
         for word in range(len(words)):
             words[word] = 0
         for code in work.levels[index // _whole_lanes(n_rules), : index % _whole_lanes(n_rules) + 1]:
@@ -114,16 +114,16 @@ def draw_rule(grower: Grower, visit: Visit, columns: np.ndarray, rng: np.random.
         rule["cut"] = low - 1 + index - first_blank_left if rule["blank_left"] else low + index
         n_left = cells[integer(rule["cut"]) * width]
     if not features.has_blank[column]:
-        rule["blank_left"] = rng.random() * work.node_cells[visit.slot, 0] < n_left
+        rule["blank_left"] = rng.random() * work.node_cells[scan.slot, 0] < n_left
         if rule["blank_left"] and features.is_category[column]:
-            add_to_subset(forest.subset[visit.tree, visit.node], 0)
+            add_to_subset(forest.subset[scan.tree, scan.node], 0)
 
 
 @helper(optsize=True)
-def sum_left(grower: Grower, visit: Visit, left: np.ndarray) -> None:
+def sum_left(grower: Grower, scan: NodeScan, left: np.ndarray) -> None:
     """Write the cell of the rows that the node's rule sends left."""
-    sums, rule = grower.work.sums, grower.forest.nodes[visit.tree, visit.node]
-    cells, width = sums.cells[visit.slot, sums.start[rule["column"]] :], sums.width
+    sums, rule = grower.work.sums, grower.forest.nodes[scan.tree, scan.node]
+    cells, width = sums.cells[scan.slot, sums.start[rule["column"]] :], sums.width
     if rule["cut"] != SUBSET:
         for place in range(width):
             left[place] = cells[integer(rule["cut"]) * width + place] - (
@@ -133,7 +133,7 @@ def sum_left(grower: Grower, visit: Visit, left: np.ndarray) -> None:
     for place in range(width):
         left[place] = 0
     for code in range(grower.features.n_bins[rule["column"]]):
-        if in_subset(grower.forest.subset[visit.tree, visit.node], code):
+        if in_subset(grower.forest.subset[scan.tree, scan.node], code):
             for place in range(0, width, 2):
                 add_at(left, (place,), load_pair(cells, code * width + place))
 
@@ -145,12 +145,13 @@ def _open_range(work: Workspace, column: int) -> tuple[int, int, bool]:
 
 @inlined
 def _whole_lanes(length: int) -> int:
+    """Round a length up to whole registers."""
     return (length + REGISTER - 1) & -REGISTER
 
 
 @helper(noinline=True)
 def _score_columns(
-    grower: Grower, visit: Visit, columns: np.ndarray, first: int, last: int
+    grower: Grower, scan: NodeScan, columns: np.ndarray, first: int, last: int
 ) -> tuple[int, int, float]:
     """Fill these positions of `own_scores`. The last column's weights stay in `cut_scores[FACTOR]`.
 
@@ -158,7 +159,7 @@ def _score_columns(
     """
     scores, n_rules, length, total = grower.work.own_scores, 0, 0, 0.0
     for position in range(first, last):
-        n_rules, length, peak, total = _score_column(grower, visit, integer(columns[position]))
+        n_rules, length, peak, total = _score_column(grower, scan, integer(columns[position]))
         weight = grower.prior.column_weight[columns[position]] if n_rules else 0.0
         scores[POWER, position] = peak
         scores[FACTOR, position] = weight * total / n_rules if n_rules else 0.0
@@ -167,21 +168,21 @@ def _score_columns(
 
 
 @inlined
-def _score_column(grower: Grower, visit: Visit, column: int) -> tuple[int, int, float, float]:
-    """A column's number of rules, how much of `cut_scores[FACTOR]` their weights take, and `weigh` of them.
+def _score_column(grower: Grower, scan: NodeScan, column: int) -> tuple[int, int, float, float]:
+    """Score one column. Return its number of rules, the length of their weights, and `weigh` of those.
 
     There may be two runs of cuts, the second from the next whole lane: for an ordered column, blanks sent
     right and then left; for a category, its random order and then its sorted one.
     """
     features, work, min_leaf = grower.features, grower.work, grower.prior.min_leaf
-    sums, node, nothing = work.sums, work.node_cells[visit.slot], work.node_cells[-1]
-    cells, is_category = sums.cells[visit.slot, sums.start[column] :], features.is_category[column]
-    output = mix(visit.seed + column) % sums.n_outputs if is_category and sums.n_outputs > 1 else 0
+    sums, node, nothing = work.sums, work.node_cells[scan.slot], work.node_cells[-1]
+    cells, is_category = sums.cells[scan.slot, sums.start[column] :], features.is_category[column]
+    output = hash32(scan.seed + column) % sums.n_outputs if is_category and sums.n_outputs > 1 else 0
     if is_category:
-        n_levels = _shuffle_levels(grower, visit, column)
+        n_levels = _shuffle_levels(grower, scan, column)
         low, n_rules, n_cuts = 0, n_levels - (n_levels > 0), n_levels - 1
         has_second = work.sorts_levels and n_levels >= _MIN_LEVELS_SORTED
-        has_second = has_second and may_pay(work, grower.model, cells, node, output, n_levels)
+        has_second = has_second and sorting_may_pay(work, grower.model, cells, node, output, n_levels)
     else:
         low, high, has_second = _open_range(work, column)
         n_levels, n_rules, n_cuts = 0, count_cuts(low, high, has_second), high - low
@@ -217,7 +218,7 @@ def _score_column(grower: Grower, visit: Visit, column: int) -> tuple[int, int, 
 def _skip_reversed(
     sums: Histograms, left: np.ndarray, cuts: tuple, cells: tuple, is_rising: bool, out: tuple
 ) -> None:
-    """Of the cuts where total over weight goes the wrong way. Pooling would undo them in tree after tree."""
+    """Give weight 0 to the cuts that go against a constraint. Pooling would undo them in every tree."""
     node, moved = cells
     weight, total = cell_statistics(sums, node, 0)
     moved_weight, moved_total = cell_statistics(sums, moved, 0)
@@ -228,17 +229,17 @@ def _skip_reversed(
 
 
 @helper(optsize=True)
-def _shuffle_levels(grower: Grower, visit: Visit, column: int) -> int:
-    """Put a category's open levels in this visit's order, and return their number."""
+def _shuffle_levels(grower: Grower, scan: NodeScan, column: int) -> int:
+    """Put a category's open levels in this scan's order, and return their number."""
     forest, levels, spare = grower.forest, grower.work.levels[RANDOM], grower.work.levels[SORTED]
-    node = visit.node if grower.work.ranges[column, 3] else 0  # Otherwise all the root's levels are open.
-    n_levels = open_levels(grower.features, forest, visit.tree, node, column, levels)
-    shuffle(levels[:n_levels], visit.seed + column)
-    if visit.replay and forest.nodes[visit.tree, visit.node]["column"] == column:
+    node = scan.node if grower.work.ranges[column, 3] else 0  # Otherwise all the root's levels are open.
+    n_levels = open_levels(grower.features, forest, scan.tree, node, column, levels)
+    shuffle(levels[:n_levels], scan.seed + column)
+    if scan.replay and forest.nodes[scan.tree, scan.node]["column"] == column:
         n_left = 0
         for position in range(n_levels):
             levels[n_left] = spare[position - n_left] = code = levels[position]
-            n_left += in_subset(forest.subset[visit.tree, visit.node], integer(code))
+            n_left += in_subset(forest.subset[scan.tree, scan.node], integer(code))
         for position in range(n_left, n_levels):
             levels[position] = spare[position - n_left]
     return n_levels

@@ -49,7 +49,7 @@ def share_columns(group: ThreadGroup, length: int) -> tuple[int, int]:
 
 @helper(optsize=True)
 def share_rows(group: ThreadGroup, length: int) -> tuple[int, int]:
-    """As `share_columns`, but in proportion to the threads' speeds."""
+    """Where this thread's part of `range(length)` starts and ends, in proportion to the threads' speeds."""
     before = through = total = 0.0
     for rank in range(group.size):
         if rank == group.rank:
@@ -73,13 +73,13 @@ def rebalance(group: ThreadGroup) -> None:
 
 
 def cancel(group: ThreadGroup) -> None:
-    """Release the threads that wait to `entry_barrier`."""
+    """Release the threads that are waiting at `entry_barrier`."""
     group.counters[_CANCELLED] = 1
 
 
 @helper
 def entry_barrier(group: ThreadGroup) -> bool:
-    """A kernel's first step: wait for all threads, and say whether they came. From then on none can leave."""
+    """Wait for all threads as a kernel's first step, and say whether they came. None can leave after it."""
     return _wait(group, True)
 
 
@@ -92,7 +92,7 @@ def barrier(group: ThreadGroup) -> None:
 
 @inlined
 def buffer_parity(group: ThreadGroup) -> int:
-    """Which of two shared buffers to write before the next barrier: the other may still be being read."""
+    """Which of two shared buffers to write before the next barrier. Threads may still read the other."""
     return group.counters[group.rank * _SPACING + _ARRIVED] & 1
 
 

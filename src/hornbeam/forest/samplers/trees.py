@@ -17,7 +17,7 @@ LEAF = -1  # `left` of a leaf
 FREE = -2  # `left` of a slot that is not in use
 SUBSET = -1  # `cut` of a split on a category
 
-DEPTHS = 256  # that a node can have
+DEPTHS = 256  # A node's depth is below this.
 
 NODE = np.dtype(
     [
@@ -40,7 +40,7 @@ _CACHED_CODES = 1 << 19  # So many stay in a core's own cache.
 
 @bundle
 class Features(NamedTuple):
-    """The training rows' codes, as in `Binned`."""
+    """The training rows' codes as in `Binned`, with what samplers need besides."""
 
     codes: np.ndarray  # uint8 (narrow columns, rows)
     wide_codes: np.ndarray  # uint16 (wide categories, rows)
@@ -62,18 +62,20 @@ class Features(NamedTuple):
         least = np.concatenate(
             [binned.codes.min(axis=1, initial=1), binned.wide_codes.min(axis=1, initial=1)]
         )
-        return cls(*binned, has_blank=least == 0).with_rows(twice)
+        return cls(*binned, has_blank=least == 0).with_row_major_copy(twice)
 
     def take(self, rows: np.ndarray, *, in_place: bool = False) -> "Features":
         take = Binned.take_in_place if in_place else Binned.take
-        return Features(*take(Binned(*self[:4]), rows), self.has_blank).with_rows(self.by_row.size > 0)
+        return Features(*take(Binned(*self[:4]), rows), self.has_blank).with_row_major_copy(
+            self.by_row.size > 0
+        )
 
     def part(self, first: int, end: int) -> Self:
-        """A run of the rows, for a sampler. It shares their memory."""
+        """A run of the rows, which shares their memory."""
         return self._replace(by_row=self.by_row[first:end], n_before=first, n_after=self.n_rows - end)
 
-    def with_rows(self, is_allowed: bool = True) -> Self:
-        """With `by_row`, if the table is large enough to gain by it."""
+    def with_row_major_copy(self, is_allowed: bool = True) -> Self:
+        """The features with `by_row` filled, if the table is large enough to gain by it."""
         if self.codes.size <= _CACHED_CODES or not is_allowed:
             return self
         return self._replace(by_row=np.ascontiguousarray(self.codes.T))
@@ -81,6 +83,8 @@ class Features(NamedTuple):
 
 @bundle
 class Forest(NamedTuple):
+    """A forest's working trees."""
+
     nodes: np.ndarray  # NODE (trees, slots)
     size: np.ndarray  # int32 (trees,): no slot from here on is in use
     subset: np.ndarray  # uint64 (trees, slots, words): code c goes left if bit c % 64 of word c // 64 is set
@@ -109,7 +113,7 @@ def copy_trees(source: Forest, target: Forest, trees: slice) -> None:
     )
 
 
-def split_counts(forest: Forest, n_columns: int) -> np.ndarray:
+def count_splits_by_column(forest: Forest, n_columns: int) -> np.ndarray:
     """How many splits use each column."""
     nodes = forest.nodes[:, : forest.size.max()]
     is_split = (np.arange(nodes.shape[1]) < forest.size[:, None]) & (nodes["left"] >= 0)

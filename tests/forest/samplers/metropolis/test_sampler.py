@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from hornbeam.forest.families.base import MEAN, Target
 from hornbeam.forest.families.bernoulli import Bernoulli
 from hornbeam.forest.families.categorical import Categorical
 from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.predictors import MEAN
 from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.gibbs.chain import Chain, Model
 from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.samplers.base import ForestPlan
@@ -51,7 +52,7 @@ def make_chain(
     if kind == "classes":
         likelihood, variance = Categorical(np.arange(3)).likelihood(Target(np.digitize(y, [0, 1]))), 0.3
     else:
-        likelihood, variance = Normal().likelihood(Target(y, weight)), 0.1
+        likelihood, variance = Normal().likelihood(Target(y, weight if len(weight) else None)), 0.1
         likelihood.noise, likelihood.noise_prior = noise, VariancePrior(np.inf, noise)
         y = likelihood.response.state[:, 0]
     return chain_of(features, likelihood, plan, variance, mix, table_bytes), codes, y, weight

@@ -13,7 +13,7 @@ import safetensors.numpy
 from hornbeam.errors import InputError, LimitError
 from hornbeam.files import FilePath, atomic_write
 
-VERSION = 2
+VERSION = 3
 MAX_FILE_BYTES = 1 << 34
 MAX_HEADER_BYTES = 100_000_000  # safetensors' own limit
 
@@ -40,7 +40,7 @@ def write_container(path: FilePath, description: Mapping[str, Any], arrays: Mapp
 
 
 def _head(description: Mapping[str, Any], array_entries: Mapping[str, Any]) -> bytes:
-    """What precedes the arrays. safetensors promises no order for its header, and `_OPENING` needs one."""
+    """The bytes before the arrays. safetensors promises no order in its header; `_OPENING` needs one."""
     text = _compact({"version": VERSION, "sha256": _NO_CHECKSUM.decode(), **description})
     header = _compact({"__metadata__": {"hornbeam": text}, **array_entries}).encode()
     header += b" " * (-len(header) % _ALIGNMENT)

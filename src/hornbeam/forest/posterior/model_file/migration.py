@@ -3,12 +3,60 @@
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from hornbeam.forest.posterior.validate import require
 
 
-def migrated(description: dict[str, Any], arrays: Collection[str]) -> dict[str, Any]:
-    """The arrays need no change. The result is still to be checked."""
-    return _from_version_1(description, arrays) if description["version"] == 1 else description
+def migrated(
+    description: dict[str, Any], arrays: dict[str, np.ndarray]
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """A file's description and arrays as this version writes them. They are still to be checked."""
+    if description["version"] == 1:
+        description = _from_version_1(description, arrays)
+    if description["version"] <= 2:
+        description = _from_version_2(description)
+        arrays = {name.replace("intercepts.", "groups.", 1): array for name, array in arrays.items()}
+    return description, arrays
+
+
+def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 kept intercepts apart from the terms, and a file's spelling apart from the schema."""
+    terms, intercepts = dict(old["terms"]), old["intercepts"] or {}
+    if intercepts:
+        scale, levels = intercepts["scale"], intercepts["levels"]
+        terms["groups"] = {"kind": "intercepts", "predictor": "mean", "scale": scale, "levels": levels}
+    if "known_groups" in terms:
+        terms["known_groups"] = terms.pop("known_groups") | {"kind": "known_groups", "predictor": "mean"}
+    return old | {
+        "terms": terms,
+        "group_name": intercepts.get("name"),
+        "family_for_new_groups": intercepts.get("family_for_new"),
+        "binning": old["binning"] | {"schema": old["binning"]["schema"] | {"spellings": _spellings(old)}},
+    }
+
+
+def _spellings(old: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Join the two old records of how text was written: each column's for a frame, and one for a file."""
+    columns = old["binning"]["schema"]["columns"]
+    of_frame = {column["name"]: column["spelling"] for column in columns if "spelling" in column}
+    if any(notation == "," for notation, _ in of_frame.values()):
+        # A frame's columns did not share their decimal mark, so one that showed none had the point.
+        for name in (column["name"] for column in columns if column["kind"] == "number"):
+            notation, unit = of_frame.get(name, ("", ""))
+            of_frame[name] = notation or ".", unit
+    spellings: dict[str, dict[str, Any]] = {
+        name: {"notation": notation or None, "unit": unit or None, "blanks": []}
+        for name, (notation, unit) in of_frame.items()
+    }
+    for name, ways in old["conventions"].items():
+        known = spellings.get(name, {})
+        spellings[name] = {
+            "notation": ways.get("decimal") or ways.get("order") or known.get("notation"),
+            "unit": ways.get("unit") or known.get("unit"),
+            "blanks": ways.get("blanks", "").splitlines(),
+        }
+    return spellings
 
 
 def _from_version_1(old: dict[str, Any], arrays: Collection[str]) -> dict[str, Any]:

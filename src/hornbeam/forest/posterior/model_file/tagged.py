@@ -26,7 +26,7 @@ class UnknownTagError(ValueError):
 
 
 def encode(value: Any) -> Any:
-    """Raises `TypeError` for a value that cannot be stored."""
+    """A value as plain JSON. Raises `TypeError` for one that cannot be stored."""
     if isinstance(value, np.ndarray):
         return {"array": _encode_array(value)}
     if hasattr(value, "to_list"):  # a Series or an Index, such as a frame's `columns`

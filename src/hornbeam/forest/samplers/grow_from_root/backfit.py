@@ -1,4 +1,4 @@
-"""Backfitting: take a tree out of the fit, grow it again on what the others leave, and put it back."""
+"""Backfitting: take a tree out of the fit, grow it again on the others' residual, and put it back."""
 
 import math
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from hornbeam.forest.samplers.grow_from_root.root_cache import (
     put_into_cache,
     take_out_of_cache,
 )
-from hornbeam.forest.samplers.histograms import BLOCK, build_histogram, load_totals, sum_top
+from hornbeam.forest.samplers.histograms import BLOCK, build_histogram, load_totals, read_root_cell
 from hornbeam.forest.samplers.monotone import Monotone, pool_violators
 from hornbeam.forest.samplers.routing import find_leaves
 from hornbeam.forest.samplers.scan import Grower
@@ -22,8 +22,8 @@ from hornbeam.jit import bundle, helper, kernel
 
 
 @bundle
-class Scratch(NamedTuple):
-    """One thread's memory, but for `leaf_of`. If that has only one row, it is refilled for each tree."""
+class BackfitBuffers(NamedTuple):
+    """One thread's memory. Only `leaf_of` is shared; if it has one row, that is refilled for each tree."""
 
     leaf_of: np.ndarray  # uint16 (trees or 1, rows)
     rows: np.ndarray  # uint32 (rows,)
@@ -36,7 +36,7 @@ class Scratch(NamedTuple):
 def regrow_trees(
     grower: Grower,
     response: WorkingResponse,
-    scratch: Scratch,
+    scratch: BackfitBuffers,
     monotone: Monotone | None,
     first: int,
     columns: np.ndarray,
@@ -70,7 +70,7 @@ def regrow_trees(
         if uses_cache:
             take_out_of_cache(work, tree, is_cached)
         if is_cached:
-            sum_top(features, work, 0)
+            read_root_cell(features, work, 0)
         grow(grower, tree, 0, rows, tried, leaf_of, scratch.leaf_weights, False, rng)
         if monotone is not None:
             pool_violators(monotone, forest, tree, model, scratch.leaf_weights)
@@ -87,7 +87,7 @@ def _list_rows(rows: np.ndarray, begin: int) -> None:
 
 @helper(noinline=True)
 def _normalise(rate: np.ndarray, weight: np.ndarray) -> None:
-    """Set each row's latent gamma to its mean. Before every tree, that lets probabilities sharpen quickly."""
+    """Set each row's latent gamma to its mean. Doing so before every tree lets probabilities sharpen fast."""
     for row in range(len(rate)):
         total = 0.0
         for output in range(rate.shape[1]):

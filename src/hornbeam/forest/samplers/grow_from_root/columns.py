@@ -1,4 +1,4 @@
-"""Two ways in which sweeps favour the columns that the forest already splits on, given their `counts`."""
+"""Two ways in which sweeps favour the columns that the forest already splits on."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ _CONCENTRATION = 10.0  # of the Dirichlet prior, over all columns
 
 
 def draw_column_weights(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Weights for the rules' prior, under a Dirichlet prior (Linero 2018)."""
+    """Draw the columns' weights given their counts of splits, under a Dirichlet prior (Linero 2018)."""
     concentration = min(1.0, _CONCENTRATION / len(counts))
     # Without a floor, a column that has lost its last split would hardly ever be found again.
     return np.maximum(rng.standard_gamma(concentration + counts), concentration / 10)
@@ -15,7 +15,7 @@ def draw_column_weights(counts: np.ndarray, rng: np.random.Generator) -> np.ndar
 def draw_tried_columns(
     n_trees: int, n_tried: int, counts: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """The columns that each tree may split on: a sample in proportion to Dirichlet(1 + counts) weights."""
+    """Draw the columns that each tree may split on, in proportion to Dirichlet(1 + counts) weights."""
     if n_tried >= len(counts) or not counts.any():
         return np.tile(np.arange(len(counts), dtype=np.int32), (n_trees, 1))
     shape = n_trees, len(counts)

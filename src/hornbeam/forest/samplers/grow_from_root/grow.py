@@ -8,7 +8,7 @@ from hornbeam.forest.samplers.grow_from_root.root_cache import cache_leaf
 from hornbeam.forest.samplers.histograms import build_histogram, cell_statistics
 from hornbeam.forest.samplers.leaves import draw_value
 from hornbeam.forest.samplers.routing import mark_rows, partition
-from hornbeam.forest.samplers.scan import Grower, Visit, draw_rule, score_node, sum_left
+from hornbeam.forest.samplers.scan import Grower, NodeScan, draw_rule, score_node, sum_left
 from hornbeam.forest.samplers.trees import LEAF, add_children, integer
 from hornbeam.jit import helper, inlined
 
@@ -41,9 +41,9 @@ def grow(
     while slot >= 0:
         node, begin, end = work.waiting[slot, 0], work.waiting[slot, 1], work.waiting[slot, 2]
         is_split = replay and forest.nodes[tree, node]["left"] != LEAF
-        visit = Visit(tree, node, slot, integer(rng.random() * 2**32), is_split)
+        scan = NodeScan(tree, node, slot, integer(rng.random() * 2**32), is_split)
         chance = prior.split_probability[forest.nodes[tree, node]["depth"]]
-        log_gain = score_node(grower, visit, columns) if chance > 0 else np.nan
+        log_gain = score_node(grower, scan, columns) if chance > 0 else np.nan
         if not math.isnan(log_gain):
             log_stop, log_split = math.log1p(-chance), math.log(chance) + log_gain
             log_z = np.maximum(log_stop, log_split) + math.log1p(math.exp(-abs(log_stop - log_split)))
@@ -51,9 +51,9 @@ def grow(
             if not replay and rng.random() < math.exp(log_split - log_z):
                 is_split = add_children(forest, tree, node) >= 0
                 if is_split:
-                    draw_rule(grower, visit, columns, rng)
+                    draw_rule(grower, scan, columns, rng)
         if is_split:
-            _descend(grower, visit, rows, columns)
+            _descend(grower, scan, rows, columns)
             slot += 1
             continue
         if not replay:
@@ -69,12 +69,12 @@ def grow(
 
 
 @inlined
-def _descend(grower: Grower, visit: Visit, rows: np.ndarray, columns: np.ndarray) -> None:
-    """Give the node's slot to its larger child and the next to its smaller: log2(rows) slots are enough."""
+def _descend(grower: Grower, scan: NodeScan, rows: np.ndarray, columns: np.ndarray) -> None:
+    """Give the node's slot to its larger child, and the next to its smaller. So log2(rows) slots suffice."""
     features, forest, prior, _, work = grower
-    tree, node, slot = visit.tree, visit.node, visit.slot
+    tree, node, slot = scan.tree, scan.node, scan.slot
     larger, smaller = work.node_cells[slot], work.node_cells[slot + 1]
-    sum_left(grower, visit, smaller)
+    sum_left(grower, scan, smaller)
     is_left_smaller = smaller[0] <= larger[0] - smaller[0]
     for place in range(len(larger)):
         left, right = smaller[place], larger[place] - smaller[place]

@@ -1,6 +1,6 @@
 """The root histogram cache: a root's histograms without a pass over the rows.
 
-From one tree to the next, the residual loses the new tree and gains the next one's old self. For unweighted
+From one tree to the next, the residual loses the new tree and gains the next one as it was. For unweighted
 rows, a tree's histogram is the sum over its leaves of value times the leaf's counts, which growing it has
 just found. So the root's histograms follow from the last root's and two stored ones, where building them is
 about half of all the work. Leaf values are rounded to the totals' unit, which makes this exact; whenever the
@@ -27,7 +27,7 @@ def make_root_cache(sums: Histograms, n_trees: int, n_rows: int) -> RootCache:
 
 
 def root_cache_for_sweep(root_cache: RootCache, is_wanted: bool) -> RootCache:
-    """What the workspaces are to hold for one sweep."""
+    """The cache that the workspaces hold for one sweep, with its stale parts marked."""
     root_cache.unit[-1 if is_wanted else 0 :] = 0  # The response may have changed the residual since.
     return root_cache if is_wanted else NO_ROOT_CACHE
 
@@ -47,7 +47,7 @@ def is_root_cached(work: Workspace, tree: int) -> bool:
 
 @helper(optsize=True)
 def take_out_of_cache(work: Workspace, tree: int, is_cached: bool) -> None:
-    """Take a tree out of the stored residual, which either fills slot 0 or is read from it."""
+    """Take a tree out of the stored residual. If cached, that fills slot 0; else it is read from there."""
     (begin, end), root = _own_cells(work), work.sums.cells[0]
     residual, own = work.root_cache.cells[-1], work.root_cache.cells[tree]
     for place in range(begin, end, LANES):

@@ -10,7 +10,7 @@ import numpy as np
 
 from hornbeam.forest.families.working import WorkingResponse
 from hornbeam.forest.samplers.base import LEAF_TABLE_BYTES, ForestPlan
-from hornbeam.forest.samplers.grow_from_root.backfit import Scratch, regrow_trees
+from hornbeam.forest.samplers.grow_from_root.backfit import BackfitBuffers, regrow_trees
 from hornbeam.forest.samplers.grow_from_root.columns import draw_column_weights, draw_tried_columns
 from hornbeam.forest.samplers.grow_from_root.root_cache import make_root_cache, root_cache_for_sweep
 from hornbeam.forest.samplers.grow_from_root.thread_pool import ThreadPool
@@ -26,7 +26,14 @@ from hornbeam.forest.samplers.monotone import Monotone
 from hornbeam.forest.samplers.prior import TreePrior
 from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.thread_group import ThreadGroup
-from hornbeam.forest.samplers.trees import DEPTHS, Features, Forest, copy_trees, make_forest, split_counts
+from hornbeam.forest.samplers.trees import (
+    DEPTHS,
+    Features,
+    Forest,
+    copy_trees,
+    count_splits_by_column,
+    make_forest,
+)
 from hornbeam.parallel.cancellation import checkpoint
 
 _CELLS_PER_CALL = 100_000_000  # about 100 ms
@@ -38,7 +45,7 @@ _MIN_ROWS_PER_THREAD = 2048
 
 @dataclass(frozen=True)
 class GrowFromRoot:
-    """Each row's leaf in every tree is kept if that fits `table_bytes`, and else found again."""
+    """The settings of sweeps. Each row's leaves are kept if they fit `table_bytes`, and else found again."""
 
     cost: ClassVar[int] = 30
 
@@ -68,7 +75,7 @@ class _ThreadState(NamedTuple):
 
     forest: Forest
     work: Workspace
-    scratch: Scratch
+    scratch: BackfitBuffers
     monotone: Monotone | None
 
 
@@ -83,6 +90,8 @@ class _Sweep(NamedTuple):
 
 
 class GrowFromRootSampler:
+    """Sweeps one forest, on a pool of threads that the model's other forests share."""
+
     def __init__(
         self,
         features: Features,
@@ -102,7 +111,7 @@ class GrowFromRootSampler:
         return {}
 
     def update(self, response: WorkingResponse, model: LeafModel, rng: np.random.Generator) -> None:
-        """A few trees at a time, so that Ctrl-C is heard."""
+        """Regrow every tree. Each call to the kernel takes only a few, so that Ctrl-C is heard."""
         self._threads = self._threads or self._allocate(response)
         sweep, pool, first = self._prepare(response, model, rng), self.pool, 0
         n_trees, n_tried = sweep.columns.shape
@@ -120,7 +129,7 @@ class GrowFromRootSampler:
 
     def _prepare(self, response: WorkingResponse, model: LeafModel, rng: np.random.Generator) -> _Sweep:
         plan, prior, work = self._plan, self._plan.prior, self._threads[0].work
-        counts = split_counts(self._forest, len(self._features.n_bins))
+        counts = count_splits_by_column(self._forest, len(self._features.n_bins))
         if plan.is_sparse and counts.any():
             prior = prior._replace(column_weight=draw_column_weights(counts, rng) ** plan.sparse_power)
         if plan.directions is not None:
@@ -129,7 +138,7 @@ class GrowFromRootSampler:
         load_weights(work.sums, response)
         # The cache costs a pass over the histograms for each leaf, and saves one over the rows for each tree.
         pays = self._n_cells * _BINS_PER_CELL > self._forest.size.mean() * work.sums.start[-1]
-        pays &= plan.directions is None  # It takes a leaf's value before that can be pooled.
+        pays &= plan.directions is None  # The cache would take a leaf's value before it is pooled.
         root_cache = root_cache_for_sweep(work.root_cache, pays and columns.shape[1] == len(counts))
         return _Sweep(response, prior, model, columns, root_cache)
 
@@ -143,11 +152,8 @@ class GrowFromRootSampler:
         regrow_trees(grower, sweep.response, scratch, monotone, trees.start, columns, rng)
 
     def _allocate(self, response: WorkingResponse) -> list[_ThreadState]:
-        workspaces, n_trees, (n_rows, n_outputs) = (
-            self._workspaces_for(response),
-            self._plan.n_trees,
-            response.state.shape,
-        )
+        workspaces, n_trees = self._workspaces_for(response), self._plan.n_trees
+        n_rows, n_outputs = response.state.shape
         leaf_of = np.zeros((n_trees if self._keeps_leaves else 1, n_rows), np.uint16)
         root_cache = (
             make_root_cache(workspaces[0].sums, n_trees, n_rows) if self._plan.keeps_values else NO_ROOT_CACHE
@@ -158,7 +164,7 @@ class GrowFromRootSampler:
                 if work.group.rank
                 else self._forest,
                 work._replace(sorts_levels=True, root_cache=root_cache),
-                Scratch(
+                BackfitBuffers(
                     leaf_of,
                     rows=np.zeros(len(work.spare), np.uint32),
                     ends=np.zeros(DEPTHS + 1, np.int64),

@@ -63,7 +63,7 @@ class ThreadPool:
 
 
 def _run_timed(job: Callable[[ThreadGroup], None], member: ThreadGroup) -> float:
-    """The seconds for which this thread had a core."""
+    """Run a thread's part of a job, and return the seconds for which the thread had a core."""
     start = time.thread_time()
     try:
         job(member)

@@ -16,7 +16,7 @@ from hornbeam.forest.samplers.leaves import LeafModel
 from hornbeam.forest.samplers.metropolis.leaf_indices import Span, list_rows
 from hornbeam.forest.samplers.metropolis.leaf_statistics import WorkingRows, row_total, sum_absolute
 from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior, draw_column
-from hornbeam.forest.samplers.scan import Grower, Visit, draw_rule, score_node
+from hornbeam.forest.samplers.scan import Grower, NodeScan, draw_rule, score_node
 from hornbeam.forest.samplers.trees import integer
 from hornbeam.jit import bundle, helper, inlined
 
@@ -48,19 +48,19 @@ def draw_informed_rule(
     indices: np.ndarray,
     rng: np.random.Generator,
 ) -> bool:
-    """Whether the node, which must be able to, is to split. If so it is given its rule."""
+    """Draw whether a node that can split does so. If it does, give it its rule."""
     features, forest, prior, _, work = grower = informed.grower
     columns = informed.columns[: _draw_columns(informed, rules, tree, span, rng)]
     listed = work.spare[: list_rows(indices, span, work.spare)]
     _load_totals(work.sums, rows, listed)
     build_histogram(features, work, listed, columns, integer(0))
-    visit = Visit(tree, span.node, integer(0), integer(rng.random() * 2**32), span.n_leaves > 1)
+    scan = NodeScan(tree, span.node, integer(0), integer(rng.random() * 2**32), span.n_leaves > 1)
     depth = integer(forest.nodes[tree, span.node]["depth"])
     chance, childrens_chance = prior.split_probability[depth], prior.split_probability[depth + 1]
     log_prior_odds = math.log(chance * (1 - childrens_chance) ** 2 / (1 - chance))
-    if rng.logistic() >= log_prior_odds + score_node(grower, visit, columns):
+    if rng.logistic() >= log_prior_odds + score_node(grower, scan, columns):
         return False
-    draw_rule(grower, visit, columns, rng)
+    draw_rule(grower, scan, columns, rng)
     return True
 
 

@@ -100,7 +100,7 @@ def _mark_block(
 
 @helper(noinline=True)
 def renumber_leaves(indices: np.ndarray, span: Span, right: np.ndarray, n_leaves: int) -> None:
-    """Put in the span's place one leaf, or the two that `right` tells apart."""
+    """Replace the span's leaves by one leaf, or by the two that `right` tells apart, in `indices`."""
     index = indices.dtype.type
     first, last = index(span.first), index(span.first + span.n_leaves - 1)
     removed, added = index(span.n_leaves - 1), index(n_leaves - 1)

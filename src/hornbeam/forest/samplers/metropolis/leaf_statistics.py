@@ -40,7 +40,7 @@ _ZERO = np.float32(0)
 
 @bundle
 class WorkingRows(NamedTuple):
-    """What a forest is fitted to, and scratch arrays."""
+    """The working response to which a forest is fitted, with its float32 copies and scratch arrays."""
 
     kind: int
     response: WorkingResponse
@@ -153,7 +153,7 @@ def sum_right(rows: WorkingRows, right: np.ndarray, sums: np.ndarray) -> None:
 
 @helper(optsize=True, noinline=True)
 def sum_absolute(rows: WorkingRows, listed: np.ndarray) -> float:
-    """At least the sum of the listed rows' absolute totals, but for rounding."""
+    """An upper bound, but for rounding, on the sum of the listed rows' absolute totals."""
     total = 0.0
     if rows.kind != NORMAL:
         for position in range(len(listed)):
@@ -225,7 +225,7 @@ def _sum_four(
 
 @inlined
 def _each_summed(vectors: tuple) -> tuple:
-    """Indexing the vectors by a variable would keep them in memory, not in registers."""
+    """Sum each of four vectors. Indexing them by a variable would move them from registers to memory."""
     return summed(vectors[0]), summed(vectors[1]), summed(vectors[2]), summed(vectors[3])
 
 
@@ -273,6 +273,7 @@ def _place(label: int, row: int) -> int:
 
 @helper(noinline=True)
 def _multiply_rates(rates: np.ndarray, indices: np.ndarray, values: np.ndarray, sign: float) -> None:
+    """Multiply each row's rates by its leaf's factors, or with `sign` -1 divide them."""
     for leaf in range(len(values)):
         for output in range(values.shape[1]):
             values[leaf, output] = np.exp(sign * values[leaf, output])

@@ -15,7 +15,12 @@ from hornbeam.forest.samplers.leaves import LeafModel, draw_value, log_marginal
 from hornbeam.forest.samplers.metropolis.informed import InformedWorkspace, draw_informed_rule
 from hornbeam.forest.samplers.metropolis.leaf_indices import Span, mark_right, renumber_leaves
 from hornbeam.forest.samplers.metropolis.leaf_statistics import COUNT, TOTAL, WEIGHT, WorkingRows, sum_right
-from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior, draw_prior_rule, pick, split_probability
+from hornbeam.forest.samplers.metropolis.rule_prior import (
+    RulePrior,
+    draw_index,
+    draw_prior_rule,
+    split_probability,
+)
 from hornbeam.forest.samplers.monotone import Monotone, is_monotone
 from hornbeam.forest.samplers.trees import (
     LEAF,
@@ -34,11 +39,11 @@ LEFT, RIGHT, WHOLE = range(3)
 
 @bundle
 class MoveWorkspace(NamedTuple):
-    """Scratch arrays for the tree that is being visited."""
+    """BackfitBuffers arrays for the tree that is being visited."""
 
     leaves: np.ndarray  # int64 (most leaves,): the tree's leaves from left to right
-    sums: np.ndarray  # float64 (most leaves, sums): theirs
-    values: np.ndarray  # float64 (most leaves, outputs): theirs
+    sums: np.ndarray  # float64 (most leaves, sums): those leaves' sums
+    values: np.ndarray  # float64 (most leaves, outputs): those leaves' values
     proposed: np.ndarray  # float64 (3, sums): the sums of a site's proposed children, and its own
     right: np.ndarray  # uint8 (rows,): 1 where the proposed rule sends a row right
     old_subset: np.ndarray  # uint64 (words,)
@@ -178,9 +183,9 @@ def _count_twigs(leaves: np.ndarray, n_leaves: int) -> int:
 def _pick_site(
     nodes: np.ndarray, leaves: np.ndarray, n_leaves: int, n_twigs: int, move: int, rng: np.random.Generator
 ) -> Span:
-    """One of the sites at which this move can act, uniformly. Its node is -1 if there is none."""
+    """Pick uniformly among the sites at which this move can act. The site's node is -1 if there is none."""
     n_open = n_leaves if move in (GROW, INFORMED) else 0
-    choice = pick(n_open + (0 if move == GROW else n_twigs), rng)
+    choice = draw_index(n_open + (0 if move == GROW else n_twigs), rng)
     if choice < n_open:
         return Span(leaves[choice], choice, integer(1))
     for first in range(n_leaves - 1):
@@ -192,7 +197,7 @@ def _pick_site(
 
 @inlined
 def _log_return_ratio(nodes: np.ndarray, site: Span, n_leaves: int, n_twigs: int, move: int) -> float:
-    """The log of the chance of picking the move that undoes a growth or a pruning, over this move's."""
+    """The log proposal ratio: the chance of picking the reverse move, over that of picking this one."""
     sibling = site.node + 1 if site.node % 2 == 1 else site.node - 1
     # A grown node is a twig, but its parent may cease to be one.
     new_twigs = 0 if site.node > 0 and nodes[sibling]["left"] == LEAF else 1
@@ -211,7 +216,7 @@ def _log_pruning_over_growing(leaves_before: int, twigs_before: int, twigs_after
 
 @helper(optsize=True, noinline=True)
 def _log_odds(rules: RulePrior, forest: Forest, tree: int, node: int, move: int) -> float:
-    """The log prior odds of a twig, given its rule, against a leaf. For INFORMED, less what it assumed."""
+    """The log prior odds of a twig with its rule against a leaf, less any odds that INFORMED assumed."""
     left, depth = integer(forest.nodes[tree, node]["left"]), integer(forest.nodes[tree, node]["depth"])
     chances = rules.prior.split_probability
     odds = (1 - chances[depth + 1]) ** -2 if move == INFORMED else chances[depth] / (1 - chances[depth])
@@ -222,6 +227,7 @@ def _log_odds(rules: RulePrior, forest: Forest, tree: int, node: int, move: int)
 
 @helper(optsize=True, noinline=True)
 def _gain(model: LeafModel, children: np.ndarray, whole: np.ndarray) -> float:
+    """The log marginal likelihood of two children, less that of their parent."""
     n_outputs, gain = len(whole) // 2, 0.0
     for weight in range(WEIGHT, WEIGHT + n_outputs):
         for side in (LEFT, RIGHT):
@@ -256,6 +262,7 @@ def _draw_blank_side(sampler: MetropolisState, tree: int, node: int, rng: np.ran
 
 @inlined
 def _replace_sums(space: MoveWorkspace, site: Span, n_leaves: int, n_new: int) -> None:
+    """Put the sums of an accepted move's leaves in the place of the site's old ones."""
     sums, step = space.sums, n_new - site.n_leaves
     for later in range(n_leaves - site.first - site.n_leaves if step else 0):
         leaf = n_leaves - 1 - later if step > 0 else site.first + site.n_leaves + later

@@ -15,7 +15,7 @@ from hornbeam.forest.families.working import WorkingResponse
 from hornbeam.forest.samplers.grow_from_root.backfit import apply_tree
 from hornbeam.forest.samplers.grow_from_root.grow import grow
 from hornbeam.forest.samplers.histograms import build_histogram, load_totals, load_weights
-from hornbeam.forest.samplers.metropolis.rule_prior import pick
+from hornbeam.forest.samplers.metropolis.rule_prior import draw_index
 from hornbeam.forest.samplers.monotone import Monotone, is_monotone
 from hornbeam.forest.samplers.routing import find_leaves
 from hornbeam.forest.samplers.scan import Grower
@@ -26,7 +26,7 @@ from hornbeam.parallel.cancellation import checkpoint
 
 @bundle
 class _RegrowthWorkspace(NamedTuple):
-    columns: np.ndarray  # int32: all of them, for both subtrees must see the same candidates
+    columns: np.ndarray  # int32: all the columns, since both subtrees must see the same candidates
     rows: np.ndarray  # uint32 (rows,)
     leaf_of: np.ndarray  # uint16 (2, rows): each row's leaf in the old tree, and in the new
     is_under: np.ndarray  # bool (slots,)
@@ -36,7 +36,7 @@ class _RegrowthWorkspace(NamedTuple):
 
 
 class Regrower:
-    """Proposes regrowth in one forest. `move_counts`: proposals and acceptances, of trees then subtrees."""
+    """Proposes regrowth in one forest, and counts proposals and acceptances of trees and of subtrees."""
 
     def __init__(self, forest: Forest, n_rows: int, n_columns: int, monotone: Monotone | None) -> None:
         self.move_counts, self._monotone = np.zeros((2, 2), np.int64), monotone
@@ -65,7 +65,7 @@ class Regrower:
     def _propose(
         self, grower: Grower, response: WorkingResponse, tree: int, is_subtree: bool, rng: np.random.Generator
     ) -> bool:
-        """Try once, keeping `response.state` current, and say whether the tree was replaced."""
+        """Make one proposal, keeping `response.state` current, and say whether the tree was replaced."""
         forest, space = grower.forest, self._space
         size = forest.size[tree]
         old = [array[tree, :size].copy() for array in (forest.nodes, forest.subset, forest.value)]
@@ -100,7 +100,7 @@ def _regrow(
     apply_tree(forest, tree, model.kind, -1.0, old_leaf_of, space.effect, response.state)
     load_totals(work.sums, work.group, response, model.kind)
     n_old, top = _mark_under(nodes, integer(0), space.is_under), integer(0)
-    for _ in range(pick(n_old, rng) if is_subtree else 0):
+    for _ in range(draw_index(n_old, rng) if is_subtree else 0):
         top = next_in_preorder(nodes, top, 0)
     _mark_under(nodes, top, space.is_under)
 

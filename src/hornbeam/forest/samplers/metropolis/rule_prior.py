@@ -28,7 +28,7 @@ class RulePrior(NamedTuple):
 
 
 @helper
-def pick(n_choices: int, rng: np.random.Generator) -> int:
+def draw_index(n_choices: int, rng: np.random.Generator) -> int:
     return integer(rng.random() * n_choices)
 
 
@@ -43,6 +43,7 @@ def is_usable(rules: RulePrior, forest: Forest, tree: int, node: int, column: in
 
 @helper(optsize=True, noinline=True)
 def split_probability(rules: RulePrior, forest: Forest, tree: int, node: int) -> float:
+    """A node's prior probability of splitting, which is 0 if no column is usable there."""
     for column in range(len(rules.cumulative)):
         if is_usable(rules, forest, tree, node, column):
             return rules.prior.split_probability[forest.nodes[tree, node]["depth"]]
@@ -51,7 +52,7 @@ def split_probability(rules: RulePrior, forest: Forest, tree: int, node: int) ->
 
 @helper(optsize=True, noinline=True)
 def draw_column(rules: RulePrior, forest: Forest, tree: int, node: int, rng: np.random.Generator) -> int:
-    """A usable column, in proportion to its weight. The node must have one."""
+    """Draw a usable column in proportion to its weight. The node must have one."""
     cumulative = rules.cumulative
     for _ in range(_TRIES):
         mass, low, high = rng.random() * cumulative[-1], 0, len(cumulative) - 1
@@ -81,14 +82,14 @@ def draw_prior_rule(rules: RulePrior, forest: Forest, tree: int, node: int, rng:
         n_levels = open_levels(rules.features, forest, tree, node, column, levels)
         for word in range(len(words)):
             words[word] = 0
-        for position in range(1 + pick(n_levels - 1, rng)):
-            other = position + pick(n_levels - position, rng)
+        for position in range(1 + draw_index(n_levels - 1, rng)):
+            other = position + draw_index(n_levels - position, rng)
             add_to_subset(words, integer(levels[other]))
             levels[other] = levels[position]
         rule["cut"], rule["blank_left"] = SUBSET, False
         return
     low, high, blank = open_range(rules.features, forest, tree, node, column)
-    choice = pick(count_cuts(low, high, blank), rng)
+    choice = draw_index(count_cuts(low, high, blank), rng)
     if blank:  # Choice 0 sends only the blanks left.
         rule["cut"], rule["blank_left"] = low - 1 + (choice + 1) // 2, choice % 2 == 0
     else:

@@ -47,7 +47,7 @@ class MoveRates:
 
 @dataclass(frozen=True)
 class Metropolis:
-    """Trees keep their rows' leaves while `table_bytes` last, and the others find them at each visit."""
+    """The settings of moves. Each tree keeps its rows' leaves if `table_bytes` has room for them."""
 
     cost: ClassVar[int] = 1
 
@@ -66,7 +66,7 @@ class Metropolis:
 
 
 class MetropolisSampler:
-    """The first working response fixes the layout of the memory. Pages never touched cost nothing."""
+    """Moves one forest's trees. The first working response fixes the layout of its memory."""
 
     def __init__(
         self, features: Features, forest: Forest, plan: ForestPlan, settings: Metropolis, table_bytes: int
@@ -87,7 +87,7 @@ class MetropolisSampler:
 
     @cached_property
     def _wide_table(self) -> LeafTable:
-        """Few chains ever have a tree that needs it."""
+        """The leaf table for trees of over 256 leaves. Few chains ever need it."""
         max_leaves = (self._forest.nodes.shape[1] + 1) // 2
         return LeafTable.empty(self._n_wide_lines, self._rules.features.n_rows, max_leaves)
 
@@ -114,7 +114,7 @@ class MetropolisSampler:
         self._iteration += 1
 
     def _bind(self, response: WorkingResponse, model: LeafModel, rng: np.random.Generator) -> None:
-        """On a small table an iteration takes little longer than Numba needs to look at its arguments."""
+        """Specialise the kernels, since on a small table Numba's dispatch costs as much as an iteration."""
         if self._response is None:
             self.state = MetropolisState.of(self._forest, self._rules, model.kind, response)
             if self._moves.regrows or self._moves.informed:

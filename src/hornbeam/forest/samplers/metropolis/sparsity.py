@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from hornbeam.forest.families.slice_sampling import slice_shrinker
 from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior, is_usable
 from hornbeam.forest.samplers.trees import LEAF, Features, Forest, integer, next_in_preorder
 from hornbeam.jit import bundle, helper, inlined, kernel
@@ -20,10 +21,10 @@ _MARGIN = 1e-6  # keeps theta from 0 and from infinity
 
 @bundle
 class Sparsity(NamedTuple):
-    columns: np.ndarray  # int64: those that have a rule at the root. The prior is over them.
+    columns: np.ndarray  # int64: the columns that have a rule at the root. The prior is over them.
     root: np.ndarray  # float64 (1,): the square root of theta / (theta + p), whose prior is uniform
     draws: np.ndarray  # float64 (all columns,): scratch, to count each column's draws, failed or not
-    waits: np.ndarray  # the same: scratch, for the time in which a column's draws fail
+    waits: np.ndarray  # float64 (all columns,): scratch, for the time in which a column's draws fail
 
     @classmethod
     def of(cls, features: Features) -> Self:
@@ -62,7 +63,7 @@ def draw_column_weights(
 def _count_splits(
     sparsity: Sparsity, rules: RulePrior, forest: Forest, total: float, rng: np.random.Generator
 ) -> None:
-    """Each column's splits, and the time spent waiting for a usable column at splits where it is used up.
+    """Count each column's splits, and the time spent waiting for a usable column where it is used up.
 
     If each column is drawn at the rate of its weight, its failures in that time are Poisson.
     """
@@ -101,7 +102,7 @@ def _next_to_use_up(rules: RulePrior, forest: Forest, tree: int, node: int, belo
 
 @helper
 def draw_poisson(mean: float, rng: np.random.Generator) -> float:
-    """The arrivals at rate 1 before time `mean`, found by leaping ahead. Numba's own sampler allocates."""
+    """Draw a Poisson count, as the arrivals at rate 1 before time `mean`. Numba's own sampler allocates."""
     count = 0.0
     while True:
         leap = max(1.0, np.floor(mean - 4 * math.sqrt(mean)))
@@ -120,14 +121,11 @@ def draw_poisson(mean: float, rng: np.random.Generator) -> float:
 
 @inlined
 def _draw_concentration(sparsity: Sparsity, rng: np.random.Generator) -> float:
-    """theta / p, by one step of a slice sampler that shrinks from the whole range (Neal 2003)."""
-    old, low, high = sparsity.root[0], _MARGIN, 1 - _MARGIN
+    """Draw theta / p by one step of slice sampling, from the whole range of its root."""
+    old = sparsity.root[0]
     floor = _log_chance(sparsity, old) - rng.standard_exponential()
-    while True:
-        root = sparsity.root[0] = low + (high - low) * rng.random()
-        if not _log_chance(sparsity, root) < floor:
-            return _concentration(root)
-        low, high = (root, high) if root < old else (low, root)
+    root = sparsity.root[0] = _shrink(sparsity, old, _MARGIN, 1 - _MARGIN, floor, rng)
+    return _concentration(root)
 
 
 @inlined
@@ -145,3 +143,6 @@ def _log_chance(sparsity: Sparsity, root: float) -> float:
             n_draws += sparsity.draws[column]
     theta = concentration * len(sparsity.columns)
     return log_chance + math.lgamma(theta) - math.lgamma(theta + n_draws) if n_draws else 0.0
+
+
+_shrink = inlined(slice_shrinker(_log_chance))

@@ -34,7 +34,7 @@ class LocalRates(NamedTuple):
 
 @bundle
 class LeafTable(NamedTuple):
-    """Rows' indices. Each tree has its own line while the budget lasts, and the rest share the last."""
+    """The rows' leaf indices. Each tree has its own line while the budget lasts; the rest share the last."""
 
     indices: np.ndarray  # uint8 or uint16 (lines, rows)
     counts: np.ndarray  # int32 (lines, most leaves): each index's number of rows
@@ -89,7 +89,7 @@ def _visit_tree(
     tree: int,
     rng: np.random.Generator,
 ) -> None:
-    """The table must have an index for every leaf that the tree may come to have."""
+    """Visit one tree. The table must have an index for every leaf that the tree may come to have."""
     forest, rules, rows, space, move_counts = sampler
     n_leaves, line = list_leaves(forest.nodes[tree], space.leaves), min(tree, len(table.owner) - 1)
     indices, counts, values = table.indices[line], table.counts[line], space.values

@@ -1,0 +1,188 @@
+"""Fitting each kind of outcome. Each function takes the gathered inputs and a specification."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbeam.checks import is_auto, random_stream, switch
+from hornbeam.errors import InputError
+from hornbeam.forest.families.base import Family
+from hornbeam.forest.families.bernoulli import Bernoulli
+from hornbeam.forest.families.categorical import Categorical
+from hornbeam.forest.families.ordinal import Ordinal
+from hornbeam.forest.families.survival import Survival
+from hornbeam.forest.families.target import ClassTarget, Target, TreatmentTarget
+from hornbeam.forest.fitting.bart import BART, BARTRegression
+from hornbeam.forest.fitting.causal import sample_effect
+from hornbeam.forest.fitting.constraints import constrained
+from hornbeam.forest.fitting.defaults import Validation
+from hornbeam.forest.fitting.family_choice import named_family, suggested_families
+from hornbeam.forest.fitting.inputs import Inputs
+from hornbeam.forest.fitting.method import Method
+from hornbeam.forest.fitting.outliers import without_outliers
+from hornbeam.forest.fitting.specification import (
+    BARTSpec,
+    CausalSpec,
+    ClassifierSpec,
+    PredictorSpec,
+    RegressorSpec,
+)
+from hornbeam.forest.fitting.survival import SurvivalSweeps
+from hornbeam.forest.fitting.targets import (
+    UnmarkedError,
+    class_order,
+    read_class_weights,
+    read_classes,
+    read_effect_outcome,
+    read_survival_target,
+    rows_with_value,
+    two_values,
+)
+from hornbeam.forest.fitting.training import Training, prepare_training
+from hornbeam.forest.fitting.validation import draws_at, unvalidated, validate
+from hornbeam.forest.fitting.xbart import XBARTClassification, XBARTRegression
+from hornbeam.forest.inspection.effects import with_standard_averages
+from hornbeam.forest.posterior.posterior import Posterior
+from hornbeam.parallel.tasks import worker_count
+from hornbeam.progress import showing_progress
+from hornbeam.table.columns import MIN_ROWS
+from hornbeam.table.row_values import read_exposures
+from hornbeam.table.sources import column_cells
+
+
+class Fit(NamedTuple):
+    """A posterior, with what the fit learnt of its rows."""
+
+    posterior: Posterior
+    attributes: dict[str, Any]  # the fitted attributes that the posterior does not imply, by their names
+    training: Training
+
+
+def fit_regression(inputs: Inputs, spec: RegressorSpec) -> Fit:
+    method = BARTRegression(spec) if isinstance(spec, BARTSpec) else XBARTRegression(spec)
+    has_exposure = "exposure" in inputs.values
+    family = named_family(spec.family, log_target=spec.log_target, has_exposure=has_exposure)
+    y = family.read_outcomes(inputs.values["target"])
+    exposure = read_exposures(inputs.values["exposure"]) if has_exposure else None
+    training = prepare_training(inputs, Target(y, exposure=exposure), spec)
+    training, outliers = without_outliers(training, spec.drop_outliers, family, inputs.values["target"].file)
+
+    is_open = is_auto(spec.family) and (has_exposure or not (spec.log_target or method.needs_normal))
+    families = suggested_families(training.target) if is_open else [family]
+    families = [each.suited_to(training.target) for each in families]
+    if spec.calibrate:
+        families = [each.bounded_by(training.target) for each in families]
+    fit = _fit(inputs, constrained(training, spec.monotone), method, families)
+    return fit._replace(attributes=fit.attributes | {"outliers_": outliers})
+
+
+def fit_classification(inputs: Inputs, spec: ClassifierSpec) -> Fit:
+    column = inputs.target_column
+    classes, y = read_classes(inputs.values["target"], column, is_named="target" in inputs.named)
+    labels = classes.tolist()
+    order = class_order(spec.ordered, column, labels)
+    if order is not None:
+        places = [labels.index(label) for label in order]
+        classes, y = classes[places], np.argsort(places).astype(np.int32)[y]
+    target = ClassTarget(y, classes=classes, is_ordered=order is not None and len(classes) > 2)
+    training = constrained(prepare_training(inputs, target, spec), spec.monotone)
+    target = training.target
+    if spec.class_weight is not None:
+        counts = np.bincount(target.y, target.row_weights, len(classes))
+        target = replace(target, class_weights=read_class_weights(spec.class_weight, classes, counts))
+
+    families: list[Family] = [Bernoulli(classes) if len(classes) == 2 else Categorical(classes)]
+    if target.is_ordered and target.class_weights is None:
+        # An ordinal family cannot let a column favour both ends, so validation may prefer the other.
+        families.insert(0, Ordinal(classes).suited_to(target))
+    if training.directions is not None:
+        families = [family for family in families if family.n_outputs == 1]
+        if not families:
+            raise InputError("monotone needs two classes, or ordered ones without class_weight.")
+    method = BART(spec) if isinstance(spec, BARTSpec) else XBARTClassification(spec)
+    return _fit(inputs, replace(training, target=target), method, families)
+
+
+def fit_survival(inputs: Inputs, spec: PredictorSpec) -> Fit:
+    durations, events, named = inputs.values["target"], inputs.values["event"], inputs.named
+    target = read_survival_target(durations, events, named.get("event"), is_named="event" in named)
+    training = prepare_training(inputs, target, spec)
+    if not training.target.event.any():
+        raise InputError("No row had the event, so there is nothing to learn from.")
+    if not training.target.y.any():
+        raise InputError("Every duration is 0.")
+    family = Survival().suited_to(training.target)
+    return _fit(inputs, constrained(training, spec.monotone), SurvivalSweeps(spec), [family])
+
+
+def fit_effect(inputs: Inputs, spec: CausalSpec, treated: Any) -> Fit:
+    """`treated` is the value of the treatment that marks the treated rows, or None."""
+    treatment, outcome = inputs.values["treatment"], replace(inputs.values["target"], subject="The outcome")
+    try:
+        is_treated, arms = two_values(
+            treatment, inputs.named.get("treatment") if treated is None else treated
+        )
+    except UnmarkedError as error:
+        is_named = "treatment" in inputs.named
+        remedy = f"Write it as '{treatment.name}=VALUE'." if is_named else "Name the treatment in `treated`."
+        raise InputError(f"{error} {remedy}") from None
+    if (counted_class := inputs.named.get("target")) is not None:
+        happened, level = rows_with_value(outcome, counted_class)
+        outcome = replace(outcome, cells=column_cells(happened), name=f"{outcome.name} = {level}")
+    y, classes = read_effect_outcome(outcome, is_named="target" in inputs.named)
+    training = prepare_training(inputs, TreatmentTarget(y, treated=is_treated), spec)
+    training, outliers = without_outliers(
+        training, classes is None and spec.drop_outliers, None, outcome.file
+    )
+    for size, arm in zip(
+        training.count_cases(training.target.treated, 2), ("untreated", "treated"), strict=True
+    ):
+        if size < MIN_ROWS:
+            raise InputError(f"An effect needs at least {MIN_ROWS} {arm} rows, and there are {size:g}.")
+
+    training = training.take(np.argsort(~training.target.treated, kind="stable"), in_place=True)
+    with showing_progress(bool(spec.verbose)):
+        posterior = sample_effect(training, spec, is_binary=classes is not None)
+    posterior = replace(posterior, target_name=outcome.name)
+    posterior = posterior.with_summary_of(training.binned, training.target.weight, spec.n_jobs)
+    posterior, overlap = with_standard_averages(posterior, training.binned, training.target, spec.n_jobs)
+    attributes = {
+        "treatment_name_": treatment.name,
+        "arms_": arms,
+        "outcome_classes_": classes,
+        "outliers_": outliers,
+        "overlap_": overlap,
+    }
+    return Fit(posterior, attributes, training)
+
+
+def _fit(inputs: Inputs, training: Training, method: Method, families: Sequence[Family]) -> Fit:
+    """Choose a candidate among the families, the likeliest first; fit it on all rows; and calibrate it."""
+    spec = method.spec
+    rng, n_threads = random_stream(spec.random_state), worker_count(spec.n_jobs)
+    (validation_rng,), (candidate, changes) = rng.spawn(1), method.candidates(training, families)
+    with showing_progress(bool(spec.verbose)):
+        if switch("calibrate", spec.calibrate):
+            found = validate(training, method, candidate, changes, validation_rng, n_threads)
+        else:
+            found = unvalidated(training, candidate)
+        (family, factor, shift, _), candidate = found.calibration, found.candidate
+        schedule = method.schedule(training, candidate, n_threads, is_trial=False)
+        sampled = method.sample_in_full(training, family, method.model(training, candidate), schedule, rng)
+
+    posterior = sampled.posterior if shift is None else sampled.posterior.rescaled(factor, shift)
+    if found.held_out is None and family.needs_calibration:  # The training rows' own errors must serve.
+        rows = np.arange(0, training.n_rows, training.n_rows // Validation.rows_to_calibrate + 1)
+        draws = draws_at(posterior, training, rows)
+        posterior = replace(posterior, family=family.calibrated(draws, draws.target))
+    if posterior.intercepts is not None:
+        posterior = replace(
+            posterior, group_name=inputs.name_of("groups"), family_for_new_groups=found.family_for_new_groups
+        )
+    if "exposure" in inputs.values:
+        posterior = replace(posterior, exposure_name=inputs.name_of("exposure") or "exposure")
+    posterior = replace(posterior, target_name=inputs.name_of("target"), held_out=found.held_out)
+    posterior = posterior.with_summary_of(training.binned, training.target.weight, spec.n_jobs)
+    return Fit(posterior, method.attributes(sampled), training)

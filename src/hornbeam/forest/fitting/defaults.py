@@ -1,0 +1,158 @@
+"""The table of defaults: what each "auto" stands for, and every threshold by which a fit chooses.
+
+They were chosen on the benchmarks' tuning tables, and the guides state them. Each class is only a heading.
+The forests and priors that belong to one kind of outcome, such as a variance forest, are with its family.
+"""
+
+import math
+from typing import NamedTuple
+
+from hornbeam.forest.families.priors import ForestDefaults
+from hornbeam.forest.samplers.metropolis.sampler import MoveRates
+from hornbeam.table.columns import MIN_ROWS
+
+BySize = tuple[tuple[int, int], ...]  # pairs of a table's size and a value, between which others interpolate
+
+
+class Trees:
+    min_leaf, min_counted_leaf = MIN_ROWS, 1  # A row with a frequency weight may stand for thousands.
+    mild_sparsity = 0.5  # a power on Dirichlet column weights, which in full would starve the weak columns
+    # A table is wide, so that most columns are presumed useless, with more columns than both of these allow.
+    max_narrow_columns, rows_per_narrow_column = 20, 10
+    columns_tried_per_root = 4  # A sweep's tree tries this many times the square root of the columns.
+
+
+class Sweeps:
+    """XBART. A larger table supports more trees, which take longer to settle, and its draws differ less."""
+
+    n_trees: BySize = ((1000, 30), (5000, 50))
+    n_deep_trees: BySize = ((1000, 25), (5000, 35))
+    n_draws: BySize = ((3000, 100), (30_000, 60), (1_000_000, 20))
+    min_draws = 30
+    min_burn, max_burn, draws_per_burn = 10, 15, 4
+    trial_burn: BySize = ((700, 4), (2000, 8))
+    trial_draws: BySize = ((2000, 8), (8000, 16))
+    min_trial_draws = 8
+    outputs_per_size = 3  # A table's size is its rows, times its classes over this if that is more than 1.
+    beta, deep_beta, class_beta = 1.0, 0.1, 0.5
+    min_columns_tried, min_softmax_columns_tried = 32, 8
+    leaf_degrees = 3
+    class_forest_variance = 3
+    # A softmax forest's variance is fixed at the root of the rows over this, within these bounds.
+    softmax_variance_divisor, softmax_variance_bounds = 20, (1, 8)
+    powers, softmax_powers = (2.0,), (7.0, 20.0)  # to which validation may raise a classifier's likelihood
+    rows_for_variance_forest = 200
+
+
+class ChainDefaults(NamedTuple):
+    n_trees: int
+    beta: float
+    moves: MoveRates
+    leaf_degrees: float  # of the prior on a leaf's variance; infinite if that variance is not sampled
+    forest_variance: float  # the scale of that prior, times the number of trees
+    max_forest_variance: float = math.inf
+    n_chains: int = 4
+    n_sweeps: int = 10
+    n_burn: int = 200
+    n_draws: int = 100
+    thin: int = 5
+
+
+class Chains:
+    """BART. A sharp class boundary needs a few deep trees, where rules from the prior seldom fit."""
+
+    numbers = ChainDefaults(80, 1.0, MoveRates(grow_prune=0.6, change=0.4), 3, 1.0, max_forest_variance=3.0)
+    logistic = ChainDefaults(25, 0.25, MoveRates(informed=2), 3, 60.0)
+    softmax = ChainDefaults(40, 0.25, MoveRates(informed=2), math.inf, 20.0, n_burn=100, n_draws=25, thin=12)
+    full_length_rows, min_length = 25_000, 0.2  # Past these rows chains shorten, down to this share.
+    trial_chains, trial_sweeps, trial_burn, trial_draws, trial_thin = 2, 6, 30, 10, 12
+    # Sigma is still falling if, from the first quarter of the draws to the last, it drops by all of these:
+    fall_of_itself = 0.1
+    fall_in_deviations = 4  # of the last quarter's draws
+    fall_of_target = 0.02  # of the target's standard deviation. Without noise, sigma never stops falling.
+    min_draws_per_quarter = 5
+    longest_burn = (
+        5000  # Chains that have not settled start again with a longer burn-in, until it passes this.
+    )
+
+
+class Hazards:
+    """The survival forest."""
+
+    forest = ForestDefaults(20, beta=1, max_depth=20, min_leaf=5, leaf_degrees=3, forest_variance=0.5)
+    n_burn, n_draws = 10, 80
+    trial_burn, trial_draws = 4, 8
+
+
+class Effects:
+    """The causal forest, as chosen on ACIC 2016 and IHDP."""
+
+    propensity = ForestDefaults(
+        20, beta=1, max_depth=20, min_leaf=MIN_ROWS, leaf_degrees=1, forest_variance=1
+    )
+    baseline = ForestDefaults(
+        70, beta=1.5, max_depth=20, min_leaf=MIN_ROWS, leaf_degrees=3, forest_variance=0.5
+    )
+    # Heavy tails let an arm's part grow to any size, and the tiny scale lets it vanish.
+    arm = ForestDefaults(
+        30, beta=1.5, max_depth=20, min_leaf=MIN_ROWS, leaf_degrees=0.5, forest_variance=1e-4
+    )
+    linear_degrees = 2
+    min_columns_tried = 100
+    propensity_burn, propensity_draws = 10, 30
+    moves = MoveRates(grow_prune=0.6, change=0.4)
+    n_chains, n_sweeps, n_burn, n_draws, thin = 4, 6, 100, 100, 3
+
+
+class Intercepts:
+    # The forest on the columns that are constant within groups. Its variance is a share of the predictor's.
+    forest = ForestDefaults(10, beta=2, max_depth=10, min_leaf=MIN_ROWS, leaf_degrees=1, forest_variance=0.03)
+    min_groups_for_forest = 20
+    # Intercepts and slopes often leave the mean forest only noise, so its leaves' prior gets a heavy tail and
+    # this share of its usual scale.
+    leaf_degrees, leaf_scale_share = 1, 0.003
+
+
+class FamilyChoice:
+    min_rows = 30
+    share_of_ones = 0.005  # that counts have. Prices are whole numbers too, but are seldom 1.
+    # The skewness and coefficient of variation from which a log link is tried, and from which it comes first.
+    mild_skew, strong_skew = (0.5, 0.4), (1.0, 0.7)
+
+
+class Outliers:
+    max_rows, rows_per_outlier = 10, 200  # More are a part of the distribution.
+    wild_gap, suspect_gap, residual_gap = 5.0, 1.25, 3.0  # as ratios of distances from the median
+    tail_indices = 6.0  # A Pareto tail has a gap of so many once in 200 tables, and lighter tails less often.
+    tail_rows = 20
+    extreme_share = 0.02  # A row is expected to be extreme if its prediction lies in a tail of this size.
+    rows_per_singled_out = 4  # A column singles rows out if their range holds at most so many times as many.
+    pilot = ForestDefaults(20, beta=1, max_depth=10, min_leaf=5, leaf_degrees=3, forest_variance=0.3)
+    pilot_burn, pilot_draws = 4, 6
+    min_pilot_rows, max_pilot_rows = 50, 5000
+
+
+class Folds:
+    min_rows, n_folds = 5, 5
+    rows_for_tenths = 8000  # A fit to nine tenths is more like the final one, and few such folds hold enough.
+    max_held_out = 20_000
+    always_fitted, share_fitted = 50_000, 0.2  # A fold of a larger table fits only this share of it.
+    origins, horizon = (0.8, 0.7, 0.6), 0.2  # of forecasts, as shares of the rows in order
+    n_runs = 20  # of neighbouring rows
+    min_known_rows = 20
+    max_rows_split = 200_000  # Each counted row may become one in every fold.
+
+
+class Validation:
+    min_rows_to_choose = 50
+    # Folds run until so many rows are held out. A change that is no better on the first goes no further.
+    rows_to_screen, rows_to_choose, rows_to_calibrate = 400, 1200, 2000
+    min_uneven_folds = 3  # One period or one set of runs can be unlike the next, however many rows it has.
+    least_gain, clear_gain = 0.015, 0.2  # as shares of the loss. Between them, a gain must pass its error.
+    family_gain_factor = 2.5  # Another family needs this many times the gain that another change needs.
+    max_power_step = 10
+    least_explained = 0.25  # of the outcome's variance, for deeper trees, a power or another link to be tried
+    least_draw_share = 0.4
+    spread_for_all_draws = 0.25  # the draws' variance, as a share of the squared error
+    harder_share, harder_errors = 0.05, 1.5  # by which a split's loss must pass that of random rows
+    strong_variance_gain = 0.15  # in the log density of a row's error, for weighting by precision to be tried

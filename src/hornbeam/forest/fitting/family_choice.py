@@ -1,0 +1,50 @@
+"""Which family a regressor uses: the one named, or those that the target's values suggest."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hornbeam.checks import one_of, switch
+from hornbeam.errors import InputError
+from hornbeam.forest.families.base import NumericFamily
+from hornbeam.forest.families.count import Count
+from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.positive import Positive
+from hornbeam.forest.families.registry import families_of
+from hornbeam.forest.families.target import Target
+from hornbeam.forest.fitting.defaults import FamilyChoice
+
+
+def named_family(name: Any, *, log_target: Any, has_exposure: bool) -> NumericFamily:
+    """The family that the options name. For "auto", it is one that accepts every target that others do."""
+    known = families_of(NumericFamily)
+    if one_of("family", name, ["auto", *known]) == "auto":
+        name = Positive.name if has_exposure else Normal.name
+    if has_exposure and not known[name].takes_exposure:
+        raise InputError(f"The {name} family takes no exposure.")
+    if not switch("log_target", log_target):
+        return known[name]()
+    if name != Normal.name:
+        raise InputError(f"log_target is for the normal family, and this model's is {name}.")
+    return Normal(log=True)
+
+
+def suggested_families(target: Target) -> list[NumericFamily]:
+    """The families that suit the target's values, the likeliest first. Validation may prefer a second."""
+    y = target.y
+    has_ones = np.sum(y == 1) >= FamilyChoice.share_of_ones * np.count_nonzero(y)
+    is_count = has_ones and not Count().unsupported(y)[0].any()
+    log_linked = Count() if is_count else Positive()
+    if target.exposure is not None:
+        return [log_linked]
+    if len(y) < FamilyChoice.min_rows or y.min() < 0 or np.all((y == y.min()) | (y == y.max())):
+        return [Normal()]
+    mean = (scaled := y / y.max()).mean()
+    sd = math.sqrt(np.mean((scaled - mean) ** 2))
+    shape = np.array([np.mean(((scaled - mean) / sd) ** 3), sd / mean])
+    if np.all(shape > FamilyChoice.strong_skew) or (
+        is_count and shape[0] > 0 and shape[1] > FamilyChoice.mild_skew[1]
+    ):
+        return [log_linked, Normal()]
+    return [Normal(), log_linked] if np.all(shape > FamilyChoice.mild_skew) else [Normal()]

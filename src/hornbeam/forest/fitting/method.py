@@ -1,0 +1,188 @@
+"""What XBART, BART and the survival forest share: turning options and a candidate into a model to sample."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+
+from hornbeam.checks import real_number, switch, whole_number
+from hornbeam.errors import InputError
+from hornbeam.forest.families.base import Family, Likelihood, NoiseOptions
+from hornbeam.forest.families.predictors import MEAN
+from hornbeam.forest.families.priors import ForestDefaults
+from hornbeam.forest.fitting.defaults import Trees
+from hornbeam.forest.fitting.groups import with_intercepts
+from hornbeam.forest.fitting.specification import PredictorSpec, TreeSpec
+from hornbeam.forest.fitting.training import Training
+from hornbeam.forest.gibbs.chain import Model, Phase
+from hornbeam.forest.gibbs.linear import LinearPrior, linear_basis, restricted
+from hornbeam.forest.gibbs.sampling import Sampled, chain_work, sample_posterior
+from hornbeam.forest.gibbs.terms import ForestPrior, TermPrior
+from hornbeam.forest.posterior.terms import LINEAR
+from hornbeam.forest.samplers.base import ForestPlan
+from hornbeam.forest.samplers.prior import tree_prior
+from hornbeam.parallel.cancellation import Advance
+from hornbeam.progress import progress
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One answer to everything that the options leave open. Validation chooses among candidates."""
+
+    family: Family
+    is_deep: bool = False  # The prior on trees lets them grow large.
+    is_sparse: bool = False  # Few columns matter. A linear term would spread their signal over the others.
+    power: float = 1.0  # to which a classifier's likelihood is raised
+    tries_variance_forest: bool = False  # The forest stays only if it describes the held-out errors better.
+    weights_by_precision: bool = (
+        False  # The terms of f discount the rows that the variance forest finds noisy.
+    )
+    draw_share: float = 1.0  # of the usual number of draws
+
+    @property
+    def has_variance_forest_on_trial(self) -> bool:
+        return self.tries_variance_forest and self.family.has_normal_noise
+
+
+Change = Mapping[str, Any]  # new values for some of a candidate's fields
+
+
+class Schedule(NamedTuple):
+    """How long to sample, and with which samplers."""
+
+    phases: Sequence[Phase]
+    n_chains: int = 1
+    is_parallel: bool = False  # The chains may go to other threads or machines.
+
+    @property
+    def n_draws(self) -> int:
+        return self.n_chains * sum(phase.n_draws for phase in self.phases)
+
+    def sample(
+        self,
+        training: Training,
+        family: Family,
+        model: Model,
+        rng: np.random.Generator,
+        *,
+        n_jobs: int | None = 1,
+        advance: Advance | None = None,
+    ) -> Sampled:
+        streams, n_jobs = rng.spawn(self.n_chains), n_jobs if self.is_parallel else 1
+        return sample_posterior(
+            training.binner, family, model, self.phases, streams, n_jobs=n_jobs, advance=advance
+        )
+
+    def sample_with_progress(
+        self,
+        training: Training,
+        family: Family,
+        model: Model,
+        rng: np.random.Generator,
+        n_jobs: int | None,
+        doing: str = "Fitting",
+    ) -> Sampled:
+        with progress(doing, self.n_chains * chain_work(training.n_rows, self.phases)) as advance:
+            return self.sample(training, family, model, rng, n_jobs=n_jobs, advance=advance)
+
+
+class Method(ABC):
+    """A way of fitting an outcome, under one specification."""
+
+    spec: PredictorSpec
+
+    def __init__(self, spec: Any) -> None:
+        self.spec = spec
+
+    @property
+    def needs_normal(self) -> bool:
+        """Whether an option is set that only the normal family can follow."""
+        return False
+
+    @abstractmethod
+    def candidates(self, training: Training, families: Sequence[Family]) -> tuple[Candidate, list[Change]]:
+        """The candidate to use without validation, and the changes to it that are worth trying, in order."""
+
+    @abstractmethod
+    def model(self, training: Training, candidate: Candidate) -> Model:
+        """The likelihood and the terms of a candidate on these rows."""
+
+    @abstractmethod
+    def schedule(
+        self, training: Training, candidate: Candidate, n_threads: int, *, is_trial: bool
+    ) -> Schedule:
+        """How to sample a candidate: briefly for one of validation's trials, or else in full."""
+
+    def sample_in_full(
+        self, training: Training, family: Family, model: Model, schedule: Schedule, rng: np.random.Generator
+    ) -> Sampled:
+        return schedule.sample_with_progress(training, family, model, rng, self.spec.n_jobs)
+
+    def attributes(self, sampled: Sampled) -> dict[str, Any]:
+        """The fitted attributes that are this method's own."""
+        return {}
+
+    def _likelihood_and_forests(
+        self, training: Training, family: Family, noise: NoiseOptions
+    ) -> tuple[Likelihood, dict[str, ForestDefaults]]:
+        if noise.n_variance_trees and family.noise_moves_mean and training.directions is not None:
+            raise InputError("With log_target, a variance forest moves the mean, which monotone cannot hold.")
+        return family.model_parts(training.target, noise)
+
+    def _assembled(
+        self,
+        training: Training,
+        candidate: Candidate,
+        likelihood: Likelihood,
+        mean_forest: ForestPrior,
+        other_forests: Mapping[str, ForestDefaults],
+    ) -> Model:
+        """The model with these forests, and with the linear term and the intercepts where it has them."""
+        directions, terms = training.directions, dict[str, TermPrior]()
+        if switch("linear", self.spec.linear, auto=not candidate.is_sparse):
+            basis = linear_basis(training.binner, training.features)
+            if directions is not None:  # The effects of a category's levels have no order.
+                basis = restricted(basis, ~training.features.is_category | (directions == 0))
+            terms[LINEAR] = LinearPrior(basis, directions=directions)
+        terms[MEAN] = replace(mean_forest, plan=replace(mean_forest.plan, directions=directions))
+        for predictor, defaults in other_forests.items():
+            terms[predictor] = ForestPrior.of(defaults, training.n_columns, predictor)
+        return Model(
+            training.features, likelihood, with_intercepts(terms, training, likelihood.predictors[MEAN])
+        )
+
+
+def sparsity_candidates(training: Training, family: Family) -> tuple[Candidate, list[Change]]:
+    """A wide table is tried both ways. Numbers and durations start as sparse, and classes as dense."""
+    if not training.is_wide:
+        return Candidate(family), []
+    is_sparse = training.target.n_classes == 0
+    return Candidate(family, is_sparse=is_sparse), [{"is_sparse": not is_sparse}]
+
+
+def plan_mean_forest(
+    spec: TreeSpec, n_columns: int, *, n_trees: int, beta: float, sparse: bool
+) -> ForestPlan:
+    """Check the options of the mean forest. The keywords are what "auto" stands for."""
+    min_leaf = Trees.min_counted_leaf if spec.weights == "counts" else Trees.min_leaf
+    prior = tree_prior(
+        n_columns,
+        alpha=real_number("alpha", spec.alpha, low=0, high=1),
+        beta=real_number("beta", spec.beta, low=0, closed="low", auto=beta),
+        max_depth=whole_number("max_depth", spec.max_depth, least=1, most=255),
+        min_leaf=whole_number("min_samples_leaf", spec.min_samples_leaf, least=1, auto=min_leaf),
+    )
+    n_trees = whole_number("n_trees", spec.n_trees, least=1, auto=n_trees)
+    return ForestPlan(n_trees, prior, is_sparse=switch("sparse", spec.sparse, auto=sparse))
+
+
+def sweep_threads(n_threads: int) -> int:
+    """A sweep's threads spin while they wait, so more of them than cores would only get in the way."""
+    return 1 if n_threads == 1 else min(n_threads, joblib.cpu_count())
+
+
+def leaf_table_bytes(spec: TreeSpec) -> int:
+    return int(real_number("memory_mb", spec.memory_mb, low=0, closed="low") * 2**20)

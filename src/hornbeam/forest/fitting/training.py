@@ -1,0 +1,144 @@
+"""The training rows, checked and binned once for every sampler."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from hornbeam.checks import one_of
+from hornbeam.display import counted
+from hornbeam.errors import InputError, warn
+from hornbeam.forest.families.target import Target
+from hornbeam.forest.fitting.defaults import Trees
+from hornbeam.forest.fitting.inputs import Inputs
+from hornbeam.forest.fitting.specification import Specification
+from hornbeam.forest.samplers.trees import Features
+from hornbeam.parallel.tasks import worker_count
+from hornbeam.table.binning import Binner
+from hornbeam.table.codes import Binned
+from hornbeam.table.columns import MIN_ROWS
+from hornbeam.table.row_values import RowValues, read_groups, read_times, read_weights
+from hornbeam.table.sources import Label
+
+_MAX_ROWS = 2**30
+_MAX_STORED_TWICE = 2**26  # codes. A table on disk may be there because memory is short.
+_MIN_WEIGHT = 1e-100  # Less counts as 0, so that no product with a weight underflows.
+_MAX_TOTAL_WEIGHT = 1e15
+_FINEST_SHARE = 2.0**-30  # of the total weight, in a histogram
+_RELATIVE_WEIGHT = 0.1  # A lower mean suggests weights that were scaled to sum to 1.
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The rows of positive weight, ready for a sampler under any family that suits their target."""
+
+    binner: Binner
+    features: Features
+    target: Any  # a `Target`, or the subclass for its kind of outcome
+    has_frequency_weights: bool  # The target's weights count copies of the rows.
+    groups: np.ndarray | None = None  # each row's place in `group_names`
+    group_names: tuple[Label | None, ...] = ()
+    order: np.ndarray | None = None  # numbers that rise with time
+    positions: np.ndarray | None = None  # each row's position in the user's table; None if none has moved
+    directions: np.ndarray | None = None  # int8 (features,): 1 or -1 where f must be monotone, and else 0
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.target.y)
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.features.n_bins)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are so many columns for the rows that most must be presumed useless."""
+        return self.n_columns > max(Trees.max_narrow_columns, self.n_rows / Trees.rows_per_narrow_column)
+
+    @property
+    def binned(self) -> Binned:
+        features = self.features
+        return Binned(features.codes, features.wide_codes, features.n_bins, features.is_category)
+
+    def count_cases(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
+        """How many cases have each code, given one for each row. A frequency weight counts as so many."""
+        return np.bincount(codes, self.target.weight if self.has_frequency_weights else None, n_codes)
+
+    def group_names_of(self, rows: np.ndarray) -> list[Any]:
+        """The name of each of these rows' group, or None for a blank."""
+        assert self.groups is not None
+        return [self.group_names[group] for group in self.groups[rows]]
+
+    def take(self, rows: np.ndarray, *, in_place: bool = False) -> Self:
+        """Some of the rows, under the same bins and rule prior. `in_place` spoils the codes of `self`."""
+        return replace(
+            self,
+            features=self.features.take(rows, in_place=in_place),
+            target=self.target.take(rows),
+            groups=_taken(self.groups, rows),
+            order=_taken(self.order, rows),
+            positions=rows if self.positions is None else self.positions[rows],
+        )
+
+
+def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Training:
+    """Check the weights, groups and order, learn the bins, and leave out the rows of weight 0."""
+    table, given = inputs.table, inputs.values
+    if table.n_rows > _MAX_ROWS:
+        raise InputError(f"A forest takes at most {_MAX_ROWS:,} rows, not {table.n_rows:,}.")
+    are_counts = one_of("weights", spec.weights, ("relative", "counts")) == "counts"
+    weight = _likelihood_weights(given["weight"], are_counts) if "weight" in given else None
+    groups, group_names = read_groups(given["groups"]) if "groups" in given else (None, ())
+    order = read_times(given["order"]) if "order" in given else None
+
+    copies = None  # how many rows each row counts as, in the rules that hide rare levels and narrow bins
+    if weight is not None and are_counts:
+        copies = np.ceil(weight).clip(max=MIN_ROWS).astype(np.intp)
+    elif weight is not None and not weight.all():
+        copies = (weight > 0).astype(np.intp)
+    table, n_jobs = table.without_rare_levels(copies), worker_count(spec.n_jobs)
+    binner = Binner.learn(table, min_rows=MIN_ROWS, copies=copies, n_jobs=n_jobs)
+    binned, positions = binner.transform(table, n_jobs=n_jobs), given["target"].positions
+    has_frequency_weights = are_counts and weight is not None
+
+    if weight is not None and not weight.all():
+        rows = np.flatnonzero(weight)
+        binned, target, weight = binned.take_in_place(rows), target.take(rows), weight[rows]
+        groups, order = _taken(groups, rows), _taken(order, rows)
+        positions = rows if positions is None else positions[rows]
+    target = replace(target, weight=None if weight is None or np.all(weight == 1) else weight)
+    features = Features.of(binned, twice=not table.is_stored or binned.codes.size <= _MAX_STORED_TWICE)
+    return Training(binner, features, target, has_frequency_weights, groups, group_names, order, positions)
+
+
+def _taken(column: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if column is None else column[rows]
+
+
+def _likelihood_weights(values: RowValues, are_counts: bool) -> np.ndarray | None:
+    """Multipliers of the rows' log likelihoods, or None if all are 1. Relative ones sum to Kish's size."""
+    weight = read_weights(values)
+    if not are_counts:
+        # Rounding removes the last digits, in which the same weights on another scale would differ.
+        weight = (weight / weight.max()).astype(np.float32).astype(np.float64)
+        weight *= weight.sum() / np.square(weight).sum()
+    weight = np.where(weight < _MIN_WEIGHT, 0.0, weight)
+    used = weight[weight > 0]
+    if not 0 < used.sum() <= _MAX_TOTAL_WEIGHT:
+        raise InputError(
+            f"The weights sum to {used.sum():.3g}. As counts, they must sum to more than zero, and may reach "
+            f"{_MAX_TOTAL_WEIGHT:g}."
+        )
+    if used.mean() < _RELATIVE_WEIGHT:
+        remedy = (
+            'If the weights are not counts, use weights="relative".' if are_counts else "Cap the largest."
+        )
+        warn(
+            f"With their weights, these {counted(len(used), 'row')} count as only {used.sum():.3g}. {remedy}"
+        )
+    elif np.median(used) < _FINEST_SHARE * used.sum():
+        warn(
+            "Most rows have under a billionth of the total weight, too little for the sums to resolve, "
+            "so they are fitted only roughly. Cap the largest weights."
+        )
+    return None if np.all(weight == 1) else weight

@@ -1,0 +1,142 @@
+"""XBART: forests whose trees are regrown from the root in every sweep."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam.checks import is_auto, real_number, switch, whole_number
+from hornbeam.forest.families.base import Family, NoiseOptions
+from hornbeam.forest.families.normal import VARIANCE_FOREST
+from hornbeam.forest.families.predictors import MEAN, VARIANCE
+from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.fitting.defaults import BySize, Sweeps, Trees
+from hornbeam.forest.fitting.method import (
+    Candidate,
+    Change,
+    Method,
+    Schedule,
+    leaf_table_bytes,
+    plan_mean_forest,
+    sparsity_candidates,
+    sweep_threads,
+)
+from hornbeam.forest.fitting.specification import XBARTClassifierSpec, XBARTRegressorSpec, XBARTSpec
+from hornbeam.forest.fitting.training import Training
+from hornbeam.forest.gibbs.chain import Model, Phase
+from hornbeam.forest.gibbs.sampling import Sampled
+from hornbeam.forest.gibbs.terms import ForestPrior
+from hornbeam.forest.samplers.base import ForestPlan
+from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
+
+
+class _XBART(Method):
+    spec: XBARTSpec
+
+    def schedule(
+        self, training: Training, candidate: Candidate, n_threads: int, *, is_trial: bool
+    ) -> Schedule:
+        usual_draws = _by_size(Sweeps.n_draws, training, candidate)
+        auto_draws = max(round(candidate.draw_share * usual_draws), min(usual_draws, Sweeps.min_draws))
+        auto_burn = min(Sweeps.max_burn, max(Sweeps.min_burn, auto_draws // Sweeps.draws_per_burn))
+        n_burn = whole_number("n_burn", self.spec.n_burn, least=0, auto=auto_burn)
+        n_draws = whole_number("n_draws", self.spec.n_draws, least=1, auto=auto_draws)
+        if is_trial:
+            # A user who asks for a short fit gets few draws in the trials too, but they must still settle.
+            trial_draws = round(
+                _by_size(Sweeps.trial_draws, training, candidate) * min(1, n_draws / auto_draws)
+            )
+            n_draws = min(n_draws, max(Sweeps.min_trial_draws, trial_draws))
+            n_burn = min(n_burn, _by_size(Sweeps.trial_burn, training, candidate))
+        return Schedule(
+            [Phase(GrowFromRoot(sweep_threads(n_threads), leaf_table_bytes(self.spec)), n_burn, n_draws)]
+        )
+
+    def _plan(self, training: Training, candidate: Candidate, beta: float) -> ForestPlan:
+        spec, n_columns = self.spec, training.n_columns
+        n_trees = _by_size(Sweeps.n_deep_trees if candidate.is_deep else Sweeps.n_trees, training, candidate)
+        plan = plan_mean_forest(spec, n_columns, n_trees=n_trees, beta=beta, sparse=True)
+        share = real_number("max_features", spec.max_features, low=0, high=1, closed="high", auto=1.0)
+        n_tried = max(1, round(share * n_columns))
+        if is_auto(spec.max_features):
+            n_tried = max(
+                Sweeps.min_columns_tried, round(Trees.columns_tried_per_root * math.sqrt(n_columns))
+            )
+            if candidate.family.n_outputs > 1:
+                n_tried = min(n_tried, max(Sweeps.min_softmax_columns_tried, math.ceil(n_columns / 2)))
+        is_mild = is_auto(spec.sparse) and not candidate.is_sparse
+        return replace(plan, n_columns_tried=n_tried, sparse_power=Trees.mild_sparsity if is_mild else 1.0)
+
+
+class XBARTRegression(_XBART):
+    spec: XBARTRegressorSpec
+
+    @property
+    def needs_normal(self) -> bool:
+        return self._n_variance_trees(auto=0) > 0
+
+    def candidates(self, training: Training, families: Sequence[Family]) -> tuple[Candidate, list[Change]]:
+        first, sparsity = sparsity_candidates(training, families[0])
+        changes: list[Change] = [*({"family": family} for family in families[1:]), *sparsity]
+        if is_auto(self.spec.beta):
+            changes.append({"is_deep": True})
+        would_break_constraints = training.directions is not None and first.family.noise_moves_mean
+        tries_variance_forest = (
+            is_auto(self.spec.n_variance_trees)
+            and training.n_rows >= Sweeps.rows_for_variance_forest
+            and not would_break_constraints
+        )
+        return replace(first, tries_variance_forest=tries_variance_forest), changes
+
+    def model(self, training: Training, candidate: Candidate) -> Model:
+        plan = self._plan(training, candidate, Sweeps.deep_beta if candidate.is_deep else Sweeps.beta)
+        auto = VARIANCE_FOREST.n_trees if candidate.has_variance_forest_on_trial else 0
+        noise = NoiseOptions(self._n_variance_trees(auto), candidate.weights_by_precision)
+        likelihood, forests = self._likelihood_and_forests(training, candidate.family, noise)
+        unit = likelihood.predictors[MEAN].variance / plan.n_trees
+        leaf_prior = VariancePrior(Sweeps.leaf_degrees, scale=unit / Sweeps.leaf_degrees, most=unit)
+        return self._assembled(training, candidate, likelihood, ForestPrior(plan, leaf_prior), forests)
+
+    def attributes(self, sampled: Sampled) -> dict[str, Any]:
+        return {"n_variance_trees_": sampled.posterior.n_trees_by_predictor().get(VARIANCE, 0)}
+
+    def _n_variance_trees(self, auto: int) -> int:
+        return whole_number("n_variance_trees", self.spec.n_variance_trees, least=0, auto=auto)
+
+
+class XBARTClassification(_XBART):
+    spec: XBARTClassifierSpec
+
+    def candidates(self, training: Training, families: Sequence[Any]) -> tuple[Candidate, list[Change]]:
+        variants: list[Change] = []
+        for family in families:
+            powers: Sequence[float] = ()
+            if switch("sharpen", self.spec.sharpen):
+                family = family.for_sharpening()
+                powers = Sweeps.softmax_powers if family.n_outputs > 1 else Sweeps.powers
+            variants += [{"family": family, "power": power} for power in (1.0, *powers)]
+        first, sparsity = sparsity_candidates(training, variants[0]["family"])
+        return first, sparsity + variants[1:]
+
+    def model(self, training: Training, candidate: Candidate) -> Model:
+        plan, target = self._plan(training, candidate, Sweeps.class_beta), training.target
+        if candidate.family.n_outputs > 1:
+            # This prior is not sampled, and more rows can support larger log odds.
+            variance = math.sqrt(training.n_rows) / Sweeps.softmax_variance_divisor
+            variance = float(np.clip(variance, *Sweeps.softmax_variance_bounds))
+            leaf_prior = VariancePrior(math.inf, variance / plan.n_trees)
+        else:
+            leaf_prior = VariancePrior(Sweeps.leaf_degrees, Sweeps.class_forest_variance / plan.n_trees)
+        if candidate.power > 1:
+            target = replace(target, weight=candidate.power * target.row_weights)
+        likelihood, forests = candidate.family.model_parts(target, NoiseOptions())
+        return self._assembled(training, candidate, likelihood, ForestPrior(plan, leaf_prior), forests)
+
+
+def _by_size(table: BySize, training: Training, candidate: Candidate) -> int:
+    """Interpolate a default in the logarithm of the training table's size."""
+    sizes, values = zip(*table, strict=True)
+    size = training.n_rows * max(1, candidate.family.n_outputs / Sweeps.outputs_per_size)
+    return round(np.interp(math.log(size), np.log(sizes), values))

@@ -1,0 +1,1 @@
+"""Models: fitting, predicting, inspecting, saving and summarising, without scikit-learn."""

@@ -1,0 +1,103 @@
+"""The parts of a model's description that every kind of model shares."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from hornbeam.display import counted, format_number
+from hornbeam.document import Document, Section, TextTable, document_of
+from hornbeam.forest.posterior import diagnostics
+from hornbeam.forest.posterior.model_file.contents import SavedModel
+
+_MAX_NAMES_LISTED, _MAX_LEVELS_LISTED = 8, 6
+
+
+def describe(model: SavedModel) -> dict[str, str]:
+    """A model in a few labelled phrases."""
+    posterior, attributes, forest = model.posterior, model.attributes, model.posterior.forest.draws
+    facts = {"model": model.estimator}
+    if posterior.target_name is not None:
+        facts["target"] = posterior.target_name
+    if arms := attributes.get("arms_"):
+        facts["treatment"] = (
+            f"{attributes.get('treatment_name_') or 'treatment'} = {arms[-1]}, against {arms[0]}"
+        )
+    if posterior.exposure_name is not None:
+        facts["exposure"] = posterior.exposure_name
+    if posterior.classes is not None:
+        facts["classes"] = _listed(posterior.classes.tolist(), _MAX_NAMES_LISTED)
+    facts["columns"] = _listed([column.name for column in posterior.binner.schema.columns], _MAX_NAMES_LISTED)
+    facts["trees"] = f"{forest.n_trees:,}, with {forest.leaf_counts().mean():,.1f} leaves on average"
+    if posterior.linear is not None:
+        facts["trees"] += ", beside a linear term"
+    facts["draws"] = f"{forest.n_draws:,} in {counted(posterior.n_chains, 'chain')}"
+    facts |= posterior.family.describe(posterior.parameters, posterior.n_trees_by_predictor())
+    if (intercepts := posterior.intercepts) is not None:
+        sd = format_number(abs(intercepts.scale) * intercepts.sd.mean())
+        column = f" of {posterior.group_name}" if posterior.group_name else ""
+        facts["groups"] = (
+            f"{len(intercepts.levels):,} known{column}, whose intercepts have a standard deviation of {sd}"
+        )
+    traces = posterior.traces_by_chain()
+    rhats = {name: rhat for name, rhat in diagnostics.rhats(traces).items() if math.isfinite(rhat)}
+    if "f" in rhats:
+        worst, size = diagnostics.worst_trace(rhats), diagnostics.effective_sizes(traces)["f"]
+        facts["mixing"] = (
+            f"f typically has R-hat {rhats['f']:.2f} and {size:,.0f} effective draws; "
+            f"the worst R-hat is {rhats[worst]:.2f}, for {worst.removesuffix('_worst').replace('_', ' ')}"
+        )
+    return facts
+
+
+def model_section(facts: Mapping[str, str]) -> Section:
+    rows = [(label.capitalize(), text) for label, text in facts.items()]
+    return Section("model", "The model", table=TextTable(None, rows, text_columns=(0, 1)))
+
+
+def file_document(model: Any) -> Document:
+    """A model's document with a table of its columns, as `hornbeam info` gives it."""
+    document, columns = document_of(model, in_full=False), model._posterior.binner.schema.columns
+    rows = [(column.name, column.kind, _listed(column.levels, _MAX_LEVELS_LISTED)) for column in columns]
+    section = Section("columns", "Its columns", table=TextTable(("Column", "Type", "Levels"), rows, range(3)))
+    return replace(document, sections=[*document.sections, section])
+
+
+def file_fields(model: Any) -> dict[str, Any]:
+    """What a model file holds, as `hornbeam info --json` gives it."""
+    posterior = model._posterior
+    return {
+        "estimator": model._estimator,
+        "family": posterior.family.name,
+        "target": posterior.target_name,
+        "classes": posterior.classes,
+        "columns": [
+            {"name": column.name, "type": column.kind, "levels": column.levels}
+            for column in posterior.binner.schema.columns
+        ],
+        "parameters": model._saved().parameters,
+        "held_out": posterior.held_out and posterior.held_out.to_dict(),
+        "rhat": model.rhat_,
+        "ess": model.ess_,
+        "notes": list(model.summary().notes),
+    }
+
+
+def outlier_notes(model: Any) -> list[str]:
+    if n_outliers := len(getattr(model, "outliers_", ())):
+        return [f"The fit left out {counted(n_outliers, 'row')} whose target is far beyond all others."]
+    return []
+
+
+def row_fields(model: Any) -> dict[str, Any]:
+    """The rows of the fit, for JSON. Outliers count from 1, as a file's rows do. A file keeps no counts."""
+    return {
+        "n_rows": model._n_rows,
+        "n_rows_dropped": model._n_rows_dropped,
+        "outliers": [int(row) + 1 for row in getattr(model, "outliers_", ())],
+    }
+
+
+def _listed(names: Sequence[Any], most: int) -> str:
+    shown = ", ".join(map(str, names[:most]))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

@@ -1,0 +1,97 @@
+"""Reading the rows that a fitted model is asked about."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbeam.errors import InputError
+from hornbeam.forest.posterior.posterior import Posterior
+from hornbeam.table.codes import Binned
+from hornbeam.table.columns import Table, as_labels
+from hornbeam.table.row_values import read_exposures, row_values
+from hornbeam.table.sources import open_source, record_or
+from hornbeam.table.strangers import warn_of_late_dates, warn_of_unseen_levels
+from hornbeam.tablefile.given import is_path
+from hornbeam.tablefile.options import ReadOptions
+
+
+class NewRows(NamedTuple):
+    binned: Binned
+    groups: np.ndarray | None  # the codes of `InterceptsTerm`
+    exposure: np.ndarray | None
+
+
+def read_table_for(posterior: Posterior, X: Any, owner: str) -> Table:
+    """Find the model's columns in a frame, an array or a file. `owner` names the model in messages."""
+    if is_path(X):
+        X, _, _ = _read_file(posterior, X, None, None)
+    return posterior.binner.schema.read(X, owner=owner)
+
+
+def bin_rows(posterior: Posterior, table: Table, n_jobs: int | None) -> Binned:
+    """Bin the rows, and warn where they are unlike the fitted ones."""
+    rows = posterior.binner.transform(table, n_jobs=n_jobs)
+    warn_of_unseen_levels(posterior.binner, table, rows, posterior.background.code_shares)
+    warn_of_late_dates(posterior.binner, table, rows)
+    return rows
+
+
+def read_new_rows(
+    posterior: Posterior, X: Any, groups: Any, exposure: Any, owner: str, n_jobs: int | None, for_draws: bool
+) -> NewRows:
+    """Read the rows with their groups and exposures, each of which may be the name of a column of X."""
+    intercepts, input_names = posterior.intercepts, posterior.binner.schema.input_names
+    if exposure is not None and posterior.exposure_name is None:
+        raise InputError("This model was fitted without an exposure, so it cannot predict with one.")
+    was_tested_by_groups = posterior.held_out is not None and posterior.held_out.split == "groups"
+    if groups is not None and intercepts is None and not was_tested_by_groups:
+        raise InputError("This model has no groups, so it cannot predict with them.")
+    if is_path(X):
+        X, groups, exposure = _read_file(posterior, X, groups, exposure)
+    source = open_source(record_or(X, input_names))
+    binned = bin_rows(posterior, read_table_for(posterior, source, owner), n_jobs)
+
+    codes = None
+    if intercepts is not None:
+        if (
+            groups is None
+            and posterior.group_name in input_names
+            and posterior.group_name in source.positions
+        ):
+            groups = posterior.group_name  # It was a column of X in the fit too.
+        names = None if groups is None else as_labels(row_values(groups, "groups", source).cells)
+        codes = intercepts.codes(names, binned.n_rows, tell_new_apart=for_draws)
+    return NewRows(
+        binned, codes, None if exposure is None else read_exposures(row_values(exposure, "exposure", source))
+    )
+
+
+def as_numbers(given: Any, name: str) -> np.ndarray:
+    """An argument that is one number or a list of numbers, as an array of no dimensions or of one."""
+    try:
+        numbers = np.asarray(given, np.float64)
+    except (TypeError, ValueError):
+        numbers = np.array(np.nan)
+    if numbers.ndim > 1 or np.isnan(numbers).any():
+        raise InputError(f"{name} must be a number or a list of numbers, with no blanks.")
+    return numbers
+
+
+def _read_file(posterior: Posterior, path: Any, groups: Any, exposure: Any) -> tuple[Any, Any, Any]:
+    """The model's columns of a file, read as `hornbeam predict` reads them, and its groups and exposures."""
+    import polars as pl
+
+    from hornbeam.forest.models.batches import file_batches
+
+    group_column = groups if isinstance(groups, str) else None
+    exposure_column = exposure if isinstance(exposure, str) else None
+    options = ReadOptions(caller="python")
+    batches = list(
+        file_batches(posterior, path, options, exposure_column, groups=group_column, needs_groups=True)
+    )
+    frame = pl.concat([batch.frame for batch in batches])
+    if group_column is not None:
+        groups = pl.concat([batch.groups for batch in batches if batch.groups is not None])
+    if exposure_column is not None:
+        exposure = frame[exposure_column]
+    return frame[:, : len(posterior.binner.schema.columns)], groups, exposure

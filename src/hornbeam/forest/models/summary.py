@@ -1,0 +1,107 @@
+"""What a regressor, a classifier or a survival forest says of itself."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from hornbeam.display import counted
+from hornbeam.document import Document, Result, Section
+from hornbeam.forest.families.scoring.held_out import HeldOut, scores_section, verdict
+from hornbeam.forest.inspection.results import DEPENDENCE_LEGEND, IMPORTANCE_LEGEND
+from hornbeam.forest.models.description import model_section, outlier_notes, row_fields
+from hornbeam.forest.models.privacy import STAND_IN
+from hornbeam.rules.conditions import listed
+from hornbeam.table.columns import MIN_ROWS
+
+_MAX_NAMED, _MIN_IMPORTANCE = 3, 0.01
+_MADE_UP_ROWS = (
+    "A model holds no rows, so this is over made-up ones, with each column distributed as in the fit and "
+    "independent of the others."
+)
+_CURVES_LEGEND = (
+    "The average curve in each third of the rows, by risk. A band is the 90% interval of a typical row."
+)
+_TRACE_LEGEND = (
+    "The model averages many draws. Lines that drift, or chains that keep apart, mean that more draws would "
+    "change it."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelSummary(Result):
+    """A model's held-out scores, its description and its caveats: the result of `summary`.
+
+    It prints what `hornbeam fit` prints, and `hornbeam.write_report` takes it.
+
+    Attributes:
+        held_out: The scores that it shows, or None.
+        level: The level of the intervals whose coverage and width it shows.
+    """
+
+    held_out: HeldOut | None
+    level: float
+    _model: Any
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of the model should know."""
+        notes = [*(self.held_out.notes if self.held_out else ()), *outlier_notes(self._model)]
+        labels = getattr(self._shareable_model, "classes_", ())
+        if n_rare := sum(STAND_IN.fullmatch(str(label)) is not None for label in labels):
+            notes.append(
+                f"Model files and summaries withhold the label of {counted(n_rare, 'class', 'classes')} of "
+                f"under {MIN_ROWS} rows."
+            )
+        return tuple(notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary and its notes, as `hornbeam fit --json` gives them."""
+        model, posterior = self._model, self._shareable_model._posterior
+        is_ordinal = isinstance(getattr(model, "ordered", None), list) or model.family_ == "ordinal"
+        return {
+            "task": "ordinal" if is_ordinal else posterior.family.task,
+            "estimator": model._estimator,
+            "family": model.family_,
+            "target": model.target_name_,
+            "classes": None if posterior.classes is None else posterior.classes.tolist(),
+            "columns": list(model.columns_),
+            "n_groups": len(model.group_effects_),
+            **row_fields(model),
+            "held_out": self.held_out and self.held_out.to_dict(level=self.level),
+            "notes": list(self.notes),
+        }
+
+    @cached_property
+    def _shareable_model(self) -> Any:
+        """The model as its file would hold it, without the labels of very rare classes."""
+        return self._model._with_rare_labels_withheld()
+
+    @property
+    def _target(self) -> str:
+        return self._model.target_name_ or "y"
+
+    def _leading_columns(self) -> list[str]:
+        importance = self._model._default_importance()
+        shares = zip(importance.names, importance.mean, strict=True)
+        return [name for name, share in shares if share >= _MIN_IMPORTANCE]
+
+    def _document(self, *, in_full: bool) -> Document:
+        model, sections = self._shareable_model, []
+        if self.held_out is not None:
+            answer = verdict(self.held_out, self._target, self.level)
+            sections.append(scores_section(self.held_out, self.level))
+        elif model.held_out_ is None and model.calibrate:
+            answer = [f"The model of {self._target} is untested: the table had too few rows to hold any out."]
+        else:
+            answer = [f"The model of {self._target} is untested here: no held-out scores were asked for."]
+        if in_full and (leading := self._leading_columns()[:_MAX_NAMED]):
+            answer.append(f"Its predictions depend most on {listed(leading, 'and')}.")
+        sections += [
+            Section("curves", "Survival over time", legend=f"{_CURVES_LEGEND} {_MADE_UP_ROWS}"),
+            Section("importance", "Which columns matter", legend=f"{IMPORTANCE_LEGEND} {_MADE_UP_ROWS}"),
+            Section("dependence", "How they act", legend=DEPENDENCE_LEGEND),
+            model_section(model.describe()),
+            Section("trace", "The sampler", legend=_TRACE_LEGEND),
+        ]
+        settings = model._saved().parameters
+        return Document("model", f"Predicting {self._target}", answer, sections, self.notes, settings)

@@ -1,0 +1,180 @@
+"""What validation holds out, chooses and reports. Tolerances are at least four standard errors."""
+
+import datetime as dt
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.metrics import log_loss, roc_auc_score
+
+import hornbeam as hb
+from hornbeam.forest.families.bernoulli import Bernoulli
+from hornbeam.forest.families.predictors import MEAN
+from hornbeam.forest.families.scoring.classes import score_classes
+from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
+from hornbeam.forest.families.scoring.temperature import fit_temperature
+from hornbeam.forest.families.target import ClassTarget
+from hornbeam.forest.fitting.folds import harder_designs, main_design
+from hornbeam.forest.fitting.xbart import XBARTClassification
+from tests.forest.made_up import prepared
+
+QUICK = {"n_trees": 20, "n_draws": 20, "random_state": 0}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def coverage(model, X, y):
+    low, high = model.predict_interval(X).T
+    return np.mean((low <= y) & (y <= high))
+
+
+def training(rng, **options):
+    return prepared(rng.random((200, 1)), rng.random(200), **options)
+
+
+def test_random_folds_test_each_row_once_on_a_fit_without_it(rng):
+    folds = main_design(training(rng), rng).folds
+    assert sorted(np.concatenate([fold.held for fold in folds])) == list(range(200))
+    assert all(sorted([*fold.fitted, *fold.held]) == list(range(200)) for fold in folds)
+    assert harder_designs(training(rng), rng) == []
+
+
+@pytest.mark.parametrize("given", [["groups"], ["order"], ["groups", "order"]])
+def test_folds_respect_groups_and_order(rng, given):
+    columns = {"groups": rng.choice(list("abcdefghij"), 200), "order": rng.integers(30, size=200)}
+    folds = main_design(training(rng, **{name: columns[name] for name in given}), rng).folds
+    assert len(folds) >= 3
+    for fitted, held in folds:
+        assert "groups" not in given or set(columns["groups"][fitted]).isdisjoint(columns["groups"][held])
+        assert "order" not in given or columns["order"][fitted].max() < columns["order"][held].min()
+
+
+@pytest.mark.parametrize("name", ["groups", "order"])
+def test_one_group_or_time_is_refused(rng, name):
+    with pytest.raises(hb.HornbeamError, match=f"Leave {name} out"):
+        main_design(training(rng, **{name: np.ones(200)}), rng)
+
+
+def test_a_class_of_one_row_is_in_every_fit(rng):
+    y = np.array([0, 1] * 20 + [2])
+    folds = main_design(prepared(rng.random((41, 1)), y, ClassTarget(y, classes=np.arange(3))), rng).folds
+    assert all(40 in fold.fitted for fold in folds)
+
+
+def test_scores_come_from_unseen_rows_only(rng):
+    X, y = rng.normal(size=(300, 8)), rng.normal(size=300)
+    held_out = hb.XBARTRegressor(beta=0.1, **QUICK).fit(X, y).held_out_
+    assert (held_out.split, held_out.n_rows, held_out.n_fits) == ("random", 300, 5)
+    assert held_out.scores["rmse"] > held_out.baseline["rmse"] == pytest.approx(y.std(), rel=0.02)
+    assert held_out.baseline["mae"] == pytest.approx(np.abs(y - np.median(y)).mean(), rel=0.02)
+    assert "Coverage of 99% intervals" in repr(held_out)
+
+
+@pytest.mark.parametrize("estimator", [hb.XBARTRegressor, hb.BARTRegressor])
+def test_new_subjects_are_not_flattered(rng, estimator):
+    subject = np.arange(6000) // 10
+    traits, effects = rng.normal(size=(600, 3)), rng.normal(size=600)
+    X, y = traits[subject], (traits[:, 0] + effects)[subject] + 0.3 * rng.normal(size=6000)
+    unasked = estimator(**QUICK).fit(X[:2000], y[:2000])
+    assert unasked.held_out_.split == "runs" and unasked.held_out_.at_random.coverage[0.9] > 0.86
+    assert unasked.held_out_.coverage[0.9] == pytest.approx(coverage(unasked, X[2000:], y[2000:]), abs=0.12)
+    asked = estimator(random_state=0).fit(X[:2000], y[:2000], groups=subject[:2000])
+    assert asked.held_out_.split == "groups" and coverage(asked, X[2000:], y[2000:]) > 0.82
+
+
+def test_a_date_column_makes_the_latest_rows_the_test(rng):
+    day = rng.permutation(1200)
+    dates = [dt.date(2020, 1, 1) + dt.timedelta(int(each)) for each in day]
+    y = np.sin(day / 60) + 0.1 * rng.normal(size=1200)
+    model = hb.XBARTRegressor(**QUICK).fit({"day": dates}, y)
+    assert model.held_out_.split == "latest"
+    assert model.held_out_.scores["rmse"] > 2 * model.held_out_.at_random.scores["rmse"]
+    assert np.diff(model.predict_interval({"day": [dt.date(2023, 5, 1)]})) > 0.6  # twice the noise's
+    with pytest.warns(
+        hb.HornbeamWarning, match="'day' goes far beyond the fitted rows, which end near 2023-04"
+    ):
+        model.predict({"day": [dt.date(2026, 1, 1)]})
+
+
+@pytest.mark.parametrize("estimator", [hb.XBARTRegressor, hb.XBARTClassifier])
+def test_the_scores_are_saved_and_threads_do_not_change_them(rng, estimator, tmp_path):
+    X = rng.normal(size=(300, 2))
+    one, two = (estimator(n_jobs=n, **QUICK).fit(X, X[:, 0] > 0) for n in (1, 2))
+    one.save(tmp_path / "model.hbm")
+    assert hb.load(tmp_path / "model.hbm").held_out_ == one.held_out_ == two.held_out_
+    assert estimator(calibrate=False, **QUICK).fit(X, X[:, 0] > 0).held_out_ is None
+
+
+def binary_rows(logits, y):
+    return OutOfFoldDraws(
+        ClassTarget(y, classes=np.arange(2)), {MEAN: logits[:, None, None]}, {}, np.zeros(len(y), int)
+    )
+
+
+def test_class_scores_match_scikit_learns(rng):
+    chance, y, weight = (
+        expit(rng.normal(size=90)).round(1).clip(0.1, 0.9),
+        rng.integers(2, size=90),
+        rng.random(90),
+    )
+    target, fold = ClassTarget(y, weight, classes=np.arange(2)), np.zeros(90, int)
+    scores = score_classes("random", np.c_[1 - chance, chance], target, fold, [target]).scores
+    assert scores["log_loss"] == pytest.approx(log_loss(y, chance, sample_weight=weight))
+    assert scores["auc"] == pytest.approx(roc_auc_score(y, chance, sample_weight=weight))
+
+
+def test_temperature_undoes_overconfidence(rng):
+    logits = 2 * rng.normal(size=4000)
+    y = (rng.logistic(size=4000) < logits).astype(int)
+    factor, shift = fit_temperature(Bernoulli(np.arange(2)), binary_rows(2 * logits + 1, y))
+    assert factor == pytest.approx(0.5, abs=0.07) and shift == pytest.approx([-0.5], abs=0.17)
+
+
+def test_folds_of_unlike_sizes_are_tested_together(rng):
+    X = rng.normal(size=(6000, 1))
+    model = hb.XBARTRegressor(n_trees=2, random_state=0)
+    held_out = model.fit(X, X[:, 0] + rng.normal(size=6000), order=np.arange(6000)).held_out_
+    assert held_out.n_fits == 3 and held_out.scores["rmse"] == pytest.approx(1, abs=0.1)
+
+
+def test_only_a_noisy_table_gets_fewer_draws(rng):
+    X = rng.normal(size=(600, 3))
+    f, noise = np.sin(3 * X[:, 0]) * X[:, 1], rng.normal(size=600)
+    noisy, clean = (
+        hb.XBARTRegressor(n_trees=10, random_state=0).fit(X, y).predict_draws(X[:1]).shape[1]
+        for y in (noise, f + noise / 100)
+    )
+    assert 40 <= noisy < 70 and clean == 100
+
+
+@pytest.mark.parametrize("n_high", [1, 30])
+def test_trees_find_the_levels_that_differ_among_many(rng, n_high):
+    level = rng.permutation(3000) % 60
+    f = 2.0 * (level < n_high)
+    model = hb.XBARTRegressor(linear=False, calibrate=False, categorical_features=[0], **QUICK)
+    found = model.fit(level[:, None], f + rng.normal(size=3000)).predict(level[:, None])
+    assert found[f > 0].mean() - found[f == 0].mean() == pytest.approx(2, abs=0.6)
+    assert np.std(found - f) < 0.2  # Each level's own mean would have 0.14.
+
+
+def test_two_classes_keep_the_digits_of_a_tiny_probability():
+    logits = np.array([[-800, -40, 0.5, 40, 800.0]]).T[:, :, None] + [0, 1]
+    found = Bernoulli(np.arange(2)).mean(SimpleNamespace(predictor_draws=logits.copy))
+    expected = expit(np.concatenate([-logits, logits], axis=1)).mean(axis=2)
+    assert found == pytest.approx(expected, rel=1e-12, abs=1e-300)
+
+
+def test_sharpening_is_tried_past_two_classes_though_little_is_explained(rng, monkeypatch):
+    powers, model = set(), XBARTClassification.model
+
+    def watched(self, rows, candidate):
+        powers.add(candidate.power)
+        return model(self, rows, candidate)
+
+    monkeypatch.setattr(XBARTClassification, "model", watched)
+    hb.XBARTClassifier(**QUICK).fit(rng.normal(size=(600, 3)), rng.integers(4, size=600))
+    assert powers == {1, 7}  # On noise 7 fails, so 20 is spared.
