@@ -191,11 +191,11 @@ def _values_of(table: Table, column: Column) -> np.ndarray:
     return np.where((values == 0) & ~table.blanks(column.name), len(column.levels) + 1, values)
 
 
-def first_matches(rules: Sequence[Sequence[Condition]], table: Table) -> np.ndarray:
-    """The index of the first rule whose conditions each row meets, or -1."""
+def first_matches(rules: Sequence[Sequence[Condition]], table: Table, *, otherwise: int = -1) -> np.ndarray:
+    """The index of the first rule whose conditions each row meets, or else `otherwise`."""
     subjects = {condition.subject.name: condition.subject for rule in rules for condition in rule}
     values = {name: _values_of(table, subject) for name, subject in subjects.items()}
-    assigned = np.full(table.n_rows, -1)
+    assigned = np.full(table.n_rows, otherwise)
     for index in reversed(range(len(rules))):
         passing = [condition.holds(values[condition.subject.name]) for condition in rules[index]]
         np.putmask(assigned, np.logical_and.reduce(passing), index)

@@ -172,5 +172,5 @@ def _search(
         BinnedRows(table, hits, misses, limits.min_rows, n_threads), limits, n_threads, effect
     )
     rules, costs = covering.find_rules()
-    rule_of = first_matches(rules, table) % (len(rules) + 1)  # The -1 of "otherwise" becomes the last index.
+    rule_of = first_matches(rules, table, otherwise=len(rules))
     return FoundRules(rules, costs, covering.find_giveaways(), rule_of, held_out, groups, correlation)

@@ -23,6 +23,7 @@ from hornbeam.table.words import NO_VALUES, SPREADSHEET_ERRORS, TEXT_BLANKS
 
 _SAMPLE_CELLS = 1_000
 _MIN_LISTS = 10
+_LONGEST_BLANK = max(len(word.encode()) for word in NO_VALUES)
 _OVER_A_DAY = "^(2[4-9]|[3-9][0-9]|[0-9]{3,}):"
 _DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha)(\b|_))|Date")
 
@@ -159,6 +160,8 @@ class TypeInference:
         return readings
 
     def _without_blank_words(self, name: str, texts: pl.Series) -> pl.Series:
+        if not (texts.str.len_bytes() <= _LONGEST_BLANK).any():  # Lowering the case is the slow part.
+            return texts
         lowered = texts.str.to_lowercase()
         if (is_error := lowered.is_in(SPREADSHEET_ERRORS)).any():
             example = texts.filter(is_error)[0]

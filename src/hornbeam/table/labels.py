@@ -51,7 +51,7 @@ def level_codes(cells: Labels, levels: tuple[Label, ...]) -> np.ndarray:
         unmatched = [label for label, code in zip(cells.labels, codes, strict=True) if not code]
         loose = dict(zip(unmatched, _loose_codes(unmatched, exact), strict=True))
         codes = [code or loose[label] for label, code in zip(cells.labels, codes, strict=True)]
-    return np.array([*codes, 0], dtype=np.int32)[cells.codes]
+    return np.array([*codes, 0], dtype=np.int32).take(cells.codes)
 
 
 def _loose_codes(labels: list[Label], exact: dict[Label, int]) -> list[int]:

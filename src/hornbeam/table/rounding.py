@@ -37,9 +37,12 @@ def roundest(
         near, far = np.nan_to_num(near, posinf=0, neginf=0), np.nan_to_num(far, posinf=0, neginf=0)
     starts, stops = sign * near, sign * far
     for values in _rounded_up(starts, float(stops.max()) - float(starts.min()), kind, sign):
+        fits = values <= stops
+        if not fits.any():
+            continue
         with np.errstate(over="ignore"):  # A float32 0.3 lies above 0.3, but is printed as 0.3.
             misleads = (starts < values) & (values < stops) & (values.astype(np.float32) == stops)
-        fits = (starts <= values) & (values <= stops) & ~misleads
+        fits &= (starts <= values) & ~misleads
         if fits[index := int(fits.argmax())]:
             return index, sign * float(values[index]) + 0.0  # Adding 0 turns -0 into 0.
     raise AssertionError("the last candidates are the intervals' own ends")

@@ -378,7 +378,7 @@ def _from_polars(series: Any) -> Cells:
 def _expand(codes: np.ndarray, distinct: Cells) -> Cells:
     """The cells whose row i is row `codes[i]` of `distinct`, or blank for -1."""
     if isinstance(distinct, Labels):
-        return Labels(np.concatenate([distinct.codes, _BLANK])[codes], *distinct[1:])
+        return Labels(np.concatenate([distinct.codes, _BLANK]).take(codes), *distinct[1:])
     if distinct.values.dtype.kind != "f" and codes.min(initial=0) == 0:
         return distinct._replace(values=distinct.values[codes])
     return distinct._replace(values=np.append(distinct.values, np.nan)[codes])

@@ -66,14 +66,15 @@ def _find_separator(lines: list[str]) -> str:
     if not set(_SEPARATORS) & set(lines[0]) and all(map(_COMMA_NUMBER.fullmatch, lines[1:])):
         # The file has one column, and any commas in it are decimal marks.
         return ";" if any("," in line for line in lines) else ","
-    best = max(_SEPARATORS, key=lambda separator: _agreement(lines, separator))
+    agreement = {separator: _agreement(lines, separator) for separator in _SEPARATORS}
+    best = max(agreement, key=agreement.__getitem__)
     if best == ",":
         needed = 0.0
     elif sum(line.count(best) > 1 for line in lines) > 2:  # Titles and notes can outnumber a table's rows.
         needed = 2
     else:
         needed = len(lines) / 2
-    if _agreement(lines, best) > needed:
+    if agreement[best] > needed:
         return best
     header, *rows = (_split_line(line, " ") for line in lines)
     if len(header) > 1 and (
@@ -90,6 +91,8 @@ def _find_separator(lines: list[str]) -> str:
 
 def _agreement(lines: list[str], separator: str) -> int:
     """The most lines that the separator splits into one same number of cells, other than 1."""
+    if not any(separator in line for line in lines):
+        return 0
     widths = Counter[int]()
     with contextlib.suppress(csv.Error):  # The rows so far decide. The full reading will name the line.
         widths.update(len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
