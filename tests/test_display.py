@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from hornbeam.display import format_from_log, format_number, format_percent, html_table, printable
+from hornbeam.display import format_from_log, format_number, format_percent, printable
 from hornbeam.errors import MissingExtraError, require_extra, suggest
 
 
@@ -41,11 +41,6 @@ def test_a_percentage_never_rounds_to_certainty():
 
 def test_control_characters_cannot_reach_the_terminal():
     assert printable("é\x1b[2J\n") == "é\\x1b[2J\\n"
-
-
-def test_markup_stays_text_in_html():
-    page = html_table(["<b>"], [["<script>"]], caption="<i>")
-    assert "&lt;b&gt;" in page and "&lt;script&gt;" in page and "&lt;i&gt;" in page
 
 
 def test_suggestions_ignore_case_and_fall_back_on_a_list():

@@ -1,9 +1,8 @@
-"""Numbers, text and tables for people to read. Users' text is escaped here."""
+"""Numbers and text for people to read. Control characters in users' text are escaped here."""
 
-import html
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 # Control characters and direction overrides would move the cursor or reorder the line.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -50,30 +49,6 @@ def format_percent(share: float) -> str:
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """A count with its noun: `1 row`, `2,000 rows`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def text_table(header: Sequence[object], rows: Iterable[Sequence[object]], caption: str) -> str:
-    """A table for `__repr__`."""
-    lines = [[printable(cell) for cell in line] for line in (header, *rows)]
-    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-    return "\n".join(
-        [printable(caption), *("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)]
-    )
-
-
-def html_table(header: Sequence[object], rows: Iterable[Sequence[object]], caption: str = "") -> str:
-    """A table for `_repr_html_`. Its classes keep Jupyter's MathJax off names such as `$x_1$`."""
-
-    def row(tag: str, cells: Sequence[object]) -> str:
-        texts = (html.escape(printable(cell)) for cell in cells)
-        return "<tr>" + "".join(f'<{tag} style="text-align:left">{text}</{tag}>' for text in texts) + "</tr>"
-
-    title = f'<caption style="text-align:left">{html.escape(printable(caption))}</caption>' if caption else ""
-    body = "".join(row("td", cells) for cells in rows)
-    return (
-        f'<table class="tex2jax_ignore mathjax_ignore">{title}'
-        f"<thead>{row('th', header)}</thead><tbody>{body}</tbody></table>"
-    )
 
 
 def first_few(items: Sequence[object]) -> str:

@@ -34,7 +34,7 @@ from hornbeam.table.sources import (
     open_source,
     record_or,
 )
-from hornbeam.table.spelling import Spelling, Spellings, spellings_from_json, spellings_to_json
+from hornbeam.table.spelling import Spellings, spellings_from_json, spellings_to_json
 from hornbeam.table.stored import Fetch
 from hornbeam.table.words import TEXT_BLANKS
 
@@ -121,8 +121,7 @@ class Schema:
         """The inverse of `to_json`. Anything else is refused."""
         try:
             columns = tuple(Column(c["name"], c["kind"], tuple(c["levels"])) for c in stored["columns"])
-            spellings = _released_spellings(stored["columns"])
-            spellings |= spellings_from_json(stored.get("spellings", {}))
+            spellings = spellings_from_json(stored["spellings"])
             schema = cls(columns, tuple(stored["input_names"]), bool(stored["named"]), spellings)
             names = set(schema.input_names)
             valid = all(isinstance(name, str) for name in names) and all(
@@ -275,19 +274,6 @@ def learn_table(data: Any, *, categorical_features: Any = None, exclude: Collect
         spellings = {**source.file.spellings, **spellings}
     schema = Schema(columns, source.names, source.named, spellings)
     return Table(schema, source, [source.position(column.name) for column in columns], parsed)
-
-
-def _released_spellings(columns: Any) -> dict[str, Spelling]:  # Until the model file's migration does this.
-    """The spellings that formats 1 and 2 kept by column. There, columns did not share their decimal mark."""
-    has_commas = any(column.get("spelling", [""])[0] == "," for column in columns)
-    spellings = {}
-    for column in columns:
-        notation, unit = map(str, column.get("spelling", ("", "")))
-        if has_commas and column["kind"] == "number":
-            notation = notation or "."
-        if notation or unit:
-            spellings[column["name"]] = Spelling(notation or None, unit or None)
-    return spellings
 
 
 def describe_missing(missing: list[str], spare: Iterable[str], owner: str) -> str:

@@ -15,7 +15,7 @@ import numpy as np
 from hornbeam.errors import InputError
 from hornbeam.table.names import find_column
 from hornbeam.table.spelling import Spellings
-from hornbeam.table.stored import Keep, StoredFrame, held
+from hornbeam.table.stored import Keep, held
 
 Kind = Literal["number", "category", "date", "datetime", "time", "duration"]
 Label = str | int | float | bool
@@ -182,9 +182,6 @@ def open_source(data: Any) -> Source:
         data = data.collect()
     if _is_instance(data, "polars", "DataFrame"):
         return Source(data.columns, data.shape, data.to_series, is_frame=True)
-    if isinstance(data, StoredFrame):
-        fetch, shape = list(data.fetch.values()), (data.height, data.width)
-        return Source(data.columns, shape, lambda j: fetch[j](), is_frame=True, is_stored=True)
     if _is_instance(data, "pandas", "DataFrame"):
         columns = [series for _, series in data.items()]
         return Source(list(data.columns), data.shape, columns.__getitem__, is_frame=True)

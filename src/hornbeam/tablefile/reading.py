@@ -2,8 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -12,11 +11,10 @@ from hornbeam.files import FilePath
 from hornbeam.table.columns import Column, Schema, describe_missing, is_named_as_identifier
 from hornbeam.table.inference import TypedColumn, TypeInference, notice_day_numbers
 from hornbeam.table.labels import level_spellings, notice_near_duplicates
-from hornbeam.table.names import find_column as find_column
-from hornbeam.table.names import loose_name, match_name
+from hornbeam.table.names import find_column, loose_name, match_name
 from hornbeam.table.sources import FileFacts, Source
-from hornbeam.table.spelling import UNKNOWN, Spelling, Spellings
-from hornbeam.table.stored import Fetch, Keep, StoredFrame, held
+from hornbeam.table.spelling import UNKNOWN
+from hornbeam.table.stored import Fetch, Keep, held
 from hornbeam.table.words import TEXT_BLANKS
 from hornbeam.tablefile.collect import collect
 from hornbeam.tablefile.opening import ReadRequest, RowBatch, TableFile
@@ -41,28 +39,6 @@ class LoadedTable(NamedTuple):
     @property
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame([self.source.column(name) for name in self.source.names])
-
-    @property
-    def stored(self) -> StoredFrame:  # Until the commands take the source.
-        fetch = {name: partial(self.source.column, name) for name in self.source.names}
-        return StoredFrame(fetch, self.source.n_rows)
-
-    @property
-    def conventions(self) -> dict[str, dict[str, str]]:  # Until the commands take the schema's spellings.
-        return {
-            name: {
-                key: value
-                for key, value in {
-                    "decimal" if notation in (".", ",") else "order": notation,
-                    "unit": unit,
-                    "blanks": "\n".join(blanks),
-                }.items()
-                if value
-            }
-            for name, (notation, unit, blanks) in (
-                self.source.file.spellings if self.source.file else {}
-            ).items()
-        }
 
 
 class Batch(NamedTuple):
@@ -201,7 +177,6 @@ def read_batches(
     options: ReadOptions | None = None,
     *,
     schema: Schema,
-    conventions: Any = None,
     carry: Sequence[str] = (),
     groups: str | None = None,
     needs_groups: bool = False,
@@ -223,7 +198,7 @@ def read_batches(
 
     file = TableFile(path, options, ReadRequest(needed, keep_empty_rows=True, choose=choose))
     origin, warned, have_unseen = FileOrigin(file, options), set[str](), set[str]()
-    inference = TypeInference(origin, {**schema.spellings, **_checked_conventions(conventions)})
+    inference = TypeInference(origin, schema.spellings)
     kinds = {column.name: "text" if column.kind == "category" else column.kind for column in schema.columns}
     for index, (cells, origin.lines) in enumerate(_at_most(batch_rows, file.batches)):
         if index == 0:
@@ -300,24 +275,6 @@ def _match_columns(file: TableFile, schema: Schema, names: list[str]) -> dict[st
     if missing:
         raise InputError(f"{file.name}: {describe_missing(missing, spare, 'the model')}")
     return {name: source for name, source in found.items() if source is not None}
-
-
-def _checked_conventions(stored: Any) -> Spellings:  # Until the model file's migration has taken this over.
-    if not stored:
-        return {}
-    if isinstance(stored, dict) and all(
-        isinstance(ways, dict) and all(isinstance(way, str) for way in ways.values())
-        for ways in stored.values()
-    ):
-        return {
-            name: Spelling(
-                ways.get("decimal") or ways.get("order"),
-                ways.get("unit"),
-                tuple(ways.get("blanks", "").splitlines()),
-            )
-            for name, ways in stored.items()
-        }
-    raise InputError("The model's record of how its table was written is damaged.")
 
 
 def _at_most(batch_rows: int, batches: Iterator[RowBatch]) -> Iterator[RowBatch]:
