@@ -128,7 +128,7 @@ def learn(
 
 def _targets(texts: Sequence[str], names: Sequence[str]) -> dict[str, list[str] | None] | None:
     """Read `COLUMN` and `COLUMN=FAULT,FAULT`."""
-    from hornbeam.cli.classes import column_and_value
+    from hornbeam.table.row_values import column_and_value
 
     targets: dict[str, list[str] | None] = {}
     for name, value in (column_and_value(text, names) for text in texts):

@@ -37,8 +37,7 @@ def case_counts(source: Source, weight: Any) -> np.ndarray:
     """How many cases each row stands for, from a column's name, a number for each row, or None."""
     if weight is None:
         return np.ones(source.n_rows)
-    file = None if source.file is None else source.file.name
-    counts = read_weights(row_values(weight, "weight", source, file=file))
+    counts = read_weights(row_values(weight, "weight", source))
     if not 1 <= counts.sum() <= _MAX_TOTAL_WEIGHT:
         raise InputError(
             f"The weights count cases, and they add up to {counts.sum():.3g}. That must be from 1 to "

@@ -73,12 +73,12 @@ class Groups(NamedTuple):
     names: tuple[Label | None, ...]  # A row whose group is blank is a group by itself, named None.
 
 
-def row_values(given: Any, subject: str, source: Source, *, file: str | None = None) -> RowValues:
+def row_values(given: Any, subject: str, source: Source) -> RowValues:
     """The values of a source's rows, from a column's name, or else as `given_values` takes them."""
     if not isinstance(given, str) or not (source.named or given in source.positions):
         return given_values(given, subject, source.n_rows)
     name = source.find(given)
-    return RowValues(source.cells(name), subject, name, file if source.file is None else source.file.name)
+    return RowValues(source.cells(name), subject, name, None if source.file is None else source.file.name)
 
 
 def column_and_value(text: str, names: Sequence[str]) -> tuple[str, str | None]:
