@@ -223,7 +223,7 @@ def _upper_cluster(values: np.ndarray, min_rows: int) -> np.ndarray:
     ordered, below = np.sort(values), np.arange(1, len(values))
     above = len(values) - below
     between = np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (below * above)
-    between *= (np.minimum(below, above) >= min_rows) & (np.diff(ordered) > 0)
+    between[(np.minimum(below, above) < min_rows) | (np.diff(ordered) <= 0)] = 0
     return values > (ordered[between.argmax()] if between.any() else np.inf)
 
 

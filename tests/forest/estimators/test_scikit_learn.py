@@ -43,3 +43,9 @@ def test_inspection_and_selection_see_what_our_own_methods_do(regressor):
 def test_a_classifier_can_be_wrapped():
     labels = np.where(X[:, 0] > 0, "up", "down")
     assert CalibratedClassifierCV(hb.XBARTClassifier(**QUICK), cv=2).fit(X, labels).score(X, labels) > 0.9
+
+
+def test_dask_tells_two_fits_of_one_estimator_apart():
+    tokenize = pytest.importorskip("dask.base").tokenize
+    one, other = (hb.XBARTRegressor(n_trees=2, random_state=0).fit([[1], [2]], [0, y]) for y in (1, 2))
+    assert tokenize(one) != tokenize(other)

@@ -39,7 +39,7 @@ def sample_effect(training: Training, spec: CausalSpec, *, is_binary: bool) -> P
     logits = propensity.predict(Forecast.predictor_mean, training.binned, n_jobs=spec.n_jobs)[:, 0]
     family = Treatment(is_binary, propensity_offset=float(propensity.offset[0]))
     model = _outcome_model(training, family, logits.clip(-MAX_LOGIT, MAX_LOGIT), n_trees)
-    outcome = schedule.sample_with_progress(training, family, model, rng, spec.n_jobs).posterior
+    outcome = schedule.sample(training, family, model, rng, spec.n_jobs, "Fitting").posterior
     return _effect_posterior(outcome, propensity, is_binary)
 
 
@@ -57,7 +57,7 @@ def _sample_propensity(training: Training, rng: np.random.Generator) -> Posterio
     }
     model = Model(training.features, likelihood, terms)
     schedule = Schedule([Phase(GrowFromRoot(), Effects.propensity_burn, Effects.propensity_draws)])
-    return schedule.sample_with_progress(training, family, model, rng, 1, "Fitting the propensity").posterior
+    return schedule.sample(training, family, model, rng, 1, "Fitting the propensity").posterior
 
 
 def _outcome_model(training: Training, family: Treatment, logits: np.ndarray, n_trees: int) -> Model:

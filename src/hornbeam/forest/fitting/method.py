@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -24,7 +25,6 @@ from hornbeam.forest.gibbs.terms import ForestPrior, TermPrior
 from hornbeam.forest.posterior.terms import LINEAR
 from hornbeam.forest.samplers.base import ForestPlan
 from hornbeam.forest.samplers.prior import tree_prior
-from hornbeam.parallel.cancellation import Advance
 from hornbeam.progress import progress
 
 
@@ -67,26 +67,16 @@ class Schedule(NamedTuple):
         family: Family,
         model: Model,
         rng: np.random.Generator,
-        *,
         n_jobs: int | None = 1,
-        advance: Advance | None = None,
+        doing: str | None = None,
     ) -> Sampled:
+        """Run the chains. `doing` labels a progress bar; a trial has none of its own."""
         streams, n_jobs = rng.spawn(self.n_chains), n_jobs if self.is_parallel else 1
-        return sample_posterior(
-            training.binner, family, model, self.phases, streams, n_jobs=n_jobs, advance=advance
-        )
-
-    def sample_with_progress(
-        self,
-        training: Training,
-        family: Family,
-        model: Model,
-        rng: np.random.Generator,
-        n_jobs: int | None,
-        doing: str = "Fitting",
-    ) -> Sampled:
-        with progress(doing, self.n_chains * chain_work(training.n_rows, self.phases)) as advance:
-            return self.sample(training, family, model, rng, n_jobs=n_jobs, advance=advance)
+        work = self.n_chains * chain_work(training.n_rows, self.phases)
+        with nullcontext() if doing is None else progress(doing, work) as advance:
+            return sample_posterior(
+                training.binner, family, model, self.phases, streams, n_jobs=n_jobs, advance=advance
+            )
 
 
 class Method(ABC):
@@ -119,7 +109,7 @@ class Method(ABC):
     def sample_in_full(
         self, training: Training, family: Family, model: Model, schedule: Schedule, rng: np.random.Generator
     ) -> Sampled:
-        return schedule.sample_with_progress(training, family, model, rng, self.spec.n_jobs)
+        return schedule.sample(training, family, model, rng, self.spec.n_jobs, "Fitting")
 
     def attributes(self, sampled: Sampled) -> dict[str, Any]:
         """The fitted attributes that are this method's own."""

@@ -53,7 +53,7 @@ def linear_basis(binner: Binner, features: Features) -> Basis:
         elif not feature.is_category and np.count_nonzero(counts[1:]) > 1:
             scores = _standardised(feature.bin_middles(), counts[1:])
             value[1:] = _standardised(np.arcsinh(scores / _SQUASH), counts[1:]).clip(-_FURTHEST, _FURTHEST)
-        slots.append(n_slots + np.arange(feature.n_bins) * has_levels)
+        slots.append(n_slots + np.arange(feature.n_bins) if has_levels else np.full(feature.n_bins, n_slots))
         values.append(value)
         n_slots = slots[-1][-1] + 1
     start = np.append(0, np.cumsum(features.n_bins, dtype=np.int64))

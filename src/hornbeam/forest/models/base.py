@@ -1,7 +1,7 @@
 """What every model does once it is fitted or loaded: reading rows, inspecting, summarising and saving."""
 
 import copy
-import dataclasses
+import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args, overload
@@ -372,9 +372,9 @@ class ForestModel(Specification):
 
     @classmethod
     def _saved_options(cls) -> list[str]:
-        return sorted(
-            field.name for field in dataclasses.fields(cls) if field.name not in _UNSAVED_PARAMETERS
-        )
+        options = inspect.signature(cls).parameters.values()
+        named = (option.name for option in options if option.kind != option.VAR_KEYWORD)
+        return sorted(name for name in named if name not in _UNSAVED_PARAMETERS)
 
     @classmethod
     def _saved_attributes(cls, attributes: Mapping[str, Any]) -> dict[str, Any]:

@@ -93,11 +93,11 @@ def _score_normal(
         p_right = multiply_add(_load_minus(left, at + place, width, all_weight), -weight_unit, prior)
         d_left = multiply_add(_load_minus(left, at + 1, width, moved_total), total_unit, -centre * p_left)
         d_right = d_left + centre * prior
-        margin = _validity(left, cut, width, limits, n_cuts)
+        validity = _validity(left, cut, width, limits, n_cuts)
         inverse = 1.0 / (p_left * p_right)
         squares = multiply_add(d_left * d_left, p_right, d_right * d_right * p_left)
-        store(out[POWER], cut, if_less(0, margin, multiply_add(squares, inverse, constant), NEVER))
-        store(out[FACTOR], cut, if_less(0, margin, simd.sqrt(inverse) * root_prior, 0.0))
+        store(out[POWER], cut, if_less(0, validity, multiply_add(squares, inverse, constant), NEVER))
+        store(out[FACTOR], cut, if_less(0, validity, simd.sqrt(inverse) * root_prior, 0.0))
 
 
 @helper
@@ -119,8 +119,9 @@ def score_gamma_cuts(
     weight_unit, total_unit, zeros = sums.unit[WEIGHT], sums.unit[TOTAL], splat(np.float32(0), REGISTER)
     shape, rate = model.prior_weight, model.prior_total
     for cut in range(0, n_cuts, REGISTER):
-        power, margin = zeros, _validity(left, cut, width, limits, n_cuts)
-        for output in range(sums.n_outputs if simd.largest(margin) > 0 else 0):
+        power, validity = zeros, _validity(left, cut, width, limits, n_cuts)
+        n_scored = sums.n_outputs if simd.largest(validity) > 0 else 0  # A register may have no valid cut.
+        for output in range(n_scored):
             weight, total = cell_statistics(sums, node, output)
             ratio = (shape + weight) / (rate + total)
             w, t, at = sums.first_weight + output, 1 + output, cut * width
@@ -134,8 +135,8 @@ def score_gamma_cuts(
             power = power + _stirling(a_left, b_left * ratio) + _stirling(a_right, b_right * ratio)
             log_shapes = simd.fast_log(a_left * a_right * (1 / (shape * (shape + weight))))
             power = multiply_add(log_shapes, -0.5, power)
-        store(out[POWER], cut, if_less(0, margin, power, NEVER))
-        store(out[FACTOR], cut, if_less(0, margin, 1.0, zeros))
+        store(out[POWER], cut, if_less(0, validity, power, NEVER))
+        store(out[FACTOR], cut, if_less(0, validity, 1.0, zeros))
 
 
 @inlined

@@ -246,8 +246,9 @@ def build_histogram(
                     store(run, place, load(source, place))
             else:
                 cumulate(source, features.n_bins[column], width, run)
-            for place in range(begin, end if slot > 0 else begin, LANES):
-                store(parent, place, load(parent, place) - load(built, place))
+            if slot > 0:
+                for place in range(begin, end, LANES):
+                    store(parent, place, load(parent, place) - load(built, place))
         at += cells_needed(features, column) * width
     if slot == 0:
         read_root_cell(features, work, columns[0])

@@ -57,7 +57,9 @@ def leaf_moments(forest: Forest, kind: int) -> tuple[float, float, float]:
     count = first = second = 0.0
     for tree in range(len(forest.size)):
         for node in range(forest.size[tree]):
-            for output in range(forest.value.shape[2] if forest.nodes[tree, node]["left"] == LEAF else 0):
+            if forest.nodes[tree, node]["left"] != LEAF:
+                continue
+            for output in range(forest.value.shape[2]):
                 value = forest.value[tree, node, output]
                 count, first = count + 1, first + value
                 second += value * value if kind == NORMAL else math.exp(value)

@@ -52,8 +52,9 @@ def sorting_may_pay(
     for code in work.levels[RANDOM, :n_levels]:
         weight, total = cell_statistics(work.sums, cells[code * work.sums.width :], output)
         variance = model.noise * weight if model.kind == NORMAL else mean * total
-        square = (total - mean * weight) ** 2 / np.maximum(variance, 1e-300) * (variance > 0)
-        count, squares, largest = count + (variance > 0), squares + square, np.maximum(largest, square)
+        if variance > 0:
+            square = (total - mean * weight) ** 2 / np.maximum(variance, 1e-300)
+            count, squares, largest = count + 1, squares + square, np.maximum(largest, square)
     return squares > _LEAST_MEAN_SQUARE * count or largest > 2 * math.log(count + 1) + _LARGEST_MARGIN
 
 

@@ -46,8 +46,9 @@ def draw_slopes_jointly(
     step, scaled = scratch[size], scratch[size + 1]
     for one in range(size):
         step[one] = 0.0
-        for other in range(size if is_stale else 0):
-            products[one, other] = 0.0
+        if is_stale:
+            for other in range(size):
+                products[one, other] = 0.0
     for first in range(0, len(residual), _ROWS_AT_ONCE):
         count = min(_ROWS_AT_ONCE, len(residual) - first)
         for one in range(size):

@@ -195,8 +195,9 @@ def _next_leaf(monotone: Monotone, nodes: np.ndarray, node: int, top: int, wante
         else:
             other = _last_narrowed(nodes, overlapped, own)
             is_open = other == 0
-            for word in range((monotone.n_bins[own] + 63) >> 6 if other else 0):
-                is_open |= monotone.codes[node, word] & monotone.codes[other, word] != 0
+            if other != 0:
+                for word in range((monotone.n_bins[own] + 63) >> 6):
+                    is_open |= monotone.codes[node, word] & monotone.codes[other, word] != 0
         if is_open and nodes[node]["left"] == LEAF:
             break
         node = integer(nodes[node]["left"]) if is_open else _skip_subtree(node, top, nodes)

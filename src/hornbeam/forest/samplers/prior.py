@@ -72,7 +72,8 @@ def open_ranges(
         own, is_left, cut = ranges[parent["column"]], parent["left"] == child, integer(parent["cut"])
         own[0] = np.maximum(own[0], 0 if is_left else cut + 1)
         own[1] = np.minimum(own[1], cut if is_left else own[1])
-        own[2], own[3] = own[2] * (parent["blank_left"] == is_left), True
+        own[2] = own[2] if parent["blank_left"] == is_left else 0
+        own[3] = True
         child = integer(nodes[child]["parent"])
 
 

@@ -185,11 +185,10 @@ def _score_table(held_out: HeldOut, level: float) -> TextTable:
             for key, value in result.to_dict()[part].items()
             if key in _LABELS
         }
-        for each in sorted({level, *_LEVELS_SHOWN}) if result.coverage else ():
-            texts[f"Coverage of {100 * each:g}% intervals"] = format_percent(
-                result.to_dict(level=each)[part]["coverage"]
-            )
         if result.coverage:
+            for each in sorted({level, *_LEVELS_SHOWN}):
+                coverage = result.to_dict(level=each)[part]["coverage"]
+                texts[f"Coverage of {100 * each:g}% intervals"] = format_percent(coverage)
             width = result.to_dict(level=level)[part]["interval_width"]
             texts[f"Mean width of {100 * level:g}% intervals"] = format_number(width)
         return texts

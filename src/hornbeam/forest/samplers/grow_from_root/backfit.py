@@ -109,7 +109,9 @@ def apply_tree(
 ) -> None:
     """Put a tree into the fit, or with `sign` -1 take it out."""
     for node in range(forest.size[tree]):
-        for output in range(state.shape[1] if forest.nodes[tree, node]["left"] == LEAF else 0):
+        if forest.nodes[tree, node]["left"] != LEAF:
+            continue
+        for output in range(state.shape[1]):
             value = sign * forest.value[tree, node, output]
             effect[node, output] = value if kind == NORMAL else math.exp(value)
     if kind == NORMAL:

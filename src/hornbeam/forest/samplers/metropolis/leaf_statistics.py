@@ -63,11 +63,13 @@ class WorkingRows(NamedTuple):
 def read_response(rows: WorkingRows) -> None:
     """Make the float32 copies of `response`."""
     state, weight = rows.response.state, rows.response.weight
-    for row in range(len(rows.weight)):
-        rows.residual[row], rows.weight[row] = 0, weight[row]
-        rows.first_total[row] = weight[row] * state.flat[row]
-    for row in range(0 if len(weight) else len(rows.residual)):
-        rows.residual[row] = state.flat[row]
+    if len(weight):
+        for row in range(len(rows.weight)):
+            rows.residual[row], rows.weight[row] = 0, weight[row]
+            rows.first_total[row] = weight[row] * state.flat[row]
+    else:
+        for row in range(len(rows.residual)):
+            rows.residual[row] = state.flat[row]
 
 
 @helper(noinline=True)
@@ -103,21 +105,24 @@ def take_out(rows: WorkingRows, indices: np.ndarray, values: np.ndarray, sums: n
     is_scattered, spread = len(sums) > _MAX_MASKED, rows.spread
     for leaf in range(len(sums)):
         rows.table[leaf] = values[leaf, 0]
-        for copy in range(_COPIES if is_scattered else 0):
-            spread[leaf, copy, 0] = spread[leaf, copy, 1] = 0.0
+        if is_scattered:
+            for copy in range(_COPIES):
+                spread[leaf, copy, 0] = spread[leaf, copy, 1] = 0.0
     whole = len(indices) // LANES * LANES
     for begin in range(0, len(indices), _BLOCK):
         end = min(begin + _BLOCK, whole)
         _add_table(rows, indices, begin, min(begin + _BLOCK, len(indices)), len(sums))
         if is_scattered:
             _scatter(rows, indices, begin, end)
-        for first in range(0, 0 if is_scattered else len(sums), 4):
-            _sum_four(rows, indices, begin, end, first, sums)
+        else:
+            for first in range(0, len(sums), 4):
+                _sum_four(rows, indices, begin, end, first, sums)
     _sum_rest(rows, indices, whole, 0, sums)
-    for leaf in range(len(sums) if is_scattered else 0):
-        for copy in range(_COPIES):
-            sums[leaf, WEIGHT] += spread[leaf, copy, 0]
-            sums[leaf, TOTAL] += spread[leaf, copy, 1]
+    if is_scattered:
+        for leaf in range(len(sums)):
+            for copy in range(_COPIES):
+                sums[leaf, WEIGHT] += spread[leaf, copy, 0]
+                sums[leaf, TOTAL] += spread[leaf, copy, 1]
 
 
 @inlined

@@ -264,9 +264,10 @@ def _draw_blank_side(sampler: MetropolisState, tree: int, node: int, rng: np.ran
 def _replace_sums(space: MoveWorkspace, site: Span, n_leaves: int, n_new: int) -> None:
     """Put the sums of an accepted move's leaves in the place of the site's old ones."""
     sums, step = space.sums, n_new - site.n_leaves
-    for later in range(n_leaves - site.first - site.n_leaves if step else 0):
-        leaf = n_leaves - 1 - later if step > 0 else site.first + site.n_leaves + later
-        _copy(sums[leaf], sums[leaf + step])
+    if step != 0:
+        for later in range(n_leaves - site.first - site.n_leaves):
+            leaf = n_leaves - 1 - later if step > 0 else site.first + site.n_leaves + later
+            _copy(sums[leaf], sums[leaf + step])
     for side in range(n_new):
         _copy(space.proposed[side if n_new > 1 else WHOLE], sums[site.first + side])
 

@@ -100,8 +100,9 @@ def _regrow(
     apply_tree(forest, tree, model.kind, -1.0, old_leaf_of, space.effect, response.state)
     load_totals(work.sums, work.group, response, model.kind)
     n_old, top = _mark_under(nodes, integer(0), space.is_under), integer(0)
-    for _ in range(draw_index(n_old, rng) if is_subtree else 0):
-        top = next_in_preorder(nodes, top, 0)
+    if is_subtree:
+        for _ in range(draw_index(n_old, rng)):
+            top = next_in_preorder(nodes, top, 0)
     _mark_under(nodes, top, space.is_under)
 
     log_ratio = 0.0
