@@ -1,5 +1,6 @@
 """A command and Python's interface give one model from one input, and the command starts lightly."""
 
+import datetime as dt
 import json
 import subprocess
 import sys
@@ -110,6 +111,22 @@ def test_fit_and_predict_read_groups_alike(cli, name):
         not found.err and np.abs(found.frame["prediction"].to_numpy() - y).mean() < 2
     )  # The noise gives 0.8.
     np.testing.assert_array_equal(hb.load("m.hbm").predict("g.csv", groups="site"), found.frame["prediction"])
+
+
+@pytest.mark.parametrize("path", ["g.csv", "g.parquet"])
+@pytest.mark.parametrize(
+    "name",
+    [lambda n: dt.datetime(2020, 1, 1, n), lambda n: n - 5, lambda n: n / 2],
+    ids=["times", "whole", "halves"],
+)
+def test_a_model_of_a_file_knows_the_same_groups_in_a_frame(cli, path, name):
+    frame = pl.DataFrame(
+        {"x": np.arange(240) % 7, "site": [name(n // 20) for n in range(240)], "y": range(240)}
+    )
+    frame.write_csv(path) if path.endswith(".csv") else frame.write_parquet(path)
+    model = hb.XBARTRegressor(**SMALL).fit(path, "y", groups="site")
+    found = model.predict(frame, groups="site")
+    assert np.ptp(found) > 150 and np.array_equal(found, model.predict(path, groups="site"))
 
 
 def test_positions_and_masks_count_the_rows_that_were_dropped(cli):

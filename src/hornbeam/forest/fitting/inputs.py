@@ -1,5 +1,7 @@
 """The arguments of `fit`, gathered: the table, and a column or an array in each role."""
 
+import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,6 +10,7 @@ import numpy as np
 
 from hornbeam.display import counted
 from hornbeam.errors import InputError, warn
+from hornbeam.files import FilePath, read_head
 from hornbeam.table.columns import Table, learn_table
 from hornbeam.table.labels import blank_rows
 from hornbeam.table.row_values import RowValues, as_column, column_and_value, row_values
@@ -17,6 +20,7 @@ from hornbeam.tablefile.options import ReadOptions
 
 NO_COLUMN = "(none)"  # a constant, which stands in where a trial has no other column
 
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _SUBJECTS = {"target": "The target", "weight": "sample_weight"}
 _COLUMN_SUBJECTS = {"weight": "The weight", "groups": "The group"}
 # A row is dropped where a column that is named in one of these roles is blank.
@@ -41,11 +45,11 @@ class Inputs:
 def open_training_table(
     X: Any, groups: Any, options: ReadOptions | None = None, exclude: Collection[str] = ()
 ) -> Source:
-    """Open a frame, an array or a file. A file's groups are read as text, as they are for predicting.
+    """Open a frame, an array or a file. A file's groups are left as it has them, as they are for predicting.
 
-    Parsed as numbers or dates, two names could become one, and none would match the text of a later file.
+    If their text were parsed, two names could become one, and none would match the text of a later file.
     """
-    if is_path(X) and isinstance(groups, str):
+    if is_path(X) and isinstance(groups, str) and not _is_parquet(X):
         options = options or ReadOptions(caller="python")
         options = replace(options, types={**options.types, groups: "category"})
     return open_table(X, options, exclude=exclude)
@@ -78,7 +82,7 @@ def gather_inputs(
             values[role] = row_values(given, _SUBJECTS.get(role, role), source)
     if target_name is not None:
         values["target"] = replace(values["target"], name=target_name)
-    if "groups" in named and source.file is not None:
+    if "groups" in named and source.is_inferred:
         values["groups"] = _with_whole_numbers(values["groups"])
 
     is_kept = _complete_rows({role: values[role] for role in _NEEDED_ROLES if role in named}, source.n_rows)
@@ -110,6 +114,10 @@ def _typed_columns(source: Source, values: Mapping[str, RowValues], categorical_
     return table
 
 
+def _is_parquet(path: FilePath) -> bool:
+    return os.path.isdir(path) or (os.path.isfile(path) and read_head(path, 4) == b"PAR1")
+
+
 def _complete_rows(needed: Mapping[str, RowValues], n_rows: int) -> np.ndarray:
     is_kept = np.ones(n_rows, bool)
     for role, values in needed.items():
@@ -127,6 +135,6 @@ def _with_whole_numbers(groups: RowValues) -> RowValues:
     if not isinstance(groups.cells, Labels):
         return groups
     texts = [str(label).strip() for label in groups.cells.labels]
-    if not all(text.isdecimal() and len(text) < 19 and str(int(text)) == text for text in texts):
+    if not all(map(_WHOLE_NUMBER.fullmatch, texts)):
         return groups
     return replace(groups, cells=groups.cells._replace(labels=[int(text) for text in texts]))

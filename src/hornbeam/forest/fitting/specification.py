@@ -100,13 +100,13 @@ class CausalSpec(Specification):
     drop_outliers: bool = True
 
 
-def _hide_fields(kind: type) -> None:
+def _hide_fields(kind: type[Specification]) -> None:
     """Keep the constructors that `dataclass` wrote, but stop these classes from counting as dataclasses.
 
     Dask and other libraries hash and copy a dataclass by its fields alone, which would lose a model's fit.
     """
     if "__dataclass_fields__" in vars(kind):
-        del kind.__dataclass_fields__  # type: ignore[attr-defined]
+        del kind.__dataclass_fields__
     for subclass in kind.__subclasses__():
         _hide_fields(subclass)
 

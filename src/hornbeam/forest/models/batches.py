@@ -14,7 +14,7 @@ from hornbeam.forest.families.base import OutputRequest
 from hornbeam.forest.inspection.attribution import Attributor, main_reasons
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.progress import progress
-from hornbeam.table.columns import Column, as_labels
+from hornbeam.table.columns import Column
 from hornbeam.table.row_values import RowValues, read_exposures
 from hornbeam.table.sources import column_cells
 from hornbeam.table.strangers import warn_of_late_dates
@@ -69,7 +69,7 @@ def predict_file(
                     RowValues(cells, "The exposure", exposure, display_name(path), positions)
                 )
             if intercepts is not None:
-                names = None if batch.groups is None else as_labels(column_cells(batch.groups))
+                names = None if batch.groups is None else column_cells(batch.groups)
                 codes = intercepts.codes(names, n_rows, tell_new_apart=False)
                 n_new += int(np.count_nonzero(codes < 0))
             X = batch.frame[:, : len(posterior.binner.schema.columns)]

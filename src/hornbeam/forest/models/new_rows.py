@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.errors import InputError
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.table.codes import Binned
-from hornbeam.table.columns import Table, as_labels
+from hornbeam.table.columns import Table
 from hornbeam.table.row_values import read_exposures, row_values
 from hornbeam.table.sources import open_source, record_or
 from hornbeam.table.strangers import warn_of_late_dates, warn_of_unseen_levels
@@ -59,7 +59,7 @@ def read_new_rows(
             and posterior.group_name in source.positions
         ):
             groups = posterior.group_name  # It was a column of X in the fit too.
-        names = None if groups is None else as_labels(row_values(groups, "groups", source).cells)
+        names = None if groups is None else row_values(groups, "groups", source).cells
         codes = intercepts.codes(names, binned.n_rows, tell_new_apart=for_draws)
     return NewRows(
         binned, codes, None if exposure is None else read_exposures(row_values(exposure, "exposure", source))

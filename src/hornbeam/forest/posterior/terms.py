@@ -19,8 +19,10 @@ from hornbeam.forest.posterior.draws import MAX_ENTRIES, ForestDraws, join_chain
 from hornbeam.forest.posterior.evaluate import ForestEvaluator
 from hornbeam.forest.posterior.linear import Basis, evaluate_linear
 from hornbeam.table.codes import Binned
+from hornbeam.table.columns import as_labels
 from hornbeam.table.labels import level_codes, used_levels
-from hornbeam.table.sources import Label, Labels
+from hornbeam.table.quantities import quantities_in_text
+from hornbeam.table.sources import Cells, Label, Labels, Quantities
 
 # The names of the terms of f, besides its forest. Only a model with groups has the last two.
 LINEAR, GROUPS, KNOWN_GROUPS = "linear", "groups", "known_groups"
@@ -138,18 +140,29 @@ class InterceptsTerm:
         """Each known group's mean effect, with a last row of zeros for new groups: (levels + 1, outputs)."""
         return np.pad(self.effects.mean(axis=2, dtype=np.float64), ((0, 1), (0, 0)))
 
-    def codes(self, cells: Labels | None, n_rows: int, *, tell_new_apart: bool) -> np.ndarray:
+    def codes(self, cells: Cells | None, n_rows: int, *, tell_new_apart: bool) -> np.ndarray:
         """Each row's group code. Only draws need new groups told apart, which ties a row to the others."""
-        known = (
-            np.zeros(n_rows, np.intp) if cells is None else level_codes(cells, self.levels).astype(np.intp)
-        )
-        new: Any = NEW
-        if tell_new_apart:
-            named = (
-                np.zeros(n_rows, np.intp) if cells is None else level_codes(cells, tuple(used_levels(cells)))
+        known, named = np.zeros(n_rows, np.intp), np.zeros(n_rows, np.intp)
+        if cells is not None:
+            names = as_labels(cells)
+            known[:] = level_codes(
+                names, self._parsed_levels if isinstance(cells, Quantities) else self.levels
             )
-            new = NEW - np.where(named > 0, n_rows + named, np.arange(n_rows))
+            if tell_new_apart:
+                named[:] = level_codes(names, tuple(used_levels(names)))
+        new = NEW - np.where(named > 0, n_rows + named, np.arange(n_rows)) if tell_new_apart else NEW
         return np.where(known > 0, known - 1, new)
+
+    @cached_property
+    def _parsed_levels(self) -> tuple[Label, ...]:
+        """The levels as a frame has them if they are a file's text, such as "1,007", that was parsed."""
+        if self.levels and all(isinstance(level, str) for level in self.levels):
+            parsed = quantities_in_text(Labels(np.arange(len(self.levels)), list(self.levels)))
+            if parsed is not None and not np.isnan(parsed.values).any():
+                names = as_labels(parsed)
+                if len(names.labels) == len(self.levels):
+                    return tuple(names.labels[code] for code in names.codes)
+        return self.levels
 
     def evaluate(self, rows: Binned, groups: np.ndarray | None = None) -> np.ndarray:
         if groups is None:
