@@ -157,12 +157,10 @@ def test_a_sparse_matrix_reads_as_its_dense_copy(form):
 
 def test_numbers_held_as_text_are_numbers_unless_they_look_like_codes():
     with pytest.warns(HornbeamWarning, match="read as numbers"):
-        assert decoded(learn_table({"x": ["1.5", " ", "2"], "n": ["1", "2", "3"]})) == [
-            [1.5, None, 2],
-            [1, 2, 3],
-        ]
+        assert decoded(learn_table({"x": ["1.5", " ", "2"]})) == [[1.5, None, 2]]
+        assert decoded(learn_table({"x": [str(n) for n in range(21)] * 2})) == [list(range(21)) * 2]
     postcodes = [f"{code:05}" for code in range(9_990, 10_090)] * 2
-    for codes in (pd.Categorical(["1", "2", "3"]), postcodes):
+    for codes in (["1", "2", "NA"], pd.Categorical(["1.5", "2", "3"]), postcodes):
         assert learn_table({"x": codes}).schema.columns[0].kind == "category"
 
 

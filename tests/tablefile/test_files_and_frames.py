@@ -14,6 +14,7 @@ from hornbeam.errors import InputError
 from hornbeam.table import readings
 from hornbeam.table.columns import Schema, learn_table
 from hornbeam.table.origin import Origin
+from hornbeam.table.words import TEXT_BLANKS
 from hornbeam.tablefile.given import open_table
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.origin import FileOrigin
@@ -64,6 +65,12 @@ def generated(rng):
     return pl.DataFrame({"key": "k", **columns})
 
 
+def has_few_whole_numbers(column):
+    """The one difference: a frame could have held these as numbers, so its text marks them as codes."""
+    texts = set(column.drop_nulls().str.strip_chars()) - TEXT_BLANKS
+    return len(texts) <= 20 and all(re.fullmatch(r"-?\d+", text) for text in texts)
+
+
 def outcome(read):
     """What was read or else the refusal, and the notices, with a file's places put as a frame's are."""
 
@@ -94,7 +101,7 @@ def same_remedies(monkeypatch):
 def test_generated_columns_are_learnt_alike(saved, seed):
     rng, n_refused, n_noticed = random.Random(seed), 0, 0
     for _ in range(40):
-        frame = generated(rng)
+        frame = pl.DataFrame([column for column in generated(rng) if not has_few_whole_numbers(column)])
         path = saved(frame.write_csv(separator="\t"))
         options = ReadOptions(separator="\t", header_row=1)
         in_file = outcome(lambda: learn_table(open_table(path, options)))  # noqa: B023

@@ -39,6 +39,7 @@ from hornbeam.table.stored import Fetch
 from hornbeam.table.words import TEXT_BLANKS
 
 MAX_LEVELS = 65_535
+_MAX_CODES_IN_TEXT = 20
 MIN_ROWS = 3  # Every level and bin that a model keeps has this many rows, so that none gives a row away.
 
 _MIN_IDENTIFIERS = 20
@@ -250,7 +251,7 @@ def learn_table(data: Any, *, categorical_features: Any = None, exclude: Collect
         cells = as_labels(source.cells(position)) if name in categorical else source.cells(position)
         if source.is_inferred or isinstance(cells, Quantities) or cells.declared:
             learnt[name] = _learn_column(name, cells, notices)
-        elif may_spell_values(cells):
+        elif may_spell_values(cells) and not _are_text_on_purpose(cells):
             texts[name] = partial(source.cells, position)  # These are read together, below.
         else:
             learnt[name] = _learn_text(name, cells, notices)
@@ -314,6 +315,12 @@ def _learn_column(name: str, cells: Cells, notices: list[str]) -> Column | None:
         notices.append(f"Column {name!r} is left out: it looks like an identifier.")
         return None
     return Column(name, cells.kind)
+
+
+def _are_text_on_purpose(cells: Labels) -> bool:
+    """Whether a frame holds a few whole numbers as text. That is how people mark codes: `astype(str)`."""
+    texts = [str(label).strip() for label in used_levels(cells) if label not in TEXT_BLANKS]
+    return len(texts) <= _MAX_CODES_IN_TEXT and all(text.removeprefix("-").isdecimal() for text in texts)
 
 
 def _learn_text(name: str, cells: Labels, notices: list[str]) -> Column | None:

@@ -226,6 +226,8 @@ def record_or(data: Any, names: Sequence[str]) -> Any:
 
 def column_cells(column: Any) -> Cells:
     """The cells of one Series, array or list."""
+    if isinstance(column, np.ndarray):  # This test is the quickest, which shows in predicting one row.
+        return _from_numpy(_as_array(column))
     if _is_instance(column, "polars", "Series"):
         return _from_polars(column)
     if _is_instance(column, "pandas", "Series"):
