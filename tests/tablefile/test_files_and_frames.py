@@ -62,7 +62,7 @@ def generated(rng):
         columns[name] = cells = [write(rng) for _ in range(n_rows)]
         for _ in range(rng.choice([0, 0, 1, 1, n_rows // 3])):
             cells[rng.randrange(1, n_rows)] = rng.choice(ODD_CELLS)
-    return pl.DataFrame({"key": "k", **columns})
+    return pl.DataFrame({"key": "0.5", **columns})  # A number in each row marks it as data.
 
 
 def has_few_whole_numbers(column):
