@@ -236,3 +236,56 @@ print(learn_table(frame.assign(c=pd.Categorical(frame.a))).values("c").tolist())
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=1800)
     assert done.stdout == "[1, 0, 2]\n", done.stderr
+
+
+@pytest.mark.parametrize(
+    ("texts", "days"),
+    [
+        (["1998 Q1", "1998Q2", "1998-q3", "Q4 1998"], [(1, 1), (4, 1), (7, 1), (10, 1)]),
+        (["1998 Q2", "1998 Q2"], [(4, 1), (4, 1)]),
+        (["1998 H1", "1998-H2"], [(1, 1), (7, 1)]),
+        (["1998 Jan", "1998 Feb", "1998-Mar"], [(1, 1), (2, 1), (3, 1)]),
+        (["01/1998", "11-1998", "1998/03", "1998M04", "1998m5"], [(1, 1), (11, 1), (3, 1), (4, 1), (5, 1)]),
+        (["1998 W02", "1998-W10", "1998w3"], [(1, 5), (3, 2), (1, 12)]),
+    ],
+)
+def test_a_period_is_read_as_its_first_day(texts, days):
+    expected = [dt.date(1998, *day) for day in days]
+    with pytest.warns(HornbeamWarning, match="read as dates"):
+        table = learn_table({"when": texts})
+    assert decoded(table) == [expected]
+    assert decoded(table.schema.read({"when": texts[-1:]})) == [expected[-1:]]
+
+
+@pytest.mark.parametrize("texts", [["Q1", "Q2"], ["1998 Ford", "2001 Fiat"], ["1/2000", "1/2500"]])
+def test_text_that_only_resembles_a_period_stays_a_category(texts):
+    assert decoded(learn_table({"x": texts})) == [texts]
+
+
+@pytest.mark.parametrize("name", ["userId", "store_id", "userid", "zip", "item_no", "ProductCode"])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("blanks", [[], [None]])
+def test_repeated_integer_identifiers_are_categories(name, frame, blanks):
+    values = [7, 1, 400] * 10 + blanks
+    with pytest.warns(HornbeamWarning, match=f"{name}.* it is a category"):
+        table = learn_table(frame({name: values, "paid": values}))
+    assert [column.kind for column in table.schema.columns] == ["category", "number"]
+    assert decoded(table)[0] == values
+
+
+def test_floats_and_numbered_periods_stay_numbers():
+    frame = pl.DataFrame({"id": [7.0, 1.0, 400.0, None] * 10, "week_id": [1, 2, 3, 4] * 10})
+    assert [column.kind for column in learn_table(frame).schema.columns] == ["number", "number"]
+
+
+def test_free_text_is_called_so():
+    notes = [f"the customer rang {n} times" for n in range(40)]
+    with pytest.warns(HornbeamWarning, match="'note' is left out: it is free text"):
+        learn_table({"note": notes, "x": range(40)})
+    with pytest.warns(HornbeamWarning, match="It is free text"):
+        learn_table({"note": notes * 2}).without_rare_levels(None)
+
+
+def test_a_value_that_stands_for_many_cases_is_no_identifier():
+    data = {"town": [f"t{n}" for n in range(40)]}
+    assert len(learn_table(data, mean_copies=200).schema.columns[0].levels) == 40

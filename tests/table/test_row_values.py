@@ -1,10 +1,19 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
 import hornbeam as hb
+from hornbeam.errors import HornbeamWarning
 from hornbeam.table.folds import neighbours_are_alike, split_counts
-from hornbeam.table.row_values import read_exposures, read_groups, read_times, read_weights, row_values
+from hornbeam.table.row_values import (
+    read_exposures,
+    read_groups,
+    read_times,
+    read_weights,
+    row_values,
+    warn_if_misaligned,
+)
 from hornbeam.table.sources import open_source
 from hornbeam.tablefile.given import open_table
 
@@ -66,3 +75,16 @@ def test_neighbours_are_alike_in_runs_and_seldom_by_chance():
     assert neighbours_are_alike(np.repeat(rng.normal(size=100), 5) + rng.normal(size=500))
     # 2.7 false alarms are expected. A new seed gives over 12 once in 100,000.
     assert sum(neighbours_are_alike(rng.normal(size=500)) for _ in range(2000)) <= 12
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_the_same_index_in_another_order_gets_a_notice():
+    frame = pd.DataFrame({"a": [3, 1, 2], "b": [1, 2, 3]}, index=[5, 6, 7])
+    by_a = frame.sort_values("a")
+    warn_if_misaligned(
+        X=frame, y=frame["b"], weight=by_a["b"].reset_index(drop=True), groups=[1, 2], name="a"
+    )
+    with pytest.warns(HornbeamWarning, match="y and groups have the same index in different orders"):
+        warn_if_misaligned(X=frame.to_numpy(), y=frame["b"], groups=by_a["b"])
+    with pytest.warns(HornbeamWarning, match="The columns of X have"):
+        warn_if_misaligned(X={"a": frame["a"], "b": by_a["b"]})

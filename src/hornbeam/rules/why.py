@@ -16,7 +16,7 @@ from hornbeam.rules.measuring import FoundRules, measure_rules
 from hornbeam.rules.outcome import Outcome, WantedValues, read_outcome
 from hornbeam.rules.results import Rules
 from hornbeam.table.columns import Table, learn_table
-from hornbeam.table.row_values import read_groups, row_values
+from hornbeam.table.row_values import read_groups, row_values, warn_if_misaligned
 from hornbeam.table.sources import Source
 from hornbeam.tablefile.given import open_table
 
@@ -92,6 +92,7 @@ def why(
     exclude = [exclude] if isinstance(exclude, str) else list(() if exclude is None else exclude)
     roles = [name for name in (outcome, groups) if isinstance(name, str)]
     source = open_table(table, exclude=[name for name in exclude if name not in roles])
+    warn_if_misaligned(table=table, outcome=outcome, groups=groups)
     target = read_outcome(source, outcome, WantedValues(equals, above, at_least, below, at_most))
     # A rule pays for each level that it could have named, so rare levels do no harm.
     columns = learn_table(source, categorical_features=categorical_features, exclude=[*exclude, *roles])

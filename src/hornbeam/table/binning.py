@@ -1,10 +1,9 @@
 """Binning: each feature becomes small whole numbers once, and the forests see nothing else."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -27,8 +26,6 @@ _MAX_SHARE_OF_A_VALUE = Fraction(4, MAX_VALUE_BINS)
 # The quantiles are denser in the tails, where even ones lump very different values together.
 _EDGE_QUANTILES = (1 - np.cos(np.pi * np.arange(1, MAX_VALUE_BINS) / MAX_VALUE_BINS)) / 2
 _LARGEST = np.finfo(np.float64).max
-_YEAR_NAME = re.compile(r"(?i)(fiscal|calendar|survey)?[ _.]?(year|yr)|date|time|period")
-_YEARS = (1800, 2200)
 _DATE_PARTS = ("month", "day of month", "weekday")
 _PARTS = {"date": _DATE_PARTS, "datetime": (*_DATE_PARTS, "hour")}
 
@@ -61,17 +58,6 @@ class Feature:
     def is_wide(self) -> bool:
         """Whether its codes need two bytes."""
         return self.n_bins > MAX_VALUE_BINS + 1
-
-    def last_year(self) -> float:
-        """The year of the last edge, if the feature is a date or is named and numbered as a year. Else 0."""
-        if self.part or not len(self.edges):
-            return 0.0
-        if self.column.kind in _PARTS:
-            return 1970 + self.edges[-1] / (365.25 * SECONDS_PER_DAY)
-        is_year = (
-            _YEAR_NAME.fullmatch(self.column.name) and _YEARS[0] < self.edges[0] <= self.edges[-1] < _YEARS[1]
-        )
-        return self.edges[-1] if is_year else 0.0
 
     def bin_middles(self) -> np.ndarray:
         """A value in each bin of a feature with edges. The open bins are as wide as their neighbours."""
@@ -107,12 +93,6 @@ class Binner:
     @property
     def is_category(self) -> np.ndarray:
         return np.array([feature.is_category for feature in self.features], dtype=np.bool_)
-
-    @cached_property
-    def time_features(self) -> list[int]:
-        """The positions of the features that are dates or years. The one that ends latest comes first."""
-        years = {index: feature.last_year() for index, feature in enumerate(self.features)}
-        return sorted((index for index in years if years[index]), key=lambda index: -years[index])
 
     def transform(self, data: Any, *, n_jobs: int | None = 1) -> Binned:
         """Bin a `Table` of this schema, or an array or frame that `Schema.read` accepts."""

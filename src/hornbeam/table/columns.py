@@ -51,6 +51,17 @@ _COUNTER_NAME = re.compile(
     r"(?i:(^|[\W_])key$|^(index|idx|row|row.?(no|number|names?)|no\.?|#|)$|^unnamed(: 0|_1)$)"
 )
 _MAX_RANGE_PER_ROW = 2
+# Whole numbers that repeat under such a name, or an identifier's, stand for things and not for amounts.
+_CODE_NAME = re.compile(
+    r"(?i:(^|[\W_])(code|key|sku|zip|zipcode|postcode)$"
+    r"|^(user|item|movie|customer|client|product|store|shop|patient|subject|person|school|site)"
+    r"[\W_]?(id|no|nr|nbr|number)$)|[a-z](Code|Key)$"
+)
+_TIME_NAME = re.compile(
+    r"(?i)(date|time|day|week|month|year|period)[\W_]?(id|key|code)"
+)  # These keep an order.
+_WORDS_OF_FREE_TEXT = 3
+_FREE_TEXT_REMEDY = "To use its words, turn them into numbers first: the guide to forests shows a pipeline."
 
 
 @dataclass(frozen=True)
@@ -196,9 +207,10 @@ class Table:
                 counts = np.bincount(self.values(index), copies, len(column.levels) + 1)[1:]
                 columns[index] = replace(column, levels=tuple(compress(column.levels, counts >= MIN_ROWS)))
                 if counts[counts < MIN_ROWS].sum() >= max(_MIN_IDENTIFIERS, _FREE_TEXT_SHARE * counts.sum()):
+                    remedy = f" It is free text. {_FREE_TEXT_REMEDY}" if _is_free_text(column.levels) else ""
                     warn(
                         f"Column {column.name!r} has {np.sum(counts < MIN_ROWS):,} values that occur only "
-                        "once or twice; they count as blanks."
+                        f"once or twice; they count as blanks.{remedy}"
                     )
         return Table(
             replace(self.schema, columns=tuple(columns)), self._source, self._positions, self._parsed
@@ -233,11 +245,14 @@ class Table:
         return parsed
 
 
-def learn_table(data: Any, *, categorical_features: Any = None, exclude: Collection[str] = ()) -> Table:
+def learn_table(
+    data: Any, *, categorical_features: Any = None, exclude: Collection[str] = (), mean_copies: float = 1.0
+) -> Table:
     """Learn the schema of an array, a list, a frame or an open table, and warn of what was assumed.
 
     `categorical_features` holds names, positions or a mask; those columns are never left out, and keep
-    their levels. Columns in `exclude` are never looked at.
+    their levels. Columns in `exclude` are never looked at. Where weights count copies of the rows,
+    `mean_copies` is their mean: a value that stands for many cases is no identifier.
     """
     source = open_source(data)
     _check_shape(source)
@@ -245,23 +260,24 @@ def learn_table(data: Any, *, categorical_features: Any = None, exclude: Collect
     learnt: dict[str, Column | None] = {}
     texts: dict[str, FetchLabels] = {}
     notices: list[str] = []
+    learner = _ColumnLearner(notices, max(mean_copies, 1.0))
     for position, name in enumerate(source.names):
         if name in skipped:
             continue
         cells = as_labels(source.cells(position)) if name in categorical else source.cells(position)
         if source.is_inferred or isinstance(cells, Quantities) or cells.declared:
-            learnt[name] = _learn_column(name, cells, notices)
+            learnt[name] = learner.typed(name, cells, _is_float_on_purpose(source, name))
         elif may_spell_values(cells) and not _are_text_on_purpose(cells):
             texts[name] = partial(source.cells, position)  # These are read together, below.
         else:
-            learnt[name] = _learn_text(name, cells, notices)
+            learnt[name] = learner.text(name, cells)
 
     parsed, spellings = parse_text(texts, {}, notices, keep=source.keep)
     for name, fetch_labels in texts.items():
         if name not in parsed:
-            learnt[name] = _learn_text(name, fetch_labels(), notices)
+            learnt[name] = learner.text(name, fetch_labels())
             continue
-        learnt[name] = column = _learn_column(name, column_cells(parsed[name]()), notices)
+        learnt[name] = column = learner.typed(name, column_cells(parsed[name]()))
         if column is not None and column.kind != "category":
             remedy = "; make it categorical if they are codes" if column.kind == "number" else ""
             notices.append(f"Column {name!r} holds text that is read as {column.kind}s{remedy}.")
@@ -305,40 +321,83 @@ def as_labels(cells: Cells) -> Labels:
     return labels._replace(labels=[str(column.to_python(float(seconds))) for seconds in labels.labels])
 
 
-def _learn_column(name: str, cells: Cells, notices: list[str]) -> Column | None:
-    """The column that typed cells make, or None for an identifier."""
-    if isinstance(cells, Labels):
-        return _learn_levels(name, used_levels(cells), notices, is_declared=cells.declared)
-    if np.isnan(cells.values[0]) and np.isnan(cells.values).all():
-        return Column(name, "category")  # Nothing says what it is, so later it may hold anything.
-    if cells.kind == "number" and _is_numeric_identifier(name, cells.values):
-        notices.append(f"Column {name!r} is left out: it looks like an identifier.")
-        return None
-    return Column(name, cells.kind)
+@dataclass(frozen=True)
+class _ColumnLearner:
+    """Makes each column of a table from its cells, or None where it is left out."""
+
+    notices: list[str]
+    mean_copies: float = 1.0
+
+    def typed(self, name: str, cells: Cells, is_float: bool = False) -> Column | None:
+        if isinstance(cells, Labels):
+            return self._category(name, used_levels(cells), is_declared=cells.declared)
+        if np.isnan(cells.values[0]) and np.isnan(cells.values).all():
+            return Column(name, "category")  # Nothing says what it is, so later it may hold anything.
+        is_named = is_named_as_identifier(name)
+        if cells.kind == "number" and is_named and not is_float and _are_integers(cells.values):
+            return self._named_integers(name, cells)
+        return Column(name, cells.kind)
+
+    def text(self, name: str, cells: Labels) -> Column | None:
+        return self._category(name, text_levels(name, cells, self.notices), is_declared=False)
+
+    def _named_integers(self, name: str, cells: Quantities) -> Column | None:
+        """Integers may be a real measurement, so they are an identifier or codes only if the name says so."""
+        values = cells.values[~np.isnan(cells.values)]
+        n_distinct, is_id = len(np.unique(values)), bool(_IDENTIFIER_NAME.search(name))
+        is_code = (is_id or _CODE_NAME.search(name)) and not _TIME_NAME.fullmatch(name)
+        if self._hardly_repeat(n_distinct, len(values)):
+            is_dense = int(values.max()) - int(values.min()) < _MAX_RANGE_PER_ROW * len(values)
+            if is_id or (is_dense and _COUNTER_NAME.search(name)):
+                self.notices.append(f"Column {name!r} is left out: it looks like an identifier.")
+                return None
+        elif is_code and 2 < n_distinct < len(values) * self.mean_copies:
+            self.notices.append(
+                f"Column {name!r} is named as an identifier and its values repeat, so it is a category. "
+                "If they are amounts, rename it."
+            )
+            return self._category(name, used_levels(as_labels(cells)), is_declared=True)
+        return Column(name, "number")
+
+    def _category(self, name: str, counts: Counter[Label], *, is_declared: bool) -> Column | None:
+        if not is_declared and self._hardly_repeat(len(counts), counts.total()):
+            cause = "its values hardly repeat, as an identifier's."
+            if _is_free_text(counts):
+                cause = f"it is free text. {_FREE_TEXT_REMEDY}"
+            self.notices.append(f"Column {name!r} is left out: {cause}")
+            return None
+        levels = sorted(counts, key=_level_order)
+        if len(levels) > MAX_LEVELS:
+            self.notices.append(f"Column {name!r} has {len(levels):,} levels; the rarest count as blanks.")
+            commonest = sorted(levels, key=lambda level: -counts[level])[:MAX_LEVELS]
+            levels = sorted(commonest, key=_level_order)
+        return Column(name, "category", tuple(levels))
+
+    def _hardly_repeat(self, n_distinct: int, n_rows: int) -> bool:
+        return n_distinct >= max(_MIN_IDENTIFIERS, _IDENTIFIER_DISTINCT_SHARE * n_rows * self.mean_copies)
+
+
+def _is_float_on_purpose(source: Source, name: str) -> bool:
+    """Whether a column with an identifier's name is of floats, in a frame whose integers can be blank."""
+    return is_named_as_identifier(name) and str(getattr(source.column(name), "dtype", "")).startswith("Float")
+
+
+def _are_integers(values: np.ndarray) -> bool:
+    """Integers with blanks among them arrive as floats."""
+    if values.dtype.kind in "iu":
+        return True
+    is_blank = np.isnan(values)
+    return bool(is_blank.any() and np.all(is_blank | (np.isfinite(values) & (values == np.floor(values)))))
+
+
+def _is_free_text(levels: Collection[Label]) -> bool:
+    return 2 * sum(len(str(level).split()) >= _WORDS_OF_FREE_TEXT for level in levels) > len(levels)
 
 
 def _are_text_on_purpose(cells: Labels) -> bool:
     """Whether a frame holds a few whole numbers as text. That is how people mark codes: `astype(str)`."""
     texts = [str(label).strip() for label in used_levels(cells) if label not in TEXT_BLANKS]
     return len(texts) <= _MAX_CODES_IN_TEXT and all(text.removeprefix("-").isdecimal() for text in texts)
-
-
-def _learn_text(name: str, cells: Labels, notices: list[str]) -> Column | None:
-    return _learn_levels(name, text_levels(name, cells, notices), notices, is_declared=False)
-
-
-def _learn_levels(
-    name: str, counts: Counter[Label], notices: list[str], *, is_declared: bool
-) -> Column | None:
-    if not is_declared and len(counts) >= max(_MIN_IDENTIFIERS, _IDENTIFIER_DISTINCT_SHARE * counts.total()):
-        notices.append(f"Column {name!r} is left out: its values hardly repeat, as an identifier's.")
-        return None
-    levels = sorted(counts, key=_level_order)
-    if len(levels) > MAX_LEVELS:
-        notices.append(f"Column {name!r} has {len(levels):,} levels; the rarest count as blanks.")
-        commonest = sorted(levels, key=lambda level: -counts[level])[:MAX_LEVELS]
-        levels = sorted(commonest, key=_level_order)
-    return Column(name, "category", tuple(levels))
 
 
 def _level_order(level: Label) -> tuple[bool, Label]:
@@ -352,17 +411,8 @@ def sorted_levels(cells: Labels) -> tuple[Label, ...]:
 
 def is_identifier(name: str, cells: Cells) -> bool:
     """Whether `learn_table` would leave the column out."""
-    return _learn_column(name, inferred_cells(name, cells, notices=[]), []) is None
+    return _ColumnLearner([]).typed(name, inferred_cells(name, cells, notices=[])) is None
 
 
 def is_named_as_identifier(name: str) -> bool:
-    return bool(_IDENTIFIER_NAME.search(name) or _COUNTER_NAME.search(name))
-
-
-def _is_numeric_identifier(name: str, values: np.ndarray) -> bool:
-    """Distinct integers may be a real measurement, so they are an identifier only if the name says so."""
-    if len(values) < _MIN_IDENTIFIERS or values.dtype.kind not in "iu" or not is_named_as_identifier(name):
-        return False
-    is_dense = int(values.max()) - int(values.min()) < _MAX_RANGE_PER_ROW * len(values)
-    is_distinct = len(np.unique(values)) >= _IDENTIFIER_DISTINCT_SHARE * len(values)
-    return is_distinct and (is_dense or bool(_IDENTIFIER_NAME.search(name)))
+    return bool(_IDENTIFIER_NAME.search(name) or _COUNTER_NAME.search(name) or _CODE_NAME.search(name))

@@ -75,6 +75,12 @@ def _read_dates(texts: pl.Series) -> dict[str, pl.Series]:
             days = _dates(texts, pattern, "day", "month")
             swapped = _dates(texts, pattern, "month", "day") if pattern in patterns.UNCLEAR_DATES else days
             day_first, month_first = day_first.fill_null(days), month_first.fill_null(swapped)
+    if day_first.has_nulls():
+        year, week = texts.str.extract_groups(patterns.WEEK).struct.unnest()
+        mondays = (year + "-" + week.str.zfill(2) + "-1").str.to_datetime(
+            "%G-%V-%u", time_unit="us", strict=False
+        )
+        day_first, month_first = day_first.fill_null(mondays), month_first.fill_null(mondays)
     return {DAY_FIRST: day_first, MONTH_FIRST: month_first}
 
 

@@ -52,6 +52,7 @@ _MONTH_NAMES = (
     "december dezember décembre diciembre dec dez déc dic",
 )
 MONTHS = {name: str(month) for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+MONTHS |= {"q1": "1", "q2": "4", "q3": "7", "q4": "10", "h1": "1", "h2": "7"}  # A period is its first day.
 CLOCK = (
     r"(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?"
     r" ?(?:(?<half>[ap])\.?m\.?)?"
@@ -63,12 +64,19 @@ _UNIT_WORD = "years?|months?|weeks?|days?|hours?|count|units?|number|percent|deg
 _UNIT = rf"(?i:{_CURRENCY}|{_MEASURE}|{_UNIT_WORD})|.*[%°/²³].*|.{{1,2}}"
 _YEAR = "(?<year>[0-9]{4}|[0-9]{2})"
 _DAY = "(?<day>[0-9]{1,2})"
+_FULL_YEAR, _PERIOD = "(?<year>(?:1[89]|20)[0-9]{2})", "(?<month>q[1-4]|h[12])"
+WEEK = rf"^{_FULL_YEAR}[- ]?w(?<week>[0-9]{{1,2}})$"
 # A clear date can be read in only one way. In an unclear one, the day and the month may be swapped.
 CLEAR_DATES = (
     rf"^(?<year>[0-9]{{4}})[-/.年](?<month>[0-9]{{1,2}}|\p{{L}}+)[-/.月]{_DAY}日?$",
     rf"^{_DAY}(?:st|nd|rd|th|\.)?[-/ ]?(?<month>\p{{L}}+)[-/., ]*{_YEAR}$",
     rf"^(?<month>\p{{L}}+)\.?[-/ ]{_DAY}(?:st|nd|rd|th)?[-/, ]+{_YEAR}$",
-    r"^(?<year>(?:19|20)[0-9]{2})-(?<month>[0-9]{2})(?<day>)$",
+    rf"^{_FULL_YEAR}(?:[-/]|[- ]?m)(?<month>[0-9]{{2}})(?<day>)$",
+    rf"^{_FULL_YEAR}[- ]?m(?<month>[1-9])(?<day>)$",
+    rf"^{_FULL_YEAR}[-/ ](?<month>\p{{L}}+)\.?(?<day>)$",
+    rf"^{_FULL_YEAR}[-/:._ ]?{_PERIOD}(?<day>)$",
+    rf"^{_PERIOD}[-/:._ ]?{_FULL_YEAR}(?<day>)$",
+    rf"^(?<month>0[1-9]|1[0-2])[-/]{_FULL_YEAR}(?<day>)$",
     r"^(?<month>\p{L}+)[-., ]+(?<year>[0-9]{4})(?<day>)$",
 )
 # 1.2.10 is a version number, so with points a short year needs two-digit days and months.
@@ -97,6 +105,7 @@ def prevailing_kinds(cells: Iterable[str]) -> list[str] | None:
     counts = Counter[str]()
     # A word after a number is its unit only if there is no other word: "1 bed" and "2 beds" are text.
     words = {text: found["word"] for text in texts if (found := _match_number(text)) and found["word"]}
+    words = {text: word for text, word in words.items() if "number" in kinds_of(text)}
     has_one_word = len(set(words.values())) == 1
     for text, count in texts.items():
         if has_one_word or text not in words:
@@ -108,9 +117,10 @@ def kinds_of(cell: str) -> list[str]:
     """The kinds that one cell may spell. A parser may still fail on it, as on 30 February."""
     text = _plain(cell).lower()
     moment = _compiled(MOMENT).match(text)
+    is_date = moment and _is_date(moment["date"])
     matches = {
-        "number": _match_number(cell) or "inf" in text[:4],
-        "datetime": moment and _is_date(moment["date"]),
+        "number": not is_date and (_match_number(cell) or "inf" in text[:4]),  # In 1998 Jan, Jan is no unit.
+        "datetime": is_date,
         "time": _compiled(f"^{CLOCK}$").match(text),
         "duration": text.count(":") == 2 and _compiled(DURATION).match(text),
         "boolean": text in BOOLEANS,
@@ -136,6 +146,8 @@ def _match_number(cell: str) -> re.Match[str] | None:
 
 
 def _is_date(text: str) -> bool:
+    if _compiled(WEEK).match(text):
+        return True
     found = (_compiled(pattern).match(text) for pattern in (*CLEAR_DATES, *UNCLEAR_DATES))
     return any(each and (each["month"].isdigit() or each["month"] in MONTHS) for each in found)
 

@@ -4,14 +4,14 @@ Each has one reader here, whether it came as an array, as a column of a frame or
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from hornbeam.display import counted
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, warn
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes
 from hornbeam.table.names import find_column
@@ -105,6 +105,25 @@ def given_values(given: Any, subject: str, n_rows: int) -> RowValues:
         return RowValues(column_cells(column), subject, name_of(given))
     except InputError as error:
         raise type(error)(f"{subject}: {error}") from None
+
+
+def warn_if_misaligned(**arguments: Any) -> None:
+    """Warn if two pandas arguments have the same row labels in different orders. Rows match by position."""
+    indexes = [
+        (name, part.index)
+        for name, given in arguments.items()
+        for part in (given.values() if isinstance(given, Mapping) else [given])
+        if hasattr(getattr(part, "index", None), "equals")
+    ]
+    for name, index in indexes[1:]:
+        first_name, first = indexes[0]
+        if len(index) == len(first) and not index.equals(first) and index.isin(first).all():
+            subject = f"The columns of {name}" if name == first_name else f"{first_name} and {name}"
+            warn(
+                f"{subject} have the same index in different orders. Rows are matched by position, not by "
+                "index: if the index is what pairs them, reorder one with .loc first."
+            )
+            return
 
 
 def name_of(column: Any) -> str | None:

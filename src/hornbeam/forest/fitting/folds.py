@@ -10,6 +10,7 @@ from hornbeam.errors import InputError
 from hornbeam.forest.families.scoring.held_out import Split
 from hornbeam.forest.fitting.defaults import Folds
 from hornbeam.forest.fitting.training import Training
+from hornbeam.forest.posterior.times import time_feature
 from hornbeam.table.columns import MIN_ROWS
 from hornbeam.table.folds import neighbours_are_alike, split_counts
 
@@ -84,8 +85,9 @@ def harder_designs(training: Training, rng: np.random.Generator) -> list[Design]
     if training.groups is not None or training.order is not None or training.n_rows < Folds.n_runs * 2:
         return []
     designs = []
-    if (dated := training.binner.time_features) and len(np.unique(training.features.codes[dated[0]])) > 2:
-        designs.append(Design("latest", _latest(training.features.codes[dated[0]], None, rng)))
+    dated = time_feature(training.binner)
+    if dated is not None and len(np.unique(training.features.codes[dated])) > 2:
+        designs.append(Design("latest", _latest(training.features.codes[dated], None, rng)))
     if neighbours_are_alike(_centred_ranks(training.target.y[: Folds.max_held_out * Folds.n_folds])):
         fold_of = _deal(
             training, np.arange(training.n_rows), math.ceil(training.n_rows / Folds.n_runs), Folds.n_folds

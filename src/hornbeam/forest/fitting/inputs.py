@@ -13,7 +13,14 @@ from hornbeam.errors import InputError, warn
 from hornbeam.files import FilePath, read_head
 from hornbeam.table.columns import Table, learn_table
 from hornbeam.table.labels import blank_rows
-from hornbeam.table.row_values import RowValues, as_column, column_and_value, row_values
+from hornbeam.table.row_values import (
+    RowValues,
+    as_column,
+    column_and_value,
+    read_weights,
+    row_values,
+    warn_if_misaligned,
+)
 from hornbeam.table.sources import Labels, Source, open_source
 from hornbeam.tablefile.given import is_path, open_table
 from hornbeam.tablefile.options import ReadOptions
@@ -61,6 +68,7 @@ def gather_inputs(
     categorical_features: Any = None,
     *,
     target_name: str | None = None,
+    weights_are_counts: bool = False,
     is_effect: bool = False,
     **others: Any,
 ) -> Inputs:
@@ -71,6 +79,7 @@ def gather_inputs(
     source = open_training_table(X, others.get("groups"))
     if y is None:
         raise InputError("A forest requires y to be passed, but the target y is None.")
+    warn_if_misaligned(X=X, y=y, **{_SUBJECTS.get(role, role): given for role, given in others.items()})
     values: dict[str, RowValues] = {}
     named: dict[str, str | None] = {}
     for role, given in {"target": y, **others}.items():
@@ -99,14 +108,20 @@ def gather_inputs(
         if not is_effect:
             raise values["target"].refusal("has no other column to be predicted from.")
         source = open_source({NO_COLUMN: np.zeros(source.n_rows)})
-    return Inputs(source, _typed_columns(source, values, categorical_features), values, named, y, is_kept)
+    mean_copies = read_weights(values["weight"]).mean() if weights_are_counts and "weight" in values else 1.0
+    table = _typed_columns(source, values, categorical_features, mean_copies)
+    return Inputs(source, table, values, named, y, is_kept)
 
 
-def _typed_columns(source: Source, values: Mapping[str, RowValues], categorical_features: Any) -> Table:
+def _typed_columns(
+    source: Source, values: Mapping[str, RowValues], categorical_features: Any, mean_copies: float
+) -> Table:
     """Learn the columns' types. One that was also passed as the groups, event or treatment is left out."""
     names = {role: own.name for role, own in values.items() if source.named and own.name in source.positions}
     repeated = [str(name) for role, name in names.items() if role in ("groups", "event", "treatment")]
-    table = learn_table(source, categorical_features=categorical_features, exclude=repeated)
+    table = learn_table(
+        source, categorical_features=categorical_features, exclude=repeated, mean_copies=mean_copies
+    )
     if any(column.name == names.get("target") for column in table.schema.columns):
         warn(
             f"X has a column {names['target']!r}, which is also the name of y. If it is the target, drop it."

@@ -74,7 +74,14 @@ class ForestModel(Specification):
             message = "A column-vector y was passed when a 1d array was expected. It is used as one."
             warnings.warn(message, self._column_vector_warning, stacklevel=3)
             y = y[:, 0]
-        return gather_inputs(X, y, self.categorical_features, target_name=name, **others)
+        return gather_inputs(
+            X,
+            y,
+            self.categorical_features,
+            target_name=name,
+            weights_are_counts=self.weights == "counts",
+            **others,
+        )
 
     def _keep(self, inputs: Inputs, fit: Fit) -> Self:
         self._adopt(fit.posterior, fit.attributes)

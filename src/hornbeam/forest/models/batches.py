@@ -12,12 +12,12 @@ from hornbeam.errors import InputError, warn
 from hornbeam.files import FilePath, display_name
 from hornbeam.forest.families.base import OutputRequest
 from hornbeam.forest.inspection.attribution import Attributor, main_reasons
+from hornbeam.forest.models.strangers import warn_of_late_dates
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.progress import progress
 from hornbeam.table.columns import Column
 from hornbeam.table.row_values import RowValues, read_exposures
 from hornbeam.table.sources import column_cells
-from hornbeam.table.strangers import warn_of_late_dates
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.reading import Batch, read_batches
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.errors import InputError
+from hornbeam.forest.models.strangers import warn_of_late_dates, warn_of_unseen_levels
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
-from hornbeam.table.row_values import read_exposures, row_values
+from hornbeam.table.row_values import read_exposures, row_values, warn_if_misaligned
 from hornbeam.table.sources import open_source, record_or
-from hornbeam.table.strangers import warn_of_late_dates, warn_of_unseen_levels
 from hornbeam.tablefile.given import is_path
 from hornbeam.tablefile.options import ReadOptions
 
@@ -46,6 +46,7 @@ def read_new_rows(
     was_tested_by_groups = posterior.held_out is not None and posterior.held_out.split == "groups"
     if groups is not None and intercepts is None and not was_tested_by_groups:
         raise InputError("This model has no groups, so it cannot predict with them.")
+    warn_if_misaligned(X=X, groups=groups, exposure=exposure)
     if is_path(X):
         X, groups, exposure = _read_file(posterior, X, groups, exposure)
     source = open_source(record_or(X, input_names))

@@ -4,6 +4,7 @@ import numpy as np
 
 from hornbeam.display import format_percent
 from hornbeam.errors import warn
+from hornbeam.forest.posterior.times import time_feature
 from hornbeam.table.binning import Binner
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
@@ -35,7 +36,7 @@ def warn_of_unseen_levels(binner: Binner, table: Table, rows: Binned, code_share
 
 def warn_of_late_dates(binner: Binner, table: Table, rows: Binned) -> None:
     """Warn if the latest of the time features goes far beyond the fitted rows."""
-    for index in binner.time_features[:1]:
+    if (index := time_feature(binner)) is not None:
         feature = binner.features[index]
         if rows.codes[index].max(initial=0) == feature.n_bins - 1:
             first, last = feature.bin_middles()[[0, -1]]
