@@ -31,6 +31,13 @@ def test_every_version_has_a_model_of_each_estimator(version):
 )
 def test_a_released_model_opens_whole(path):
     model, expected = hb.load(path), json.loads(path.with_suffix(".json").read_text())
+    if classes := expected["facts"]["classes"]:
+        # An earlier release listed ordered classes from the lowest, so the answers are compared by label.
+        for name in ("mean", "draws", "interval"):
+            expected["answers"][name] = np.take(expected["answers"][name], np.argsort(classes), axis=1)
+        expected["facts"]["classes"] = sorted(classes)
+        order = None if model.class_order_ is None else model.class_order_.tolist()
+        assert order == (["low", "middle", "high"] if path.stem == "ordinal" else None)
     held = facts(model)
     assert {name: held[name] for name in expected["facts"]} == expected["facts"]
     found = answers(model)

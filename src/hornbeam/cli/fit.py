@@ -27,7 +27,15 @@ def fit(
     context: typer.Context,
     table_file: options.TableFile,
     *,
-    target: Annotated[str, Option("--target", "-t", metavar="COLUMN", help="The column to predict.")],
+    target: Annotated[
+        str,
+        Option(
+            "--target",
+            "-t",
+            metavar="COLUMN",
+            help="The column to predict. COLUMN=VALUE names the class that reasons and --monotone are about.",
+        ),
+    ],
     output: options.ModelOutput = None,
     kind: Annotated[
         Literal["auto", "regression", "classification", "ordinal"],
@@ -122,6 +130,7 @@ def fit(
         "n_burn": burn,
         "n_chains": chains,
         "ordered": column.order(classes or ()) if task == "ordinal" else None,
+        "positive": column.positive,
         "categorical_features": [source.find(name) for name in categorical] if categorical else None,
         "monotone": _directions(monotone, source) if monotone else None,
     }
@@ -146,7 +155,7 @@ def fit(
 
     model: Any = MODELS[estimator](**_given(settings), weights=weights, n_jobs=jobs, random_state=seed)
     with on_cluster(scheduler):
-        model.fit(source, target, order=order, **by_row)
+        model.fit(source, column.name, order=order, **by_row)
     if output is not None:
         save_model(model, output, group)
     summary = model.summary(level=level)

@@ -7,7 +7,14 @@ import numpy as np
 
 from hornbeam.display import counted
 from hornbeam.errors import InputError
-from hornbeam.forest.fitting.targets import UnmarkedError, class_order, read_events, two_values, value_named
+from hornbeam.forest.fitting.targets import (
+    UnmarkedError,
+    class_order,
+    read_events,
+    rows_with_value,
+    two_values,
+    value_named,
+)
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows
 from hornbeam.table.row_values import RowValues, column_and_value, row_values
@@ -20,11 +27,13 @@ _MANY_CLASSES = 20
 
 
 class TargetColumn:
-    """The target of `fit`, without its blanks."""
+    """The target of `fit`, without its blanks. It is named as COLUMN, or with a class as COLUMN=VALUE."""
 
-    def __init__(self, source: Source, name: str) -> None:
+    def __init__(self, source: Source, text: str) -> None:
+        name, value = column_and_value(text, source.names)
         self._source, self._values = source, _present(source, name, "The target")
         self.name, cells = source.find(name), self._values.cells
+        self.positive = None if value is None else rows_with_value(self._values, value)[1]
         self._kind: str = "text" if isinstance(cells, Labels) else cells.kind
         if isinstance(cells, Labels):
             self._distinct: Any = sorted_levels(cells)
@@ -37,6 +46,8 @@ class TargetColumn:
         n_values, held = len(self._distinct), f"{self._kind}s"
         if self._kind in ("text", "boolean"):
             held = f"values such as {self._distinct[0]!r}"
+        if self.positive is not None and asked in ("regression", "survival"):
+            raise InputError(f"--target names the class {self.positive!r}, but {asked} has no classes.")
         if asked == "survival":
             if self._kind not in ("number", "duration"):
                 raise self._values.refusal(f"holds {held}, but --event needs durations.")
@@ -47,11 +58,12 @@ class TargetColumn:
             raise self._values.refusal(f"holds {held}, but regression needs numbers.")
         if asked != "auto":
             return asked
-        if self._kind == "number" and n_values != 2:
+        if self._kind == "number" and n_values != 2 and self.positive is None:
             return "regression"
         if n_values > max(_MANY_CLASSES, len(self._values) / 2):
             raise self._values.refusal(
-                f"is text with {n_values:,} values in {counted(len(self._values), 'row')}. "
+                f"is {'text' if self._kind == 'text' else 'numeric'} with {n_values:,} values "
+                f"in {counted(len(self._values), 'row')}. "
                 "If they really are classes, add --task classification."
             )
         return "classification"

@@ -69,8 +69,8 @@ def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | No
 def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Draw how often things happen against how probable the model says they are.
 
-    For two classes that is the second class, for more the most probable class, and for a regressor
-    that the outcome falls inside an interval.
+    That is the positive class, which of two is by default the second, or else the most probable class. For a
+    regressor it is that the outcome falls inside an interval.
 
     Args:
         model: A fitted regressor or classifier.
@@ -88,9 +88,7 @@ def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     if _check_predictor(model) == "classification":
         probabilities = model.predict_proba(X)
         observed = model._outcomes(y, _at_least_one(len(probabilities)))
-        return _draw_class_calibration(
-            observed, probabilities, model.classes_, target=target_name(model), ax=ax
-        )
+        return _draw_class_calibration(model, observed, probabilities, ax)
     intervals = [model.predict_interval(X, level=level).T for level in _LEVELS]
     values = _observed_numbers(y, len(intervals[0].T))
     proportions = [
@@ -100,24 +98,25 @@ def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _draw_class_calibration(
-    observed: np.ndarray, probabilities: np.ndarray, classes: np.ndarray, *, target: str, ax: Axes | None
+    model: Any, observed: np.ndarray, probabilities: np.ndarray, ax: Axes | None
 ) -> Axes:
-    """`observed` holds indices into `classes`. Bins hold about equal numbers of rows, and never part ties."""
-    if len(classes) == 2:
-        stated, happened = probabilities[:, 1], observed == 1
+    """`observed` holds places among the classes. Bins hold about equally many rows, and never part ties."""
+    if (focus := model._posterior.family.focus) is not None:
+        stated, happened = probabilities[:, focus], observed == focus
     else:
         stated, happened = probabilities.max(axis=1), observed == probabilities.argmax(axis=1)
     n_bins = np.clip(len(stated) // _ROWS_PER_BIN, 1, _MAX_BINS)
     bins = np.searchsorted(np.quantile(stated, np.arange(1, n_bins) / n_bins), stated)
     members = [bins == each for each in np.unique(bins)]
     proportions = [Proportion(int(happened[rows].sum()), int(rows.sum())) for rows in members]
-    labels = reliability_labels(classes, target)
+    labels = reliability_labels(model)
     return _draw_reliability(ax, [stated[rows].mean() for rows in members], proportions, labels)
 
 
-def reliability_labels(classes: np.ndarray, target: str) -> tuple[str, str]:
-    if len(classes) == 2:
-        return f"predicted probability that {target} is {classes[1]}", "how often it happened"
+def reliability_labels(model: Any) -> tuple[str, str]:
+    if (family := model._posterior.family).focus is not None:
+        label = family.classes[family.focus]
+        return f"predicted probability that {target_name(model)} is {label}", "how often it happened"
     return "probability of the predicted class", "how often it was right"
 
 

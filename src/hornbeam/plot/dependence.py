@@ -39,8 +39,9 @@ def partial_dependence(
 ) -> Axes:
     """Draw the average prediction as one column is set to each value, with its posterior interval.
 
-    A classifier's probabilities are drawn for the second of two classes, or else for the six classes that
-    vary most. Of a category, at most 16 levels are drawn. A pair gives a map or a few curves.
+    A classifier's probabilities are drawn for its positive class, which of two is by default the second, or
+    else for the six classes that vary most. Of a category, at most 16 levels are drawn. A pair gives a map or
+    a few curves.
 
     Args:
         model: A fitted forest.
@@ -75,8 +76,9 @@ def draw_dependence(
     )
     if found.classes is None:
         outputs, label = {"average": 0}, quantity
-    elif len(found.classes) == 2:
-        outputs, label = {"average": 1}, f"probability that {quantity} is {found.classes[1]}"
+    elif found.positive is not None:
+        outputs = {"average": found.positive}
+        label = f"probability that {quantity} is {found.classes[found.positive]}"
     else:
         varying = np.sort(np.argsort(-np.ptp(mean, axis=0))[: len(canvas.PALETTE)])
         outputs, label = {str(found.classes[output]): output for output in varying}, "probability"
@@ -151,7 +153,7 @@ def draw_pair(found: "PairDependence", *, quantity: str, ax: Axes | None) -> Axe
     """Draw a curve for each of a category's few levels, with its interval, or else a map of the means."""
     bands, label = np.stack([found.mean, found.low, found.high]), quantity
     if found.classes is not None:
-        output = 1 if len(found.classes) == 2 else int(np.ptp(found.mean, axis=(0, 1)).argmax())
+        output = int(np.ptp(found.mean, axis=(0, 1)).argmax()) if found.positive is None else found.positive
         bands, label = bands[..., output], f"probability that {quantity} is {found.classes[output]}"
     value_ticks = canvas.number_ticks if found.classes is None else canvas.percent_ticks
     # Any category runs down the page, or is the one with the curves.

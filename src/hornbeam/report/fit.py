@@ -71,7 +71,7 @@ def _accuracy(held_out: HeldOut, model: Any) -> list[Picture]:
         )
         draw = partial(draw_binned_outcomes, bins, labels=labels, are_shares=True)
         return [Picture("How often the event happened, against its predicted probability", draw)]
-    draw = partial(draw_binned_rates, bins, reliability_labels(model.classes_, target))
+    draw = partial(draw_binned_rates, bins, reliability_labels(model))
     return [Picture("How often things happened, against their predicted probability", draw)]
 
 

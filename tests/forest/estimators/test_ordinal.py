@@ -26,8 +26,9 @@ def test_a_declared_order_is_kept_and_gives_the_true_chances(estimator, declared
     X, y, chances = graded(1500)
     estimator(n_draws=20, calibrate=False, random_state=0).fit(X, declared(y)).save(tmp_path / "m.hbm")
     model = hb.load(tmp_path / "m.hbm")
-    assert model.classes_.tolist() == ORDER and model.family_ == "ordinal"
-    assert np.abs(model.predict_proba(X) - chances).mean() < 0.045
+    assert model.classes_.tolist() == sorted(ORDER) and model.family_ == "ordinal"
+    assert model.class_order_.tolist() == ORDER
+    assert np.abs(model.predict_proba(X) - chances[:, np.argsort(ORDER)]).mean() < 0.045
     assert model.predict([[-3, 0], [3, 0]]).tolist() == ["low", "extreme"]
 
 
@@ -36,7 +37,7 @@ def test_a_column_that_favours_both_ends_makes_validation_drop_the_link():
     x = rng.random((900, 1))
     y = np.where(x[:, 0] < 0.5, "middle", rng.choice(["low", "high"], 900))
     model = hb.XBARTClassifier(ordered=ORDER, random_state=0).fit(x, y)
-    assert model.classes_.tolist() == ORDER[:3] and model.family_ == "categorical"
+    assert model.classes_.tolist() == sorted(ORDER[:3]) and model.family_ == "categorical"
     assert model.held_out_.scores["ranked_probability_score"] == pytest.approx(0.125, abs=0.02)
 
 

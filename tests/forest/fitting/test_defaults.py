@@ -172,8 +172,8 @@ def test_a_model_file_withholds_the_label_of_a_class_of_one_row(rng, tmp_path):
     with pytest.warns(hb.HornbeamWarning, match="withholds the label of 1 class"):
         model.save(path := tmp_path / "model.hbm")
     assert b"kuru" not in path.read_bytes() and model.classes_[2] == "kuru"
-    assert hb.load(path).classes_.tolist() == ["cold", "flu", "(rare 1)"]
-    assert np.array_equal(hb.load(path).predict_proba(X), model.predict_proba(X))
+    assert hb.load(path).classes_.tolist() == ["(rare 1)", "cold", "flu"]
+    assert np.allclose(hb.load(path).predict_proba(X), model.predict_proba(X)[:, [2, 0, 1]], rtol=1e-12)
 
 
 def test_the_order_of_the_classes_withholds_it_too(rng, tmp_path):

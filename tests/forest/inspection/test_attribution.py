@@ -123,7 +123,9 @@ def test_reasons_are_the_largest_values_of_the_predicted_class(family):
         assert reasons.data[row].tolist() == [cells[name] for name in reasons.columns[row]]
         positions = [fit.X.columns.index(name) for name in reasons.columns[row]]
         np.testing.assert_allclose(reasons.effects[row], values[row, positions], atol=1e-6)
-    assert reasons.to_frame().columns == ["reason_1", "effect_1", "reason_2", "effect_2"]
+    assert reasons.to_frame().columns[:4] == ["reason_1", "effect_1", "reason_2", "effect_2"]
+    if family == "categorical":
+        assert reasons.to_frame()["toward"].to_list() == fit.model.predict(fit.X).tolist()
     assert fit.model.reasons(fit.X, k=99).effects.shape == (60, 4)
 
 

@@ -108,9 +108,11 @@ def test_a_generator_as_the_seed_does_not_stop_saving(path):
         np.array(["no", "yes"]),
         np.array([b"no", b"\xff"]),
         np.array(["2020-01-01", "2021-01-01"], "datetime64[ns]"),
-        np.array(["a", 1], object),
-        np.array([dt.date(2020, 1, 1), dt.datetime(2020, 1, 1, 5, tzinfo=dt.UTC)]),
-        np.array([Decimal("0.10"), dt.timedelta(1, 2, 3)]),
+        np.array(["a", "b"], object),
+        np.array([dt.date(2020, 1, 1), dt.date(2020, 1, 2)]),
+        np.array([dt.datetime(2020, 1, 1, hour, tzinfo=dt.UTC) for hour in (4, 5)]),
+        np.array([Decimal("0.10"), Decimal(2)]),
+        np.array([dt.timedelta(0), dt.timedelta(1, 2, 3)]),
     ],
     ids=repr,
 )
@@ -155,6 +157,7 @@ def test_the_file_is_plain_safetensors(path):
 def test_both_released_records_of_spelling_become_one():
     columns = [{"name": "a", "kind": "number", "spelling": [",", "€"]}, {"name": "b", "kind": "number"}]
     old = {"version": 2, "terms": {}, "intercepts": None, "binning": {"schema": {"columns": columns}}}
+    old["family"] = {"name": "normal"}
     new, _ = migrated(old | {"conventions": {"day": {"order": "day first", "blanks": "-9\nx"}}}, {})
     assert new["binning"]["schema"]["spellings"] == {
         "a": {"notation": ",", "unit": "€", "blanks": []},

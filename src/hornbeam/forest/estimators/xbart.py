@@ -77,12 +77,14 @@ class XBARTClassifier(ClassifierMixin, ForestEstimator, XBARTClassifierModel):
         sharpen: Raise the likelihood to a power where that lowers the held-out loss.
         ordered: Whether the classes have an order, or a list of them from the lowest. "auto" takes that of an
             ordered categorical or an Enum.
+        positive: The class that reasons, pictures and `monotone` are about. Of two classes, it is by default
+            the higher or the one that sorts last.
         class_weight: "balanced", or a dict by class. It multiplies the classes' odds.
         calibrate: Validate on held-out rows, to calibrate the probabilities and to give `held_out_`.
         linear: Add to the trees a slope for each number and an effect for each level, shrunk where useless.
             "auto" does, except on a table of very many columns where validation finds that few matter.
-        monotone: By column, 1 if the prediction must never fall as the column rises, or -1 if it must never
-            rise. It holds in every draw.
+        monotone: By column, 1 if the chance of the positive class, or of the highest, must never fall as the
+            column rises, or -1 if it must never rise. It holds in every draw.
         weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
             copies.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
@@ -92,7 +94,7 @@ class XBARTClassifier(ClassifierMixin, ForestEstimator, XBARTClassifierModel):
         verbose: Show a progress bar on a terminal.
 
     Attributes:
-        classes_: The labels: sorted, or in their own order.
+        classes_: The labels, sorted.
         n_trees_: The number of trees of f.
         n_features_in_: The number of columns given to `fit`.
         feature_names_in_: Their names, if they had any.

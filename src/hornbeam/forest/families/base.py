@@ -131,6 +131,16 @@ class Family(ABC, Generic[TargetT]):
         return None
 
     @property
+    def focus(self) -> int | None:
+        """The place of the class that reasons and pictures are about, if there is one such class."""
+        return None
+
+    @property
+    def subject(self) -> str | None:
+        """The class or classes that f is about, in words such as "bad"; None if it is about no class."""
+        return None
+
+    @property
     def scale(self) -> Scale:
         """The link: what f is of the expected outcome."""
         return "identity"

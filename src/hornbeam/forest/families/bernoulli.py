@@ -1,6 +1,7 @@
 """Two classes, with a logistic link and Polya-Gamma latent variables (Polson, Scott and Windle 2013)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import expit
@@ -19,7 +20,7 @@ _MIN_PRECISION = 1e-6  # for a weight of 1. A tiny weight's Polya-Gamma draw can
 
 @dataclass(frozen=True)
 class Bernoulli(ClassFamily):
-    """f is the log odds of `classes[1]`."""
+    """f is the log odds of one class: the positive one, or else the higher or the second."""
 
     name = "bernoulli"
 
@@ -28,18 +29,29 @@ class Bernoulli(ClassFamily):
         if len(self.classes) != 2:
             raise InputError("A Bernoulli outcome has two classes.")
 
+    @property
+    def focus(self) -> int:
+        return int(self.ranks.argmax()) if self.positive is None else self.positive
+
+    def with_sorted_classes(self) -> tuple[Self, np.ndarray]:
+        family, places = super().with_sorted_classes()
+        if places[family.focus] != self.focus:  # The class of f was the second, and is now the first.
+            family = replace(family, positive=0)
+        return family, places
+
     def likelihood(self, target: Target) -> "BernoulliLikelihood":
         return BernoulliLikelihood(target)
 
     def mean(self, f: PredictorDraws) -> np.ndarray:
         """Both classes' probabilities come from one exponential, and each keeps its digits near 0."""
         odds = np.minimum(f.predictor_draws()[:, 0], _MAX_LOG_ODDS)
-        first = np.exp(odds, out=odds) + 1
-        odds *= np.reciprocal(first, out=first)
-        return np.column_stack([first.mean(axis=1), odds.mean(axis=1)])
+        other = np.exp(odds, out=odds) + 1
+        odds *= np.reciprocal(other, out=other)
+        chances = [other.mean(axis=1), odds.mean(axis=1)]
+        return np.column_stack(chances if self.focus else chances[::-1])
 
     def mean_draws(self, f: PredictorDraws) -> np.ndarray:
-        logits = f.predictor_draws()
+        logits = f.predictor_draws() if self.focus else -f.predictor_draws()
         return expit(np.concatenate([-logits, logits], axis=1))
 
 

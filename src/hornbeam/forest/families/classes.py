@@ -1,7 +1,7 @@
 """What the families for class labels share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -24,19 +24,59 @@ _LEAST_CLASS_WEIGHT = 1e-30
 
 @dataclass(frozen=True)
 class ClassFamily(Family[ClassTarget]):
-    """A family whose outcome is a place among `classes`."""
+    """A family whose outcome is a place among `classes`.
+
+    During a fit, ordered classes run from the lowest, and of two classes the one that f is about is second.
+    A fitted model has them sorted.
+    """
 
     task = "classification"
 
     classes: np.ndarray
+    order: tuple[int, ...] | None = None  # the places of ordered classes, from the lowest
+    positive: int | None = None  # the place of the class that the user named as the one of interest
 
     def __post_init__(self) -> None:
         if not isinstance(self.classes, np.ndarray) or self.classes.ndim != 1 or len(self.classes) < 2:
             raise InputError("The classes must be an array of at least two labels.")
+        places = list(range(len(self.classes)))
+        if self.positive not in (None, *places) or sorted(self.order or places) != places:
+            raise InputError("The order of the classes, or the positive class, is malformed.")
 
     @property
     def class_labels(self) -> np.ndarray:
         return self.classes
+
+    @property
+    def from_lowest(self) -> list[int]:
+        """The classes' places in their order, if they have one. Outputs for people list them so."""
+        return list(self.order or range(len(self.classes)))
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """Each class's rank from the lowest. Without an order, that is its place."""
+        return np.argsort(self.from_lowest)
+
+    @property
+    def focus(self) -> int | None:
+        return self.positive
+
+    @property
+    def toward(self) -> int | None:
+        """The place of the class that reasons and `monotone` are about: the one that a higher f favours."""
+        return self.focus
+
+    @property
+    def subject(self) -> str | None:
+        return None if self.toward is None else str(self.classes[self.toward])
+
+    def with_sorted_classes(self) -> tuple[Self, np.ndarray]:
+        """The same family after sorting its classes, and the former place of each."""
+        places = np.argsort(self.classes, kind="stable")
+        moved = np.argsort(places).tolist()
+        order = self.order and tuple(moved[place] for place in self.order)
+        positive = None if self.positive is None else moved[self.positive]
+        return replace(self, classes=self.classes[places], order=order, positive=positive), places
 
     @property
     def scale(self) -> Scale:
@@ -87,7 +127,7 @@ class ClassFamily(Family[ClassTarget]):
         chances = self.mean(f)
         ends = None if request.level is None else self.mean_quantiles(f, interval_ends(request.level))
         columns = {"prediction": self.classes[chances.argmax(axis=1)]}
-        for place, label in enumerate(self.classes):
+        for place, label in zip(self.from_lowest, self.classes[self.from_lowest], strict=True):
             columns[f"p_{label}"] = chances[:, place]
             if ends is not None:
                 columns[f"low_{label}"], columns[f"high_{label}"] = ends[:, place].T

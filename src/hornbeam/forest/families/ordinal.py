@@ -38,10 +38,20 @@ class Ordinal(ClassFamily):
     def __post_init__(self) -> None:
         super().__post_init__()
         whole_number("anchor", self.anchor, least=0, most=len(self.classes) - 2)
+        if self.order is None:
+            object.__setattr__(self, "order", tuple(range(len(self.classes))))
 
     @property
     def parameters(self) -> tuple[str, ...]:
         return tuple(f"gap_{number}" for number in range(1, len(self.classes) - 1))
+
+    @property
+    def toward(self) -> int:
+        return int(self.ranks.argmax())
+
+    @property
+    def subject(self) -> str:
+        return f"higher, toward {self.classes[self.toward]}"
 
     def suited_to(self, target: Target) -> Self:
         """Anchor the middle cutpoint. A rare class's is vague, and the others would drift with it."""
@@ -63,7 +73,7 @@ class Ordinal(ClassFamily):
         chances[:, 1:-1] = -np.expm1(-gaps)
         chances[:, 1:] *= expit(logits)
         chances[:, :-1] *= expit(-logits)
-        return chances
+        return chances[:, self.ranks]
 
     def describe(self, parameters: Mapping[str, np.ndarray], n_trees: Mapping[str, int]) -> dict[str, str]:
         return {"family": "ordered classes: columns multiply the odds of a higher class"}

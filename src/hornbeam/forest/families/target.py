@@ -2,34 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from hornbeam.forest.families.working import UNWEIGHTED
+from hornbeam.table.columns import MIN_ROWS
+
+_MAX_COPIES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
     """Each row's outcome, with its weight and its exposure."""
 
-    row_fields: ClassVar[tuple[str, ...]] = (
-        "y",
-        "weight",
-        "exposure",
-    )  # the fields with a value for each row
+    # the fields with a value for each row
+    row_fields: ClassVar[tuple[str, ...]] = ("y", "weight", "exposure")
 
     y: np.ndarray  # float64; or int32, each row's place among the classes
     weight: np.ndarray | None = None  # float64, positive, on the log likelihood; None if all are 1
     exposure: np.ndarray | None = None  # float64, positive
+    is_counted: bool = False  # The weights are frequency weights: each counts copies of its row.
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """The rows of several parts of one target, in order."""
         columns = [part._columns() for part in parts]
-        return replace(
-            parts[0], **{name: np.concatenate([own[name] for own in columns]) for name in columns[0]}
-        )
+        whole: dict[str, Any] = {name: np.concatenate([own[name] for own in columns]) for name in columns[0]}
+        return replace(parts[0], **whole)
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, **{name: column[rows] for name, column in self._columns().items()})
@@ -43,6 +43,30 @@ class Target:
     def row_weights(self) -> np.ndarray:
         """A weight for every row, even where all are 1."""
         return np.ones(len(self.y)) if self.weight is None else self.weight
+
+    @property
+    def cases(self) -> np.ndarray:
+        """How many cases each row stands for."""
+        return self.row_weights if self.is_counted else np.ones(len(self.y))
+
+    @property
+    def effective_size(self) -> float:
+        """The number of cases, or under relative weights Kish's effective number."""
+        weight = self.row_weights
+        return float(weight.sum() if self.is_counted else weight.sum() ** 2 / np.square(weight).sum())
+
+    def copies(self) -> tuple[np.ndarray, Self]:
+        """Write counted rows out as copies, for code that counts rows. Also return the row of each copy.
+
+        Where the cases are very many, a row has fewer copies than cases, and they share its weight.
+        """
+        if not self.is_counted:
+            return np.arange(len(self.y)), self
+        cases = self.cases
+        n_copies = np.maximum(cases * min(1, _MAX_COPIES / cases.sum()), np.minimum(cases, MIN_ROWS))
+        n_copies = np.ceil(n_copies).astype(np.intp)
+        rows = np.repeat(np.arange(len(cases)), n_copies)
+        return rows, replace(self.take(rows), weight=(cases / n_copies)[rows])
 
     @property
     def kernel_weight(self) -> np.ndarray:
@@ -63,6 +87,7 @@ class ClassTarget(Target):
 
     classes: np.ndarray
     is_ordered: bool = False  # Three or more classes run from the lowest, whichever family fits them.
+    positive: int | None = None  # the place of the class that the user named as the one of interest
     class_weights: np.ndarray | None = None  # (classes,): factors on the classes' odds
 
     @property

@@ -43,6 +43,7 @@ class RegressorSpec(PredictorSpec):
 @dataclass(kw_only=True, eq=False, repr=False)
 class ClassifierSpec(PredictorSpec):
     ordered: Any = "auto"
+    positive: Any = None
     class_weight: Any = None
 
 

@@ -148,6 +148,7 @@ def shap_values(
         data=_cells(table),
         classes=posterior.classes if posterior.family.n_outputs > 1 else None,
         scale=posterior.family.scale,
+        _about=_about(posterior) if posterior.family.n_outputs == 1 else "",
     )
 
 
@@ -155,9 +156,15 @@ def main_reasons(attributor: Attributor, table: Table, *, k: int, n_jobs: int | 
     posterior = attributor.posterior
     names = np.array([column.name for column in table.schema.columns], object)
     rows, k = posterior.binner.transform(table, n_jobs=n_jobs), min(k, len(names))
-    explained = np.zeros(rows.n_rows, np.int64)
-    if posterior.family.n_outputs > 1:
+    family: Any = posterior.family
+    toward, explained = None, np.zeros(rows.n_rows, np.int64)
+    if family.n_outputs > 1 and family.focus is None:
         explained = posterior.predict(Forecast.mean, rows, n_jobs=n_jobs).argmax(axis=1)
+        toward = family.classes[explained]
+    elif posterior.classes is not None:
+        place = family.toward
+        explained[:] = place if family.n_outputs > 1 else 0
+        toward = family.classes[np.full(rows.n_rows, place)]
     found = np.empty((rows.n_rows, k, 2))
     for output in np.unique(explained).tolist():
         chosen = np.flatnonzero(explained == output)
@@ -174,7 +181,12 @@ def main_reasons(attributor: Attributor, table: Table, *, k: int, n_jobs: int | 
     order = found[:, :, 0].astype(np.intp)
     categories = frozenset(column.name for column in table.schema.columns if column.kind == "category")
     cells = np.take_along_axis(_cells(table), order, axis=1)
-    return Reasons(names[order], cells, found[:, :, 1], posterior.family.scale, categories)
+    return Reasons(names[order], cells, found[:, :, 1], family.scale, toward, _about(posterior), categories)
+
+
+def _about(posterior: Posterior) -> str:
+    subject = posterior.family.subject
+    return "" if subject is None else f" that {posterior.target_name or 'y'} is {subject}"
 
 
 def _cells(table: Table) -> np.ndarray:

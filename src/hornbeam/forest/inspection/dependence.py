@@ -68,6 +68,7 @@ def partial_dependence(
         individual_high=individual_high,
         rows=picks,
         classes=posterior.classes,
+        positive=posterior.family.focus,
     )
 
 
@@ -103,6 +104,7 @@ def pair_dependence(
         high=high,
         level=level,
         classes=posterior.classes,
+        positive=posterior.family.focus,
     )
 
 

@@ -126,6 +126,7 @@ class PartialDependence(_Result):
         individual_high: The high ends of their intervals: (rows, grid).
         rows: The positions in X of the rows used, or None without X.
         classes: The classes along the last axis, or None for a regressor.
+        positive: The place among them of the class that pictures show, or None.
     """
 
     _legend = DEPENDENCE_LEGEND
@@ -142,6 +143,7 @@ class PartialDependence(_Result):
     individual_high: np.ndarray
     rows: np.ndarray | None
     classes: np.ndarray | None
+    positive: int | None
 
     def _title(self) -> str:
         return f"Partial dependence on {self.column}, with {100 * self.level:g}% intervals"
@@ -167,6 +169,7 @@ class PairDependence(_Result):
         high: The high ends of those intervals.
         level: The probability of the intervals.
         classes: The classes along the last axis, or None for a regressor.
+        positive: The place among them of the class that pictures show, or None.
     """
 
     _legend = DEPENDENCE_LEGEND
@@ -179,6 +182,7 @@ class PairDependence(_Result):
     high: np.ndarray
     level: float
     classes: np.ndarray | None
+    positive: int | None
 
     def _title(self) -> str:
         return f"Partial dependence on {' and '.join(self.columns)}, with {100 * self.level:g}% intervals"
@@ -217,6 +221,7 @@ class ShapValues(_Result):
     data: np.ndarray
     classes: np.ndarray | None
     scale: Scale
+    _about: str  # the class whose log odds these are, as the end of a phrase
 
     def to_shap(self) -> "shap.Explanation":
         """A `shap.Explanation`, for the plots of the shap package."""
@@ -241,7 +246,8 @@ class ShapValues(_Result):
         intervals = "" if self.level is None else f", with {100 * self.level:g}% intervals"
         value = self.base_value
         base = "" if isinstance(value, np.ndarray) else f"; the base value is {format_number(value)}"
-        return f"SHAP values of {counted(len(self.values), 'row')}{_ON_SCALE[self.scale]}{intervals}{base}"
+        rows = counted(len(self.values), "row")
+        return f"SHAP values of {rows}{_ON_SCALE[self.scale]}{self._about}{intervals}{base}"
 
     def _columns(self) -> dict[str, Any]:
         axes: dict[str, Sequence[Any]] = {"row": range(len(self.values)), "column": self.columns}
@@ -256,28 +262,38 @@ class Reasons(_Result):
     """Each row's `k` largest SHAP values by size, largest first: the result of `reasons`.
 
     `to_frame` has a row for each row, with the columns reason_1 (in words), effect_1, reason_2 and so on.
-    On the log scale it has factor_1 too, by which the reason multiplies the prediction.
+    On the log scale it has factor_1 too, by which the reason multiplies the prediction. A classifier's ends
+    with the column toward.
 
     Attributes:
         columns: The names of the columns that they belong to: (rows, k).
         data: The row's cells in those columns, with None for a blank or an unseen level: (rows, k).
         effects: The SHAP values, on the scale of `predict_link`: (rows, k).
         scale: That scale: "identity", "log" or "log odds".
+        toward: For a classifier, the class that a positive effect makes likelier: (rows,). Otherwise None.
     """
 
     columns: np.ndarray
     data: np.ndarray
     effects: np.ndarray
     scale: Scale
+    toward: np.ndarray | None
+    _about: str
     _categories: frozenset[str]  # the columns in which None may also be an unseen level
 
     def _first_rows(self, n_rows: int) -> Self:
+        first = slice(n_rows)
+        toward = None if self.toward is None else self.toward[first]
         return replace(
-            self, columns=self.columns[:n_rows], data=self.data[:n_rows], effects=self.effects[:n_rows]
+            self,
+            columns=self.columns[first],
+            data=self.data[first],
+            effects=self.effects[first],
+            toward=toward,
         )
 
     def _title(self) -> str:
-        effects = "" if self.scale == "identity" else f", with effects{_ON_SCALE[self.scale]}"
+        effects = "" if self.scale == "identity" else f", with effects{_ON_SCALE[self.scale]}{self._about}"
         return f"Main reasons for {counted(len(self.effects), 'row')}{effects}"
 
     def _columns(self) -> dict[str, Any]:
@@ -287,7 +303,7 @@ class Reasons(_Result):
             columns[f"effect_{rank + 1}"] = self.effects[:, rank]
             if self.scale == "log":
                 columns[f"factor_{rank + 1}"] = np.exp(self.effects[:, rank])
-        return columns
+        return columns if self.toward is None else columns | {"toward": self.toward.tolist()}
 
     def _phrase(self, name: str, cell: Any) -> str:
         if cell is None:

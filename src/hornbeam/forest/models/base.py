@@ -84,7 +84,7 @@ class ForestModel(Specification):
         )
 
     def _keep(self, inputs: Inputs, fit: Fit) -> Self:
-        self._adopt(fit.posterior, fit.attributes)
+        self._adopt(fit.posterior.with_sorted_classes(), fit.attributes)
         self._n_rows, self._n_rows_dropped = inputs.source.n_rows, int(np.count_nonzero(~inputs.is_kept))
         if n_classes := fit.training.target.n_classes:
             sizes = fit.training.count_cases(fit.training.target.y, n_classes)

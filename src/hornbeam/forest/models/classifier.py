@@ -31,6 +31,12 @@ class ClassifierModel(PredictorModel, ClassifierSpec):
         inputs = self._inputs(X, y, weight=sample_weight, groups=groups, order=order)
         return self._keep(inputs, fit_classification(inputs, self))
 
+    @property
+    def class_order_(self) -> np.ndarray | None:
+        """Ordered classes, from the lowest to the highest. None if the classes have no order."""
+        family: Any = self._posterior.family
+        return None if family.order is None else family.classes[family.from_lowest]
+
     def predict(self, X: Any, *, groups: Any = None) -> np.ndarray:
         """Each row's most probable class: (rows,).
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from hornbeam.display import counted, format_number
 from hornbeam.document import Document, Section, TextTable, document_of
+from hornbeam.forest.families.base import Family
+from hornbeam.forest.families.classes import ClassFamily
 from hornbeam.forest.posterior import diagnostics
 from hornbeam.forest.posterior.model_file.contents import SavedModel
 
@@ -25,8 +27,11 @@ def describe(model: SavedModel) -> dict[str, str]:
         )
     if posterior.exposure_name is not None:
         facts["exposure"] = posterior.exposure_name
-    if posterior.classes is not None:
-        facts["classes"] = _listed(posterior.classes.tolist(), _MAX_NAMES_LISTED)
+    if isinstance(family := posterior.family, ClassFamily):
+        facts["classes"] = _listed(class_fields(family)["classes"], _MAX_NAMES_LISTED)
+        facts["classes"] += "" if family.order is None else ", from the lowest"
+        if family.toward is not None:
+            facts["reasons"] = f"are for the chance that {posterior.target_name or 'y'} is {family.subject}"
     facts["columns"] = _listed([column.name for column in posterior.binner.schema.columns], _MAX_NAMES_LISTED)
     facts["trees"] = f"{forest.n_trees:,}, with {forest.leaf_counts().mean():,.1f} leaves on average"
     if posterior.linear is not None:
@@ -70,7 +75,7 @@ def file_fields(model: Any) -> dict[str, Any]:
         "estimator": model._estimator,
         "family": posterior.family.name,
         "target": posterior.target_name,
-        "classes": posterior.classes,
+        **class_fields(posterior.family),
         "columns": [
             {"name": column.name, "type": column.kind, "levels": column.levels}
             for column in posterior.binner.schema.columns
@@ -80,6 +85,17 @@ def file_fields(model: Any) -> dict[str, Any]:
         "rhat": model.rhat_,
         "ess": model.ess_,
         "notes": list(model.summary().notes),
+    }
+
+
+def class_fields(family: Family) -> dict[str, Any]:
+    """A model's classes for JSON, in their order if they have one, and the class that it is about."""
+    if not isinstance(family, ClassFamily):
+        return {"classes": None, "positive": None}
+    labels = family.classes.tolist()
+    return {
+        "classes": [labels[place] for place in family.from_lowest],
+        "positive": None if family.focus is None else labels[family.focus],
     }
 
 

@@ -33,4 +33,7 @@ def relabelled(saved: SavedModel, names: Mapping[str, str]) -> SavedModel:
         parameters["class_weight"] = {names.get(label, label): weight for label, weight in weights.items()}
     if isinstance(order := parameters.get("ordered"), list | tuple | np.ndarray):
         parameters["ordered"] = [names.get(label, label) for label in order]
-    return saved._replace(posterior=replace(saved.posterior, family=family), parameters=parameters)
+    if parameters.get("positive") is not None and family.positive is not None:
+        parameters["positive"] = labels[family.positive]
+    posterior = replace(saved.posterior, family=family).with_sorted_classes()
+    return saved._replace(posterior=posterior, parameters=parameters)

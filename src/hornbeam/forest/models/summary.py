@@ -8,7 +8,7 @@ from hornbeam.display import counted
 from hornbeam.document import Document, Result, Section
 from hornbeam.forest.families.scoring.held_out import HeldOut, scores_section, verdict
 from hornbeam.forest.inspection.results import DEPENDENCE_LEGEND, IMPORTANCE_LEGEND
-from hornbeam.forest.models.description import model_section, outlier_notes, row_fields
+from hornbeam.forest.models.description import class_fields, model_section, outlier_notes, row_fields
 from hornbeam.forest.models.privacy import STAND_IN
 from hornbeam.rules.conditions import listed
 from hornbeam.table.columns import MIN_ROWS
@@ -63,7 +63,7 @@ class ModelSummary(Result):
             "estimator": model._estimator,
             "family": model.family_,
             "target": model.target_name_,
-            "classes": None if posterior.classes is None else posterior.classes.tolist(),
+            **class_fields(posterior.family),
             "columns": list(model.columns_),
             "n_groups": len(model.group_effects_),
             **row_fields(model),

@@ -7,6 +7,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from hornbeam.forest.families.base import Family, Of, OutputRequest
+from hornbeam.forest.families.classes import ClassFamily
 from hornbeam.forest.families.predictors import MEAN, VARIANCE, noise_sds
 from hornbeam.forest.families.scoring.held_out import HeldOut
 from hornbeam.forest.posterior.background import Background, count_background
@@ -85,6 +86,16 @@ class Posterior:
             offset=factor * self.offset + shift,
             parameters={name: factor * draws for name, draws in self.parameters.items()},
         )
+
+    def with_sorted_classes(self) -> Self:
+        """The same model with its classes sorted, as they must be. Each keeps its probability."""
+        if not isinstance(self.family, ClassFamily):
+            return self
+        family, places = self.family.with_sorted_classes()
+        if family.n_outputs == 1 or np.all(np.diff(places) == 1):
+            return replace(self, family=family)
+        terms = {name: term.with_outputs(places) for name, term in self.terms.items()}
+        return replace(self, family=family, terms=terms, offset=self.offset[places])
 
     def with_summary_of(self, rows: Binned, weight: np.ndarray | None, n_jobs: int | None) -> Self:
         """Add what inspection and diagnostics need of the training rows: a background and a trace of f."""

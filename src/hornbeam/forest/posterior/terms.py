@@ -3,7 +3,7 @@
 Every term has a `predictor` and a `scale`, and these methods. `evaluate` gives its draws at some rows as
 (rows, outputs, draws), before `scale`. `quick_mean` gives their mean, or None if there is no quicker way than
 through the draws. Both take the rows' group codes, which most terms ignore. `joined` appends other chains'
-draws.
+draws, and `with_outputs` reorders the outputs.
 """
 
 from collections.abc import Sequence
@@ -64,6 +64,9 @@ class ForestTerm:
             raise LimitError(f"The stored trees pass the limit of {MAX_ENTRIES:,} nodes. Keep fewer draws.")
         return replace(self, draws=join_chains(chains))
 
+    def with_outputs(self, places: np.ndarray) -> Self:
+        return replace(self, draws=self.draws._replace(values=self.draws.values.take(places, axis=1)))
+
     def plus(self, other: Self, sign: int = 1) -> Self:
         """The sum or the difference of two forests, as one forest that has the trees of both."""
         return replace(
@@ -102,6 +105,9 @@ class LinearTerm:
 
     def joined(self, others: Sequence[Self]) -> Self:
         return replace(self, coefficients=np.dstack([term.coefficients for term in (self, *others)]))
+
+    def with_outputs(self, places: np.ndarray) -> Self:
+        return replace(self, coefficients=self.coefficients.take(places, axis=1))
 
     def plus(self, other: Self, sign: int = 1) -> Self:
         """The sum or the difference of two terms, whose bases must agree wherever both use a feature."""
@@ -180,6 +186,9 @@ class InterceptsTerm:
             effects=np.dstack([chain.effects for chain in chains]),
             sd=np.concatenate([chain.sd for chain in chains]),
         )
+
+    def with_outputs(self, places: np.ndarray) -> Self:
+        return replace(self, effects=self.effects.take(places, axis=1))
 
     def _of_new(self, codes: np.ndarray) -> np.ndarray:
         """New groups' effects: evenly spread normal scores, in an order that each group's code decides."""

@@ -111,6 +111,7 @@ def read_model(path: FilePath) -> SavedModel:
         _validate_posterior(posterior)
         require(posterior.family.task == _TASKS[estimator], f"its family does not suit a {estimator}")
         _validate_background(posterior)
+        posterior = posterior.with_sorted_classes()
         parameters, attributes = (_readable(description[part]) for part in ("parameters", "attributes"))
         return SavedModel(estimator, parameters, attributes, dict(decode(description["metadata"])), posterior)
     except InputError as error:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.forest.posterior.model_file.tagged import decode, encode
 from hornbeam.forest.posterior.validate import require
 
 
@@ -30,10 +31,26 @@ def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
         terms["known_groups"] = terms.pop("known_groups") | {"kind": "known_groups", "predictor": "mean"}
     return old | {
         "terms": terms,
+        "family": old["family"] | _class_order(old),
         "group_name": intercepts.get("name"),
         "family_for_new_groups": intercepts.get("family_for_new"),
         "binning": old["binning"] | {"schema": old["binning"]["schema"] | {"spellings": _spellings(old)}},
     }
+
+
+def _class_order(old: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 had no field for an order. It listed ordered classes from the lowest, and sorted others."""
+    if "classes" not in old["family"]:
+        return {}
+    classes, held_out = decode(old["family"]["classes"]), decode(old["held_out"])
+    named = classes[[not str(label).startswith("(rare ") for label in classes]]  # A stand-in kept its place.
+    is_ordered = (
+        old["family"]["name"] == "ordinal"
+        or old["parameters"].get("ordered", "auto") not in ("auto", False)
+        or (held_out is not None and "ranked_probability_score" in held_out["scores"])
+        or np.any(named[1:] < named[:-1])
+    )
+    return {"order": encode(tuple(range(len(classes))))} if is_ordered else {}
 
 
 def _spellings(old: dict[str, Any]) -> dict[str, dict[str, Any]]:
