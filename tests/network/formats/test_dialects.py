@@ -98,3 +98,13 @@ def test_xdsl_keeps_any_script_and_the_marks_and_warns_of_what_genie_refuses(tmp
     back = hb.read_network(tmp_path / "a.xdsl")
     assert len(caught) == 1 and back.states == hb.Network(nodes).states
     assert [(node.ranked, node.mandatory) for node in back.nodes] == [(False, True), (False, False)]
+
+
+@pytest.mark.filterwarnings("ignore:XDSL needs")
+def test_genies_serial_codes_are_not_shown_and_real_labels_are(tmp_path):
+    states = '<state id="Absent" label="F5"/><state id="Present" label="F6"/><state id="x" label="Not sure"/>'
+    network = parse_network("a", xdsl(f'<cpt id="t">{states}<probabilities>.5 .3 .2</probabilities></cpt>'))
+    assert "Absent 50.0%,  Present 30.0%,  Not sure 20.0%" in str(hb.posteriors(network))
+    own = hb.Node("stage", ["0 to 5", "mild"], [0.5, 0.5], state_labels=[None, "F1"])
+    hb.write_network(hb.Network([own]), tmp_path / "own.xdsl")
+    assert "0 to 5 50.0%,  F1 50.0%" in str(hb.posteriors(hb.read_network(tmp_path / "own.xdsl")))

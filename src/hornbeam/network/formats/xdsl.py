@@ -19,6 +19,7 @@ _DECISION_NODES = ("decision", "utility", "mau", "maux")
 _OTHER_NODES = {"noisyadder": "noisy-adder"}
 _NEWEST_AGRUM_TESTED = (3, 3, 1)  # The versions 1.17.2 and 2.2.1 were tested too.
 _MAX_WORDS_IN_A_NAME = 20
+_SERIAL_CODE = re.compile(r"F\d+")  # GeNIe numbers the states of a diagnostic model so, in their `label`.
 
 
 def read(source: str, content: str, parent_order: str | None = None) -> Network:
@@ -32,7 +33,7 @@ def read(source: str, content: str, parent_order: str | None = None) -> Network:
     draft.name = about.get("name") or root.attributes.get("id", "")
     for element in elements:
         if element.tag in _CHANCE_NODES:
-            _declare(element, drawn.get(_id(element)), draft)
+            _declare(element, drawn.get(_id(element)), draft, is_own=about.get("app") == "Hornbeam")
         else:
             draft.leave_out(_id(element), "decision" if element.tag == "decision" else "utility")
     elements = [element for element in elements if element.tag in _CHANCE_NODES]
@@ -99,7 +100,7 @@ def _id(element: Element) -> str:
     return element.attributes["id"].strip()
 
 
-def _declare(element: Element, drawn: Element | None, draft: Draft) -> None:
+def _declare(element: Element, drawn: Element | None, draft: Draft, *, is_own: bool) -> None:
     name, states = _id(element), element.all("state")
     properties = {item.attributes.get("id"): str(item) for item in element.all("property")}
     labels = [drawn.text_of("name") if drawn else "", properties.get("KI_LONGNAME")]
@@ -111,6 +112,8 @@ def _declare(element: Element, drawn: Element | None, draft: Draft) -> None:
     ids = [state.attributes.get("id", "").strip() for state in states]
     names = [each or f"State{i}" for i, each in enumerate(ids)] or values
     state_labels = [state.attributes.get("label") for state in states]
+    if not is_own:
+        state_labels = [None if _SERIAL_CODE.fullmatch(label or "") else label for label in state_labels]
     if len(values) == len(ids) and not any(ids):
         state_labels = [label or value for label, value in zip(state_labels, values, strict=True)]
 
