@@ -56,7 +56,8 @@ def test_python_the_command_and_a_table_give_one_answer(cli, evidence):
     assert expected.items() <= one.json.items()
     assert expected.items() <= cli("explain circuit.xdsl --cases case.csv --json").json["cases"][0].items()
     row = cli("explain circuit.xdsl --cases case.csv").frame.row(0, named=True)
-    assert (row["explanation"], row["basis"]) == (expected["explanations"][0]["in_words"], expected["basis"])
+    assert row["explanation"] == (expected["answer"] and expected["answer"]["in_words"])
+    assert (row["basis"], row["no_fault"]) == (expected["basis"], pytest.approx(expected["no_fault"]))
 
 
 def test_the_papers_problem_can_be_asked_for(cli):
@@ -64,7 +65,7 @@ def test_the_papers_problem_can_be_asked_for(cli):
     assert cli(line).json["explanations"][0]["assignment"] == {"lung": "no"}
     assert cli(line, "--skip-implied").json["explanations"][0]["infinite"] is False
     assert cli("explain asia.bif -e either=no --json").json["unconstrained"]["assignment"] == {"lung": "no"}
-    assert "most relevant explanation is lung=no" in cli("explain asia.bif -e either=no").out
+    assert "lung=no" not in cli("explain asia.bif -e either=no").out
 
 
 def test_tests_can_be_limited_and_priced(cli):

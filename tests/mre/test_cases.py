@@ -179,7 +179,8 @@ def test_wide_rows_are_not_all_read_ahead_to_count_them():
 def test_results_as_a_frame_as_json_and_as_text():
     results = hb.explain_cases(ASIA, CASES, identifiers="id", targets=["lung", "bronc"], max_size=1)
     frame = results.to_frame()
-    assert frame["explanation"].to_list() == ["bronc=yes", "lung=yes", None, None, None, "bronc=yes"]
+    assert frame["explanation"].to_list() == ["bronc=yes", None, None, None, None, "bronc=yes"]
+    assert frame["if_something_is_wrong"].to_list() == [None, "lung=yes", None, None, None, None]
     assert frame["bayes_factor"][0] == pytest.approx(6.1391, abs=5e-5)
     assert frame["alternatives"][0] == "lung=yes (1.968)"
     assert frame["error"].is_null().to_list() == [True, True, False, False, True, True]

@@ -16,7 +16,7 @@ def unusual_states(network, joint, targets):
     states = {}
     for name in targets:
         prior = {state: joint.prior[joint.where({name: state})].sum() for state in network.states[name]}
-        states[name] = [state for state in prior if state != max(prior, key=prior.get)]
+        states[name] = [state for state in prior if prior[state] <= 0.5]
     return states
 
 
@@ -34,7 +34,7 @@ def test_the_default_equals_brute_force(is_listed, request, arithmetic):
         joint, found = Joint(network, evidence), hb.explain(network, evidence, targets=targets)
         faults = unusual_states(network, joint, targets)
         singles = {x: factor for x, factor in joint.factors(faults, max_size=1).items() if factor > 1 + 1e-9}
-        assert found.optimal and found.basis == ("unusual" if singles else "all")
+        assert found.optimal and found.basis == "unusual"
         assert {(each.variable, each.state) for each in found.suspects} == {
             (name, state) for name, states in faults.items() for state in states
         }
@@ -49,22 +49,17 @@ def test_the_default_equals_brute_force(is_listed, request, arithmetic):
             kinds.add("certain")
             assert found.best.infinite and frozenset(found.best.assignment.items()) in singles
             continue
-        if not singles:
-            faults = {name: network.states[name] for name in targets if name not in found.implied}
-            singles = {
-                x: factor for x, factor in joint.factors(faults, max_size=1).items() if factor > 1 + 1e-9
-            }
         telling = [x for x, factor in singles.items() if factor >= 1.2 and posterior(joint, x) >= 0.1]
         floor = min(PLAUSIBLE, max((posterior(joint, x) for x in telling or singles), default=1))
         best = max([1, *joint.factors(faults, min_posterior=floor * (1 - 1e-12)).values()])
         assert (found.best.bayes_factor if found else 1) == pytest.approx(best, rel=2e-9)
         assert found.min_posterior == pytest.approx(floor)
-        kinds |= {found.basis, "lowered" if floor < PLAUSIBLE else "kept"}
+        kinds |= {"some" if found else "none", "lowered" if floor < PLAUSIBLE else "kept"}
         for each in found:
             assert each.bayes_factor == pytest.approx(joint.factor(each.assignment), rel=1e-9)
             assert not any(each.assignment.items() < other.assignment.items() for other in found)
             kinds |= {"below"} if each.posterior < 0.99 * floor else set()
-    assert kinds == {"certain", "unusual", "all", "lowered", "kept", "below"}
+    assert kinds == {"certain", "some", "none", "lowered", "kept", "below"}
 
 
 def test_one_of_many_rare_causes_is_named_and_not_all_at_once():
@@ -82,7 +77,10 @@ def test_a_common_state_that_hardly_moves_does_not_hide_the_cause():
     table = hb.NoisyMax([[[0.001, 0.999], [0, 1]], [[0.9, 0.1], [0, 1]]], leak=[0.03, 0.97])
     network = hb.Network([*causes, hb.Node("sign", ["on", "off"], table, parents=causes)])
     assert str(hb.explain(network, {"sign": "on"}).best) == "rare=bad"
-    assert "hardly favours" in hb.explain(network, {"sign": "on"}, targets=["common"]).notes[-1]
+    assert (
+        "hardly favours"
+        in hb.explain(network, {"sign": "on"}, targets={"common": "bad"}, faults_only=False).notes[-1]
+    )
 
 
 def test_a_certain_fault_leads_and_a_certain_normal_state_never_does():
@@ -90,17 +88,10 @@ def test_a_certain_fault_leads_and_a_certain_normal_state_never_does():
     found = hb.explain(circuit, {"Output": "current", "B": "ok"})
     assert (str(found.best), found.best.infinite, found.basis) == ("A=defective", True, "faults")
     assert (found.suspects[0].variable, found.suspects[0].posterior) == ("A", 1)
-    for options in {}, {"faults_only": False}:
-        healthy = hb.explain(
-            hb.examples.network("asia"), {"either": "no"}, targets=["tub", "asia"], **options
-        )
-        assert (str(healthy.best), healthy.implied, healthy.basis) == ("asia=no", {"tub": "no"}, "all")
-
-
-def test_healthy_findings_say_that_no_fault_is_favoured():
-    found = hb.explain(CAR, {"engine": "runs"})
-    assert set(found.best.assignment.values()) == {"ok"} and "points to no fault" in found.notes[0]
-    assert not hb.explain(CAR, {"engine": "runs"}, targets={"battery": "flat"})
+    asia = hb.examples.network("asia")
+    healthy = hb.explain(asia, {"either": "no"}, targets=["tub", "asia"], faults_only=False)
+    assert (str(healthy.best), healthy.implied, healthy.basis) == ("asia=no", {"tub": "no"}, "all")
+    assert not hb.explain(asia, {"either": "no"}, targets=["tub", "asia"])
 
 
 def test_a_marked_default_is_the_usual_state_however_rare():
@@ -131,8 +122,7 @@ def test_without_marks_tests_follow_up_the_evidence():
 def test_an_observed_target_is_dropped():
     evidence = {"engine": "dead", "tank": "ok"}
     found = hb.explain(CAR, evidence, targets=["tank", "pump"])
-    assert list(found.targets) == ["pump"] and "tank" in found.notes[0]
-    assert "pump=failed" in hb.explain(CAR, evidence | {"pump": "failed"}).notes[0]
+    assert list(found.targets) == ["pump"]
     nothing = hb.explain(CAR, evidence, targets=["tank"])
     assert (len(nothing), nothing.suspects, nothing.next_tests(), nothing.optimal) == (0, [], [], True)
     assert nothing.log_evidence == pytest.approx(found.log_evidence)
@@ -148,7 +138,7 @@ def test_validation_counts_as_a_plain_loop_does():
             (each.posterior - is_true) ** 2 for each, is_true in zip(found.suspects, true, strict=True)
         ]
         if any(true):
-            is_right = found.basis == "faults" and found.best.assignment.items() <= row.items()
+            is_right = bool(found) and found.best.assignment.items() <= row.items()
             hits.append((is_right, true[0], any(true[:3])))
     result = hb.validate(CAR, cases)
     assert (result.n_cases, result.n_faulty) == (600, len(hits))

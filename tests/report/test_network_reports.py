@@ -48,7 +48,7 @@ def test_the_answer_states_the_known_figures(tmp_path):
 
 def test_certain_and_unlikely_explanations_are_worded_as_such(tmp_path):
     assert "makes this certain: either=yes" in explained(
-        tmp_path, {"tub": "yes", "xray": {"yes": 1, "no": 0.5}}
+        tmp_path, {"tub": "yes", "xray": {"yes": 1, "no": 0.5}}, targets=["either"]
     )
     assert "still unlikely" in explained(tmp_path, {"xray": "yes"}, targets=["tub", "smoke"], min_posterior=0)
 

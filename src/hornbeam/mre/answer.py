@@ -13,17 +13,19 @@ import numpy as np
 
 from hornbeam.checks import is_auto
 from hornbeam.display import counted
-from hornbeam.inference.arithmetic import retrying_in_logs
+from hornbeam.inference.arithmetic import log_of, retrying_in_logs
 from hornbeam.inference.case import Case
 from hornbeam.inference.engines import Engine, Query, choose_engine
 from hornbeam.inference.items import Items
+from hornbeam.inference.marginals import marginals
 from hornbeam.mre.candidates import Candidates, choose_candidates
 from hornbeam.mre.explanation import Explanation
+from hornbeam.mre.faults import Faults, faults_of, searched_states
+from hornbeam.mre.no_fault import NoFault, no_fault_of
 from hornbeam.mre.problem import Constraints, Problem
 from hornbeam.mre.question import Question
 from hornbeam.mre.single_states import Mask, SingleStates, named_states
 from hornbeam.mre.solver import Solution, Solver, Statistics
-from hornbeam.network.evidence import allowed_states
 from hornbeam.network.labels import in_words
 from hornbeam.search.scorer import TIE
 
@@ -42,6 +44,9 @@ class Answer(NamedTuple):
     """The explanations of one question, with their bound and counts. `Explanations` describes the fields."""
 
     explanations: tuple[Explanation, ...]
+    confirmed: tuple[Explanation, ...]
+    no_fault: NoFault
+    faults: Faults
     singles: SingleStates
     candidates: Candidates
     optimal: bool
@@ -59,25 +64,24 @@ class _SearchResult(NamedTuple):
 
 def find_answer(question: Question) -> Answer:
     case = question.case
-    states = allowed_states(
-        case.network, question.chosen, case.observations, faults_only=question.options.faults_only
-    )
+    states = searched_states(question)
     items = case.items(states)
     allowed = np.concatenate([np.empty(0, np.bool_), *states.values()])
     fits = bool(states) and choose_engine(Query.SEARCH, case, items.variables) is Engine.CIRCUIT
     # Marginals cannot underflow, so they stay outside the work that may be done again in logs.
-    marginals = None if fits else SingleStates.of_marginals(case, items)
+    of_marginals = None if fits else SingleStates.of_marginals(case, items)
 
     def attempt(logs: bool) -> Answer:
         whole = None
-        if marginals is None:
+        if of_marginals is None:
             whole = Problem(case, items, logs)
             singles = SingleStates.of_problem(whole)
         else:
-            singles = marginals
-        candidates = choose_candidates(question, singles, allowed)
+            singles = of_marginals
+        faults = faults_of(question, singles)
+        candidates = choose_candidates(question, faults, singles, allowed)
         problem = whole or _partial_problem(case, singles, candidates.allowed, logs)
-        return _answer(question, singles, candidates, problem, is_partial=bool(states) and not fits)
+        return _answer(question, faults, singles, candidates, problem, is_partial=bool(states) and not fits)
 
     return retrying_in_logs(attempt)
 
@@ -99,6 +103,7 @@ def _partial_problem(case: Case, singles: SingleStates, allowed: Mask, logs: boo
 
 def _answer(
     question: Question,
+    faults: Faults,
     singles: SingleStates,
     candidates: Candidates,
     problem: Problem | None,
@@ -113,7 +118,7 @@ def _answer(
     leaders, solution = result.leaders, result.solution
 
     notes = [candidates.assumption] if candidates.assumption else []
-    notes += [*candidates.notes, *solution.notes]
+    notes += solution.notes
     if not case.observations:
         notes = [NOTHING_OBSERVED]
     if is_partial:
@@ -123,8 +128,13 @@ def _answer(
         notes.append(_partial_search_note(len(singles.items.variables), len(searched)))
     if singles.sampling_note:
         notes.append(singles.sampling_note)
+    no_fault = no_fault_of(case, faults, problem, singles.log_evidence)
+    if no_fault.is_sampled:
+        notes.append("The probability of no fault is an estimate, by sampling.")
 
-    if candidates.certain:  # Nothing beats an infinite factor.
+    confirmed = _confirmed_explanations(case, faults)
+    leading = confirmed if question.options.faults_only and not question.options.skip_implied else []
+    if leading or candidates.certain:  # Nothing beats an infinite factor.
         optimal, log_upper_bound = True, math.inf
     elif is_partial and case.observations:
         optimal, log_upper_bound = False, math.inf
@@ -132,7 +142,10 @@ def _answer(
         optimal, log_upper_bound = solution.optimal, solution.log_upper_bound
     ranked = _ranked(question, singles, candidates, leaders, result.runners_up)
     return Answer(
-        tuple(ranked),
+        (*leading, *ranked)[: question.options.k],
+        tuple(confirmed),
+        no_fault,
+        faults,
         singles,
         candidates,
         optimal,
@@ -211,6 +224,19 @@ def _ranked(
     floor = math.exp(candidates.log_floor) * _RUNNER_UP_FLOOR
     others = [*leaders[1:], *runners_up, *(each for each in likeliest if each.posterior >= floor)]
     return _without_nested(certain, [leaders[0], *sorted(others, key=_rank_by_factor), *likeliest], k)
+
+
+def _confirmed_explanations(case: Case, faults: Faults) -> list[Explanation]:
+    """The faults that were observed, least expected first. Being certain, each has an infinite factor."""
+    if not faults.confirmed:
+        return []
+    items = case.items(faults.confirmed)
+    priors = marginals(case.without_evidence(), items.variables).probabilities
+    found = [
+        _explanation(case, items, items.entry({v: state}), math.inf, float(log_of(priors[v][state])), 0.0)
+        for v, state in faults.confirmed.items()
+    ]
+    return sorted(found, key=lambda each: round(each._log_prior / TIE))
 
 
 def _rank_by_factor(explanation: Explanation) -> int:

@@ -7,17 +7,17 @@ import numpy as np
 
 from hornbeam.checks import is_auto
 from hornbeam.inference.arithmetic import log_of
-from hornbeam.mre.faults import MIN_TELLING_FACTOR, fault_mask
+from hornbeam.mre.faults import Faults
 from hornbeam.mre.question import Question
 from hornbeam.mre.single_states import Mask, SingleStates
 from hornbeam.network.evidence import marks_only_usual_states
-from hornbeam.network.labels import in_words
 from hornbeam.search.scorer import TIE
 
 Basis = Literal["faults", "unusual", "all"]
 
 PLAUSIBLE = 1 / 3  # Raising the posterior floor makes answers true more often up to here, and hardly beyond.
 LIKELY = 0.1  # An explanation with a lower posterior counts as improbable.
+MIN_TELLING_FACTOR = 1.2  # A lower Bayes factor says next to nothing.
 
 
 class Candidates(NamedTuple):
@@ -29,43 +29,31 @@ class Candidates(NamedTuple):
     certain: list[int]  # those of the implied items that rank as explanations
     log_floor: float
     assumption: str | None  # a note on which states were taken for faults, if nobody said
-    notes: list[str]  # the other notes, which are particular to the case
 
 
-def choose_candidates(question: Question, singles: SingleStates, allowed: Mask) -> Candidates:
+def choose_candidates(question: Question, faults: Faults, singles: SingleStates, allowed: Mask) -> Candidates:
     """Narrow the allowed items to the faults, and set the floor, where the options say "auto"."""
     options = question.options
-    faults = allowed
-    if is_auto(options.faults_only) or is_auto(options.min_posterior):
-        faults = allowed & fault_mask(question, singles)
-
-    basis: Basis = "faults" if options.faults_only else "all"
-    assumption, notes = None, []
-    if is_auto(options.faults_only):
-        if question.assumes_faults(singles.items.variables):
+    is_fault = faults.among(singles.items)
+    basis: Basis = "all"
+    assumption = None
+    if options.faults_only is not False:
+        basis, allowed = "faults", allowed & is_fault
+        if faults.are_assumed:
             basis, assumption = "unusual", _assumption(question)
-        favours_a_fault = (faults & (singles.log_factor > TIE)).any()
-        if favours_a_fault or not question.case.observations or np.array_equal(faults, allowed):
-            allowed = faults
-        else:
-            kind = "unusual state" if basis == "unusual" else "fault"
-            basis = "all"
-            notes.append(f"The evidence points to no {kind}, so normal states may explain it.")
-    if observed := _observed_targets_and_faults(question):
-        left_out = in_words(question.case.network, observed)
-        notes.append(f"The answer is about what is unobserved, so it leaves out {left_out}.")
 
     # Only a certain explanation has an infinite factor, and then each of its states is certain too. So
     # the infinite factors are single states, and they dominate every explanation that holds them.
     implied = np.flatnonzero(allowed & (singles.log_factor == np.inf)).tolist()
     implied.sort(key=lambda item: round(singles.log_p.item(0, item) / TIE))
-    certain = [] if options.skip_implied else [item for item in implied if faults[item]][: options.k]
+    certain = [] if options.skip_implied else implied
 
     if is_auto(options.min_posterior):
         log_floor = _automatic_log_floor(singles, allowed)
+        certain = [item for item in certain if is_fault[item]]
     else:
         log_floor = float(log_of(options.min_posterior))
-    return Candidates(allowed, basis, implied, certain, log_floor, assumption, notes)
+    return Candidates(allowed, basis, implied, certain[: options.k], log_floor, assumption)
 
 
 def _automatic_log_floor(singles: SingleStates, allowed: Mask) -> float:
@@ -91,15 +79,3 @@ def _assumption(question: Question) -> str:
             "Name the possible causes as targets for a sharper answer."
         )
     return f"Where a target has no marked fault, {usual}."
-
-
-def _observed_targets_and_faults(question: Question) -> dict[str, str]:
-    """The named targets and the marked faults that were observed, which no explanation can hold."""
-    observed, named = {}, question.chosen or ()
-    for variable, state in question.case.observations.items():
-        node = question.case.network.nodes[variable]
-        if (node.faults or variable in named) and isinstance(state, int):
-            is_fault = node.role != "observation" and node.states[state] in node.faults
-            if is_fault or variable in named:
-                observed[node.name] = node.states[state]
-    return observed

@@ -9,6 +9,7 @@ from hornbeam.document import Document, Result, Section, TextTable
 from hornbeam.mre.answer import NOTHING_OBSERVED
 from hornbeam.mre.explanation import describe_states
 from hornbeam.mre.results import Explanations
+from hornbeam.mre.wording import no_fault_in_words
 from hornbeam.table.frames import Backend, make_frame
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ RESULT_COLUMNS = {
     "basis": str,
     "suspects": str,
     "notes": str,
+    "no_fault": float,
+    "if_something_is_wrong": str,
 }
 _MAX_ROWS_IN_A_REPR = 10
 _MAX_ROWS_IN_A_REPORT = 1000
@@ -50,6 +53,11 @@ class FailedCase:
     @property
     def best(self) -> None:
         """None, so that `best` can be read from every row's result."""
+        return None
+
+    @property
+    def answer(self) -> None:
+        """None, as `best` is."""
         return None
 
     def __bool__(self) -> bool:
@@ -94,11 +102,12 @@ class CaseResults(Result, Sequence[CaseResult]):
             backend: "polars" or "pandas".
 
         Returns:
-            The identifiers; the best explanation's columns explanation, size, bayes_factor, log_bayes_factor,
-            prior and posterior, blank if there is none; optimal, upper_bound and implied, as in
-            `Explanations`; alternatives, the rest of the top `k`; error, for a case that failed; in_words,
-            the explanation with the network's labels; basis; suspects, the first three; and notes, the
-            caveats of that case.
+            The identifiers; the answer's columns explanation, size, bayes_factor, log_bayes_factor, prior and
+            posterior, blank if there is none or `no_fault` is over a half; optimal, upper_bound and implied,
+            as in `Explanations`; alternatives, the rest of the top `k`; error, for a case that failed;
+            in_words, the explanation with the network's labels; basis; suspects, the first three; notes, the
+            caveats of that case; no_fault; and if_something_is_wrong, the best explanation where `no_fault`
+            is the answer.
         """
         rows = [_frame_row(result) for result in self]
         columns = self.identifiers | {name: [row.get(name) for row in rows] for name in RESULT_COLUMNS}
@@ -130,7 +139,7 @@ class CaseResults(Result, Sequence[CaseResult]):
 
     def _document(self, *, in_full: bool) -> Document:
         n_shown = min(len(self), _MAX_ROWS_IN_A_REPORT if in_full else _MAX_ROWS_IN_A_REPR)
-        header = ("Case", *self.identifiers, "Bayes factor", "Posterior", "Best explanation")
+        header = ("Case", *self.identifiers, "Bayes factor", "Posterior", "Answer")
         rows = [
             (str(row), *(cells[row] or "" for cells in self.identifiers.values()), *_cells(self[row]))
             for row in range(n_shown)
@@ -161,7 +170,7 @@ class CaseCaveats:
             return
         answer = result._answer
         self.n_unproven += not answer.optimal
-        self.n_sampled += answer.singles.sampling_note is not None
+        self.n_sampled += answer.singles.sampling_note is not None or answer.no_fault.is_sampled
         if answer.candidates.assumption in answer.notes:
             self.assumptions[str(answer.candidates.assumption)] = None
 
@@ -199,18 +208,28 @@ def _frame_row(result: CaseResult) -> dict[str, Any]:
         "basis": result.basis,
         "suspects": "; ".join(suspects) or None,
         "notes": " ".join(result.notes) or None,
+        "no_fault": result.no_fault,
     }
-    if result.best is not None:
+    if result.answer is not None:
         fields = ("in_words", "bayes_factor", "log_bayes_factor", "prior", "posterior")
-        row |= {"explanation": str(result.best), "size": len(result.best.assignment)}
-        row |= {name: getattr(result.best, name) for name in fields}
+        row |= {"explanation": str(result.answer), "size": len(result.answer.assignment)}
+        row |= {name: getattr(result.answer, name) for name in fields}
+    elif result.best is not None:
+        row["if_something_is_wrong"] = str(result.best)
     return row
 
 
 def _cells(result: CaseResult) -> tuple[str, str, str]:
-    """A case's Bayes factor, posterior and best explanation, as text."""
+    """A case's Bayes factor, posterior and answer, as text."""
     if isinstance(result, FailedCase):
         return "", "", f"Failed: {result.error}"
+    if not result.evidence:
+        return "", "", NOTHING_OBSERVED
+    if result._answers_no_fault():
+        text = no_fault_in_words(result).capitalize()
+        if result.best is not None:
+            text += f"; if something is wrong, {result.best.in_words}"
+        return "", format_percent(result.no_fault), text
     if (best := result.best) is None:
-        return "", "", result.verdict if result.evidence else NOTHING_OBSERVED
+        return "", "", result.verdict
     return format_from_log(best.log_bayes_factor), format_percent(best.posterior), best.in_words

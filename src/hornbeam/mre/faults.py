@@ -1,105 +1,138 @@
-"""Which states count as faults, and the suspects among them."""
+"""Which states count as faults. That depends neither on the evidence nor on the other targets."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress, pairwise
-from typing import Any
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.inference.arithmetic import log_of
+from hornbeam.checks import is_auto
 from hornbeam.inference.cache import cache_of
+from hornbeam.inference.case import Case
+from hornbeam.inference.items import Items
 from hornbeam.inference.marginals import marginals
 from hornbeam.jit.simd import Floats
-from hornbeam.mre.question import Question
-from hornbeam.mre.single_states import Mask, SingleStates, named_states
-from hornbeam.network.labels import in_words
+from hornbeam.mre.question import Question, is_marked
+from hornbeam.mre.single_states import Mask, SingleStates
+from hornbeam.network.evidence import allowed_states
 from hornbeam.network.nodes import Node
 from hornbeam.search.scorer import TIE
 
-MIN_TELLING_FACTOR = 1.2  # A lower Bayes factor says next to nothing.
+_NAMES_OF_NORMAL = frozenset({"normal", "ok", "healthy", "none", "no", "absent", "false"})
 
 
-@dataclass(frozen=True)
-class Suspect:
-    """One fault, by itself.
+class Faults(NamedTuple):
+    """The possible faults of a question, and those of them that were observed."""
 
-    Attributes:
-        variable: The variable's name.
-        state: The state that is a fault or, where none is marked, unusual.
-        prior: Its probability without the evidence.
-        posterior: Its probability given the evidence.
-        in_words: The variable and state as text, with the network's labels.
+    states: dict[int, Mask]  # for each target, observed or not, and for each confirmed fault
+    confirmed: dict[int, int]  # the observed states that are marked or named as faults
+    are_assumed: bool  # Some target has no marked or named fault, so its unusual states stand in.
+
+    def among(self, items: Items) -> Mask:
+        """Whether each item is a fault."""
+        sizes = np.diff(items.firsts).tolist()
+        masks = (
+            self.states[variable] if variable in self.states else np.zeros(size, np.bool_)
+            for variable, size in zip(items.variables, sizes, strict=True)
+        )
+        return np.concatenate([np.empty(0, np.bool_), *masks])
+
+
+def faults_of(question: Question, singles: SingleStates) -> Faults:
+    case, named = question.case, question.chosen or {}
+    nodes = case.network.nodes
+    # Allowing normal states in explanations does not change what a fault is.
+    faults_only = question.options.faults_only or "auto"
+    targets = list(allowed_states(case.network, question.chosen, {}, faults_only=faults_only))
+    if question.is_unmarked():
+        targets = [variable for variable in targets if not is_logic_gate(case, variable)]
+    declared = [
+        variable
+        for variable in case.observations
+        if variable in named or (case.is_known(variable) and is_marked(nodes[variable]))
+    ]
+    states = fault_states(question, [*targets, *declared], singles)
+    confirmed = {
+        variable: state
+        for variable in declared
+        if isinstance(state := case.observations[variable], int) and states[variable][state]
+    }
+    are_assumed = any(not nodes[variable].faults and named.get(variable) is None for variable in targets)
+    return Faults({variable: states[variable] for variable in (*targets, *confirmed)}, confirmed, are_assumed)
+
+
+def searched_states(question: Question) -> dict[int, Mask]:
+    """The unobserved targets, with the states that the options allow before the priors are known."""
+    case, faults_only = question.case, question.options.faults_only
+    observed = case.observations
+    if faults_only is not False:  # A marked target of which something is known is still in question.
+        nodes = case.network.nodes
+        observed = {v: seen for v, seen in observed.items() if case.is_known(v) or not is_marked(nodes[v])}
+    states = allowed_states(case.network, question.chosen, observed, faults_only=faults_only)
+    if is_auto(faults_only) and question.is_unmarked():
+        return {variable: mask for variable, mask in states.items() if not is_logic_gate(case, variable)}
+    return states
+
+
+def fault_states(
+    question: Question, variables: Iterable[int], singles: SingleStates | None = None
+) -> dict[int, Mask]:
+    """The states that are named for each variable, or else its marked faults, or else its unusual states.
+
+    Priors are read from `singles`, as far as it has them.
     """
-
-    variable: str
-    state: str
-    prior: float
-    posterior: float
-    in_words: str
-
-    def to_dict(self) -> dict[str, Any]:
-        """The fields as strict JSON."""
-        return dict(vars(self))
-
-
-def fault_mask(question: Question, singles: SingleStates) -> Mask:
-    """Mark the states that are named for each target, or else its marked faults, or else its unusual ones."""
-    items, nodes, named = singles.items, question.case.network.nodes, question.chosen or {}
-    mask = np.zeros(len(items), np.bool_)
-    log_priors = singles.log_p[0]
-    for variable, (first, end) in zip(items.variables, pairwise(items.firsts.tolist()), strict=True):
-        mask[first:end] = _is_fault(nodes[variable], named.get(variable), log_priors[first:end])
-    # A lone target with no dominant state is a choice among diagnoses, and the commonest is one of them.
-    if len(items.variables) == 1 and question.assumes_faults(items.variables):
-        mask |= nodes[items.variables[0]].default is None and log_priors.max() < math.log(0.5)
-    return mask
+    case, named = question.case, question.chosen or {}
+    nodes, variables = case.network.nodes, list(variables)
+    known: dict[int, Mask] = cache_of(case.network).get(("faults", case.memory_limit), dict, lambda _: 0)
+    needs_prior = []
+    for variable in variables:
+        if variable in known or named.get(variable) is not None:
+            continue
+        node = nodes[variable]
+        if node.faults:
+            known[variable] = np.isin(node.states, node.faults)
+        elif node.default is not None:
+            known[variable] = np.not_equal(node.states, node.default)
+        elif singles is not None and variable in singles.items.variables:
+            known[variable] = _unusual_states(node, np.exp(singles.log_p[0, singles.items.span(variable)]))
+        else:
+            needs_prior.append(variable)
+    if needs_prior:
+        priors = marginals(case.without_evidence(), needs_prior).probabilities
+        known |= {variable: _unusual_states(nodes[variable], priors[variable]) for variable in needs_prior}
+    return {v: known[v] if (mask := named.get(v)) is None else mask for v in variables}
 
 
 def abnormal_states(question: Question, variables: Sequence[int]) -> dict[str, set[str]]:
     """The states that count as faults or as unusual, for any variables, by name."""
-    network, named = question.case.network, question.chosen or {}
-    priors: dict[int, Floats] = cache_of(network).get("priors", dict, lambda _: 0)
-    if missing := [variable for variable in variables if variable not in priors]:
-        priors.update(marginals(question.case.without_evidence(), missing).probabilities)
-    found = {}
-    for variable in variables:
-        node = network.nodes[variable]
-        is_fault = _is_fault(node, named.get(variable), log_of(priors[variable]))
-        found[node.name] = set(compress(node.states, is_fault))
-    return found
+    nodes = question.case.network.nodes
+    return {
+        nodes[variable].name: set(compress(nodes[variable].states, mask))
+        for variable, mask in fault_states(question, variables).items()
+    }
 
 
-def ranked_suspects(question: Question, singles: SingleStates) -> list[Suspect]:
-    """All the faults of the targets, likeliest first. Of two that tie, the less expected comes first."""
-    network, suspects = question.case.network, []
-    priors, posteriors = np.exp(singles.log_p).clip(max=1).tolist()
-    for item in np.flatnonzero(fault_mask(question, singles)).tolist():
-        states = named_states(network, singles.items, [item])
-        ((variable, state),) = states.items()
-        posterior = 1.0 if singles.log_factor[item] == math.inf else posteriors[item]
-        suspects.append(Suspect(variable, state, priors[item], posterior, in_words(network, states)))
-    return sorted(suspects, key=lambda suspect: (-float(f"{suspect.posterior:.12g}"), suspect.prior))
+def is_logic_gate(case: Case, variable: int) -> bool:
+    """Whether a variable's parents settle its state."""
+
+    def find_gates() -> frozenset[int]:
+        graph = case.graph
+        is_certain = np.logical_and.reduceat((graph.cells == 0) | (graph.cells == 1), graph.starts[:-1])
+        return frozenset(
+            v
+            for v, parents in enumerate(graph.parents)
+            if parents and is_certain[v] and all(is_certain[link] for link in graph.chains.get(v, ()))
+        )
+
+    return variable in cache_of(case.network).get("logic gates", find_gates, lambda _: 0)
 
 
-def is_telling(suspect: Suspect) -> bool:
-    """Whether the evidence gives a suspect a Bayes factor that says something."""
-    prior, posterior = suspect.prior, suspect.posterior
-    return posterior * (1 - prior) >= MIN_TELLING_FACTOR * prior * (1 - posterior)
+def _unusual_states(node: Node, priors: Floats) -> Mask:
+    """All states but the usual one, which holds in most cases, or else is named as normal.
 
-
-def _is_fault(node: Node, named: Mask | None, log_priors: Floats) -> Mask | list[bool]:
-    """For each state of a variable, whether it is a named fault, or else a marked one, or else unusual.
-
-    The usual state is the marked default, or else the likeliest. Where several tie, none is usual.
+    A variable that has neither is a choice, as among diseases, and each of its states is worth reporting.
     """
-    if named is not None:
-        return named
-    if node.faults:
-        return [state in node.faults for state in node.states]
-    if node.default is not None:
-        return [state != node.default for state in node.states]
-    is_likeliest = (log_priors >= log_priors.max() - TIE).tolist()
-    is_tied = sum(is_likeliest) > 1
-    return [is_tied or not each for each in is_likeliest]
+    is_usual = priors > 0.5 + TIE
+    if not is_usual.any():
+        is_usual = np.array([state.lower() in _NAMES_OF_NORMAL for state in node.states])
+    return ~is_usual

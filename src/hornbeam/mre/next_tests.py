@@ -12,8 +12,9 @@ from hornbeam.errors import InputError
 from hornbeam.inference.case import Case
 from hornbeam.inference.events import joint_posteriors
 from hornbeam.jit.simd import Floats
-from hornbeam.mre.faults import Suspect
-from hornbeam.network.evidence import variables_named
+from hornbeam.mre.question import Question
+from hornbeam.mre.suspects import Suspect
+from hornbeam.network.evidence import allowed_states, variables_named
 from hornbeam.network.model import variable_index
 
 NEGLIGIBLE_BITS = 5e-4
@@ -46,14 +47,16 @@ class NextTest:
 
 
 def next_tests(
-    case: Case,
-    targets: Collection[str],
+    question: Question,
     suspects: Sequence[Suspect],
     among: str | Iterable[str] | None,
     costs: Mapping[str, float] | None,
 ) -> list[NextTest]:
     """Rank the candidates by their mutual information with the least certain suspects, for their cost."""
-    given_costs, candidates = _checked_costs(case, costs), _candidates(case, among, targets)
+    case = question.case
+    given_costs = _checked_costs(case, costs)
+    candidates = _candidates(question, among, given_costs)
+    suspects = [each for each in suspects if not case.is_known(variable_index(case.network, each.variable))]
     if not candidates or not suspects:
         return []
     least_certain = sorted(suspects, key=_certainty)[:_MAX_FAULTS]
@@ -93,15 +96,22 @@ def _checked_costs(case: Case, costs: Mapping[str, float] | None) -> dict[int, f
     }
 
 
-def _candidates(case: Case, among: str | Iterable[str] | None, targets: Collection[str]) -> list[int]:
+def _candidates(question: Question, among: str | Iterable[str] | None, priced: Collection[int]) -> list[int]:
+    case = question.case
     nodes = case.network.nodes
     if among is not None:
         return [variable for variable in variables_named(case.network, among) if not case.is_known(variable)]
     unobserved = [variable for variable in range(len(nodes)) if variable not in case.observations]
+    targets = allowed_states(case.network, question.chosen, {}, faults_only=question.options.faults_only)
     if case.network.observations:
-        return [v for v in unobserved if nodes[v].role == "observation" and nodes[v].ranked]
-    # Whoever could look at a target would not need a diagnosis, so that is the last resort.
-    return [v for v in unobserved if nodes[v].name not in targets] or unobserved
+        tests = [v for v in unobserved if nodes[v].role == "observation" and nodes[v].ranked]
+    else:
+        # Whoever could look at a target would not need a diagnosis, so that is the last resort.
+        tests = [v for v in unobserved if v not in targets] or unobserved
+    # A cost says that one can look.
+    return sorted(
+        {*tests, *(v for v in unobserved if v in targets and (v in priced or nodes[v].cost is not None))}
+    )
 
 
 def _entropy(probabilities: Floats) -> float:

@@ -1,11 +1,11 @@
 """A checked question for `explain`: the case, the targets and the options."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from hornbeam.inference.case import Case
 from hornbeam.mre.methods import Method
-from hornbeam.network.evidence import ChosenTargets
+from hornbeam.network.evidence import ChosenTargets, marks_only_usual_states
+from hornbeam.network.nodes import Node
 
 
 class ExplainOptions(NamedTuple):
@@ -25,7 +25,20 @@ class Question(NamedTuple):
     chosen: ChosenTargets
     options: ExplainOptions
 
-    def assumes_faults(self, targets: Iterable[int]) -> bool:
-        """Whether any of the targets has no faults that are marked or named."""
-        nodes, named = self.case.network.nodes, self.chosen or {}
-        return any(not nodes[target].faults and named.get(target) is None for target in targets)
+    def is_unmarked(self) -> bool:
+        """Whether neither the user nor the network names the possible causes, so that the arcs must tell.
+
+        The arcs of a network that was learnt without directions do not run from causes to effects.
+        """
+        network = self.case.network
+        if self.chosen is not None or self.options.faults_only is True:
+            return False
+        return not (any(map(is_marked, network.nodes)) or marks_only_usual_states(network))
+
+
+def is_marked(node: Node) -> bool:
+    """Whether the network marks a variable as a possible cause.
+
+    GeNIe lets an observation have a fault state, which says only that it is abnormal.
+    """
+    return node.role == "target" or (bool(node.faults) and node.role != "observation")

@@ -14,16 +14,17 @@ from hornbeam.inference.case import Case
 from hornbeam.inference.memory import memory_limit_of
 from hornbeam.mre import contributions
 from hornbeam.mre.answer import Answer, find_answer
-from hornbeam.mre.candidates import LIKELY, Basis
+from hornbeam.mre.candidates import LIKELY, MIN_TELLING_FACTOR, Basis
 from hornbeam.mre.contributions import Finding, Part
 from hornbeam.mre.diagnosis import Diagnosis, diagnose
 from hornbeam.mre.explanation import Explanation
 from hornbeam.mre.factor import exp_or_infinity
-from hornbeam.mre.faults import MIN_TELLING_FACTOR, Suspect, abnormal_states, is_telling, ranked_suspects
+from hornbeam.mre.faults import abnormal_states
 from hornbeam.mre.next_tests import NextTest, next_tests
 from hornbeam.mre.question import ExplainOptions, Question
 from hornbeam.mre.single_states import named_states
 from hornbeam.mre.solver import Statistics
+from hornbeam.mre.suspects import Suspect, is_telling, ranked_suspects
 from hornbeam.mre.wording import diagnosis_document, explanations_document, verdict_of
 from hornbeam.network.evidence import ChosenTargets, Observations, label_evidence, variables_named
 from hornbeam.network.model import Network
@@ -49,6 +50,25 @@ class Explanations(Result, Sequence[Explanation]):
     _chosen: ChosenTargets
     _options: ExplainOptions
     _answer: Answer
+
+    @property
+    def no_fault(self) -> float:
+        """The probability that none of the possible faults is present. Over a half, that is the answer.
+
+        Observed faults count, so it is 0 once one is confirmed, as it is for a choice among diseases. For a
+        target with no marked or named fault, the unusual states count.
+        """
+        return self._answer.no_fault.probability
+
+    @property
+    def answer(self) -> Explanation | None:
+        """`best`, or None where `no_fault` is over a half. With `faults_only=False` it is always `best`."""
+        return None if self._answers_no_fault() else self.best
+
+    @property
+    def confirmed(self) -> dict[str, str]:
+        """`{name: state}` for the observed states that are marked or named as faults, rarest first."""
+        return {name: state for each in self._answer.confirmed for name, state in each.assignment.items()}
 
     @property
     def implied(self) -> dict[str, str]:
@@ -79,7 +99,7 @@ class Explanations(Result, Sequence[Explanation]):
     def notes(self) -> tuple[str, ...]:
         """The caveats, as sentences: what was assumed, sampled or not proven. Their wording may change."""
         notes = list(self._answer.notes)
-        if self.best is not None and self.best.bayes_factor < MIN_TELLING_FACTOR:
+        if self.answer is not None and self.answer.bayes_factor < MIN_TELLING_FACTOR:
             notes.append("The evidence hardly favours this answer.")
         if not self.optimal:
             notes.append(self.verdict)
@@ -99,7 +119,7 @@ class Explanations(Result, Sequence[Explanation]):
     @property
     def suspects(self) -> list[Suspect]:
         """Each target's faults or, where none are marked or named, its unusual states: likeliest first."""
-        return ranked_suspects(self._question(), self._answer.singles)
+        return ranked_suspects(self._question().case, self._answer)
 
     @property
     def evidence(self) -> dict[str, Any]:
@@ -115,7 +135,7 @@ class Explanations(Result, Sequence[Explanation]):
 
     @property
     def best(self) -> Explanation | None:
-        """The first explanation, or None if there is none."""
+        """The first explanation, or None. If `no_fault` is over a half, it is only the best of the rest."""
         return self._answer.explanations[0] if self._answer.explanations else None
 
     @property
@@ -151,7 +171,7 @@ class Explanations(Result, Sequence[Explanation]):
             explanation: One of these explanations, or `{name: state}`. By default the best.
         """
         assignment = self._assignment(explanation)
-        return contributions.parts(self._question().case, assignment) if assignment else []
+        return contributions.parts(self._case_to_weigh(assignment), assignment) if assignment else []
 
     def findings(self, explanation: Explanation | Mapping[str, Any] | None = None) -> list[Finding]:
         """How each observation bears on an explanation, most in favour first.
@@ -160,7 +180,7 @@ class Explanations(Result, Sequence[Explanation]):
             explanation: One of these explanations, or `{name: state}`. By default the best.
         """
         assignment = self._assignment(explanation)
-        return contributions.findings(self._question().case, assignment) if assignment else []
+        return contributions.findings(self._case_to_weigh(assignment), assignment) if assignment else []
 
     def next_tests(
         self, *, among: str | Iterable[str] | None = None, costs: Mapping[str, float] | None = None
@@ -169,14 +189,14 @@ class Explanations(Result, Sequence[Explanation]):
 
         Args:
             among: The candidates' names. By default the marked observations that are `ranked`, or else the
-                variables that are not targets.
+                variables that are not targets; and the targets that have a cost.
             costs: `{name: cost}`, in place of the nodes' own. Without either, a test costs 1.
         """
         suspects = self.suspects
         if self._chosen is None and self._assumes_faults():
             # Among all variables, the least certain mostly have nothing to do with the evidence.
             suspects = self._leading_suspects() or suspects
-        return next_tests(self._question().case, self.targets, suspects, among, costs)
+        return next_tests(self._question(), suspects, among, costs)
 
     def diagnosis(
         self, *, among: str | Iterable[str] | None = None, costs: Mapping[str, float] | None = None
@@ -203,7 +223,7 @@ class Explanations(Result, Sequence[Explanation]):
 
         Returns:
             The columns rank (from 1), explanation, size, bayes_factor, log_bayes_factor, prior, posterior,
-            update_ratio and notes.
+            update_ratio, no_fault and notes.
         """
         numbers = dict.fromkeys(
             ("bayes_factor", "log_bayes_factor", "prior", "posterior", "update_ratio"), float
@@ -213,20 +233,24 @@ class Explanations(Result, Sequence[Explanation]):
             "explanation": [str(explanation) for explanation in self],
             "size": [len(explanation.assignment) for explanation in self],
             **{name: [getattr(explanation, name) for explanation in self] for name in numbers},
+            "no_fault": [self.no_fault] * len(self),
         }
-        dtypes = {"rank": int, "explanation": str, "size": int, **numbers}
+        dtypes = {"rank": int, "explanation": str, "size": int, **numbers, "no_fault": float}
         return make_frame(columns, backend=backend, dtypes=dtypes, notes=self.notes)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON, in which a number that no float holds is None.
 
         Returns:
-            The keys evidence, log_evidence, implied, explanations, suspects, basis, min_posterior, optimal,
-            upper_bound, log_upper_bound, method, statistics and notes.
+            The keys evidence, log_evidence, no_fault, answer, confirmed, implied, explanations, suspects,
+            basis, min_posterior, optimal, upper_bound, log_upper_bound, method, statistics and notes.
         """
         return {
             "evidence": self.evidence,
             "log_evidence": self.log_evidence,
+            "no_fault": self.no_fault,
+            "answer": None if self.answer is None else self.answer.to_dict(),
+            "confirmed": self.confirmed,
             "implied": dict(self.implied),
             "explanations": [explanation.to_dict() for explanation in self],
             "suspects": [suspect.to_dict() for suspect in self.suspects],
@@ -263,7 +287,15 @@ class Explanations(Result, Sequence[Explanation]):
         return Question(case, self._chosen, self._options)
 
     def _assumes_faults(self) -> bool:
-        return self._question().assumes_faults(self._answer.singles.items.variables)
+        return self._answer.faults.are_assumed
+
+    def _answers_no_fault(self) -> bool:
+        return self._options.faults_only is not False and self.no_fault > 0.5
+
+    def _case_to_weigh(self, assignment: Mapping[str, Any]) -> Case:
+        """The case in which an explanation is weighed. A confirmed fault is weighed by the other evidence."""
+        confirmed = [name for name, state in self.confirmed.items() if assignment.get(name) == state]
+        return self._question().case.without(variables_named(self.network, confirmed))
 
     def _leading_suspects(self) -> list[Suspect]:
         """The suspects worth showing. An unusual state that the evidence hardly favours is not one."""

@@ -14,8 +14,8 @@ from hornbeam.inference.case_tables import open_cases
 from hornbeam.mre.api import check_options
 from hornbeam.mre.case_results import CaseCaveats, CaseResult, FailedCase
 from hornbeam.mre.cases import explain_table
-from hornbeam.mre.faults import Suspect
 from hornbeam.mre.results import Explanations
+from hornbeam.mre.suspects import Suspect
 from hornbeam.network.evidence import Evidence, Targets, allowed_states, choose_targets, resolve_assignment
 from hornbeam.network.model import Network
 from hornbeam.progress import showing_progress

@@ -9,8 +9,8 @@ from hornbeam.document import Document, Section, TextTable
 from hornbeam.mre.answer import NOTHING_OBSERVED
 from hornbeam.mre.candidates import LIKELY
 from hornbeam.mre.explanation import Explanation, figures_in_words
-from hornbeam.mre.faults import Suspect
 from hornbeam.mre.next_tests import NEGLIGIBLE_BITS, NextTest
+from hornbeam.mre.suspects import Suspect
 from hornbeam.network.labels import each_in_words, evidence_in_brief, in_words, title_and_name
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def diagnosis_document(diagnosis: "Diagnosis") -> Document:
         sections.append(_parts_section(diagnosis))
     if len(diagnosis.findings) > 1:
         sections.append(_findings_section(diagnosis))
-    if diagnosis.unconstrained is not None:
+    if diagnosis.unconstrained is not None and _names_only_faults(found, diagnosis.unconstrained):
         sections.append(_unconstrained_section(found, diagnosis.unconstrained))
     return _document(found, _answer(found, diagnosis.best_likely), sections, diagnosis.notes)
 
@@ -60,10 +60,15 @@ def verdict_of(found: "Explanations") -> str:
         return f"{claim}; that is not proven, but none can exceed {format_from_log(found.log_upper_bound)}."
     if found:
         return f"Proven best{among}."
-    subject = "other explanation" if found.implied else "explanation"
+    subject = "other explanation" if found.implied or found.confirmed else "explanation"
     if found._options.min_posterior not in (0, "auto"):
         subject += floor
     return f"No {subject} has a Bayes factor above 1."
+
+
+def no_fault_in_words(found: "Explanations") -> str:
+    """What `no_fault` is the probability of. Without marks, nobody has said what is healthy."""
+    return "nothing unusual" if found._assumes_faults() else "no fault"
 
 
 def shown_suspects(found: "Explanations") -> list[Suspect]:
@@ -100,24 +105,14 @@ def _answer(found: "Explanations", likely: Explanation | None) -> list[str]:
     """The paragraphs of the answer, of which the first is the headline."""
     if not found._observations:
         return [NOTHING_OBSERVED]
-    best, paragraphs = found.best, []
-    if found.implied:
-        paragraphs.append(f"The evidence makes this certain: {in_words(found.network, found.implied)}.")
-    if best is None:
-        paragraphs.append(found.verdict)
-    elif best.infinite:
-        prior = format_percent(best.prior)
-        paragraphs.append(f"The least expected of it is {best.in_words}, which had a probability of {prior}.")
+    nothing, chance = no_fault_in_words(found), format_percent(found.no_fault)
+    if found._answers_no_fault():
+        paragraphs = [f"Most likely there is {nothing}, with a probability of {chance}."]
+        paragraphs += _best_paragraphs(found, "If something is wrong, the")
+    elif found.confirmed and found.basis != "all":
+        paragraphs = _confirmed_paragraphs(found)
     else:
-        opening = "Over the other targets, the best" if found.implied else "The best"
-        if found.optimal:
-            paragraphs += [
-                f"{opening} explanation is {best.in_words}.",
-                figures_in_words(best),
-                found.verdict,
-            ]
-        else:  # The verdict is then among the notes.
-            paragraphs += [f"{opening} explanation found is {best.in_words}.", figures_in_words(best)]
+        paragraphs = _best_paragraphs(found, "Over the other targets, the" if found.implied else "The")
     if likely is not None:
         paragraphs.append(
             f"It is still unlikely. Among explanations at least {LIKELY:.0%} probable, the best found is "
@@ -126,10 +121,51 @@ def _answer(found: "Explanations", likely: Explanation | None) -> list[str]:
         )
     if suspects := found._leading_suspects():
         first = suspects[0]
-        if best is None or best.assignment != {first.variable: first.state}:
+        if found.best is None or found.best.assignment != {first.variable: first.state}:
             posterior = format_percent(first.posterior)
             paragraphs.append(f"The likeliest single suspect is {first.in_words}, at {posterior}.")
+    if found.no_fault and not found._answers_no_fault():
+        paragraphs.append(f"The probability that there is {nothing} is {chance}.")
     return paragraphs
+
+
+def _best_paragraphs(found: "Explanations", opening: str) -> list[str]:
+    best, paragraphs = found.best, _certain_paragraphs(found)
+    if best is None:
+        return [*paragraphs, found.verdict]
+    if best.infinite:
+        prior = format_percent(best.prior)
+        return [
+            *paragraphs,
+            f"The least expected of it is {best.in_words}, which had a probability of {prior}.",
+        ]
+    if found.optimal:
+        return [
+            *paragraphs,
+            f"{opening} best explanation is {best.in_words}.",
+            figures_in_words(best),
+            found.verdict,
+        ]
+    # The verdict is then among the notes.
+    return [*paragraphs, f"{opening} best explanation found is {best.in_words}.", figures_in_words(best)]
+
+
+def _confirmed_paragraphs(found: "Explanations") -> list[str]:
+    """The observed faults, and then what they leave unexplained."""
+    confirmed = in_words(found.network, found.confirmed)
+    paragraphs = [f"The explanation is {confirmed}, which was observed.", *_certain_paragraphs(found)]
+    if rest := next((each for each in found if not each.infinite), None):
+        paragraphs.append(f"What that leaves unexplained points to {rest.in_words}.")
+        paragraphs.append(figures_in_words(rest))
+    elif not (found.implied or found._answer.singles.favoured(found._answer.candidates.allowed).size):
+        paragraphs.append("The other evidence points to nothing further.")
+    return paragraphs
+
+
+def _certain_paragraphs(found: "Explanations") -> list[str]:
+    if not found.implied:
+        return []
+    return [f"The evidence makes this certain: {in_words(found.network, found.implied)}."]
 
 
 def _ranking_section(found: "Explanations") -> Section:
@@ -149,7 +185,8 @@ def _ranking_section(found: "Explanations") -> Section:
         "still be unlikely."
     )
     table = TextTable(("Explanation", "Bayes factor", "Prior", "Posterior"), rows)
-    return Section("explanations", "The leading explanations", table=table, legend=legend)
+    title = "The leading explanations" + (", if something is wrong" if found._answers_no_fault() else "")
+    return Section("explanations", title, table=table, legend=legend)
 
 
 def _suspects_section(found: "Explanations", suspects: Sequence[Suspect]) -> Section:
@@ -168,7 +205,8 @@ def _tests_section(diagnosis: "Diagnosis") -> Section:
     rows = [[title_and_name(network, test.variable), f"{test.bits:.3f}"] for test in tests]
     order = "The check that tells most about the suspects comes first."
     if has_costs(diagnosis):
-        order = "The check that tells most about the suspects for its cost comes first."
+        title += ", by bits for the cost"
+        order = "The check that tells most for its cost comes first, so a later one may tell more."
         header.append("Cost")
         for row, test in zip(rows, tests, strict=True):
             row.append(format_number(test.cost))
@@ -210,6 +248,11 @@ def _findings_section(diagnosis: "Diagnosis") -> Section:
     table = TextTable(("Observation", "Speaks", "Multiplies its factor by"), rows, (0, 1))
     legend = "Each observation is weighed given all the others."
     return Section("findings", title, sentences, table, legend)
+
+
+def _names_only_faults(found: "Explanations", explanation: Explanation) -> bool:
+    faults = {(each.variable, each.state) for each in found.suspects}
+    return found.answer is not None and faults.issuperset(explanation.assignment.items())
 
 
 def _unconstrained_section(found: "Explanations", best: Explanation) -> Section:
