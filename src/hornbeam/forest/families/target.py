@@ -7,9 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from hornbeam.forest.families.working import UNWEIGHTED
-from hornbeam.table.columns import MIN_ROWS
-
-_MAX_COPIES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +19,6 @@ class Target:
     y: np.ndarray  # float64; or int32, each row's place among the classes
     weight: np.ndarray | None = None  # float64, positive, on the log likelihood; None if all are 1
     exposure: np.ndarray | None = None  # float64, positive
-    is_counted: bool = False  # The weights are frequency weights: each counts copies of its row.
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -43,30 +39,6 @@ class Target:
     def row_weights(self) -> np.ndarray:
         """A weight for every row, even where all are 1."""
         return np.ones(len(self.y)) if self.weight is None else self.weight
-
-    @property
-    def cases(self) -> np.ndarray:
-        """How many cases each row stands for."""
-        return self.row_weights if self.is_counted else np.ones(len(self.y))
-
-    @property
-    def effective_size(self) -> float:
-        """The number of cases, or under relative weights Kish's effective number."""
-        weight = self.row_weights
-        return float(weight.sum() if self.is_counted else weight.sum() ** 2 / np.square(weight).sum())
-
-    def copies(self) -> tuple[np.ndarray, Self]:
-        """Write counted rows out as copies, for code that counts rows. Also return the row of each copy.
-
-        Where the cases are very many, a row has fewer copies than cases, and they share its weight.
-        """
-        if not self.is_counted:
-            return np.arange(len(self.y)), self
-        cases = self.cases
-        n_copies = np.maximum(cases * min(1, _MAX_COPIES / cases.sum()), np.minimum(cases, MIN_ROWS))
-        n_copies = np.ceil(n_copies).astype(np.intp)
-        rows = np.repeat(np.arange(len(cases)), n_copies)
-        return rows, replace(self.take(rows), weight=(cases / n_copies)[rows])
 
     @property
     def kernel_weight(self) -> np.ndarray:

@@ -9,13 +9,11 @@ import numpy as np
 from hornbeam.checks import is_auto, random_stream, switch
 from hornbeam.errors import InputError
 from hornbeam.forest.families.base import Family
-from hornbeam.forest.families.bernoulli import Bernoulli
-from hornbeam.forest.families.categorical import Categorical
-from hornbeam.forest.families.ordinal import Ordinal
 from hornbeam.forest.families.survival import Survival
-from hornbeam.forest.families.target import ClassTarget, Target, TreatmentTarget
+from hornbeam.forest.families.target import Target, TreatmentTarget
 from hornbeam.forest.fitting.bart import BART, BARTRegression
 from hornbeam.forest.fitting.causal import sample_effect
+from hornbeam.forest.fitting.classes import class_training
 from hornbeam.forest.fitting.constraints import constrained
 from hornbeam.forest.fitting.defaults import Validation
 from hornbeam.forest.fitting.family_choice import named_family, suggested_families
@@ -32,9 +30,6 @@ from hornbeam.forest.fitting.specification import (
 from hornbeam.forest.fitting.survival import SurvivalSweeps
 from hornbeam.forest.fitting.targets import (
     UnmarkedError,
-    class_order,
-    read_class_weights,
-    read_classes,
     read_effect_outcome,
     read_survival_target,
     rows_with_value,
@@ -79,30 +74,9 @@ def fit_regression(inputs: Inputs, spec: RegressorSpec) -> Fit:
 
 
 def fit_classification(inputs: Inputs, spec: ClassifierSpec) -> Fit:
-    column = inputs.target_column
-    classes, y = read_classes(inputs.values["target"], column, is_named="target" in inputs.named)
-    labels = classes.tolist()
-    order = class_order(spec.ordered, column, labels)
-    if order is not None:
-        places = [labels.index(label) for label in order]
-        classes, y = classes[places], np.argsort(places).astype(np.int32)[y]
-    target = ClassTarget(y, classes=classes, is_ordered=order is not None and len(classes) > 2)
-    training = constrained(prepare_training(inputs, target, spec), spec.monotone)
-    target = training.target
-    if spec.class_weight is not None:
-        counts = np.bincount(target.y, target.row_weights, len(classes))
-        target = replace(target, class_weights=read_class_weights(spec.class_weight, classes, counts))
-
-    families: list[Family] = [Bernoulli(classes) if len(classes) == 2 else Categorical(classes)]
-    if target.is_ordered and target.class_weights is None:
-        # An ordinal family cannot let a column favour both ends, so validation may prefer the other.
-        families.insert(0, Ordinal(classes).suited_to(target))
-    if training.directions is not None:
-        families = [family for family in families if family.n_outputs == 1]
-        if not families:
-            raise InputError("monotone needs two classes, or ordered ones without class_weight.")
+    training, families = class_training(inputs, spec)
     method = BART(spec) if isinstance(spec, BARTSpec) else XBARTClassification(spec)
-    return _fit(inputs, replace(training, target=target), method, families)
+    return _fit(inputs, training, method, families)
 
 
 def fit_survival(inputs: Inputs, spec: PredictorSpec) -> Fit:

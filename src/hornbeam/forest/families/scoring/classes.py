@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.forest.families.scoring.held_out import HeldOut, Split, reliability_bins
+from hornbeam.forest.families.scoring.ranking import area_under_roc
 from hornbeam.forest.families.target import ClassTarget
 
 
@@ -33,7 +34,9 @@ def score_classes(
     model, baseline = scores(predicted), scores(shares)
     if n_classes == 2 and np.ptp(y[weight > 0]):
         model["auc"], baseline["auc"] = area_under_roc(predicted[:, 1], y == 1, weight), 0.5
-    named: Any = 1 if n_classes == 2 else predicted.argmax(axis=1)
+    named: Any = 1 if n_classes == 2 else target.positive
+    if named is None:
+        named = predicted.argmax(axis=1)
     reliability = reliability_bins(predicted[np.arange(len(y)), named], (y == named).astype(float), weight)
     return HeldOut(split, len(y), len(fitted), model, baseline, reliability=reliability)
 
@@ -45,11 +48,3 @@ def log_losses(chances: np.ndarray, y: np.ndarray) -> np.ndarray:
 def ranked_probability_scores(chances: np.ndarray, y: np.ndarray) -> np.ndarray:
     misses = chances.cumsum(axis=1) - (y[:, None] <= np.arange(chances.shape[1]))
     return np.square(misses).sum(axis=1) / (chances.shape[1] - 1)
-
-
-def area_under_roc(scores: np.ndarray, is_positive: np.ndarray, weight: np.ndarray) -> float:
-    """The chance that a positive row scores above a negative one. A tie counts as a half."""
-    rank = np.unique(scores, return_inverse=True)[1]
-    positives, negatives = np.bincount(rank, weight * is_positive), np.bincount(rank, weight * ~is_positive)
-    beaten = np.cumsum(negatives) - negatives / 2
-    return min(float(np.sum(positives * beaten) / (positives.sum() * negatives.sum())), 1.0)
