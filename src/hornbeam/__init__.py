@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from hornbeam.forest.estimators.survival import SurvivalForest as SurvivalForest
     from hornbeam.forest.estimators.xbart import XBARTClassifier as XBARTClassifier
     from hornbeam.forest.estimators.xbart import XBARTRegressor as XBARTRegressor
+    from hornbeam.inference.case_posteriors import posteriors_of_cases as posteriors_of_cases
     from hornbeam.inference.most_probable import most_probable as most_probable
     from hornbeam.inference.posteriors import posteriors as posteriors
     from hornbeam.learn.api import arc_shares as arc_shares
@@ -36,6 +37,8 @@ if TYPE_CHECKING:  # For editors and type checkers, which cannot follow `__getat
     from hornbeam.network.formats.api import read_network as read_network
     from hornbeam.network.formats.api import read_uai_evidence as read_uai_evidence
     from hornbeam.network.formats.api import write_network as write_network
+    from hornbeam.network.gates import Gate as Gate
+    from hornbeam.network.gates import NoisyOr as NoisyOr
     from hornbeam.network.model import Network as Network
     from hornbeam.network.nodes import Node as Node
     from hornbeam.network.nodes import NoisyMax as NoisyMax
@@ -56,12 +59,15 @@ _HOMES = {
     "Network": "hornbeam.network.model",
     "Node": "hornbeam.network.nodes",
     "NoisyMax": "hornbeam.network.nodes",
+    "NoisyOr": "hornbeam.network.gates",
+    "Gate": "hornbeam.network.gates",
     "read_network": "hornbeam.network.formats.api",
     "write_network": "hornbeam.network.formats.api",
     "read_uai_evidence": "hornbeam.network.formats.api",
     "explain": "hornbeam.mre.api",
     "explain_cases": "hornbeam.mre.cases",
     "posteriors": "hornbeam.inference.posteriors",
+    "posteriors_of_cases": "hornbeam.inference.case_posteriors",
     "most_probable": "hornbeam.inference.most_probable",
     "validate": "hornbeam.mre.validation",
     "learn_network": "hornbeam.learn.api",

@@ -80,3 +80,25 @@ def test_a_given_network(cli, cases):
 )
 def test_refusals(cli, cases, flags, cause):
     assert cause in cli(f"learn cases.csv {flags}").refusal and not Path("n.bif").exists()
+
+
+def test_posteriors_of_a_table(cli, cases):
+    assert "3,000 cases" in cli("posteriors asia.bif --cases cases.csv --id lung -t lung -o out.parquet").out
+    found = hb.posteriors_of_cases(
+        hb.read_network("asia.bif"), "cases.csv", targets="lung", identifiers="lung"
+    )
+    assert pl.read_parquet("out.parquet").equals(found) and found.columns == ["lung", "lung=yes", "lung=no"]
+    assert (
+        cli("posteriors asia.bif --cases cases.csv --id lung -t lung --json").json["cases"]
+        == found.to_dicts()
+    )
+    assert "cannot go with --cases" in cli("posteriors asia.bif --cases cases.csv -e xray=yes").refusal
+    assert "needs --cases" in cli("posteriors asia.bif -o out.csv").refusal
+    assert "already uses" in cli("posteriors asia.bif --cases cases.csv -o cases.csv").refusal
+
+
+def test_a_stated_decimal_mark_holds_for_cases(cli):
+    hb.write_network(hb.Network([hb.Node("x", ["<1000", ">=1000"], [0.5, 0.5])]), "n.bif")
+    Path("t.csv").write_text("x\n1.500\n")
+    for flags, expected in ("", 0), ("--decimal ,", 1):
+        assert cli(f"posteriors n.bif --cases t.csv --json {flags}").json["cases"][0]["x=>=1000"] == expected

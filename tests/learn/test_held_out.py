@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import polars as pl
 import pytest
 
 import hornbeam as hb
@@ -26,8 +27,8 @@ def test_held_out_scores_are_near_the_true_ones(is_counted):
 def test_the_held_out_cases_are_not_learnt_from():
     """Each level is one row's, so a network that had seen a row would know its other column."""
     keys = [f"k{n}" for n in range(60)]
-    table = {"a": keys, "b": keys}
-    network = hb.learn_network(table, [("a", "b")], categorical_features=["a", "b"])
+    table = pl.DataFrame({"a": keys, "b": keys}).cast(pl.Enum(keys))
+    network = hb.learn_network(table, [("a", "b")])
     assert (
         network.held_out_.log_likelihood < -2 * np.log(60) + 1e-9 < hb.log_likelihood(network, table).mean()
     )

@@ -241,7 +241,7 @@ def test_what_a_given_network_lacks_is_refused():
 
 
 def test_what_is_too_large_is_refused(monkeypatch):
-    table = {f"x{n}": [0, 1] for n in range(40)}
+    table = {f"x{n}": [0, 1] * 3 for n in range(40)}
     with pytest.raises(hb.HornbeamError, match="'x0': a full table over its 39 parents"):
         hb.learn_network(table, [(name, "x0") for name in list(table)[1:]])
     monkeypatch.setattr(opening, "MAX_CELLS", 79)

@@ -7,7 +7,7 @@ from typing import Any
 from hornbeam.errors import InputError
 from hornbeam.files import read_text
 from hornbeam.network.formats.text import is_number
-from hornbeam.network.model import Network, cuts_of_variable, has_state, state_index, variable_index
+from hornbeam.network.model import Network, has_state, intervals_of_variable, state_index, variable_index
 
 NamedTargets = dict[str, list[str] | None]
 
@@ -83,10 +83,11 @@ def _trimmed_name(network: Network, text: str) -> str:
 def _listed(network: Network, variable: int, text: str) -> list[str]:
     """Split a list of states at its commas, unless the whole text is the name of a state."""
     # The comma of a number such as 1,500 separates no states, so `explain` gets the number, and refuses it.
-    is_number_with_comma = cuts_of_variable(network, variable) and re.fullmatch(r"[-+\d,. ]+", text)
-    if has_state(network, variable, text) or is_number_with_comma:
-        return [text]
-    return [part.strip() for part in text.split(",")]
+    parts, node = [part.strip() for part in text.split(",")], network.nodes[variable]
+    if text not in node.states and set(parts) <= {*node.states, *node.state_labels}:
+        return parts
+    is_number_with_comma = intervals_of_variable(network, variable) and re.search(r"\d,\d{3}\b", text)
+    return [text] if has_state(network, variable, text) or is_number_with_comma else parts
 
 
 def _states(network: Network, variable: int, text: str) -> str | list[str] | dict[str, float]:

@@ -3,16 +3,17 @@
 Explaining cases, validating, learning a given network and scoring rows all read a table through this module.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hornbeam.errors import InputError, suggest, warn
 from hornbeam.inference.blank import BLANK
+from hornbeam.network.amounts import Amount, amounts_in_columns
 from hornbeam.network.cells import state_of_cell
-from hornbeam.network.intervals import interval_codes
-from hornbeam.network.model import Network, cuts_of_variable, state_index, variable_index
+from hornbeam.network.intervals import OUTSIDE
+from hornbeam.network.model import Network, intervals_of_variable, state_index, variable_index
 from hornbeam.table.columns import as_labels
 from hornbeam.table.names import find_column
 from hornbeam.table.sources import Quantities, Source
@@ -29,12 +30,12 @@ class CodedColumn(NamedTuple):
 
     @staticmethod
     def of_list(cells: Iterable[Any]) -> "CodedColumn":
-        """Equal texts share a code. Any other cell, such as a set of states, gets its own."""
+        """Equal texts share a code, as do blanks. Any other cell, such as a set of states, gets its own."""
         values: list[Any] = []
-        code_of_text: dict[str, int] = {}
+        code_of_text: dict[str | None, int] = {None: -1}
         codes = []
         for cell in cells:
-            code = code_of_text.setdefault(cell, len(values)) if isinstance(cell, str) else len(values)
+            code = code_of_text.setdefault(cell, len(values)) if isinstance(cell, str | None) else len(values)
             if code == len(values):
                 values.append(cell)
             codes.append(code)
@@ -48,10 +49,6 @@ class CodedColumn(NamedTuple):
 
     def cells(self, rows: slice) -> list[Any]:
         return [self.values[code] for code in self.codes[rows].tolist()]
-
-    def as_states(self, network: Network, variable: int) -> "CodedColumn":
-        """The same column, with each value read as a state of a variable."""
-        return self._replace(values=[state_of_cell(network, variable, value) for value in self.values])
 
 
 def match_columns(network: Network, columns: Iterable[str]) -> tuple[dict[int, str], list[str]]:
@@ -87,12 +84,64 @@ def unknown_columns(network: Network, columns: Sequence[str], remedy: str) -> In
     return InputError(" ".join([*sentences, remedy]))
 
 
-def read_states(network: Network, variable: int, source: Source, name: str) -> CodedColumn:
-    """A column of a frame as states of a variable."""
-    cells, cuts = source.cells(name), cuts_of_variable(network, variable)
+def read_states(
+    network: Network, source: Source, columns: Mapping[int, str], decimal: str | None = None
+) -> dict[int, CodedColumn]:
+    """Some columns of a frame as the states of their variables."""
+    coded = {variable: _coded(network, variable, source, name) for variable, name in columns.items()}
+    return as_states(network, coded, decimal)
+
+
+def as_states(
+    network: Network, columns: Mapping[int, CodedColumn], decimal: str | None = None
+) -> dict[int, CodedColumn]:
+    """The same columns, with each value read as a state of its variable. `decimal` is any stated mark."""
+    texts = {
+        network.names[variable]: [
+            value
+            for value in column.values
+            if isinstance(value, str) and not _is_name(network, variable, value)
+        ]
+        for variable, column in columns.items()
+        if intervals_of_variable(network, variable)
+    }
+    amounts = amounts_in_columns(texts, decimal)
+    found = {}
+    for variable, column in columns.items():
+        own = _states_of_amounts(network, variable, amounts.get(network.names[variable], {}))
+        values = [
+            own[value] if isinstance(value, str) and value in own else state_of_cell(network, variable, value)
+            for value in column.values
+        ]
+        found[variable] = column._replace(values=values)
+    return found
+
+
+def _is_name(network: Network, variable: int, text: str) -> bool:
+    return text in network.nodes[variable].states or text in network.nodes[variable].state_labels
+
+
+def _states_of_amounts(network: Network, variable: int, amounts: Mapping[str, Amount]) -> dict[str, Any]:
+    """The state of each text that was read as an amount, or its number if no state holds that."""
+    intervals, states = intervals_of_variable(network, variable), network.nodes[variable].states
+    found: dict[str, Any] = {}
+    for text, amount in amounts.items():
+        if intervals and (number := intervals.in_own_unit(*amount)) is not None:
+            code = int(intervals.codes(np.array(number)))
+            found[text] = states[code] if code >= 0 else state_of_cell(network, variable, number)
+    return found
+
+
+def _coded(network: Network, variable: int, source: Source, name: str) -> CodedColumn:
+    cells, intervals = source.cells(name), intervals_of_variable(network, variable)
     states = network.nodes[variable].states
-    if cuts is not None and isinstance(cells, Quantities) and cells.kind == "number":
-        return CodedColumn([*states, None], interval_codes(as_written(cells.values), cuts))
+    if intervals is not None and isinstance(cells, Quantities) and cells.kind == "number":
+        numbers = as_written(cells.values)
+        codes = intervals.codes(numbers)
+        # A number that no state holds stays as it is, for the refusal of its row.
+        outside, places = np.unique(numbers[codes == OUTSIDE], return_inverse=True)
+        codes[codes == OUTSIDE] = len(states) + places
+        return CodedColumn([*states, *outside.tolist(), None], codes)
     column = CodedColumn.of_source(source, name)
     if type(source.column(name)).__module__.startswith("pandas") and np.any(column.codes < 0):
         for state in states:
@@ -101,12 +150,11 @@ def read_states(network: Network, variable: int, source: Source, name: str) -> C
                     f"Blanks in {name!r} count as unobserved, but pandas also reads its state {state!r} "
                     "as a blank. Give the file's path, or read it with keep_default_na=False."
                 )
-    return column.as_states(network, variable)
+    return column
 
 
-def read_state_indices(network: Network, variable: int, source: Source, name: str) -> np.ndarray:
-    """A column of a frame as the index of each row's state, or BLANK. Any other cell is refused."""
-    column = read_states(network, variable, source, name)
+def state_indices(network: Network, variable: int, column: CodedColumn, name: str) -> np.ndarray:
+    """A column of states as the index of each row's state, or BLANK. Any other cell is refused."""
     indices = np.full(len(column.values), BLANK)
     # Only the values that rows hold are looked up, in the rows' order, so a refusal names the first bad row.
     n_rows = len(column.codes)

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hornbeam.errors import InputError
 from hornbeam.files import FilePath
-from hornbeam.inference.case_columns import CodedColumn, match_columns, read_states, unknown_columns
+from hornbeam.inference.case_columns import (
+    CodedColumn,
+    as_states,
+    match_columns,
+    read_states,
+    unknown_columns,
+)
 from hornbeam.network.evidence import Evidence
 from hornbeam.network.model import Network
 from hornbeam.table.names import find_column
@@ -17,8 +23,10 @@ from hornbeam.tablefile.options import ReadOptions
 if TYPE_CHECKING:
     import polars as pl
 
+TARGETS_COLUMN = "possible causes"  # The page's case file holds its targets in this column, as JSON.
+
 _BATCH_ROWS = 1024
-_FILE_BATCH_ROWS = 8192
+_PART_ROWS = 8192
 _BYTES_READ_AHEAD = 2**25  # A file that ends within these gets a progress bar that knows its total.
 
 
@@ -29,12 +37,36 @@ class CaseBatch(NamedTuple):
     identifiers: dict[str, list[str | None]]
 
 
+class CodedCases(NamedTuple):
+    """Some rows of a table of cases, by column."""
+
+    states: dict[int, CodedColumn]  # by variable
+    identifiers: dict[str, CodedColumn]
+    n_rows: int
+
+    def evidence(self, network: Network, rows: slice) -> list[Evidence]:
+        evidence: list[Any] = [{} for _ in range(self.n_rows)[rows]]
+        for variable, column in self.states.items():
+            name = network.names[variable]
+            for case, value in zip(evidence, column.cells(rows), strict=True):
+                if value is not None:
+                    case[name] = value
+        return evidence
+
+    def identifier_texts(self, rows: slice = slice(None)) -> dict[str, list[str | None]]:
+        return {
+            name: [None if cell is None else str(cell) for cell in column.cells(rows)]
+            for name, column in self.identifiers.items()
+        }
+
+
 class CaseTable(NamedTuple):
-    """A table whose columns have been checked, and whose rows are still to be read."""
+    """A table whose columns have been checked, and whose rows are still to be read, in one of two forms."""
 
     variables: list[str]  # those that have a column
     n_rows: int | None  # None for a file that is too large to count beforehand
-    batches: Iterator[CaseBatch]  # There is always at least one.
+    parts: Iterator[CodedCases]  # There is always at least one.
+    batches: Iterator[CaseBatch]  # the same rows, as evidence
 
 
 def open_cases(
@@ -54,6 +86,8 @@ class _Header:
     def __init__(self, network: Network, columns: Sequence[str], identifiers: Sequence[str]) -> None:
         self._network = network
         self.identifiers = {name: find_column(name, columns) for name in identifiers}
+        if TARGETS_COLUMN in columns and TARGETS_COLUMN not in network:
+            self.identifiers[TARGETS_COLUMN] = TARGETS_COLUMN
         others = [column for column in columns if column not in self.identifiers.values()]
         self.columns, unknown = match_columns(network, others)
         if unknown:
@@ -61,29 +95,20 @@ class _Header:
             raise unknown_columns(network, unknown, remedy)
         self.variables = [network.names[variable] for variable in self.columns]
 
-    def batches_of_lists(self, cells: Mapping[str, list[Any]], n_rows: int) -> Iterator[CaseBatch]:
-        """The batches of some rows, from a list of cells for each column."""
-        states = [
-            CodedColumn.of_list(cells[name]).as_states(self._network, v) for v, name in self.columns.items()
-        ]
-        identifiers = [CodedColumn.of_list(cells[name]) for name in self.identifiers.values()]
-        return self.batches(states, identifiers, n_rows)
+    def part(self, cells: Mapping[str, list[Any]], n_rows: int, decimal: str | None = None) -> CodedCases:
+        """Some rows, from a list of cells for each column."""
+        states = {variable: CodedColumn.of_list(cells[name]) for variable, name in self.columns.items()}
+        identifiers = {name: CodedColumn.of_list(cells[column]) for name, column in self.identifiers.items()}
+        return CodedCases(as_states(self._network, states, decimal), identifiers, n_rows)
 
-    def batches(
-        self, states: Sequence[CodedColumn], identifiers: Sequence[CodedColumn], n_rows: int
-    ) -> Iterator[CaseBatch]:
-        for start in range(0, max(n_rows, 1), _BATCH_ROWS):
-            rows = slice(start, min(start + _BATCH_ROWS, n_rows))
-            evidence: list[Any] = [{} for _ in range(rows.stop - start)]
-            for name, column in zip(self.variables, states, strict=True):
-                for case, value in zip(evidence, column.cells(rows), strict=True):
-                    if value is not None:
-                        case[name] = value
-            texts = {
-                name: [None if cell is None else str(cell) for cell in column.cells(rows)]
-                for name, column in zip(self.identifiers, identifiers, strict=True)
-            }
-            yield CaseBatch(evidence, texts)
+    def table(self, parts: Iterator[CodedCases], n_rows: int | None) -> CaseTable:
+        batches = (
+            CaseBatch(part.evidence(self._network, rows), part.identifier_texts(rows))
+            for part in parts
+            for start in range(0, max(part.n_rows, 1), _BATCH_ROWS)
+            for rows in [slice(start, start + _BATCH_ROWS)]
+        )
+        return CaseTable(self.variables, n_rows, parts, batches)
 
 
 def _open_file(
@@ -92,19 +117,16 @@ def _open_file(
     """A file is read as text, since states may be spelt like blanks, numbers or dates."""
     from hornbeam.tablefile.reading import read_text_batches
 
-    frames = read_text_batches(path, options, batch_rows=_FILE_BATCH_ROWS)
+    frames = read_text_batches(path, options, batch_rows=_PART_ROWS)
     first = next(frames)
     try:
         header = _Header(network, first.columns, identifiers)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     all_frames, n_rows = _count_ahead(itertools.chain([first], frames))
-    batches = (
-        batch
-        for frame in all_frames
-        for batch in header.batches_of_lists(frame.to_dict(as_series=False), frame.height)
-    )
-    return CaseTable(header.variables, n_rows, batches)
+    decimal = options.decimal if options else None
+    parts = (header.part(frame.to_dict(as_series=False), frame.height, decimal) for frame in all_frames)
+    return header.table(parts, n_rows)
 
 
 def _count_ahead(frames: Iterator["pl.DataFrame"]) -> tuple[Iterable["pl.DataFrame"], int | None]:
@@ -126,13 +148,13 @@ def _open_mappings(network: Network, cases: list[Any], identifiers: Sequence[str
     keys = list(dict.fromkeys(key for case in cases for key in case)) if cases else identifiers
     header = _Header(network, [str(key) for key in keys], identifiers)
 
-    def batches() -> Iterator[CaseBatch]:
-        for start in range(0, max(len(cases), 1), _BATCH_ROWS):
-            some = cases[start : start + _BATCH_ROWS]
+    def parts() -> Iterator[CodedCases]:
+        for start in range(0, max(len(cases), 1), _PART_ROWS):
+            some = cases[start : start + _PART_ROWS]
             cells = {str(key): [case.get(key) for case in some] for key in keys}
-            yield from header.batches_of_lists(cells, len(some))
+            yield header.part(cells, len(some))
 
-    return CaseTable(header.variables, len(cases), batches())
+    return header.table(parts(), len(cases))
 
 
 def _open_frame(network: Network, frame: Any, identifiers: Sequence[str]) -> CaseTable:
@@ -140,6 +162,6 @@ def _open_frame(network: Network, frame: Any, identifiers: Sequence[str]) -> Cas
     if not source.named:
         raise InputError("The cases need column names: give a frame, a list of mappings or a file's path.")
     header = _Header(network, source.names, identifiers)
-    states = [read_states(network, variable, source, name) for variable, name in header.columns.items()]
-    texts = [CodedColumn.of_source(source, name) for name in header.identifiers.values()]
-    return CaseTable(header.variables, source.n_rows, header.batches(states, texts, source.n_rows))
+    texts = {name: CodedColumn.of_source(source, column) for name, column in header.identifiers.items()}
+    whole = CodedCases(read_states(network, source, header.columns), texts, source.n_rows)
+    return header.table(iter([whole]), source.n_rows)

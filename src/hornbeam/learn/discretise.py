@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
+from hornbeam.network.intervals import interval_codes
+from hornbeam.table.columns import MIN_ROWS
 from hornbeam.table.edges import round_edges
 
 _QUANTILES = np.array([0.01, 0.025, 0.05, *np.arange(0.1, 0.91, 0.1), 0.95, 0.975, 0.99])
@@ -22,9 +24,17 @@ _TARGET_WEIGHT = 4.0
 
 def candidate_cuts(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Round numbers near some quantiles, which lie closer together in the tails."""
-    return round_edges(
+    edges = round_edges(
         values, weights, _QUANTILES, max_share=_MAX_SHARE_OF_A_VALUE, min_weight=_MIN_CASES_IN_A_BIN
     )
+    # Rounding moves an edge, which may leave an interval so few rows that it gives their amounts away.
+    below = np.bincount(interval_codes(values, edges) + 1, weights, len(edges) + 2)[1:].cumsum()
+    kept, n_passed = [], 0.0
+    for place, n_below in enumerate(below[:-1].tolist()):
+        if min(n_below - n_passed, below[-1] - n_below) >= MIN_ROWS:
+            kept.append(place)
+            n_passed = n_below
+    return edges[kept]
 
 
 def best_cuts(

@@ -19,7 +19,7 @@ from hornbeam.learn.search import ArcConstraints, ParentSet
 from hornbeam.learn.states import StateTable, states_of_columns, states_of_network, with_best_cuts
 from hornbeam.learn.structure import learn_arcs
 from hornbeam.learn.updating import updated_network
-from hornbeam.network.evidence import choose_targets
+from hornbeam.network.evidence import choose_targets, listed
 from hornbeam.network.model import Network, blaming
 from hornbeam.network.nodes import Node, check_table_size
 from hornbeam.parallel.cancellation import checkpoint
@@ -122,12 +122,17 @@ class Learner:
         else:
             parents = self._parents
             _check_sizes(table, parents)
-        fitted = fit_tables(table.sizes, parents, [TablePrior()] * len(parents), rows, weights, rng)
+        tables = fit_tables(table.sizes, parents, [TablePrior()] * len(parents), rows, weights, rng).split()
         if not self._knows_directions:
             network = _with_usual_states(network, rows, weights)
         return Network(
-            replace(node, parents=[table.names[parent] for parent in its_parents], table=probabilities)
-            for node, its_parents, probabilities in zip(network.nodes, parents, fitted.split(), strict=True)
+            replace(
+                node,
+                parents=[table.names[parent] for parent in parents[variable]],
+                table=tables[variable],
+                edges=table.edges.get(variable, ()),
+            )
+            for variable, node in enumerate(network.nodes)
         )
 
     def arc_shares(
@@ -165,12 +170,14 @@ def _read_states(source: Source, arcs: Any, options: LearnOptions, weights: np.n
             exclude.add(source.find(options.weight))
         if not isinstance(arcs, Network):
             targets = [source.find(name) for name in listed_names(options.targets)]
+            faults = options.targets if isinstance(options.targets, Mapping) else {}
             return states_of_columns(
                 source,
                 weights,
                 exclude=exclude,
                 categorical=options.categorical_features,
                 kept_if_constant=targets if arcs is None else source.positions,
+                faults={source.find(name): listed(states) for name, states in faults.items()},
             )
         table = states_of_network(arcs, source, exclude)
     except InputError as error:

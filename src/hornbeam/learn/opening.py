@@ -9,6 +9,7 @@ from hornbeam.errors import InputError, LimitError
 from hornbeam.files import FilePath, display_name
 from hornbeam.table.row_values import read_weights, row_values
 from hornbeam.table.sources import FileFacts, Source, open_source
+from hornbeam.table.spelling import Spelling
 from hornbeam.tablefile.given import is_path, open_table
 from hornbeam.tablefile.options import ReadOptions
 
@@ -57,7 +58,8 @@ def _open_as_text(path: FilePath, options: ReadOptions | None) -> Source:
         n_cells += batch.height * batch.width
         _check_size(n_cells)
     source = open_source(pl.concat(batches))
-    source.file = FileFacts(display_name(path))
+    spelling = Spelling(notation=options.decimal if options else None)
+    source.file = FileFacts(display_name(path), spellings=dict.fromkeys(source.names, spelling))
     return source
 
 

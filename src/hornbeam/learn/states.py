@@ -1,26 +1,38 @@
 """A table as states of variables: either new ones that its columns suggest, or those of a given network."""
 
-from collections.abc import Collection, Sequence
+import math
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.display import first_few
+from hornbeam.display import counted, first_few
 from hornbeam.errors import InputError, LimitError, warn
 from hornbeam.inference.blank import BLANK
-from hornbeam.inference.case_columns import as_written, match_columns, read_state_indices, unknown_columns
+from hornbeam.inference.case_columns import (
+    as_written,
+    match_columns,
+    read_states,
+    state_indices,
+    unknown_columns,
+)
 from hornbeam.learn.discretise import best_cuts, candidate_cuts
 from hornbeam.network.cells import POOLED
+from hornbeam.network.interval_spellings import intervals_spelt_by
 from hornbeam.network.intervals import interval_codes, interval_names
 from hornbeam.network.model import Network
-from hornbeam.table.columns import Column, is_identifier, learn_table
-from hornbeam.table.labels import label_counts
+from hornbeam.network.names import NameIndex
+from hornbeam.table.columns import MIN_ROWS, Column, is_identifier, learn_table
+from hornbeam.table.labels import tidy_label
 from hornbeam.table.sources import Cells, Labels, Source
 
 _MAX_NEW_STATES = 64
 _MAX_GIVEN_STATES = 2**15 - 1
 _MAX_NUMBERS_AS_STATES = 8  # A column with more distinct numbers is cut into intervals.
 _MAX_ROWS_FOR_CUTS = 20_000
+_ANY = "any"  # the one state of numbers that are too few to tell apart
 
 
 class StateTable(NamedTuple):
@@ -31,6 +43,7 @@ class StateTable(NamedTuple):
     rows: np.ndarray  # int16 (rows, variables)
     # The candidate cuts of each variable whose intervals are still to be merged by `with_best_cuts`.
     cuts: dict[int, np.ndarray]
+    edges: dict[int, list[float]]  # of each variable whose states are a few amounts
 
     @property
     def sizes(self) -> list[int]:
@@ -41,6 +54,7 @@ class _NewVariable(NamedTuple):
     states: list[str]
     codes: np.ndarray
     cuts: np.ndarray | None = None  # if the states are intervals
+    edges: list[float] | None = None  # if they are amounts
 
 
 def states_of_network(network: Network, source: Source, exclude: Collection[str]) -> StateTable:
@@ -56,11 +70,13 @@ def states_of_network(network: Network, source: Source, exclude: Collection[str]
     if unknown:
         warn(f"The network has no variable for {first_few(list(map(repr, unknown)))}, so that is left out.")
     rows = np.full((source.n_rows, len(network)), BLANK, np.int16)
-    for variable, name in columns.items():
+    spellings = {} if source.file is None else source.file.spellings
+    decimal = next((spelling.notation for spelling in spellings.values()), None)
+    for variable, column in read_states(network, source, columns, decimal).items():
         if len(network.nodes[variable].states) > _MAX_GIVEN_STATES:
             raise LimitError(f"{network.names[variable]!r} has over {_MAX_GIVEN_STATES:,} states.")
-        rows[:, variable] = read_state_indices(network, variable, source, name)
-    return StateTable(network.names, tuple(network.states.values()), rows, {})
+        rows[:, variable] = state_indices(network, variable, column, columns[variable])
+    return StateTable(network.names, tuple(network.states.values()), rows, {}, {})
 
 
 def states_of_columns(
@@ -70,25 +86,31 @@ def states_of_columns(
     exclude: Collection[str],
     categorical: Any,
     kept_if_constant: Collection[str],
+    faults: Mapping[str, Sequence[Any]],
 ) -> StateTable:
-    """Make a variable of each column that can be one. Numbers get many narrow intervals, to be merged."""
-    table = learn_table(source, categorical_features=categorical, exclude=exclude)
+    """Make a variable of each column that can be one. Numbers get many narrow intervals, to be merged.
+
+    A level or an amount of under `MIN_ROWS` cases gets no state, which could give its row away, unless the
+    user has named it among a column's `faults`.
+    """
+    table = learn_table(source, categorical_features=categorical, exclude=exclude, mean_copies=weights.mean())
     variables: dict[str, _NewVariable] = {}
     for index, column in enumerate(table.schema.columns):
         name = column.name
         if column.kind == "category":
-            states = _names_of_levels(column, source.cells(name))
-            variable = _variable_of_levels(name, states, table.values(index), weights)
+            variable = _variable_of_levels(source, column, table.values(index), weights, faults.get(name, ()))
         elif column.kind == "number":
-            variable = _variable_of_numbers(as_written(table.uncopied_values(index)), weights)
+            numbers = as_written(table.uncopied_values(index))
+            variable = _variable_of_numbers(numbers, weights, faults.get(name, ()))
         else:
             warn(f"Column {name!r} is left out: it holds {column.kind}s. Give it as a number to use it.")
             continue
-        variable = _with_declared_levels(variable, source.cells(name))
         if not variable.states:
             warn(f"Column {name!r} is left out: it is blank.")
         elif len(variable.states) == 1 and name not in kept_if_constant:
-            warn(f"Column {name!r} is left out: it hardly varies.")
+            is_rare = variable.states[0] in (POOLED, _ANY)
+            cause = f"none of its values has {MIN_ROWS} rows" if is_rare else "it hardly varies"
+            warn(f"Column {name!r} is left out: {cause}.")
         else:
             variables[name] = variable._replace(codes=variable.codes.astype(np.int16))
     if not variables:
@@ -98,6 +120,7 @@ def states_of_columns(
         states=tuple(tuple(variable.states) for variable in variables.values()),
         rows=np.column_stack([variable.codes for variable in variables.values()]),
         cuts={place: each.cuts for place, each in enumerate(variables.values()) if each.cuts is not None},
+        edges={place: each.edges for place, each in enumerate(variables.values()) if each.edges},
     )
 
 
@@ -116,7 +139,7 @@ def with_best_cuts(table: StateTable, weights: np.ndarray, n_bins: int, targets:
             states[variable] = tuple(interval_names(cuts[kept].tolist()))
             merged = np.append(np.searchsorted(kept, range(sizes[variable])), BLANK)
             rows[:, variable] = merged[rows[:, variable]]
-    return StateTable(table.names, tuple(states), rows, {})
+    return table._replace(states=tuple(states), rows=rows, cuts={})
 
 
 def _names_of_levels(column: Column, cells: Cells) -> list[str]:
@@ -130,38 +153,88 @@ def _names_of_levels(column: Column, cells: Cells) -> list[str]:
 
 
 def _variable_of_levels(
-    name: str, states: list[str], values: np.ndarray, weights: np.ndarray
+    source: Source, column: Column, values: np.ndarray, weights: np.ndarray, faults: Sequence[Any]
 ) -> _NewVariable:
-    """Each level is a state, but past the limit the rarest are pooled. `values` has 0 for a blank."""
-    codes = values - 1
-    if len(states) <= _MAX_NEW_STATES:
-        return _NewVariable(states, codes)
-    counts = np.bincount(values, weights, len(states) + 1)[1:]
-    kept = np.sort(np.argsort(-counts, kind="stable")[: _MAX_NEW_STATES - 1])
-    warn(f"Column {name!r} has {len(states):,} levels. All but {len(kept)} count as {POOLED!r}.")
-    recoded = np.append(np.full(len(states), len(kept)), BLANK)
-    recoded[kept] = np.arange(len(kept))
-    return _NewVariable([*(states[level] for level in kept), POOLED], recoded[codes])
+    """Each level is a state, but the rarest are pooled. `values` has 0 for a blank."""
+    cells = source.cells(column.name)
+    levels = _names_of_levels(column, cells)
+    counts = dict(zip(levels, np.bincount(values, weights, len(levels) + 1)[1:].tolist(), strict=True))
+    declared = []
+    if isinstance(cells, Labels) and cells.declared:
+        declared = [name for label in cells.labels if (name := _state_name(tidy_label(label)))]
+    states = list(dict.fromkeys([*levels, *declared]))
+    is_ordered = _is_ordered(source.column(column.name))
+    if is_ordered:
+        states = list(dict.fromkeys([*declared, *levels]))
+    elif len(states) <= _MAX_NEW_STATES and (intervals := intervals_spelt_by(states)):
+        states = list(dict.fromkeys([*(states[state] for state in intervals.states), *states]))
+
+    # The levels of an ordered type or a boolean are a scale, and no row's own words.
+    is_scale = is_ordered or all(isinstance(level, bool) for level in column.levels)
+    named = _named_among(states, faults)
+    has_rare = not is_scale and any(counts[level] < MIN_ROWS for level in levels if level not in named)
+    if has_rare or len(states) > _MAX_NEW_STATES:
+        common = {level for level in levels if counts[level] >= MIN_ROWS} | named
+        states = [state for state in states if state in common]
+        if len(states) < len(levels) or len(states) > _MAX_NEW_STATES:
+            states = _with_pool(column.name, states, counts, named)
+    places = {state: place for place, state in enumerate(states)}
+    recoded = np.array([BLANK, *(places.get(level, len(states) - 1) for level in levels)])
+    return _NewVariable(states, recoded[values])
 
 
-def _variable_of_numbers(values: np.ndarray, weights: np.ndarray) -> _NewVariable:
+def _with_pool(name: str, states: list[str], counts: Mapping[str, float], named: set[str]) -> list[str]:
+    """The commonest of some states, and then one for all other levels."""
+    states = [state for state in states if state != POOLED]
+    by_rank = sorted(states, key=lambda state: (state not in named, -counts.get(state, 0)))
+    kept = set(by_rank[: _MAX_NEW_STATES - 1])
+    if len(kept) < len(states):
+        warn(f"Column {name!r} has {len(counts):,} levels. All but {len(kept)} count as {POOLED!r}.")
+    elif kept:
+        n_rare = len(counts.keys() - kept - {POOLED})
+        warn(f"Column {name!r}: {POOLED!r} stands for {counted(n_rare, 'level')} of under {MIN_ROWS} rows.")
+    return [*(state for state in states if state in kept), POOLED]
+
+
+def _is_ordered(column: Any) -> bool:
+    """Whether a column is an ordered categorical of pandas, or an Enum of polars."""
+    dtype = getattr(column, "dtype", None)
+    return bool(getattr(dtype, "ordered", False)) or type(dtype).__name__ == "Enum"
+
+
+def _named_among(states: Sequence[str], faults: Sequence[Any]) -> set[str]:
+    index = NameIndex(states, (), "the column", "level")
+    return {states[index.find(fault)] for fault in faults if fault in index}
+
+
+def _variable_of_numbers(values: np.ndarray, weights: np.ndarray, faults: Sequence[Any]) -> _NewVariable:
     """A few distinct numbers are states as they stand. More are put in intervals, at all candidate cuts."""
-    distinct = np.unique(values[~np.isnan(values)])
-    if len(distinct) <= _MAX_NUMBERS_AS_STATES:
-        codes = np.where(np.isnan(values), BLANK, np.searchsorted(distinct, values))
-        return _NewVariable(list(map(_state_name, distinct.tolist())), codes)
-    cuts = candidate_cuts(values, weights)
-    states = interval_names(cuts.tolist()) if len(cuts) else ["any"]
-    return _NewVariable(states, interval_codes(values, cuts), cuts)
+    is_filled = ~np.isnan(values)
+    distinct, places = np.unique(values[is_filled], return_inverse=True)
+    if len(distinct) > _MAX_NUMBERS_AS_STATES:
+        if len(cuts := candidate_cuts(values, weights)):
+            return _NewVariable(interval_names(cuts.tolist()), interval_codes(values, cuts), cuts)
+    elif len(distinct):
+        names = list(map(_state_name, distinct.tolist()))
+        is_kept = np.bincount(places, weights[is_filled]) >= MIN_ROWS
+        is_kept |= np.isin(names, list(_named_among(names, faults)))
+        if is_kept.any():
+            return _variable_of_amounts(values, distinct[is_kept].tolist(), least=distinct[0])
+    return _NewVariable(
+        [_ANY] if len(distinct) else [], interval_codes(values, []), edges=[-math.inf, math.inf]
+    )
 
 
-def _with_declared_levels(variable: _NewVariable, cells: Cells) -> _NewVariable:
-    """Add the levels that no row has, since the column's type says that they can happen."""
-    if not (isinstance(cells, Labels) and cells.declared):
-        return variable
-    unused = (_state_name(cells.labels[code]) for code in np.flatnonzero(label_counts(cells) == 0))
-    states = list(dict.fromkeys([*variable.states, *unused]))
-    return variable._replace(states=states) if len(states) <= _MAX_NEW_STATES else variable
+def _variable_of_amounts(values: np.ndarray, amounts: list[float], least: float) -> _NewVariable:
+    """Each amount is a state, and any other number counts as the nearest. Counts cannot be negative."""
+    largest = sys.float_info.max
+    middles = [max(low, -largest) / 2 + min(high, largest) / 2 for low, high in pairwise(amounts)]
+    cuts = [
+        middle if low < middle else high
+        for middle, (low, high) in zip(middles, pairwise(amounts), strict=True)
+    ]
+    edges = [0.0 if least >= 0 else -math.inf, *cuts, math.inf]
+    return _NewVariable(list(map(_state_name, amounts)), interval_codes(values, cuts), edges=edges)
 
 
 def _state_name(level: Any) -> str:

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.checks import is_auto, is_real
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, suggest, warn
+from hornbeam.network.cells import POOLED, is_pooled, state_of_cell
 from hornbeam.network.model import (
     Network,
     arrays_of,
     by_variable,
     exact_indices,
     has_state,
+    intervals_of_variable,
     state_index,
     variable_index,
 )
@@ -90,7 +92,7 @@ def allowed_states(
 
 def variables_named(network: Network, names: str | Iterable[str]) -> list[int]:
     """The indices of some named variables, each once, in the order given."""
-    return list(dict.fromkeys(variable_index(network, name) for name in _listed(names)))
+    return list(dict.fromkeys(variable_index(network, name) for name in listed(names)))
 
 
 def resolve_assignment(network: Network, assignment: Mapping[str, Any], kind: str) -> dict[int, int]:
@@ -118,7 +120,7 @@ def describe_observation(network: Network, variable: int, observation: Observati
     value = _label(node.states, observation)
     if isinstance(value, dict):
         return f"{node.name}=({', '.join(f'{state} {weight:.3g}' for state, weight in value.items())})"
-    return f"{node.name}={' or '.join(_listed(value))}"
+    return f"{node.name}={' or '.join(listed(value))}"
 
 
 def _label(states: Sequence[str], observation: Observation) -> str | list[str] | dict[str, float]:
@@ -160,12 +162,13 @@ def _every_state(size: int) -> NDArray[np.bool_]:
     return mask
 
 
-def _listed(values: Any) -> list[Any]:
+def listed(values: Any) -> list[Any]:
+    """Several values, or a single one, as a list."""
     return list(values) if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
 
 
 def _mask(network: Network, variable: int, states: Any) -> NDArray[np.bool_]:
-    states = _listed(states)
+    states = listed(states)
     if not states:
         raise InputError(f"The list of states for {network.names[variable]!r} is empty.")
     mask = np.zeros(len(network.nodes[variable].states), np.bool_)
@@ -194,7 +197,8 @@ def _likelihood(network: Network, variable: int, value: Any) -> Probabilities:
     elif _is_likelihood_list(network, variable, value):
         weights = list(value)
     else:
-        return _mask(network, variable, value).astype(np.float64)
+        states = [_pooled_if_unknown(network, variable, state) for state in listed(value)]
+        return _mask(network, variable, states).astype(np.float64)
     if len(weights) != len(node.states):
         raise InputError(
             f"The likelihood of {node.name!r} needs one number for each of its {len(node.states)} states "
@@ -207,6 +211,19 @@ def _likelihood(network: Network, variable: int, value: Any) -> Probabilities:
     return likelihood / likelihood.max()
 
 
+def _pooled_if_unknown(network: Network, variable: int, state: Any) -> Any:
+    """A level that a learnt variable has no state for is one of those that it pooled, or else a slip."""
+    node = network.nodes[variable]
+    if not is_pooled(node) or has_state(network, variable, state):
+        return state
+    if state_of_cell(network, variable, state) != node.states[-1]:
+        return state
+    advice = suggest(state, node.states)
+    hint = f" {advice}" if advice.startswith("Did you mean") else ""
+    warn(f"{node.name!r} has no state {state!r}, so that counts as {POOLED!r}.{hint}")
+    return node.states[-1]
+
+
 def _is_likelihood_list(network: Network, variable: int, value: Any) -> bool:
     """Whether a value lists likelihoods, and not states that are numbers. One in doubt is refused."""
     if isinstance(value, str | bytes | Set) or not isinstance(value, Collection) or len(value) == 0:
@@ -215,7 +232,10 @@ def _is_likelihood_list(network: Network, variable: int, value: Any) -> bool:
         return False
     if not all(isinstance(item, Integral) and has_state(network, variable, item) for item in value):
         return True
-    if len(value) == len(network.nodes[variable].states):
+    states = network.nodes[variable].states
+    if len(value) == len(states):
+        if intervals_of_variable(network, variable) and not set(map(str, value)) <= set(states):
+            return True
         raise InputError(
             f"For {network.names[variable]!r}, {list(value)} could be states or likelihoods. "
             "Give states as a set, or likelihoods as {state: number}."

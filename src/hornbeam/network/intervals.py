@@ -1,15 +1,73 @@
-"""States that are intervals of a number. Their names hold the cuts, so every file format keeps them."""
+"""States that are intervals of a number, and the state that holds a given number."""
 
-import re
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-_FIRST = re.compile(r"below (\S+)")
-_LATER = re.compile(r"(\S+) (?:to \S+|or more)")
-_DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
+OUTSIDE = -2  # the code of a number that no interval holds
+
+
+class Interval(NamedTuple):
+    """The numbers of one state. Whether it holds an end is None if its name does not say."""
+
+    low: float
+    high: float
+    holds_low: bool | None = None
+    holds_high: bool | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """Disjoint intervals in rising order. Each holds the numbers from its `lows` to its `highs`."""
+
+    lows: np.ndarray
+    highs: np.ndarray
+    states: np.ndarray  # the index of each one's state
+    unit: str | None  # in lower case, and empty for plain numbers. None takes any, as a learnt column did.
+
+    @staticmethod
+    def of(by_state: dict[int, Interval], unit: str | None) -> "Intervals":
+        """An end that two intervals share belongs to the upper one, unless their names say otherwise."""
+        states = sorted(by_state, key=lambda state: by_state[state][:2])
+        lows, highs, claimed = [], [], math.nan
+        for low, high, holds_low, holds_high in map(by_state.__getitem__, states):
+            is_open = holds_low is False or (holds_low is None and low == claimed)
+            lows.append(math.nextafter(low, math.inf) if is_open and math.isfinite(low) else low)
+            is_open = holds_high is False and math.isfinite(high)
+            highs.append(math.nextafter(high, -math.inf) if is_open else high)
+            claimed = high if holds_high else math.nan
+        return Intervals(np.array(lows), np.array(highs), np.array(states), unit)
+
+    @staticmethod
+    def between(edges: Sequence[float]) -> "Intervals":
+        """The intervals between rising or falling edges."""
+        return Intervals.of(
+            {i: Interval(min(ends), max(ends)) for i, ends in enumerate(pairwise(edges))}, None
+        )
+
+    def codes(self, values: np.ndarray) -> np.ndarray:
+        """The state that holds each number, or -1 for NaN, or OUTSIDE."""
+        places = np.searchsorted(self.lows, values, "right") - 1
+        is_held = (places >= 0) & (values <= self.highs[places])
+        return np.where(is_held, self.states[places], np.where(np.isnan(values), -1, OUTSIDE))
+
+    def in_own_unit(self, number: float, unit: str | None) -> float | None:
+        """A number that came with a unit, or None if the states have another. 12% comes as 0.12."""
+        if unit is None or self.unit is None:
+            return number
+        if plain_unit(unit) != self.unit:
+            return None
+        return round(100 * number, 12) if unit == "%" else number
+
+
+def plain_unit(text: str) -> str:
+    """A unit without its case, padding and plural."""
+    unit = text.strip(" _()[]").casefold()
+    return unit.removesuffix("s") if len(unit) > 2 else unit
 
 
 def interval_names(cuts: Sequence[float]) -> list[str]:
@@ -22,21 +80,6 @@ def interval_names(cuts: Sequence[float]) -> list[str]:
     ]
 
 
-def cuts_of(names: Sequence[str | None]) -> list[float] | None:
-    """The cuts that `interval_names` made these names of, or None for any other names."""
-    if len(names) < 2 or not _FIRST.fullmatch(names[0] or ""):
-        return None
-    matches = [_LATER.fullmatch(name or "") for name in names[1:]]
-    cuts = [float(match[1]) for match in matches if match and _NUMBER.fullmatch(match[1])]
-    return cuts if cuts and interval_names(cuts) == list(names) and np.all(np.diff(cuts) > 0) else None
-
-
 def interval_codes(values: np.ndarray, cuts: Sequence[float] | np.ndarray) -> np.ndarray:
     """The index of the interval that holds each number, or -1 for NaN."""
     return np.where(np.isnan(values), -1, np.searchsorted(cuts, values, "right"))
-
-
-def typed_number(text: str) -> float | None:
-    """Read a number with a decimal point or comma. 1,500 could be two numbers, so it gives None."""
-    text = _DECIMAL_COMMA.sub(".", text.strip().replace("\N{MINUS SIGN}", "-"))
-    return float(text) if _NUMBER.fullmatch(text) else None

@@ -12,9 +12,19 @@ from hornbeam.document import Document, Result
 from hornbeam.errors import InputError, LimitError, suggest, warn
 from hornbeam.network.adapters import nodes_from_pgmpy, nodes_from_pyagrum
 from hornbeam.network.description import network_document
+from hornbeam.network.gates import with_implied_parents, with_shorthand_expanded
+from hornbeam.network.intervals import Intervals
 from hornbeam.network.names import NameIndex
-from hornbeam.network.nodes import Node, NoisyMax, Probabilities, with_checked_names, with_checked_table
+from hornbeam.network.nodes import (
+    Node,
+    NoisyMax,
+    Probabilities,
+    describe_row,
+    with_checked_names,
+    with_checked_table,
+)
 from hornbeam.network.sampling import sample_batches
+from hornbeam.network.support import Mask, possible_rows
 
 if TYPE_CHECKING:
     import polars as pl
@@ -38,8 +48,8 @@ class Network(Result):
     """A discrete Bayesian network, which cannot be changed and can be pickled and shared between threads.
 
     `network[name]` is the `Node` with that name or label, and iterating gives the names. A row that sums to
-    within 0.01 of 1 is renormalised, with a warning past 1e-5. Other rows, unknown parents and cycles are
-    refused.
+    within 0.01 of 1 is renormalised, with a warning past 1e-5. A row of NaN becomes uniform if its
+    parents' states cannot occur together. Other rows, unknown parents and cycles are refused.
 
     Args:
         nodes: The variables, in any order.
@@ -78,7 +88,7 @@ class Network(Result):
         parents = tuple(_parent_indices(node, index) for node in named)
         children = _children(parents)
         order = _parents_first(parents, children, named)
-        checked = _checked_tables(named, parents)
+        checked = _checked_tables(named, parents, order)
         sizes, tables = tuple(len(node.states) for node in checked), tuple(node.table for node in checked)
         vars(self).update(
             name=name,
@@ -88,7 +98,9 @@ class Network(Result):
             parents=_ReadOnlyDict({node.name: node.parents for node in checked}),
             _arrays=Arrays(sizes, parents, children, order, tables),
             _variables=NameIndex(tuple(index), [node.label for node in checked], "the network", "variable"),
-            _states=tuple(NameIndex(n.states, n.state_labels, repr(n.name), "state") for n in checked),
+            _states=tuple(
+                NameIndex(n.states, n.state_labels, repr(n.name), "state", n.edges) for n in checked
+            ),
         )
 
     @staticmethod
@@ -225,9 +237,9 @@ def exact_indices(network: Network, states: Mapping[str, Any]) -> list[tuple[int
         return None
 
 
-def cuts_of_variable(network: Network, variable: int) -> list[float] | None:
-    """The numbers between a variable's states, if those are intervals, and else None."""
-    return network._states[variable].cuts
+def intervals_of_variable(network: Network, variable: int) -> Intervals | None:
+    """The numbers that a variable's states stand for, if they are intervals."""
+    return network._states[variable].intervals
 
 
 def has_state(network: Network, variable: int, state: object) -> bool:
@@ -267,7 +279,7 @@ def _named_nodes(nodes: Iterable[Node]) -> list[Node]:
         if not isinstance(node, Node):
             raise InputError(f"A Network is built from a list of Nodes, not from {type(node).__name__}.")
         with blaming(node.name):
-            checked = with_checked_names(node)
+            checked = with_checked_names(with_implied_parents(node))
             if node.name in named:
                 raise InputError("it is defined twice.")
         named[node.name] = checked
@@ -318,15 +330,23 @@ def _parents_first(
     raise InputError(f"The arcs form a cycle: {' -> '.join(shown)}.")
 
 
-def _checked_tables(nodes: Sequence[Node], parents: Sequence[Sequence[int]]) -> tuple[Node, ...]:
+def _checked_tables(
+    nodes: Sequence[Node], parents: Sequence[Sequence[int]], order: Sequence[int]
+) -> tuple[Node, ...]:
     """Check and renormalise every table, with one warning for those that were clearly off."""
-    checked, loose = [], []
+    checked, loose, unset = [], [], []
     for node, its_parents in zip(nodes, parents, strict=True):
         with blaming(node.name):
-            with_table, error = with_checked_table(node, [nodes[parent] for parent in its_parents])
-        checked.append(with_table)
-        if error > _QUIET_ROW_ERROR:
-            loose.append((error, node.name))
+            parent_nodes = [nodes[parent] for parent in its_parents]
+            found = with_checked_table(with_shorthand_expanded(node, parent_nodes), parent_nodes)
+        checked.append(found.node)
+        unset.append(found.is_unset)
+        if found.error > _QUIET_ROW_ERROR:
+            loose.append((found.error, node.name))
+    for variable in order:
+        if (is_unset := unset[variable]) is not None:
+            with blaming(nodes[variable].name):
+                _check_unset_rows(checked, parents, variable, is_unset)
     if loose:
         error, name = max(loose)
         warn(
@@ -334,3 +354,19 @@ def _checked_tables(nodes: Sequence[Node], parents: Sequence[Sequence[int]]) -> 
             f"The furthest, in {name!r}, was off by {error:.2g}."
         )
     return tuple(checked)
+
+
+def _check_unset_rows(
+    nodes: Sequence[Node], parents: Sequence[Sequence[int]], variable: int, is_unset: Mask
+) -> None:
+    """Refuse a row of NaN that a case could need."""
+    remedy = "Give it probabilities. In bnlearn, fit with method='bayes' or replace.unidentifiable=TRUE."
+    try:
+        is_needed = is_unset & possible_rows(nodes, parents, variable)
+    except LimitError:
+        raise LimitError(
+            f"its table has a row of NaN, and its ancestors are too many to tell if that can occur. {remedy}"
+        ) from None
+    if is_needed.any():
+        row = describe_row(int(is_needed.argmax()), [nodes[parent] for parent in parents[variable]])
+        raise InputError(f"the row for {row} in its table is NaN, but that can occur. {remedy}")

@@ -1,7 +1,5 @@
 """Finding a variable or a state by what a user calls it."""
 
-import bisect
-import math
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -10,7 +8,8 @@ from numbers import Real
 import numpy as np
 
 from hornbeam.errors import InputError, suggest
-from hornbeam.network.intervals import cuts_of, typed_number
+from hornbeam.network.amounts import typed_amount
+from hornbeam.network.intervals import Intervals
 
 
 class NameIndex:
@@ -19,8 +18,15 @@ class NameIndex:
     A number matches the name that spells it, or the interval that holds it.
     """
 
-    def __init__(self, names: Sequence[str], labels: Sequence[str | None], owner: str, kind: str) -> None:
-        self._names, self._labels, self._owner, self._kind = names, labels, owner, kind
+    def __init__(
+        self,
+        names: Sequence[str],
+        labels: Sequence[str | None],
+        owner: str,
+        kind: str,
+        edges: Sequence[float] = (),
+    ) -> None:
+        self._names, self._labels, self._owner, self._kind, self._edges = names, labels, owner, kind, edges
 
     def find(self, key: object) -> int:
         if isinstance(key, str) and key in self.exact:
@@ -35,8 +41,10 @@ class NameIndex:
         advice = suggest(key, known)
         if not advice.startswith("Did you mean"):
             advice = suggest(key, self._names)
-        if self.cuts is not None:
-            advice = f"Give a plain number, or an interval. {advice}"
+        if self.intervals is not None:
+            is_placed = self._number(key) is not None
+            cause = "No state holds that number" if is_placed else "Give a plain number, or an interval"
+            advice = f"{cause}. {advice}"
         elif isinstance(key, Real | np.bool_) or str(key).isdecimal():
             advice = f"A {self._kind} is given by its name, never by its position. {advice}"
         raise InputError(f"There is no {self._kind} {key!r} in {self._owner}. {advice}")
@@ -45,20 +53,30 @@ class NameIndex:
         return bool(self._matches(key))
 
     def _matches(self, key: object) -> list[int]:
-        if isinstance(key, str):
-            found = self._loose.get(_plain(key), [])
-            if not found and self.cuts is not None:
-                return self._matches(typed_number(key))
-            return found
+        if type(key).__name__ == "Interval":  # from pandas.cut
+            key = str(key)
         if isinstance(key, bool | np.bool_):
             return self._where(lambda text: text.casefold() == str(key).casefold())
-        if not isinstance(key, Real):
+        if isinstance(key, str):
+            found = self._loose.get(_plain(key), [])
+        elif isinstance(key, Real):
+            found = [self.exact[str(key)]] if str(key) in self.exact else []
+        else:
             return []
-        if self.cuts is not None:
-            return [] if math.isnan(key) else [bisect.bisect_right(self.cuts, float(key))]
-        if str(key) in self.exact:
-            return [self.exact[str(key)]]
-        return self._where(lambda text: _spells(text, key))
+        if found:
+            return found
+        if self.intervals is None:
+            return [] if isinstance(key, str) else self._where(lambda text: _spells(text, key))
+        number = self._number(key)
+        state = -1 if number is None else int(self.intervals.codes(np.array(number)))
+        return [state] if state >= 0 else []
+
+    def _number(self, key: object) -> float | None:
+        """The number that a key gives, in the unit of the intervals."""
+        if isinstance(key, str) and self.intervals is not None:
+            amount = typed_amount(key)
+            return None if amount is None else self.intervals.in_own_unit(*amount)
+        return _as_written(key) if isinstance(key, Real) and not isinstance(key, bool) else None
 
     def _where(self, test: Callable[[str], bool]) -> list[int]:
         """The positions whose names pass a test, or if there are none, those whose labels do."""
@@ -66,9 +84,17 @@ class NameIndex:
         return by_name or [i for i, label in enumerate(self._labels) if label and test(label)]
 
     @cached_property
-    def cuts(self) -> list[float] | None:
-        """The numbers between the states, if those are intervals, and else None."""
-        return (cuts_of(self._names) or cuts_of(self._labels)) if self._kind == "state" else None
+    def intervals(self) -> Intervals | None:
+        """The numbers that the states stand for, if they are intervals."""
+        if self._edges:
+            return Intervals.between(self._edges)
+        if self._kind != "state":
+            return None
+        from hornbeam.network.interval_spellings import intervals_spelt_by
+
+        # Labels come first, since an identifier that was made from one has lost its minus signs.
+        labelled = [label or name for label, name in zip(self._labels, self._names, strict=False)]
+        return intervals_spelt_by(labelled) or intervals_spelt_by(self._names)
 
     @cached_property
     def exact(self) -> dict[str, int]:
@@ -92,8 +118,18 @@ def _plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
+def _as_written(number: Real) -> float:
+    """The 0.7 that was written, for a float32 0.7, even one that a frame has since made a Python float."""
+    value = float(number)
+    is_narrow = abs(value) < 2**24 and float(np.float32(value)) == value
+    return float(str(np.float32(value))) if is_narrow else value
+
+
 def _spells(name: str, number: Real) -> bool:
     try:
-        return "_" not in name and bool(float(name) == number)  # Python would read the interval 1_5 as 15.
-    except ValueError:
+        return "_" not in name and float(name) in (
+            number,
+            _as_written(number),
+        )  # Python would read 1_5 as 15.
+    except (ValueError, OverflowError):
         return False

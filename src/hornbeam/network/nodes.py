@@ -1,10 +1,12 @@
 """A variable with its conditional distribution, and the checks that one variable needs."""
 
+import contextlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +67,7 @@ class Node:
         states: The names of its states.
         table: An array of (parent 1, ..., parent K, this variable); or the same as a list of rows, the last
             parent changing fastest; or a mapping from a parent's state, or a tuple of the parents' states,
-            to a row; or a `NoisyMax`.
+            to a row; or a `NoisyOr`, a `Gate` or a `NoisyMax`.
         parents: Names or nodes.
         label: A display label, which is accepted wherever the name is.
         state_labels: Such a label, or None, for each state.
@@ -76,6 +78,8 @@ class Node:
         mandatory: GeNIe's mark of an observation that must be made first. It is only written back.
         cost: What observing it costs, in any unit. Tests are ranked by what they tell for their cost.
         position: (x, y) in a drawing, y downwards.
+        edges: The numbers between and around the states, if each stands for an interval that its name does
+            not spell. Evidence may then be a number.
 
     Example:
         >>> import hornbeam as hb
@@ -100,6 +104,7 @@ class Node:
     mandatory: bool = False
     cost: float | None = None
     position: tuple[float, float] | None = None
+    edges: Sequence[float] = ()
 
     def __repr__(self) -> str:
         return f"Node({self.name!r}, {self.states!r}, parents={self.parents!r})"
@@ -133,19 +138,35 @@ def with_checked_names(node: Node) -> Node:
         mandatory=switch("mandatory", node.mandatory),
         cost=None if node.cost is None else real_number("its cost", node.cost, low=0, closed="low"),
         position=None if node.position is None else (float(node.position[0]), float(node.position[1])),
+        edges=_edges(node.edges, len(states)),
     )
 
 
-def with_checked_table(node: Node, parents: Sequence[Node]) -> tuple[Node, float]:
-    """The node with a read-only, renormalised table, and how far from 1 its worst row summed."""
+class CheckedTable(NamedTuple):
+    node: Node  # with a read-only, renormalised table
+    error: float  # how far from 1 its worst row summed
+    is_unset: NDArray[np.bool_] | None = None  # which rows were NaN and are now uniform, if any were
+
+
+def with_checked_table(node: Node, parents: Sequence[Node]) -> CheckedTable:
     if isinstance(node.table, NoisyMax):
         noisy, error = _checked_noisy_max(node.table, len(node.states), parents)
-        return replace(node, table=noisy), error
+        return CheckedTable(replace(node, table=noisy), error)
     shape = (*(len(parent.states) for parent in parents), len(node.states))
     check_table_size(shape)
     rows = _rows_in_order(node.table, parents) if isinstance(node.table, Mapping) else node.table
+    rows = _as_rows(rows, shape, "table")
+    is_unset: Any = np.isnan(rows).all(axis=1) if parents and np.isnan(rows[:, 0]).any() else None
+    if is_unset is not None:
+        rows[is_unset] = 1 / shape[-1]
     table, error = _renormalised(rows, shape, parents, "table")
-    return replace(node, table=table), error
+    return CheckedTable(replace(node, table=table), error, is_unset)
+
+
+def are_edges(numbers: Sequence[float], n_states: int) -> bool:
+    """Whether some numbers can be a variable's `edges`."""
+    pairs = list(pairwise(numbers))
+    return len(pairs) == n_states and (all(a < b for a, b in pairs) or all(a > b for a, b in pairs))
 
 
 def check_table_size(shape: Sequence[int]) -> None:
@@ -172,6 +193,14 @@ def _names(names: Iterable[object], kind: str) -> tuple[str, ...]:
     if len(set(texts)) < len(texts):
         raise InputError(f"its {kind} list {Counter(texts).most_common(1)[0][0]!r} more than once.")
     return texts
+
+
+def _edges(edges: Any, n_states: int) -> tuple[float, ...]:
+    with contextlib.suppress(TypeError, ValueError):
+        numbers = tuple(map(float, edges))
+        if not numbers or are_edges(numbers, n_states):
+            return numbers
+    raise InputError(f"its edges must be {n_states + 1} numbers in rising or falling order, not {edges!r}.")
 
 
 def _rows_in_order(rows: Mapping[Any, Any], parents: Sequence[Node]) -> list[Any]:
@@ -201,10 +230,12 @@ def _rows_in_order(rows: Mapping[Any, Any], parents: Sequence[Node]) -> list[Any
 def _checked_noisy_max(noisy: NoisyMax, size: int, parents: Sequence[Node]) -> tuple[NoisyMax, float]:
     if len(noisy.effects) != len(parents):
         raise InputError(f"it has {len(parents)} parents but {len(noisy.effects)} noisy-MAX effects.")
-    leak, worst = _renormalised(_absent(size) if noisy.leak is None else noisy.leak, (size,), (), "leak")
+    leak = _as_rows(_absent(size) if noisy.leak is None else noisy.leak, (size,), "leak")
+    leak, worst = _renormalised(leak, (size,), (), "leak")
     effects = []
     for parent, rows in zip(parents, noisy.effects, strict=True):
-        effect, error = _renormalised(rows, (len(parent.states), size), [parent], "noisy-MAX effect")
+        shape, kind = (len(parent.states), size), "noisy-MAX effect"
+        effect, error = _renormalised(_as_rows(rows, shape, kind), shape, [parent], kind)
         if effect[:, :-1].any(axis=1).all():
             raise InputError(
                 f"its parent {parent.name!r} has no inactive state, with the row 0, ..., 0, 1. "
@@ -215,10 +246,8 @@ def _checked_noisy_max(noisy: NoisyMax, size: int, parents: Sequence[Node]) -> t
     return NoisyMax(tuple(effects), leak=leak), worst
 
 
-def _renormalised(
-    values: Any, shape: tuple[int, ...], parents: Sequence[Node], kind: str
-) -> tuple[Probabilities, float]:
-    """Check a table, and return it read-only with how far from 1 its worst row summed."""
+def _as_rows(values: Any, shape: tuple[int, ...], kind: str) -> Probabilities:
+    """A copy of a table, as (rows, states)."""
     try:
         table = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError):
@@ -229,7 +258,14 @@ def _renormalised(
             f"its {kind} has shape {table.shape}, but needs {shape}: one row of {size} "
             "probabilities for each combination of its parents' states."
         )
-    rows = table.reshape(n_rows, size)
+    return table.reshape(n_rows, size)
+
+
+def _renormalised(
+    rows: Probabilities, shape: tuple[int, ...], parents: Sequence[Node], kind: str
+) -> tuple[Probabilities, float]:
+    """Check a table's rows, and return it read-only with how far from 1 its worst row summed."""
+    size = shape[-1]
 
     def refuse(row: Any, cause: str) -> InputError:
         where = f"the row for {describe_row(int(row), parents)} in its {kind}" if parents else f"its {kind}"
@@ -246,8 +282,10 @@ def _renormalised(
         raise refuse(row, f"sums to {sums[row]:.6g}, more than 0.01 from 1")
     # Rows that are right to rounding stay as they are, so that saving and loading changes no bit.
     rows /= np.where(errors > size * 2.0**-52, sums, 1.0)[:, np.newaxis]
-    table.flags.writeable = False
-    return table.reshape(shape), worst
+    if rows.base is not None:
+        rows.base.flags.writeable = False
+    rows.flags.writeable = False
+    return rows.reshape(shape), worst
 
 
 def _absent(size: int) -> Probabilities:

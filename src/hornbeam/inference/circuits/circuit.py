@@ -1,6 +1,7 @@
 """A compiled circuit with its numbers, in plain floats or, where those would underflow, in logs."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -76,9 +77,30 @@ class Circuit:
 
     def log_masses(self, queries: Floats) -> Floats:
         """For each row of indicators, from 0 to 1, the logs of the derivatives and then of the total."""
-        indicators = np.zeros((queries.shape[1], NARROW * math.ceil(len(queries) / NARROW)))
-        indicators[:, : len(queries)] = queries.T
-        masses = np.empty((len(indicators) + 1, indicators.shape[1]))
-        if not evaluate(self.program._replace(watch=not self.logs), indicators, masses):
+        masses = self._masses(queries.T, watch=not self.logs).T
+        return masses if self.logs else log_of(masses)
+
+    def posteriors(self, likelihoods: Floats, spans: Iterable[slice]) -> Floats:
+        """The posteriors of the items in some variables' spans, for each column of (items, cases).
+
+        An impossible case gets NaN.
+        """
+        is_soft = bool(((likelihoods > 0) & (likelihoods < 1)).any())
+        masses = self._masses(likelihoods, watch=self.program.watch or (is_soft and not self.logs))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.logs:
+                joint = np.exp(masses[:-1] + np.log(likelihoods) - masses[-1])
+            else:
+                joint = masses[:-1] * likelihoods
+            # With each variable's own sum in place of the total, a certain state gets exactly 1.
+            return np.concatenate([joint[span] / joint[span].sum(axis=0) for span in spans])
+
+    def _masses(self, indicators: Floats, *, watch: bool) -> Floats:
+        """The derivatives and then the total, for each column of (items, queries)."""
+        n_items, n_queries = indicators.shape
+        padded = np.zeros((n_items, NARROW * math.ceil(n_queries / NARROW)))
+        padded[:, :n_queries] = indicators
+        masses = np.empty((n_items + 1, padded.shape[1]))
+        if not evaluate(self.program._replace(watch=watch), padded, masses):
             raise Underflow
-        return masses[:, : len(queries)].T if self.logs else log_of(masses[:, : len(queries)].T)
+        return masses[:, :n_queries]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from hornbeam.network.formats.draft import ConditionalRows, Draft, too_many_variables, unsupported
+from hornbeam.network.formats.draft import ConditionalRows, Draft, edges_in, too_many_variables, unsupported
 from hornbeam.network.formats.limits import MAX_NAMES, MAX_VARIABLES
 from hornbeam.network.formats.text import (
     C_COMMENTS,
@@ -127,6 +127,9 @@ def _marks(setting: str) -> dict[str, Any]:
     if match is None or not match[1].startswith("hornbeam_"):
         return {}
     field = match[1].removeprefix("hornbeam_")
+    if field == "edges":
+        words = match[2].split()
+        return {field: edges_in(words, len(words) - 1)}
     try:
         value = json.loads(match[2])
     except (ValueError, RecursionError):

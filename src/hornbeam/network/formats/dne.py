@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from hornbeam.network.formats.blocks import Body, read_body
-from hornbeam.network.formats.draft import Draft, NodeFamily, unsupported
+from hornbeam.network.formats.draft import Draft, NodeFamily, edges_in, unsupported
 from hornbeam.network.formats.text import (
     C_COMMENTS,
     Text,
@@ -103,6 +103,7 @@ def _declare(place: Text, name: str, body: Body, draft: Draft) -> None:
         label=body.word("title"),
         state_labels=[title or None for title in titles] if titles_are_labels else (),
         position=position_in(next(centres, "")),
+        edges=edges_in(body.names("levels"), len(states)),
     )
 
 

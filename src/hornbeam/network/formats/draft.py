@@ -13,7 +13,7 @@ from hornbeam.errors import InputError, LimitError, suggest, warn
 from hornbeam.network.formats.limits import MAX_ENTRIES, MAX_NAMES, MAX_VARIABLES
 from hornbeam.network.formats.text import Text
 from hornbeam.network.model import Network, blaming
-from hornbeam.network.nodes import Node, NoisyMax, Probabilities, check_table_size, describe_row
+from hornbeam.network.nodes import Node, NoisyMax, Probabilities, are_edges, check_table_size, describe_row
 
 
 class Draft:
@@ -126,7 +126,8 @@ class NodeFamily:
 
     def read_rows(self, numbers: Text) -> Probabilities:
         """Read a table in which the child's state changes fastest, then the last parent's."""
-        return numbers.numbers(self.what, self.reserve_rows() * self.size).reshape(-1, self.size)
+        n_entries = self.reserve_rows() * self.size
+        return numbers.numbers(self.what, n_entries, row_size=self.size).reshape(-1, self.size)
 
     def read_outcomes(self, outcomes: Text, index: dict[str, int] | None = None) -> Probabilities:
         """Read a deterministic table, from the child's state in each row."""
@@ -207,7 +208,7 @@ class ConditionalRows:
 
     def add_child_slowest(self, numbers: Text) -> None:
         """Add a whole table that has every row's first number, then every row's second, and so on."""
-        table = numbers.numbers(self._family.what, self._table.size)
+        table = numbers.numbers(self._family.what, self._table.size, row_size=1)
         self._set_fallback(table.reshape(self._family.size, -1).T, numbers)
 
     def finish(self) -> None:
@@ -240,7 +241,7 @@ class ConditionalRows:
         family.notice("'function max' was read as a noisy-MAX whose rows for causes leave out the leak.")
 
     def _read_row(self, numbers: Text) -> Probabilities:
-        return numbers.numbers(f"a row in {self._family.what}", self._family.size)
+        return numbers.numbers(f"a row in {self._family.what}", self._family.size, row_size=self._family.size)
 
     def _set_fallback(self, rows: Probabilities, place: Text) -> None:
         if self._fallback is not None:
@@ -257,6 +258,15 @@ class ConditionalRows:
 
     def _describe(self, row: int) -> str:
         return describe_row(row, self._family.parents) or "its prior"
+
+
+def edges_in(words: Sequence[str], n_states: int) -> tuple[float, ...]:
+    """The edges of a variable's intervals, or none if the words are not such."""
+    try:
+        numbers = tuple(map(float, words))
+    except ValueError:
+        return ()
+    return numbers if are_edges(numbers, n_states) else ()
 
 
 def too_many_variables(place: Text) -> InputError:

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from hornbeam.network.formats.blocks import Body, read_body, read_family_header
-from hornbeam.network.formats.draft import Draft, NodeFamily, unsupported
+from hornbeam.network.formats.draft import Draft, NodeFamily, edges_in, unsupported
 from hornbeam.network.formats.text import Text, position_in, without_comments
 from hornbeam.network.model import Network
 from hornbeam.network.nodes import ROW_TOLERANCE, Probabilities
@@ -53,10 +53,12 @@ def read(source: str, content: str) -> Network:
 def _declare(place: Text, name: str, body: Body, draft: Draft) -> None:
     position = position_in(body.word("position"))
     role = body.word("diagnosistype").lower()  # SamIam carries GeNIe's marks here.
+    states, is_interval = _state_names(body), body.word("subtype") == "interval"
     draft.declare(
         place,
         name,
-        _state_names(body),
+        states,
+        edges=edges_in(body.names("state_values"), len(states)) if is_interval else (),
         label=body.word("label"),
         role=role if role in ("target", "observation") else None,
         position=position and (position[0], -position[1]),  # Hugin's y axis points up.
@@ -95,7 +97,7 @@ def _read_potential(header: Text, body: Body, draft: Draft) -> None:
 
 def _as_probabilities(rows: Probabilities, family: NodeFamily) -> Probabilities:
     """Scale rows of counts, such as 10 and 90, as Hugin does. Fractions that are off stay, as typos."""
-    if not ((rows >= 0) & (rows < 1e15)).all():
+    if ((rows < 0) | (rows >= 1e15)).any():
         return rows
     sums = rows.sum(axis=1, keepdims=True)
     are_weights = (rows == np.floor(rows)).all(axis=1, keepdims=True) | (rows > 1).any(axis=1, keepdims=True)

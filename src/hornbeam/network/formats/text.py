@@ -5,6 +5,7 @@ the file. Every pattern here is possessive or stops at the end of the text, whic
 A group under a possessive repeat is atomic, `(?>...)*+`, as a plain one is faulty before Python 3.11.5.
 """
 
+import contextlib
 import functools
 import itertools
 import math
@@ -29,6 +30,8 @@ _NESTED_ITEM = re.compile(rf'{_STRING}?|[^\s",()]++', re.DOTALL)
 _ESCAPE = re.compile(r'\\(\n[ \t]*+(?:\\\|)?|["\\])')
 _NOT_NUMERIC = re.compile(r"[^0-9eE+\-.\s]")
 _SEPARATOR = re.compile(r"[\s,()]")
+_SEPARATORS_AS_SPACES = str.maketrans(",()", "   ")
+_NAN = re.compile(r"NaN|NAN|nan|NA")
 _CHUNK = 1 << 18
 _MAX_CAUSE_LENGTH = 1000  # In a damaged file, a name can be megabytes long.
 
@@ -133,8 +136,19 @@ class Text:
             raise self.error(f"a list is longer than the limit of {MAX_NAMES:,} names.", LimitError)
         return names
 
-    def numbers(self, what: str, count: int) -> Probabilities:
-        """The numbers between commas, spaces and parentheses. There must be `count` of them."""
+    def numbers(self, what: str, count: int, *, row_size: int = 0) -> Probabilities:
+        """The numbers between commas, spaces and parentheses. There must be `count` of them.
+
+        Given `row_size`, whole rows may be NaN or NA, as R writes a row that no case has.
+        """
+        if row_size and _NAN.search(self.content, self.start, self.end):
+            with contextlib.suppress(ValueError):
+                words = str(self).translate(_SEPARATORS_AS_SPACES)
+                _parse_floats(_NAN.sub("0", words))  # which refuses any other word
+                values = np.array(_NAN.sub("nan", words).split(), np.float64)
+                is_nan = np.isnan(values).reshape(count // row_size, row_size)
+                if np.array_equal(is_nan.any(axis=1), is_nan.all(axis=1)):
+                    return values
         chunks, found, start = [], 0, self.start
         while start < self.end:
             gap = _SEPARATOR.search(self.content, min(start + _CHUNK, self.end), self.end)
@@ -149,7 +163,7 @@ class Text:
         return chunks[0] if len(chunks) == 1 else np.concatenate([np.empty(0), *chunks])
 
     def _floats(self, what: str) -> Probabilities:
-        plain = self.content[self.start : self.end].replace(",", " ").replace("(", " ").replace(")", " ")
+        plain = self.content[self.start : self.end].translate(_SEPARATORS_AS_SPACES)
         try:
             return _parse_floats(plain)
         except ValueError:

@@ -28,6 +28,8 @@ def bif_lines(network: Network) -> Iterator[str]:
         for field in ("label", "state_labels", "role", "faults", "default", "ranked", "mandatory", "cost"):
             if (value := getattr(node, field)) != getattr(Node, field):
                 yield f"  property hornbeam_{field} = {_property_text(value)};"
+        if node.edges:
+            yield f"  property hornbeam_edges = {_numbers(np.array(node.edges))};"
         yield "}"
     for node in network.nodes:
         table = _full_table(node)
@@ -82,6 +84,8 @@ def xdsl_lines(network: Network) -> Iterator[str]:
         else:
             table = node.table.leak if isinstance(node.table, NoisyMax) else node.table
             yield f"\t\t\t<probabilities>{_numbers(table)}</probabilities>"
+        if node.edges:
+            yield f'\t\t\t<property id="hornbeam_edges">{_numbers(np.array(node.edges))}</property>'
         yield f"\t\t</{tag}>"
     yield "\t</nodes>"
     if priced := [node for node in network.nodes if node.cost is not None]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from hornbeam.network.formats import markup
-from hornbeam.network.formats.draft import Draft, NodeFamily, unsupported
+from hornbeam.network.formats.draft import Draft, NodeFamily, edges_in, unsupported
 from hornbeam.network.formats.markup import Element
 from hornbeam.network.formats.text import position_in
 from hornbeam.network.model import Network
@@ -135,6 +135,7 @@ def _declare(element: Element, drawn: Element | None, draft: Draft, *, is_own: b
         ranked=role in (None, "auxiliary") or is_set(element, "ranked"),
         mandatory=is_set(element, "mandatory"),
         position=position_in(drawn.text_of("position")) if drawn else None,
+        edges=edges_in(ends or properties.get("hornbeam_edges", "").split(), len(names)),
     )
 
 
