@@ -45,6 +45,8 @@ MIN_ROWS = 3  # Every level and bin that a model keeps has this many rows, so th
 _MIN_IDENTIFIERS = 20
 _IDENTIFIER_DISTINCT_SHARE = 0.95
 _FREE_TEXT_SHARE = 0.5  # A column is free text if this share of its rows are in rare levels.
+_MIN_RARE_ROWS = 10  # for a notice of that
+_BAND = re.compile(r"\W?\d{1,4}(\.\d+)?\s*(-|\u2013|to|,)\s*\d{1,4}(\.\d+)?\W?( years)?")
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|pid)$|^id[\W_]|^row.?id$)|[a-z](Id|ID)$")
 # These names are as often a measurement's, so a counter's values must also fill most of their range.
 _COUNTER_NAME = re.compile(
@@ -199,17 +201,23 @@ class Table:
         except InputError as error:
             raise InputError(f"Column {column.name!r}: {error}") from None
 
-    def without_rare_levels(self, copies: np.ndarray | None) -> "Table":
-        """Make blanks of the levels with under `MIN_ROWS` rows. `copies` are frequency weights, or None."""
+    def without_rare_levels(self, copies: np.ndarray | None, in_bands: np.ndarray | None = None) -> "Table":
+        """Make blanks of the levels with under `MIN_ROWS` rows. `copies` are frequency weights, or None.
+
+        `in_bands` takes their place for a column of ranges, such as "30-34", whose levels name nobody.
+        """
         columns = list(self.schema.columns)
         for index, column in enumerate(columns):
             if column.kind == "category":
-                counts = np.bincount(self.values(index), copies, len(column.levels) + 1)[1:]
+                own = in_bands if in_bands is not None and _are_bands(column.levels) else copies
+                counts = np.bincount(self.values(index), own, len(column.levels) + 1)[1:]
                 columns[index] = replace(column, levels=tuple(compress(column.levels, counts >= MIN_ROWS)))
-                if counts[counts < MIN_ROWS].sum() >= max(_MIN_IDENTIFIERS, _FREE_TEXT_SHARE * counts.sum()):
+                is_rare = (counts > 0) & (counts < MIN_ROWS)
+                is_mostly_rare = counts[is_rare].sum() >= _FREE_TEXT_SHARE * counts.sum()
+                if is_mostly_rare and counts[is_rare].sum() >= _MIN_RARE_ROWS:
                     remedy = f" It is free text. {_FREE_TEXT_REMEDY}" if _is_free_text(column.levels) else ""
                     warn(
-                        f"Column {column.name!r} has {np.sum(counts < MIN_ROWS):,} values that occur only "
+                        f"Column {column.name!r} has {is_rare.sum():,} values that occur only "
                         f"once or twice; they count as blanks.{remedy}"
                     )
         return Table(
@@ -392,6 +400,12 @@ def _are_integers(values: np.ndarray) -> bool:
 
 def _is_free_text(levels: Collection[Label]) -> bool:
     return 2 * sum(len(str(level).split()) >= _WORDS_OF_FREE_TEXT for level in levels) > len(levels)
+
+
+def _are_bands(levels: Collection[Label]) -> bool:
+    """Whether the levels are ranges of numbers, but for the two open ends, such as "under 5" and "85+"."""
+    n_others = sum(not _BAND.fullmatch(str(level)) for level in levels)
+    return n_others <= 2 and 2 * n_others <= len(levels)
 
 
 def _are_text_on_purpose(cells: Labels) -> bool:

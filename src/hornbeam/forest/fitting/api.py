@@ -66,7 +66,8 @@ def fit_regression(inputs: Inputs, spec: RegressorSpec) -> Fit:
 
     is_open = is_auto(spec.family) and (has_exposure or not (spec.log_target or method.needs_normal))
     families = suggested_families(training.target) if is_open else [family]
-    families = [each.suited_to(training.target) for each in families]
+    if not training.is_of_rates:  # Otherwise its highest rates are well known, and need no cap.
+        families = [each.suited_to(training.target) for each in families]
     if spec.calibrate:
         families = [each.bounded_by(training.target) for each in families]
     fit = _fit(inputs, constrained(training, spec.monotone), method, families)

@@ -119,8 +119,6 @@ def _forest_of(predictor: str) -> str:
 
 
 def _forest(defaults: ForestDefaults, training: Training, predictor: str) -> ForestPrior:
-    if training.has_frequency_weights:
-        defaults = defaults._replace(min_leaf=Trees.min_counted_leaf)
     n_columns = training.n_columns
     n_tried = max(Effects.min_columns_tried, round(Trees.columns_tried_per_root * math.sqrt(n_columns)))
     return ForestPrior.of(

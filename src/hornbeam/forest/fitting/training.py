@@ -9,6 +9,7 @@ from hornbeam.checks import one_of
 from hornbeam.display import counted
 from hornbeam.errors import InputError, warn
 from hornbeam.forest.families.target import Target
+from hornbeam.forest.fitting.counts import n_pieces, pooled_rows
 from hornbeam.forest.fitting.defaults import Trees
 from hornbeam.forest.fitting.inputs import Inputs
 from hornbeam.forest.fitting.specification import Specification
@@ -35,12 +36,14 @@ class Training:
     binner: Binner
     features: Features
     target: Any  # a `Target`, or the subclass for its kind of outcome
-    has_frequency_weights: bool  # The target's weights count copies of the rows.
+    has_frequency_weights: bool  # Each row is a piece of a counted row, and its weight is so many cases.
     groups: np.ndarray | None = None  # each row's place in `group_names`
     group_names: tuple[Label | None, ...] = ()
     order: np.ndarray | None = None  # numbers that rise with time
-    positions: np.ndarray | None = None  # each row's position in the user's table; None if none has moved
+    # Each row's position in the user's table, which copies share; None if no row has moved.
+    positions: np.ndarray | None = None
     directions: np.ndarray | None = None  # int8 (features,): 1 or -1 where f must be monotone, and else 0
+    is_of_rates: bool = False  # The table is short, and its rows hold the events of many: see `pooled_rows`.
 
     @property
     def n_rows(self) -> int:
@@ -49,6 +52,11 @@ class Training:
     @property
     def n_columns(self) -> int:
         return len(self.features.n_bins)
+
+    @property
+    def min_leaf(self) -> int:
+        """The fewest rows that a leaf has by default."""
+        return 1 if self.is_of_rates else MIN_ROWS
 
     @property
     def is_wide(self) -> bool:
@@ -82,7 +90,7 @@ class Training:
 
 
 def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Training:
-    """Check the weights, groups and order, learn the bins, and leave out the rows of weight 0."""
+    """Check the weights, groups and order, learn the bins, repeat counted rows and leave out those of 0."""
     table, given = inputs.table, inputs.values
     if table.n_rows > _MAX_ROWS:
         raise InputError(f"A forest takes at most {_MAX_ROWS:,} rows, not {table.n_rows:,}.")
@@ -91,24 +99,40 @@ def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Tra
     groups, group_names = read_groups(given["groups"]) if "groups" in given else (None, ())
     order = read_times(given["order"]) if "order" in given else None
 
-    copies = None  # how many rows each row counts as, in the rules that hide rare levels and narrow bins
-    if weight is not None and are_counts:
-        copies = np.ceil(weight).clip(max=MIN_ROWS).astype(np.intp)
-    elif weight is not None and not weight.all():
-        copies = (weight > 0).astype(np.intp)
-    table, n_jobs = table.without_rare_levels(copies), worker_count(spec.n_jobs)
-    binner = Binner.learn(table, min_rows=MIN_ROWS, copies=copies, n_jobs=n_jobs)
+    copies = None  # how many rows each row becomes
+    if weight is not None and (are_counts or not weight.all()):
+        copies = n_pieces(weight) if are_counts else (weight > 0).astype(np.intp)
+    in_bins, is_pooled = copies, pooled_rows(target)
+    if is_pooled is not None:
+        in_bins = np.where(is_pooled, MIN_ROWS, 1) * (1 if copies is None else copies)
+    table, n_jobs = table.without_rare_levels(copies, None if is_pooled is None else in_bins), worker_count(spec.n_jobs)
+    binner = Binner.learn(table, min_rows=MIN_ROWS, copies=in_bins, n_jobs=n_jobs)
     binned, positions = binner.transform(table, n_jobs=n_jobs), given["target"].positions
-    has_frequency_weights = are_counts and weight is not None
 
-    if weight is not None and not weight.all():
-        rows = np.flatnonzero(weight)
-        binned, target, weight = binned.take_in_place(rows), target.take(rows), weight[rows]
+    if weight is not None and copies is not None and np.any(copies != 1):
+        rows = np.repeat(np.arange(table.n_rows), copies)
+        if copies.max() > 1:  # Side by side, copies would look like neighbours that are alike.
+            np.random.default_rng(0).shuffle(rows)
+            binned = binned.take(rows)
+        else:
+            binned = binned.take_in_place(rows)
+        target, weight = target.take(rows), weight[rows] / copies[rows]
         groups, order = _taken(groups, rows), _taken(order, rows)
         positions = rows if positions is None else positions[rows]
     target = replace(target, weight=None if weight is None or np.all(weight == 1) else weight)
     features = Features.of(binned, twice=not table.is_stored or binned.codes.size <= _MAX_STORED_TWICE)
-    return Training(binner, features, target, has_frequency_weights, groups, group_names, order, positions)
+    has_frequency_weights = are_counts and target.weight is not None
+    return Training(
+        binner,
+        features,
+        target,
+        has_frequency_weights,
+        groups,
+        group_names,
+        order,
+        positions,
+        is_of_rates=is_pooled is not None,
+    )
 
 
 def _taken(column: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:

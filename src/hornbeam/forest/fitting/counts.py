@@ -1,0 +1,35 @@
+"""Rows that stand for many cases: rows with a count, and the rows of a table of rates.
+
+A counted row is repeated before any fit, so no rule that counts rows needs to know of counts.
+"""
+
+import numpy as np
+
+from hornbeam.forest.families.target import Target
+from hornbeam.table.columns import MIN_ROWS
+
+MAX_COPIES = 10_000  # in all. Few defaults change with more rows than this.
+
+_MAX_ROWS_OF_RATES = 200  # A longer table may well be of people, and loses little by bins of three rows.
+_EVENTS_OF_MANY = 10
+
+
+def n_pieces(counts: np.ndarray) -> np.ndarray:
+    """How many rows each counted row becomes. They share its count equally.
+
+    Up to `MAX_COPIES` cases, the pieces are the copies themselves. Past that they are in proportion to the
+    counts, but a row keeps enough of them to fill a bin, a leaf or a group if its copies would.
+    """
+    least = np.rint(counts).clip(1, MIN_ROWS) * (counts > 0)
+    return np.maximum(least, np.rint(counts * min(1, MAX_COPIES / counts.sum()))).astype(np.intp)
+
+
+def pooled_rows(target: Target) -> np.ndarray | None:
+    """In a short table of events and exposures, which rows have so many events that they are no one person's.
+
+    Such a row may have a bin and a leaf to itself. The result is None for any other table.
+    """
+    if target.exposure is None or len(target.y) > _MAX_ROWS_OF_RATES or np.any(target.y % 1):
+        return None
+    is_pooled = target.y >= _EVENTS_OF_MANY
+    return is_pooled if is_pooled.any() else None
