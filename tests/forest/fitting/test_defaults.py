@@ -12,8 +12,6 @@ from sklearn.preprocessing import OneHotEncoder
 import hornbeam as hb
 from hornbeam.forest.families.target import Target
 from hornbeam.forest.fitting.family_choice import suggested_families
-from hornbeam.forest.fitting.outliers import find_outliers
-from tests.forest.made_up import prepared
 
 pytestmark = pytest.mark.filterwarnings("error::hornbeam.errors.HornbeamWarning")
 
@@ -89,37 +87,12 @@ def test_a_wild_target_is_named_and_harms_no_other_row(rng, make, wild, log):
     assert not len(make(log_target=log, drop_outliers=False, n_draws=4).fit(X, dirty).outliers_)
 
 
-def outliers_of(X, y):
-    return find_outliers(prepared(X, y), np.asarray(y, float)).tolist()
-
-
-@pytest.mark.parametrize("tail", ["lognormal", "pareto", "standard_cauchy", "poisson"])
-def test_a_long_tail_is_no_outlier(rng, tail):
-    """At a true rate of 1%, over 5 of 100 tables would be flagged once in 2,000 runs."""
-    shape = {"lognormal": (0, 2), "pareto": (1.2,), "standard_cauchy": (), "poisson": (0.1,)}[tail]
-    X = rng.random((500, 2))
-    assert sum(bool(outliers_of(X, getattr(rng, tail)(*shape, size=500))) for _ in range(100)) <= 5
-
-
-def test_large_targets_that_a_column_explains_stay(rng):
-    is_large = np.arange(1000) < 4
-    y = rng.normal(size=1000) + 500 * is_large
-    assert outliers_of({"x": rng.random(1000), "large": is_large}, y) == []
-    assert outliers_of({"x": rng.random(1000)}, y) == [0, 1, 2, 3]
-
-
 @pytest.mark.parametrize("kind", ["Regressor", "Classifier"])
 def test_the_scale_of_relative_weights_changes_nothing(rng, make, kind):
     X, weight = rng.normal(size=(200, 2)), rng.lognormal(size=200)
     y = X[:, 0] + rng.normal(size=200) > 0
     one, other = (make(kind).fit(X, y, weight * scale).predict_draws(X) for scale in (1e-6, 31_415))
     assert np.array_equal(one, other)
-
-
-def test_a_table_of_counted_rows_is_fitted_as_its_copies(make):
-    X = {"dose": [1, 2, 3] * 2}
-    model = make("Classifier", weights="counts").fit(X, [1] * 3 + [0] * 3, [100, 800, 300, 900, 200, 700])
-    assert model.predict_proba(X)[:3, 1] == pytest.approx([0.1, 0.8, 0.3], abs=0.05)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

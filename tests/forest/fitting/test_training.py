@@ -110,7 +110,9 @@ def test_targets_of_any_size_are_standardised(size):
 def test_weights_count_repeats_and_zero_drops_the_row():
     y = pl.Series("price", [0.0, 1e9, 4, 4])
     posterior, _, training = regression(y, [9, 0, 1.5, 1.5], weights="counts")
-    assert training.features.codes.tolist() == [[1, 2, 2]] and posterior.target_name == "price"
+    assert posterior.target_name == "price"
+    assert training.count_cases(training.positions, 4).tolist() == [9, 0, 1.5, 1.5]
+    assert training.features.codes[0].tolist() == [1 if row == 0 else 2 for row in training.positions]
     likelihood = Normal().likelihood(training.target)
     assert (*likelihood.offset, likelihood.scale**2) == pytest.approx((1, 3))
 

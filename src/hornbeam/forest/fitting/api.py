@@ -9,6 +9,7 @@ import numpy as np
 from hornbeam.checks import is_auto, random_stream, switch
 from hornbeam.errors import InputError
 from hornbeam.forest.families.base import Family
+from hornbeam.forest.families.count import Count
 from hornbeam.forest.families.survival import Survival
 from hornbeam.forest.families.target import Target, TreatmentTarget
 from hornbeam.forest.fitting.bart import BART, BARTRegression
@@ -62,12 +63,14 @@ def fit_regression(inputs: Inputs, spec: RegressorSpec) -> Fit:
     y = family.read_outcomes(inputs.values["target"])
     exposure = read_exposures(inputs.values["exposure"]) if has_exposure else None
     training = prepare_training(inputs, Target(y, exposure=exposure), spec)
-    training, outliers = without_outliers(training, spec.drop_outliers, family, inputs.values["target"].file)
+    training, outliers = without_outliers(inputs, training, spec.drop_outliers, family)
 
     is_open = is_auto(spec.family) and (has_exposure or not (spec.log_target or method.needs_normal))
     families = suggested_families(training.target) if is_open else [family]
-    if not training.is_of_rates:  # Otherwise its highest rates are well known, and need no cap.
+    if not training.is_of_rates:
         families = [each.suited_to(training.target) for each in families]
+    elif is_open:  # Its highest rates are well known, so they get no cap.
+        families = [Count()]
     if spec.calibrate:
         families = [each.bounded_by(training.target) for each in families]
     fit = _fit(inputs, constrained(training, spec.monotone), method, families)
@@ -108,9 +111,7 @@ def fit_effect(inputs: Inputs, spec: CausalSpec, treated: Any) -> Fit:
         outcome = replace(outcome, cells=column_cells(happened), name=f"{outcome.name} = {level}")
     y, classes = read_effect_outcome(outcome, is_named="target" in inputs.named)
     training = prepare_training(inputs, TreatmentTarget(y, treated=is_treated), spec)
-    training, outliers = without_outliers(
-        training, classes is None and spec.drop_outliers, None, outcome.file
-    )
+    training, outliers = without_outliers(inputs, training, classes is None and spec.drop_outliers, None)
     for size, arm in zip(
         training.count_cases(training.target.treated, 2), ("untreated", "treated"), strict=True
     ):

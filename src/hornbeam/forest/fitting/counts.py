@@ -24,12 +24,15 @@ def n_pieces(counts: np.ndarray) -> np.ndarray:
     return np.maximum(least, np.rint(counts * min(1, MAX_COPIES / counts.sum()))).astype(np.intp)
 
 
-def pooled_rows(target: Target) -> np.ndarray | None:
-    """In a short table of events and exposures, which rows have so many events that they are no one person's.
+def pooled_rows(target: Target, n_rows: int) -> np.ndarray | None:
+    """In a short table of events and exposures, the rows with too many events to be one person's.
 
-    Such a row may have a bin and a leaf to itself. The result is None for any other table.
+    Such a row may have a bin and a leaf to itself. The result is None for any other table. `n_rows` is the
+    table's length once counted rows are repeated.
     """
-    if target.exposure is None or len(target.y) > _MAX_ROWS_OF_RATES or np.any(target.y % 1):
+    y = target.y
+    if target.exposure is None or n_rows > _MAX_ROWS_OF_RATES or np.any(y % 1):
         return None
-    is_pooled = target.y >= _EVENTS_OF_MANY
-    return is_pooled if is_pooled.any() else None
+    is_pooled = y >= _EVENTS_OF_MANY
+    are_amounts = np.any(y == 0) and np.all(is_pooled | (y == 0))  # Counts do not leap from 0, as costs do.
+    return is_pooled if is_pooled.any() and not are_amounts else None

@@ -102,10 +102,11 @@ def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Tra
     copies = None  # how many rows each row becomes
     if weight is not None and (are_counts or not weight.all()):
         copies = n_pieces(weight) if are_counts else (weight > 0).astype(np.intp)
-    in_bins, is_pooled = copies, pooled_rows(target)
+    is_pooled, pooled_copies = pooled_rows(target, table.n_rows if copies is None else copies.sum()), None
     if is_pooled is not None:
-        in_bins = np.where(is_pooled, MIN_ROWS, 1) * (1 if copies is None else copies)
-    table, n_jobs = table.without_rare_levels(copies, None if is_pooled is None else in_bins), worker_count(spec.n_jobs)
+        pooled_copies = np.where(is_pooled, MIN_ROWS, 1) * (1 if copies is None else copies)
+    table, n_jobs = table.without_rare_levels(copies, pooled_copies), worker_count(spec.n_jobs)
+    in_bins = copies if pooled_copies is None else pooled_copies
     binner = Binner.learn(table, min_rows=MIN_ROWS, copies=in_bins, n_jobs=n_jobs)
     binned, positions = binner.transform(table, n_jobs=n_jobs), given["target"].positions
 

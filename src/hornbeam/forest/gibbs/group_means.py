@@ -98,12 +98,22 @@ class GroupMeansState:
         """The constant that the stored f needs, since its basis is not centred."""
         return -float(self._means.centre @ (self._within.values + self._for_new()))
 
-    def record(self) -> tuple[np.ndarray, float]:
-        """Keep a draw. Return the additions to known groups' intercepts, and to a new group's variance."""
+    def new_variance(self) -> float:
+        """What a new group's intercept gains in variance, since its means are unknown."""
+        gap = self.between.values - self._within.values
+        return max(0.0, float(gap @ self._means.conditional_covariance @ gap))
+
+    def known_excess(self, groups: np.ndarray) -> np.ndarray:
+        """What each row's f gains by these slopes when its group is known."""
+        means, gap, for_new = self._means, self.between.values - self._within.values, self._for_new()
+        by_group = np.einsum("k,kg->g", gap - for_new, means.between)
+        return by_group[groups] - np.einsum("k,ki->i", for_new, means.within)
+
+    def record(self) -> np.ndarray:
+        """Keep a draw, and return the additions to known groups' intercepts."""
         means, gap, for_new = self._means, self.between.values - self._within.values, self._for_new()
         self._draws.append((self._within.values + for_new, -for_new))
-        known = np.einsum("k,kg->g", gap, means.between) + means.centre @ for_new
-        return known, max(0.0, float(gap @ means.conditional_covariance @ gap))
+        return np.einsum("k,kg->g", gap, means.between) + means.centre @ for_new
 
     def draws(self) -> list[tuple[str, Term]]:
         basis, scale = self._means.basis, self._predictor.scale

@@ -4,6 +4,10 @@ Given the intercepts, the rows leave a term no freedom to change any group's mea
 move between them. Whatever is the same within each group is therefore fitted to the groups' intercepts in
 place of their rows (hierarchical centring): the overall level, and a small forest and slopes of its own on
 such columns. Those are stored as a part of the model's forest and linear term.
+
+Under a log link, a new group's mean is that of the intercepts' exponentials. It is very sensitive to their
+being normal, which they are not if many groups are all zero. So a draw stores the normal whose exponential
+has the mean and the variance that the fitted groups show.
 """
 
 import math
@@ -58,6 +62,7 @@ class InterceptsState(TermState):
             self._terms = {name: term.start(of_groups, prior.features) for name, term in prior.terms.items()}
         self._means = None if prior.means is None else GroupMeansState(prior.means, predictor)
         self._kept, self._draws = list(prior.kept.values()), list[tuple[np.ndarray, float]]()
+        self._rates: tuple[np.ndarray, np.ndarray] | None = None  # the rows' rates, and the groups' weights
 
     def forests(self) -> Sequence[ForestState]:
         return [forest for term in self._terms.values() for forest in term.forests()]
@@ -100,16 +105,31 @@ class InterceptsState(TermState):
         for term in self._terms.values():
             term.update(self._response, variance, rng)
         self._variance[0] = draw_half_cauchy_variance(self.effects, variance, unit, rng)
+        if self._predictor.is_rate:  # The Bayesian bootstrap allows for how few groups were seen.
+            self._rates = response.state[:, 0], rng.standard_exponential(len(self.effects))
 
     def level(self) -> np.ndarray:
-        return self._level + (self._means.level() if self._means else 0.0)
+        return self._level + (self._means.level() if self._means else 0.0) + self._of_new_group()[0]
+
+    def _of_new_group(self) -> tuple[float, float]:
+        """The mean and the variance of a new group's intercept."""
+        if self._rates is None:
+            return 0.0, self._variance[0] + (self._means.new_variance() if self._means else 0.0)
+        (rates, weights), groups = self._rates, self.prior.groups
+        logs = self.effects[groups, 0] + (self._means.known_excess(groups) if self._means else 0.0)
+        own, as_new = np.bincount(groups, rates), np.bincount(groups, rates * np.exp(-logs))
+        factors, weights = own / as_new, weights * as_new
+        mean = np.average(factors, weights=weights)
+        variance = math.log1p(np.average(np.square(factors / mean - 1), weights=weights))
+        return math.log(mean) - variance / 2, variance
 
     def record(self) -> dict[str, float]:
         for term in self._terms.values():
             term.record()
-        known, variance = self._means.record() if self._means else (np.zeros(1), 0.0)
-        effects = (self.effects + known[:, None])[self._kept].astype(np.float32)
-        self._draws.append((effects, math.sqrt(self._variance[0] + variance)))
+        mean, variance = self._of_new_group()
+        known = self._means.record() if self._means else np.zeros(1)
+        effects = (self.effects + known[:, None] - mean)[self._kept].astype(np.float32)
+        self._draws.append((effects, math.sqrt(variance)))
         return {"sd": abs(self._predictor.scale) * self._draws[-1][1]}
 
     def draws(self, name: str) -> Sequence[tuple[str, Term]]:

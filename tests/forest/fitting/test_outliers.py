@@ -1,0 +1,99 @@
+"""A row is left out only if nothing known of it sets it apart."""
+
+import numpy as np
+import pytest
+
+import hornbeam as hb
+from hornbeam.forest.families.target import Target, TreatmentTarget
+from hornbeam.forest.fitting.inputs import gather_inputs
+from hornbeam.forest.fitting.outliers import find_outliers
+from hornbeam.forest.fitting.specification import Specification
+from hornbeam.forest.fitting.training import prepare_training
+
+ROW = np.arange(2000)
+EVERY_OTHER = ROW % 2 == 0
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def outliers_of(X, y, treatment=None, **roles):
+    y = np.asarray(y, float)
+    inputs = gather_inputs(X, y, **roles)
+    target = Target(y) if treatment is None else TreatmentTarget(y, treated=treatment)
+    training = prepare_training(inputs, target, Specification(weights="counts"))
+    rows = find_outliers(inputs, training, training.target.y)
+    return sorted({*(rows if training.positions is None else training.positions[rows]).tolist()})
+
+
+@pytest.mark.parametrize("tail", ["lognormal", "pareto", "standard_cauchy", "poisson"])
+def test_a_long_tail_is_no_outlier(rng, tail):
+    """At a true rate of 1%, over 5 of 100 tables would be flagged once in 2,000 runs."""
+    shape = {"lognormal": (0, 2), "pareto": (1.2,), "standard_cauchy": (), "poisson": (0.1,)}[tail]
+    X = rng.random((500, 2))
+    assert sum(bool(outliers_of(X, getattr(rng, tail)(*shape, size=500))) for _ in range(100)) <= 5
+
+
+# The rows that are extreme, a column that sets them apart, and the roles that do.
+SET_APART = {
+    "a flag": (range(4), ROW < 4, {}),
+    "a flag of one row": ([0], ROW == 0, {}),
+    "a level of two rows": ([0, 1], np.where(ROW < 2, "rare", "usual"), {}),
+    "the middle of a column": (range(900, 940, 8), ROW * 1.0, {}),
+    "a remote value": ([0], np.where(ROW == 0, 50, ROW % 7), {}),
+    "a day of each year": ([0, 365, 730], np.datetime64("2001-12-25") + ROW, {}),
+    "a group": (range(56, 64), None, {"groups": ROW // 8}),
+    "a group of two": ([4, 5], None, {"groups": ROW // 2}),
+    "a part of a group": ([0, 3, 7], None, {"groups": ROW // 40}),
+    "a time": (range(1995, 2000), None, {"order": ROW // 5}),
+    "a small arm": ([0, 1], None, {"treatment": ROW < 12}),
+    "one of two equal arms": ([0, 2, 4], None, {"treatment": EVERY_OTHER}),
+}
+
+
+@pytest.mark.parametrize("size", [500, -12])
+@pytest.mark.parametrize("case", SET_APART)
+def test_extreme_rows_stay_if_they_are_set_apart(rng, case, size):
+    rows, column, roles = SET_APART[case]
+    X, y = {"x": rng.random(2000), "other": rng.normal(size=2000)}, rng.random(2000) * 4
+    y[list(rows)] += size
+    assert outliers_of(X, y) == list(rows)
+    assert outliers_of(X if column is None else X | {"cause": column}, y, **roles) == []
+
+
+def test_an_error_beside_an_outlying_group_is_still_left_out(rng):
+    y = rng.normal(size=2000) + 400 * (ROW // 8 == 7)
+    y[1000] = 99_999
+    assert outliers_of({"x": rng.random(2000)}, y, groups=ROW // 8) == [1000]
+
+
+@pytest.mark.parametrize("n_errors", [1, 2, 4])
+def test_errors_at_random_are_seldom_taken_to_be_set_apart(rng, n_errors):
+    """At a true rate of 4%, over 9 of 60 tables would keep an error once in 8,000 runs."""
+    n_missed = 0
+    for _ in range(60):
+        X = {
+            "x": rng.normal(size=1000),
+            "size": rng.lognormal(size=1000),
+            "kind": rng.choice(list("abc"), 1000),
+        }
+        y, errors = rng.normal(size=1000), np.sort(rng.choice(1000, n_errors, replace=False))
+        y[errors] = 9999
+        n_missed += outliers_of(X, y, groups=ROW[:1000] // 10, order=ROW[:1000]) != errors.tolist()
+    assert n_missed <= 9
+
+
+@pytest.mark.parametrize("others", [3, 10**6])
+def test_a_row_of_many_cases_stays_and_a_row_of_one_does_not(rng, others):
+    X, y = {"kind": EVERY_OTHER}, np.append([1000, -1e6], rng.normal(size=1998))
+    assert outliers_of(X, y, weight=np.append([50, 1], np.full(1998, others))) == [1]
+
+
+@pytest.mark.parametrize("estimator", [hb.XBARTRegressor, hb.BARTRegressor])
+def test_an_outlying_group_is_predicted_as_it_is(rng, estimator):
+    x, groups = rng.normal(size=2000), ROW // 8
+    y = 100 + 5 * x + rng.normal(size=2000) + 400 * (groups == 7)
+    model = estimator(n_trees=10, n_draws=20, calibrate=False, random_state=0).fit({"x": x}, y, groups=groups)
+    assert model.predict({"x": [0, 0]}, groups=[7, 8]) == pytest.approx([500, 100], abs=3)
