@@ -65,7 +65,7 @@ def test_overdispersed_counts_with_exposure_are_covered(rng, make):
         (lambda rng: rng.random(500) < 0.1, ["normal"]),
         (lambda rng: rng.poisson(2, 500), ["count", "normal"]),
         (lambda rng: rng.lognormal(12, 1, 500).round(), ["positive", "normal"]),
-        (lambda rng: rng.lognormal(0, 0.5, 500), ["normal", "positive"]),
+        (lambda rng: rng.lognormal(0, 0.5, 500), ["normal"]),
     ],
 )
 def test_the_targets_values_suggest_families(rng, draw, names):

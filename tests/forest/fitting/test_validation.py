@@ -15,7 +15,7 @@ from hornbeam.forest.families.scoring.classes import score_classes
 from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
 from hornbeam.forest.families.scoring.temperature import fit_temperature
 from hornbeam.forest.families.target import ClassTarget
-from hornbeam.forest.fitting.folds import harder_designs, main_design
+from hornbeam.forest.fitting.folds import later_design, main_design, runs_design
 from hornbeam.forest.fitting.xbart import XBARTClassification
 from tests.forest.made_up import prepared
 
@@ -40,23 +40,26 @@ def test_random_folds_test_each_row_once_on_a_fit_without_it(rng):
     folds = main_design(training(rng), rng).folds
     assert sorted(np.concatenate([fold.held for fold in folds])) == list(range(200))
     assert all(sorted([*fold.fitted, *fold.held]) == list(range(200)) for fold in folds)
-    assert harder_designs(training(rng), rng) == []
+    assert later_design(training(rng), rng) is None and runs_design(training(rng), rng) is None
 
 
 @pytest.mark.parametrize("given", [["groups"], ["order"], ["groups", "order"]])
 def test_folds_respect_groups_and_order(rng, given):
     columns = {"groups": rng.choice(list("abcdefghij"), 200), "order": rng.integers(30, size=200)}
-    folds = main_design(training(rng, **{name: columns[name] for name in given}), rng).folds
+    rows = training(rng, **{name: columns[name] for name in given})
+    folds = (later_design if "order" in given else main_design)(rows, rng).folds
     assert len(folds) >= 3
-    for fitted, held in folds:
-        assert "groups" not in given or set(columns["groups"][fitted]).isdisjoint(columns["groups"][held])
+    for fitted, held, _ in folds:
+        if "groups" in given:
+            new = set(columns["groups"][held]) - set(columns["groups"][fitted])
+            assert len(new) == 2 and ("order" in given or new == set(columns["groups"][held]))
         assert "order" not in given or columns["order"][fitted].max() < columns["order"][held].min()
 
 
-@pytest.mark.parametrize("name", ["groups", "order"])
-def test_one_group_or_time_is_refused(rng, name):
+@pytest.mark.parametrize(("name", "design"), [("groups", main_design), ("order", later_design)])
+def test_one_group_or_time_is_refused(rng, name, design):
     with pytest.raises(hb.HornbeamError, match=f"Leave {name} out"):
-        main_design(training(rng, **{name: np.ones(200)}), rng)
+        design(training(rng, **{name: np.ones(200)}), rng)
 
 
 def test_a_class_of_one_row_is_in_every_fit(rng):
@@ -93,7 +96,7 @@ def test_a_date_column_makes_the_latest_rows_the_test(rng):
     model = hb.XBARTRegressor(**QUICK).fit({"day": dates}, y)
     assert model.held_out_.split == "latest"
     assert model.held_out_.scores["rmse"] > 2 * model.held_out_.at_random.scores["rmse"]
-    assert np.diff(model.predict_interval({"day": [dt.date(2023, 5, 1)]})) > 0.6  # twice the noise's
+    assert np.diff(model.predict_interval({"day": [dt.date(2023, 6, 1)]})) > 0.6  # twice the noise's
     with pytest.warns(
         hb.HornbeamWarning, match="'day' goes far beyond the fitted rows, which end near 2023-04"
     ):
@@ -138,17 +141,16 @@ def test_folds_of_unlike_sizes_are_tested_together(rng):
     X = rng.normal(size=(6000, 1))
     model = hb.XBARTRegressor(n_trees=2, random_state=0)
     held_out = model.fit(X, X[:, 0] + rng.normal(size=6000), order=np.arange(6000)).held_out_
-    assert held_out.n_fits == 3 and held_out.scores["rmse"] == pytest.approx(1, abs=0.1)
+    assert held_out.n_fits == 5 and held_out.scores["rmse"] == pytest.approx(1, abs=0.1)
 
 
-def test_only_a_noisy_table_gets_fewer_draws(rng):
-    X = rng.normal(size=(600, 3))
-    f, noise = np.sin(3 * X[:, 0]) * X[:, 1], rng.normal(size=600)
-    noisy, clean = (
-        hb.XBARTRegressor(n_trees=10, random_state=0).fit(X, y).predict_draws(X[:1]).shape[1]
-        for y in (noise, f + noise / 100)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_variance_forest_stays_only_where_the_noise_varies(seed):
+    X, noise = np.random.default_rng(seed).normal(size=(1000, 3)), np.random.default_rng(9).normal(size=1000)
+    constant, varying = (
+        hb.XBARTRegressor(**QUICK).fit(X, X[:, 0] + sd * noise) for sd in (1, np.where(X[:, 1] > 0, 2, 1))
     )
-    assert 40 <= noisy < 70 and clean == 100
+    assert (constant.n_variance_trees_, varying.n_variance_trees_) == (0, 10)
 
 
 @pytest.mark.parametrize("n_high", [1, 30])
@@ -168,13 +170,18 @@ def test_two_classes_keep_the_digits_of_a_tiny_probability():
     assert found == pytest.approx(expected, rel=1e-12, abs=1e-300)
 
 
-def test_sharpening_is_tried_past_two_classes_though_little_is_explained(rng, monkeypatch):
-    powers, model = set(), XBARTClassification.model
+def test_sharpening_is_tried_and_kept_only_where_it_helps(rng, monkeypatch):
+    powers, model = [], XBARTClassification.model
 
     def watched(self, rows, candidate):
-        powers.add(candidate.power)
+        powers.append(candidate.power)
         return model(self, rows, candidate)
 
     monkeypatch.setattr(XBARTClassification, "model", watched)
-    hb.XBARTClassifier(**QUICK).fit(rng.normal(size=(600, 3)), rng.integers(4, size=600))
-    assert powers == {1, 7}  # On noise 7 fails, so 20 is spared.
+    X = rng.normal(size=(600, 3))
+    hb.XBARTClassifier(**QUICK).fit(X, np.digitize(X[:, 0] + rng.normal(size=600), [-1, 0, 1]))
+    assert set(powers) == {1, 7, 20} and powers[-1] == 1
+    hb.XBARTClassifier(**QUICK).fit(
+        X, np.digitize(X[:, 0], [-1, 0, 1]) + 4 * np.digitize(X[:, 1], [-0.5, 0.5])
+    )
+    assert powers[-1] > 1

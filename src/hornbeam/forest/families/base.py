@@ -27,6 +27,7 @@ Scale = Literal["identity", "log", "log odds"]
 Of = Literal["outcome", "mean"]
 TargetT = TypeVar("TargetT", bound=Target)
 
+_SCORED_QUANTILES = np.linspace(0.05, 0.95, 10)
 _BOUNDS = {"identity": (-np.inf, np.inf), "log": (0.0, np.inf), "log odds": (0.0, 1.0)}
 
 
@@ -71,7 +72,6 @@ class FinalFit(NamedTuple):
 
     n_draws: int
     has_deep_trees: bool
-    may_drop_variance_forest: bool
 
 
 class Calibration(NamedTuple):
@@ -80,12 +80,9 @@ class Calibration(NamedTuple):
     family: "Family"
     factor: float = 1.0  # A classifier's f is multiplied by this, and then shifted.
     shift: np.ndarray | None = None  # (outputs,); None leaves f as it is
-    drops_variance_forest: bool = False  # The trials had a variance forest, and the final fit will not.
 
     def applied_to(self, draws: OutOfFoldDraws) -> OutOfFoldDraws:
         """The draws as the calibrated model would have given them."""
-        if self.drops_variance_forest:
-            draws = draws.with_constant_noise()
         return draws if self.shift is None else draws.rescaled(self.factor, self.shift)
 
 
@@ -111,7 +108,6 @@ class Family(ABC, Generic[TargetT]):
     has_normal_noise: ClassVar[bool] = False  # The family takes `NoiseOptions`.
     needs_calibration: ClassVar[bool] = False  # The likelihood alone gives no distribution of outcomes.
     calibrates_new_groups_apart: ClassVar[bool] = False  # Otherwise one calibration serves all groups.
-    has_squared_loss: ClassVar[bool] = False
 
     # The model
 
@@ -185,12 +181,12 @@ class Family(ABC, Generic[TargetT]):
     # Validation
 
     def losses(self, draws: OutOfFoldDraws, unit: float) -> np.ndarray:
-        """Each held-out row's loss, by which validation compares candidates. `unit` is the outcomes' size."""
+        """Each held-out row's loss under a proper scoring rule. `unit` is the outcomes' size."""
         raise NotImplementedError
 
-    def noise_log_density(self, draws: OutOfFoldDraws) -> float:
-        """How well the noise describes held-out errors. Only a family with `has_normal_noise` has one."""
-        raise NotImplementedError
+    def losses_once_calibrated(self, draws: OutOfFoldDraws, unit: float) -> np.ndarray:
+        """The losses after calibrating on these rows, by which validation compares candidates."""
+        return self.calibrated(draws, draws.target).losses(draws, unit)
 
     def calibrated(self, f: PredictorDraws, target: TargetT) -> Self:
         """The family with its distribution of outcomes fitted to these rows, which f should not have seen."""
@@ -255,8 +251,8 @@ class NumericFamily(Family[Target]):
 
     task = "regression"
     calibrates_new_groups_apart = True
-    has_squared_loss = True
     takes_exposure: ClassVar[bool] = False
+    is_whole: ClassVar[bool] = False  # Every outcome is a whole number.
 
     def unsupported(self, y: Any) -> tuple[Any, str]:
         """Which finite values the family cannot give, and what all must be, such as "positive"."""
@@ -274,7 +270,9 @@ class NumericFamily(Family[Target]):
         return self
 
     def losses(self, draws: OutOfFoldDraws, unit: float) -> np.ndarray:
-        return np.square((self.mean(draws) - draws.target.y) / unit)
+        """The continuous ranked probability score, as twice the mean pinball loss of some quantiles."""
+        excess = (draws.target.y[:, None] - self.quantiles(draws, _SCORED_QUANTILES)) / unit
+        return 2 * np.mean(excess * (_SCORED_QUANTILES - (excess < 0)), axis=1)
 
     def held_out_scores(
         self, split: Split, draws: OutOfFoldDraws, fitted: Sequence[Target], *, is_unseen: bool

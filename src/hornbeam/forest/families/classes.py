@@ -98,10 +98,12 @@ class ClassFamily(Family[ClassTarget]):
         return softmax_cost(draws, averages_link=False)
 
     def losses(self, draws: OutOfFoldDraws, unit: float) -> np.ndarray:
-        """Log losses, or ranked probability scores for ordered classes, after temperature scaling."""
-        chances = self.mean(draws.rescaled(*fit_temperature(self, draws)))
+        """Log losses, or ranked probability scores for ordered classes."""
         loss = ranked_probability_scores if draws.target.is_ordered else log_losses
-        return loss(chances, draws.target.y)
+        return loss(self.mean(draws), draws.target.y)
+
+    def losses_once_calibrated(self, draws: OutOfFoldDraws, unit: float) -> np.ndarray:
+        return self.losses(draws.rescaled(*fit_temperature(self, draws)), unit)
 
     def no_calibration(self, target: ClassTarget) -> Calibration:
         return Calibration(self, shift=self._class_weight_shift(target))

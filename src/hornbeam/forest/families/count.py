@@ -36,6 +36,7 @@ class Count(LogLinkFamily):
 
     name = "count"
     least_dispersion = 1.0
+    is_whole = True
 
     excess: float = 0.0
     power: float = 2.0

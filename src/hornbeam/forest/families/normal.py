@@ -33,8 +33,6 @@ from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
 from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.working import GAMMA, NORMAL, WorkingResponse, weighted
 
-VARIANCE_GAIN = 0.01  # in the log density of a row's error: what a variance forest must add, to be kept
-
 # A variance needs many more rows than a mean, so its trees are small and their leaves large.
 VARIANCE_FOREST = ForestDefaults(
     10, beta=2, max_depth=10, min_leaf=20, leaf_degrees=math.inf, forest_variance=1
@@ -117,20 +115,8 @@ class Normal(NumericFamily):
     def bounded_by(self, target: Target) -> Self:
         return replace(self, low=-_upper_bound(-target.y) + 0.0, high=_upper_bound(target.y))
 
-    def noise_log_density(self, draws: OutOfFoldDraws) -> float:
-        """The errors' mean log density, as Laplace's at its best scale, which outliers sway little."""
-        target, (errors, unit) = draws.target, self.standardised_errors(draws, draws.target.y)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return float(-target.average(np.log(unit)) - np.log(target.average(np.abs(errors))))
-
     def calibration(self, draws: OutOfFoldDraws, final: FinalFit) -> Calibration:
-        drops_variance_forest = False
-        if final.may_drop_variance_forest:
-            constant = draws.with_constant_noise()
-            if not self.noise_log_density(draws) - self.noise_log_density(constant) > VARIANCE_GAIN:
-                draws, drops_variance_forest = constant, True
-        family = self.calibrated(draws, draws.target)._without_monte_carlo_error(draws, final)
-        return Calibration(family, drops_variance_forest=drops_variance_forest)
+        return Calibration(self.calibrated(draws, draws.target)._without_monte_carlo_error(draws, final))
 
     def calibrated(self, f: PredictorDraws, target: Target) -> Self:
         errors, unit = self.standardised_errors(f, target.y)

@@ -30,6 +30,10 @@ class PredictorDraws(Protocol):
     def exposure(self) -> np.ndarray | None:
         """The rows' exposures, or None if all are 1."""
 
+    @property
+    def horizons(self) -> np.ndarray | None:
+        """How far each row lies past the last fitted time, as `Drift` measures it; or None."""
+
     def has(self, predictor: str) -> bool:
         """Whether the predictor has any term."""
 

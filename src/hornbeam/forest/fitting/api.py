@@ -37,7 +37,8 @@ from hornbeam.forest.fitting.targets import (
     two_values,
 )
 from hornbeam.forest.fitting.training import Training, prepare_training
-from hornbeam.forest.fitting.validation import draws_at, unvalidated, validate
+from hornbeam.forest.fitting.trials import draws_at
+from hornbeam.forest.fitting.validation import unvalidated, validate
 from hornbeam.forest.fitting.xbart import XBARTClassification, XBARTRegression
 from hornbeam.forest.inspection.effects import with_standard_averages
 from hornbeam.forest.posterior.posterior import Posterior
@@ -144,13 +145,13 @@ def _fit(inputs: Inputs, training: Training, method: Method, families: Sequence[
             found = validate(training, method, candidate, changes, validation_rng, n_threads)
         else:
             found = unvalidated(training, candidate)
-        (family, factor, shift, _), candidate = found.calibration, found.candidate
+        (family, factor, shift), candidate = found.calibration, found.candidate
         schedule = method.schedule(training, candidate, n_threads, is_trial=False)
         sampled = method.sample_in_full(training, family, method.model(training, candidate), schedule, rng)
 
     posterior = sampled.posterior if shift is None else sampled.posterior.rescaled(factor, shift)
     if found.held_out is None and family.needs_calibration:  # The training rows' own errors must serve.
-        rows = np.arange(0, training.n_rows, training.n_rows // Validation.rows_to_calibrate + 1)
+        rows = np.arange(0, training.n_rows, training.n_rows // Validation.rows_to_test + 1)
         draws = draws_at(posterior, training, rows)
         posterior = replace(posterior, family=family.calibrated(draws, draws.target))
     if posterior.intercepts is not None:
@@ -159,6 +160,8 @@ def _fit(inputs: Inputs, training: Training, method: Method, families: Sequence[
         )
     if "exposure" in inputs.values:
         posterior = replace(posterior, exposure_name=inputs.name_of("exposure") or "exposure")
-    posterior = replace(posterior, target_name=inputs.name_of("target"), held_out=found.held_out)
+    posterior = replace(
+        posterior, target_name=inputs.name_of("target"), held_out=found.held_out, drift=found.drift
+    )
     posterior = posterior.with_summary_of(training.binned, training.target.weight, spec.n_jobs)
     return Fit(posterior, method.attributes(sampled), training)

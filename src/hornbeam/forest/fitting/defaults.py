@@ -28,8 +28,7 @@ class Sweeps:
     n_trees: BySize = ((1000, 30), (5000, 50))
     n_deep_trees: BySize = ((1000, 25), (5000, 35))
     n_draws: BySize = ((3000, 100), (30_000, 60), (1_000_000, 20))
-    min_draws = 30
-    min_burn, max_burn, draws_per_burn = 10, 15, 4
+    n_burn = 15  # or half the draws, if that is less
     trial_burn: BySize = ((700, 4), (2000, 8))
     trial_draws: BySize = ((2000, 8), (8000, 16))
     min_trial_draws = 8
@@ -116,8 +115,7 @@ class Intercepts:
 class FamilyChoice:
     min_rows = 30
     share_of_ones = 0.005  # that counts have. Prices are whole numbers too, but are seldom 1.
-    # The skewness and coefficient of variation from which a log link is tried, and from which it comes first.
-    mild_skew, strong_skew = (0.5, 0.4), (1.0, 0.7)
+    skewness, variation = 1.0, 0.7  # Amounts with more of both are tried with a log link first.
 
 
 class Outliers:
@@ -133,26 +131,17 @@ class Outliers:
 
 
 class Folds:
-    min_rows, n_folds = 5, 5
+    n_folds = 5
+    enough_rows = 30  # to fit a trial, or to give a score. A table of under 90 rows needs a third of them.
     rows_for_tenths = 8000  # A fit to nine tenths is more like the final one, and few such folds hold enough.
     max_held_out = 20_000
-    always_fitted, share_fitted = 50_000, 0.2  # A fold of a larger table fits only this share of it.
-    origins, horizon = (0.8, 0.7, 0.6), 0.2  # of forecasts, as shares of the rows in order
+    always_fitted = 50_000  # A fold of a larger table fits so many rows, or a fifth of them.
+    origins = tuple(0.88**step for step in range(1, n_folds + 1))  # of forecasts, as shares of the rows
     n_runs = 20  # of neighbouring rows
-    min_known_rows = 20
     max_rows_split = 200_000  # Each counted row may become one in every fold.
 
 
 class Validation:
-    min_rows_to_choose = 50
-    # Folds run until so many rows are held out. A change that is no better on the first goes no further.
-    rows_to_screen, rows_to_choose, rows_to_calibrate = 400, 1200, 2000
-    min_uneven_folds = 3  # One period or one set of runs can be unlike the next, however many rows it has.
-    least_gain, clear_gain = 0.015, 0.2  # as shares of the loss. Between them, a gain must pass its error.
-    family_gain_factor = 2.5  # Another family needs this many times the gain that another change needs.
-    max_power_step = 10
-    least_explained = 0.25  # of the outcome's variance, for deeper trees, a power or another link to be tried
-    least_draw_share = 0.4
-    spread_for_all_draws = 0.25  # the draws' variance, as a share of the squared error
-    harder_share, harder_errors = 0.05, 1.5  # by which a split's loss must pass that of random rows
-    strong_variance_gain = 0.15  # in the log density of a row's error, for weighting by precision to be tried
+    # Random folds run until so many rows are held out. The first of them screen the changes.
+    rows_to_screen, rows_to_test = 400, 2000
+    standard_errors = 1.5  # by which a paired difference in loss must pass 0

@@ -42,9 +42,6 @@ def suggested_families(target: Target) -> list[NumericFamily]:
         return [Normal()]
     mean = (scaled := y / y.max()).mean()
     sd = math.sqrt(np.mean((scaled - mean) ** 2))
-    shape = np.array([np.mean(((scaled - mean) / sd) ** 3), sd / mean])
-    if np.all(shape > FamilyChoice.strong_skew) or (
-        is_count and shape[0] > 0 and shape[1] > FamilyChoice.mild_skew[1]
-    ):
-        return [log_linked, Normal()]
-    return [Normal(), log_linked] if np.all(shape > FamilyChoice.mild_skew) else [Normal()]
+    skewness = np.mean(((scaled - mean) / sd) ** 3)
+    is_long_tailed = skewness > FamilyChoice.skewness and sd / mean > FamilyChoice.variation
+    return [log_linked, Normal()] if is_long_tailed or (is_count and skewness > 0) else [Normal()]

@@ -6,94 +6,161 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, warn
 from hornbeam.forest.families.scoring.held_out import Split
-from hornbeam.forest.fitting.defaults import Folds
+from hornbeam.forest.fitting.defaults import Folds, Validation
 from hornbeam.forest.fitting.training import Training
-from hornbeam.forest.posterior.times import time_feature
-from hornbeam.table.columns import MIN_ROWS
+from hornbeam.forest.posterior.times import FAR, can_tell_time, time_feature
 from hornbeam.table.folds import neighbours_are_alike, split_counts
 
 
 class Fold(NamedTuple):
     fitted: np.ndarray
     held: np.ndarray
+    horizons: np.ndarray | None = None  # of the held rows, if they are later ones
 
 
 class Design(NamedTuple):
     split: Split
     folds: list[Fold]
+    time_feature: int | None = None  # the feature by which the horizons were measured
+
+    @property
+    def held(self) -> np.ndarray:
+        return np.concatenate([fold.held for fold in self.folds])
+
+    def up_to(self, n_rows: int) -> "Design":
+        """The design with only as many folds as hold out so many rows."""
+        n_folds = int(np.searchsorted(np.cumsum([len(fold.held) for fold in self.folds]), n_rows)) + 1
+        return self._replace(folds=self.folds[:n_folds])
+
+    def is_of_fitted_group(self, training: Training) -> np.ndarray:
+        """For each held row, whether its fold fitted other rows of its group."""
+        groups = training.groups
+        assert groups is not None
+        return np.concatenate([np.isin(groups[fold.held], groups[fold.fitted]) for fold in self.folds])
 
 
-def split_cases(training: Training, rng: np.random.Generator) -> tuple[Training, Design] | None:
+def enough_rows(training: Training) -> float:
+    """The fewest rows on which a trial is fitted, and the fewest that a design tests."""
+    return min(Folds.enough_rows, training.n_rows / 3)
+
+
+def split_cases(training: Training, rng: np.random.Generator) -> tuple[Training, Design | None] | None:
     """Deal the cases that each counted row stands for among random folds, with a row for each piece.
 
     The result is None unless the weights are counts and the folds are random.
     """
-    is_random = training.groups is None and training.order is None
-    if not (training.has_frequency_weights and is_random and training.n_rows <= Folds.max_rows_split):
+    is_counted = training.has_frequency_weights and training.n_rows <= Folds.max_rows_split
+    if not is_counted or training.groups is not None:
         return None
     pieces = split_counts(training.target.row_weights, Folds.n_folds, rng)
     rows, fold_of = np.nonzero(pieces)
     cases = training.take(rows)
     cases = replace(cases, target=replace(cases.target, weight=pieces[rows, fold_of]))
-    return cases, Design("random", _folds_of(fold_of, rng) if len(rows) >= Folds.min_rows else [])
+    return cases, _design("random", cases, _folds_of(fold_of, rng))
 
 
-def main_design(training: Training, rng: np.random.Generator) -> Design:
-    """Hold out rows by the user's groups and order, or else at random. Too few rows give no folds."""
-    groups, order = training.groups, training.order
-    if training.n_rows < Folds.min_rows:
-        return Design("random", [])
-    if groups is not None and groups.min() == groups.max():
-        raise InputError("All rows are in one group, so none can be held out. Leave groups out.")
-    if order is not None and order.min() == order.max():
-        raise InputError("All rows have the same order, so none is later. Leave order out.")
-    fold_of = None if groups is None else _deal_groups(groups, rng)
-    if order is not None:
-        return Design("latest", _latest(order, fold_of, rng))
-    if fold_of is not None:
-        return Design("groups", _folds_of(fold_of, rng))
+def main_design(training: Training, rng: np.random.Generator) -> Design | None:
+    """Hold out whole groups, or else random rows. Too few rows give no design."""
+    groups = training.groups
+    if groups is not None and training.n_rows >= Folds.n_folds:
+        if groups.min() == groups.max():
+            raise InputError("All rows are in one group, so none can be held out. Leave groups out.")
+        if design := _design("groups", training, _folds_of(_deal_groups(groups, rng), rng)):
+            return design
     n_folds = 2 * Folds.n_folds if training.n_rows >= Folds.rows_for_tenths else Folds.n_folds
-    return Design("random", _folds_of(_deal(training, rng.permutation(training.n_rows), 1, n_folds), rng))
+    fold_of = _deal(training, rng.permutation(training.n_rows), 1, n_folds)
+    return _design("random", training, _folds_of(fold_of, rng))
 
 
 def known_groups_design(training: Training, rng: np.random.Generator) -> Design | None:
     """Hold out some rows of each group, if enough groups keep their intercepts without those rows."""
     groups = training.groups
-    if groups is None or np.bincount(groups).max() <= MIN_ROWS:
+    if groups is None:
         return None
-    if training.order is not None:
-        folds = _latest(training.order, None, rng)
+    shuffled, fold_of = rng.permutation(training.n_rows), np.empty(training.n_rows, np.int8)
+    fold_of[shuffled[np.argsort(groups[shuffled], kind="stable")]] = np.arange(len(groups)) % Folds.n_folds
+    folds = [
+        Fold(fitted, held[np.isin(groups[held], groups[fitted])])
+        for fitted, held, _ in _folds_of(fold_of, rng)
+    ]
+    return _design("known", training, folds)
+
+
+def later_design(training: Training, rng: np.random.Generator) -> Design | None:
+    """From several origins, hold out the rows that come next. Each origin also leaves some groups out."""
+    feature, order = _time_feature(training), training.order
+    if order is not None and order.min() == order.max():
+        raise InputError("All rows have the same order, so none is later. Leave order out.")
+    if feature is not None:
+        middles = training.binner.features[feature].bin_middles()
+        times = np.append(np.nan, middles)[training.features.codes[feature]]
+    elif order is not None:
+        times = order
     else:
-        shuffled = rng.permutation(training.n_rows)
-        fold_of = np.empty(training.n_rows, np.int8)
-        fold_of[shuffled[np.argsort(groups[shuffled], kind="stable")]] = (
-            np.arange(len(groups)) % Folds.n_folds
-        )
-        folds = _folds_of(fold_of, rng)
-    known = []
-    for fitted, held in folds:
-        sizes = np.bincount(groups[fitted], minlength=len(training.group_names))
-        if len(held := held[sizes[groups[held]] >= MIN_ROWS]):
-            known.append(Fold(fitted, held))
-    return Design("known", known) if sum(len(fold.held) for fold in known) >= Folds.min_known_rows else None
+        return None
+    periods = np.unique(known := times[~np.isnan(times)])
+    if len(periods) < 2:
+        return None
+    fold_of = None if training.groups is None else _deal_groups(training.groups, rng)
+    origins = np.minimum(np.quantile(known, Folds.origins, method="lower"), periods[-2])
+    folds = []
+    for index, origin in enumerate(np.unique(origins)):
+        horizons = (times - origin) / (periods[-1] - periods[0])
+        before, after = horizons <= 0, horizons > 0
+        after &= horizons <= max(FAR, horizons[after].min())
+        if fold_of is not None and np.count_nonzero(kept := before & (fold_of != index)) >= enough_rows(
+            training
+        ):
+            before = kept
+        fitted, held, _ = _sampled_fold(before, after, rng)
+        folds.append(Fold(fitted, held, np.ones(len(held)) if feature is None else horizons[held]))
+    if design := _design("latest", training, folds):
+        return design._replace(time_feature=feature)
+    if order is not None:
+        warn("The order leaves too few earlier or later rows to test a forecast, so validation ignores it.")
+    return None
 
 
-def harder_designs(training: Training, rng: np.random.Generator) -> list[Design]:
-    """Designs to try where random rows may flatter: the table has dates, or neighbouring rows are alike."""
-    if training.groups is not None or training.order is not None or training.n_rows < Folds.n_runs * 2:
-        return []
-    designs = []
+def runs_design(training: Training, rng: np.random.Generator) -> Design | None:
+    """Hold out runs of neighbouring rows, if they are alike and neither groups nor an order says why."""
+    if training.groups is not None or training.order is not None or training.n_rows < Folds.enough_rows:
+        return None
+    if not neighbours_are_alike(_centred_ranks(training.target.y[: Folds.max_held_out * Folds.n_folds])):
+        return None
+    run = math.ceil(training.n_rows / Folds.n_runs)
+    return _design(
+        "runs", training, _folds_of(_deal(training, np.arange(training.n_rows), run, Folds.n_folds), rng)
+    )
+
+
+def _design(split: Split, training: Training, folds: list[Fold]) -> Design | None:
+    """The folds that fit enough rows, if together they test enough."""
+    least = enough_rows(training)
+    design = Design(split, [fold for fold in folds if len(fold.held) and len(fold.fitted) >= least])
+    if training.n_rows < Folds.n_folds or not design.folds or len(np.unique(design.held)) < least:
+        return None
+    # One period or one set of groups can be unlike the next, however many rows it has.
+    return design if split in ("latest", "groups") else design.up_to(Validation.rows_to_test)
+
+
+def _time_feature(training: Training) -> int | None:
+    """The feature that tells the time: a date or a year, or with an order the finest one that follows it."""
+    features, codes, order = training.binner.features, training.features.codes, training.order
     dated = time_feature(training.binner)
-    if dated is not None and len(np.unique(training.features.codes[dated])) > 2:
-        designs.append(Design("latest", _latest(training.features.codes[dated], None, rng)))
-    if neighbours_are_alike(_centred_ranks(training.target.y[: Folds.max_held_out * Folds.n_folds])):
-        fold_of = _deal(
-            training, np.arange(training.n_rows), math.ceil(training.n_rows / Folds.n_runs), Folds.n_folds
-        )
-        designs.append(Design("runs", _folds_of(fold_of, rng)))
-    return [design for design in designs if design.folds]
+    if order is None:
+        return dated if dated is not None and can_tell_time(features[dated]) else None
+    rows = np.arange(0, training.n_rows, training.n_rows // Folds.max_held_out + 1)
+    rows = rows[np.lexsort([order[rows]] if dated is None else [codes[dated, rows], order[rows]])]
+    is_tied = np.diff(order[rows]) == 0
+
+    def follows(index: int) -> bool:
+        steps = np.diff(codes[index, rows].astype(np.int16))
+        return bool(steps.any() and steps.min() >= 0 and (index == dated or not steps[is_tied].any()))
+
+    found = [index for index, feature in enumerate(features) if can_tell_time(feature) and follows(index)]
+    return max(found, key=lambda index: (index == dated, features[index].n_bins), default=None)
 
 
 def _deal(training: Training, rows: np.ndarray, run: int, n_folds: int) -> np.ndarray:
@@ -121,43 +188,18 @@ def _deal_groups(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _folds_of(fold_of: np.ndarray, rng: np.random.Generator) -> list[Fold]:
     n_folds = int(fold_of.max()) + 1 if len(fold_of) < Folds.max_held_out * Folds.n_folds else 1
-    return _sampled_folds([(fold_of != fold, fold_of == fold) for fold in range(n_folds)], rng)
+    return [_sampled_fold(fold_of != fold, fold_of == fold, rng) for fold in range(n_folds)]
 
 
-def _latest(order: np.ndarray, fold_of: np.ndarray | None, rng: np.random.Generator) -> list[Fold]:
-    """From several origins, hold out the rows that come next. With `fold_of`, they are of new groups too."""
-    times = np.unique(order)
-    masks, origins = [], set()
-    for index, share in enumerate(Folds.origins):
-        origin, end = np.quantile(order, [share, min(share + Folds.horizon, 1)], method="lower")
-        origin = min(origin, times[-2])
-        if origin not in origins:
-            origins.add(origin)
-            before, after = order <= origin, (order > origin) & (order <= max(end, times[times > origin][0]))
-            if fold_of is not None:
-                is_new = fold_of == index
-                # Where groups follow one another in time, the late ones are new already.
-                if (after & is_new).any() and (before & ~is_new).any():
-                    before, after = before & ~is_new, after & is_new
-            masks.append((before, after))
-    return _sampled_folds(masks, rng)
-
-
-def _sampled_folds(masks: list[tuple[np.ndarray, np.ndarray]], rng: np.random.Generator) -> list[Fold]:
-    """Folds from masks of the fitted and the held rows. A large table's are sampled, and empty ones go."""
+def _sampled_fold(is_fitted: np.ndarray, is_held: np.ndarray, rng: np.random.Generator) -> Fold:
+    """A fold from masks of its rows. A large table's rows are sampled."""
 
     def some(mask: np.ndarray, most: int) -> np.ndarray:
         rows = np.flatnonzero(mask)
         return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
 
-    return [
-        Fold(
-            some(fitted, max(Folds.always_fitted, int(Folds.share_fitted * len(fitted)))),
-            some(held, Folds.max_held_out),
-        )
-        for fitted, held in masks
-        if fitted.any() and held.any()
-    ]
+    most_fitted = max(Folds.always_fitted, len(is_fitted) // Folds.n_folds)
+    return Fold(some(is_fitted, most_fitted), some(is_held, Folds.max_held_out))
 
 
 def _centred_ranks(y: np.ndarray) -> np.ndarray:

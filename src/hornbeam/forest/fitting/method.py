@@ -1,7 +1,7 @@
 """What XBART, BART and the survival forest share: turning options and a candidate into a model to sample."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -36,15 +36,28 @@ class Candidate:
     is_deep: bool = False  # The prior on trees lets them grow large.
     is_sparse: bool = False  # Few columns matter. A linear term would spread their signal over the others.
     power: float = 1.0  # to which a classifier's likelihood is raised
-    tries_variance_forest: bool = False  # The forest stays only if it describes the held-out errors better.
-    weights_by_precision: bool = (
-        False  # The terms of f discount the rows that the variance forest finds noisy.
+    has_variance_forest: bool = False  # if the family has normal noise
+    pools_noise: bool = (
+        False  # Trials sample that forest but ignore it, so that its gain shows on the same f.
     )
-    draw_share: float = 1.0  # of the usual number of draws
+    weights_by_precision: bool = False  # The terms of f discount the rows that the forest finds noisy.
 
     @property
-    def has_variance_forest_on_trial(self) -> bool:
-        return self.tries_variance_forest and self.family.has_normal_noise
+    def samples_variance_forest(self) -> bool:
+        return self.has_variance_forest and self.family.has_normal_noise
+
+    @property
+    def ignores_variance_forest(self) -> bool:
+        return self.samples_variance_forest and self.pools_noise
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.samples_variance_forest and self.weights_by_precision and not self.pools_noise
+
+    @property
+    def sampled_as(self) -> Hashable:
+        """Candidates that agree in this have the same trials."""
+        return id(self.family), self.is_deep, self.is_sparse, self.power, self.is_weighted
 
 
 Change = Mapping[str, Any]  # new values for some of a candidate's fields

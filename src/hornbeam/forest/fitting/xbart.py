@@ -38,9 +38,8 @@ class _XBART(Method):
     def schedule(
         self, training: Training, candidate: Candidate, n_threads: int, *, is_trial: bool
     ) -> Schedule:
-        usual_draws = _by_size(Sweeps.n_draws, training, candidate)
-        auto_draws = max(round(candidate.draw_share * usual_draws), min(usual_draws, Sweeps.min_draws))
-        auto_burn = min(Sweeps.max_burn, max(Sweeps.min_burn, auto_draws // Sweeps.draws_per_burn))
+        auto_draws = _by_size(Sweeps.n_draws, training, candidate)
+        auto_burn = min(Sweeps.n_burn, auto_draws // 2)
         n_burn = whole_number("n_burn", self.spec.n_burn, least=0, auto=auto_burn)
         n_draws = whole_number("n_draws", self.spec.n_draws, least=1, auto=auto_draws)
         if is_trial:
@@ -79,21 +78,23 @@ class XBARTRegression(_XBART):
 
     def candidates(self, training: Training, families: Sequence[Family]) -> tuple[Candidate, list[Change]]:
         first, sparsity = sparsity_candidates(training, families[0])
-        changes: list[Change] = [*({"family": family} for family in families[1:]), *sparsity]
+        varying: Change = {"pools_noise": False}
+        changes = [varying, *({"family": family, **varying} for family in families[1:]), *sparsity]
         if is_auto(self.spec.beta):
             changes.append({"is_deep": True})
+        changes.append({"weights_by_precision": True})
         would_break_constraints = training.directions is not None and first.family.noise_moves_mean
-        tries_variance_forest = (
+        has_variance_forest = (
             is_auto(self.spec.n_variance_trees)
             and training.n_rows >= Sweeps.rows_for_variance_forest
             and not would_break_constraints
         )
-        return replace(first, tries_variance_forest=tries_variance_forest), changes
+        return replace(first, has_variance_forest=has_variance_forest), changes
 
     def model(self, training: Training, candidate: Candidate) -> Model:
         plan = self._plan(training, candidate, Sweeps.deep_beta if candidate.is_deep else Sweeps.beta)
-        auto = VARIANCE_FOREST.n_trees if candidate.has_variance_forest_on_trial else 0
-        noise = NoiseOptions(self._n_variance_trees(auto), candidate.weights_by_precision)
+        auto = VARIANCE_FOREST.n_trees if candidate.samples_variance_forest else 0
+        noise = NoiseOptions(self._n_variance_trees(auto), candidate.is_weighted)
         likelihood, forests = self._likelihood_and_forests(training, candidate.family, noise)
         unit = likelihood.predictors[MEAN].variance / plan.n_trees
         leaf_prior = VariancePrior(Sweeps.leaf_degrees, scale=unit / Sweeps.leaf_degrees, most=unit)

@@ -134,6 +134,7 @@ class ForestModel(Specification):
             *arguments,
             exposure=rows.exposure,
             groups=rows.groups,
+            horizons=rows.horizons,
             by_row=by_row,
             n_jobs=self.n_jobs,
         )

@@ -14,6 +14,7 @@ from hornbeam.forest.families.base import OutputRequest
 from hornbeam.forest.inspection.attribution import Attributor, main_reasons
 from hornbeam.forest.models.strangers import warn_of_late_dates
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
+from hornbeam.forest.posterior.times import horizons_of
 from hornbeam.progress import progress
 from hornbeam.table.columns import Column
 from hornbeam.table.row_values import RowValues, read_exposures
@@ -100,7 +101,13 @@ def output_frame(
     rows = posterior.binner.transform(table, n_jobs=n_jobs)
     warn_of_late_dates(posterior.binner, table, rows)
     records = posterior.predict(
-        Forecast.output_records, rows, request, exposure=exposure, groups=groups, n_jobs=n_jobs
+        Forecast.output_records,
+        rows,
+        request,
+        exposure=exposure,
+        groups=groups,
+        horizons=horizons_of(posterior.binner, posterior.drift, table),
+        n_jobs=n_jobs,
     )
     columns = {name: records[name] for name in records.dtype.names or ()}
     frame = pl.DataFrame(

@@ -7,6 +7,7 @@ import numpy as np
 from hornbeam.errors import InputError
 from hornbeam.forest.models.strangers import warn_of_late_dates, warn_of_unseen_levels
 from hornbeam.forest.posterior.posterior import Posterior
+from hornbeam.forest.posterior.times import horizons_of
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
 from hornbeam.table.row_values import read_exposures, row_values, warn_if_misaligned
@@ -19,6 +20,7 @@ class NewRows(NamedTuple):
     binned: Binned
     groups: np.ndarray | None  # the codes of `InterceptsTerm`
     exposure: np.ndarray | None
+    horizons: np.ndarray | None  # as `Drift` measures them
 
 
 def read_table_for(posterior: Posterior, X: Any, owner: str) -> Table:
@@ -50,7 +52,8 @@ def read_new_rows(
     if is_path(X):
         X, groups, exposure = _read_file(posterior, X, groups, exposure)
     source = open_source(record_or(X, input_names))
-    binned = bin_rows(posterior, read_table_for(posterior, source, owner), n_jobs)
+    table = read_table_for(posterior, source, owner)
+    binned = bin_rows(posterior, table, n_jobs)
 
     codes = None
     if intercepts is not None:
@@ -62,9 +65,8 @@ def read_new_rows(
             groups = posterior.group_name  # It was a column of X in the fit too.
         names = None if groups is None else row_values(groups, "groups", source).cells
         codes = intercepts.codes(names, binned.n_rows, tell_new_apart=for_draws)
-    return NewRows(
-        binned, codes, None if exposure is None else read_exposures(row_values(exposure, "exposure", source))
-    )
+    exposures = None if exposure is None else read_exposures(row_values(exposure, "exposure", source))
+    return NewRows(binned, codes, exposures, horizons_of(posterior.binner, posterior.drift, table))
 
 
 def as_numbers(given: Any, name: str) -> np.ndarray:

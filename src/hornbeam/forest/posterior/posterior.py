@@ -8,6 +8,7 @@ import numpy as np
 
 from hornbeam.forest.families.base import Family, Of, OutputRequest
 from hornbeam.forest.families.classes import ClassFamily
+from hornbeam.forest.families.drift import Drift, Drifting
 from hornbeam.forest.families.predictors import MEAN, VARIANCE, noise_sds
 from hornbeam.forest.families.scoring.held_out import HeldOut
 from hornbeam.forest.posterior.background import Background, count_background
@@ -39,6 +40,7 @@ class Posterior:
     exposure_name: str | None = None  # None if the fit had no exposure
     group_name: str | None = None  # the name of the groups' column, if they have intercepts
     family_for_new_groups: Family | None = None  # the family as calibrated for new groups, where that differs
+    drift: Drift | None = None  # how far f may move after the last fitted time
     held_out: HeldOut | None = None
     training_shares: Background | None = None  # None only in validation's trials, which nobody inspects
 
@@ -138,6 +140,7 @@ class Posterior:
         *arguments: Any,
         exposure: np.ndarray | None = None,
         groups: np.ndarray | None = None,
+        horizons: np.ndarray | None = None,
         by_row: tuple[np.ndarray, ...] = (),
         n_jobs: int | None = 1,
     ) -> np.ndarray:
@@ -147,7 +150,7 @@ class Posterior:
             _Forecasting(summary),
             rows,
             *arguments,
-            by_row=(exposure, groups, *by_row),
+            by_row=(exposure, groups, horizons, *by_row),
             size=self.rows_per_task(),
             n_jobs=n_jobs,
             doing="Predicting",
@@ -166,14 +169,15 @@ class _Forecasting:
         rows: Binned,
         exposure: np.ndarray | None,
         groups: np.ndarray | None,
+        horizons: np.ndarray | None,
         *arguments: Any,
     ) -> np.ndarray:
-        forecast = Forecast(posterior, rows, exposure, groups)
+        forecast = Forecast(posterior, rows, exposure, groups, horizons)
         if posterior.family_for_new_groups is None or groups is None or np.all(groups >= 0):
             return self.summary(forecast, *arguments)
         is_new = groups < 0
         of_known = None if is_new.all() else self.summary(forecast, *arguments)
-        forecast.family = posterior.family_for_new_groups
+        forecast.use(posterior.family_for_new_groups)
         of_new = self.summary(forecast, *arguments)
         return of_new if of_known is None else np.where(is_new, of_new.T, of_known.T).T
 
@@ -190,11 +194,17 @@ class Forecast:
         rows: Binned,
         exposure: np.ndarray | None = None,
         groups: np.ndarray | None = None,
+        horizons: np.ndarray | None = None,
     ) -> None:
-        self.family: Any = posterior.family  # A caller asks only for the summaries that this family has.
-        self.parameters, self.exposure = posterior.parameters, exposure
+        self.parameters, self.exposure, self.horizons = posterior.parameters, exposure, horizons
         self._posterior, self._rows, self._groups = posterior, rows, groups
         self._evaluated: dict[Term, np.ndarray] = {}
+        self.use(posterior.family)
+
+    def use(self, family: Any) -> None:
+        """Predict with this family. A caller asks only for the summaries that it has."""
+        drift = self._posterior.drift
+        self.family: Any = family if drift is None or self.horizons is None else Drifting(family, drift)
 
     def has(self, predictor: str) -> bool:
         return bool(self._terms(predictor))

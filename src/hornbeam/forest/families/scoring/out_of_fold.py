@@ -19,6 +19,7 @@ class OutOfFoldDraws:
     parameters: Mapping[str, np.ndarray]  # (rows, draws)
     fold: np.ndarray  # (rows,)
     n_chains: int = 1
+    horizons: np.ndarray | None = None  # (rows,), where they are later than their fold's fitted rows
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -30,12 +31,14 @@ class OutOfFoldDraws:
                 key: np.concatenate([each[key][..., -n_draws:] for each in mappings]) for key in mappings[0]
             }
 
+        horizons = [part.horizons for part in parts if part.horizons is not None]
         return cls(
             Target.joined([part.target for part in parts]),
             join([part.predictors for part in parts]),
             join([part.parameters for part in parts]),
             np.concatenate([part.fold for part in parts]),
             parts[0].n_chains,
+            np.concatenate(horizons) if horizons else None,
         )
 
     @property
@@ -47,7 +50,10 @@ class OutOfFoldDraws:
         return self.predictors[MEAN].shape[-1]
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(self._indexed(rows), target=self.target.take(rows), fold=self.fold[rows])
+        horizons = None if self.horizons is None else self.horizons[rows]
+        return replace(
+            self._indexed(rows), target=self.target.take(rows), fold=self.fold[rows], horizons=horizons
+        )
 
     def thinned(self, max_draws: int) -> Self:
         """The same rows with at most this many draws, evenly spaced."""

@@ -16,6 +16,7 @@ from hornbeam import __version__
 from hornbeam.errors import InputError
 from hornbeam.files import FilePath
 from hornbeam.forest.families.base import Family, Task
+from hornbeam.forest.families.drift import Drift
 from hornbeam.forest.families.predictors import MEAN
 from hornbeam.forest.families.registry import families_of
 from hornbeam.forest.families.scoring.held_out import as_stored, from_stored
@@ -35,6 +36,7 @@ from hornbeam.forest.posterior.terms import (
     LinearTerm,
     Term,
 )
+from hornbeam.forest.posterior.times import can_tell_time
 from hornbeam.forest.posterior.validate import require, require_array, validate_draws, validate_linear
 from hornbeam.table.binning import Binner
 from hornbeam.table.sources import Label
@@ -87,6 +89,7 @@ def write_model(path: FilePath, model: SavedModel) -> None:
         "group_name": posterior.group_name,
         "family": _stored_family(posterior.family),
         "family_for_new_groups": for_new_groups and _stored_family(for_new_groups),
+        "drift": posterior.drift and encode(vars(posterior.drift)),
         "terms": {name: _term_fields(term) for name, term in posterior.terms.items()},
         "held_out": posterior.held_out and encode(as_stored(posterior.held_out)),
         "n_chains": int(posterior.n_chains),
@@ -166,6 +169,9 @@ def _validate_posterior(posterior: Posterior) -> None:
             type(posterior.family_for_new_groups) is type(family) and family.calibrates_new_groups_apart
         )
         require(is_alike, "the family of new groups does not suit the model")
+    if (drift := posterior.drift) is not None:
+        is_timed = drift.feature is None or can_tell_time(posterior.binner.features[drift.feature])
+        require(is_timed and family.task == "regression", "the drift does not suit the model")
     require_array(posterior.offset, "offset", np.float64, (family.n_outputs,))
     require(posterior.n_chains > 0 and n_draws % posterior.n_chains == 0, "the chains differ in length")
     for column in (posterior.target_name, posterior.exposure_name, posterior.group_name):
@@ -293,6 +299,7 @@ def _read_posterior(description: Mapping[str, Any], arrays: Mapping[str, np.ndar
         exposure_name=description["exposure_name"],
         group_name=description["group_name"],
         family_for_new_groups=_read_family(for_new_groups) if for_new_groups else None,
+        drift=Drift(**decode(description["drift"])) if description.get("drift") else None,
         held_out=from_stored(decode(description["held_out"])) if description["held_out"] else None,
         training_shares=Background(*(arrays[name] for name in _BACKGROUND_NAMES)),
     )

@@ -1,0 +1,197 @@
+"""Drift: how far f may have moved since the last fitted time. It widens intervals, and moves no prediction.
+
+A forest continues no trend, so its errors grow with the horizon. Forecasts from earlier origins show by how
+much. The direction of their errors is not used, since the final fit has seen those changes.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from hornbeam.checks import real_number, whole_number
+from hornbeam.errors import InputError
+from hornbeam.forest.families.base import Likelihood, NumericFamily, Scale
+from hornbeam.forest.families.predictors import PredictorDraws
+from hornbeam.forest.families.quantile_table import evenly_spread
+from hornbeam.forest.families.scoring.held_out import HeldOut, Split
+from hornbeam.forest.families.scoring.numbers import score_numbers
+from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
+from hornbeam.forest.families.target import Target
+from hornbeam.forest.quantiles import interval_ends
+
+_LEVELS = (0.5, 0.9)  # A steady trend needs about the same drift at both, and a random walk does not.
+# Each lag and power to try. A trend has the power 1, and a random walk 1/2. The first wins a tie.
+_GROWTHS = tuple(itertools.product((0.0, 0.01, 0.03, 0.1), (1.0, 0.75, 0.5)))
+_MOST_ON_LOG_SCALE = math.log(20)  # A rate that starts from nothing has grown by any factor at all.
+
+
+@dataclass(frozen=True)
+class Drift:
+    """At the horizon h, f may have moved by (h + `lag`) ** `power` times a size for the interval's level.
+
+    A horizon is a share of the fitted span of time. The sizes are on the scale of f.
+    """
+
+    feature: int | None  # the one that tells the time. With None, every row has the horizon 1.
+    lag: float = 0.0  # The fit's last level is an average of some time before its end.
+    power: float = 1.0
+    sizes: tuple[float, ...] = (0.0, 0.0)  # for each of `_LEVELS`
+
+    def __post_init__(self) -> None:
+        if self.feature is not None:
+            whole_number("The drift's feature", self.feature, least=0)
+        real_number("The drift's power", self.power, low=0, high=1, closed="high")
+        for number in self.lag, *self.sizes:
+            real_number("The drift", number, low=0, closed="low")
+        if len(self.sizes) != len(_LEVELS) or list(self.sizes) != sorted(self.sizes):
+            raise InputError(f"The drift must have {len(_LEVELS)} rising sizes.")
+
+    def growth(self, horizons: np.ndarray) -> np.ndarray:
+        return np.where(horizons > 0, (horizons + self.lag) ** self.power, 0.0)
+
+    def size(self, scores: np.ndarray) -> np.ndarray:
+        """The signed size at these normal scores. Past the last level, it grows as a normal quantile does."""
+        known, distances = ndtri(0.5 + np.array(_LEVELS) / 2), np.abs(scores)
+        sizes = np.interp(distances, [0, *known], [0, *self.sizes]) * np.maximum(distances / known[-1], 1)
+        return np.sign(scores) * sizes
+
+
+@dataclass(frozen=True)
+class Drifting(NumericFamily):
+    """A family as it predicts rows that have horizons. It is never sampled or stored.
+
+    On the scale of f, a quantile's distance from the mean and the drift at its level add in quadrature.
+    """
+
+    family: NumericFamily
+    drift: Drift
+
+    @property
+    def scale(self) -> Scale:
+        return self.family.scale
+
+    @property
+    def mean_bounds(self) -> tuple[float, float]:
+        return self.family.mean_bounds
+
+    def likelihood(self, target: Target) -> Likelihood:
+        return self.family.likelihood(target)
+
+    def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
+        return self.family.log_likelihood(f, y)
+
+    def mean(self, f: PredictorDraws) -> np.ndarray:
+        return self.family.mean(f)
+
+    def mean_draws(self, f: PredictorDraws) -> np.ndarray:
+        return self._scattered(f, self.family.mean_draws(f))
+
+    def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
+        return self._rounded(self._scattered(f, self.family.outcome_draws(f, rng)))
+
+    def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
+        ends, shifts = self.family.quantiles(f, probabilities), self._shifts(f, ndtri(probabilities))
+        side, size = np.sign(shifts), np.abs(shifts)
+        with np.errstate(invalid="ignore"):
+            beyond = side * (self._linked(ends) - self._linked(self.mean(f))[:, None])
+            added = np.where(beyond > 0, size * (size / (np.hypot(beyond, size) + beyond)), size)
+        return self._rounded(self._moved(ends, side * added))
+
+    def exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
+        """Bisect for the normal score whose quantile is the threshold."""
+        thresholds = np.floor(thresholds) + 0.5 if self.family.is_whole else thresholds
+        mean = self.mean(f)
+        distance, scores = self._linked(thresholds) - self._linked(mean), np.zeros(len(mean))
+        for step in 2.0 ** np.arange(2, -23, -1):
+            shifts = self._shifts(f, scores[:, None])[:, 0]
+            side, size = np.sign(shifts), np.abs(shifts)
+            with np.errstate(invalid="ignore", over="ignore"):
+                before = np.where(side == 0, distance, side * _other_leg(side * distance, size))
+                before = mean * np.exp(before) if self.scale == "log" else mean + before
+            scores += np.where(self.family.exceedance(f, before) > ndtr(-scores), -step, step)
+        low, high = self.mean_bounds
+        above = np.select([thresholds < low, thresholds < high], [1.0, ndtr(-scores)], 0.0)
+        return np.where(self._growth(f) > 0, above, self.family.exceedance(f, thresholds))
+
+    def calibrated(self, f: PredictorDraws, target: Target) -> Self:
+        """Fit the drift by quantile regression, on the horizon, of the drift that each row needed."""
+        assert f.horizons is not None
+        needed = np.column_stack([self._needed(f, target.y, level) for level in _LEVELS])
+        used = np.flatnonzero(needed.max(axis=1) < self._most)
+        if not len(used):
+            return replace(self, drift=Drift(self.drift.feature))
+        needed, horizons, weight = needed[used], f.horizons[used], target.row_weights[used]
+
+        def fitted(lag: float, power: float) -> Drift:
+            growth = Drift(None, lag, power).growth(horizons)
+            sizes = [
+                np.quantile(own / growth, level, weights=weight, method="inverted_cdf")
+                for own, level in zip(needed.T, _LEVELS, strict=True)
+            ]
+            return Drift(self.drift.feature, lag, power, tuple(np.minimum(sizes, sizes[-1]).tolist()))
+
+        def pinball_loss(drift: Drift) -> np.float32:
+            """Each doubling of the horizon counts alike. In single precision, rounding breaks no tie."""
+            excess = (needed[:, -1] - drift.sizes[-1] * drift.growth(horizons)) / (needed.max() or 1)
+            return np.float32(np.average(excess * (_LEVELS[-1] - (excess < 0)), weights=weight / horizons))
+
+        return replace(self, drift=min(itertools.starmap(fitted, _GROWTHS), key=pinball_loss))
+
+    def held_out_scores(
+        self, split: Split, draws: OutOfFoldDraws, fitted: Sequence[Target], *, is_unseen: bool
+    ) -> HeldOut:
+        """Each origin's rows are scored under the drift of the other origins, if there are any."""
+        parts = []
+        for fold in np.unique(draws.fold):
+            own, others = (draws.take(np.flatnonzero((draws.fold == fold) == is_own)) for is_own in (1, 0))
+            parts.append(
+                (self if is_unseen or not others.n_rows else self.calibrated(others, others.target), own)
+            )
+        return score_numbers(split, parts, fitted)
+
+    def _needed(self, f: PredictorDraws, y: np.ndarray, level: float) -> np.ndarray:
+        """The least drift at which each row's interval holds its outcome. It may be infinite."""
+        ends, side = self.family.quantiles(f, interval_ends(level)), np.array([-1, 1])
+        centre, reached = self._linked(self.mean(f))[:, None], y[:, None] - side / 2 * self.family.is_whole
+        with np.errstate(invalid="ignore", over="ignore"):
+            needed = _other_leg(side * (self._linked(reached) - centre), side * (self._linked(ends) - centre))
+        return np.where(side * (y[:, None] - ends) > 0, needed, 0).max(axis=1)
+
+    @property
+    def _most(self) -> float:
+        return _MOST_ON_LOG_SCALE if self.scale == "log" else math.inf
+
+    def _growth(self, f: PredictorDraws) -> np.ndarray:
+        assert f.horizons is not None
+        return self.drift.growth(f.horizons)
+
+    def _shifts(self, f: PredictorDraws, scores: np.ndarray) -> np.ndarray:
+        """The drift of each row at each normal score: (rows, scores)."""
+        return (self._growth(f)[:, None] * self.drift.size(scores)).clip(-self._most, self._most)
+
+    def _scattered(self, f: PredictorDraws, draws: np.ndarray) -> np.ndarray:
+        """Move each draw by one quantile of the drift. The rows share it, so their totals drift too."""
+        n_draws = draws.shape[1]
+        return self._moved(
+            draws, self._shifts(f, ndtri((evenly_spread(n_draws).argsort() + 1) / (n_draws + 1)))
+        )
+
+    def _moved(self, values: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        return (values * np.exp(shifts) if self.scale == "log" else values + shifts).clip(*self.mean_bounds)
+
+    def _linked(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(values, 0)) if self.scale == "log" else values
+
+    def _rounded(self, values: np.ndarray) -> np.ndarray:
+        return np.round(values) if self.family.is_whole else values
+
+
+def _other_leg(total: np.ndarray, leg: np.ndarray) -> np.ndarray:
+    """What adds to `leg` in quadrature to give `total`. Where either part is negative, they simply add."""
+    return np.where((leg > 0) & (total > leg), np.sqrt(total - leg) * np.sqrt(total + leg), total - leg)

@@ -1,0 +1,61 @@
+"""Trials: short fits of a candidate, each with its draws at the rows that it left out."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
+from hornbeam.forest.fitting.folds import Design
+from hornbeam.forest.fitting.method import Candidate, Method
+from hornbeam.forest.fitting.training import Training
+from hornbeam.forest.posterior.posterior import Forecast, Posterior
+from hornbeam.forest.posterior.terms import NEW
+from hornbeam.parallel.tasks import map_on_threads
+
+
+class Trials:
+    """Runs each candidate on each fold at most once. A fold has one random stream, whatever the candidate."""
+
+    def __init__(
+        self, training: Training, method: Method, seed: int, n_threads: int, advance: Callable[[float], None]
+    ) -> None:
+        self._training, self._method, self._seed = training, method, seed
+        self._n_threads, self._advance = n_threads, advance
+        self._done: dict[Hashable, list[OutOfFoldDraws]] = {}
+
+    def run(self, candidate: Candidate, design: Design) -> OutOfFoldDraws:
+        """The candidate's draws at the held rows of the design's folds, in order."""
+        done = self._done.setdefault((candidate.sampled_as, design.split), [])
+        waiting = range(len(done), len(design.folds))
+        n_threads_each = self._n_threads if len(waiting) == 1 else 1
+
+        def trial(index: int) -> OutOfFoldDraws:
+            fold = design.folds[index]
+            rows, rng = self._training.take(fold.fitted), np.random.default_rng([self._seed, index])
+            schedule = self._method.schedule(rows, candidate, n_threads_each, is_trial=True)
+            sampled = schedule.sample(rows, candidate.family, self._method.model(rows, candidate), rng)
+            self._advance(1)
+            draws = draws_at(sampled.posterior, self._training, fold.held, index)
+            return replace(draws, horizons=fold.horizons)
+
+        done.extend(map_on_threads(trial, waiting, n_jobs=max(1, min(self._n_threads, len(waiting)))))
+        draws = OutOfFoldDraws.joined(done[: len(design.folds)])
+        return draws.with_constant_noise() if candidate.ignores_variance_forest else draws
+
+
+def draws_at(posterior: Posterior, training: Training, rows: np.ndarray, fold: int = 0) -> OutOfFoldDraws:
+    """A fit's draws at some of the training rows, with those rows' outcomes."""
+    groups = None
+    if posterior.intercepts is not None:
+        codes = {name: code for code, name in enumerate(posterior.intercepts.levels)}
+        groups = np.array([codes.get(name, NEW) for name in training.group_names_of(rows)])
+    forecast = Forecast(posterior, training.binned.take(rows), groups=groups)
+    shape = len(rows), posterior.n_draws
+    return OutOfFoldDraws(
+        training.target.take(rows),
+        {name: forecast.predictor_draws(name) for name in posterior.family.predictors if forecast.has(name)},
+        {name: np.broadcast_to(draws, shape) for name, draws in posterior.parameters.items()},
+        np.full(len(rows), fold),
+        posterior.n_chains,
+    )
