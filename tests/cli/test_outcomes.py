@@ -75,10 +75,10 @@ def test_groups_are_read_again_and_their_names_are_declared(cli, trial):
     assert "names of 20 groups of 'site'" in cli("fit trial.csv -t pressure --group site -o m.hbm").err
     model, X = hb.load("m.hbm"), pl.read_csv("trial.csv")
     known = cli("predict m.hbm trial.csv")
-    assert not known.err and np.array_equal(known.frame["prediction"], model.predict(X, groups=X["site"]))
+    assert not known.err and np.array_equal(known.frame["prediction"], model.predict(X))
     trial("age")
     new = cli("predict m.hbm trial.csv")
-    assert "600 of 600 rows" in new.err and np.array_equal(new.frame["prediction"], model.predict(X))
+    assert "600 of 600 rows" in new.err and np.array_equal(new.frame["prediction"], model.predict(X[["age"]]))
     assert "no column 'site'" in cli("predict m.hbm trial.csv --group site").refusal
 
 

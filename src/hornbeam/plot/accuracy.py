@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from hornbeam.display import format_percent
 from hornbeam.errors import InputError
 from hornbeam.plot import canvas
-from hornbeam.plot.forests import check_forest, target_name
+from hornbeam.plot.forests import check_forest, named_column, target_name
 from hornbeam.rules.intervals import Proportion, rate_interval
 from hornbeam.table.row_values import finite_numbers, given_values
 
@@ -22,7 +22,16 @@ _COVERAGE_LABELS = ("level of the interval", "rows inside it")
 _Bin = tuple[int, float, float, float]  # as in `HeldOut.reliability`
 
 
-def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
+def predictions(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    level: float = 0.9,
+    groups: Any = None,
+    exposure: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a regressor's predictions and intervals against what happened.
 
     At most 300 rows are drawn. The shares inside and outside the intervals count all of them.
@@ -30,8 +39,10 @@ def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | No
     Args:
         model: A fitted regressor.
         X: Rows that it was not fitted on.
-        y: Their outcomes: (rows,).
+        y: Their outcomes, or the name of that column of X.
         level: The probability of the intervals.
+        groups: Their groups, as for `score`.
+        exposure: Their exposures, as for `score`.
         ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
 
     Example:
@@ -43,8 +54,9 @@ def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | No
     """
     if _check_predictor(model) == "classification":
         raise InputError("predictions draws a regressor. For a classifier, use calibration.")
-    predicted, intervals = model.predict(X), model.predict_interval(X, level=level)
-    observed = _observed_numbers(y, len(predicted))
+    by_row = {"groups": groups, "exposure": model._exposure_of_outcomes(X, exposure)}
+    predicted, intervals = model.predict(X, **by_row), model.predict_interval(X, level=level, **by_row)
+    observed = _observed_numbers(named_column(y, "y", X), len(predicted))
     # Predictions run along x, because only that way round does a calibrated model follow the diagonal.
     target = target_name(model)
     ax = canvas.chart(ax, aspect=0.72)
@@ -66,7 +78,9 @@ def predictions(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | No
     return ax
 
 
-def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def calibration(
+    model: Any, X: Any, y: Any, *, groups: Any = None, exposure: Any = None, ax: Axes | None = None
+) -> Axes:
     """Draw how often things happen against how probable the model says they are.
 
     That is the positive class, which of two is by default the second, or else the most probable class. For a
@@ -75,7 +89,9 @@ def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     Args:
         model: A fitted regressor or classifier.
         X: Rows that it was not fitted on.
-        y: Their outcomes: (rows,).
+        y: Their outcomes, or the name of that column of X.
+        groups: Their groups, as for `score`.
+        exposure: Their exposures, as for `score`.
         ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
 
     Example:
@@ -85,11 +101,15 @@ def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         >>> model = hb.XBARTClassifier(n_trees=5).fit(X[:300], y[:300] > 150)
         >>> hb.plot.calibration(model, X[300:], y[300:] > 150).figure.savefig("calibration.png")
     """
-    if _check_predictor(model) == "classification":
-        probabilities = model.predict_proba(X)
+    task, y = _check_predictor(model), named_column(y, "y", X)
+    if task == "classification":
+        if exposure is not None:
+            raise InputError("A classifier has no exposure.")
+        probabilities = model.predict_proba(X, groups=groups)
         observed = model._outcomes(y, _at_least_one(len(probabilities)))
         return _draw_class_calibration(model, observed, probabilities, ax)
-    intervals = [model.predict_interval(X, level=level).T for level in _LEVELS]
+    by_row = {"groups": groups, "exposure": model._exposure_of_outcomes(X, exposure)}
+    intervals = [model.predict_interval(X, level=level, **by_row).T for level in _LEVELS]
     values = _observed_numbers(y, len(intervals[0].T))
     proportions = [
         Proportion(int(np.sum((low <= values) & (values <= high))), len(values)) for low, high in intervals

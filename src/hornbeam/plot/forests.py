@@ -117,10 +117,18 @@ def check_forest(model: Any) -> str:
     return model._posterior.family.task
 
 
+def named_column(given: Any, subject: str, X: Any) -> Any:
+    """The column of X that `given` names, or else `given` itself."""
+    from hornbeam.forest.models.new_rows import column_or
+
+    return column_or(given, subject, X)
+
+
 def target_name(model: Any) -> str:
     return model.target_name_ or "y"
 
 
 def quantity_of(model: Any) -> str:
     """What the model predicts, as a label for an axis. A classifier's pictures add the class."""
-    return model._posterior.family.quantity(target_name(model))
+    quantity, exposure = model._posterior.family.quantity(target_name(model)), model._posterior.exposure_name
+    return quantity if exposure is None else f"{quantity} per unit of {exposure}"

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from hornbeam.display import counted, format_number
 from hornbeam.errors import InputError
 from hornbeam.plot import canvas
-from hornbeam.plot.forests import check_forest, quantity_of
+from hornbeam.plot.forests import check_forest, named_column, quantity_of
 from hornbeam.table.row_values import given_values
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def overlap(model: Any, X: Any, treatment: Any, *, ax: Axes | None = None) -> Ax
     Args:
         model: A fitted `CausalForest`.
         X: The rows.
-        treatment: Each row's arm.
+        treatment: Each row's arm, or the name of that column of X.
         ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
 
     Example:
@@ -73,6 +73,7 @@ def overlap(model: Any, X: Any, treatment: Any, *, ax: Axes | None = None) -> Ax
 
     _check_causal(model)
     chances = model.predict_propensity(X)
+    treatment = named_column(treatment, "treatment", X)
     is_treated, _ = two_values(given_values(treatment, "treatment", len(chances)), model.arms_[1])
     return draw_overlap(chances, is_treated, ax=ax)
 

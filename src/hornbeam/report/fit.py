@@ -30,21 +30,21 @@ def pictures(result: Any) -> dict[str, list[Picture]]:
     if isinstance(result, PartialDependence | PairDependence):
         draw: Any = draw_dependence if isinstance(result, PartialDependence) else draw_pair
         quantity = "prediction" if result.classes is None else "the class"
-        return {"table": [Picture("The partial dependence", partial(draw, result, quantity=quantity))]}
+        draw = partial(draw, result._with_rare_labels_withheld(), quantity=quantity)
+        return {"table": [Picture("The partial dependence", draw)]}
     return {}
 
 
 def _of_model(summary: ModelSummary) -> dict[str, list[Picture]]:
-    model = summary._shareable_model
+    model = summary._model
     trace = partial(plot.trace, model, of=worst_trace(model.rhat_).removesuffix("_worst"))
-    found = {
-        "importance": [_importance(summary._model._default_importance())],
-        "dependence": [_dependence(model, name) for name in summary._leading_columns()[:_MAX_COLUMNS_DRAWN]],
-        "trace": [Picture("The sampler's least settled trace", trace)],
-    }
+    found = {"trace": [Picture("The sampler's least settled trace", trace)]}
+    if leading := summary._leading_columns():
+        found["importance"] = [_importance(model._default_importance())]
+        found["dependence"] = [_dependence(model, name) for name in leading[:_MAX_COLUMNS_DRAWN]]
     if summary.held_out is not None:
         found["scores"] = _accuracy(summary.held_out, model)
-    if model._posterior.family.task == "survival":
+    if leading and model._posterior.family.task == "survival":
         times = curve_times(model)
         draw = partial(draw_curves, times, curves_by_risk(model._posterior, times), time=model.target_name_)
         found["curves"] = [Picture("Survival curves", draw)]

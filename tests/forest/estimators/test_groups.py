@@ -71,7 +71,13 @@ def test_a_slope_within_groups_is_not_taken_for_the_slope_between_them(tmp_path)
 def test_a_file_names_no_group_of_under_three_rows(tmp_path):
     X, mean, _, _ = subjects(20, 5)
     groups = ["Ada Secret", "Ada Secret", *X["who"][2:]]
-    hb.XBARTRegressor(**QUICK).fit(X[:, :1], mean, groups=groups).save(tmp_path / "m.hbm")
+    model = hb.XBARTRegressor(**QUICK).fit(X[:, :1], mean, groups=groups)
+    with pytest.warns(hb.HornbeamWarning, match="withholds 1 group of under 3 rows"):
+        model.save(tmp_path / "m.hbm")
+    loaded = hb.load(tmp_path / "m.hbm")
+    assert model.group_effects_.keys() - loaded.group_effects_.keys() == {"Ada Secret"}
+    expected = model.predict(X[:, :1], groups=["new", "new", *groups[2:]])
+    np.testing.assert_allclose(loaded.predict(X[:, :1], groups=groups), expected)
     assert b"s19" in (content := (tmp_path / "m.hbm").read_bytes()) and b"Secret" not in content
 
 

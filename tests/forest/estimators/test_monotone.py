@@ -78,3 +78,52 @@ def test_refusals(monotone, cause):
     X = table(np.random.default_rng(0), 60)
     with pytest.raises(hb.HornbeamError, match=cause):
         hb.XBARTRegressor(monotone=monotone).fit(X, signal(X))
+
+
+def fit_of(kind, sign, direction, n_rows=600):
+    """A fit with a constraint, to an outcome that moves with x by `sign`."""
+    rng = np.random.default_rng(1)
+    x, site = rng.normal(size=n_rows), np.arange(n_rows) % 60
+    x = x[site] if kind == "by group" else x
+    f, X = sign * x, {"x": x, "other": rng.normal(size=n_rows)}
+    options = {"monotone": {"x": direction}, "n_trees": 10, "n_draws": 10, "n_burn": 10, "random_state": 0}
+    latent = 2 * f + rng.logistic(size=n_rows)
+    if kind == "two classes":
+        return hb.BARTClassifier(**options).fit(X, np.where(latent > 0, "repaid", "default"))
+    if kind == "weighted classes":
+        return hb.XBARTClassifier(class_weight="balanced", **options).fit(X, latent > 2.5)
+    if kind == "ordered":
+        order = ["low", "middle", "high"]
+        return hb.XBARTClassifier(ordered=order, **options).fit(
+            X, np.array(order)[np.digitize(latent, [-1, 1])]
+        )
+    if kind == "survival":
+        return hb.SurvivalForest(**options).fit(
+            X, rng.exponential(np.exp(-f)), event=rng.random(n_rows) < 0.8
+        )
+    if kind == "counts":
+        years = np.exp(-x)
+        return hb.XBARTRegressor(**options).fit(X, rng.poisson(3 * years * np.exp(f / 2)), exposure=years)
+    if kind == "by group":
+        return hb.XBARTRegressor(**options).fit(X, latent + rng.normal(size=60)[site], groups=site)
+    return hb.BARTRegressor(**options).fit(X, latent)
+
+
+KINDS = ["numbers", "two classes", "weighted classes", "ordered", "survival", "counts", "by group"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_constraint_against_the_data_is_reported(kind, direction, tmp_path):
+    with pytest.warns(hb.HornbeamWarning, match="as 'x' rises. In the data it clearly does"):
+        fit_of(kind, -direction, direction).save(tmp_path / "m.hbm")
+    model = hb.load(tmp_path / "m.hbm")
+    assert model.monotone_ == {"x": direction} and model.monotone_contradicted_ == ("x",)
+    assert ("y is repaid" in model.summary().notes[0]) == (kind == "two classes")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("sign", [1, 0])
+def test_a_constraint_that_the_data_allow_is_not(kind, sign):
+    """A column with no effect is reported in under one fit in a thousand."""
+    assert fit_of(kind, sign, 1).monotone_contradicted_ == ()

@@ -1,12 +1,10 @@
 """`BARTRegressor` and `BARTClassifier`."""
 
-from sklearn.base import ClassifierMixin, RegressorMixin
-
-from hornbeam.forest.estimators.base import ForestEstimator
+from hornbeam.forest.estimators.base import ForestClassifier, ForestRegressor
 from hornbeam.forest.models.kinds import BARTClassifierModel, BARTRegressorModel
 
 
-class BARTRegressor(RegressorMixin, ForestEstimator, BARTRegressorModel):
+class BARTRegressor(ForestRegressor, BARTRegressorModel):
     """Bayesian additive regression trees (Chipman, George and McCulloch 2010), sampled exactly.
 
     Choose it for credible intervals of the expected outcome.
@@ -53,6 +51,9 @@ class BARTRegressor(RegressorMixin, ForestEstimator, BARTRegressorModel):
         n_features_in_: The number of columns given to `fit`.
         feature_names_in_: Their names, if they had any.
         metadata_: What was passed to `save`, after `load`.
+        monotone_: The constrained columns' directions, by name.
+        monotone_contradicted_: Those of them along which the data clearly go the other way.
+        exposure_column_: The column that `fit` was given by name as the exposure, or None.
         outliers_: The positions of the rows that were left out.
         acceptance_: The share of each move's proposals that were accepted after burn-in.
 
@@ -67,7 +68,7 @@ class BARTRegressor(RegressorMixin, ForestEstimator, BARTRegressorModel):
     """
 
 
-class BARTClassifier(ClassifierMixin, ForestEstimator, BARTClassifierModel):
+class BARTClassifier(ForestClassifier, BARTClassifierModel):
     """BART for two classes or many. Choose it for credible intervals of the probabilities.
 
     Args:
@@ -111,6 +112,8 @@ class BARTClassifier(ClassifierMixin, ForestEstimator, BARTClassifierModel):
         n_features_in_: The number of columns given to `fit`.
         feature_names_in_: Their names, if they had any.
         metadata_: What was passed to `save`, after `load`.
+        monotone_: The constrained columns' directions, by name.
+        monotone_contradicted_: Those of them along which the data clearly go the other way.
         acceptance_: The share of each move's proposals that were accepted after burn-in.
 
     Example:

@@ -1,5 +1,7 @@
 """`SurvivalForest`."""
 
+from typing import ClassVar
+
 from hornbeam.forest.estimators.base import ForestEstimator
 from hornbeam.forest.models.survival import SurvivalModel
 
@@ -28,6 +30,9 @@ class SurvivalForest(ForestEstimator, SurvivalModel):
         n_features_in_: The number of columns given to `fit`.
         feature_names_in_: Their names, if they had any.
         metadata_: What was passed to `save`, after `load`.
+        event_: What counted as the event, such as "churn is Yes", if its column had a name; or None.
+        monotone_: The constrained columns' directions, by name.
+        monotone_contradicted_: Those of them along which the data clearly go the other way.
 
     Example:
         >>> import numpy as np
@@ -38,3 +43,5 @@ class SurvivalForest(ForestEstimator, SurvivalModel):
         >>> model.predict_survival({"load": [1, 4]}, [2]).round(1).tolist()
         [[0.8], [0.4]]
     """
+
+    __metadata_request__score: ClassVar = {"groups": True}

@@ -1,12 +1,10 @@
 """`XBARTRegressor` and `XBARTClassifier`."""
 
-from sklearn.base import ClassifierMixin, RegressorMixin
-
-from hornbeam.forest.estimators.base import ForestEstimator
+from hornbeam.forest.estimators.base import ForestClassifier, ForestRegressor
 from hornbeam.forest.models.kinds import XBARTClassifierModel, XBARTRegressorModel
 
 
-class XBARTRegressor(RegressorMixin, ForestEstimator, XBARTRegressorModel):
+class XBARTRegressor(ForestRegressor, XBARTRegressorModel):
     """Accelerated Bayesian additive regression trees (He, Yalov and Hahn 2019), with outcome intervals.
 
     Choose it for accurate predictions, and for intervals that cover new outcomes.
@@ -46,6 +44,9 @@ class XBARTRegressor(RegressorMixin, ForestEstimator, XBARTRegressorModel):
         n_features_in_: The number of columns given to `fit`.
         feature_names_in_: Their names, if they had any.
         metadata_: What was passed to `save`, after `load`.
+        monotone_: The constrained columns' directions, by name.
+        monotone_contradicted_: Those of them along which the data clearly go the other way.
+        exposure_column_: The column that `fit` was given by name as the exposure, or None.
         outliers_: The positions of the rows that were left out.
         n_variance_trees_: The number of trees of the noise's variance.
 
@@ -60,7 +61,7 @@ class XBARTRegressor(RegressorMixin, ForestEstimator, XBARTRegressorModel):
     """
 
 
-class XBARTClassifier(ClassifierMixin, ForestEstimator, XBARTClassifierModel):
+class XBARTClassifier(ForestClassifier, XBARTClassifierModel):
     """XBART for two classes or many. Choose it for accurate probabilities.
 
     Args:
@@ -99,6 +100,8 @@ class XBARTClassifier(ClassifierMixin, ForestEstimator, XBARTClassifierModel):
         n_features_in_: The number of columns given to `fit`.
         feature_names_in_: Their names, if they had any.
         metadata_: What was passed to `save`, after `load`.
+        monotone_: The constrained columns' directions, by name.
+        monotone_contradicted_: Those of them along which the data clearly go the other way.
 
     Example:
         >>> import hornbeam as hb

@@ -51,7 +51,7 @@ class Ordinal(ClassFamily):
 
     @property
     def subject(self) -> str:
-        return f"higher, toward {self.classes[self.toward]}"
+        return f"higher (toward {self.classes[self.toward]})"
 
     def suited_to(self, target: Target) -> Self:
         """Anchor the middle cutpoint. A rare class's is vague, and the others would drift with it."""

@@ -16,8 +16,6 @@ from hornbeam.forest.gibbs.linear import restricted
 from hornbeam.forest.gibbs.terms import ForestPrior, TermPrior
 from hornbeam.forest.posterior.terms import GROUPS, LINEAR
 from hornbeam.forest.samplers.trees import Features
-from hornbeam.table.columns import MIN_ROWS
-from hornbeam.table.sources import Label
 
 _NEVER = 1e-9  # as a column's weight
 
@@ -65,10 +63,7 @@ def with_intercepts(
         between[MEAN] = forest = ForestPrior.of(defaults, training.n_columns, directions=directions)
         forest.plan.prior.column_weight[~is_constant] = _NEVER
     features = Features(*by_group, training.features.has_blank)
-    kept = _stored_groups(training.group_names_of(first_rows), np.bincount(groups))
-    return {**within, GROUPS: InterceptsPrior(groups, kept, features, between, means)}
-
-
-def _stored_groups(names: list[Label | None], sizes: np.ndarray) -> dict[Label, int]:
-    """The place of each group whose intercept is stored. A smaller group's would give its rows away."""
-    return {name: place for place, name in enumerate(names) if name is not None and sizes[place] >= MIN_ROWS}
+    named = {
+        name: place for place, name in enumerate(training.group_names_of(first_rows)) if name is not None
+    }
+    return {**within, GROUPS: InterceptsPrior(groups, named, features, between, means)}

@@ -2,8 +2,8 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, overload
 
@@ -107,7 +107,25 @@ class Importance(_Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PartialDependence(_Result):
+class _Dependence(_Result):
+    """A result that describes the model, so its document withholds the labels that a model file does."""
+
+    _legend = DEPENDENCE_LEGEND
+
+    _stand_ins: Mapping[Any, Any] = field(default_factory=dict, kw_only=True)
+
+    def _with_rare_labels_withheld(self: Any) -> Any:
+        if not self._stand_ins or self.classes is None:
+            return self
+        labels = [self._stand_ins.get(label, label) for label in self.classes.tolist()]
+        return replace(self, classes=np.array(labels, object))
+
+    def _document(self, *, in_full: bool) -> Document:
+        return _Result._document(self._with_rare_labels_withheld(), in_full=in_full)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PartialDependence(_Dependence):
     """The average prediction with one column set to each value of a grid, and each row's own curve.
 
     Curves are on the scale of `predict`, or of `predict_proba` with a last axis for the classes. `to_frame`
@@ -128,8 +146,6 @@ class PartialDependence(_Result):
         classes: The classes along the last axis, or None for a regressor.
         positive: The place among them of the class that pictures show, or None.
     """
-
-    _legend = DEPENDENCE_LEGEND
 
     column: str
     is_category: bool
@@ -154,7 +170,7 @@ class PartialDependence(_Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PairDependence(_Result):
+class PairDependence(_Dependence):
     """The average prediction with two columns set to each pair of values from their grids.
 
     It is on the scale of `predict`, or of `predict_proba` with a last axis for the classes. `to_frame` has
@@ -171,8 +187,6 @@ class PairDependence(_Result):
         classes: The classes along the last axis, or None for a regressor.
         positive: The place among them of the class that pictures show, or None.
     """
-
-    _legend = DEPENDENCE_LEGEND
 
     columns: tuple[str, str]
     is_category: tuple[bool, bool]

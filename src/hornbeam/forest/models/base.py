@@ -4,18 +4,19 @@ import copy
 import inspect
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args, overload
 
 import numpy as np
 
 from hornbeam.checks import one_of, probability_level, random_stream, whole_number
-from hornbeam.display import counted
 from hornbeam.document import Document
 from hornbeam.errors import HornbeamError, HornbeamWarning, InputError, warn
 from hornbeam.files import FilePath
 from hornbeam.forest.families.scoring.held_out import DEFAULT_LEVEL, HeldOut
 from hornbeam.forest.fitting.api import Fit
 from hornbeam.forest.fitting.inputs import Inputs, gather_inputs
+from hornbeam.forest.fitting.monotone_check import contradicted, directions_by_column
 from hornbeam.forest.fitting.specification import Specification
 from hornbeam.forest.inspection import attribution, dependence
 from hornbeam.forest.inspection.arviz_export import to_arviz
@@ -29,16 +30,16 @@ from hornbeam.forest.inspection.results import (
     ShapValues,
 )
 from hornbeam.forest.inspection.tree_frames import term_frame
-from hornbeam.forest.models.description import describe
+from hornbeam.forest.models.description import constraint_notes, describe
 from hornbeam.forest.models.new_rows import NewRows, bin_rows, read_new_rows, read_table_for
-from hornbeam.forest.models.privacy import relabelled, stand_ins
+from hornbeam.forest.models.privacy import Withheld
 from hornbeam.forest.models.summary import ModelSummary
 from hornbeam.forest.posterior import diagnostics
 from hornbeam.forest.posterior.blocks import BlockFunction
 from hornbeam.forest.posterior.model_file.contents import SavedModel, write_model
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.table.codes import Binned
-from hornbeam.table.columns import MIN_ROWS, Table
+from hornbeam.table.columns import Table
 from hornbeam.table.frames import Backend
 from hornbeam.table.row_values import as_column, given_values, name_of
 
@@ -63,7 +64,7 @@ class ForestModel(Specification):
     _unfitted_error: ClassVar[type[Exception]] = HornbeamError
     _column_vector_warning: ClassVar[type[Warning]] = HornbeamWarning
 
-    _stand_ins: dict[str, str]  # the names that files give to very rare classes
+    _withheld: Withheld
     _n_rows: int | None  # of the fit; None for a loaded model
     _n_rows_dropped: int | None
 
@@ -86,15 +87,13 @@ class ForestModel(Specification):
     def _keep(self, inputs: Inputs, fit: Fit) -> Self:
         self._adopt(fit.posterior.with_sorted_classes(), fit.attributes)
         self._n_rows, self._n_rows_dropped = inputs.source.n_rows, int(np.count_nonzero(~inputs.is_kept))
-        if n_classes := fit.training.target.n_classes:
-            sizes = fit.training.count_cases(fit.training.target.y, n_classes)
-            self._stand_ins = stand_ins(fit.posterior.classes, np.flatnonzero(sizes < MIN_ROWS).tolist())
+        self._withheld = Withheld.of(fit, inputs.name_of("target"))
         return self
 
     def _adopt(self, posterior: Posterior, attributes: Mapping[str, Any]) -> Self:
         self._fitted_posterior, self._attributor = posterior, attribution.Attributor(posterior)
         self._remembered: dict[str, Any] = {}  # results that are worked out on first use
-        self._stand_ins, self._n_rows, self._n_rows_dropped = {}, None, None
+        self._withheld, self._n_rows, self._n_rows_dropped = Withheld(), None, None
         self.metadata_: dict[str, Any] = {}
         schema = posterior.binner.schema
         self.n_trees_, self.n_features_in_ = posterior.forest.draws.n_trees, len(schema.input_names)
@@ -267,8 +266,10 @@ class ForestModel(Specification):
         table = None if X is None else self._read(X)
         options: dict[str, Any] = {"grid": grid, "level": level, "max_rows": max_rows, "n_jobs": self.n_jobs}
         if isinstance(column, tuple | list):
-            return dependence.pair_dependence(self._posterior, column, table, **options)
-        return dependence.partial_dependence(self._posterior, column, table, **options)
+            pair = dependence.pair_dependence(self._posterior, column, table, **options)
+            return replace(pair, _stand_ins=self._withheld.labels)
+        curve = dependence.partial_dependence(self._posterior, column, table, **options)
+        return replace(curve, _stand_ins=self._withheld.labels)
 
     def shap_values(self, X: Any, *, level: float | None = 0.9) -> ShapValues:
         """Exact path-dependent SHAP values of f, on the scale of `predict_link`.
@@ -281,7 +282,7 @@ class ForestModel(Specification):
         return attribution.shap_values(self._attributor, table, level=level, n_jobs=self.n_jobs)
 
     def reasons(self, X: Any, *, k: int = 3) -> Reasons:
-        """Each row's largest SHAP values; with three or more unordered classes, those of the predicted.
+        """Each row's largest SHAP values. For a classifier, `toward` says which class they favour.
 
         Args:
             X: The rows to explain.
@@ -355,13 +356,11 @@ class ForestModel(Specification):
             path: The file, by convention ending in .hbm. It is replaced only once the new one is whole.
             metadata: Text, numbers, dates, lists and dicts of your own, which come back as `metadata_`.
         """
-        saved = relabelled(self._saved(), self._stand_ins)
+        saved = self._withheld.relabelled(self._withheld.without_groups(self._saved()))
         if not isinstance(metadata, Mapping | None):
             raise InputError(f"metadata must be a dict, not a {type(metadata).__name__}.")
-        if self._stand_ins:
-            label, stand_in = next(iter(self._stand_ins.items()))
-            classes = f"{counted(len(self._stand_ins), 'class', 'classes')} of under {MIN_ROWS} rows"
-            warn(f"The file withholds the label of {classes}, so {label!r} is saved as {stand_in!r}.")
+        for notice in self._withheld.notices():
+            warn(notice)
         write_model(path, saved if metadata is None else saved._replace(metadata=dict(metadata)))
 
     def _saved(self) -> SavedModel:
@@ -395,16 +394,32 @@ class ForestModel(Specification):
         }
 
     def _with_rare_labels_withheld(self) -> Self:
-        """The model as it would be loaded from its file, for a summary that others may read."""
-        if not self._stand_ins:
+        """The model with the labels that its file would hold, for a summary that others may read."""
+        if not self._is_fitted or not self._withheld.labels:
             return self
-        withheld, saved = copy.copy(self), relabelled(self._saved(), self._stand_ins)
-        vars(withheld).update(saved.parameters)
-        return withheld._adopt(saved.posterior, saved.attributes)
+        shared, saved = copy.copy(self), self._withheld.relabelled(self._saved())
+        shared._adopt(saved.posterior, saved.attributes)
+        kept = ("_withheld", "_remembered", "_n_rows", "_n_rows_dropped")
+        vars(shared).update(saved.parameters, **{name: vars(self)[name] for name in kept})
+        return shared
 
 
 class PredictorModel(ForestModel):
     """A model of an outcome, which held-out rows have tested."""
+
+    def _keep(self, inputs: Inputs, fit: Fit) -> Self:
+        constraints = {
+            "monotone_": directions_by_column(fit.training),
+            "monotone_contradicted_": contradicted(fit.posterior, fit.training),
+        }
+        super()._keep(inputs, fit._replace(attributes=fit.attributes | constraints))
+        for note in constraint_notes(self._saved()):
+            warn(note)
+        return self
+
+    def _groups_to_score(self, groups: Any) -> Any:
+        """Groups that were routed here for a splitter's sake mean nothing to a model without intercepts."""
+        return None if self._posterior.intercepts is None else groups
 
     def summary(self, *, level: float = DEFAULT_LEVEL) -> ModelSummary:
         """The model's held-out scores, description and caveats, as `hornbeam fit` gives them.
@@ -412,7 +427,8 @@ class PredictorModel(ForestModel):
         Args:
             level: The level of the intervals whose coverage and width are shown.
         """
-        return ModelSummary(self.held_out_, probability_level("level", level), self)
+        level = probability_level("level", level)
+        return ModelSummary(self.held_out_, level, self._with_rare_labels_withheld())
 
     def _document(self, *, in_full: bool) -> Document:
         return self.summary()._document(in_full=in_full)

@@ -12,6 +12,7 @@ from hornbeam.errors import InputError, warn
 from hornbeam.files import FilePath, display_name
 from hornbeam.forest.families.base import OutputRequest
 from hornbeam.forest.inspection.attribution import Attributor, main_reasons
+from hornbeam.forest.models.shifts import MAX_ROWS, SEED, warn_of_shifts
 from hornbeam.forest.models.strangers import warn_of_late_dates
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.forest.posterior.times import horizons_of
@@ -61,6 +62,7 @@ def predict_file(
         needs_groups=groups is not None,
     )
     attributor, n_done, n_new = Attributor(posterior), 0, 0
+    sample = _Sample()
     with progress("Predicting", None) as advance:
         for batch in batches:
             n_rows, exposures, codes = batch.frame.height, None, None
@@ -77,11 +79,30 @@ def predict_file(
             yield _beside(
                 batch.carried, output_frame(attributor, X, request, n_reasons, exposures, codes, n_jobs)
             )
+            sample.add(X)
             n_done += n_rows
             advance(n_rows)
+    if n_done:
+        table = posterior.binner.schema.read(sample.rows)
+        warn_of_shifts(posterior, table, posterior.binner.transform(table))
     if n_new:
         rows = f"{n_new:,} of {counted(n_done, 'row')}"
         warn(f"The model does not know the group of {rows}. Those are predicted as of a new group.")
+
+
+class _Sample:
+    """A few rows, drawn evenly from all the batches. One batch of a sorted file would be unlike the fit."""
+
+    def __init__(self) -> None:
+        self.rows, self._keys, self._rng = pl.DataFrame(), np.empty(0), np.random.default_rng(SEED)
+
+    def add(self, batch: pl.DataFrame) -> None:
+        keys = np.append(self._keys, self._rng.random(batch.height))
+        rows = pl.concat([self.rows, batch], how="vertical_relaxed") if self.rows.height else batch
+        kept = np.flatnonzero(
+            keys <= (np.partition(keys, MAX_ROWS - 1)[MAX_ROWS - 1] if len(keys) > MAX_ROWS else 1)
+        )
+        self.rows, self._keys = rows[kept], keys[kept]
 
 
 def output_frame(

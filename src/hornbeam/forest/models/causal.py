@@ -97,7 +97,7 @@ class CausalModel(ForestModel, CausalSpec):
             better: Whether subgroups are sought of "higher" effects or "lower". "auto" follows the average.
         """
         effects = {arm: standard_average(self._posterior, arm, self.overlap_, level) for arm in ARMS}
-        return EffectSummary(effects, better, self)
+        return EffectSummary(effects, better, self._with_rare_labels_withheld())
 
     def _document(self, *, in_full: bool) -> Document:
         return self.summary()._document(in_full=in_full)

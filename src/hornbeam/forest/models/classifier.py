@@ -42,7 +42,7 @@ class ClassifierModel(PredictorModel, ClassifierSpec):
 
         Args:
             X: A frame, an array or a table file with the columns of the fit.
-            groups: Each row's group, for a model that was fitted with groups. By default all are new.
+            groups: Each row's group. By default from X, if it has the fit's column of groups, or else new.
         """
         best = self.predict_proba(X, groups=groups).argmax(axis=1)
         return self.classes_[best]
@@ -52,7 +52,7 @@ class ClassifierModel(PredictorModel, ClassifierSpec):
 
         Args:
             X: A frame, an array or a table file with the columns of the fit.
-            groups: Each row's group, for a model that was fitted with groups. By default all are new.
+            groups: Each row's group. By default from X, if it has the fit's column of groups, or else new.
         """
         return self._predict(Forecast.mean, self._rows(X, groups))
 
@@ -63,7 +63,7 @@ class ClassifierModel(PredictorModel, ClassifierSpec):
 
         Args:
             X: A frame, an array or a table file with the columns of the fit.
-            groups: Each row's group, for a model that was fitted with groups. By default all are new.
+            groups: Each row's group. By default from X, if it has the fit's column of groups, or else new.
             of: "mean" for the probabilities, as (rows, classes, draws), or "outcome" for classes, as (rows,
                 draws).
             random_state: A seed or a NumPy generator, for the outcomes' chance.
@@ -80,7 +80,7 @@ class ClassifierModel(PredictorModel, ClassifierSpec):
 
         Args:
             X: A frame, an array or a table file with the columns of the fit.
-            groups: Each row's group, for a model that was fitted with groups. By default all are new.
+            groups: Each row's group. By default from X, if it has the fit's column of groups, or else new.
             level: The probability of each interval.
             of: Only "mean", since a class has no interval.
         """

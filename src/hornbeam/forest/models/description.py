@@ -13,6 +13,7 @@ from hornbeam.forest.posterior import diagnostics
 from hornbeam.forest.posterior.model_file.contents import SavedModel
 
 _MAX_NAMES_LISTED, _MAX_LEVELS_LISTED = 8, 6
+_FORBIDDEN = {1: "fall", -1: "rise"}
 
 
 def describe(model: SavedModel) -> dict[str, str]:
@@ -25,14 +26,19 @@ def describe(model: SavedModel) -> dict[str, str]:
         facts["treatment"] = (
             f"{attributes.get('treatment_name_') or 'treatment'} = {arms[-1]}, against {arms[0]}"
         )
+    if event := attributes.get("event_"):
+        facts["event"] = event
     if posterior.exposure_name is not None:
         facts["exposure"] = posterior.exposure_name
     if isinstance(family := posterior.family, ClassFamily):
         facts["classes"] = _listed(class_fields(family)["classes"], _MAX_NAMES_LISTED)
         facts["classes"] += "" if family.order is None else ", from the lowest"
         if family.toward is not None:
-            facts["reasons"] = f"are for the chance that {posterior.target_name or 'y'} is {family.subject}"
+            facts["reasons"] = f"are for {_subject(model)}"
     facts["columns"] = _listed([column.name for column in posterior.binner.schema.columns], _MAX_NAMES_LISTED)
+    if directions := attributes.get("monotone_"):
+        moves = (f"never {_FORBIDDEN[sign]}s as {name} rises" for name, sign in directions.items())
+        facts["monotone"] = f"{_subject(model)} {', and '.join(moves)}"
     facts["trees"] = f"{forest.n_trees:,}, with {forest.leaf_counts().mean():,.1f} leaves on average"
     if posterior.linear is not None:
         facts["trees"] += ", beside a linear term"
@@ -97,6 +103,27 @@ def class_fields(family: Family) -> dict[str, Any]:
         "classes": [labels[place] for place in family.from_lowest],
         "positive": None if family.focus is None else labels[family.focus],
     }
+
+
+def constraint_notes(model: SavedModel) -> list[str]:
+    """A note for each `monotone` constraint that the data contradict."""
+    remedy, family = "Check its direction", model.posterior.family
+    if isinstance(family, ClassFamily) and family.name == "bernoulli" and family.positive is None:
+        remedy += ", or name the class that you mean with --target COLUMN=VALUE, or `positive` in Python"
+    return [
+        f"By monotone, {_subject(model)} never {_FORBIDDEN[sign]}s as {name!r} rises. In the data it clearly "
+        f"does {_FORBIDDEN[sign]}, which the model cannot follow. {remedy}."
+        for name, sign in model.attributes.get("monotone_", {}).items()
+        if name in model.attributes.get("monotone_contradicted_", ())
+    ]
+
+
+def _subject(model: SavedModel) -> str:
+    """What rises with f."""
+    family, target = model.posterior.family, model.posterior.target_name or "y"
+    if family.subject is not None:
+        return f"the chance that {target} is {family.subject}"
+    return "the risk" if family.task == "survival" else f"the mean of {target}"
 
 
 def outlier_notes(model: Any) -> list[str]:

@@ -9,6 +9,7 @@ from hornbeam.document import Document, Result, Section, document_of
 from hornbeam.forest.fitting.inputs import NO_COLUMN
 from hornbeam.forest.inspection.effects import AverageEffect, averages_table
 from hornbeam.forest.models.description import model_section, outlier_notes, row_fields
+from hornbeam.forest.models.privacy import withheld_notes
 from hornbeam.rules.conditions import listed
 
 if TYPE_CHECKING:
@@ -60,7 +61,8 @@ class EffectSummary(Result):
             if len(columns) > _MAX_COLUMNS_NAMED:
                 columns[_MAX_COLUMNS_NAMED:] = [f"{len(columns) - _MAX_COLUMNS_NAMED:,} more"]
             notes.append(f"The comparison is between rows that are alike in {listed(columns, 'and')}.")
-        return (*notes, *outlier_notes(self._model), _ASSUMPTION)
+        notes += [*outlier_notes(self._model), *withheld_notes(self._model.outcome_classes_ or ())]
+        return (*notes, _ASSUMPTION)
 
     def to_dict(self) -> dict[str, Any]:
         """The summary and its notes, as `hornbeam effect --json` gives them."""

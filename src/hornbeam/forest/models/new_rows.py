@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.errors import InputError
+from hornbeam.forest.models.shifts import warn_of_shifts
 from hornbeam.forest.models.strangers import warn_of_late_dates, warn_of_unseen_levels
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.posterior.times import horizons_of
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
-from hornbeam.table.row_values import read_exposures, row_values, warn_if_misaligned
-from hornbeam.table.sources import open_source, record_or
-from hornbeam.tablefile.given import is_path
+from hornbeam.table.labels import blank_rows
+from hornbeam.table.row_values import DROP_OR_FILL, read_exposures, row_values, warn_if_misaligned
+from hornbeam.table.sources import Source, open_source, record_or
+from hornbeam.tablefile.given import is_path, open_table
 from hornbeam.tablefile.options import ReadOptions
 
 
@@ -34,6 +36,7 @@ def bin_rows(posterior: Posterior, table: Table, n_jobs: int | None) -> Binned:
     """Bin the rows, and warn where they are unlike the fitted ones."""
     rows = posterior.binner.transform(table, n_jobs=n_jobs)
     warn_of_unseen_levels(posterior.binner, table, rows, posterior.background.code_shares)
+    warn_of_shifts(posterior, table, rows)
     warn_of_late_dates(posterior.binner, table, rows)
     return rows
 
@@ -57,16 +60,29 @@ def read_new_rows(
 
     codes = None
     if intercepts is not None:
-        if (
-            groups is None
-            and posterior.group_name in input_names
-            and posterior.group_name in source.positions
-        ):
-            groups = posterior.group_name  # It was a column of X in the fit too.
+        if groups is None and has_column(source, posterior.group_name):
+            groups = posterior.group_name
         names = None if groups is None else row_values(groups, "groups", source).cells
         codes = intercepts.codes(names, binned.n_rows, tell_new_apart=for_draws)
     exposures = None if exposure is None else read_exposures(row_values(exposure, "exposure", source))
     return NewRows(binned, codes, exposures, horizons_of(posterior.binner, posterior.drift, table))
+
+
+def has_column(X: Any, name: str | None) -> bool:
+    """Whether a frame, a dict of columns, a record or an open table has this column."""
+    if isinstance(X, Source):
+        return X.named and name in X.positions
+    return name in (X.keys() if hasattr(X, "keys") else getattr(X, "columns", ()))
+
+
+def column_or(given: Any, subject: str, X: Any) -> Any:
+    """The column of X that `given` names, as `fit` takes it. Anything but a name is returned as it is."""
+    if not isinstance(given, str):
+        return given
+    source = open_table(X)
+    values = row_values(given, subject, source)
+    values.refuse_rows(blank_rows(values.cells), "is blank", DROP_OR_FILL)
+    return source.column(str(values.name))
 
 
 def as_numbers(given: Any, name: str) -> np.ndarray:
@@ -89,11 +105,14 @@ def _read_file(posterior: Posterior, path: Any, groups: Any, exposure: Any) -> t
     group_column = groups if isinstance(groups, str) else None
     exposure_column = exposure if isinstance(exposure, str) else None
     options = ReadOptions(caller="python")
+    wanted = posterior.group_name if groups is None else group_column
     batches = list(
-        file_batches(posterior, path, options, exposure_column, groups=group_column, needs_groups=True)
+        file_batches(
+            posterior, path, options, exposure_column, groups=wanted, needs_groups=groups is not None
+        )
     )
     frame = pl.concat([batch.frame for batch in batches])
-    if group_column is not None:
+    if batches[0].groups is not None:
         groups = pl.concat([batch.groups for batch in batches if batch.groups is not None])
     if exposure_column is not None:
         exposure = frame[exposure_column]

@@ -1,39 +1,138 @@
-"""Keep the label of a class of one or two rows out of model files and reports."""
+"""Keep the names of classes and groups of one or two rows out of model files and reports."""
 
+import datetime as dt
+import itertools
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
+from hornbeam.display import counted
+from hornbeam.forest.fitting.api import Fit
 from hornbeam.forest.posterior.model_file.contents import SavedModel
+from hornbeam.forest.posterior.terms import GROUPS
+from hornbeam.table.columns import MIN_ROWS
+from hornbeam.table.sources import Label
 
-STAND_IN = re.compile(r"\(rare \d+\)")
-
-
-def stand_ins(classes: np.ndarray | None, rare_places: Sequence[int]) -> dict[str, str]:
-    """A neutral name for the label of each rare class, if the labels are text. Numbers are codes already."""
-    if classes is None or not isinstance(classes[0], str):
-        return {}
-    labels = classes.tolist()
-    unused = (name for number in range(1, 2 * len(labels) + 1) if (name := f"(rare {number})") not in labels)
-    return dict(zip((labels[place] for place in rare_places), unused, strict=False))
+_CODE = re.compile(r"-?\d{1,3}(\.0)?|True|False")  # Such a number is a grade or a code, and names nobody.
+_FIRST_NUMBER, _FIRST_YEAR = -999_001, 1700  # of the stand-ins
 
 
-def relabelled(saved: SavedModel, names: Mapping[str, str]) -> SavedModel:
-    """The model with other names for some of its classes, in its family and in its options."""
-    if not names:
-        return saved
-    family: Any = saved.posterior.family
-    labels = [names.get(label, label) for label in family.classes.tolist()]
-    family = replace(family, classes=np.array(labels, object if family.classes.dtype == object else str))
-    parameters = dict(saved.parameters)
-    if isinstance(weights := parameters.get("class_weight"), Mapping):
-        parameters["class_weight"] = {names.get(label, label): weight for label, weight in weights.items()}
-    if isinstance(order := parameters.get("ordered"), list | tuple | np.ndarray):
-        parameters["ordered"] = [names.get(label, label) for label in order]
-    if parameters.get("positive") is not None and family.positive is not None:
-        parameters["positive"] = labels[family.positive]
-    posterior = replace(saved.posterior, family=family).with_sorted_classes()
-    return saved._replace(posterior=posterior, parameters=parameters)
+@dataclass(frozen=True)
+class Withheld:
+    """What a fitted model knows, and a file of it must not tell."""
+
+    labels: Mapping[Any, Any] = field(default_factory=dict)  # each very rare class's stand-in
+    groups: frozenset[Label | None] = frozenset()  # A group's intercept would give its few rows away.
+    target_name: str | None = None  # in place of an effect's "COLUMN = VALUE", whose value is so rare
+
+    @classmethod
+    def of(cls, fit: Fit, target_column: str | None) -> Self:
+        training, posterior, groups = fit.training, fit.posterior, frozenset[Label | None]()
+        if training.groups is not None and posterior.intercepts is not None:
+            sizes = training.count_cases(training.groups, len(training.group_names))
+            groups = frozenset(itertools.compress(training.group_names, sizes < MIN_ROWS))
+            groups = groups.intersection(posterior.intercepts.levels)
+        labels = fit.attributes.get("outcome_classes_") or ()
+        labels = list(labels) if posterior.classes is None else posterior.classes.tolist()
+        if not labels:
+            return cls(groups=groups)
+        is_rare = training.count_cases(training.target.y, len(labels)) < MIN_ROWS
+        if posterior.target_name != target_column and is_rare[1]:
+            value = str(posterior.target_name).removeprefix(f"{target_column} = ")
+            if not _CODE.fullmatch(value):
+                stand_in = next(_stand_ins(value))
+                return cls({value: stand_in}, groups, f"{target_column} = {stand_in}")
+        rare = itertools.compress(labels, is_rare)
+        named = (label for label in rare if isinstance(label, str) or not _CODE.fullmatch(str(label)))
+        unused = (each for each in _stand_ins(labels[0]) if each not in labels)
+        return cls(dict(zip(named, unused, strict=False)), groups)
+
+    def notices(self) -> Iterator[str]:
+        """What `save` tells the user, who knows these names already."""
+        if self.labels:
+            label, stand_in = next(iter(self.labels.items()))
+            classes = f"{counted(len(self.labels), 'class', 'classes')} of under {MIN_ROWS} rows"
+            yield f"The file withholds the label of {classes}, so {label!r} is saved as {stand_in!r}."
+        if self.groups:
+            yield (
+                f"The file withholds {counted(len(self.groups), 'group')} of under {MIN_ROWS} rows, since an "
+                "intercept would give those rows away. The loaded model predicts them as new groups."
+            )
+
+    def relabelled(self, saved: SavedModel) -> SavedModel:
+        """The model with the stand-ins in place of the labels, wherever it holds one."""
+        if not self.labels:
+            return saved
+        posterior, parameters, attributes = saved.posterior, dict(saved.parameters), dict(saved.attributes)
+        if posterior.classes is None:
+            attributes["outcome_classes_"] = tuple(self._renamed(attributes["outcome_classes_"]))
+            posterior = replace(posterior, target_name=self.target_name or posterior.target_name)
+            return saved._replace(posterior=posterior, attributes=attributes)
+        family: Any = posterior.family
+        labels, dtype = self._renamed(family.classes.tolist()), family.classes.dtype
+        # A stand-in may not fit the length of the text, or the range of the numbers.
+        family = replace(family, classes=np.array(labels, dtype if dtype.kind in "OmM" else None))
+        if isinstance(weights := parameters.get("class_weight"), Mapping):
+            parameters["class_weight"] = dict(
+                zip(self._renamed(list(weights)), weights.values(), strict=True)
+            )
+        if isinstance(order := parameters.get("ordered"), list | tuple | np.ndarray):
+            parameters["ordered"] = self._renamed(list(order))
+        if parameters.get("positive") is not None and family.positive is not None:
+            parameters["positive"] = labels[family.positive]
+        posterior = replace(posterior, family=family).with_sorted_classes()
+        return saved._replace(posterior=posterior, parameters=parameters)
+
+    def without_groups(self, saved: SavedModel) -> SavedModel:
+        intercepts = saved.posterior.intercepts
+        if not self.groups or intercepts is None:
+            return saved
+        is_kept = np.array([level not in self.groups for level in intercepts.levels])
+        levels = tuple(itertools.compress(intercepts.levels, is_kept))
+        kept = replace(intercepts, levels=levels, effects=intercepts.effects[is_kept])
+        return saved._replace(
+            posterior=replace(saved.posterior, terms={**saved.posterior.terms, GROUPS: kept})
+        )
+
+    def arguments(self, typed: Sequence[str]) -> list[str]:
+        """A command's arguments, with the stand-ins wherever a class is named: alone or as a part."""
+        by_text = {str(label).casefold(): str(stand_in) for label, stand_in in self.labels.items()}
+
+        def renamed(text: str, separators: str) -> str:
+            if (stand_in := by_text.get(text.strip().casefold())) or not separators:
+                return stand_in or text
+            parts = text.split(separators[0], 1 if separators[0] == "=" else -1)
+            return separators[0].join(renamed(part, separators[1:]) for part in parts)
+
+        return [renamed(argument, "==,") for argument in typed]  # as in --target=COLUMN=VALUE
+
+    def _renamed(self, labels: Sequence[Any]) -> list[Any]:
+        return [self.labels.get(label, label) for label in labels]
+
+
+def withheld_notes(labels: Sequence[Any]) -> list[str]:
+    """What a summary says of the stand-ins among a model's classes."""
+    stand_ins = set(itertools.islice(_stand_ins(labels[0]), len(labels))) if len(labels) else set()
+    if not (n_rare := len(stand_ins.intersection(labels))):
+        return []
+    classes = f"{counted(n_rare, 'class', 'classes')} of under {MIN_ROWS} rows"
+    return [f"Model files and summaries withhold the label of {classes}."]
+
+
+def _stand_ins(example: Any) -> Iterator[Any]:
+    """Labels of the example's type, so that they sort among its like, which no table would hold."""
+    for number in itertools.count():
+        if isinstance(example, str | bytes):
+            text = f"(rare {number + 1})"
+            yield text if isinstance(example, str) else text.encode()
+        elif isinstance(example, dt.datetime):
+            yield dt.datetime(_FIRST_YEAR, 1, 1, tzinfo=example.tzinfo) + dt.timedelta(number)
+        elif isinstance(example, dt.date):
+            yield dt.date(_FIRST_YEAR, 1, 1) + dt.timedelta(number)
+        elif isinstance(example, dt.time):
+            yield dt.time(microsecond=number + 1)
+        else:
+            yield (type(example) if isinstance(example, dt.timedelta) else int)(_FIRST_NUMBER - number)

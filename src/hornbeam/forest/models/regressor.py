@@ -6,14 +6,15 @@ import numpy as np
 
 from hornbeam.checks import one_of
 from hornbeam.display import counted
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, warn
 from hornbeam.forest.families.base import Of
 from hornbeam.forest.fitting.api import fit_regression
 from hornbeam.forest.fitting.specification import RegressorSpec
 from hornbeam.forest.models.base import PredictorModel
-from hornbeam.forest.models.new_rows import as_numbers
+from hornbeam.forest.models.new_rows import NewRows, as_numbers, has_column
 from hornbeam.forest.posterior.posterior import Forecast
 from hornbeam.forest.quantiles import interval_ends
+from hornbeam.tablefile.given import is_path
 
 
 class RegressorModel(PredictorModel, RegressorSpec):
@@ -39,16 +40,44 @@ class RegressorModel(PredictorModel, RegressorSpec):
             exposure: For counts and amounts, each row's time at risk or size, which multiplies its mean.
         """
         inputs = self._inputs(X, y, weight=sample_weight, groups=groups, order=order, exposure=exposure)
-        return self._keep(inputs, fit_regression(inputs, self))
+        fit = fit_regression(inputs, self)
+        column = inputs.name_of("exposure") if "exposure" in inputs.named else None
+        return self._keep(inputs, fit._replace(attributes=fit.attributes | {"exposure_column_": column}))
+
+    def _rows(self, X: Any, groups: Any = None, exposure: Any = None, *, for_draws: bool = False) -> NewRows:
+        name = self._posterior.exposure_name
+        if exposure is None and name is not None:
+            is_named = getattr(self, "exposure_column_", None) is not None
+            if is_named and (is_path(X) or has_column(X, name)):
+                exposure = name
+            elif has_column(X, name):  # The caller may multiply by it, so it is not for us to do so too.
+                warn(
+                    f"These are rates for one unit of {name!r}. Pass exposure={name!r} for each row's total, "
+                    "or exposure=1 to keep the rates without this notice."
+                )
+        return super()._rows(X, groups, exposure, for_draws=for_draws)
+
+    def _exposure_of_outcomes(self, X: Any, exposure: Any) -> Any:
+        """The exposure with which to predict observed outcomes. A rate must not be compared with a total."""
+        name = self._posterior.exposure_name
+        if exposure is not None or name is None:
+            return exposure
+        if not (is_path(X) or has_column(X, name)):
+            raise InputError(
+                "This model was fitted with an exposure, so it needs each row's to predict y. Pass "
+                "`exposure`, which is 1 if y holds rates. In cross-validation, turn on scikit-learn's "
+                "metadata routing."
+            )
+        return name
 
     def predict(self, X: Any, *, groups: Any = None, exposure: Any = None) -> np.ndarray:
         """The posterior mean of the outcome, on the target's own scale: (rows,).
 
         Args:
             X: A frame, an array or a table file with the columns of the fit.
-            groups: Each row's group, for a model that was fitted with groups. By default all are new.
-            exposure: For counts and amounts, one number or one for each row. By default 1, which gives the
-                rate.
+            groups: Each row's group. By default from X, if it has the fit's column of groups, or else new.
+            exposure: For counts and amounts, one number or one for each row. By default the column of X that
+                `fit` was given by name, or else 1, which gives the rate.
         """
         return self._predict(Forecast.mean, self._rows(X, groups, exposure))
 

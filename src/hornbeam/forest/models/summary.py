@@ -1,17 +1,21 @@
 """What a regressor, a classifier or a survival forest says of itself."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from hornbeam.display import counted
 from hornbeam.document import Document, Result, Section
-from hornbeam.forest.families.scoring.held_out import HeldOut, scores_section, verdict
+from hornbeam.forest.families.scoring.held_out import HeldOut, scores_section, shows_signal, verdict
+from hornbeam.forest.families.scoring.ranking import ranking_section
 from hornbeam.forest.inspection.results import DEPENDENCE_LEGEND, IMPORTANCE_LEGEND
-from hornbeam.forest.models.description import class_fields, model_section, outlier_notes, row_fields
-from hornbeam.forest.models.privacy import STAND_IN
+from hornbeam.forest.models.description import (
+    class_fields,
+    constraint_notes,
+    model_section,
+    outlier_notes,
+    row_fields,
+)
+from hornbeam.forest.models.privacy import withheld_notes
 from hornbeam.rules.conditions import listed
-from hornbeam.table.columns import MIN_ROWS
 
 _MAX_NAMED, _MIN_IMPORTANCE = 3, 0.01
 _MADE_UP_ROWS = (
@@ -40,23 +44,22 @@ class ModelSummary(Result):
 
     held_out: HeldOut | None
     level: float
-    _model: Any
+    _model: Any  # without the labels of very rare classes
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader of the model should know."""
-        notes = [*(self.held_out.notes if self.held_out else ()), *outlier_notes(self._model)]
-        labels = getattr(self._shareable_model, "classes_", ())
-        if n_rare := sum(STAND_IN.fullmatch(str(label)) is not None for label in labels):
-            notes.append(
-                f"Model files and summaries withhold the label of {counted(n_rare, 'class', 'classes')} of "
-                f"under {MIN_ROWS} rows."
-            )
-        return tuple(notes)
+        model = self._model
+        return (
+            *constraint_notes(model._saved()),
+            *(self.held_out.notes if self.held_out else ()),
+            *outlier_notes(model),
+            *withheld_notes(model.classes_.tolist() if hasattr(model, "classes_") else ()),
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The summary and its notes, as `hornbeam fit --json` gives them."""
-        model, posterior = self._model, self._shareable_model._posterior
+        model, posterior = self._model, self._model._posterior
         is_ordinal = isinstance(getattr(model, "ordered", None), list) or model.family_ == "ordinal"
         return {
             "task": "ordinal" if is_ordinal else posterior.family.task,
@@ -71,24 +74,23 @@ class ModelSummary(Result):
             "notes": list(self.notes),
         }
 
-    @cached_property
-    def _shareable_model(self) -> Any:
-        """The model as its file would hold it, without the labels of very rare classes."""
-        return self._model._with_rare_labels_withheld()
-
     @property
     def _target(self) -> str:
         return self._model.target_name_ or "y"
 
     def _leading_columns(self) -> list[str]:
+        if (held_out := self._model.held_out_) is not None and not shows_signal(held_out):
+            return []  # Their importances would be shares of noise.
         importance = self._model._default_importance()
         shares = zip(importance.names, importance.mean, strict=True)
         return [name for name, share in shares if share >= _MIN_IMPORTANCE]
 
     def _document(self, *, in_full: bool) -> Document:
-        model, sections = self._shareable_model, []
+        model, sections = self._model, []
         if self.held_out is not None:
-            answer = verdict(self.held_out, self._target, self.level)
+            answer = verdict(self.held_out, self._target, self.level, getattr(model, "event_", None))
+            if self.held_out.ranking is not None:
+                sections.append(ranking_section(self.held_out.ranking))
             sections.append(scores_section(self.held_out, self.level))
         elif model.held_out_ is None and model.calibrate:
             answer = [f"The model of {self._target} is untested: the table had too few rows to hold any out."]

@@ -11,12 +11,14 @@ from hornbeam.forest.families.survival import Survival
 from hornbeam.forest.families.target import SurvivalTarget
 from hornbeam.forest.fitting.api import fit_survival
 from hornbeam.forest.fitting.specification import PredictorSpec
-from hornbeam.forest.fitting.targets import read_survival_target
+from hornbeam.forest.fitting.targets import read_events, read_survival_target
 from hornbeam.forest.models.base import PredictorModel
-from hornbeam.forest.models.new_rows import as_numbers
+from hornbeam.forest.models.new_rows import as_numbers, column_or
 from hornbeam.forest.posterior.posterior import Forecast
 from hornbeam.forest.quantiles import interval_ends
-from hornbeam.table.row_values import given_values
+from hornbeam.table.columns import MIN_ROWS
+from hornbeam.table.row_values import column_and_value, given_values, row_values
+from hornbeam.tablefile.given import open_table
 
 
 class SurvivalModel(PredictorModel, PredictorSpec):
@@ -47,7 +49,13 @@ class SurvivalModel(PredictorModel, PredictorSpec):
         """
         y, event = _unpacked(y, event)
         inputs = self._inputs(X, y, weight=sample_weight, event=event, groups=groups, order=order)
-        return self._keep(inputs, fit_survival(inputs, self))
+        fit, events = fit_survival(inputs, self), inputs.values["event"]
+        _, value = read_events(events, inputs.named.get("event"), is_named="event" in inputs.named)
+        is_shown = (
+            events.name is not None and fit.training.count_cases(fit.training.target.event, 2)[1] >= MIN_ROWS
+        )
+        event = f"{events.name} is {value}" if is_shown else None
+        return self._keep(inputs, fit._replace(attributes=fit.attributes | {"event_": event}))
 
     @property
     def follow_up_(self) -> float:
@@ -67,7 +75,7 @@ class SurvivalModel(PredictorModel, PredictorSpec):
 
         Args:
             X: A frame, an array or a table file with the columns of the fit.
-            groups: Each row's group, for a model that was fitted with groups. By default all are new.
+            groups: Each row's group. By default from X, if it has the fit's column of groups, or else new.
         """
         return self._predict(Forecast.mean, self._rows(X, groups))
 
@@ -122,16 +130,21 @@ class SurvivalModel(PredictorModel, PredictorSpec):
         """
         return self._predict(Forecast.mean_draws, self._rows(X, groups, for_draws=True))
 
-    def score(self, X: Any, y: Any, *, event: Any = None) -> float:
+    def score(self, X: Any, y: Any, *, event: Any = None, groups: Any = None) -> float:
         """Harrell's concordance of the risk scores: 0.5 by chance, and at most 1.
 
         Args:
             X: A frame, an array or a table file with the columns of the fit.
             y: As for `fit`.
             event: As for `fit`.
+            groups: As for `predict`.
         """
-        risk = self.predict(X)
-        return concordance(_target(y, event, len(risk)), risk, np.zeros(len(risk)))
+        risk = self.predict(X, groups=self._groups_to_score(groups))
+        if isinstance(event, str):
+            source = open_table(X)
+            name, marked = column_and_value(event, source.names)
+            event, _ = read_events(row_values(name, "The event", source), marked, is_named=True)
+        return concordance(_target(column_or(y, "y", X), event, len(risk)), risk, np.zeros(len(risk)))
 
     def _curves(
         self, X: Any, times: Any, groups: Any, probabilities: Sequence[float] | np.ndarray

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.forest.families.scoring.held_out import HeldOut, Split, reliability_bins
-from hornbeam.forest.families.scoring.ranking import area_under_roc
+from hornbeam.forest.families.scoring.ranking import area_under_roc, rank_rare_class
 from hornbeam.forest.families.target import ClassTarget
 
 
@@ -38,7 +38,8 @@ def score_classes(
     if named is None:
         named = predicted.argmax(axis=1)
     reliability = reliability_bins(predicted[np.arange(len(y)), named], (y == named).astype(float), weight)
-    return HeldOut(split, len(y), len(fitted), model, baseline, reliability=reliability)
+    ranking = rank_rare_class(predicted, target, fitted)
+    return HeldOut(split, len(y), len(fitted), model, baseline, reliability=reliability, ranking=ranking)
 
 
 def log_losses(chances: np.ndarray, y: np.ndarray) -> np.ndarray:

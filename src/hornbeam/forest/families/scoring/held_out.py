@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from hornbeam.checks import probability_level
 from hornbeam.display import counted, format_number, format_percent
 from hornbeam.document import Document, Result, Section, TextTable
+from hornbeam.forest.families.scoring.ranking import Ranking, ranking_section, ranking_sentences
 
 Split = Literal["random", "groups", "known", "latest", "runs"]
 
@@ -18,6 +19,7 @@ LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
 DEFAULT_LEVEL = 0.9
 
 _MANY_TIED = 0.05
+_CLEAR_GAIN = 3.0  # in log likelihood. A model of noise gains so much in under one table in twenty.
 _LEVELS_SHOWN = (0.5, 0.99)
 _MAX_BINS, _ROWS_PER_BIN = 10, 20
 # For each split: how its rows were held out, and what they stand for.
@@ -60,11 +62,12 @@ class HeldOut(Result):
         baseline_coverage: The coverage of the baseline's intervals.
         baseline_widths: The mean widths of the baseline's intervals.
         reliability: For groups of rows with like predictions: their number, their mean prediction, their mean
-            outcome, and its standard error. With more than two classes, that is of the predicted class.
+            outcome, and its standard error. That is of the positive class, or else of the predicted one.
         tied: The share of the rows whose very outcome had a probability, as zeros and counts have.
         at_random: The scores on random rows, where others were tried unasked and proved harder; or None.
         known_groups: With groups, the scores on other rows of the fitted groups, whose `split` is "known".
         horizon: For survival, the time by which `reliability` and calibration_error count events.
+        ranking: For a rare class, its AUC, and its precision, recall and lift by threshold; or None.
     """
 
     split: Split
@@ -81,6 +84,7 @@ class HeldOut(Result):
     at_random: "HeldOut | None" = None
     known_groups: "HeldOut | None" = None
     horizon: float | None = None
+    ranking: Ranking | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -126,6 +130,7 @@ class HeldOut(Result):
             "at_random": self.at_random and self.at_random.to_dict(level=level),
             "horizon": self.horizon,
             "known_groups": self.known_groups and self.known_groups.to_dict(level=level),
+            "ranking": self.ranking and asdict(self.ranking),
             "notes": list(self.notes),
         }
 
@@ -139,15 +144,40 @@ class HeldOut(Result):
 
     def _document(self, *, in_full: bool) -> Document:
         answer, sections = verdict(self, "the target", DEFAULT_LEVEL), [scores_section(self, DEFAULT_LEVEL)]
+        if self.ranking is not None:
+            sections.insert(0, ranking_section(self.ranking))
         return Document("scores", "Held-out scores", answer, sections, self.notes)
 
 
-def verdict(held_out: HeldOut, target: str, level: float) -> list[str]:
+def beats_baseline(held_out: HeldOut) -> bool:
+    """Whether the model predicts these rows clearly better than one that ignores the columns.
+
+    Each score gives a log likelihood ratio: for the errors' sizes, that of normal or of Laplace noise.
+    """
+    scores, baseline = held_out.scores, held_out.baseline
+    gains = [baseline["log_loss"] - scores["log_loss"]] if "log_loss" in scores else []
+    for name, power in ("rmse", 1), ("mae", 1), ("integrated_brier_score", 0.5):
+        if baseline.get(name):
+            gains.append(power * math.log(baseline[name] / scores[name]) if scores[name] else math.inf)
+    return held_out.n_rows * max(gains, default=0.0) > _CLEAR_GAIN
+
+
+def shows_signal(held_out: HeldOut) -> bool:
+    """Whether the model beats the baseline on any of the kinds of row that were held out."""
+    return any(beats_baseline(each) for each in (held_out, held_out.at_random, held_out.known_groups) if each)
+
+
+def verdict(held_out: HeldOut, target: str, level: float, event: str | None = None) -> list[str]:
     """The main scores in plain sentences: a paragraph for new rows, and one for the rows of known groups."""
     (scores, baseline), opening = held_out._scores_at(level), f"On {_SPLITS[held_out.split][1]}"
+    lead = []
+    if not beats_baseline(held_out):
+        lead = [f"{opening}, the model does no better than ignoring the columns, beyond what chance allows."]
+        opening = "On those rows"
     if held_out.horizon is not None:
+        which = "" if event is None else f" ({event})"
         sentences = [
-            f"{opening}, the model tells which of two rows will have the event first "
+            f"{opening}, the model tells which of two rows will have the event{which} first "
             f"{format_percent(scores['concordance'])} of the time. Chance would manage half.",
             f"Its chances of the event by time {format_number(held_out.horizon)} miss the observed shares by "
             f"{100 * scores['calibration_error']:.1f} percentage points on average.",
@@ -159,6 +189,8 @@ def verdict(held_out: HeldOut, target: str, level: float) -> list[str]:
             f"Its {100 * level:g}% intervals hold the true value in "
             f"{format_percent(scores['coverage'])} of those rows.",
         ]
+    elif held_out.ranking is not None:
+        sentences = ranking_sentences(held_out.ranking, opening, target)
     else:
         errors = scores["error_rate"], baseline["error_rate"], scores["expected_error_rate"]
         right, guess, expected = (format_percent(1 - share) for share in errors)
@@ -169,7 +201,7 @@ def verdict(held_out: HeldOut, target: str, level: float) -> list[str]:
         ]
     if held_out.known_groups:
         sentences.append(" ".join(verdict(held_out.known_groups, target, level)))
-    return sentences
+    return [*lead, *sentences]
 
 
 def scores_section(held_out: HeldOut, level: float) -> Section:
@@ -224,6 +256,8 @@ def as_stored(held_out: HeldOut) -> dict[str, Any]:
 def from_stored(stored: dict[str, Any]) -> HeldOut:
     """The inverse of `as_stored`. Anything else raises one of Python's own errors."""
     others: Any = {name: stored[name] and from_stored(stored[name]) for name in ("at_random", "known_groups")}
+    if stored.get("ranking"):
+        others["ranking"] = Ranking(**stored["ranking"])
     found = HeldOut(**stored | others)
     found._document(in_full=True)  # Wording the scores reads every field.
     return found

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -41,61 +41,61 @@ class Ranking:
     auc: float
     thresholds: list[dict[str, float]]
 
-    @classmethod
-    def of(cls, predicted: np.ndarray, target: ClassTarget, fitted: Sequence[ClassTarget]) -> Self | None:
-        """Rank by probabilities of (rows, classes). None if no class is rare, or too few rows have it."""
-        weight, place = target.row_weights, _rare_class(target, fitted)
-        if place is None:
-            return None
-        chances, is_rare = predicted[:, place], target.y == place
-        if min(np.count_nonzero(is_rare), np.count_nonzero(~is_rare)) < MIN_ROWS:
-            return None
-        share, thresholds = float(np.average(is_rare, weights=weight)), list[dict[str, float]]()
-        tops = np.quantile(chances, 1 - np.array(_SHARES_FLAGGED), weights=weight, method="inverted_cdf")
-        for threshold in dict.fromkeys(map(_rounded_down, tops.tolist())):
-            if _MIN_FLAGGED <= np.count_nonzero(is_flagged := chances >= threshold) < len(chances):
-                flagged = float(np.average(is_flagged, weights=weight))
-                precision = float(np.average(is_rare[is_flagged], weights=weight[is_flagged]))
-                lift = precision / share
-                found = {"flagged": flagged, "precision": precision, "recall": min(lift * flagged, 1.0)}
-                thresholds.append({"threshold": threshold, **found, "lift": lift})
-        auc = area_under_roc(chances, is_rare, weight)
-        return cls(target.classes.tolist()[place], share, int(np.count_nonzero(is_rare)), auc, thresholds)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes by name."""
-        return asdict(self)
+def rank_rare_class(
+    predicted: np.ndarray, target: ClassTarget, fitted: Sequence[ClassTarget]
+) -> Ranking | None:
+    """Rank by probabilities of (rows, classes). None if no class is rare, or too few rows have it."""
+    weight, place = target.row_weights, _rare_class(target, fitted)
+    if place is None:
+        return None
+    chances, is_rare = predicted[:, place], target.y == place
+    if min(np.count_nonzero(is_rare), np.count_nonzero(~is_rare)) < MIN_ROWS:
+        return None
+    share, thresholds = float(np.average(is_rare, weights=weight)), list[dict[str, float]]()
+    tops = np.quantile(chances, 1 - np.array(_SHARES_FLAGGED), weights=weight, method="inverted_cdf")
+    for threshold in dict.fromkeys(map(_rounded_down, tops.tolist())):
+        if _MIN_FLAGGED <= np.count_nonzero(is_flagged := chances >= threshold) < len(chances):
+            flagged = float(np.average(is_flagged, weights=weight))
+            precision = float(np.average(is_rare[is_flagged], weights=weight[is_flagged]))
+            lift = precision / share
+            found = {"flagged": flagged, "precision": precision, "recall": min(lift * flagged, 1.0)}
+            thresholds.append({"threshold": threshold, **found, "lift": lift})
+    auc = area_under_roc(chances, is_rare, weight)
+    return Ranking(target.classes.tolist()[place], share, int(np.count_nonzero(is_rare)), auc, thresholds)
 
-    def sentences(self, opening: str, target: str) -> list[str]:
-        """The main figures in words. `opening` says which rows they are for."""
-        sentences = [
-            f"{opening}, the model ranks a row where {target} is {self.label} above another row "
-            f"{format_percent(self.auc)} of the time (AUC {self.auc:.2f}). Chance would manage half."
-        ]
-        if self.thresholds:
-            row = min(self.thresholds, key=lambda row: abs(math.log(row["flagged"] / _SHARE_QUOTED)))
-            sentences.append(
-                f"Flagging the {format_percent(row['flagged'])} of rows whose probability of {self.label} is "
-                f"at least {row['threshold']:g} finds {format_percent(row['recall'])} of the class. "
-                f"Of the flagged rows {format_percent(row['precision'])} have it, against "
-                f"{format_percent(self.share)} of all rows: a lift of {row['lift']:.1f}."
-            )
-        return sentences
 
-    def section(self) -> Section:
-        rows = [
-            [
-                f"{row['threshold']:g}",
-                *(format_percent(row[name]) for name in ("flagged", "precision", "recall")),
-                format_number(row["lift"], 3),
-            ]
-            for row in self.thresholds
-        ]
-        table = TextTable(["Probability at least", "Rows flagged", "Precision", "Recall", "Lift"], rows)
-        caption = f"Of the held-out rows, {self.n_rows:,} have the class {self.label}."
-        return Section(
-            "ranking", f"Finding the class {self.label}", [caption], table if rows else None, _LEGEND
+def ranking_sentences(ranking: Ranking, opening: str, target: str) -> list[str]:
+    """The main figures in words. `opening` says which rows they are for."""
+    sentences = [
+        f"{opening}, the model ranks a row where {target} is {ranking.label} above another row "
+        f"{format_percent(ranking.auc)} of the time (AUC {ranking.auc:.2f}). Chance would manage half."
+    ]
+    if ranking.thresholds:
+        row = min(ranking.thresholds, key=lambda row: abs(math.log(row["flagged"] / _SHARE_QUOTED)))
+        sentences.append(
+            f"Flagging the {format_percent(row['flagged'])} of rows whose probability of {ranking.label} is "
+            f"at least {row['threshold']:g} finds {format_percent(row['recall'])} of the class. "
+            f"Of the flagged rows {format_percent(row['precision'])} have it, against "
+            f"{format_percent(ranking.share)} of all rows: a lift of {row['lift']:.1f}."
         )
+    return sentences
+
+
+def ranking_section(ranking: Ranking) -> Section:
+    rows = [
+        [
+            f"{row['threshold']:g}",
+            *(format_percent(row[name]) for name in ("flagged", "precision", "recall")),
+            format_number(row["lift"], 3),
+        ]
+        for row in ranking.thresholds
+    ]
+    table = TextTable(["Probability at least", "Rows flagged", "Precision", "Recall", "Lift"], rows)
+    caption = f"Of the held-out rows, {ranking.n_rows:,} have the class {ranking.label}."
+    return Section(
+        "ranking", f"Finding the class {ranking.label}", [caption], table if rows else None, _LEGEND
+    )
 
 
 def _rare_class(target: ClassTarget, fitted: Sequence[ClassTarget]) -> int | None:

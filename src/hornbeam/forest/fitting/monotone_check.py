@@ -1,0 +1,87 @@
+"""Finding the `monotone` constraints that the data contradict.
+
+Where the outcome falls with a column that must make it rise, the fit is flat. So its errors are positive
+below some value of the column and negative above it. Shrinkage towards the mean gives the opposite pattern.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hornbeam.forest.fitting.training import Training
+from hornbeam.forest.posterior.posterior import Forecast, Posterior
+from hornbeam.forest.posterior.terms import NEW
+
+_MAX_ROWS = 20_000
+_CUTS = np.arange(1, 10) / 10  # quantiles of the column
+_STANDARD_ERRORS = 3.7  # At nine cuts, a column with no effect passes this in under one fit in a thousand.
+
+
+def directions_by_column(training: Training) -> dict[str, int]:
+    if training.directions is None:
+        return {}
+    pairs = zip(training.binner.features, training.directions.tolist(), strict=True)
+    return {feature.name: direction for feature, direction in pairs if direction}
+
+
+def contradicted(posterior: Posterior, training: Training) -> tuple[str, ...]:
+    """The constrained columns along which the outcome clearly goes the other way, over part of the range."""
+    directions = training.directions
+    if directions is None:
+        return ()
+    if training.n_rows > _MAX_ROWS:
+        training = training.take(np.random.default_rng(0).choice(training.n_rows, _MAX_ROWS, replace=False))
+    target, rows, found = training.target, np.arange(training.n_rows), []
+    weight = target.row_weights
+    if target.n_classes and target.class_weights is not None:  # The fit's odds are those of such a sample.
+        weight = weight * target.class_weights[target.y]
+    known, groups = None, training.groups
+    if posterior.intercepts is not None:
+        places = {name: place for place, name in enumerate(posterior.intercepts.levels)}
+        known = np.array([places.get(name, NEW) for name in training.group_names_of(rows)])
+    errors = _errors(posterior, training, known)
+    for index in np.flatnonzero(directions).tolist():
+        codes, own_errors, clusters = training.binned.by_feature()[index], errors, rows
+        if known is not None and groups is not None and _is_constant_within(groups, codes):
+            # The intercepts absorb such a column's effect, and each group is one piece of evidence.
+            own_errors, clusters = _errors(posterior, training, None), groups
+        used = np.flatnonzero((codes > 0) & (weight > 0))
+        signed = directions[index] * own_errors[used]
+        if len(used) and _largest_fall(codes[used], signed, weight[used], clusters[used]) > _STANDARD_ERRORS:
+            found.append(training.binner.features[index].name)
+    return tuple(found)
+
+
+def _errors(posterior: Posterior, training: Training, groups: np.ndarray | None) -> np.ndarray:
+    """Observed less expected: the number, the rank of the class, or the count of events."""
+    target, family = training.target, posterior.family
+    options: dict[str, Any] = {"groups": groups, "exposure": target.exposure}
+    if family.task == "survival":
+        return target.event - posterior.predict(
+            _expected_events, training.binned, by_row=(target.y,), **options
+        )
+    expected = posterior.predict(Forecast.mean, training.binned, **options)
+    errors = target.y - (expected @ np.arange(target.n_classes) if target.n_classes else expected)
+    return errors / (np.abs(errors).max() or 1.0)
+
+
+def _expected_events(forecast: Forecast, durations: np.ndarray) -> np.ndarray:
+    """The cumulative hazard, which is the negative log likelihood of having had no event."""
+    return -forecast.log_likelihood(np.column_stack([durations, np.zeros(len(durations))])).mean(axis=1)
+
+
+def _is_constant_within(groups: np.ndarray, codes: np.ndarray) -> bool:
+    of_group = np.zeros(groups.max() + 1, codes.dtype)
+    of_group[groups] = codes
+    return np.array_equal(of_group[groups], codes)
+
+
+def _largest_fall(codes: np.ndarray, errors: np.ndarray, weight: np.ndarray, clusters: np.ndarray) -> float:
+    """By how many (cluster-robust) standard errors the errors below a cut pass those above it, at most."""
+    errors, largest = errors - np.average(errors, weights=weight), 0.0
+    for cut in np.unique(np.quantile(codes, _CUTS, method="lower")):
+        is_below = codes <= cut
+        scores = np.bincount(clusters, weight * errors * (is_below - np.average(is_below, weights=weight)))
+        if spread := np.linalg.norm(scores):
+            largest = max(largest, float(scores.sum() / spread))
+    return largest

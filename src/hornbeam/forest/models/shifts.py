@@ -1,0 +1,139 @@
+"""Notices for a main column that has gone blank, or is in other units than in the fit.
+
+New rows are often a selection, such as one shop's or the latest, so a different histogram proves nothing.
+A column is reported only if it is mostly blank, matches the fit's histogram once rescaled, or lies far
+outside it.
+"""
+
+import math
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.special import bdtrc
+
+from hornbeam.display import format_number, format_percent
+from hornbeam.errors import warn
+from hornbeam.forest.inspection.importance import SobolIndices
+from hornbeam.forest.posterior.posterior import Posterior
+from hornbeam.forest.posterior.times import time_feature
+from hornbeam.table.binning import Feature
+from hornbeam.table.codes import Binned
+from hornbeam.table.columns import Table
+
+MAX_ROWS = 500  # A random sample of so many shows any such change.
+SEED = 0x9E3779B9  # of that sample. A usual seed may have made the rows too, and would pick a biased few.
+
+_MIN_ROWS = 5
+_FALSE_ALARM = 1e-6  # for one column of rows that are drawn as the fitted ones were
+_MIN_DISTANCE = 0.6  # between the histograms, of the most that rescaling could give
+_FACTORS = 10 ** (np.r_[-216:-7, 8:217] / 24)  # from 2.15 to a billion, and their reciprocals
+_MIN_VALUES = 3  # Any one or two values can be rescaled to match two others.
+_OUTSIDE, _THIN_TAIL, _FAR = 0.9, 0.05, 0.5  # shares of the new rows, the fitted rows, and the fitted span
+_MAIN, _MAX_NAMED = 0.05, 3  # The changed columns must together have this importance.
+
+_IMPORTANCES: WeakKeyDictionary[Posterior, dict[str, float]] = WeakKeyDictionary()
+
+
+def warn_of_shifts(posterior: Posterior, table: Table, rows: Binned) -> None:
+    """Compare new rows with the histograms that the model holds."""
+    if rows.n_rows < _MIN_ROWS:
+        return
+    picks: np.ndarray | slice = slice(None)
+    if rows.n_rows > MAX_ROWS:
+        picks = np.sort(np.random.default_rng(SEED).choice(rows.n_rows, MAX_ROWS, replace=False))
+    changes = {}
+    for index, shares in _suspects(posterior, rows.take(picks)):
+        feature = posterior.binner.features[index]
+        if feature.part is not None:
+            continue
+        change = _gone_blank(table.blanks(feature.column_index)[picks], shares[0])
+        if change is None and feature.column.kind in ("number", "duration") and len(feature.edges) > 1:
+            values = table.values(feature.column_index)[picks]
+            values, shares = values[np.isfinite(values)], shares[1:] / shares[1:].sum()
+            if len(values) >= _MIN_ROWS and index != time_feature(posterior.binner):
+                change = _rescaled(values, feature, shares) or _far_outside(values, feature, shares)
+        if change is not None:
+            changes[feature.name] = change
+    for name in _main_columns(posterior, list(changes)):
+        warn(f"Column {name!r} {changes[name]} The model depends on it, so these predictions may be far off.")
+
+
+def _suspects(posterior: Posterior, rows: Binned) -> list[tuple[int, np.ndarray]]:
+    """The features whose histograms have clearly changed, each with its shares in the fit.
+
+    This looks at all the features at once, since most predictions end here.
+    """
+    fitted, ends = posterior.background.code_shares.astype(np.float64), np.cumsum(rows.n_bins)
+    starts = ends - rows.n_bins
+    codes = np.vstack([rows.codes, rows.wide_codes]) + starts[:, None]
+    gaps = np.cumsum(np.bincount(codes.ravel(), minlength=len(fitted)) / rows.n_rows - fitted)
+    distances = np.maximum.reduceat(gaps, starts) - np.minimum.reduceat(gaps, starts)
+    least = np.maximum((1 - np.maximum.reduceat(fitted, starts)) / 2, 1 / math.sqrt(rows.n_rows))
+    more_blank = gaps[starts] - np.append(0, gaps[ends[:-1] - 1])
+    is_suspect = (~rows.is_category & (distances >= least)) | (more_blank > (1 - fitted[starts]) / 3)
+    return [(index, fitted[starts[index] : ends[index]]) for index in np.flatnonzero(is_suspect).tolist()]
+
+
+def _gone_blank(is_blank: np.ndarray, fitted_share: float) -> str | None:
+    """Whether at least half of the values that the fit leads one to expect are missing."""
+    share, chance = is_blank.mean(), bdtrc(is_blank.sum() - 1, len(is_blank), min(max(fitted_share, 0.01), 1))
+    if share < (1 + fitted_share) / 2 or chance > _FALSE_ALARM:
+        return None
+    now = "all" if share == 1 else format_percent(share)
+    return f"is blank in {now} of these rows, and was in {format_percent(fitted_share)} of the fitted ones."
+
+
+def _rescaled(values: np.ndarray, feature: Feature, shares: np.ndarray) -> str | None:
+    """Whether the values are far from the fit's histogram, and close to it once rescaled."""
+    steps, values, fitted = np.diff(values), np.sort(values), np.cumsum(shares)[:-1]
+
+    def distances(factors: np.ndarray) -> np.ndarray:
+        """Kuiper's distance, which unlike Kolmogorov's counts a change of spread in full."""
+        with np.errstate(over="ignore"):
+            gaps = np.searchsorted(values, np.outer(factors, feature.edges), "right") / len(values) - fitted
+        return gaps.max(axis=1, initial=0) - gaps.min(axis=1, initial=0)
+
+    as_given, noise = distances(np.ones(1))[0], 1 / math.sqrt(len(values))
+    least = max(_MIN_DISTANCE * (1 - shares.max()), noise * math.sqrt(1 - math.log(_FALSE_ALARM) / 2))
+    if as_given < least or len(np.unique(values)) < _MIN_VALUES:
+        return None
+    rescaled = distances(_FACTORS)
+    if rescaled.min() > as_given * (0.2 + noise):
+        return None
+    factor = float(np.median(_FACTORS[rescaled == rescaled.min()]))
+    if factor < 1 and (np.all(steps >= 0) or np.all(steps <= 0)):
+        return None  # The low end of a sorted table, or a grid, can look like the whole in larger units.
+    times, size = float(f"{max(factor, 1 / factor):.2g}"), "large" if factor > 1 else "small"
+    return f"seems to be in other units: its values are about {times:,.12g} times as {size} as in the fit."
+
+
+def _far_outside(values: np.ndarray, feature: Feature, shares: np.ndarray) -> str | None:
+    """Whether nearly all values lie beyond one end of the fitted ones, by a length or by a ratio."""
+    ends, middle = feature.edges[[0, -1]], np.quantile(values, 0.5, method="lower")
+    is_below = middle <= ends[0]
+    outside = np.mean(values <= ends[0] if is_below else values > ends[1])
+    if outside < _OUTSIDE or shares[0 if is_below else -1] > _THIN_TAIL:
+        return None
+    points = np.array([*ends, middle])
+    for low, high, point in [points / 2, np.log(points)] if points.min() > 0 else [points / 2]:
+        if max(low - point, point - high) > _FAR * (high - low):
+            low, high, point = (format_number(each, 3) for each in points)
+            return (
+                f"may be in other units: its values lie around {point}, and nearly all the fitted ones "
+                f"between {low} and {high}."
+            )
+    return None
+
+
+def _main_columns(posterior: Posterior, changed: list[str]) -> list[str]:
+    """The few changed columns that matter most, or none if all of them together hardly matter."""
+    if not changed:
+        return []
+    if posterior not in _IMPORTANCES:
+        found = SobolIndices(posterior, None).of_columns(0.9, 1)
+        _IMPORTANCES[posterior] = dict(zip(found.names, found.mean.tolist(), strict=True))
+    shares = {name: share for name, share in _IMPORTANCES[posterior].items() if name in changed}
+    if sum(shares.values()) < _MAIN:
+        return []
+    least = min(_MAIN, max(shares.values()) / 2)
+    return [name for name, share in shares.items() if share >= least][:_MAX_NAMED]
