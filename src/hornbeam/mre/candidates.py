@@ -1,16 +1,20 @@
 """What the options come to on one case: which states may explain it, and how probable an answer must be."""
 
 import math
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from hornbeam.checks import is_auto
 from hornbeam.inference.arithmetic import log_of
-from hornbeam.mre.faults import Faults
+from hornbeam.inference.case import Case
+from hornbeam.inference.marginals import marginals
+from hornbeam.jit.simd import Floats
+from hornbeam.mre.causes import causes_among
+from hornbeam.mre.faults import Faults, fault_states
 from hornbeam.mre.question import Question
 from hornbeam.mre.single_states import Mask, SingleStates
-from hornbeam.network.evidence import marks_only_usual_states
 from hornbeam.search.scorer import TIE
 
 Basis = Literal["faults", "unusual", "all"]
@@ -41,6 +45,11 @@ def choose_candidates(question: Question, faults: Faults, singles: SingleStates,
         basis, allowed = "faults", allowed & is_fault
         if faults.are_assumed:
             basis, assumption = "unusual", _assumption(question)
+        if faults.confirmed:
+            least = math.log(MIN_TELLING_FACTOR)
+            allowed = allowed & (_log_factors_given(question.case, singles, faults.confirmed, allowed) >= least)
+        elif question.is_unmarked() and question.case.observations:
+            allowed = _causes(question, singles, allowed)
 
     # Only a certain explanation has an infinite factor, and then each of its states is certain too. So
     # the infinite factors are single states, and they dominate every explanation that holds them.
@@ -54,6 +63,38 @@ def choose_candidates(question: Question, faults: Faults, singles: SingleStates,
     else:
         log_floor = float(log_of(options.min_posterior))
     return Candidates(allowed, basis, implied, certain[: options.k], log_floor, assumption)
+
+
+def _causes(question: Question, singles: SingleStates, unusual: Mask) -> Mask:
+    """The unusual states that cause the unusual findings, or if there are none of those, any findings."""
+    case = question.case
+    usual = [
+        variable
+        for variable, is_unusual in fault_states(question, case.observations).items()
+        if not is_unusual[case.likelihood(variable).argmax()]
+    ]
+    if len(usual) == len(case.observations):
+        usual = []
+    causes = causes_among(case, singles, unusual, case.without(usual).observations)
+    # A state that only the usual findings favour, such as the absence of a risk, explains nothing.
+    return causes & (singles.log_factor > TIE) & (_log_factors_given(case, singles, usual, causes) > TIE)
+
+
+def _log_factors_given(case: Case, singles: SingleStates, given: Collection[int], wanted: Mask) -> Floats:
+    """The log factors that the other evidence gives the wanted items, once some observations are known."""
+    if not given:
+        return singles.log_factor
+    items = singles.items
+    variables = [items.variables[group] for group in np.unique(items.groups[wanted])]
+    before = marginals(case.without(case.observations.keys() - set(given)), variables).probabilities
+    log_before = np.zeros(len(items))
+    for variable in variables:
+        log_before[items.span(variable)] = log_of(before[variable])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.stack([log_before, singles.log_p[1]]).clip(max=0)
+        before_odds, after_odds = logs - np.log(-np.expm1(logs))
+        # A state that is certain stays, even where the known observations are what make it so.
+        return np.where(singles.log_factor == np.inf, np.inf, after_odds - before_odds)
 
 
 def _automatic_log_floor(singles: SingleStates, allowed: Mask) -> float:
@@ -72,10 +113,14 @@ def _automatic_log_floor(singles: SingleStates, allowed: Mask) -> float:
 def _assumption(question: Question) -> str:
     network = question.case.network
     usual = "any state but the usual one counts as unusual, which need not be a fault"
-    if question.chosen is None and not network.targets:
-        which = "" if marks_only_usual_states(network) else " that has a child"
+    if question.is_unmarked():
         return (
-            f"The network marks no faults, so for every variable{which}, {usual}. "
+            "The network marks no faults, so the causes are taken to be the unusual states that their own "
+            "parents do not account for. Name the possible causes as targets for a sharper answer."
+        )
+    if question.chosen is None and not network.targets and not network.faults:
+        return (
+            f"The network marks no faults, so for every variable, {usual}. "
             "Name the possible causes as targets for a sharper answer."
         )
     return f"Where a target has no marked fault, {usual}."

@@ -18,7 +18,8 @@ from hornbeam.network.evidence import allowed_states
 from hornbeam.network.nodes import Node
 from hornbeam.search.scorer import TIE
 
-_NAMES_OF_NORMAL = frozenset({"normal", "ok", "healthy", "none", "no", "absent", "false"})
+_NORMAL_WORDS = ("normal", "ok", "healthy")
+_ABSENCE_WORDS = ("none", "no", "absent", "false")  # These can be faults too, as in `power=no`.
 
 
 class Faults(NamedTuple):
@@ -128,11 +129,14 @@ def is_logic_gate(case: Case, variable: int) -> bool:
 
 
 def _unusual_states(node: Node, priors: Floats) -> Mask:
-    """All states but the usual one, which holds in most cases, or else is named as normal.
+    """The states that neither are named as normal nor hold in most cases.
 
-    A variable that has neither is a choice, as among diseases, and each of its states is worth reporting.
+    Where no state is either, one that is named as an absence is usual. Failing that, the variable is a
+    choice, as among diseases, and each of its states is worth reporting.
     """
-    is_usual = priors > 0.5 + TIE
-    if not is_usual.any():
-        is_usual = np.array([state.lower() in _NAMES_OF_NORMAL for state in node.states])
-    return ~is_usual
+    names = [state.lower() for state in node.states]
+    is_normal, is_common = np.isin(names, _NORMAL_WORDS), priors > 0.5 + TIE
+    if is_normal.any() and (is_normal | is_common).all():  # The only alternative to normal is not usual.
+        return ~is_normal
+    is_usual = is_normal | is_common
+    return ~(is_usual if is_usual.any() else np.isin(names, _ABSENCE_WORDS))

@@ -1,39 +1,48 @@
 """What replacing a suspect would do to the abnormal findings."""
 
-from hornbeam.display import format_percent
-from hornbeam.document import Section, TextTable
-from hornbeam.inference.posteriors import posteriors
-from hornbeam.mre.results import Explanations, abnormal_among
-from hornbeam.network.labels import in_words, state_in_words, title_of
+from dataclasses import asdict, dataclass
+from typing import Any
 
-_NEGLIGIBLE_CHANCE = 0.005
+from hornbeam.inference.marginals import marginals, sampling_note
+from hornbeam.mre.faults import fault_states
+from hornbeam.mre.question import Question
+from hornbeam.network.interventions import twin_network
+from hornbeam.network.model import variable_index
 
 
-def replacement_section(found: Explanations, name: str) -> Section | None:
-    """How likely each abnormal finding is on a second look, once a variable is set to its usual good state.
+@dataclass(frozen=True)
+class Repair:
+    """What would be seen, had one variable been in its normal state.
 
-    The result is None if no variable was observed in one state.
+    Attributes:
+        variable: The variable's name.
+        state: The likeliest of its states that is no fault, or None if all are faults.
+        remains: `{name: probability}` that each abnormal finding would stay, or each finding if none is abnormal.
+        notes: The caveats, as sentences.
     """
-    network, memory_mb = found.network, found._options.memory_mb
-    name = network[name].name
-    seen = {variable: state for variable, state in found.evidence.items() if isinstance(state, str)}
-    if not seen:
-        return None
-    prior = posteriors(network, targets=[name], memory_mb=memory_mb)[name]
-    abnormal = abnormal_among(found, [name, *seen])
-    good = max(prior, key=lambda state: (state not in abnormal[name], prior[state]))
-    after = posteriors(network, found.evidence, targets=seen, after={name: good}, memory_mb=memory_mb)
-    symptoms = {variable: state for variable, state in seen.items() if state in abnormal[variable]} or seen
-    chances = {
-        in_words(network, {variable: state}): after[variable][state] for variable, state in symptoms.items()
-    }
 
-    title = f"What if {title_of(network, name)} is replaced?"
-    change = f"With {title_of(network, name)} put to {state_in_words(network, name, good)}"
-    if min(chances.values()) > 1 - _NEGLIGIBLE_CHANCE:
-        return Section("repair", title, [f"{change}, a second look would find the same.", *after.notes])
-    rows = [
-        (finding, format_percent(chances[finding])) for finding in sorted(chances, key=chances.__getitem__)
-    ]
-    sentence = f"{change}, the chance that a second look still finds:"
-    return Section("repair", title, [*after.notes, sentence], TextTable(None, rows))
+    variable: str
+    state: str | None
+    remains: dict[str, float]
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as strict JSON."""
+        return asdict(self) | {"notes": list(self.notes)}
+
+
+def repair_of(question: Question, name: str) -> Repair:
+    case = question.case
+    network, variable = case.network, variable_index(case.network, name)
+    node = network.nodes[variable]
+    seen = {v: state for v, state in case.observations.items() if isinstance(state, int) and v != variable}
+    abnormal = fault_states(question, [variable, *seen])
+    if abnormal[variable].all():
+        return Repair(node.name, None, {}, ())
+    prior = marginals(case.without_evidence(), [variable]).probabilities[variable]
+    good = node.states[(prior - abnormal[variable] * 2).argmax()]
+    symptoms = {v: state for v, state in seen.items() if abnormal[v][state]} or seen
+    twin, later = twin_network(network, {node.name: good})
+    after = marginals(case._replace(network=twin), [later[v] for v in symptoms])
+    remains = {network.names[v]: after.probabilities[later[v]].item(state) for v, state in symptoms.items()}
+    return Repair(node.name, good, remains, (sampling_note(after.standard_errors),) if after.standard_errors else ())

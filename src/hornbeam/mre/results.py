@@ -118,8 +118,16 @@ class Explanations(Result, Sequence[Explanation]):
 
     @property
     def suspects(self) -> list[Suspect]:
-        """Each target's faults or, where none are marked or named, its unusual states: likeliest first."""
-        return ranked_suspects(self._question().case, self._answer)
+        """Each target's faults or, where none are marked or named, its unusual states: likeliest first.
+
+        With no targets either, the causes come before the states that only follow from them.
+        """
+        question, answer = self._question(), self._answer
+        faults = answer.faults.among(answer.singles.items)
+        if not question.is_unmarked():
+            return ranked_suspects(question.case, answer, faults)
+        causes = faults & answer.candidates.allowed
+        return [each for part in (causes, faults & ~causes) for each in ranked_suspects(question.case, answer, part)]
 
     @property
     def evidence(self) -> dict[str, Any]:
@@ -298,8 +306,11 @@ class Explanations(Result, Sequence[Explanation]):
         return self._question().case.without(variables_named(self.network, confirmed))
 
     def _leading_suspects(self) -> list[Suspect]:
-        """The suspects worth showing. An unusual state that the evidence hardly favours is not one."""
+        """The suspects worth showing. An unusual state is one only if it is a cause with a telling factor."""
         possible = [suspect for suspect in self.suspects if suspect.posterior > 0]
+        if self._question().is_unmarked():
+            allowed = self.targets
+            possible = [each for each in possible if each.state in allowed.get(each.variable, ())]
         return list(filter(is_telling, possible)) if self._assumes_faults() else possible
 
     def _best_with(self, **changes: Any) -> Explanation | None:

@@ -9,7 +9,7 @@ import numpy as np
 from hornbeam.inference.case import Case
 from hornbeam.mre.answer import Answer
 from hornbeam.mre.candidates import MIN_TELLING_FACTOR
-from hornbeam.mre.single_states import named_states
+from hornbeam.mre.single_states import Mask, named_states
 from hornbeam.network.labels import in_words
 
 
@@ -36,11 +36,11 @@ class Suspect:
         return dict(vars(self))
 
 
-def ranked_suspects(case: Case, answer: Answer) -> list[Suspect]:
-    """The confirmed faults, then the others, likeliest first. Of two that tie, the less expected leads."""
+def ranked_suspects(case: Case, answer: Answer, shown: Mask) -> list[Suspect]:
+    """The confirmed faults, then some items, likeliest first. Of two that tie, the less expected leads."""
     network, singles, suspects = case.network, answer.singles, []
     priors, posteriors = np.exp(singles.log_p).clip(max=1).tolist()
-    for item in np.flatnonzero(answer.faults.among(singles.items)).tolist():
+    for item in np.flatnonzero(shown).tolist():
         states = named_states(network, singles.items, [item])
         ((variable, state),) = states.items()
         posterior = 1.0 if singles.log_factor[item] == math.inf else posteriors[item]

@@ -60,6 +60,8 @@ def verdict_of(found: "Explanations") -> str:
         return f"{claim}; that is not proven, but none can exceed {format_from_log(found.log_upper_bound)}."
     if found:
         return f"Proven best{among}."
+    if found.basis != "all" and not (found.implied or found.confirmed or _favours_a_state(found)):
+        return f"The evidence points to no {'unusual cause' if found._assumes_faults() else 'fault'}."
     subject = "other explanation" if found.implied or found.confirmed else "explanation"
     if found._options.min_posterior not in (0, "auto"):
         subject += floor
@@ -121,7 +123,8 @@ def _answer(found: "Explanations", likely: Explanation | None) -> list[str]:
         )
     if suspects := found._leading_suspects():
         first = suspects[0]
-        if found.best is None or found.best.assignment != {first.variable: first.state}:
+        is_named = found.best is not None and found.best.assignment == {first.variable: first.state}
+        if not (is_named or found.confirmed or (found.best is None and found._answers_no_fault())):
             posterior = format_percent(first.posterior)
             paragraphs.append(f"The likeliest single suspect is {first.in_words}, at {posterior}.")
     if found.no_fault and not found._answers_no_fault():
@@ -157,9 +160,13 @@ def _confirmed_paragraphs(found: "Explanations") -> list[str]:
     if rest := next((each for each in found if not each.infinite), None):
         paragraphs.append(f"What that leaves unexplained points to {rest.in_words}.")
         paragraphs.append(figures_in_words(rest))
-    elif not (found.implied or found._answer.singles.favoured(found._answer.candidates.allowed).size):
+    elif not (found.implied or _favours_a_state(found)):
         paragraphs.append("The other evidence points to nothing further.")
     return paragraphs
+
+
+def _favours_a_state(found: "Explanations") -> bool:
+    return len(found._answer.singles.favoured(found._answer.candidates.allowed)) > 0
 
 
 def _certain_paragraphs(found: "Explanations") -> list[str]:

@@ -1,27 +1,119 @@
-"""A network that holds a system twice: as it was observed, and after some variables are set."""
+"""A network that holds a system twice: as it was observed, and as it would be had some variables been set.
 
-from collections.abc import Mapping
+Each later copy is coupled with its original, so that nothing changes unless one of its causes does.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from hornbeam.network.evidence import resolve_assignment
 from hornbeam.network.model import Network, arrays_of
-from hornbeam.network.nodes import Node
+from hornbeam.network.nodes import Node, NoisyMax, Probabilities
+
+# A coupled table has an axis for each changed parent twice over. These are the most entries that it may have.
+_MAX_COUPLED_NOISY_MAX = 2**14
+_MAX_COUPLED_TABLE = 2**22
 
 
 def twin_network(network: Network, states: Mapping[str, Any]) -> tuple[Network, list[int]]:
     """The network with a later copy of whatever the states can change, and each variable's later index.
 
-    All other variables are shared, so what the evidence says of the other causes carries over. The
-    copies' own randomness is drawn afresh.
+    All other variables are shared, so what the evidence says of the other causes carries over.
     """
-    changed, arrays = resolve_assignment(network, states, "intervention"), arrays_of(network)
-    after = network.do(states)
-    nodes, later = list(network.nodes), list(range(len(network)))
-    suffix = "'" * max(map(len, network.names))  # No name of the network's is as long as a copy's.
-    for variable in arrays.order:
-        if variable in changed or any(later[parent] != parent for parent in arrays.parents[variable]):
-            node = after.nodes[variable]
-            later[variable] = len(nodes)
-            parents = [nodes[later[parent]].name for parent in arrays_of(after).parents[variable]]
-            nodes.append(Node(node.name + suffix, node.states, node.table, parents=parents))
-    return Network(nodes), later
+    changed, twin = resolve_assignment(network, states, "intervention"), _Twin(network)
+    for variable in arrays_of(network).order:
+        node = network.nodes[variable]
+        if variable in changed:
+            twin.set(node, changed[variable])
+        elif any(parent in twin.later for parent in node.parents):
+            twin.follow(node)
+    index = {name: place for place, name in enumerate(twin.nodes)}
+    return Network(twin.nodes.values()), [index[twin.later.get(name, name)] for name in network]
+
+
+def _maximal_coupling(before: Probabilities, after: Probabilities) -> Probabilities:
+    """The chances of moving from each state to each, which turn one distribution into another with fewest moves.
+
+    A state x is kept with the probability min(1, after(x) / before(x)). Otherwise the new state is drawn in
+    proportion to what each state gains.
+    """
+    before, after = np.broadcast_arrays(before, after)
+    gains = (after - before).clip(min=0)
+    total = gains.sum(axis=-1, keepdims=True)
+    moves = np.divide(before - after, before, out=np.zeros(before.shape), where=(before > after) & (total > 0))
+    shares = gains / np.where(total > 0, total, 1)
+    return moves[..., :, None] * shares[..., None, :] + (1 - moves)[..., None] * np.eye(before.shape[-1])
+
+
+class _Twin:
+    """The nodes of a twin network, which begin with the original ones in their order."""
+
+    def __init__(self, network: Network) -> None:
+        self.nodes = {node.name: node for node in network.nodes}
+        self.later: dict[str, str] = {}  # the name of each copy
+        self._settings: dict[str, int] = {}
+        self._prefix = "'" * max(map(len, network.names))  # No name of the network's is as long as a new one.
+
+    def set(self, node: Node, state: int) -> None:
+        self._settings[node.name] = state
+        self.later[node.name] = self._add(node.states, np.arange(len(node.states)) == state, []).name
+
+    def follow(self, node: Node) -> None:
+        """Add the copy of a node of which some parent has one."""
+        twice = [name for name in node.parents if name in self.later and name not in self._settings]
+        n_entries = math.prod(self._size(name) for name in (*node.parents, *twice, node.name, node.name))
+        if isinstance(node.table, NoisyMax) and n_entries > _MAX_COUPLED_NOISY_MAX and len(node.parents) > 1:
+            copy = self._follow_each_link(node, node.table)
+        elif n_entries > _MAX_COUPLED_TABLE:
+            copy = self._redraw_on_change(node)
+        else:
+            copy = self._couple(node, twice)
+        self.later[node.name] = copy.name
+
+    def _couple(self, node: Node, twice: Sequence[str]) -> Node:
+        """A copy that depends on the node's parents, on the copies of those in `twice`, and on its state."""
+        table = node.table.to_table() if isinstance(node.table, NoisyMax) else node.table
+        shape = [self._size(name) for name in (*node.parents, *twice)]
+        axes = np.indices(shape, sparse=True)
+        later_axes = dict(zip(twice, axes[len(node.parents) :], strict=True)) | self._settings
+        former = dict(zip(node.parents, axes, strict=False))
+        before = table[tuple(former.values())]
+        after = table[tuple(later_axes.get(name, axis) for name, axis in former.items())]
+        parents = [*node.parents, *(self.later[name] for name in twice), node.name]
+        return self._add(node.states, _maximal_coupling(before, after), parents)
+
+    def _follow_each_link(self, node: Node, table: NoisyMax) -> Node:
+        """Keep a noisy-MAX factorised, by making a variable of what each changed cause brings about."""
+        effects = dict(zip(node.parents, table.effects, strict=True))
+        kept = {name: effect for name, effect in effects.items() if name not in self.later}
+        rest = self._add(node.states, NoisyMax(list(kept.values()), leak=table.leak) if kept else table.leak, list(kept))
+        links = [self._add(node.states, effect, [name]) for name, effect in effects.items() if name not in kept]
+        for link in links:
+            self.follow(link)
+        most_severe = NoisyMax([np.eye(len(node.states))] * (1 + len(links)))
+        self.nodes[node.name] = replace(node, table=most_severe, parents=[rest.name, *(link.name for link in links)])
+        return self._add(node.states, most_severe, [rest.name, *(self.later[link.name] for link in links)])
+
+    def _redraw_on_change(self, node: Node) -> Node:
+        """A copy that keeps its state while all its parents keep theirs, and else is drawn afresh."""
+        same = self._add(("yes", "no"), [1, 0], [])
+        for name in node.parents:
+            if name in self.later:
+                holds = np.multiply.outer([1, 0], np.eye(self._size(name)))
+                same = self._add(same.states, np.stack([holds, 1 - holds], axis=-1), [same.name, name, self.later[name]])
+        fresh = self._add(node.states, node.table, [self.later.get(name, name) for name in node.parents])
+        size = len(node.states)
+        chosen = np.stack(np.indices((size, size)))
+        return self._add(node.states, np.eye(size)[chosen], [same.name, node.name, fresh.name])
+
+    def _add(self, states: Sequence[str], table: Any, parents: Sequence[str]) -> Node:
+        node = Node(f"{self._prefix}{len(self.nodes)}", states, table, parents=parents)
+        self.nodes[node.name] = node
+        return node
+
+    def _size(self, name: str) -> int:
+        return len(self.nodes[name].states)

@@ -1,0 +1,70 @@
+"""Telling causes from their consequences, in a network that marks no faults.
+
+The state with the highest factor usually lies next to the symptom, and restates it. A cause is a state that
+its own parents do not account for. Its *excess* is its posterior, less the probability that it would have if
+it were drawn afresh from its parents' posterior. That is the whole rise for a root, and 0 for a logic gate.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.inference.cache import cache_of
+from hornbeam.inference.case import Case
+from hornbeam.inference.marginals import marginals
+from hornbeam.jit.simd import Floats
+from hornbeam.mre.single_states import Mask, SingleStates
+from hornbeam.network.model import Network, arrays_of
+from hornbeam.network.nodes import Node
+from hornbeam.search.scorer import TIE
+
+
+class _Redrawn(NamedTuple):
+    """A network in which each inner variable has a copy, with the same parents and table and no children."""
+
+    network: Network
+    copies: dict[int, int]
+
+
+def causes_among(case: Case, singles: SingleStates, unusual: Mask, findings: Collection[int]) -> Mask:
+    """The unusual items that account for more of some findings than all the items above them together do.
+
+    What an item accounts for is its excess, times the number of the findings that descend from it.
+    """
+    items, graph = singles.items, case.graph
+    n_findings = np.zeros(len(graph.sizes))
+    for finding in findings:
+        n_findings[list(graph.with_ancestors(graph.parents[finding]))] += 1
+    variables = np.array(items.variables, np.intp)[items.groups]
+    upstream = [variable for variable in items.variables if n_findings[variable]]
+    weights = np.where(unusual, excess_of(case, singles, upstream).clip(min=0), 0) * n_findings[variables]
+    by_variable = np.bincount(variables, weights, len(graph.sizes))
+    above = np.zeros(len(graph.sizes))
+    for variable in upstream:
+        above[variable] = by_variable[list(graph.with_ancestors(graph.parents[variable]))].sum()
+    return weights > above[variables] * (1 + TIE)
+
+
+def excess_of(case: Case, singles: SingleStates, variables: Collection[int]) -> Floats:
+    """The excess of each item of some variables, and 0 for the other items."""
+    redrawn = cache_of(case.network).get("redrawn", lambda: _redrawn(case.network), lambda _: 0)
+    copies = [redrawn.copies[variable] for variable in variables if variable in redrawn.copies]
+    afresh = marginals(case._replace(network=redrawn.network), copies).probabilities if copies else {}
+    priors, posteriors = np.exp(singles.log_p)
+    excess = np.zeros(len(singles.items))
+    for variable in variables:
+        span = singles.items.span(variable)
+        expected = afresh[redrawn.copies[variable]] if variable in redrawn.copies else priors[span]
+        excess[span] = np.where(abs(posteriors[span] - expected) > TIE * expected, posteriors[span] - expected, 0)
+    return excess
+
+
+def _redrawn(network: Network) -> _Redrawn:
+    arrays, nodes, copies = arrays_of(network), list(network.nodes), {}
+    suffix = "'" * max(map(len, network.names))  # No name of the network's is as long as a copy's.
+    for variable, node in enumerate(network.nodes):
+        if arrays.parents[variable] and arrays.children[variable]:
+            copies[variable] = len(nodes)
+            nodes.append(Node(node.name + suffix, node.states, node.table, parents=node.parents))
+    return _Redrawn(Network(nodes), copies)
