@@ -1,6 +1,5 @@
 """Most probable states, interventions and samples, against enumeration and pyAgrum."""
 
-import itertools
 import math
 
 import numpy as np
@@ -52,20 +51,6 @@ def test_do_is_the_truncated_product():
     found = hb.posteriors(asia.do({"lung": "yes"}), targets=["smoke", "lung", "xray"])
     assert [shares["yes"] for shares in found.values()] == pytest.approx([0.5, 1, 0.98])
     assert CAR.do({"battery": "ok"}).faults == CAR.faults and asia.parents["lung"] == ("smoke",)
-
-
-def test_after_a_repair_the_other_faults_keep_their_posterior():
-    evidence = {"engine": "dead", "lights": "dim"}
-    others = ["alternator", "starter", "pressure", "plugs"]  # all else that bears on what the battery affects
-    joint, expected = Joint(CAR, evidence), 0
-    for states in itertools.product(*(CAR.states[name] for name in others)):
-        faults = dict(zip(others, states, strict=True))
-        later = Joint(CAR, faults | {"battery": "ok"})
-        runs = later.posterior[later.where({"engine": "runs"})].sum()
-        expected += joint.posterior[joint.where(faults)].sum() * runs
-    found = hb.posteriors(CAR, evidence, after={"battery": "ok"})
-    assert found["engine"]["runs"] == pytest.approx(expected) and found["battery"]["ok"] == 1
-    assert expected < 0.9 < hb.posteriors(CAR.do({"battery": "ok"}))["engine"]["runs"]
 
 
 def test_samples_follow_the_joint_distribution():

@@ -128,39 +128,6 @@ def test_an_observed_target_is_dropped():
     assert nothing.log_evidence == pytest.approx(found.log_evidence)
 
 
-def test_validation_counts_as_a_plain_loop_does():
-    cases = CAR.sample(600, random_state=1).select(*CAR.targets, "engine", "lights", "gauge")
-    hits, squares = [], []
-    for row in cases.iter_rows(named=True):
-        found = hb.explain(CAR, {name: row[name] for name in ("engine", "lights", "gauge")})
-        true = [row[each.variable] == each.state for each in found.suspects]
-        squares += [
-            (each.posterior - is_true) ** 2 for each, is_true in zip(found.suspects, true, strict=True)
-        ]
-        if any(true):
-            is_right = bool(found) and found.best.assignment.items() <= row.items()
-            hits.append((is_right, true[0], any(true[:3])))
-    result = hb.validate(CAR, cases)
-    assert (result.n_cases, result.n_faulty) == (600, len(hits))
-    shares = result.answer_right, result.first_suspect_right, result.first_three_right
-    assert shares == pytest.approx([sum(column) / len(hits) for column in zip(*hits, strict=True)])
-    assert result.brier == pytest.approx(sum(squares) / len(squares)) and result.brier < result.prior_brier
-    assert sum(each["n_suspects"] for each in result.calibration) == len(squares)
-
-
-def test_validation_shows_overconfidence_and_skips_what_is_unknown():
-    rows = [
-        {"engine": "dead", "lights": "dim", "battery": state}
-        for state in ("ok", "ok", "ok", "flat", None, "flt")
-    ]
-    result = hb.validate(CAR, rows)
-    assert (result.n_cases, result.n_faulty, result.false_alarms, list(result.errors)) == (5, 1, 1, [5])
-    (only,) = result.calibration
-    assert (only["n_suspects"], only["observed"]) == (4, 0.25) and only["posterior"] > 0.7
-    with pytest.raises(hb.HornbeamError, match="no column for the target 'pump'"):
-        hb.validate(CAR, rows, targets=["battery", "pump"])
-
-
 @needs_shared
 def test_public_networks_get_answers_to_act_on():
     tcc = hb.explain(hb.read_network(SHARED / "networks/tcc4f.obfuscated.xdsl"), {"n7": "s0"})

@@ -57,6 +57,9 @@ def explain(
     costs: Annotated[
         list[str] | None, Option("--cost", metavar="NAME=NUMBER", help="What a test costs. Repeatable.")
     ] = None,
+    replace: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Say what replacing this would cure. Repeatable.")
+    ] = None,
     method: Annotated[
         MethodName, Option(help="The default is a beam search, polish and a proof.")
     ] = "default",
@@ -87,6 +90,7 @@ def explain(
             report=report,
             test=tests,
             cost=costs,
+            replace=replace,
         )
     elif evidence or evidence_file:
         options.refuse_flags("needs --cases", id=identifiers, output=output, scheduler=scheduler)
@@ -125,7 +129,7 @@ def explain(
         return
 
     found = hb.explain(network, parse_evidence(network, evidence or (), evidence_file), **search)
-    diagnosis = found.diagnosis(among=tests or None, costs=parse_costs(network, costs or ()))
+    diagnosis = found.diagnosis(among=tests or None, costs=parse_costs(network, costs or ()), replace=replace)
     present(diagnosis, context, source=network_file, report=report, as_json=as_json)
 
 

@@ -25,6 +25,7 @@ def alarm_curve(faulty: Sequence[float], healthy: Sequence[float]) -> AlarmCurve
     # The kept points are evenly spaced along the curve.
     _, kept = np.unique(np.floor((hits + false_alarms) * _MAX_POINTS / 2), return_index=True)
     points = [
-        {"threshold": thresholds.item(i), "hits": hits.item(i), "false_alarms": false_alarms.item(i)} for i in kept
+        {"threshold": thresholds.item(i), "hits": hits.item(i), "false_alarms": false_alarms.item(i)}
+        for i in kept
     ]
     return AlarmCurve(points, auc)

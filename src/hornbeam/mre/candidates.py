@@ -47,7 +47,9 @@ def choose_candidates(question: Question, faults: Faults, singles: SingleStates,
             basis, assumption = "unusual", _assumption(question)
         if faults.confirmed:
             least = math.log(MIN_TELLING_FACTOR)
-            allowed = allowed & (_log_factors_given(question.case, singles, faults.confirmed, allowed) >= least)
+            allowed = allowed & (
+                _log_factors_given(question.case, singles, faults.confirmed, allowed) >= least
+            )
         elif question.is_unmarked() and question.case.observations:
             allowed = _causes(question, singles, allowed)
 
@@ -68,6 +70,7 @@ def choose_candidates(question: Question, faults: Faults, singles: SingleStates,
 def _causes(question: Question, singles: SingleStates, unusual: Mask) -> Mask:
     """The unusual states that cause the unusual findings, or if there are none of those, any findings."""
     case = question.case
+    roots = observed_roots(question)
     usual = [
         variable
         for variable, is_unusual in fault_states(question, case.observations).items()
@@ -76,8 +79,25 @@ def _causes(question: Question, singles: SingleStates, unusual: Mask) -> Mask:
     if len(usual) == len(case.observations):
         usual = []
     causes = causes_among(case, singles, unusual, case.without(usual).observations)
-    # A state that only the usual findings favour, such as the absence of a risk, explains nothing.
-    return causes & (singles.log_factor > TIE) & (_log_factors_given(case, singles, usual, causes) > TIE)
+    # A state that only the usual findings favour, such as the absence of a risk, explains nothing. Nor does
+    # one that adds next to nothing to a cause that was observed.
+    least = math.log(MIN_TELLING_FACTOR) if roots else TIE
+    return (
+        causes
+        & (singles.log_factor > TIE)
+        & (_log_factors_given(case, singles, [*usual, *roots], causes) > least)
+    )
+
+
+def observed_roots(question: Question) -> dict[int, int]:
+    """The unusual states that were observed, of the variables that have no parents."""
+    case = question.case
+    roots = {
+        v: seen
+        for v, seen in case.observations.items()
+        if isinstance(seen, int) and not case.graph.parents[v]
+    }
+    return {v: roots[v] for v, is_unusual in fault_states(question, roots).items() if is_unusual[roots[v]]}
 
 
 def _log_factors_given(case: Case, singles: SingleStates, given: Collection[int], wanted: Mask) -> Floats:

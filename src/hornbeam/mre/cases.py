@@ -1,13 +1,14 @@
 """`explain_cases`: an explanation for each row of a table."""
 
 import itertools
+import json
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from hornbeam.checks import job_count, listed_names
 from hornbeam.errors import HornbeamError, InputError
-from hornbeam.inference.case_tables import CaseTable, open_cases
+from hornbeam.inference.case_tables import TARGETS_COLUMN, CaseTable, open_cases
 from hornbeam.mre.api import check_options, explain
 from hornbeam.mre.case_results import RESULT_COLUMNS, CaseResult, CaseResults, FailedCase
 from hornbeam.mre.results import Explanations
@@ -20,6 +21,11 @@ from hornbeam.tablefile.options import ReadOptions
 
 _MAX_CASES_PER_TASK = 16
 _TASKS_PER_THREAD = 32  # With so many, the threads finish together.
+
+
+class _Row(NamedTuple):
+    evidence: Evidence
+    targets: str | None  # its own, as JSON
 
 
 def explain_cases(
@@ -97,20 +103,24 @@ def explain_table(
     """For each batch, the evidence of its rows, and their results without the `hidden` variables."""
     with progress("Explaining cases", table.n_rows) as advance:
         for evidence, identifiers in table.batches:
-            shown: list[Evidence] = [
-                {name: value for name, value in case.items() if name not in hidden} for case in evidence
+            own_targets = (
+                identifiers.get(TARGETS_COLUMN) if options["targets"] is None and not hidden else None
+            )
+            rows = [
+                _Row({name: value for name, value in case.items() if name not in hidden}, targets)
+                for case, targets in zip(evidence, own_targets or [None] * len(evidence), strict=True)
             ]
-            yield evidence, CaseResults(identifiers, _explain_batch(network, shown, options, n_jobs, advance))
+            yield evidence, CaseResults(identifiers, _explain_batch(network, rows, options, n_jobs, advance))
 
 
 def _explain_batch(
-    network: Network, cases: list[Evidence], options: dict[str, Any], n_jobs: int | None, advance: Advance
+    network: Network, cases: list[_Row], options: dict[str, Any], n_jobs: int | None, advance: Advance
 ) -> tuple[CaseResult, ...]:
     """Explain equal cases once. Cases that observe the same variables share a plan, so they go together."""
-    keys = [_key(case, row) for row, case in enumerate(cases)]
+    keys = [(_key(case.evidence, row), case.targets) for row, case in enumerate(cases)]
     distinct = dict(zip(keys, cases, strict=True))
     advance(len(cases) - len(distinct))
-    order = sorted(distinct, key=lambda key: tuple(distinct[key]))
+    order = sorted(distinct, key=lambda key: tuple(distinct[key].evidence))
     size = max(1, min(_MAX_CASES_PER_TASK, len(order) // (_TASKS_PER_THREAD * worker_count(n_jobs))))
     tasks = [[distinct[key] for key in order[start : start + size]] for start in range(0, len(order), size)]
     # A hard case takes a hundred times as long as most, and must not hold up the other threads.
@@ -129,14 +139,26 @@ def _key(case: Evidence, row: int) -> object:
     return (*case, *case.values()) if {*map(type, case.values())} <= {str} else row
 
 
-def _explain_task(network: Network, options: dict[str, Any], cases: Iterable[Evidence]) -> list[CaseResult]:
+def _explain_task(network: Network, options: dict[str, Any], cases: Iterable[_Row]) -> list[CaseResult]:
     """Explain a few cases. The results lack the network, which a cluster would send back with each task."""
     results: list[CaseResult] = []
     for case in cases:
         try:
-            found = explain(network, case, **options)
+            own = {} if case.targets is None else {"targets": _parsed_targets(case.targets)}
+            found = explain(network, case.evidence, **options | own)
             results.append(replace(found, network=cast(Network, None)))
         except HornbeamError as error:
             results.append(FailedCase(str(error)))
         checkpoint(1)
     return results
+
+
+def _parsed_targets(cell: str) -> Any:
+    try:
+        targets = json.loads(cell)
+    except (ValueError, RecursionError):
+        targets = None
+    if not isinstance(targets, list | dict):
+        example = '["battery", "tank"] or {"battery": ["flat"], "tank": null}'
+        raise InputError(f"The {TARGETS_COLUMN} must be JSON such as {example}, not {cell[:60]!r}.")
+    return targets

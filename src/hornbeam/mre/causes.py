@@ -19,6 +19,8 @@ from hornbeam.network.model import Network, arrays_of
 from hornbeam.network.nodes import Node
 from hornbeam.search.scorer import TIE
 
+_DECIDING_FACTOR = 10  # Parents that multiply a state's odds by so much are its cause, and no mere risk.
+
 
 class _Redrawn(NamedTuple):
     """A network in which each inner variable has a copy, with the same parents and table and no children."""
@@ -38,12 +40,17 @@ def causes_among(case: Case, singles: SingleStates, unusual: Mask, findings: Col
         n_findings[list(graph.with_ancestors(graph.parents[finding]))] += 1
     variables = np.array(items.variables, np.intp)[items.groups]
     upstream = [variable for variable in items.variables if n_findings[variable]]
-    weights = np.where(unusual, excess_of(case, singles, upstream).clip(min=0), 0) * n_findings[variables]
+    priors, posteriors = np.exp(singles.log_p)
+    excess = excess_of(case, singles, upstream)
+    weights = np.where(unusual, excess.clip(min=0), 0) * n_findings[variables]
     by_variable = np.bincount(variables, weights, len(graph.sizes))
     above = np.zeros(len(graph.sizes))
     for variable in upstream:
         above[variable] = by_variable[list(graph.with_ancestors(graph.parents[variable]))].sum()
-    return weights > above[variables] * (1 + TIE)
+    # A cause that was observed has no item, so its consequences are known by how expected it makes them.
+    afresh = posteriors - excess
+    is_expected = (afresh > excess) & (afresh * (1 - priors) > _DECIDING_FACTOR * priors * (1 - afresh))
+    return (weights > above[variables] * (1 + TIE)) & ~is_expected
 
 
 def excess_of(case: Case, singles: SingleStates, variables: Collection[int]) -> Floats:
@@ -56,7 +63,9 @@ def excess_of(case: Case, singles: SingleStates, variables: Collection[int]) -> 
     for variable in variables:
         span = singles.items.span(variable)
         expected = afresh[redrawn.copies[variable]] if variable in redrawn.copies else priors[span]
-        excess[span] = np.where(abs(posteriors[span] - expected) > TIE * expected, posteriors[span] - expected, 0)
+        excess[span] = np.where(
+            abs(posteriors[span] - expected) > TIE * expected, posteriors[span] - expected, 0
+        )
     return excess
 
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hornbeam.checks import is_auto
+from hornbeam.checks import is_auto, listed_names
 from hornbeam.document import Document, Result
 from hornbeam.errors import LimitError
 from hornbeam.inference.events import N_JOINT_DRAWS
 from hornbeam.mre.contributions import Finding, Part
 from hornbeam.mre.explanation import Explanation
 from hornbeam.mre.next_tests import NextTest
+from hornbeam.mre.repairs import Repair, repair_of
 from hornbeam.mre.wording import diagnosis_document
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ class Diagnosis(Result):
         parts: What each state of the best explanation adds to the rest.
         findings: How each observation bears on the best explanation.
         next_tests: The unobserved variables, by what they should tell for their cost.
+        repairs: What replacing each of the variables that were named would do.
         notes: The caveats of the explanations and of the follow-up questions.
     """
 
@@ -41,6 +44,7 @@ class Diagnosis(Result):
     parts: list[Part]
     findings: list[Finding]
     next_tests: list[NextTest]
+    repairs: list[Repair]
     notes: tuple[str, ...]
     _has_tests: bool  # False if the next tests were left out
 
@@ -53,6 +57,7 @@ class Diagnosis(Result):
             "parts": [part.to_dict() for part in self.parts],
             "findings": [finding.to_dict() for finding in self.findings],
             "next_tests": [test.to_dict() for test in self.next_tests],
+            "repairs": [repair.to_dict() for repair in self.repairs],
         }
 
     def _document(self, *, in_full: bool) -> Document:
@@ -64,6 +69,7 @@ def diagnose(
     among: str | Iterable[str] | None = None,
     costs: Mapping[str, float] | None = None,
     *,
+    replace: str | Iterable[str] | None = None,
     with_unconstrained: bool = True,
 ) -> Diagnosis:
     """Ask the follow-up questions. The unconstrained answer takes another search, so it can be skipped."""
@@ -86,6 +92,10 @@ def diagnose(
     parts = within_memory("each part's contribution", found.parts)
     findings = within_memory("the observations for and against", found.findings)
     tests = within_memory("the next tests", lambda: found.next_tests(among=among, costs=costs))
+    names = dict.fromkeys(found.network[name].name for name in listed_names(replace))
+    repairs = [
+        within_memory(f"the repair of {name}", partial(repair_of, found._question(), name)) for name in names
+    ]
     if any(finding.sampled for finding in findings or ()):
         notes.append("The factors of some observations are estimates, by sampling.")
     if any(test.sampled for test in tests or ()):
@@ -97,6 +107,7 @@ def diagnose(
         parts=parts or [],
         findings=findings or [],
         next_tests=tests or [],
+        repairs=[repair for repair in repairs if repair is not None],
         notes=tuple(notes),
         _has_tests=tests is not None,
     )

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from hornbeam.inference.marginals import marginals, sampling_note
 from hornbeam.mre.faults import fault_states
 from hornbeam.mre.question import Question
@@ -17,7 +19,7 @@ class Repair:
     Attributes:
         variable: The variable's name.
         state: The likeliest of its states that is no fault, or None if all are faults.
-        remains: `{name: probability}` that each abnormal finding would stay, or each finding if none is abnormal.
+        remains: `{name: probability}` that each abnormal finding would stay; each finding, if none is.
         notes: The caveats, as sentences.
     """
 
@@ -40,9 +42,11 @@ def repair_of(question: Question, name: str) -> Repair:
     if abnormal[variable].all():
         return Repair(node.name, None, {}, ())
     prior = marginals(case.without_evidence(), [variable]).probabilities[variable]
-    good = node.states[(prior - abnormal[variable] * 2).argmax()]
+    good = node.states[int(np.where(abnormal[variable], -1, prior).argmax())]
     symptoms = {v: state for v, state in seen.items() if abnormal[v][state]} or seen
     twin, later = twin_network(network, {node.name: good})
     after = marginals(case._replace(network=twin), [later[v] for v in symptoms])
     remains = {network.names[v]: after.probabilities[later[v]].item(state) for v, state in symptoms.items()}
-    return Repair(node.name, good, remains, (sampling_note(after.standard_errors),) if after.standard_errors else ())
+    return Repair(
+        node.name, good, remains, (sampling_note(after.standard_errors),) if after.standard_errors else ()
+    )

@@ -127,7 +127,11 @@ class Explanations(Result, Sequence[Explanation]):
         if not question.is_unmarked():
             return ranked_suspects(question.case, answer, faults)
         causes = faults & answer.candidates.allowed
-        return [each for part in (causes, faults & ~causes) for each in ranked_suspects(question.case, answer, part)]
+        return [
+            each
+            for part in (causes, faults & ~causes)
+            for each in ranked_suspects(question.case, answer, part)
+        ]
 
     @property
     def evidence(self) -> dict[str, Any]:
@@ -207,17 +211,22 @@ class Explanations(Result, Sequence[Explanation]):
         return next_tests(self._question(), suspects, among, costs)
 
     def diagnosis(
-        self, *, among: str | Iterable[str] | None = None, costs: Mapping[str, float] | None = None
+        self,
+        *,
+        among: str | Iterable[str] | None = None,
+        costs: Mapping[str, float] | None = None,
+        replace: str | Iterable[str] | None = None,
     ) -> Diagnosis:
         """The explanations together with all the follow-up questions, as `hornbeam explain` shows them.
 
         Args:
             among: The candidates for the next test, as for `next_tests`.
             costs: Their costs, as for `next_tests`.
+            replace: Some variables. For each, `repairs` says which findings would stay if it were normal.
         """
-        if among is None and not costs:
+        if among is None and not costs and replace is None:
             return self._default_diagnosis
-        return diagnose(self, among, costs)
+        return diagnose(self, among, costs, replace=replace)
 
     @overload
     def to_frame(self, *, backend: Literal["polars"] = "polars") -> "pl.DataFrame": ...

@@ -1,6 +1,7 @@
 """`validate`: how often the diagnosis is right, on cases whose faults are known."""
 
 import bisect
+from array import array
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from itertools import pairwise
@@ -11,11 +12,11 @@ from hornbeam.display import counted, format_percent
 from hornbeam.document import Document, Result, Section, TextTable
 from hornbeam.errors import HornbeamError, InputError
 from hornbeam.inference.case_tables import open_cases
+from hornbeam.mre.alarms import alarm_curve
 from hornbeam.mre.api import check_options
 from hornbeam.mre.case_results import CaseCaveats, CaseResult, FailedCase
 from hornbeam.mre.cases import explain_table
 from hornbeam.mre.results import Explanations
-from hornbeam.mre.suspects import Suspect
 from hornbeam.network.evidence import Evidence, Targets, allowed_states, choose_targets, resolve_assignment
 from hornbeam.network.model import Network
 from hornbeam.progress import showing_progress
@@ -30,28 +31,43 @@ class Validation(Result):
 
     Attributes:
         n_cases: The rows that were explained.
-        n_faulty: Those of them with a known fault. The next three are shares of these.
-        answer_right: How often the best explanation named a fault, and all its states were true.
-        first_suspect_right: How often the first suspect was true.
-        first_three_right: How often one of the first three was.
-        false_alarms: Of the cases known to have no fault, the share with a suspect above 50%.
+        n_faulty: Those of them with a known fault.
+        n_healthy: Those known to have none.
+        hits: Of the faulty cases, the share in which the answer named a fault. It does so unless `no_fault`
+            is over a half, or the evidence favours no fault.
+        false_alarms: Of the healthy cases, the share in which it did.
+        answer_right: Of the faulty cases, the share in which it did, and all its states were true.
+        best_right: The same for `best`, even where that was offered only as "if something is wrong".
+        first_suspect_right: Of the faulty cases, the share in which the first suspect was true.
+        first_three_right: The share in which one of the first three was.
+        curve: The hits and false_alarms of an alarm that is raised where 1 - `no_fault` reaches a threshold,
+            for up to 200 thresholds. It is empty without cases of both kinds.
+        auc: The area under that curve.
         brier: The mean squared error of the suspects' posteriors.
         prior_brier: The same for their priors, which ignore the evidence.
         calibration: For each range of posteriors: low, high, n_suspects, their mean posterior, and the share
             that were true as observed.
+        no_fault_calibration: For each range of `no_fault`: low, high, n_cases, its mean as posterior, and the
+            share that had no fault as observed.
         errors: The message of each row that could not be explained, by its position from 0.
         notes: The caveats, as sentences. Their wording may change.
     """
 
     n_cases: int
     n_faulty: int
+    n_healthy: int
+    hits: float | None
+    false_alarms: float | None
     answer_right: float | None
+    best_right: float | None
     first_suspect_right: float | None
     first_three_right: float | None
-    false_alarms: float | None
+    curve: list[dict[str, float]]
+    auc: float | None
     brier: float | None
     prior_brier: float | None
     calibration: list[dict[str, float]]
+    no_fault_calibration: list[dict[str, float]]
     errors: dict[int, str]
     notes: tuple[str, ...]
 
@@ -62,38 +78,66 @@ class Validation(Result):
 
     def _document(self, *, in_full: bool) -> Document:
         answer = [f"{counted(self.n_cases, 'case')}, {self.n_faulty:,} with a fault."]
-        sections = [_scores_section(self), _calibration_section(self)]
+        sections = [_scores_section(self)]
+        if self.hits is not None and self.false_alarms is not None:
+            answer.append(
+                f"The answer named a fault in {format_percent(self.hits)} of those, and in "
+                f"{format_percent(self.false_alarms)} of the {self.n_healthy:,} with none."
+            )
+            legend = (
+                "The curve shows what raising an alarm at another probability of a fault would give. "
+                "The dot is the answer's own point."
+            )
+            sections.append(Section("curve", "Hits against false alarms", legend=legend))
+        sections.append(
+            _calibration_section("calibration", "Are its probabilities right?", "Suspects", self.calibration)
+        )
+        if self.curve and _suspects_per_case(self) > 1:  # With one suspect, it would mirror the other table.
+            title = "Is its probability of no fault right?"
+            sections.append(_calibration_section("no fault", title, "Cases", self.no_fault_calibration))
         return Document("validation", "How often the diagnosis is right", answer, sections, self.notes)
 
 
+def _suspects_per_case(found: Validation) -> float:
+    return sum(each["n_suspects"] for each in found.calibration) / found.n_cases
+
+
 def _scores_section(found: Validation) -> Section:
-    n_suspects = sum(each["n_suspects"] for each in found.calibration) / found.n_cases
-    shares = {"With a fault: the answer was wholly true": found.answer_right}
-    # Among fewer suspects, the true one could not fail to be first, or in the first three.
+    n_suspects = _suspects_per_case(found)
+    shares = {}
+    if found.n_healthy:
+        shares["With none: the answer named a fault (false alarms)"] = found.false_alarms
+        shares["With a fault: the answer named one (hits)"] = found.hits
+    # Among fewer suspects, the true one could not fail to be named, first, or in the first three.
+    if n_suspects > 1 or not found.n_healthy:
+        shares["With a fault: the answer was wholly true"] = found.answer_right
     if n_suspects > 1:
-        shares["With a fault: the first suspect was true"] = found.first_suspect_right
+        if found.best_right != found.answer_right:
+            shares["Told that there is a fault: the best explanation was wholly true"] = found.best_right
+        shares["Told that there is a fault: the first suspect was true"] = found.first_suspect_right
     if n_suspects > 3:
-        shares["With a fault: one of the first three was"] = found.first_three_right
-    shares["With none: a suspect was above 50%"] = found.false_alarms
+        shares["Told that there is a fault: one of the first three was"] = found.first_three_right
     rows = [(label, format_percent(share)) for label, share in shares.items() if share is not None]
+    if found.auc is not None:
+        rows.append(("AUC of the probability of a fault", f"{found.auc:.3f}"))
     if found.brier is not None:
         rows.append(("Brier score; that of the priors", f"{found.brier:.4f}; {found.prior_brier:.4f}"))
     return Section("scores", "How often it is right", table=TextTable(("Check", "Result"), rows))
 
 
-def _calibration_section(found: Validation) -> Section:
+def _calibration_section(key: str, title: str, unit: str, ranges: list[dict[str, float]]) -> Section:
     rows = [
         (
             f"{each['low']:.0%} to {each['high']:.0%}",
-            f"{each['n_suspects']:,}",
+            f"{each[f'n_{unit.lower()}']:,}",
             format_percent(each["posterior"]),
             format_percent(each["observed"]),
         )
-        for each in found.calibration
+        for each in ranges
     ]
-    table = TextTable(("Posterior", "Suspects", "Mean posterior", "Were true"), rows)
+    table = TextTable(("Posterior", unit, "Mean posterior", "Were true"), rows)
     sentence = "The last two columns agree if the posteriors are calibrated."
-    return Section("calibration", "Are its probabilities right?", [sentence], table)
+    return Section(key, title, [sentence], table)
 
 
 def validate(
@@ -180,22 +224,36 @@ class _Rate:
         return self.n_hits / self.n_cases if self.n_cases else None
 
 
-@dataclass
-class _CalibrationBin:
-    """Sums over the suspects whose posteriors lie in one range."""
+class _Calibration:
+    """Sums over some probabilities and their outcomes, for each range of the probabilities."""
 
-    n_suspects: int = 0
-    n_true: int = 0
-    posteriors: float = 0.0
-    squared_errors: float = 0.0
-    prior_squared_errors: float = 0.0
+    def __init__(self) -> None:
+        self._rates = [_Rate() for _ in _EDGES[1:]]
+        self._sums = [0.0] * len(self._rates)
+        self._squared_errors = 0.0
 
-    def add(self, suspect: Suspect, is_true: bool) -> None:
-        self.n_suspects += 1
-        self.n_true += is_true
-        self.posteriors += suspect.posterior
-        self.squared_errors += (suspect.posterior - is_true) ** 2
-        self.prior_squared_errors += (suspect.prior - is_true) ** 2
+    def add(self, probability: float, is_true: bool) -> None:
+        place = bisect.bisect_right(_EDGES[1:-1], probability)
+        self._rates[place].add(is_true)
+        self._sums[place] += probability
+        self._squared_errors += (probability - is_true) ** 2
+
+    def ranges(self, count_name: str) -> list[dict[str, float]]:
+        return [
+            {
+                "low": low,
+                "high": high,
+                count_name: rate.n_cases,
+                "posterior": total / rate.n_cases,
+                "observed": rate.n_hits / rate.n_cases,
+            }
+            for (low, high), rate, total in zip(pairwise(_EDGES), self._rates, self._sums, strict=True)
+            if rate.n_cases
+        ]
+
+    def brier(self) -> float | None:
+        count = sum(rate.n_cases for rate in self._rates)
+        return self._squared_errors / count if count else None
 
 
 class _Tally:
@@ -203,12 +261,19 @@ class _Tally:
 
     def __init__(self, network: Network, targets: list[str]) -> None:
         self._network, self._targets = network, targets
-        self._n_cases = self._n_faulty = 0
+        self._n_cases = self._n_confirmed = 0
         self._errors: dict[int, str] = {}
         self._caveats = CaseCaveats()
-        self._answers, self._first_suspects, self._first_threes = _Rate(), _Rate(), _Rate()
-        self._false_alarms = _Rate()
-        self._bins = [_CalibrationBin() for _ in _EDGES[1:]]
+        self._hits, self._false_alarms = _Rate(), _Rate()
+        self._answers, self._bests, self._first_suspects, self._first_threes = (
+            _Rate(),
+            _Rate(),
+            _Rate(),
+            _Rate(),
+        )
+        self._posteriors, self._priors, self._no_fault = _Calibration(), _Calibration(), _Calibration()
+        # Each case's probability of a fault, by whether it had one
+        self._fault_chances = {True: array("d"), False: array("d")}
 
     def add(self, row: Evidence, result: CaseResult) -> None:
         """Compare the result of the next row with the truth in that row's targets."""
@@ -227,33 +292,31 @@ class _Tally:
         if not self._n_cases:
             cause = f" The first: {self._errors[0]}" if self._errors else ""
             raise InputError(f"There is no case that could be explained.{cause}")
-        calibration = [
-            {
-                "low": low,
-                "high": high,
-                "n_suspects": each.n_suspects,
-                "posterior": each.posteriors / each.n_suspects,
-                "observed": each.n_true / each.n_suspects,
-            }
-            for (low, high), each in zip(pairwise(_EDGES), self._bins, strict=True)
-            if each.n_suspects
-        ]
-        brier = prior_brier = None
-        if n_suspects := sum(each.n_suspects for each in self._bins):
-            brier = sum(each.squared_errors for each in self._bins) / n_suspects
-            prior_brier = sum(each.prior_squared_errors for each in self._bins) / n_suspects
+        notes = list(self._caveats.notes())
+        if self._n_confirmed:
+            notes.append(
+                f"In {counted(self._n_confirmed, 'case')} a marked fault that is no target was observed, "
+                "so there was nothing to find. Only the calibration of the suspects counts those."
+            )
+        curve = alarm_curve(self._fault_chances[True], self._fault_chances[False])
         return Validation(
             n_cases=self._n_cases,
-            n_faulty=self._n_faulty,
+            n_faulty=self._hits.n_cases,
+            n_healthy=self._false_alarms.n_cases,
+            hits=self._hits.share(),
+            false_alarms=self._false_alarms.share(),
             answer_right=self._answers.share(),
+            best_right=self._bests.share(),
             first_suspect_right=self._first_suspects.share(),
             first_three_right=self._first_threes.share(),
-            false_alarms=self._false_alarms.share(),
-            brier=brier,
-            prior_brier=prior_brier,
-            calibration=calibration,
+            curve=curve.points,
+            auc=curve.auc,
+            brier=self._posteriors.brier(),
+            prior_brier=self._priors.brier(),
+            calibration=self._posteriors.ranges("n_suspects"),
+            no_fault_calibration=self._no_fault.ranges("n_cases"),
             errors=self._errors,
-            notes=self._caveats.notes(),
+            notes=tuple(notes),
         )
 
     def _score(self, found: Explanations, truth: Mapping[str, str]) -> None:
@@ -263,18 +326,32 @@ class _Tally:
         suspects = found.suspects
         are_true = [holds(each.variable, each.state) for each in suspects]
         self._n_cases += 1
-        if any(are_true):
-            self._n_faulty += 1
-            answer = found.best.assignment if found.best else {}
-            names_a_fault = any(answer.get(each.variable) == each.state for each in suspects)
-            self._answers.add(_all_known([names_a_fault, *(holds(*pair) for pair in answer.items())]))
-            self._first_suspects.add(are_true[0])
-            self._first_threes.add(_any_known(are_true[:3]))
-        elif suspects and None not in are_true:
-            self._false_alarms.add(suspects[0].posterior > 0.5)
         for suspect, is_true in zip(suspects, are_true, strict=True):
             if is_true is not None:
-                self._bins[bisect.bisect_right(_EDGES[1:-1], suspect.posterior)].add(suspect, is_true)
+                self._posteriors.add(suspect.posterior, is_true)
+                self._priors.add(suspect.prior, is_true)
+        if found.confirmed:
+            self._n_confirmed += 1
+            return
+        is_faulty = _any_known(are_true)
+        if is_faulty is None or not suspects:
+            return
+
+        best = found.best.assignment if found.best else {}
+        names_a_fault = any(best.get(each.variable) == each.state for each in suspects)
+        is_alarm = names_a_fault and found.answer is not None
+        self._fault_chances[is_faulty].append(1 - found.no_fault)
+        if None not in are_true:  # A blank hides only healthy cases, which would bias the shares.
+            self._no_fault.add(found.no_fault, not is_faulty)
+        if not is_faulty:
+            self._false_alarms.add(is_alarm)
+            return
+        is_right = _all_known([names_a_fault, *(holds(*pair) for pair in best.items())])
+        self._hits.add(is_alarm)
+        self._answers.add(is_alarm and is_right)
+        self._bests.add(is_right)
+        self._first_suspects.add(are_true[0])
+        self._first_threes.add(_any_known(are_true[:3]))
 
 
 def _all_known(values: list[bool | None]) -> bool | None:

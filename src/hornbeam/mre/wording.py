@@ -7,11 +7,20 @@ from typing import TYPE_CHECKING, Any
 from hornbeam.display import counted, format_from_log, format_number, format_percent
 from hornbeam.document import Document, Section, TextTable
 from hornbeam.mre.answer import NOTHING_OBSERVED
-from hornbeam.mre.candidates import LIKELY
+from hornbeam.mre.candidates import LIKELY, observed_roots
 from hornbeam.mre.explanation import Explanation, figures_in_words
 from hornbeam.mre.next_tests import NEGLIGIBLE_BITS, NextTest
+from hornbeam.mre.repairs import Repair
 from hornbeam.mre.suspects import Suspect
-from hornbeam.network.labels import each_in_words, evidence_in_brief, in_words, title_and_name
+from hornbeam.network.evidence import label_evidence
+from hornbeam.network.labels import (
+    each_in_words,
+    evidence_in_brief,
+    in_words,
+    state_in_words,
+    title_and_name,
+    title_of,
+)
 
 if TYPE_CHECKING:
     from hornbeam.mre.diagnosis import Diagnosis
@@ -19,6 +28,7 @@ if TYPE_CHECKING:
 
 _MAX_ROWS = 5  # of suspects, of tests, and of findings on each side
 _MAX_STATES_IN_A_LINE = 4
+_NEGLIGIBLE_CHANCE = 0.005
 _MIN_LOG_FACTOR = 0.01  # A finding that moves the factor by less speaks neither for nor against.
 
 
@@ -29,7 +39,7 @@ def explanations_document(found: "Explanations") -> Document:
 
 def diagnosis_document(diagnosis: "Diagnosis") -> Document:
     found = diagnosis.explanations
-    sections = []
+    sections = [repair_section(found, repair) for repair in diagnosis.repairs]
     if diagnosis._has_tests and found.suspects:
         sections.append(_tests_section(diagnosis))
     if found:
@@ -61,6 +71,12 @@ def verdict_of(found: "Explanations") -> str:
     if found:
         return f"Proven best{among}."
     if found.basis != "all" and not (found.implied or found.confirmed or _favours_a_state(found)):
+        question = found._question()
+        if question.is_unmarked() and (
+            roots := label_evidence(found.network, dict(observed_roots(question)))
+        ):
+            seen = in_words(found.network, roots)
+            return f"The evidence points to no cause beyond {seen}, which was observed."
         return f"The evidence points to no {'unusual cause' if found._assumes_faults() else 'fault'}."
     subject = "other explanation" if found.implied or found.confirmed else "explanation"
     if found._options.min_posterior not in (0, "auto"):
@@ -220,6 +236,25 @@ def _tests_section(diagnosis: "Diagnosis") -> Section:
     return Section(
         "tests", title, table=TextTable(header, rows), legend=f"{order} One bit settles an even bet."
     )
+
+
+def repair_section(found: "Explanations", repair: Repair) -> Section:
+    network, evidence = found.network, found.evidence
+    part = title_of(network, repair.variable)
+    title = f"What if {part} is replaced?"
+    if repair.state is None:
+        return Section(
+            "repair", title, [f"No state of {part} counts as normal, so there is none to put it to."]
+        )
+    change = f"With {part} put to {state_in_words(network, repair.variable, repair.state)}"
+    if min(repair.remains.values(), default=1) > 1 - _NEGLIGIBLE_CHANCE:
+        return Section("repair", title, [f"{change}, a second look would find the same.", *repair.notes])
+    rows = [
+        (in_words(network, {name: evidence[name]}), format_percent(chance))
+        for name, chance in sorted(repair.remains.items(), key=lambda pair: pair[1])
+    ]
+    sentence = f"{change}, the chance that a second look still finds:"
+    return Section("repair", title, [*repair.notes, sentence], TextTable(None, rows))
 
 
 def _parts_section(diagnosis: "Diagnosis") -> Section:

@@ -36,7 +36,7 @@ def twin_network(network: Network, states: Mapping[str, Any]) -> tuple[Network, 
 
 
 def _maximal_coupling(before: Probabilities, after: Probabilities) -> Probabilities:
-    """The chances of moving from each state to each, which turn one distribution into another with fewest moves.
+    """The chances of going from each state to each that turn one distribution into another in fewest moves.
 
     A state x is kept with the probability min(1, after(x) / before(x)). Otherwise the new state is drawn in
     proportion to what each state gains.
@@ -44,7 +44,9 @@ def _maximal_coupling(before: Probabilities, after: Probabilities) -> Probabilit
     before, after = np.broadcast_arrays(before, after)
     gains = (after - before).clip(min=0)
     total = gains.sum(axis=-1, keepdims=True)
-    moves = np.divide(before - after, before, out=np.zeros(before.shape), where=(before > after) & (total > 0))
+    moves = np.divide(
+        before - after, before, out=np.zeros(before.shape), where=(before > after) & (total > 0)
+    )
     shares = gains / np.where(total > 0, total, 1)
     return moves[..., :, None] * shares[..., None, :] + (1 - moves)[..., None] * np.eye(before.shape[-1])
 
@@ -90,12 +92,18 @@ class _Twin:
         """Keep a noisy-MAX factorised, by making a variable of what each changed cause brings about."""
         effects = dict(zip(node.parents, table.effects, strict=True))
         kept = {name: effect for name, effect in effects.items() if name not in self.later}
-        rest = self._add(node.states, NoisyMax(list(kept.values()), leak=table.leak) if kept else table.leak, list(kept))
-        links = [self._add(node.states, effect, [name]) for name, effect in effects.items() if name not in kept]
+        rest = self._add(
+            node.states, NoisyMax(list(kept.values()), leak=table.leak) if kept else table.leak, list(kept)
+        )
+        links = [
+            self._add(node.states, effect, [name]) for name, effect in effects.items() if name not in kept
+        ]
         for link in links:
             self.follow(link)
         most_severe = NoisyMax([np.eye(len(node.states))] * (1 + len(links)))
-        self.nodes[node.name] = replace(node, table=most_severe, parents=[rest.name, *(link.name for link in links)])
+        self.nodes[node.name] = replace(
+            node, table=most_severe, parents=[rest.name, *(link.name for link in links)]
+        )
         return self._add(node.states, most_severe, [rest.name, *(self.later[link.name] for link in links)])
 
     def _redraw_on_change(self, node: Node) -> Node:
@@ -104,10 +112,12 @@ class _Twin:
         for name in node.parents:
             if name in self.later:
                 holds = np.multiply.outer([1, 0], np.eye(self._size(name)))
-                same = self._add(same.states, np.stack([holds, 1 - holds], axis=-1), [same.name, name, self.later[name]])
+                same = self._add(
+                    same.states, np.stack([holds, 1 - holds], axis=-1), [same.name, name, self.later[name]]
+                )
         fresh = self._add(node.states, node.table, [self.later.get(name, name) for name in node.parents])
         size = len(node.states)
-        chosen = np.stack(np.indices((size, size)))
+        chosen = np.indices((size, size))
         return self._add(node.states, np.eye(size)[chosen], [same.name, node.name, fresh.name])
 
     def _add(self, states: Sequence[str], table: Any, parents: Sequence[str]) -> Node:

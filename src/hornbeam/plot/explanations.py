@@ -13,6 +13,7 @@ from hornbeam.errors import InputError
 from hornbeam.mre.contributions import Finding
 from hornbeam.mre.explanation import Explanation
 from hornbeam.mre.results import Explanations
+from hornbeam.mre.validation import Validation
 from hornbeam.network.labels import in_words
 from hornbeam.plot import canvas
 
@@ -83,6 +84,8 @@ def findings(
     shown = sorted(
         strongest_findings(found, explanation, max_observations), key=lambda f: -f.log_bayes_factor
     )
+    if not shown:
+        return canvas.show_nothing(ax, "Nothing else was observed.")
     evidence = found.evidence
     ax = canvas.named_rows(ax, [in_words(found.network, {f.variable: evidence[f.variable]}) for f in shown])
     decades = np.array([finding.log_bayes_factor for finding in shown]) / math.log(10)
@@ -104,6 +107,23 @@ def findings(
         ax.set_xticks(ticks[(low <= ticks) & (ticks <= high + 0.01)])
     ax.xaxis.set_major_formatter(FuncFormatter(lambda decade, _: format_from_log(decade * math.log(10))))
     canvas.label_axes(ax, "factor: above 1 speaks for it")
+    return ax
+
+
+def alarm_curve(validation: Validation, *, ax: Axes | None = None) -> Axes:
+    """Draw the hits against the false alarms at each threshold, and mark the answer's own point."""
+    ax = canvas.chart(ax, aspect=0.9)
+    false_alarms, hits = (
+        [0, *(point[name] for point in validation.curve)] for name in ("false_alarms", "hits")
+    )
+    (chance,) = ax.plot([0, 1], [0, 1], color=canvas.GREY, linewidth=1, linestyle="--")
+    (curve,) = ax.plot(false_alarms, hits, color=canvas.BLUE, clip_on=False)
+    own_point = np.array([[validation.false_alarms], [validation.hits]], float)
+    (own,) = ax.plot(*own_point, "o", color=canvas.ORANGE, clip_on=False)
+    ax.set(xlim=(0, 1), ylim=(0, 1))
+    canvas.percent_ticks(ax.xaxis, ax.yaxis)
+    canvas.label_axes(ax, "false alarms", "hits")
+    canvas.add_legend(ax, {"the answer": own, "any threshold": curve, "chance": chance})
     return ax
 
 

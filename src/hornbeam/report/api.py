@@ -10,6 +10,7 @@ from hornbeam.files import FilePath, check_writable, holds_data, read_head
 # For each kind of document that has pictures, the module whose `pictures(result)` gives them by section.
 _ILLUSTRATORS = {
     "explanations": "hornbeam.report.explain",
+    "validation": "hornbeam.report.explain",
     "network": "hornbeam.report.learn",
     "model": "hornbeam.report.fit",
     "effect": "hornbeam.report.effect",

@@ -1,15 +1,24 @@
-"""The pictures in a report of explanations."""
+"""The pictures in a report of explanations, or of their validation."""
 
 from functools import partial
 
 from hornbeam import plot
 from hornbeam.mre.diagnosis import Diagnosis
 from hornbeam.mre.results import Explanations
-from hornbeam.plot.explanations import probability_bars
-from hornbeam.report.page import Picture
+from hornbeam.mre.validation import Validation
+from hornbeam.plot.explanations import alarm_curve, probability_bars
+from hornbeam.report.page import HALF, Picture
 
 
-def pictures(result: Explanations | Diagnosis) -> dict[str, list[Picture]]:
+def validation_pictures(validation: Validation) -> dict[str, list[Picture]]:
+    if not validation.curve:
+        return {}
+    return {"curve": [Picture("Hits against false alarms", partial(alarm_curve, validation), width=HALF)]}
+
+
+def pictures(result: Explanations | Diagnosis | Validation) -> dict[str, list[Picture]]:
+    if isinstance(result, Validation):
+        return validation_pictures(result)
     diagnosis = result.diagnosis() if isinstance(result, Explanations) else result
     found, likely = diagnosis.explanations, diagnosis.best_likely
     if not found:

@@ -9,8 +9,8 @@ import jinja2
 from hornbeam.display import format_number, format_percent, printable
 from hornbeam.document import document_of
 from hornbeam.mre.diagnosis import diagnose
-from hornbeam.mre.repairs import replacement_section
-from hornbeam.mre.wording import has_costs, shown_suspects, shown_tests
+from hornbeam.mre.repairs import repair_of
+from hornbeam.mre.wording import has_costs, repair_section, shown_suspects, shown_tests
 from hornbeam.network.labels import state_in_words, title_of
 from hornbeam.network.model import variable_index
 from hornbeam.plot import canvas
@@ -57,7 +57,7 @@ def answer_html(questions: Questions, body: bytes) -> str:
         tests=shown_tests(diagnosis),
         has_costs=has_costs(diagnosis),
         replaced=replaced,
-        repair=None if replaced is None else replacement_section(found, replaced),
+        repair=None if replaced is None else repair_section(found, repair_of(found._question(), replaced)),
         diagram=diagram_of(found) if found else None,
         canvas=canvas,
         index=functools.partial(variable_index, network),

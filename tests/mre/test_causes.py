@@ -1,0 +1,134 @@
+"""With no marks and no targets the answer is a cause; and what a confirmed or replaced fault leaves."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import hornbeam as hb
+from hornbeam.mre.causes import excess_of
+from tests.mre.brute_force import Joint, random_case
+
+CAR = hb.examples.network("car")
+BARE_CAR = hb.Network(replace(node, role=None, faults=(), default=None, cost=None) for node in CAR.nodes)
+
+
+def test_the_excess_equals_enumeration():
+    for seed in range(60):
+        network, evidence, _ = random_case(seed)
+        if not any(network.parents.values()):
+            continue
+        joint, found = Joint(network, evidence), hb.explain(network, evidence)
+        singles = found._answer.singles
+        excess = excess_of(found._question().case, singles, singles.items.variables)
+        for variable in singles.items.variables:
+            node, axes = network.nodes[variable], list(range(len(network)))
+            table = node.table.to_table() if isinstance(node.table, hb.NoisyMax) else node.table
+            family = [*map(network.names.index, node.parents), len(network)]
+            afresh = np.einsum(joint.posterior, axes, table, family, [len(network)])
+            expected = np.einsum(joint.posterior, axes, [variable]) - afresh
+            assert excess[singles.items.span(variable)] == pytest.approx(expected, abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    "evidence", [{"engine": "dead"}, {"lights": "dim"}, {"engine": "dead", "pressure": "low"}]
+)
+def test_the_car_has_the_same_causes_without_its_marks(evidence):
+    found, marked = hb.explain(BARE_CAR, evidence), hb.explain(CAR, evidence)
+    assert found.answer.assignment == marked.best.assignment
+    assert found.suspects[0].in_words == marked.suspects[0].in_words
+    assert all(name in CAR.targets for each in found for name in each.assignment)
+    assert "voltage" not in repr(found) and "spark" not in repr(found)
+
+
+def test_a_fault_tree_is_explained_by_its_basic_events():
+    events = [
+        hb.Node(name, ["yes", "no"], [p, 1 - p])
+        for name, p in zip("abcd", (0.02, 0.01, 0.1, 0.2), strict=True)
+    ]
+    gates = [
+        hb.Node(name, ["yes", "no"], hb.Gate(kind), parents=parents)
+        for name, kind, parents in [
+            ("g1", "or", ["a", "b"]),
+            ("g2", "and", ["c", "d"]),
+            ("g3", "or", ["g1", "g2"]),
+            ("top", "or", ["g3"]),
+        ]
+    ]
+    found = hb.explain(hb.Network(events + gates), {"top": "yes"})
+    assert {str(each) for each in found} == {"c=yes, d=yes", "a=yes", "b=yes"}
+    assert {each.variable for each in found.suspects} == set("abcd") and not found.implied
+    assert not any(gate in repr(found.diagnosis(among=[])) for gate in ("g1", "g2", "g3"))
+
+
+def test_a_disease_is_named_and_not_its_risk_factor():
+    asia = hb.examples.network("asia")
+    assert str(hb.explain(asia, {"dysp": "yes"}).answer) == "bronc=yes"
+    assert str(hb.explain(asia, {"xray": "yes", "smoke": "yes"}).answer) == "lung=yes"
+
+
+def test_a_state_that_only_usual_findings_favour_is_no_cause():
+    sex = hb.Node("sex", ["male", "female"], [0.4, 0.6])
+    fault = hb.Node("fault", ["yes", "no"], [0.02, 0.98])
+    ache = hb.Node("ache", ["yes", "no"], [[0.05, 0.95], [0.6, 0.4]], parents=[sex])
+    rash = hb.Node(
+        "rash", ["yes", "no"], [[0.5, 0.5], [0.5, 0.5], [0.09, 0.91], [0.1, 0.9]], parents=[fault, sex]
+    )
+    found = hb.explain(hb.Network([sex, fault, ache, rash]), {"ache": "no", "rash": "yes"})
+    assert [str(each) for each in found] == ["fault=yes"]
+
+
+def test_an_observed_cause_leaves_only_what_it_does_not_explain():
+    evidence = {"engine": "dead", "battery": "flat"}
+    assert [str(each) for each in hb.explain(CAR, evidence)] == ["battery=flat"]
+    assert "points to nothing further" in repr(hb.explain(CAR, evidence))
+    assert repr(hb.explain(BARE_CAR, evidence)).startswith(
+        "The evidence points to no cause beyond battery=flat"
+    )
+    found = hb.explain(CAR, evidence | {"belt": "slack"})
+    assert [str(each) for each in found] == ["battery=flat", "alternator=failed"]
+    assert "leaves unexplained points to alternator=failed" in repr(found)
+    assert str(hb.explain(CAR, found.evidence, skip_implied=True).best) == "alternator=failed"
+    assert str(hb.explain(BARE_CAR, found.evidence).answer) == "alternator=failed"
+
+
+def test_what_only_a_confirmed_fault_makes_likely_is_not_left_unexplained():
+    asia, targets = hb.examples.network("asia"), {"lung": "yes", "bronc": "yes"}
+    found = hb.explain(asia, {"lung": "yes", "xray": "yes"}, targets=targets)
+    assert [str(each) for each in found] == ["lung=yes"]
+    assert found.suspects[1].posterior > 1.2 * found.suspects[1].prior
+
+
+def test_a_diagnosis_says_what_a_replacement_cures():
+    seen = {"engine": "dead", "lights": "dim", "gauge": "normal", "battery": "flat", "plugs": "ok"}
+    diagnosis = hb.explain(CAR, seen).diagnosis(replace=["battery", "plugs"])
+    battery, plugs = diagnosis.to_dict()["repairs"]
+    after = hb.posteriors(CAR, seen, after={"battery": "ok"})
+    assert battery["remains"] == pytest.approx(
+        {"engine": after["engine"]["dead"], "lights": after["lights"]["dim"]}
+    )
+    assert (battery["state"], set(plugs["remains"].values())) == ("ok", {1})
+    assert "With plugs put to ok, a second look would find the same." in repr(diagnosis)
+
+
+def test_a_target_with_a_cost_can_be_the_next_test():
+    found = hb.explain(CAR, {"engine": "dead"})
+    assert not {test.variable for test in found.next_tests()} & set(CAR.targets)
+    priced = hb.Network(replace(node, cost=0.5) if node.name == "battery" else node for node in CAR.nodes)
+    chance = found.suspects[0].posterior
+    for first, *_ in (
+        found.next_tests(costs={"battery": 0.5}),
+        hb.explain(priced, found.evidence).next_tests(),
+    ):
+        assert (first.variable, first.cost) == ("battery", 0.5)
+        assert first.bits == pytest.approx(-chance * np.log2(chance) - (1 - chance) * np.log2(1 - chance))
+    assert "What to check next, by bits for the cost" in repr(found.diagnosis())
+
+
+def test_a_row_may_name_its_own_possible_causes():
+    cells = ['["tank", "pump"]', '{"plugs": ["fouled"]}', None, "tank", '["tnak"]']
+    rows = [{"engine": "dead", "possible causes": cell} for cell in cells]
+    results = hb.explain_cases(CAR, rows)
+    assert [str(each.best) for each in results[:3]] == ["tank=empty", "plugs=fouled", "battery=flat"]
+    assert "must be JSON" in results.errors[3] and "Did you mean 'tank'" in results.errors[4]
+    assert {str(each.best) for each in hb.explain_cases(CAR, rows, targets="pump")} == {"pump=failed"}

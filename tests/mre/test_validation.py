@@ -1,0 +1,89 @@
+"""`validate`, against a plain loop over `explain`."""
+
+import json
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import hornbeam as hb
+
+CAR = hb.examples.network("car")
+SIGNS = ("engine", "lights", "gauge")
+
+
+def test_it_counts_as_a_plain_loop_does():
+    cases = CAR.sample(600, random_state=1).select(*CAR.targets, *SIGNS)
+    faulty, alarms, no_fault, right, squares = [], [], [], [], []
+    for row in cases.iter_rows(named=True):
+        found = hb.explain(CAR, {name: row[name] for name in SIGNS})
+        true = [row[each.variable] == each.state for each in found.suspects]
+        squares += [
+            (each.posterior - is_true) ** 2 for each, is_true in zip(found.suspects, true, strict=True)
+        ]
+        faulty.append(any(true))
+        alarms.append(found.answer is not None)
+        no_fault.append(found.no_fault)
+        if any(true):
+            is_right = bool(found) and found.best.assignment.items() <= row.items()
+            right.append((is_right and alarms[-1], is_right, true[0], any(true[:3])))
+    faulty, alarms, chances = np.array(faulty), np.array(alarms), (1 - np.array(no_fault)).round(12)
+    result = hb.validate(CAR, cases)
+    assert (result.n_cases, result.n_faulty, result.n_healthy) == (600, faulty.sum(), (~faulty).sum())
+    assert (result.hits, result.false_alarms) == pytest.approx(
+        (alarms[faulty].mean(), alarms[~faulty].mean())
+    )
+    shares = result.answer_right, result.best_right, result.first_suspect_right, result.first_three_right
+    assert shares == pytest.approx(np.mean(right, axis=0))
+    assert result.brier == pytest.approx(np.mean(squares)) and result.brier < result.prior_brier
+    assert sum(each["n_suspects"] for each in result.calibration) == len(squares)
+    assert sum(each["n_cases"] * each["posterior"] for each in result.no_fault_calibration) == pytest.approx(
+        sum(no_fault)
+    )
+    assert result.auc == pytest.approx(roc_auc_score(faulty, chances)) and len(result.curve) > 3
+    for point in result.curve:
+        raised = chances >= point["threshold"]
+        assert (point["hits"], point["false_alarms"]) == pytest.approx(
+            (raised[faulty].mean(), raised[~faulty].mean())
+        )
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["curve"] == result.curve
+
+
+def test_hits_and_false_alarms_are_those_of_the_table_of_cases(tmp_path):
+    fault = hb.Node("fault", ["yes", "no"], [0.2, 0.8], faults=["yes"])
+    sign = hb.Node("sign", ["high", "mid", "low"], [[0.5, 0.3, 0.2], [0.05, 0.15, 0.8]], parents=[fault])
+    rows = (
+        [("yes", "high")] * 3
+        + [("yes", "mid")] * 2
+        + [("no", "high")]
+        + [("no", "mid")] * 4
+        + [("no", "low")] * 5
+    )
+    network, cases = hb.Network([fault, sign]), [{"fault": truth, "sign": seen} for truth, seen in rows]
+    result = hb.validate(network, cases)
+    # "mid" favours the fault, but leaves it under a half.
+    assert (result.hits, result.answer_right, result.false_alarms, result.best_right) == (0.6, 0.6, 0.1, 1)
+    table = hb.explain_cases(network, cases, identifiers="fault").to_frame()
+    assert table["explanation"].is_not_null().to_list() == [seen == "high" for _, seen in rows]
+    assert "named a fault in 60.0% of those, and in 10.0% of the 10 with none" in repr(result)
+    hb.write_report(result, path := tmp_path / "report.html")
+    assert 'alt="Hits against false alarms"' in path.read_text(encoding="utf-8")
+
+
+def test_it_shows_overconfidence_and_skips_what_is_unknown():
+    rows = [
+        {"engine": "dead", "lights": "dim", "battery": state}
+        for state in ("ok", "ok", "ok", "flat", None, "flt")
+    ]
+    result = hb.validate(CAR, rows)
+    assert (result.n_cases, result.n_faulty, result.false_alarms, list(result.errors)) == (5, 1, 1, [5])
+    (only,) = result.calibration
+    assert (only["n_suspects"], only["observed"]) == (4, 0.25) and only["posterior"] > 0.7
+    with pytest.raises(hb.HornbeamError, match="no column for the target 'pump'"):
+        hb.validate(CAR, rows, targets=["battery", "pump"])
+
+
+def test_a_fault_that_was_observed_is_neither_a_hit_nor_a_false_alarm():
+    rows = [{"engine": "dead", "battery": "ok", "tank": state} for state in ("empty", "ok")]
+    result = hb.validate(CAR, rows, targets="battery")
+    assert (result.n_faulty, result.n_healthy) == (0, 1) and "nothing to find" in result.notes[0]
