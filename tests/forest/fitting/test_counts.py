@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
-from hornbeam.forest.fitting.counts import MAX_COPIES, n_pieces
+from hornbeam.forest.fitting.counts import N_PIECES, n_pieces
 
 pytestmark = pytest.mark.filterwarnings("error::hornbeam.errors.HornbeamWarning")
 
@@ -16,7 +16,7 @@ AGE = np.arange(30, 101, 5)
 def test_pieces_are_copies_until_the_cases_are_very_many():
     assert n_pieces(np.array([0, 0.2, 1, 2, 500])).tolist() == [0, 1, 1, 2, 500]
     pieces = n_pieces(np.array([0, 1, 2, 50, 1e9, 3e9]))
-    assert pieces.tolist() == [0, 1, 2, 3, MAX_COPIES / 4, MAX_COPIES * 3 / 4]
+    assert pieces.tolist() == [0, 1, 2, 3, N_PIECES / 4, N_PIECES * 3 / 4]
 
 
 @pytest.mark.parametrize("scale", [1, 1000])

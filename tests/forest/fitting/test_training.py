@@ -137,3 +137,17 @@ def test_a_target_left_among_the_columns_is_noticed():
     frame = pl.DataFrame({"area": [1.0, 2.0, 3.0], "price": [2.0, 5.0, 6.0]})
     with pytest.warns(HornbeamWarning, match="X has a column 'price', which is also the name of y"):
         hb.XBARTRegressor(**QUICK).fit(frame, frame["price"])
+
+
+@pytest.mark.parametrize("role", ["treatment", "groups"])
+def test_a_column_is_left_out_only_if_it_says_the_same_as_the_argument_of_its_name(role):
+    X = pd.DataFrame({"age": [20, 30, 60, 70], "arm": ["drug", "none"] * 2, "size": [1, 2, 2, 4]})
+    for given, left in (X["age"] > 50, ["age", "arm", "size"]), (X["arm"] == "drug", ["age", "size"]):
+        columns = gather_inputs(X, [1, 2, 3, 4], **{role: given}).table.schema.columns
+        assert [column.name for column in columns] == left
+
+
+def test_a_column_that_may_tell_the_event_is_noticed():
+    X = pd.DataFrame({"age": [20, 30, 60, 70], "status": ["dead", "alive", "lost", "dead"]})
+    with pytest.warns(HornbeamWarning, match="'status', which is also the name of event"):
+        gather_inputs(X, [1, 2, 3, 4], event=X["status"] == "dead")

@@ -8,7 +8,7 @@ import numpy as np
 from hornbeam.forest.families.target import Target
 from hornbeam.table.columns import MIN_ROWS
 
-MAX_COPIES = 10_000  # in all. Few defaults change with more rows than this.
+MAX_COPIES, N_PIECES = 10_000, 2000  # Few defaults change with more rows, and the time does.
 
 _MAX_ROWS_OF_RATES = 200  # A longer table may well be of people, and loses little by bins of three rows.
 _EVENTS_OF_MANY = 10
@@ -17,11 +17,12 @@ _EVENTS_OF_MANY = 10
 def n_pieces(counts: np.ndarray) -> np.ndarray:
     """How many rows each counted row becomes. They share its count equally.
 
-    Up to `MAX_COPIES` cases, the pieces are the copies themselves. Past that they are in proportion to the
-    counts, but a row keeps enough of them to fill a bin, a leaf or a group if its copies would.
+    Up to `MAX_COPIES` cases, the pieces are the copies themselves. Past that about `N_PIECES` are shared in
+    proportion to the counts, but a row keeps enough to fill a bin, a leaf or a group if its copies would.
     """
+    share = 1 if counts.sum() <= MAX_COPIES else N_PIECES / counts.sum()
     least = np.rint(counts).clip(1, MIN_ROWS) * (counts > 0)
-    return np.maximum(least, np.rint(counts * min(1, MAX_COPIES / counts.sum()))).astype(np.intp)
+    return np.maximum(least, np.rint(counts * share)).astype(np.intp)
 
 
 def pooled_rows(target: Target, n_rows: int) -> np.ndarray | None:

@@ -11,7 +11,7 @@ import numpy as np
 from hornbeam.display import counted
 from hornbeam.errors import InputError, warn
 from hornbeam.files import FilePath, read_head
-from hornbeam.table.columns import Table, learn_table
+from hornbeam.table.columns import Table, as_labels, learn_table
 from hornbeam.table.labels import blank_rows
 from hornbeam.table.row_values import (
     RowValues,
@@ -21,7 +21,7 @@ from hornbeam.table.row_values import (
     row_values,
     warn_if_misaligned,
 )
-from hornbeam.table.sources import Labels, Source, open_source
+from hornbeam.table.sources import Cells, Labels, Source, open_source
 from hornbeam.tablefile.given import is_path, open_table
 from hornbeam.tablefile.options import ReadOptions
 
@@ -118,15 +118,28 @@ def _typed_columns(
 ) -> Table:
     """Learn the columns' types. One that was also passed as the groups, event or treatment is left out."""
     names = {role: own.name for role, own in values.items() if source.named and own.name in source.positions}
-    repeated = [str(name) for role, name in names.items() if role in ("groups", "event", "treatment")]
+    repeated = [
+        str(name)
+        for role, name in names.items()
+        if role in ("groups", "event", "treatment") and _say_the_same(source.cells(name), values[role].cells)
+    ]
     table = learn_table(
         source, categorical_features=categorical_features, exclude=repeated, mean_copies=mean_copies
     )
-    if any(column.name == names.get("target") for column in table.schema.columns):
-        warn(
-            f"X has a column {names['target']!r}, which is also the name of y. If it is the target, drop it."
-        )
+    for role, argument in ("target", "y"), ("event", "event"):
+        if any(column.name == names.get(role) for column in table.schema.columns):
+            warn(
+                f"X has a column {names[role]!r}, which is also the name of {argument}. "
+                f"If it {'is' if role == 'target' else 'tells'} the {role}, drop it."
+            )
     return table
+
+
+def _say_the_same(one: Cells, other: Cells) -> bool:
+    """Whether two columns differ at most in their labels. A derived Series may only have inherited a name."""
+    codes = [as_labels(cells).codes.astype(np.int64) + 1 for cells in (one, other)]
+    pairs = codes[0] * (codes[1].max() + 1) + codes[1]
+    return len({len(np.unique(each)) for each in (*codes, pairs)}) == 1
 
 
 def _is_parquet(path: FilePath) -> bool:

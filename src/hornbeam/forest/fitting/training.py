@@ -1,5 +1,6 @@
 """The training rows, checked and binned once for every sampler."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from hornbeam.forest.fitting.counts import n_pieces, pooled_rows
 from hornbeam.forest.fitting.defaults import Trees
 from hornbeam.forest.fitting.inputs import Inputs
 from hornbeam.forest.fitting.specification import Specification
+from hornbeam.forest.fitting.twins import find_twins
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.table.binning import Binner
@@ -44,6 +46,7 @@ class Training:
     positions: np.ndarray | None = None
     directions: np.ndarray | None = None  # int8 (features,): 1 or -1 where f must be monotone, and else 0
     is_of_rates: bool = False  # The table is short, and its rows hold the events of many: see `pooled_rows`.
+    twins: np.ndarray | None = None  # a number that each row shares only with its twins: see `twins.py`
 
     @property
     def n_rows(self) -> int:
@@ -72,6 +75,13 @@ class Training:
         """How many cases have each code, given one for each row. A frequency weight counts as so many."""
         return np.bincount(codes, self.target.weight if self.has_frequency_weights else None, n_codes)
 
+    def with_twins_together(self, fold_of: np.ndarray) -> np.ndarray:
+        """Each row's fold, once twins have joined the first of them."""
+        if self.twins is None:
+            return fold_of
+        _, first, twin_of = np.unique(self.twins, return_index=True, return_inverse=True)
+        return fold_of[first][twin_of]
+
     def group_names_of(self, rows: np.ndarray) -> list[Any]:
         """The name of each of these rows' group, or None for a blank."""
         assert self.groups is not None
@@ -85,6 +95,7 @@ class Training:
             target=self.target.take(rows),
             groups=_taken(self.groups, rows),
             order=_taken(self.order, rows),
+            twins=_taken(self.twins, rows),
             positions=rows if self.positions is None else self.positions[rows],
         )
 
@@ -110,6 +121,7 @@ def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Tra
     binner = Binner.learn(table, min_rows=MIN_ROWS, copies=in_bins, n_jobs=n_jobs)
     binned, positions = binner.transform(table, n_jobs=n_jobs), given["target"].positions
 
+    rows: np.ndarray | slice = slice(None)
     if weight is not None and copies is not None and np.any(copies != 1):
         rows = np.repeat(np.arange(table.n_rows), copies)
         if copies.max() > 1:  # Side by side, copies would look like neighbours that are alike.
@@ -122,6 +134,11 @@ def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Tra
         positions = rows if positions is None else positions[rows]
     target = replace(target, weight=None if weight is None or np.all(weight == 1) else weight)
     features = Features.of(binned, twice=not table.is_stored or binned.codes.size <= _MAX_STORED_TWICE)
+    numbers = (
+        table.uncopied_values(index)[rows]
+        for index, column in enumerate(table.schema.columns)
+        if column.kind != "category"
+    )
     has_frequency_weights = are_counts and target.weight is not None
     return Training(
         binner,
@@ -133,6 +150,7 @@ def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Tra
         order,
         positions,
         is_of_rates=is_pooled is not None,
+        twins=find_twins(binned, target.y, itertools.chain([target.y], numbers)),
     )
 
 

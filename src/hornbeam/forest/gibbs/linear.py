@@ -84,8 +84,8 @@ class LinearState(TermState):
         self._common = predictor.variance / max(len(used), 1)
         signs = np.zeros(len(features.n_bins), np.int8) if prior.directions is None else prior.directions
         # Large slopes that cancel, as correlated columns allow, would make one odd row's rate explode.
-        is_rate = predictor.is_rate and predictor.leaves != NORMAL
-        self._most = self._common * _MOST_FOR_RATES if is_rate else _MOST * predictor.variance
+        may_explode = predictor.is_rate and predictor.leaves != NORMAL and len(used) > 1
+        self._most = self._common * _MOST_FOR_RATES if may_explode else _MOST * predictor.variance
         self.coefficients = Coefficients(
             basis,
             np.zeros((basis.slot[-1] + 1, predictor.n_outputs)),
