@@ -11,6 +11,7 @@ import pytest
 from hornbeam.serve.app import make_app
 from hornbeam.serve.guard import HOST, Guard
 from hornbeam.serve.questions import Questions
+from tests.serve.browsing import settled
 
 uvicorn = pytest.importorskip("uvicorn")
 
@@ -54,3 +55,25 @@ def serve():
     for server, thread in started:
         server.should_exit = server.force_exit = True
         thread.join()
+
+
+@pytest.fixture
+def visit(browser):
+    """Open an address in a new tab. No tab may log an error, or ask another address for anything."""
+    problems, context = [], browser.new_context(has_touch=True)
+    context.set_default_timeout(300_000)
+
+    def open_tab(address, width=1280):
+        page, home = context.new_page(), address.partition("#")[0]
+        page.set_viewport_size({"width": width, "height": 800})
+        for event in "console", "pageerror", "dialog":
+            page.on(event, lambda problem: problems.append(problem))
+        page.on(
+            "request", lambda each: each.url.startswith((home, "data:", "blob:")) or problems.append(each.url)
+        )
+        page.goto(address)
+        return settled(page)
+
+    yield open_tab
+    context.close()
+    assert problems == []

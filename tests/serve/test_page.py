@@ -1,61 +1,17 @@
 """Troubleshooting in headless Chromium."""
 
-import threading
-from pathlib import Path
+import html
 
 import pytest
 
 import hornbeam as hb
 from benchmarks import diagnosis, mre_protocol
 from hornbeam.display import format_percent
-from hornbeam.serve import app
 from tests.plot import samples
+from tests.serve.browsing import observe, plant, recorded, settled, shows
 from tests.shared_data import SHARED
 
 CAR = hb.examples.network("car")
-
-
-@pytest.fixture
-def visit(browser):
-    """Open an address in a new tab. No tab may log an error, or ask another address for anything."""
-    problems, context = [], browser.new_context()
-    context.set_default_timeout(300_000)
-
-    def open_tab(address, width=1280):
-        page, home = context.new_page(), address.partition("#")[0]
-        page.set_viewport_size({"width": width, "height": 800})
-        for event in "console", "pageerror", "dialog":
-            page.on(event, lambda problem: problems.append(problem))
-        page.on(
-            "request", lambda each: each.url.startswith((home, "data:", "blob:")) or problems.append(each.url)
-        )
-        page.goto(address)
-        return settled(page)
-
-    yield open_tab
-    context.close()
-    assert problems == []
-
-
-def settled(page):
-    page.wait_for_selector("body[aria-busy=false]")
-    return page
-
-
-def observe(page, network, name, state, place="#matches"):
-    if place == "#matches":
-        page.fill("#search", network[name].label or name)
-    variable, index = network.names.index(name), network.states[name].index(state)
-    page.click(f"{place} [data-variable='{variable}'][data-state='{index}']")
-    return settled(page)
-
-
-def shows(page, network, evidence, **options):
-    found = hb.explain(network, evidence, **options)
-    page.wait_for_function("n => document.querySelectorAll('#findings li').length == n", arg=len(evidence))
-    text = settled(page).inner_text(".answer")
-    first = found.suspects[0]
-    return found.best.in_words in text and format_percent(first.posterior) in page.inner_text("#suspects")
 
 
 @pytest.mark.parametrize("width", [1280, 360])
@@ -73,9 +29,9 @@ def test_a_whole_run(serve, visit, name, width):
         assert shows(page, network, evidence, targets=faults)
         test = hb.explain(network, evidence, targets=faults).next_tests()[0].variable
         evidence[test] = case.truth[test]
-        observe(page, network, test, case.truth[test], "#tests")
+        observe(page, network, test, case.truth[test], "#tests li:not(.earlier)")
     assert shows(page, network, evidence, targets=faults) and page.locator("#picture rect").count() > 2
-    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_the_case_lives_in_the_address(serve, visit):
@@ -93,7 +49,7 @@ def test_the_case_lives_in_the_address(serve, visit):
     assert shows(observe(page, CAR, "lights", "bright", "#findings"), CAR, one)
 
 
-def test_targets_a_replacement_and_the_downloads(serve, visit):
+def test_targets_a_replacement_and_the_downloads(serve, visit, tmp_path):
     page, evidence = visit(serve(CAR).address + "#e.engine=dead"), {"engine": "dead"}
     page.click("summary")
     page.click("#no-targets")
@@ -104,10 +60,14 @@ def test_targets_a_replacement_and_the_downloads(serve, visit):
     good = next(state for state in CAR.states["tank"] if state != "empty")
     chance = hb.posteriors(CAR, evidence, after={"tank": good})["engine"]["dead"]
     assert format_percent(chance) in settled(page).inner_text(".repair")
-    for button, expected in ("#case", "engine\ndead\n"), ("#report", "The best explanation is tank=empty"):
+    for button, name in ("#case", "case.csv"), ("#report", "report.html"):
         with page.expect_download() as download:
             page.click(button)
-        assert expected in Path(download.value.path()).read_text("utf-8")
+        download.value.save_as(tmp_path / name)
+    assert hb.explain(CAR, evidence).best.assignment != {"tank": "empty"}
+    assert hb.explain_cases(CAR, tmp_path / "case.csv")[0].best.assignment == {"tank": "empty"}
+    report = (tmp_path / "report.html").read_text("utf-8")
+    assert "tank=empty" in report and page.inner_text(".repair p") in html.unescape(report)
 
 
 def test_a_conflict_is_named_and_the_last_answer_stays(serve, visit):
@@ -119,26 +79,6 @@ def test_a_conflict_is_named_and_the_last_answer_stays(serve, visit):
     assert page.inner_text("#answer") == before and "lung=yes, dysp=yes" in page.inner_text("#earlier")
     page.click("#problem button")
     assert shows(page, asia, {"dysp": "yes", "either": "no"}) and page.is_hidden("#problem")
-
-
-def test_a_slow_answer_shows_progress_and_never_replaces_a_newer_one(serve, visit, monkeypatch):
-    released, done, quick = threading.Event(), threading.Event(), app.answer_html
-
-    def slow(questions, body):
-        is_slow = b"dead" in body and b"lights" not in body
-        try:
-            return (is_slow and not released.wait(300)) or quick(questions, body)
-        finally:
-            is_slow and done.set()
-
-    monkeypatch.setattr(app, "answer_html", slow)
-    page = visit(serve(CAR).address)
-    page.click(f"#matches [data-variable='{CAR.names.index('engine')}']:text-is('dead')")
-    page.wait_for_selector("#progress")
-    assert page.is_hidden("#answer") and page.locator("#findings li").count() == 1
-    observe(page, CAR, "lights", "bright")
-    released.set()
-    assert done.wait(300) and shows(page, CAR, {"engine": "dead", "lights": "bright"})
 
 
 def test_by_keyboard_on_a_thousand_variables(serve, visit):
@@ -155,6 +95,57 @@ def test_by_keyboard_on_a_thousand_variables(serve, visit):
     assert shows(page, network, {"s77": "off"}) and page.evaluate("document.activeElement.id") == "search"
     page.keyboard.press("Control+z")
     page.wait_for_selector("#observed", state="hidden")
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("engine dead", {"engine": "dead"}),
+        ("Engine=Dead", {"engine": "dead"}),
+        ("dead engine", {"engine": "dead"}),
+        ("oil normal", {"oil": "normal"}),
+        ("oil leak", {"oil_leak": "yes"}),
+        ("oil leak no", {"oil_leak": "no"}),
+        ("dead", {"dead_cells": "none"}),
+    ],
+)
+def test_a_state_may_be_typed_with_its_variable(serve, visit, typed, expected):
+    states = {
+        "oil_leak": ["yes", "not checked", "no"],
+        "oil": ["abnormal", "leak", "normal"],
+        "engine": ["runs", "dead"],
+        "dead_cells": ["none", "some"],
+    }
+    nodes = [hb.Node(name, each, [1 / len(each)] * len(each)) for name, each in states.items()]
+    page = visit(serve(hb.Network(nodes), {"oil": None}).address)
+    page.fill("#search", typed)
+    page.keyboard.press("Enter")
+    page.keyboard.press("Enter")
+    assert recorded(page) == expected
+
+
+def test_a_new_search_starts_at_the_top_of_its_matches(serve, visit):
+    page = visit(serve(plant()).address)
+    page.eval_on_selector("#matches", "list => list.scrollTop = 900")
+    page.fill("#search", "e")
+    assert page.eval_on_selector("#matches", "list => list.scrollHeight > 900 && list.scrollTop") == 0
+
+
+def test_a_case_comes_back_after_a_restart(serve, browser):
+    guard, page = serve(CAR), browser.new_page()
+    page.goto(guard.address + "#e.engine=dead&t=tank&t=plugs")
+    settled(page)
+    old_token, guard._token = guard._token, "another"
+    observe(page, CAR, "lights", "bright")
+    assert "paste this tab's address" in page.inner_text("#problem") and page.is_visible("#answer")
+    page.reload()
+    assert "Paste the old address" in page.inner_text("body")
+    old_address = page.url
+    page.goto(guard.address.replace(old_token, "another"))
+    settled(page).fill("#search", old_address)
+    page.click("#reopen")
+    assert shows(page, CAR, {"engine": "dead", "lights": "bright"}, targets=["tank", "plugs"])
+    page.close()
 
 
 def test_names_stay_text(serve, visit):

@@ -57,7 +57,7 @@ def serve(
         )
         SMALL_JOBS["explain"]()
         example = dataclasses.replace(questions, network=hb.examples.network("car"), targets=None)
-        answer_html(example, json.dumps({"evidence": {"engine": "dead"}, "replace": "tank"}).encode())
+        answer_html(example, json.dumps({"evidence": {"engine": "dead"}, "replace": ["tank"]}).encode())
         warnings.simplefilter("ignore", hb.HornbeamWarning)  # An answer carries its own notes.
 
         print(

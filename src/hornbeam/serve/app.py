@@ -24,7 +24,7 @@ MAX_BYTES, MAX_SECONDS, MAX_REQUESTS, N_THREADS = 1 << 18, 60.0, 32, 4
 _SECONDS_TO_SEND = 10.0
 _FILES = {
     "/": ("page.html", "text/html"),
-    "/page.js": ("page.js", "text/javascript"),
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("page", "case", "lists", "steady")},
     "/page.css": ("page.css", "text/css"),
 }
 _JSON = "application/json"

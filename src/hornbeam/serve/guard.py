@@ -3,7 +3,7 @@
 import secrets
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 HOST = "127.0.0.1"
@@ -17,6 +17,21 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_OLD_ADDRESS = """<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>Hornbeam has a new address</title>
+<h1>Hornbeam has a new address</h1>
+<p>Each start of the server has its own. Your case is safe in this tab's address. To get it back:</p>
+<ol>
+<li>Copy this tab's address.</li>
+<li>Open the address that <code>hornbeam serve</code> printed.</li>
+<li>Paste the old address into the search box there.</li>
+</ol>
+</html>
+"""
 
 
 class Guard:
@@ -54,11 +69,10 @@ class Guard:
         elif self._ticket is not None and secrets.compare_digest(given, self._ticket.encode()):
             self._ticket = None
             return self._to_page()
+        elif "text/html" in headers.get("accept", ""):
+            return HTMLResponse(_OLD_ADDRESS, 403)
         else:
-            cause = (
-                "Use the address that hornbeam serve printed, which is new at each start. "
-                "To open an older bookmark's case, add its part from the # on to the new address."
-            )
+            cause = "Use the address that hornbeam serve printed, which is new at each start."
         return JSONResponse({"error": cause}, 403)
 
     def _to_page(self) -> Response:

@@ -11,6 +11,7 @@ from typing import Any
 
 from hornbeam.checks import whole_number
 from hornbeam.errors import InputError, suggest
+from hornbeam.inference.case_tables import TARGETS_COLUMN
 from hornbeam.inference.posteriors import posteriors
 from hornbeam.mre.api import explain
 from hornbeam.mre.results import Explanations
@@ -33,7 +34,7 @@ _TYPES: dict[str, tuple[Any, str]] = {
     "after": (dict, "an object"),
     "targets": (list | dict, "a list or an object"),
     "among": (list, "a list"),
-    "replace": (str, "a variable's name"),
+    "replace": (list, "a list"),
 }
 _DRAWING = threading.Lock()  # Matplotlib's settings are global.
 
@@ -113,31 +114,36 @@ class Questions:
         return explain(self.network, options.pop("evidence", {}), memory_mb=self.memory_mb, **options)
 
     def explain(self, body: bytes) -> Fields:
-        fields = read_fields(body, (*_EXPLAIN_FIELDS, "among", "costs"))
+        fields = read_fields(body, (*_EXPLAIN_FIELDS, "among", "costs", "replace"))
         found = self.explanations(fields)
-        return found.diagnosis(among=fields.get("among"), costs=fields.get("costs")).to_dict()
+        follow_ups = {name: fields.get(name) for name in ("among", "costs", "replace")}
+        return found.diagnosis(**follow_ups).to_dict()
 
     def posteriors(self, body: bytes) -> Fields:
         fields = read_fields(body, ("evidence", "targets", "after"))
         return posteriors(self.network, **fields, memory_mb=self.memory_mb).to_dict()
 
     def report(self, body: bytes) -> bytes:
-        fields = read_fields(body, ("evidence", "targets"))
+        fields = read_fields(body, ("evidence", "targets", "replace"))
         found = self.explanations(fields)
-        diagnosis = found.diagnosis()
-        command = _command_line(self.source, found.evidence, self._targets(fields) or {})
+        diagnosis = found.diagnosis(replace=fields.get("replace"))
+        replaced = [repair.variable for repair in diagnosis.repairs]
+        command = _command_line(self.source, found.evidence, self._targets(fields) or {}, replaced)
         with _DRAWING:
             return _bytes_of_file(
                 "report.html", lambda path: write_report(diagnosis, path, source=self.source, command=command)
             )
 
     def case(self, body: bytes) -> bytes:
-        """The evidence as a CSV file for `explain --cases`."""
-        given = read_fields(body, ("evidence",)).get("evidence")
-        evidence = label_evidence(self.network, resolve_evidence(self.network, given))
+        """The evidence, and any chosen targets, as a CSV file for `explain --cases`."""
+        fields = read_fields(body, ("evidence", "targets"))
+        evidence = label_evidence(self.network, resolve_evidence(self.network, fields.get("evidence")))
         if not evidence or not all(isinstance(state, str) for state in evidence.values()):
             raise InputError("A case file needs some findings, each of one state.")
-        frame = make_frame({name: [state] for name, state in evidence.items()})
+        if (targets := self._targets(fields)) is not None:
+            choose_targets(self.network, targets)  # A file with wrong targets would fail only once it is read.
+            evidence[TARGETS_COLUMN] = json.dumps(targets, ensure_ascii=False)
+        frame = make_frame({name: [cell] for name, cell in evidence.items()})
         return _bytes_of_file("case.csv", lambda path: write_batches([frame], path))
 
     def _targets(self, fields: Fields) -> Any:
@@ -148,13 +154,15 @@ class Questions:
         return targets
 
 
-def _command_line(source: str, evidence: Fields, targets: Any) -> str:
+def _command_line(source: str, evidence: Fields, targets: Any, replaced: list[str]) -> str:
     """The `hornbeam explain` command that repeats an answer."""
     words = ["hornbeam", "explain", source]
     for name, value in evidence.items():
         words += ["-e", _as_typed(name, value)]
     for name in targets:
         words += ["-t", _as_typed(name, targets[name] if isinstance(targets, Mapping) else None)]
+    for name in replaced:
+        words += ["--replace", name]
     return shlex.join(words)
 
 

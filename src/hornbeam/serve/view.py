@@ -9,7 +9,6 @@ import jinja2
 from hornbeam.display import format_number, format_percent, printable
 from hornbeam.document import document_of
 from hornbeam.mre.diagnosis import diagnose
-from hornbeam.mre.repairs import repair_of
 from hornbeam.mre.wording import has_costs, repair_section, shown_suspects, shown_tests
 from hornbeam.network.labels import state_in_words, title_of
 from hornbeam.network.model import variable_index
@@ -44,20 +43,20 @@ def answer_html(questions: Questions, body: bytes) -> str:
     fields = read_fields(body, ("evidence", "targets", "replace"))
     if not (fields.get("evidence") or "targets" in fields or questions.targets or questions.network.faults):
         # Nothing says what to suspect, and the priors of a large network take seconds.
-        return _template().render(document=None)
+        return _template().render(document=None, sections={}, tests=())
     found, network = questions.explanations(fields), questions.network
-    diagnosis = diagnose(found, with_unconstrained=False)
+    suspects = shown_suspects(found)
+    replaced = [each.variable for each in suspects if each.variable in fields.get("replace", ())]
+    diagnosis = diagnose(found, replace=replaced, with_unconstrained=False)
     document = document_of(diagnosis)
-    replaced = network[fields["replace"]].name if "replace" in fields else None
     return _template().render(
         document=document,
         sections={section.key: section for section in document.sections},
         has_evidence=bool(found.evidence),
-        suspects=shown_suspects(found),
+        suspects=suspects,
         tests=shown_tests(diagnosis),
         has_costs=has_costs(diagnosis),
-        replaced=replaced,
-        repair=None if replaced is None else repair_section(found, repair_of(found._question(), replaced)),
+        repairs={each.variable: repair_section(found, each) for each in diagnosis.repairs},
         diagram=diagram_of(found) if found else None,
         canvas=canvas,
         index=functools.partial(variable_index, network),
