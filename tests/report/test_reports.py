@@ -78,3 +78,18 @@ def test_the_check_refuses_a_missing_extra_or_folder(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "jinja2", None)
     with pytest.raises(hb.HornbeamError, match=r"pip install .*\[plot\]"):
         check_report(tmp_path / "out.html")
+
+
+def test_short_words_are_not_broken_beside_long_cells(browser, tmp_path):
+    cases = [{"id": f"{n:06}", "xray": "yes" if n else "a mistake " * 20} for n in range(3)]
+    found = hb.explain_cases(hb.examples.network("asia"), cases, identifiers="id")
+    hb.write_report(found, tmp_path / "cases.html")
+    page = browser.new_page(viewport={"width": 1000, "height": 800})
+    page.goto((tmp_path / "cases.html").as_uri())
+    n_lines = """cell => {
+      const text = document.createRange();
+      text.selectNodeContents(cell);
+      return text.getClientRects().length;
+    }"""
+    assert page.locator("td:text-is('000001')").evaluate(n_lines) == 1
+    page.close()

@@ -60,3 +60,9 @@ def test_why_reads_text_alike_in_a_frame_a_csv_file_and_a_parquet_file(tmp_path,
         rules = hb.why(given, "failed")
         assert (rules.n_rows, rules.n_outcomes, rules[0].text) == (90, 36, "price is at least 60")
         assert rules.assign({"price": ["1.250 €", "1,250 €"]}).tolist() == [0, -1]
+
+
+def test_rules_are_applied_to_a_file_as_to_its_frame(tmp_path):
+    ages, path = np.arange(400) % 80, tmp_path / "people.csv"
+    pl.DataFrame({"age": ages, "is_ill": ages >= 60}).write_csv(path)
+    assert np.array_equal(hb.why(path, "is_ill").assign(path), np.where(ages >= 60, 0, -1))

@@ -1,7 +1,7 @@
 """`Rules`, the result of `why`: rules that read as sentences, apply to new rows and export."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -13,7 +13,8 @@ from hornbeam.rules.conditions import Condition, first_matches, format_condition
 from hornbeam.rules.intervals import Interval
 from hornbeam.table.columns import Schema
 from hornbeam.table.frames import Backend, make_frame
-from hornbeam.table.sources import open_source
+from hornbeam.tablefile.given import is_path, open_table
+from hornbeam.tablefile.options import ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -99,7 +100,7 @@ class Rule(Group):
         """Whether each row meets this rule's own conditions, whatever earlier rules say: (rows,).
 
         Args:
-            table: A frame, a mapping or an array. It needs only the rule's `columns`.
+            table: A frame, a mapping, an array or a table file. It needs only the rule's `columns`.
         """
         return _assign([self], table) == 0
 
@@ -205,10 +206,10 @@ class Rules(Result, Sequence[Rule]):
         """The index of the first rule that each row meets, or -1 for "otherwise": (rows,).
 
         Args:
-            table: A frame, a mapping or an array. It needs only the columns in the rules.
+            table: A frame, a mapping, an array or a table file. It needs only the columns in the rules.
         """
         if not self:
-            return np.full(open_source(table).n_rows, -1)
+            return np.full(open_table(table).n_rows, -1)
         return _assign(self, table)
 
     @overload
@@ -305,8 +306,13 @@ def _rules_table(rules: Rules) -> TextTable:
 def _assign(rules: Sequence[Rule], table: Any) -> np.ndarray:
     """Each row's first matching rule, or -1. Only the columns that the rules mention are read."""
     used = {condition.subject.name: condition.subject for rule in rules for condition in rule._conditions}
-    rows = replace(rules[0]._schema, columns=tuple(used.values())).read(table, owner="the rule")
-    return first_matches([rule._conditions for rule in rules], rows)
+    schema, conditions = replace(rules[0]._schema, columns=tuple(used.values())), [rule._conditions for rule in rules]
+    parts: Iterable[Any] = [table]
+    if is_path(table):
+        from hornbeam.tablefile.reading import read_batches  # An array needs no polars.
+
+        parts = (batch.frame for batch in read_batches(table, ReadOptions(caller="python"), schema=schema))
+    return np.concatenate([first_matches(conditions, schema.read(part, owner="the rule")) for part in parts])
 
 
 def _cells(group: Group) -> list[str]:
