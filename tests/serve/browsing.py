@@ -42,7 +42,9 @@ def observe(page, network, name, state, place="#matches"):
 
 def shows(page, network, evidence, **options):
     found = hb.explain(network, evidence, **options)
-    page.wait_for_function("n => document.querySelectorAll('#findings li:not(.cleared)').length == n", arg=len(evidence))
+    page.wait_for_function(
+        "n => document.querySelectorAll('#findings li:not(.cleared)').length == n", arg=len(evidence)
+    )
     text = settled(page).inner_text(".answer")
     first = found.suspects[0]
     return found.best.in_words in text and format_percent(first.posterior) in page.inner_text("#suspects")

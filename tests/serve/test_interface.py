@@ -119,7 +119,8 @@ def test_no_value_of_the_wrong_type_is_a_failure_of_the_server(serve):
     ]
     values = odd + [{"xray": each} for each in odd]
     for path, fields in {
-        "api/explain": "evidence targets k max_size min_posterior faults_only skip_implied among costs replace",
+        "api/explain": "evidence targets k max_size min_posterior faults_only skip_implied "
+        "among costs replace",
         "api/posteriors": "evidence targets after",
         "api/case": "evidence targets",
         "answer": "evidence targets replace",

@@ -34,7 +34,9 @@ def centre(page, selector):
 
 def under(page, point):
     """What the button at a point does."""
-    return page.evaluate("([x, y]) => ({...document.elementFromPoint(x, y).closest('button')?.dataset})", point)
+    return page.evaluate(
+        "([x, y]) => ({...document.elementFromPoint(x, y).closest('button')?.dataset})", point
+    )
 
 
 @pytest.mark.parametrize("width", WIDTHS)
@@ -82,7 +84,9 @@ def test_a_slow_answer_never_replaces_a_newer_one(serve, visit, held):
 
 def test_a_slow_answer_keeps_the_page_the_focus_and_the_scroll(serve, visit, held):
     page = visit(serve(PLANT).address + CASE)
-    place = "[scrollY, {...document.activeElement.dataset}, document.activeElement.getBoundingClientRect().top]"
+    place = (
+        "[scrollY, {...document.activeElement.dataset}, document.activeElement.getBoundingClientRect().top]"
+    )
     page.evaluate("scrollTo(0, 150)")
     page.focus("#tests li:nth-child(2) button")
     before, text = page.evaluate(place), page.inner_text("#answer")

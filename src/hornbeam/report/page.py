@@ -92,7 +92,9 @@ def _render(picture: Picture, inches: float) -> _Image:
 
 def _setting_text(value: Any) -> str:
     if isinstance(value, Mapping):
-        parts = (str(name) if each is None else f"{name}: {_setting_text(each)}" for name, each in value.items())
+        parts = (
+            str(name) if each is None else f"{name}: {_setting_text(each)}" for name, each in value.items()
+        )
         return "; ".join(parts) or "none"
     if isinstance(value, list | tuple):
         return ", ".join(map(str, value)) or "none"
