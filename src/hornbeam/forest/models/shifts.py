@@ -49,8 +49,11 @@ def warn_of_shifts(posterior: Posterior, table: Table, rows: Binned) -> None:
         change = _gone_blank(table.blanks(feature.column_index)[picks], shares[0])
         if change is None and feature.column.kind in ("number", "duration") and len(feature.edges) > 1:
             values = table.values(feature.column_index)[picks]
-            values, shares = values[np.isfinite(values)], shares[1:] / shares[1:].sum()
-            if len(values) >= _MIN_ROWS and index != time_feature(posterior.binner):
+            values, shares = values[np.isfinite(values)], shares[1:].copy()
+            if np.any(values == 0):  # Zeros are the same in any units, and may be nearly all of a column.
+                values, shares[np.searchsorted(feature.edges, 0)] = values[values != 0], 0
+            if len(values) >= _MIN_ROWS and shares.any() and index != time_feature(posterior.binner):
+                shares /= shares.sum()
                 change = _rescaled(values, feature, shares) or _far_outside(values, feature, shares)
         if change is not None:
             changes[feature.name] = change
