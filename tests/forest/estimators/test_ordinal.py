@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit
 
 import hornbeam as hb
+from hornbeam.forest.families.categorical import Categorical
 
 ORDER = ["low", "middle", "high", "extreme"]
 
@@ -45,3 +46,15 @@ def test_a_column_that_favours_both_ends_makes_validation_drop_the_link():
 def test_text_needs_its_whole_order(ordered, cause):
     with pytest.raises(hb.HornbeamError, match=cause):
         hb.XBARTClassifier(ordered=ordered).fit(*graded(100)[:2])
+
+
+@pytest.mark.parametrize("estimator", [hb.XBARTClassifier, hb.BARTClassifier])
+def test_fifty_classes_share_one_f_and_get_their_true_chances(estimator, monkeypatch):
+    """Sampling error alone is about 0.025."""
+    monkeypatch.setattr(Categorical, "likelihood", lambda *_: pytest.fail("An f for each class is too dear."))
+    rng, cuts = np.random.default_rng(0), np.linspace(-4, 4, 49)
+    x = rng.normal(size=(1500, 1))
+    y = np.digitize(2 * x[:, 0] + rng.logistic(size=1500), cuts)
+    model = estimator(ordered=True, n_trees=10, n_draws=20, n_burn=30, random_state=0).fit(x, y)
+    above = 1 - model.predict_proba(x).cumsum(axis=1)[:, :-1]
+    assert np.abs(above - expit(2 * x - cuts)).mean() < 0.04

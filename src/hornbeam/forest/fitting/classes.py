@@ -17,6 +17,9 @@ from hornbeam.forest.fitting.specification import ClassifierSpec
 from hornbeam.forest.fitting.targets import class_order, read_class_weights, read_classes, rows_with_value
 from hornbeam.forest.fitting.training import Training, prepare_training
 
+# An unordered fit has an f for each class. Past so many, its trials cost many times the whole ordinal fit.
+_MAX_TRIED_UNORDERED = 20
+
 
 def class_training(inputs: Inputs, spec: ClassifierSpec) -> tuple[Training, list[Family]]:
     """The training rows, and the families to try, with the likeliest first."""
@@ -31,7 +34,8 @@ def class_training(inputs: Inputs, spec: ClassifierSpec) -> tuple[Training, list
     families: list[Family] = [kind(classes, order, target.positive)]
     if target.is_ordered and target.class_weights is None:
         # An ordinal family cannot let a column favour both ends, so validation may prefer the other.
-        families.insert(0, Ordinal(classes, order, target.positive).suited_to(target))
+        others = families if len(classes) <= _MAX_TRIED_UNORDERED else []
+        families = [Ordinal(classes, order, target.positive).suited_to(target), *others]
     if training.directions is not None:
         families = [family for family in families if family.n_outputs == 1]
         if not families:
