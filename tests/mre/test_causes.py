@@ -78,6 +78,18 @@ def test_a_state_that_only_usual_findings_favour_is_no_cause():
     assert [str(each) for each in found] == ["fault=yes"]
 
 
+def test_usual_findings_are_blamed_on_nothing():
+    causes = [hb.Node(f"c{i}", ["odd", "plain"], [0.4, 0.6]) for i in range(2)]
+    sign = hb.Node(
+        "sign", ["high", "Normal"], [[0.1, 0.9], [0.1, 0.9], [0.3, 0.7], [0.3, 0.7]], parents=causes
+    )
+    network = hb.Network([*causes, sign])
+    found = hb.explain(network, {"sign": "Normal"})
+    assert (found.answer, str(found.best)) == (None, "c0=odd") and found.no_fault < 0.5
+    assert repr(found).startswith("There is nothing unusual in what was observed.\nIf something is wrong")
+    assert hb.explain_cases(network, [found.evidence]).to_frame()["explanation"].to_list() == [None]
+
+
 def test_an_observed_cause_leaves_only_what_it_does_not_explain():
     evidence = {"engine": "dead", "battery": "flat"}
     assert [str(each) for each in hb.explain(CAR, evidence)] == ["battery=flat"]

@@ -77,10 +77,7 @@ def test_a_common_state_that_hardly_moves_does_not_hide_the_cause():
     table = hb.NoisyMax([[[0.001, 0.999], [0, 1]], [[0.9, 0.1], [0, 1]]], leak=[0.03, 0.97])
     network = hb.Network([*causes, hb.Node("sign", ["on", "off"], table, parents=causes)])
     assert str(hb.explain(network, {"sign": "on"}).best) == "rare=bad"
-    assert (
-        "hardly favours"
-        in hb.explain(network, {"sign": "on"}, targets={"common": "bad"}, faults_only=False).notes[-1]
-    )
+    assert "hardly favours" in hb.explain(network, {"sign": "on"}, targets=["common"]).notes[-1]
 
 
 def test_a_certain_fault_leads_and_a_certain_normal_state_never_does():

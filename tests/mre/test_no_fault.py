@@ -107,7 +107,14 @@ def test_the_commonest_disease_is_a_diagnosis_whatever_the_other_targets(targets
     assert (str(found.answer), found.suspects[0].state, found.no_fault) == ("disease=a", "a", 0)
 
 
-def test_a_state_named_as_normal_is_usual_where_none_holds_in_most_cases():
+def test_a_state_named_as_normal_is_never_blamed():
+    rate = hb.Node("rate", ["low", "normal", "high"], [0.05, 0.15, 0.8])
+    part = hb.Node("part", ["worn", "ok"], [0.7, 0.3])
+    found = hb.explain(hb.Network([rate, part]), {}, targets=["rate", "part"])
+    assert found.targets == {"rate": ("low",), "part": ("worn",)}
+
+
+def test_an_absence_is_usual_where_none_holds_in_most_cases():
     disease = hb.Node("disease", ["flu", "cold", "None"], [0.25, 0.35, 0.4])
     sign = hb.Node("sign", ["on", "off"], [[0.9, 0.1], [0.8, 0.2], [0.1, 0.9]], parents=[disease])
     found = hb.explain(hb.Network([disease, sign]), {"sign": "off"}, targets="disease")
@@ -121,7 +128,7 @@ def test_a_confirmed_fault_is_the_answer(targets):
     found = hb.explain(CAR, {"engine": "dead", "battery": "flat"}, targets=targets)
     assert (str(found.answer), found.no_fault, found.optimal) == ("battery=flat", 0, True)
     assert (found.best.prior, found.best.posterior) == pytest.approx((0.03, 1))
-    assert repr(found).startswith("The explanation is battery=flat, which was observed.")
+    assert repr(found).startswith("The explanation is the observed fault battery=flat.")
     assert (found.suspects[0].in_words, found.suspects[0].posterior) == ("battery=flat", 1)
     (finding,) = found.diagnosis().findings
     expected = hb.bayes_factor(CAR, {"engine": "dead"}, explanation={"battery": "flat"})

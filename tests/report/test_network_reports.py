@@ -73,7 +73,7 @@ def test_follow_ups_past_the_memory_limit_are_left_out(tmp_path, monkeypatch):
 
 
 def test_an_empty_answer_gets_a_page(tmp_path):
-    assert "The evidence points to no" in explained(tmp_path, {"smoke": "yes"}, targets=["asia"])
+    assert "Most likely there is nothing unusual" in explained(tmp_path, {"smoke": "yes"}, targets=["asia"])
 
 
 @pytest.mark.parametrize(

@@ -71,11 +71,7 @@ def _causes(question: Question, singles: SingleStates, unusual: Mask) -> Mask:
     """The unusual states that cause the unusual findings, or if there are none of those, any findings."""
     case = question.case
     roots = observed_roots(question)
-    usual = [
-        variable
-        for variable, is_unusual in fault_states(question, case.observations).items()
-        if not is_unusual[case.likelihood(variable).argmax()]
-    ]
+    usual = usual_findings(question)
     if len(usual) == len(case.observations):
         usual = []
     causes = causes_among(case, singles, unusual, case.without(usual).observations)
@@ -87,6 +83,16 @@ def _causes(question: Question, singles: SingleStates, unusual: Mask) -> Mask:
         & (singles.log_factor > TIE)
         & (_log_factors_given(case, singles, [*usual, *roots], causes) > least)
     )
+
+
+def usual_findings(question: Question) -> list[int]:
+    """The observed variables whose evidence points to a usual state."""
+    case = question.case
+    return [
+        variable
+        for variable, is_unusual in fault_states(question, case.observations).items()
+        if not is_unusual[case.likelihood(variable).argmax()]
+    ]
 
 
 def observed_roots(question: Question) -> dict[int, int]:

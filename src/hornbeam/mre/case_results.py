@@ -9,7 +9,7 @@ from hornbeam.document import Document, Result, Section, TextTable
 from hornbeam.mre.answer import NOTHING_OBSERVED
 from hornbeam.mre.explanation import describe_states
 from hornbeam.mre.results import Explanations
-from hornbeam.mre.wording import no_fault_in_words
+from hornbeam.mre.wording import all_clear, no_fault_in_words
 from hornbeam.table.frames import Backend, make_frame
 
 if TYPE_CHECKING:
@@ -57,6 +57,11 @@ class FailedCase:
 
     @property
     def answer(self) -> None:
+        """None, as `best` is."""
+        return None
+
+    @property
+    def no_fault(self) -> None:
         """None, as `best` is."""
         return None
 
@@ -225,11 +230,11 @@ def _cells(result: CaseResult) -> tuple[str, str, str]:
         return "", "", f"Failed: {result.error}"
     if not result.evidence:
         return "", "", NOTHING_OBSERVED
-    if result._answers_no_fault():
+    if all_clear(result):
         text = no_fault_in_words(result).capitalize()
         if result.best is not None:
             text += f"; if something is wrong, {result.best.in_words}"
-        return "", format_percent(result.no_fault), text
+        return "", format_percent(result.no_fault) if result._answers_no_fault() else "", text
     if (best := result.best) is None:
         return "", "", result.verdict
     return format_from_log(best.log_bayes_factor), format_percent(best.posterior), best.in_words

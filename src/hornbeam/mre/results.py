@@ -14,7 +14,7 @@ from hornbeam.inference.case import Case
 from hornbeam.inference.memory import memory_limit_of
 from hornbeam.mre import contributions
 from hornbeam.mre.answer import Answer, find_answer
-from hornbeam.mre.candidates import LIKELY, MIN_TELLING_FACTOR, Basis
+from hornbeam.mre.candidates import LIKELY, MIN_TELLING_FACTOR, Basis, usual_findings
 from hornbeam.mre.contributions import Finding, Part
 from hornbeam.mre.diagnosis import Diagnosis, diagnose
 from hornbeam.mre.explanation import Explanation
@@ -62,8 +62,12 @@ class Explanations(Result, Sequence[Explanation]):
 
     @property
     def answer(self) -> Explanation | None:
-        """`best`, or None where `no_fault` is over a half. With `faults_only=False` it is always `best`."""
-        return None if self._answers_no_fault() else self.best
+        """`best`, or None where that is offered only as "if something is wrong".
+
+        That is so where `no_fault` is over a half; and with no marks or targets, where no finding is unusual.
+        With `faults_only=False` the answer is always `best`.
+        """
+        return None if self._answers_no_fault() or self._has_nothing_to_explain else self.best
 
     @property
     def confirmed(self) -> dict[str, str]:
@@ -99,8 +103,8 @@ class Explanations(Result, Sequence[Explanation]):
     def notes(self) -> tuple[str, ...]:
         """The caveats, as sentences: what was assumed, sampled or not proven. Their wording may change."""
         notes = list(self._answer.notes)
-        if self.answer is not None and self.answer.bayes_factor < MIN_TELLING_FACTOR:
-            notes.append("The evidence hardly favours this answer.")
+        if self.best is not None and self.best.bayes_factor < MIN_TELLING_FACTOR:
+            notes.append("The evidence hardly favours the best explanation.")
         if not self.optimal:
             notes.append(self.verdict)
         return tuple(notes)
@@ -308,6 +312,16 @@ class Explanations(Result, Sequence[Explanation]):
 
     def _answers_no_fault(self) -> bool:
         return self._options.faults_only is not False and self.no_fault > 0.5
+
+    @cached_property
+    def _has_nothing_to_explain(self) -> bool:
+        """Whether causes are sought for findings that are all usual. A choice of disease is still made."""
+        question = self._question()
+        if self.basis == "all" or not question.is_unmarked():
+            return False
+        chosen = variables_named(self.network, self._assignment(None))
+        is_choice = any(self._answer.faults.states[variable].all() for variable in chosen)
+        return not is_choice and len(usual_findings(question)) == len(self._observations)
 
     def _case_to_weigh(self, assignment: Mapping[str, Any]) -> Case:
         """The case in which an explanation is weighed. A confirmed fault is weighed by the other evidence."""

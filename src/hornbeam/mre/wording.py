@@ -47,12 +47,12 @@ def diagnosis_document(diagnosis: "Diagnosis") -> Document:
             "Arrows run from each variable to those that depend on it. Dark ones link the explanation to the "
             "observations."
         )
-        sections.append(Section("network", "On the network", legend=legend))
+        sections.append(Section("network", _titled(found, "On the network"), legend=legend))
     if len(diagnosis.parts) > 1:
         sections.append(_parts_section(diagnosis))
     if len(diagnosis.findings) > 1:
         sections.append(_findings_section(diagnosis))
-    if diagnosis.unconstrained is not None and _names_only_faults(found, diagnosis.unconstrained):
+    if diagnosis.unconstrained is not None and _is_an_alternative(found, diagnosis.unconstrained):
         sections.append(_unconstrained_section(found, diagnosis.unconstrained))
     return _document(found, _answer(found, diagnosis.best_likely), sections, diagnosis.notes)
 
@@ -89,6 +89,14 @@ def no_fault_in_words(found: "Explanations") -> str:
     return "nothing unusual" if found._assumes_faults() else "no fault"
 
 
+def all_clear(found: "Explanations") -> str | None:
+    """The headline, if it is that nothing is wrong."""
+    if found._answers_no_fault():
+        chance = format_percent(found.no_fault)
+        return f"Most likely there is {no_fault_in_words(found)}, with a probability of {chance}."
+    return "There is nothing unusual in what was observed." if found._has_nothing_to_explain else None
+
+
 def shown_suspects(found: "Explanations") -> list[Suspect]:
     """The suspects of the table. With no evidence, they are those with the highest priors."""
     return (found._leading_suspects() if found._observations else found.suspects)[:_MAX_ROWS]
@@ -123,9 +131,10 @@ def _answer(found: "Explanations", likely: Explanation | None) -> list[str]:
     """The paragraphs of the answer, of which the first is the headline."""
     if not found._observations:
         return [NOTHING_OBSERVED]
-    nothing, chance = no_fault_in_words(found), format_percent(found.no_fault)
-    if found._answers_no_fault():
-        paragraphs = [f"Most likely there is {nothing}, with a probability of {chance}."]
+    if headline := all_clear(found):
+        paragraphs = [headline]
+        if found.best is None:
+            return paragraphs
         paragraphs += _best_paragraphs(found, "If something is wrong, the")
     elif found.confirmed and found.basis != "all":
         paragraphs = _confirmed_paragraphs(found)
@@ -140,11 +149,13 @@ def _answer(found: "Explanations", likely: Explanation | None) -> list[str]:
     if suspects := found._leading_suspects():
         first = suspects[0]
         is_named = found.best is not None and found.best.assignment == {first.variable: first.state}
-        if not (is_named or found.confirmed or (found.best is None and found._answers_no_fault())):
+        if not (is_named or found.confirmed):
             posterior = format_percent(first.posterior)
             paragraphs.append(f"The likeliest single suspect is {first.in_words}, at {posterior}.")
-    if found.no_fault and not found._answers_no_fault():
-        paragraphs.append(f"The probability that there is {nothing} is {chance}.")
+    if found.no_fault and not headline:
+        paragraphs.append(
+            f"The probability that there is {no_fault_in_words(found)} is {format_percent(found.no_fault)}."
+        )
     return paragraphs
 
 
@@ -172,7 +183,8 @@ def _best_paragraphs(found: "Explanations", opening: str) -> list[str]:
 def _confirmed_paragraphs(found: "Explanations") -> list[str]:
     """The observed faults, and then what they leave unexplained."""
     confirmed = in_words(found.network, found.confirmed)
-    paragraphs = [f"The explanation is {confirmed}, which was observed.", *_certain_paragraphs(found)]
+    faults = "fault" if len(found.confirmed) == 1 else "faults"
+    paragraphs = [f"The explanation is the observed {faults} {confirmed}.", *_certain_paragraphs(found)]
     if rest := next((each for each in found if not each.infinite), None):
         paragraphs.append(f"What that leaves unexplained points to {rest.in_words}.")
         paragraphs.append(figures_in_words(rest))
@@ -189,6 +201,10 @@ def _certain_paragraphs(found: "Explanations") -> list[str]:
     if not found.implied:
         return []
     return [f"The evidence makes this certain: {in_words(found.network, found.implied)}."]
+
+
+def _titled(found: "Explanations", title: str) -> str:
+    return title if found.answer is not None else f"{title}, if something is wrong"
 
 
 def _ranking_section(found: "Explanations") -> Section:
@@ -208,7 +224,7 @@ def _ranking_section(found: "Explanations") -> Section:
         "still be unlikely."
     )
     table = TextTable(("Explanation", "Bayes factor", "Prior", "Posterior"), rows)
-    title = "The leading explanations" + (", if something is wrong" if found._answers_no_fault() else "")
+    title = _titled(found, "The leading explanations")
     return Section("explanations", title, table=table, legend=legend)
 
 
@@ -292,9 +308,11 @@ def _findings_section(diagnosis: "Diagnosis") -> Section:
     return Section("findings", title, sentences, table, legend)
 
 
-def _names_only_faults(found: "Explanations", explanation: Explanation) -> bool:
-    faults = {(each.variable, each.state) for each in found.suspects}
-    return found.answer is not None and faults.issuperset(explanation.assignment.items())
+def _is_an_alternative(found: "Explanations", explanation: Explanation) -> bool:
+    """Whether an explanation may stand beside the answer: it blames only states that the answer could."""
+    allowed = found.targets
+    is_allowed = all(state in allowed.get(name, ()) for name, state in explanation.assignment.items())
+    return is_allowed and found.answer is not None and not found.confirmed
 
 
 def _unconstrained_section(found: "Explanations", best: Explanation) -> Section:
