@@ -88,3 +88,12 @@ def test_a_model_of_noise_says_so_first_and_names_no_column(estimator, y, roles,
         html = (tmp_path / "r.html").read_text()
         assert ("no better than ignoring the columns" in str(model).splitlines()[0]) != has_signal
         assert ("depend most on" in html) == ("How they act" in html) == has_signal
+
+
+def test_rows_in_another_order_get_a_notice(table):
+    frame = table.to_pandas()
+    with pytest.warns(Warning) as caught:
+        model = hb.XBARTRegressor(**QUICK).fit(frame[["x"]], frame[["days"]][::-1])
+    assert any("different orders" in str(each.message) for each in caught)
+    with pytest.warns(hb.HornbeamWarning, match="different orders"):
+        model.score(frame[["x"]], frame["days"][::-1])

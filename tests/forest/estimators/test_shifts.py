@@ -75,3 +75,9 @@ def test_ordinary_rows_and_selections_of_them_are_silent(model):
     tables += [X[:1].assign(rate=np.nan), X[:1].assign(rate=0.1), X.assign(rate=29.0), X[X.arrears == 0]]
     tables += [X.nlargest(150, name) for name in ("rate", "score", "heat")] + [X.nsmallest(150, "rate")]
     assert [notice for table in tables for notice in notices(model, table)] == []
+
+
+def test_later_values_of_a_code_for_time_are_silent():
+    stamp = np.repeat(np.arange(20240101, 20241231, 10), 4).astype(float)
+    model = hb.XBARTRegressor(n_trees=5, calibrate=False, random_state=0).fit({"stamp": stamp}, stamp % 1e4)
+    assert not any("units" in notice for notice in notices(model, {"stamp": stamp[::-2] + 1e4}))

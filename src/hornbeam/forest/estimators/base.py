@@ -13,6 +13,7 @@ from hornbeam.forest.models.base import ForestModel
 from hornbeam.forest.models.classifier import ClassifierModel
 from hornbeam.forest.models.new_rows import column_or
 from hornbeam.forest.models.regressor import RegressorModel
+from hornbeam.table.row_values import warn_if_misaligned
 
 
 class UnfittedError(HornbeamError, NotFittedError):
@@ -64,6 +65,7 @@ class ForestRegressor(RegressorMixin, ForestEstimator, RegressorModel):
             exposure: Each row's exposure, which a model that was fitted with one needs. By default, the
                 column of X that the fit's came from.
         """
+        warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
         y, sample_weight = column_or(y, "y", X), column_or(sample_weight, "sample_weight", X)
         exposure = self._exposure_of_outcomes(X, exposure)
         predicted = self.predict(X, groups=self._groups_to_score(groups), exposure=exposure)
@@ -82,6 +84,7 @@ class ForestClassifier(ClassifierMixin, ForestEstimator, ClassifierModel):
             sample_weight: How much each row counts.
             groups: Each row's group. By default from X, if it has the fit's column of groups, or else new.
         """
+        warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
         y, sample_weight = column_or(y, "y", X), column_or(sample_weight, "sample_weight", X)
         predicted = self.predict(X, groups=self._groups_to_score(groups))
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))

@@ -41,7 +41,7 @@ from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
 from hornbeam.table.frames import Backend
-from hornbeam.table.row_values import as_column, given_values, name_of
+from hornbeam.table.row_values import as_column, given_values, name_of, warn_if_misaligned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,10 +70,11 @@ class ForestModel(Specification):
 
     def _inputs(self, X: Any, y: Any, **others: Any) -> Inputs:
         """Gather the arguments of `fit`. A target of one column is flattened, with a warning."""
-        name = name_of(y)
+        name, given = name_of(y), y
         if y is not None and not isinstance(y, str) and len((y := as_column(y, "y")).shape) == 2:
             message = "A column-vector y was passed when a 1d array was expected. It is used as one."
             warnings.warn(message, self._column_vector_warning, stacklevel=3)
+            warn_if_misaligned(X=X, y=given)
             y = y[:, 0]
         return gather_inputs(
             X,

@@ -29,6 +29,7 @@ _MIN_DISTANCE = 0.6  # between the histograms, of the most that rescaling could 
 _FACTORS = 10 ** (np.r_[-216:-7, 8:217] / 24)  # from 2.15 to a billion, and their reciprocals
 _MIN_VALUES = 3  # Any one or two values can be rescaled to match two others.
 _OUTSIDE, _THIN_TAIL, _FAR = 0.9, 0.05, 0.5  # shares of the new rows, the fitted rows, and the fitted span
+_LEAST_RATIO = 1.5  # Units differ by more. Later values of a code such as 202412 differ by less.
 _MAIN, _MAX_NAMED = 0.05, 3  # The changed columns must together have this importance.
 
 _IMPORTANCES: WeakKeyDictionary[Posterior, dict[str, float]] = WeakKeyDictionary()
@@ -52,13 +53,17 @@ def warn_of_shifts(posterior: Posterior, table: Table, rows: Binned) -> None:
             values, shares = values[np.isfinite(values)], shares[1:].copy()
             if np.any(values == 0):  # Zeros are the same in any units, and may be nearly all of a column.
                 values, shares[np.searchsorted(feature.edges, 0)] = values[values != 0], 0
-            if len(values) >= _MIN_ROWS and shares.any() and index != time_feature(posterior.binner):
+            if len(values) >= _MIN_ROWS and shares.any() and not _tells_time(posterior, index):
                 shares /= shares.sum()
                 change = _rescaled(values, feature, shares) or _far_outside(values, feature, shares)
         if change is not None:
             changes[feature.name] = change
     for name in _main_columns(posterior, list(changes)):
         warn(f"Column {name!r} {changes[name]} The model depends on it, so these predictions may be far off.")
+
+
+def _tells_time(posterior: Posterior, index: int) -> bool:
+    return index == time_feature(posterior.binner) or index == (posterior.drift and posterior.drift.feature)
 
 
 def _suspects(posterior: Posterior, rows: Binned) -> list[tuple[int, np.ndarray]]:
@@ -116,6 +121,8 @@ def _far_outside(values: np.ndarray, feature: Feature, shares: np.ndarray) -> st
     is_below = middle <= ends[0]
     outside = np.mean(values <= ends[0] if is_below else values > ends[1])
     if outside < _OUTSIDE or shares[0 if is_below else -1] > _THIN_TAIL:
+        return None
+    if 0 < ends[0] / _LEAST_RATIO < middle < ends[1] * _LEAST_RATIO:
         return None
     points = np.array([*ends, middle])
     for low, high, point in [points / 2, np.log(points)] if points.min() > 0 else [points / 2]:

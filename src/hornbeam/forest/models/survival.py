@@ -1,6 +1,7 @@
 """The methods of the survival forest."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -17,7 +18,13 @@ from hornbeam.forest.models.new_rows import as_numbers, column_or
 from hornbeam.forest.posterior.posterior import Forecast
 from hornbeam.forest.quantiles import interval_ends
 from hornbeam.table.columns import MIN_ROWS
-from hornbeam.table.row_values import column_and_value, given_values, row_values
+from hornbeam.table.row_values import (
+    column_and_value,
+    given_values,
+    read_weights,
+    row_values,
+    warn_if_misaligned,
+)
 from hornbeam.tablefile.given import open_table
 
 
@@ -130,21 +137,29 @@ class SurvivalModel(PredictorModel, PredictorSpec):
         """
         return self._predict(Forecast.mean_draws, self._rows(X, groups, for_draws=True))
 
-    def score(self, X: Any, y: Any, *, event: Any = None, groups: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, event: Any = None, groups: Any = None
+    ) -> float:
         """Harrell's concordance of the risk scores: 0.5 by chance, and at most 1.
 
         Args:
             X: A frame, an array or a table file with the columns of the fit.
             y: As for `fit`.
+            sample_weight: How much each row counts.
             event: As for `fit`.
             groups: As for `predict`.
         """
+        warn_if_misaligned(X=X, y=y, sample_weight=sample_weight, event=event)
         risk = self.predict(X, groups=self._groups_to_score(groups))
         if isinstance(event, str):
             source = open_table(X)
             name, marked = column_and_value(event, source.names)
             event, _ = read_events(row_values(name, "The event", source), marked, is_named=True)
-        return concordance(_target(column_or(y, "y", X), event, len(risk)), risk, np.zeros(len(risk)))
+        target = _target(column_or(y, "y", X), event, len(risk))
+        if sample_weight is not None:
+            weights = given_values(column_or(sample_weight, "sample_weight", X), "sample_weight", len(risk))
+            target = replace(target, weight=read_weights(weights))
+        return concordance(target, risk, np.zeros(len(risk)))
 
     def _curves(
         self, X: Any, times: Any, groups: Any, probabilities: Sequence[float] | np.ndarray
