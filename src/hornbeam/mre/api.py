@@ -31,15 +31,16 @@ def explain(
     """Find the most relevant explanations of evidence: the states of some targets that best account for it.
 
     An explanation x is ranked by its generalized Bayes factor, P(evidence | x) / P(evidence | not x). The
-    highest often belongs to an improbable story, so by default the answer is the best plausible fault.
+    highest often belongs to an improbable story, so by default the answer is the best plausible fault,
+    unless `no_fault` is over a half.
     The problem of Yuan, Lim and Lu is `min_posterior=0, faults_only=False`.
 
     Args:
         network: The Bayesian network.
         evidence: For each observed variable a state, a set of states, or a likelihood for each state, as
             a list or `{state: likelihood}`. Impossible evidence is refused.
-        targets: Names, or `{name: allowed states}`. By default the marked targets, or else every
-            variable that has a child. Those that are observed are left out.
+        targets: Names, or `{name: allowed states}`. By default the marked targets, or else the unusual
+            states that their own parents do not account for. A fault that is observed is the answer.
         k: The most explanations to return. Each is minimal, and none contains another.
         max_size: The most variables in an explanation.
         min_posterior: The least probability that an explanation may have given the evidence. "auto" is a
@@ -47,14 +48,14 @@ def explain(
         method: A `HierarchicalBeam`, `Beam`, `Forward`, `Tabu` or `Exact`. By default a beam search, hill
             climbing, and then a proof within a fixed amount of work.
         faults_only: True allows only the states that the network marks as faults, and False all. "auto"
-            allows a target the states named for it, or else its marked faults, or else its unusual states;
-            and all if the evidence favours none of those.
+            allows a target the states named for it, or else its marked faults, or else its unusual states.
         skip_implied: Rank only finite factors. States that the evidence makes certain stay in `implied`.
         memory_mb: Mebibytes for inference. If all targets need more, those that the evidence moves most are
             searched, and the answer is not proven.
 
     Returns:
-        A sequence of `Explanation`, best first, which is empty if no factor is above 1.
+        A sequence of `Explanation`, best first, which is empty if no factor is above 1. Its `no_fault` is
+        the probability that none of the possible faults is present.
 
     Example:
         >>> import hornbeam as hb

@@ -31,9 +31,9 @@ RESULT_COLUMNS = {
     "in_words": str,
     "basis": str,
     "suspects": str,
-    "notes": str,
     "no_fault": float,
     "if_something_is_wrong": str,
+    "notes": str,
 }
 _MAX_ROWS_IN_A_REPR = 10
 _MAX_ROWS_IN_A_REPORT = 1000
@@ -110,9 +110,9 @@ class CaseResults(Result, Sequence[CaseResult]):
             The identifiers; the answer's columns explanation, size, bayes_factor, log_bayes_factor, prior and
             posterior, blank if there is none or `no_fault` is over a half; optimal, upper_bound and implied,
             as in `Explanations`; alternatives, the rest of the top `k`; error, for a case that failed;
-            in_words, the explanation with the network's labels; basis; suspects, the first three; notes, the
-            caveats of that case; no_fault; and if_something_is_wrong, the best explanation where `no_fault`
-            is the answer.
+            in_words, the explanation with the network's labels; basis; suspects, the first three; no_fault;
+            if_something_is_wrong, the best explanation where it is not the answer; and notes, the caveats of
+            that case.
         """
         rows = [_frame_row(result) for result in self]
         columns = self.identifiers | {name: [row.get(name) for row in rows] for name in RESULT_COLUMNS}
