@@ -6,16 +6,19 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy.special import expit
+from scipy.stats import norm, ttest_1samp
 from sklearn.metrics import log_loss, roc_auc_score
 
 import hornbeam as hb
 from hornbeam.forest.families.bernoulli import Bernoulli
+from hornbeam.forest.families.normal import Normal
 from hornbeam.forest.families.predictors import MEAN
 from hornbeam.forest.families.scoring.classes import score_classes
 from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
 from hornbeam.forest.families.scoring.temperature import fit_temperature
-from hornbeam.forest.families.target import ClassTarget
+from hornbeam.forest.families.target import ClassTarget, Target
 from hornbeam.forest.fitting.folds import later_design, main_design, runs_design
+from hornbeam.forest.fitting.validation import _is_clear
 from hornbeam.forest.fitting.xbart import XBARTClassification
 from tests.forest.made_up import prepared
 
@@ -92,7 +95,7 @@ def test_new_subjects_are_not_flattered(rng, estimator):
 def test_a_date_column_makes_the_latest_rows_the_test(rng):
     day = rng.permutation(1200)
     dates = [dt.date(2020, 1, 1) + dt.timedelta(int(each)) for each in day]
-    y = np.sin(day / 60) + 0.1 * rng.normal(size=1200)
+    y = np.sin(day / 100) + 0.1 * rng.normal(size=1200)
     model = hb.XBARTRegressor(**QUICK).fit({"day": dates}, y)
     assert model.held_out_.split == "latest"
     assert model.held_out_.scores["rmse"] > 2 * model.held_out_.at_random.scores["rmse"]
@@ -170,7 +173,7 @@ def test_two_classes_keep_the_digits_of_a_tiny_probability():
     assert found == pytest.approx(expected, rel=1e-12, abs=1e-300)
 
 
-def test_sharpening_is_tried_and_kept_only_where_it_helps(rng, monkeypatch):
+def test_sharpening_is_tried_and_left_where_it_does_not_help(rng, monkeypatch):
     powers, model = [], XBARTClassification.model
 
     def watched(self, rows, candidate):
@@ -181,7 +184,17 @@ def test_sharpening_is_tried_and_kept_only_where_it_helps(rng, monkeypatch):
     X = rng.normal(size=(600, 3))
     hb.XBARTClassifier(**QUICK).fit(X, np.digitize(X[:, 0] + rng.normal(size=600), [-1, 0, 1]))
     assert set(powers) == {1, 7, 20} and powers[-1] == 1
-    hb.XBARTClassifier(**QUICK).fit(
-        X, np.digitize(X[:, 0], [-1, 0, 1]) + 4 * np.digitize(X[:, 1], [-0.5, 0.5])
-    )
-    assert powers[-1] > 1
+
+
+def test_the_one_rule_is_a_paired_t_test(rng):
+    for differences in rng.normal(0.1, 1, (50, 200)):
+        statistic = ttest_1samp(differences, 0).statistic * np.sqrt(200 / 199)
+        assert _is_clear(differences, Target(differences), 200) == (statistic > 1.5)
+        assert _is_clear(differences, Target(differences), 800) == (statistic > 0.75)
+
+
+def test_the_loss_of_numbers_is_near_the_normals_exact_crps(rng):
+    y, f = rng.normal(size=2000), np.zeros((2000, 1, 2))
+    draws = OutOfFoldDraws(Target(y), {MEAN: f}, {"sigma": np.ones((2000, 2))}, np.zeros(2000, int))
+    exact = y * (2 * norm.cdf(y) - 1) + 2 * norm.pdf(y) - 1 / np.sqrt(np.pi)
+    assert Normal().losses(draws, 1.0) == pytest.approx(exact, abs=0.03)

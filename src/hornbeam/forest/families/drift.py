@@ -4,11 +4,10 @@ A forest continues no trend, so its errors grow with the horizon. Forecasts from
 much. The direction of their errors is not used, since the final fit has seen those changes.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -25,34 +24,35 @@ from hornbeam.forest.families.target import Target
 from hornbeam.forest.quantiles import interval_ends
 
 _LEVELS = (0.5, 0.9)  # A steady trend needs about the same drift at both, and a random walk does not.
-# Each lag and power to try. A trend has the power 1, and a random walk 1/2. The first wins a tie.
-_GROWTHS = tuple(itertools.product((0.0, 0.01, 0.03, 0.1), (1.0, 0.75, 0.5)))
-_MOST_ON_LOG_SCALE = math.log(20)  # A rate that starts from nothing has grown by any factor at all.
+_LAGS = (0.0, 0.02, 0.05, 0.1, 0.2)  # The first wins a tie.
+_STEADY_AGREEMENT = 2
+_MOST_ON_LOG_SCALE = math.log(10)  # A rate that starts from nothing has grown by any factor at all.
 
 
 @dataclass(frozen=True)
 class Drift:
-    """At the horizon h, f may have moved by (h + `lag`) ** `power` times a size for the interval's level.
+    """At the horizon h, f may have moved by hypot(h, `lag`) times a size for the interval's level.
 
     A horizon is a share of the fitted span of time. The sizes are on the scale of f.
     """
 
     feature: int | None  # the one that tells the time. With None, every row has the horizon 1.
-    lag: float = 0.0  # The fit's last level is an average of some time before its end.
-    power: float = 1.0
+    lag: float = 0.0  # Even the next period differs from the fit's last level.
     sizes: tuple[float, ...] = (0.0, 0.0)  # for each of `_LEVELS`
+    floor: float | None = None  # If given, the sizes are shares of a row's mean, or of this if it is more.
 
     def __post_init__(self) -> None:
         if self.feature is not None:
             whole_number("The drift's feature", self.feature, least=0)
-        real_number("The drift's power", self.power, low=0, high=1, closed="high")
-        for number in self.lag, *self.sizes:
+        for number in self.lag, *self.sizes, self.floor or 0.0:
             real_number("The drift", number, low=0, closed="low")
         if len(self.sizes) != len(_LEVELS) or list(self.sizes) != sorted(self.sizes):
             raise InputError(f"The drift must have {len(_LEVELS)} rising sizes.")
 
-    def growth(self, horizons: np.ndarray) -> np.ndarray:
-        return np.where(horizons > 0, (horizons + self.lag) ** self.power, 0.0)
+    def growth(self, horizons: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """Each row's factor on the sizes."""
+        growth = np.where(horizons > 0, np.hypot(horizons, self.lag), 0.0)
+        return growth if self.floor is None else growth * np.maximum(means, self.floor)
 
     def size(self, scores: np.ndarray) -> np.ndarray:
         """The signed size at these normal scores. Past the last level, it grows as a normal quantile does."""
@@ -95,20 +95,21 @@ class Drifting(NumericFamily):
         return self._rounded(self._scattered(f, self.family.outcome_draws(f, rng)))
 
     def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
-        ends, shifts = self.family.quantiles(f, probabilities), self._shifts(f, ndtri(probabilities))
+        ends, (mean, growth) = self.family.quantiles(f, probabilities), self._mean_and_growth(f)
+        shifts = self._shifts(growth[:, None], ndtri(probabilities))
         side, size = np.sign(shifts), np.abs(shifts)
-        with np.errstate(invalid="ignore"):
-            beyond = side * (self._linked(ends) - self._linked(self.mean(f))[:, None])
+        with np.errstate(invalid="ignore", divide="ignore"):
+            beyond = side * (self._linked(ends) - self._linked(mean)[:, None])
             added = np.where(beyond > 0, size * (size / (np.hypot(beyond, size) + beyond)), size)
         return self._rounded(self._moved(ends, side * added))
 
     def exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
         """Bisect for the normal score whose quantile is the threshold."""
         thresholds = np.floor(thresholds) + 0.5 if self.family.is_whole else thresholds
-        mean = self.mean(f)
+        mean, growth = self._mean_and_growth(f)
         distance, scores = self._linked(thresholds) - self._linked(mean), np.zeros(len(mean))
         for step in 2.0 ** np.arange(2, -23, -1):
-            shifts = self._shifts(f, scores[:, None])[:, 0]
+            shifts = self._shifts(growth, scores)
             side, size = np.sign(shifts), np.abs(shifts)
             with np.errstate(invalid="ignore", over="ignore"):
                 before = np.where(side == 0, distance, side * _other_leg(side * distance, size))
@@ -116,31 +117,31 @@ class Drifting(NumericFamily):
             scores += np.where(self.family.exceedance(f, before) > ndtr(-scores), -step, step)
         low, high = self.mean_bounds
         above = np.select([thresholds < low, thresholds < high], [1.0, ndtr(-scores)], 0.0)
-        return np.where(self._growth(f) > 0, above, self.family.exceedance(f, thresholds))
+        return np.where(growth > 0, above, self.family.exceedance(f, thresholds))
 
-    def calibrated(self, f: PredictorDraws, target: Target) -> Self:
-        """Fit the drift by quantile regression, on the horizon, of the drift that each row needed."""
-        assert f.horizons is not None
-        needed = np.column_stack([self._needed(f, target.y, level) for level in _LEVELS])
-        used = np.flatnonzero(needed.max(axis=1) < self._most)
-        if not len(used):
-            return replace(self, drift=Drift(self.drift.feature))
-        needed, horizons, weight = needed[used], f.horizons[used], target.row_weights[used]
+    def fitted_to(self, later: OutOfFoldDraws) -> Self:
+        """Fit the drift to forecasts from one or more origins, which are the folds.
 
-        def fitted(lag: float, power: float) -> Drift:
-            growth = Drift(None, lag, power).growth(horizons)
-            sizes = [
-                np.quantile(own / growth, level, weights=weight, method="inverted_cdf")
-                for own, level in zip(needed.T, _LEVELS, strict=True)
-            ]
-            return Drift(self.drift.feature, lag, power, tuple(np.minimum(sizes, sizes[-1]).tolist()))
-
-        def pinball_loss(drift: Drift) -> np.float32:
-            """Each doubling of the horizon counts alike. In single precision, rounding breaks no tie."""
-            excess = (needed[:, -1] - drift.sizes[-1] * drift.growth(horizons)) / (needed.max() or 1)
-            return np.float32(np.average(excess * (_LEVELS[-1] - (excess < 0)), weights=weight / horizons))
-
-        return replace(self, drift=min(itertools.starmap(fitted, _GROWTHS), key=pinball_loss))
+        A positive outcome drifts in proportion to its mean, as prices and sizes do, unless the origins agree
+        far better on an amount, as under a steady trend.
+        """
+        assert later.horizons is not None
+        needed = np.column_stack([self._needed(later, level) for level in _LEVELS])
+        used, drift = needed.max(axis=1) < self._most, Drift(self.drift.feature)
+        if not used.any():
+            return replace(self, drift=drift)
+        rows = _LaterRows(
+            *(
+                each[used]
+                for each in (needed, later.horizons, self.mean(later), later.target.row_weights, later.fold)
+            )
+        )
+        amount, floor = rows.regressed(drift), float(np.quantile(rows.means, 1 - _LEVELS[-1]))
+        if self.scale == "log" or self.mean_bounds[0] < 0 or floor <= 0:
+            return replace(self, drift=amount)
+        share = rows.regressed(replace(drift, floor=floor))
+        is_steady = _STEADY_AGREEMENT * rows.disagreement(amount) < rows.disagreement(share)
+        return replace(self, drift=amount if is_steady else share)
 
     def held_out_scores(
         self, split: Split, draws: OutOfFoldDraws, fitted: Sequence[Target], *, is_unseen: bool
@@ -149,14 +150,12 @@ class Drifting(NumericFamily):
         parts = []
         for fold in np.unique(draws.fold):
             own, others = (draws.take(np.flatnonzero((draws.fold == fold) == is_own)) for is_own in (1, 0))
-            parts.append(
-                (self if is_unseen or not others.n_rows else self.calibrated(others, others.target), own)
-            )
+            parts.append((self if is_unseen or not others.n_rows else self.fitted_to(others), own))
         return score_numbers(split, parts, fitted)
 
-    def _needed(self, f: PredictorDraws, y: np.ndarray, level: float) -> np.ndarray:
+    def _needed(self, f: OutOfFoldDraws, level: float) -> np.ndarray:
         """The least drift at which each row's interval holds its outcome. It may be infinite."""
-        ends, side = self.family.quantiles(f, interval_ends(level)), np.array([-1, 1])
+        y, ends, side = f.target.y, self.family.quantiles(f, interval_ends(level)), np.array([-1, 1])
         centre, reached = self._linked(self.mean(f))[:, None], y[:, None] - side / 2 * self.family.is_whole
         with np.errstate(invalid="ignore", over="ignore"):
             needed = _other_leg(side * (self._linked(reached) - centre), side * (self._linked(ends) - centre))
@@ -166,20 +165,19 @@ class Drifting(NumericFamily):
     def _most(self) -> float:
         return _MOST_ON_LOG_SCALE if self.scale == "log" else math.inf
 
-    def _growth(self, f: PredictorDraws) -> np.ndarray:
+    def _mean_and_growth(self, f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
         assert f.horizons is not None
-        return self.drift.growth(f.horizons)
+        mean = self.mean(f)
+        return mean, self.drift.growth(f.horizons, mean)
 
-    def _shifts(self, f: PredictorDraws, scores: np.ndarray) -> np.ndarray:
-        """The drift of each row at each normal score: (rows, scores)."""
-        return (self._growth(f)[:, None] * self.drift.size(scores)).clip(-self._most, self._most)
+    def _shifts(self, growth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return (growth * self.drift.size(scores)).clip(-self._most, self._most)
 
     def _scattered(self, f: PredictorDraws, draws: np.ndarray) -> np.ndarray:
         """Move each draw by one quantile of the drift. The rows share it, so their totals drift too."""
-        n_draws = draws.shape[1]
-        return self._moved(
-            draws, self._shifts(f, ndtri((evenly_spread(n_draws).argsort() + 1) / (n_draws + 1)))
-        )
+        n_draws, (_, growth) = draws.shape[1], self._mean_and_growth(f)
+        scores = ndtri((evenly_spread(n_draws).argsort() + 1) / (n_draws + 1))
+        return self._moved(draws, self._shifts(growth[:, None], scores))
 
     def _moved(self, values: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         return (values * np.exp(shifts) if self.scale == "log" else values + shifts).clip(*self.mean_bounds)
@@ -190,6 +188,40 @@ class Drifting(NumericFamily):
 
     def _rounded(self, values: np.ndarray) -> np.ndarray:
         return np.round(values) if self.family.is_whole else values
+
+
+class _LaterRows(NamedTuple):
+    needed: np.ndarray  # (rows, levels): the least drift at which each interval held the outcome
+    horizons: np.ndarray
+    means: np.ndarray
+    weight: np.ndarray
+    origin: np.ndarray
+
+    def regressed(self, drift: Drift) -> Drift:
+        """The drift with the lag and the sizes of a quantile regression of what the rows needed."""
+        return min((self._sized(replace(drift, lag=lag)) for lag in _LAGS), key=self._pinball_loss)
+
+    def disagreement(self, drift: Drift) -> float:
+        """The coefficient of variation of the size that each origin would give by itself."""
+        ratios = self.needed[:, -1] / drift.growth(self.horizons, self.means)
+        sizes = np.array(
+            [np.quantile(ratios[self.origin == each], _LEVELS[-1]) for each in np.unique(self.origin)]
+        )
+        return float(np.std(sizes / (sizes.mean() or 1)))
+
+    def _sized(self, drift: Drift) -> Drift:
+        growth = drift.growth(self.horizons, self.means)
+        sizes = [
+            np.quantile(own / growth, level, weights=self.weight, method="inverted_cdf")
+            for own, level in zip(self.needed.T, _LEVELS, strict=True)
+        ]
+        return replace(drift, sizes=tuple(np.minimum(sizes, sizes[-1]).tolist()))
+
+    def _pinball_loss(self, drift: Drift) -> np.float32:
+        """Each doubling of the horizon counts alike. In single precision, rounding breaks no tie."""
+        excess = self.needed[:, -1] - drift.sizes[-1] * drift.growth(self.horizons, self.means)
+        losses = excess / (self.needed.max() or 1) * (_LEVELS[-1] - (excess < 0))
+        return np.float32(np.average(losses, weights=self.weight / self.horizons))
 
 
 def _other_leg(total: np.ndarray, leg: np.ndarray) -> np.ndarray:

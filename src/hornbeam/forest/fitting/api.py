@@ -152,7 +152,7 @@ def _fit(inputs: Inputs, training: Training, method: Method, families: Sequence[
     posterior = sampled.posterior if shift is None else sampled.posterior.rescaled(factor, shift)
     if found.held_out is None and family.needs_calibration:  # The training rows' own errors must serve.
         rows = np.arange(0, training.n_rows, training.n_rows // Validation.rows_to_test + 1)
-        draws = draws_at(posterior, training, rows)
+        draws = draws_at(posterior, training.take(rows))
         posterior = replace(posterior, family=family.calibrated(draws, draws.target))
     if posterior.intercepts is not None:
         posterior = replace(

@@ -136,7 +136,7 @@ class Folds:
     rows_for_tenths = 8000  # A fit to nine tenths is more like the final one, and few such folds hold enough.
     max_held_out = 20_000
     always_fitted = 50_000  # A fold of a larger table fits so many rows, or a fifth of them.
-    origins = tuple(0.88**step for step in range(1, n_folds + 1))  # of forecasts, as shares of the rows
+    origins = (0.4, 0.52, 0.64, 0.76, 0.88)  # of forecasts, as shares of the rows
     n_runs = 20  # of neighbouring rows
     max_rows_split = 200_000  # Each counted row may become one in every fold.
 

@@ -12,6 +12,7 @@ from hornbeam.forest.fitting.training import Training
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.forest.posterior.terms import NEW
 from hornbeam.parallel.tasks import map_on_threads
+from hornbeam.table.codes import Binned
 
 
 class Trials:
@@ -36,26 +37,38 @@ class Trials:
             schedule = self._method.schedule(rows, candidate, n_threads_each, is_trial=True)
             sampled = schedule.sample(rows, candidate.family, self._method.model(rows, candidate), rng)
             self._advance(1)
-            draws = draws_at(sampled.posterior, self._training, fold.held, index)
-            return replace(draws, horizons=fold.horizons)
+            held = self._training.take(fold.held)
+            if fold.horizons is not None:
+                _hold_within(held.binned, rows.binned)
+            draws = draws_at(sampled.posterior, held)
+            return replace(draws, fold=np.full(held.n_rows, index), horizons=fold.horizons)
 
         done.extend(map_on_threads(trial, waiting, n_jobs=max(1, min(self._n_threads, len(waiting)))))
         draws = OutOfFoldDraws.joined(done[: len(design.folds)])
         return draws.with_constant_noise() if candidate.ignores_variance_forest else draws
 
 
-def draws_at(posterior: Posterior, training: Training, rows: np.ndarray, fold: int = 0) -> OutOfFoldDraws:
-    """A fit's draws at some of the training rows, with those rows' outcomes."""
+def draws_at(posterior: Posterior, rows: Training) -> OutOfFoldDraws:
+    """A fit's draws at some rows, with their outcomes."""
     groups = None
     if posterior.intercepts is not None:
         codes = {name: code for code, name in enumerate(posterior.intercepts.levels)}
-        groups = np.array([codes.get(name, NEW) for name in training.group_names_of(rows)])
-    forecast = Forecast(posterior, training.binned.take(rows), groups=groups)
-    shape = len(rows), posterior.n_draws
+        groups = np.array([codes.get(name, NEW) for name in rows.group_names_of(np.arange(rows.n_rows))])
+    forecast, shape = Forecast(posterior, rows.binned, groups=groups), (rows.n_rows, posterior.n_draws)
     return OutOfFoldDraws(
-        training.target.take(rows),
+        rows.target,
         {name: forecast.predictor_draws(name) for name in posterior.family.predictors if forecast.has(name)},
         {name: np.broadcast_to(draws, shape) for name, draws in posterior.parameters.items()},
-        np.full(len(rows), fold),
+        np.zeros(rows.n_rows, int),
         posterior.n_chains,
     )
+
+
+def _hold_within(later: Binned, fitted: Binned) -> None:
+    """Move the later rows' ordered codes into the fitted range, in place.
+
+    A trial has the whole table's bins, along which its slopes would continue a trend. The final fit's cannot.
+    """
+    for codes, seen, is_category in zip(later.codes, fitted.codes, fitted.is_category, strict=False):
+        if not is_category and seen.any():
+            np.clip(codes, seen[seen > 0].min(), seen.max(), out=codes, where=codes > 0)

@@ -177,7 +177,7 @@ class _Scorer(NamedTuple):
                 # The final fit's family is narrower than suits these short trials.
                 of_trials = family.calibrated(usual.draws, usual.draws.target)
                 drifting = Drifting(of_trials, Drift(later.design.time_feature))
-                family = drifting.calibrated(later.draws, later.draws.target)
+                family = drifting.fitted_to(later.draws)
                 drift = family.drift
             scores.append(self._scores(later, family))
         if len(scores) == 2 and scores[0] and scores[1]:

@@ -1,0 +1,204 @@
+"""Tables with a time: steps, trends, seasons and panels. What `held_out_` claims is what fresh rows get.
+
+Fresh rows share one draw of the drift, so the tolerances on claims come from their spread over 12 seeds, and
+leave at least three of its standard deviations.
+"""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm
+
+import hornbeam as hb
+from hornbeam.cli.process import run
+
+pytestmark = pytest.mark.filterwarnings("ignore:Column .* goes far beyond")
+
+QUICK = {"XBART": {"n_trees": 20, "n_draws": 30}, "BART": {"n_trees": 20, "n_chains": 2, "n_draws": 30}}
+START = np.datetime64("2018-01-01")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=QUICK)
+def make(request):
+    def build(kind="Regressor", **options):
+        return getattr(hb, request.param + kind)(random_state=0, **QUICK[request.param] | options)
+
+    return build
+
+
+def coverage(model, X, y, level=0.9, **options):
+    low, high = model.predict_interval(X, level=level, **options).T
+    return np.mean((low <= y) & (y <= high))
+
+
+def daily(rng, n_days, per_day=2):
+    day = np.arange(n_days * per_day) // per_day
+    return day, pd.DataFrame({"date": START + day, "x": rng.normal(size=len(day))})
+
+
+def series(kind, rng):
+    """Each row's time, with 1 as the last fitted; and the table, which goes on for a quarter as long."""
+    if kind == "panel":
+        year, site = np.divmod(np.arange(2600), 100)
+        walks = rng.normal(0.1, 0.5, (26, 100)).cumsum(axis=0) + rng.normal(0, 3, 100)
+        X = pd.DataFrame({"year": 1990 + year, "site": [f"site {each}" for each in site]})
+        return year / 20, X, walks.ravel() + rng.normal(size=2600)
+    day, X = daily(rng, 2500, 1)
+    time = day / 2000
+    level = {
+        "trend": 10 * time,
+        "positive trend": 20 + 10 * time,
+        "old step": 4.0 * (time > 0.3),
+        "stairs": 2.0 * (day // 90),
+        "seasons": 3 * np.sin(2 * np.pi * day / 365.25),
+    }[kind]
+    return time, X, level + X["x"].to_numpy() + rng.normal(size=len(day))
+
+
+@pytest.mark.parametrize("kind", ["trend", "positive trend", "old step", "stairs", "seasons", "panel"])
+def test_fresh_rows_get_what_is_claimed_near_and_far(rng, make, kind):
+    time, X, y = series(kind, rng)
+    model, is_fresh = make().fit(X[time <= 1], y[time <= 1]), time > 1
+    claimed, errors = model.held_out_, model.predict(X[is_fresh]) - y[is_fresh]
+    assert claimed.coverage[0.9] == pytest.approx(coverage(model, X[is_fresh], y[is_fresh]), abs=0.12)
+    assert claimed.scores["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.25)
+    for half in is_fresh & (time <= 1.125), time > 1.125:
+        assert coverage(model, X[half], y[half]) > 0.78
+
+
+def test_claims_hold_for_later_rows_of_known_groups_and_of_new_ones(rng, make):
+    time, X, y = series("panel", rng)
+    site, is_new = X.pop("site"), np.arange(2600) % 100 >= 70
+    seen = (time <= 1) & ~is_new
+    model = make().fit(X[seen], y[seen], groups=site[seen], order="year")
+    for claimed, rows in (model.held_out_, is_new), (model.held_out_.known_groups, ~is_new):
+        rows = rows & (time > 1)
+        assert claimed.coverage[0.9] == pytest.approx(
+            coverage(model, X[rows], y[rows], groups=site[rows]), abs=0.15
+        )
+    assert (model.held_out_.split, model.held_out_.known_groups.split) == ("latest", "known")
+
+
+def test_a_step_in_a_rate_is_not_added_twice(rng, make):
+    day, X = daily(rng, 1000, 3)
+    rate = np.where(day >= 700, 0.4, 0.1)
+    y = rng.random(3000) < rate
+    model = make("Classifier").fit(X, y)
+    chances = model.predict_proba(X)[:, 1]
+    assert [chances[day < 700].mean(), chances[day >= 700].mean()] == pytest.approx([0.1, 0.4], abs=0.05)
+    plain = make("Classifier", calibrate=False).fit(X, y).predict_proba(X)[:, 1]
+    calibrated, uncalibrated = (
+        -np.mean(rate * np.log(p) + (1 - rate) * np.log1p(-p)) for p in (chances, plain)
+    )
+    assert calibrated < 1.005 * uncalibrated and model.held_out_.split == "latest"
+
+
+@pytest.mark.parametrize("step", [640, 700, 850])
+@pytest.mark.parametrize("kind", ["counts", "sales"])
+def test_a_step_in_a_number_moves_neither_the_median_nor_tomorrows_interval(rng, make, kind, step):
+    day, X = daily(rng, 1000)
+    if kind == "counts":
+        y, truth = rng.poisson(np.where(day >= step, 20, 3)), [13, 20, 28]
+    else:
+        y, truth = rng.lognormal(4, 0.5, 2000) * (day >= step), [24, 55, 124]
+    model = make().fit(X, y)
+    tomorrow, late = (
+        model.predict_quantiles({"date": [START + each], "x": [0]}, [0.05, 0.5, 0.95])[0]
+        for each in (1000, 1249)
+    )
+    assert tomorrow[1] == pytest.approx(truth[1], rel=0.3) and late[1] == pytest.approx(truth[1], rel=0.4)
+    assert np.abs(np.log(tomorrow / truth)).max() < np.log(2.5) and late[2] < 15 * truth[2]
+
+
+@pytest.fixture(scope="module", params=["normal", "positive", "count"])
+def growing(request):
+    """A model of steady growth, and one row at the last fitted day and at three horizons."""
+    day, X = daily(rng := np.random.default_rng(0), 600)
+    y = rng.poisson(np.exp(3 + day / 400))
+    model = hb.XBARTRegressor(family=request.param, n_trees=20, random_state=0).fit(X, y)
+    return model, pd.DataFrame({"date": START + np.array([599, 620, 680, 740]), "x": 0.0})
+
+
+def test_intervals_widen_with_the_horizon_and_predictions_stay(growing):
+    model, new = growing
+    for of in "outcome", "mean":
+        ends = model.predict_interval(new, of=of)
+        assert np.all(np.diff(np.diff(ends)[:, 0] / model.predict(new)) > 0)
+    assert model.predict_quantiles(new, 0.5) == pytest.approx(model.predict(new), rel=0.05)
+    assert np.array_equal(model.predict_interval(new)[:1], model.predict_interval(new[:1]))
+
+
+def test_exceedance_and_draws_agree_with_the_widened_quantiles(growing):
+    model, new = growing
+    for level in 0.02, 0.3, 0.6, 0.95:
+        ends = model.predict_quantiles(new, level)
+        assert np.all(model.predict_exceedance(new, ends + 1e-6) <= 1 - level + 1e-5)
+        assert np.all(model.predict_exceedance(new, ends - 1e-6) >= 1 - level - 1e-5)
+    draws = model.predict_draws(new.iloc[[3] * 200], of="outcome")
+    low, high = model.predict_interval(new)[3]
+    assert np.mean((low <= draws) & (draws <= high)) == pytest.approx(0.9, abs=0.08)
+    assert draws.mean(axis=0).std() > 0.7 * draws.std()  # The rows drift together.
+
+
+def test_a_saved_model_and_the_command_widen_alike(growing, tmp_path):
+    model, new = growing
+    model.save(saved := tmp_path / "model.hbm")
+    assert np.array_equal(hb.load(saved).predict_interval(new), model.predict_interval(new))
+    new.to_csv(rows := tmp_path / "new.csv", index=False)
+    run(["predict", str(saved), str(rows), "--interval", "0.9", "-o", str(out := tmp_path / "out.csv")])
+    assert pd.read_csv(out)[["low", "high"]].to_numpy() == pytest.approx(model.predict_interval(new))
+
+
+def test_the_drift_of_a_known_trend_is_its_slope(rng):
+    """With noise of 1 and a bias of b, a central 90% interval ends b + 1.28 from the prediction."""
+    step = np.arange(3000)
+    model = hb.XBARTRegressor(random_state=0).fit(
+        {"step": step}, step / 100 + rng.normal(size=3000), order="step"
+    )
+    half_width = np.diff(model.predict_interval({"step": [3600]}))[0, 0] / 2
+    assert half_width == pytest.approx(6 + norm.ppf(0.9), rel=0.15)
+
+
+def test_an_order_that_is_no_column_widens_every_row_alike(rng):
+    step, x = np.arange(1250), rng.normal(size=(1250, 1))
+    y = x[:, 0] + step / 200 + rng.normal(size=1250)
+    model = hb.XBARTRegressor(random_state=0, **QUICK["XBART"]).fit(x[:1000], y[:1000], order=step[:1000])
+    assert model.held_out_.split == "latest" and coverage(model, x[1000:], y[1000:]) > 0.75
+
+
+@pytest.mark.filterwarnings("ignore:Column 'quarter' holds text")
+@pytest.mark.parametrize(
+    "spelling", ["{y} Q{q}", "{y}Q{q}", "Q{q} {y}", "{y}-{m:02}", "{m:02}/{y}", "period"]
+)
+@pytest.mark.parametrize("order", [None, "quarter"])
+def test_a_period_is_a_time_as_its_date_is(rng, spelling, order):
+    periods = pd.period_range("1998Q1", periods=50, freq="Q").repeat(6)
+    y = np.arange(300) / 20 + rng.normal(size=300)
+    texts = [spelling.format(y=each.year, q=each.quarter, m=each.month - 2) for each in periods]
+    found = []
+    for column in periods.to_timestamp(), periods if spelling == "period" else texts:
+        X = pd.DataFrame({"quarter": column})
+        model = hb.XBARTRegressor(n_trees=5, n_draws=10, random_state=0).fit(X[:240], y[:240], order=order)
+        found.append(model.predict_interval(X[240:]))
+    assert model.held_out_.split == "latest" and np.array_equal(*found)
+
+
+@pytest.mark.parametrize("n_late", [1, 10, 999])
+def test_too_few_rows_on_one_side_of_an_order_give_no_figure(rng, make, n_late):
+    X = rng.normal(size=(3000, 1))
+    y = 8 * X[:, 0] + 5 * rng.normal(size=3000)
+    with pytest.warns(hb.HornbeamWarning, match="too few earlier or later rows"):
+        model = make().fit(X[:1000], y[:1000], order=[2023] * (1000 - n_late) + [2024] * n_late)
+    assert (model.held_out_.split, model.held_out_.n_rows) == ("random", 1000)
+    assert coverage(model, X[1000:], y[1000:]) == pytest.approx(0.9, abs=0.05)
+
+
+def test_a_group_of_one_row_beside_one_other_gives_no_figure(rng):
+    X = rng.normal(size=(300, 1))
+    model = hb.XBARTRegressor(n_trees=5).fit(X, X[:, 0] + rng.normal(size=300), groups=np.arange(300) == 0)
+    assert (model.held_out_.split, model.held_out_.n_rows) == ("random", 300)
