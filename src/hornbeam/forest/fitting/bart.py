@@ -45,7 +45,7 @@ class BART(Method):
     def model(self, training: Training, candidate: Candidate) -> Model:
         spec, auto = self.spec, self._defaults(training, candidate.family)
         sparse = training.is_wide or training.target.n_classes == 0
-        plan = plan_mean_forest(spec, training.n_columns, n_trees=auto.n_trees, beta=auto.beta, sparse=sparse)
+        plan = plan_mean_forest(spec, training, n_trees=auto.n_trees, beta=auto.beta, sparse=sparse)
         likelihood, forests = self._likelihood_and_forests(training, candidate.family, self._noise_options())
         predictor = likelihood.predictors[MEAN]
         if is_auto(spec.leaf_scale):

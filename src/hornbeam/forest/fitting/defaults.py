@@ -15,7 +15,6 @@ BySize = tuple[tuple[int, int], ...]  # pairs of a table's size and a value, bet
 
 
 class Trees:
-    min_leaf, min_counted_leaf = MIN_ROWS, 1  # A row with a frequency weight may stand for thousands.
     mild_sparsity = 0.5  # a power on Dirichlet column weights, which in full would starve the weak columns
     # A table is wide, so that most columns are presumed useless, with more columns than both of these allow.
     max_narrow_columns, rows_per_narrow_column = 20, 10
@@ -29,6 +28,7 @@ class Sweeps:
     n_deep_trees: BySize = ((1000, 25), (5000, 35))
     n_draws: BySize = ((3000, 100), (30_000, 60), (1_000_000, 20))
     n_burn = 15  # or half the draws, if that is less
+    n_burn_for_rates = 100  # Their dispersion starts in the thousands, and takes so long to fall.
     trial_burn: BySize = ((700, 4), (2000, 8))
     trial_draws: BySize = ((2000, 8), (8000, 16))
     min_trial_draws = 8
@@ -116,18 +116,6 @@ class FamilyChoice:
     min_rows = 30
     share_of_ones = 0.005  # that counts have. Prices are whole numbers too, but are seldom 1.
     skewness, variation = 1.0, 0.7  # Amounts with more of both are tried with a log link first.
-
-
-class Outliers:
-    max_rows, rows_per_outlier = 10, 200  # More are a part of the distribution.
-    wild_gap, suspect_gap, residual_gap = 5.0, 1.25, 3.0  # as ratios of distances from the median
-    tail_indices = 6.0  # A Pareto tail has a gap of so many once in 200 tables, and lighter tails less often.
-    tail_rows = 20
-    extreme_share = 0.02  # A row is expected to be extreme if its prediction lies in a tail of this size.
-    rows_per_singled_out = 4  # A column singles rows out if their range holds at most so many times as many.
-    pilot = ForestDefaults(20, beta=1, max_depth=10, min_leaf=5, leaf_degrees=3, forest_variance=0.3)
-    pilot_burn, pilot_draws = 4, 6
-    min_pilot_rows, max_pilot_rows = 50, 5000
 
 
 class Folds:

@@ -52,7 +52,7 @@ def split_cases(training: Training, rng: np.random.Generator) -> tuple[Training,
     The result is None unless the weights are counts and the folds are random.
     """
     is_counted = training.has_frequency_weights and training.n_rows <= Folds.max_rows_split
-    if not is_counted or training.groups is not None:
+    if not is_counted or training.groups is not None or training.twins is not None:
         return None
     pieces = split_counts(training.target.row_weights, Folds.n_folds, rng)
     rows, fold_of = np.nonzero(pieces)
@@ -71,7 +71,7 @@ def main_design(training: Training, rng: np.random.Generator) -> Design | None:
             return design
     n_folds = 2 * Folds.n_folds if training.n_rows >= Folds.rows_for_tenths else Folds.n_folds
     fold_of = _deal(training, rng.permutation(training.n_rows), 1, n_folds)
-    return _design("random", training, _folds_of(fold_of, rng))
+    return _design("random", training, _folds_of(training.with_twins_together(fold_of), rng))
 
 
 def known_groups_design(training: Training, rng: np.random.Generator) -> Design | None:
@@ -83,7 +83,7 @@ def known_groups_design(training: Training, rng: np.random.Generator) -> Design 
     fold_of[shuffled[np.argsort(groups[shuffled], kind="stable")]] = np.arange(len(groups)) % Folds.n_folds
     folds = [
         Fold(fitted, held[np.isin(groups[held], groups[fitted])])
-        for fitted, held, _ in _folds_of(fold_of, rng)
+        for fitted, held, _ in _folds_of(training.with_twins_together(fold_of), rng)
     ]
     return _design("known", training, folds)
 

@@ -14,7 +14,6 @@ from hornbeam.errors import InputError
 from hornbeam.forest.families.base import Family, Likelihood, NoiseOptions
 from hornbeam.forest.families.predictors import MEAN
 from hornbeam.forest.families.priors import ForestDefaults
-from hornbeam.forest.fitting.defaults import Trees
 from hornbeam.forest.fitting.groups import with_intercepts
 from hornbeam.forest.fitting.specification import PredictorSpec, TreeSpec
 from hornbeam.forest.fitting.training import Training
@@ -167,16 +166,15 @@ def sparsity_candidates(training: Training, family: Family) -> tuple[Candidate, 
 
 
 def plan_mean_forest(
-    spec: TreeSpec, n_columns: int, *, n_trees: int, beta: float, sparse: bool
+    spec: TreeSpec, training: Training, *, n_trees: int, beta: float, sparse: bool
 ) -> ForestPlan:
     """Check the options of the mean forest. The keywords are what "auto" stands for."""
-    min_leaf = Trees.min_counted_leaf if spec.weights == "counts" else Trees.min_leaf
     prior = tree_prior(
-        n_columns,
+        training.n_columns,
         alpha=real_number("alpha", spec.alpha, low=0, high=1),
         beta=real_number("beta", spec.beta, low=0, closed="low", auto=beta),
         max_depth=whole_number("max_depth", spec.max_depth, least=1, most=255),
-        min_leaf=whole_number("min_samples_leaf", spec.min_samples_leaf, least=1, auto=min_leaf),
+        min_leaf=whole_number("min_samples_leaf", spec.min_samples_leaf, least=1, auto=training.min_leaf),
     )
     n_trees = whole_number("n_trees", spec.n_trees, least=1, auto=n_trees)
     return ForestPlan(n_trees, prior, is_sparse=switch("sparse", spec.sparse, auto=sparse))

@@ -39,7 +39,7 @@ class _XBART(Method):
         self, training: Training, candidate: Candidate, n_threads: int, *, is_trial: bool
     ) -> Schedule:
         auto_draws = _by_size(Sweeps.n_draws, training, candidate)
-        auto_burn = min(Sweeps.n_burn, auto_draws // 2)
+        auto_burn = Sweeps.n_burn_for_rates if training.is_of_rates else min(Sweeps.n_burn, auto_draws // 2)
         n_burn = whole_number("n_burn", self.spec.n_burn, least=0, auto=auto_burn)
         n_draws = whole_number("n_draws", self.spec.n_draws, least=1, auto=auto_draws)
         if is_trial:
@@ -48,7 +48,8 @@ class _XBART(Method):
                 _by_size(Sweeps.trial_draws, training, candidate) * min(1, n_draws / auto_draws)
             )
             n_draws = min(n_draws, max(Sweeps.min_trial_draws, trial_draws))
-            n_burn = min(n_burn, _by_size(Sweeps.trial_burn, training, candidate))
+            if not training.is_of_rates:
+                n_burn = min(n_burn, _by_size(Sweeps.trial_burn, training, candidate))
         return Schedule(
             [Phase(GrowFromRoot(sweep_threads(n_threads), leaf_table_bytes(self.spec)), n_burn, n_draws)]
         )
@@ -56,7 +57,7 @@ class _XBART(Method):
     def _plan(self, training: Training, candidate: Candidate, beta: float) -> ForestPlan:
         spec, n_columns = self.spec, training.n_columns
         n_trees = _by_size(Sweeps.n_deep_trees if candidate.is_deep else Sweeps.n_trees, training, candidate)
-        plan = plan_mean_forest(spec, n_columns, n_trees=n_trees, beta=beta, sparse=True)
+        plan = plan_mean_forest(spec, training, n_trees=n_trees, beta=beta, sparse=True)
         share = real_number("max_features", spec.max_features, low=0, high=1, closed="high", auto=1.0)
         n_tried = max(1, round(share * n_columns))
         if is_auto(spec.max_features):
