@@ -1,9 +1,11 @@
 """No file or report names a class of one or two rows."""
 
 import datetime as dt
+import re
 
 import numpy as np
 import pytest
+from safetensors import safe_open
 
 import hornbeam as hb
 
@@ -81,3 +83,27 @@ def test_a_survival_summary_names_the_event_unless_so_few_rows_had_it():
         return str(hb.SurvivalForest(**QUICK).fit(table, "days", event="end=kuru"))
 
     assert "have the event (end is kuru) first" in described(30) and "kuru" not in described(1)
+
+
+@pytest.mark.filterwarnings("ignore::hornbeam.HornbeamWarning")
+@pytest.mark.parametrize("n_rows", [7, 60])
+@pytest.mark.parametrize(
+    ("estimator", "options", "roles"),
+    [
+        (hb.XBARTRegressor, {"family": "normal"}, {"order": "x"}),
+        (hb.BARTRegressor, {"family": "positive"}, {"groups": "who"}),
+        (hb.SurvivalForest, {}, {"event": True, "groups": "who"}),
+        (hb.CausalForest, {}, {"treatment": "drug", "groups": "who"}),
+    ],
+)
+def test_no_rows_own_number_or_word_is_in_a_file(estimator, options, roles, n_rows, tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = rng.lognormal(9, 1, (2, n_rows))
+    who, note = [f"Secret{row // 2}" for row in range(n_rows)], ["Secret", *["usual"] * (n_rows - 1)]
+    table = {"x": x, "y": y, "note": note, "who": who, "drug": np.arange(n_rows) % 2}
+    estimator(**options, **QUICK).fit(table, "y", **roles).save(path := tmp_path / "m.hbm")
+    with safe_open(path, "numpy") as file:
+        text = file.metadata()["hornbeam"]
+        stored = [file.get_tensor(name).ravel() for name in file.keys()]  # noqa: SIM118
+    numbers = np.concatenate([*stored, [float(each) for each in re.findall(r"\d+\.\d+", text)]])
+    assert "Secret" not in text and not np.isclose(numbers[:, None], np.append(x, y), rtol=1e-7).any()

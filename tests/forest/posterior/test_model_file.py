@@ -17,6 +17,7 @@ from hornbeam.forest.families.normal import Normal
 from hornbeam.forest.posterior.model_file import container
 from hornbeam.forest.posterior.model_file.container import is_model_file, read_container, write_container
 from hornbeam.forest.posterior.model_file.migration import migrated
+from hornbeam.forest.posterior.model_file.tagged import encode
 from tests.forest.made_up import made_up, mixed_table
 
 
@@ -164,6 +165,17 @@ def test_both_released_records_of_spelling_become_one():
         "b": {"notation": ".", "unit": None, "blanks": []},
         "day": {"notation": "day first", "unit": None, "blanks": ["-9", "x"]},
     }
+
+
+@pytest.mark.parametrize(
+    ("classes", "is_ordered"),
+    [(["low", "high"], True), (["high", "low"], False), (["flu", "(rare 1)"], False)],
+)
+def test_released_classes_that_are_not_sorted_were_ordered(classes, is_ordered):
+    old = {"version": 2, "terms": {}, "intercepts": None, "binning": {"schema": {"columns": []}}}
+    old |= {"conventions": {}, "held_out": None, "parameters": {"ordered": "auto"}}
+    new, _ = migrated(old | {"family": {"name": "bernoulli", "classes": encode(np.array(classes))}}, {})
+    assert ("order" in new["family"]) == is_ordered
 
 
 def test_any_cut_changed_byte_or_addition_is_refused(path):

@@ -76,7 +76,8 @@ def _suspects(posterior: Posterior, rows: Binned) -> list[tuple[int, np.ndarray]
     codes = np.vstack([rows.codes, rows.wide_codes]) + starts[:, None]
     gaps = np.cumsum(np.bincount(codes.ravel(), minlength=len(fitted)) / rows.n_rows - fitted)
     distances = np.maximum.reduceat(gaps, starts) - np.minimum.reduceat(gaps, starts)
-    least = np.maximum((1 - np.maximum.reduceat(fitted, starts)) / 2, 1 / math.sqrt(rows.n_rows))
+    movable = 1 - np.maximum.reduceat(fitted, starts)  # The commonest value may be 0, which no factor moves.
+    least = np.maximum(movable / 2, 2 * np.sqrt(movable / rows.n_rows))  # Chance passes this once in 100.
     more_blank = gaps[starts] - np.append(0, gaps[ends[:-1] - 1])
     is_suspect = (~rows.is_category & (distances >= least)) | (more_blank > (1 - fitted[starts]) / 3)
     return [(index, fitted[starts[index] : ends[index]]) for index in np.flatnonzero(is_suspect).tolist()]

@@ -16,6 +16,7 @@ _RARE = 0.2  # of the rows
 _SHARES_FLAGGED = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 _SHARE_QUOTED = 0.1
 _MIN_FLAGGED = 10
+_FEW = 30  # rows of the class. With fewer, a recall's standard error can reach ten percentage points.
 _LEGEND = (
     "Precision is the share of the flagged rows that have the class, and recall the share of the class that "
     "is flagged. Lift is the precision over that of flagging rows at random."
@@ -79,6 +80,8 @@ def ranking_sentences(ranking: Ranking, opening: str, target: str) -> list[str]:
             f"Of the flagged rows {format_percent(row['precision'])} have it, against "
             f"{format_percent(ranking.share)} of all rows: a lift of {row['lift']:.1f}."
         )
+    if ranking.n_rows < _FEW:
+        sentences.append(f"Only {ranking.n_rows} held-out rows have the class, so these figures are rough.")
     return sentences
 
 
