@@ -262,7 +262,21 @@ def test_text_that_only_resembles_a_period_stays_a_category(texts):
     assert decoded(learn_table({"x": texts})) == [texts]
 
 
-@pytest.mark.parametrize("name", ["userId", "store_id", "userid", "zip", "item_no", "ProductCode"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "userId",
+        "store_id",
+        "userid",
+        "zip",
+        "item_no",
+        "ProductCode",
+        "Store",
+        "empno",
+        "idUser",
+        "candidate_id",
+    ],
+)
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize("blanks", [[], [None]])
 def test_repeated_integer_identifiers_are_categories(name, frame, blanks):
@@ -276,6 +290,23 @@ def test_repeated_integer_identifiers_are_categories(name, frame, blanks):
 def test_floats_and_numbered_periods_stay_numbers():
     frame = pl.DataFrame({"id": [7.0, 1.0, 400.0, None] * 10, "week_id": [1, 2, 3, 4] * 10})
     assert [column.kind for column in learn_table(frame).schema.columns] == ["number", "number"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "year",
+        "rating",
+        "school",
+        "store_count",
+        "item_price",
+        "fiscal_year_id",
+        "OrderDateKey",
+        "linesOfCode",
+    ],
+)
+def test_a_year_a_count_a_rating_and_a_price_stay_numbers(name):
+    assert learn_table({name: [7, 1, 400] * 10}).schema.columns[0].kind == "number"
 
 
 def test_free_text_is_called_so():

@@ -54,14 +54,17 @@ _COUNTER_NAME = re.compile(
 )
 _MAX_RANGE_PER_ROW = 2
 # Whole numbers that repeat under such a name, or an identifier's, stand for things and not for amounts.
+_THINGS = "user|movie|customer|client|store|shop|patient|subject|site|dept"
+_NUMBERED = "item|product|person|school|account|cust|emp|employee|household"  # Alone, these may be amounts.
 _CODE_NAME = re.compile(
-    r"(?i:(^|[\W_])(code|key|sku|zip|zipcode|postcode)$"
-    r"|^(user|item|movie|customer|client|product|store|shop|patient|subject|person|school|site)"
-    r"[\W_]?(id|no|nr|nbr|number)$)|[a-z](Code|Key)$"
+    rf"(?i:(^|[\W_])(code|key|sku|zip|zipcode|postcode|fips)$|^({_THINGS})$"
+    rf"|^({_THINGS}|{_NUMBERED})[\W_]?(id|no|nr|nbr|number)$)|[a-z](Code|Key)$|^[Ii]d[A-Z][a-z]"
 )
-_TIME_NAME = re.compile(
-    r"(?i)(date|time|day|week|month|year|period)[\W_]?(id|key|code)"
-)  # These keep an order.
+# But a name with one of these words is of a time, a grade or an amount, whose order matters.
+_ORDERED_WORDS = re.compile(
+    r"(^|_)(date|time|hour|day|week|month|quarter|season|year|period|wave|rating|grade|level|rank"
+    r"|price|age|n|num|count|of|length|avg|mean|total)(id|key|code)?(_|$)"
+)
 _WORDS_OF_FREE_TEXT = 3
 _FREE_TEXT_REMEDY = "To use its words, turn them into numbers first: the guide to forests shows a pipeline."
 
@@ -353,7 +356,7 @@ class _ColumnLearner:
         """Integers may be a real measurement, so they are an identifier or codes only if the name says so."""
         values = cells.values[~np.isnan(cells.values)]
         n_distinct, is_id = len(np.unique(values)), bool(_IDENTIFIER_NAME.search(name))
-        is_code = (is_id or _CODE_NAME.search(name)) and not _TIME_NAME.fullmatch(name)
+        is_code = (is_id or _CODE_NAME.search(name)) and not _ORDERED_WORDS.search(_in_snake_case(name))
         if self._hardly_repeat(n_distinct, len(values)):
             is_dense = int(values.max()) - int(values.min()) < _MAX_RANGE_PER_ROW * len(values)
             if is_id or (is_dense and _COUNTER_NAME.search(name)):
@@ -383,6 +386,10 @@ class _ColumnLearner:
 
     def _hardly_repeat(self, n_distinct: int, n_rows: int) -> bool:
         return n_distinct >= max(_MIN_IDENTIFIERS, _IDENTIFIER_DISTINCT_SHARE * n_rows * self.mean_copies)
+
+
+def _in_snake_case(name: str) -> str:
+    return re.sub(r"\W|(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def _is_float_on_purpose(source: Source, name: str) -> bool:

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.fitting.counts import N_PIECES, n_pieces
+from tests.forest.made_up import prepared
 
 pytestmark = pytest.mark.filterwarnings("error::hornbeam.errors.HornbeamWarning")
 
@@ -50,6 +52,23 @@ class TestAFewRowsOfManyCases:
         assert list(hb.load(tmp_path / "m").group_effects_) == list("abcdef")
 
 
+@pytest.mark.parametrize("estimator", REGRESSORS)
+@pytest.mark.parametrize("bands", [AGE, [f"{age}-{age + 4}" for age in AGE[:-1]] + ["100+"]])
+def test_each_band_of_a_table_of_rates_has_its_own_rate(estimator, bands):
+    years = np.full(len(AGE), 1e5)
+    deaths = np.random.default_rng(0).poisson(years * np.exp(0.09 * AGE - 10))
+    model = estimator(random_state=0).fit({"age": bands}, deaths, exposure=years)
+    assert model.predict({"age": bands}, exposure=years)[-6:] == pytest.approx(deaths[-6:], rel=0.05)
+    low, high = model.predict_interval({"age": bands}, exposure=years).T
+    assert np.sum((low <= deaths) & (deaths <= high)) >= 14
+
+
+@pytest.mark.parametrize("y", [[0, 1, 2, 0, 1] * 3 + [40], [0, 250, 1200, 0] * 4], ids=["visits", "costs"])
+def test_a_short_table_of_people_is_no_table_of_rates(y):
+    target = Target(np.array(y, float), exposure=np.ones(16))
+    assert not prepared({"age": np.arange(16)}, y, target).is_of_rates
+
+
 def test_a_table_of_rates_keeps_no_name_of_one_row(tmp_path):
     X = {"age": AGE, "seller": [f"Seller {number}" for number in range(len(AGE))]}
     with pytest.warns(hb.HornbeamWarning, match="'seller' has 15 values that occur only once"):
@@ -68,3 +87,30 @@ def test_new_groups_have_the_mean_of_the_fitted_ones_where_many_are_all_zero(est
     model.fit(X, y, groups=groups)
     assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.1)
     assert model.predict(X, groups=groups).mean() == pytest.approx(y.mean(), rel=0.03)
+
+
+@pytest.mark.parametrize("estimator", REGRESSORS)
+@pytest.mark.parametrize("form", ["counts", "copies"])
+def test_intervals_from_repeated_measurements_cover_new_rows(estimator, form):
+    """With twins on both sides of a fold, XBART's cover under a half. The share has an error near 0.025."""
+    rng = np.random.default_rng(0)
+    X, counts = rng.normal(size=(1300, 3)), rng.integers(1, 5, 300)
+    y, rows = X[:, 0] + rng.normal(size=1300), np.repeat(np.arange(300), counts)
+    model = estimator(weights="counts", n_draws=40, random_state=0)
+    model.fit(*((X[:300], y[:300], counts) if form == "counts" else (X[rows], y[rows])))
+    low, high = model.predict_interval(X[300:]).T
+    assert np.mean((low < y[300:]) & (y[300:] < high)) == pytest.approx(0.9, abs=0.08)
+
+
+def test_only_rows_that_share_a_continuous_value_are_twins():
+    rng, twice = np.random.default_rng(0), np.repeat(np.arange(200), 2)
+    kinds, number, is_paid = rng.integers(3, size=(200, 4)), rng.normal(size=200), rng.random(200) < 0.5
+
+    def twins_of(X, y):
+        return prepared(X, y).twins
+
+    assert twins_of(kinds[twice], number[twice]).tolist() == (2 * twice).tolist()
+    assert twins_of(number[twice, None], is_paid[twice]).tolist() == (2 * twice).tolist()
+    assert twins_of(kinds[twice], is_paid[twice]) is None
+    assert twins_of(kinds, number * is_paid) is None  # Its zeros are separate cases.
+    assert twins_of(number[:, None], is_paid) is None

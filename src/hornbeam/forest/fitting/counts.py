@@ -11,7 +11,7 @@ from hornbeam.table.columns import MIN_ROWS
 MAX_COPIES, N_PIECES = 10_000, 2000  # Few defaults change with more rows, and the time does.
 
 _MAX_ROWS_OF_RATES = 200  # A longer table may well be of people, and loses little by bins of three rows.
-_EVENTS_OF_MANY = 10
+_EVENTS_OF_MANY, _LEAST_SHARE = 10, 0.25  # Among people, a few have so many events, but not this share.
 
 
 def n_pieces(counts: np.ndarray) -> np.ndarray:
@@ -36,4 +36,4 @@ def pooled_rows(target: Target, n_rows: int) -> np.ndarray | None:
         return None
     is_pooled = y >= _EVENTS_OF_MANY
     are_amounts = np.any(y == 0) and np.all(is_pooled | (y == 0))  # Counts do not leap from 0, as costs do.
-    return is_pooled if is_pooled.any() and not are_amounts else None
+    return is_pooled if is_pooled.mean() >= _LEAST_SHARE and not are_amounts else None

@@ -57,7 +57,7 @@ def with_intercepts(
         if is_constant.any():
             within[LINEAR] = replace(linear, basis=restricted(linear.basis, ~is_constant))
             between[LINEAR] = replace(linear, basis=restricted(linear.basis, is_constant))
-    if is_constant.any() and len(first_rows) >= Intercepts.min_groups_for_forest and predictor.n_outputs == 1:
+    if is_constant.any() and predictor.n_outputs == 1:
         variance = Intercepts.forest.forest_variance * predictor.variance
         defaults = Intercepts.forest._replace(forest_variance=variance)
         between[MEAN] = forest = ForestPrior.of(defaults, training.n_columns, directions=directions)

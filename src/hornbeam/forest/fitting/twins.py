@@ -1,7 +1,7 @@
 """Twins: rows that repeat one measurement, by a count or by a join, and so must be held out together.
 
 Equal rows of a table of categories are separate cases, and new rows will equal them too. Rows that also share
-a value of a continuous column, or target, are one case over again, and would flatter any test that parts them.
+a value of a continuous column, or target, are one case over again, and flatter any test that parts them.
 """
 
 from collections.abc import Iterable
