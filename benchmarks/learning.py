@@ -1,10 +1,11 @@
-"""`learn_network` beside pyAgrum and pgmpy, on rows sampled from known networks. One thread."""
+"""`learn_network` beside pyAgrum and pgmpy, on samples of known networks and on real tables. One thread."""
 
 import gc
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,11 @@ import hornbeam as hb
 from benchmarks import diagnosis
 from benchmarks.common import run_parts
 from benchmarks.data import network_file
+from benchmarks.datasets import Fold, list_datasets, read_folds
 
 NETWORKS = {"Alarm": "alarm.bif", "Hepar": "hepar2.bif", "Insurance": "insurance.bif"}
 N_ROWS, N_TESTED = 5000, 20_000
+N_HELD_OUT = 1500  # rows of a real table
 Arcs = list[tuple[str, str]]
 Rows = Iterator[list[str]]
 
@@ -162,6 +165,105 @@ def growth(data: Path) -> Rows:
         yield [f"{n_rows:,}", str(len(network)), *cells]
 
 
+def learnt_for_target(fold: Fold) -> np.ndarray:
+    network = hb.learn_network(fold.X.assign(target=fold.y), targets={"target": 1})
+    evidence = fold.X_test[[name for name in network if name != "target"]]
+    return hb.posteriors_of_cases(network, evidence, targets="target")["target=1"].to_numpy()
+
+
+def agrum_tan(fold: Fold) -> np.ndarray:
+    """Tree-augmented naive Bayes on quintiles, with Laplace smoothing. A blank is a state of its own."""
+    import pyagrum
+    from pyagrum.skbn import createBNClassifier
+
+    pyagrum.setNumberOfThreads(1)
+    X, n_fitted = pd.concat([fold.X, fold.X_test], ignore_index=True), len(fold.X)
+    for name in X.select_dtypes("number"):
+        if X[name].nunique() > 8:
+            X[name] = pd.qcut(X[name], 5, duplicates="drop", labels=False)
+    X = X.apply(lambda column: "s" + pd.Series(pd.factorize(column)[0] + 1).astype(str))
+    X = X.loc[:, X[:n_fitted].nunique() > 1]
+    model = createBNClassifier(learningMethod="TAN", prior="Smoothing")
+    model.fit(X[:n_fitted], pd.Series(np.where(fold.y, "yes", "no"), name="target"))
+    network = hb.Network.from_pyagrum(model.bn_)  # Its own predictions take far longer.
+    evidence = X[n_fitted:].where(X[n_fitted:].isin({name: network.states[name] for name in X}))
+    return hb.posteriors_of_cases(network, evidence, targets="target")["target=yes"].to_numpy()
+
+
+def logistic_regression(fold: Fold) -> np.ndarray:
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    X, n_fitted = pd.get_dummies(pd.concat([fold.X, fold.X_test])).astype(float).to_numpy(), len(fold.X)
+    model = make_pipeline(
+        SimpleImputer(add_indicator=True), StandardScaler(), LogisticRegression(max_iter=500)
+    )
+    return model.fit(X[:n_fitted], fold.y).predict_proba(X[n_fitted:])[:, 1]
+
+
+def two_class_tables(data: Path, use: str) -> Iterator[tuple[str, list[Fold]]]:
+    for name, dataset in list_datasets(data).items():
+        if dataset.use == use and dataset.task == "classes":
+            folds = list(read_folds(data, dataset, N_HELD_OUT))
+            if folds[0].y.max() == 1:
+                yield name, folds
+
+
+def loss_and_auc(method: Callable[[Fold], np.ndarray], folds: list[Fold]) -> list[float]:
+    from sklearn.metrics import log_loss, roc_auc_score
+
+    truth, stated = np.concatenate([fold.y_test for fold in folds]), np.concatenate(list(map(method, folds)))
+    return [log_loss(truth, stated), roc_auc_score(truth, stated)]
+
+
+def for_a_target(data: Path, use: str) -> Rows:
+    """The held-out log loss and AUC of the target's posterior, on the tables that have two classes."""
+    figures = []
+    for name, folds in two_class_tables(data, use):
+        methods = learnt_for_target, agrum_tan, logistic_regression
+        figures.append(np.transpose([loss_and_auc(method, folds) for method in methods]).ravel())
+        yield [name, *(f"{figure:.3f}" for figure in figures[-1])]
+    yield ["Mean", *(f"{figure:.3f}" for figure in np.mean(figures, axis=0))]
+
+
+def many_cases(data: Path) -> Rows:
+    """All posteriors of 10,000 cases, each with half its leaves observed. The peer takes the first 300."""
+    import pyagrum
+
+    pyagrum.setNumberOfThreads(1)
+    for name, network in read_networks(data).items():
+        inner = {parent for parents in network.parents.values() for parent in parents}
+        frame = sampled(network, 10_000, 0, blank=0.5).drop(columns=inner)
+        hb.posteriors_of_cases(hb.Network(network.nodes), frame[:1])  # which loads the kernels
+        found, seconds = cpu_timed(hb.posteriors_of_cases, network, frame)
+        engine = pyagrum.LazyPropagation(pyagrum.loadBN(str(network_file(data, NETWORKS[name]))))
+        cases = [row.dropna().to_dict() for _, row in frame[:300].iterrows()]
+        expected, peers = cpu_timed(agrum_posteriors, engine, network.names, cases)
+        peers *= len(frame) / len(cases)
+        error = np.abs(found[: len(cases)].to_numpy() - expected).max()
+        yield [name, f"{seconds:.3f}", f"{peers:.1f}", f"{peers / seconds:.0f}", f"{error:.0e}"]
+
+
+def agrum_posteriors(engine: Any, names: tuple[str, ...], cases: list[dict[str, str]]) -> np.ndarray:
+    rows = []
+    for case in cases:
+        engine.setEvidence(case)
+        engine.makeInference()
+        rows.append(np.concatenate([engine.posterior(name).toarray() for name in names]))
+    return np.array(rows)
+
+
+TARGET_HEADER = [
+    "Table",
+    "Log loss",
+    "TAN's",
+    "Logistic regression's",
+    "AUC",
+    "TAN's",
+    "Logistic regression's",
+]
 PARTS = {
     "em": (
         em,
@@ -169,6 +271,9 @@ PARTS = {
     ),
     "arcs": (arcs, ["Network", "Method", "Arcs", "BIC", "Held out", "CPU s"]),
     "diagnosis": (diagnoses, ["Alarm", "Default answer", "First suspect"]),
+    "target": (partial(for_a_target, use="tune"), TARGET_HEADER),
+    "target-confirm": (partial(for_a_target, use="confirm"), TARGET_HEADER),
+    "cases": (many_cases, ["Network", "CPU s", "pyAgrum's", "Times faster", "Largest difference"]),
     "growth": (growth, ["Rows", "Variables", "EM: s; MiB", "Arcs: s; MiB"]),
 }
 

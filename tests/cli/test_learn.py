@@ -33,7 +33,10 @@ def test_targets_tiers_and_arcs(cli, cases):
     assert network.faults == {"lung": ("yes",), "bronc": ("yes",)}
     assert network.parents["bronc"] == ("smoke",) and "asia" in network.parents["tub"]
     assert found["held_out"]["validation"]["first_suspect_right"] > 0.9
-    assert "Diagnosis of the held-out cases" in cli(line).out
+    printed, scores = " ".join(cli(line, "--report", "r.html").out.split()), found["held_out"]["validation"]
+    assert f"named a fault in {scores['hits']:.1%} of {scores['n_faulty']} held-out cases" in printed
+    assert f"and in {scores['false_alarms']:.1%} of {scores['n_healthy']} that had none" in printed
+    assert 'alt="Hits against false alarms"' in Path("r.html").read_text()
 
 
 @pytest.mark.parametrize("structure", [False, True])

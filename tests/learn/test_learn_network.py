@@ -247,3 +247,15 @@ def test_what_is_too_large_is_refused(monkeypatch):
     monkeypatch.setattr(opening, "MAX_CELLS", 79)
     with pytest.raises(hb.HornbeamError, match="too many to hold"):
         hb.learn_network(table)
+
+
+def test_a_column_with_many_blanks_is_still_the_parent_of_its_children():
+    rows = [[0.9, 0.1], [0.1, 0.9]]
+    signs = [hb.Node(name, ["y", "n"], rows, parents=["cause"]) for name in "abcde"]
+    frame = (
+        hb.Network([hb.Node("cause", ["y", "n"], [0.5, 0.5]), *signs])
+        .sample(3000, random_state=0)
+        .to_pandas()
+    )
+    frame.loc[:2100, "cause"] = None
+    assert set(hb.learn_network(frame).parents.values()) == {(), ("cause",)}

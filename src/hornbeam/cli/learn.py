@@ -39,7 +39,7 @@ def learn(
             "--target",
             "-t",
             metavar="NAME",
-            help="Mark it for diagnosis; NAME=A,B names its faults. Repeatable.",
+            help="Learn to diagnose it; NAME=A,B names its faults. Repeatable.",
         ),
     ] = None,
     require: Annotated[

@@ -115,8 +115,8 @@ def posteriors(
         evidence: For each observed variable a state, a set of states, or a likelihood for each state.
             Without it the result holds the priors.
         targets: The names of the variables wanted. By default all.
-        after: `{name: state}` to set once the evidence has been seen, as by a repair. The result is then for
-            a new look at the system, in which all that those states do not affect is as it was.
+        after: `{name: state}` to set once the evidence has been seen, as by a repair. The result is a
+            counterfactual: a variable changes only where one of its causes does.
         memory_mb: A variable whose exact posterior needs more mebibytes is sampled, with a warning.
 
     Example:

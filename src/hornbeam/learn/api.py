@@ -43,7 +43,8 @@ def learn_network(
         table: A frame, a dict of columns or a file's path, with a row for each case. It may have blanks.
         arcs: (parent, child) pairs; or a network whose tables to learn or update, in which a variable with
             no column is hidden; or None, to search for the arcs.
-        targets: The variables to mark for diagnosis: names, or `{name: its faults}`.
+        targets: The variables to diagnose: names, or `{name: its faults}`. They are marked for `explain`, and
+            a search learns the network to predict them.
         required: Pairs that the search must include.
         forbidden: Pairs that it must not.
         tiers: Lists of names, causes first. No arc points to an earlier tier. Other columns are free.

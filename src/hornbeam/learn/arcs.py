@@ -52,7 +52,12 @@ def topological_order(names: Sequence[str], parents: Sequence[ParentSet], kind: 
 
 
 def read_constraints(
-    variables: VariableFinder, required: Any, forbidden: Any, tiers: Any, max_parents: int
+    variables: VariableFinder,
+    required: Any,
+    forbidden: Any,
+    tiers: Any,
+    max_parents: int,
+    targets: Sequence[int],
 ) -> ArcConstraints:
     """Check the options that guide the search, and refuse any that contradict each other."""
     names = variables.names
@@ -77,6 +82,10 @@ def read_constraints(
                 f"{name!r} has {len(required[child])} required parents, over the limit of {max_parents}."
             )
         is_allowed[child, list(forbidden[child])] = False
+    # A target can have any number of children but few parents, so its arcs point away from it where they may.
+    for target in targets:
+        may_be_child = is_allowed[:, target] & ~np.isin(range(len(names)), [*targets, *required[target]])
+        is_allowed[target, may_be_child] = False
     return ArcConstraints(required, is_allowed, min(max_parents, len(names) - 1), order)
 
 

@@ -19,7 +19,7 @@ _ROWS_PER_SQUARED_BIN = 30  # The number of intervals grows with the root of the
 _MAX_RELATED_COLUMNS = 20
 # A column's own entropy gets this weight, which evens out the cuts that nothing else decides.
 _BALANCE = 0.03
-_TARGET_WEIGHT = 4.0
+_TARGET_WEIGHT = 16.0
 
 
 def candidate_cuts(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -33,6 +33,7 @@ class FittedTables(NamedTuple):
     inference: RowInference
     tables: np.ndarray  # all of them, as one flat array
     log_likelihood: float
+    posterior_counts: np.ndarray  # the expected counts and the pseudo-counts, in the same layout
 
     def split(self) -> list[np.ndarray]:
         """Each variable's table."""
@@ -59,7 +60,7 @@ def fit_tables(
     em.estimate_priors()
     start = em.maximised()
     if em.inference.is_complete:
-        return FittedTables(em.inference, start, _sum_of_logs(em.all_counts, start))
+        return FittedTables(em.inference, start, _sum_of_logs(em.all_counts, start), em.posterior_counts())
 
     # EM cannot tell apart the states of a hidden variable while every table treats them alike.
     tables = em.inference.split(start)
@@ -143,6 +144,9 @@ class _EM:
         totals = self._all_pseudo_counts + np.where(is_counted, self.all_counts, 0.0)
         return totals / np.repeat(np.add.reduceat(totals, self._row_starts), self._row_widths)
 
+    def posterior_counts(self) -> np.ndarray:
+        return self._all_pseudo_counts + self.all_counts
+
     def run(self, tables: np.ndarray, n_iterations: int) -> FittedTables:
         """Iterate from some tables, until the gain is small or the iterations are used up."""
         previous, min_gain = -np.inf, _TOLERANCE * self._weights.sum()
@@ -160,4 +164,4 @@ class _EM:
                 if iteration > _PRIOR_ITERATIONS[-1] and objective - previous < min_gain:
                     break
                 previous = objective
-        return FittedTables(self.inference, tables, log_likelihood)
+        return FittedTables(self.inference, tables, log_likelihood, self.posterior_counts())

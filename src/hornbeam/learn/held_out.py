@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.display import counted, format_number
+from hornbeam.display import counted, format_number, format_percent
 from hornbeam.document import Document, Result, document_of
 from hornbeam.inference.blank import BLANK
 from hornbeam.learn.learner import Learner
@@ -51,8 +51,23 @@ class HeldOutScores(Result):
             return Document("held-out scores", title, answer)
         diagnosis = document_of(self.validation)
         scores, *others = diagnosis.sections
-        scores = replace(scores, title="Diagnosis of the held-out cases", sentences=diagnosis.answer)
+        scores = replace(scores, title="Diagnosis of the held-out cases", sentences=diagnosis.answer[:1])
+        answer = [*_diagnosis_sentences(self.validation), *answer]
         return Document("held-out scores", title, answer, [scores, *others], diagnosis.notes)
+
+
+def _diagnosis_sentences(found: Validation) -> list[str]:
+    """Whether the evidence helped at all, and the hits and false alarms of the answer itself."""
+    sentences = []
+    if found.brier is not None and found.prior_brier is not None and found.brier > found.prior_brier - 1e-12:
+        sentences.append("On held-out cases, it predicts the targets no better than ignoring the evidence.")
+    if found.hits is not None and found.false_alarms is not None:
+        sentences.append(
+            f"Its answer named a fault in {format_percent(found.hits)} of "
+            f"{counted(found.n_faulty, 'held-out case')} that had one, and in "
+            f"{format_percent(found.false_alarms)} of {found.n_healthy:,} that had none."
+        )
+    return sentences
 
 
 def held_out_scores(learner: Learner, rng: np.random.Generator, n_jobs: int | None) -> HeldOutScores | None:

@@ -16,8 +16,9 @@ from hornbeam.learn.arcs import VariableFinder, read_arcs, read_constraints, top
 from hornbeam.learn.em import TablePrior, fit_tables
 from hornbeam.learn.opening import case_counts, open_past_cases
 from hornbeam.learn.search import ArcConstraints, ParentSet
+from hornbeam.learn.shrinkage import shrunk_for_targets
 from hornbeam.learn.states import StateTable, states_of_columns, states_of_network, with_best_cuts
-from hornbeam.learn.structure import learn_arcs
+from hornbeam.learn.structure import learn_arcs, targets_with_signal
 from hornbeam.learn.updating import updated_network
 from hornbeam.network.evidence import choose_targets, listed
 from hornbeam.network.model import Network, blaming
@@ -56,7 +57,7 @@ class LearnOptions:
             if field.name == "weight" and not isinstance(value, str | None):
                 value = "a number for each row"
             if str(value) not in (str(field.default), "[]", "None"):
-                settings[field.name] = str(value)
+                settings[field.name] = _in_words(value)
         return settings
 
 
@@ -98,7 +99,12 @@ class Learner:
         self._targets = _targets_by_variable(variables, options.targets)
         if arcs is None:
             self.constraints = read_constraints(
-                variables, options.required, options.forbidden, options.tiers, max_parents
+                variables,
+                options.required,
+                options.forbidden,
+                options.tiers,
+                max_parents,
+                self._target_indices(),
             )
         else:
             self._parents = read_arcs(variables, arcs, "arcs")
@@ -107,8 +113,7 @@ class Learner:
 
     def states(self, weights: np.ndarray) -> StateTable:
         """The table, with its numbers cut into the intervals that suit the rows of these weights."""
-        targets = [self._table.names.index(name) for name in self._targets or ()]
-        return with_best_cuts(self._table, weights, self._n_bins, targets)
+        return with_best_cuts(self._table, weights, self._n_bins, self._target_indices())
 
     def network(self, table: StateTable, weights: np.ndarray, rng: np.random.Generator) -> Network:
         """Learn a network from the rows that `states` gave."""
@@ -117,12 +122,7 @@ class Learner:
             return updated_network(self.given, rows, weights, self._trust, rng)
         # The targets are marked first, so that a mistake in them is refused before the search.
         network = _with_targets(_without_arcs(table, has_targets=bool(self._targets)), self._targets)
-        if self.constraints is not None:
-            parents = learn_arcs(rows, weights, table.sizes, self.constraints, rng)
-        else:
-            parents = self._parents
-            _check_sizes(table, parents)
-        tables = fit_tables(table.sizes, parents, [TablePrior()] * len(parents), rows, weights, rng).split()
+        parents, tables = self._graph(table, rows, weights, rng)
         if not self._knows_directions:
             network = _with_usual_states(network, rows, weights)
         return Network(
@@ -140,6 +140,7 @@ class Learner:
     ) -> dict[tuple[str, str], float]:
         """For each arc, the share of searches on resampled rows that found it, commonest first."""
         table = self.states(self.weights)
+        # These searches keep BIC's penalty. Under a target's lower one, most would find a chance arc again.
         shared = (*_distinct_rows(table.rows, self.weights), table.sizes, self.constraints)
         counts = Counter[tuple[int, int]]()
         with progress("Bootstrapping", n_runs) as advance:
@@ -151,6 +152,40 @@ class Learner:
             (table.names[parent], table.names[child]): counts[parent, child] / n_runs
             for parent, child in ranked
         }
+
+    def _graph(
+        self, table: StateTable, rows: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+    ) -> tuple[list[ParentSet], list[np.ndarray]]:
+        """Each variable's parents and table."""
+        sizes, constraints, parents = table.sizes, self.constraints, self._parents
+        if constraints is None:
+            _check_sizes(table, parents)
+        else:
+            constraints = constraints._replace(
+                targets=targets_with_signal(rows, weights, sizes, self._target_indices())
+            )
+            parents = learn_arcs(rows, weights, sizes, constraints, rng)
+        fitted = fit_tables(sizes, parents, [TablePrior()] * len(parents), rows, weights, rng)
+        if constraints is None or not constraints.targets:
+            return parents, fitted.split()
+        return shrunk_for_targets(fitted, parents, constraints, weights, rng)
+
+    def _target_indices(self) -> list[int]:
+        return sorted(self._table.names.index(name) for name in self._targets or ())
+
+
+def _in_words(value: Any) -> str:
+    """An option's value without Python's quotes, such as `tank=empty, pump` or `(age, sex), (flu)`."""
+    if isinstance(value, Mapping):
+        return ", ".join(
+            str(name) if states is None else f"{name}={' or '.join(map(str, listed(states)))}"
+            for name, states in value.items()
+        )
+    if isinstance(value, list | tuple):
+        return ", ".join(
+            f"({_in_words(item)})" if isinstance(item, list | tuple) else str(item) for item in value
+        )
+    return str(value)
 
 
 def _refuse_unused_options(arcs: Any, options: LearnOptions) -> None:

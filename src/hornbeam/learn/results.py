@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.display import counted, format_percent
+from hornbeam.display import counted, first_few, format_percent
 from hornbeam.document import Document, Section, TextTable, document_of
 from hornbeam.learn.held_out import HeldOutScores, held_out_scores
 from hornbeam.learn.learner import Learner
@@ -88,7 +88,8 @@ class LearntNetwork(Network):
     @property
     def notes(self) -> tuple[str, ...]:
         """The caveats of the learning, as sentences. Their wording may change."""
-        return () if self._learner.constraints is None else (_DIRECTIONS,)
+        is_searched = self._learner.constraints is not None
+        return (_DIRECTIONS,) if is_searched and any(self.parents.values()) else ()
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON, with the keys n_rows, variables, arcs, held_out and notes."""
@@ -106,7 +107,7 @@ class LearntNetwork(Network):
     def _document(self, *, in_full: bool) -> Document:
         learnt = "the tables" if self._learner.constraints is None else "a network"
         n_cases = counted(round(self._learner.weights.sum()), "case")
-        answer = [f"Learnt {learnt} of {size_in_words(self)} from {n_cases}."]
+        answer = [*_unlinked_sentences(self), f"Learnt {learnt} of {size_in_words(self)} from {n_cases}."]
         sections, notes = [picture_section()], list(self.notes)
         if in_full:
             if self.held_out_ is None:
@@ -118,10 +119,21 @@ class LearntNetwork(Network):
                 notes += scores.notes
             if self.arcs_ and self.arcs_[0].share is not None:
                 sections.append(_arcs_section(self.arcs_))
+        else:
+            answer.append("Its `held_out_` tests it on cases that it has not seen.")
         sections.append(variables_section(self, in_full=in_full))
         return Document(
             "network", "A network from past cases", answer, sections, notes, self._learner.settings
         )
+
+
+def _unlinked_sentences(network: Network) -> list[str]:
+    """Name the targets that no evidence can bear on."""
+    linked = {name for child, parents in network.parents.items() if parents for name in (child, *parents)}
+    unlinked = [repr(name) for name in network.targets if name not in linked]
+    if not unlinked:
+        return []
+    return [f"No column is linked to {first_few(unlinked)}, so no evidence bears on that."]
 
 
 def _first_suspect_sentences(network: Network, scores: HeldOutScores) -> list[str]:
@@ -135,5 +147,7 @@ def _first_suspect_sentences(network: Network, scores: HeldOutScores) -> list[st
 def _arcs_section(arcs: list[LearntArc]) -> Section:
     header = ("From", "To", "Linked in bootstrap runs", "In this direction")
     rows = [(arc.parent, arc.child, f"{arc.share_either_way:.0%}", f"{arc.share:.0%}") for arc in arcs]
-    legend = "The search was repeated on resampled rows. A link that few of those runs found may be chance."
+    legend = (
+        "The search was repeated on resampled rows. A link that few of those runs found is weak, or chance."
+    )
     return Section("arcs", "How sure each arc is", table=TextTable(header, rows, (0, 1)), legend=legend)

@@ -30,6 +30,10 @@ _HOTTEST_PER_CASE = 0.02
 _GREEDY_TEMPERATURE = 1e-8
 _BACKWARD_ARC_COST = 1e-6  # Of graphs that tie, the search prefers the one whose arcs follow the columns.
 _PENALTY_GROWTH = 1.5
+_MIN_SHARE_COMPLETE = 0.2
+# BIC drops the weak arcs that together predict a target, so a parameter that such an arc adds costs less.
+_PENALTY_TO_A_TARGET = 1.0  # as in AIC
+_PENALTY_FROM_A_TARGET = 0.5  # This is what chance gives. It grows with the number of targets.
 
 
 class ArcConstraints(NamedTuple):
@@ -37,6 +41,7 @@ class ArcConstraints(NamedTuple):
     is_allowed: np.ndarray  # bool (child, parent)
     max_parents: int
     order: Sequence[int]  # an order of the variables that the required arcs follow
+    targets: Sequence[int] = ()  # the variables whose arcs have the lower penalty
 
 
 class _RankedSets(NamedTuple):
@@ -59,11 +64,18 @@ def search_arcs(
     sizes: Sequence[int],
     constraints: ArcConstraints,
     rng: np.random.Generator,
+    *,
+    scales_up: bool = False,
 ) -> list[ParentSet]:
-    """Each variable's parents. The penalty on parameters is raised until exact inference is cheap enough."""
+    """Each variable's parents. The penalty on parameters is raised until exact inference is cheap enough.
+
+    A family's gain is over the rows in which it is complete. With `scales_up`, that stands for all the rows.
+    """
     if not is_tractable(constraints.required, sizes):
         raise LimitError("The required arcs alone make the network too large for exact inference.")
-    search = _OrderSearch(CountingColumns.of(rows, weights, np.array(sizes, np.int64)), constraints)
+    search = _OrderSearch(
+        CountingColumns.of(rows, weights, np.array(sizes, np.int64)), constraints, scales_up
+    )
     while not is_tractable(parents := search.best_graph(rng), sizes):
         search.raise_penalty()
     return parents
@@ -74,22 +86,52 @@ def is_tractable(parents: Sequence[ParentSet], sizes: Sequence[int]) -> bool:
     return best_plan(families, sizes, MAX_ENTRIES).n_entries <= MAX_ENTRIES
 
 
-def n_parameters(variable: int, parents: ParentSet, sizes: Sequence[int]) -> int:
-    return (sizes[variable] - 1) * math.prod(sizes[parent] for parent in parents)
+class Penalty:
+    """What parents cost in log likelihood: BIC's penalty, but less for the arcs that link a target."""
 
+    def __init__(self, sizes: Sequence[int], targets: Sequence[int], weights: np.ndarray) -> None:
+        self.per_parameter = max(math.log(weights.sum()) / 2, 1.0)
+        is_target = np.isin(range(len(sizes)), targets)
+        from_a_target = _PENALTY_FROM_A_TARGET * (1 + math.log(max(len(targets), 1)))
+        self._shares = np.minimum(
+            np.where(is_target, _PENALTY_TO_A_TARGET, from_a_target) / self.per_parameter, 1
+        )
+        self._is_target = is_target.astype(np.intp)
+        self._sizes = np.array([*sizes, 1], np.float64)  # The last is for the padding.
+        # For a child that is no target and for one that is: the sizes of the parents that cost in full.
+        self._full_sizes = np.where(np.append(is_target, False) == [[False], [True]], self._sizes, 1.0)
 
-def bic_penalty(weights: np.ndarray) -> float:
-    """What one parameter costs in log likelihood."""
-    return max(math.log(weights.sum()) / 2, 1.0)
+    def of(self, child: int, members: np.ndarray) -> np.ndarray:
+        """The cost of each set of parents, given as a row that may be padded with -1."""
+        n_rows = self._sizes[members].prod(axis=-1)
+        n_full = self._full_sizes[self._is_target[child]][members].prod(axis=-1)
+        return (
+            self.per_parameter * (self._sizes[child] - 1) * (n_full + self._shares[child] * (n_rows - n_full))
+        )
+
+    def of_adding(self, child: int, parents: ParentSet) -> np.ndarray:
+        """For each variable, what it would cost as one more parent."""
+        sizes, full_sizes, share = self._sizes, self._full_sizes[self._is_target[child]], self._shares[child]
+        n_rows, n_full = (math.prod(each.item(parent) for parent in parents) for each in (sizes, full_sizes))
+        added = share * n_rows * (sizes[:-1] - 1) + (1 - share) * n_full * (full_sizes[:-1] - 1)
+        return self.per_parameter * (sizes[child] - 1) * added
+
+    def of_graph(self, parents: Sequence[ParentSet]) -> float:
+        return float(sum(self.of(child, np.array(each, np.intp)) for child, each in enumerate(parents)))
 
 
 class _OrderSearch:
     """An order of the variables, and the sets of parents that have been scored for each."""
 
-    def __init__(self, columns: CountingColumns, constraints: ArcConstraints) -> None:
+    def __init__(self, columns: CountingColumns, constraints: ArcConstraints, scales_up: bool) -> None:
         self._columns, self._constraints, self._sizes = columns, constraints, columns.sizes.tolist()
-        self._n_cases, self._penalty = float(columns.weights.sum()), bic_penalty(columns.weights)
+        self._n_cases = float(columns.weights.sum())
+        self._penalty = Penalty(self._sizes, constraints.targets, columns.weights)
         n_variables = len(self._sizes)
+        self._shares_filled = np.ones(n_variables)
+        if scales_up:
+            for variable, (states, size) in enumerate(zip(columns.states, self._sizes, strict=True)):
+                self._shares_filled[variable] = np.average(states != size, weights=columns.weights)
         self._position = np.argsort(constraints.order)
         # For each child, the gain in log likelihood from each set of parents that has been scored.
         self._information: list[dict[ParentSet, float]] = [{} for _ in range(n_variables)]
@@ -100,13 +142,13 @@ class _OrderSearch:
         self._expand_small_sets()
 
     def raise_penalty(self) -> None:
-        self._penalty *= _PENALTY_GROWTH
+        self._penalty.per_parameter *= _PENALTY_GROWTH
         self._ranked = [None] * len(self._ranked)
 
     def best_graph(self, rng: np.random.Generator) -> list[ParentSet]:
         """Anneal several times, each time from the best order so far."""
         best = self._climb(rng)
-        hottest = max(_HOTTEST_PER_CASE * self._n_cases, 2 * self._penalty)
+        hottest = max(_HOTTEST_PER_CASE * self._n_cases, 2 * self._penalty.per_parameter)
         for _ in range(max(_MIN_ROUNDS, _ROUNDS_TIMES_VARIABLES // len(self._sizes))):
             for temperature in np.geomspace(hottest, 0.5, _N_STEPS):
                 self._step(temperature, rng)
@@ -171,18 +213,20 @@ class _OrderSearch:
         is_too_large = n_entries > _MAX_TABLE_ENTRIES or len(parents) > constraints.max_parents
         if is_too_large and parents != constraints.required[child]:
             return
-        cost = self._penalty * n_parameters(child, parents, self._sizes)
+        costs = self._penalty.of_adding(child, parents)
         may_be_added = constraints.is_allowed[child] & (len(parents) < constraints.max_parents)
         may_be_added &= n_entries * sizes <= _MAX_TABLE_ENTRIES
         # No parent can gain more than the child's largest possible entropy.
-        may_be_added &= cost * sizes < self._n_cases * math.log(size) + cost
+        may_be_added &= costs < self._n_cases * math.log(size)
         may_be_added[list(parents)] = False
         candidates = np.flatnonzero(may_be_added)
 
         found = information(self._columns, child, np.array(parents, np.int64), candidates)
+        shares = self._shares_filled[[child, *parents]].prod() * np.append(self._shares_filled[candidates], 1)
+        found /= np.maximum(shares, _MIN_SHARE_COMPLETE)
         self._information[child][parents] = float(found[-1])
         self._ranked[child] = None
-        gains = found[:-1] - found[-1] - cost * (sizes[candidates] - 1)
+        gains = found[:-1] - found[-1] - costs[candidates]
         by_gain, n_better = np.argsort(-gains, kind="stable"), np.count_nonzero(gains > 0)
         kept = by_gain[: min(n_better, _MAX_EXTENSIONS_KEPT)]
         for parent, value in zip(candidates[kept].tolist(), found[kept].tolist(), strict=True):
@@ -202,8 +246,7 @@ class _OrderSearch:
         known, required = self._information[child], self._constraints.required[child]
         sets, width = list(known), self._constraints.max_parents + 1
         members = np.array([each + (-1,) * (width - len(each)) for each in sets], np.int32)
-        n_rows = np.where(members < 0, 1, self._columns.sizes[members]).prod(axis=1, dtype=np.float64)
-        scores = np.fromiter(known.values(), np.float64) - self._penalty * (self._sizes[child] - 1) * n_rows
+        scores = np.fromiter(known.values(), np.float64) - self._penalty.of(child, members)
         scores -= _BACKWARD_ARC_COST * (members > child).sum(axis=1)
         order = np.argsort(-scores, kind="stable").tolist()
         order = order[: order.index(sets.index(required)) + 1]

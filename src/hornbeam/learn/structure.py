@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import chdtrc
 
 from hornbeam.inference.blank import BLANK
 from hornbeam.learn.em import TablePrior, fit_tables
-from hornbeam.learn.search import ArcConstraints, ParentSet, bic_penalty, n_parameters, search_arcs
+from hornbeam.learn.scores import CountingColumns, information
+from hornbeam.learn.search import ArcConstraints, ParentSet, Penalty, search_arcs
 
-_N_ROUNDS = 3  # of drawing the blanks and searching again
+_N_ROUNDS = 2  # of drawing the blanks and searching again
+_LEVEL_OF_SIGNAL = 0.05
 
 
 def learn_arcs(
@@ -20,20 +23,41 @@ def learn_arcs(
 ) -> list[ParentSet]:
     """Each variable's parents.
 
-    The first search scores a family on the rows in which all of it is observed. Each later search is on rows
-    whose blanks are drawn from the last graph. The graph with the best BIC on the real rows wins.
+    With blanks, the first search scores a family on the rows in which all of it is observed. Each later one
+    is on rows whose blanks are drawn from the last graph. That first score denies arcs to a column of many
+    blanks, and scaled up to all the rows it may allow too many, so both starts are tried. The graph with the
+    best score on the real rows wins.
     """
-    parents = search_arcs(rows, weights, sizes, constraints, rng)
     if not np.any(rows == BLANK):
-        return parents
-    scored = []
-    for round_number in range(_N_ROUNDS + 1):
-        fitted = fit_tables(sizes, parents, [TablePrior()] * len(sizes), rows, weights, rng)
-        size = sum(n_parameters(variable, its_parents, sizes) for variable, its_parents in enumerate(parents))
-        scored.append((fitted.log_likelihood - bic_penalty(weights) * size, parents))
-        if round_number < _N_ROUNDS:
-            parents = search_arcs(
-                fitted.inference.filled(fitted.tables, rng), weights, sizes, constraints, rng
-            )
+        return search_arcs(rows, weights, sizes, constraints, rng)
+    scored, penalty = [], Penalty(sizes, constraints.targets, weights)
+    for scales_up in False, True:
+        parents = search_arcs(rows, weights, sizes, constraints, rng, scales_up=scales_up)
+        for round_number in range(_N_ROUNDS + 1):
+            fitted = fit_tables(sizes, parents, [TablePrior()] * len(sizes), rows, weights, rng)
+            scored.append((fitted.log_likelihood - penalty.of_graph(parents), parents))
+            if round_number < _N_ROUNDS:
+                filled = fitted.inference.filled(fitted.tables, rng)
+                parents = search_arcs(filled, weights, sizes, constraints, rng)
     _, best = max(scored)
     return best
+
+
+def targets_with_signal(
+    rows: np.ndarray, weights: np.ndarray, sizes: Sequence[int], targets: Sequence[int]
+) -> list[int]:
+    """The targets that depend on the other columns more than chance would, by G tests and Fisher's method.
+
+    The lower penalty would only give any other target arcs that mean nothing.
+    """
+    others = np.array([v for v, size in enumerate(sizes) if v not in targets and size > 1], np.int64)
+    if not (targets and len(others)):
+        return []
+    columns = CountingColumns.of(rows, weights, np.array(sizes, np.int64))
+
+    def p_value(target: int) -> float:
+        gains = information(columns, target, np.empty(0, np.int64), others)[:-1].clip(min=0)
+        each = chdtrc(max(sizes[target] - 1, 1) * (columns.sizes[others] - 1), 2 * gains)
+        return float(chdtrc(2 * len(others), -2 * np.log(each.clip(min=1e-300)).sum()))
+
+    return [target for target in targets if p_value(target) < _LEVEL_OF_SIGNAL]
