@@ -1,12 +1,11 @@
 """What `fit` and `effect` share: checking their outputs, and giving their results."""
 
-import shlex
 from typing import Any
 
 import typer
 
 import hornbeam as hb
-from hornbeam.cli import presenting
+from hornbeam.cli import options, presenting
 from hornbeam.cli.output import say, show, show_json
 from hornbeam.display import counted
 from hornbeam.document import document_of
@@ -32,7 +31,7 @@ def _check_replaceable(path: str) -> None:
 
 def save_model(model: Any, output: str, group: str | None) -> None:
     model.save(output)
-    if group is not None and (n_groups := len(model.group_effects_) - len(model._withheld.groups)):
+    if group is not None and (n_groups := len(model.group_effects_) - len(model.withheld_groups_)):
         names = f"the names of {counted(n_groups, 'group')} of {group!r}"
         warn(f"{output} holds {names}, with an intercept for each. Share it as you would those names.")
 
@@ -49,7 +48,7 @@ def give_summary(
 ) -> None:
     """Write the report, and print the summary and where the model went."""
     if report is not None:
-        command = shlex.join(summary._model._withheld.arguments(context.obj))
+        command = summary._model._withheld.command(options.command_line(context))
         hb.write_report(summary, report, source=table_file, command=command)
     fields = summary.to_dict()
     if as_json:

@@ -75,7 +75,9 @@ def test_a_file_names_no_group_of_under_three_rows(tmp_path):
     with pytest.warns(hb.HornbeamWarning, match="withholds 1 group of under 3 rows"):
         model.save(tmp_path / "m.hbm")
     loaded = hb.load(tmp_path / "m.hbm")
-    assert model.group_effects_.keys() - loaded.group_effects_.keys() == {"Ada Secret"}
+    assert (
+        model.group_effects_.keys() - loaded.group_effects_.keys() == model.withheld_groups_ == {"Ada Secret"}
+    )
     expected = model.predict(X[:, :1], groups=["new", "new", *groups[2:]])
     np.testing.assert_allclose(loaded.predict(X[:, :1], groups=groups), expected)
     assert b"s19" in (content := (tmp_path / "m.hbm").read_bytes()) and b"Secret" not in content

@@ -170,6 +170,11 @@ class ForestModel(Specification):
         )
 
     @property
+    def withheld_groups_(self) -> frozenset[Any]:
+        """The known groups of under three rows, which `save` leaves out."""
+        return self._withheld.groups if self._posterior.intercepts is not None else frozenset()
+
+    @property
     def offset_(self) -> np.ndarray:
         """What f adds to the leaves' values: one number for each output."""
         return self._posterior.offset.copy()

@@ -17,6 +17,7 @@ from hornbeam.table.columns import MIN_ROWS
 from hornbeam.table.sources import Label
 
 _CODE = re.compile(r"-?\d{1,3}(\.0)?|True|False")  # Such a number is a grade or a code, and names nobody.
+_QUOTED_APOSTROPHE = "'\"'\"'"  # as a shell line has it
 _FIRST_NUMBER, _FIRST_YEAR = -999_001, 1700  # of the stand-ins
 
 
@@ -97,17 +98,12 @@ class Withheld:
             posterior=replace(saved.posterior, terms={**saved.posterior.terms, GROUPS: kept})
         )
 
-    def arguments(self, typed: Sequence[str]) -> list[str]:
-        """A command's arguments, with the stand-ins wherever a class is named: alone or as a part."""
-        by_text = {str(label).casefold(): str(stand_in) for label, stand_in in self.labels.items()}
-
-        def renamed(text: str, separators: str) -> str:
-            if (stand_in := by_text.get(text.strip().casefold())) or not separators:
-                return stand_in or text
-            parts = text.split(separators[0], 1 if separators[0] == "=" else -1)
-            return separators[0].join(renamed(part, separators[1:]) for part in parts)
-
-        return [renamed(argument, "==,") for argument in typed]  # as in --target=COLUMN=VALUE
+    def command(self, text: str) -> str:
+        """A report's command or code, with the stand-ins wherever it names such a class."""
+        for label, stand_in in self.labels.items():
+            spellings = "|".join(map(re.escape, {str(label), str(label).replace("'", _QUOTED_APOSTROPHE)}))
+            text = re.sub(rf"(?i)(?<![\w.-])({spellings})(?![\w.-])", str(stand_in), text)
+        return text
 
     def _renamed(self, labels: Sequence[Any]) -> list[Any]:
         return [self.labels.get(label, label) for label in labels]
