@@ -33,9 +33,11 @@ def cpu_timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
 
 
 def sampled(network: hb.Network, n_rows: int, seed: int, blank: float = 0.0) -> pd.DataFrame:
-    """Categorical, so that every method knows of the states that no row has."""
+    """Ordered categories, so that every method keeps the states that few rows have, or none."""
     frame = network.sample(n_rows, random_state=seed).to_pandas()
-    frame = frame.astype({name: pd.CategoricalDtype(states) for name, states in network.states.items()})
+    frame = frame.astype(
+        {name: pd.CategoricalDtype(states, ordered=True) for name, states in network.states.items()}
+    )
     return frame.mask(np.random.default_rng(seed).random(frame.shape) < blank)
 
 

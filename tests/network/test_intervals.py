@@ -7,6 +7,7 @@ import pytest
 import hornbeam as hb
 from hornbeam.cli.evidence import parse_evidence
 from hornbeam.network.formats.api import parse_network
+from hornbeam.network.intervals import interval_names
 
 
 def single(states, **marks):
@@ -32,6 +33,7 @@ SPELLINGS = [
     (["[0,100)", "[100,200]"], {0: 0, 100: 1, 200: 1}),
     (["[0;1[", "[1;2["], {1: 1, 2: None}),
     ([r"'\'(-inf--0.8]\''", r"'\'(-0.8-1.75]\''", r"'\'(1.75-inf)\''"], {-0.8: 0, 1.75: 1, 2: 2}),
+    (["0..2", "2..5"], {2: 1, 0.5: 0}),
     (["0 to 2", "2 to INFINITY"], {2: 1, 1e9: 1}),
     (["Greater_than_2_Mb", "Less_than_2Mb"], {3: 0, 1: 1, 2: None}),
     (["Low (under 10)", "High (10 or more)", "unknown"], {9: 0, 10: 1}),
@@ -83,6 +85,15 @@ def test_xdsl_keeps_the_intervals(states, expected, tmp_path):
 )
 def test_names_that_only_resemble_intervals_take_no_number(states):
     assert [state_of(single(states), number) for number in (0.2, 1, 1.5, 2, 3, 6, 10, 2020)] == [None] * 8
+
+
+def test_the_names_of_learnt_intervals_read_back_at_any_scale():
+    rng = np.random.default_rng(0)
+    for exponent in [*range(-25, 25), -300, 300]:
+        for n_cuts in 1, 2, 5:
+            cuts = sorted({float(f"{digits}e{exponent}") for digits in rng.integers(-20, 20, n_cuts)})
+            network = single(interval_names(cuts))
+            assert [state_of(network, cut) for cut in (-np.inf, *cuts)] == list(range(len(cuts) + 1))
 
 
 def test_a_unit_must_be_that_of_the_states():

@@ -71,7 +71,7 @@ def posteriors_of_cases(
     import polars as pl
 
     with showing_progress(verbose):
-        return pl.concat(posterior_batches(network, cases, targets, identifiers, memory_mb))
+        return pl.concat(list(posterior_batches(network, cases, targets, identifiers, memory_mb)))
 
 
 def posterior_batches(

@@ -21,8 +21,9 @@ _SIGNS = str.maketrans(
     | dict.fromkeys("'\"\\$€£¥", "")  # Weka wraps a name in escaped quotes.
 )
 
-_PLAIN = r"[+-]?(?:(?:\d+(?:[._]\d+|\.)?|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?\b)"
-_NUMBER = rf"(?:[+-]?[1-9]\d{{0,2}}(?:,\d{{3}})+(?:\.\d+)?|[+-]?\d+,\d\d?|{_PLAIN})"
+_PLAIN = r"[+-]?(?:(?:\d+(?:[._]\d+|\.(?!\.))?|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?\b)"
+# The group is atomic, or `5e-05` could be read as 5 of a unit "e", to 05.
+_NUMBER = rf"(?>[+-]?[1-9]\d{{0,2}}(?:,\d{{3}})+(?:\.\d+)?|[+-]?\d+,\d\d?|{_PLAIN})"
 _LOW, _HIGH = f"(?P<low>{_NUMBER})", f"(?P<high>{_NUMBER})"
 _WORDS = r"(?:[^\d<>=+.-]|(?<=[a-z])-(?=[a-z]))*?"  # as in `Moderate (6-20)`
 _UNIT = r" ?(?P<unit>(?:[^\d<>=+.-]+?[23]?)??)"
