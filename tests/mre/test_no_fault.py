@@ -68,6 +68,8 @@ def test_no_fault_is_sampled_where_nothing_fits():
     # The standard error is under 0.003, so a false alarm has a chance under 1e-6.
     assert found.no_fault == pytest.approx(hb.explain(CAR, evidence).no_fault, abs=0.015)
     assert "no fault is an estimate" in repr(found)
+    found = hb.explain(ASIA, {"xray": "yes", "lung": "yes"}, targets=["lung", "tub"], memory_mb=1e-9)
+    assert (str(found.answer), found.no_fault) == ("lung=yes", 0)
 
 
 def test_no_fault_is_the_answer_in_every_medium():

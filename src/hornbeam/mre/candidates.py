@@ -75,14 +75,11 @@ def _causes(question: Question, singles: SingleStates, unusual: Mask) -> Mask:
     if len(usual) == len(case.observations):
         usual = []
     causes = causes_among(case, singles, unusual, case.without(usual).observations)
-    # A state that only the usual findings favour, such as the absence of a risk, explains nothing. Nor does
-    # one that adds next to nothing to a cause that was observed.
-    least = math.log(MIN_TELLING_FACTOR) if roots else TIE
-    return (
-        causes
-        & (singles.log_factor > TIE)
-        & (_log_factors_given(case, singles, [*usual, *roots], causes) > least)
-    )
+    causes &= singles.log_factor > TIE
+    # A state that only the usual findings favour, such as the absence of a risk, explains nothing.
+    log_factors = _log_factors_given(case, singles, [*usual, *roots], causes)
+    telling = causes & (log_factors >= math.log(MIN_TELLING_FACTOR))
+    return telling if roots or telling.any() else causes & (log_factors > TIE)
 
 
 def usual_findings(question: Question) -> list[int]:

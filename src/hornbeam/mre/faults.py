@@ -83,7 +83,7 @@ def fault_states(
     Priors are read from `singles`, as far as it has them.
     """
     case, named = question.case, question.chosen or {}
-    nodes, variables = case.network.nodes, list(variables)
+    nodes, variables = case.network.nodes, list(dict.fromkeys(variables))
     known: dict[int, Mask] = cache_of(case.network).get(("faults", case.memory_limit), dict, lambda _: 0)
     needs_prior = []
     for variable in variables:
