@@ -48,8 +48,7 @@ def give_summary(
 ) -> None:
     """Write the report, and print the summary and where the model went."""
     if report is not None:
-        command = summary._model._withheld.command(options.command_line(context))
-        hb.write_report(summary, report, source=table_file, command=command)
+        hb.write_report(summary, report, source=table_file, command=options.command_line(context))
     fields = summary.to_dict()
     if as_json:
         show_json(fields | {"output": output})

@@ -44,6 +44,8 @@ def write_report(
     from hornbeam.report.page import write_page
 
     document = document_of(result)
+    if command is not None and (withheld := getattr(getattr(result, "_model", result), "_withheld", None)):
+        command = withheld.command(command)
     illustrator = _ILLUSTRATORS.get(document.kind)
     pictures = {} if illustrator is None else import_module(illustrator).pictures(result)
     write_page(path, document, pictures, source=source, command=command)
