@@ -68,6 +68,14 @@ def test_the_papers_problem_can_be_asked_for(cli):
     assert "lung=no" not in cli("explain asia.bif -e either=no").out
 
 
+def test_a_replacement_cures_no_more_often_than_the_part_is_faulty(cli):
+    found = cli("explain circuit.xdsl -e Output=current --replace A --json").json
+    (repair,) = found["repairs"]
+    faulty = next(each["posterior"] for each in found["suspects"] if each["variable"] == "A")
+    assert repair["state"] == "ok" and 0.9 * faulty < 1 - repair["remains"]["Output"] < faulty
+    assert "What if A is replaced?" in cli("explain circuit.xdsl -e Output=current --replace A").out
+
+
 def test_tests_can_be_limited_and_priced(cli):
     line = "explain circuit.xdsl -e Output=current --test OutA --test OutB --json"
     first, second = (test["variable"] for test in cli(line).json["next_tests"])
