@@ -22,6 +22,7 @@ from benchmarks.datasets import Fold, list_datasets, read_folds
 NETWORKS = {"Alarm": "alarm.bif", "Hepar": "hepar2.bif", "Insurance": "insurance.bif"}
 N_ROWS, N_TESTED = 5000, 20_000
 N_HELD_OUT = 1500  # rows of a real table
+MAX_COLUMNS = 200  # This leaves out pd_speech, whose 751 columns are too slow for pyAgrum's TAN.
 Arcs = list[tuple[str, str]]
 Rows = Iterator[list[str]]
 
@@ -209,7 +210,7 @@ def two_class_tables(data: Path, use: str) -> Iterator[tuple[str, list[Fold]]]:
     for name, dataset in list_datasets(data).items():
         if dataset.use == use and dataset.task == "classes":
             folds = list(read_folds(data, dataset, N_HELD_OUT))
-            if folds[0].y.max() == 1:
+            if folds[0].y.max() == 1 and folds[0].X.shape[1] <= MAX_COLUMNS:
                 yield name, folds
 
 

@@ -89,6 +89,12 @@ def test_every_interval_has_three_rows(seed):
     assert hb.posteriors_of_cases(hb.learn_network(table, n_bins=16), table).to_numpy().sum(axis=0).min() >= 3
 
 
+def test_rare_amounts_among_zeros_share_an_interval():
+    network = hb.learn_network({"refund": [48213.17, 912.4, 7730.05, 15999.99, 301.2] + [0] * 1995})
+    low, high = network.states["refund"]
+    assert high.endswith("00 or more") and hb.posteriors(network, {"refund": 500})["refund"][low] == 0
+
+
 def test_a_fault_that_is_named_is_kept_however_rare():
     table = {"part": ["cracked", *["ok"] * 20], "code": [5, *[0, 1] * 10]}
     network = hb.learn_network(table, targets={"part": "cracked", "code": 5})

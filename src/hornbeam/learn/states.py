@@ -211,18 +211,19 @@ def _variable_of_numbers(values: np.ndarray, weights: np.ndarray, faults: Sequen
     """A few distinct numbers are states as they stand. More are put in intervals, at all candidate cuts."""
     is_filled = ~np.isnan(values)
     distinct, places = np.unique(values[is_filled], return_inverse=True)
-    if len(distinct) > _MAX_NUMBERS_AS_STATES:
-        if len(cuts := candidate_cuts(values, weights)):
-            return _NewVariable(interval_names(cuts.tolist()), interval_codes(values, cuts), cuts)
-    elif len(distinct):
+    amounts, named = [], set[str]()
+    if 0 < len(distinct) <= _MAX_NUMBERS_AS_STATES:
         names = list(map(_state_name, distinct.tolist()))
-        is_kept = np.bincount(places, weights[is_filled]) >= MIN_ROWS
-        is_kept |= np.isin(names, list(_named_among(names, faults)))
-        if is_kept.any():
-            return _variable_of_amounts(values, distinct[is_kept].tolist(), least=distinct[0])
-    return _NewVariable(
-        [_ANY] if len(distinct) else [], interval_codes(values, []), edges=[-math.inf, math.inf]
-    )
+        named = _named_among(names, faults)
+        is_kept = (np.bincount(places, weights[is_filled]) >= MIN_ROWS) | np.isin(names, list(named))
+        amounts = distinct[is_kept].tolist()
+    # Rare amounts beside a common one, such as a few refunds among zeros, may fill an interval together.
+    if len(amounts) < 2 and not named and len(cuts := candidate_cuts(values, weights)):
+        return _NewVariable(interval_names(cuts.tolist()), interval_codes(values, cuts), cuts)
+    if amounts:
+        return _variable_of_amounts(values, amounts, least=distinct[0])
+    states = [_ANY] if len(distinct) else []
+    return _NewVariable(states, interval_codes(values, []), edges=[-math.inf, math.inf])
 
 
 def _variable_of_amounts(values: np.ndarray, amounts: list[float], least: float) -> _NewVariable:
