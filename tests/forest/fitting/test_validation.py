@@ -15,10 +15,10 @@ from hornbeam.forest.families.normal import Normal
 from hornbeam.forest.families.predictors import MEAN
 from hornbeam.forest.families.scoring.classes import score_classes
 from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
+from hornbeam.forest.families.scoring.paired import is_clear
 from hornbeam.forest.families.scoring.temperature import fit_temperature
 from hornbeam.forest.families.target import ClassTarget, Target
 from hornbeam.forest.fitting.folds import later_design, main_design, runs_design
-from hornbeam.forest.fitting.validation import _is_clear
 from hornbeam.forest.fitting.xbart import XBARTClassification
 from tests.forest.made_up import prepared
 
@@ -183,14 +183,14 @@ def test_sharpening_is_tried_and_left_where_it_does_not_help(rng, monkeypatch):
     monkeypatch.setattr(XBARTClassification, "model", watched)
     X = rng.normal(size=(600, 3))
     hb.XBARTClassifier(**QUICK).fit(X, np.digitize(X[:, 0] + rng.normal(size=600), [-1, 0, 1]))
-    assert set(powers) == {1, 7, 20} and powers[-1] == 1
+    assert set(powers) == {1, 3, 7, 20} and powers[-1] == 1
 
 
 def test_the_one_rule_is_a_paired_t_test(rng):
     for differences in rng.normal(0.1, 1, (50, 200)):
         statistic = ttest_1samp(differences, 0).statistic * np.sqrt(200 / 199)
-        assert _is_clear(differences, Target(differences), 200) == (statistic > 1.5)
-        assert _is_clear(differences, Target(differences), 800) == (statistic > 0.75)
+        assert is_clear(differences, Target(differences), 200) == (statistic > 1.5)
+        assert is_clear(differences, Target(differences), 800) == (statistic > 0.75)
 
 
 def test_the_loss_of_numbers_is_near_the_normals_exact_crps(rng):

@@ -27,6 +27,8 @@ Scale = Literal["identity", "log", "log odds"]
 Of = Literal["outcome", "mean"]
 TargetT = TypeVar("TargetT", bound=Target)
 
+ENOUGH_ROWS = 30  # to show the shape or the bounds of a distribution, or to give a score
+
 _SCORED_QUANTILES = np.linspace(0.05, 0.95, 10)
 _BOUNDS = {"identity": (-np.inf, np.inf), "log": (0.0, np.inf), "log odds": (0.0, 1.0)}
 

@@ -12,6 +12,7 @@ from hornbeam.checks import real_number, switch
 from hornbeam.display import counted, format_number
 from hornbeam.errors import InputError
 from hornbeam.forest.families.base import (
+    ENOUGH_ROWS,
     Calibration,
     FinalFit,
     Likelihood,
@@ -39,9 +40,8 @@ VARIANCE_FOREST = ForestDefaults(
 )
 _NOISE_PRIOR_SD = 0.25  # of the target's standard deviation, for a fit that sets only the prior's degrees
 _MIN_NOISE = 1e-12
-_MIN_HALF_CHAIN, _MAX_MONTE_CARLO_SHARE, _LEAST_SPREAD = 4, 0.4, 0.7
+_MAX_MONTE_CARLO_SHARE, _LEAST_SPREAD = 0.4, 0.7
 _AUTOCORRELATION = 2.0  # The halves of one short chain are this much more alike than independent runs.
-_ROWS_FOR_BOUNDS = 30
 _ROWS_AT_A_BOUND, _SHARE_AT_A_BOUND = 5, 0.01
 _NEAR_AN_END = 0.97  # Ages and temperatures also lie between 0 and 100, but seldom stop just short of it.
 
@@ -191,12 +191,12 @@ class Normal(NumericFamily):
         disagree by more than their mean is wrong, and the errors show by how much.
         """
         f, half = draws.predictors[MEAN][:, 0], draws.n_draws // 2
-        if self.errors is None or half < _MIN_HALF_CHAIN:
+        if self.errors is None or final.n_draws <= draws.n_draws:
             return self
         errors, unit = self.standardised_errors(draws, draws.target.y)
         gap = (f[:, :half].mean(axis=1) - f[:, half:].mean(axis=1)) / unit
         monte_carlo_variance = np.mean(gap**2) / 4 * (_AUTOCORRELATION if draws.n_chains == 1 else 1)
-        monte_carlo_variance *= max(0, 1 - draws.n_draws / final.n_draws)  # The final fit keeps some of it.
+        monte_carlo_variance *= 1 - draws.n_draws / final.n_draws  # The final fit keeps some of it.
         squares = np.mean(errors**2)
         share = min(monte_carlo_variance / (squares or 1), _MAX_MONTE_CARLO_SHARE)
         factor = math.sqrt((1 - share) / (1 + monte_carlo_variance))
@@ -227,7 +227,7 @@ def _stretched(draws: np.ndarray, factor: float) -> np.ndarray:
 def _upper_bound(y: np.ndarray) -> float:
     """The value at which outcomes pile up, if any; or 0, 1 or 100 for negatives, shares or percentages."""
     top = float(y.max())
-    if len(y) < _ROWS_FOR_BOUNDS:
+    if len(y) < ENOUGH_ROWS:
         return math.inf
     n_at_top, n_below = (int(np.sum(y == value)) for value in (top, y[y < top].max(initial=-math.inf)))
     if n_at_top >= max(_ROWS_AT_A_BOUND, _SHARE_AT_A_BOUND * len(y), n_below):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, log_expit, ndtr, ndtri
 
 from hornbeam.errors import InputError
-from hornbeam.forest.families.base import Likelihood, NoiseOptions
+from hornbeam.forest.families.base import ENOUGH_ROWS, Likelihood, NoiseOptions
 from hornbeam.forest.families.bernoulli import BernoulliLikelihood
 from hornbeam.forest.families.log_link import LogLinkFamily
 from hornbeam.forest.families.predictors import MEAN, PredictorDraws
@@ -23,12 +23,11 @@ from hornbeam.forest.families.quantile_table import (
 )
 from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.working import WorkingResponse
+from hornbeam.table.columns import MIN_ROWS
 
 ZERO = "zero"
 
 _ZERO_FOREST = ForestDefaults(20, beta=1, max_depth=10, min_leaf=5, leaf_degrees=3, forest_variance=3)
-_ROWS_FOR_ZERO_FOREST = 30  # of zeros, and of other outcomes
-_MIN_ROWS = 3
 _NEWTON_STEPS = 12
 _PRIOR_ROWS = 5.0  # Each slope is shrunk as if so many rows showed none.
 _NEVER = -750.0  # log odds whose probability rounds to 0
@@ -73,7 +72,7 @@ class Positive(LogLinkFamily):
 
     def suited_to(self, target: Target) -> Self:
         n_zeros = int(np.sum(target.y == 0))
-        learns_zeros = min(n_zeros, len(target.y) - n_zeros) >= _ROWS_FOR_ZERO_FOREST
+        learns_zeros = min(n_zeros, len(target.y) - n_zeros) >= ENOUGH_ROWS
         return replace(super().suited_to(target), learns_zeros=learns_zeros)
 
     def likelihood(self, target: Target, *, dispersion: float | None = None) -> Likelihood:
@@ -98,7 +97,7 @@ class Positive(LogLinkFamily):
         design, lines = found._design(inputs), found.lines
         if is_zero.any():
             lines[0] = _logistic_fit(design, is_zero, weight)
-        if np.count_nonzero(~is_zero) < _MIN_ROWS:
+        if np.count_nonzero(~is_zero) < MIN_ROWS:
             return found
         design, weight = design[~is_zero], weight[~is_zero]
         ratios = (

@@ -31,15 +31,12 @@ class Sweeps:
     n_burn_for_rates = 100  # Their dispersion starts in the thousands, and takes so long to fall.
     trial_burn: BySize = ((700, 4), (2000, 8))
     trial_draws: BySize = ((2000, 8), (8000, 16))
-    min_trial_draws = 8
     outputs_per_size = 3  # A table's size is its rows, times its classes over this if that is more than 1.
     beta, deep_beta, class_beta = 1.0, 0.1, 0.5
     min_columns_tried, min_softmax_columns_tried = 32, 8
     leaf_degrees = 3
     class_forest_variance = 3
-    # A softmax forest's variance is fixed at the root of the rows over this, within these bounds.
-    softmax_variance_divisor, softmax_variance_bounds = 20, (1, 8)
-    powers, softmax_powers = (2.0,), (7.0, 20.0)  # to which validation may raise a classifier's likelihood
+    powers, softmax_powers = (2.0,), (7.0, 3.0, 20.0)  # of the likelihood, in the order of their trials
     rows_for_variance_forest = 200
 
 
@@ -113,15 +110,12 @@ class Intercepts:
 
 
 class FamilyChoice:
-    min_rows = 30
     share_of_ones = 0.005  # that counts have. Prices are whole numbers too, but are seldom 1.
     skewness, variation = 1.0, 0.7  # Amounts with more of both are tried with a log link first.
 
 
 class Folds:
     n_folds = 5
-    enough_rows = 30  # to fit a trial, or to give a score. A table of under 90 rows needs a third of them.
-    rows_for_tenths = 8000  # A fit to nine tenths is more like the final one, and few such folds hold enough.
     max_held_out = 20_000
     always_fitted = 50_000  # A fold of a larger table fits so many rows, or a fifth of them.
     origins = (0.4, 0.52, 0.64, 0.76, 0.88)  # of forecasts, as shares of the rows
@@ -132,4 +126,3 @@ class Folds:
 class Validation:
     # Random folds run until so many rows are held out. The first of them screen the changes.
     rows_to_screen, rows_to_test = 400, 2000
-    standard_errors = 1.5  # by which a paired difference in loss must pass 0

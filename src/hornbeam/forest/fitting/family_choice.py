@@ -7,7 +7,7 @@ import numpy as np
 
 from hornbeam.checks import one_of, switch
 from hornbeam.errors import InputError
-from hornbeam.forest.families.base import NumericFamily
+from hornbeam.forest.families.base import ENOUGH_ROWS, NumericFamily
 from hornbeam.forest.families.count import Count
 from hornbeam.forest.families.normal import Normal
 from hornbeam.forest.families.positive import Positive
@@ -38,7 +38,7 @@ def suggested_families(target: Target) -> list[NumericFamily]:
     log_linked = Count() if is_count else Positive()
     if target.exposure is not None:
         return [log_linked]
-    if len(y) < FamilyChoice.min_rows or y.min() < 0 or np.all((y == y.min()) | (y == y.max())):
+    if len(y) < ENOUGH_ROWS or y.min() < 0 or np.all((y == y.min()) | (y == y.max())):
         return [Normal()]
     mean = (scaled := y / y.max()).mean()
     sd = math.sqrt(np.mean((scaled - mean) ** 2))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.errors import InputError, warn
+from hornbeam.forest.families.base import ENOUGH_ROWS
 from hornbeam.forest.families.scoring.held_out import Split
 from hornbeam.forest.fitting.defaults import Folds, Validation
 from hornbeam.forest.fitting.training import Training
@@ -43,7 +44,7 @@ class Design(NamedTuple):
 
 def enough_rows(training: Training) -> float:
     """The fewest rows on which a trial is fitted, and the fewest that a design tests."""
-    return min(Folds.enough_rows, training.n_rows / 3)
+    return min(ENOUGH_ROWS, training.n_rows / 3)
 
 
 def split_cases(training: Training, rng: np.random.Generator) -> tuple[Training, Design | None] | None:
@@ -69,8 +70,7 @@ def main_design(training: Training, rng: np.random.Generator) -> Design | None:
             raise InputError("All rows are in one group, so none can be held out. Leave groups out.")
         if design := _design("groups", training, _folds_of(_deal_groups(groups, rng), rng)):
             return design
-    n_folds = 2 * Folds.n_folds if training.n_rows >= Folds.rows_for_tenths else Folds.n_folds
-    fold_of = _deal(training, rng.permutation(training.n_rows), 1, n_folds)
+    fold_of = _deal(training, rng.permutation(training.n_rows), 1)
     return _design("random", training, _folds_of(training.with_twins_together(fold_of), rng))
 
 
@@ -125,14 +125,12 @@ def later_design(training: Training, rng: np.random.Generator) -> Design | None:
 
 def runs_design(training: Training, rng: np.random.Generator) -> Design | None:
     """Hold out runs of neighbouring rows, if they are alike and neither groups nor an order says why."""
-    if training.groups is not None or training.order is not None or training.n_rows < Folds.enough_rows:
+    if training.groups is not None or training.order is not None or training.n_rows < ENOUGH_ROWS:
         return None
     if not neighbours_are_alike(_centred_ranks(training.target.y[: Folds.max_held_out * Folds.n_folds])):
         return None
     run = math.ceil(training.n_rows / Folds.n_runs)
-    return _design(
-        "runs", training, _folds_of(_deal(training, np.arange(training.n_rows), run, Folds.n_folds), rng)
-    )
+    return _design("runs", training, _folds_of(_deal(training, np.arange(training.n_rows), run), rng))
 
 
 def _design(split: Split, training: Training, folds: list[Fold]) -> Design | None:
@@ -163,9 +161,9 @@ def _time_feature(training: Training) -> int | None:
     return max(found, key=lambda index: (index == dated, features[index].n_bins), default=None)
 
 
-def _deal(training: Training, rows: np.ndarray, run: int, n_folds: int) -> np.ndarray:
+def _deal(training: Training, rows: np.ndarray, run: int) -> np.ndarray:
     """Each row's fold, dealing runs of `rows` in turn. Each class is spread over all the folds."""
-    fold_of, first = np.empty(training.n_rows, np.int8), 0
+    fold_of, first, n_folds = np.empty(training.n_rows, np.int8), 0, Folds.n_folds
     if not training.target.n_classes:
         fold_of[rows] = np.arange(len(rows)) // run % n_folds
         return fold_of

@@ -4,7 +4,6 @@ Rows like the fitted ones choose what the options leave open, and calibrate the 
 Later rows give only the drift. Both give `held_out_`.
 """
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from hornbeam.forest.families.base import Calibration, Family, FinalFit, Numeric
 from hornbeam.forest.families.drift import Drift, Drifting
 from hornbeam.forest.families.scoring.held_out import HeldOut
 from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
-from hornbeam.forest.families.target import Target
+from hornbeam.forest.families.scoring.paired import is_clear
 from hornbeam.forest.fitting.defaults import Validation
 from hornbeam.forest.fitting.folds import (
     Design,
@@ -109,23 +108,13 @@ def _choose(
 
     def gains(other: Candidate, folds: Design) -> bool:
         differences = losses(candidate, folds) - losses(other, folds)
-        return _is_clear(differences, trials.run(candidate, folds).target, len(design.held))
+        return is_clear(differences, trials.run(candidate, folds).target, len(design.held))
 
     for change in changes:
         other = replace(candidate, **change)
         if gains(other, design.up_to(Validation.rows_to_screen)) and gains(other, design):
             candidate = other
     return candidate
-
-
-def _is_clear(differences: np.ndarray, target: Target, n_rows: int) -> bool:
-    """The one rule of validation: the mean of paired differences in loss is clearly above 0.
-
-    The standard error is what it would be with `n_rows` such differences.
-    """
-    mean, shares = target.average(differences), target.row_weights / target.row_weights.sum()
-    variance = np.sum((shares * (differences - mean)) ** 2) * len(differences) / n_rows
-    return mean > Validation.standard_errors * math.sqrt(variance)
 
 
 def _unit(training: Training) -> float:
@@ -201,4 +190,4 @@ class _Scorer(NamedTuple):
             for each in (other, usual)
         )
         excess = np.bincount(place, new) / np.bincount(place) - old[np.argsort(usual.rows)]
-        return _is_clear(excess, self.training.target.take(rows), len(rows))
+        return is_clear(excess, self.training.target.take(rows), len(rows))

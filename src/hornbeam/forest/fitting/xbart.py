@@ -43,11 +43,7 @@ class _XBART(Method):
         n_burn = whole_number("n_burn", self.spec.n_burn, least=0, auto=auto_burn)
         n_draws = whole_number("n_draws", self.spec.n_draws, least=1, auto=auto_draws)
         if is_trial:
-            # A user who asks for a short fit gets few draws in the trials too, but they must still settle.
-            trial_draws = round(
-                _by_size(Sweeps.trial_draws, training, candidate) * min(1, n_draws / auto_draws)
-            )
-            n_draws = min(n_draws, max(Sweeps.min_trial_draws, trial_draws))
+            n_draws = min(n_draws, _by_size(Sweeps.trial_draws, training, candidate))
             if not training.is_of_rates:
                 n_burn = min(n_burn, _by_size(Sweeps.trial_burn, training, candidate))
         return Schedule(
@@ -124,13 +120,7 @@ class XBARTClassification(_XBART):
 
     def model(self, training: Training, candidate: Candidate) -> Model:
         plan, target = self._plan(training, candidate, Sweeps.class_beta), training.target
-        if candidate.family.n_outputs > 1:
-            # This prior is not sampled, and more rows can support larger log odds.
-            variance = math.sqrt(training.n_rows) / Sweeps.softmax_variance_divisor
-            variance = float(np.clip(variance, *Sweeps.softmax_variance_bounds))
-            leaf_prior = VariancePrior(math.inf, variance / plan.n_trees)
-        else:
-            leaf_prior = VariancePrior(Sweeps.leaf_degrees, Sweeps.class_forest_variance / plan.n_trees)
+        leaf_prior = VariancePrior(Sweeps.leaf_degrees, Sweeps.class_forest_variance / plan.n_trees)
         if candidate.power > 1:
             target = replace(target, weight=candidate.power * target.row_weights)
         likelihood, forests = candidate.family.model_parts(target, NoiseOptions())

@@ -10,12 +10,12 @@ import numpy as np
 from scipy.special import softmax
 
 from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
+from hornbeam.forest.families.scoring.paired import STANDARD_ERRORS
 
 if TYPE_CHECKING:
     from hornbeam.forest.families.classes import ClassFamily
 
 _FACTOR_SD, _SHIFT_SD = 0.35, 0.5  # of the normal priors on the factor's log, and on each shift
-_MIN_GAIN = 1.0  # in log posterior. Noise alone gives about as much.
 _MAX_ROWS, _MAX_DRAWS = 5000, 12
 _STEP = 1e-6
 
@@ -30,7 +30,8 @@ def fit_temperature(family: "ClassFamily", draws: OutOfFoldDraws) -> tuple[float
     draws = draws.take(np.arange(0, draws.n_rows, draws.n_rows // _MAX_ROWS + 1))
     cost, start = family.temperature_cost(draws), np.zeros(1 + family.n_outputs)
     found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 15, "ftol": 1e-5})
-    best = found.x if cost(start)[0] - found.fun > _MIN_GAIN else start
+    # A gain in log posterior is half the square of the estimate's distance in standard errors.
+    best = found.x if 2 * (cost(start)[0] - found.fun) > STANDARD_ERRORS**2 else start
     return float(np.exp(best[0])), best[1:]
 
 
