@@ -147,6 +147,19 @@ def summarise(rows: list[dict[str, Scores]], sampler: str) -> Iterator[list[str]
         yield [f"Of {errors.size} coverages, those off by over 2 standard errors; over 3", counts]
 
 
+def compare(rows: list[tuple[Scores, Scores]]) -> Iterator[list[str]]:
+    """Each table's new scores over its earlier ones. A peer's loss cancels, so none need be run."""
+    for label, measure in ("Loss", "loss"), ("Pinball loss", "pinball"), ("Seconds", "seconds"):
+        if ratios := [new[measure] / old[measure] for new, old in rows if measure in new]:
+            yield [
+                f"{label} / before; worst table",
+                f"{np.exp(np.log(ratios).mean()):.4f}; {max(ratios):.3f}",
+            ]
+    if numbers := [pair for pair in rows if "coverage" in pair[0]]:
+        errors = np.abs(np.array([[each["coverage"] for each in pair] for pair in numbers]) - LEVELS)
+        yield ["Mean error of a coverage; before", "; ".join(f"{e:.2%}" for e in errors.mean(axis=(0, 2)))]
+
+
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--set", choices=["tune", "confirm"], default="confirm")
@@ -155,6 +168,7 @@ def main() -> None:
     parser.add_argument("--held-out", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="of the folds")
     parser.add_argument("--results", type=Path, help="a JSON file that gathers the results of partial runs")
+    parser.add_argument("--against", type=Path, help="the --results of an earlier version, to compare with")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     results = json.loads(options.results.read_text()) if options.results and options.results.exists() else {}
@@ -180,6 +194,13 @@ def main() -> None:
             print_table(header, (table_row(each, results[each.name], sampler) for each in done))
             counted = [results[each.name] for each in done if each.name not in TOO_SMALL_TO_COUNT]
             print_table([sampler, options.set], summarise(counted, sampler))
+        if options.against:
+            before = json.loads(options.against.read_text())
+            for label, tasks in (options.set, ("regression", "classes", "skewed")), ("skewed", ("skewed",)):
+                names = {each.name for each in datasets if each.task in tasks} - TOO_SMALL_TO_COUNT
+                pairs = [(results[name].get(sampler), before.get(name, {}).get(sampler)) for name in names]
+                if pairs := [pair for pair in pairs if all(pair)]:
+                    print_table([sampler, label], compare(pairs))
 
 
 if __name__ == "__main__":

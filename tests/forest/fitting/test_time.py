@@ -154,6 +154,7 @@ def test_a_saved_model_and_the_command_widen_alike(growing, tmp_path):
     assert pd.read_csv(out)[["low", "high"]].to_numpy() == pytest.approx(model.predict_interval(new))
 
 
+@pytest.mark.filterwarnings("error")
 def test_the_drift_of_a_known_trend_is_its_slope(rng):
     """With noise of 1 and a bias of b, a central 90% interval ends b + 1.28 from the prediction."""
     step = np.arange(3000)
@@ -162,6 +163,8 @@ def test_the_drift_of_a_known_trend_is_its_slope(rng):
     )
     half_width = np.diff(model.predict_interval({"step": [3600]}))[0, 0] / 2
     assert half_width == pytest.approx(6 + norm.ppf(0.9), rel=0.15)
+    with pytest.warns(hb.HornbeamWarning, match="'step' goes far beyond the fitted rows, which end near 299"):
+        model.predict({"step": [4000]})
 
 
 def test_an_order_that_is_no_column_widens_every_row_alike(rng):

@@ -103,7 +103,6 @@ class Effects:
 class Intercepts:
     # The forest on the columns that are constant within groups. Its variance is a share of the predictor's.
     forest = ForestDefaults(10, beta=2, max_depth=10, min_leaf=MIN_ROWS, leaf_degrees=1, forest_variance=0.03)
-    min_groups_for_forest = 20
     # Intercepts and slopes often leave the mean forest only noise, so its leaves' prior gets a heavy tail and
     # this share of its usual scale.
     leaf_degrees, leaf_scale_share = 1, 0.003

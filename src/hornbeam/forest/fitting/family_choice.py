@@ -33,15 +33,15 @@ def named_family(name: Any, *, log_target: Any, has_exposure: bool) -> NumericFa
 def suggested_families(target: Target) -> list[NumericFamily]:
     """The families that suit the target's values, the likeliest first. Validation may prefer a second."""
     y = target.y
-    has_ones = np.sum(y == 1) >= FamilyChoice.share_of_ones * np.count_nonzero(y)
+    has_ones = target.average(y == 1) >= FamilyChoice.share_of_ones * target.average(y != 0)
     is_count = has_ones and not Count().unsupported(y)[0].any()
     log_linked = Count() if is_count else Positive()
     if target.exposure is not None:
         return [log_linked]
     if len(y) < ENOUGH_ROWS or y.min() < 0 or np.all((y == y.min()) | (y == y.max())):
         return [Normal()]
-    mean = (scaled := y / y.max()).mean()
-    sd = math.sqrt(np.mean((scaled - mean) ** 2))
-    skewness = np.mean(((scaled - mean) / sd) ** 3)
+    mean = target.average(scaled := y / y.max())
+    sd = math.sqrt(target.average((scaled - mean) ** 2))
+    skewness = target.average(((scaled - mean) / sd) ** 3)
     is_long_tailed = skewness > FamilyChoice.skewness and sd / mean > FamilyChoice.variation
     return [log_linked, Normal()] if is_long_tailed or (is_count and skewness > 0) else [Normal()]

@@ -120,7 +120,7 @@ def output_frame(
     posterior = attributor.posterior
     table = posterior.binner.schema.read(X)
     rows = posterior.binner.transform(table, n_jobs=n_jobs)
-    warn_of_late_dates(posterior.binner, table, rows)
+    warn_of_late_dates(posterior, table, rows)
     records = posterior.predict(
         Forecast.output_records,
         rows,

@@ -37,7 +37,7 @@ def bin_rows(posterior: Posterior, table: Table, n_jobs: int | None) -> Binned:
     rows = posterior.binner.transform(table, n_jobs=n_jobs)
     warn_of_unseen_levels(posterior.binner, table, rows, posterior.background.code_shares)
     warn_of_shifts(posterior, table, rows)
-    warn_of_late_dates(posterior.binner, table, rows)
+    warn_of_late_dates(posterior, table, rows)
     return rows
 
 

@@ -1,17 +1,18 @@
 """Notices for rows that are unlike those on which the bins were learnt."""
 
+from datetime import date
+
 import numpy as np
 
 from hornbeam.display import format_percent
 from hornbeam.errors import warn
-from hornbeam.forest.posterior.times import time_feature
+from hornbeam.forest.posterior.posterior import Posterior
+from hornbeam.forest.posterior.times import FAR, time_feature
 from hornbeam.table.binning import Binner
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
 
 _MIN_UNSEEN, _UNSEEN_SHARE = 5, 0.1
-# A date is far if it lies this share of the fitted span past the end. Validation looks a little less far.
-_FAR = 0.25
 
 
 def warn_of_unseen_levels(binner: Binner, table: Table, rows: Binned, code_shares: np.ndarray) -> None:
@@ -34,17 +35,25 @@ def warn_of_unseen_levels(binner: Binner, table: Table, rows: Binned, code_share
                 )
 
 
-def warn_of_late_dates(binner: Binner, table: Table, rows: Binned) -> None:
-    """Warn if the latest of the time features goes far beyond the fitted rows."""
-    if (index := time_feature(binner)) is not None:
+def warn_of_late_dates(posterior: Posterior, table: Table, rows: Binned) -> None:
+    """Warn if the feature that tells the time goes further beyond the fitted rows than validation looks."""
+    binner, drift = posterior.binner, posterior.drift
+    index = time_feature(binner) if drift is None or drift.feature is None else drift.feature
+    if index is not None:
         feature = binner.features[index]
         if rows.codes[index].max(initial=0) == feature.n_bins - 1:
             first, last = feature.bin_middles()[[0, -1]]
             # The next period is never far, however few periods were fitted.
-            reach = max(_FAR * (last - first), 3 * (last - feature.edges[-1]))
+            reach = max(FAR * (last - first), 3 * (last - feature.edges[-1]))
             if np.nanmax(table.values(feature.column_index)) > last + reach:
                 end = feature.column.to_python(last)
-                shown = f"{end:.0f}" if isinstance(end, float) else f"{end:%Y-%m-%d}"
+                shown = (
+                    f"{end:%Y-%m-%d}"
+                    if isinstance(end, date)
+                    else f"{end:.6g}"
+                    if isinstance(end, float)
+                    else end
+                )
                 warn(
                     f"Column {feature.name!r} goes far beyond the fitted rows, which end near {shown}. "
                     "The model continues no trend, and its intervals were not tested so far ahead."

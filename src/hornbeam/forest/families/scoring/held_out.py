@@ -101,7 +101,7 @@ class HeldOut(Result):
             )
         if self.at_random and self.split == "latest":
             notes.append(
-                "Later rows are harder to predict than random ones, so they score and calibrate the model. "
+                "Later rows are harder to predict than random ones, so they give these scores. "
                 "If another column gives the rows' order, name it with --order, or `order` in Python."
             )
         elif self.at_random:
