@@ -45,6 +45,8 @@ def answers(model):
     }
     if model.group_effects_:
         numbers["known"] = model.predict_interval(X, groups=np.arange(12))
+    if model.family_ in ("normal", "count", "positive"):
+        numbers["later"] = model.predict_interval(X.with_columns(day=dt.date(2020, 4, 15)))
     if model.family_ == "treatment":
         numbers |= {
             "treated": model.average_effect("treated").draws,
@@ -62,6 +64,7 @@ def facts(model):
         "n_trees": model.n_trees_,
         "n_nodes": len(model.trees_to_frame()),
         "metadata": model.metadata_,
+        "ranking": model.held_out_ and model.held_out_.to_dict()["ranking"],
         **{f"parameter {name}": value for name, value in model.get_params().items()},
     }
 
@@ -89,6 +92,8 @@ def fitted_models():
     yield "positive", hb.BARTRegressor(family="positive", n_chains=2, **SMALL).fit(X, np.exp(y / 3) * (y > 3))
     ordinal = hb.XBARTClassifier(ordered=levels.tolist(), monotone={"size": 1}, **SMALL)
     yield "ordinal", ordinal.fit(X, levels[np.digitize(y, [3, 6])])
+    yield "rare_class", hb.XBARTClassifier(positive="bad", **SMALL).fit(X, np.where(y > 7.5, "bad", "good"))
+    yield "trend", hb.XBARTRegressor(**SMALL).fit(X, y + rows * 13 % 90 / 10, order="day")
     groups = rows * 13 % 90 // 9  # which follow the day
     yield "groups", hb.XBARTRegressor(**SMALL).fit(X, y + groups % 3, groups=groups)
     yield "SurvivalForest", hb.SurvivalForest(**SMALL).fit(X, np.exp(y / 4), event=rows % 5 > 0)
