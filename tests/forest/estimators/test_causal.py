@@ -136,3 +136,10 @@ def test_rules_for_effects_follow_the_columns_by_name(monkeypatch):
     monkeypatch.setattr("hornbeam.rules.subgroups._MAX_SEARCHED", 300)
     (found,) = hb.who_benefits(model, X)
     assert found.effect.n_rows == np.isin(X["site"], [1, 4]).sum()
+
+
+def test_every_medium_shows_the_subgroups():
+    model = fitted()
+    (found,) = model.summary().to_dict()["subgroups"]
+    for shown in repr(model.summary()), model.summary()._repr_html_(), str(model), model._repr_html_():
+        assert f"clearly higher where {found['text']}" in shown

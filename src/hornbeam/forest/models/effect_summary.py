@@ -84,11 +84,11 @@ class EffectSummary(Result):
         sections = [
             Section("averages", "The average effect", (), averages_table(self.effects), _AVERAGES_LEGEND)
         ]
-        if in_full and self.subgroups is not None:
+        if self.subgroups is not None:
             of_subgroups = document_of(self.subgroups)
             answer += of_subgroups.answer
             sections += of_subgroups.sections
-        elif in_full:
+        else:
             sections.append(Section("no rows", "Where it does most", [_NO_ROWS]))
         sections += [
             Section("overlap", "Are the arms comparable?", legend=_OVERLAP_LEGEND),
