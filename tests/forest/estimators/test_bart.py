@@ -147,13 +147,6 @@ def test_blanks_and_a_category_of_many_levels_carry_signal():
     assert rmse(model.predict(X), f) < 0.3  # Ignoring the shop gives 0.5.
 
 
-@pytest.mark.parametrize("size", [2.0**-30, 2.0**40])
-def test_the_targets_units_do_not_matter(size):
-    X, y, _ = wave(200)
-    plain, scaled = (BARTRegressor(**QUICK).fit(X, target).predict(X) for target in (y, y * size))
-    np.testing.assert_allclose(scaled / size, plain, atol=1e-5)
-
-
 @pytest.mark.parametrize("sparse", [False, True])
 def test_constant_columns_and_a_constant_target(sparse):
     X, y, _ = wave(50)

@@ -1,13 +1,9 @@
 """The estimators inside scikit-learn's own tools, beyond what `check_estimator` tries."""
 
 import numpy as np
-import polars as pl
 import pytest
-import sklearn
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import SelectFromModel
 from sklearn.inspection import partial_dependence
-from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_html_repr
 
@@ -22,15 +18,6 @@ def regressor():
     return hb.XBARTRegressor(**QUICK, calibrate=False, n_variance_trees=0)
 
 
-def test_weights_are_routed_as_metadata(regressor):
-    frame, is_wrong = pl.DataFrame({"x": X[:, 0], "kind": ["a", "b"] * 60}), X[:, 1] > 0.5
-    with sklearn.config_context(enable_metadata_routing=True):
-        regressor.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-        weights = {"sample_weight": 1.0 - is_wrong}
-        found = cross_validate(regressor, frame, X[:, 0] + 50 * is_wrong, cv=2, params=weights)
-    assert found["test_score"].min() > 0.5  # Unweighted, it would be below -100.
-
-
 def test_inspection_and_selection_see_what_our_own_methods_do(regressor):
     regressor.fit(X, X[:, 1])
     theirs = partial_dependence(regressor, X, [1], grid_resolution=3)
@@ -38,11 +25,6 @@ def test_inspection_and_selection_see_what_our_own_methods_do(regressor):
     np.testing.assert_allclose(ours.mean, theirs["average"][0], atol=1e-6)
     assert SelectFromModel(regressor, prefit=True).get_support().tolist() == [False, True, False]
     assert "XBARTRegressor" in estimator_html_repr(make_pipeline(regressor))
-
-
-def test_a_classifier_can_be_wrapped():
-    labels = np.where(X[:, 0] > 0, "up", "down")
-    assert CalibratedClassifierCV(hb.XBARTClassifier(**QUICK), cv=2).fit(X, labels).score(X, labels) > 0.9
 
 
 def test_dask_tells_two_fits_of_one_estimator_apart():

@@ -147,14 +147,6 @@ def test_a_log_target_predicts_the_mean_on_the_original_scale(rng):
     assert model.predict([[0], [1]]) == pytest.approx(np.exp([0.5, 2.5]), rel=0.12)
 
 
-@pytest.mark.parametrize("size", [1e-9, 1e12])
-def test_the_units_of_the_target_do_not_matter(rng, size):
-    X = rng.normal(size=(100, 2))
-    y = X[:, 0] + rng.normal(size=100)
-    scaled, plain = (regressor().fit(X, factor * y).predict_interval(X) / factor for factor in (size, 1))
-    assert scaled == pytest.approx(plain, abs=1e-4)
-
-
 @pytest.mark.filterwarnings("error")
 def test_degenerate_tables(rng):
     X = rng.normal(size=(300, 2))

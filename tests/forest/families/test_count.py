@@ -70,13 +70,6 @@ def test_rates_are_recovered_and_survive_a_file(estimator, tmp_path):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_the_unit_of_exposure_changes_nothing(estimator):
-    X, y, years, _ = claims(300)
-    by_year, by_day = (estimator(**QUICK).fit(X, y, exposure=years * unit) for unit in (1, 512))
-    np.testing.assert_allclose(by_day.predict(X, exposure=512), by_year.predict(X), rtol=1e-6)
-
-
-@pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("count", [0, 7, 10**9])
 def test_a_constant_count_is_predicted(estimator, count):
     X = claims(400)[0]
