@@ -1,3 +1,4 @@
+import pickle
 import re
 from pathlib import Path
 
@@ -49,10 +50,9 @@ def test_a_model_gives_the_commands_report(cli, line, model, arguments):  # noqa
     )
     assert report_of(model.fit("homes.csv", **arguments), **lines) == expected
     loaded = report_of(hb.load("m.hbm"), **lines)
-    if isinstance(model, hb.CausalForest):  # Its subgroups need rows, which no file holds.
-        assert re.search('class="answer">\n.*', expected)[0] in loaded and "holds no rows" in loaded
-    else:
-        assert loaded == expected
+    assert re.search('class="answer">\n.*', expected)[0] in loaded and "holds no rows" in loaded
+    if not isinstance(model, hb.CausalForest):
+        assert report_of(hb.load("m.hbm").summary("homes.csv"), **lines) == expected
 
 
 def test_a_report_withholds_the_label_of_a_very_rare_class(cli):  # noqa: F811
@@ -72,3 +72,32 @@ def test_an_untested_model_and_other_results_get_pages(cli):  # noqa: F811
         assert "<table" in report_of(result)
     with pytest.raises(hb.HornbeamError, match="not fitted"):
         report_of(hb.XBARTRegressor())
+
+
+def test_a_report_averages_over_real_rows_where_columns_move_together():
+    rng = np.random.default_rng(0)
+    start, days, is_big = rng.uniform(0, 300, 1000), rng.uniform(0, 20, 1000), rng.random(1000) < 0.5
+    X = pl.DataFrame({"start": start, "end": start + days, "is_big": is_big})
+    cost = 10 * days + 100 * is_big
+    model = hb.XBARTRegressor(random_state=0).fit(X, cost + rng.normal(0, 5, 1000))
+    model.save("m.hbm")
+    for summary in (model.summary(), hb.load("m.hbm").summary(X)):
+        # Independent columns would give it under 1%. The estimate's error is about 0.02.
+        assert summary._leading_columns()["is_big"] == pytest.approx(
+            np.var(100 * is_big) / cost.var(), abs=0.1
+        )
+        page = report_of(summary)
+        assert "The effect of is_big" in page and "The effect of start" not in page
+    for without_rows in (hb.load("m.hbm"), pickle.loads(pickle.dumps(model))):
+        page = report_of(without_rows)
+        assert "holds no rows" in page and "Which columns matter" not in page
+
+
+def test_a_report_weighs_its_rows():
+    rng = np.random.default_rng(0)
+    a, b = rng.random((2, 600)) < 0.5
+    weight = np.where(a, 1.0, 9.0)
+    model = hb.XBARTRegressor(random_state=0).fit(
+        {"a": a, "b": b}, rng.normal(1.0 * a + b, 0.1), sample_weight=weight
+    )
+    assert model.summary()._leading_columns()["a"] == pytest.approx(0.09 / (0.09 + 0.25), abs=0.08)

@@ -59,12 +59,14 @@ def draw_importance(found: "Importance", *, max_columns: int = 12, ax: Axes | No
     if not names:
         return canvas.show_nothing(ax, "The forest splits on none.")
     ax, rows = canvas.named_rows(ax, names), range(len(names))
-    means, lows, highs = found.mean[:max_columns], found.low[:max_columns], found.high[:max_columns]
+    # Columns that cancel each other have shares far above 1, beside which every other bar would vanish.
+    means, lows, highs = (part[:max_columns].clip(max=1) for part in (found.mean, found.low, found.high))
     ax.barh(rows, means, 0.66, color=canvas.LIGHT_BLUE)
     whiskers = ax.hlines(rows, lows, highs, color=canvas.INK, linewidth=1.3)
     ends = np.maximum(means, highs)
     for row in rows:
-        canvas.write_beside(ax, ends[row], row, format_percent(round(means[row], 4)))
+        share = round(found.mean[row], 4)
+        canvas.write_beside(ax, ends[row], row, f"{share:,.0%}" if share > 1 else format_percent(share))
     canvas.percent_bars(ax, ends.max(), room=0.6)
     extent = f" (top {max_columns} of {len(found.names):,})" if max_columns < len(found.names) else ""
     canvas.label_axes(ax, f"share of the model's variation{extent}")

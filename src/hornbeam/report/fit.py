@@ -5,7 +5,8 @@ from typing import Any
 
 from hornbeam import plot
 from hornbeam.display import format_number
-from hornbeam.forest.families.scoring.held_out import HeldOut
+from hornbeam.forest.families.scoring.held_out import DEFAULT_LEVEL, HeldOut
+from hornbeam.forest.inspection.dependence import partial_dependence
 from hornbeam.forest.inspection.results import Importance, PairDependence, PartialDependence
 from hornbeam.forest.inspection.risk_curves import curves_by_risk
 from hornbeam.forest.models.base import PredictorModel
@@ -16,8 +17,12 @@ from hornbeam.plot.curves import curve_times, draw_curves
 from hornbeam.plot.dependence import draw_dependence, draw_pair
 from hornbeam.plot.forests import draw_importance, quantity_of, target_name
 from hornbeam.report.page import HALF, Picture
+from hornbeam.table.codes import Binned
 
-_MAX_COLUMNS_DRAWN = 4
+_MAX_COLUMNS_DRAWN, _CURVE_POINTS, _CURVE_ROWS = 4, 30, 400
+# Only a column that another cancels has a share above 1, and its curve would lie far outside the data.
+# The estimates' own error takes a lone column a little past 1.
+_MAX_SHARE_DRAWN = 1.2
 
 
 def pictures(result: Any) -> dict[str, list[Picture]]:
@@ -39,14 +44,18 @@ def _of_model(summary: ModelSummary) -> dict[str, list[Picture]]:
     model = summary._model
     trace = partial(plot.trace, model, of=worst_trace(model.rhat_).removesuffix("_worst"))
     found = {"trace": [Picture("The sampler's least settled trace", trace)]}
-    if leading := summary._leading_columns():
-        found["importance"] = [_importance(model._default_importance())]
-        found["dependence"] = [_dependence(model, name) for name in leading[:_MAX_COLUMNS_DRAWN]]
     if summary.held_out is not None:
         found["scores"] = _accuracy(summary.held_out, model)
-    if leading and model._posterior.family.task == "survival":
+    if (rows := summary._rows) is None or summary._importance is None:
+        return found
+    found["importance"] = [_importance(summary._importance)]
+    drawn = [name for name, share in summary._leading_columns().items() if share <= _MAX_SHARE_DRAWN]
+    found["dependence"] = [_dependence(model, name, rows) for name in drawn[:_MAX_COLUMNS_DRAWN]]
+    if model._posterior.family.task == "survival":
         times = curve_times(model)
-        draw = partial(draw_curves, times, curves_by_risk(model._posterior, times), time=model.target_name_)
+        draw = partial(
+            draw_curves, times, curves_by_risk(model._posterior, rows, times), time=model.target_name_
+        )
         found["curves"] = [Picture("Survival curves", draw)]
     return found
 
@@ -79,6 +88,15 @@ def _importance(importance: Importance) -> Picture:
     return Picture("Each column's importance", partial(draw_importance, importance))
 
 
-def _dependence(model: Any, column: str) -> Picture:
-    draw = partial(draw_dependence, model.partial_dependence(column), quantity=quantity_of(model))
+def _dependence(model: Any, column: str, rows: Binned) -> Picture:
+    curve = partial_dependence(
+        model._posterior,
+        column,
+        rows,
+        grid=_CURVE_POINTS,
+        level=DEFAULT_LEVEL,
+        max_rows=_CURVE_ROWS,
+        n_jobs=model.n_jobs,
+    )
+    draw = partial(draw_dependence, curve, quantity=quantity_of(model))
     return Picture(f"The effect of {column}", draw, HALF)

@@ -42,14 +42,16 @@ class _Axis(NamedTuple):
 def partial_dependence(
     posterior: Posterior,
     column: str | int,
-    table: Table | None,
+    table: Table | Binned | None,
     *,
     grid: Grid,
     level: float,
     max_rows: int,
     n_jobs: int | None,
 ) -> PartialDependence:
-    whole, features, values, codes = _axis(posterior, column, table, grid)
+    whole, features, values, codes = _axis(
+        posterior, column, table if isinstance(table, Table) else None, grid
+    )
     picks, rows = _rows_to_average(posterior, table, max_rows)
     shared = posterior, rows, features, interval_ends(level)
     average, each = zip(*map_tasks(_at_grid_point, codes, shared=shared, n_jobs=n_jobs), strict=True)
@@ -121,14 +123,15 @@ def _axis(posterior: Posterior, column: str | int, table: Table | None, grid: Gr
 
 
 def _rows_to_average(
-    posterior: Posterior, table: Table | None, max_rows: int
+    posterior: Posterior, table: Table | Binned | None, max_rows: int
 ) -> tuple[np.ndarray | None, Binned]:
     rng, max_rows = np.random.default_rng(0), whole_number("max_rows", max_rows, least=1)
     if table is None:
         return None, synthetic_rows(posterior.binner, posterior.background, max_rows, rng)
     require_rows(table.n_rows)
     picks = np.sort(rng.choice(table.n_rows, min(max_rows, table.n_rows), replace=False))
-    return picks, posterior.binner.transform(table).take(picks)
+    rows = table if isinstance(table, Binned) else posterior.binner.transform(table)
+    return picks, rows.take(picks)
 
 
 def _average_at(

@@ -1,6 +1,8 @@
 """Rows to average over: some of the user's, or rows made up from the stored histograms of the columns."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,29 @@ from hornbeam.errors import InputError, suggest
 from hornbeam.forest.posterior.background import Background
 from hornbeam.table.binning import Binner
 from hornbeam.table.codes import Binned
+
+_MAX_SAMPLED = 2048
+
+
+@dataclass
+class RowSample:
+    """Some of a fit's rows, for its report. Neither a model file nor a pickle holds them."""
+
+    rows: Binned | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"rows": None}
+
+
+def sample_rows(rows: Binned, weight: np.ndarray | None = None) -> Binned:
+    """Copy a random sample of the rows, in which each is as common as its weight says."""
+    require_rows(rows.n_rows)
+    rng = np.random.default_rng(0)
+    if weight is None:
+        return rows.take(rng.choice(rows.n_rows, min(rows.n_rows, _MAX_SAMPLED), replace=False))
+    return rows.take(
+        code_quantiles(weight, (np.arange(_MAX_SAMPLED) + rng.random(_MAX_SAMPLED)) / _MAX_SAMPLED)
+    )
 
 
 def synthetic_rows(binner: Binner, background: Background, n_rows: int, rng: np.random.Generator) -> Binned:

@@ -29,6 +29,7 @@ from hornbeam.forest.inspection.results import (
     Reasons,
     ShapValues,
 )
+from hornbeam.forest.inspection.sampled_rows import RowSample, sample_rows
 from hornbeam.forest.inspection.tree_frames import term_frame
 from hornbeam.forest.models.description import constraint_notes, describe
 from hornbeam.forest.models.new_rows import NewRows, bin_rows, read_new_rows, read_table_for
@@ -197,14 +198,11 @@ class ForestModel(Specification):
     @property
     def feature_importances_(self) -> np.ndarray:
         """`importance()` in the order of the training table's columns, scaled to sum to 1."""
-        found = self._default_importance()
-        by_name = dict(zip(found.names, found.mean / (found.mean.sum() or 1), strict=True))
-        return np.array([by_name.get(name, 0.0) for name in self._posterior.binner.schema.input_names])
-
-    def _default_importance(self) -> Importance:
         if not self._is_fitted or "importance" not in self._remembered:
             self._remembered["importance"] = self.importance()
-        return self._remembered["importance"]
+        found = self._remembered["importance"]
+        by_name = dict(zip(found.names, found.mean / (found.mean.sum() or 1), strict=True))
+        return np.array([by_name.get(name, 0.0) for name in self._posterior.binner.schema.input_names])
 
     def predict_link(self, X: Any) -> np.ndarray:
         """The posterior mean of f, the model's value before its link: such as the log odds, or a log rate.
@@ -413,12 +411,15 @@ class ForestModel(Specification):
 class PredictorModel(ForestModel):
     """A model of an outcome, which held-out rows have tested."""
 
+    _sample = RowSample()
+
     def _keep(self, inputs: Inputs, fit: Fit) -> Self:
         constraints = {
             "monotone_": directions_by_column(fit.training),
             "monotone_contradicted_": contradicted(fit.posterior, fit.training),
         }
         super()._keep(inputs, fit._replace(attributes=fit.attributes | constraints))
+        self._sample = RowSample(sample_rows(fit.training.binned, fit.training.target.weight))
         for note in constraint_notes(self._saved()):
             warn(note)
         return self
@@ -427,14 +428,17 @@ class PredictorModel(ForestModel):
         """Groups that were routed here for a splitter's sake mean nothing to a model without intercepts."""
         return None if self._posterior.intercepts is None else groups
 
-    def summary(self, *, level: float = DEFAULT_LEVEL) -> ModelSummary:
+    def summary(self, X: Any = None, *, level: float = DEFAULT_LEVEL) -> ModelSummary:
         """The model's held-out scores, description and caveats, as `hornbeam fit` gives them.
 
         Args:
+            X: The rows over which a report averages its importance and its curves. By default a sample of
+                the fitted rows, which a loaded model lacks.
             level: The level of the intervals whose coverage and width are shown.
         """
         level = probability_level("level", level)
-        return ModelSummary(self.held_out_, level, self._with_rare_labels_withheld())
+        rows = self._sample.rows if X is None else sample_rows(self._bin(X))
+        return ModelSummary(self.held_out_, level, self._with_rare_labels_withheld(), rows)
 
     def _document(self, *, in_full: bool) -> Document:
         return self.summary()._document(in_full=in_full)

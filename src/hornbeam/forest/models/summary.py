@@ -1,12 +1,20 @@
 """What a regressor, a classifier or a survival forest says of itself."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from hornbeam.document import Document, Result, Section
-from hornbeam.forest.families.scoring.held_out import HeldOut, scores_section, shows_signal, verdict
+from hornbeam.forest.families.scoring.held_out import (
+    DEFAULT_LEVEL,
+    HeldOut,
+    scores_section,
+    shows_signal,
+    verdict,
+)
 from hornbeam.forest.families.scoring.ranking import ranking_section
-from hornbeam.forest.inspection.results import DEPENDENCE_LEGEND, IMPORTANCE_LEGEND
+from hornbeam.forest.inspection.importance import SobolIndices
+from hornbeam.forest.inspection.results import DEPENDENCE_LEGEND, IMPORTANCE_LEGEND, Importance
 from hornbeam.forest.models.description import (
     class_fields,
     constraint_notes,
@@ -16,11 +24,12 @@ from hornbeam.forest.models.description import (
 )
 from hornbeam.forest.models.privacy import withheld_notes
 from hornbeam.rules.conditions import listed
+from hornbeam.table.codes import Binned
 
 _MAX_NAMED, _MIN_IMPORTANCE = 3, 0.01
-_MADE_UP_ROWS = (
-    "A model holds no rows, so this is over made-up ones, with each column distributed as in the fit and "
-    "independent of the others."
+_NO_ROWS = (
+    "A saved model holds no rows, so this report leaves out which columns matter and how. For those, report "
+    "model.summary(X) with your table."
 )
 _CURVES_LEGEND = (
     "The average curve in each third of the rows, by risk. A band is the 90% interval of a typical row."
@@ -45,6 +54,7 @@ class ModelSummary(Result):
     held_out: HeldOut | None
     level: float
     _model: Any  # without the labels of very rare classes
+    _rows: Binned | None  # to average over
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -78,12 +88,19 @@ class ModelSummary(Result):
     def _target(self) -> str:
         return self._model.target_name_ or "y"
 
-    def _leading_columns(self) -> list[str]:
-        if (held_out := self._model.held_out_) is not None and not shows_signal(held_out):
-            return []  # Their importances would be shares of noise.
-        importance = self._model._default_importance()
-        shares = zip(importance.names, importance.mean, strict=True)
-        return [name for name, share in shares if share >= _MIN_IMPORTANCE]
+    @cached_property
+    def _importance(self) -> Importance | None:
+        """Importance over the rows. None without rows, or where it would only divide up noise."""
+        if self._rows is None or (self.held_out is not None and not shows_signal(self.held_out)):
+            return None
+        return SobolIndices(self._model._posterior, self._rows).of_columns(DEFAULT_LEVEL, self._model.n_jobs)
+
+    def _leading_columns(self) -> dict[str, float]:
+        """The columns that matter, the most first, with their shares."""
+        if (found := self._importance) is None:
+            return {}
+        shares = zip(found.names, found.mean, strict=True)
+        return {name: share for name, share in shares if share >= _MIN_IMPORTANCE}
 
     def _document(self, *, in_full: bool) -> Document:
         model, sections = self._model, []
@@ -96,11 +113,13 @@ class ModelSummary(Result):
             answer = [f"The model of {self._target} is untested: the table had too few rows to hold any out."]
         else:
             answer = [f"The model of {self._target} is untested here: no held-out scores were asked for."]
-        if in_full and (leading := self._leading_columns()[:_MAX_NAMED]):
+        if in_full and (leading := list(self._leading_columns())[:_MAX_NAMED]):
             answer.append(f"Its predictions depend most on {listed(leading, 'and')}.")
+        elif in_full and self._rows is None:
+            answer.append(_NO_ROWS)
         sections += [
-            Section("curves", "Survival over time", legend=f"{_CURVES_LEGEND} {_MADE_UP_ROWS}"),
-            Section("importance", "Which columns matter", legend=f"{IMPORTANCE_LEGEND} {_MADE_UP_ROWS}"),
+            Section("curves", "Survival over time", legend=_CURVES_LEGEND),
+            Section("importance", "Which columns matter", legend=IMPORTANCE_LEGEND),
             Section("dependence", "How they act", legend=DEPENDENCE_LEGEND),
             model_section(model.describe()),
             Section("trace", "The sampler", legend=_TRACE_LEGEND),
