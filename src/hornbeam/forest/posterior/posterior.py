@@ -43,6 +43,9 @@ class Posterior:
     drift: Drift | None = None  # how far f may move after the last fitted time
     held_out: HeldOut | None = None
     training_shares: Background | None = None  # None only in validation's trials, which nobody inspects
+    # Further fits of the model on the same bins, such as those of a treatment's other arms. Each has its own
+    # family, terms, offset, parameters, traces and background, and the other fields are this posterior's.
+    companions: tuple["Posterior", ...] = ()
 
     @property
     def forest(self) -> ForestTerm:
@@ -205,6 +208,11 @@ class Forecast:
         """Predict with this family. A caller asks only for the summaries that it has."""
         drift = self._posterior.drift
         self.family: Any = family if drift is None or self.horizons is None else Drifting(family, drift)
+
+    def companions(self) -> list["Forecast"]:
+        """What each of the posterior's companions says of the same rows."""
+        given = self._rows, self.exposure, self._groups, self.horizons
+        return [Forecast(companion, *given) for companion in self._posterior.companions]
 
     def has(self, predictor: str) -> bool:
         return bool(self._terms(predictor))

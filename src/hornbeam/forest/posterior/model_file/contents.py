@@ -8,6 +8,7 @@ import contextlib
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from hornbeam.forest.posterior.background import Background
 from hornbeam.forest.posterior.draws import ForestDraws, Shapes
 from hornbeam.forest.posterior.linear import Basis
 from hornbeam.forest.posterior.model_file.container import read_container, write_container
+from hornbeam.forest.posterior.model_file.effects import validate_effects
 from hornbeam.forest.posterior.model_file.migration import migrated
 from hornbeam.forest.posterior.model_file.tagged import UnknownTagError, decode, encode
 from hornbeam.forest.posterior.posterior import Posterior
@@ -87,20 +89,34 @@ def write_model(path: FilePath, model: SavedModel) -> None:
         "target_name": posterior.target_name,
         "exposure_name": posterior.exposure_name,
         "group_name": posterior.group_name,
-        "family": _stored_family(posterior.family),
+        **_own_fields(posterior),
         "family_for_new_groups": for_new_groups and _stored_family(for_new_groups),
         "drift": posterior.drift and encode(vars(posterior.drift)),
-        "terms": {name: _term_fields(term) for name, term in posterior.terms.items()},
         "held_out": posterior.held_out and encode(as_stored(posterior.held_out)),
         "n_chains": int(posterior.n_chains),
         "binning": binning,
     }
-    arrays = {"offset": posterior.offset, "edges": edges, **posterior.parameters}
+    arrays = {"edges": edges, **_own_arrays(posterior)}
+    if posterior.companions:
+        description["companions"] = [_own_fields(companion) for companion in posterior.companions]
+    for number, companion in enumerate(posterior.companions, 1):
+        arrays |= {f"companion_{number}.{name}": array for name, array in _own_arrays(companion).items()}
+    write_container(path, description, arrays)
+
+
+def _own_fields(posterior: Posterior) -> dict[str, Any]:
+    """The part of the description that each companion has for itself."""
+    terms = {name: _term_fields(term) for name, term in posterior.terms.items()}
+    return {"family": _stored_family(posterior.family), "terms": terms}
+
+
+def _own_arrays(posterior: Posterior) -> dict[str, np.ndarray]:
+    arrays = {"offset": posterior.offset, **posterior.parameters}
     arrays |= zip(_BACKGROUND_NAMES, posterior.background, strict=True)
     arrays |= {f"trace.{name}": trace for name, trace in posterior.traces.items()}
     for name, term in posterior.terms.items():
         arrays |= {f"{name}.{part}": array for part, array in _term_arrays(term).items()}
-    write_container(path, description, arrays)
+    return arrays
 
 
 def read_model(path: FilePath) -> SavedModel:
@@ -110,12 +126,16 @@ def read_model(path: FilePath) -> SavedModel:
         estimator = description["estimator"]
         require(estimator in _TASKS, f"its estimator, {str(estimator)[:60]!r}, is unknown")
         posterior = _read_posterior(*migrated(description, arrays))
-        _validate_terms(posterior)
-        _validate_posterior(posterior)
-        require(posterior.family.task == _TASKS[estimator], f"its family does not suit a {estimator}")
-        _validate_background(posterior)
+        for each in (posterior, *posterior.companions):
+            _validate_terms(each)
+            _validate_posterior(each)
+            require(each.family.task == _TASKS[estimator], f"its family does not suit a {estimator}")
+            require(each.n_draws == posterior.n_draws, "its fits differ in their numbers of draws")
+            _validate_background(each)
         posterior = posterior.with_sorted_classes()
         parameters, attributes = (_readable(description[part]) for part in ("parameters", "attributes"))
+        if posterior.family.task == "effect":
+            validate_effects(posterior, attributes)
         return SavedModel(estimator, parameters, attributes, dict(decode(description["metadata"])), posterior)
     except InputError as error:
         cause = str(error)[:1].lower() + str(error)[1:].rstrip(".")
@@ -281,11 +301,17 @@ def _read_family(stored: Mapping[str, Any]) -> Family:
 
 
 def _read_posterior(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Posterior:
-    binner, family = (
-        _read_binner(description["binning"], arrays["edges"]),
-        _read_family(description["family"]),
-    )
-    for_new_groups = description["family_for_new_groups"]
+    binner, companions = _read_binner(description["binning"], arrays["edges"]), []
+    for number, stored in enumerate(description.get("companions", ()), 1):
+        prefix = f"companion_{number}."
+        own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+        fields = {**description, "family": stored["family"], "terms": stored["terms"]}
+        companions.append(_read_fit(fields, own, binner))
+    return replace(_read_fit(description, arrays, binner), companions=tuple(companions))
+
+
+def _read_fit(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray], binner: Binner) -> Posterior:
+    family, for_new_groups = _read_family(description["family"]), description["family_for_new_groups"]
     traces = sorted(name for name in arrays if name.startswith("trace."))
     return Posterior(
         binner,
