@@ -1,18 +1,16 @@
-"""Survival, groups, ordered classes and monotone effects beside their peers: five folds, one thread."""
+"""Groups, ordered classes and monotone effects beside their peers: five folds, one thread."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import gmean
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 import hornbeam as hb
 from benchmarks.common import run_parts
-from benchmarks.datasets import Dataset, list_datasets, read_dataset
+from benchmarks.datasets import list_datasets, read_dataset
 
 ORDERS = {"WVS": ["Too Little", "About Right", "Too Much"]}
 GROUPS = [("InstEval", "s"), ("InstEval", "d"), ("Hsb82", "school"), ("sleepstudy", "Subject"), ("Wages", "")]
@@ -33,58 +31,6 @@ def encoded(X: pd.DataFrame) -> np.ndarray:
 
 def full_rank(X: np.ndarray) -> np.ndarray:
     return X[:, np.abs(np.linalg.qr(X, mode="r").diagonal()) > 1e-6]
-
-
-def cpu_timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    start = time.process_time()
-    return work(*arguments), time.process_time() - start
-
-
-def survival_folds(data: Path, dataset: Dataset) -> Iterator[tuple[Any, ...]]:
-    """The table, its outcomes, the rows to fit and to test, and the times at which to score."""
-    from sksurv.util import Surv
-
-    duration, event = dataset.target.split()
-    X, durations = read_dataset(data, dataset._replace(target=duration))
-    y = Surv.from_arrays(X.pop(event).astype(bool), durations)
-    times = np.linspace(*np.quantile(durations[y["event"]], [0.1, 0.9]), 30)
-    for fitted, tested in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y["event"]):
-        yield X, y, fitted, tested, times
-
-
-def survival_scores(method: str, X: Any, y: Any, fitted: Any, tested: Any, times: Any) -> tuple[float, ...]:
-    from sksurv.ensemble import RandomSurvivalForest
-    from sksurv.linear_model import CoxPHSurvivalAnalysis
-    from sksurv.metrics import concordance_index_censored, integrated_brier_score
-
-    if method == "hornbeam":
-        model, seconds = cpu_timed(hb.SurvivalForest(random_state=0).fit, X.iloc[fitted], y[fitted])
-        new = X.iloc[tested]
-        curves = model.predict_survival(new, times)
-    else:
-        peer = CoxPHSurvivalAnalysis(alpha=1e-3) if method == "cox" else RandomSurvivalForest(random_state=0)
-        model, seconds = cpu_timed(peer.fit, encoded(X)[fitted], y[fitted])
-        new = encoded(X)[tested]
-        curves = np.array([curve(times) for curve in model.predict_survival_function(new)])
-    agreement = concordance_index_censored(y["event"][tested], y["time"][tested], model.predict(new))[0]
-    return integrated_brier_score(y, y[tested], curves, times), agreement, seconds
-
-
-def survival(data: Path) -> Rows:
-    ratios, seconds = [], np.zeros(2)
-    for dataset in list_datasets(data).values():
-        if dataset.use == "survival":
-            folds = list(survival_folds(data, dataset))
-            survival_scores("hornbeam", *folds[0])  # which compiles
-            own, cox, forest = (
-                np.mean([survival_scores(method, *fold) for fold in folds], axis=0)
-                for method in ("hornbeam", "cox", "forest")
-            )
-            ratios.append(own[0] / min(cox[0], forest[0]))
-            seconds += own[2], forest[2]
-            scores = [f"{each[0]:.4f} ({each[1]:.3f})" for each in (own, cox, forest)]
-            yield [dataset.name, *scores, f"{ratios[-1]:.3f}", f"{forest[2] / own[2]:.1f}"]
-    yield ["All", "", "", "", f"{gmean(ratios):.3f}", f"{seconds[1] / seconds[0]:.1f}"]
 
 
 def mixed_model(X: np.ndarray, y: np.ndarray, groups: np.ndarray, fitted: Any, tested: Any) -> np.ndarray:
@@ -179,10 +125,6 @@ def monotone(data: Path) -> Rows:
 
 
 PARTS = {
-    "survival": (
-        survival,
-        ["Table", "SurvivalForest", "Cox", "Random survival forest", "Ratio", "Times faster"],
-    ),
     "groups": (grouped, ["Table", "Groups", "90% intervals cover", "RMSE", "Mixed model's", "Ratio"]),
     "ordinal": (ordinal, ["Table", "Ordered", "Unordered", "Ordered logit", "Ratio"]),
     "monotone": (monotone, ["Table", "XBART", "BART", "LightGBM"]),

@@ -54,6 +54,10 @@ def fit(
             help="The target is a duration, and this says if it ended in the event. Or COLUMN=VALUE.",
         ),
     ] = None,
+    censored: options.Censored = None,
+    entry: Annotated[
+        str | None, Option(metavar="COLUMN", help="When each row came under observation, if not at time 0.")
+    ] = None,
     monotone: Annotated[
         list[str] | None,
         Option(
@@ -99,6 +103,8 @@ def fit(
     """Fit a forest to a table. It is measured on held-out rows, and the fit on all rows is saved."""
     probability_level("--level", level)
     check_outputs(table_file, output, report)
+    if event is None:
+        options.refuse_flags("needs --event", censored=censored, entry=entry)
     if event is not None:
         options.refuse_flags(
             "does not go with --event", task=kind not in ("auto", "regression"), **{"class": classes}
@@ -146,16 +152,16 @@ def fit(
             family=family != "auto",
             exposure=exposure,
         )
-    by_row = _given({"sample_weight": weight, "groups": group, "exposure": exposure, "event": event})
+    by_row = _given({"sample_weight": weight, "groups": group, "exposure": exposure, "event": event, "entry": entry})
     n_columns = len(source.names) - 1 - len(set(by_row.values()))
-    announcement = column.announcement(task, n_columns, settings["ordered"], event)
+    announcement = column.announcement(task, n_columns, settings["ordered"], event, censored)
     if not as_json:
         say(announcement)
         say()
 
     model: Any = MODELS[estimator](**_given(settings), weights=weights, n_jobs=jobs, random_state=seed)
     with on_cluster(scheduler):
-        model.fit(source, column.name, order=order, **by_row)
+        model.fit(source, column.name, order=order, **by_row, **_given({"censored": censored}))
     if output is not None:
         save_model(model, output, group)
     summary = model.summary(level=level)

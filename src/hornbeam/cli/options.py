@@ -75,6 +75,10 @@ Weights = Annotated[
 Group = Annotated[
     str | None, Option(metavar="COLUMN", help="Rows' subjects or sites. Each gets a random intercept.")
 ]
+Censored = Annotated[
+    list[str] | None,
+    Option(metavar="VALUE", help="A value of --event that means censored. The others compete. Repeatable."),
+]
 KeepOutliers = Annotated[
     bool, Option("--keep-outliers", help="Keep targets that lie alone far beyond all others.")
 ]

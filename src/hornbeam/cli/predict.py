@@ -51,6 +51,15 @@ def predict(
             help="For survival: add the chance of the event by then. Repeatable.",
         ),
     ] = None,
+    restricted_means: Annotated[
+        list[float] | None,
+        Option(
+            "--restricted-mean",
+            min=0,
+            metavar="T",
+            help="For survival: add the mean time without the event, up to then. Repeatable.",
+        ),
+    ] = None,
     identifiers: options.Identifiers = None,
     jobs: options.Jobs = options.ALL_CORES,
     scheduler: options.Scheduler = None,
@@ -72,8 +81,9 @@ def predict(
         probability_level("--quantile", quantile)
     if above is not None and math.isnan(above):
         raise InputError("--above must be a number, not nan.")
-    if not all(map(math.isfinite, times or ())):
-        raise InputError("--time must be a finite number.")
+    for flag, given in ("--time", times), ("--restricted-mean", restricted_means):
+        if not all(map(math.isfinite, given or ())):
+            raise InputError(f"{flag} must be a finite number.")
     if interval is None and above is None and not quantiles:
         options.refuse_flags("needs --interval, --quantile or --above", of=of)
     options.check_outputs_differ(inputs=[model_file, table_file], outputs=[output])
@@ -86,9 +96,9 @@ def predict(
     if posterior.intercepts is None:
         options.refuse_flags("needs a model that was fitted with groups", group=group)
     if family.task == "survival":
-        family.warn_if_late(np.array(times or []))
+        family.warn_if_late(np.array([*(times or ()), *(restricted_means or ())]))
     else:
-        options.refuse_flags("needs a model that was fitted with --event", time=times)
+        options.refuse_flags("needs a model that was fitted with --event", time=times, restricted_mean=restricted_means)
     if family.task != "regression":
         reason = f"is for regression, and this model predicts {_PREDICTED[family.task]}"
         options.refuse_flags(reason, quantile=quantiles, above=above)
@@ -97,7 +107,7 @@ def predict(
         posterior,
         table_file,
         reading,
-        OutputRequest(interval, tuple(quantiles or ()), above, of or "outcome", tuple(times or ())),
+        OutputRequest(interval, tuple(quantiles or ()), above, of or "outcome", tuple(times or ()), tuple(restricted_means or ())),
         n_reasons=reasons,
         identifiers=identifiers or (),
         groups=group,

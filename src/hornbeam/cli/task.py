@@ -7,14 +7,15 @@ import numpy as np
 
 from hornbeam.display import counted
 from hornbeam.errors import InputError
+from hornbeam.forest.fitting.durations import read_events
 from hornbeam.forest.fitting.targets import (
     UnmarkedError,
     class_order,
-    read_events,
     rows_with_value,
     two_values,
     value_named,
 )
+from hornbeam.rules.conditions import listed
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows
 from hornbeam.table.row_values import RowValues, column_and_value, row_values
@@ -68,14 +69,14 @@ class TargetColumn:
             )
         return "classification"
 
-    def order(self, listed: Sequence[str]) -> list[Any]:
+    def order(self, given: Sequence[str]) -> list[Any]:
         """The classes from the lowest: as `--class` listed them, or as their type or their words say."""
         labels = sorted_levels(as_labels(self._values.cells))
-        texts = listed[0].split(",") if len(listed) == 1 else listed
-        ordered = [value_named(self._values, labels, text) for text in texts] if listed else True
+        texts = given[0].split(",") if len(given) == 1 else given
+        ordered = [value_named(self._values, labels, text) for text in texts] if given else True
         return class_order(ordered, self._source.column(self.name), labels) or []
 
-    def announcement(self, task: Task, n_columns: int, order: Sequence[Any], event: str | None) -> str:
+    def announcement(self, task: Task, n_columns: int, order: Sequence[Any], event: str | None, censored: list[str] | None) -> str:
         """Say what the task was taken to be, so that a user can stop a long fit of the wrong one."""
         size = f"in a table of {counted(len(self._values), 'row')} and {counted(n_columns, 'other column')}"
         n_values = len(self._distinct)
@@ -84,24 +85,42 @@ class TargetColumn:
         if task == "ordinal":
             return f"Ordered classes: {self.name} runs {' < '.join(map(str, order))}, {size}."
         if event is not None:
-            column, level, n_events = marked_rows(self._source, event, "event")
-            ended = f"{n_events:,} of the durations in {self.name} ended in the event ({column} is {level})"
-            return f"Survival: {ended}, and the others are censored, {size}."
+            return f"Survival: {self._endings(event, censored)}, {size}."
         text = f"Regression: {self.name} is a number, {size}."
         if 2 < n_values <= _FEW_VALUES and np.all(self._distinct % 1 == 0):
             text += f" If its {n_values} values are codes for classes, add --task classification or ordinal."
         return text
 
+    def _endings(self, event: str, censored: list[str] | None) -> str:
+        """How many rows ended in the event and in each competing cause, and which values are censored."""
+        name, marked = column_and_value(event, self._source.names)
+        values = _present(self._source, name, "The event")
+        events = read_events(values, marked, censored, is_named=True, in_command=True)
+        if not events.causes:
+            raise InputError("No row had the event, so there is nothing to learn from.")
+        n_events, n_ended = np.count_nonzero(events.happened), np.count_nonzero(events.cause)
+        text = f"{n_events:,} of the durations in {self.name} ended in the event"
+        text += f" ({name} is {_either(events.event_values)})"
+        if events.competing_values:
+            text += f", {n_ended - n_events:,} in a competing cause ({_either(events.competing_values)})"
+        elif len(events.causes) > 1:
+            text += ", whose causes compete"
+        if not events.censored:
+            return f"{text}, and none is censored"
+        is_plain = len(events.causes) == len(events.censored) == 1
+        return f"{text}, and the others are censored" + ("" if is_plain else f" ({_either(events.censored)})")
 
-def marked_rows(source: Source, text: str, flag: Literal["event", "treatment"]) -> tuple[str, Label, int]:
+
+def _either(values: Sequence[Label]) -> str:
+    return listed([str(value) for value in values], "or")
+
+
+def marked_rows(source: Source, text: str, flag: Literal["treatment"]) -> tuple[str, Label, int]:
     """The column that a flag names, the value that it means, and how many rows have that value."""
     name, marked = column_and_value(text, source.names)
     values = _present(source, name, f"The {flag}")
     try:
-        if flag == "event":
-            is_marked, level = read_events(values, marked, is_named=True)
-        else:
-            is_marked, (*_, level) = two_values(values, marked)
+        is_marked, (*_, level) = two_values(values, marked)
     except UnmarkedError as error:
         raise InputError(f"{error} Write it as --{flag} {f'{name}=VALUE'!r}.") from None
     return name, level, int(np.count_nonzero(is_marked))

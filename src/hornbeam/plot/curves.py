@@ -11,8 +11,6 @@ from hornbeam.errors import InputError
 from hornbeam.plot import canvas
 from hornbeam.plot.forests import check_forest
 
-_N_TIMES = 60
-
 
 def survival(
     model: Any, X: Any, *, labels: Sequence[Any] | None = None, level: float = 0.9, ax: Axes | None = None
@@ -47,7 +45,7 @@ def survival(
 
 
 def curve_times(model: Any) -> np.ndarray:
-    return np.linspace(0, model.follow_up_, _N_TIMES)
+    return model.unique_times_
 
 
 def draw_curves(
@@ -58,7 +56,7 @@ def draw_curves(
     for (name, curve), colour in zip(curves.items(), canvas.PALETTE, strict=False):
         ax.fill_between(times, curve[:, 1], curve[:, 2], color=colour, alpha=0.18, linewidth=0)
         (key[name],) = ax.plot(times, curve[:, 0], color=colour, linewidth=1.8)
-    ax.set(xlim=(0, times[-1]), ylim=(0, 1.02))
+    ax.set(xlim=(times[0], times[-1]), ylim=(0, 1.02))
     canvas.number_ticks(ax.xaxis)
     canvas.percent_ticks(ax.yaxis)
     canvas.label_axes(ax, time or "time", "chance of no event yet")

@@ -91,7 +91,7 @@ def test_scores_match_their_definitions():
         ([1, 2, 3], None, "as `event`"),
         ([1, -2, 3], True, "negative in row 1"),
         ([1, 2, 3], [0, 0, 0], "No row had"),
-        ([1, 2, 3], [0, 1, 2], "two values"),
+        ([1, 2, 3], [1, 2, 3], "which of them mean censored"),
         ([1, 2, 3], ["a", "b", "a"], "nothing says which"),
         ([1, 2, 3], [1, None, 0], "blank in row 1"),
     ],

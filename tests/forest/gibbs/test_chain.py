@@ -16,7 +16,7 @@ from hornbeam.forest.families.normal import HeteroscedasticLikelihood, Normal, N
 from hornbeam.forest.families.ordinal import CUT_VARIANCE, PRIOR_ROWS, Ordinal
 from hornbeam.forest.families.predictors import MEAN, VARIANCE
 from hornbeam.forest.families.priors import VariancePrior
-from hornbeam.forest.families.survival import PRIOR_EVENTS, Survival
+from hornbeam.forest.families.survival import Survival
 from hornbeam.forest.families.target import SurvivalTarget, Target, TreatmentTarget
 from hornbeam.forest.families.treatment import BASELINE, UNTREATED, Treatment, propensity_curves
 from hornbeam.forest.gibbs.chain import Chain, Model, Phase
@@ -160,15 +160,17 @@ def test_ordinal(sampler):
 
 
 def test_survival(sampler):
-    """With f fixed, each period's hazard has a gamma posterior of its events and its time at risk."""
-    times, event = np.array([0.5, 1.5, 2.5, 4.0]), np.array([True, True, False, True])
-    likelihood = Survival(np.array([2.0]), 4.0).likelihood(
-        SurvivalTarget(times, np.array([1.0, 1, 1, 1]), event=event)
-    )
-    found, grid = sample(likelihood, sampler, mean=fixed(1e-8)), np.linspace(1e-4, 8, 8000)
-    for name, n_events, at_risk in ("hazard_1", 2, 6.0), ("hazard_2", 1, 2.5):
-        rate = PRIOR_EVENTS / (3 / 8.5) + at_risk
-        assert_mean(found[name], grid, stats.gamma.logpdf(grid, PRIOR_EVENTS + n_events, scale=1 / rate))
+    """With f fixed, a period's hazard has a gamma posterior of its events and its time at risk.
+
+    That of an instant has the likelihood of a binomial, whose chance is 1 - exp(-hazard).
+    """
+    times, event = np.array([0.5, 1.5, 2, 2, 2.5, 4.0]), np.array([True, True, True, True, False, True])
+    target = SurvivalTarget(times, event=event, entry=np.array([0, 1, 0, 0, 2, 0.0]))
+    likelihood = Survival(np.array([2.0, 2.0]), 4.0).likelihood(target)
+    found, grid = sample(likelihood, sampler, mean=fixed(1e-8)), np.linspace(1e-4, 12, 12000)
+    for name, n_events, at_risk in ("hazard_1", 2, 7.0), ("hazard_3", 1, 2.5):
+        assert_mean(found[name], grid, stats.gamma.logpdf(grid, n_events, scale=1 / at_risk))
+    assert_mean(found["hazard_2"], grid, 2 * np.log(-np.expm1(-grid)) - grid - np.log(grid))
 
 
 def test_a_rescaled_forest_keeps_its_posterior(sampler):

@@ -96,6 +96,7 @@ class OutputRequest(NamedTuple):
     above: float | None = None  # a threshold, whose probability of being exceeded is wanted
     of: Of = "outcome"
     times: tuple[float, ...] = ()
+    restricted_to: tuple[float, ...] = ()  # the horizons of restricted means
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,9 @@ class Family(ABC, Generic[TargetT]):
     def n_outputs(self) -> int:
         """The number of outputs of f."""
         return 1
+
+    def n_outputs_of(self, predictor: str) -> int:
+        return self.n_outputs if predictor == MEAN else 1
 
     @property
     def class_labels(self) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""Durations that may be censored: proportional hazards, with a baseline that is constant in each period."""
+"""Durations that may be censored, start late, or end in one of several competing causes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,110 +7,174 @@ from typing import Self
 
 import numpy as np
 
-from hornbeam.checks import real_number
+from hornbeam.checks import real_number, whole_number
 from hornbeam.display import counted, format_number
 from hornbeam.errors import InputError, warn
-from hornbeam.forest.families.base import Family, Likelihood, OutputRequest, Scale
-from hornbeam.forest.families.predictors import MEAN, Predictor, PredictorDraws
+from hornbeam.forest.families.base import Family, OutputRequest, Scale
+from hornbeam.forest.families.curves import HazardDraws, summarised
+from hornbeam.forest.families.hazards import STAGES, SurvivalLikelihood
+from hornbeam.forest.families.periods import Periods, choose_periods, choose_stages
+from hornbeam.forest.families.predictors import MEAN, PredictorDraws
 from hornbeam.forest.families.scoring.durations import score_survival
 from hornbeam.forest.families.scoring.held_out import HeldOut, Split
 from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
 from hornbeam.forest.families.target import SurvivalTarget
-from hornbeam.forest.families.working import GAMMA, WorkingResponse
 from hornbeam.forest.quantiles import draw_quantiles, interval_ends
+from hornbeam.table.columns import MIN_ROWS
 from hornbeam.table.rounding import round_up
+from hornbeam.table.sources import Label
 
-PRIOR_EVENTS = 0.5  # Each period's hazard has a gamma prior, worth so many events at the overall rate.
-
-_MAX_PERIODS, _EVENTS_PER_PERIOD = 24, 5
-_ROWS_FOLLOWED = 3
-_LEAST_TIME = 1e-9  # of the follow-up
 _MAX_LOG_RATIO = 50.0
+
+Probabilities = Sequence[float] | np.ndarray
 
 
 @dataclass(frozen=True)
 class Survival(Family[SurvivalTarget]):
-    """A row's hazard is exp(f) times the period's. f averages 0 over the training rows."""
+    """A cause's hazard is its baseline in the period, times the row's hazard ratio in the period's stage.
+
+    *The event* is the named cause, or else any cause. f is its log hazard ratio, averaged over the stages by
+    their `shares`, and averages 0 over the training rows. With one stage, hazards are proportional.
+    """
 
     name = "survival"
     task = "survival"
+    predictors = (MEAN, STAGES)
 
-    edges: np.ndarray = field(default_factory=lambda: np.empty(0))  # the ends of all periods but the last
+    edges: np.ndarray = field(default_factory=lambda: np.empty(0))  # as in `Periods`
     follow_up: float = 1.0  # Hardly any row was observed for longer.
+    origin: float = 0.0  # No row was observed before it.
+    causes: tuple[Label, ...] = ()  # empty unless several compete
+    named: int | None = None  # a place among them
+    stage_starts: tuple[int, ...] = (0,)  # each stage's first period, counting on from cause to cause
+    shares: tuple[float, ...] = (1.0,)  # each stage's share of the events, or 0 for a competing cause's
 
     def __post_init__(self) -> None:
         real_number("follow_up", self.follow_up, low=0)
-        edges = self.edges
+        real_number("origin", self.origin, low=0, closed="low")
+        edges, starts = self.edges, np.array(self.stage_starts)
         is_array = isinstance(edges, np.ndarray) and edges.ndim == 1 and edges.dtype == np.float64
-        if not (is_array and np.all(np.diff(edges, prepend=0) > 0) and np.isfinite(edges).all()):
+        if not (is_array and np.all(np.diff(edges, prepend=self.origin) >= 0) and np.isfinite(edges).all()):
             raise InputError("The ends of the periods must be rising positive numbers.")
+        if not isinstance(self.causes, tuple) or not all(isinstance(cause, Label) for cause in self.causes):
+            raise InputError("A cause's name is malformed.")
+        if self.named is not None:
+            whole_number("named", self.named, least=0, most=len(self.causes) - 1)
+        n_all = len(self.parameters)
+        are_runs = starts.dtype.kind == "i" and np.all(np.diff(starts, append=n_all) > 0) and starts.min() == 0
+        if not (are_runs and np.isin(np.arange(0, n_all, len(edges) + 1), starts).all()):
+            raise InputError("The stages must be runs of one cause's periods.")
+        if len(self.shares) != len(starts) or not math.isclose(sum(map(abs, self.shares)), 1):
+            raise InputError("The stages' shares must add up to 1.")
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return tuple(f"hazard_{number}" for number in range(1, len(self.edges) + 2))
+        ends = [f"_of_cause_{number}" for number in range(1, len(self.causes) + 1)] or [""]
+        return tuple(f"hazard_{number}{end}" for end in ends for number in range(1, len(self.edges) + 2))
 
     @property
     def scale(self) -> Scale:
         return "log"
 
-    def suited_to(self, target: SurvivalTarget) -> Self:
-        """Choose periods with about equally many events. Their ends keep only two digits of a time."""
-        times = target.y[target.event]
-        n_periods = min(round(2 * len(times) ** (1 / 3)), len(times) // _EVENTS_PER_PERIOD, _MAX_PERIODS)
-        follow_up = round_up(np.sort(target.y)[-_ROWS_FOLLOWED:][0] or target.y.max(), 2)
-        # The last quantile parts the events from any later time in which there were none.
-        ends = np.quantile(times, np.arange(1, n_periods + 1) / max(n_periods, 1), method="inverted_cdf")
-        edges = np.unique([round_up(end, 2) for end in ends if end > 0])
-        return replace(self, edges=edges[edges < follow_up], follow_up=follow_up)
+    def n_outputs_of(self, predictor: str) -> int:
+        return len(self.stage_starts) if predictor == STAGES else 1
 
-    def likelihood(self, target: SurvivalTarget) -> "SurvivalLikelihood":
-        return SurvivalLikelihood(target, self)
+    @property
+    def periods(self) -> Periods:
+        return Periods(self.origin, self.edges)
+
+    @property
+    def stages(self) -> np.ndarray:
+        """The stage of each cause and period."""
+        stages = np.searchsorted(self.stage_starts, np.arange(len(self.parameters)), "right") - 1
+        return stages.reshape(-1, len(self.edges) + 1)
+
+    def chosen(self, cause: int | None = None) -> slice:
+        """The cause at this place, or by default the causes of the event."""
+        place = self.named if cause is None else cause
+        return slice(None) if place is None else slice(place, place + 1)
+
+    def stages_of(self, causes: slice) -> slice:
+        stages = self.stages[causes]
+        return slice(int(stages.min()), int(stages.max()) + 1)
+
+    # Fitting
+
+    def divided(self, target: SurvivalTarget, n_stages: Sequence[int]) -> Self:
+        """The family with periods that suit these rows, and with at most so many stages for each cause."""
+        periods, cause = choose_periods(target), target.cause_codes
+        n_periods, (period, _) = len(periods.edges) + 1, periods.locate(target.y)
+        starts, shares = list[int](), list[float]()
+        for place, most in enumerate(n_stages):
+            events = np.bincount(period, target.row_weights * (cause == place + 1), n_periods)
+            stages = choose_stages(events, most)
+            starts += (place * n_periods + np.flatnonzero(np.diff(stages, prepend=-1))).tolist()
+            shares += (np.bincount(stages, events) * (self.named in (None, place))).tolist()
+        return replace(
+            self,
+            edges=periods.edges,
+            follow_up=round_up(np.sort(target.y)[-MIN_ROWS:][0] or target.y.max(), 2),
+            origin=periods.origin,
+            stage_starts=tuple(starts),
+            shares=tuple(share / sum(shares) for share in shares),
+        )
+
+    def likelihood(self, target: SurvivalTarget) -> SurvivalLikelihood:
+        of_event = self.stages_of(self.chosen())
+        return SurvivalLikelihood(target, self.periods, self.stages, of_event, self.parameters)
 
     def losses(self, draws: OutOfFoldDraws, unit: float) -> np.ndarray:
-        """Log losses. The unit brings the density of times of any scale near a probability's size."""
-        target = draws.target
-        densities = self.log_likelihood(draws, np.column_stack([target.y, target.event])).mean(axis=1)
-        return -densities - target.event * math.log(unit)
+        """Log losses. The unit of time adds the same to every candidate's."""
+        return -self.log_likelihood(draws, draws.target.as_columns()).mean(axis=1)
 
     def held_out_scores(
         self, split: Split, draws: OutOfFoldDraws, fitted: Sequence[SurvivalTarget], *, is_unseen: bool
     ) -> HeldOut | None:
         return score_survival(split, self, draws, fitted)
 
+    # Prediction
+
     def mean(self, f: PredictorDraws) -> np.ndarray:
         return np.exp(f.predictor_mean()[:, 0])
 
     def mean_draws(self, f: PredictorDraws) -> np.ndarray:
-        """Draws of the hazard ratio."""
+        """Draws of the average hazard ratio."""
         return np.exp(f.predictor_draws()[:, 0].clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO))
 
-    def baseline(self, f: PredictorDraws, times: float | np.ndarray) -> np.ndarray:
-        """The cumulative hazard where f is 0, at one time or at one for each row: (rows or 1, draws)."""
-        spent = np.clip(np.reshape(times, (-1, 1)) - np.append(0, self.edges), 0, self._lengths())
-        return (spent[:, :, None] * self._hazards(f)).sum(axis=1)
+    def hazards(self, f: PredictorDraws) -> HazardDraws:
+        average = f.predictor_draws()
+        logs = f.predictor_draws(STAGES) if f.has(STAGES) else np.zeros_like(average).repeat(len(self.shares), 1)
+        logs[:, self.stages_of(self.chosen())] += average - np.einsum("rsd,s->rd", logs, self.shares)[:, None]
+        ratios = np.exp(logs.clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO, out=logs), out=logs)
+        baseline = np.stack([np.atleast_2d(f.parameters[name]) for name in self.parameters], axis=1)
+        baseline = np.maximum(baseline, np.finfo(float).tiny ** 0.5).reshape(len(baseline), *self.stages.shape, -1)
+        return HazardDraws(self.periods, self.stages, baseline, ratios)
 
     def curves(
-        self, f: PredictorDraws, times: np.ndarray, probabilities: Sequence[float] | np.ndarray = ()
+        self, f: PredictorDraws, times: np.ndarray, probabilities: Probabilities = (), cause: int | None = None
     ) -> np.ndarray:
         """The chance of no event by each time, and then its quantiles: (rows, times, 1 + quantiles)."""
-        ratios = self.mean_draws(f)
-        found = np.empty((len(ratios), len(times), 1 + len(probabilities)))
-        for place, time in enumerate(times):
-            draws = np.exp(-ratios * self.baseline(f, time))
-            found[:, place, 0] = draws.mean(axis=1)
-            if len(probabilities):
-                found[:, place, 1:] = draw_quantiles(draws, np.array(probabilities), (0, 1))
-        return found
+        return self._curves(self.hazards(f), times, probabilities, cause)
 
-    def median_times(self, f: PredictorDraws, probabilities: Sequence[float] | np.ndarray = ()) -> np.ndarray:
+    def restricted_means(
+        self, f: PredictorDraws, horizons: np.ndarray, probabilities: Probabilities = ()
+    ) -> np.ndarray:
+        """The mean time without the event up to each horizon, and its quantiles, as `curves` has them."""
+        return self._restricted_means(self.hazards(f), horizons, probabilities)
+
+    def median_times(self, f: PredictorDraws, probabilities: Probabilities = ()) -> np.ndarray:
         """The median time and its quantiles: (rows, 1 + quantiles). Past the follow-up, each is infinite."""
-        hazard_left = math.log(2) / self.mean_draws(f)
-        draws = np.zeros_like(hazard_left)
-        for length, hazard in zip(self._lengths(), self._hazards(f).transpose(1, 0, 2), strict=True):
-            draws += np.minimum(hazard_left / hazard, length)
-            hazard_left = np.maximum(hazard_left - length * hazard, 0)
-        found = draw_quantiles(draws, np.array([0.5, *probabilities]), (0, math.inf))
-        return np.where(found > self.follow_up, np.inf, found)
+        return self._median_times(self.hazards(f), probabilities)
+
+    def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
+        """`y` is as `SurvivalTarget.as_columns` gives it."""
+        entries = y[:, 2] if y.shape[1] > 2 else -np.ones(len(y))
+        return self.hazards(f).log_likelihood(y[:, 0], y[:, 1].astype(np.intp), entries)
+
+    def expected_events(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
+        """The event's cumulative hazard over each row's time at risk. `y` is as for `log_likelihood`."""
+        hazards, causes = self.hazards(f), self.chosen()
+        return (hazards.cumulative(y[:, 0], causes) - hazards.cumulative(y[:, 2], causes)).mean(axis=1)
 
     def warn_if_late(self, times: np.ndarray) -> None:
         if times.max(initial=0) > self.follow_up:
@@ -122,85 +186,49 @@ class Survival(Family[SurvivalTarget]):
     def output_columns(self, f: PredictorDraws, request: OutputRequest) -> dict[str, np.ndarray]:
         ends = [] if request.level is None else interval_ends(request.level).tolist()
         sides = [] if request.level is None else ["low", "high"]
-        columns = super().output_columns(f, request)
-        names = ["median", *(f"{side}_median" for side in sides)]
-        columns |= zip(names, self.median_times(f, ends).T, strict=True)
-        chances = 1 - self.curves(f, np.array(request.times), ends[::-1])
-        for place, time in enumerate(request.times):
-            names = [f"{start}_event_by_{time:.12g}" for start in ("p", *sides)]
-            columns |= zip(names, chances[:, place].T, strict=True)
+        columns, hazards = super().output_columns(f, request), self.hazards(f)
+
+        def add(first: str, name: str, values: np.ndarray) -> None:
+            columns.update(zip([first + name, *(f"{side}_{name}" for side in sides)], values.T, strict=True))
+
+        add("", "median", self._median_times(hazards, ends))
+        for cause, name in [(None, "event"), *enumerate(f"cause_{label}" for label in self.causes)]:
+            chances = 1 - self._curves(hazards, np.array(request.times), ends[::-1], cause)
+            for place, time in enumerate(request.times):
+                add("p_", f"{name}_by_{time:.12g}", chances[:, place])
+        means = self._restricted_means(hazards, np.array(request.restricted_to), ends)
+        for place, horizon in enumerate(request.restricted_to):
+            add("", f"restricted_mean_{horizon:.12g}", means[:, place])
         return columns
 
-    def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
-        """`y` is (rows, 2): the duration, and 1 if it ended in the event."""
-        (times, event), ratio, hazards = y.T, self.mean_draws(f), self._hazards(f)
-        own = hazards[np.arange(len(y)) % len(hazards), np.searchsorted(self.edges, times)]
-        return event[:, None] * np.log(own * ratio) - ratio * self.baseline(f, times)
+    # Words
 
     def describe(self, parameters: Mapping[str, np.ndarray], n_trees: Mapping[str, int]) -> dict[str, str]:
-        periods = counted(len(self.parameters), "period")
-        return {
-            "family": "survival: columns multiply the hazard",
-            "follow-up": f"to about {format_number(self.follow_up)}, in {periods}",
+        n_stages = int(np.ptp(self.stages, axis=1).max()) + 1
+        change = f", by factors that may change over {n_stages} stages of time" if n_stages > 1 else ""
+        start = f"from {format_number(self.origin, 6)} " if self.origin else ""
+        facts = {
+            "family": f"survival: columns multiply the hazard{change}",
+            "follow-up": f"{start}to about {format_number(self.follow_up)}, in "
+            + counted(len(self.edges) + 1, "period"),
         }
+        return facts | ({"competing causes": ", ".join(map(str, self.causes))} if self.causes else {})
 
     def quantity(self, target_name: str) -> str:
         return "hazard, against a typical row's"
 
-    def _lengths(self) -> np.ndarray:
-        return np.diff(self.edges, prepend=0, append=np.inf)
+    def _curves(
+        self, hazards: HazardDraws, times: np.ndarray, probabilities: Probabilities, cause: int | None
+    ) -> np.ndarray:
+        draws = hazards.curves(times, self.chosen(cause))
+        return summarised(draws, (len(hazards.ratios), len(times)), probabilities, np.ones(len(times)))
 
-    def _hazards(self, f: PredictorDraws) -> np.ndarray:
-        """The draws of the baseline hazard: (rows or 1, periods, draws)."""
-        hazards = np.stack([np.atleast_2d(f.parameters[name]) for name in self.parameters], axis=1)
-        return np.maximum(hazards, np.finfo(float).tiny ** 0.5)
+    def _restricted_means(
+        self, hazards: HazardDraws, horizons: np.ndarray, probabilities: Probabilities
+    ) -> np.ndarray:
+        draws = hazards.restricted_means(horizons, self.chosen())
+        return summarised(draws, (len(hazards.ratios), len(horizons)), probabilities, horizons)
 
-
-class SurvivalLikelihood(Likelihood):
-    """A Poisson likelihood, with the event as the count and the baseline's cumulative hazard as exposure."""
-
-    def __init__(self, target: SurvivalTarget, family: Survival) -> None:
-        self.predictors, self.offset = {MEAN: Predictor(GAMMA)}, np.zeros(1)
-        self._family, self._weight = family, target.row_weights
-        starts = np.append(0, family.edges) / family.follow_up
-        times = np.maximum(_time_at_risk(target) / family.follow_up, _LEAST_TIME)
-        self._period = np.searchsorted(starts[1:], times)
-        self._lengths, self._spent = np.diff(starts), times - starts[self._period]
-        events = self._weight * target.event
-        self._events = np.bincount(self._period, events, len(starts))
-        self._overall = (events.sum() or PRIOR_EVENTS) / np.sum(self._weight * times)
-        self.ratio = np.ones(len(times))
-        self.hazards = (PRIOR_EVENTS + self._events) / self._rates()
-        self._response = WorkingResponse(np.empty((len(times), 1)), events)
-
-    def augment(self, predictor: str, rng: np.random.Generator) -> tuple[WorkingResponse, float]:
-        before = np.append(0, np.cumsum(self._lengths * self.hazards[:-1]))
-        self._exposure = self._weight * (before[self._period] + self._spent * self.hazards[self._period])
-        np.multiply(self._exposure, self.ratio, out=self._response.state[:, 0])
-        return self._response, 1.0
-
-    def update(self, predictor: str, rng: np.random.Generator) -> None:
-        self.ratio = self._response.state[:, 0] / self._exposure
-        self.hazards = np.maximum(rng.standard_gamma(PRIOR_EVENTS + self._events), 1e-12) / self._rates()
-
-    def level(self) -> float:
-        """The data fix only the product of the hazards and exp(f), so the stored f is centred."""
-        return -float(np.average(np.log(self.ratio), weights=self._weight))
-
-    def parameters(self) -> dict[str, float]:
-        hazards = self.hazards * (math.exp(-self.level()) / self._family.follow_up)
-        return dict(zip(self._family.parameters, hazards.tolist(), strict=True))
-
-    def _rates(self) -> np.ndarray:
-        """The rates of the hazards' gamma posteriors: each period's time at risk, weighted by exp(f)."""
-        risk, n_periods = self._weight * self.ratio, len(self._events)
-        later = np.cumsum(np.bincount(self._period, risk, n_periods)[::-1])[-2::-1]
-        inside = np.bincount(self._period, risk * self._spent, n_periods)
-        return PRIOR_EVENTS / self._overall + inside + np.append(later * self._lengths, 0)
-
-
-def _time_at_risk(target: SurvivalTarget) -> np.ndarray:
-    """Each row's duration. A tied event, as in whole years, is moved halfway back to the time before."""
-    times, place = np.unique(target.y, return_inverse=True)
-    is_tied = target.event & (np.bincount(place, target.row_weights)[place] > target.row_weights)
-    return target.y - is_tied * np.diff(times, prepend=0)[place] / 2
+    def _median_times(self, hazards: HazardDraws, probabilities: Probabilities) -> np.ndarray:
+        found = draw_quantiles(hazards.medians(self.chosen()), np.array([0.5, *probabilities]), (0, math.inf))
+        return np.where(found > self.follow_up, np.inf, found)

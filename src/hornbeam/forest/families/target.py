@@ -71,9 +71,25 @@ class ClassTarget(Target):
 class SurvivalTarget(Target):
     """Durations, of which some are censored."""
 
-    row_fields = (*Target.row_fields, "event")
+    row_fields = (*Target.row_fields, "event", "cause", "entry")
 
-    event: np.ndarray  # bool: the duration ended in the event, and was not censored
+    event: np.ndarray  # bool: the duration ended in the event, and not in censoring or a competing cause
+    cause: np.ndarray | None = None  # int32: 0 if censored, or else from 1; None if there is one cause
+    entry: np.ndarray | None = None  # float64: the row is at risk only after it; None if all are 0
+
+    @property
+    def cause_codes(self) -> np.ndarray:
+        """A `cause` for every row, even where there is only one."""
+        return self.event.astype(np.int32) if self.cause is None else self.cause
+
+    @property
+    def entry_times(self) -> np.ndarray:
+        """The time after which each row is at risk. An entry of 0 becomes -1, so as to include time 0."""
+        return np.full(len(self.y), -1.0) if self.entry is None else np.where(self.entry > 0, self.entry, -1)
+
+    def as_columns(self) -> np.ndarray:
+        """The durations, `cause_codes` and `entry_times`, as a family's `log_likelihood` takes them."""
+        return np.column_stack([self.y, self.cause_codes, self.entry_times])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

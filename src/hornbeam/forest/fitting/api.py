@@ -10,13 +10,13 @@ from hornbeam.checks import is_auto, random_stream, switch
 from hornbeam.errors import InputError
 from hornbeam.forest.families.base import Family
 from hornbeam.forest.families.count import Count
-from hornbeam.forest.families.survival import Survival
 from hornbeam.forest.families.target import Target, TreatmentTarget
 from hornbeam.forest.fitting.bart import BART, BARTRegression
 from hornbeam.forest.fitting.causal import sample_effect
 from hornbeam.forest.fitting.classes import class_training
 from hornbeam.forest.fitting.constraints import constrained
 from hornbeam.forest.fitting.defaults import Validation
+from hornbeam.forest.fitting.durations import Events, read_survival_target
 from hornbeam.forest.fitting.family_choice import named_family, suggested_families
 from hornbeam.forest.fitting.inputs import Inputs
 from hornbeam.forest.fitting.method import Method
@@ -28,11 +28,10 @@ from hornbeam.forest.fitting.specification import (
     PredictorSpec,
     RegressorSpec,
 )
-from hornbeam.forest.fitting.survival import SurvivalSweeps
+from hornbeam.forest.fitting.survival import SurvivalSweeps, survival_family
 from hornbeam.forest.fitting.targets import (
     UnmarkedError,
     read_effect_outcome,
-    read_survival_target,
     rows_with_value,
     two_values,
 )
@@ -84,16 +83,10 @@ def fit_classification(inputs: Inputs, spec: ClassifierSpec) -> Fit:
     return _fit(inputs, training, method, families)
 
 
-def fit_survival(inputs: Inputs, spec: PredictorSpec) -> Fit:
-    durations, events, named = inputs.values["target"], inputs.values["event"], inputs.named
-    target = read_survival_target(durations, events, named.get("event"), is_named="event" in named)
-    training = prepare_training(inputs, target, spec)
-    if not training.target.event.any():
-        raise InputError("No row had the event, so there is nothing to learn from.")
-    if not training.target.y.any():
-        raise InputError("Every duration is 0.")
-    family = Survival().suited_to(training.target)
-    return _fit(inputs, constrained(training, spec.monotone), SurvivalSweeps(spec), [family])
+def fit_survival(inputs: Inputs, spec: PredictorSpec, events: Events) -> Fit:
+    target = read_survival_target(inputs.values["target"], events, inputs.values.get("entry"))
+    training = constrained(prepare_training(inputs, target, spec), spec.monotone)
+    return _fit(inputs, training, SurvivalSweeps(spec), [survival_family(training, events)])
 
 
 def fit_effect(inputs: Inputs, spec: CausalSpec, treated: Any) -> Fit:

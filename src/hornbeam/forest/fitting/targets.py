@@ -1,4 +1,4 @@
-"""Reading each kind of target: classes and their order, durations and events, outcomes and treatments."""
+"""Reading each kind of target: classes and their order, outcomes and treatments."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,11 +9,10 @@ import numpy as np
 
 from hornbeam.checks import real_number, switch
 from hornbeam.errors import InputError, suggest
-from hornbeam.forest.families.target import SurvivalTarget
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes, used_levels
-from hornbeam.table.row_values import DROP_OR_CORRECT, DROP_OR_FILL, RowValues, finite_numbers
-from hornbeam.table.sources import SECONDS_PER_DAY, Label, Labels, Quantities, column_cells
+from hornbeam.table.row_values import DROP_OR_FILL, RowValues, finite_numbers
+from hornbeam.table.sources import Label, Labels, Quantities, column_cells
 
 _NO_WORDS = (
     "0",
@@ -31,7 +30,6 @@ _NO_WORDS = (
 _YES_WORDS = ("1", "yes", "y", "true", "treated", "treatment", "exposed")
 _EVENT_WORDS = ("dead", "died", "deceased", "event", "failed")
 _RANKS = dict.fromkeys(_NO_WORDS, 0) | dict.fromkeys(_YES_WORDS + _EVENT_WORDS, 1)
-_NAMES_NO_EVENT = re.compile("cens|alive|surviv", re.IGNORECASE)  # In such a column, 1 may mean either.
 
 _LEADING_NUMBER = re.compile(r"\s*(\d+)\s*[-=:.)\u2013 ]\s*\D")
 # Each scale runs from its lowest word. A table may use any of a scale's words.
@@ -180,39 +178,6 @@ def two_values(values: RowValues, marked: Any = None) -> tuple[np.ndarray, tuple
         place = int(second > first)
     others = levels[:place] + levels[place + 1 :]
     return level_codes(cells, levels) == place + 1, others + levels[place : place + 1]
-
-
-def read_events(values: RowValues, marked: str | None, *, is_named: bool) -> tuple[np.ndarray, Label]:
-    """Which rows ended in the event, and the value that says so. A named column must leave no doubt."""
-    if marked is not None:
-        return rows_with_value(values, marked)
-    if is_named and (
-        _NAMES_NO_EVENT.search(str(values.name)) or len(used_levels(as_labels(values.cells))) > 2
-    ):
-        raise UnmarkedError(f"Column {values.name!r} does not say which of its values is the event.")
-    happened, levels = two_values(values)
-    return happened, levels[-1]
-
-
-def read_survival_target(
-    durations: RowValues, events: RowValues, marked: str | None = None, *, is_named: bool = False
-) -> SurvivalTarget:
-    """Read the events, and the durations: numbers as they are, and lengths of time in days."""
-    try:
-        happened, _ = read_events(events, marked, is_named=is_named)
-    except UnmarkedError as error:
-        remedy = (
-            f"Write it as '{events.name}=VALUE'."
-            if is_named
-            else "Pass true for the rows that had the event."
-        )
-        raise InputError(f"{error} {remedy}") from None
-    durations = replace(durations, subject="The duration")
-    if isinstance(durations.cells, Quantities) and durations.cells.kind == "duration":
-        durations = replace(durations, cells=Quantities(durations.cells.values / SECONDS_PER_DAY))
-    y = finite_numbers(durations)
-    durations.refuse_rows(y < 0, "is negative", DROP_OR_CORRECT)
-    return SurvivalTarget(y, event=happened)
 
 
 def read_effect_outcome(values: RowValues, *, is_named: bool) -> tuple[np.ndarray, tuple[Any, ...] | None]:

@@ -117,7 +117,7 @@ class ForestState(TermState):
             self.leaf_variance = (
                 leaf_prior.draw(count, second, rng)
                 if is_normal
-                else _draw_log_variance(leaf_prior, self.leaf_variance, (count, first, second), rng)
+                else draw_log_variance(leaf_prior, self.leaf_variance, (count, first, second), rng)
             )
 
     def forests(self) -> Sequence["ForestState"]:
@@ -140,7 +140,7 @@ class ForestState(TermState):
         return [(name, ForestTerm(self.prior.predictor, self._predictor.scale, trees, self.features.n_bins))]
 
 
-def _draw_log_variance(
+def draw_log_variance(
     prior: VariancePrior, variance: float, moments: tuple[float, float, float], rng: np.random.Generator
 ) -> float:
     """Draw the variance of gamma leaves' logs, given their number, their sum and the sum of the factors."""

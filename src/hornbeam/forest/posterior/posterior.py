@@ -129,7 +129,8 @@ class Posterior:
     def rows_per_task(self) -> int:
         """Enough rows to keep a thread busy, and few enough that memory does not grow with the table."""
         codes_as_numbers = len(self.binner.features) // 8
-        by_memory = _NUMBERS_PER_TASK // max(self.n_draws * self.family.n_outputs, codes_as_numbers)
+        n_outputs = max(map(self.family.n_outputs_of, self.family.predictors))
+        by_memory = _NUMBERS_PER_TASK // max(self.n_draws * n_outputs, codes_as_numbers)
         if by_memory < BLOCK_ROWS:
             return max(by_memory, _MIN_ROWS_PER_TASK)
         n_shapes = len(self.forest.draws.shapes.start) - 1

@@ -176,7 +176,7 @@ def _validate_terms(posterior: Posterior) -> None:
             is_in_place = term.predictor == MEAN and type(term) is _NAMED_KINDS.get(name)
             require(is_in_place, f"the term {name!r} is out of place")
         own_draws = max(n_draws, 1) if term.predictor in family.averaged else posterior.n_draws
-        own_outputs = family.n_outputs if term.predictor == MEAN else 1
+        own_outputs = family.n_outputs_of(term.predictor)
         require((n_draws, n_outputs) == (own_draws, own_outputs), f"the term {name!r} has the wrong size")
         require(math.isfinite(term.scale), "a scale is not finite")
 
