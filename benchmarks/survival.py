@@ -60,7 +60,9 @@ class Weibull(NamedTuple):
 def crossing(X: pd.DataFrame, new: pd.DataFrame, rng: np.random.Generator) -> Simulation:
     fitted, true = (Weibull.of(each, (0.7, 2.0), 1, 0.5) for each in (X, new))
     life, end, times = fitted.lives(rng), rng.uniform(0, 4, len(X)), np.linspace(0.2, 1.6, 8)
-    return Simulation(np.minimum(life, end), {"event": life <= end}, times, {None: np.exp(-true.cumulative(times))})
+    return Simulation(
+        np.minimum(life, end), {"event": life <= end}, times, {None: np.exp(-true.cumulative(times))}
+    )
 
 
 def yearly(X: pd.DataFrame, new: pd.DataFrame, rng: np.random.Generator) -> Simulation:
@@ -87,11 +89,18 @@ def two_causes(X: pd.DataFrame, new: pd.DataFrame, rng: np.random.Generator) -> 
     status, grid = np.array(["alive", *causes(X)])[ends.argmin(axis=0)], np.linspace(0, 1.2, 1201)
     cumulative = {name: cause.cumulative(grid) for name, cause in causes(new).items()}
     alive, kept = np.exp(-sum(cumulative.values())), slice(200, None, 200)
-    truth: Any = {name: cumulative_trapezoid(alive, own, initial=0)[:, kept] for name, own in cumulative.items()}
+    truth: Any = {
+        name: cumulative_trapezoid(alive, own, initial=0)[:, kept] for name, own in cumulative.items()
+    }
     return Simulation(ends.min(axis=0), {"event": status}, grid[kept], truth)
 
 
-KINDS = {"Crossing hazards": crossing, "Yearly ties": yearly, "Late entry": late_entry, "Two causes": two_causes}
+KINDS = {
+    "Crossing hazards": crossing,
+    "Yearly ties": yearly,
+    "Late entry": late_entry,
+    "Two causes": two_causes,
+}
 
 
 def simulate(kind: str, seed: int) -> tuple[float, float, float]:
@@ -116,7 +125,9 @@ def simulate(kind: str, seed: int) -> tuple[float, float, float]:
 def bands(options: argparse.Namespace) -> Rows:
     n_runs = options.runs or 100
     found = spread(simulate, [(kind, seed) for kind in KINDS for seed in range(n_runs)], options.jobs)
-    for kind, (covered, width, square) in zip(KINDS, found.reshape(-1, n_runs, 3).swapaxes(1, 2), strict=True):
+    for kind, (covered, width, square) in zip(
+        KINDS, found.reshape(-1, n_runs, 3).swapaxes(1, 2), strict=True
+    ):
         coverage = f"{covered.mean():.1%} ± {100 * covered.std() / np.sqrt(n_runs):.1f}"
         yield [kind, str(n_runs), coverage, f"{width.mean():.3f}", f"{np.sqrt(square.mean()):.4f}"]
 
@@ -146,7 +157,9 @@ def score_fold(data: Path, name: str, run: int, method: str = "hornbeam") -> tup
 
     X, y = read_table(data, name)
     times = np.linspace(*np.quantile(y["time"][y["event"]], [0.1, 0.9]), 30)
-    fitted, tested = list(StratifiedKFold(5, shuffle=True, random_state=run // 5).split(X, y["event"]))[run % 5]
+    fitted, tested = list(StratifiedKFold(5, shuffle=True, random_state=run // 5).split(X, y["event"]))[
+        run % 5
+    ]
     model = {
         "hornbeam": hb.SurvivalForest(random_state=run, n_jobs=1),
         "cox": CoxPHSurvivalAnalysis(alpha=1e-3),
@@ -201,7 +214,9 @@ def times_of(seconds: np.ndarray) -> list[str]:
     return [f"{seconds[0]:.2f}; {seconds[1]:.2f}", f"{seconds[1] / seconds[0]:.1f}"]
 
 
-def spread(work: Callable[..., Any], tasks: Sequence[tuple], n_jobs: int, source: Path | None = None) -> np.ndarray:
+def spread(
+    work: Callable[..., Any], tasks: Sequence[tuple], n_jobs: int, source: Path | None = None
+) -> np.ndarray:
     """Each task's result, from fresh processes, which import Hornbeam from `source` if it is given."""
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(n_jobs, context, start_worker, (source,)) as pool:
@@ -228,7 +243,9 @@ PARTS = {
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--runs", type=int, help="simulations of each kind (100), or folds (brier 10, peers 1)")
+    parser.add_argument(
+        "--runs", type=int, help="simulations of each kind (100), or folds (brier 10, peers 1)"
+    )
     parser.add_argument("--jobs", type=int, default=1, help="processes; peers is timed, and always takes one")
     parser.add_argument("--release", type=Path, help="a checkout of another version, which brier compares")
     options = parser.parse_args()

@@ -152,7 +152,9 @@ def fit(
             family=family != "auto",
             exposure=exposure,
         )
-    by_row = _given({"sample_weight": weight, "groups": group, "exposure": exposure, "event": event, "entry": entry})
+    by_row = _given(
+        {"sample_weight": weight, "groups": group, "exposure": exposure, "event": event, "entry": entry}
+    )
     n_columns = len(source.names) - 1 - len(set(by_row.values()))
     announcement = column.announcement(task, n_columns, settings["ordered"], event, censored)
     if not as_json:

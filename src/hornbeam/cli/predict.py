@@ -98,7 +98,9 @@ def predict(
     if family.task == "survival":
         family.warn_if_late(np.array([*(times or ()), *(restricted_means or ())]))
     else:
-        options.refuse_flags("needs a model that was fitted with --event", time=times, restricted_mean=restricted_means)
+        options.refuse_flags(
+            "needs a model that was fitted with --event", time=times, restricted_mean=restricted_means
+        )
     if family.task != "regression":
         reason = f"is for regression, and this model predicts {_PREDICTED[family.task]}"
         options.refuse_flags(reason, quantile=quantiles, above=above)
@@ -107,7 +109,14 @@ def predict(
         posterior,
         table_file,
         reading,
-        OutputRequest(interval, tuple(quantiles or ()), above, of or "outcome", tuple(times or ()), tuple(restricted_means or ())),
+        OutputRequest(
+            interval,
+            tuple(quantiles or ()),
+            above,
+            of or "outcome",
+            tuple(times or ()),
+            tuple(restricted_means or ()),
+        ),
         n_reasons=reasons,
         identifiers=identifiers or (),
         groups=group,

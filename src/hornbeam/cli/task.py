@@ -76,7 +76,9 @@ class TargetColumn:
         ordered = [value_named(self._values, labels, text) for text in texts] if given else True
         return class_order(ordered, self._source.column(self.name), labels) or []
 
-    def announcement(self, task: Task, n_columns: int, order: Sequence[Any], event: str | None, censored: list[str] | None) -> str:
+    def announcement(
+        self, task: Task, n_columns: int, order: Sequence[Any], event: str | None, censored: list[str] | None
+    ) -> str:
         """Say what the task was taken to be, so that a user can stop a long fit of the wrong one."""
         size = f"in a table of {counted(len(self._values), 'row')} and {counted(n_columns, 'other column')}"
         n_values = len(self._distinct)

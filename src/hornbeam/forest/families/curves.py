@@ -72,7 +72,9 @@ class HazardDraws:
         for start, length, is_instant, period in zip(
             periods.starts, periods.lengths, periods.is_instant, self._walk(causes), strict=True
         ):
-            is_here = (found == _NEVER) & (period.floor + period.exposed * np.exp(-period.hazard * length) < 0.5)
+            is_here = (found == _NEVER) & (
+                period.floor + period.exposed * np.exp(-period.hazard * length) < 0.5
+            )
             hazard, exposed, floor = (np.broadcast_to(each, found.shape)[is_here] for each in period)
             found[is_here] = start if is_instant else start + np.log(exposed / (0.5 - floor)).clip(0) / hazard
         return found

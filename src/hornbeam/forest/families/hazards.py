@@ -31,7 +31,12 @@ class SurvivalLikelihood(Likelihood):
     """
 
     def __init__(
-        self, target: SurvivalTarget, periods: Periods, stages: np.ndarray, of_event: slice, names: Sequence[str]
+        self,
+        target: SurvivalTarget,
+        periods: Periods,
+        stages: np.ndarray,
+        of_event: slice,
+        names: Sequence[str],
     ) -> None:
         n_rows, n_stages = len(target.y), int(stages.max()) + 1
         self.predictors, self.offset = {MEAN: Predictor(GAMMA)}, np.zeros(1)
@@ -46,7 +51,10 @@ class SurvivalLikelihood(Likelihood):
         self._row_events = self._weight * (cause > 0)
         self._stage_of_event = stages[cause - 1, period].astype(np.int32)
         self._events = np.array(
-            [np.bincount(period, self._weight * (cause == 1 + own), stages.shape[1]) for own in range(len(stages))]
+            [
+                np.bincount(period, self._weight * (cause == 1 + own), stages.shape[1])
+                for own in range(len(stages))
+            ]
         )
         self._tied, self._earliest, self._spans = self._tied_events(target, periods)
         self._exit[1][self._tied] = self._earliest + self._spans / 2
@@ -94,7 +102,10 @@ class SurvivalLikelihood(Likelihood):
         """The hazards of a row whose log hazard ratio is the rows' average in every stage."""
         logs = np.log(self._rates / self._exposure) - np.log(self._weight)
         hazards = self.hazards * np.exp(np.average(logs, axis=1, weights=self._weight))[self._stages]
-        if not self._is_followed_to_the_end and (earlier := np.flatnonzero(self._starts < self._starts[-1])).size:
+        if (
+            not self._is_followed_to_the_end
+            and (earlier := np.flatnonzero(self._starts < self._starts[-1])).size
+        ):
             # The last step is spread over the time since the edge before it, and goes on so.
             last = slice(earlier[-1], -1)
             elapsed = self._starts[-1] - self._starts[earlier[-1]]
@@ -108,7 +119,9 @@ class SurvivalLikelihood(Likelihood):
         """
         times, place, n_rows = np.unique(target.y, return_inverse=True, return_counts=True)
         period, passed = self._exit
-        rows = np.flatnonzero((target.cause_codes > 0) & ((n_rows[place] >= MIN_ROWS) | self._is_instant[period]))
+        rows = np.flatnonzero(
+            (target.cause_codes > 0) & ((n_rows[place] >= MIN_ROWS) | self._is_instant[period])
+        )
         since = np.maximum(np.append(-1, times)[place[rows]], target.entry_times[rows])
         period_before, passed_before = periods.locate(since)
         earliest = np.where(period_before == period[rows], passed_before, 0)
@@ -131,7 +144,9 @@ class SurvivalLikelihood(Likelihood):
         def until(period: np.ndarray, passed: np.ndarray) -> np.ndarray:
             ending = np.array([np.bincount(period, own, n_periods + 1) for own in risk])
             later = np.cumsum(ending[:, :0:-1], axis=1)[:, ::-1]
-            inside = [np.bincount(period, risk[own[period], rows] * passed, n_periods) for own in self._stages]
+            inside = [
+                np.bincount(period, risk[own[period], rows] * passed, n_periods) for own in self._stages
+            ]
             return later[self._stages, np.arange(n_periods)] * self._lengths + inside
 
         if self._entry is None:

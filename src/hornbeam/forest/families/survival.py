@@ -61,7 +61,9 @@ class Survival(Family[SurvivalTarget]):
         if self.named is not None:
             whole_number("named", self.named, least=0, most=len(self.causes) - 1)
         n_all = len(self.parameters)
-        are_runs = starts.dtype.kind == "i" and np.all(np.diff(starts, append=n_all) > 0) and starts.min() == 0
+        are_runs = (
+            starts.dtype.kind == "i" and np.all(np.diff(starts, append=n_all) > 0) and starts.min() == 0
+        )
         if not (are_runs and np.isin(np.arange(0, n_all, len(edges) + 1), starts).all()):
             raise InputError("The stages must be runs of one cause's periods.")
         if len(self.shares) != len(starts) or not math.isclose(sum(map(abs, self.shares)), 1):
@@ -143,15 +145,23 @@ class Survival(Family[SurvivalTarget]):
 
     def hazards(self, f: PredictorDraws) -> HazardDraws:
         average = f.predictor_draws()
-        logs = f.predictor_draws(STAGES) if f.has(STAGES) else np.zeros_like(average).repeat(len(self.shares), 1)
+        logs = (
+            f.predictor_draws(STAGES) if f.has(STAGES) else np.zeros_like(average).repeat(len(self.shares), 1)
+        )
         logs[:, self.stages_of(self.chosen())] += average - np.einsum("rsd,s->rd", logs, self.shares)[:, None]
         ratios = np.exp(logs.clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO, out=logs), out=logs)
         baseline = np.stack([np.atleast_2d(f.parameters[name]) for name in self.parameters], axis=1)
-        baseline = np.maximum(baseline, np.finfo(float).tiny ** 0.5).reshape(len(baseline), *self.stages.shape, -1)
+        baseline = np.maximum(baseline, np.finfo(float).tiny ** 0.5).reshape(
+            len(baseline), *self.stages.shape, -1
+        )
         return HazardDraws(self.periods, self.stages, baseline, ratios)
 
     def curves(
-        self, f: PredictorDraws, times: np.ndarray, probabilities: Probabilities = (), cause: int | None = None
+        self,
+        f: PredictorDraws,
+        times: np.ndarray,
+        probabilities: Probabilities = (),
+        cause: int | None = None,
     ) -> np.ndarray:
         """The chance of no event by each time, and then its quantiles: (rows, times, 1 + quantiles)."""
         return self._curves(self.hazards(f), times, probabilities, cause)

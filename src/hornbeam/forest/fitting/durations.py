@@ -92,7 +92,9 @@ def with_one_spelling(values: RowValues) -> RowValues:
     if not isinstance(cells := values.cells, Labels):
         return values
     counts: Counter[Any] = used_levels(cells)
-    texts = sorted((level for level in counts if isinstance(level, str)), key=lambda text: (counts[text], text))
+    texts = sorted(
+        (level for level in counts if isinstance(level, str)), key=lambda text: (counts[text], text)
+    )
     commonest = {text.casefold(): text for text in texts}
     labels = [
         commonest.get(str(tidy_label(label)).casefold(), label) if isinstance(label, str) else label
@@ -101,13 +103,17 @@ def with_one_spelling(values: RowValues) -> RowValues:
     return replace(values, cells=cells._replace(labels=labels))
 
 
-def _plainly_censored(values: RowValues, levels: tuple[Label, ...], event: Any, is_named: bool) -> list[Label] | None:
+def _plainly_censored(
+    values: RowValues, levels: tuple[Label, ...], event: Any, is_named: bool
+) -> list[Label] | None:
     """The values that mean censored, or None if that is in doubt."""
     others = [level for level in levels if event is None or level != event]
     if event is not None and len(others) <= 1:
         # A death ends the risk, as with "discharged" and "died", where censoring would only hide it.
         return [level for level in others if not _is(_DEATH, level) or _is(_CENSORED, event)]
-    are_codes = all(not isinstance(level, str) or _is(_YES_OR_NO, level) or level.isdigit() for level in levels)
+    are_codes = all(
+        not isinstance(level, str) or _is(_YES_OR_NO, level) or level.isdigit() for level in levels
+    )
     if are_codes and _NAMES_NO_EVENT.search(name := values.name or ""):
         # A comparison such as `cens == 1` keeps its column's name, and says which value is meant.
         may_be_comparison = not is_named and all(isinstance(level, bool) for level in levels)
@@ -141,7 +147,8 @@ def _doubt(values: RowValues, levels: tuple[Label, ...], *, is_named: bool, in_c
         )
     remedy = f"Name the other value with {option}"
     if is_named:
-        remedy = f"Write it as {'--event ' * in_command}{f'{values.name}=VALUE'!r}, or name the other with {option}"
+        flag = "--event " if in_command else ""
+        remedy = f"Write it as {flag}{f'{values.name}=VALUE'!r}, or name the other value with {option}"
     return InputError(f"{subject} holds {shown}, and nothing says which is the event. {remedy}.")
 
 

@@ -40,7 +40,9 @@ class Inputs:
 
     source: Source  # without the columns that were named in a role, but for the order
     table: Table  # the source's columns, with their types
-    values: Mapping[str, RowValues]  # by role: target, weight, groups, order, exposure, event, entry, treatment
+    values: Mapping[
+        str, RowValues
+    ]  # by role: target, weight, groups, order, exposure, event, entry, treatment
     named: Mapping[str, str | None]  # the roles that name a column, with any VALUE of COLUMN=VALUE
     target_column: Any  # the target as a Series or an array, whose type the classes keep
     is_kept: np.ndarray  # bool: for each row of the user's table, whether it is among these

@@ -93,7 +93,10 @@ class SurvivalSweeps(Method):
                     linear = self._linear(training, directions)
                 forest = replace(forest, plan=replace(forest.plan, directions=directions))
                 yield Window(own, sum(family.shares[own]), forest, linear)
-            step, middle = ForestPrior.of(Hazards.step, training.n_columns, directions=directions), own.start + (own.stop - own.start) // 2
+            step, middle = (
+                ForestPrior.of(Hazards.step, training.n_columns, directions=directions),
+                own.start + (own.stop - own.start) // 2,
+            )
             earlier = [slice(own.start, cut) for cut in range(middle, own.start, -1)]
             for stages in *earlier, *(slice(cut, own.stop) for cut in range(middle + 1, own.stop)):
                 yield Window(stages, sum(family.shares[stages]), step)

@@ -109,5 +109,7 @@ def _spread(term: Any, predictor: str, factors: np.ndarray) -> Term:
     """A term of one output as a term of another predictor, with an output for each factor."""
     factors = factors.astype(np.float32)
     if isinstance(term, ForestTerm):
-        return replace(term, predictor=predictor, draws=term.draws._replace(values=term.draws.values * factors))
+        return replace(
+            term, predictor=predictor, draws=term.draws._replace(values=term.draws.values * factors)
+        )
     return replace(term, predictor=predictor, coefficients=term.coefficients * factors[:, None])

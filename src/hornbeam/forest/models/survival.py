@@ -75,7 +75,9 @@ class SurvivalModel(PredictorModel, PredictorSpec):
             order: Each row's starting date or number in time. Scores are then for later rows.
         """
         y, event = _unpacked(y, event)
-        inputs = self._inputs(X, y, weight=sample_weight, event=event, entry=entry, groups=groups, order=order)
+        inputs = self._inputs(
+            X, y, weight=sample_weight, event=event, entry=entry, groups=groups, order=order
+        )
         column, named = inputs.values["event"], inputs.named
         events = read_events(column, named.get("event"), censored, is_named="event" in named)
         self._keep(inputs, _with_shareable_names(fit_survival(inputs, self, events), events, column.name))
@@ -137,7 +139,9 @@ class SurvivalModel(PredictorModel, PredictorSpec):
         """
         return self._over_time(self._family.curves, X, times, groups, interval_ends(level))[..., 1:]
 
-    def predict_survival_function(self, X: Any, return_array: bool = False, *, groups: Any = None) -> np.ndarray:
+    def predict_survival_function(
+        self, X: Any, return_array: bool = False, *, groups: Any = None
+    ) -> np.ndarray:
         """Each row's `predict_survival` as a function of time, as scikit-survival's estimators give it.
 
         Args:
@@ -265,7 +269,9 @@ class SurvivalModel(PredictorModel, PredictorSpec):
         else:
             column = values(event, "event")
         events = self._events(column, marked, censored, is_named=isinstance(event, str))
-        target = read_survival_target(values(y, "y"), events, None if entry is None else values(entry, "entry"))
+        target = read_survival_target(
+            values(y, "y"), events, None if entry is None else values(entry, "entry")
+        )
         if sample_weight is not None:
             target = replace(target, weight=read_weights(values(sample_weight, "sample_weight")))
         return concordance(target, risk)
@@ -279,15 +285,15 @@ class SurvivalModel(PredictorModel, PredictorSpec):
         return target.as_columns()
 
     def _events(self, column: RowValues, marked: str | None, censored: Any, *, is_named: bool) -> Events:
-        """What ended some new rows. Of a status, the values that are none of the fit's causes are censored."""
+        """What ended some new rows. A status's values that are none of the fit's causes are censored."""
         cells = as_labels((column := with_one_spelling(column)).cells)
         column.refuse_rows(blank_rows(cells), "is blank", DROP_OR_FILL)
         if marked is not None:
             happened, value = rows_with_value(column, marked)
             return Events(happened.astype(np.int32), (value,), None, ())
-        if self.causes_ and censored is None and not any(isinstance(label, bool) for label in cells.labels):
-            if (codes := level_codes(cells, self.causes_)).any():
-                return Events(codes, self.causes_, self._family.named, ())
+        is_status = censored is None and not any(isinstance(label, bool) for label in cells.labels)
+        if is_status and (codes := level_codes(cells, self.causes_)).any():
+            return Events(codes, self.causes_, self._family.named, ())
         return read_events(column, None, censored, is_named=is_named)
 
     def _place_of(self, cause: Any) -> int | None:

@@ -54,6 +54,8 @@ class _Block:
 
 def survival_functions(curves: Curves, n_rows: int, times: np.ndarray) -> np.ndarray:
     """An array with a `SurvivalFunction` for each row."""
-    blocks = [_Block(curves, slice(first, first + _ROWS_AT_ONCE)) for first in range(0, n_rows, _ROWS_AT_ONCE)]
+    blocks = [
+        _Block(curves, slice(first, first + _ROWS_AT_ONCE)) for first in range(0, n_rows, _ROWS_AT_ONCE)
+    ]
     places = (divmod(row, _ROWS_AT_ONCE) for row in range(n_rows))
     return np.fromiter((SurvivalFunction(blocks[block], row, times) for block, row in places), object, n_rows)
