@@ -33,6 +33,20 @@ def test_a_weight_is_so_many_rows():
         assert one.parents == other.parents and np.array_equal(one.table, other.table)
 
 
+@pytest.mark.parametrize("scale", [1e-4, 1, 1000.5])
+def test_weights_that_are_not_whole_are_relative(scale):
+    rng = np.random.default_rng(0)
+    table = {name: rng.choice(["a", "b"], 600).astype(object) for name in "uvwxy"}
+    table["u"][0] = "Secret"
+    weights = np.where(table["y"] == "a", 0.3, 0.1)
+    weights[0] = 0.9
+    with pytest.warns(hb.HornbeamWarning, match="1 level of under 3 rows"):
+        network = hb.learn_network(table, weight=scale * weights)
+    assert not any(network.parents.values()) and "Secret" not in network.states["u"]
+    assert network["y"].table[0] == pytest.approx(np.average(table["y"] == "a", weights=weights), abs=0.005)
+    assert "from 600 cases" in str(network) and network.held_out_.n_cases == pytest.approx(120, abs=35)
+
+
 def test_trust_is_so_many_of_the_networks_own_cases():
     learnt = hb.learn_network({"side": ["heads"] * 30}, coin(0.2), trust=70)
     assert learnt["side"].table[0] == pytest.approx((30 + 14) / 100, abs=1e-4)

@@ -42,6 +42,63 @@ def test_copies_of_a_sign_are_not_counted_again():
     assert found == pytest.approx(hb.posteriors(truth, {"x": "a"})["y"]["bad"], abs=0.04)
 
 
+@pytest.mark.parametrize("trust", ["auto", 2000])
+def test_an_update_does_not_count_the_copies_again(trust):
+    truth = hb.Network([TRUTH["y"], hb.Node("x", ["a", "b"], [[0.8, 0.2], [0.3, 0.7]], parents=["y"])])
+    rows = truth.sample(4000, random_state=0).with_columns(**{f"copy{n}": pl.col("x") for n in range(4)})
+    arcs = [("y", name) for name in rows.columns[1:]]
+    first = hb.learn_network(rows[:2000], targets="y", max_parents=1, required=arcs)
+    updated = hb.learn_network(rows[2000:], hb.Network(first.nodes), trust=trust)
+    found = hb.posteriors(updated, dict.fromkeys(rows.columns[1:], "a"))["y"]["bad"]
+    assert found == pytest.approx(hb.posteriors(truth, {"x": "a"})["y"]["bad"], abs=0.04)
+    assert updated.parents == first.parents
+
+
+def test_an_update_of_a_true_network_follows_the_counts():
+    rows = TRUTH.sample(3000, random_state=0)
+    marked, plain = hb.learn_network(rows, TRUTH, targets="y"), hb.learn_network(rows, TRUTH)
+    for name in TRUTH:
+        assert marked[name].table == pytest.approx(plain[name].table)
+
+
+def test_one_sign_does_not_bring_in_the_noise_beside_it():
+    """Each run lets the noise in with a chance of 5%, so over 3 of 10 is a false alarm once in 1,000."""
+    noise = [hb.Node(f"n{n}", list("abcd"), [0.25] * 4) for n in range(30)]
+    sign = hb.Node("x", ["a", "b"], [[0.8, 0.2], [0.3, 0.7]], parents=["y"])
+    truth, n_noisy = hb.Network([TRUTH["y"], sign, *noise]), 0
+    for seed in range(10):
+        learnt = hb.learn_network(truth.sample(600, random_state=seed), targets="y")
+        children = [name for name, parents in learnt.parents.items() if "y" in parents]
+        assert "x" in children
+        n_noisy += len(children) > 1
+    assert n_noisy <= 3
+
+
+def test_the_notes_do_not_advise_tiers_that_would_starve_the_target():
+    rows = TRUTH.sample(3000, random_state=0)[:, :8]
+    (note,) = hb.learn_network(rows, targets="y").notes
+    assert "tier" not in note
+    bound = hb.learn_network(rows, targets="y", tiers=[rows.columns[1:], "y"])
+    assert "may only be parents of 'y'" in bound.notes[-1]
+
+
+def test_tables_like_its_own_are_cases_though_columns_were_left_out(tmp_path):
+    rows = TRUTH.sample(1000, random_state=0)[:, :4].with_columns(y=pl.col("y").eq("bad").cast(int))
+    table = rows.with_columns(site=pl.lit("north"), customer_id=pl.int_range(1000))
+    with pytest.warns(hb.HornbeamWarning):
+        learnt = hb.learn_network(table, targets={"y": 1})
+        hb.write_network(learnt, tmp_path / "n.xdsl")
+    expected = hb.posteriors_of_cases(learnt, rows.drop("y"), targets="y")
+    with pytest.warns(hb.HornbeamWarning, match="no variable for 'site', 'customer_id'"):
+        found = hb.posteriors_of_cases(hb.read_network(tmp_path / "n.xdsl"), table.drop("y"), targets="y")
+        assert hb.validate(learnt, table).n_faulty == rows["y"].sum()
+    assert found.columns == ["y=0", "y=1"] and found.to_numpy() == pytest.approx(expected.to_numpy())
+    with pytest.raises(hb.HornbeamError, match="'x11' is not a variable"):
+        hb.posteriors_of_cases(learnt, rows.rename({"x1": "x11"}))
+    with pytest.warns(hb.HornbeamWarning, match="The table gives 'y'.*identifiers"):
+        assert hb.posteriors_of_cases(learnt, rows, targets="y")["y=1"].to_list() == rows["y"].to_list()
+
+
 def test_tables_of_a_true_model_are_hardly_shrunk():
     car = hb.examples.network("car")
     learnt = hb.learn_network(car.sample(20_000, random_state=0), targets=car.faults)

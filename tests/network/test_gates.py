@@ -40,6 +40,19 @@ def test_a_noisy_or_fails_only_if_every_cause_does(states):
         )
 
 
+def test_a_pass_causes_nothing():
+    check = hb.Node("check", ["pass", "fail"], [0.9, 0.1])
+    network = hb.Network([check, hb.Node("top", ["runs", "dead"], hb.NoisyOr({"check": 0.8}))])
+    assert hb.posteriors(network)["top"]["dead"] == pytest.approx(0.08)
+
+
+@pytest.mark.parametrize("states", [["low", "high"], ["no_leak", "leak"], ["nein", "ja"], ["off", "ok"]])
+def test_the_active_state_is_never_guessed_from_the_order(states):
+    for own, parents in (states, ["no", "yes"]), (["no", "yes"], states):
+        with pytest.raises(hb.HornbeamError, match="nothing says which states"):
+            hb.Network([hb.Node("a", parents, [0.9, 0.1]), hb.Node("top", own, hb.NoisyOr({"a": 0.8}))])
+
+
 def test_states_can_be_named():
     table = hb.NoisyOr({"d": {"low": 0.2, "high": 0.6}, "a": 0.5}, active={"a": "ok", "top": "y"})
     network = hb.Network([*PARTS, hb.Node("top", ["x", "y"], table)])

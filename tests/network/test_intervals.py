@@ -96,6 +96,17 @@ def test_the_names_of_learnt_intervals_read_back_at_any_scale():
             assert [state_of(network, cut) for cut in (-np.inf, *cuts)] == list(range(len(cuts) + 1))
 
 
+def test_millions_are_not_taken_for_a_unit():
+    assert state_of(single(["under $1M", "$1M-$5M", "over $5M"]), 3e6) is None
+    assert state_of(single(["under 1m", "1m-5m", "over 5m"]), 3) == 1
+
+
+def test_a_number_that_no_state_holds_is_offered_no_lookalike():
+    network = single(["0", "1", "2+"])
+    with pytest.raises(hb.HornbeamError, match=r"No state holds that number\. Choose from '0', '1'"):
+        hb.posteriors(network, {network.names[0]: -1})
+
+
 def test_a_unit_must_be_that_of_the_states():
     days, shares = single(["0-3 days", "4-10 days"]), single(["<10%", "10-100%"])
     assert [state_of(days, text) for text in ("5 days", "1 day", "1 week", "5%")] == [1, 0, None, None]

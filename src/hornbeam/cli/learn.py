@@ -64,7 +64,8 @@ def learn(
         int, Option(min=0, metavar="N", help="Searches on resampled rows, which show how sure each arc is.")
     ] = 20,
     weight: Annotated[
-        str | None, Option(metavar="COLUMN", help="How many cases each row stands for.")
+        str | None,
+        Option(metavar="COLUMN", help="How many cases each row stands for; relative, if any is not whole."),
     ] = None,
     exclude: options.Exclude = None,
     categorical: options.Categorical = None,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbeam.display import first_few
 from hornbeam.errors import InputError, suggest, warn
 from hornbeam.inference.blank import BLANK
 from hornbeam.network.amounts import Amount, amounts_in_columns
@@ -82,6 +83,11 @@ def unknown_columns(network: Network, columns: Sequence[str], remedy: str) -> In
             listed += ", ..."
         sentences.append(f"Nor {'is' if len(others) == 1 else 'are'} {listed}.")
     return InputError(" ".join([*sentences, remedy]))
+
+
+def notice_unknown_columns(columns: Sequence[str]) -> None:
+    if columns:
+        warn(f"The network has no variable for {first_few(list(map(repr, columns)))}, so that is left out.")
 
 
 def read_states(

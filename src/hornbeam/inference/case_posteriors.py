@@ -3,12 +3,13 @@
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hornbeam.checks import listed_names
-from hornbeam.display import counted
+from hornbeam.display import counted, first_few
 from hornbeam.errors import HornbeamError, InputError, warn
 from hornbeam.inference.arithmetic import retrying_in_logs
 from hornbeam.inference.case import Case
@@ -23,6 +24,7 @@ from hornbeam.inference.memory import DEFAULT_MEMORY_MB
 from hornbeam.jit.simd import WIDE, Floats
 from hornbeam.network.evidence import likelihood_of, resolve_evidence, variables_named
 from hornbeam.network.model import Network
+from hornbeam.network.nodes import Node
 from hornbeam.parallel.cancellation import Advance, checkpoint
 from hornbeam.progress import progress, showing_progress
 from hornbeam.tablefile.options import ReadOptions
@@ -59,7 +61,8 @@ def posteriors_of_cases(
         verbose: Show a progress bar on a terminal.
 
     Returns:
-        A row for each case: the identifiers, and then a column "variable=state" for each state.
+        A row for each case: the identifiers, and then a column "variable=state" for each state, which
+        goes by its label if it has one.
 
     Example:
         >>> import hornbeam as hb
@@ -93,11 +96,17 @@ def posterior_batches(
     if not wanted:
         raise InputError("There is no target. Name some variables, or leave `targets` out for all.")
     carried = list(dict.fromkeys(listed_names(identifiers)))
-    names = [f"{network.names[v]}={state}" for v in wanted for state in network.nodes[v].states]
+    names = [name for variable in wanted for name in _column_names(network.nodes[variable])]
     if len({*carried, *names}) < len(carried) + len(names):
         twice = next(name for name in names if [*carried, *names].count(name) > 1)
         raise InputError(f"The result would have two columns {twice!r}. Rename one.")
     table = open_cases(network, cases, carried, read_options)
+    given = [repr(network.names[v]) for v in wanted if network.names[v] in table.variables]
+    if given and targets is not None:
+        warn(
+            f"The table gives {first_few(given)}, and that counts as evidence for itself. "
+            "To predict a column, name it among the identifiers (--id)."
+        )
 
     def batches() -> Iterator["pl.DataFrame"]:
         caveats = _Caveats()
@@ -115,6 +124,13 @@ def posterior_batches(
             warn(note)
 
     return batches()
+
+
+def _column_names(node: Node) -> list[str]:
+    """States go by their labels, so that a network from XDSL has `churn=1`, and not `churn=State1`."""
+    labelled = [label or state for state, label in zip_longest(node.states, node.state_labels)]
+    states = labelled if len(set(labelled)) == len(labelled) else node.states
+    return [f"{node.name}={state}" for state in states]
 
 
 @dataclass

@@ -10,6 +10,7 @@ from hornbeam.inference.case_columns import (
     CodedColumn,
     as_states,
     match_columns,
+    notice_unknown_columns,
     read_states,
     unknown_columns,
 )
@@ -90,9 +91,15 @@ class _Header:
             self.identifiers[TARGETS_COLUMN] = TARGETS_COLUMN
         others = [column for column in columns if column not in self.identifiers.values()]
         self.columns, unknown = match_columns(network, others)
-        if unknown:
+        # A column that is no variable may be a slip in a name, unless every variable has a column, but
+        # for a sole target. So a learnt network takes tables like its own, of which it left some columns out.
+        lacking = set(network.names) - {network.names[v] for v in self.columns} - {*self.identifiers.values()}
+        if unknown and (
+            not self.columns or (lacking and (len(lacking) > 1 or tuple(lacking) != network.targets))
+        ):
             remedy = "To carry a column along, name it among the identifiers (--id)."
             raise unknown_columns(network, unknown, remedy)
+        notice_unknown_columns(unknown)
         self.variables = [network.names[variable] for variable in self.columns]
 
     def part(self, cells: Mapping[str, list[Any]], n_rows: int, decimal: str | None = None) -> CodedCases:

@@ -50,7 +50,8 @@ def learn_network(
         tiers: Lists of names, causes first. No arc points to an earlier tier. Other columns are free.
         max_parents: The most parents that the search gives a variable.
         trust: How many cases a given network's tables are worth. "auto" judges each by the cases.
-        weight: A column's name, or a number for each row: how many cases it stands for.
+        weight: A column's name, or a number for each row: how many cases it stands for. If any is not
+            whole, they are relative, as a survey's are.
         exclude: Columns to leave out.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
         n_bins: The most intervals for a column of more than eight distinct numbers.

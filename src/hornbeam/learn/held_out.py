@@ -76,15 +76,16 @@ def held_out_scores(learner: Learner, rng: np.random.Generator, n_jobs: int | No
     A row that stands for many cases gives some to each side. The held-out cases have no say in which of the
     candidate cuts of a number are kept.
     """
-    held = split_counts(learner.weights, _N_FOLDS, rng)[:, 0]
-    fitted = learner.weights - held
-    if learner.weights.sum() < _MIN_CASES or not (held.any() and fitted.any()):
+    held_cases = split_counts(learner.cases, _N_FOLDS, rng)[:, 0]
+    held = held_cases * (learner.weights / learner.cases.clip(min=1))
+    fitted, n_cases = learner.weights - held, float(held_cases.sum())
+    if learner.cases.sum() < _MIN_CASES or not (held.any() and fitted.any()):
         return None
     table = learner.states(fitted)
     network = learner.network(table, fitted, rng)
     rows, held = table.rows[held > 0], held[held > 0]
     return HeldOutScores(
-        n_cases=float(held.sum()),
+        n_cases=n_cases,
         log_likelihood=float(np.average(log_probabilities(network, rows), weights=held)),
         without_arcs=float(np.average(_log_probabilities_without_arcs(table, fitted, rows), weights=held)),
         validation=_validation(network, _sample_of_cases(rows, held, rng), n_jobs),

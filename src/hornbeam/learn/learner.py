@@ -14,11 +14,11 @@ from hornbeam.errors import InputError, LimitError, warn
 from hornbeam.inference.blank import BLANK
 from hornbeam.learn.arcs import VariableFinder, read_arcs, read_constraints, topological_order
 from hornbeam.learn.em import TablePrior, fit_tables
-from hornbeam.learn.opening import case_counts, open_past_cases
+from hornbeam.learn.opening import cases_and_weights, open_past_cases
 from hornbeam.learn.search import ArcConstraints, ParentSet
 from hornbeam.learn.shrinkage import shrunk_for_targets
 from hornbeam.learn.states import StateTable, states_of_columns, states_of_network, with_best_cuts
-from hornbeam.learn.structure import learn_arcs, targets_with_signal
+from hornbeam.learn.structure import learn_arcs, with_signs_of_targets
 from hornbeam.learn.updating import updated_network
 from hornbeam.network.evidence import choose_targets, listed
 from hornbeam.network.model import Network, blaming
@@ -65,7 +65,8 @@ class Learner:
     """The table as states, with the checked options. It keeps no reference to the user's table.
 
     Attributes:
-        weights: How many cases each row stands for.
+        cases: How many cases each row stands for.
+        weights: What each row counts for in the learning. These are the cases, but for relative weights.
         given: The network whose tables are to be learnt, or None.
         constraints: The limits on the search for arcs, or None if the arcs are given.
         settings: The options, for a report.
@@ -86,8 +87,8 @@ class Learner:
         exclude = listed_names(options.exclude)
         source = open_past_cases(table, exclude=exclude, for_network=self.given is not None)
         weight = source.find(options.weight) if isinstance(options.weight, str) else options.weight
-        self.weights = case_counts(source, weight)
-        self._table = _read_states(source, arcs, options, self.weights)
+        self.cases, self.weights = cases_and_weights(source, weight)
+        self._table = _read_states(source, arcs, options, self.cases)
 
         self.constraints: ArcConstraints | None = None
         self._parents: list[ParentSet] = []
@@ -161,14 +162,14 @@ class Learner:
         if constraints is None:
             _check_sizes(table, parents)
         else:
-            constraints = constraints._replace(
-                targets=targets_with_signal(rows, weights, sizes, self._target_indices())
-            )
+            constraints = with_signs_of_targets(constraints, rows, weights, sizes, self._target_indices())
             parents = learn_arcs(rows, weights, sizes, constraints, rng)
         fitted = fit_tables(sizes, parents, [TablePrior()] * len(parents), rows, weights, rng)
         if constraints is None or not constraints.targets:
             return parents, fitted.split()
-        return shrunk_for_targets(fitted, parents, constraints, weights, rng)
+        return shrunk_for_targets(
+            fitted, parents, constraints.targets, weights, rng, required=constraints.required
+        )
 
     def _target_indices(self) -> list[int]:
         return sorted(self._table.names.index(name) for name in self._targets or ())
@@ -197,7 +198,7 @@ def _refuse_unused_options(arcs: Any, options: LearnOptions) -> None:
         raise InputError("trust is in a given network's tables. Pass that network as `arcs`.")
 
 
-def _read_states(source: Source, arcs: Any, options: LearnOptions, weights: np.ndarray) -> StateTable:
+def _read_states(source: Source, arcs: Any, options: LearnOptions, cases: np.ndarray) -> StateTable:
     """Read the columns as variables. A refusal names the file, if the table came from one."""
     try:
         exclude = source.select(listed_names(options.exclude))
@@ -208,7 +209,7 @@ def _read_states(source: Source, arcs: Any, options: LearnOptions, weights: np.n
             faults = options.targets if isinstance(options.targets, Mapping) else {}
             return states_of_columns(
                 source,
-                weights,
+                cases,
                 exclude=exclude,
                 categorical=options.categorical_features,
                 kept_if_constant=targets if arcs is None else source.positions,

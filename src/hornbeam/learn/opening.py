@@ -34,17 +34,26 @@ def open_past_cases(
     return source
 
 
-def case_counts(source: Source, weight: Any) -> np.ndarray:
-    """How many cases each row stands for, from a column's name, a number for each row, or None."""
+def cases_and_weights(source: Source, weight: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's number of cases and its weight, from a column's name, a number for each row, or None.
+
+    Whole numbers count cases. Any others are relative, as a survey's are, so each row is one case, and the
+    weights are scaled to Kish's effective number of rows.
+    """
     if weight is None:
-        return np.ones(source.n_rows)
-    counts = read_weights(row_values(weight, "weight", source))
-    if not 1 <= counts.sum() <= _MAX_TOTAL_WEIGHT:
+        ones = np.ones(source.n_rows)
+        return ones, ones
+    # A learnt network is scored later, when the user's array may have changed.
+    weights = read_weights(row_values(weight, "weight", source)).copy()
+    if np.any(weights % 1):
+        shares = weights / weights.max()
+        return (weights > 0).astype(np.float64), shares * (shares.sum() / np.sum(shares**2))
+    if weights.sum() > _MAX_TOTAL_WEIGHT:
         raise InputError(
-            f"The weights count cases, and they add up to {counts.sum():.3g}. That must be from 1 to "
+            f"The weights count cases, and they add up to {weights.sum():.3g}. That must be from 1 to "
             f"{_MAX_TOTAL_WEIGHT:g}."
         )
-    return counts.copy()  # A learnt network is scored later, when the user's array may have changed.
+    return weights, weights
 
 
 def _open_as_text(path: FilePath, options: ReadOptions | None) -> Source:

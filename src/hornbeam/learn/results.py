@@ -17,6 +17,10 @@ from hornbeam.progress import showing_progress
 _DIRECTIONS = (
     "A learnt arc's direction need not be that of cause. Where you know the order, give it as tiers (--tier)."
 )
+_DIRECTIONS_FOR_TARGETS = (
+    "A learnt arc's direction need not be that of cause. Arcs point away from a target where they may, "
+    "since that predicts it best."
+)
 
 
 @dataclass(frozen=True)
@@ -88,8 +92,22 @@ class LearntNetwork(Network):
     @property
     def notes(self) -> tuple[str, ...]:
         """The caveats of the learning, as sentences. Their wording may change."""
-        is_searched = self._learner.constraints is not None
-        return (_DIRECTIONS,) if is_searched and any(self.parents.values()) else ()
+        constraints = self._learner.constraints
+        if constraints is None or not any(self.parents.values()):
+            return ()
+        if not self.targets:
+            return (_DIRECTIONS,)
+        is_target = np.isin(self.names, self.targets)
+        # The arcs into a target are allowed only from columns that it may not point to.
+        has_causes = constraints.is_allowed[:, ~is_target].sum(axis=1) > 1
+        bound = [repr(self.names[variable]) for variable in np.flatnonzero(is_target & has_causes)]
+        if not bound:
+            return (_DIRECTIONS_FOR_TARGETS,)
+        return (
+            _DIRECTIONS_FOR_TARGETS,
+            f"Some columns may only be parents of {first_few(bound)}, and a table has room for few. "
+            "Without that order, it may be predicted better.",
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON, with the keys n_rows, variables, arcs, held_out and notes."""
@@ -106,7 +124,7 @@ class LearntNetwork(Network):
 
     def _document(self, *, in_full: bool) -> Document:
         learnt = "the tables" if self._learner.constraints is None else "a network"
-        n_cases = counted(round(self._learner.weights.sum()), "case")
+        n_cases = counted(round(self._learner.cases.sum()), "case")
         answer = [*_unlinked_sentences(self), f"Learnt {learnt} of {size_in_words(self)} from {n_cases}."]
         sections, notes = [picture_section()], list(self.notes)
         if in_full:

@@ -42,6 +42,7 @@ class ArcConstraints(NamedTuple):
     max_parents: int
     order: Sequence[int]  # an order of the variables that the required arcs follow
     targets: Sequence[int] = ()  # the variables whose arcs have the lower penalty
+    unrelated: Sequence[int] = ()  # those that show no sign of a target, whose arcs from one cost in full
 
 
 class _RankedSets(NamedTuple):
@@ -89,13 +90,16 @@ def is_tractable(parents: Sequence[ParentSet], sizes: Sequence[int]) -> bool:
 class Penalty:
     """What parents cost in log likelihood: BIC's penalty, but less for the arcs that link a target."""
 
-    def __init__(self, sizes: Sequence[int], targets: Sequence[int], weights: np.ndarray) -> None:
+    def __init__(
+        self, sizes: Sequence[int], targets: Sequence[int], weights: np.ndarray, unrelated: Sequence[int] = ()
+    ) -> None:
         self.per_parameter = max(math.log(weights.sum()) / 2, 1.0)
         is_target = np.isin(range(len(sizes)), targets)
         from_a_target = _PENALTY_FROM_A_TARGET * (1 + math.log(max(len(targets), 1)))
         self._shares = np.minimum(
             np.where(is_target, _PENALTY_TO_A_TARGET, from_a_target) / self.per_parameter, 1
         )
+        self._shares[list(unrelated)] = 1
         self._is_target = is_target.astype(np.intp)
         self._sizes = np.array([*sizes, 1], np.float64)  # The last is for the padding.
         # For a child that is no target and for one that is: the sizes of the parents that cost in full.
@@ -126,7 +130,7 @@ class _OrderSearch:
     def __init__(self, columns: CountingColumns, constraints: ArcConstraints, scales_up: bool) -> None:
         self._columns, self._constraints, self._sizes = columns, constraints, columns.sizes.tolist()
         self._n_cases = float(columns.weights.sum())
-        self._penalty = Penalty(self._sizes, constraints.targets, columns.weights)
+        self._penalty = Penalty(self._sizes, constraints.targets, columns.weights, constraints.unrelated)
         n_variables = len(self._sizes)
         self._shares_filled = np.ones(n_variables)
         if scales_up:

@@ -12,8 +12,8 @@ import numpy as np
 
 from hornbeam.inference.blank import BLANK
 from hornbeam.inference.rows import RowInference
-from hornbeam.learn.em import FittedTables
-from hornbeam.learn.search import ArcConstraints, ParentSet
+from hornbeam.learn.em import FittedTables, seen_variables
+from hornbeam.learn.search import ParentSet
 from hornbeam.parallel.cancellation import checkpoint
 
 _MAX_RATIOS = 1 << 21  # Rows are sampled, so that rows x children x the target's states stay within this.
@@ -24,6 +24,7 @@ _PRECISION = 20.0
 _MEAN_PRECISION = 10.0
 _MIN_POWER = 0.02  # An arc that keeps less than this is dropped.
 _MIN_COUNT = 1e-3
+_MIN_GAIN = 2.0  # in log probability. The powers of a true network seldom gain so much by chance.
 
 
 class _Cases(NamedTuple):
@@ -37,17 +38,24 @@ class _Cases(NamedTuple):
 def shrunk_for_targets(
     fitted: FittedTables,
     parents: Sequence[ParentSet],
-    constraints: ArcConstraints,
+    targets: Sequence[int],
     weights: np.ndarray,
     rng: np.random.Generator,
+    *,
+    required: Sequence[ParentSet] | None,
 ) -> tuple[list[ParentSet], list[np.ndarray]]:
-    """Each variable's parents and table. An arc that is shrunk to nothing goes, unless it is required."""
-    inference, targets = fitted.inference, constraints.targets
+    """Each variable's parents and table. An arc that is shrunk to nothing goes, unless it is `required`.
+
+    With None, the network was given. All its arcs stay, and a target's children follow the counts unless
+    the powers gain more than chance would.
+    """
+    inference = fitted.inference
+    may_shrink = seen_variables(inference.rows, len(parents)) & ~np.isin(range(len(parents)), targets)
     counts = inference.split(fitted.posterior_counts)
     filled = inference.rows if inference.is_complete else inference.filled(fitted.tables, rng)
     new_parents, new_counts = list(parents), list(counts)
     for target in targets:
-        children = [v for v, its_parents in enumerate(parents) if target in its_parents and v not in targets]
+        children = [v for v, its_parents in enumerate(parents) if target in its_parents and may_shrink[v]]
         judged = np.flatnonzero(inference.rows[:, target] != BLANK)
         if not (children and len(judged)):
             continue
@@ -55,10 +63,13 @@ def shrunk_for_targets(
         if len(judged) > n_judged:
             judged = np.sort(rng.choice(judged, n_judged, replace=False))
         cases = _Cases(filled[judged], inference.rows[judged] != BLANK, weights[judged])
-        powers = _PowerLoss(counts, parents, target, children, cases).best_powers()
+        loss = _PowerLoss(counts, parents, target, children, cases)
+        powers = loss.best_powers()
+        if required is None and loss.gain(powers) < _MIN_GAIN:
+            continue
         for child, power in zip(children, powers.tolist(), strict=True):
             axis = new_parents[child].index(target)
-            if power < _MIN_POWER and target not in constraints.required[child]:
+            if power < _MIN_POWER and required is not None and target not in required[child]:
                 new_counts[child] = new_counts[child].sum(axis)
                 new_parents[child] = tuple(parent for parent in new_parents[child] if parent != target)
             else:
@@ -168,6 +179,10 @@ class _PowerLoss:
         start, options = np.full(len(self._n_entries), 0.5), {"maxiter": 60, "ftol": 1e-6}
         bounds = [(0, 1)] * len(start)
         return minimize(self.value_and_slopes, start, jac=True, bounds=bounds, options=options).x
+
+    def gain(self, powers: np.ndarray) -> float:
+        """How far the powers beat those of 1."""
+        return self.value_and_slopes(np.ones(len(powers)))[0] - self.value_and_slopes(powers)[0]
 
     def value_and_slopes(self, powers: np.ndarray) -> tuple[float, np.ndarray]:
         checkpoint()

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.display import counted, first_few
+from hornbeam.display import counted
 from hornbeam.errors import InputError, LimitError, warn
 from hornbeam.inference.blank import BLANK
 from hornbeam.inference.case_columns import (
     as_written,
     match_columns,
+    notice_unknown_columns,
     read_states,
     state_indices,
     unknown_columns,
@@ -67,8 +68,7 @@ def states_of_network(network: Network, source: Source, exclude: Collection[str]
             raise unknown_columns(network, doubtful, "To leave a column out, exclude it.")
     if not columns:
         raise InputError("No column is a variable of the network.")
-    if unknown:
-        warn(f"The network has no variable for {first_few(list(map(repr, unknown)))}, so that is left out.")
+    notice_unknown_columns(unknown)
     rows = np.full((source.n_rows, len(network)), BLANK, np.int16)
     spellings = {} if source.file is None else source.file.spellings
     decimal = next((spelling.notation for spelling in spellings.values()), None)

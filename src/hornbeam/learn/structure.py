@@ -30,7 +30,7 @@ def learn_arcs(
     """
     if not np.any(rows == BLANK):
         return search_arcs(rows, weights, sizes, constraints, rng)
-    scored, penalty = [], Penalty(sizes, constraints.targets, weights)
+    scored, penalty = [], Penalty(sizes, constraints.targets, weights, constraints.unrelated)
     for scales_up in False, True:
         parents = search_arcs(rows, weights, sizes, constraints, rng, scales_up=scales_up)
         for round_number in range(_N_ROUNDS + 1):
@@ -43,21 +43,38 @@ def learn_arcs(
     return best
 
 
-def targets_with_signal(
-    rows: np.ndarray, weights: np.ndarray, sizes: Sequence[int], targets: Sequence[int]
-) -> list[int]:
-    """The targets that depend on the other columns more than chance would, by G tests and Fisher's method.
+def with_signs_of_targets(
+    constraints: ArcConstraints,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    sizes: Sequence[int],
+    targets: Sequence[int],
+) -> ArcConstraints:
+    """Lower the penalty between targets and the columns that depend on them more than chance would.
 
-    The lower penalty would only give any other target arcs that mean nothing.
+    Between any others, the lower penalty would only give arcs that mean nothing.
     """
     others = np.array([v for v, size in enumerate(sizes) if v not in targets and size > 1], np.int64)
     if not (targets and len(others)):
-        return []
+        return constraints
     columns = CountingColumns.of(rows, weights, np.array(sizes, np.int64))
 
-    def p_value(target: int) -> float:
+    def signs(target: int) -> np.ndarray:
         gains = information(columns, target, np.empty(0, np.int64), others)[:-1].clip(min=0)
-        each = chdtrc(max(sizes[target] - 1, 1) * (columns.sizes[others] - 1), 2 * gains)
-        return float(chdtrc(2 * len(others), -2 * np.log(each.clip(min=1e-300)).sum()))
+        return _are_signs(chdtrc(max(sizes[target] - 1, 1) * (columns.sizes[others] - 1), 2 * gains))
 
-    return [target for target in targets if p_value(target) < _LEVEL_OF_SIGNAL]
+    are_signs = np.array(list(map(signs, targets)))
+    return constraints._replace(
+        targets=np.compress(are_signs.any(axis=1), targets).tolist(),
+        unrelated=others[~are_signs.any(axis=0)].tolist(),
+    )
+
+
+def _are_signs(p_values: np.ndarray) -> np.ndarray:
+    """Those that stand out alone (Bonferroni's bound), and the rest if they do together (Fisher's method).
+
+    Each of the two tests has half the level.
+    """
+    stands_out = p_values < _LEVEL_OF_SIGNAL / 2 / len(p_values)
+    rest = p_values[~stands_out]
+    return stands_out | (chdtrc(2 * len(rest), -2 * np.log(rest).sum()) < _LEVEL_OF_SIGNAL / 2)

@@ -7,6 +7,7 @@ import numpy as np
 from hornbeam.inference.blank import BLANK
 from hornbeam.inference.rows import RowInference
 from hornbeam.learn.em import TablePrior, fit_tables, seen_variables
+from hornbeam.learn.shrinkage import shrunk_for_targets
 from hornbeam.network.model import Network, arrays_of
 from hornbeam.network.nodes import NoisyMax
 
@@ -80,7 +81,14 @@ def updated_network(
     """Learn new tables, with the given ones worth `trust` cases. With None, the cases judge each table."""
     model = _ExpandedNetwork(network)
     priors = _table_priors(model, seen_variables(rows, len(model.sizes)), trust)
-    return model.with_tables(fit_tables(model.sizes, model.parents, priors, rows, weights, rng).split())
+    fitted = fit_tables(model.sizes, model.parents, priors, rows, weights, rng)
+    targets = [variable for variable, node in enumerate(network.nodes) if node.role == "target"]
+    # The counts would undo the shrinking of a network that was learnt for its targets. One with a certain
+    # entry, as a noisy-MAX has, was not, and has likelihood ratios that no power can shrink.
+    if not (targets and fitted.posterior_counts.all()):
+        return model.with_tables(fitted.split())
+    _, tables = shrunk_for_targets(fitted, model.parents, targets, weights, rng, required=None)
+    return model.with_tables(tables)
 
 
 def _table_priors(model: _ExpandedNetwork, is_seen: np.ndarray, trust: float | None) -> list[TablePrior]:

@@ -17,6 +17,7 @@ Mask = NDArray[np.bool_]
 _INACTIVE_WORDS = frozenset(
     {"no", "n", "false", "f", "0", "off", "absent", "none", "negative", "inactive"}
     | {"ok", "okay", "good", "fine", "normal", "healthy", "working", "works", "up", "intact"}
+    | {"runs", "running", "pass", "passed"}
 )
 
 
@@ -25,7 +26,7 @@ class NoisyOr:
     """A table in which each active parent can make the variable active, independently of the others.
 
     A variable's active states are its `faults`; or else all but its `default`; or else all but the one that
-    is named like "no", "false", "off" or "ok"; or else the first of two.
+    is named like "no", "false", "off" or "ok". Any other variable must be named in `active`.
 
     Args:
         strengths: For each parent, the probability that it has the effect by itself: `{parent: p}`, which
@@ -126,9 +127,10 @@ def _active_states(node: Node, named: Mapping[str, Any]) -> Mask:
     is_inactive = np.array([state.casefold() in _INACTIVE_WORDS for state in node.states])
     if is_inactive.sum() == 1:
         return ~is_inactive
-    if len(node.states) == 2:
-        return np.array([True, False])
-    raise InputError(f"nothing says which states of {node.name!r} are active. Name them in `active`.")
+    raise InputError(
+        f"nothing says which states of {node.name!r} are active. Name them, as in "
+        f"active={ {node.name: node.states[0]} }, or mark its faults."
+    )
 
 
 def _position(node: Node, state: object) -> int:

@@ -15,6 +15,7 @@ from hornbeam.network.intervals import Interval, Intervals, plain_unit
 
 _MAX_NAME_LENGTH = 120
 _MAX_READINGS = 256
+_MILLIONS = re.compile(r"\d(?:MM?|B)\b")  # In lower case, 5M would pass for 5 metres.
 _ZERO_WORDS = frozenset({"absent", "none", "zero", "never"})
 _SIGNS = str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "≤": "<=", "≥": ">=", "∞": "inf"}
@@ -65,7 +66,7 @@ class _Readings(NamedTuple):
 
 def intervals_spelt_by(names: Sequence[str]) -> Intervals | None:
     """The intervals that some states' names spell, or None. A name without digits, such as NA, holds none."""
-    if any(len(name) > _MAX_NAME_LENGTH for name in names):
+    if any(len(name) > _MAX_NAME_LENGTH or _MILLIONS.search(name) for name in names):
         return None
     texts = [unicodedata.normalize("NFKC", name).translate(_SIGNS).casefold().strip() for name in names]
     if all(map(_GENIE_PREFIX.match, texts)):

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import zip_longest
 from numbers import Real
 
 import numpy as np
@@ -44,7 +45,9 @@ class NameIndex:
         if self.intervals is not None:
             is_placed = self._number(key) is not None
             cause = "No state holds that number" if is_placed else "Give a plain number, or an interval"
-            advice = f"{cause}. {advice}"
+            # Labels spell the intervals better than the identifiers that were made from them.
+            spelt = [label or name for name, label in zip_longest(self._names, self._labels)]
+            advice = f"{cause}. {suggest('' if is_placed else key, spelt)}"
         elif isinstance(key, Real | np.bool_) or str(key).isdecimal():
             advice = f"A {self._kind} is given by its name, never by its position. {advice}"
         raise InputError(f"There is no {self._kind} {key!r} in {self._owner}. {advice}")
