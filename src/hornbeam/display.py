@@ -2,6 +2,8 @@
 
 import math
 import re
+import shlex
+import sys
 from collections.abc import Sequence
 
 # Control characters and direction overrides would move the cursor or reorder the line.
@@ -11,6 +13,18 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u
 def printable(text: object) -> str:
     """The text with each control character spelled as an escape."""
     return _UNPRINTABLE.sub(lambda match: match.group().encode("unicode_escape").decode(), str(text))
+
+
+def shell_line(*words: str) -> str:
+    """The words of a command, quoted for this system's shell. cmd.exe takes only double quotes."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    return " ".join(word if re.fullmatch(r"[\w+=:./\\-]+", word) else _double_quoted(word) for word in words)
+
+
+def _double_quoted(word: str) -> str:
+    """Double each quote, since cmd.exe would take \\" for the end, and each backslash before a quote."""
+    return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""') + '"'
 
 
 def format_number(value: float, digits: int = 4) -> str:

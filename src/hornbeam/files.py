@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import gzip
 import io
+import itertools
 import math
 import os
 import re
@@ -23,6 +24,7 @@ FilePath = str | os.PathLike[str]
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 1 << 20
+_LOCKED = "another program, such as Excel, may have it open"
 
 _open_drafts: set[Path] = set()
 
@@ -157,6 +159,11 @@ def check_writable(path: FilePath) -> None:
             draft = _draft_beside(path)
             draft.touch(exist_ok=False)
             draft.unlink()
+            try:
+                with contextlib.suppress(FileNotFoundError):
+                    open(path, "r+b").close()
+            except PermissionError:  # Windows locks a file that Excel has open, and `os.access` cannot tell.
+                raise InputError(f"{path}: cannot be written: {_LOCKED}. Close it first.") from None
 
 
 @contextlib.contextmanager
@@ -178,10 +185,21 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(draft, target)
+            _replace(draft, target, path)
         finally:
             draft.unlink(missing_ok=True)
             _open_drafts.discard(draft)
+
+
+def _replace(draft: Path, target: Path, path: FilePath) -> None:
+    """Put a finished draft in place. If the target is locked, the work is kept under another name."""
+    try:
+        os.replace(draft, target)
+    except PermissionError:
+        stem, dot, suffixes = target.name.partition(".")
+        names = (target.with_name(f"{stem}-{number}{dot}{suffixes}") for number in itertools.count(2))
+        os.rename(draft, spare := next(name for name in names if not os.path.lexists(name)))
+        raise InputError(f"{path}: cannot be replaced: {_LOCKED}. The result is in {spare}.") from None
 
 
 def discard_drafts() -> None:

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import os
-import shlex
 import stat
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -11,6 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from hornbeam.display import shell_line
 from hornbeam.errors import InputError
 from hornbeam.tablefile.options import ReadOptions
 
@@ -152,7 +152,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
 def command_line(context: typer.Context) -> str:
     """The shell line that repeats this run."""
-    return shlex.join(context.obj)
+    return shell_line(*context.obj)
 
 
 def check_outputs_differ(*, inputs: list[str | None], outputs: list[str | None]) -> None:

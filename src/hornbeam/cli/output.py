@@ -54,8 +54,9 @@ def write_rows(
 
     A batch has `to_dicts` for JSON. `noun` names a row, and `summary` adds to the JSON that follows a file.
     """
-    from hornbeam.tablefile.writing import write_batches
+    from hornbeam.tablefile.writing import check_output, write_batches
 
+    check_output(output)
     to_file = not is_standard_output(output)
     with _rows_kept_whole(output):
         if as_json and not to_file:

@@ -1,6 +1,7 @@
 """The process around a command: refusals, warnings, signals and closed pipes."""
 
 import contextlib
+import errno
 import gc
 import io
 import os
@@ -37,9 +38,9 @@ def main() -> NoReturn:
         sys.stdout.flush()
     except KeyboardInterrupt:
         _exit_now(_INTERRUPTED)
-    except BrokenPipeError:
-        _exit_now(_PIPE_CLOSED)
     except OSError as error:
+        if _is_closed_pipe(error):
+            _exit_now(_PIPE_CLOSED)
         _tell("Error", f"{error.filename or 'The output'}: {error.strerror or error}.")
         _exit_now(_REFUSED)
     if status in (_INTERRUPTED, _PIPE_CLOSED):
@@ -74,6 +75,12 @@ def run(arguments: Sequence[str]) -> int:
             _tell("Error", "This machine has too little free memory for the job.")
             return _REFUSED
     return 0
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """Windows reports a write to a closed pipe as an invalid argument, which unlike others names no file."""
+    is_invalid = error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (is_invalid and sys.platform == "win32")
 
 
 def _tell(kind: str, message: object) -> None:

@@ -11,6 +11,7 @@ import hornbeam as hb
 from hornbeam.checks import probability_level
 from hornbeam.cli import options
 from hornbeam.cli.output import show, show_json
+from hornbeam.display import shell_line
 from hornbeam.document import document_of
 from hornbeam.errors import InputError
 from hornbeam.table.names import find_column
@@ -83,7 +84,8 @@ def why(
             random_state=seed,
         )
     except NoQuestionError as error:
-        raise InputError(f"{error} Write it as --outcome {column + error.sign + 'VALUE'!r}.") from None
+        example = shell_line(f"{column}{error.sign}VALUE")
+        raise InputError(f"{error} Write it as --outcome {example}.") from None
     if report is not None:
         hb.write_report(rules, report, source=table_file, command=options.command_line(context))
     if as_json:
