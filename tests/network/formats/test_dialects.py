@@ -108,3 +108,30 @@ def test_genies_serial_codes_are_not_shown_and_real_labels_are(tmp_path):
     own = hb.Node("stage", ["0 to 5", "mild"], [0.5, 0.5], state_labels=[None, "F1"])
     hb.write_network(hb.Network([own]), tmp_path / "own.xdsl")
     assert "0 to 5 50.0%,  F1 50.0%" in str(hb.posteriors(hb.read_network(tmp_path / "own.xdsl")))
+
+
+def netica_node(settings):
+    return parse_network("n.dne", f"bnet n {{ node A {{ parents = (); {settings} }}; }};").nodes[0]
+
+
+@pytest.mark.parametrize(
+    ("lists", "states", "labels"),
+    [
+        ('statetitles = (, "b", "c")', ("#0", "b", "c"), (None, "b", "c")),
+        ('statetitles = ("a,,",\n, "(,)")', ("a,,", "#1", "(,)"), ("a,,", None, "(,)")),
+        ('statetitles = ("a", "b", )', ("a", "b", "#2"), ("a", "b", None)),
+        ('states = (x, y, z); statetitles = (,,"c")', ("x", "y", "z"), (None, None, "c")),
+        ('states = (x, y, z,); statetitles = ("a", "b", "c",)', ("x", "y", "z"), ("a", "b", "c")),
+        ('levels = (1, 2, 3); statetitles = (, "b", "c")', ("1", "2", "3"), (None, "b", "c")),
+        ('states = (x, , z); statetitles = ("a",,)', ("x", "#1", "z"), ("a", None, None)),
+    ],
+)
+def test_an_empty_entry_of_a_netica_list_keeps_its_place(lists, states, labels):
+    node = netica_node(f"{lists}; probs = (0.5, 0.3, 0.2);")
+    assert (node.states, node.state_labels, node.table.tolist()) == (states, labels, [0.5, 0.3, 0.2])
+
+
+@pytest.mark.parametrize("numbers", ["0.5, , 0.3", ", 0.5, 0.3"])
+def test_an_empty_probability_is_not_taken_for_a_short_row(numbers):
+    with pytest.raises(InputError, match="left undefined"):
+        netica_node(f"states = (a, b, c); probs = ({numbers});")

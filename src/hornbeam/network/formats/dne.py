@@ -20,7 +20,7 @@ from hornbeam.network.nodes import Probabilities
 
 _FINDINGS = {"evidence", "evidvalue", "value", "likelihood"}
 _NUMBERED_STATE = re.compile(r"#[0-9]+")
-_UNDEFINED = re.compile(r"@imposs|@undef|\*")
+_UNDEFINED = re.compile(r"@imposs|@undef|\*|[(,]\s*+,")
 
 
 def read(source: str, content: str) -> Network:
@@ -83,18 +83,27 @@ def _blocks_of(body: Body, kind: str) -> list[tuple[Text, str, Text]]:
     return found
 
 
+def _entries(body: Body, key: str) -> list[str]:
+    """A list with an entry for each state. Netica writes nothing for a title that a state lacks."""
+    entries = body.settings[key].entries() if key in body.settings else []
+    # After names or levels, which Netica gives to all states or to none, a last comma is only spare.
+    return entries[:-1] if key != "statetitles" and entries[-1:] == [""] else entries
+
+
 def _declare(place: Text, name: str, body: Body, draft: Draft) -> None:
-    titles, levels = body.names("statetitles"), body.names("levels")
+    names, levels, titles = (_entries(body, key) for key in ("states", "levels", "statetitles"))
     if body.word("discrete").upper() == "FALSE":
         levels = [f"{low} to {high}" for low, high in itertools.pairwise(levels)]
         if not levels and "states" not in body.settings:
             raise unsupported(place, f"the continuous node {name!r}, which has no levels")
     # The states are named by the first of these that the node has.
-    states = body.names("states") or (titles if all(titles) else []) or levels or titles
+    states = names or (titles if all(titles) else []) or levels or titles
     states = [state or f"#{number}" for number, state in enumerate(states)]
     if not states:
         states = draft.numbered_states(place, whole_number(body.word("numstates")) or 0)
     centres = (read_body(inside).word("center") for _, _, inside in _blocks_of(body, "visual"))
+    if len(titles) == len(states) + 1 and not titles[-1]:  # The list ends in a spare comma.
+        titles.pop()
     titles_are_labels = len(titles) == len(states) and titles != states
     draft.declare(
         place,
@@ -103,7 +112,7 @@ def _declare(place: Text, name: str, body: Body, draft: Draft) -> None:
         label=body.word("title"),
         state_labels=[title or None for title in titles] if titles_are_labels else (),
         position=position_in(next(centres, "")),
-        edges=edges_in(body.names("levels"), len(states)),
+        edges=edges_in(_entries(body, "levels"), len(states)),
     )
 
 
@@ -138,7 +147,7 @@ def _read_function(outcomes: Text, body: Body, family: NodeFamily) -> Probabilit
 
     A discrete node's outcomes are states, numbers such as `#0`, or levels. A continuous node's are values.
     """
-    states, levels = family.child.states, body.names("levels")
+    states, levels = family.child.states, _entries(body, "levels")
     if body.word("discrete").upper() != "FALSE" or _NUMBERED_STATE.search(str(outcomes)):
         index = {f"#{i}": i for i in range(len(states))}
         index |= {level: i for i, level in enumerate(levels[: len(states)])}

@@ -27,6 +27,7 @@ _SPACE = re.compile(r"\s*+")
 _NAME = re.compile(rf'{_STRING}|[^\s"(){{}}\[\],;:=|]++', re.DOTALL)
 _ITEM = re.compile(rf'{_STRING}?|[^\s",]++', re.DOTALL)
 _NESTED_ITEM = re.compile(rf'{_STRING}?|[^\s",()]++', re.DOTALL)
+_GAP = re.compile(rf"({_STRING})|(?<=[(,])\s*+(?=,)|(?<=,)\s*+(?=\))", re.DOTALL)
 _ESCAPE = re.compile(r'\\(\n[ \t]*+(?:\\\|)?|["\\])')
 _NOT_NUMERIC = re.compile(r"[^0-9eE+\-.\s]")
 _SEPARATOR = re.compile(r"[\s,()]")
@@ -135,6 +136,12 @@ class Text:
         if len(names) > MAX_NAMES:
             raise self.error(f"a list is longer than the limit of {MAX_NAMES:,} names.", LimitError)
         return names
+
+    def entries(self) -> list[str]:
+        """Like `names`, for a list in parentheses, but with "" for each entry that is left empty."""
+        self.names(nested=True)  # which refuses too long a list, and names its line
+        filled = _GAP.sub(lambda match: match[1] or '""', str(self), count=2 * MAX_NAMES)
+        return list(Text.of(self.source, filled).items(nested=True))
 
     def numbers(self, what: str, count: int, *, row_size: int = 0) -> Probabilities:
         """The numbers between commas, spaces and parentheses. There must be `count` of them.
