@@ -12,6 +12,7 @@ from typing import Any, Self, get_args
 import numpy as np
 
 from hornbeam.errors import InputError, suggest, warn
+from hornbeam.table.frames import is_stored_index
 from hornbeam.table.labels import blank_rows, level_codes, used_levels
 from hornbeam.table.quantities import (
     FetchLabels,
@@ -274,6 +275,9 @@ def learn_table(
     learner = _ColumnLearner(notices, max(mean_copies, 1.0))
     for position, name in enumerate(source.names):
         if name in skipped:
+            continue
+        if is_stored_index(name):
+            notices.append(f"Column {name!r} is left out: it is an index that pandas stored.")
             continue
         cells = as_labels(source.cells(position)) if name in categorical else source.cells(position)
         if source.is_inferred or isinstance(cells, Quantities) or cells.declared:

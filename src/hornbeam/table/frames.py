@@ -1,5 +1,6 @@
-"""Results as polars or pandas frames."""
+"""Results as polars or pandas frames, and what those libraries add to a table."""
 
+import re
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, Literal
@@ -8,6 +9,11 @@ from hornbeam.checks import one_of
 from hornbeam.errors import MissingExtraError
 
 Backend = Literal["polars", "pandas"]
+
+
+def is_stored_index(name: str) -> bool:
+    """Whether this is the name under which pandas or Dask stores an index that has no name of its own."""
+    return re.fullmatch(r"__index_level_[0-9]+__|__null_dask_index__", name) is not None
 
 
 def make_frame(

@@ -16,7 +16,7 @@ from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes
 from hornbeam.table.names import find_column
 from hornbeam.table.quantities import as_quantities, quantities_in_text
-from hornbeam.table.sources import Cells, Label, Labels, Quantities, Source, column_cells
+from hornbeam.table.sources import Cells, Label, Labels, Quantities, Source, column_cells, out_of_arrow
 
 DROP_OR_FILL, DROP_OR_CORRECT = "Drop or fill those rows.", "Drop or correct those rows."
 
@@ -134,6 +134,10 @@ def name_of(column: Any) -> str | None:
 
 def as_column(column: Any, subject: str) -> Any:
     """A Series as it is, and anything else as an array of (rows,) or (rows, 1)."""
+    try:
+        column = out_of_arrow(column)
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from None
     if hasattr(column, "dtype") and len(getattr(column, "shape", ())) == 1:
         return column
     try:

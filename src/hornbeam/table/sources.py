@@ -181,10 +181,15 @@ def open_source(data: Any) -> Source:
     if _is_instance(data, "polars", "LazyFrame"):
         data = data.collect()
     if _is_instance(data, "polars", "DataFrame"):
-        return Source(data.columns, data.shape, data.to_series, is_frame=True)
+        return Source(data.columns, data.shape, lambda j: out_of_arrow(data.to_series(j)), is_frame=True)
     if _is_instance(data, "pandas", "DataFrame"):
         columns = [series for _, series in data.items()]
-        return Source(list(data.columns), data.shape, columns.__getitem__, is_frame=True)
+        return Source(list(data.columns), data.shape, lambda j: out_of_arrow(columns[j]), is_frame=True)
+    if _is_instance(data, "pyarrow", "Table") or _is_instance(data, "pyarrow", "RecordBatch"):
+        from hornbeam.table.arrow import convert_table
+
+        headers, fetches = convert_table(data)
+        return Source(headers, (len(data), len(headers)), lambda j: fetches[j](), is_frame=True)
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
@@ -228,6 +233,7 @@ def column_cells(column: Any) -> Cells:
     """The cells of one Series, array or list."""
     if isinstance(column, np.ndarray):  # This test is the quickest, which shows in predicting one row.
         return _from_numpy(_as_array(column))
+    column = out_of_arrow(column)
     if _is_instance(column, "polars", "Series"):
         return _from_polars(column)
     if _is_instance(column, "pandas", "Series"):
@@ -235,6 +241,21 @@ def column_cells(column: Any) -> Cells:
     if _is_instance(column, "pandas", "Categorical"):
         return _from_pandas(sys.modules["pandas"].Series(column))
     return _from_numpy(_as_array(column))
+
+
+def out_of_arrow(column: Any) -> Any:
+    """A column whose type is Arrow's as a plain polars Series, and any other column as it is."""
+    dtype: Any = getattr(column, "dtype", None)
+    is_pandas = _is_instance(dtype, "pandas", "ArrowDtype") and dtype.kind != "U"  # Its text needs no help.
+    is_polars = _is_instance(dtype, "polars", "BaseExtension")
+    is_arrow = _is_instance(column, "pyarrow", "Array") or _is_instance(column, "pyarrow", "ChunkedArray")
+    if not (is_pandas or is_polars or is_arrow):
+        return column
+    from hornbeam.table.arrow import convert_array, convert_table
+
+    if is_polars:
+        return convert_table(column.to_frame("cells").to_arrow())[1][0]().alias(column.name)
+    return convert_array(getattr(column, "array", column).__arrow_array__() if is_pandas else column)
 
 
 def in_blocks(convert: Callable[[Any], np.ndarray], column: Any, dtype: type) -> np.ndarray:
@@ -267,7 +288,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> Source:
         if len(column) != len(columns[0]):
             raise InputError(f"Column {name!r} has {len(column)} rows, but the first has {len(columns[0])}.")
     shape = (len(columns[0]) if columns else 0, len(columns))
-    return Source(list(data), shape, columns.__getitem__)
+    return Source(list(data), shape, lambda j: out_of_arrow(columns[j]))
 
 
 def _as_array(data: Any) -> np.ndarray:
@@ -349,7 +370,8 @@ def _from_polars(series: Any) -> Cells:
     import polars as pl
 
     series, dtype = series.alias("cells"), series.dtype  # polars would take the name * for a pattern.
-    if dtype.is_numeric() and not (dtype.is_decimal() or dtype == pl.Int128 or series.has_nulls()):
+    is_too_wide = dtype.is_decimal() or str(dtype).endswith("Int128")  # for NumPy
+    if dtype.is_numeric() and not (is_too_wide or series.has_nulls()):
         return Quantities(series.to_numpy())
     if dtype.is_numeric() or dtype == pl.Null:
         exact, floats = (pl.Float32, np.float32) if dtype == pl.Float32 else (pl.Float64, np.float64)
@@ -461,7 +483,9 @@ def _classify(cell: Any) -> tuple[Kind | None, Any]:
         return "time", (dt.datetime.combine(EPOCH, cell, None) - EPOCH).total_seconds()
     if isinstance(cell, dt.timedelta):
         return "duration", cell.total_seconds()
-    if type(cell).__name__ == "Interval":  # from pandas.cut
+    if type(cell).__name__ == "Period":
+        return _classify(cell.start_time)
+    if type(cell).__name__ in ("Interval", "UUID"):  # Intervals come from pandas.cut.
         return "category", str(cell)
     raise CellTypeError(
         f"each cell of this argument must be a string, a number or a date, not {type(cell).__name__}."
