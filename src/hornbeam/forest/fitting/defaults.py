@@ -131,3 +131,6 @@ class Folds:
 class Validation:
     # Random folds run until so many rows are held out. The first of them screen the changes.
     rows_to_screen, rows_to_test = 400, 2000
+    least_explained = 0.25  # of the outcome's variance, for a costly change to be tried
+    spread_for_all_draws = 0.25  # the draws' variance, as a share of the squared error
+    least_draw_share = 0.4

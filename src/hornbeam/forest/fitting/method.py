@@ -40,6 +40,7 @@ class Candidate:
         False  # Trials sample that forest but ignore it, so that its gain shows on the same f.
     )
     weights_by_precision: bool = False  # The terms of f discount the rows that the forest finds noisy.
+    draw_share: float = 1.0  # of XBART's usual number of draws
 
     @property
     def samples_variance_forest(self) -> bool:

@@ -38,7 +38,8 @@ class _XBART(Method):
     def schedule(
         self, training: Training, candidate: Candidate, n_threads: int, *, is_trial: bool
     ) -> Schedule:
-        auto_draws = _by_size(Sweeps.n_draws, training, candidate)
+        usual = _by_size(Sweeps.n_draws, training, candidate)
+        auto_draws = max(round(candidate.draw_share * usual), min(usual, 2 * Sweeps.n_burn))
         auto_burn = Sweeps.n_burn_for_rates if training.is_of_rates else min(Sweeps.n_burn, auto_draws // 2)
         n_burn = whole_number("n_burn", self.spec.n_burn, least=0, auto=auto_burn)
         n_draws = whole_number("n_draws", self.spec.n_draws, least=1, auto=auto_draws)
