@@ -144,3 +144,35 @@ def test_a_row_may_name_its_own_possible_causes():
     assert [str(each.best) for each in results[:3]] == ["tank=empty", "plugs=fouled", "battery=flat"]
     assert "must be JSON" in results.errors[3] and "Did you mean 'tank'" in results.errors[4]
     assert {str(each.best) for each in hb.explain_cases(CAR, rows, targets="pump")} == {"pump=failed"}
+
+
+def machine(**marks):
+    load = hb.Node("load", ["heavy", "light"], [0.4, 0.6])
+    shaft = hb.Node("shaft", ["bent", "straight"], [0.02, 0.98], **marks)
+    bearing = hb.Node("bearing", ["worn", "good"], [0.01, 0.99], **marks)
+    table = hb.NoisyOr({"load": 0.08, "shaft": 0.9, "bearing": 0.7}, leak=0.02)
+    return hb.Network([load, shaft, bearing, hb.Node("vibration", ["high", "low"], table)])
+
+
+def test_a_common_setting_does_not_hide_a_strong_cause():
+    found = hb.explain(machine(), {"vibration": "high"})
+    assert str(found.answer) == "shaft=bent" and found.answer.posterior < 1 / 3 < found.suspects[0].posterior
+
+
+def test_an_observed_fault_is_not_said_to_leave_an_unlikely_one():
+    found = hb.explain(machine(role="target"), {"vibration": "high", "bearing": "worn"})
+    assert str(found[1]) == "shaft=bent" and found[1].posterior < 0.03
+    assert repr(found).splitlines()[1] == "The other evidence makes no further fault likely."
+
+
+def test_a_replacement_bears_on_an_uncertain_finding():
+    seen = {"lights": {"dim": 0.9, "bright": 0.1}}
+    diagnosis = hb.explain(CAR, seen).diagnosis(replace="battery")
+    chance = hb.posteriors(CAR, seen, after={"battery": "ok"})["lights"]["dim"]
+    assert diagnosis.repairs[0].remains == {"lights": pytest.approx(chance)}
+    assert f"lights=dim  {chance:.1%}" in repr(diagnosis)
+
+
+def test_a_replacement_with_no_other_finding_promises_nothing():
+    diagnosis = hb.explain(CAR, {"battery": "flat"}).diagnosis(replace="battery")
+    assert "there is no other finding that could change" in repr(diagnosis)

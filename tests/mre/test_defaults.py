@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 import hornbeam as hb
@@ -12,11 +13,26 @@ from tests.shared_data import SHARED, needs_shared
 CAR = hb.examples.network("car")
 
 
+def while_causes_are_normal(network, name):
+    """A variable's distribution given independent parents, each in its normal state if it has one."""
+    node, of_parents = network[name], []
+    for parent in node.parents:
+        chances = while_causes_are_normal(network, parent)
+        of_parents.append(chances > 2 / 3 if chances.max() > 2 / 3 else chances)
+    table = node.table.to_table() if isinstance(node.table, hb.NoisyMax) else node.table
+    return sum(
+        table[row] * math.prod(chances[state] for chances, state in zip(of_parents, row, strict=True))
+        for row in np.ndindex(table.shape[:-1])
+    )
+
+
 def unusual_states(network, joint, targets):
     states = {}
     for name in targets:
         prior = {state: joint.prior[joint.where({name: state})].sum() for state in network.states[name]}
-        states[name] = [state for state in prior if prior[state] <= 0.5]
+        chances = dict(zip(prior, while_causes_are_normal(network, name), strict=True))
+        abnormal = [state for state in prior if chances[state] <= 2 / 3]
+        states[name] = [state for state in abnormal if prior[state] <= 0.5] or abnormal
     return states
 
 

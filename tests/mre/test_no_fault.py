@@ -54,10 +54,13 @@ def test_no_fault_equals_enumeration(has_circuit, arithmetic, monkeypatch):
         ):
             assert found.no_fault == pytest.approx(expected, abs=1e-12)
             assert found.confirmed == confirmed
-            assert found.answer is (None if found.no_fault > 0.5 else found.best)
+            if found.no_fault > 0.5 or (found and found.best.bayes_factor >= 1.2):
+                assert found.answer is (None if found.no_fault > 0.5 else found.best)
             assert all([state] == faults[name] for each in found for name, state in each.assignment.items())
             if confirmed:
-                assert found.best.assignment.items() <= confirmed.items() and found.best.posterior == 1
+                assert found.best.assignment == confirmed and found.best.posterior == 1
+                joint = Joint(network, evidence)
+                assert found.best.prior == pytest.approx(joint.prior[joint.where(confirmed)].sum())
         kinds.add("confirmed" if confirmed else bool(expected > 0.5))
     assert kinds == {"confirmed", True, False}
 
@@ -135,3 +138,26 @@ def test_a_confirmed_fault_is_the_answer(targets):
     (finding,) = found.diagnosis().findings
     expected = hb.bayes_factor(CAR, {"engine": "dead"}, explanation={"battery": "flat"})
     assert finding.bayes_factor == pytest.approx(expected)
+
+
+def test_all_the_observed_faults_are_the_answer():
+    evidence = {"engine": "dead", "battery": "flat", "tank": "empty", "lights": "bright"}
+    (row,) = hb.explain_cases(CAR, [evidence]).to_frame().to_dicts()
+    assert (row["explanation"], row["prior"]) == ("tank=empty, battery=flat", pytest.approx(0.015 * 0.03))
+    text = repr(hb.explain(CAR, evidence).diagnosis())
+    assert "For and against" not in text and "each part adds" not in text
+
+
+def test_healthy_findings_blame_none_of_many_parts():
+    parts = [hb.Node(f"part{n}", ["ok", "bad"], [0.96, 0.04], faults=["bad"]) for n in range(30)]
+    gauge = hb.Node("gauge", ["normal", "high"], [[0.9, 0.1], [0.91, 0.09]], parents=parts[:1])
+    found = hb.explain(hb.Network([*parts, gauge]), {"gauge": "normal"})
+    assert (found.answer, str(found.best)) == (None, "part0=bad")
+    assert repr(found).startswith("There is nothing unusual in what was observed.\nIf something is wrong")
+    assert f"no fault is {0.96**29 * 0.864 / 0.9004:.1%}" in repr(found)
+
+
+def test_no_fault_says_when_it_leaves_out_marked_faults():
+    evidence = {"voltage": "low", "lights": "dim"}
+    assert "no fault among those asked about, with" in repr(hb.explain(CAR, evidence, targets="pump"))
+    assert "asked about" not in repr(hb.explain(CAR, evidence, targets=CAR.targets))

@@ -87,3 +87,9 @@ def test_a_fault_that_was_observed_is_neither_a_hit_nor_a_false_alarm():
     rows = [{"engine": "dead", "battery": "ok", "tank": state} for state in ("empty", "ok")]
     result = hb.validate(CAR, rows, targets="battery")
     assert (result.n_faulty, result.n_healthy) == (0, 1) and "nothing to find" in result.notes[0]
+
+
+def test_it_says_when_the_table_narrows_the_targets():
+    cases = CAR.sample(50, random_state=0).select("battery", "tank", *SIGNS)
+    assert "2 of the 6 default targets" in hb.validate(CAR, cases).notes[-1]
+    assert not hb.validate(CAR, cases, targets=["battery", "tank"]).notes

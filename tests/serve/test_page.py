@@ -107,6 +107,9 @@ def test_by_keyboard_on_a_thousand_variables(serve, visit):
         ("oil leak", {"oil_leak": "yes"}),
         ("oil leak no", {"oil_leak": "no"}),
         ("dead", {"dead_cells": "none"}),
+        ("volts 11.5", {"volts": "2 - 12"}),
+        ("volts 12", {"volts": "12 - inf"}),
+        ("volts 0", {"volts": "<2"}),
     ],
 )
 def test_a_state_may_be_typed_with_its_variable(serve, visit, typed, expected):
@@ -115,6 +118,7 @@ def test_a_state_may_be_typed_with_its_variable(serve, visit, typed, expected):
         "oil": ["abnormal", "leak", "normal"],
         "engine": ["runs", "dead"],
         "dead_cells": ["none", "some"],
+        "volts": ["12 - inf", "<2", "2 - 12"],
     }
     nodes = [hb.Node(name, each, [1 / len(each)] * len(each)) for name, each in states.items()]
     page = visit(serve(hb.Network(nodes), {"oil": None}).address)

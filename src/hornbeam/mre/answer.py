@@ -133,7 +133,8 @@ def _answer(
         notes.append("The probability of no fault is an estimate, by sampling.")
 
     confirmed = _confirmed_explanations(case, faults)
-    leading = confirmed if question.options.faults_only and not question.options.skip_implied else []
+    leads = confirmed and question.options.faults_only and not question.options.skip_implied
+    leading = [_all_confirmed(case, faults, confirmed)] if leads else []
     if leading or candidates.certain:  # Nothing beats an infinite factor.
         optimal, log_upper_bound = True, math.inf
     elif is_partial and case.observations:
@@ -237,6 +238,16 @@ def _confirmed_explanations(case: Case, faults: Faults) -> list[Explanation]:
         for v, state in faults.confirmed.items()
     ]
     return sorted(found, key=lambda each: round(each._log_prior / TIE))
+
+
+def _all_confirmed(case: Case, faults: Faults, confirmed: Sequence[Explanation]) -> Explanation:
+    """The observed faults as one explanation."""
+    if len(confirmed) == 1:
+        return confirmed[0]
+    states = {name: state for each in confirmed for name, state in each.assignment.items()}
+    only_faults = case.without(case.observations.keys() - faults.confirmed.keys())
+    log_prior = min(marginals(only_faults, []).log_evidence, 0.0)
+    return Explanation(states, math.inf, in_words(case.network, states), log_prior, 0.0)
 
 
 def _rank_by_factor(explanation: Explanation) -> int:

@@ -15,6 +15,9 @@ from hornbeam.mre.causes import causes_among
 from hornbeam.mre.faults import Faults, fault_states
 from hornbeam.mre.question import Question
 from hornbeam.mre.single_states import Mask, SingleStates
+from hornbeam.mre.usual_states import declared_faults
+from hornbeam.network.labels import in_words
+from hornbeam.network.state_names import ABSENCE_WORDS, NORMAL_WORDS
 from hornbeam.search.scorer import TIE
 
 Basis = Literal["faults", "unusual", "all"]
@@ -22,6 +25,9 @@ Basis = Literal["faults", "unusual", "all"]
 PLAUSIBLE = 1 / 3  # Raising the posterior floor makes answers true more often up to here, and hardly beyond.
 LIKELY = 0.1  # An explanation with a lower posterior counts as improbable.
 MIN_TELLING_FACTOR = 1.2  # A lower Bayes factor says next to nothing.
+SUBSTANTIAL_FACTOR = 3  # Below it, one more observation could overturn an explanation.
+
+_MAX_USUAL_NAMED = 3
 
 
 class Candidates(NamedTuple):
@@ -44,7 +50,7 @@ def choose_candidates(question: Question, faults: Faults, singles: SingleStates,
     if options.faults_only is not False:
         basis, allowed = "faults", allowed & is_fault
         if faults.are_assumed:
-            basis, assumption = "unusual", _assumption(question)
+            basis, assumption = "unusual", _assumption(question, faults)
         if faults.confirmed:
             least = math.log(MIN_TELLING_FACTOR)
             allowed = allowed & (
@@ -60,7 +66,7 @@ def choose_candidates(question: Question, faults: Faults, singles: SingleStates,
     certain = [] if options.skip_implied else implied
 
     if is_auto(options.min_posterior):
-        log_floor = _automatic_log_floor(singles, allowed)
+        log_floor = _automatic_log_floor(singles, allowed, question.is_unmarked())
         certain = [item for item in certain if is_fault[item]]
     else:
         log_floor = float(log_of(options.min_posterior))
@@ -120,20 +126,26 @@ def _log_factors_given(case: Case, singles: SingleStates, given: Collection[int]
         return np.where(singles.log_factor == np.inf, np.inf, after_odds - before_odds)
 
 
-def _automatic_log_floor(singles: SingleStates, allowed: Mask) -> float:
+def _automatic_log_floor(singles: SingleStates, allowed: Mask, is_unmarked: bool) -> float:
     """The floor is PLAUSIBLE, or the posterior of the likeliest favoured state if that is less.
 
     Likely states with a telling factor are preferred. Otherwise a common state that the evidence hardly
-    moves could shut out one that the evidence points to.
+    moves could shut out one that the evidence points to. Without marks or targets a cause may be a mere
+    setting, such as a heavy load, so there a substantial factor is sought first.
     """
     favoured = singles.favoured(allowed)
     log_posteriors = singles.log_p[1, favoured]
-    is_telling = singles.log_factor[favoured] >= math.log(MIN_TELLING_FACTOR)
-    preferred = log_posteriors[is_telling & (log_posteriors >= math.log(LIKELY))]
-    return min(math.log(PLAUSIBLE), max(preferred if len(preferred) else log_posteriors, default=0.0))
+    for least in (SUBSTANTIAL_FACTOR, MIN_TELLING_FACTOR) if is_unmarked else (MIN_TELLING_FACTOR,):
+        is_preferred = (singles.log_factor[favoured] >= math.log(least)) & (
+            log_posteriors >= math.log(LIKELY)
+        )
+        if is_preferred.any():
+            log_posteriors = log_posteriors[is_preferred]
+            break
+    return min(math.log(PLAUSIBLE), max(log_posteriors, default=0.0))
 
 
-def _assumption(question: Question) -> str:
+def _assumption(question: Question, faults: Faults) -> str:
     network = question.case.network
     usual = "any state but the usual one counts as unusual, which need not be a fault"
     if question.is_unmarked():
@@ -146,4 +158,18 @@ def _assumption(question: Question) -> str:
             f"The network marks no faults, so for every variable, {usual}. "
             "Name the possible causes as targets for a sharper answer."
         )
-    return f"Where a target has no marked fault, {usual}."
+    return f"Where a target has no marked fault, {usual}.{_usual_by_prior(question, faults)}"
+
+
+def _usual_by_prior(question: Question, faults: Faults) -> str:
+    """Name the usual states of targets that may instead be a choice, as among diseases."""
+    network, named, usual = question.case.network, question.chosen or {}, {}
+    for variable, is_fault in faults.states.items():
+        node = network.nodes[variable]
+        if len(node.states) > 2 and is_fault.sum() == len(node.states) - 1 and named.get(variable) is None:
+            state = node.states[int(is_fault.argmin())]
+            if declared_faults(node) is None and state.casefold() not in NORMAL_WORDS | ABSENCE_WORDS:
+                usual[node.name] = state
+    if not 0 < len(usual) <= _MAX_USUAL_NAMED:
+        return ""
+    return f" The answer takes {in_words(network, usual)} as usual; to allow it, name the target's states."

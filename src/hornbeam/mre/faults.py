@@ -11,15 +11,10 @@ from hornbeam.inference.cache import cache_of
 from hornbeam.inference.case import Case
 from hornbeam.inference.items import Items
 from hornbeam.inference.marginals import marginals
-from hornbeam.jit.simd import Floats
 from hornbeam.mre.question import Question, is_marked
 from hornbeam.mre.single_states import Mask, SingleStates
+from hornbeam.mre.usual_states import declared_faults, unusual_states
 from hornbeam.network.evidence import allowed_states
-from hornbeam.network.nodes import Node
-from hornbeam.search.scorer import TIE
-
-_NORMAL_WORDS = ("normal", "ok", "healthy")
-_ABSENCE_WORDS = ("none", "no", "absent", "false")  # These can be faults too, as in `power=no`.
 
 
 class Faults(NamedTuple):
@@ -89,18 +84,16 @@ def fault_states(
     for variable in variables:
         if variable in known or named.get(variable) is not None:
             continue
-        node = nodes[variable]
-        if node.faults:
-            known[variable] = np.isin(node.states, node.faults)
-        elif node.default is not None:
-            known[variable] = np.not_equal(node.states, node.default)
+        if (declared := declared_faults(nodes[variable])) is not None:
+            known[variable] = declared
         elif singles is not None and variable in singles.items.variables:
-            known[variable] = _unusual_states(node, np.exp(singles.log_p[0, singles.items.span(variable)]))
+            prior = np.exp(singles.log_p[0, singles.items.span(variable)])
+            known[variable] = unusual_states(case.network, variable, prior)
         else:
             needs_prior.append(variable)
     if needs_prior:
         priors = marginals(case.without_evidence(), needs_prior).probabilities
-        known |= {variable: _unusual_states(nodes[variable], priors[variable]) for variable in needs_prior}
+        known |= {v: unusual_states(case.network, v, priors[v]) for v in needs_prior}
     return {v: known[v] if (mask := named.get(v)) is None else mask for v in variables}
 
 
@@ -126,17 +119,3 @@ def is_logic_gate(case: Case, variable: int) -> bool:
         )
 
     return variable in cache_of(case.network).get("logic gates", find_gates, lambda _: 0)
-
-
-def _unusual_states(node: Node, priors: Floats) -> Mask:
-    """The states that neither are named as normal nor hold in most cases.
-
-    Where no state is either, one that is named as an absence is usual. Failing that, the variable is a
-    choice, as among diseases, and each of its states is worth reporting.
-    """
-    names = [state.lower() for state in node.states]
-    is_normal, is_common = np.isin(names, _NORMAL_WORDS), priors > 0.5 + TIE
-    if is_normal.any() and (is_normal | is_common).all():  # The only alternative to normal is not usual.
-        return ~is_normal
-    is_usual = is_normal | is_common
-    return ~(is_usual if is_usual.any() else np.isin(names, _ABSENCE_WORDS))

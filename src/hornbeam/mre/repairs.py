@@ -20,6 +20,7 @@ class Repair:
         variable: The variable's name.
         state: The likeliest of its states that is no fault, or None if all are faults.
         remains: `{name: probability}` that each abnormal finding would stay; each finding, if none is.
+            For a likelihood, it is the probability of the states with the largest.
         notes: The caveats, as sentences.
     """
 
@@ -37,16 +38,20 @@ def repair_of(question: Question, name: str) -> Repair:
     case = question.case
     network, variable = case.network, variable_index(case.network, name)
     node = network.nodes[variable]
-    seen = {v: state for v, state in case.observations.items() if isinstance(state, int) and v != variable}
+    # An uncertain finding stands for the states that it points to most.
+    likelihoods = {v: case.likelihood(v) for v in case.observations if v != variable}
+    seen = {v: likelihood == likelihood.max() for v, likelihood in likelihoods.items()}
     abnormal = fault_states(question, [variable, *seen])
     if abnormal[variable].all():
         return Repair(node.name, None, {}, ())
     prior = marginals(case.without_evidence(), [variable]).probabilities[variable]
     good = node.states[int(np.where(abnormal[variable], -1, prior).argmax())]
-    symptoms = {v: state for v, state in seen.items() if abnormal[v][state]} or seen
+    symptoms = {v: states for v, states in seen.items() if abnormal[v][states].all()} or seen
     twin, later = twin_network(network, {node.name: good})
     after = marginals(case._replace(network=twin), [later[v] for v in symptoms])
-    remains = {network.names[v]: after.probabilities[later[v]].item(state) for v, state in symptoms.items()}
+    remains = {
+        network.names[v]: float(after.probabilities[later[v]][states].sum()) for v, states in symptoms.items()
+    }
     return Repair(
         node.name, good, remains, (sampling_note(after.standard_errors),) if after.standard_errors else ()
     )

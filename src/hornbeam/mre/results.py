@@ -14,7 +14,7 @@ from hornbeam.inference.case import Case
 from hornbeam.inference.memory import memory_limit_of
 from hornbeam.mre import contributions
 from hornbeam.mre.answer import Answer, find_answer
-from hornbeam.mre.candidates import LIKELY, MIN_TELLING_FACTOR, Basis, usual_findings
+from hornbeam.mre.candidates import LIKELY, MIN_TELLING_FACTOR, SUBSTANTIAL_FACTOR, Basis, usual_findings
 from hornbeam.mre.contributions import Finding, Part
 from hornbeam.mre.diagnosis import Diagnosis, diagnose
 from hornbeam.mre.explanation import Explanation
@@ -64,8 +64,9 @@ class Explanations(Result, Sequence[Explanation]):
     def answer(self) -> Explanation | None:
         """`best`, or None where that is offered only as "if something is wrong".
 
-        That is so where `no_fault` is over a half; and with no marks or targets, where no finding is unusual.
-        With `faults_only=False` the answer is always `best`.
+        That is so where `no_fault` is over a half. It is also so where no finding is unusual, if there are
+        no marks or targets, or the evidence hardly favours `best`.
+        With `faults_only=False` it is always `best`.
         """
         return None if self._answers_no_fault() or self._has_nothing_to_explain else self.best
 
@@ -315,13 +316,20 @@ class Explanations(Result, Sequence[Explanation]):
 
     @cached_property
     def _has_nothing_to_explain(self) -> bool:
-        """Whether causes are sought for findings that are all usual. A choice of disease is still made."""
-        question = self._question()
-        if self.basis == "all" or not question.is_unmarked():
+        """Whether the findings are all usual, and give too little reason to name `best`."""
+        question, best = self._question(), self.best
+        if self.basis == "all":
             return False
-        chosen = variables_named(self.network, self._assignment(None))
-        is_choice = any(self._answer.faults.states[variable].all() for variable in chosen)
-        return not is_choice and len(usual_findings(question)) == len(self._observations)
+        if question.is_unmarked():
+            # A variable with no usual state is a choice among diseases, or a mere setting.
+            chosen = variables_named(self.network, self._assignment(None))
+            is_choice = any(self._answer.faults.states[variable].all() for variable in chosen)
+            is_clear = best is not None and (best.posterior > 0.5 or best.bayes_factor >= SUBSTANTIAL_FACTOR)
+            stands = is_choice and is_clear
+        else:
+            # Among many parts some fault is likely anyway, and healthy findings favour one by accident.
+            stands = best is None or not self.no_fault or best.bayes_factor >= MIN_TELLING_FACTOR
+        return not stands and len(usual_findings(question)) == len(self._observations)
 
     def _case_to_weigh(self, assignment: Mapping[str, Any]) -> Case:
         """The case in which an explanation is weighed. A confirmed fault is weighed by the other evidence."""

@@ -3,7 +3,7 @@
 import bisect
 from array import array
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -204,7 +204,14 @@ def validate_table(
     for rows, results in explain_table(network, table, options, n_jobs, hidden=targets):
         for row, result in zip(rows, results, strict=True):
             tally.add(row, result)
-    return tally.result()
+    found = tally.result()
+    if not missing:
+        return found
+    note = (
+        f"The table holds the truth of {len(targets):,} of the {len(targets) + len(missing):,} default "
+        "targets. The figures are for explaining with only those, which may give other answers."
+    )
+    return replace(found, notes=(*found.notes, note))
 
 
 @dataclass

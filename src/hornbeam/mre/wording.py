@@ -1,15 +1,16 @@
 """The document of an answer: what explanations and their follow-up questions say, in every medium."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hornbeam.display import counted, format_from_log, format_number, format_percent
 from hornbeam.document import Document, Section, TextTable
 from hornbeam.mre.answer import NOTHING_OBSERVED
-from hornbeam.mre.candidates import LIKELY, observed_roots
+from hornbeam.mre.candidates import LIKELY, SUBSTANTIAL_FACTOR, observed_roots
 from hornbeam.mre.explanation import Explanation, figures_in_words
 from hornbeam.mre.next_tests import NEGLIGIBLE_BITS, NextTest
+from hornbeam.mre.question import is_marked
 from hornbeam.mre.repairs import Repair
 from hornbeam.mre.suspects import Suspect
 from hornbeam.network.evidence import label_evidence
@@ -48,9 +49,10 @@ def diagnosis_document(diagnosis: "Diagnosis") -> Document:
             "observations."
         )
         sections.append(Section("network", _titled(found, "On the network"), legend=legend))
-    if len(diagnosis.parts) > 1:
+    is_in_doubt = found.best is not None and found.best.assignment != found.confirmed
+    if is_in_doubt and len(diagnosis.parts) > 1:
         sections.append(_parts_section(diagnosis))
-    if len(diagnosis.findings) > 1:
+    if is_in_doubt and len(diagnosis.findings) > 1:
         sections.append(_findings_section(diagnosis))
     if diagnosis.unconstrained is not None and _is_an_alternative(found, diagnosis.unconstrained):
         sections.append(_unconstrained_section(found, diagnosis.unconstrained))
@@ -86,7 +88,17 @@ def verdict_of(found: "Explanations") -> str:
 
 def no_fault_in_words(found: "Explanations") -> str:
     """What `no_fault` is the probability of. Without marks, nobody has said what is healthy."""
-    return "nothing unusual" if found._assumes_faults() else "no fault"
+    words = "nothing unusual" if found._assumes_faults() else "no fault"
+    return f"{words} among those asked about" if _leaves_out_marked_faults(found) else words
+
+
+def _leaves_out_marked_faults(found: "Explanations") -> bool:
+    covered = found._answer.faults.states
+    return found._chosen is not None and any(
+        variable not in covered or not all(covered[variable][node.states.index(each)] for each in node.faults)
+        for variable, node in enumerate(found.network.nodes)
+        if is_marked(node)
+    )
 
 
 def all_clear(found: "Explanations") -> str | None:
@@ -152,7 +164,7 @@ def _answer(found: "Explanations", likely: Explanation | None) -> list[str]:
         if not (is_named or found.confirmed):
             posterior = format_percent(first.posterior)
             paragraphs.append(f"The likeliest single suspect is {first.in_words}, at {posterior}.")
-    if found.no_fault and not headline:
+    if found.no_fault and not (found._answers_no_fault() or (headline and found._assumes_faults())):
         paragraphs.append(
             f"The probability that there is {no_fault_in_words(found)} is {format_percent(found.no_fault)}."
         )
@@ -185,7 +197,10 @@ def _confirmed_paragraphs(found: "Explanations") -> list[str]:
     confirmed = in_words(found.network, found.confirmed)
     faults = "fault" if len(found.confirmed) == 1 else "faults"
     paragraphs = [f"The explanation is the observed {faults} {confirmed}.", *_certain_paragraphs(found)]
-    if rest := next((each for each in found if not each.infinite), None):
+    rest = next((each for each in found if not each.infinite), None)
+    if rest and rest.posterior < LIKELY and rest.bayes_factor < SUBSTANTIAL_FACTOR:
+        paragraphs.append("The other evidence makes no further fault likely.")
+    elif rest:
         paragraphs.append(f"What that leaves unexplained points to {rest.in_words}.")
         paragraphs.append(figures_in_words(rest))
     elif not (found.implied or _favours_a_state(found)):
@@ -263,14 +278,23 @@ def repair_section(found: "Explanations", repair: Repair) -> Section:
             "repair", title, [f"No state of {part} counts as normal, so there is none to put it to."]
         )
     change = f"With {part} put to {state_in_words(network, repair.variable, repair.state)}"
-    if min(repair.remains.values(), default=1) > 1 - _NEGLIGIBLE_CHANCE:
+    if not repair.remains:
+        return Section("repair", title, [f"{change}, there is no other finding that could change."])
+    if min(repair.remains.values()) > 1 - _NEGLIGIBLE_CHANCE:
         return Section("repair", title, [f"{change}, a second look would find the same.", *repair.notes])
     rows = [
-        (in_words(network, {name: evidence[name]}), format_percent(chance))
+        (in_words(network, {name: _pointed_to(evidence[name])}), format_percent(chance))
         for name, chance in sorted(repair.remains.items(), key=lambda pair: pair[1])
     ]
     sentence = f"{change}, the chance that a second look still finds:"
     return Section("repair", title, [*repair.notes, sentence], TextTable(None, rows))
+
+
+def _pointed_to(seen: Any) -> Any:
+    """A finding's states; of a likelihood, those with the largest."""
+    if not isinstance(seen, Mapping):
+        return seen
+    return [state for state, likelihood in seen.items() if likelihood == max(seen.values())]
 
 
 def _parts_section(diagnosis: "Diagnosis") -> Section:
@@ -312,7 +336,10 @@ def _is_an_alternative(found: "Explanations", explanation: Explanation) -> bool:
     """Whether an explanation may stand beside the answer: it blames only states that the answer could."""
     allowed = found.targets
     is_allowed = all(state in allowed.get(name, ()) for name, state in explanation.assignment.items())
-    return is_allowed and found.answer is not None and not found.confirmed
+    if not is_allowed or found.answer is None or found.confirmed:
+        return False
+    # The paper's problem leaves out a target of which something is known, so its best can be the weaker.
+    return explanation.log_bayes_factor >= found.answer.log_bayes_factor
 
 
 def _unconstrained_section(found: "Explanations", best: Explanation) -> Section:
@@ -332,6 +359,7 @@ def _settings(found: "Explanations") -> dict[str, Any]:
     targets = [
         name if states == found.network.states[name] else f"{name}={' or '.join(states)}"
         for name, states in found.targets.items()
+        if states
     ]
     given = {"evidence": each_in_words(found.network, found.evidence), "targets": targets}
     return given | found._options._asdict() | {"method": found.method}

@@ -59,8 +59,12 @@ export function setTabStop(list, stop = list.querySelector(".states button, butt
 }
 
 // The position of the state that some words name, or -1. "normal" prefers that state to "abnormal".
-function namedState({ stateTexts }, words) {
-  const phrase = words.join(" ");
+// A number names the interval that holds it, unless it is a state's whole name.
+function namedState({ stateTexts, intervals }, words) {
+  const phrase = words.join(" "), number = Number(phrase);
+  if (intervals.length && !Number.isNaN(number) && !stateTexts.flat().includes(phrase)) {
+    return intervals.findLast(({ low, high }) => number >= (low ?? -Infinity) && number <= (high ?? Infinity))?.state ?? -1;
+  }
   const tests = [(text) => text === phrase, (text) => text.startsWith(phrase), (text) => words.every((word) => text.includes(word))];
   return tests.map((test) => stateTexts.findIndex((texts) => texts.some(test))).find((state) => state >= 0) ?? -1;
 }

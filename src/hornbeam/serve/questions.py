@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hornbeam.checks import whole_number
+from hornbeam.display import finite_or_none
 from hornbeam.errors import InputError, suggest
 from hornbeam.inference.case_tables import TARGETS_COLUMN
 from hornbeam.inference.posteriors import posteriors
@@ -17,7 +18,7 @@ from hornbeam.mre.api import explain
 from hornbeam.mre.results import Explanations
 from hornbeam.network.evidence import allowed_states, choose_targets, label_evidence, resolve_evidence
 from hornbeam.network.labels import state_in_words, title_of
-from hornbeam.network.model import Network
+from hornbeam.network.model import Network, intervals_of_variable
 from hornbeam.report.api import write_report
 from hornbeam.table.frames import make_frame
 from hornbeam.tablefile.writing import write_batches
@@ -65,6 +66,18 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Fields:
     return found
 
 
+def _intervals(network: Network, variable: int) -> list[dict[str, Any]]:
+    """The least and greatest number that each state holds, if the states are intervals."""
+    if (found := intervals_of_variable(network, variable)) is None:
+        return []
+    return [
+        {"state": state, "low": finite_or_none(low), "high": finite_or_none(high)}
+        for state, low, high in zip(
+            found.states.tolist(), found.lows.tolist(), found.highs.tolist(), strict=True
+        )
+    ]
+
+
 def _small_integer(text: str) -> int:
     if len(text) > _MAX_DIGITS:
         raise ValueError(f"a number has over {_MAX_DIGITS} digits")
@@ -94,11 +107,12 @@ class Questions:
                 "title": title_of(network, node.name),
                 "states": node.states,
                 "states_in_words": [state_in_words(network, node.name, state) for state in node.states],
+                "intervals": _intervals(network, variable),
                 "parents": node.parents,
                 "role": node.role,
                 "faults": node.faults,
             }
-            for node in network.nodes
+            for variable, node in enumerate(network.nodes)
         ]
         return {
             "name": network.name,

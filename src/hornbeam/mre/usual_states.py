@@ -1,0 +1,69 @@
+"""Which states of a variable are usual, where nobody has marked its faults.
+
+The prior alone misleads where faults are common: the top event of a large fault tree can hold in most cases.
+So a state is normal if its name says so, or if it is what the variable does while its causes are normal.
+"""
+
+import numpy as np
+
+from hornbeam.inference.cache import cache_of
+from hornbeam.jit.simd import Floats
+from hornbeam.mre.single_states import Mask
+from hornbeam.network.model import Network, arrays_of
+from hornbeam.network.nodes import Node, NoisyMax
+from hornbeam.network.state_names import ABSENCE_WORDS, NORMAL_WORDS
+from hornbeam.search.scorer import TIE
+
+_AS_A_RULE = 2 / 3  # A smaller majority does not outweigh a name such as `absent`.
+
+
+def declared_faults(node: Node) -> Mask | None:
+    """The states that are marked as faults, or else all but the default. None if there is neither mark."""
+    if node.faults:
+        return np.isin(node.states, node.faults)
+    return None if node.default is None else np.not_equal(node.states, node.default)
+
+
+def unusual_states(network: Network, variable: int, prior: Floats) -> Mask:
+    """The states that neither are normal nor hold in most cases.
+
+    Where no state is either, the variable is a choice, as among diseases, and each state is worth reporting.
+    """
+    is_normal = cache_of(network).get("normal states", lambda: _normal_states(network), lambda _: 0)[variable]
+    is_usual = is_normal | (prior > 0.5 + TIE)
+    # The only alternative to a normal state is not usual, however common.
+    return ~(is_normal if is_usual.all() and is_normal.any() else is_usual)
+
+
+def _normal_states(network: Network) -> dict[int, Mask]:
+    """Each variable's normal states, found from the roots down, with its parents taken as independent."""
+    arrays = arrays_of(network)
+    normal: dict[int, Mask] = {}
+    without_faults: dict[int, Floats] = {}
+    for variable in arrays.order:
+        node = network.nodes[variable]
+        chances = _chances(node, [without_faults[parent] for parent in arrays.parents[variable]])
+        names, declared = [state.casefold() for state in node.states], declared_faults(node)
+        signs = (
+            np.array([name in NORMAL_WORDS for name in names]),
+            chances > _AS_A_RULE + TIE,
+            np.array([name in ABSENCE_WORDS for name in names]),
+        )
+        normal[variable] = next(filter(np.any, signs), signs[-1]) if declared is None else ~declared
+        # A normal state that the parents rule out is still passed on.
+        kept = (chances + TIE) * normal[variable] if normal[variable].any() else chances
+        without_faults[variable] = kept / kept.sum()
+    return normal
+
+
+def _chances(node: Node, of_parents: list[Floats]) -> Floats:
+    """The distribution of a variable whose parents are independent."""
+    table = node.table
+    if isinstance(table, NoisyMax):
+        links = [chances @ effect for chances, effect in zip(of_parents, table.effects, strict=True)]
+        links += [] if table.leak is None else [table.leak]
+        at_most = np.cumsum(np.fliplr(links), axis=1).prod(axis=0)  # by rising severity
+        return np.diff(at_most, prepend=0)[::-1]
+    for chances in of_parents:
+        table = np.tensordot(chances, table, 1)
+    return table
