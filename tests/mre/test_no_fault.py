@@ -155,6 +155,7 @@ def test_healthy_findings_blame_none_of_many_parts():
     assert (found.answer, str(found.best)) == (None, "part0=bad")
     assert repr(found).startswith("There is nothing unusual in what was observed.\nIf something is wrong")
     assert f"no fault is {0.96**29 * 0.864 / 0.9004:.1%}" in repr(found)
+    assert "Nothing unusual; if" in repr(hb.explain_cases(found.network, [found.evidence]))
 
 
 def test_no_fault_says_when_it_leaves_out_marked_faults():

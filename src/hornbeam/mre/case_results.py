@@ -231,7 +231,7 @@ def _cells(result: CaseResult) -> tuple[str, str, str]:
     if not result.evidence:
         return "", "", NOTHING_OBSERVED
     if all_clear(result):
-        text = no_fault_in_words(result).capitalize()
+        text = no_fault_in_words(result).capitalize() if result._answers_no_fault() else "Nothing unusual"
         if result.best is not None:
             text += f"; if something is wrong, {result.best.in_words}"
         return "", format_percent(result.no_fault) if result._answers_no_fault() else "", text
