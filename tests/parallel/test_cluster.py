@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import os
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -109,7 +111,7 @@ def test_shared_data_reach_each_worker_once_and_progress_comes_back(address, cli
     receivers = witness.log.read_text().split()
     assert len(receivers) == len(set(receivers)) == 2 and str(os.getpid()) not in receivers
     assert 20 <= sum(reports) <= 40  # The last reports may arrive after the results.
-    assert "hornbeam" not in str(client.run(lambda dask_worker: list(dask_worker.plugins)))
+    assert not left_behind(client)
 
 
 def test_a_refusal_comes_back_as_itself(address):
@@ -248,3 +250,55 @@ def test_other_models_are_the_same_on_a_scheduler(address, client, cli, line):
     assert cli(line, "-o", "local.hbm", "-j1").status == 0
     assert cli(line, "-o", "remote.hbm", "--scheduler", address).status == 0
     assert Path("remote.hbm").read_bytes() == Path("local.hbm").read_bytes() and tasks_finished(client) > 0
+
+
+def left_behind(client):
+    scheduler = client.run_on_scheduler(
+        lambda dask_scheduler: [*dask_scheduler.plugins, *dask_scheduler.worker_plugins]
+    )
+    workers = client.run(lambda dask_worker: list(dask_worker.plugins), on_error="ignore")
+    return "hornbeam" in str([scheduler, workers])
+
+
+STUCK = """
+import sys
+from hornbeam.parallel.tasks import map_tasks, on_cluster
+from tests.parallel.test_cluster import run_until_stopped
+with on_cluster(sys.argv[1]):
+    list(map_tasks(run_until_stopped, [1], shared=(sys.argv[2],), n_jobs=None))
+"""
+
+
+def test_a_killed_run_leaves_nothing_behind_and_its_tasks_stop(address, client, tmp_path):
+    with subprocess.Popen([sys.executable, "-c", STUCK, address, tmp_path]) as run:
+        try:
+            wait_until((tmp_path / "started").exists)
+            assert left_behind(client)
+        finally:
+            run.kill()
+    wait_until(lambda: (tmp_path / "ended").exists() and not left_behind(client))
+
+
+PLAIN_WORKER = """
+import asyncio, sys
+sys.modules["hornbeam"] = None
+from distributed import Worker
+async def main():
+    async with Worker(sys.argv[1], nthreads=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as worker:
+        await worker.finished()
+asyncio.run(main())
+"""
+
+
+def test_a_worker_without_hornbeam_can_join_and_is_named(address, client, cli):
+    with contextlib.ExitStack() as stack:
+        with on_cluster(address):
+            assert next(map_tasks(report, [0], shared=(None, 5), n_jobs=None))[0] == 5
+            worker = stack.enter_context(subprocess.Popen([sys.executable, "-c", PLAIN_WORKER, address]))
+            stack.callback(worker.kill)
+            client.wait_for_workers(3, timeout=PATIENCE)  # It was given the cached object as it joined.
+            with pytest.raises(hb.HornbeamError, match="lacks Hornbeam"):
+                list(map_tasks(time.sleep, [0.05] * 1000, n_jobs=None))
+        line = "fit homes.csv --target price --sampler bart --scheduler"
+        assert (done := cli(line, address)).status == 2 and "Error: The Dask worker at tcp://" in done.err
+        assert worker.poll() is None and not left_behind(client)

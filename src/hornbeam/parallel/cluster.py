@@ -1,29 +1,30 @@
-"""Tasks on a Dask cluster, through its `Client`. `hornbeam.parallel.tasks` imports this when it is needed.
-
-Shared data travel as worker plugins. Scattered data would be lost with the worker that held them, but the
-scheduler hands a plugin once to every worker, also to one that replaces a dead one.
-"""
+"""Tasks on a Dask cluster, through its `Client`. `hornbeam.parallel.tasks` imports this when it is needed."""
 
 import contextlib
 import functools
 import pickle
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from typing import Any
 
-from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
+import cloudpickle
+from distributed import Client, Future, KilledWorker, get_worker
 from distributed.protocol.pickle import dumps
 
+from hornbeam import __version__
 from hornbeam.errors import HornbeamError, InputError
+from hornbeam.parallel import plugins
 from hornbeam.parallel.cancellation import Advance, supervised
 
 _CONNECT_SECONDS = 10
 _WAIT_FOR_WORKERS_SECONDS = 60
 _REPORT_SECONDS = 0.25
 _MAX_CACHED = 2
+_INSTALL = f"Install Hornbeam {__version__} on every worker."
+
+cloudpickle.register_pickle_by_value(plugins)
 
 
 class Cluster:
@@ -45,9 +46,8 @@ class Cluster:
         def submit(task: Any) -> Future:
             if self.client.status != "running":
                 raise CancelledError
-            # Dask would search a task given as an argument for keys and calls.
-            call = functools.partial(_run_on_worker, job, cached, advance is not None, task)
-            return self.client.submit(call, **{"pure": False, **self._submit_options})
+            call = dumps(_Call(job, cached, advance is not None, task))
+            return self.client.submit(pickle.loads, call, **{"pure": False, **self._submit_options})
 
         try:
             if advance is not None:
@@ -55,24 +55,25 @@ class Cluster:
             yield submit
         except KilledWorker:
             raise HornbeamError("Workers kept dying on one task. They may be short of memory.") from None
+        except ImportError as error:  # A worker may have joined since the check.
+            _check_workers(self.client)
+            raise HornbeamError(f"A Dask worker cannot load the work: {error}. {_INSTALL}") from None
         except CancelledError:
             raise HornbeamError("The Dask scheduler went away or cancelled the work.") from None
         finally:
             self._clean_up(self.client.unsubscribe_topic, job)
-            self._clean_up(self.client.unregister_worker_plugin, job)
+            self._clean_up(self._release, job)
 
     def trim_cache(self, size: int) -> None:
         """Remove the oldest cached objects from the workers, until at most `size` are left."""
         while len(self._cache) > size:
-            self._clean_up(self.client.unregister_worker_plugin, self._cache.pop(next(iter(self._cache)))[1])
+            self._clean_up(self._release, self._cache.pop(next(iter(self._cache)))[1])
 
     def _broadcast(self, content: Any) -> str:
         """Send an object to every worker, and return the name of the plugin that holds it."""
-        plugin = _SharedData(content)
-        # The call fails if a worker dies during it. The others have the plugin, and a new worker gets it.
-        with contextlib.suppress(OSError):
-            self.client.register_plugin(plugin)
-        return plugin.name
+        name, plugin = f"hornbeam-{uuid.uuid4().hex}", dumps(plugins.SharedData(dumps(content)))
+        self.client.run_on_scheduler(plugins.hold, name, self.client.id, plugin)
+        return name
 
     def _broadcast_once(self, content: Any) -> str:
         """Like `_broadcast`, unless the workers still hold this object."""
@@ -80,6 +81,9 @@ class Cluster:
         self._cache[id(content)] = content, name
         self.trim_cache(_MAX_CACHED)
         return name
+
+    def _release(self, name: str) -> None:
+        self.client.run_on_scheduler(plugins.release, name)
 
     def _clean_up(self, remove: Callable[[str], Any], name: str) -> None:
         if self.client.status == "running":
@@ -99,6 +103,7 @@ def connect(address: str) -> Iterator[Cluster]:
             client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_SECONDS)
         except TimeoutError:
             raise InputError(f"The Dask scheduler at {address!r} has no workers.") from None
+        _check_workers(client)
         cluster = Cluster(client, {}, caches=True)
         try:
             yield cluster
@@ -112,31 +117,33 @@ def cluster_of(backend: Any) -> Cluster | None:
     return Cluster(client, getattr(backend, "submit_kwargs", {})) if isinstance(client, Client) else None
 
 
-class _SharedData(WorkerPlugin):
-    """Data that a worker holds for as long as a job needs them. Taking them away stops the job's tasks."""
+def _check_workers(client: Client) -> None:
+    """Refuse a cluster in which some worker lacks this version of Hornbeam."""
+    for address, version in client.run(plugins.installed_version, on_error="ignore").items():
+        if version != __version__:
+            found = "lacks Hornbeam" if version is None else f"has Hornbeam {version}"
+            raise HornbeamError(f"The Dask worker at {address} {found}. {_INSTALL}")
 
-    def __init__(self, content: Any) -> None:
-        self.name = f"hornbeam-{uuid.uuid4().hex}"
-        self._pickled = dumps(content)  # Only workers unpickle it, so the scheduler loads no model.
 
-    def setup(self, worker: Any) -> None:
-        self.stop, self._loading = threading.Event(), threading.Lock()
+class _Call:
+    """A task that runs when it is unpickled.
 
-    def teardown(self, worker: Any) -> None:
-        self.stop.set()
+    Dask then sees only `pickle.loads` and bytes. It would search any other argument for keys, and a worker
+    that lacks Hornbeam would die on receiving one of Hornbeam's functions.
+    """
 
-    def load(self) -> Any:
-        with self._loading:
-            if self._pickled:
-                self._content, self._pickled = pickle.loads(self._pickled), b""
-        return self._content
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _run_on_worker, self._arguments
 
 
 def _run_on_worker(job: str, cached: str | None, reports: bool, task: Any) -> Any:
     worker = get_worker()
     plugin = worker.plugins.get(job)
     if plugin is None:
-        return None  # The job was abandoned while this task was queued.
+        raise CancelledError  # The job was abandoned, or its client was cut off, while this task was queued.
     function, shared = plugin.load()
     if cached is not None:
         shared = (worker.plugins[cached].load(), *shared)
