@@ -1,13 +1,13 @@
 """`hornbeam.load`."""
 
-from typing import get_args
+from typing import cast, get_args
 
 from hornbeam.files import FilePath
 from hornbeam.forest.estimators.bart import BARTClassifier, BARTRegressor
 from hornbeam.forest.estimators.causal import CausalForest
 from hornbeam.forest.estimators.survival import SurvivalForest
 from hornbeam.forest.estimators.xbart import XBARTClassifier, XBARTRegressor
-from hornbeam.forest.posterior.model_file.contents import read_model
+from hornbeam.forest.models.kinds import load_model
 
 _Model = XBARTRegressor | XBARTClassifier | BARTRegressor | BARTClassifier | SurvivalForest | CausalForest
 # A file chooses among these and can name no other code.
@@ -26,5 +26,4 @@ def load(path: FilePath) -> _Model:
         >>> hb.load("model.hbm").n_trees_
         5
     """
-    saved = read_model(path)
-    return _KINDS[saved.estimator]._from_saved(saved)
+    return cast(_Model, load_model(path, _KINDS))

@@ -1,10 +1,15 @@
 """The six kinds of model. Each joins the methods for one kind of outcome to one specification."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from hornbeam.errors import InputError
 from hornbeam.files import FilePath
 from hornbeam.forest.fitting import specification as spec
 from hornbeam.forest.models.base import ForestModel
 from hornbeam.forest.models.causal import CausalModel
 from hornbeam.forest.models.classifier import ClassifierModel
+from hornbeam.forest.models.description import file_fields
 from hornbeam.forest.models.regressor import RegressorModel
 from hornbeam.forest.models.survival import SurvivalModel
 from hornbeam.forest.posterior.model_file.contents import read_model
@@ -40,7 +45,16 @@ MODELS: dict[str, type[ForestModel]] = {
 }
 
 
-def load_model(path: FilePath) -> ForestModel:
-    """Open a model file as `hornbeam.load` does, but without scikit-learn's conventions."""
+def load_model(path: FilePath, kinds: Mapping[str, type[ForestModel]] = MODELS) -> ForestModel:
+    """Open a model file as one of these classes. The default ones lack scikit-learn's conventions.
+
+    `read_model` checks all that predicts. The fitted attributes are of any form that a model likes, so they
+    are checked by use: a model that cannot give its own summary is refused.
+    """
     saved = read_model(path)
-    return MODELS[saved.estimator]._from_saved(saved)
+    try:
+        model: Any = kinds[saved.estimator]._from_saved(saved)
+        repr(model.summary()), model.summary().to_dict(), file_fields(model)
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
+        raise InputError(f"{path}: the model file is damaged: a fitted attribute is malformed.") from error
+    return model
