@@ -1,6 +1,7 @@
 """Scoring with exposures and groups, and what a summary says when the columns predict nothing."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import sklearn
@@ -97,3 +98,9 @@ def test_rows_in_another_order_get_a_notice(table):
     assert any("different orders" in str(each.message) for each in caught)
     with pytest.warns(hb.HornbeamWarning, match="different orders"):
         model.score(frame[["x"]], frame["days"][::-1])
+
+
+def test_the_intervals_of_cut_are_scored_as_any_classes(table):
+    X, bands = table.select("x"), pd.Series(pd.cut(table["x"].to_numpy(), [-9, -0.5, 0.5, 9]))
+    model = hb.XBARTClassifier(**QUICK).fit(X, bands)
+    assert model.score(X, bands) == np.mean(model.predict(X) == bands.to_numpy()) > 0.9

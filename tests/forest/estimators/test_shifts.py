@@ -47,6 +47,9 @@ def notices(model, X):
     [
         ("rate", lambda x: x * np.nan, "blank in all"),
         ("rate", lambda x: x.where(x > 25), "is blank in"),
+        ("rate", lambda x: x * 0, "is 0 in all"),
+        ("rate", lambda x: x.where(x > 25, 0), "is 0 in"),
+        ("score", lambda x: x.where(x > 0.6, -999), "around -999"),
         ("grade", lambda x: None, "blank in all"),
         ("rate", lambda x: x / 100, "times as small"),
         ("income", lambda x: x / 12, "times as small"),

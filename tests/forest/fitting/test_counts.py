@@ -90,16 +90,53 @@ def test_new_groups_have_the_mean_of_the_fitted_ones_where_many_are_all_zero(est
 
 
 @pytest.mark.parametrize("estimator", REGRESSORS)
-@pytest.mark.parametrize("form", ["counts", "copies"])
-def test_intervals_from_repeated_measurements_cover_new_rows(estimator, form):
-    """With twins on both sides of a fold, XBART's cover under a half. The share has an error near 0.025."""
+@pytest.mark.parametrize("form", ["counts", "large counts", "copies", "join"])
+def test_repeated_measurements_predict_new_rows_as_single_ones_would(estimator, form):
+    """Counted in full, they give errors of 1.2 or more, and a join's intervals cover a half or less.
+
+    The coverage has a standard error near 0.025, and the error one near 0.025 about 1.03.
+    """
     rng = np.random.default_rng(0)
-    X, counts = rng.normal(size=(1300, 3)), rng.integers(1, 5, 300)
+    X, counts = rng.normal(size=(1300, 4)), rng.integers(1, 8, 300)
     y, rows = X[:, 0] + rng.normal(size=1300), np.repeat(np.arange(300), counts)
-    model = estimator(weights="counts", n_draws=40, random_state=0)
-    model.fit(*((X[:300], y[:300], counts) if form == "counts" else (X[rows], y[rows])))
+    given = {
+        "counts": (X[:300], y[:300], counts),
+        "large counts": (X[:300], y[:300], 100 * counts),
+        "copies": (X[rows], y[rows]),
+        "join": (np.column_stack([X[rows, :3], rng.normal(size=len(rows))]), y[rows]),
+    }
+    model = estimator(weights="counts", n_draws=40, random_state=0).fit(*given[form])
     low, high = model.predict_interval(X[300:]).T
-    assert np.mean((low < y[300:]) & (y[300:] < high)) == pytest.approx(0.9, abs=0.08)
+    assert np.mean((low < y[300:]) & (y[300:] < high)) == pytest.approx(0.9, abs=0.07)
+    assert np.sqrt(np.mean((model.predict(X[300:]) - y[300:]) ** 2)) < 1.12
+
+
+def test_twins_weigh_as_one_measurement_but_still_count_as_cases():
+    x = np.random.default_rng(0).normal(size=(100, 1))
+    training = prepared(np.repeat(x, 4, axis=0), np.repeat(x[:, 0] ** 2, 4))
+    assert training.target.weight.tolist() == [0.25] * 400
+    assert training.count_cases(np.zeros(400, int), 1).tolist() == [400]
+
+
+def test_copies_of_the_highest_target_are_no_cap():
+    x = np.sort(np.random.default_rng(0).normal(size=100))
+    y, counts = x + np.random.default_rng(1).normal(size=100), np.full(100, 8)
+    model = hb.XBARTRegressor(**QUICK).fit({"x": x}, y, counts)
+    assert model.predict_quantiles({"x": x[-1:]}, [0.9999])[0, 0] > y.max()
+
+
+def test_targets_that_tie_by_rounding_or_by_a_price_list_are_not_twins():
+    rng = np.random.default_rng(0)
+    X, product = rng.normal(size=(2000, 3)), rng.integers(60, size=2000)
+    assert prepared(X, (30 * X[:, 0] + rng.normal(size=2000)).round()).twins is None
+    listed = {"product": [f"product {each}" for each in product], "x": X[:, 0]}
+    assert prepared(listed, rng.normal(size=60)[product]).twins is None
+
+
+def test_a_band_with_no_events_leaves_a_table_of_rates_one():
+    deaths = np.array([0, *np.exp(0.09 * AGE[1:]).round()])
+    model = hb.XBARTRegressor(random_state=0).fit({"age": AGE}, deaths, exposure=np.ones(len(AGE)))
+    assert model.predict({"age": AGE})[-6:] == pytest.approx(deaths[-6:], rel=0.05)
 
 
 def test_only_rows_that_share_a_continuous_value_are_twins():

@@ -82,6 +82,7 @@ def test_claims_hold_for_later_rows_of_known_groups_and_of_new_ones(rng, make):
             coverage(model, X[rows], y[rows], groups=site[rows]), abs=0.15
         )
     assert (model.held_out_.split, model.held_out_.known_groups.split) == ("latest", "known")
+    assert "On later rows of groups that it has not seen" in str(model.held_out_)
 
 
 def test_a_step_in_a_rate_is_not_added_twice(rng, make):
@@ -189,6 +190,36 @@ def test_a_period_is_a_time_as_its_date_is(rng, spelling, order):
         model = hb.XBARTRegressor(n_trees=5, n_draws=10, random_state=0).fit(X[:240], y[:240], order=order)
         found.append(model.predict_interval(X[240:]))
     assert model.held_out_.split == "latest" and np.array_equal(*found)
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("week", np.arange(150)),
+        ("Month_no", np.arange(150)),
+        ("year", 60 + np.arange(150) // 5),
+        ("month", 200501 + np.arange(150) // 12 * 100 + np.arange(150) % 12),
+    ],
+)
+def test_a_number_that_counts_periods_is_a_time(rng, name, times):
+    """Taken as any other number, it gives intervals that cover under 0.3."""
+    X, y = pd.DataFrame({name: times}), np.arange(150) / 5 + rng.normal(size=150)
+    model = hb.XBARTRegressor(random_state=0).fit(X[:120], y[:120])
+    assert model.held_out_.split == "latest" and coverage(model, X[120:], y[120:]) > 0.7
+
+
+@pytest.mark.parametrize(("name", "cycle"), [("month", 12), ("week", 53), ("day", 365), ("time", 500)])
+def test_a_number_that_goes_round_or_is_a_duration_is_no_time(rng, name, cycle):
+    X = {name: rng.integers(1, cycle + 1, 400)}
+    model = hb.XBARTRegressor(n_trees=5, random_state=0).fit(X, 10 * X[name] / cycle + rng.normal(size=400))
+    assert model.held_out_.split == "random"
+
+
+def test_later_rows_are_not_called_harder_where_nothing_changes(rng):
+    """Each table is, once in 40 or so; with no margin, once in two. Three of eight come once in 1,000."""
+    X = {"day": START + np.arange(400), "x": rng.normal(size=400)}
+    fits = [hb.XBARTRegressor(random_state=0).fit(X, X["x"] + rng.normal(size=400)) for _ in range(8)]
+    assert sum(fit.held_out_.split == "latest" for fit in fits) < 3
 
 
 @pytest.mark.parametrize("n_late", [1, 10, 999])

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
@@ -87,4 +88,7 @@ class ForestClassifier(ClassifierMixin, ForestEstimator, ClassifierModel):
         warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
         y, sample_weight = column_or(y, "y", X), column_or(sample_weight, "sample_weight", X)
         predicted = self.predict(X, groups=self._groups_to_score(groups))
+        if predicted.dtype == object and not isinstance(predicted[0], str | bool | int):
+            # scikit-learn refuses such labels as the intervals of `pandas.cut`.
+            y, predicted = np.asarray(y, object).astype(str), predicted.astype(str)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))

@@ -113,7 +113,8 @@ class Normal(NumericFamily):
         return likelihood, forests
 
     def bounded_by(self, target: Target) -> Self:
-        return replace(self, low=-_upper_bound(-target.y) + 0.0, high=_upper_bound(target.y))
+        y, weight = target.y, target.row_weights
+        return replace(self, low=-_upper_bound(-y, weight) + 0.0, high=_upper_bound(y, weight))
 
     def calibration(self, draws: OutOfFoldDraws, final: FinalFit) -> Calibration:
         return Calibration(self.calibrated(draws, draws.target)._without_monte_carlo_error(draws, final))
@@ -224,13 +225,14 @@ def _stretched(draws: np.ndarray, factor: float) -> np.ndarray:
     return draws
 
 
-def _upper_bound(y: np.ndarray) -> float:
+def _upper_bound(y: np.ndarray, weight: np.ndarray) -> float:
     """The value at which outcomes pile up, if any; or 0, 1 or 100 for negatives, shares or percentages."""
     top = float(y.max())
     if len(y) < ENOUGH_ROWS:
         return math.inf
     n_at_top, n_below = (int(np.sum(y == value)) for value in (top, y[y < top].max(initial=-math.inf)))
-    if n_at_top >= max(_ROWS_AT_A_BOUND, _SHARE_AT_A_BOUND * len(y), n_below):
+    is_evidence = weight[y == top].sum() >= _ROWS_AT_A_BOUND  # One measurement's twins weigh less.
+    if n_at_top >= max(_ROWS_AT_A_BOUND, _SHARE_AT_A_BOUND * len(y), n_below) and is_evidence:
         return top
     if top <= 0:
         return 0.0

@@ -106,9 +106,8 @@ class Positive(LogLinkFamily):
         lines[1] = _ridge_fit(design, ratios, weight)
         errors = ratios - _linear_values(design, lines[1])
         lines[2] = _ridge_fit(design, np.log(np.abs(errors) + 0.2 * np.abs(errors).mean() + 1e-12), weight)
-        return replace(
-            found, errors=smoothed_quantiles(errors / np.exp(_linear_values(design, lines[2])), weight)
-        )
+        errors /= np.exp(_linear_values(design, lines[2]))
+        return replace(found, errors=smoothed_quantiles(errors, target.row_weights[~is_zero]))
 
     def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
         return self._quantiles(self._hurdle(self._inputs(f)[:, None]), 1 - probabilities)

@@ -25,8 +25,8 @@ def smoothed_quantiles(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     It is read at Student's quantiles in place of the normal's, which allows for how few they were.
     """
     order = np.argsort(values, kind="stable")
-    values, weight = values[order], weight[order] / weight.sum()
-    n = max(1 / np.sum(weight**2), 3)
+    values, total, weight = values[order], weight.sum(), weight[order] / weight.sum()
+    n = max(min(1 / np.sum(weight**2), total), 3)  # Twins are worth less than their number.
     plotted = ndtri((n * (np.cumsum(weight) - weight / 2) + 1 / 8) / (n + 1 / 4))
     wanted = stdtrit(n - 1, ndtr(SCORES)) * math.sqrt(1 + 1 / n)
     furthest = -ndtri(min(_TAIL_ROWS / n, 0.5))

@@ -35,5 +35,6 @@ def pooled_rows(target: Target, n_rows: int) -> np.ndarray | None:
     if target.exposure is None or n_rows > _MAX_ROWS_OF_RATES or np.any(y % 1):
         return None
     is_pooled = y >= _EVENTS_OF_MANY
-    are_amounts = np.any(y == 0) and np.all(is_pooled | (y == 0))  # Counts do not leap from 0, as costs do.
+    # Costs leap from 0. Counts may too, by chance, but only in a row or two.
+    are_amounts = np.count_nonzero(y == 0) >= MIN_ROWS and np.all(is_pooled | (y == 0))
     return is_pooled if is_pooled.mean() >= _LEAST_SHARE and not are_amounts else None

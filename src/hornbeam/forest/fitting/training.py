@@ -14,7 +14,7 @@ from hornbeam.forest.fitting.counts import n_pieces, pooled_rows
 from hornbeam.forest.fitting.defaults import Trees
 from hornbeam.forest.fitting.inputs import Inputs
 from hornbeam.forest.fitting.specification import Specification
-from hornbeam.forest.fitting.twins import find_twins
+from hornbeam.forest.fitting.twins import find_twins, worth_of_a_case
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.table.binning import Binner
@@ -47,6 +47,7 @@ class Training:
     directions: np.ndarray | None = None  # int8 (features,): 1 or -1 where f must be monotone, and else 0
     is_of_rates: bool = False  # The table is short, and its rows hold the events of many: see `pooled_rows`.
     twins: np.ndarray | None = None  # a number that each row shares only with its twins: see `twins.py`
+    case_worth: float = 1.0  # the factor by which every weight was discounted for twins
 
     @property
     def n_rows(self) -> int:
@@ -73,7 +74,9 @@ class Training:
 
     def count_cases(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
         """How many cases have each code, given one for each row. A frequency weight counts as so many."""
-        return np.bincount(codes, self.target.weight if self.has_frequency_weights else None, n_codes)
+        if not self.has_frequency_weights:
+            return np.bincount(codes, minlength=n_codes)
+        return (np.bincount(codes, self.target.weight, n_codes) / self.case_worth).round(9)
 
     def with_twins_together(self, fold_of: np.ndarray) -> np.ndarray:
         """Each row's fold, once twins have joined the first of them."""
@@ -140,6 +143,10 @@ def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Tra
         if column.kind != "category"
     )
     has_frequency_weights = are_counts and target.weight is not None
+    twins = find_twins(binned, target.y, itertools.chain([target.y], numbers))
+    case_worth = 1.0 if twins is None else worth_of_a_case(twins, target.row_weights, has_frequency_weights)
+    if case_worth < 1:
+        target = replace(target, weight=case_worth * target.row_weights)
     return Training(
         binner,
         features,
@@ -150,7 +157,8 @@ def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Tra
         order,
         positions,
         is_of_rates=is_pooled is not None,
-        twins=find_twins(binned, target.y, itertools.chain([target.y], numbers)),
+        twins=twins,
+        case_worth=case_worth,
     )
 
 

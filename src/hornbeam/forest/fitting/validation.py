@@ -31,6 +31,8 @@ from hornbeam.forest.fitting.training import Training
 from hornbeam.forest.fitting.trials import Trials
 from hornbeam.progress import progress
 
+_HARDER = 1.03  # Trials from early origins have fewer rows, which alone raises their loss by about so much.
+
 
 class Validated(NamedTuple):
     """What validation found: the candidate to fit on all rows, and what to change in that fit."""
@@ -72,7 +74,7 @@ def validate(
         return unvalidated(training, candidate)
     with progress("Validating", None) as advance:
         trials = Trials(rows, method, int(rng.integers(2**63)), n_threads, advance)
-        chosen = _choose(trials, design, replace(candidate, pools_noise=True), changes, _unit(rows))
+        chosen = _choose(trials, design, replace(candidate, pools_noise=True), changes, rows)
 
         def tested(design: Design | None) -> _Tested | None:
             return design and _Tested(design, design.held, trials.run(chosen, design))
@@ -99,10 +101,11 @@ def validate(
 
 
 def _choose(
-    trials: Trials, design: Design, candidate: Candidate, changes: Sequence[Change], unit: float
+    trials: Trials, design: Design, candidate: Candidate, changes: Sequence[Change], training: Training
 ) -> Candidate:
     """Keep each change that clearly lowers the loss. The first folds screen out those that could not."""
     remembered: dict[Hashable, np.ndarray] = {}
+    unit, n_independent = _unit(training), len(design.held) * training.case_worth
 
     def losses(candidate: Candidate, folds: Design) -> np.ndarray:
         key = candidate.sampled_as, candidate.ignores_variance_forest, len(folds.folds)
@@ -112,7 +115,7 @@ def _choose(
 
     def gains(other: Candidate, folds: Design) -> bool:
         differences = losses(candidate, folds) - losses(other, folds)
-        return is_clear(differences, trials.run(candidate, folds).target, len(design.held))
+        return is_clear(differences, trials.run(candidate, folds).target, n_independent)
 
     for change in changes:
         other = replace(candidate, **change)
@@ -185,7 +188,7 @@ class _Scorer(NamedTuple):
         return family.held_out_scores(tested.design.split, draws, fitted, is_unseen=is_unseen)
 
     def _is_harder(self, other: _Tested, usual: _Tested) -> bool:
-        """Whether the rows that both held out have a clearly higher loss in the other test."""
+        """Whether the rows that both held out clearly have `_HARDER` times the loss in the other test."""
         other = other.where(np.isin(other.rows, usual.rows))
         if not len(other.rows):
             return False
@@ -195,5 +198,5 @@ class _Scorer(NamedTuple):
             self.calibration.family.losses(self.calibration.applied_to(each.draws), _unit(self.training))
             for each in (other, usual)
         )
-        excess = np.bincount(place, new) / np.bincount(place) - old[np.argsort(usual.rows)]
-        return is_clear(excess, self.training.target.take(rows), len(rows))
+        excess = np.bincount(place, new) / np.bincount(place) - _HARDER * old[np.argsort(usual.rows)]
+        return is_clear(excess, self.training.target.take(rows), len(rows) * self.training.case_worth)

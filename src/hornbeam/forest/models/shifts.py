@@ -1,7 +1,7 @@
 """Notices for a main column that has gone blank, or is in other units than in the fit.
 
 New rows are often a selection, such as one shop's or the latest, so a different histogram proves nothing.
-A column is reported only if it is mostly blank, matches the fit's histogram once rescaled, or lies far
+A column is reported only if it is mostly blank or 0, matches the fit's histogram once rescaled, or lies far
 outside it.
 """
 
@@ -28,7 +28,8 @@ _FALSE_ALARM = 1e-6  # for one column of rows that are drawn as the fitted ones 
 _MIN_DISTANCE = 0.6  # between the histograms, of the most that rescaling could give
 _FACTORS = 10 ** (np.r_[-216:-7, 8:217] / 24)  # from 2.15 to a billion, and their reciprocals
 _MIN_VALUES = 3  # Any one or two values can be rescaled to match two others.
-_OUTSIDE, _THIN_TAIL, _FAR = 0.9, 0.05, 0.5  # shares of the new rows, the fitted rows, and the fitted span
+_THIN_TAIL = 0.05  # of the fitted rows, at most, in the bin at an end
+_FAR, _CLEAR_OF_ZERO = 0.5, 0.02  # as shares of the fitted span
 _LEAST_RATIO = 1.5  # Units differ by more. Later values of a code such as 202412 differ by less.
 _MAIN, _MAX_NAMED = 0.05, 3  # The changed columns must together have this importance.
 
@@ -52,8 +53,9 @@ def warn_of_shifts(posterior: Posterior, table: Table, rows: Binned) -> None:
             values = table.values(feature.column_index)[picks]
             values, shares = values[np.isfinite(values)], shares[1:].copy()
             if np.any(values == 0):  # Zeros are the same in any units, and may be nearly all of a column.
+                change = _gone_zero(values, feature, shares)
                 values, shares[np.searchsorted(feature.edges, 0)] = values[values != 0], 0
-            if len(values) >= _MIN_ROWS and shares.any() and not _tells_time(posterior, index):
+            if not change and len(values) >= _MIN_ROWS and shares.any() and not _tells_time(posterior, index):
                 shares /= shares.sum()
                 change = _rescaled(values, feature, shares) or _far_outside(values, feature, shares)
         if change is not None:
@@ -92,6 +94,15 @@ def _gone_blank(is_blank: np.ndarray, fitted_share: float) -> str | None:
     return f"is blank in {now} of these rows, and was in {format_percent(fitted_share)} of the fitted ones."
 
 
+def _gone_zero(values: np.ndarray, feature: Feature, shares: np.ndarray) -> str | None:
+    """Whether most values are 0, as filled blanks are, though the fitted ones stayed well above it."""
+    (low, next_up, high), share = feature.edges[[0, 1, -1]], np.mean(values == 0)
+    if share < 0.5 or shares[0] > _THIN_TAIL or low < max(_CLEAR_OF_ZERO * (high - low), next_up - low):
+        return None
+    now = "all" if share == 1 else format_percent(share)
+    return f"is 0 in {now} of these rows, and nearly all the fitted ones were above {format_number(low, 3)}."
+
+
 def _rescaled(values: np.ndarray, feature: Feature, shares: np.ndarray) -> str | None:
     """Whether the values are far from the fit's histogram, and close to it once rescaled."""
     steps, values, fitted = np.diff(values), np.sort(values), np.cumsum(shares)[:-1]
@@ -117,11 +128,10 @@ def _rescaled(values: np.ndarray, feature: Feature, shares: np.ndarray) -> str |
 
 
 def _far_outside(values: np.ndarray, feature: Feature, shares: np.ndarray) -> str | None:
-    """Whether nearly all values lie beyond one end of the fitted ones, by a length or by a ratio."""
+    """Whether most values lie far beyond one end of the fitted ones, by a length or by a ratio."""
     ends, middle = feature.edges[[0, -1]], np.quantile(values, 0.5, method="lower")
     is_below = middle <= ends[0]
-    outside = np.mean(values <= ends[0] if is_below else values > ends[1])
-    if outside < _OUTSIDE or shares[0 if is_below else -1] > _THIN_TAIL:
+    if shares[0 if is_below else -1] > _THIN_TAIL:
         return None
     if 0 < ends[0] / _LEAST_RATIO < middle < ends[1] * _LEAST_RATIO:
         return None

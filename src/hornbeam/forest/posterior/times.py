@@ -11,14 +11,19 @@ from hornbeam.table.sources import SECONDS_PER_DAY
 
 FAR = 0.25  # the horizon up to which forecasts are tested
 
-_YEAR_NAME = re.compile(r"(?i)(fiscal|calendar|survey)?[ _.]?(year|yr)|date|time|period")
+# Names of a number that counts periods, each with the most that it reaches if it only goes round, as the
+# months of a year do. A time may well be a duration, so it must look like a year.
+_CYCLES = {"year": 12, "yr": 12, "quarter": 4, "month": 12, "week": 53, "day": 366, "period": 13, "date": 31}
+_TIME_NAME = re.compile(
+    rf"(?:fiscal|calendar|survey|year)?[ _.]?({'|'.join(_CYCLES)}|time)[ _.]?(?:no|num|number|index)?"
+)
 _YEARS = (1800, 2200)
 
 
 def time_feature(binner: Binner) -> int | None:
-    """The position of the feature that is a date or a year and that ends latest. None if there is none."""
-    years = [_last_year(feature) for feature in binner.features]
-    return years.index(max(years)) if any(years) else None
+    """The position of the date or year that ends latest, or else of the finest count of periods, or None."""
+    claims = {index: claim for index, feature in enumerate(binner.features) if (claim := _claim(feature))}
+    return max(claims, key=claims.__getitem__, default=None)
 
 
 def can_tell_time(feature: Feature) -> bool:
@@ -38,11 +43,14 @@ def horizons_of(binner: Binner, drift: Drift | None, table: Table) -> np.ndarray
     return np.where(is_late, (times - last) / (last - first), 0.0) if is_late.any() else None
 
 
-def _last_year(feature: Feature) -> float:
-    """The year of the last edge, if the feature is a date or is named and numbered as a year. Else 0."""
+def _claim(feature: Feature) -> tuple[float, int] | None:
+    """If the feature may tell the time: the year of its last edge, or 0 if that is unknown, and its bins."""
     if feature.part or not len(edges := feature.edges):
-        return 0.0
+        return None
     if feature.column.kind in ("date", "datetime"):
-        return 1970 + edges[-1] / (365.25 * SECONDS_PER_DAY)
-    is_year = _YEAR_NAME.fullmatch(feature.column.name) and _YEARS[0] < edges[0] <= edges[-1] < _YEARS[1]
-    return edges[-1] if is_year else 0.0
+        return 1970 + edges[-1] / (365.25 * SECONDS_PER_DAY), feature.n_bins
+    if feature.column.kind != "number" or not (name := _TIME_NAME.fullmatch(feature.column.name.lower())):
+        return None
+    if _YEARS[0] < edges[0] <= edges[-1] < _YEARS[1]:
+        return edges[-1], feature.n_bins
+    return (0, feature.n_bins) if edges[-1] > _CYCLES.get(name[1], np.inf) else None

@@ -169,8 +169,20 @@ def shows_signal(held_out: HeldOut) -> bool:
 
 def verdict(held_out: HeldOut, target: str, level: float, event: str | None = None) -> list[str]:
     """The main scores in plain sentences: a paragraph for new rows, and one for the rows of known groups."""
-    (scores, baseline), opening = held_out._scores_at(level), f"On {_SPLITS[held_out.split][1]}"
-    lead = []
+    rows, known = _SPLITS[held_out.split][1], held_out.known_groups
+    if known is None:
+        return _sentences(held_out, rows, target, level, event)
+    known_rows = _SPLITS["known"][1]
+    if held_out.split == "latest":
+        rows, known_rows = (
+            f"later rows of {which}" for which in (_SPLITS["groups"][1], "the groups it knows")
+        )
+    of_known = " ".join(_sentences(known, known_rows, target, level, None))
+    return [*_sentences(held_out, rows, target, level, event), of_known]
+
+
+def _sentences(held_out: HeldOut, rows: str, target: str, level: float, event: str | None) -> list[str]:
+    (scores, baseline), opening, lead = held_out._scores_at(level), f"On {rows}", []
     if not beats_baseline(held_out):
         lead = [f"{opening}, the model does no better than ignoring the columns, beyond what chance allows."]
         opening = "On those rows"
@@ -199,8 +211,6 @@ def verdict(held_out: HeldOut, target: str, level: float, event: str | None = No
             f"Always naming the commonest class is right {guess} of the time.",
             f"By its own probabilities it expects to be right {expected} of the time.",
         ]
-    if held_out.known_groups:
-        sentences.append(" ".join(verdict(held_out.known_groups, target, level)))
     return [*lead, *sentences]
 
 

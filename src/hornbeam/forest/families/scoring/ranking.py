@@ -59,9 +59,9 @@ def rank_rare_class(
         if _MIN_FLAGGED <= np.count_nonzero(is_flagged := chances >= threshold) < len(chances):
             flagged = float(np.average(is_flagged, weights=weight))
             precision = float(np.average(is_rare[is_flagged], weights=weight[is_flagged]))
-            lift = precision / share
-            found = {"flagged": flagged, "precision": precision, "recall": min(lift * flagged, 1.0)}
-            thresholds.append({"threshold": threshold, **found, "lift": lift})
+            recall = float(np.average(is_flagged[is_rare], weights=weight[is_rare]))
+            found = {"flagged": flagged, "precision": precision, "recall": recall, "lift": precision / share}
+            thresholds.append({"threshold": threshold, **found})
     auc = area_under_roc(chances, is_rare, weight)
     return Ranking(target.classes.tolist()[place], share, int(np.count_nonzero(is_rare)), auc, thresholds)
 
