@@ -184,11 +184,11 @@ def test_a_damaged_spelling_is_refused(spelling):
         Schema.from_json(stored)
 
 
-def test_a_typo_never_silently_makes_a_category():
-    with pytest.raises(InputError, match=r"'x': row 40 .* '4O', which is not a number"):
-        learn_table(pd.DataFrame({"x": [*range(40), "4O"]}))
-    with pytest.warns(HornbeamWarning, match=r"'3\+'.*as text"):
-        assert learn_table({"x": ["1", "2"] * 20 + ["3+"]}).schema.columns[0].levels == ("1", "2", "3+")
+def test_an_odd_cell_neither_refuses_nor_makes_a_category():
+    with pytest.warns(HornbeamWarning) as caught:
+        assert decoded(learn_table(pd.DataFrame({"x": [*range(40), "4O"]}))) == [[*range(40), None]]
+        assert decoded(learn_table({"x": ["1", "2"] * 20 + ["3+"]})) == [[1, 2] * 20 + [3]]
+    assert "'4O' in row 40" in str(caught[0].message) and "'3+' in row 40" in str(caught[2].message)
 
 
 @pytest.mark.parametrize(

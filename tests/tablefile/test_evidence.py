@@ -48,7 +48,7 @@ DATA = "".join(f"{n},{n * 3 % 7}.5,{n + 20}\n" for n in range(1, 9))
         ("k,a\nx,1\ny,2\nSource: us\nAs of spring.\n\nAsk us\n", ["x", "y"], "as notes"),
         ("k,a,b\n#101,1,2\n#102\n# checked\n#103,,\n", ["#101", "#102", "#103"], "1 row of comments"),
         ("k,a,b\nopen,1,2\ncreated,,\n", ["open", "created"], ""),
-        ("age,income\nunknown,refused\n30,100\n31,200\n", ["unknown", "30", "31"], "read as text"),
+        ("age,income\nunknown,refused\n30,100\n31,200\n", [None, 30, 31], "so it is a blank"),
         ("0,1\n1,1\n1,0\n0,0\n", [0, 1, 1, 0], "no header"),
         ("0,1\n5,7\n", [5], "holds only numbers"),
         ("country,2000,2005\nA,1.5,2.5\nB,4.5,5.5\n", ["A", "B"], ""),

@@ -127,7 +127,7 @@ def test_batches_are_bounded_in_bytes_however_wide_the_cells(tmp_path, monkeypat
     writing.write_batches(frame.iter_slices(50), tmp_path / name)
     by_schema = read_batches(tmp_path / name, schema=learn_table({"x": [1]}).schema, carry=["note"])
     for batches in ([batch.carried for batch in by_schema], list(read_text_batches(tmp_path / name))):
-        assert max(map(len, batches)) <= 200
+        assert max(map(len, batches)) <= 500
         assert pl.concat(batches)["note"].equals(frame["note"])
 
 

@@ -6,8 +6,10 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.errors import InputError
+from hornbeam.table.columns import Schema, learn_table
+from hornbeam.tablefile.given import open_table
 from hornbeam.tablefile.options import ReadOptions
-from hornbeam.tablefile.reading import load_table
+from hornbeam.tablefile.reading import load_table, read_batches
 
 JANUARY_31, FEBRUARY_1 = dt.date(2024, 1, 31), dt.date(2024, 2, 1)
 
@@ -62,6 +64,51 @@ def test_spellings(column, cells, expected):
 
 
 @pytest.mark.parametrize(
+    ("expected", "spellings"),
+    [
+        (
+            JANUARY_31,
+            "31JAN2024|2024 Jan 31|31 de enero de 2024|31 gennaio 2024|2024. 01. 31.|2024년 1월 31일",
+        ),
+        (JANUARY_31, "31st of January 2024|Mittwoch, 31. Januar 2024|2024-W05-3"),
+        (
+            dt.date(2024, 10, 1),
+            "01OCT2024|1er octobre 2024|10/2024|2024M10|2024MM10|2024年10月|Oct2024|2024 OCT",
+        ),
+        (
+            dt.date(2024, 4, 1),
+            "2024Q2|Q2/2024|2Q2024|2Q24|2024-T2|2024K2|2nd quarter 2024|2. Quartal 2024|4/2024",
+        ),
+        (dt.date(2024, 7, 1), "2024 H2|2024-S2|2024 Quarter 3|Qtr 3 2024"),
+        (dt.date(2024, 1, 29), "2024 W05|2024W5|W05 2024|Week 5, 2024|KW 5/2024|2024 week 5"),
+        (dt.date(1998, 3, 1), "Mar-98|Mar '98"),
+        (
+            dt.datetime(2024, 10, 7, 2, 30),
+            "07OCT2024:02:30:00|20241007T023000Z|20241007:0230|2024-10-07_02:30",
+        ),
+        (dt.datetime(2024, 10, 7, 2, 30), "Mon Oct  7 02:30:00 2024|Mon Oct 07 04:30:00 +0200 2024"),
+        (dt.datetime(2024, 10, 7, 2, 30), "October 7, 2024 at 2:30 AM|07/Oct/2024:02:30:00 +0000"),
+        (FEBRUARY_1, "2024-01-31 24:00"),
+        (dt.time.max, "24:00"),
+    ],
+)
+def test_dates_in_any_common_spelling(column, expected, spellings):
+    for spelling in spellings.split("|"):
+        assert column([spelling]) == ([expected], ""), spelling
+
+
+@pytest.mark.filterwarnings("ignore::hornbeam.errors.HornbeamWarning")
+def test_a_model_reads_marks_only_where_its_table_had_them(saved):
+    table = learn_table(open_table(saved("a,b\n1.5,1\nND,2\n2.5,3\n")))
+    schema = Schema.from_json(table.schema.to_json())
+    assert "ND" not in str(schema.to_json())
+    (batch,) = read_batches(saved("a,b\nND,3+\n"), schema=schema)
+    assert batch.frame.rows() == [(None, 3)]
+    with pytest.raises(InputError, match=r"'b' has 'ND'.*--blank"):
+        list(read_batches(saved("a,b\n1,ND\n"), schema=schema))
+
+
+@pytest.mark.parametrize(
     "cells",
     [
         ["007", "123"],
@@ -74,6 +121,10 @@ def test_spellings(column, cells, expected):
         ["yes", "no"],
         ["jan", "may"],
         ["25:61", "30:15"],
+        ["<=50", ">50"],
+        ["2010-11", "2011-12"],
+        ["T1", "T2"],
+        ["K1 2", "K2 3"],
     ],
 )
 def test_what_only_resembles_a_number_or_a_date_stays_text(column, cells):
@@ -83,20 +134,15 @@ def test_what_only_resembles_a_number_or_a_date_stays_text(column, cells):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (
-            ["1", "2", "3", "4O", "5"],
-            "line 5: column 'x' has '4O', which is not a number. .*--type x=category",
-        ),
-        (["1.5", "2.5", "3,5", "4.5", "5.5"], "'3,5', which is not a number with the decimal mark '.'"),
-        (["1", "2", "3", "4 approx", "5"], "'4 approx'"),
-        ([f"2024-02-{day}" for day in range(25, 31)], "'2024-02-30', which is not a date"),
+        (["1.5", "2.5", "3,5", "1,234"], "which is not a number with the decimal mark"),
+        (["31/01/2024", "30/01/2024", "01/31/2024"], "line 4: .*not a date with the day first"),
         (["1,234", "5"], "line 2: column 'x' has '1,234'.*--decimal"),
         (["01/01/2024", "01/02/2024"], "line 3: .*--day-first or --month-first"),
         (["$1", "€2"], "line 3: .*other values are in \\$"),
         (["1%", "2"], "line 3: .*other values are in %"),
     ],
 )
-def test_typos_and_ambiguities_are_refused_by_line(column, cells, message):
+def test_what_reads_two_ways_is_refused_by_line(column, cells, message):
     with pytest.raises(InputError, match=message):
         column(cells)
 
@@ -125,8 +171,19 @@ def test_other_columns_settle_what_one_does_not(saved):
         (["1.234"], ";", [1.234], "taken to be a point"),
         (["$1", "$2", "3"], ",", [1, 2, 3], "taken to be in $ too"),
         (["1", "#DIV/0!"], ",", [1, None], "#DIV/0!"),
-        (["1", "1", "2", "3+"], ",", ["1", "1", "2", "3+"], "line 5 has '3+'"),
-        (["EU", "NA"], ",", ["EU", None], "'NA' is read as a blank"),
+        (["1", "1", "2", "3+"], ",", [1, 1, 2, 3], "'3+' in line 5 is read as 3"),
+        (["<0.5"] * 9 + ["0.7", ">= 9", "1.5"], ",", [0.5] * 9 + [0.7, 9, 1.5], "likewise 9 other cells"),
+        (["1.5*", "2.5 (p)", "3.5 e", "4", "5"], ",", [1.5, 2.5, 3.5, 4, 5], "read as 1.5"),
+        (["1.5", "2.5", "3,5", "4.5"], ";", [1.5, 2.5, 3.5, 4.5], "'3,5' in line 4 is read as 3.5"),
+        (["1", "2", "3", "4O", "5"], ",", [1, 2, 3, None, 5], "'4O' in line 5 is no number"),
+        (["1", "2", "3", "4 k", "5"], ",", [1, 2, 3, None, 5], "'4 k' in line 5 is no number"),
+        (["x", "1.5", *["x"] * 200, "2.5"], ",", [None, 1.5, *[None] * 200, 2.5], "likewise 200 other"),
+        (["2024-01-31", "2024-02-30", "2024-02-01"], ",", [JANUARY_31, None, FEBRUARY_1], "no date"),
+        (["20001", "47330-1234", "30001"], ",", ["20001", "47330-1234", "30001"], "read as text"),
+        ([*"2345JQ"] * 4, ",", [*"2345JQ"] * 4, "line 6 has 'J'"),
+        (["Jan-24", "Feb-24"], ",", [dt.date(2024, 1, 1), FEBRUARY_1], "taken to be in 2024"),
+        (["EU", "NA", "APAC"], ",", ["EU", "NA", "APAC"], "'NA' is read as a place"),
+        (["YES", "NO", "NA"], ",", ["YES", "NO", None], "'NA' is read as a blank"),
         (["old", "Old"], ",", ["old", "Old"], "both 'Old' and 'old'"),
     ],
 )

@@ -8,7 +8,7 @@ import polars as pl
 from hornbeam.errors import InputError
 from hornbeam.table.origin import Origin, column_subject
 from hornbeam.table.parsers import FIRST_SHORT_YEAR_OF_1900S
-from hornbeam.table.patterns import is_currency
+from hornbeam.table.patterns import MONTH_AND_SHORT_YEAR, is_currency
 from hornbeam.table.plain import MAX_EXACT_WHOLE
 from hornbeam.table.readings import Readings
 from hornbeam.table.spelling import UNKNOWN, Spelling, Spellings
@@ -39,7 +39,7 @@ class Converter:
         notation = self._settle_notation(name, readings, shown) if readings.notations else None
         values = readings.best() if notation is None else readings.values[notation]
         if values.null_count() > readings.texts.null_count():
-            self._refuse_misfit(name, readings, values, notation, is_stated)
+            self._refuse_misfit(name, readings, values, notation)
         if readings.units is not None:
             self._settle_unit(name, readings, readings.units)
         if readings.is_calendar:
@@ -155,7 +155,8 @@ class Converter:
         if is_early.any() and is_late.any():
             cause = "which may be in either century. Write the years with four digits."
             self._refuse(name, texts, is_late, cause)
-        if (is_doubtful := is_late | (is_short & (years < _FIRST_POSIX_YEAR))).any():
+        may_be_day = texts.str.to_lowercase().str.contains(MONTH_AND_SHORT_YEAR) & (years >= 2000)  # Jan-24
+        if (is_doubtful := is_late | may_be_day | (is_short & (years < _FIRST_POSIX_YEAR))).any():
             row = is_doubtful.arg_true()[0]
             self._origin.notice(
                 f"{column_subject(name)}: {texts[row]!r} is taken to be in {years[row]}, since two-digit "
@@ -163,7 +164,7 @@ class Converter:
             )
 
     def _refuse_misfit(
-        self, name: str, readings: Readings, values: pl.Series, notation: str | None, is_stated: bool
+        self, name: str, readings: Readings, values: pl.Series, notation: str | None
     ) -> NoReturn:
         fails = readings.failures(values)
         cause = f"which is not a {'date' if readings.is_calendar else readings.kind}"
@@ -171,9 +172,7 @@ class Converter:
             cause += (
                 f" with the {notation}" if readings.is_calendar else f" with the decimal mark {notation!r}"
             )
-        self._refuse(
-            name, readings.texts, fails, cause + self._origin.remedy("misfit" if is_stated else "typo", name)
-        )
+        self._refuse(name, readings.texts, fails, cause + self._origin.remedy("misfit", name))
 
     def _refuse(self, name: str, texts: pl.Series, is_bad: pl.Series, cause: str) -> NoReturn:
         row = is_bad.arg_true()[0]

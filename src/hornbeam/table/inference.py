@@ -11,15 +11,16 @@ from typing import NamedTuple
 import polars as pl
 
 from hornbeam.table.conversion import Converter
-from hornbeam.table.labels import looks_like_codes, looks_like_typos, notice_lost_na, notice_near_duplicates
+from hornbeam.table.labels import blank_words, looks_like_codes, notice_near_duplicates
+from hornbeam.table.odd_cells import are_blanks, blanked, notice_text, without_qualifiers
 from hornbeam.table.origin import Origin, column_subject
 from hornbeam.table.parsers import read_day_numbers
-from hornbeam.table.patterns import glance_step, prevailing_kinds
+from hornbeam.table.patterns import MAX_MARKS, QUALIFIER, glance_step, prevailing_kinds
 from hornbeam.table.plain import CODE, plain_columns
 from hornbeam.table.readings import Readings, read_as
 from hornbeam.table.spelling import UNKNOWN, Spellings
 from hornbeam.table.stored import Fetch, Keep, held
-from hornbeam.table.words import NO_VALUES, SPREADSHEET_ERRORS, TEXT_BLANKS
+from hornbeam.table.words import NO_VALUES, SPREADSHEET_ERRORS
 
 _SAMPLE_CELLS = 1_000
 _MIN_LISTS = 10
@@ -119,34 +120,25 @@ class TypeInference:
         if stated_kind is not None:
             return self._read_stated(name, texts, stated_kind)
         kinds = _glance(texts.drop_nulls())
-        if kinds is None:  # The column is nearly all blanks, so look among the other cells.
-            kinds = _glance(texts.filter(~texts.str.to_lowercase().is_in(NO_VALUES)))
+        if kinds is None:  # The column is nearly all blanks or one word, so look among the other cells.
+            kinds = _glance(texts.filter(texts.str.contains("(?i)[0-9]|^(true|false)$")))
         if not kinds:
             return None
         texts = self._without_blank_words(name, self._with_exact_numbers(name, texts))
         readings = _read_prevailing(texts, kinds)
-        return None if readings is None else self._judge_odd_cells(name, readings)
-
-    def _judge_odd_cells(self, name: str, readings: Readings) -> Readings | None:
-        """Decide what the cells that do not fit the prevailing kind mean. None makes the column text.
-
-        A few among many different values are typos, which the conversion refuses. Others are levels, as
-        "3+" is beside "1" and "2".
-        """
-        values = readings.best()
-        is_odd = readings.failures(values)
-        n_odd, n_values = int(is_odd.sum()), values.count()
-        if n_odd == 0:
+        if readings is None or not readings.unread().any():
             return readings
-        if readings.kind != "boolean" and looks_like_typos(n_odd, n_values, values.drop_nulls().n_unique()):
-            return readings
-        if n_values > n_odd:
-            row, noun = is_odd.arg_true()[0], "date" if readings.is_calendar else readings.kind
-            self._origin.notice(
-                f"{column_subject(name)} holds mostly {noun}s, but {self._origin.row_name(row)} has "
-                f"{readings.texts[row][:60]!r}, so it is read as text."
-            )
-        return None
+        pending = self._origin.fork()  # Its notices hold only if the column does not end as text.
+        mended = without_qualifiers(name, readings, pending, is_stated=False)
+        if mended.unread().any():
+            if not are_blanks(mended):
+                notice_text(name, mended, self._origin)
+                return None
+            mended = blanked(name, mended, pending)
+            self._converter.settle(name, has_marks=True)
+        for notice in pending.notices:
+            self._origin.notice(notice)
+        return mended
 
     def _read_stated(self, name: str, texts: pl.Series, kind: str) -> Readings:
         if kind == "number":
@@ -156,7 +148,11 @@ class TypeInference:
             self._origin.notice(
                 f"{column_subject(name)}: numbers are read as dates, as 20240131 or Excel's 45322."
             )
-            return readings._replace(values=readings.values.select(pl.all().fill_null(days)))
+            readings = readings._replace(values=readings.values.select(pl.all().fill_null(days)))
+        if readings.unread().any():
+            readings = without_qualifiers(name, readings, self._origin, is_stated=True)
+        if self._fitted.get(name, UNKNOWN).has_marks and readings.unread().any():
+            return blanked(name, readings, self._origin)
         return readings
 
     def _without_blank_words(self, name: str, texts: pl.Series) -> pl.Series:
@@ -179,7 +175,7 @@ class TypeInference:
         return exact.zip_with(is_number, texts).fill_null(texts).alias(texts.name)
 
     def _as_text(self, name: str, fetch: Fetch, stated_kind: str | None, keep: Keep) -> TypedColumn:
-        """Tidy a column of text. Unless its kind is stated, the `TEXT_BLANKS` in it become blanks."""
+        """Tidy a column of text. Unless its kind is stated, words such as NULL in it become blanks."""
         given = fetch()
         texts = self._without_stated_blanks(name, given)
         if stated_kind is not None:
@@ -188,9 +184,7 @@ class TypeInference:
         levels = _distinct(texts)
         if not all(level.isascii() for level in levels):
             levels = _distinct(texts := _tidied(texts))
-        blanks = sorted(word for word in TEXT_BLANKS if word in levels)
-        if "NA" in blanks:
-            notice_lost_na(name, levels, self._origin)
+        blanks = blank_words(name, levels, self._origin)
         notice_near_duplicates(name, levels, texts.count(), self._origin)
         description = ", ".join(["text", *(f"{word!r} is a blank" for word in blanks)])
         texts = _without(texts, blanks)
@@ -232,13 +226,27 @@ def _read_prevailing(texts: pl.Series, kinds: list[str]) -> Readings | None:
     if "duration" in kinds and present.str.contains(_OVER_A_DAY).any():
         kinds = ["duration"]
     sample = present.gather_every(len(present) // _SAMPLE_CELLS + 1)
+    is_word = ~sample.str.contains("[0-9]")
     for kind in kinds:
         readings = read_as(kind, sample)
-        if 2 * readings.best().count() > len(sample):
-            if kind == "number" and _are_codes(present):
+        is_read = readings.best().is_not_null() | sample.str.contains(QUALIFIER)
+        marks = sample.filter(is_word & ~is_read)
+        n_marks = len(marks) if kind != "boolean" and marks.n_unique() <= MAX_MARKS else 0
+        if readings.best().count() and 2 * is_read.sum() > len(sample) - n_marks:
+            if (kind == "number" and _are_codes(present)) or (kind == "datetime" and _span_years(present)):
                 return None
             return readings if len(sample) == len(texts) else read_as(kind, texts)
     return None
+
+
+def _span_years(texts: pl.Series) -> bool:
+    """Whether the texts are financial years or seasons, such as 2010-11 and 2011-12, and not months."""
+    if not re.fullmatch("[0-9]{4}[-/][0-9]{2}", texts[0]):
+        return False
+    first, last = (
+        texts.str.extract_groups("^[0-9]{2}([0-9]{2})[-/]([0-9]{2})$").struct.unnest().cast(pl.Int16)
+    )
+    return last.n_unique() > 1 and bool(((first + 1) % 100 == last).all())
 
 
 def _are_codes(texts: pl.Series) -> bool:

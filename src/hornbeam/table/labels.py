@@ -1,4 +1,4 @@
-"""Levels of categories: counting them, matching text to them, and telling typos and codes from values."""
+"""Levels of categories: counting them, matching text to them, and telling blanks and codes from values."""
 
 import re
 import unicodedata
@@ -11,12 +11,14 @@ from hornbeam.table.origin import Origin, column_subject
 from hornbeam.table.sources import Cells, Label, Labels, Quantities
 from hornbeam.table.words import BOOLEANS, LOOSE_BOOLEANS, PADDING, TEXT_BLANKS
 
-_TYPO_SHARE = 0.05
+_STRAY_SHARE = 0.05
 _MAX_LEVELS_COMPARED, _FEW_LEVELS = 1_000, 50
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")
 _ABBREVIATION = re.compile("[A-Z]{2,5}")
+# Beside these codes of regions and countries, NA is North America or Namibia.
+_PLACES = ("EU", "EMEA", "APAC", "LATAM", "AF", "OC", "ZA", "BW", "GB", "US")
 
 
 def tidy_label(label: Label) -> Label:
@@ -111,11 +113,17 @@ def notice_near_duplicates(name: str, levels: Collection[str], n_values: int, or
                 return
 
 
-def notice_lost_na(name: str, levels: Collection[str], origin: Origin) -> None:
-    """Remark that "NA" is a blank, if most levels are abbreviations: it may then be Namibia."""
-    n_abbreviations = sum(_ABBREVIATION.fullmatch(level) is not None for level in levels)
-    if 2 * n_abbreviations > max(2, len(levels)):
+def blank_words(name: str, levels: Collection[str], origin: Origin) -> list[str]:
+    """The levels that are blanks. Among abbreviations "NA" may be one too, so its reading gets a notice."""
+    words = sorted(word for word in TEXT_BLANKS if word in levels)
+    if "NA" not in words:
+        return words
+    if 2 * sum(_ABBREVIATION.fullmatch(level) is not None for level in levels) > max(2, len(levels)):
+        if any(place in levels for place in _PLACES):
+            origin.notice(f"{column_subject(name)}: 'NA' is read as a place{origin.remedy('kept NA', name)}")
+            return [word for word in words if word != "NA"]
         origin.notice(f"{column_subject(name)}: 'NA' is read as a blank{origin.remedy('lost NA', name)}")
+    return words
 
 
 def blank_rows(cells: Cells, words: Collection[str] = ()) -> np.ndarray:
@@ -126,15 +134,9 @@ def blank_rows(cells: Cells, words: Collection[str] = ()) -> np.ndarray:
     return np.array([*(tidy_label(label) in blanks for label in cells.labels), True])[cells.codes]
 
 
-def looks_like_typos(n_odd: int, n_values: int, n_distinct_values: int) -> bool:
-    """Whether the odd cells are a few slips among many different values, and not a level such as "3+"."""
-    are_few = n_odd <= max(1, _TYPO_SHARE * (n_values + n_odd))
-    return are_few and n_values >= 4 and n_distinct_values > min(10, n_values // 2)
-
-
 def looks_like_codes(n_padded: int, n_values: int, n_lengths: int) -> bool:
     """Whether numbers with leading zeros are codes, such as postcodes, and not a stray "07"."""
-    return n_padded > (0 if n_lengths == 1 else max(1, _TYPO_SHARE * n_values))
+    return n_padded > (0 if n_lengths == 1 else max(1, _STRAY_SHARE * n_values))
 
 
 def label_counts(cells: Labels) -> np.ndarray:

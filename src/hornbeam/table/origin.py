@@ -1,24 +1,29 @@
 """Where some columns of text came from, which decides how messages name a cell and what they advise."""
 
+import copy
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 # What a notice or a refusal of type inference is about.
 Problem = Literal[
-    "typo",  # a cell that does not fit its column's inferred kind
+    "odd cells",  # cells that do not fit their column's inferred kind, and are blanked or lose a sign
+    "text",  # cells that make a column text
     "misfit",  # a cell that does not fit the kind that the user or a model stated
     "decimal mark",
     "assumed point",
     "date order",
     "year first",
     "lost NA",
+    "kept NA",
     "lists",
     "day numbers",
 ]
 
 _CONVERT = ". Convert the column to {}, or make it categorical."
 _REMEDIES: dict[Problem, str] = {
-    "typo": ". Correct or blank it, or make the column categorical.",
+    "odd cells": "; a categorical column keeps every cell as it is.",
+    "text": "; blank such cells to change that.",
+    "kept NA": "; blank it if it is missing.",
     "misfit": ". Correct or blank it.",
     "decimal mark": _CONVERT.format("numbers"),
     "assumed point": "; convert the column to numbers to change that.",
@@ -43,6 +48,12 @@ class Origin:
     def notice(self, text: str) -> None:
         if text not in self.notices:
             self.notices.append(text)
+
+    def fork(self) -> Self:
+        """The same origin, with notices of its own."""
+        forked = copy.copy(self)
+        forked.notices = []
+        return forked
 
     def row_name(self, row: int) -> str:
         return f"row {row:,} (from 0)"

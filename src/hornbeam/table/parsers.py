@@ -3,6 +3,8 @@
 1,234 and 01/02/2024 can be read in two ways, so their parsers return both readings for the caller to weigh.
 """
 
+import re
+
 import polars as pl
 
 from hornbeam.table import patterns
@@ -55,7 +57,11 @@ def read_numbers(texts: pl.Series) -> pl.DataFrame:
 
 def read_moments(texts: pl.Series) -> pl.DataFrame:
     """A frame of datetimes, with a column for each order of day and month. A time with a zone becomes UTC."""
-    parts = texts.str.normalize("NFKC").str.to_lowercase().str.extract_groups(patterns.MOMENT).struct.unnest()
+    texts = texts.str.normalize("NFKC").str.to_lowercase()
+    if texts.str.contains("|".join(pattern for pattern, _ in patterns.RESPELLINGS)).any():
+        for pattern, spelling in patterns.RESPELLINGS:
+            texts = texts.str.replace_all(pattern, re.sub(r"\\(\d)", r"${\1}", spelling))
+    parts = texts.str.extract_groups(patterns.MOMENT).struct.unnest()
     zone = pl.col("zone_hour").cast(pl.Int64) * 60 + pl.col("zone_minute").cast(pl.Int64).fill_null(0)
     offset = (pl.when(pl.col("east") == "-").then(-zone).otherwise(zone) * 60).fill_null(0)
     seconds = pl.when(pl.col("hour").is_null()).then(0).otherwise(_clock_seconds() - offset)
@@ -76,11 +82,10 @@ def _read_dates(texts: pl.Series) -> dict[str, pl.Series]:
             swapped = _dates(texts, pattern, "month", "day") if pattern in patterns.UNCLEAR_DATES else days
             day_first, month_first = day_first.fill_null(days), month_first.fill_null(swapped)
     if day_first.has_nulls():
-        year, week = texts.str.extract_groups(patterns.WEEK).struct.unnest()
-        mondays = (year + "-" + week.str.zfill(2) + "-1").str.to_datetime(
-            "%G-%V-%u", time_unit="us", strict=False
-        )
-        day_first, month_first = day_first.fill_null(mondays), month_first.fill_null(mondays)
+        year, week, weekday = texts.str.extract_groups(patterns.WEEK).struct.unnest()
+        iso = year + "-" + week.str.zfill(2) + "-" + weekday.fill_null("1")
+        days = iso.str.to_datetime("%G-%V-%u", time_unit="us", strict=False)
+        day_first, month_first = day_first.fill_null(days), month_first.fill_null(days)
     return {DAY_FIRST: day_first, MONTH_FIRST: month_first}
 
 
@@ -99,7 +104,9 @@ def read_times(texts: pl.Series) -> pl.DataFrame:
     """A frame of one column, from times of day such as 08:30 or 1:05:09 pm."""
     lowered = texts.str.normalize("NFKC").str.to_lowercase()
     parts = lowered.str.extract_groups(f"^{patterns.CLOCK}$").struct.unnest()
-    return parts.select(((_clock_seconds() * 1e6).round().cast(pl.Int64) * 1000).cast(pl.Time))
+    microseconds = (_clock_seconds() * 1e6).round().cast(pl.Int64)
+    # A time of day cannot be 24:00, so that is the day's last microsecond.
+    return parts.select((microseconds.clip(upper_bound=86_400 * 10**6 - 1) * 1000).cast(pl.Time))
 
 
 def read_durations(texts: pl.Series) -> pl.DataFrame:
@@ -112,13 +119,14 @@ def read_durations(texts: pl.Series) -> pl.DataFrame:
 def _clock_seconds() -> pl.Expr:
     """The seconds since midnight, from the groups of `CLOCK`."""
     written, half = pl.col("hour").cast(pl.Int64), pl.col("half")
+    second = pl.col("second").str.replace(",", ".").cast(pl.Float64).fill_null(0)
+    ends_the_day = (written == 24) & (pl.col("minute") == "00") & (second == 0)
     hour = (
-        pl.when(half.is_null() & (written < 24))
+        pl.when(half.is_null() & ((written < 24) | ends_the_day))
         .then(written)
         .when(written <= 12)
         .then(written % 12 + 12 * (half == "p").cast(pl.Int64))
     )
-    second = pl.col("second").str.replace(",", ".").cast(pl.Float64).fill_null(0)
     return hour * 3600 + pl.col("minute").cast(pl.Int64) * 60 + second
 
 

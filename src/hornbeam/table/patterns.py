@@ -37,47 +37,73 @@ DIGITS = {
     ",": r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:[.' ][0-9]{3})+)(?:,[0-9]+)?$",
 }
 
+# A bound or a footnote's mark beside a number: <0.5, 80+, 12.3*, 12.3 (p), 12.3 e. No k or m, which multiply.
+QUALIFIER = (
+    r"^(?:[<>]=?|[≤≥~≈]) ?|(?: ?(?:\+|[*†‡]+|[¹²³⁴]\)?|[(\[](?:\p{L}{1,2}|[0-9])[)\]])"
+    r"| (?:[0-9]\)|[a-jp-uA-FPR]{1,2}))$"
+)
+
+# English, German, French, Spanish, Italian, Portuguese, Dutch and Scandinavian names.
 _MONTH_NAMES = (
-    "january januar janvier enero jan ene",
-    "february februar février febrero feb févr",
-    "march märz mars marzo mar mär mrz",
-    "april avril abril apr avr abr",
-    "may mai mayo",
-    "june juni juin junio jun",
-    "july juli juillet julio jul juil",
-    "august août agosto aug ago",
-    "september septembre septiembre sep sept",
-    "october oktober octobre octubre oct okt",
-    "november novembre noviembre nov",
-    "december dezember décembre diciembre dec dez déc dic",
+    "january januar jänner janvier enero gennaio janeiro januari jan janv ene gen",
+    "february februar février febrero febbraio fevereiro februari feb févr fév fev",
+    "march märz mars marzo março maart marts mar mär mrz mrt",
+    "april avril abril aprile apr avr abr",
+    "may mai mayo maggio maio mei maj mag",
+    "june juni juin junio giugno junho jun giu",
+    "july juli juillet julio luglio julho jul juil lug",
+    "august août agosto augustus augusti aug ago",
+    "september septembre septiembre settembre setembro sep sept set",
+    "october oktober octobre octubre ottobre outubro oct okt ott out",
+    "november novembre noviembre novembro nov",
+    "december dezember décembre diciembre dicembre dezembro desember dec dez déc dic des",
 )
 MONTHS = {name: str(month) for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 MONTHS |= {"q1": "1", "q2": "4", "q3": "7", "q4": "10", "h1": "1", "h2": "7"}  # A period is its first day.
+_QUARTER = "(?:quarter|qtr|quartal|kwartaal|kvartal|trimestre|trim|kv|[qtk])"
+_NTH = r"(?:st|nd|rd|th|er|e|o|\.)??"
+# These turn other spellings, in lower case, into those of the patterns below. \1 stands for a group.
+RESPELLINGS = (
+    (r"(^|[0-9]{4}[-/:._ ]?)" + rf"{_QUARTER}\.? ?0?([1-4])\b", r"\1q\2"),
+    (rf"\b([1-4]){_NTH} ?{_QUARTER}\.?([-/ ]?[0-9]{{2,4}}$|$)", r"q\1\2"),
+    (r"^([0-9]{4})[- ]?s([12])$", r"\1h\2"),
+    (r"^(?:week|wk|kw|w) ?([0-9]{1,2})[-/, ]+([0-9]{4})$", r"\2w\1"),
+    (r" del? |\bof ", " "),
+    (r"^([0-9]{4})([0-9]{2})([0-9]{2})[t:_ ]([0-9]{2}):?([0-9]{2})", r"\1-\2-\3 \4:\5"),
+    (r"( [0-9]{2}:[0-9]{2})([0-9]{2})", r"\1:\2"),
+    (r"^((?:[a-z]+ )?[a-z]+) +([0-9]{1,2}) ([0-9:]{8}(?: [-+a-z0-9]+)?) ([0-9]{4})$", r"\1 \2 \4 \3"),
+)
 CLOCK = (
     r"(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?"
     r" ?(?:(?<half>[ap])\.?m\.?)?"
 )
 _ZONE = r" ?(?:z|utc|gmt)?(?:(?<east>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
-MOMENT = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<date>.+?)(?:(?:t|,? ){CLOCK}{_ZONE})?$"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |\p{L}{2}\.?, |\p{L}+(?:tag|dag|di|woch), )"
+MOMENT = rf"^{_WEEKDAY}?(?<date>.+?)(?:(?:[t:_]|,? +(?:at |- )?){CLOCK}{_ZONE})?$"
 DURATION = r"^(?<hour>[0-9]{1,6}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?$"
 _UNIT_WORD = "years?|months?|weeks?|days?|hours?|count|units?|number|percent|deg.*"
-_UNIT = rf"(?i:{_CURRENCY}|{_MEASURE}|{_UNIT_WORD})|.*[%°/²³].*|.{{1,2}}"
+_UNIT = (
+    rf"(?i:{_CURRENCY}|{_MEASURE}|{_UNIT_WORD})|.*[%°²³].*|.+/.+|[^A-Z]{{1,2}}|.?[A-Z][a-z]|[a-z]?[AVWKCFN]"
+)
 _YEAR = "(?<year>[0-9]{4}|[0-9]{2})"
 _DAY = "(?<day>[0-9]{1,2})"
 _FULL_YEAR, _PERIOD = "(?<year>(?:1[89]|20)[0-9]{2})", "(?<month>q[1-4]|h[12])"
-WEEK = rf"^{_FULL_YEAR}[- ]?w(?<week>[0-9]{{1,2}})$"
+WEEK = rf"^{_FULL_YEAR}[-/_ ]?(?:week|wk|w|u) ?(?<week>[0-9]{{1,2}})(?:-(?<weekday>[1-7]))?$"
 # A clear date can be read in only one way. In an unclear one, the day and the month may be swapped.
+MONTH_AND_SHORT_YEAR = r"^(?<month>\p{L}{3,}|q[1-4])\.?(?:-| ?')(?<year>[0-9]{2})(?<day>)$"
 CLEAR_DATES = (
-    rf"^(?<year>[0-9]{{4}})[-/.年](?<month>[0-9]{{1,2}}|\p{{L}}+)[-/.月]{_DAY}日?$",
-    rf"^{_DAY}(?:st|nd|rd|th|\.)?[-/ ]?(?<month>\p{{L}}+)[-/., ]*{_YEAR}$",
-    rf"^(?<month>\p{{L}}+)\.?[-/ ]{_DAY}(?:st|nd|rd|th)?[-/, ]+{_YEAR}$",
-    rf"^{_FULL_YEAR}(?:[-/]|[- ]?m)(?<month>[0-9]{{2}})(?<day>)$",
-    rf"^{_FULL_YEAR}[- ]?m(?<month>[1-9])(?<day>)$",
-    rf"^{_FULL_YEAR}[-/ ](?<month>\p{{L}}+)\.?(?<day>)$",
-    rf"^{_FULL_YEAR}[-/:._ ]?{_PERIOD}(?<day>)$",
-    rf"^{_PERIOD}[-/:._ ]?{_FULL_YEAR}(?<day>)$",
-    rf"^(?<month>0[1-9]|1[0-2])[-/]{_FULL_YEAR}(?<day>)$",
-    r"^(?<month>\p{L}+)[-., ]+(?<year>[0-9]{4})(?<day>)$",
+    rf"^(?<year>[0-9]{{4}})(?:[-/ ]|[.年년] ?)(?<month>[0-9]{{1,2}}|\p{{L}}+)(?:[-/ ]|[.月월] ?)"
+    rf"{_DAY}[.日일]?$",
+    rf"^{_DAY}{_NTH}[-/ ]*(?<month>\p{{L}}+)[-/., ]*{_YEAR}$",
+    rf"^(?<month>\p{{L}}+)\.?[-/ ]+{_DAY}{_NTH}[-/, ]+{_YEAR}$",
+    rf"^{_FULL_YEAR}[-/](?<month>[0-9]{{2}})(?<day>)$",
+    rf"^{_FULL_YEAR}(?:[- ]?mm?|[年년] ?)(?<month>[0-9]{{1,2}})[月월]?(?<day>)$",
+    rf"^{_FULL_YEAR}[-/ ]?(?<month>\p{{L}}+)\.?(?<day>)$",
+    rf"^{_FULL_YEAR}[-/:._ ]*{_PERIOD}(?<day>)$",
+    rf"^{_PERIOD}[-/:._ ]*{_YEAR}(?<day>)$",
+    rf"^(?<month>0?[1-9]|1[0-2])[-/]{_FULL_YEAR}(?<day>)$",
+    r"^(?<month>\p{L}+)[-/., ]*(?<year>[0-9]{4})(?<day>)$",
+    MONTH_AND_SHORT_YEAR,
 )
 # 1.2.10 is a version number, so with points a short year needs two-digit days and months.
 UNCLEAR_DATES = (
@@ -85,6 +111,8 @@ UNCLEAR_DATES = (
     rf"^{_DAY}\. ?(?<month>[0-9]{{1,2}})\. ?(?<year>[0-9]{{4}})$",
     r"^(?<day>[0-9]{2})\.(?<month>[0-9]{2})\.(?<year>[0-9]{2})$",
 )
+
+MAX_MARKS = 4  # A column has at most so many different words that stand for a missing value.
 
 _GLANCED_CELLS = 30
 _DIGIT_OR_WORD = re.compile(r"\d|inf|∞|true|false", re.IGNORECASE)
@@ -96,27 +124,33 @@ def glance_step(n_cells: int) -> int:
 
 
 def prevailing_kinds(cells: Iterable[str]) -> list[str] | None:
-    """The kinds that over a third of some cells may spell, blanks apart. None if all the cells are blanks."""
+    """The kinds that over a third of some cells may spell, apart from blanks and a few marks for them.
+
+    None if the cells show nothing: they are blanks, or one word.
+    """
     texts = Counter(text for text in cells if text.lower() not in NO_VALUES)
-    if not texts:
-        return None
-    if not _DIGIT_OR_WORD.search("".join(texts)):
-        return []
+    marks = [text for text in texts if not _DIGIT_OR_WORD.search(text)]
+    if len(marks) == len(texts):
+        return None if len(marks) < 2 else []
+    if len(marks) <= MAX_MARKS:
+        texts = Counter({text: count for text, count in texts.items() if text not in marks})
     counts = Counter[str]()
     # A word after a number is its unit only if there is no other word: "1 bed" and "2 beds" are text.
     words = {text: found["word"] for text in texts if (found := _match_number(text)) and found["word"]}
     words = {text: word for text, word in words.items() if "number" in kinds_of(text)}
     has_one_word = len(set(words.values())) == 1
     for text, count in texts.items():
-        if has_one_word or text not in words:
-            counts.update(dict.fromkeys(kinds_of(text), count))
+        bare = _compiled(QUALIFIER).sub("", text)
+        if has_one_word or text not in words or bare != text:
+            counts.update(dict.fromkeys(kinds_of(text) or kinds_of(bare), count))
     return [kind for kind in KINDS if 3 * counts[kind] > texts.total()]
 
 
 def kinds_of(cell: str) -> list[str]:
     """The kinds that one cell may spell. A parser may still fail on it, as on 30 February."""
     text = _plain(cell).lower()
-    moment = _compiled(MOMENT).match(text)
+    respelt = functools.reduce(lambda each, rule: _compiled(rule[0]).sub(rule[1], each), RESPELLINGS, text)
+    moment = _compiled(MOMENT).match(respelt)
     is_date = moment and _is_date(moment["date"])
     matches = {
         "number": not is_date and (_match_number(cell) or "inf" in text[:4]),  # In 1998 Jan, Jan is no unit.

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hornbeam.errors import InputError, warn
-from hornbeam.table.labels import notice_lost_na, notice_near_duplicates, tidy_label, used_levels
+from hornbeam.table.labels import blank_words, notice_near_duplicates, tidy_label, used_levels
 from hornbeam.table.origin import Origin
 from hornbeam.table.patterns import glance_step, prevailing_kinds
 from hornbeam.table.sources import Cells, Kind, Label, Labels, Quantities, column_cells
 from hornbeam.table.spelling import Spellings
 from hornbeam.table.stored import Fetch, Keep, held
-from hornbeam.table.words import PADDING, TEXT_BLANKS
+from hornbeam.table.words import PADDING
 
 if TYPE_CHECKING:
     import polars as pl
@@ -56,13 +56,12 @@ def parse_text(
 
 
 def text_levels(name: str, cells: Labels, notices: list[str]) -> Counter[Label]:
-    """How often each level occurs in a column that stays text. As in a file, `TEXT_BLANKS` are blanks."""
+    """How often each level occurs in a column that stays text. Blanks are as in a file."""
     counts, origin = used_levels(cells), Origin(notices)
     levels = list(map(str, counts))
-    if "NA" in counts:
-        notice_lost_na(name, levels, origin)
+    blanks = blank_words(name, levels, origin)
     notice_near_duplicates(name, levels, counts.total(), origin)
-    for word in TEXT_BLANKS.intersection(counts):
+    for word in blanks:
         del counts[word]
     return counts
 
@@ -73,7 +72,8 @@ def inferred_cells(name: str, cells: Cells, notices: list[str] | None = None) ->
         return cells
     if may_spell_values(cells) and (parsed := _parse_column(name, cells, {}, notices)) is not None:
         return parsed
-    is_blank = np.array([tidy_label(label) in TEXT_BLANKS for label in cells.labels] + [True])
+    blanks = blank_words(name, list(map(str, used_levels(cells))), Origin())
+    is_blank = np.array([tidy_label(label) in blanks for label in cells.labels] + [True])
     return cells._replace(codes=np.where(is_blank[cells.codes], -1, cells.codes))
 
 

@@ -39,6 +39,10 @@ class Readings(NamedTuple):
         """Which cells hold text, but have no value in one of the readings."""
         return values.is_null() & self.texts.is_not_null()
 
+    def unread(self) -> pl.Series:
+        """Which cells hold text, but have no value in the notation that fits most."""
+        return self.failures(self.best())
+
     def shown_notation(self) -> str | None:
         """The notation that fits more cells than the other, if one does."""
         n_nulls = {values.name: values.null_count() for values in self.values}

@@ -12,16 +12,16 @@ import polars as pl
 
 from hornbeam.errors import InputError, LimitError
 from hornbeam.table.words import PADDING
+from hornbeam.tablefile.body import cell_type
 from hornbeam.tablefile.grids import Grid, check_width, make_grid, trimmed
 from hornbeam.tablefile.streams import LineBlocks
 
 # A tie goes to the earlier separator, because commas also turn up in numbers and in text.
 _SEPARATORS = "\t;|,"
-_SAMPLE_LINES = 200
+_SAMPLE_LINES = 400
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE | re.ASCII)
-_COMMA_NUMBER = re.compile(r"-?[\d.]+(,\d+)?")
+_COMMA_NUMBER = re.compile(r"[-+]?[\d.]+(,\d+)?([eE][-+]?\d+)?|NA")
 _QUOTED_NAMES = re.compile(r'"[^"]+"(."[^"]+")*')
-_SPACED_NUMBER = re.compile(r"-?[\d.]+([eE][-+]?\d+)?")
 _NOT_A_TABLE = re.compile(r'\s*(\{\s*["\n]|\[\s*[{\[\n]|<(\?xml|!doctype|html|table))', re.IGNORECASE)
 _MAX_CELLS_PER_CHARACTER = 8
 _FREELY_PADDED_CELLS = 10_000_000
@@ -74,19 +74,30 @@ def _find_separator(lines: list[str]) -> str:
         needed = 2
     else:
         needed = len(lines) / 2
+    for other in " :":  # These also occur in text and in times, so they must do better than the others.
+        if agreement[best] < len(lines) / 2 and _splits_into_figures(lines, other):
+            return other
     if agreement[best] > needed:
         return best
-    header, *rows = (_split_line(line, " ") for line in lines)
-    if len(header) > 1 and (
-        _has_row_names("\n".join(lines) + "\n", " ") or _QUOTED_NAMES.fullmatch(lines[0])
-    ):
+    is_quoted = _has_row_names("\n".join(lines) + "\n", " ") or _QUOTED_NAMES.fullmatch(lines[0])
+    if is_quoted and len(_split_line(lines[0], " ")) > 1:
         return " "
-    if len(header) > 1 and rows and all(len(row) == len(header) for row in rows):
-        # A word and a number, such as "Route 66", are as often one cell as two.
-        numeric = [sum(map(bool, map(_SPACED_NUMBER.fullmatch, cells))) for cells in zip(*rows, strict=True)]
-        if 2 * sum(numeric) > len(rows) * len(header) or (len(header) > 2 and max(numeric) > 0.9 * len(rows)):
-            return " "
     return best if best in lines[0] else ","
+
+
+def _splits_into_figures(lines: list[str], separator: str) -> bool:
+    """Whether most lines split into the same number of cells, with numbers among them."""
+    rows = [_split_line(line, separator) for line in lines]
+    width, count = Counter(map(len, rows)).most_common(1)[0]
+    is_one_column = (len(rows[0]), count) == (1, len(rows) - 1) or cell_type(lines[-1]) == "moment"
+    if width < 2 or count < 2 or 2 * count <= len(rows) or is_one_column:  # as of 1 234 or 1 Jan 2024
+        return False
+    # A word and a number, such as "Route 66", are as often one cell as two.
+    rows = [row for row in rows if len(row) == width][1:]
+    numeric = [sum(map(bool, map(_COMMA_NUMBER.fullmatch, cells))) for cells in zip(*rows, strict=True)]
+    return 2 * sum(numeric) > len(rows) * width or (
+        width > 2 and count == len(lines) and len(rows) in numeric
+    )
 
 
 def _agreement(lines: list[str], separator: str) -> int:

@@ -10,18 +10,17 @@ import polars as pl
 from hornbeam.display import counted, first_few
 from hornbeam.errors import InputError
 from hornbeam.table.names import tidy_name
+from hornbeam.tablefile.body import Body, Row, is_figure, n_filled
 from hornbeam.tablefile.grids import Grid, join_grids
-from hornbeam.tablefile.headers import Row, count_metadata, find_header, is_data, is_figure, stacked_names
+from hornbeam.tablefile.headers import count_metadata, find_header, stacked_names
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.totals import Totals
 
-_HEAD_ROWS = 100
-_FOOT_ROWS = 40
+_HEAD_ROWS, _HEAD_CELLS, _MIN_HEAD_ROWS = 400, 50_000, 30
+_FOOT_ROWS = 200
 _MAX_ROWS_HELD = 1 << 20  # A spreadsheet may export all its empty rows, down to the last.
-_RULE = re.compile(r":?[-=+]{3,}:?")
+_RULE = re.compile(r":?[-=+*_]{3,}:?")
 _COMMENT = r"#(?:\S*\s|#|$)"  # A case number such as #102 is no comment.
-_NOTE_WORD = r"(sources?|notes?|generated|exported|printed|created)(:|\s+\S+\s)"
-_NOTE = re.compile(rf"{_COMMENT}|```|[-_=]{{3}}|\*.*\s|©|\(\d+ rows?|{_NOTE_WORD}", re.IGNORECASE)
 
 
 @dataclass
@@ -43,16 +42,21 @@ class TableExtractor:
     def data_rows(self, grids: Iterator[Grid]) -> Iterator[Grid]:
         """Yield at least one grid, which may have no rows."""
         held = self._collect_head(grids)
-        header, titles, held = self._split_header(held)
+        header, titles, held, body = self._split_header(held)
         self.names = self._column_names(titles, held)
-        skipped, totals = Counter[str](), Totals(len(self.names), needs_label=self.keep_empty_rows)
+        skipped, totals, is_whole = Counter[str](), Totals(len(self.names)), True
         for grid in grids:
             if settled := _rows_above_any_footer(held):
-                yield totals.without_totals(
-                    self._tidy(held.rows(slice(settled)), header, skipped), is_last=False
-                )
+                rows, is_whole = self._tidy(held.rows(slice(settled)), header, skipped), False
+                yield totals.without_totals(rows, is_last=False)
             held = join_grids([held.rows(slice(settled, None)), grid])
-        last = totals.without_totals(self._tidy(self._without_footer(held), header, skipped), is_last=True)
+        rows = self._tidy(self._without_footer(held, body), header, skipped)
+        last = totals.without_totals(rows, is_last=True)
+        last = last.rows(slice(sum(last.is_filled().arg_true().tail(1) + 1)))
+        if is_whole and any(titles):  # An unnamed column may have held nothing but notes and totals.
+            unnamed = (name for position, name in self.names.items() if not titles[int(position)])
+            empty = [name for name in unnamed if not last.cells[name].count()]
+            last = Grid(last.cells.drop(empty), last.lines, last.fields)
         self.notices += [what.format(counted(count, "row")) for what, count in skipped.items() if count]
         if totals.lines:
             self.notices.append(f"{self._places(totals.lines)} skipped as totals of other rows.")
@@ -73,27 +77,29 @@ class TableExtractor:
             raise InputError(f"{self.name}: is empty.")
         return join_grids(head)
 
-    def _split_header(self, grid: Grid) -> tuple[Row, Row, Grid]:
-        """The header's cells (none for a file without one), the columns' titles, and the rows below."""
+    def _split_header(self, grid: Grid) -> tuple[Row, Row, Grid, Body]:
+        """The header's cells (none for a file without one), the titles, the rows below and their look."""
         header_row, spell = self.options.header_row, self.options.spell
-        if header_row == 0:
-            return (), (), grid
-        head = grid.rows(grid.is_filled() & (grid.lines >= (header_row or 0))).rows(slice(_HEAD_ROWS))
+        n_rows = min(_HEAD_ROWS, max(_MIN_HEAD_ROWS, _HEAD_CELLS // grid.cells.width))
+        head = grid.rows(grid.is_filled() & (grid.lines >= (header_row or 0))).rows(slice(n_rows))
         rows, lines = head.cells.rows(), head.lines.to_list()
         if header_row and lines[:1] != [header_row]:
             raise InputError(f"{self.name}: {self.row_noun} {header_row} is empty, so it is no header.")
-        at = 0 if header_row else find_header(rows, lines, self.expected)
+        body = Body.of(rows, head.fields.to_list())
+        if header_row == 0:
+            return (), (), grid, body
+        at, is_header = (0, True) if header_row else find_header(rows, lines, body, self.expected)
         if at:
             self.notices.append(
                 f"The table starts at {self.row_noun} {lines[at]}; what is above is skipped. "
                 f"{spell('header_row')} chooses another."
             )
-        if not (header_row or self.all_text) and is_data(rows[at], rows[at + 1 :], self.expected):
+        if not (is_header or self.all_text or set(rows[at]) & set(self.expected)):
             self.notices.append(
                 f"There seems to be no header, so the columns are called column_1, column_2 and so on. "
                 f"If {self.row_noun} {lines[at]} is the header, pass {spell('header_row', lines[at])}."
             )
-            return (), (), grid.rows(grid.lines >= lines[at])
+            return (), (), grid.rows(grid.lines >= lines[at]), body
         if not header_row and not self.all_text and all(map(is_figure, rows[at])):
             self.notices.append(
                 f"{self._places([lines[at]])} taken as the header, though it holds only numbers. "
@@ -101,13 +107,13 @@ class TableExtractor:
             )
         last, width, below = at, head.fields[at], None
         if len(rows) > at + 1 and all(_RULE.fullmatch(cell) for cell in rows[at + 1] if cell):
-            last += 1  # Markdown draws a rule under the header.
-        elif not self.all_text and (count := count_metadata(rows[at], rows[at + 1 :])):
+            last += 1  # Markdown and printed reports draw a rule under the header.
+        elif count := count_metadata(rows[at], rows[at + 1 :], body):
             last, below = at + count, rows[at + 1][:width]
             self.notices.append(f"{self._places(lines[at + 1 : last + 1])} skipped as units or labels.")
-        is_stacked = at and lines[at - 1] == lines[at] - 1 and sum(map(bool, rows[at - 1])) > 1
-        titles = stacked_names(rows[at][:width], rows[at - 1][:width] if is_stacked else None, below)
-        return rows[at][:width], titles, grid.rows(grid.lines > lines[last])
+        is_stacked = at and lines[at - 1] == lines[at] - 1 and n_filled(rows[at - 1]) > 1
+        titles = stacked_names(rows[at][:width], rows[at - 1][:width] if is_stacked else None, below, body)
+        return rows[at][:width], titles, grid.rows(grid.lines > lines[last]), body
 
     def _column_names(self, header: Row, body: Grid) -> dict[str, str]:
         """Name each column of the grid that has a header cell or any content. The names are distinct."""
@@ -133,12 +139,15 @@ class TableExtractor:
             first = grid.cells.to_series(int(next(iter(names))))
             comments = (grid.fields == 1) & first.str.contains(f"^{_COMMENT}").fill_null(False)
             empty, repeated = ~grid.is_filled(), _equal_to(grid, header)
+            n_named = max((j + 1 for j, cell in enumerate(header) if cell), default=grid.cells.width)
+            if n_named < len(header) and n_named > 1:  # A label beside the table is no row of it.
+                comments |= ~empty & ~Grid(grid.cells[:, :n_named], grid.lines, grid.fields).is_filled()
             blanks = empty & (grid.fields > 1)  # A line without a separator is no row at all.
             if self.keep_empty_rows:
                 empty &= ~blanks
             verb = "Kept" if self.keep_empty_rows else "Skipped"
             skipped[verb + " {} in which every cell is empty."] += int(blanks.sum())
-            skipped["Skipped {} of comments."] += int(comments.sum())
+            skipped["Skipped {} of comments or stray labels."] += int(comments.sum())
             skipped["Skipped {} repeating the header."] += int(repeated.sum())
             if (unwanted := empty | comments | repeated).any():
                 grid = grid.rows(~unwanted)
@@ -158,18 +167,18 @@ class TableExtractor:
         cells.columns = list(names.values())
         return Grid(cells, grid.lines, grid.fields)
 
-    def _without_footer(self, grid: Grid) -> Grid:
-        """Drop the notes and the empty rows below the data."""
+    def _without_footer(self, grid: Grid, body: Body) -> Grid:
+        """Drop the notes and the empty rows below the body."""
         filled = grid.is_filled().arg_true()
-        first_lone = len(filled)  # From here on, each filled row has only its first cell.
-        while first_lone > max(1, len(filled) - _FOOT_ROWS):
-            first, *others = grid.cells.row(filled[first_lone - 1])
-            if any(others) or not (others or first == "```"):
-                break
-            first_lone -= 1
-        end = first_lone
-        while end < len(filled):
-            if _starts_notes(grid, filled[end], filled[end - 1], self.keep_empty_rows):
+        end, top = len(filled), max(1, len(filled) - _FOOT_ROWS)
+        while end > top and not body.holds(grid.cells.row(filled[end - 1])):
+            end -= 1
+        labels = grid.cells.to_series(0).gather(filled[:end].tail(_FOOT_ROWS)).drop_nulls().to_list()
+        for at in filled[end:]:
+            is_apart = grid.lines[at] > grid.lines[filled[end - 1]] + 1 or grid.fields[at] < min(
+                2, body.width
+            )
+            if not body.continues(grid.cells.row(at), labels, is_apart=is_apart):
                 break
             end += 1
         if end < len(filled):
@@ -197,15 +206,3 @@ def _equal_to(grid: Grid, header: Row) -> pl.Series:
         if cell is not None and same.any():
             same &= column.eq_missing(cell)
     return same
-
-
-def _starts_notes(grid: Grid, at: int, above: int, keeps_short_rows: bool) -> bool:
-    """Whether a row of one cell is a note: it opens as notes do, or is a sentence set apart from the rows."""
-    column = grid.cells.to_series(0)
-    text, is_bare = column[at], grid.fields[at] < grid.cells.width
-    if (column[:at].str.starts_with(text.split()[0])).any():
-        return False
-    follows_gap = grid.lines[at] > grid.lines[above] + 1
-    if _NOTE.match(text) and (is_bare or follows_gap or grid.cells.width > 2):
-        return True
-    return len(text.split()) > 3 and (follows_gap or (is_bare and not keeps_short_rows))

@@ -32,10 +32,11 @@ class FileOrigin(Origin):
         def as_type(kind: str) -> str:
             return spell("types", {column: kind})
 
-        correct = f". Correct it, or name it as a blank with {spell('blanks')}"
         return {
-            "typo": f"{correct}, or pass {as_type('category')}.",
-            "misfit": f"{correct}.",
+            "odd cells": f"; {as_type('category')} keeps every cell as it is.",
+            "text": f"; {spell('blanks')} names such cells as blanks.",
+            "misfit": f". Correct it, or name it as a blank with {spell('blanks')}.",
+            "kept NA": f"; {spell('blanks', 'NA')} makes it a blank.",
             "decimal mark": f". Pass {spell('decimal', '.')} or {spell('decimal', ',')}",
             "assumed point": f"; {spell('decimal', ',')} changes that.",
             "date order": f". Pass {spell('day_first', True)} or {spell('day_first', False)}",

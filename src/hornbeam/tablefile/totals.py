@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 
 from hornbeam.table.parsers import read_numbers
+from hornbeam.tablefile.body import is_figure
 from hornbeam.tablefile.grids import Grid
-from hornbeam.tablefile.headers import is_figure
 
 _WORD = (
     "(sub-?)?total(s|e|es|en)?|totaal|sum|suma|summe|(ins)?gesamt(ergebnis)?|zwischensumme"
     "|итого|всего|合计|合計|小计"
 )
 _MENTION, _LABEL = rf"(?i)\b({_WORD})\b", re.compile(rf"(?i)(grand )?({_WORD})\s*:?")
+_MEAN = r"(?i)^(average|avg|mean|mittel(wert)?|durchschnitt|moyenne|m[eé]dia|promedio|gemiddelde|平均)\W*$"
 _LABEL_COLUMNS = 3
 _MAX_BYTES_WAITING = 1 << 23
 _ROUNDING_TOLERANCE = 1e-3  # A total of rounded parts may be off by this share.
@@ -48,8 +49,7 @@ class _Label(NamedTuple):
 class Totals:
     """Finds the rows that add up those above: all of them, or those since an earlier total."""
 
-    def __init__(self, width: int, *, needs_label: bool) -> None:
-        self._needs_label = needs_label
+    def __init__(self, width: int) -> None:
         self.lines: list[int] = []  # the lines that are totals
         self.doubtful: list[int] = []  # the lines that are labelled as totals, but are none
         self._sums = np.zeros((2, 2, width))
@@ -60,8 +60,7 @@ class Totals:
     def without_totals(self, grid: Grid, *, is_last: bool) -> Grid:
         """The next grid of a table, without its rows of totals."""
         labels = _labels(grid.cells)
-        may_be_unlabelled = is_last and len(grid) > 3 and not self._needs_label
-        if may_be_unlabelled and not is_figure(grid.cells[-1, 0]) and self._may_end_with_total(grid):
+        if is_last and len(grid) > 3 and not is_figure(grid.cells[-1, 0]) and self._may_end_with_total(grid):
             labels.setdefault(len(grid) - 1, _Label("", 0))
         keep, start = np.ones(len(grid), np.bool_), 0
         is_whole_table = is_last and not self._waiting and not self._sums.any()
@@ -92,7 +91,11 @@ class Totals:
         self._waiting.append(grid.cells[start:])
         if not is_last and sum(each.estimated_size() for each in self._waiting) > _MAX_BYTES_WAITING:
             self._add_waiting()
-        return grid if keep.all() else grid.rows(pl.Series(keep))
+        grid = grid if keep.all() else grid.rows(pl.Series(keep))
+        if is_last and len(grid) > 2 and _ends_with_mean(grid.cells):
+            self.lines.append(grid.lines[-1])
+            return grid.rows(slice(-1))
+        return grid
 
     def _may_end_with_total(self, grid: Grid) -> bool:
         """A quick test of an unlabelled last row: a sum of many numbers has more digits than they do."""
@@ -109,6 +112,16 @@ class Totals:
     def _add_waiting(self) -> None:
         if self._waiting:
             self._sums, self._waiting = self._sums + _sums(pl.concat(self._waiting)), []
+
+
+def _ends_with_mean(cells: pl.DataFrame) -> bool:
+    """Whether the last row, and no other, is labelled as a mean, and its numbers are the means."""
+    labels = cells.to_series(0)
+    if not labels.tail(1).str.contains(_MEAN).any() or labels.str.contains(_MEAN).sum() > 1:
+        return False
+    own, counts = _sums(cells[-1])[_VALUE], np.maximum(cells[:-1].count().row(0), 1)
+    means = _sums(cells[:-1])[_VALUE] / counts
+    return bool((np.isclose(own, means, rtol=_LOOSE_TOLERANCE).all(axis=1) & own.any(axis=1)).any())
 
 
 def _labels(cells: pl.DataFrame) -> dict[int, _Label]:
