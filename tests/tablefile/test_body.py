@@ -81,6 +81,9 @@ def test_a_streamed_file_has_the_rows_of_a_whole_one(saved, monkeypatch, below):
         ("who,a,b\nAl,1,2\nBo,absent,excused\nCy,3,5\nDi,4,1\nEd,7,7\nFay,,\n", "who a b", 6),
         ("k,a,b\nN,1,2\nS,3,4\nE,5,6\nAverage,3,4\n", "k a b", 3),
         ("k,a,b\nPoor,1,2\nGood,3,4\nAverage,9,4\n", "k a b", 3),
+        ("id,a,b\n007,yes,\nb,NA,no\nc,,no\n", "id a b", 3),
+        ("t,v\n1,2\n2,5\nSecond run,\n1,3\n2,4\n", "t v", 4),
+        ("k,a,b\nw,1,2\nx,3,4\ny,5,7\nz,1,1\nSome,,\n,notes,\n", "k a b", 4),
         ("lat:lon:ppm\n50.1:18.2:2\n50.2:18.3:3\n", "lat lon ppm", 2),
         ("at\n10:30:00\n11:30:00\n12:00:05\n", "at", 3),
         ("day\n1 Jan 2024\n2 Jan 2024\n3 Jan 2024\n", "day", 3),
@@ -94,6 +97,11 @@ def test_a_streamed_file_has_the_rows_of_a_whole_one(saved, monkeypatch, below):
 def test_small_tables(saved, content, names, n_rows):
     columns, _ = loaded(saved(content))
     assert list(columns) == names.split() and {len(cells) for cells in columns.values()} == {n_rows}
+
+
+def test_aligned_names_may_hold_spaces(saved):
+    content = "A title here\n\nTime  Volume at STP  P0\n1     2.5   7\n2     3.5   8\n3     1.5   9\n"
+    assert list(loaded(saved(content))[0]) == ["Time", "Volume at STP", "P0"]
 
 
 def test_a_label_beside_a_total_is_neither_a_row_nor_a_column(saved):

@@ -25,7 +25,7 @@ from hornbeam.table.words import NO_VALUES, SPREADSHEET_ERRORS
 _SAMPLE_CELLS = 1_000
 _MIN_LISTS = 10
 _LONGEST_BLANK = max(len(word.encode()) for word in NO_VALUES)
-_OVER_A_DAY = "^(2[4-9]|[3-9][0-9]|[0-9]{3,}):"
+_OVER_A_DAY = "^([-+][0-9]+|2[4-9]|[3-9][0-9]|[0-9]{3,}):"  # or signed, as no time of day is
 _DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha)(\b|_))|Date")
 
 

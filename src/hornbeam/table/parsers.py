@@ -110,9 +110,11 @@ def read_times(texts: pl.Series) -> pl.DataFrame:
 
 
 def read_durations(texts: pl.Series) -> pl.DataFrame:
-    """A frame of one column, from durations such as 39:30:00 or 39:30."""
-    parts = texts.str.replace(",", ".").str.extract_groups(patterns.DURATION).struct.unnest().cast(pl.Float64)
+    """A frame of one column, from durations such as 39:30:00, 39:30 or -2:00:00."""
+    parts = texts.str.replace(",", ".").str.extract_groups(patterns.DURATION).struct.unnest()
+    parts = parts.with_columns(pl.exclude("sign").cast(pl.Float64))
     seconds = pl.col("hour") * 3600 + pl.col("minute") * 60 + pl.col("second").fill_null(0)
+    seconds = pl.when(pl.col("sign") == "-").then(-seconds).otherwise(seconds)
     return parts.select((seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us")))
 
 

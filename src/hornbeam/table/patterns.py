@@ -77,10 +77,12 @@ CLOCK = (
     r"(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?"
     r" ?(?:(?<half>[ap])\.?m\.?)?"
 )
-_ZONE = r" ?(?:z|utc|gmt)?(?:(?<east>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
+_ZONE = r" ?(?:z|utc|[a-z]{1,3}t)? ?(?:(?<east>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |\p{L}{2}\.?, |\p{L}+(?:tag|dag|di|woch), )"
 MOMENT = rf"^{_WEEKDAY}?(?<date>.+?)(?:(?:[t:_]|,? +(?:at |- )?){CLOCK}{_ZONE})?$"
-DURATION = r"^(?<hour>[0-9]{1,6}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?$"
+DURATION = (
+    r"^(?<sign>[-+])?(?<hour>[0-9]{1,6}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?$"
+)
 _UNIT_WORD = "years?|months?|weeks?|days?|hours?|count|units?|number|percent|deg.*"
 _UNIT = (
     rf"(?i:{_CURRENCY}|{_MEASURE}|{_UNIT_WORD})|.*[%°²³].*|.+/.+|[^A-Z]{{1,2}}|.?[A-Z][a-z]|[a-z]?[AVWKCFN]"

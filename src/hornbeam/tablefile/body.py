@@ -96,8 +96,10 @@ class Body(NamedTuple):
         label = row[0]
         if self.matches(row) and not (is_apart and self.clashes(row)):
             return True
-        if label is None or label in labels or cell_type(label) is None:
-            return not is_apart or label is not None
+        if label is None:
+            return not is_apart and (self.width <= 2 or self.is_wide(row) or not self.clashes(row))
+        if label in labels or cell_type(label) is None:
+            return True
         if 0 in self.types:
             return self.is_wide(row) and not is_apart and not _OPENS_A_NOTE.search(label)
         if sign := _OPENS_A_NOTE.search(label):

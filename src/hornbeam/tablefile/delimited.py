@@ -36,10 +36,21 @@ def read_delimited(blocks: LineBlocks, name: str, separator: str | None) -> tupl
     if lines and (declared := _SEPARATOR_LINE.fullmatch(lines[0])) and declared[1].isascii():
         separator, text = separator or declared[1].replace('"', ","), text.removeprefix(lines[0])
     separator = separator or _find_separator(lines)
+    if separator == " ":
+        text = "\n".join([*_with_quoted_names(lines), text.split("\n", len(lines))[-1]])
     if _has_row_names(text, separator):
         text = f'""{separator}{text}'  # The header gets the empty cell that it lacks.
     blocks.put_back(text)
     return separator, _grids(blocks, name, separator)
+
+
+def _with_quoted_names(lines: list[str]) -> Iterator[str]:
+    """Where wide gaps align the columns, a single space belongs to a name."""
+    widths = Counter(len(line.split()) for line in lines if line)
+    for line in lines:
+        cells = re.split(" {2,}", line.strip())
+        is_aligned = '"' not in line and 1 < len(cells) == max(widths, key=widths.__getitem__)
+        yield " ".join(f'"{cell}"' for cell in cells) if is_aligned else line
 
 
 def _has_row_names(text: str, separator: str) -> bool:

@@ -28,11 +28,12 @@ class Grid:
             return Grid(self.cells[chosen], self.lines[chosen], self.fields[chosen])
         return Grid(self.cells.filter(chosen), self.lines.filter(chosen), self.fields.filter(chosen))
 
-    def is_filled(self) -> pl.Series:
-        """Which rows hold something."""
-        if any(not column.has_nulls() for column in self.cells):
+    def is_filled(self, columns: slice = slice(None)) -> pl.Series:
+        """Which rows hold something, in any of the columns."""
+        cells = self.cells[:, columns]
+        if any(not column.has_nulls() for column in cells):
             return pl.repeat(True, len(self), eager=True)
-        return self.cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        return cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
 
 
 def make_grid(cells: pl.DataFrame, lines: ArrayLike, fields: ArrayLike) -> Grid:

@@ -96,13 +96,10 @@ def count_metadata(header: Row, below: list[Row], body: Body) -> int:
             len(words) >= 3 and len(body.types) > 1,
             len(set(clashes)) > 1 and row[0] is None,
             len(clashes) == len(body.types) and all(len(c.split()) > 2 or c[-1] == "?" for c in clashes),
-            any(
-                header.count(name) > 1 or loose_name(name or cell) == loose_name(cell) for name, cell in pairs
-            )
-            and clashes,
-            set(row) - {None} == {"-"} and pairs and not any("-" in each for each in data),
+            any(header.count(name) > 1 or loose_name(name or c) == loose_name(c) for name, c in pairs),
         )
-        if any(signs) and not body.matches(row):
+        has_no_units = pairs and set(row) <= {"-", None} and not any("-" in each for each in data)
+        if has_no_units or (words and any(signs) and not body.matches(row)):
             count = at + 1
     return count
 

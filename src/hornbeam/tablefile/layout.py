@@ -47,10 +47,10 @@ class TableExtractor:
         skipped, totals, is_whole = Counter[str](), Totals(len(self.names)), True
         for grid in grids:
             if settled := _rows_above_any_footer(held):
-                rows, is_whole = self._tidy(held.rows(slice(settled)), header, skipped), False
+                rows, is_whole = self._tidy(held.rows(slice(settled)), header, body, skipped), False
                 yield totals.without_totals(rows, is_last=False)
             held = join_grids([held.rows(slice(settled, None)), grid])
-        rows = self._tidy(self._without_footer(held, body), header, skipped)
+        rows = self._tidy(self._without_footer(held, body), header, body, skipped)
         last = totals.without_totals(rows, is_last=True)
         last = last.rows(slice(sum(last.is_filled().arg_true().tail(1) + 1)))
         if is_whole and any(titles):  # An unnamed column may have held nothing but notes and totals.
@@ -132,7 +132,7 @@ class TableExtractor:
             taken.add(name)
         return names
 
-    def _tidy(self, grid: Grid, header: Row, skipped: Counter[str]) -> Grid:
+    def _tidy(self, grid: Grid, header: Row, body: Body, skipped: Counter[str]) -> Grid:
         """Name the columns, and drop comments, empty rows and repeated headers. `skipped` counts those."""
         names = self.names
         if len(names) > 1:  # In a table of one column, an empty line is a blank.
@@ -141,7 +141,9 @@ class TableExtractor:
             empty, repeated = ~grid.is_filled(), _equal_to(grid, header)
             n_named = max((j + 1 for j, cell in enumerate(header) if cell), default=grid.cells.width)
             if n_named < len(header) and n_named > 1:  # A label beside the table is no row of it.
-                comments |= ~empty & ~Grid(grid.cells[:, :n_named], grid.lines, grid.fields).is_filled()
+                comments |= ~empty & ~grid.is_filled(slice(n_named))
+            if 0 in body.types and (is_lone := ~grid.is_filled(slice(1, None))).any():  # a section's title
+                comments |= is_lone & first.str.contains(r"^\D{5,}$").fill_null(False)
             blanks = empty & (grid.fields > 1)  # A line without a separator is no row at all.
             if self.keep_empty_rows:
                 empty &= ~blanks
@@ -174,13 +176,17 @@ class TableExtractor:
         while end > top and not body.holds(grid.cells.row(filled[end - 1])):
             end -= 1
         labels = grid.cells.to_series(0).gather(filled[:end].tail(_FOOT_ROWS)).drop_nulls().to_list()
+        last_with_figures = end
         for at in filled[end:]:
             is_apart = grid.lines[at] > grid.lines[filled[end - 1]] + 1 or grid.fields[at] < min(
                 2, body.width
             )
             if not body.continues(grid.cells.row(at), labels, is_apart=is_apart):
+                if grid.cells[at, 0] is None and not is_apart:  # Notes are scattered over the columns.
+                    end = last_with_figures
                 break
             end += 1
+            last_with_figures = end if body.matches(grid.cells.row(at)) else last_with_figures
         if end < len(filled):
             self.notices.append(
                 f"{self._places(grid.lines.gather(filled[end:]).to_list())} skipped as notes."

@@ -1,11 +1,11 @@
 """What a user can say about a table file, in place of what would be inferred."""
 
 import codecs
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from hornbeam.display import shell_line
 from hornbeam.errors import InputError, suggest
 
 TYPES = ("number", "category", "text", "boolean", "date", "datetime", "time", "duration")
@@ -59,4 +59,4 @@ class ReadOptions:
         if isinstance(value, dict):
             value = " ".join(f"{name}={kind}" for name, kind in value.items())
         flag = _FLAGS.get(option, f"--{option.replace('_', '-')}")
-        return flag if value is None else f"{flag} {shlex.quote(str(value))}"
+        return flag if value is None else f"{flag} {shell_line(str(value))}"
