@@ -11,14 +11,11 @@ from numpy.typing import NDArray
 from hornbeam.checks import real_number, whole_number
 from hornbeam.errors import InputError, LimitError, suggest
 from hornbeam.network.nodes import Node, NoisyMax, Probabilities, check_table_size
+from hornbeam.network.state_names import ABSENCE_WORDS, NORMAL_WORDS
 
 Mask = NDArray[np.bool_]
 
-_INACTIVE_WORDS = frozenset(
-    {"no", "n", "false", "f", "0", "off", "absent", "none", "negative", "inactive"}
-    | {"ok", "okay", "good", "fine", "normal", "healthy", "working", "works", "up", "intact"}
-    | {"runs", "running", "pass", "passed"}
-)
+_INACTIVE_WORDS = NORMAL_WORDS | ABSENCE_WORDS | {"n", "f", "0", "off", "inactive", "up", "runs", "running"}
 
 
 @dataclass(frozen=True, eq=False)
