@@ -155,7 +155,8 @@ def _run_on_worker(job: str, cached: str | None, reports: bool, task: Any) -> An
             return None
         raise
     finally:
-        reporter.flush()
+        if not plugin.stop.is_set():
+            reporter.flush()
 
 
 class _Reporter:

@@ -61,6 +61,8 @@ async def release(name: str, dask_scheduler: Any) -> None:
     with contextlib.suppress(OSError, ValueError):
         dask_scheduler.remove_plugin(name)
         await dask_scheduler.unregister_worker_plugin(None, name)
+    with contextlib.suppress(AttributeError):  # Dask has no public way to forget a job's reports of progress.
+        dask_scheduler._broker._topics.pop(name, None)
 
 
 def installed_version() -> str | None:
