@@ -1,5 +1,6 @@
 """What only a workbook's own XML shows: its extent, merged cells, errors and formulas without values."""
 
+import io
 import posixpath
 import re
 import zipfile
@@ -21,6 +22,7 @@ _ODS_ROW, _ODS_CELL = (
     re.compile(rb"<table:table-row\b"),
     re.compile(rb"<table:(?:covered-)?table-cell\b([^<>]*)"),
 )
+_ODS_TIME = re.compile(rb"""office:time-value=["'](-?)PT(\d+)H(\d\d)M(\d\d[\d.]*)S["']""")
 _REPEATED = re.compile(rb"""[^<>]*?number-(?:rows|columns)-repeated=["'](\d{1,12})""")
 
 
@@ -76,6 +78,17 @@ def sheet_marks(archive: zipfile.ZipFile, title: str) -> SheetMarks:
     are_placeholders = set(results.values()) == {b"0"}
     marks.uncalculated.extend(address for address, value in results.items() if are_placeholders or not value)
     return marks
+
+
+def with_ods_times_as_text(archive: zipfile.ZipFile) -> bytes | None:
+    """An ods file whose times and durations, which fastexcel would lose, are text. None if there are none."""
+    if "content.xml" not in archive.namelist() or b"time-value" not in (cells := archive.read("content.xml")):
+        return None
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as copy:
+        copy.writestr("content.xml", _ODS_TIME.sub(rb'office:string-value="\1\2:\3:\4"', cells))
+        for name in "mimetype", "META-INF/manifest.xml":
+            copy.writestr(name, archive.read(name) if name in archive.namelist() else b"")
+    return content.getvalue()
 
 
 def _member_of(archive: zipfile.ZipFile, title: str) -> zipfile.ZipInfo | None:

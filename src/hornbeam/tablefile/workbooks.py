@@ -15,7 +15,7 @@ from hornbeam.errors import InputError, LimitError, suggest
 from hornbeam.tablefile.grids import Grid, make_grid, trimmed
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.streams import check_packing
-from hornbeam.tablefile.workbook_parts import SheetMarks, cells_spanned, sheet_marks
+from hornbeam.tablefile.workbook_parts import SheetMarks, cells_spanned, sheet_marks, with_ods_times_as_text
 
 MAX_WORKBOOK_BYTES = 1 << 31
 MAX_SHEET_CELLS = 50_000_000
@@ -27,6 +27,7 @@ _UNCALCULATED = (
     "Open the workbook in a spreadsheet and save it."
 )
 _DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_EARLY = "^(18|19[0-4])[0-9]+-[0-9-]{5} "  # fastexcel writes a time or a duration as such a date.
 _DAMAGE = (
     *(fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error),
     *(EOFError, OSError, RuntimeError, UnicodeError, OverflowError, SyntaxError),
@@ -49,7 +50,7 @@ def read_workbook(blocks: Iterator[bytes], name: str, options: ReadOptions, noti
         archive = zipfile.ZipFile(content) if content.getbuffer()[:2] == b"PK" else None
         if archive:
             _check_archive(archive, len(content.getbuffer()), name)
-        workbook = fastexcel.read_excel(content.getvalue())
+        workbook = fastexcel.read_excel((archive and with_ods_times_as_text(archive)) or content.getvalue())
         title = _choose_sheet(workbook, name, options, notices)
         return _read_sheet(workbook, title, sheet_marks(archive, title) if archive else SheetMarks(), notices)
     except InputError:
@@ -115,11 +116,12 @@ def _read_sheet(workbook: Any, title: str, marks: SheetMarks, notices: list[str]
     texts, numbers = load("string"), load("float")
     is_number = [column.is_not_null() & numbers[column.name].is_not_null() for column in load("boolean")]
     columns = [_as_typed(*each) for each in zip(texts, numbers, is_number, strict=True)]
-    for position, column in enumerate(texts):
-        moments = column.filter(column.str.contains(f"^{_DATE} [0-9:.]+$"))
-        is_early = len(moments) and "1900" <= str(moments.max()) < "1901"
-        if is_early and not moments.str.ends_with(" 00:00:00").all():
-            columns[position] = _as_clock(load("duration")[column.name]).fill_null(column)
+    if early := [column.name for column in texts if column.str.contains(_EARLY).any()]:
+        spans = load("duration").select(early)  # how far each cell lies from the workbook's first day
+        durations = _formatted_as_durations(workbook, title, spans)
+        for span in spans:
+            clocks = _as_clock(span.dt.total_milliseconds() / 1000, span.name in durations)
+            columns[int(span.name)] = clocks.fill_null(columns[int(span.name)]).alias(span.name)
     if columns:
         _fill_merged(columns, marks, notices)
     for cells, cause in (marks.errors, _ERRORS), (marks.uncalculated, _UNCALCULATED):
@@ -130,20 +132,39 @@ def _read_sheet(workbook: Any, title: str, marks: SheetMarks, notices: list[str]
 
 
 def _as_typed(texts: pl.Series, numbers: pl.Series, is_number: pl.Series) -> pl.Series:
-    """Undo fastexcel's changes: it rounds to nine decimals, and gives times a date and dates a time."""
+    """Undo fastexcel's changes: it rounds to nine decimals, and gives dates a time."""
     rounded = is_number & (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    texts = texts.zip_with(~rounded, numbers.cast(pl.String)).str.replace("^1899-12-3[01] ", "")
+    texts = texts.zip_with(~rounded, numbers.cast(pl.String))
     dates = texts.str.replace(rf"^({_DATE}) 00:00:00$", "$1")
     return texts if dates.str.contains(f"^{_DATE} [0-9]").any() else dates
 
 
-def _as_clock(durations: pl.Series) -> pl.Series:
-    """Write durations as 39:00:00. A workbook keeps 39 hours as a moment early in 1900."""
-    seconds = durations.dt.total_milliseconds() / 1000
-    minutes = (seconds // 60).cast(pl.Int64)
-    parts = (minutes // 60, minutes % 60, (seconds % 60).round(3))
+def _formatted_as_durations(workbook: Any, title: str, spans: pl.DataFrame) -> set[str]:
+    """Only its format tells 48 hours from a day in 1900. fastexcel types a column of one cell by that."""
+    firsts = {span.name: span.is_not_null().arg_max() for span in spans if span.count()}
+    found = set[str]()
+    for row in set(firsts.values()):
+        names = [name for name, first in firsts.items() if first == row]
+        wanted = [f"__UNNAMED__{name}" for name in names]
+        cells = workbook.load_sheet(title, header_row=None, skip_rows=row, n_rows=1, use_columns=wanted)
+        found |= {
+            name for name, cell in zip(names, cells.to_polars(), strict=True) if cell.dtype == pl.Duration
+        }
+    return found
+
+
+def _as_clock(seconds: pl.Series, is_duration: bool) -> pl.Series:
+    """Write times as 08:30:00 and durations as 39:00:00, with null for a date."""
+    days, minutes = seconds / 86_400, (seconds.abs() // 60).cast(pl.Int64)
+    parts = (minutes // 60, minutes % 60, (seconds.abs() % 60).round(3))
     hours, minute, second = (part.cast(pl.String).str.replace("^([0-9])(\\.|$)", "0$1$2") for part in parts)
-    return hours + ":" + minute + ":" + second.str.strip_suffix(".0")
+    clocks, is_time = hours + ":" + minute + ":" + second.str.strip_suffix(".0"), days // 1 == 0
+    plus = "+" if is_duration and is_time.all() else ""  # Without it, these would be times of day.
+    # A sum of times keeps their format, which hides its days. No date comes so early and has a time too.
+    is_duration |= bool((days.abs() < 366).all() and (days % 1 > 0).any())
+    return (
+        ("-" + clocks).zip_with(days < 0, plus + clocks).set(~(is_time | is_duration).fill_null(False), None)
+    )
 
 
 def _fill_merged(columns: list[pl.Series], marks: SheetMarks, notices: list[str]) -> None:
