@@ -21,6 +21,7 @@ from hornbeam.table.columns import learn_table
 from hornbeam.table.sources import Labels
 from hornbeam.tablefile import parquet, reading
 from hornbeam.tablefile.given import open_table
+from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.reading import read_batches
 from tests.cli.conftest import cli
 
@@ -192,24 +193,28 @@ def grades(levels):
 
 
 @pytest.mark.filterwarnings("ignore::hornbeam.errors.HornbeamWarning")
-@pytest.mark.parametrize("levels", [["cold", "warm", "hot", "unused"], [2, 9, 10], [0.5, 2.5, 10.5]])
+@pytest.mark.parametrize("levels", [["cold", "warm", "hot", "unused"], [2, 9, 10], [-1.0, 2.0, 10.0]])
 def test_ordered_categories_keep_their_order_by_every_route(levels, path, cli, monkeypatch):
     monkeypatch.setattr(reading, "BYTES_IN_MEMORY", 100)
     (frame := grades(levels)).to_parquet(path, row_group_size=2)
     frame.assign(k=np.arange(120) // 40).to_parquet("folder", partition_cols=["k"])
-    hb.read_table(path).write_parquet("polars.parquet", row_group_size=2)
-    tables = [frame, path, "folder", "polars.parquet", hb.read_table(path), pa.table(frame)]
+    tables = [frame, path, "folder", pa.table(frame)]
+    if isinstance(levels[0], str):  # A frame of polars has no categories of numbers.
+        hb.read_table(path).write_parquet("polars.parquet", row_group_size=2)
+        tables += ["polars.parquet", hb.read_table(path)]
     backed = pa.table(frame).to_pandas(types_mapper=pd.ArrowDtype)
     for X, y in [*((table, "y") for table in tables), (backed, "y"), (backed[["x"]], backed["y"])]:
         model = hb.XBARTClassifier(n_trees=3, n_draws=4, random_state=0, n_jobs=1).fit(X, y)
-        assert list(map(str, model.class_order_)) == list(map(str, levels[:3])), type(X)
+        assert model.class_order_.tolist() == levels[:3], type(X)
     assert cli(f"fit {path} -t y --trees 3 --draws 4 -j1 -o model.hbm").status == 0
-    assert hb.load("model.hbm").class_order_.tolist() == list(map(str, levels[:3]))
+    assert hb.load("model.hbm").class_order_.tolist() == levels[:3]
 
 
 @pytest.mark.filterwarnings("error::hornbeam.errors.HornbeamWarning")
 def test_categorical_numbers_are_the_same_levels_from_a_frame_and_from_its_file(path):
     (frame := pd.DataFrame({"x": pd.Categorical([30, 4, 100] * 3)})).to_parquet(path)
+    assert learn_table(open_table(path)).schema.columns[0].levels == (4, 30, 100)
+    assert open_table(path, ReadOptions(types={"X": "number"})).cells("x").kind == "number"
     for fitted, kind in (frame, "category"), (open_table(path), "category"), (frame.astype(int), "number"):
         schema = (table := learn_table(fitted)).schema
         assert schema.columns[0].kind == kind

@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from hornbeam.errors import InputError
-from hornbeam.table.frames import is_stored_index
+from hornbeam.table.frames import CategoryType, NumberCategories, is_stored_index
 
 _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC".split()  # noqa: SIM905
 _WEEKDAYS = "SUN MON TUE WED THU FRI SAT".split()  # noqa: SIM905
@@ -31,19 +31,18 @@ class ArrowColumn(NamedTuple):
     field: Any
     is_categorical: bool = False
     is_ordered: bool = False
-    levels: tuple[str, ...] | None = None  # of an ordered column, from the lowest
+    levels: tuple[Any, ...] | None = None  # of an ordered column, from the lowest
+
+    @property
+    def holds_numbers(self) -> bool:
+        kind = self.field.type.value_type if types.is_dictionary(self.field.type) else self.field.type
+        return bool(types.is_integer(kind) or types.is_floating(kind))
 
     def with_levels(self, arrays: Iterable[Any]) -> "ArrowColumn":
-        """Find an ordered column's levels in all its parts. If the parts disagree, it has no order."""
-        if not self.is_ordered:
+        """Find an ordered dictionary's levels in all its parts. If the parts disagree, it has no order."""
+        if not (self.is_ordered and types.is_dictionary(self.field.type)):
             return self
-        orders, is_numeric = set(), False
-        for array in (each.cast(self.field.type) for each in arrays):
-            distinct = array.dictionary if types.is_dictionary(array.type) else array.unique().sort()
-            orders.add(tuple(_as_text(self._values(distinct)).drop_nulls()))
-            is_numeric = not types.is_dictionary(array.type)
-        if is_numeric:  # Parquet keeps no dictionary of numbers, so they are taken in ascending order.
-            return self._replace(levels=tuple(sorted(set().union(*orders), key=float)))
+        orders = {tuple(self._values(part.cast(self.field.type).dictionary).drop_nulls()) for part in arrays}
         longest = max(orders, key=len, default=())
         agree = all(tuple(filter(set(order).__contains__, longest)) == order for order in orders)
         return self._replace(levels=tuple(dict.fromkeys(longest)) if agree else None)
@@ -62,8 +61,8 @@ class ArrowColumn(NamedTuple):
             array = array.cast(self.field.type)
         is_dictionary = types.is_dictionary(array.type)
         values = self._values(array.dictionary if is_dictionary else array)
-        if self.is_categorical:
-            values = _as_text(values).cast(pl.Categorical if self.levels is None else pl.Enum(self.levels))
+        if self.is_categorical and not self.holds_numbers:
+            values = values.cast(pl.Categorical if self.levels is None else pl.Enum(self.levels))
         return values.gather(pl.Series(array.indices)) if is_dictionary else values
 
     def _values(self, array: Any) -> pl.Series:
@@ -123,16 +122,22 @@ def common_schema(first: Any, second: Any) -> Any:
         return None
 
 
-def convert_array(array: Any, column: ArrowColumn | None = None) -> pl.Series:
+def convert_array(array: Any, column: ArrowColumn | None = None) -> pl.Series | NumberCategories:
     """Convert a whole column, which is an array or a chunked array."""
     column = column or _column(pa.field("", array.type), {})
-    return column.with_levels(getattr(array, "chunks", [array])).convert(array).alias(column.field.name)
+    column = column.with_levels(getattr(array, "chunks", [array]))
+    values = column.convert(array).alias(column.field.name)
+    if not (column.is_categorical and column.holds_numbers):
+        return values
+    return NumberCategories(values, CategoryType(pl.Series(column.levels), column.levels is not None))
 
 
 def convert_table(table: Any) -> tuple[list[str], list[Any]]:
     """A table's names, and for each a function that converts its column. An unused one is never refused."""
     columns, ranges = table_columns(table.schema), named_ranges(table.schema, len(table))
-    fetches = [functools.partial(convert_array, table.column(j), column) for j, column in columns.items()]
+    fetches: list[Any] = [
+        functools.partial(convert_array, table.column(j), column) for j, column in columns.items()
+    ]
     fetches += [functools.partial(pl.Series, name, rows, pl.Int64) for name, rows in ranges.items()]
     return [*(column.field.name for column in columns.values()), *ranges], fetches
 
@@ -150,21 +155,14 @@ def _column(field: Any, described: dict[str, Any]) -> ArrowColumn:
     kind = field.type.value_type if is_dictionary else field.type
     noted = (described.get("metadata") or {}) if described.get("pandas_type") == "categorical" else {}
     is_ordered = bool(field.type.ordered if is_dictionary else noted.get("ordered"))
-    if types.is_integer(kind) or types.is_floating(kind):
-        # Two numbers mean the same either way, and as numbers they can mark an event or a treatment.
-        is_categorical = noted["num_categories"] > 2 if "num_categories" in noted else is_ordered
+    is_text = kind in (pa.string(), pa.large_string(), pa.string_view())
+    if ArrowColumn(field).holds_numbers:
+        is_categorical = bool(noted) or is_ordered
     else:
-        is_text = kind in (pa.string(), pa.large_string(), pa.string_view())
         is_categorical = is_dictionary and (
             is_text or getattr(kind, "extension_name", "") == "pandas.interval"
         )
     return ArrowColumn(field, is_categorical, is_categorical and is_ordered)
-
-
-def _as_text(values: pl.Series) -> pl.Series:
-    """Levels as text, which is all that a categorical of polars holds. The number 3.0 is "3"."""
-    texts = values.cast(pl.String)
-    return texts.str.strip_suffix(".0") if values.dtype.is_float() else texts
 
 
 def _portable_array(array: Any) -> Any:

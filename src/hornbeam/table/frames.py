@@ -2,13 +2,42 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hornbeam.checks import one_of
 from hornbeam.errors import MissingExtraError
 
 Backend = Literal["polars", "pandas"]
+
+
+class CategoryType(NamedTuple):
+    """The fields that a categorical type of pandas has."""
+
+    categories: Any  # a polars Series
+    ordered: bool
+
+
+@dataclass(frozen=True)
+class NumberCategories:
+    """A categorical column of numbers, as pandas has and writes them. Those of polars hold only text."""
+
+    values: Any  # a polars Series
+    dtype: CategoryType
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self.values),)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, mask: Any) -> "NumberCategories":
+        return NumberCategories(self.values.filter(mask), self.dtype)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self.values.__array__(dtype, copy)
 
 
 def is_stored_index(name: str) -> bool:

@@ -8,12 +8,13 @@ from decimal import Decimal
 from itertools import compress
 from numbers import Integral, Real
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
 from hornbeam.errors import InputError
-from hornbeam.table.names import find_column
+from hornbeam.table.frames import CategoryType, NumberCategories
+from hornbeam.table.names import find_column, match_name
 from hornbeam.table.spelling import Spellings
 from hornbeam.table.stored import Keep, held
 
@@ -59,6 +60,8 @@ class FileFacts(NamedTuple):
     spellings: Spellings = MappingProxyType({})
     is_inferred: bool = False  # whether its text has been through type inference, as Parquet's has not
     keep: Keep = held  # puts a further column with the file's own, which may be on disk
+    # The columns of numbers that its writer marked as categorical, and whether each is ordered.
+    categorical: Mapping[str, bool] = MappingProxyType({})
 
 
 class Source:
@@ -167,6 +170,23 @@ class Source:
 
         return self._view(self.names if self.named else None, int(mask.sum()), fetch)
 
+    def with_file_categories(self, *, unless: Iterable[str]) -> "Source":
+        """Make categories of the numbers that the file marks so. Parquet drops their order: they ascend."""
+        marked = self.file.categorical if self.file else {}
+        is_ordered = {
+            name: marked[name] for name in marked.keys() - {match_name(each, self.names) for each in unless}
+        }
+
+        def fetch(position: int) -> Any:
+            column, name = self._fetch(position), self.names[position]
+            if name not in is_ordered:
+                return column
+            return NumberCategories(
+                column, CategoryType(column.unique().drop_nulls().sort(), is_ordered[name])
+            )
+
+        return self._view(self.names, self.n_rows, fetch) if is_ordered else self
+
     def _view(self, names: Sequence[str] | None, n_rows: int, fetch: Callable[[int], Any]) -> "Source":
         shape = (n_rows, len(self.names if names is None else names))
         view = Source(names, shape, fetch, is_frame=self._is_frame, is_stored=self.is_stored)
@@ -234,6 +254,8 @@ def column_cells(column: Any) -> Cells:
     if isinstance(column, np.ndarray):  # This test is the quickest, which shows in predicting one row.
         return _from_numpy(_as_array(column))
     column = out_of_arrow(column)
+    if isinstance(column, NumberCategories):
+        return numbers_as_labels(cast(Quantities, _from_polars(column.values)).values)
     if _is_instance(column, "polars", "Series"):
         return _from_polars(column)
     if _is_instance(column, "pandas", "Series"):
@@ -244,7 +266,7 @@ def column_cells(column: Any) -> Cells:
 
 
 def out_of_arrow(column: Any) -> Any:
-    """A column whose type is Arrow's as a plain polars Series, and any other column as it is."""
+    """Convert a column whose type is Arrow's, as `convert_array` does. Any other is returned as it is."""
     dtype: Any = getattr(column, "dtype", None)
     is_pandas = _is_instance(dtype, "pandas", "ArrowDtype") and dtype.kind != "U"  # Its text needs no help.
     is_polars = _is_instance(dtype, "polars", "BaseExtension")

@@ -23,7 +23,8 @@ def open_table(table: Any, options: ReadOptions | None = None, *, exclude: Colle
         return open_source(table)
     from hornbeam.tablefile.reading import load_table  # An array needs no polars.
 
-    loaded = load_table(table, options or ReadOptions(caller="python"), exclude=exclude, may_spill=True)
+    options = options or ReadOptions(caller="python")
+    loaded = load_table(table, options, exclude=exclude, may_spill=True)
     for notice in loaded.notices:
         warn(notice)
-    return loaded.source
+    return loaded.source.with_file_categories(unless=options.types)

@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -59,6 +60,7 @@ class TableFile:
         self.notices: list[str] = []
         self.separator: str | None = None
         self.has_types = False
+        self.categorical: dict[str, bool] = {}  # as in `FileFacts`
         self.row_noun = "row"  # what messages call a row: "line" in a text file
         self._format = "Parquet"
         self._lines: LineBlocks | None = None
@@ -74,11 +76,8 @@ class TableFile:
         if is_folder or re.match(_PARQUET, head, re.DOTALL):
             from hornbeam.tablefile.parquet import read_folder, read_parquet
 
-            frames = (
-                read_folder(path, self.name, request.choose)
-                if is_folder
-                else read_parquet(path, blocks, self.name, request.choose)
-            )
+            read = partial(read_folder, path) if is_folder else partial(read_parquet, path, blocks)
+            frames = read(self.name, request.choose, self.categorical)
             self.has_types, self.batches = True, _numbered(frames)
             return
         if head.startswith(_WORKBOOKS):

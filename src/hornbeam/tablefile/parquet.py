@@ -45,7 +45,7 @@ class _Part(NamedTuple):
 
 
 def read_parquet(
-    path: FilePath, blocks: Iterator[bytes], name: str, choose: Choose
+    path: FilePath, blocks: Iterator[bytes], name: str, choose: Choose, categorical: dict[str, bool]
 ) -> Iterator[pl.DataFrame]:
     """Yield at least one batch, of the columns that `choose` picks. `blocks` is the file's content.
 
@@ -55,10 +55,12 @@ def read_parquet(
         file: Any = stack.enter_context(open(path, "rb")) if is_regular_file(path) else None
         if file is None or file.read(4) != b"PAR1":
             (file := stack.enter_context(tempfile.TemporaryFile())).writelines(blocks)
-        yield from _batches([_Part(file, name, file.seek(0, os.SEEK_END), {})], choose)
+        yield from _batches([_Part(file, name, file.seek(0, os.SEEK_END), {})], choose, categorical)
 
 
-def read_folder(path: FilePath, name: str, choose: Choose) -> Iterator[pl.DataFrame]:
+def read_folder(
+    path: FilePath, name: str, choose: Choose, categorical: dict[str, bool]
+) -> Iterator[pl.DataFrame]:
     """Read a folder's files in the natural order of their names. A subfolder `year=2024` adds a column."""
     root = Path(path).resolve()
     with _refusing_damage(name):
@@ -76,7 +78,8 @@ def read_folder(path: FilePath, name: str, choose: Choose) -> Iterator[pl.DataFr
     names = dict.fromkeys(key for each in named for key in each)
     keys = {literal_name(unquote(key)): _typed([each.get(key) for each in named]) for key in names}
     rows = ({key: values[[row]] for key, values in keys.items()} for row in range(len(files)))
-    yield from _batches([_Part(file, str(file), file.stat().st_size, next(rows)) for file in files], choose)
+    parts = [_Part(file, str(file), file.stat().st_size, next(rows)) for file in files]
+    yield from _batches(parts, choose, categorical)
 
 
 def _holds_rows(file: Path, folder: FilePath) -> bool:
@@ -111,8 +114,8 @@ def _refusing_damage(name: str) -> Iterator[None]:
         raise InputError(f"{name}: is not a readable Parquet file ({cause}).") from None
 
 
-def _batches(parts: list[_Part], choose: Choose) -> Iterator[pl.DataFrame]:
-    """The batches of all the files, with one type for each column."""
+def _batches(parts: list[_Part], choose: Choose, categorical: dict[str, bool]) -> Iterator[pl.DataFrame]:
+    """The batches of all the files, with one type for each column. Fills `categorical` as in `FileFacts`."""
     schema, ranges = None, []
     for part in parts:
         with part.open() as file:
@@ -122,6 +125,7 @@ def _batches(parts: list[_Part], choose: Choose) -> Iterator[pl.DataFrame]:
         if (schema := common_schema(own if schema is None else schema, own)) is None:
             raise InputError(f"{part.name}: its columns or their types differ from those of {parts[0].name}.")
     stored = {literal_name(column.field.name): column for column in table_columns(schema).values()}
+    categorical |= {name: c.is_ordered for name, c in stored.items() if c.is_categorical and c.holds_numbers}
     check_width(parts[0].name, len(stored))
     counters = [name for name in ranges[0] if all(name in each for each in ranges)]
     chosen = choose(list(dict.fromkeys([*stored, *counters, *parts[0].keys])))
