@@ -86,3 +86,14 @@ def test_a_file_names_no_group_of_under_three_rows(tmp_path):
 def test_groups_are_refused_by_a_model_without_any():
     with pytest.raises(hb.HornbeamError, match="no groups"):
         hb.XBARTRegressor(**QUICK).fit(np.eye(9), range(9)).predict(np.eye(9), groups=range(9))
+
+
+def test_a_file_that_keeps_no_group_claims_nothing_for_known_groups(tmp_path):
+    rng = np.random.default_rng(0)
+    x, pair = rng.normal(size=200), np.arange(200) // 2
+    model = hb.XBARTRegressor(n_trees=5, random_state=0).fit(
+        {"x": x}, x + rng.normal(size=100)[pair], groups=pair
+    )
+    with pytest.warns(hb.HornbeamWarning):
+        model.save(tmp_path / "pairs.hbm")
+    assert model.held_out_.known_groups and hb.load(tmp_path / "pairs.hbm").held_out_.known_groups is None

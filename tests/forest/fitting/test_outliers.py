@@ -97,3 +97,13 @@ def test_an_outlying_group_is_predicted_as_it_is(rng, estimator):
     y = 100 + 5 * x + rng.normal(size=2000) + 400 * (groups == 7)
     model = estimator(n_trees=10, n_draws=20, calibrate=False, random_state=0).fit({"x": x}, y, groups=groups)
     assert model.predict({"x": [0, 0]}, groups=[7, 8]) == pytest.approx([500, 100], abs=3)
+
+
+def test_a_row_that_is_filled_with_a_code_is_left_out():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2))
+    y = X[:, 0] + rng.normal(size=300)
+    X[7], y[7] = 9999, 9999
+    with pytest.warns(hb.HornbeamWarning, match="9999.0 in row 7"):
+        model = hb.XBARTRegressor(random_state=0).fit(X, y)
+    assert model.held_out_.scores["rmse"] < 1.3

@@ -91,5 +91,6 @@ def _are_remote(inputs: Inputs, training: Training, rows: np.ndarray) -> np.ndar
             distances = np.where(is_finite, np.abs(values / 2 - np.median(values[is_finite] / 2)), 0)
         else:
             continue
-        is_remote |= distances[rows] / _REMOTE > np.delete(distances, rows).max()
+        is_code = values[rows] == training.target.y[rows]  # as in a row that is filled with 9999
+        is_remote |= ~is_code & (distances[rows] / _REMOTE > np.delete(distances, rows).max())
     return is_remote

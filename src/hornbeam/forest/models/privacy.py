@@ -94,9 +94,10 @@ class Withheld:
         is_kept = np.array([level not in self.groups for level in intercepts.levels])
         levels = tuple(itertools.compress(intercepts.levels, is_kept))
         kept = replace(intercepts, levels=levels, effects=intercepts.effects[is_kept])
-        return saved._replace(
-            posterior=replace(saved.posterior, terms={**saved.posterior.terms, GROUPS: kept})
-        )
+        terms, held_out = {**saved.posterior.terms, GROUPS: kept}, saved.posterior.held_out
+        if held_out is not None and not levels:
+            held_out = replace(held_out, known_groups=None)
+        return saved._replace(posterior=replace(saved.posterior, terms=terms, held_out=held_out))
 
     def command(self, text: str) -> str:
         """A report's command or code, with the stand-ins wherever it names such a class."""
