@@ -145,8 +145,8 @@ def read_table(data: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
     return X, Surv.from_arrays(X.pop(event).isin([1, "Yes"]), durations)
 
 
-def score_fold(data: Path, name: str, run: int, method: str = "hornbeam") -> tuple[float, float, float]:
-    """The integrated Brier score, the concordance and the fit's CPU seconds. Every five runs split anew."""
+def score_fold(data: Path, name: str, run: int, method: str = "hornbeam") -> tuple[float, ...]:
+    """The integrated Brier score, concordance, the fit's CPU seconds and `log_loss`. Five runs are a split."""
     from sklearn.model_selection import StratifiedKFold
     from sksurv.ensemble import RandomSurvivalForest
     from sksurv.linear_model import CoxPHSurvivalAnalysis
@@ -173,22 +173,34 @@ def score_fold(data: Path, name: str, run: int, method: str = "hornbeam") -> tup
         curves = model.predict_survival(new, times)
     else:
         curves = np.array([curve(times) for curve in model.predict_survival_function(new)])
+    loss = log_loss(y[tested], curves, times)
     agreement = concordance_index_censored(y["event"][tested], y["time"][tested], model.predict(new))[0]
-    return integrated_brier_score(y, y[tested], curves, times), agreement, seconds
+    return integrated_brier_score(y, y[tested], curves, times), agreement, seconds, loss
+
+
+def log_loss(y: np.ndarray, curves: np.ndarray, times: np.ndarray) -> float:
+    """Of the span between two times in which each event came, or of the last time that a row outlasted.
+
+    Unlike the Brier score's weights, this stays fair where censoring depends on the columns.
+    """
+    rows, curves = np.arange(len(y)), np.pad(curves, ((0, 0), (1, 1)), constant_values=((0, 0), (1, 0)))
+    span = np.where(y["event"], *(np.searchsorted(times, y["time"], side) for side in ("left", "right")))
+    return float(-np.log(np.maximum(curves[rows, span] - y["event"] * curves[rows, span + 1], 1e-4)).mean())
 
 
 def brier(options: argparse.Namespace) -> Rows:
-    n_runs, ratios = options.runs or 10, []
+    n_runs, ratios, losses = options.runs or 10, [], []
     tasks = [(options.data, name, run) for name in TABLES for run in range(n_runs)]
-    own = spread(score_fold, tasks, options.jobs).reshape(-1, n_runs, 3)
+    own = spread(score_fold, tasks, options.jobs).reshape(len(TABLES), n_runs, -1)
     other = own * np.nan
     if options.release is not None:
         other = spread(score_fold, tasks, options.jobs, options.release / "src").reshape(own.shape)
     for name, new, old in zip(TABLES, own, other, strict=True):
         ratios.append(new[:, 0].mean() / old[:, 0].mean())
+        losses.append(new[:, 3].mean() / old[:, 3].mean())
         error = np.std(new[:, 0] - old[:, 0]) / np.sqrt(n_runs) / old[:, 0].mean()
-        yield [name, scores_of(new), scores_of(old), f"{ratios[-1]:.4f} ± {error:.4f}"]
-    yield ["Geometric mean", "", "", f"{gmean(ratios):.4f}"]
+        yield [name, scores_of(new), scores_of(old), f"{ratios[-1]:.4f} ± {error:.4f}", f"{losses[-1]:.4f}"]
+    yield ["Geometric mean", "", "", f"{gmean(ratios):.4f}", f"{gmean(losses):.4f}"]
 
 
 def peers(options: argparse.Namespace) -> Rows:
@@ -235,7 +247,7 @@ def start_worker(source: Path | None) -> None:
 PEERS = ["SurvivalForest", "Cox", "Random survival forest", "Score / the better peer's"]
 PARTS = {
     "bands": (bands, ["Simulation", "Runs", "95% bands cover", "Mean width", "RMSE"]),
-    "brier": (brier, ["Table", "SurvivalForest", "The release", "Score / the release's"]),
+    "brier": (brier, ["Table", "SurvivalForest", "The release", "Score / the release's", "Log loss / the release's"]),
     "peers": (peers, ["Table", *PEERS, "CPU s: ours; that forest's", "Times faster"]),
 }
 

@@ -1,5 +1,7 @@
 """`effect`, and `fit` with events, groups, ordered classes and constraints."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -70,6 +72,27 @@ def test_survival(cli, trial):
     assert "Calibration error" in cli("info m.hbm").out
 
 
+def test_competing_causes_and_late_entry(cli, trial):
+    trial("age", "arm", "months", "grade")
+    X = pl.read_csv("trial.csv").with_columns(start=pl.col("months") * (pl.col("age") > 60) / 2)
+    X.write_csv("trial.csv")
+    line = "fit trial.csv -t months --event grade=severe --entry start -o m.hbm"
+    assert "--censored VALUE" in cli(line).refusal
+    text = " ".join(cli(f"{line} --censored mild --report r.html").out.split())
+    assert "in a competing cause (Moderate), and the others are censored (mild)" in text
+    assert "The competing causes" in Path("r.html").read_text(encoding="utf-8")
+    model = hb.SurvivalForest(random_state=0).fit(X, "months", event="grade=severe", censored="mild", entry="start")
+    rows = cli("predict m.hbm trial.csv --time 6 --restricted-mean 6 --interval 0.9").frame
+    for name, expected in {
+        "p_event_by_6": model.predict_incidence(X, 6, cause="severe"),
+        "p_cause_Moderate_by_6": model.predict_incidence(X, 6, cause="Moderate"),
+        "low_cause_Moderate_by_6": model.predict_incidence_interval(X, 6, cause="Moderate")[:, 0],
+        "restricted_mean_6": model.predict_restricted_mean(X, 6),
+        "high_restricted_mean_6": model.predict_restricted_mean_interval(X, 6)[:, 1],
+    }.items():
+        np.testing.assert_allclose(rows[name], expected, err_msg=name)
+
+
 def test_groups_are_read_again_and_their_names_are_declared(cli, trial):
     trial("age", "site", "pressure")
     assert "names of 20 groups of 'site'" in cli("fit trial.csv -t pressure --group site -o m.hbm").err
@@ -102,8 +125,10 @@ def test_numbers_give_the_order(cli, classes):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("fit trial.csv -t months --event status", "--event 'status=VALUE'"),
+        ("fit trial.csv -t months --event status", "--event status=VALUE"),
         ("fit trial.csv -t months --event status=relaps", "'relapse'"),
+        ("fit trial.csv -t months --entry age", "needs --event"),
+        ("fit trial.csv -t months --event status=relapse --entry age", "later than the duration"),
         ("fit trial.csv -t grade --event status=relapse", "needs durations"),
         ("fit trial.csv -t months --event status=well --sampler bart", "does not go with --event"),
         ("fit trial.csv -t site --task ordinal", "--class"),

@@ -19,6 +19,13 @@ def test_each_arms_shares_add_up():
     assert [patch.get_data().values.sum() for patch in ax.patches] == pytest.approx([1] * 4)
 
 
+def test_a_causes_curves_are_its_incidence():
+    X = samples.table()
+    model = hb.SurvivalForest(n_draws=5).fit(X, np.exp(-samples.outcome() / 4), event=np.arange(len(X)) % 3)
+    times, chances = hb.plot.survival(model, X[:1], cause=2).lines[0].get_data()
+    np.testing.assert_array_equal(chances, model.predict_incidence(X[:1], times, cause=2)[0])
+
+
 def test_survival_curves_are_the_models():
     model, X = samples.survival(), samples.table()[:2]
     times, chances = hb.plot.survival(model, X, labels=[SCRIPT, FORMULA]).lines[1].get_data()

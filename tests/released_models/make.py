@@ -47,6 +47,12 @@ def answers(model):
         numbers["known"] = model.predict_interval(X, groups=np.arange(12))
     if model.family_ in ("normal", "count", "positive"):
         numbers["later"] = model.predict_interval(X.with_columns(day=dt.date(2020, 4, 15)))
+    if getattr(model, "causes_", ()):
+        numbers |= {
+            "incidence": model.predict_incidence_interval(X, [2, 3], cause="worn"),
+            "restricted": model.predict_restricted_mean(X, 3),
+            "median": model.predict_median(X),
+        }
     if model.family_ == "treatment":
         numbers |= {
             "treated": model.average_effect("treated").draws,
@@ -97,6 +103,8 @@ def fitted_models():
     groups = rows * 13 % 90 // 9  # which follow the day
     yield "groups", hb.XBARTRegressor(**SMALL).fit(X, y + groups % 3, groups=groups)
     yield "SurvivalForest", hb.SurvivalForest(**SMALL).fit(X, np.exp(y / 4), event=rows % 5 > 0)
+    lives = X.with_columns(status=np.array(["running", "worn", "broken"])[rows % 5 % 3], entry=1 + rows % 2 / 2)
+    yield "causes", hb.SurvivalForest(**SMALL).fit(lives, 1 + np.ceil(np.exp(y / 4)), event="status=broken", entry="entry")
     treated = rows % 7 < 3
     yield "CausalForest", hb.CausalForest(n_chains=2, **SMALL).fit(X, y * (1 + treated), treatment=treated)
     yield "binary_effect", hb.CausalForest(n_chains=2, **SMALL).fit(X, y + treated > 5, treatment=treated)

@@ -11,9 +11,11 @@ from hornbeam.errors import InputError
 from hornbeam.plot import canvas
 from hornbeam.plot.forests import check_forest
 
+_NO_EVENT = "chance of no event yet"
+
 
 def survival(
-    model: Any, X: Any, *, labels: Sequence[Any] | None = None, level: float = 0.9, ax: Axes | None = None
+    model: Any, X: Any, *, labels: Sequence[Any] | None = None, cause: Any = None, level: float = 0.9, ax: Axes | None = None
 ) -> Axes:
     """Draw each of up to six rows' chance of no event over the follow-up, with its interval.
 
@@ -21,6 +23,7 @@ def survival(
         model: A fitted `SurvivalForest`.
         X: The rows.
         labels: A name for each. By default their positions.
+        cause: One of the model's competing causes, whose cumulative incidence to draw instead.
         level: The probability of the intervals.
         ax: The Matplotlib axes to draw on, which are returned. By default those of a new figure.
 
@@ -38,10 +41,14 @@ def survival(
     if len(set(names)) != n_rows or len(names) != n_rows:
         raise InputError(f"labels must give each of the {counted(n_rows, 'row')} a name of its own.")
     times = curve_times(model)
-    bands = np.dstack(
-        [model.predict_survival(X, times), model.predict_survival_interval(X, times, level=level)]
-    )
-    return draw_curves(times, dict(zip(names, bands, strict=True)), time=model.target_name_, ax=ax)
+    if cause is None:
+        chance, curves = _NO_EVENT, model.predict_survival(X, times)
+        ends = model.predict_survival_interval(X, times, level=level)
+    else:
+        chance, curves = f"cumulative incidence of {cause}", model.predict_incidence(X, times, cause=cause)
+        ends = model.predict_incidence_interval(X, times, cause=cause, level=level)
+    bands = dict(zip(names, np.dstack([curves, ends]), strict=True))
+    return draw_curves(times, bands, time=model.target_name_, chance=chance, ax=ax)
 
 
 def curve_times(model: Any) -> np.ndarray:
@@ -49,7 +56,7 @@ def curve_times(model: Any) -> np.ndarray:
 
 
 def draw_curves(
-    times: np.ndarray, curves: Mapping[str, np.ndarray], *, time: str | None, ax: Axes | None
+    times: np.ndarray, curves: Mapping[str, np.ndarray], *, time: str | None, chance: str = _NO_EVENT, ax: Axes | None
 ) -> Axes:
     """Draw curves by name. Each is (times, 3): the estimate, and its interval's ends."""
     ax, key = canvas.chart(ax, aspect=0.55), dict[str, Any]()
@@ -59,6 +66,6 @@ def draw_curves(
     ax.set(xlim=(times[0], times[-1]), ylim=(0, 1.02))
     canvas.number_ticks(ax.xaxis)
     canvas.percent_ticks(ax.yaxis)
-    canvas.label_axes(ax, time or "time", "chance of no event yet")
+    canvas.label_axes(ax, time or "time", chance)
     canvas.add_legend(ax, key)
     return ax

@@ -8,7 +8,7 @@ from hornbeam.display import format_number
 from hornbeam.forest.families.scoring.held_out import DEFAULT_LEVEL, HeldOut
 from hornbeam.forest.inspection.dependence import partial_dependence
 from hornbeam.forest.inspection.results import Importance, PairDependence, PartialDependence
-from hornbeam.forest.inspection.risk_curves import curves_by_risk
+from hornbeam.forest.inspection.risk_curves import curves_by_risk, incidence_by_cause
 from hornbeam.forest.models.base import PredictorModel
 from hornbeam.forest.models.summary import ModelSummary
 from hornbeam.forest.posterior.diagnostics import worst_trace
@@ -46,7 +46,9 @@ def _of_model(summary: ModelSummary) -> dict[str, list[Picture]]:
     found = {"trace": [Picture("The sampler's least settled trace", trace)]}
     if summary.held_out is not None:
         found["scores"] = _accuracy(summary.held_out, model)
-    if (rows := summary._rows) is None or summary._importance is None:
+    if (rows := summary._rows) is not None and getattr(model, "causes_", ()):
+        found["causes"] = [_incidence(model, rows)]
+    if rows is None or summary._importance is None:
         return found
     found["importance"] = [_importance(summary._importance)]
     drawn = [name for name, share in summary._leading_columns().items() if share <= _MAX_SHARE_DRAWN]
@@ -82,6 +84,14 @@ def _accuracy(held_out: HeldOut, model: Any) -> list[Picture]:
         return [Picture("How often the event happened, against its predicted probability", draw)]
     draw = partial(draw_binned_rates, bins, reliability_labels(model))
     return [Picture("How often things happened, against their predicted probability", draw)]
+
+
+def _incidence(model: Any, rows: Binned) -> Picture:
+    times = curve_times(model)
+    curves = incidence_by_cause(model._posterior, rows, times)
+    commonest = dict(sorted(curves.items(), key=lambda item: -item[1][-1, 0]))  # Not all may get a colour.
+    draw = partial(draw_curves, times, commonest, time=model.target_name_, chance="cumulative incidence")
+    return Picture("Each cause's cumulative incidence", draw)
 
 
 def _importance(importance: Importance) -> Picture:

@@ -31,6 +31,10 @@ def answers_of(model: Any, problem: Problem) -> Answers:
             times = [2 * unit, 10 * unit]
             mean = model.predict_survival(X, times, **roles)
             interval = model.predict_survival_interval(X, times, **roles)
+            found[f"restricted means{of}"] = model.predict_restricted_mean(X, times, **roles) / unit
+            if causes := model.causes_:  # The commonest is the same one under any names.
+                cause = max(causes, key=list(problem.roles["event"]).count)
+                found[f"incidence{of}"] = model.predict_incidence(X, times, cause=cause, **roles)
         else:
             mean, interval = model.predict(X, **roles) / unit, model.predict_interval(X, **roles) / unit
         found |= {f"predictions{of}": mean, f"intervals{of}": interval}

@@ -22,7 +22,7 @@ N_ROWS, N_NEW = 240, 40
 CLASSES = ("low", "medium", "high")  # from the lowest, which is not how they sort
 
 _QUICK = {"n_trees": 8, "n_burn": 10, "n_draws": 16, "n_chains": 1, "thin": 1}
-_ROLES = ("sample_weight", "groups", "order", "exposure")
+_ROLES = ("sample_weight", "groups", "order", "exposure", "entry")
 _SETTINGS = ("monotone", "calibrate", "log_target", "class_weight", "positive")
 
 ESTIMATORS = [
@@ -76,7 +76,7 @@ def takes(function: Any, name: str) -> bool:
 def family_cases(estimator: type) -> list[Case]:
     """The estimator with each family that it can fit, and no other option."""
     if takes(estimator.fit, "event"):
-        names = ["survival"]
+        names = ["survival", "survival of causes"]
     elif takes(estimator.fit, "treatment"):
         names = ["treatment", "treatment of classes"]
     elif is_classifier(estimator()):
@@ -145,10 +145,14 @@ def problem_of(case: Case) -> Problem:
 def _outcome(case: Case, signal: np.ndarray, roles: dict[str, Any], rng: Any) -> tuple[Any, dict, list[str]]:
     """A target for the family, the settings that choose it, and its classes. Further roles are added."""
     size, latent = len(signal), 3 * signal + rng.logistic(size=len(signal))
-    if case.family == "survival":
+    if case.family.startswith("survival"):
         life, limit = rng.exponential(10 * np.exp(-signal)), rng.uniform(5, 30, size)
-        roles["event"] = life < limit
-        return np.minimum(life, limit), {}, []
+        roles["event"], y = life < limit, np.minimum(life, limit)
+        if case.family.endswith("causes"):  # Its times are tied, too.
+            roles["event"], y = np.where(life < limit, np.where(latent > 1, "a", "b"), "alive"), np.ceil(y)
+        if "entry" in case.options:
+            roles["entry"] = y * rng.uniform(-1, 0.8, size).clip(0)
+        return y, {}, []
     if case.family.startswith("treatment"):
         roles["treatment"] = treated = rng.logistic(size=size) < signal / 2
         y = signal + treated * (1 + signal) + rng.normal(0, 0.5, size)

@@ -38,14 +38,16 @@ def with_columns_in_other_units(problem):
 def with_the_target_in_other_units(problem):
     if problem.y.dtype.kind != "f":  # Classes and counts have none.
         return problem
-    return replace(problem, y=problem.y * 3.7e-7, unit=problem.unit * 3.7e-7)
+    roles = {name: each * 3.7e-7 if name == "entry" else each for name, each in problem.roles.items()}
+    return replace(problem, y=problem.y * 3.7e-7, roles=roles, unit=problem.unit * 3.7e-7)
 
 
 def with_other_names(problem):
-    """Levels, groups and classes get names that sort another way."""
+    """Levels, groups, causes and classes get names that sort another way."""
     names = {"a": "z", "b": "m", "c": "d", "low": "0 low", "medium": "9 medium", "high": "5 high"}
 
     def renamed(roles):
+        roles = roles | ({"event": roles["event"].replace(names)} if "event" in roles else {})
         return roles | ({"groups": roles["groups"].str[::-1]} if "groups" in roles else {})
 
     X, new_X = (each.assign(kind=each["kind"].map(names)) for each in (problem.X, problem.new_X))

@@ -1,14 +1,12 @@
 """Each tolerance is at least four standard errors, a false-alarm rate under 1e-4."""
 
-import itertools
-
 import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
 
 import hornbeam as hb
-from hornbeam.forest.families.scoring.durations import brier_scores, concordance, kaplan_meier
+from hornbeam.forest.families.scoring.durations import kaplan_meier
 from hornbeam.forest.families.target import SurvivalTarget
 
 
@@ -68,34 +66,200 @@ def test_nothing_is_claimed_past_the_follow_up():
         model.predict_survival(X, 1)
 
 
-def test_scores_match_their_definitions():
+def assert_near_each_levels_estimate(model, level, target, times, cause=None, slack=0.006):
+    """Within two and a half of the estimate's standard errors. Both see the same rows, so that is ample."""
+    for each in np.unique(level):
+        expected, error = kaplan_meier(target.take(np.flatnonzero(level == each)), np.array(times, float))
+        found = 1 - model.predict_incidence({"level": [each]}, times, cause=cause)[0]
+        assert np.all(np.abs(found - expected) < 2.5 * error + slack), (each, found, expected)
+
+
+def draw_levels(n_rows, names="ab"):
     rng = np.random.default_rng(0)
-    time, event, risk = rng.integers(1, 9, 40) * 1.0, rng.random(40) < 0.7, rng.integers(5, size=40)
-    agreements = [
-        0.5 + np.sign(risk[i] - risk[j]) / 2
-        for i, j in itertools.permutations(range(40), 2)
-        if event[i] and (time[i], False) < (time[j], not event[j])
-    ]
-    assert concordance(SurvivalTarget(time, event=event), risk, np.zeros(40)) == pytest.approx(
-        np.mean(agreements)
-    )
-    # Weighted for censoring, a constant guess scores as it would against the Kaplan-Meier share.
-    (alive,), _ = kaplan_meier(SurvivalTarget(time, event=event), np.array([4.5]))
-    score = brier_scores(SurvivalTarget(time, event=event), np.full((40, 1), 0.3), np.array([4.5]))
-    assert score[0] == pytest.approx(alive * 0.7**2 + (1 - alive) * 0.3**2)
+    code = rng.integers(len(names), size=n_rows)
+    return rng, code, np.array([*names])[code]
+
+
+SHAPES = {
+    "crossing": (lambda rng, code: rng.weibull(np.array([0.5, 1.2, 3])[code]), 2, [0.05, 0.3, 0.7, 1, 1.5]),
+    "years": (lambda rng, code: rng.geometric(np.array([0.7, 0.15, 0.4])[code]), 3, [0.5, 1, 1.5, 2, 3]),
+    "day 0": (
+        lambda rng, code: (rng.random(len(code)) > 0.2 * code) * np.ceil(rng.exponential(40, len(code))),
+        90,
+        [0, 1, 10, 60],
+    ),
+    "far apart": (lambda rng, code: rng.normal(np.array([5, 105, 104])[code], 1.4).clip(0), 200, [5, 50, 104]),
+    "contracts": (
+        lambda rng, code: np.minimum(rng.exponential(900, len(code)), np.array([365, 730, 9999])[code]),
+        1000,
+        [200, 364, 365, 729, 730, 900],
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_with_one_category_the_curves_are_kaplan_meiers(shape):
+    (rng, code, level), (draw, end, times) = draw_levels(6000, "abc"), SHAPES[shape]
+    life = draw(rng, code) * 1.0
+    target = SurvivalTarget(life.clip(max=end), event=life <= end)
+    model = hb.SurvivalForest(calibrate=False, random_state=0).fit({"level": level}, target.y, event=target.event)
+    assert_near_each_levels_estimate(model, level, target, times)
+
+
+@pytest.mark.parametrize("unit", [1, 0.9, 1e-6, 86_400e3])
+def test_narrow_lives_have_their_median_in_any_unit(unit):
+    x, noise = np.random.default_rng(0).normal(size=(2, 1000))
+    model = hb.SurvivalForest(random_state=0).fit({"x": x}, (105 + x + noise) * unit, event=True)
+    assert model.predict_median({"x": [-1, 0, 1]}) / unit == pytest.approx([104, 105, 106], abs=0.4)
+    assert model.predict_survival({"x": [0]}, 98 * unit) > 0.999
+    assert 105 < model.held_out_.horizon / unit < 107
+
+
+def test_late_entry_gives_the_curve_of_all_who_reach_the_first_entry():
+    rng, code, level = draw_levels(6000)
+    age, entry = 40 + 40 * rng.weibull(3, 6000) / (1 + code / 4), rng.uniform(50, 85, 6000)
+    table = pl.DataFrame({"level": level, "age": age.clip(max=entry + 15), "dead": age < entry + 15, "in": entry})
+    table = table.filter(age > entry)
+    model = hb.SurvivalForest(random_state=0).fit(table, "age", event="dead", entry="in")
+    target = SurvivalTarget(table["age"].to_numpy(), event=table["dead"].to_numpy(), entry=table["in"].to_numpy())
+    assert_near_each_levels_estimate(model, table["level"].to_numpy(), target, [30, 60, 70, 80], slack=0.02)
+    assert model.columns_ == ("level",) and "before about 50" in str(model)
+    assert model.predict_restricted_mean(table[:1], 45) == 45
+    scored = model.score(table, "age", event="dead", entry="in")
+    assert scored == pytest.approx(model.held_out_.scores["concordance"], abs=0.04)
+
+
+def causes_table(n_rows):
+    rng, code, level = draw_levels(n_rows)
+    ends = [rng.uniform(0, 30, n_rows), rng.exponential(10 + 20 * code), rng.weibull(2, n_rows) * (15 - 7 * code)]
+    status = np.array(["alive", "relapse", "death"])[np.argmin(ends, axis=0)]
+    return pl.DataFrame({"level": level, "years": np.min(ends, axis=0).round(1), "status": status})
+
+
+@pytest.mark.parametrize("event", ["status", "status=relapse"])
+def test_competing_causes_have_aalen_and_johansens_incidences(event, tmp_path):
+    table, times, new = causes_table(4000), [1, 5, 10, 15], {"level": ["a", "b"]}
+    hb.SurvivalForest(random_state=0).fit(table, "years", event=event).save(tmp_path / "m.hbm")
+    model, status = hb.load(tmp_path / "m.hbm"), table["status"].to_numpy()
+    assert model.causes_ == ("death", "relapse")
+    for cause in model.causes_:
+        target = SurvivalTarget(table["years"].to_numpy(), event=status == cause, cause=1 * (status != "alive"))
+        assert_near_each_levels_estimate(model, table["level"].to_numpy(), target, times, cause)
+    counted = ["relapse"] if "=" in event else model.causes_
+    incidence = sum(model.predict_incidence(new, times, cause=cause) for cause in counted)
+    np.testing.assert_allclose(model.predict_survival(new, times), 1 - incidence, atol=1e-12)
+    assert model.event_ == f"status is {' or '.join(counted)}"
+    if "=" in event:  # The risk score is about relapse alone, which a is three times as prone to.
+        assert np.divide(*model.predict(new)) == pytest.approx(3, rel=0.25)
+        assert np.isinf(model.predict_median(new)[1])
+    is_event = np.isin(status, counted)
+    assert model.score(table, "years", event="status") == model.score(table, "years", event=is_event)
+    with pytest.raises(hb.HornbeamError, match="'relapse'"):
+        model.predict_incidence(new, 1, cause="relaps")
+
+
+def test_naming_the_other_values_as_censored_leaves_one_cause():
+    table, model = causes_table(300), hb.SurvivalForest(n_draws=5, random_state=0)
+    expected = model.fit(table[["level"]], table["years"], event=table["status"] == "relapse").predict(table)
+    model.fit(table, "years", event="status=relapse", censored=["alive", "death"])
+    assert model.causes_ == () and np.array_equal(model.predict(table), expected)
+
+
+def test_a_file_withholds_the_name_of_a_very_rare_cause(tmp_path):
+    table = causes_table(300)
+    table[0, "status"] = "kuru"
+    model = hb.SurvivalForest(n_draws=5, random_state=0).fit(table, "years", event="status")
+    model.save(tmp_path / "m.hbm")
+    assert b"kuru" not in (tmp_path / "m.hbm").read_bytes() and "kuru" not in str(model)
+    assert model.predict_incidence(table, 15, cause="kuru").max() < 0.1
+
+
+def test_the_restricted_mean_of_yearly_times_is_their_mean():
+    rng, code, level = draw_levels(3000)
+    year, new = rng.geometric(0.5 - 0.3 * code), {"level": ["a", "b"]}
+    model = hb.SurvivalForest(random_state=0).fit({"level": level}, year.clip(max=5), event=year <= 5)
+    expected = np.array([year[code == each].clip(max=4).mean() for each in (0, 1)])
+    assert model.predict_restricted_mean(new, 4) == pytest.approx(expected, abs=0.04)
+    low, high = model.predict_restricted_mean_interval(new, 4, level=0.95).T
+    errors = np.array([stats.sem(year[code == each].clip(max=4)) for each in (0, 1)])
+    assert np.all((low < expected) & (expected < high)) and high - low == pytest.approx(4 * errors, rel=0.45)
+    assert model.predict_median(new)[1] in (3, 4)
+    with pytest.warns(hb.HornbeamWarning, match="followed until"):
+        assert model.predict_survival(new, 7)[1] == pytest.approx(0.8**7, abs=0.06)
+
+
+def test_importance_counts_an_effect_that_turns_round():
+    rng, code, level = draw_levels(2000)
+    X = pl.DataFrame({"level": level, "weak": rng.normal(size=2000), "noise": rng.normal(size=2000)})
+    life = rng.weibull(np.array([0.6, 3])[code]) * np.exp(X["weak"].to_numpy() / 6 - code / 8)
+    found = hb.SurvivalForest(random_state=0).fit(X, life.clip(max=1.3), event=life < 1.3).importance(X)
+    assert found.names == ("level", "weak", "noise") and found.mean[0] > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:By monotone")  # The true hazards do cross.
+def test_a_monotone_curve_never_crosses():
+    rng, code, _ = draw_levels(1000)
+    model = hb.SurvivalForest(monotone={"x": 1}, random_state=0)
+    model.fit({"x": code}, rng.weibull(np.array([3, 0.6])[code]) / (1 + code), event=True)
+    assert np.diff(model.predict_survival({"x": [0, 1]}, model.unique_times_), axis=0).max() < 1e-6
+
+
+def test_survival_functions_are_the_curves():
+    X, time, event, _ = lives(600)
+    model = hb.SurvivalForest(n_draws=10, random_state=0).fit(X, time, event=event)
+    functions, expected = model.predict_survival_function(X), model.predict_survival(X, [0.3, 0.9])
+    np.testing.assert_allclose([each([0.3, 0.9]) for each in functions], expected, rtol=1e-6)
+    assert functions[599](0.9) == pytest.approx(expected[599, 1]) and np.ndim(functions[0](0.9)) == 0
+    np.testing.assert_allclose(functions[300].y, model.predict_survival_function(X, True)[300], rtol=1e-6)
+
+
+def test_scikit_survivals_scorers_take_the_model():
+    metrics, (X, time, event, _) = pytest.importorskip("sksurv.metrics"), lives(400)
+    y, times = np.rec.fromarrays([event, time], names="event,time"), np.linspace(0.2, 1, 5)
+    model = hb.SurvivalForest(n_draws=10, random_state=0)
+    scorer = metrics.as_integrated_brier_score_scorer(model, times).fit(X, y)
+    expected = metrics.integrated_brier_score(y, y, model.fit(X, y).predict_survival(X, times), times)
+    assert scorer.score(X, y) == pytest.approx(-expected)
+    assert model.score(X, y) == pytest.approx(metrics.concordance_index_censored(event, time, model.predict(X))[0])
 
 
 @pytest.mark.parametrize(
-    ("y", "event", "cause"),
+    ("y", "roles", "cause"),
     [
-        ([1, 2, 3], None, "as `event`"),
-        ([1, -2, 3], True, "negative in row 1"),
-        ([1, 2, 3], [0, 0, 0], "No row had"),
-        ([1, 2, 3], [1, 2, 3], "which of them mean censored"),
-        ([1, 2, 3], ["a", "b", "a"], "nothing says which"),
-        ([1, 2, 3], [1, None, 0], "blank in row 1"),
+        ([1, 2, 3], {}, "as `event`"),
+        ([1, -2, 3], {"event": True}, "negative in row 1"),
+        ([1, 2, 3], {"event": [0, 0, 0]}, "No row had"),
+        ([0, 0, 0], {"event": True}, "Every duration is 0"),
+        ([1, 2, 3], {"event": [1, None, 0]}, "blank in row 1"),
+        ([1, 2, 3], {"event": True, "entry": [0, 2.5, 1]}, "entry is later than the duration in row 1"),
+        ([1, 2, 3], {"event": True, "entry": [0, -1, 1]}, "entry is negative in row 1"),
+        ([1, 2, 3], {"event": True, "entry": [0, 1, None]}, "entry is blank"),
     ],
 )
-def test_refusals(y, event, cause):
+def test_refusals(y, roles, cause):
     with pytest.raises(hb.HornbeamError, match=cause):
-        hb.SurvivalForest().fit(np.eye(3), y, event=event)
+        hb.SurvivalForest().fit(np.eye(3), y, **roles)
+
+
+@pytest.mark.parametrize(
+    ("y", "roles"),
+    [
+        ([5] * 12, {"event": True}),
+        ([0] * 11 + [4], {"event": [1] * 11 + [0]}),
+        ([0] * 6 + [4] * 6, {"event": [0] * 6 + [1] * 6}),
+        (range(1, 13), {"event": [1] + [0] * 11}),
+        (range(1, 13), {"event": [0] * 11 + [1]}),
+        (range(1, 13), {"event": True, "entry": np.arange(12) + 0.5}),
+        (range(12), {"event": [0, 1, 2] * 4, "sample_weight": [1, 1, 0] * 4}),
+        (10.0 ** np.arange(-60, 60, 10), {"event": [0, 1, 2] * 4}),
+    ],
+)
+def test_odd_little_tables_give_proper_curves(y, roles):
+    X = np.arange(12)[:, None] % 5
+    with np.errstate(all="raise", under="ignore"):
+        model = hb.SurvivalForest(random_state=0).fit(X, np.array(y), **roles)
+        curves = model.predict_survival(X, model.unique_times_)
+        means = model.predict_restricted_mean_interval(X, model.follow_up_)
+        assert not np.isnan(model.predict_median_interval(X)).any()
+    assert np.all((curves >= 0) & (curves <= 1)) and np.diff(curves).max() < 1e-12 and curves.min() < 0.99
+    assert np.all((means >= 0) & (means <= model.follow_up_ * (1 + 1e-9)))

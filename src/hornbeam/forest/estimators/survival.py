@@ -9,15 +9,16 @@ from hornbeam.forest.models.survival import SurvivalModel
 class SurvivalForest(ForestEstimator, SurvivalModel):
     """A forest for the time until an event, where some rows' events have not happened yet.
 
-    Hazards are proportional: the columns multiply a baseline hazard, whose shape is free.
+    The columns multiply a baseline hazard, whose shape is free, by factors that may change with time. So
+    curves may cross. Times may be tied, rows may enter late, and several causes may compete.
 
     Args:
-        n_trees: Trees of the log hazard ratio. "auto" is 20.
+        n_trees: Trees of the log hazard ratio, besides those that let it change with time. "auto" is 20.
         n_draws: Sweeps kept. "auto" is 80.
         n_burn: Sweeps discarded first. "auto" is 10.
         calibrate: Validate on held-out rows, to give `held_out_`.
         linear: Add to the trees a slope for each number and an effect for each level, as in Cox's model.
-        monotone: By column, 1 if the risk must never fall as the column rises, or -1 if it must never rise.
+        monotone: By column, 1 if the hazard must never fall as the column rises, or -1 if it must never rise.
         weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
             copies.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
@@ -26,7 +27,7 @@ class SurvivalForest(ForestEstimator, SurvivalModel):
         verbose: Show a progress bar on a terminal.
 
     Attributes:
-        n_trees_: The number of trees of f.
+        n_trees_: The number of trees of f, which is the log hazard ratio averaged over time.
         n_features_in_: The number of columns given to `fit`.
         feature_names_in_: Their names, if they had any.
         metadata_: What was passed to `save`, after `load`.

@@ -246,6 +246,10 @@ class Family(ABC, Generic[TargetT]):
         """Labelled phrases for people, given the parameters' draws and each predictor's number of trees."""
         return {}
 
+    def notes(self) -> list[str]:
+        """What a reader of the predictions must know of the kind of outcome."""
+        return []
+
     def quantity(self, target_name: str) -> str:
         """What `mean` predicts, as a label for an axis."""
         return f"predicted {target_name}"

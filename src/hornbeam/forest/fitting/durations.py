@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.display import counted
+from hornbeam.display import counted, shell_line
 from hornbeam.errors import InputError, warn
 from hornbeam.forest.families.target import SurvivalTarget
 from hornbeam.forest.fitting.targets import UnmarkedError, two_values, value_named
@@ -147,8 +147,9 @@ def _doubt(values: RowValues, levels: tuple[Label, ...], *, is_named: bool, in_c
         )
     remedy = f"Name the other value with {option}"
     if is_named:
-        flag = "--event " if in_command else ""
-        remedy = f"Write it as {flag}{f'{values.name}=VALUE'!r}, or name the other value with {option}"
+        flag, text = "--event " if in_command else "", f"{values.name}=VALUE"
+        remedy = f"Write it as {flag}{shell_line(text) if in_command else repr(text)}, "
+        remedy += f"or name the other value with {option}"
     return InputError(f"{subject} holds {shown}, and nothing says which is the event. {remedy}.")
 
 

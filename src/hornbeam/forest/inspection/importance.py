@@ -17,6 +17,7 @@ import numpy as np
 
 from hornbeam.errors import InputError
 from hornbeam.forest.inspection.results import Importance
+from hornbeam.forest.inspection.risk_curves import with_stages_as_outputs
 from hornbeam.forest.inspection.sampled_rows import (
     features_of,
     find_model_column,
@@ -44,10 +45,11 @@ class SobolIndices:
     """Monte Carlo estimates of Sobol indices in each of some draws, from two fixed samples of rows."""
 
     def __init__(self, posterior: Posterior, given: Binned | None) -> None:
+        posterior = with_stages_as_outputs(posterior)
         self._posterior, self._draws = posterior, posterior.thinned(MAX_DRAWS)
         self._binner, rng = posterior.binner, np.random.default_rng(0)
         # Many classes make each row dearer, and also average away the sampling error.
-        n_rows = max(_ROWS // posterior.family.n_outputs, BLOCK_ROWS)
+        n_rows = max(_ROWS // posterior.forest.draws.n_outputs, BLOCK_ROWS)
         if given is None:
             self._rows, self._donors = (
                 synthetic_rows(self._binner, posterior.background, n_rows, rng) for _ in range(2)

@@ -1,12 +1,15 @@
-"""Typical survival curves, by thirds of the rows' risk."""
+"""What reports and importance take from a survival model: typical curves, and its ratios by stage."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from hornbeam.forest.families.hazards import STAGES
+from hornbeam.forest.families.predictors import MEAN
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
-from hornbeam.forest.posterior.terms import NEW
-from hornbeam.forest.quantiles import interval_ends
+from hornbeam.forest.posterior.terms import LINEAR, NEW, ForestTerm, LinearTerm
+from hornbeam.forest.quantiles import draw_quantiles, interval_ends
 from hornbeam.table.codes import Binned
 
 _LEVEL = 0.9
@@ -21,3 +24,41 @@ def curves_by_risk(posterior: Posterior, rows: Binned, times: np.ndarray) -> dic
     )
     thirds = np.array_split(curves[posterior.predict(Forecast.mean, rows).argsort()], len(_THIRDS))
     return {name: third.mean(axis=0) for name, third in zip(_THIRDS, thirds, strict=True) if len(third)}
+
+
+def incidence_by_cause(posterior: Posterior, rows: Binned, times: np.ndarray) -> dict[str, np.ndarray]:
+    """For each competing cause, the rows' average incidence and that average's interval ends: (times, 3)."""
+    family: Any = posterior.family
+    hazards = family.hazards(Forecast(posterior, rows, groups=NEW - np.arange(rows.n_rows)))
+    found = {}
+    for place, cause in enumerate(family.causes):
+        draws = np.empty((len(times), posterior.n_draws))
+        for time, curve in hazards.curves(times, family.chosen(place)):
+            draws[time] = 1 - curve.mean(axis=0)
+        ends = draw_quantiles(draws, interval_ends(_LEVEL), (0, 1))
+        found[str(cause)] = np.column_stack([draws.mean(axis=1), ends])
+    return found
+
+
+def with_stages_as_outputs(posterior: Posterior) -> Posterior:
+    """The posterior whose f has an output for each of the event's stages, if it has several.
+
+    Each output is the stage's log hazard ratio times the root of its share. The outputs' total variance then
+    counts a column whose effect turns round in time, and cancels in the average.
+    """
+    if STAGES not in posterior.terms:
+        return posterior
+    family: Any = posterior.family
+    shares = np.array(family.shares)
+    roots = np.sqrt(shares[shares > 0])
+    mixing = {MEAN: roots[None], STAGES: (np.eye(len(shares)) - shares[:, None])[:, shares > 0] * roots}
+    terms: dict[str, Any] = {}
+    for name, term in posterior.terms.items():
+        matrix, mixed = mixing[term.predictor].astype(np.float32), term
+        if isinstance(term, ForestTerm):
+            values = np.einsum("lo,os->ls", term.draws.values, matrix, order="C")
+            name, mixed = MEAN, replace(term, draws=term.draws._replace(values=values))
+        elif type(term) is LinearTerm:
+            name, mixed = LINEAR, replace(term, coefficients=np.einsum("cod,os->csd", term.coefficients, matrix))
+        terms[name] = terms[name].plus(mixed) if name in terms else mixed
+    return replace(posterior, terms=terms)

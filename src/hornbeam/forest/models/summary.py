@@ -34,6 +34,10 @@ _NO_ROWS = (
 _CURVES_LEGEND = (
     "The average curve in each third of the rows, by risk. A band is the 90% interval of a typical row."
 )
+_CAUSES_LEGEND = (
+    "The share of the rows that each cause strikes first, with the 90% interval of that share. At any time, "
+    "the shares add up to the chance that some cause has struck."
+)
 _TRACE_LEGEND = (
     "The model averages many draws. Lines that drift, or chains that keep apart, mean that more draws would "
     "change it."
@@ -62,6 +66,7 @@ class ModelSummary(Result):
         model = self._model
         return (
             *constraint_notes(model._saved()),
+            *model._posterior.family.notes(),
             *(self.held_out.notes if self.held_out else ()),
             *outlier_notes(model),
             *withheld_notes(model.classes_.tolist() if hasattr(model, "classes_") else ()),
@@ -119,6 +124,7 @@ class ModelSummary(Result):
             answer.append(_NO_ROWS)
         sections += [
             Section("curves", "Survival over time", legend=_CURVES_LEGEND),
+            Section("causes", "The competing causes", legend=_CAUSES_LEGEND),
             Section("importance", "Which columns matter", legend=IMPORTANCE_LEGEND),
             Section("dependence", "How they act", legend=DEPENDENCE_LEGEND),
             model_section(model.describe()),
