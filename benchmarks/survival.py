@@ -146,7 +146,7 @@ def read_table(data: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def score_fold(data: Path, name: str, run: int, method: str = "hornbeam") -> tuple[float, ...]:
-    """The integrated Brier score, concordance, the fit's CPU seconds and `log_loss`. Five runs are a split."""
+    """The integrated Brier score, concordance, CPU seconds to fit and `log_loss`. Five runs are a split."""
     from sklearn.model_selection import StratifiedKFold
     from sksurv.ensemble import RandomSurvivalForest
     from sksurv.linear_model import CoxPHSurvivalAnalysis
@@ -247,7 +247,10 @@ def start_worker(source: Path | None) -> None:
 PEERS = ["SurvivalForest", "Cox", "Random survival forest", "Score / the better peer's"]
 PARTS = {
     "bands": (bands, ["Simulation", "Runs", "95% bands cover", "Mean width", "RMSE"]),
-    "brier": (brier, ["Table", "SurvivalForest", "The release", "Score / the release's", "Log loss / the release's"]),
+    "brier": (
+        brier,
+        ["Table", "SurvivalForest", "The release", "Score / the release's", "Log loss / the release's"],
+    ),
     "peers": (peers, ["Table", *PEERS, "CPU s: ours; that forest's", "Times faster"]),
 }
 

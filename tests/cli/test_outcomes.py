@@ -81,7 +81,9 @@ def test_competing_causes_and_late_entry(cli, trial):
     text = " ".join(cli(f"{line} --censored mild --report r.html").out.split())
     assert "in a competing cause (Moderate), and the others are censored (mild)" in text
     assert "The competing causes" in Path("r.html").read_text(encoding="utf-8")
-    model = hb.SurvivalForest(random_state=0).fit(X, "months", event="grade=severe", censored="mild", entry="start")
+    model = hb.SurvivalForest(random_state=0).fit(
+        X, "months", event="grade=severe", censored="mild", entry="start"
+    )
     rows = cli("predict m.hbm trial.csv --time 6 --restricted-mean 6 --interval 0.9").frame
     for name, expected in {
         "p_event_by_6": model.predict_incidence(X, 6, cause="severe"),

@@ -103,8 +103,15 @@ def fitted_models():
     groups = rows * 13 % 90 // 9  # which follow the day
     yield "groups", hb.XBARTRegressor(**SMALL).fit(X, y + groups % 3, groups=groups)
     yield "SurvivalForest", hb.SurvivalForest(**SMALL).fit(X, np.exp(y / 4), event=rows % 5 > 0)
-    lives = X.with_columns(status=np.array(["running", "worn", "broken"])[rows % 5 % 3], entry=1 + rows % 2 / 2)
-    yield "causes", hb.SurvivalForest(**SMALL).fit(lives, 1 + np.ceil(np.exp(y / 4)), event="status=broken", entry="entry")
+    lives = X.with_columns(
+        status=np.array(["running", "worn", "broken"])[rows % 5 % 3], entry=1 + rows % 2 / 2
+    )
+    yield (
+        "causes",
+        hb.SurvivalForest(**SMALL).fit(
+            lives, 1 + np.ceil(np.exp(y / 4)), event="status=broken", entry="entry"
+        ),
+    )
     treated = rows % 7 < 3
     yield "CausalForest", hb.CausalForest(n_chains=2, **SMALL).fit(X, y * (1 + treated), treatment=treated)
     yield "binary_effect", hb.CausalForest(n_chains=2, **SMALL).fit(X, y + treated > 5, treatment=treated)

@@ -15,7 +15,13 @@ _NO_EVENT = "chance of no event yet"
 
 
 def survival(
-    model: Any, X: Any, *, labels: Sequence[Any] | None = None, cause: Any = None, level: float = 0.9, ax: Axes | None = None
+    model: Any,
+    X: Any,
+    *,
+    labels: Sequence[Any] | None = None,
+    cause: Any = None,
+    level: float = 0.9,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw each of up to six rows' chance of no event over the follow-up, with its interval.
 
@@ -56,7 +62,12 @@ def curve_times(model: Any) -> np.ndarray:
 
 
 def draw_curves(
-    times: np.ndarray, curves: Mapping[str, np.ndarray], *, time: str | None, chance: str = _NO_EVENT, ax: Axes | None
+    times: np.ndarray,
+    curves: Mapping[str, np.ndarray],
+    *,
+    time: str | None,
+    chance: str = _NO_EVENT,
+    ax: Axes | None,
 ) -> Axes:
     """Draw curves by name. Each is (times, 3): the estimate, and its interval's ends."""
     ax, key = canvas.chart(ax, aspect=0.55), dict[str, Any]()

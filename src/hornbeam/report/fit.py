@@ -46,7 +46,7 @@ def _of_model(summary: ModelSummary) -> dict[str, list[Picture]]:
     found = {"trace": [Picture("The sampler's least settled trace", trace)]}
     if summary.held_out is not None:
         found["scores"] = _accuracy(summary.held_out, model)
-    if (rows := summary._rows) is not None and getattr(model, "causes_", ()):
+    if (rows := summary._rows) is not None and getattr(model, "causes_", None):
         found["causes"] = [_incidence(model, rows)]
     if rows is None or summary._importance is None:
         return found

@@ -32,9 +32,9 @@ def answers_of(model: Any, problem: Problem) -> Answers:
             mean = model.predict_survival(X, times, **roles)
             interval = model.predict_survival_interval(X, times, **roles)
             found[f"restricted means{of}"] = model.predict_restricted_mean(X, times, **roles) / unit
-            if causes := model.causes_:  # The commonest is the same one under any names.
-                cause = max(causes, key=list(problem.roles["event"]).count)
-                found[f"incidence{of}"] = model.predict_incidence(X, times, cause=cause, **roles)
+            if model.causes_:  # Under any names, one cause is far the likelier where x is highest.
+                each = [model.predict_incidence(X, times, cause=cause, **roles) for cause in model.causes_]
+                found[f"incidence{of}"] = max(each, key=lambda chances: chances[X["x"].argmax(), 1])
         else:
             mean, interval = model.predict(X, **roles) / unit, model.predict_interval(X, **roles) / unit
         found |= {f"predictions{of}": mean, f"intervals{of}": interval}

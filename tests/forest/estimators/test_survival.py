@@ -88,7 +88,11 @@ SHAPES = {
         90,
         [0, 1, 10, 60],
     ),
-    "far apart": (lambda rng, code: rng.normal(np.array([5, 105, 104])[code], 1.4).clip(0), 200, [5, 50, 104]),
+    "far apart": (
+        lambda rng, code: rng.normal(np.array([5, 105, 104])[code], 1.4).clip(0),
+        200,
+        [5, 50, 104],
+    ),
     "contracts": (
         lambda rng, code: np.minimum(rng.exponential(900, len(code)), np.array([365, 730, 9999])[code]),
         1000,
@@ -102,7 +106,9 @@ def test_with_one_category_the_curves_are_kaplan_meiers(shape):
     (rng, code, level), (draw, end, times) = draw_levels(6000, "abc"), SHAPES[shape]
     life = draw(rng, code) * 1.0
     target = SurvivalTarget(life.clip(max=end), event=life <= end)
-    model = hb.SurvivalForest(calibrate=False, random_state=0).fit({"level": level}, target.y, event=target.event)
+    model = hb.SurvivalForest(calibrate=False, random_state=0).fit(
+        {"level": level}, target.y, event=target.event
+    )
     assert_near_each_levels_estimate(model, level, target, times)
 
 
@@ -118,10 +124,14 @@ def test_narrow_lives_have_their_median_in_any_unit(unit):
 def test_late_entry_gives_the_curve_of_all_who_reach_the_first_entry():
     rng, code, level = draw_levels(6000)
     age, entry = 40 + 40 * rng.weibull(3, 6000) / (1 + code / 4), rng.uniform(50, 85, 6000)
-    table = pl.DataFrame({"level": level, "age": age.clip(max=entry + 15), "dead": age < entry + 15, "in": entry})
+    table = pl.DataFrame(
+        {"level": level, "age": age.clip(max=entry + 15), "dead": age < entry + 15, "in": entry}
+    )
     table = table.filter(age > entry)
     model = hb.SurvivalForest(random_state=0).fit(table, "age", event="dead", entry="in")
-    target = SurvivalTarget(table["age"].to_numpy(), event=table["dead"].to_numpy(), entry=table["in"].to_numpy())
+    target = SurvivalTarget(
+        table["age"].to_numpy(), event=table["dead"].to_numpy(), entry=table["in"].to_numpy()
+    )
     assert_near_each_levels_estimate(model, table["level"].to_numpy(), target, [30, 60, 70, 80], slack=0.02)
     assert model.columns_ == ("level",) and "before about 50" in str(model)
     assert model.predict_restricted_mean(table[:1], 45) == 45
@@ -131,7 +141,11 @@ def test_late_entry_gives_the_curve_of_all_who_reach_the_first_entry():
 
 def causes_table(n_rows):
     rng, code, level = draw_levels(n_rows)
-    ends = [rng.uniform(0, 30, n_rows), rng.exponential(10 + 20 * code), rng.weibull(2, n_rows) * (15 - 7 * code)]
+    ends = [
+        rng.uniform(0, 30, n_rows),
+        rng.exponential(10 + 20 * code),
+        rng.weibull(2, n_rows) * (15 - 7 * code),
+    ]
     status = np.array(["alive", "relapse", "death"])[np.argmin(ends, axis=0)]
     return pl.DataFrame({"level": level, "years": np.min(ends, axis=0).round(1), "status": status})
 
@@ -143,7 +157,9 @@ def test_competing_causes_have_aalen_and_johansens_incidences(event, tmp_path):
     model, status = hb.load(tmp_path / "m.hbm"), table["status"].to_numpy()
     assert model.causes_ == ("death", "relapse")
     for cause in model.causes_:
-        target = SurvivalTarget(table["years"].to_numpy(), event=status == cause, cause=1 * (status != "alive"))
+        target = SurvivalTarget(
+            table["years"].to_numpy(), event=status == cause, cause=1 * (status != "alive")
+        )
         assert_near_each_levels_estimate(model, table["level"].to_numpy(), target, times, cause)
     counted = ["relapse"] if "=" in event else model.causes_
     incidence = sum(model.predict_incidence(new, times, cause=cause) for cause in counted)
@@ -220,7 +236,9 @@ def test_scikit_survivals_scorers_take_the_model():
     scorer = metrics.as_integrated_brier_score_scorer(model, times).fit(X, y)
     expected = metrics.integrated_brier_score(y, y, model.fit(X, y).predict_survival(X, times), times)
     assert scorer.score(X, y) == pytest.approx(-expected)
-    assert model.score(X, y) == pytest.approx(metrics.concordance_index_censored(event, time, model.predict(X))[0])
+    assert model.score(X, y) == pytest.approx(
+        metrics.concordance_index_censored(event, time, model.predict(X))[0]
+    )
 
 
 @pytest.mark.parametrize(

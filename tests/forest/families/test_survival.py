@@ -59,7 +59,9 @@ def test_the_standard_error_is_greenwoods():
 def test_a_constant_guess_scores_as_against_the_estimated_share(late, competing):
     target, times = messy_target(late=late, competing=competing), np.array([0, 4, 4.5])
     free, _ = kaplan_meier(target, times)
-    np.testing.assert_allclose(brier_scores(target, np.full((60, 3), 0.3), times), free * 0.49 + (1 - free) * 0.09)
+    np.testing.assert_allclose(
+        brier_scores(target, np.full((60, 3), 0.3), times), free * 0.49 + (1 - free) * 0.09
+    )
 
 
 @pytest.fixture(scope="module")
@@ -69,10 +71,15 @@ def simulated():
     baseline = np.array([[0.2, 0.1, 0.1, 0.4, 0.9, 0.3], [0.1, 0.2, 0.05, 0.1, 0.2, 0.3]])
     ratios, rng = np.array([0.5, 2, 0.7]), np.random.default_rng(0)
     time, cause = np.full(200_000, np.inf), np.zeros(200_000, int)
-    for hazards, start, end in zip((baseline * ratios[stages]).T, periods.starts, [*periods.edges, 99], strict=True):
+    for hazards, start, end in zip(
+        (baseline * ratios[stages]).T, periods.starts, [*periods.edges, 99], strict=True
+    ):
         waits = rng.exponential(1 / hazards, (len(time), 2))
         ends = (cause == 0) & (waits.min(axis=1) < (end - start or 1))
-        time[ends], cause[ends] = np.minimum(start + waits.min(axis=1), end)[ends], 1 + waits.argmin(axis=1)[ends]
+        time[ends], cause[ends] = (
+            np.minimum(start + waits.min(axis=1), end)[ends],
+            1 + waits.argmin(axis=1)[ends],
+        )
     return HazardDraws(periods, stages, baseline[None, :, :, None], ratios[None, :, None]), time, cause
 
 

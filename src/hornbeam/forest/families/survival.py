@@ -228,12 +228,15 @@ class Survival(Family[SurvivalTarget]):
         notes = []
         if self.origin:
             start = format_number(self.origin, 6)
-            notes.append(f"No row was observed before about {start}, so the curves are of rows that get so far.")
+            notes.append(
+                f"No row was observed before about {start}, so the curves are of rows that get so far."
+            )
         if self.named is not None:
             others = ", ".join(str(cause) for place, cause in enumerate(self.causes) if place != self.named)
             notes.append(
-                f"A row that ends in another cause ({others}) can no longer have the event. To count such rows "
-                "as censored instead, name their values with --censored, or `censored` in Python."
+                f"A row that ends in another cause ({others}) can no longer have the event. To count such "
+                "rows as censored instead, name every censored value with --censored, or `censored` "
+                "in Python."
             )
         return notes
 

@@ -59,6 +59,9 @@ def with_stages_as_outputs(posterior: Posterior) -> Posterior:
             values = np.einsum("lo,os->ls", term.draws.values, matrix, order="C")
             name, mixed = MEAN, replace(term, draws=term.draws._replace(values=values))
         elif type(term) is LinearTerm:
-            name, mixed = LINEAR, replace(term, coefficients=np.einsum("cod,os->csd", term.coefficients, matrix))
+            name, mixed = (
+                LINEAR,
+                replace(term, coefficients=np.einsum("cod,os->csd", term.coefficients, matrix)),
+            )
         terms[name] = terms[name].plus(mixed) if name in terms else mixed
     return replace(posterior, terms=terms)

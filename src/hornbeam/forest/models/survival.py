@@ -1,7 +1,8 @@
 """The methods of the survival forest."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+import re
 from dataclasses import replace
 from typing import Any, Self, cast
 
@@ -37,6 +38,7 @@ from hornbeam.table.sources import Label
 from hornbeam.tablefile.given import open_table
 
 _N_EVEN_TIMES = 60
+_CODE = re.compile(r"-?\d{1,3}")  # Such a number names nobody.
 
 
 class SurvivalModel(PredictorModel, PredictorSpec):
@@ -336,11 +338,12 @@ def _curves_of_some(posterior: Posterior, rows: NewRows, some: slice, times: np.
 
 
 def _with_shareable_names(fit: Fit, events: Events, column: str | None) -> Fit:
-    """The fit with `event_`. Text that under three rows have is kept out of it, and out of the causes."""
+    """The fit with `event_`. A name that under three rows have is kept out of it, and out of the causes."""
     counts = fit.training.count_cases(fit.training.target.cause_codes, len(events.causes) + 1)[1:]
-    names: Sequence[Label] = [
-        f"(rare {number})" if count < MIN_ROWS and isinstance(cause, str) else cause
-        for number, (cause, count) in enumerate(zip(events.causes, counts, strict=True), 1)
+    stand_ins = (f"(rare {number})" for number in itertools.count(1))
+    names = [
+        cause if count >= MIN_ROWS or _CODE.fullmatch(str(cause)) else next(stand_ins)
+        for cause, count in zip(events.causes, counts, strict=True)
     ]
     family, event = cast(Survival, fit.posterior.family), None
     if counts[family.chosen()].sum() >= MIN_ROWS and (column is not None or family.causes):
