@@ -4,6 +4,7 @@ A *curve* is the chance that none of some chosen causes has struck yet: one less
 If all the causes are chosen, it is the survival function. Every result here is (rows, draws).
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -68,6 +69,8 @@ class HazardDraws:
 
     def medians(self, causes: slice) -> np.ndarray:
         """The first time at which the curve is down to a half, or a huge one if it never is."""
+        if self._are_all(causes):
+            return self._times_at(math.log(2))
         found, periods = np.full(self.ratios[:, 0].shape, _NEVER), self.periods
         for start, length, is_instant, period in zip(
             periods.starts, periods.lengths, periods.is_instant, self._walk(causes), strict=True
@@ -92,6 +95,21 @@ class HazardDraws:
 
     def _are_all(self, causes: slice) -> bool:
         return len(self.stages[causes]) == len(self.stages)
+
+    def _times_at(self, cumulative: float) -> np.ndarray:
+        """When the cumulative hazard of all the causes reaches a value. This needs no exponentials."""
+        periods, shape = self.periods, self.ratios[:, 0].shape
+        times, left = np.full(shape, periods.origin), np.full(shape, cumulative)
+        for number, (length, is_instant) in enumerate(zip(periods.lengths, periods.is_instant, strict=True)):
+            parts = [
+                self.baseline[:, cause, number] * self.ratios[:, stage]
+                for cause, stage in enumerate(self.stages[:, number])
+            ]
+            hazard = sum(parts[1:], parts[0])
+            if not is_instant:
+                times += np.minimum(left / hazard, length)
+            np.maximum(left - length * hazard, 0, out=left)
+        return times
 
     def _walk(self, causes: slice) -> Iterator[_Period]:
         alive, curve = np.ones_like(self.ratios[:, 0]), np.ones_like(self.ratios[:, 0])
