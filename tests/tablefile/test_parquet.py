@@ -285,3 +285,9 @@ def test_a_repeated_name_is_refused(path):
     pq.write_table(pa.table([[1], [2], [3]], names=["a", "x", "x"]), path)
     with pytest.raises(InputError, match="more than one column is named 'x'"):
         hb.read_table(path)
+
+
+@pytest.mark.parametrize("notes", ["{", "[1]", '{"columns": [1]}', '{"index_columns": [{"name": "k"}]}'])
+def test_damaged_notes_of_pandas_are_ignored(notes, path):
+    pq.write_table(pa.table({"x": [1]}).replace_schema_metadata({"pandas": notes}), path)
+    assert hb.read_table(path).to_dict(as_series=False) == {"x": [1]}

@@ -1,7 +1,6 @@
 """The JSON interface: each request's fields, checked and passed to the public functions."""
 
 import json
-import shlex
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Mapping
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hornbeam.checks import whole_number
-from hornbeam.display import finite_or_none
+from hornbeam.display import finite_or_none, shell_line
 from hornbeam.errors import InputError, suggest
 from hornbeam.inference.case_tables import TARGETS_COLUMN
 from hornbeam.inference.posteriors import posteriors
@@ -179,7 +178,7 @@ def _command_line(source: str, evidence: Fields, targets: Any, replaced: list[st
         words += ["-t", _as_typed(name, targets[name] if isinstance(targets, Mapping) else None)]
     for name in replaced:
         words += ["--replace", name]
-    return shlex.join(words)
+    return shell_line(*words)
 
 
 def _as_typed(name: str, value: Any) -> str:

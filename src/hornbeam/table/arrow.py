@@ -91,9 +91,9 @@ class ArrowColumn(NamedTuple):
 
 def table_columns(schema: Any) -> dict[int, ArrowColumn]:
     """A table's columns by their positions, without an index of pandas that has no name."""
-    described = {each.get("field_name"): each for each in _pandas_metadata(schema).get("columns", ())}
+    is_ordered = _pandas_notes(schema)[0]
     return {
-        position: _column(field, described.get(field.name, {}))
+        position: _column(field, is_ordered.get(field.name))
         for position, field in enumerate(schema)
         if not is_stored_index(field.name)
     }
@@ -101,12 +101,11 @@ def table_columns(schema: Any) -> dict[int, ArrowColumn]:
 
 def named_ranges(schema: Any, n_rows: int) -> dict[str, range]:
     """pandas stores an index that counts, such as years, only as a note of its start, stop and step."""
-    ranges = {
-        str(index["name"]): range(index["start"], index["stop"], index["step"])
-        for index in _pandas_metadata(schema).get("index_columns", ())
-        if isinstance(index, dict) and index.get("name") not in (None, *schema.names)
+    return {
+        name: rows
+        for name, rows in _pandas_notes(schema)[1].items()
+        if len(rows) == n_rows and name not in schema.names and not is_stored_index(name)
     }
-    return {name: rows for name, rows in ranges.items() if len(rows) == n_rows and not is_stored_index(name)}
 
 
 def common_schema(first: Any, second: Any) -> Any:
@@ -124,7 +123,7 @@ def common_schema(first: Any, second: Any) -> Any:
 
 def convert_array(array: Any, column: ArrowColumn | None = None) -> pl.Series | NumberCategories:
     """Convert a whole column, which is an array or a chunked array."""
-    column = column or _column(pa.field("", array.type), {})
+    column = column or _column(pa.field("", array.type))
     column = column.with_levels(getattr(array, "chunks", [array]))
     values = column.convert(array).alias(column.field.name)
     if not (column.is_categorical and column.holds_numbers):
@@ -142,22 +141,32 @@ def convert_table(table: Any) -> tuple[list[str], list[Any]]:
     return [*(column.field.name for column in columns.values()), *ranges], fetches
 
 
-def _pandas_metadata(schema: Any) -> dict[str, Any]:
+def _pandas_notes(schema: Any) -> tuple[dict[str, bool], dict[str, range]]:
+    """Whether each categorical column of pandas is ordered, and its named ranges. Damage is ignored."""
     try:
-        return dict(schema.pandas_metadata or {})
-    except (ValueError, TypeError):
-        return {}
+        notes = schema.pandas_metadata or {}
+        columns = (each for each in notes.get("columns", ()) if each["pandas_type"] == "categorical")
+        ranges = (each for each in notes.get("index_columns", ()) if isinstance(each, dict))
+        return (
+            {each["field_name"]: bool(each["metadata"]["ordered"]) for each in columns},
+            {
+                str(r["name"]): range(r["start"], r["stop"], r["step"])
+                for r in ranges
+                if r["name"] is not None
+            },
+        )
+    except (ValueError, TypeError, LookupError, AttributeError):
+        return {}, {}
 
 
-def _column(field: Any, described: dict[str, Any]) -> ArrowColumn:
-    """`described` is what pandas noted of the column. Without it, a dictionary of numbers may be packing."""
+def _column(field: Any, noted_order: bool | None = None) -> ArrowColumn:
+    """`noted_order` is None unless pandas noted a categorical. A dictionary of numbers may be packing."""
     is_dictionary = types.is_dictionary(field.type)
     kind = field.type.value_type if is_dictionary else field.type
-    noted = (described.get("metadata") or {}) if described.get("pandas_type") == "categorical" else {}
-    is_ordered = bool(field.type.ordered if is_dictionary else noted.get("ordered"))
+    is_ordered = bool(field.type.ordered if is_dictionary else noted_order)
     is_text = kind in (pa.string(), pa.large_string(), pa.string_view())
     if ArrowColumn(field).holds_numbers:
-        is_categorical = bool(noted) or is_ordered
+        is_categorical = noted_order is not None or is_ordered
     else:
         is_categorical = is_dictionary and (
             is_text or getattr(kind, "extension_name", "") == "pandas.interval"

@@ -25,6 +25,7 @@ Choose = Callable[[list[str]], list[str]]
 
 _BATCH_BYTES = 1 << 25
 _BLANK_KEY = "__HIVE_DEFAULT_PARTITION__"
+_HIDDEN = re.compile(r"\..*|_[^=]*")
 # These keep superseded rows in their files, and a log of which rows are current.
 _LOGS = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi", "metadata/*.metadata.json*": "an Iceberg"}
 
@@ -62,16 +63,10 @@ def read_folder(
     path: FilePath, name: str, choose: Choose, categorical: dict[str, bool]
 ) -> Iterator[pl.DataFrame]:
     """Read a folder's files in the natural order of their names. A subfolder `year=2024` adds a column."""
-    root = Path(path).resolve()
     with _refusing_damage(name):
-        files = sorted(
-            (file for file in Path(path).rglob("*") if _holds_rows(file, path)), key=_natural_order
-        )
-    folders = {root, *(root / above for file in files for above in file.relative_to(path).parents)}
-    while root.name == "data" or "=" in root.name:  # The folder may be a part of a table.
-        folders.add(root := root.parent)
-    for kind in (kind for log, kind in _LOGS.items() for folder in folders if any(folder.glob(log))):
-        raise InputError(f"{name}: holds {kind} table, whose files keep old rows. Export its current rows.")
+        files = sorted(filter(lambda file: _holds_rows(file, path), Path(path).rglob("*")), key=_natural)
+    folders = {above for file in files for above in file.relative_to(path).parents}
+    _refuse_logged_table(root := Path(path).resolve(), [root / each for each in folders], name)
     if not files:
         raise InputError(f"{name}: is a folder with no Parquet file in it.")
     named = [dict(re.findall("([^/=]+)=([^/]*)/", file.relative_to(path).as_posix())) for file in files]
@@ -82,17 +77,24 @@ def read_folder(
     yield from _batches(parts, choose, categorical)
 
 
+def _refuse_logged_table(root: Path, subfolders: list[Path], name: str) -> None:
+    folders = [*subfolders, root]
+    while folders[-1].name == "data" or "=" in folders[-1].name:  # The folder may be a part of a table.
+        folders.append(folders[-1].parent)
+    for log, kind in _LOGS.items():
+        if any(any(folder.glob(log)) for folder in folders):
+            raise InputError(f"{name}: holds {kind} table, with superseded rows. Export its current rows.")
+
+
 def _holds_rows(file: Path, folder: FilePath) -> bool:
     """Writers hide their own records under _ or a dot. Hive's files have no extension."""
-    if not file.is_file() or any(
-        re.fullmatch(r"\..*|_[^=]*", part) for part in file.relative_to(folder).parts
-    ):
+    if not file.is_file() or any(map(_HIDDEN.fullmatch, file.relative_to(folder).parts)):
         return False
     with file.open("rb") as content:
         return file.suffix.lower() in (".parquet", ".pq", ".parq") or content.read(4) == b"PAR1"
 
 
-def _natural_order(file: Path) -> tuple[list[Any], Path]:
+def _natural(file: Path) -> tuple[list[Any], Path]:
     """A key by which part.2 comes before part.10."""
     return [int(run) if j % 2 else run for j, run in enumerate(re.split("([0-9]+)", str(file)))], file
 
