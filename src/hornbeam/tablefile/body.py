@@ -97,8 +97,9 @@ class Body(NamedTuple):
         if self.matches(row) and not (is_apart and self.clashes(row)):
             return True
         if label is None:
-            return not is_apart and (self.width <= 2 or self.is_wide(row) or not self.clashes(row))
-        if label in labels or cell_type(label) is None:
+            has_room = self.width <= 2 or self.is_wide(row)
+            return not is_apart and all(has_room and len(cell.split()) < 4 for cell in self.clashes(row))
+        if label in labels or (label[0].isalpha() and cell_type(label) is None):
             return True
         if 0 in self.types:
             return self.is_wide(row) and not is_apart and not _OPENS_A_NOTE.search(label)

@@ -5,14 +5,14 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 import numpy as np
 import polars as pl
 
 from hornbeam.errors import InputError, LimitError
 from hornbeam.table.words import PADDING
-from hornbeam.tablefile.body import cell_type
+from hornbeam.tablefile.body import MAX_COLUMNS_TYPED, cell_type, is_figure
 from hornbeam.tablefile.grids import Grid, check_width, make_grid, trimmed
 from hornbeam.tablefile.streams import LineBlocks
 
@@ -45,12 +45,15 @@ def read_delimited(blocks: LineBlocks, name: str, separator: str | None) -> tupl
 
 
 def _with_quoted_names(lines: list[str]) -> Iterator[str]:
-    """Where wide gaps align the columns, a single space belongs to a name."""
+    """Where wide gaps align the columns, a single space belongs to a name. The names may be a comment."""
     widths = Counter(len(line.split()) for line in lines if line)
-    for line in lines:
-        cells = re.split(" {2,}", line.strip())
-        is_aligned = '"' not in line and 1 < len(cells) == max(widths, key=widths.__getitem__)
-        yield " ".join(f'"{cell}"' for cell in cells) if is_aligned else line
+    width = max(widths, key=widths.__getitem__, default=0)
+    for line, below in pairwise([*lines, ""]):
+        is_last_comment = (
+            line.startswith("# ") and not below.startswith("#") and len(line.split()) == width + 1
+        )
+        cells = line.split()[1:] if is_last_comment else re.split(" {2,}", line.strip())
+        yield " ".join(f'"{cell}"' for cell in cells) if '"' not in line and 1 < len(cells) == width else line
 
 
 def _has_row_names(text: str, separator: str) -> bool:
@@ -71,24 +74,22 @@ def _split_line(line: str, separator: str) -> list[str]:
 def _find_separator(lines: list[str]) -> str:
     """The separator that splits most lines into the same number of cells."""
     lines = [line for line in lines if line.strip()]
-    lines = [line for line in lines if not line.startswith("# ")] or lines
+    lines = [line for line in lines if line.split()[0] != "#"] or lines
     if not lines:
         return ","
     if not set(_SEPARATORS) & set(lines[0]) and all(map(_COMMA_NUMBER.fullmatch, lines[1:])):
         # The file has one column, and any commas in it are decimal marks.
         return ";" if any("," in line for line in lines) else ","
     agreement = {separator: _agreement(lines, separator) for separator in _SEPARATORS}
-    best = max(agreement, key=agreement.__getitem__)
-    if best == ",":
-        needed = 0.0
-    elif sum(line.count(best) > 1 for line in lines) > 2:  # Titles and notes can outnumber a table's rows.
-        needed = 2
-    else:
-        needed = len(lines) / 2
-    for other in " :":  # These also occur in text and in times, so they must do better than the others.
-        if agreement[best] < len(lines) / 2 and _splits_into_figures(lines, other):
+    best = max(agreement, key=lambda each: agreement[each][0] * (1 + agreement[each][1]))
+    is_minor = 2 * agreement[best][0] <= len(lines)
+    for other in " :":  # These also occur in text and in times, so they come last.
+        if is_minor and _splits_into_figures(lines, other):
             return other
-    if agreement[best] > needed:
+    # Titles and notes can outnumber a table's rows.
+    if agreement[best][0] and (
+        best == "," or not is_minor or sum(line.count(best) > 1 for line in lines) > 2
+    ):
         return best
     is_quoted = _has_row_names("\n".join(lines) + "\n", " ") or _QUOTED_NAMES.fullmatch(lines[0])
     if is_quoted and len(_split_line(lines[0], " ")) > 1:
@@ -111,14 +112,17 @@ def _splits_into_figures(lines: list[str], separator: str) -> bool:
     )
 
 
-def _agreement(lines: list[str], separator: str) -> int:
-    """The most lines that the separator splits into one same number of cells, other than 1."""
-    if not any(separator in line for line in lines):
-        return 0
-    widths = Counter[int]()
+def _agreement(lines: list[str], separator: str) -> tuple[int, float]:
+    """The most lines that split into one same number of cells, other than 1, and how much of one is figures."""
+    by_width: dict[int, list[list[str]]] = {}
     with contextlib.suppress(csv.Error):  # The rows so far decide. The full reading will name the line.
-        widths.update(len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
-    return max((count for width, count in widths.items() if width > 1), default=0)
+        for row in csv.reader(
+            lines if separator in "".join(lines) else [], delimiter=separator, skipinitialspace=True
+        ):
+            by_width.setdefault(len(row), []).append(row[:MAX_COLUMNS_TYPED])
+    rows = max((rows for width, rows in by_width.items() if width > 1), key=len, default=[])
+    cells = [cell.strip() for cell in rows[len(rows) // 2]] if rows else []
+    return len(rows), sum(map(len, filter(is_figure, cells))) / max(1, sum(map(len, cells)))
 
 
 def _grids(blocks: LineBlocks, name: str, separator: str) -> Iterator[Grid]:

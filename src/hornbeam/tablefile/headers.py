@@ -9,6 +9,7 @@ from hornbeam.tablefile.body import MAX_COLUMNS_TYPED, Body, Row, cell_type, is_
 
 _MIN_MARKS_ON_PER_SCALE = 8
 _MAX_ROWS_OF_METADATA = 20
+_MAX_HEADER_ROWS = 3  # More rows of words than this are settings above a header.
 _YEARS = range(1801, 2200)
 
 
@@ -38,7 +39,8 @@ def find_header(rows: list[Row], lines: list[int], body: Body, expected: Collect
             at, is_stack = tied[-1], all(is_wordy[tied[-1] + 1 :])
             while at and lines[at - 1] == lines[at] - 1 and (is_wordy[at - 1] or not is_stack):
                 at -= 1
-            return min(each for each in tied if each >= at), True
+            tied = [each for each in tied if each >= at]
+            return tied[-1 if is_stack and len(tied) > _MAX_HEADER_ROWS else 0], True
         if 2 * start > len(rows):
             break
         top = start + 1  # Settings above a header can pass for data, so look further.
@@ -94,7 +96,7 @@ def count_metadata(header: Row, below: list[Row], body: Body) -> int:
         signs = (
             any(is_unit(word) or word[0] + word[-1] in ("()", "[]", "{}") for word in clashes),
             len(words) >= 3 and len(body.types) > 1,
-            len(set(clashes)) > 1 and row[0] is None,
+            row[0] is None and (len(set(clashes)) > 1 or 2 * n_filled(row) < body.width),
             len(clashes) == len(body.types) and all(len(c.split()) > 2 or c[-1] == "?" for c in clashes),
             any(header.count(name) > 1 or loose_name(name or c) == loose_name(c) for name, c in pairs),
         )

@@ -158,7 +158,10 @@ class TableExtractor:
             (grid.fields < width).sum()
         )
         for extra in grid.cells.drop(names):
-            if extra.null_count() < len(extra):
+            # A stray separator would have pushed a last column of figures out, so words there are remarks.
+            if width - 1 in body.types and not extra.str.contains("[0-9]").any():
+                skipped["Skipped a remark beyond the last column in {}."] += extra.count()
+            elif extra.count():
                 row = extra.is_not_null().arg_true()[0]
                 raise InputError(
                     f"{self.name}, {self.row_noun} {grid.lines[row]}: has more cells than the header has "
