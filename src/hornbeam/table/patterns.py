@@ -117,6 +117,7 @@ UNCLEAR_DATES = (
 MAX_MARKS = 4  # A column has at most so many different words that stand for a missing value.
 
 _GLANCED_CELLS = 30
+_EVIDENT_NUMBER = re.compile(r"[-+(\u2212<>]?[$€£¥]? ?[.,]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)? ?[%€)+*]?")
 _DIGIT_OR_WORD = re.compile(r"\d|inf|∞|true|false", re.IGNORECASE)
 
 
@@ -162,6 +163,23 @@ def kinds_of(cell: str) -> list[str]:
         "boolean": text in BOOLEANS,
     }
     return [kind for kind, match in matches.items() if match]
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def cell_type(cell: str | None) -> str | None:
+    """One of "number", "moment" and "word", or None for a blank."""
+    if cell is None or cell.lower() in NO_VALUES:
+        return None
+    if len(cell) > 50 or not any(map(str.isdecimal, cell)):
+        return "word"
+    if _EVIDENT_NUMBER.fullmatch(cell):
+        return "moment" if cell.count(".") == 2 and "datetime" in kinds_of(cell) else "number"
+    kinds = kinds_of(cell)
+    return "word" if not kinds else "number" if "number" in kinds else "moment"
+
+
+def is_figure(cell: str | None) -> bool:
+    return cell_type(cell) in ("number", "moment")
 
 
 def is_unit(text: str) -> bool:

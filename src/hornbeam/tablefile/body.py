@@ -5,35 +5,15 @@ A *figure* is a cell that looks like a number, a date or a time. Any other cell 
 
 import re
 from collections import Counter
-from functools import lru_cache
 from typing import NamedTuple
 
-from hornbeam.table.patterns import kinds_of
-from hornbeam.table.words import NO_VALUES
+from hornbeam.table.patterns import cell_type
 
 Row = tuple[str | None, ...]
 
 MAX_COLUMNS_TYPED = 60  # The types of so many columns tell the body's rows from the others.
 
-_NUMBER = re.compile(r"[-+(\u2212<>]?[$€£¥]? ?[.,]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)? ?[%€)+*]?")
 _OPENS_A_NOTE = re.compile(r"^\W|^\w\)|:|^(?=(.)\1{3})")  # a sign, a footnote's number, a label, a rule
-
-
-@lru_cache(maxsize=1 << 12)
-def cell_type(cell: str | None) -> str | None:
-    """One of "number", "moment" and "word", or None for a blank."""
-    if cell is None or cell.lower() in NO_VALUES:
-        return None
-    if len(cell) > 50 or not any(map(str.isdecimal, cell)):
-        return "word"
-    if _NUMBER.fullmatch(cell):
-        return "moment" if cell.count(".") == 2 and "datetime" in kinds_of(cell) else "number"
-    kinds = kinds_of(cell)
-    return "word" if not kinds else "number" if "number" in kinds else "moment"
-
-
-def is_figure(cell: str | None) -> bool:
-    return cell_type(cell) in ("number", "moment")
 
 
 def n_filled(row: Row) -> int:

@@ -11,8 +11,9 @@ import numpy as np
 import polars as pl
 
 from hornbeam.errors import InputError, LimitError
+from hornbeam.table.patterns import cell_type, is_figure
 from hornbeam.table.words import PADDING
-from hornbeam.tablefile.body import MAX_COLUMNS_TYPED, cell_type, is_figure
+from hornbeam.tablefile.body import MAX_COLUMNS_TYPED
 from hornbeam.tablefile.grids import Grid, check_width, make_grid, trimmed
 from hornbeam.tablefile.streams import LineBlocks
 
@@ -113,7 +114,7 @@ def _splits_into_figures(lines: list[str], separator: str) -> bool:
 
 
 def _agreement(lines: list[str], separator: str) -> tuple[int, float]:
-    """The most lines that split into one same number of cells, other than 1, and how much of one is figures."""
+    """The most lines that split into one same number of cells, other than 1, and their share of figures."""
     by_width: dict[int, list[list[str]]] = {}
     with contextlib.suppress(csv.Error):  # The rows so far decide. The full reading will name the line.
         for row in csv.reader(

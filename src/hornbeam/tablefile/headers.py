@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from itertools import accumulate, pairwise, takewhile
 
 from hornbeam.table.names import loose_name
-from hornbeam.table.patterns import is_unit
-from hornbeam.tablefile.body import MAX_COLUMNS_TYPED, Body, Row, cell_type, is_figure, n_filled
+from hornbeam.table.patterns import cell_type, is_figure, is_unit
+from hornbeam.tablefile.body import MAX_COLUMNS_TYPED, Body, Row, n_filled
 
 _MIN_MARKS_ON_PER_SCALE = 8
 _MAX_ROWS_OF_METADATA = 20

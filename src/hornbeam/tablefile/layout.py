@@ -10,7 +10,8 @@ import polars as pl
 from hornbeam.display import counted, first_few
 from hornbeam.errors import InputError
 from hornbeam.table.names import tidy_name
-from hornbeam.tablefile.body import Body, Row, is_figure, n_filled
+from hornbeam.table.patterns import is_figure
+from hornbeam.tablefile.body import Body, Row, n_filled
 from hornbeam.tablefile.grids import Grid, join_grids
 from hornbeam.tablefile.headers import count_metadata, find_header, stacked_names
 from hornbeam.tablefile.options import ReadOptions
@@ -159,7 +160,11 @@ class TableExtractor:
         )
         for extra in grid.cells.drop(names):
             # A stray separator would have pushed a last column of figures out, so words there are remarks.
-            if width - 1 in body.types and not extra.str.contains("[0-9]").any():
+            if (
+                width - 1 in body.types
+                and 2 * extra.count() < len(grid)
+                and not extra.str.contains("[0-9]").any()
+            ):
                 skipped["Skipped a remark beyond the last column in {}."] += extra.count()
             elif extra.count():
                 row = extra.is_not_null().arg_true()[0]
@@ -181,9 +186,7 @@ class TableExtractor:
         labels = grid.cells.to_series(0).gather(filled[:end].tail(_FOOT_ROWS)).drop_nulls().to_list()
         last_with_figures = end
         for at in filled[end:]:
-            is_apart = grid.lines[at] > grid.lines[filled[end - 1]] + 1 or grid.fields[at] < min(
-                2, body.width
-            )
+            is_apart = grid.lines[at] > grid.lines[filled[end - 1]] + 1 or grid.fields[at] < body.width
             if not body.continues(grid.cells.row(at), labels, is_apart=is_apart):
                 if grid.cells[at, 0] is None and not is_apart:  # Notes are scattered over the columns.
                     end = last_with_figures

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hornbeam.table.parsers import read_numbers
-from hornbeam.tablefile.body import is_figure
+from hornbeam.table.patterns import is_figure
 from hornbeam.tablefile.grids import Grid
 
 _WORD = (
