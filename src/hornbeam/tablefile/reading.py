@@ -145,7 +145,9 @@ def load_table(
         spellings = {name: spellings.get(name, UNKNOWN)._replace(blanks=blanks) for name in names}
     shape = (len(origin.lines), len(names))
     source = Source(names, shape, lambda j: columns[names[j]](), is_frame=True, is_stored=may_spill)
-    source.file = FileFacts(file.name, tuple(exclude), spellings, not file.has_types, store.keep)
+    source.file = FileFacts(
+        file.name, tuple(exclude), spellings, not file.has_types, store.keep, file.categorical
+    )
     formats = {name: typed[name].description for name in names}
     return LoadedTable(source, file.describe(), formats, (*file.encoding_notices(options), *file.notices))
 
