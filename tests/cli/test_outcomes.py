@@ -57,7 +57,40 @@ def test_effect_on_a_named_class_with_no_other_column(cli, trial):
 def test_effect_gives_no_figure_where_a_column_copies_the_treatment(cli):
     homes().with_columns(copy=pl.col("sold") + "!").write_csv("homes.csv")
     text = cli("effect homes.csv --treatment sold --outcome price").out
-    assert text.startswith("The data cannot answer") and text.count("cannot say") == 3
+    assert text.startswith("The data cannot answer") and text.count("cannot say") == 4
+    assert "No simple rule" not in text
+    cli("effect homes.csv --treatment sold --outcome price -o m.hbm")
+    assert "is a guess for 100% of these rows" in cli("predict m.hbm homes.csv").err
+
+
+def test_effect_of_several_arms_on_a_censored_outcome(cli, trial):
+    trial("age", "grade", "months", "status")
+    line = "effect trial.csv --treatment grade --control mild --outcome months --event status=relapse"
+    found = cli(line, "--horizon", "6", "--json", "-o", "m.hbm", "--report", "r.html").json
+    measures = ("survival", "restricted_mean")
+    assert [(each["arm"], each["measure"]) for each in found["contrasts"]] == [
+        (arm, measure) for arm in ("Moderate", "severe") for measure in measures
+    ]
+    model, X = hb.load("m.hbm"), pl.read_csv("trial.csv")
+    last = model.average_effect(arm="severe", measure="restricted_mean")
+    assert found["horizon"] == 6 and last.to_dict() == found["contrasts"][3]["effects"]["all"]
+    rows = cli("predict m.hbm trial.csv --interval 0.9").frame
+    np.testing.assert_array_equal(
+        rows["prediction_Moderate", "prediction_severe"].to_numpy(), model.predict(X)
+    )
+    expected = model.predict_interval(X, arm="severe", measure="restricted_mean")[:, 0]
+    np.testing.assert_array_equal(rows["low_restricted_mean_severe"], expected)
+    np.testing.assert_array_equal(rows["propensity_severe"], model.predict_propensity(X)[:, 2])
+    assert "Moderate, severe, against mild" in cli("info m.hbm").out
+    assert "one arm" in cli("predict m.hbm trial.csv --reasons 1").refusal
+
+
+def test_effect_of_a_dose(cli, trial):
+    trial("age", "arm", "pressure")
+    text = cli("effect trial.csv --treatment age --outcome pressure -o m.hbm --report r.html").out
+    assert text.startswith("On average, one more unit of age raises pressure by 0.1")
+    assert cli("predict m.hbm trial.csv").frame["expected_dose"].mean() == pytest.approx(50, abs=3)
+    assert "at most 20" in cli("effect trial.csv --treatment age --outcome pressure --arms").refusal
 
 
 def test_survival(cli, trial):
@@ -137,7 +170,7 @@ def test_numbers_give_the_order(cli, classes):
         ("fit trial.csv -t grade --class mild,severe", "'Moderate'"),
         ("fit trial.csv -t months --monotone age", "COLUMN=1"),
         ("fit trial.csv -t months --monotone arm=1", "categories"),
-        ("effect trial.csv --treatment grade --outcome months", "two values"),
+        ("effect trial.csv --treatment grade --outcome months", "--control VALUE"),
         ("effect trial.csv --treatment status --outcome months", "--treatment 'status=VALUE'"),
         ("effect trial.csv --treatment arm --outcome grade", "more than two classes"),
     ],

@@ -132,7 +132,9 @@ def test_a_model_of_a_file_knows_the_same_groups_in_a_frame(cli, path, name):
 def test_positions_and_masks_count_the_rows_that_were_dropped(cli):
     frame = table().select("area", "sold", price=pl.when(pl.row_index() == 70).then(1e6).otherwise("price"))
     with pytest.warns(hb.HornbeamWarning) as notices:
-        model = hb.CausalForest(n_draws=10, random_state=0).fit(frame, "price", treatment="sold")
+        model = hb.CausalForest(n_draws=10, drop_outliers=True, random_state=0).fit(
+            frame, "price", treatment="sold"
+        )
     assert "Dropped 6 rows" in str(notices[0].message) and model.outliers_.tolist() == [70]
     assert model.average_effect(np.arange(300) < 100).n_rows == 100 - 2 - 1
 

@@ -11,7 +11,7 @@ from tests.plot.samples import FORMULA, LONG, SCRIPT
 def test_effects_rise_and_average_to_the_models():
     model, X = samples.causal(), samples.table()
     heights = hb.plot.effects(model, X).lines[0].get_ydata()
-    assert np.all(np.diff(heights) >= 0) and heights.mean() == pytest.approx(model.average_effect().mean)
+    assert np.all(np.diff(heights) >= 0) and heights.mean() == pytest.approx(model.predict(X).mean())
 
 
 def test_each_arms_shares_add_up():

@@ -17,11 +17,35 @@ def effect(
     table_file: options.TableFile,
     *,
     treatment: Annotated[
-        str, Option(metavar="COLUMN", help="A column of two values. COLUMN=VALUE names the treated one.")
+        str,
+        Option(metavar="COLUMN", help="Two arms or more, or a dose. COLUMN=VALUE names the treated of two."),
     ],
     outcome: Annotated[
-        str, Option(metavar="COLUMN", help="A number or two classes. COLUMN=VALUE names the class to count.")
+        str,
+        Option(
+            metavar="COLUMN",
+            help="A number, a duration or two classes. COLUMN=VALUE names the class to count.",
+        ),
     ],
+    control: Annotated[
+        str | None, Option(metavar="VALUE", help="The arm with which each other is compared.")
+    ] = None,
+    dose: Annotated[
+        bool | None,
+        Option(
+            "--dose/--arms", help="What a treatment's numbers are. By default over six values are a dose."
+        ),
+    ] = None,
+    event: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN", help="Which durations ended in the event, or COLUMN=VALUE. Others are censored."
+        ),
+    ] = None,
+    censored: options.Censored = None,
+    horizon: Annotated[
+        float | None, Option(metavar="T", help="With --event, the time at which to compare survival.")
+    ] = None,
     better: Annotated[
         Literal["auto", "higher", "lower"],
         Option(help="Which effects to find rules for. By default those of the average's sign."),
@@ -32,7 +56,12 @@ def effect(
     weight: options.Weight = None,
     weights: options.Weights = "relative",
     group: options.Group = None,
-    keep_outliers: options.KeepOutliers = False,
+    drop_outliers: Annotated[
+        bool,
+        Option(
+            "--drop-outliers/--keep-outliers", help="Leave out outcomes that lie alone far beyond all others."
+        ),
+    ] = False,
     level: Annotated[float, Option(metavar="P", help="The level of the intervals.")] = 0.95,
     seed: options.Seed = options.DEFAULT_SEED,
     jobs: options.Jobs = options.ALL_CORES,
@@ -43,24 +72,36 @@ def effect(
 ) -> None:
     """Estimate what a treatment does to an outcome: on average, and where it does most."""
     probability_level("--level", level)
+    if event is None:
+        options.refuse_flags("needs --event", horizon=horizon, censored=censored)
     check_outputs(table_file, output, report)
 
-    from hornbeam.cli.task import marked_rows
     from hornbeam.forest.fitting.inputs import open_training_table
     from hornbeam.forest.models.causal import CausalModel
     from hornbeam.parallel.tasks import on_cluster
 
     source = open_training_table(table_file, group, reading, exclude or ())
-    marked_rows(source, treatment, "treatment")  # An unclear treatment is refused in the terms of the flag.
     model = CausalModel(
-        drop_outliers=not keep_outliers,
+        drop_outliers=drop_outliers,
         weights=weights,
         categorical_features=[source.find(name) for name in categorical] if categorical else None,
         n_jobs=jobs,
         random_state=seed,
     )
+    model._in_command = True
     with on_cluster(scheduler):
-        model.fit(source, outcome, weight, treatment=treatment, groups=group)
+        model.fit(
+            source,
+            outcome,
+            weight,
+            treatment=treatment,
+            control=control,
+            dose="auto" if dose is None else dose,
+            event=event,
+            censored=censored or None,
+            horizon="auto" if horizon is None else horizon,
+            groups=group,
+        )
         if output is not None:
             save_model(model, output, group)
         summary = model.summary(level=level, better=better)

@@ -38,6 +38,8 @@ def why(
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Rows' subjects or sites, whose rows are not independent.")
     ] = None,
+    weight: options.Weight = None,
+    weights: options.Weights = "relative",
     categorical: options.Categorical = None,
     max_rules: Annotated[int, Option(min=1, metavar="N", help="The most rules.")] = 5,
     max_conditions: Annotated[int, Option(min=1, metavar="N", help="The most conditions in a rule.")] = 3,
@@ -74,6 +76,8 @@ def why(
             **question,
             exclude=exclude or (),
             groups=group,
+            sample_weight=weight,
+            weights=weights,
             categorical_features=categorical,
             max_rules=max_rules,
             max_conditions=max_conditions,

@@ -132,5 +132,7 @@ def target_name(model: Any) -> str:
 
 def quantity_of(model: Any) -> str:
     """What the model predicts, as a label for an axis. A classifier's pictures add the class."""
+    if model._posterior.family.task == "effect":
+        return f"effect on {model._wording().outcome}"
     quantity, exposure = model._posterior.family.quantity(target_name(model)), model._posterior.exposure_name
     return quantity if exposure is None else f"{quantity} per unit of {exposure}"

@@ -10,27 +10,30 @@ _MAX_LAG, _ROWS_PER_LAG = 2000, 10
 _BLOCK_PER_EFFECT = 4  # Blocks that are this many times as long as a subject's rows split few subjects.
 
 
-def design_effect(happened: np.ndarray, groups: np.ndarray, correlation: float) -> float:
-    """The variance of the rate, over its variance with independent rows.
+def design_effect(happened: np.ndarray, groups: np.ndarray, correlation: float, cases: np.ndarray) -> float:
+    """The variance of the rate, over its variance with independent cases. Each row has so many `cases`.
 
     It is the larger of two estimates: the groups' observed spread, and Kish's formula from their sizes.
     """
-    sizes, hits = np.bincount(groups), np.bincount(groups, happened)
+    sizes, hits = np.bincount(groups, cases), np.bincount(groups, cases * happened)
     if (n_groups := np.count_nonzero(sizes)) == 0:
         return 1.0
-    rate, expected = happened.mean(), 1 + (np.sum(sizes**2) / len(groups) - 1) * correlation
+    total = sizes.sum()
+    rate, expected = hits.sum() / total, 1 + max(np.sum(sizes**2) / total - 1, 0) * correlation
     if n_groups == 1 or rate in (0, 1):
         return float(expected)
-    shown = np.sum((hits - rate * sizes) ** 2) / (len(groups) * rate * (1 - rate)) * n_groups / (n_groups - 1)
+    shown = np.sum((hits - rate * sizes) ** 2) / (total * rate * (1 - rate)) * n_groups / (n_groups - 1)
     return float(max(shown, expected))
 
 
-def intraclass_correlation(happened: np.ndarray, groups: np.ndarray) -> float:
-    """The correlation between the outcomes of two rows of one group."""
-    centred, sizes = happened - happened.mean(), np.bincount(groups)
-    products = np.sum(np.bincount(groups, centred) ** 2) - np.sum(centred**2)
-    scale = np.sum(sizes * (sizes - 1)) * centred.var()
-    return float(np.clip(products / scale, 0, 1)) if scale else 0.0
+def intraclass_correlation(happened: np.ndarray, groups: np.ndarray, cases: np.ndarray) -> float:
+    """The correlation between the outcomes of two cases of one group."""
+    sizes = np.bincount(groups, cases)
+    centred = happened - np.sum(cases * happened) / sizes.sum()
+    squares = np.sum(cases * centred**2)
+    products = np.sum(np.bincount(groups, cases * centred) ** 2) - squares
+    scale = np.sum(sizes * (sizes - 1)) * squares / sizes.sum()
+    return float(np.clip(products / scale, 0, 1)) if scale > 0 else 0.0
 
 
 def block_length(happened: np.ndarray, rule_of: np.ndarray) -> int | None:

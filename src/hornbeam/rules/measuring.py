@@ -10,6 +10,7 @@ from hornbeam.rules.conditions import Condition
 from hornbeam.rules.intervals import Proportion, rate_interval, ratio_interval, risk_ratio
 from hornbeam.rules.outcome import Outcome
 from hornbeam.rules.results import Group, Rule, Rules
+from hornbeam.rules.weights import RowWeights
 from hornbeam.table.columns import Table
 
 
@@ -20,40 +21,54 @@ class FoundRules(NamedTuple):
     costs: list[float]  # for each rule, the log of the number of rules like it that could have been chosen
     giveaways: list[Condition]
     rule_of: np.ndarray  # each row's first matching rule; "otherwise" comes after the last rule
-    held_out: np.ndarray
+    held_out: np.ndarray  # the part of each row's weight that the search did not see
     groups: np.ndarray | None
     correlation: float  # between the outcomes of two rows of one group
     block_length: int | None = None  # set if the groups are blocks of neighbouring rows
 
 
 def measure_rules(
-    found: FoundRules, table: Table, outcome: Outcome, level: float, settings: dict[str, Any]
+    found: FoundRules,
+    table: Table,
+    outcome: Outcome,
+    weights: RowWeights,
+    level: float,
+    settings: dict[str, Any],
 ) -> Rules:
     """Count each rule's rows in the whole table, and compare its rate with that of the rows after it."""
-    n_parts, held_out = len(found.rules) + 1, found.held_out
-    n_held_out = int(np.count_nonzero(held_out))
-    cells = found.rule_of * 4 + held_out * 2 + outcome.happened
-    # The counts are by rule (with "otherwise" last), by searched or held out, and by miss or hit.
-    counts = np.bincount(cells[outcome.known], minlength=4 * n_parts).reshape(n_parts, 2, 2)
-    whole = counts.sum(axis=1)
+    n_parts, happened = len(found.rules) + 1, outcome.happened
+    n_held_out = round(float(weights.cases(found.held_out).sum()))
+    cells = found.rule_of * 2 + happened
+
+    def sums(values: np.ndarray) -> np.ndarray:
+        """Sums by rule, with "otherwise" last, and by miss or hit."""
+        return np.bincount(cells, values, 2 * n_parts).reshape(n_parts, 2)
+
+    cases, whole = sums(weights.cases(weights.values)), sums(weights.values)
     total = _proportion(whole)
     if n_held_out:
-        is_measured, measured, costs = held_out, counts[:, 1], [0.0] * n_parts
+        measured, costs = found.held_out, [0.0] * n_parts
     else:  # The rows that chose a rule for its high rate overstate it, so its cost widens the interval.
-        is_measured, measured, costs = outcome.known, whole, [*found.costs, 0.0]
+        measured, costs = weights.values, [*found.costs, 0.0]
+    measured_sums = sums(measured)
 
     def effective(first: int, end: int) -> Proportion:
         """The measured rows of the rules from `first` to before `end`, as an effective sample size."""
-        own, effect = _proportion(measured[first:end]), 1.0
+        own = _proportion(measured_sums[first:end])
+        if own.rows == 0 or (found.groups is None and not weights.are_relative):
+            return own
+        rows = (measured > 0) & (first <= found.rule_of) & (found.rule_of < end)
+        size = weights.effective_size(measured[rows], happened[rows])
         if found.groups is not None:
-            rows = is_measured & (first <= found.rule_of) & (found.rule_of < end)
-            effect = design_effect(outcome.happened[rows], found.groups[rows], found.correlation)
-        return Proportion(own.hits / effect, own.rows / effect)
+            size /= design_effect(
+                happened[rows], found.groups[rows], found.correlation, weights.cases(measured[rows])
+            )
+        return Proportion(own.rate * size, size)
 
     def figures(index: int, inside: Proportion) -> Group:
-        own = _proportion(whole[index : index + 1])
+        hits, rows = _proportion(cases[index : index + 1])
         interval = rate_interval(inside, level, costs[index])
-        return Group(int(own.rows), int(own.hits), own.hits / total.hits, inside.rate, interval)
+        return Group(round(rows), round(hits), float(whole[index, 1]) / total.hits, inside.rate, interval)
 
     def rule(index: int) -> Rule:
         inside, outside = effective(index, index + 1), effective(index + 1, n_parts)
@@ -74,12 +89,16 @@ def measure_rules(
         _rules=tuple(rules),
         otherwise=figures(n_parts - 1, effective(n_parts - 1, n_parts)),
         outcome=outcome.text,
-        n_rows=int(total.rows),
-        n_outcomes=int(total.hits),
+        n_rows=round(float(cases.sum())),
+        n_outcomes=round(float(cases[:, 1].sum())),
         n_held_out=n_held_out,
         level=level,
         giveaways=tuple(condition.subject.name for condition in found.giveaways),
-        notes=_notes(found, rules, total.rate, n_held_out, table.n_rows - int(total.rows)),
+        notes=_notes(found, rules, total.rate, n_held_out, int(np.count_nonzero(~outcome.known)))
+        + _weight_notes(weights),
+        _rate=total.rate,
+        _covered=1 - float(whole[-1].sum()) / total.rows,
+        _is_weighted=weights.are_relative,
         _settings=settings,
     )
 
@@ -88,6 +107,12 @@ def _proportion(counts: np.ndarray) -> Proportion:
     """The sum of some pairs of counts, each (misses, hits)."""
     misses, hits = counts.sum(axis=0).tolist()
     return Proportion(hits, misses + hits)
+
+
+def _weight_notes(weights: RowWeights) -> tuple[str, ...]:
+    if weights.are_counts:
+        return ("Each row of the table counts as many rows as its weight says.",)
+    return ("Rates and shares are weighted, and numbers of rows are not.",) if weights.are_relative else ()
 
 
 def _notes(

@@ -180,6 +180,9 @@ class Rules(Result, Sequence[Rule]):
     level: float
     giveaways: tuple[str, ...]
     notes: tuple[str, ...]
+    _rate: float
+    _covered: float  # the share of the rows' weight that the rules take
+    _is_weighted: bool
     _settings: Mapping[str, Any] = field(compare=False)
 
     @overload
@@ -195,7 +198,7 @@ class Rules(Result, Sequence[Rule]):
     @property
     def rate(self) -> float:
         """The rate of the outcome in the whole table."""
-        return self.n_outcomes / self.n_rows
+        return self._rate
 
     @property
     def optimistic(self) -> bool:
@@ -281,15 +284,13 @@ class Rules(Result, Sequence[Rule]):
 
 def _headline(rules: Rules) -> str:
     """The outcome's overall rate, and how much of it the rules find."""
-    overall = (
-        f"{rules.outcome} in {rules.n_outcomes:,} of {counted(rules.n_rows, 'row')} ({_percent(rules.rate)})."
-    )
+    rate = _percent(rules.rate) + (" by weight" if rules._is_weighted else "")
+    overall = f"{rules.outcome} in {rules.n_outcomes:,} of {counted(rules.n_rows, 'row')} ({rate})."
     if not rules:
         return f"{overall} Nothing stands out: no rule raises that rate by more than chance could."
-    covered = 1 - rules.otherwise.n_rows / rules.n_rows
     return (
         f"{overall} {counted(len(rules), 'rule')} {'finds' if len(rules) == 1 else 'find'} "
-        f"{_percent(1 - rules.otherwise.share)} of them in {_percent(covered)} of the rows."
+        f"{_percent(1 - rules.otherwise.share)} of them in {_percent(rules._covered)} of the rows."
     )
 
 

@@ -1,7 +1,8 @@
-"""`who_benefits`: `why`'s rules for the rows in which a treatment does most, measured in the posterior."""
+"""`who_benefits`: `why`'s rules for the rows in which a treatment does most, judged by the rows' outcomes."""
 
+import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
@@ -11,6 +12,7 @@ from hornbeam.checks import one_of, probability_level
 from hornbeam.display import counted, format_number
 from hornbeam.document import Document, Result, Section, TextTable
 from hornbeam.errors import HornbeamWarning, InputError
+from hornbeam.rules.conditions import Condition, Levels, Range
 from hornbeam.rules.results import Rule
 from hornbeam.rules.why import why
 from hornbeam.tablefile.given import is_path, open_table
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 Better = Literal["auto", "higher", "lower"]
 
 _LEAST_SHARE, _LEAST_ROWS = 0.05, 10
+_DISTINCT_CUTS = 10  # Neighbouring thresholds pick nearly the same rows, so a column has about so many tries.
 _MAX_SEARCHED = 250_000  # rows. So many place a threshold well, and all rows then judge the rule.
 
 
@@ -31,7 +34,8 @@ class Subgroup:
     Attributes:
         effect: The average effect in those rows.
         difference: That effect less the average effect in the rows that are left after the rule.
-        interval: The low and high ends of the interval for `difference`.
+        interval: The low and high ends of the interval for `difference`. It allows for the rule having been
+            chosen from all those like it.
     """
 
     effect: "AverageEffect"
@@ -104,11 +108,14 @@ class Subgroups(Result, Sequence[Subgroup]):
         }
 
     def _notes(self) -> tuple[str, ...]:
-        """A rule is kept only where the data can answer, so only a result without rules can have a note."""
-        return self.otherwise.notes
+        notes = (
+            note for effect in (*(each.effect for each in self), self.otherwise) for note in effect.notes
+        )
+        return tuple(dict.fromkeys(notes))
 
     def _document(self, *, in_full: bool) -> Document:
-        section = Section("subgroups", "Where it does most")
+        arm = self.otherwise._wording.arm
+        section = Section("subgroups", f"Where {'it' if arm is None else arm} does most")
         if self:
             legend = "Each row belongs to the first rule that it meets."
             section = replace(section, table=_subgroups_table(self), legend=legend)
@@ -118,16 +125,20 @@ class Subgroups(Result, Sequence[Subgroup]):
 
 
 def _headline(found: Subgroups) -> str:
+    arm = found.otherwise._wording.arm
+    of = "" if arm is None else f" of {arm}"
     if not found:
-        return f"No simple rule picks out rows with a clearly {found.better} effect than the others."
+        return f"No simple rule picks out rows with a clearly {found.better} effect{of} than the others."
     n_rows = counted(found[0].effect.n_rows, "row")
     word = "more negative" if found.better == "lower" and found[0].effect.mean < 0 else found.better
-    return f"The effect is clearly {word} where {found[0].text} ({n_rows})."
+    return f"The effect{of} is clearly {word} where {found[0].text} ({n_rows})."
 
 
 def _subgroups_table(found: Subgroups) -> TextTable:
+    wording = found.otherwise._wording
+
     def with_interval(*figures: float) -> str:
-        return "{} ({} to {})".format(*(format_number(figure, 3) for figure in figures))
+        return "{} ({} to {})".format(*map(wording.number, figures))
 
     def cells(effect: "AverageEffect") -> list[str]:
         return [f"{effect.n_rows:,}", with_interval(effect.mean, effect.low, effect.high)]
@@ -135,7 +146,12 @@ def _subgroups_table(found: Subgroups) -> TextTable:
     rows = [
         [each.text, *cells(each.effect), with_interval(each.difference, *each.interval)] for each in found
     ]
-    header = ["Rule", "Rows", f"Effect ({100 * found.otherwise.level:g}% interval)", "Less the rows below"]
+    header = [
+        "Rule",
+        "Rows",
+        f"{wording.heading} ({100 * found.otherwise.level:g}% interval)",
+        "Less the rows below",
+    ]
     return TextTable(header, [*rows, ["otherwise", *cells(found.otherwise), ""]])
 
 
@@ -143,6 +159,13 @@ def who_benefits(
     model: Any,
     X: Any,
     *,
+    arm: Any = None,
+    measure: Any = None,
+    y: Any = None,
+    treatment: Any = None,
+    event: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
     better: Better = "auto",
     max_rules: int = 3,
     max_conditions: int = 2,
@@ -151,11 +174,19 @@ def who_benefits(
     """Find a few rules for the rows in which a treatment does most.
 
     `why` proposes rules for the rows of the strongest estimated effects. A rule, and each condition in it,
-    stays only if the interval for the difference that it makes excludes 0.
+    stays only if the doubly robust difference that it makes is clear, allowing for all the rules like it.
 
     Args:
         model: A fitted `CausalForest`.
-        X: The rows to divide, such as the fitted ones: a frame, an array or a table file's path.
+        X: The rows to divide: a frame, an array or a table file's path. If they are the fitted ones, the
+            model knows their outcomes and weights.
+        arm: The arm to compare with the control, if there are several.
+        measure: For a censored outcome, "survival" (the default) or "restricted_mean".
+        y: The outcomes of other rows. Without these, the effects in other rows are the model's alone.
+        treatment: Their treatments.
+        event: Their events, for a censored outcome.
+        sample_weight: Their weights.
+        groups: Their groups.
         better: Whether to seek the "higher" effects or the "lower". "auto" follows the average's sign.
         max_rules: The most rules.
         max_conditions: The most conditions in a rule. A range counts as one.
@@ -173,27 +204,34 @@ def who_benefits(
     if not hasattr(model, "average_effect"):
         raise InputError(f"who_benefits needs a fitted CausalForest, not {type(model).__name__}.")
     level, X = probability_level("level", level), open_table(X) if is_path(X) else X
-    effects = model.predict(X)
-    if one_of("better", better, get_args(Better)) == "auto":
-        chances = model.predict_propensity(X)  # Rows that have counterparts decide.
-        better = "higher" if np.sum(effects * chances * (1 - chances)) >= 0 else "lower"
-    sign, min_rows = 1 if better == "higher" else -1, max(_LEAST_ROWS, round(_LEAST_SHARE * len(effects)))
-    is_strong, left = _upper_cluster(sign * effects, min_rows), np.ones(len(effects), bool)
-    subgroups = []
+    one_of("better", better, get_args(Better))
+    averager = model._averager(model._place(arm, measure), X, (y, treatment, event, sample_weight, groups))
+    if better == "auto":  # Rows that have counterparts decide.
+        better = "higher" if averager.average("overlap", level).mean >= 0 else "lower"
+    sign, weights = 1 if better == "higher" else -1, averager.row_weights()
+    n_cases = averager.comparison.cases.sum()
+    least_share = max(_LEAST_SHARE, _LEAST_ROWS / n_cases)
+    is_strong = _upper_cluster(sign * averager.row_effects(), weights / weights.sum(), least_share)
+    subgroups, left = [], weights > 0
     # The columns were remarked on in the fit.
     with warnings.catch_warnings(action="ignore", category=HornbeamWarning):
-        rules = _proposals(model, X, is_strong, min_rows, max_rules=max_rules, max_conditions=max_conditions)
-        contrasts = _Contrasts(model._averager(X, level), X, sign)
+        # Each case is searched once. The effects are no sample, so uneven weights make them no less sure.
+        counts = weights * (min(n_cases, _MAX_SEARCHED) / weights.sum())
+        limits = {"max_rules": max_rules, "max_conditions": max_conditions}
+        rules = _proposals(model, X, is_strong, counts, round(least_share * counts.sum()), limits)
+        contrasts = _Contrasts(averager, X, sign, level, _choices_by_column(model))
         for rule in rules:
             rule = contrasts.simplified(rule, left)
             inside = left & rule.mask(X)
-            if found := contrasts.clear_gain(inside, left & ~inside):
-                subgroups.append(Subgroup(*found, rule))
+            if gain := contrasts.clear_gain(inside, left & ~inside, rule._conditions):
+                subgroups.append(Subgroup(averager.average(inside, level), *gain, rule))
                 left &= ~inside
-        return Subgroups(tuple(subgroups), contrasts.average(left), better)
+        return Subgroups(tuple(subgroups), averager.average(left, level), better)
 
 
-def _proposals(model: Any, X: Any, is_strong: np.ndarray, min_rows: int, **limits: Any) -> Sequence[Rule]:
+def _proposals(
+    model: Any, X: Any, is_strong: np.ndarray, counts: np.ndarray, min_rows: int, limits: dict[str, int]
+) -> Sequence[Rule]:
     """The rules that `why` finds for the rows of strong effects, over the columns that the model uses."""
     if not is_strong.any():
         return ()
@@ -204,48 +242,71 @@ def _proposals(model: Any, X: Any, is_strong: np.ndarray, min_rows: int, **limit
     categories = model.categorical_features
     if set(model.columns_) <= set(names):  # X may have them in other places than the fit had.
         categories = [each.name for each in model._posterior.binner.schema.columns if each.kind == "category"]
-    searched = min(1.0, _MAX_SEARCHED / len(is_strong))
     return why(
         X,
         is_strong,
+        sample_weight=None if np.allclose(counts, 1) else counts,
+        weights="counts",
         exclude=unused,
         categorical_features=categories,
-        min_rows=round(searched * min_rows),
-        holdout=1 - searched,
+        min_rows=max(min_rows, 1),
+        holdout=0,
         n_jobs=model.n_jobs,
         random_state=0,
-        **limits,
+        max_rules=limits["max_rules"],
+        max_conditions=limits["max_conditions"],
     )
 
 
-def _upper_cluster(values: np.ndarray, min_rows: int) -> np.ndarray:
+def _choices_by_column(model: Any) -> dict[str, int]:
+    """How many values each column has in the model's bins."""
+    binner, choices = model._posterior.binner, dict.fromkeys(model.columns_, 2)
+    for feature in binner.features:
+        name = binner.schema.columns[feature.column_index].name
+        choices[name] = max(choices[name], feature.n_bins - 1)
+    return choices
+
+
+def _upper_cluster(values: np.ndarray, shares: np.ndarray, least_share: float) -> np.ndarray:
     """The rows above the cut that leaves the least variance on its sides (Otsu 1979)."""
-    ordered, below = np.sort(values), np.arange(1, len(values))
-    above = len(values) - below
-    between = np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (below * above)
-    between[(np.minimum(below, above) < min_rows) | (np.diff(ordered) <= 0)] = 0
-    return values > (ordered[between.argmax()] if between.any() else np.inf)
+    order = np.argsort(values, kind="stable")
+    ordered, shares = values[order], shares[order]
+    centred = (ordered - np.sum(shares * ordered)) / (np.ptp(ordered) or 1)
+    below = np.cumsum(shares)[:-1]
+    is_allowed = (np.minimum(below, 1 - below) >= least_share - 1e-9) & (np.diff(ordered) > 0)
+    if not is_allowed.any():
+        return np.zeros(len(values), bool)
+    between = np.cumsum(shares * centred)[:-1][is_allowed] ** 2 / (below * (1 - below))[is_allowed]
+    return values > ordered[:-1][is_allowed][between.argmax()]
 
 
 @dataclass(frozen=True)
 class _Contrasts:
     """Compares the average effects of sets of the rows of X."""
 
-    average: "Callable[[np.ndarray], AverageEffect]"
+    averager: Any
     X: Any
     sign: int  # 1 if higher effects are better, and else -1
+    level: float
+    n_values: dict[str, int]  # of each column
 
     def clear_gain(
-        self, rows: np.ndarray, others: np.ndarray
-    ) -> "tuple[AverageEffect, float, tuple[float, float]] | None":
-        """The effect in `rows`, and its difference from the others', if that is clearly for the better."""
+        self, rows: np.ndarray, others: np.ndarray, chosen: Sequence[Condition]
+    ) -> tuple[float, tuple[float, float]] | None:
+        """How much the effect in `rows` differs from the others', if that is clearly for the better.
+
+        The rows that chose the conditions also judge them, so the interval holds for all like them at once.
+        """
         if not (rows.any() and others.any()):
             return None
-        own = self.average(rows)
-        gain = own._less(self.average(others))
-        if min(self.sign * gain.low, self.sign * gain.high) > 0 and gain.answerable:
-            return own, gain.mean, (gain.low, gain.high)
-        return None
+        gain = self.averager.estimate(rows).less(self.averager.estimate(others))
+        if not gain.is_answerable or gain.is_corrected != self.averager.has_outcomes:
+            return None
+        tail = (1 - self.level) / 2
+        if gain.is_corrected:  # The model's own averages are shrunk instead.
+            tail /= math.prod(map(self._n_like, chosen)) / math.factorial(len(chosen))
+        low, high = gain.quantiles(np.array([tail, 1 - tail])).tolist()
+        return (gain.centre, (low, high)) if min(self.sign * low, self.sign * high) > 0 else None
 
     def simplified(self, rule: Rule, left: np.ndarray) -> Rule:
         """The rule without the conditions that only follow the estimates' noise."""
@@ -253,5 +314,16 @@ class _Contrasts:
             others = tuple(each for each in rule._conditions if each is not condition)
             if others:
                 inside, wider = left & rule.mask(self.X), replace(rule, _conditions=others)
-                rule = rule if self.clear_gain(inside, left & wider.mask(self.X) & ~inside) else wider
+                rest = left & wider.mask(self.X) & ~inside
+                rule = rule if self.clear_gain(inside, rest, [condition]) else wider
         return rule
+
+    def _n_like(self, condition: Condition) -> int:
+        """How many conditions of this form there were to choose from, counting one and its opposite once."""
+        n_values = self.n_values.get(condition.subject.name, _DISTINCT_CUTS + 1)
+        if isinstance(condition, Levels):
+            n_sets = math.comb(n_values, min(len(condition.codes), n_values))
+            return len(self.n_values) * (1 if n_values == 2 else n_sets)
+        n_cuts = min(n_values - 1, _DISTINCT_CUTS)
+        has_two_ends = isinstance(condition, Range) and None not in (condition.lower, condition.upper)
+        return len(self.n_values) * (max(math.comb(n_cuts, 2), 1) if has_two_ends else n_cuts)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hornbeam.checks import probability_level, random_generator, real_number, whole_number
+from hornbeam.checks import one_of, probability_level, random_generator, real_number, whole_number
 from hornbeam.errors import InputError
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.rules.binning import BinnedRows
@@ -15,13 +15,15 @@ from hornbeam.rules.covering import Covering, RuleLimits
 from hornbeam.rules.measuring import FoundRules, measure_rules
 from hornbeam.rules.outcome import Outcome, WantedValues, read_outcome
 from hornbeam.rules.results import Rules
+from hornbeam.rules.weights import RowWeights
 from hornbeam.table.columns import Table, learn_table
-from hornbeam.table.row_values import read_groups, row_values, warn_if_misaligned
+from hornbeam.table.row_values import read_groups, read_weights, row_values, warn_if_misaligned
 from hornbeam.table.sources import Source
 from hornbeam.tablefile.given import open_table
 
 _MAX_LIMIT = 2**31 - 1  # Kernels take the limits as machine integers.
 _MIN_GROUPS = 5
+_MAX_CASES = 1e15
 _HELD_OUT_SHARE = 1 / 3
 # With fewer rows, or fewer of the rarer outcome, holding some out loses too many real rules.
 _MIN_ROWS_TO_SPLIT, _MIN_RARER_TO_SPLIT = 2000, 400
@@ -38,6 +40,8 @@ def why(
     at_most: Any = None,
     exclude: Collection[str] = (),
     groups: Any = None,
+    sample_weight: Any = None,
+    weights: Literal["relative", "counts"] = "relative",
     categorical_features: Any = None,
     max_rules: int = 5,
     max_conditions: int = 3,
@@ -61,6 +65,8 @@ def why(
         exclude: Columns that rules may not use.
         groups: A column's name, or an array, with each row's subject or site. Whole groups are held out, and
             a group's rows count for less. Without it, neighbouring rows that are alike stand in for groups.
+        sample_weight: A column's name, or an array, with how much each row counts.
+        weights: What that holds: "relative" weights, whose scale changes nothing, or "counts" of cases.
         categorical_features: Columns of numbers that are really categories: names, positions or a mask.
         max_rules: The most rules.
         max_conditions: The most conditions in a rule. A range counts as one.
@@ -90,35 +96,71 @@ def why(
     n_threads = worker_count(n_jobs)
 
     exclude = [exclude] if isinstance(exclude, str) else list(() if exclude is None else exclude)
-    roles = [name for name in (outcome, groups) if isinstance(name, str)]
+    roles = [name for name in (outcome, groups, sample_weight) if isinstance(name, str)]
     source = open_table(table, exclude=[name for name in exclude if name not in roles])
-    warn_if_misaligned(table=table, outcome=outcome, groups=groups)
+    warn_if_misaligned(table=table, outcome=outcome, groups=groups, sample_weight=sample_weight)
     target = read_outcome(source, outcome, WantedValues(equals, above, at_least, below, at_most))
+    row_weights = _read_weights(source, sample_weight, weights, target)
+    mean_copies = row_weights.values.sum() / source.n_rows if row_weights.are_counts else 1.0
     # A rule pays for each level that it could have named, so rare levels do no harm.
-    columns = learn_table(source, categorical_features=categorical_features, exclude=[*exclude, *roles])
-    generator, share = random_generator(random_state), _held_out_share(holdout, target)
+    columns = learn_table(
+        source, categorical_features=categorical_features, exclude=[*exclude, *roles], mean_copies=mean_copies
+    )
+    generator, share = random_generator(random_state), _held_out_share(holdout, target, row_weights)
 
     def search(group_of: np.ndarray | None) -> FoundRules:
-        held_out = _hold_out(target, share, group_of, generator)
-        return _search(columns, target, held_out, group_of, limits, n_threads)
+        held_out = _hold_out(row_weights, share, group_of, generator)
+        return _search(columns, target, row_weights, held_out, group_of, limits, n_threads, generator)
 
     if groups is not None:
         found = search(_group_codes(source, groups))
     else:
         found = search(None)
-        length = block_length(target.happened[target.known], found.rule_of[target.known])
+        used = row_weights.values > 0
+        # Counted rows have no order of their cases.
+        length = None if row_weights.are_counts else block_length(target.happened[used], found.rule_of[used])
         if length is not None:
             found = search(np.arange(source.n_rows) // length)._replace(block_length=length)
     settings = {
         "exclude": exclude,
-        "groups": groups if groups is None or isinstance(groups, str) else "given for each row",
+        "groups": _as_setting(groups),
+        **(
+            {} if sample_weight is None else {"sample_weight": _as_setting(sample_weight), "weights": weights}
+        ),
         "categorical_features": categorical_features,
         **limits._asdict(),
         "holdout": holdout,
         "level": level,
         "random_state": random_state,
     }
-    return measure_rules(found, columns, target, level, settings)
+    return measure_rules(found, columns, target, row_weights, level, settings)
+
+
+def _as_setting(given: Any) -> str | None:
+    return given if given is None or isinstance(given, str) else "given for each row"
+
+
+def _read_weights(source: Source, given: Any, kind: Any, outcome: Outcome) -> RowWeights:
+    are_relative = one_of("weights", kind, ("relative", "counts")) == "relative"
+    if given is None:
+        return RowWeights(outcome.known)
+    name = source.find(given) if isinstance(given, str) else given
+    values = read_weights(
+        row_values(name, "The weight" if isinstance(given, str) else "sample_weight", source)
+    )
+    values = values * outcome.known
+    if not (values[outcome.happened].any() and values[~outcome.happened].any()):
+        rows = "every" if values[outcome.happened].any() else "no"
+        raise InputError(f"There is nothing to explain: {outcome.text} in {rows} row that has a weight.")
+    if are_relative:
+        values /= values.max()
+    elif not 1 <= values.sum() <= _MAX_CASES:
+        raise InputError(
+            f"The weights sum to {values.sum():.3g}. Counts must sum to between 1 and {_MAX_CASES:g}."
+        )
+    return (
+        RowWeights(values > 0) if np.all((values == 0) | (values == 1)) else RowWeights(values, are_relative)
+    )
 
 
 def _group_codes(source: Source, groups: Any) -> np.ndarray:
@@ -131,47 +173,58 @@ def _group_codes(source: Source, groups: Any) -> np.ndarray:
     return codes
 
 
-def _held_out_share(holdout: Any, outcome: Outcome) -> float:
+def _held_out_share(holdout: Any, outcome: Outcome, weights: RowWeights) -> float:
     if holdout is False:
         return 0.0
-    n_rows, n_hits = np.count_nonzero(outcome.known), np.count_nonzero(outcome.happened)
+    cases = weights.cases(weights.values)
+    n_rows, n_hits = cases.sum(), cases[outcome.happened].sum()
     is_large = n_rows >= _MIN_ROWS_TO_SPLIT and min(n_hits, n_rows - n_hits) >= _MIN_RARER_TO_SPLIT
     usual = _HELD_OUT_SHARE if is_large else 0.0
     return real_number("holdout", holdout, low=0, high=1, closed="low", auto=usual)
 
 
 def _hold_out(
-    outcome: Outcome, share: float, groups: np.ndarray | None, generator: np.random.Generator
+    weights: RowWeights, share: float, groups: np.ndarray | None, generator: np.random.Generator
 ) -> np.ndarray:
-    """Mark the rows that the search must not see. With groups, whole groups are marked."""
+    """The weight of each row that the search must not see: of whole groups, whole rows or counted cases."""
+    values = weights.values
     if groups is not None:
         n_groups = groups.max() + 1
-        is_held_out = generator.permutation(n_groups) < int(share * n_groups)
-        return outcome.known & is_held_out[groups]
-    known = outcome.known.nonzero()[0]
-    held_out = np.zeros(len(outcome.known), dtype=bool)
+        return values * (generator.permutation(n_groups) < int(share * n_groups))[groups]
+    if weights.are_counts:
+        fractions, whole = np.modf(values)
+        return generator.binomial(whole.astype(np.int64), share) + fractions * (
+            generator.random(len(values)) < share
+        )
+    known = values.nonzero()[0]
+    held_out = np.zeros(len(values), dtype=bool)
     held_out[generator.choice(known, int(share * len(known)), replace=False, shuffle=False)] = True
-    return held_out
+    return values * held_out
 
 
 def _search(
     table: Table,
     outcome: Outcome,
+    weights: RowWeights,
     held_out: np.ndarray,
     groups: np.ndarray | None,
     limits: RuleLimits,
     n_threads: int,
+    generator: np.random.Generator,
 ) -> FoundRules:
-    """Find rules in the rows that are not held out, and apply them to all rows."""
-    searched = outcome.known & ~held_out
-    correlation, effect = 0.0, 1.0
+    """Find rules in the weight that is not held out, and apply them to all rows."""
+    searched = weights.values ^ held_out if held_out.dtype == np.bool_ else weights.values - held_out
+    (rows, per_row, effect), correlation = weights.copies(searched, generator), 0.0
     if groups is not None:
-        correlation = intraclass_correlation(outcome.happened[outcome.known], groups[outcome.known])
-        effect = design_effect(outcome.happened[searched], groups[searched], correlation)
-    hits, misses = (searched & outcome.happened).nonzero()[0], (searched & ~outcome.happened).nonzero()[0]
-    covering = Covering(
-        BinnedRows(table, hits, misses, limits.min_rows, n_threads), limits, n_threads, effect
+        correlation = intraclass_correlation(outcome.happened, groups, weights.cases(weights.values))
+        effect *= design_effect(outcome.happened, groups, correlation, weights.cases(searched))
+        effect = max(1.0, effect * min(per_row, 1))  # A sample of the cases has smaller groups.
+    limits, is_hit = (
+        limits._replace(min_rows=max(1, round(limits.min_rows * per_row))),
+        outcome.happened[rows],
     )
+    binned = BinnedRows(table, rows[is_hit], rows[~is_hit], limits.min_rows, n_threads)
+    covering = Covering(binned, limits, n_threads, effect)
     rules, costs = covering.find_rules()
     rule_of = first_matches(rules, table, otherwise=len(rules))
     return FoundRules(rules, costs, covering.find_giveaways(), rule_of, held_out, groups, correlation)

@@ -75,10 +75,10 @@ def takes(function: Any, name: str) -> bool:
 
 def family_cases(estimator: type) -> list[Case]:
     """The estimator with each family that it can fit, and no other option."""
-    if takes(estimator.fit, "event"):
-        names = ["survival", "survival of causes"]
-    elif takes(estimator.fit, "treatment"):
+    if takes(estimator.fit, "treatment"):
         names = ["treatment", "treatment of classes"]
+    elif takes(estimator.fit, "event"):
+        names = ["survival", "survival of causes"]
     elif is_classifier(estimator()):
         names = ["bernoulli", "categorical", "ordinal"]
     else:

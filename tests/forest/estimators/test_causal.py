@@ -35,7 +35,7 @@ def test_effects_are_found_under_confounding():
     draws = model.predict_draws(X)
     for among, rows in ("all", effect > 0), ("treated", treated), ("untreated", ~treated), (effect > 2,) * 2:
         found = model.average_effect(among)
-        np.testing.assert_allclose(found.draws, draws[rows].mean(axis=0), rtol=1e-6)
+        assert found.corrected and found.mean == pytest.approx(draws[rows].mean(), abs=0.15)
         assert found.mean == pytest.approx(effect[rows].mean(), abs=0.4)
         assert found.low < found.mean < found.high and found.answerable and found.n_rows == rows.sum()
 
@@ -46,7 +46,10 @@ def test_a_file_keeps_the_averages_and_no_rows(tmp_path):
     model = hb.load(tmp_path / "m.hbm")
     assert model.average_effect("treated").to_dict() == fitted().average_effect("treated").to_dict()
     np.testing.assert_array_equal(model.predict_interval(X), fitted().predict_interval(X))
-    assert model.average_effect(treated, X=X).mean == pytest.approx(model.average_effect("treated").mean)
+    with pytest.warns(hb.HornbeamWarning, match="the model's alone"):
+        alone = model.average_effect(treated, X=X)
+    np.testing.assert_allclose(alone.draws, model.predict_draws(X)[treated].mean(axis=0), rtol=1e-6)
+    assert not alone.corrected and "the model's alone" in repr(alone)
     with pytest.raises(hb.HornbeamError, match="holds no rows"):
         model.average_effect(treated)
 
@@ -113,7 +116,8 @@ def test_nobody_stands_out_under_a_constant_effect():
 @pytest.mark.parametrize(
     ("treatment", "cause"),
     [
-        ([0, 1, 2] * 4, "two values"),
+        (["a", "b", "c"] * 4, "in `control`"),
+        ([1] * 12, "1 in every row"),
         (["a", "b"] * 6, "in `treated`"),
         ([1] + [0] * 11, "at least 3 treated"),
         ([1, None] + [0, 1] * 5, "blank in row 1"),

@@ -17,8 +17,9 @@ from hornbeam.forest.families.ordinal import CUT_VARIANCE, PRIOR_ROWS, Ordinal
 from hornbeam.forest.families.predictors import MEAN, VARIANCE
 from hornbeam.forest.families.priors import VariancePrior
 from hornbeam.forest.families.survival import Survival
-from hornbeam.forest.families.target import SurvivalTarget, Target, TreatmentTarget
-from hornbeam.forest.families.treatment import BASELINE, UNTREATED, Treatment, propensity_curves
+from hornbeam.forest.families.target import SurvivalTarget, Target
+from hornbeam.forest.families.treatment import Treatment, propensity_curves
+from hornbeam.forest.families.treatment_likelihood import BASELINE, UNTREATED, TreatmentTarget
 from hornbeam.forest.gibbs.chain import Chain, Model, Phase
 from hornbeam.forest.gibbs.constant_effect import CURVE_SD, EFFECT_SD, INTERCEPT_SD, ConstantEffectPrior
 from hornbeam.forest.gibbs.intercepts import InterceptsPrior
@@ -210,7 +211,7 @@ def test_a_constant_effect_is_that_of_conjugate_regression(sampler, groups):
     """With forests fixed at 0, the posterior given the variances is normal. Those are summed on a grid."""
     y, treated = np.array([0.3, -0.9, 0.1, -1.4, 0.4, 1.9, 0.2, 0.8]), np.arange(8) > 3
     y, rng = (y - y.mean()) / y.std(), np.random.default_rng(0)
-    likelihood = Treatment().likelihood(TreatmentTarget(y, treated=treated))
+    likelihood = Treatment().likelihood(TreatmentTarget(y, treatment=treated.astype(np.int32)))
     intercepts = groups and InterceptsPrior(np.array(groups, np.int32), predictor=BASELINE)
     terms = {name: fixed(1e-10, name) for name in (BASELINE, MEAN, UNTREATED)}
     terms["constant"] = ConstantEffectPrior(treated, np.zeros(8), intercepts)

@@ -7,6 +7,9 @@ from hornbeam.forest.models.causal import CausalModel
 class CausalForest(ForestEstimator, CausalModel):
     """The effect of a treatment on an outcome, on average and for each row: a Bayesian causal forest.
 
+    The treatment is two arms or more, or a dose. The outcome is a number, one of two classes, or a censored
+    duration. Averages are doubly robust, and so need not equal the mean of the rows' effects.
+
     It assumes that the columns hold everything that affected both the treatment and the outcome, and nothing
     that the treatment changed. Importance, partial dependence and SHAP values are those of the effect.
 
@@ -14,9 +17,10 @@ class CausalForest(ForestEstimator, CausalModel):
         n_trees: Trees of each arm's own part of the outcome. "auto" is 30.
         n_chains: Independent chains, which can run side by side. "auto" is 4.
         n_draws: Draws kept from each chain. "auto" is 100.
-        n_burn: Iterations discarded from the start of each chain. "auto" is 100.
-        thin: Iterations for each kept draw. "auto" is 3.
+        n_burn: Iterations discarded from the start of each chain. "auto" is 80 to 130, by the rows.
+        thin: Iterations for each kept draw. "auto" is 2.
         drop_outliers: Leave out, with a warning, the few outcomes that lie alone far beyond all others.
+            By default they are kept, since they may be the effect.
         weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
             copies.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
@@ -26,10 +30,11 @@ class CausalForest(ForestEstimator, CausalModel):
 
     Attributes:
         treatment_name_: The name of the Series that was given as `treatment`, or None.
-        arms_: Its values: the untreated, and the treated.
+        arms_: Its values, with the control first. A dose has none.
         outcome_classes_: An outcome's two values, or None. Effects are on the probability of the second.
-        overlap_: For "all", "treated" and "untreated": n_rows, and the share of them that is unsupported,
-            having hardly any counterparts in the other arm.
+        event_: A censored outcome's event in words, such as "status is dead", or None.
+        overlap_: For "all", "treated", "untreated" and "overlap": n_rows, and the share of them that is
+            unsupported, having hardly any counterparts. With several arms, such a dict for each, by its name.
         outliers_: The positions of the rows that were left out.
         n_trees_: The number of trees of the effect: those of both arms.
         n_features_in_: The number of columns given to `fit`.

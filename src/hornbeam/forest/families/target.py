@@ -90,12 +90,3 @@ class SurvivalTarget(Target):
     def as_columns(self) -> np.ndarray:
         """The durations, `cause_codes` and `entry_times`, as a family's `log_likelihood` takes them."""
         return np.column_stack([self.y, self.cause_codes, self.entry_times])
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class TreatmentTarget(Target):
-    """Outcomes, each of which followed one of two treatments."""
-
-    row_fields = (*Target.row_fields, "treated")
-
-    treated: np.ndarray  # bool

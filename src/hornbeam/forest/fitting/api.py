@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.checks import is_auto, random_stream, switch
-from hornbeam.errors import InputError
 from hornbeam.forest.families.base import Family
 from hornbeam.forest.families.count import Count
-from hornbeam.forest.families.target import Target, TreatmentTarget
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.fitting.bart import BART, BARTRegression
-from hornbeam.forest.fitting.causal import sample_effect
 from hornbeam.forest.fitting.classes import class_training
 from hornbeam.forest.fitting.constraints import constrained
 from hornbeam.forest.fitting.defaults import Validation
@@ -23,29 +21,19 @@ from hornbeam.forest.fitting.method import Method
 from hornbeam.forest.fitting.outliers import without_outliers
 from hornbeam.forest.fitting.specification import (
     BARTSpec,
-    CausalSpec,
     ClassifierSpec,
     PredictorSpec,
     RegressorSpec,
 )
 from hornbeam.forest.fitting.survival import SurvivalSweeps, survival_family
-from hornbeam.forest.fitting.targets import (
-    UnmarkedError,
-    read_effect_outcome,
-    rows_with_value,
-    two_values,
-)
 from hornbeam.forest.fitting.training import Training, prepare_training
 from hornbeam.forest.fitting.trials import draws_at
 from hornbeam.forest.fitting.validation import unvalidated, validate
 from hornbeam.forest.fitting.xbart import XBARTClassification, XBARTRegression
-from hornbeam.forest.inspection.effects import with_standard_averages
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.progress import showing_progress
-from hornbeam.table.columns import MIN_ROWS
 from hornbeam.table.row_values import read_exposures
-from hornbeam.table.sources import column_cells
 
 
 class Fit(NamedTuple):
@@ -87,45 +75,6 @@ def fit_survival(inputs: Inputs, spec: PredictorSpec, events: Events) -> Fit:
     target = read_survival_target(inputs.values["target"], events, inputs.values.get("entry"))
     training = constrained(prepare_training(inputs, target, spec), spec.monotone)
     return _fit(inputs, training, SurvivalSweeps(spec), [survival_family(training, events)])
-
-
-def fit_effect(inputs: Inputs, spec: CausalSpec, treated: Any) -> Fit:
-    """`treated` is the value of the treatment that marks the treated rows, or None."""
-    treatment, outcome = inputs.values["treatment"], replace(inputs.values["target"], subject="The outcome")
-    try:
-        is_treated, arms = two_values(
-            treatment, inputs.named.get("treatment") if treated is None else treated
-        )
-    except UnmarkedError as error:
-        is_named = "treatment" in inputs.named
-        remedy = f"Write it as '{treatment.name}=VALUE'." if is_named else "Name the treatment in `treated`."
-        raise InputError(f"{error} {remedy}") from None
-    if (counted_class := inputs.named.get("target")) is not None:
-        happened, level = rows_with_value(outcome, counted_class)
-        outcome = replace(outcome, cells=column_cells(happened), name=f"{outcome.name} = {level}")
-    y, classes = read_effect_outcome(outcome, is_named="target" in inputs.named)
-    training = prepare_training(inputs, TreatmentTarget(y, treated=is_treated), spec)
-    training, outliers = without_outliers(inputs, training, classes is None and spec.drop_outliers, None)
-    for size, arm in zip(
-        training.count_cases(training.target.treated, 2), ("untreated", "treated"), strict=True
-    ):
-        if size < MIN_ROWS:
-            raise InputError(f"An effect needs at least {MIN_ROWS} {arm} rows, and there are {size:g}.")
-
-    training = training.take(np.argsort(~training.target.treated, kind="stable"), in_place=True)
-    with showing_progress(bool(spec.verbose)):
-        posterior = sample_effect(training, spec, is_binary=classes is not None)
-    posterior = replace(posterior, target_name=outcome.name)
-    posterior = posterior.with_summary_of(training.binned, training.target.weight, spec.n_jobs)
-    posterior, overlap = with_standard_averages(posterior, training.binned, training.target, spec.n_jobs)
-    attributes = {
-        "treatment_name_": treatment.name,
-        "arms_": arms,
-        "outcome_classes_": classes,
-        "outliers_": outliers,
-        "overlap_": overlap,
-    }
-    return Fit(posterior, attributes, training)
 
 
 def _fit(inputs: Inputs, training: Training, method: Method, families: Sequence[Family]) -> Fit:

@@ -1,81 +1,218 @@
-"""The two fits of a causal forest: of who was treated, and then of the outcome."""
+"""The fits of a causal forest: of who was treated, of the outcome, and of the outcome without each fold."""
 
 import math
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from hornbeam.checks import random_stream, whole_number
+from hornbeam.checks import whole_number
+from hornbeam.forest.families.base import Family, Likelihood, NoiseOptions
 from hornbeam.forest.families.bernoulli import Bernoulli
-from hornbeam.forest.families.predictors import MEAN
+from hornbeam.forest.families.normal import Normal
+from hornbeam.forest.families.predictors import MEAN, VARIANCE
 from hornbeam.forest.families.priors import ForestDefaults
 from hornbeam.forest.families.target import Target
-from hornbeam.forest.families.treatment import BASELINE, MAX_LOGIT, PROPENSITY, UNTREATED, Treatment
-from hornbeam.forest.fitting.defaults import Effects, Trees
+from hornbeam.forest.families.treatment import CURVE_PARAMETERS, DOSE_VARIANCE, PROPENSITY, Treatment
+from hornbeam.forest.families.treatment_likelihood import BASELINE, UNTREATED
+from hornbeam.forest.fitting.defaults import BySize, Effects, Trees
 from hornbeam.forest.fitting.groups import intercept_groups
 from hornbeam.forest.fitting.method import Schedule
 from hornbeam.forest.fitting.specification import CausalSpec
 from hornbeam.forest.fitting.training import Training
 from hornbeam.forest.gibbs.chain import Model, Phase
 from hornbeam.forest.gibbs.constant_effect import ConstantEffectPrior
+from hornbeam.forest.gibbs.effect_forests import LateForestPrior
 from hornbeam.forest.gibbs.intercepts import InterceptsPrior
 from hornbeam.forest.gibbs.linear import LinearPrior, linear_basis
 from hornbeam.forest.gibbs.terms import ForestPrior, TermPrior
-from hornbeam.forest.posterior.posterior import Forecast, Posterior
+from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.posterior.terms import LINEAR
 from hornbeam.forest.samplers.base import LEAF_TABLE_BYTES
 from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
 from hornbeam.forest.samplers.metropolis.sampler import Metropolis
+from hornbeam.parallel.tasks import map_tasks
+from hornbeam.progress import progress
 
 _CONSTANT = "constant"  # the name of the constant effect's term
+_SHARED_ROWS = 500
+_NOISE_BURST = 5  # iterations of Metropolis moves, which do about as much as a sweep
 
 
-def sample_effect(training: Training, spec: CausalSpec, *, is_binary: bool) -> Posterior:
-    """The posterior of the effect, with the propensity's terms. The treated rows must come first."""
-    n_trees = whole_number("n_trees", spec.n_trees, least=1, auto=Effects.arm.n_trees)
-    schedule, rng = _outcome_schedule(training, spec), random_stream(spec.random_state)
-    propensity = _sample_propensity(training, rng)
-    logits = propensity.predict(Forecast.predictor_mean, training.binned, n_jobs=spec.n_jobs)[:, 0]
-    family = Treatment(is_binary, propensity_offset=float(propensity.offset[0]))
-    model = _outcome_model(training, family, logits.clip(-MAX_LOGIT, MAX_LOGIT), n_trees)
-    outcome = schedule.sample(training, family, model, rng, spec.n_jobs, "Fitting").posterior
-    return _effect_posterior(outcome, propensity, is_binary)
+def sample_propensity(training: Training, family: Treatment, rng: np.random.Generator) -> Posterior:
+    """Fit the treatment of these rows, which have two arms or a dose.
 
-
-def _sample_propensity(training: Training, rng: np.random.Generator) -> Posterior:
+    The result has the family with that fit's fields, and the terms under the names that an effect gives them.
+    """
+    treatment = training.target.treatment
     if training.groups is not None:
         _, first, group_of = np.unique(training.groups, return_index=True, return_inverse=True)
         # Where whole groups were treated, one row of each says all that is known of the chances.
-        if np.array_equal(training.target.treated[first][group_of], training.target.treated):
-            training = training.take(first)
-    family = Bernoulli(np.array([False, True]))
-    likelihood = family.likelihood(Target(training.target.treated.astype(np.int32), training.target.weight))
+        if np.array_equal(treatment[first][group_of], treatment):
+            training, treatment = training.take(first), treatment[first]
+    weight = training.target.weight
+    if family.is_dose:
+        noise = NoiseOptions(Effects.noise.n_trees, weights_by_precision=False)
+        found = sample_nuisance(
+            training, Normal(), *Normal().model_parts(Target(treatment, weight), noise), rng=rng
+        )
+        sigma = math.exp(np.log(found.parameters["sigma"]).mean())
+        family = replace(family, dose_noise=sigma)
+    else:
+        classes = Bernoulli(np.array([False, True]))
+        likelihood = classes.likelihood(Target((treatment > 0).astype(np.int32), weight))
+        found = sample_nuisance(training, classes, likelihood, {}, rng=rng)
+    names = {MEAN: PROPENSITY, LINEAR: _linear_of(PROPENSITY), VARIANCE: DOSE_VARIANCE}
+    terms = {
+        names[name]: replace(term, predictor=names[term.predictor]) for name, term in found.terms.items()
+    }
+    family = replace(family, propensity_offset=float(found.offset[0]))
+    # The mean forest only tells a posterior its number of draws.
+    return replace(found, family=family, terms={MEAN: found.forest, **terms})
+
+
+def sample_nuisance(
+    training: Training,
+    family: Family,
+    likelihood: Likelihood,
+    other_forests: dict[str, ForestDefaults],
+    *,
+    rng: np.random.Generator,
+) -> Posterior:
+    """A quick fit of something that an effect needs, and that is not itself of interest."""
     terms: dict[str, TermPrior] = {
         LINEAR: LinearPrior(linear_basis(training.binner, training.features)),
         MEAN: _forest(Effects.propensity, training, MEAN),
     }
+    terms |= {name: _forest(defaults, training, name) for name, defaults in other_forests.items()}
     model = Model(training.features, likelihood, terms)
     schedule = Schedule([Phase(GrowFromRoot(), Effects.propensity_burn, Effects.propensity_draws)])
-    return schedule.sample(training, family, model, rng, 1, "Fitting the propensity").posterior
+    return schedule.sample(training, family, model, rng, 1, "Preparing").posterior
 
 
-def _outcome_model(training: Training, family: Treatment, logits: np.ndarray, n_trees: int) -> Model:
-    features, treated = training.features, training.target.treated
-    likelihood, basis = family.likelihood(training.target), linear_basis(training.binner, features)
-    groups = intercept_groups(training)
-    intercepts = None if groups is None else InterceptsPrior(groups, predictor=BASELINE)
-    terms: dict[str, TermPrior] = {
-        _CONSTANT: ConstantEffectPrior(treated, logits, intercepts, likelihood.baseline_offset),
-        _linear_of(BASELINE): LinearPrior(basis, BASELINE, degrees=Effects.linear_degrees),
-        BASELINE: _forest(Effects.baseline, training, BASELINE),
-    }
-    n_treated = int(treated.sum())
-    subsets = {MEAN: features.part(0, n_treated), UNTREATED: features.part(n_treated, training.n_rows)}
-    for arm in subsets:
-        terms[_linear_of(arm)] = LinearPrior(basis, arm, interweaves=True, degrees=Effects.linear_degrees)
-        terms[arm] = replace(_forest(Effects.arm._replace(n_trees=n_trees), training, arm), interweaves=True)
-    return Model(features, likelihood, terms, subsets)
+@dataclass(frozen=True)
+class OutcomeSampler:
+    """Samples one contrast, from rows of its two arms with the treated first, or from rows with doses."""
+
+    propensity: Posterior  # as `sample_propensity` gives it
+    n_trees: int
+    schedule: Schedule
+    # Where the arms' outcomes have little in common, a baseline that grew first would have to be undone.
+    arms_go_first: bool = False
+
+    @classmethod
+    def of(cls, propensity: Posterior, training: Training, spec: CausalSpec) -> "OutcomeSampler":
+        n_trees = whole_number("n_trees", spec.n_trees, least=1, auto=Effects.arm.n_trees)
+        return cls(propensity, n_trees, _outcome_schedule(training, spec))
+
+    @property
+    def family(self) -> Treatment:
+        return cast(Treatment, self.propensity.family)
+
+    def briefly(self, training: Training) -> "OutcomeSampler":
+        """The sampler of a fold, which needs only the posterior's mean."""
+        n_sweeps = _by_size(Effects.fold_sweeps, training)
+        sweeps = self.schedule.phases[0]._replace(n_burn=n_sweeps, n_draws=n_sweeps)
+        return replace(self, schedule=Schedule([sweeps]))
+
+    def sample(
+        self, training: Training, rng: np.random.Generator, n_jobs: int | None = 1, doing: str | None = None
+    ) -> Posterior:
+        outcome = self.schedule.sample(training, self.family, self._model(training), rng, n_jobs, doing)
+        return self._effect_posterior(outcome.posterior)
+
+    def _model(self, training: Training) -> Model:
+        family, features, target = self.family, training.features, training.target
+        logits = self.propensity.predict(family.logits, training.binned)
+        groups, basis = intercept_groups(training), linear_basis(training.binner, features)
+        intercepts = None if groups is None else InterceptsPrior(groups, predictor=BASELINE)
+        if family.is_dose:
+            expected, unit = self.propensity.predict(family.propensities, training.binned), family.dose_noise
+            likelihood = family.likelihood(replace(target, treatment=target.treatment - expected))
+            treatment, expected_doses, subsets = target.treatment / unit, expected / unit, {MEAN: features}
+        else:
+            likelihood, treatment, expected_doses = family.likelihood(target), target.treatment > 0, None
+            n_treated = int(treatment.sum())
+            subsets = {
+                MEAN: features.part(0, n_treated),
+                UNTREATED: features.part(n_treated, training.n_rows),
+            }
+        terms: dict[str, TermPrior] = {
+            _CONSTANT: ConstantEffectPrior(
+                treatment, logits, intercepts, likelihood.baseline_offset, expected_doses
+            ),
+            _linear_of(BASELINE): LinearPrior(basis, BASELINE, degrees=Effects.linear_degrees),
+            BASELINE: LateForestPrior(
+                _forest(Effects.baseline, training, BASELINE),
+                Effects.arms_head_start if self.arms_go_first else 0,
+            ),
+        }
+        for part in subsets:
+            terms[_linear_of(part)] = LinearPrior(
+                basis, part, interweaves=True, degrees=Effects.linear_degrees
+            )
+            forest = _forest(Effects.arm._replace(n_trees=self.n_trees), training, part)
+            terms[part] = replace(forest, interweaves=True)
+        if VARIANCE in likelihood.predictors:
+            timing = (
+                (Effects.noise_start, _NOISE_BURST)
+                if len(self.schedule.phases) > 1
+                else (Effects.fold_noise_start, 1)
+            )
+            terms[VARIANCE] = LateForestPrior(_forest(Effects.noise, training, VARIANCE), *timing)
+        return Model(features, likelihood, terms, subsets)
+
+    def _effect_posterior(self, outcome: Posterior) -> Posterior:
+        """Put both arms' parts into f, and the untreated rows' part into the baseline too."""
+        terms = dict[str, Any](outcome.terms)
+        for name_of in _linear_of, _forest_of:
+            if (untreated := terms.pop(name_of(UNTREATED), None)) is not None:
+                terms[name_of(MEAN)] = terms[name_of(MEAN)].plus(untreated)
+                terms[name_of(BASELINE)] = terms[name_of(BASELINE)].plus(untreated, -1)
+        terms |= {name: term for name, term in self.propensity.terms.items() if name != MEAN}
+        curves = {name: outcome.traces[f"{_CONSTANT}_{name}"] for name in CURVE_PARAMETERS}
+        return replace(outcome, terms=terms, parameters={**outcome.parameters, **curves}, traces={})
+
+
+class Fold(NamedTuple):
+    fitted: np.ndarray
+    held: np.ndarray
+
+
+def cross_fit(
+    sampler: OutcomeSampler,
+    training: Training,
+    folds: Sequence[Fold],
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """Each row's `outcomes_and_effects` under the fit of the fold that holds it out.
+
+    The fits are shifted to agree on average. Their constants cancel in an estimate, but not in its error.
+    """
+    found, levels = np.zeros((training.n_rows, 2)), []
+    tasks = zip(folds, rng.spawn(len(folds)), strict=True)
+    with progress("Cross-fitting", len(folds)) as advance:
+        parts = map_tasks(_predict_fold, tasks, shared=(sampler.briefly(training), training), n_jobs=n_jobs)
+        for fold, (part, level) in zip(folds, parts, strict=True):
+            found[fold.held] = part - level
+            levels.append(level)
+            advance(1)
+    return found + np.mean(levels, axis=0)
+
+
+def _predict_fold(
+    sampler: OutcomeSampler, training: Training, task: tuple[Fold, np.random.Generator]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The fold's predictions of its held rows, and their mean at some rows that all the folds share."""
+    fold, rng = task
+    posterior = sampler.sample(training.take(fold.fitted), rng)
+    shared = np.arange(0, training.n_rows, training.n_rows // _SHARED_ROWS + 1)
+    found = posterior.predict(
+        sampler.family.outcomes_and_effects, training.binned.take(np.append(fold.held, shared))
+    )
+    return found[: len(fold.held)], found[len(fold.held) :].mean(axis=0)
 
 
 def _outcome_schedule(training: Training, spec: CausalSpec) -> Schedule:
@@ -83,29 +220,21 @@ def _outcome_schedule(training: Training, spec: CausalSpec) -> Schedule:
     table_bytes = LEAF_TABLE_BYTES if training.features.by_row.size else LEAF_TABLE_BYTES // 12
     moves = Phase(
         Metropolis(Effects.moves, table_bytes),
-        whole_number("n_burn", spec.n_burn, least=0, auto=Effects.n_burn),
+        whole_number("n_burn", spec.n_burn, least=0, auto=_by_size(Effects.n_burn, training)),
         whole_number("n_draws", spec.n_draws, least=1, auto=Effects.n_draws),
         whole_number("thin", spec.thin, least=1, auto=Effects.thin),
     )
     n_chains = whole_number("n_chains", spec.n_chains, least=1, auto=Effects.n_chains)
     return Schedule(
-        [Phase(GrowFromRoot(1, table_bytes), Effects.n_sweeps), moves], n_chains, is_parallel=True
+        [Phase(GrowFromRoot(1, table_bytes), _by_size(Effects.n_sweeps, training)), moves],
+        n_chains,
+        is_parallel=True,
     )
 
 
-def _effect_posterior(outcome: Posterior, propensity: Posterior, is_binary: bool) -> Posterior:
-    """Put both arms' parts into f. The untreated outcome stays only where the effect depends on it."""
-    sampled, terms = dict[str, Any](outcome.terms), {}
-    for name_of in _linear_of, _forest_of:
-        untreated = sampled[name_of(UNTREATED)]
-        terms[name_of(MEAN)] = sampled[name_of(MEAN)].plus(untreated)
-        if is_binary:
-            terms[name_of(BASELINE)] = sampled[name_of(BASELINE)].plus(untreated, -1)
-        terms[name_of(PROPENSITY)] = replace(propensity.terms[name_of(MEAN)], predictor=PROPENSITY)
-    parameters = outcome.parameters
-    if is_binary:
-        parameters = {name: outcome.traces[f"{_CONSTANT}_{name}"] for name in outcome.family.parameters}
-    return replace(outcome, terms=terms, parameters=parameters, traces={})
+def _by_size(table: BySize, training: Training) -> int:
+    sizes, values = zip(*table, strict=True)
+    return round(np.interp(math.log(training.n_rows), np.log(sizes), values))
 
 
 def _linear_of(predictor: str) -> str:

@@ -99,11 +99,25 @@ class Effects:
     arm = ForestDefaults(
         30, beta=1.5, max_depth=20, min_leaf=MIN_ROWS, leaf_degrees=0.5, forest_variance=1e-4
     )
+    # Its leaves can fade likewise, so that even noise costs nothing.
+    noise = ForestDefaults(10, beta=2, max_depth=10, min_leaf=20, leaf_degrees=1, forest_variance=0.01)
     linear_degrees = 2
     min_columns_tried = 100
     propensity_burn, propensity_draws = 10, 30
     moves = MoveRates(grow_prune=0.6, change=0.4)
-    n_chains, n_sweeps, n_burn, n_draws, thin = 4, 6, 100, 100, 3
+    n_chains, n_draws, thin = 4, 100, 2
+    # Sweeps cost a small table little beside the moves, and a large one much.
+    n_sweeps: BySize = ((1000, 12), (4000, 6))
+    n_burn: BySize = ((1000, 80), (4000, 130))
+    # The step at which the noise's trees start, in a chain and in a fold. Until then residuals are misfit.
+    noise_start, fold_noise_start = 24, 2
+    n_folds = 5
+    fold_sweeps: BySize = ((1000, 4), (4000, 3))  # to burn in, and as many to keep. A fold has no moves.
+    fold_rows_per_arm = 25_000
+    max_rows_split = 20_000  # Each counted row may become one in every fold.
+    # The arms' trees get this many sweeps before the baseline's, if that cuts a small table's held-out error.
+    arms_head_start, max_rows_to_try, least_gain = 3, 2000, 0.025
+    most_rhat, least_draws_to_judge = 1.1, 50
 
 
 class Intercepts:

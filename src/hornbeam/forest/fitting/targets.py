@@ -10,7 +10,7 @@ import numpy as np
 from hornbeam.checks import real_number, switch
 from hornbeam.errors import InputError, suggest
 from hornbeam.table.columns import as_labels, sorted_levels
-from hornbeam.table.labels import blank_rows, level_codes, used_levels
+from hornbeam.table.labels import blank_rows, level_codes
 from hornbeam.table.row_values import DROP_OR_FILL, RowValues, finite_numbers
 from hornbeam.table.sources import Label, Labels, Quantities, column_cells
 
@@ -178,22 +178,3 @@ def two_values(values: RowValues, marked: Any = None) -> tuple[np.ndarray, tuple
         place = int(second > first)
     others = levels[:place] + levels[place + 1 :]
     return level_codes(cells, levels) == place + 1, others + levels[place : place + 1]
-
-
-def read_effect_outcome(values: RowValues, *, is_named: bool) -> tuple[np.ndarray, tuple[Any, ...] | None]:
-    """An effect's outcomes, and their two classes if they are text, booleans, or 0 and 1."""
-    n_levels = len(used_levels(values.cells)) if isinstance(values.cells, Labels) else None
-    if n_levels is not None and n_levels > 2 and is_named:
-        example = f"{values.name}={sorted_levels(as_labels(values.cells))[0]}"
-        raise values.refusal(f"has more than two classes. Name the one to count, as in {example!r}.")
-    if n_levels is None or n_levels > 2:
-        numbers = finite_numbers(values)
-        if numbers.min() < numbers.max() and not np.all((numbers == 0) | (numbers == 1)):
-            return numbers, None
-    try:
-        happened, classes = two_values(values)
-    except UnmarkedError:
-        happened, classes = two_values(values, max(sorted_levels(as_labels(values.cells)), key=str))
-    if len(classes) < 2:
-        raise values.refusal(f"is {classes[0]!r} in every row, so nothing can have changed it.")
-    return happened.astype(np.int32), classes

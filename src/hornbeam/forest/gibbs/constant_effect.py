@@ -13,7 +13,8 @@ import numpy as np
 from scipy.special import expit
 
 from hornbeam.forest.families.predictors import Predictor
-from hornbeam.forest.families.treatment import BASELINE, N_CURVES, propensity_curves
+from hornbeam.forest.families.treatment import N_CURVES, propensity_curves
+from hornbeam.forest.families.treatment_likelihood import BASELINE
 from hornbeam.forest.families.working import WorkingResponse
 from hornbeam.forest.gibbs.intercepts import InterceptsPrior
 from hornbeam.forest.gibbs.terms import TermState
@@ -25,10 +26,11 @@ EFFECT_SD, INTERCEPT_SD, CURVE_SD = 5.0, 3.0, 0.5
 
 @dataclass(frozen=True)
 class ConstantEffectPrior:
-    treated: np.ndarray  # bool (rows,)
-    logits: np.ndarray  # float64 (rows,): the log odds of treatment
+    treatment: np.ndarray  # (rows,): 1 for the treated and 0 for the others; or each dose
+    logits: np.ndarray  # float64 (rows,): the log odds of treatment, or their like for a dose
     intercepts: InterceptsPrior | None = None
     baseline_offset: float = 0.0  # what the likelihood adds to the baseline
+    expected_doses: np.ndarray | None = None  # None for arms
     predictor: str = BASELINE
 
     def start(self, predictor: Predictor, features: Features) -> "ConstantEffectState":
@@ -39,18 +41,19 @@ class ConstantEffectState(TermState):
     """One chain's coefficients: the effect, the curves', and perhaps that of each group's share treated."""
 
     def __init__(self, prior: ConstantEffectPrior, predictor: Predictor, features: Features) -> None:
-        self._baseline_offset, self._intercepts = prior.baseline_offset, None
-        columns = [prior.treated - expit(prior.logits), *propensity_curves(prior.logits).T]
+        self._prior, self._scale, self._intercepts = prior, predictor.scale, None
+        expected = expit(prior.logits) if prior.expected_doses is None else prior.expected_doses
+        columns = [prior.treatment - expected, *propensity_curves(prior.logits).T]
         sds = [EFFECT_SD, INTERCEPT_SD] + [CURVE_SD] * (N_CURVES - 1)
         if prior.intercepts is not None:
             self._intercepts, groups = prior.intercepts.start(predictor, features), prior.intercepts.groups
             # Sites that treat more often may differ in other ways too (Mundlak 1978).
-            shares = (np.bincount(groups, prior.treated) / np.bincount(groups))[groups]
-            if np.any(shares != prior.treated):
+            shares = (np.bincount(groups, prior.treatment) / np.bincount(groups))[groups]
+            if not np.allclose(shares, prior.treatment):
                 columns.append(shares - shares.mean())
                 sds.append(EFFECT_SD)
         self._design, self._prior_precision = np.array(columns), np.diag(np.array(sds) ** -2)
-        self._coefficients, self._fitted = np.zeros(len(sds)), np.zeros(len(prior.treated))
+        self._coefficients, self._fitted = np.zeros(len(sds)), np.zeros(len(prior.treatment))
         self._weight_of_products: np.ndarray | None = None
 
     def update(self, response: WorkingResponse, noise: float, rng: np.random.Generator) -> None:
@@ -75,13 +78,15 @@ class ConstantEffectState(TermState):
         return float(self._coefficients[0])
 
     def record(self) -> dict[str, float]:
-        """Trace what the untreated outcome adds to the baseline: its curves, and the groups' spread."""
-        effect, *curves = self._coefficients[: 1 + N_CURVES].tolist()
-        # The effect's column was centred by the propensity, which the first two curves give back.
-        curves[0] += self._baseline_offset - effect / 2
-        curves[1] -= effect / 4
+        """Trace what the outcome adds to the baseline, untreated or at the expected dose."""
+        effect, *curves = (self._scale * self._coefficients[: 1 + N_CURVES]).tolist()
+        curves[0] += self._prior.baseline_offset
+        if self._prior.expected_doses is None:
+            # The effect's column was centred by the propensity, which the first two curves give back.
+            curves[0] -= effect / 2
+            curves[1] -= effect / 4
         groups_sd = 0.0
         if self._intercepts is not None:
-            curves[0] += self._intercepts.level()[0]
+            curves[0] += self._scale * self._intercepts.level()[0]
             groups_sd = self._intercepts.record()["sd"]
         return {"groups_sd": groups_sd} | {f"baseline_{index}": value for index, value in enumerate(curves)}

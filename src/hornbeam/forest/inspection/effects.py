@@ -1,29 +1,83 @@
-"""Averages of a treatment's effect, and whether the rows can support them."""
+"""Averages of a treatment's effect: how they are worded, and how a posterior keeps the standard ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from hornbeam.display import counted, format_number, format_percent
 from hornbeam.document import Document, Result, TextTable
-from hornbeam.errors import InputError
-from hornbeam.forest.families.target import TreatmentTarget
-from hornbeam.forest.posterior.posterior import Forecast, Posterior
+from hornbeam.errors import warn
+from hornbeam.forest.families.treatment import Treatment
+from hornbeam.forest.inspection.effect_estimates import (
+    MOST_UNSUPPORTED,
+    STANDARD,
+    Comparison,
+    Estimate,
+    assignment_of,
+)
+from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.quantiles import draw_quantiles, interval_ends
-from hornbeam.parallel.tasks import map_tasks
 from hornbeam.table.codes import Binned
+from hornbeam.table.sources import Label
 
-ARMS = ("all", "treated", "untreated")
+_ROWS_CHECKED = 5000
+_ROWS = {"all": "all rows", "chosen": "these rows", "overlap": "the rows that overlap"}
 
-_MOST_UNSUPPORTED = 0.2
 
+class Wording(NamedTuple):
+    """What an effect is of and on, in words."""
 
-class _Average(NamedTuple):
-    n_rows: int
-    unsupported: float  # the share of the rows that lack counterparts
-    draws: np.ndarray  # of the rows' average effect
+    cause: str  # "drug = A, rather than placebo"
+    outcome: str  # "the chance that status is cured"
+    in_points: bool  # The outcome is a probability, so people read the effect in percentage points.
+    arm: Label | None  # None unless the model has several
+    is_dose: bool
+
+    @classmethod
+    def of(cls, posterior: Posterior, target_name: str | None, attributes: Mapping[str, Any]) -> Self:
+        family, outcome = cast(Treatment, posterior.family), target_name or "y"
+        name, arms, classes = (attributes[each] for each in ("treatment_name_", "arms_", "outcome_classes_"))
+        if family.is_dose:
+            cause = f"one more unit of {name or 'the dose'}"
+        else:
+            arm = arms[1] if family.arm is None else family.arm
+            cause = f"{name or 'treatment'} = {arm}, rather than {arms[0]}"
+        if family.horizon is not None:
+            time = f"{target_name or 'time'} = {format_number(family.horizon, 6)}"
+            is_chance = family.measure == "survival"
+            outcome = (
+                f"the chance of survival past {time}" if is_chance else f"the mean survival up to {time}"
+            )
+        elif classes:
+            outcome = (
+                f"the chance of {outcome}"
+                if classes[1] is True
+                else f"the chance that {outcome} is {classes[1]}"
+            )
+        in_points = bool(classes) or family.measure == "survival"
+        return cls(cause, outcome, in_points, family.arm, family.is_dose)
+
+    @property
+    def factor(self) -> int:
+        return 100 if self.in_points else 1
+
+    @property
+    def unit(self) -> str:
+        return " percentage points" if self.in_points else ""
+
+    @property
+    def heading(self) -> str:
+        """The heading of a table's column of effects."""
+        return "Effect in points" if self.in_points else "Effect"
+
+    @property
+    def axis(self) -> str:
+        return f"effect on {self.outcome}{', in percentage points' if self.in_points else ''}"
+
+    def number(self, effect: float, digits: int = 3) -> str:
+        return format_number(self.factor * effect, digits)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,15 +85,16 @@ class AverageEffect(Result):
     """The average effect of a treatment in some rows: the result of `average_effect`.
 
     Attributes:
-        among: Which rows: "all", "treated", "untreated" or "chosen".
-        n_rows: The number of those rows.
-        mean: The posterior mean: in the outcome's units, or as a change in its probability.
+        among: Which rows: "all", "treated", "untreated", "overlap" or "chosen".
+        n_rows: The number of those rows, or with counts as weights, of their cases.
+        mean: The estimate: in the outcome's units, or as a change in its probability.
         low: The low end of its central interval.
         high: The high end of that interval.
         level: The probability of the interval.
         probability_positive: The share of the draws that are above 0.
-        unsupported: The share of the rows that have hardly any counterparts in the other arm.
-        draws: The average in each draw: (draws,). Differences between averages are draws too.
+        unsupported: The share of the rows that have hardly any counterparts under other treatments.
+        corrected: Whether the rows' outcomes corrected it. If not, it is the model's alone.
+        draws: Draws of the average: (draws,). Differences between averages are draws too.
     """
 
     among: str
@@ -50,105 +105,140 @@ class AverageEffect(Result):
     level: float
     probability_positive: float
     unsupported: float
+    corrected: bool
     draws: np.ndarray
+    _wording: Wording
+    _why_uncorrected: str = ""
+
+    @property
+    def outcome(self) -> str:
+        """What the effect is on, in words such as "the chance that status is cured"."""
+        return self._wording.outcome
 
     @property
     def answerable(self) -> bool:
         """False if over a fifth of the rows lack counterparts, so that the figure is an extrapolation."""
-        return self.unsupported <= _MOST_UNSUPPORTED
+        return self.unsupported <= MOST_UNSUPPORTED
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader of the figure should know."""
-        if self.answerable:
-            return ()
-        rows = "these rows" if self.among == "chosen" else f"{self.among} rows"
-        cause = f"{format_percent(self.unsupported)} of them have hardly any counterparts in the other arm"
-        return (f"The data cannot answer for {rows}: {cause}.",)
+        if not self.answerable:
+            rows = _ROWS.get(self.among, f"{self.among} rows")
+            cause = (
+                f"{format_percent(self.unsupported)} of them have {_no_counterparts(self._wording.is_dose)}"
+            )
+            return (f"The data cannot answer for {rows}: {cause}.",)
+        if not self.corrected:
+            return (f"This average is the model's alone, so it may be too sure: {self._why_uncorrected}.",)
+        return ()
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures as strict JSON, with `answerable` and `notes`, and without the draws."""
-        figures = {name: value for name, value in vars(self).items() if name != "draws"}
-        return figures | {"answerable": self.answerable, "notes": list(self.notes)}
-
-    def _less(self, other: "AverageEffect") -> "AverageEffect":
-        """The difference from the average of other rows. It is answerable only if both averages are."""
-        unsupported = max(self.unsupported, other.unsupported)
-        difference = _Average(self.n_rows + other.n_rows, unsupported, self.draws - other.draws)
-        return _summarised("chosen", difference, self.level)
+        """The figures as strict JSON, with `outcome`, `answerable` and `notes`, and without the draws."""
+        figures = {name: value for name, value in vars(self).items() if name != "draws" and name[0] != "_"}
+        return figures | {"outcome": self.outcome, "answerable": self.answerable, "notes": list(self.notes)}
 
     def _document(self, *, in_full: bool) -> Document:
-        low, mean, high = map(format_number, (self.low, self.mean, self.high))
-        rows = counted(self.n_rows, "row" if self.among == "all" else f"{self.among} row")
-        answer = f"Average effect in {rows}: {mean} ({100 * self.level:g}% interval {low} to {high})."
+        wording = self._wording
+        low, mean, high = (wording.number(figure, 4) for figure in (self.low, self.mean, self.high))
+        rows = counted(self.n_rows, "row" if self.among in ("all", "overlap") else f"{self.among} row")
+        rows += ", weighted by overlap" if self.among == "overlap" else ""
+        of = (
+            f" of {wording.cause}"
+            if wording.is_dose
+            else ""
+            if wording.arm is None
+            else f" of {wording.cause},"
+        )
+        on = "" if self.outcome == "y" else f" on {self.outcome},"
+        interval = f"{100 * self.level:g}% interval {low} to {high}"
+        answer = f"Average effect{of}{on} in {rows}: {mean}{wording.unit} ({interval})."
         return Document("average", "The average effect", [answer], notes=self.notes)
 
 
+def standard_names(family: Treatment) -> tuple[str, ...]:
+    """The averages that a fit keeps. No row is untreated by a dose."""
+    return ("all", "overlap") if family.is_dose else STANDARD
+
+
 def with_standard_averages(
-    posterior: Posterior, rows: Binned, target: TreatmentTarget, n_jobs: int | None
+    posterior: Posterior, comparison: Comparison, rows: Binned, n_jobs: int | None
 ) -> tuple[Posterior, dict[str, dict[str, Any]]]:
-    """Add the average in each of `ARMS` as a trace, which a model file keeps. Also return their overlap."""
-    treated = _average(posterior, rows, target.row_weights * target.treated, n_jobs)
-    untreated = _average(posterior, rows, target.row_weights * ~target.treated, n_jobs)
-    share = target.average(target.treated)
-    both = _Average(
-        rows.n_rows,
-        share * treated.unsupported + (1 - share) * untreated.unsupported,
-        share * treated.draws + (1 - share) * untreated.draws,
-    )
-    averages = dict(zip(ARMS, (both, treated, untreated), strict=True))
-    traces = {**posterior.traces, **{f"effect_{arm}": each.draws for arm, each in averages.items()}}
-    overlap = {
-        arm: {"n_rows": each.n_rows, "unsupported": each.unsupported} for arm, each in averages.items()
-    }
-    return replace(posterior, traces=traces), overlap
+    """Add the standard averages as traces, which a model file keeps. Also return their overlap."""
+    names, traces, overlap = standard_names(comparison.family), dict(posterior.traces), {}
+    estimates = comparison.estimates(posterior, rows, np.arange(rows.n_rows), names, n_jobs)
+    for among, estimate in zip(names, estimates, strict=True):
+        traces[f"effect_{among}"] = estimate.model_draws
+        if estimate.is_corrected:
+            traces[f"corrected_{among}"] = estimate.draws()
+        overlap[among] = {"n_rows": estimate.n_rows, "unsupported": estimate.unsupported}
+    return replace(posterior, traces=dict(sorted(traces.items()))), overlap
 
 
 def standard_average(
-    posterior: Posterior, arm: str, overlap: Mapping[str, Mapping[str, Any]], level: float
+    posterior: Posterior, among: str, overlap: Mapping[str, Any], level: float, wording: Wording
 ) -> AverageEffect:
-    """One of the averages that `with_standard_averages` kept."""
-    average = _Average(overlap[arm]["n_rows"], overlap[arm]["unsupported"], posterior.traces[f"effect_{arm}"])
-    return _summarised(arm, average, level)
+    """One of the averages that `with_standard_averages` kept, given its own overlap."""
+    corrected = posterior.traces.get(f"corrected_{among}")
+    draws = posterior.traces[f"effect_{among}"] if corrected is None else corrected
+    cause = TOO_FEW if cast(Treatment, posterior.family).has_baseline else "an earlier release fitted it"
+    found = summarised(
+        among, Estimate(overlap["n_rows"], overlap["unsupported"], draws), level, wording, cause
+    )
+    return replace(found, corrected=corrected is not None)
 
 
-def average_over(
-    posterior: Posterior, rows: Binned, weights: np.ndarray, among: str, level: float, n_jobs: int | None
+TOO_FEW = "these rows hold too few of each treatment, or too few groups, to correct it"
+NO_OUTCOMES = "to correct it, give these rows' outcomes and treatments as `y` and `treatment`"
+
+
+def summarised(
+    among: str, estimate: Estimate, level: float, wording: Wording, why_uncorrected: str
 ) -> AverageEffect:
-    """The weighted average effect in any rows."""
-    if not weights.any():
-        raise InputError("There are no rows to average over.")
-    return _summarised(among, _average(posterior, rows, weights, n_jobs), level)
+    draws = estimate.draws()
+    mean, ends = float(draws.mean()), draw_quantiles(draws, interval_ends(level))
+    if wording.in_points and not wording.is_dose:
+        mean, ends = min(max(mean, -1.0), 1.0), ends.clip(-1, 1)
+    low, high = ends.tolist()
+    return AverageEffect(
+        among,
+        estimate.n_rows,
+        mean,
+        low,
+        high,
+        level,
+        float(np.mean(draws > 0)),
+        estimate.unsupported,
+        estimate.is_corrected,
+        draws.copy(),
+        wording,
+        why_uncorrected,
+    )
 
 
-def _summarised(among: str, average: _Average, level: float) -> AverageEffect:
-    n_rows, unsupported, draws = average
-    low, high = draw_quantiles(draws, interval_ends(level)).tolist()
-    mean, positive = float(draws.mean()), float(np.mean(draws > 0))
-    return AverageEffect(among, n_rows, mean, low, high, level, positive, unsupported, draws.copy())
+def warn_of_guesses(posterior: Posterior, rows: Binned, contrasts: Sequence[Posterior]) -> None:
+    """Warn if, in some of the posterior's contrasts, the effects of many of these rows are extrapolations."""
+    families = [cast(Treatment, each.family) for each in contrasts]
+    rows = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _ROWS_CHECKED + 1))
+    for family in {family.arm: family for family in families}.values():
+        share = float(assignment_of(posterior, family, rows, 1).is_unsupported.mean()) if rows.n_rows else 0.0
+        if share > MOST_UNSUPPORTED:
+            of = "" if family.arm is None else f" of {family.arm}"
+            warn(
+                f"The effect{of} is a guess for {format_percent(share)} of these rows: the fit's table had "
+                f"{_no_counterparts(family.is_dose)} for them."
+            )
 
 
-def _average(posterior: Posterior, rows: Binned, weights: np.ndarray, n_jobs: int | None) -> _Average:
-    """Average the rows of positive weight, a block at a time."""
-    used, size = np.flatnonzero(weights), posterior.rows_per_task()
-    blocks = ((rows.take(part), weights[part]) for part in np.split(used, range(size, len(used), size)))
-    sums = sum(map_tasks(_sum_block, blocks, shared=(posterior,), n_jobs=n_jobs)) / weights.sum()
-    return _Average(len(used), float(sums[0]), sums[1:])
-
-
-def _sum_block(posterior: Posterior, block: tuple[Binned, np.ndarray]) -> Any:
-    rows, weights = block
-    forecast = Forecast(posterior, rows)
-    by_row = np.column_stack([forecast.family.is_unsupported(forecast), forecast.mean_draws()])
-    return np.einsum("i,ij->j", weights, by_row)
+def _no_counterparts(is_dose: bool) -> str:
+    return f"hardly any counterparts {'at other doses' if is_dose else 'in the other arm'}"
 
 
 def averages_table(averages: Mapping[str, AverageEffect]) -> TextTable:
     rows = []
     for among, effect in averages.items():
-        mean, low, high = (format_number(figure, 3) for figure in (effect.mean, effect.low, effect.high))
+        mean, low, high = map(effect._wording.number, (effect.mean, effect.low, effect.high))
         figures = (mean, f"{low} to {high}") if effect.answerable else ("cannot say", "")
         rows.append([among, f"{effect.n_rows:,}", *figures, format_percent(effect.unsupported)])
-    return TextTable(
-        ["Among", "Rows", "Effect", f"{100 * effect.level:g}% interval", "Without counterparts"], rows
-    )
+    interval = f"{100 * effect.level:g}% interval"
+    return TextTable(["Among", "Rows", effect._wording.heading, interval, "Without counterparts"], rows)

@@ -12,6 +12,7 @@ from hornbeam.errors import InputError, warn
 from hornbeam.files import FilePath, display_name
 from hornbeam.forest.families.base import OutputRequest
 from hornbeam.forest.inspection.attribution import Attributor, main_reasons
+from hornbeam.forest.inspection.effects import warn_of_guesses
 from hornbeam.forest.models.shifts import MAX_ROWS, SEED, warn_of_shifts
 from hornbeam.forest.models.strangers import warn_of_late_dates
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
@@ -51,6 +52,8 @@ def predict_file(
     n_jobs: int | None = 1,
 ) -> Iterator[pl.DataFrame]:
     """Yield the output columns for each batch. Groups and exposures default to the fit's columns."""
+    if n_reasons and getattr(posterior.family, "arm", None) is not None:
+        raise InputError("Reasons are for the effect of one arm, and this model has several.")
     exposure, intercepts = exposure or posterior.exposure_name, posterior.intercepts
     batches = file_batches(
         posterior,
@@ -84,7 +87,10 @@ def predict_file(
             advance(n_rows)
     if n_done:
         table = posterior.binner.schema.read(sample.rows)
-        warn_of_shifts(posterior, table, posterior.binner.transform(table))
+        binned = posterior.binner.transform(table)
+        warn_of_shifts(posterior, table, binned)
+        if posterior.family.task == "effect":
+            warn_of_guesses(posterior, binned, (posterior, *posterior.companions))
     if n_new:
         rows = f"{n_new:,} of {counted(n_done, 'row')}"
         warn(f"The model does not know the group of {rows}. Those are predicted as of a new group.")

@@ -22,10 +22,9 @@ def describe(model: SavedModel) -> dict[str, str]:
     facts = {"model": model.estimator}
     if posterior.target_name is not None:
         facts["target"] = posterior.target_name
-    if arms := attributes.get("arms_"):
-        facts["treatment"] = (
-            f"{attributes.get('treatment_name_') or 'treatment'} = {arms[-1]}, against {arms[0]}"
-        )
+    if (arms := attributes.get("arms_")) is not None:
+        name, compared = attributes["treatment_name_"] or "treatment", _listed(arms[1:], _MAX_NAMES_LISTED)
+        facts["treatment"] = f"{name} = {compared}, against {arms[0]}" if arms else f"{name}, as a dose"
     if event := attributes.get("event_"):
         facts["event"] = event
     if posterior.exposure_name is not None:
