@@ -42,7 +42,7 @@ test-lowest test-newest:
 REPORTS := diagnosis large_networks serving learning explain_speed explain_default explain_large cases_speed \
 	mre_paper xbart_speed xbart_speed.large bart_speed bart_speed.growth bart_speed.default predict_speed \
 	avx2 xbart_kernels growth growth.default scaling real_tables.confirm real_tables.tune everyday_speed \
-	hard_cases effects outcomes why tables streaming large_files large_files.effect startup \
+	horizons hard_cases effects outcomes why tables streaming large_files large_files.effect startup \
 	warm_start warm_start.peer regrowth
 ARGS.explain_speed := --cases 3
 ARGS.explain_default := --cases 400 --time-limit 3
@@ -56,6 +56,7 @@ ARGS.growth := --rows 100000 1000000 10000000
 ARGS.growth.default := --rows 1000000 --defaults --jobs 2
 ARGS.real_tables.confirm := --set confirm
 ARGS.real_tables.tune := --set tune --methods XBART CatBoost LightGBM
+ARGS.horizons := --seeds 2
 ARGS.streaming := --formats csv parquet --narrow
 ARGS.large_files := --commands fit why
 ARGS.large_files.effect := --commands effect
