@@ -18,6 +18,7 @@ from hornbeam.table.rounding import roundest
 _MAX_EVEN_PERIODS, _EVENTS_PER_PERIOD = 24, 5
 _MAX_ADDED_EDGES = 24
 _LEAST_GAIN = 5.0  # in log likelihood. A constant hazard gets a needless edge in about one period in 20.
+_SMALLEST_RISK_SET = 1 / 100  # of the largest. Smaller ones all count as of one size.
 _MAX_CANDIDATES = 20_000
 
 
@@ -72,6 +73,7 @@ def choose_periods(target: SurvivalTarget) -> Periods:
             n_parts = max(1, round(own[-1] * n_even))
             cuts = own[-1] * (np.arange(1, n_parts) - 1e-9) / n_parts
             even += after[rows[np.searchsorted(own, cuts)]].tolist()
+    even += before[_changes_of_size(risk.at_risk()[is_spread])].tolist()
     step = len(after) // _MAX_CANDIDATES + 1
     # The longest gaps between events are where a hazard is likeliest to turn.
     gaps = np.argsort(before[1:] - after[:-1])[-_MAX_ADDED_EDGES:]
@@ -118,6 +120,13 @@ class _RiskTable:
         before = np.where(is_tied & is_shared, start, (start + self.times) / 2)
         return before, np.where(is_tied, self.times, (self.times + end) / 2)
 
+    def at_risk(self) -> np.ndarray:
+        """The weight of the rows at risk at each time."""
+        target, n_times = self._target, len(self.times)
+        n_reached = (np.searchsorted(self.times, ends, "right") for ends in (target.y, target.entry_times))
+        ending, entering = (np.bincount(each, target.row_weights, n_times + 1) for each in n_reached)
+        return np.cumsum((ending - entering)[:0:-1])[::-1]
+
     def exposure_until(self, times: np.ndarray) -> np.ndarray:
         """The rows' total time at risk up to each time, in units of the longest duration."""
         unit, weight = self.times[-1], self._target.row_weights
@@ -131,6 +140,17 @@ class _RiskTable:
 
         entry = self._target.entry
         return total(self._target.y / unit) - (0 if entry is None else total(entry / unit))
+
+
+def _changes_of_size(at_risk: np.ndarray) -> np.ndarray:
+    """The places at which the risk set has doubled, as rows enter, or halved, as they leave.
+
+    A period's hazard is mostly that of its part with the most rows, and would mislead for its other parts.
+    """
+    sizes = np.minimum(np.maximum.accumulate(at_risk), np.maximum.accumulate(at_risk[::-1])[::-1])
+    largest = sizes.max(initial=0)
+    halvings = np.log2(largest / np.maximum(sizes, largest * _SMALLEST_RISK_SET)).astype(int)
+    return np.flatnonzero(np.diff(halvings, prepend=0))
 
 
 def _origin(target: SurvivalTarget) -> float:
