@@ -85,7 +85,7 @@ DURATION = (
 )
 _UNIT_WORD = "years?|months?|weeks?|days?|hours?|count|units?|number|percent|deg.*"
 _UNIT = (
-    rf"(?i:{_CURRENCY}|{_MEASURE}|{_UNIT_WORD})|.*[%°²³].*|.+/.+|[^A-Z]{{1,2}}|.?[A-Z][a-z]|[a-z]?[AVWKCFN]"
+    rf"(?i:{_CURRENCY}|{_MEASURE}|{_UNIT_WORD})|.*[%°²³].*|.+/.+|[^A-Zx]{{1,2}}|.?[A-Z][a-z]|[a-z]?[AVWKCFN]"
 )
 _YEAR = "(?<year>[0-9]{4}|[0-9]{2})"
 _DAY = "(?<day>[0-9]{1,2})"

@@ -44,7 +44,8 @@ class Body(NamedTuple):
         for position, cells in enumerate(zip(*(row[:MAX_COLUMNS_TYPED] for row in later), strict=True)):
             counts = Counter(filter(None, map(cell_type, cells)))
             kind = max("number", "moment", key=counts.__getitem__)
-            if 2 * counts[kind] > counts.total() and 3 * counts[kind] > len(later):
+            n_odd = counts.total() - counts[kind]
+            if n_odd < counts[kind] and n_odd <= 1 + counts[kind] / 5 and 3 * counts[kind] > len(later):
                 types[position] = kind
         extent = next(j for j in range(n_fields, 0, -1) if any(row[j - 1] for row in later))
         body = cls(extent, width, types, [])
@@ -81,9 +82,9 @@ class Body(NamedTuple):
             return not is_apart and all(has_room and len(cell.split()) < 4 for cell in self.clashes(row))
         if label in labels or (label[0].isalpha() and cell_type(label) is None):
             return True
-        if 0 in self.types:
-            return self.is_wide(row) and not is_apart and not _OPENS_A_NOTE.search(label)
+        if (is_full := self.is_wide(row) and not is_apart) or 0 in self.types:
+            return is_full and not label.endswith(":")
         if sign := _OPENS_A_NOTE.search(label):
             return 2 * sum(sign[0] in each for each in labels) > len(labels) and sign[0] != ""
         longest = max((len(each.split()) for each in labels), default=1)
-        return not is_apart and (self.is_wide(row) or len(label.split()) <= longest + 2)
+        return not is_apart and len(label.split()) <= longest + 2

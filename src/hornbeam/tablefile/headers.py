@@ -51,12 +51,15 @@ def _is_comment(row: Row) -> bool:
     return (row[0] or "").startswith(("# ", "```"))
 
 
-def _rank(row: Row, body: Body) -> tuple[int, bool, bool, int]:
+def _rank(row: Row, body: Body) -> tuple[int, bool, bool, bool, int]:
     """How well a row names the columns. Most telling is its number of different words over figures."""
     others = [each[:MAX_COLUMNS_TYPED] for each in body.rows if each is not row]
     names = {cell for cell in body.clashes(row) if not any(cell in each for each in others)}
     names.update(body.matches(row) if names and _runs_as_names(row, body, is_first=False) else [])
-    return len(names), not any(row[body.extent :]), not _is_comment(row), n_filled(row[1:])
+    is_unlike_data = not any(
+        cell and cell == theirs for each in others for cell, theirs in zip(row, each, strict=False)
+    )
+    return len(names), is_unlike_data, not any(row[body.extent :]), not _is_comment(row), n_filled(row[1:])
 
 
 def _runs_as_names(row: Row, body: Body, *, is_first: bool) -> bool:
