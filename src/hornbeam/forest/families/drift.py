@@ -44,7 +44,7 @@ class Drift:
     def __post_init__(self) -> None:
         if self.feature is not None:
             whole_number("The drift's feature", self.feature, least=0)
-        for number in self.lag, *self.sizes, self.floor or 0.0:
+        for number in self.lag, *self.sizes, 0.0 if self.floor is None else self.floor:
             real_number("The drift", number, low=0, closed="low")
         if len(self.sizes) != len(_LEVELS) or list(self.sizes) != sorted(self.sizes):
             raise InputError(f"The drift must have {len(_LEVELS)} rising sizes.")
