@@ -34,7 +34,9 @@ def _quietly(work: Callable[..., Any], task: Any) -> Any:
 
 
 def fitted(study: Study, n_chains: int | str = "auto", **roles: Any) -> Any:
-    return hb.CausalForest(n_chains=n_chains, random_state=0).fit(study.X, study.y, treatment=study.z, **roles)
+    return hb.CausalForest(n_chains=n_chains, random_state=0).fit(
+        study.X, study.y, treatment=study.z, **roles
+    )
 
 
 def least_squares(y: Any, treatments: Any, X: pd.DataFrame) -> np.ndarray:
@@ -97,7 +99,9 @@ def _interaction(n_chains: int | str, seed: int) -> list[list[float]]:
 
 
 def planted(options: argparse.Namespace) -> Rows:
-    runs = np.array(spread(functools.partial(_interaction, options.chains), range(options.runs or 200), options.jobs))
+    runs = np.array(
+        spread(functools.partial(_interaction, options.chains), range(options.runs or 200), options.jobs)
+    )
     names = "The subgroup's effect", "Less the others'", "That difference, from the rows' effects alone"
     for name, own in zip(names, runs.swapaxes(0, 1), strict=True):
         yield [name, *_coverage(own)]
@@ -128,7 +132,9 @@ def _contrasts(simulation: Callable[[int], Study], n_chains: int | str, seed: in
 
 
 def confounded(simulation: Callable[[int], Study], options: argparse.Namespace) -> Rows:
-    runs = spread(functools.partial(_contrasts, simulation, options.chains), range(options.runs or 100), options.jobs)
+    runs = spread(
+        functools.partial(_contrasts, simulation, options.chains), range(options.runs or 100), options.jobs
+    )
     for label in runs[0]:
         name = f"{simulation.__name__} {label}".replace("_", " ").strip().capitalize()
         yield [name, *_coverage(np.array([run[label] for run in runs]))]

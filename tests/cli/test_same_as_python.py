@@ -53,7 +53,11 @@ CASES = [
         hb.BARTClassifier(ordered=["low", "medium", "high", "critical"], **SMALL),
         {"y": "grade"},
     ),
-    ("fit -t price --event place=sea", hb.SurvivalForest(**SMALL), {"y": "price", "event": "place=sea"}),
+    (
+        "fit -t price --event place=sea --censored town",
+        hb.SurvivalForest(**SMALL),
+        {"y": "price", "event": "place=sea", "censored": "town"},
+    ),
     (
         "effect --outcome price --treatment sold --group site",
         hb.CausalForest(random_state=0),

@@ -1,4 +1,4 @@
-"""What `fit` and `effect` decide from a table: the kind of task, and the values that their flags name."""
+"""What `fit` decides from a table: the kind of task, and the values that its flags name."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -8,13 +8,7 @@ import numpy as np
 from hornbeam.display import counted
 from hornbeam.errors import InputError
 from hornbeam.forest.fitting.durations import read_events
-from hornbeam.forest.fitting.targets import (
-    UnmarkedError,
-    class_order,
-    rows_with_value,
-    two_values,
-    value_named,
-)
+from hornbeam.forest.fitting.targets import class_order, rows_with_value, value_named
 from hornbeam.rules.conditions import listed
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows
@@ -115,17 +109,6 @@ class TargetColumn:
 
 def _either(values: Sequence[Label]) -> str:
     return listed([str(value) for value in values], "or")
-
-
-def marked_rows(source: Source, text: str, flag: Literal["treatment"]) -> tuple[str, Label, int]:
-    """The column that a flag names, the value that it means, and how many rows have that value."""
-    name, marked = column_and_value(text, source.names)
-    values = _present(source, name, f"The {flag}")
-    try:
-        is_marked, (*_, level) = two_values(values, marked)
-    except UnmarkedError as error:
-        raise InputError(f"{error} Write it as --{flag} {f'{name}=VALUE'!r}.") from None
-    return name, level, int(np.count_nonzero(is_marked))
 
 
 def _present(source: Source, name: str, subject: str) -> RowValues:
