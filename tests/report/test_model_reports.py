@@ -74,7 +74,7 @@ def test_an_untested_model_and_other_results_get_pages(cli):  # noqa: F811
         report_of(hb.XBARTRegressor())
 
 
-def test_a_report_averages_over_real_rows_where_columns_move_together():
+def test_a_report_averages_over_real_rows_where_columns_move_together(cli):  # noqa: F811
     rng = np.random.default_rng(0)
     start, days, is_big = rng.uniform(0, 300, 1000), rng.uniform(0, 20, 1000), rng.random(1000) < 0.5
     X = pl.DataFrame({"start": start, "end": start + days, "is_big": is_big})

@@ -178,8 +178,7 @@ class Survival(Family[SurvivalTarget]):
 
     def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
         """`y` is as `SurvivalTarget.as_columns` gives it."""
-        entries = y[:, 2] if y.shape[1] > 2 else -np.ones(len(y))
-        return self.hazards(f).log_likelihood(y[:, 0], y[:, 1].astype(np.intp), entries)
+        return self.hazards(f).log_likelihood(y[:, 0], y[:, 1].astype(np.intp), y[:, 2])
 
     def expected_events(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
         """The event's cumulative hazard over each row's time at risk. `y` is as for `log_likelihood`."""

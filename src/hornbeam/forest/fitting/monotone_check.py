@@ -4,7 +4,7 @@ Where the outcome falls with a column that must make it rise, the fit is flat. S
 below some value of the column and negative above it. Shrinkage towards the mean gives the opposite pattern.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -54,20 +54,15 @@ def contradicted(posterior: Posterior, training: Training) -> tuple[str, ...]:
 
 def _errors(posterior: Posterior, training: Training, groups: np.ndarray | None) -> np.ndarray:
     """Observed less expected: the number, the rank of the class, or the count of events."""
-    target, family = training.target, posterior.family
+    target, family = training.target, cast(Any, posterior.family)
     options: dict[str, Any] = {"groups": groups, "exposure": target.exposure}
     if family.task == "survival":
         return target.event - posterior.predict(
-            _expected_events, training.binned, by_row=(target.y,), **options
+            family.expected_events, training.binned, by_row=(target.as_columns(),), **options
         )
     expected = posterior.predict(Forecast.mean, training.binned, **options)
     errors = target.y - (expected @ np.arange(target.n_classes) if target.n_classes else expected)
     return errors / (np.abs(errors).max() or 1.0)
-
-
-def _expected_events(forecast: Forecast, durations: np.ndarray) -> np.ndarray:
-    """The cumulative hazard, which is the negative log likelihood of having had no event."""
-    return -forecast.log_likelihood(np.column_stack([durations, np.zeros(len(durations))])).mean(axis=1)
 
 
 def _is_constant_within(groups: np.ndarray, codes: np.ndarray) -> bool:
