@@ -100,6 +100,8 @@ def test_a_streamed_file_has_the_rows_of_a_whole_one(saved, monkeypatch, below):
         ("a,b\nx,k\n12,l\n13,m\n15,n\n", "a b", 4),
         ("k,v\nA7,p\nB 3,q\nA7,p\n905,p\n12,q\n12,p\n905,q\n12,p\nA7,p\nA7,q\n5,p\n", "k v", 11),
         ("a,b,c\n4.5,yes,A7\n,no,A8\n,no,12\n,yes,905\n,no,12\n", "a b c", 5),
+        ("Mode,fast,,,\n" * 14 + "\na,b,c,d,e\n1,2,3,4,5\n2,2,1,1,7\n3,9,1,2,2\n", "a b c d e", 3),
+        ("at\n17:24\n09:46\n14:46\nx\n", "at", 4),
         ("lat:lon:ppm\n50.1:18.2:2\n50.2:18.3:3\n", "lat lon ppm", 2),
         ("at\n10:30:00\n11:30:00\n12:00:05\n", "at", 3),
         ("day\n1 Jan 2024\n2 Jan 2024\n3 Jan 2024\n", "day", 3),

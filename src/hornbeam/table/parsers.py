@@ -13,6 +13,7 @@ from hornbeam.table.words import BLANK_WORDS
 
 FIRST_SHORT_YEAR_OF_1900S = 40
 
+_ISO_MOMENT = "^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]$"
 _SPREADSHEET_DAYS_BEFORE_1970 = 25_569
 
 
@@ -57,6 +58,9 @@ def read_numbers(texts: pl.Series) -> pl.DataFrame:
 
 def read_moments(texts: pl.Series) -> pl.DataFrame:
     """A frame of datetimes, with a column for each order of day and month. A time with a zone becomes UTC."""
+    if texts.str.contains(_ISO_MOMENT).all():  # Most long columns are written so, and need no pattern.
+        moments = texts.str.replace("T", " ").str.to_datetime("%F %T", time_unit="us", strict=False)
+        return pl.DataFrame({DAY_FIRST: moments, MONTH_FIRST: moments})
     texts = texts.str.normalize("NFKC").str.to_lowercase()
     if texts.str.contains("|".join(pattern for pattern, _ in patterns.RESPELLINGS)).any():
         for pattern, spelling in patterns.RESPELLINGS:

@@ -118,6 +118,7 @@ MAX_MARKS = 4  # A column has at most so many different words that stand for a m
 
 _GLANCED_CELLS = 30
 _EVIDENT_NUMBER = re.compile(r"[-+(\u2212<>]?[$€£¥]? ?[.,]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)? ?[%€)+*]?")
+_DIGIT = re.compile(r"\d")
 _DIGIT_OR_WORD = re.compile(r"\d|inf|∞|true|false", re.IGNORECASE)
 
 
@@ -149,6 +150,7 @@ def prevailing_kinds(cells: Iterable[str]) -> list[str] | None:
     return [kind for kind in KINDS if 3 * counts[kind] > texts.total()]
 
 
+@functools.lru_cache(maxsize=1 << 10)
 def kinds_of(cell: str) -> list[str]:
     """The kinds that one cell may spell. A parser may still fail on it, as on 30 February."""
     text = _plain(cell).lower()
@@ -170,7 +172,7 @@ def cell_type(cell: str | None) -> str | None:
     """One of "number", "moment" and "word", or None for a blank."""
     if cell is None or cell.lower() in NO_VALUES:
         return None
-    if len(cell) > 50 or not any(map(str.isdecimal, cell)):
+    if len(cell) > 50 or not _DIGIT.search(cell):
         return "word"
     if _EVIDENT_NUMBER.fullmatch(cell):
         return "moment" if cell.count(".") == 2 and "datetime" in kinds_of(cell) else "number"

@@ -4,7 +4,9 @@ A *figure* is a cell that looks like a number, a date or a time. Any other cell 
 """
 
 import re
+from bisect import bisect_left
 from collections import Counter
+from itertools import accumulate
 from typing import NamedTuple
 
 from hornbeam.table.patterns import cell_type
@@ -38,7 +40,8 @@ class Body(NamedTuple):
         n_fields = max(cells_by_fields, key=lambda each: (cells_by_fields[each], each))
         alike = [(row, n) for row, n, each in zip(rows, filled, fields, strict=True) if each == n_fields]
         widths = sorted(n for _, n in alike)
-        width = widths[-1 - min(len(widths) // 3, 10)]
+        sums = list(accumulate(min(n, most) ** 2 for n in widths))
+        width = widths[bisect_left(sums, sums[-1] / 2)]  # the median, in which wide rows count most
         full = [row for row, n in alike if 2 * n > width]
         later, types = full[len(full) // 2 :][-40:], {}
         for position, cells in enumerate(zip(*(row[:MAX_COLUMNS_TYPED] for row in later), strict=True)):

@@ -102,7 +102,7 @@ def _splits_into_figures(lines: list[str], separator: str) -> bool:
     """Whether most lines split into the same number of cells, with numbers among them."""
     rows = [_split_line(line, separator) for line in lines]
     width, count = Counter(map(len, rows)).most_common(1)[0]
-    is_one_column = (len(rows[0]), count) == (1, len(rows) - 1) or cell_type(lines[-1]) == "moment"
+    is_one_column = (len(rows[0]), count) == (1, len(rows) - 1) or "moment" in map(cell_type, lines[-3:])
     if width < 2 or count < 2 or 2 * count <= len(rows) or is_one_column:  # as of 1 234 or 1 Jan 2024
         return False
     # A word and a number, such as "Route 66", are as often one cell as two.

@@ -30,10 +30,10 @@ class Grid:
 
     def is_filled(self, columns: slice = slice(None)) -> pl.Series:
         """Which rows hold something, in any of the columns."""
-        cells = self.cells[:, columns]
-        if any(not column.has_nulls() for column in cells):
+        positions = range(self.cells.width)[columns]
+        if any(not self.cells.to_series(position).has_nulls() for position in positions):
             return pl.repeat(True, len(self), eager=True)
-        return cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        return self.cells[:, columns].select(pl.any_horizontal(pl.all().is_not_null())).to_series()
 
 
 def make_grid(cells: pl.DataFrame, lines: ArrayLike, fields: ArrayLike) -> Grid:

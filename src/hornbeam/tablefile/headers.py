@@ -1,7 +1,7 @@
 """Find the header above a table's body, and the rows of units or labels between the two."""
 
 from collections.abc import Collection, Iterator
-from itertools import accumulate, pairwise, takewhile
+from itertools import accumulate, chain, pairwise, takewhile
 
 from hornbeam.table.names import loose_name
 from hornbeam.table.patterns import cell_type, is_figure, is_unit
@@ -21,13 +21,16 @@ def find_header(rows: list[Row], lines: list[int], body: Body, expected: Collect
             return at, True
     is_wide = [body.is_wide(row) or (row[0] is None and body.width == 2) for row in rows]
     typical = (at for at, row in enumerate(rows) if body.holds(row) and not body.clashes(row))
-    starts = [at for at in typical if 2 * sum(map(body.holds, rows[at : at + 6])) >= len(rows[at : at + 6])]
-    if not body.types or not starts:  # No type tells the header from the data, so its width must.
+    starts = (at for at in typical if 2 * sum(map(body.holds, rows[at : at + 6])) >= len(rows[at : at + 6]))
+    first = next(starts, None) if body.types else None
+    if first is None:  # No type tells the header from the data, so its width must.
         named = (at for at, row in enumerate(rows) if is_wide[at] and not _is_comment(row))
         return next(named, 0), True
     top = 0
-    for start in starts:
-        ranks = {at: _rank(rows[at], body) for at in range(top, start) if is_wide[at]}
+    for start in chain([first], starts):
+        ranks = {
+            at: _rank(rows[at], body, rows[start : start + 60]) for at in range(top, start) if is_wide[at]
+        }
         best = max(ranks.values(), default=(0,))
         is_whole = best[0] >= len(body.types)
         if top == 0 and not is_whole and _runs_as_names(rows[start], body, is_first=not best[0]):
@@ -35,7 +38,9 @@ def find_header(rows: list[Row], lines: list[int], body: Body, expected: Collect
         tied = [at for at, rank in ranks.items() if rank == best and (best[0] or not body.matches(rows[at]))]
         if tied and (is_whole or top == 0 or 2 * best[0] > len(body.types) + 1):
             # Of equally good rows the first has the names, unless a gap or a row of settings sets it apart.
-            is_wordy = [is_wide[at] and not any(map(is_figure, rows[at])) for at in range(start)]
+            is_wordy = [
+                is_wide[at] and not any(map(is_figure, rows[at][:MAX_COLUMNS_TYPED])) for at in range(start)
+            ]
             at, is_stack = tied[-1], all(is_wordy[tied[-1] + 1 :])
             while at and lines[at - 1] == lines[at] - 1 and (is_wordy[at - 1] or not is_stack):
                 at -= 1
@@ -44,21 +49,20 @@ def find_header(rows: list[Row], lines: list[int], body: Body, expected: Collect
         if 2 * start > len(rows):
             break
         top = start + 1  # Settings above a header can pass for data, so look further.
-    return starts[0], False
+    return first, False
 
 
 def _is_comment(row: Row) -> bool:
     return (row[0] or "").startswith(("# ", "```"))
 
 
-def _rank(row: Row, body: Body) -> tuple[int, bool, bool, bool, int]:
+def _rank(row: Row, body: Body, data: list[Row]) -> tuple[int, bool, bool, bool, int]:
     """How well a row names the columns. Most telling is its number of different words over figures."""
     others = [each[:MAX_COLUMNS_TYPED] for each in body.rows if each is not row]
     names = {cell for cell in body.clashes(row) if not any(cell in each for each in others)}
     names.update(body.matches(row) if names and _runs_as_names(row, body, is_first=False) else [])
-    is_unlike_data = not any(
-        cell and cell == theirs for each in others for cell, theirs in zip(row, each, strict=False)
-    )
+    pairs = (pair for each in data for pair in zip(row[:MAX_COLUMNS_TYPED], each, strict=False))
+    is_unlike_data = not any(cell and cell == theirs for cell, theirs in pairs)
     return len(names), is_unlike_data, not any(row[body.extent :]), not _is_comment(row), n_filled(row[1:])
 
 
@@ -90,7 +94,7 @@ def count_metadata(header: Row, below: list[Row], body: Body) -> int:
         words = ((j, cell) for j, cell in enumerate(row) if cell_type(cell) == "word")
         return not has_figures and not any(cell == each[j] for j, cell in words for each in data)
 
-    data = [row for row in below if body.holds(row)]
+    data = body.rows
     count, words = 0, set[str]()
     for at, row in enumerate(takewhile(may_describe, below[:_MAX_ROWS_OF_METADATA]) if data else []):
         clashes = body.clashes(row)

@@ -53,8 +53,11 @@ class TableExtractor:
             held = join_grids([held.rows(slice(settled, None)), grid])
         rows = self._tidy(self._without_footer(held, body), header, body, skipped)
         last = totals.without_totals(rows, is_last=True)
-        last = last.rows(slice(sum(last.is_filled().arg_true().tail(1) + 1)))
-        if is_whole and any(titles):  # An unnamed column may have held nothing but notes and totals.
+        if not (is_filled := last.is_filled()).all():
+            last = last.rows(slice(sum(is_filled.arg_true().tail(1) + 1)))
+        if (
+            is_whole and any(titles) and None in titles
+        ):  # An unnamed column may have held nothing but notes and totals.
             unnamed = (name for position, name in self.names.items() if not titles[int(position)])
             empty = [name for name in unnamed if not last.cells[name].count()]
             last = Grid(last.cells.drop(empty), last.lines, last.fields)
