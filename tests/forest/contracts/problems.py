@@ -76,7 +76,7 @@ def takes(function: Any, name: str) -> bool:
 def family_cases(estimator: type) -> list[Case]:
     """The estimator with each family that it can fit, and no other option."""
     if takes(estimator.fit, "treatment"):
-        names = ["treatment", "treatment of classes"]
+        names = ["treatment", "treatment of classes", "treatment of arms", "treatment of doses"]
     elif takes(estimator.fit, "event"):
         names = ["survival", "survival of causes"]
     elif is_classifier(estimator()):
@@ -155,6 +155,10 @@ def _outcome(case: Case, signal: np.ndarray, roles: dict[str, Any], rng: Any) ->
         return y, {}, []
     if case.family.startswith("treatment"):
         roles["treatment"] = treated = rng.logistic(size=size) < signal / 2
+        if case.family.endswith("arms"):
+            roles["treatment"] = treated = treated * rng.integers(1, 3, size)
+        elif case.family.endswith("doses"):
+            roles["treatment"] = treated = signal / 2 + rng.normal(size=size)
         y = signal + treated * (1 + signal) + rng.normal(0, 0.5, size)
         return y > 0.7 if case.family.endswith("classes") else y, {}, []
     if case.family == "bernoulli":
