@@ -174,7 +174,8 @@ class EffectSummary(Result):
         model, notes = self._model, []
         for each in self._main:
             of = "" if each._wording.arm is None else f"{each.arm}: "
-            notes += [of + note for note in each.effects["all"].notes]
+            shown = dict.fromkeys([each.effects["all"], each._answered or each.effects["all"]])
+            notes += [of + note for effect in shown for note in effect.notes]
         if any("overlap" in each._shown and each.effects["overlap"].answerable for each in self._main):
             notes.append(_OVERLAP_NOTE)
         if any(each._answered is None for each in self._main):
