@@ -171,7 +171,7 @@ def test_numbers_give_the_order(cli, classes):
         ("fit trial.csv -t months --monotone age", "COLUMN=1"),
         ("fit trial.csv -t months --monotone arm=1", "categories"),
         ("effect trial.csv --treatment grade --outcome months", "--control VALUE"),
-        ("effect trial.csv --treatment status --outcome months", "--treatment 'status=VALUE'"),
+        ("effect trial.csv --treatment status --outcome months", "--treatment status=VALUE"),
         ("effect trial.csv --treatment arm --outcome grade", "more than two classes"),
     ],
 )

@@ -33,6 +33,12 @@ def table(n_rows):
 
 def answers(model):
     X = table(12)
+    if len(getattr(model, "arms_", ())) > 2:
+        last = model.contrast(model.arms_[-1], measure="restricted_mean")
+        return answers(last) | {
+            "arms": model.predict(X).tolist(),
+            "chances": model.predict_propensity(X).tolist(),
+        }
     numbers = {
         "mean": model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X),
         "draws": model.predict_draws(X),
@@ -55,7 +61,7 @@ def answers(model):
         }
     if model.family_ == "treatment":
         numbers |= {
-            "treated": model.average_effect("treated").draws,
+            "treated": model.average_effect("treated" if model.arms_ else "all").draws,
             "propensity": model.predict_propensity(X),
         }
     return {name: values.tolist() for name, values in numbers.items()}
@@ -68,7 +74,7 @@ def facts(model):
         "classes": getattr(model, "classes_", np.empty(0)).tolist(),
         "columns": list(model.columns_),
         "n_trees": model.n_trees_,
-        "n_nodes": len(model.trees_to_frame()),
+        "n_nodes": None if len(getattr(model, "arms_", ())) > 2 else len(model.trees_to_frame()),
         "metadata": model.metadata_,
         "ranking": model.held_out_ and model.held_out_.to_dict()["ranking"],
         **{f"parameter {name}": value for name, value in model.get_params().items()},
@@ -115,6 +121,9 @@ def fitted_models():
     treated = rows % 7 < 3
     yield "CausalForest", hb.CausalForest(n_chains=2, **SMALL).fit(X, y * (1 + treated), treatment=treated)
     yield "binary_effect", hb.CausalForest(n_chains=2, **SMALL).fit(X, y + treated > 5, treatment=treated)
+    yield "dose", hb.CausalForest(n_chains=1, **SMALL).fit(X, y + rows % 7, treatment=rows % 7)
+    arms = {"treatment": rows % 7 % 3, "event": rows % 5 > 0}
+    yield "censored_arms", hb.CausalForest(n_chains=1, **SMALL).fit(X, np.exp(y / 4), **arms)
 
 
 if __name__ == "__main__":

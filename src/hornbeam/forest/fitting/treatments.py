@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.checks import switch
-from hornbeam.display import first_few
+from hornbeam.display import first_few, shell_line
 from hornbeam.errors import InputError
 from hornbeam.forest.fitting.durations import with_one_spelling
 from hornbeam.forest.fitting.targets import UnmarkedError, rows_with_value, two_values, value_named
@@ -64,7 +64,7 @@ def read_treatments(
         try:
             control = two_values(values, treated)[1][0]
         except UnmarkedError as error:
-            flag = f"Write it as --treatment {f'{values.name}=VALUE'!r}."
+            flag = f"Write it as --treatment {shell_line(f'{values.name}=VALUE')}."
             remedy = flag if in_command else "Name the treatment in `treated`, or the other in `control`."
             raise InputError(f"{error} {remedy}") from None
     else:
