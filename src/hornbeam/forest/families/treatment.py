@@ -138,28 +138,23 @@ class Treatment(Family[TreatmentTarget]):
         return super().mean(f) if self.is_binary else f.predictor_mean()[:, 0]
 
     def mean_draws(self, f: PredictorDraws) -> np.ndarray:
+        return self.outcome_and_effect_draws(f)[1] if self.is_binary else f.predictor_draws()[:, 0]
+
+    def outcome_and_effect_draws(self, f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
+        """Draws of the expected outcome under the control, or at the expected dose, and of the effect."""
+        groups_sd, *coefficients = (f.parameters[name] for name in CURVE_PARAMETERS)
+        outcome, effect = f.predictor_draws(BASELINE)[:, 0], f.predictor_draws()[:, 0]
+        for column, draws in zip(propensity_curves(self.logits(f)).T, coefficients, strict=True):
+            outcome += column[:, None] * draws
         if not self.is_binary:
-            return f.predictor_draws()[:, 0]
-        untreated, treated = self._chance_draws(f)
-        return treated - untreated
+            return outcome, effect
+        damping = np.sqrt(1 + _LOGISTIC_PROBIT * np.square(groups_sd))
+        chance = expit(outcome / damping)
+        return chance, expit((outcome + effect) / damping) - chance
 
     def outcomes_and_effects(self, f: PredictorDraws) -> np.ndarray:
-        """The expected outcome under the control, or at the expected dose, and the effect: (rows, 2)."""
-        if self.is_binary:
-            untreated, treated = (draws.mean(axis=1) for draws in self._chance_draws(f))
-            return np.column_stack([untreated, treated - untreated])
-        coefficients = [f.parameters[name].mean() for name in CURVE_PARAMETERS[1:]]
-        curves = np.einsum("ik,k->i", propensity_curves(self.logits(f)), coefficients)
-        return np.column_stack([f.predictor_mean(BASELINE)[:, 0] + curves, self.mean(f)])
-
-    def _chance_draws(self, f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
-        """Draws of a binary outcome's probability without the treatment, and with it."""
-        groups_sd, *coefficients = (f.parameters[name] for name in CURVE_PARAMETERS)
-        untreated = f.predictor_draws(BASELINE)[:, 0]
-        for column, draws in zip(propensity_curves(self.logits(f)).T, coefficients, strict=True):
-            untreated += column[:, None] * draws
-        damping = np.sqrt(1 + _LOGISTIC_PROBIT * np.square(groups_sd))
-        return expit(untreated / damping), expit((untreated + f.predictor_draws()[:, 0]) / damping)
+        """The means of those draws: (rows, 2)."""
+        return np.column_stack([draws.mean(axis=1) for draws in self.outcome_and_effect_draws(f)])
 
     def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> NoReturn:
         raise InputError("A row's effect is never observed, so it has no likelihood.")

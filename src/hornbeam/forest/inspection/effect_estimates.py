@@ -5,8 +5,8 @@ A forest's own average is shrunk, and is only as right as its model of the noise
     the mean of the rows' fitted effects + the sum of weight x residual,
 
 where the weights are plus and minus the inverse chances of the rows' arms, and the fit never saw the row
-(Chernozhukov and others 2018). Its variance is the sandwich of those weighted residuals. Where the weights
-leave some rows without a match, the posterior's doubt of those rows' effects is added.
+(Chernozhukov and others 2018). Its variance is the sandwich of those weighted residuals. The weights never
+match the arms exactly, and the fit makes up the difference, so that part's posterior variance is added.
 """
 
 from collections.abc import Sequence
@@ -141,10 +141,8 @@ class Comparison:
     grouping: Grouping = Grouping()  # noqa: RUF009
 
     def with_outcomes(self, y: np.ndarray, outcomes_and_effects: np.ndarray) -> Self:
-        assert self.side is not None
         outcomes, effects = outcomes_and_effects.T
-        taken = self.side if self.family.is_dose else self.side > 0
-        return replace(self, effects=effects, residuals=y - outcomes - taken * effects)
+        return replace(self, effects=effects, residuals=y - outcomes - self._taken * effects)
 
     @property
     def error(self) -> float:
@@ -168,9 +166,9 @@ class Comparison:
     ) -> list[Estimate]:
         """Estimate each of `STANDARD` or of some masks. These rows' codes are at `places` in `rows`."""
         weights = [self._weights(among) for among in averages]
-        lines = [line for each in weights for line in (each.of_effects, self._unmatched(each))]
-        sums = _weighted_draws(posterior, rows, places, np.array(lines), n_jobs)
-        return [self._estimate(*each) for each in zip(weights, sums[::2], sums[1::2], strict=True)]
+        lines = np.array([self._lines(each) for each in weights])
+        sums = _weighted_draws(posterior, rows, places, lines, n_jobs)
+        return [self._estimate(each, *draws) for each, draws in zip(weights, sums, strict=True)]
 
     def _weights(self, among: str | np.ndarray) -> _Weights:
         (expected, other, _), side, is_dose = self.assignment, self.side, self.family.is_dose
@@ -231,15 +229,18 @@ class Comparison:
             for rows in (weights > 0, weights < 0)
         )
 
-    def _unmatched(self, weights: _Weights) -> np.ndarray:
-        """How much more each row's effect counts in the average than in the weighted residuals."""
-        if weights.of_residuals is None or self.side is None:
-            return np.zeros(len(self.weight))
-        (expected, other, _), centred = self.assignment, self.side
-        if not self.family.is_dose:
-            centred = (self.side > 0) - expected / (expected + other)
-        shown = weights.of_residuals * centred
-        return weights.of_effects - shown / shown.sum()
+    def _lines(self, weights: _Weights) -> list[np.ndarray]:
+        """Weights on the rows' effects in the average, and on effects and outcomes in the unmatched part."""
+        target, signed = weights
+        if signed is None:
+            return [target, 0 * target, 0 * target]
+        return [target, target - signed * self._taken, -signed]
+
+    @property
+    def _taken(self) -> np.ndarray:
+        """How many times its effect each row's outcome holds."""
+        assert self.side is not None
+        return self.side if self.family.is_dose else self.side > 0
 
     def _estimate(self, weights: _Weights, model_draws: np.ndarray, unmatched: np.ndarray) -> Estimate:
         target, signed = weights
@@ -311,14 +312,21 @@ def _welch(errors: Sequence[float], degrees: Sequence[float]) -> float:
 def _weighted_draws(
     posterior: Posterior, rows: Binned, places: np.ndarray, weights: np.ndarray, n_jobs: int | None
 ) -> np.ndarray:
-    """For each line of weights, draws of the weighted sum of the rows' effects: (lines, draws)."""
-    used, size = np.flatnonzero(weights.any(axis=0)), posterior.rows_per_task()
+    """From each average's `_lines`, draws of it and of its unmatched part: (averages, 2, draws)."""
+    used, size = np.flatnonzero(weights.any(axis=(0, 1))), posterior.rows_per_task()
     blocks = (
-        (rows.take(places[part]), weights[:, part]) for part in np.split(used, range(size, len(used), size))
+        (rows.take(places[part]), weights[:, :, part])
+        for part in np.split(used, range(size, len(used), size))
     )
     return np.asarray(sum(map_tasks(_sum_block, blocks, shared=(posterior,), n_jobs=n_jobs)))
 
 
 def _sum_block(posterior: Posterior, block: tuple[Binned, np.ndarray]) -> np.ndarray:
     rows, weights = block
-    return np.einsum("ki,ij->kj", weights, Forecast(posterior, rows).mean_draws())
+    forecast = Forecast(posterior, rows)
+    if not weights[:, 2].any():  # Nothing is corrected, and a file of format 2 may have no baseline.
+        return np.einsum("kli,ij->klj", weights[:, :2], forecast.mean_draws())
+    outcomes, effects = forecast.family.outcome_and_effect_draws(forecast)
+    sums = np.einsum("kli,ij->klj", weights[:, :2], effects)
+    sums[:, 1] += np.einsum("ki,ij->kj", weights[:, 2], outcomes)
+    return sums
