@@ -36,7 +36,7 @@ def test_no_output_names_a_class_of_one_row(cli):
     table = homes()
     table.with_columns(sold=table["sold"].scatter(5, "seized")).write_csv("homes.csv")
     done = cli(f"{FIT} -t sold --json")
-    assert done.json["classes"] == ["no", "(rare 1)", "yes"] and "seized" not in done.out + done.err
+    assert done.json["classes"] == ["(rare 1)", "no", "yes"] and "seized" not in done.out + done.err
 
 
 def test_weights_are_relative_unless_said(cli):

@@ -49,7 +49,7 @@ class TargetColumn:
             return asked
         if self._kind not in ("number", "text", "boolean"):
             raise self._values.refusal(f"holds {held}, not numbers or classes.")
-        if asked == "regression" and self._kind == "text":
+        if asked == "regression" and self._kind == "text" and any(isinstance(x, str) for x in self._distinct):
             raise self._values.refusal(f"holds {held}, but regression needs numbers.")
         if asked != "auto":
             return asked
@@ -83,7 +83,7 @@ class TargetColumn:
         if event is not None:
             return f"Survival: {self._endings(event, censored)}, {size}."
         text = f"Regression: {self.name} is a number, {size}."
-        if 2 < n_values <= _FEW_VALUES and np.all(self._distinct % 1 == 0):
+        if 2 < n_values <= _FEW_VALUES and np.all(np.asarray(self._distinct) % 1 == 0):
             text += f" If its {n_values} values are codes for classes, add --task classification or ordinal."
         return text
 
