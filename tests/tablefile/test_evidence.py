@@ -78,7 +78,8 @@ def test_which_rows_are_data(saved, content, first_column, notice):
 )
 def test_stacked_headers_and_metadata(saved, head, names):
     columns, notices = loaded(saved(head + DATA))
-    assert list(columns) == names and columns[names[0]] == list(range(1, 9)) and "skipped" in notices
+    assert list(columns) == names and columns[names[0]] == list(range(1, 9))
+    assert "skipped" in notices or "joined to name the columns" in notices
 
 
 def test_a_total_is_known_across_blocks_and_only_it_is_dropped_in_predicting(saved, monkeypatch):

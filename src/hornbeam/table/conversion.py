@@ -63,7 +63,7 @@ class Converter:
         choices = readings.notations
         given = _sole(choices, self._origin.stated_notations) or self.settled.get(name, UNKNOWN).notation
         fitted = self._fitted_notation(name, choices, shown)
-        if not (given or fitted) and readings.may_have_year_first():
+        if not (given or fitted) and readings.may_have_year_first() and not readings.monthly_notation():
             cause = f"in which the year or the day may come first{self._origin.remedy('year first', name)}"
             self._refuse(name, readings.texts, readings.texts.is_not_null(), cause)
         notation = given or shown.get(name) or fitted or _sole(choices, shown.values())
@@ -93,6 +93,13 @@ class Converter:
         origin, texts, is_ambiguous = self._origin, readings.texts, readings.is_ambiguous()
         customary = readings.customary_notation()
         if readings.is_calendar:
+            if (monthly := readings.monthly_notation()) and monthly != customary:
+                example = texts.filter(is_ambiguous)[0]
+                origin.notice(
+                    f"{column_subject(name)}: {example!r} is read with the {monthly}, since the dates then "
+                    "step evenly by months."
+                )
+                return monthly
             if customary is None:
                 cause = f"in which the day or the month may come first{origin.remedy('date order', name)}"
                 self._refuse(name, texts, is_ambiguous, cause)
@@ -117,7 +124,7 @@ class Converter:
             self.settle(name, unit=unit)
             if (differs := (units != unit).fill_null(False)).any():
                 others = "the model was fitted on values" if fitted_unit else "other values are"
-                self._refuse(name, readings.texts, differs, f"but {others} in {unit}. Use one unit.")
+                self._refuse_unit(name, readings.texts, differs, f"{others} in {unit}")
             self._check_bare_numbers(name, readings, units, unit, is_fitted=fitted_unit is not None)
             if self._is_for_model and fitted_unit is None and unit != "%":
                 self._origin.notice(f"Column {name!r} is in {unit}, and the fitted table named no unit.")
@@ -139,9 +146,13 @@ class Converter:
         if is_currency(unit) and 2 * n_bare < texts.count():  # Accountants leave out some currency signs.
             self._origin.notice(f"{column_subject(name)}: values with no sign are taken to be in {unit} too.")
         elif 2 * n_bare > texts.count():
-            self._refuse(name, texts, units.is_not_null(), "but other values have no unit. Use one unit.")
+            self._refuse_unit(name, texts, units.is_not_null(), "other values have no unit")
         else:
-            self._refuse(name, texts, is_bare, f"but other values are in {unit}. Use one unit.")
+            self._refuse_unit(name, texts, is_bare, f"other values are in {unit}")
+
+    def _refuse_unit(self, name: str, texts: pl.Series, is_bad: pl.Series, cause: str) -> NoReturn:
+        remedy = ". Use one unit." if self._is_for_model else self._origin.remedy("units", name)
+        self._refuse(name, texts, is_bad, f"but {cause}{remedy}")
 
     def _check_century(self, name: str, texts: pl.Series, moments: pl.Series) -> None:
         """Refuse two-digit years on both sides of the pivot, and remark on any that lie near it."""

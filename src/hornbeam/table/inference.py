@@ -12,7 +12,7 @@ import polars as pl
 
 from hornbeam.table.conversion import Converter
 from hornbeam.table.labels import blank_words, looks_like_codes, notice_near_duplicates
-from hornbeam.table.odd_cells import are_blanks, blanked, notice_text, without_qualifiers
+from hornbeam.table.odd_cells import are_blanks, blanked, notice_padding, notice_text, without_qualifiers
 from hornbeam.table.origin import Origin, column_subject
 from hornbeam.table.parsers import read_day_numbers
 from hornbeam.table.patterns import MAX_MARKS, QUALIFIER, glance_step, prevailing_kinds
@@ -93,6 +93,8 @@ class TypeInference:
 
         for name, fetch_readings in candidates.items():
             readings = fetch_readings()
+            if readings.kind == "number" and name not in kinds:
+                notice_padding(name, readings.texts, self._origin)
             values, description = self._converter.convert(name, readings, shown, name in kinds)
             typed[name] = TypedColumn(keep(values), readings.kind, description)
         for name in texts:

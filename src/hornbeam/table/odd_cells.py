@@ -4,7 +4,7 @@ import polars as pl
 
 from hornbeam.display import counted
 from hornbeam.table.origin import Origin, column_subject
-from hornbeam.table.patterns import MAX_MARKS, QUALIFIER
+from hornbeam.table.patterns import MAX_MARKS, PADDED_DECIMAL, QUALIFIER
 from hornbeam.table.readings import Readings, read_as
 
 _SLIP_SHARE = 0.02
@@ -34,6 +34,13 @@ def without_qualifiers(name: str, readings: Readings, origin: Origin, *, is_stat
     return mended._replace(texts=mended.texts.zip_with(~mended.unread(), texts))
 
 
+def notice_padding(name: str, texts: pl.Series, origin: Origin) -> None:
+    """01.11 may be a code of a classification, or an instrument's padded number."""
+    if (is_padded := texts.str.contains(PADDED_DECIMAL).fill_null(False)).any():
+        cells = _cells(name, texts, is_padded, origin, "is read as a number, though it may be a code")
+        origin.notice(f"{cells}{origin.remedy('odd cells', name)}")
+
+
 def are_blanks(readings: Readings) -> bool:
     """Whether the unread cells are slips, or marks for a missing value. If not, they are levels or codes."""
     odd, values = readings.texts.filter(readings.unread()), readings.best().drop_nulls()
@@ -46,8 +53,11 @@ def are_blanks(readings: Readings) -> bool:
         is_longer = odd.filter(~is_word).str.len_bytes() > lengths[0]
         if lengths.n_unique() == 1 and lengths[0] >= _MIN_DIGITS_OF_CODE and is_longer.any():
             return False
-        are_levels = values.n_unique() <= min(_MAX_NUMBERED_LEVELS, len(values) / 2)
-    if _are_few(len(odd), len(values)) and (odd.n_unique() == 1 or not are_levels):
+        is_sign = odd.n_unique() == 1 and not odd.str.contains(r"\w").any()  # No level is called # or *.
+        are_levels = not is_sign and values.n_unique() <= min(_MAX_NUMBERED_LEVELS, len(values) / 2)
+    # A slip is not made twice, so a repeated 1bis among 1, 2 and 3 is a level.
+    is_level = are_levels and (odd.n_unique() > 1 or (len(odd) > 1 and not is_word.all()))
+    if _are_few(len(odd), len(values)) and not is_level:
         return True
     n_marks, n_slips = odd.filter(is_word).n_unique(), len(odd) - int(is_word.sum())
     return (

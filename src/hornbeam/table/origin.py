@@ -1,14 +1,18 @@
 """Where some columns of text came from, which decides how messages name a cell and what they advise."""
 
 import copy
+import re
 from collections.abc import Collection
 from typing import Any, Literal, Self
+
+from hornbeam.display import first_few
 
 # What a notice or a refusal of type inference is about.
 Problem = Literal[
     "odd cells",  # cells that do not fit their column's inferred kind, and are blanked or lose a sign
     "text",  # cells that make a column text
     "misfit",  # a cell that does not fit the kind that the user or a model stated
+    "units",
     "decimal mark",
     "assumed point",
     "date order",
@@ -19,12 +23,15 @@ Problem = Literal[
     "day numbers",
 ]
 
+_MAX_ALIKE = 3
+_QUOTED = r"""'[^']*'|"[^"]*\""""
 _CONVERT = ". Convert the column to {}, or make it categorical."
 _REMEDIES: dict[Problem, str] = {
     "odd cells": "; a categorical column keeps every cell as it is.",
     "text": "; blank such cells to change that.",
     "kept NA": "; blank it if it is missing.",
     "misfit": ". Correct or blank it.",
+    "units": ". Use one unit, or make the column categorical.",
     "decimal mark": _CONVERT.format("numbers"),
     "assumed point": "; convert the column to numbers to change that.",
     "date order": _CONVERT.format("dates"),
@@ -69,6 +76,22 @@ class Origin:
     def typed_numbers(self, column: str) -> Any:
         """A boolean Series that marks the cells that were numbers before they became text, or None."""
         return None
+
+
+def condensed(notices: list[str]) -> list[str]:
+    """The notices, of which a wide table can have hundreds. Past a few alike, only the columns are named."""
+    groups: dict[str, list[tuple[str, str]]] = {}
+    for notice in notices:
+        found = re.match(rf"Column ({_QUOTED}|[0-9]+)([^;]*)", notice)
+        key = re.sub(rf"{_QUOTED}|[0-9,]+| \(likewise.*", "", found[2]) if found else notice
+        groups.setdefault(key, []).append((notice, found[1] if found else ""))
+    shown = []
+    for alike in groups.values():
+        n_shown = _MAX_ALIKE if len(alike) > _MAX_ALIKE + 1 else len(alike)
+        shown += [notice for notice, _ in alike[:n_shown]]
+        if columns := [column for _, column in alike[n_shown:]]:
+            shown.append(f"The same goes for the columns {first_few(columns)}.")
+    return shown
 
 
 def column_subject(name: str) -> str:

@@ -15,6 +15,7 @@ from hornbeam.table.words import BOOLEANS, NO_VALUES
 KINDS = ("number", "datetime", "time", "duration", "boolean")  # in the order in which they are tried
 
 GROUPED_BY_A_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+PADDED_DECIMAL = r"^0[0-9]+\.[0-9]+$"
 
 _CURRENCY = (
     r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč|Rs\.?)"

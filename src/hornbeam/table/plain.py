@@ -1,5 +1,6 @@
 """The fast path for columns of plain numbers, which hold most cells of most files."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hornbeam.table.patterns import GROUPED_BY_A_POINT
+from hornbeam.table.patterns import GROUPED_BY_A_POINT, PADDED_DECIMAL
 from hornbeam.table.words import BLANK_WORDS
 
 _DIGITS_OF_A_CODE = 16  # A float cannot hold so many digits.
@@ -82,6 +83,9 @@ def _plain_among(names: Sequence[str], group: Sequence[pl.Series]) -> Iterator[P
     has_points = has_small_value | (n_points > count(GROUPED_BY_A_POINT, n_points > 0))
     is_clear = is_numeric & (has_points | (n_points == 0)) & (count(CODE, ~has_points & ~is_bare) == 0)
     for j in np.flatnonzero(is_clear).tolist():
+        # If a column is padded with zeros to one width, its least number shows it.
+        if has_points[j] and re.match(PADDED_DECIMAL, group[j][int(np.nanargmin(sizes[j]))]):
+            continue
         typed = numbers.slice(j * n_rows, n_rows)
         typed = typed.fill_nan(None) if n_words[j] else typed
         typed = typed.cast(pl.Int64) if is_whole[j] else typed

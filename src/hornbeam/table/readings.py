@@ -12,6 +12,7 @@ from hornbeam.table.words import BOOLEANS, LOOSE_BOOLEANS
 
 _MIN_ROWS_TO_DEDUPLICATE = 2_000
 _MIN_SHARE_WITH_UNIT = 0.9
+_MIN_DATES_IN_SERIES = 4
 _GRADE = r"^(?:[0-9]{1,2}-|\([0-9]{1,2}\))$"
 _ACCOUNTANTS_MINUS = r"[0-9].*[-)]$"
 _THREE_PAIRS = r"^([0-9]{2})[-/.]([0-9]{2})[-/.]([0-9]{2})\b"
@@ -57,6 +58,14 @@ class Readings(NamedTuple):
         has_points = self.texts.filter(self.is_ambiguous()).str.contains(".", literal=True).all()
         return self.notations[0] if has_points else None
 
+    def monthly_notation(self) -> str | None:
+        """The one notation in which dates step evenly by months past a year's end.
+
+        The other would make a monthly series the first twelve days of each January.
+        """
+        found = [values.name for values in self.values if self.is_calendar and _step_by_months(values)]
+        return found[0] if len(found) == 1 else None
+
     def may_have_year_first(self) -> bool:
         """Whether all dates are like 24-01-15, and the first number varies no more than a year would."""
         if not self.is_calendar or not self.texts.drop_nulls().head(1).str.contains(_THREE_PAIRS).any():
@@ -89,6 +98,13 @@ def read_as(kind: str, texts: pl.Series, *, is_stated: bool = False) -> Readings
         return Readings(kind, texts, truths.to_frame())
     parse = {"time": parsers.read_times, "duration": parsers.read_durations}.get(kind, parsers.read_moments)
     return Readings(kind, texts, _parse_distinct(parse, texts))
+
+
+def _step_by_months(moments: pl.Series) -> bool:
+    days = moments.dt.date().drop_nulls().unique().sort()
+    if len(days) < _MIN_DATES_IN_SERIES or days.dt.day().n_unique() > 1 or days[0].year == days[-1].year:
+        return False
+    return (12 * days.dt.year() + days.dt.month()).diff().drop_nulls().n_unique() == 1
 
 
 def _parse_distinct(parse: Callable[[pl.Series], pl.DataFrame], texts: pl.Series) -> pl.DataFrame:

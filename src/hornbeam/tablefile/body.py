@@ -25,6 +25,7 @@ def n_filled(row: Row) -> int:
 class Body(NamedTuple):
     """What a row of data looks like."""
 
+    start: int  # Its first column. A sheet may have a margin before it.
     extent: int  # It has no cell in this column or beyond.
     width: int  # how many of its cells hold something
     types: dict[int, str]  # the type of each column of figures, by position
@@ -51,7 +52,8 @@ class Body(NamedTuple):
             if n_odd < counts[kind] and n_odd <= 1 + counts[kind] / 5 and 3 * counts[kind] > len(later):
                 types[position] = kind
         extent = next(j for j in range(n_fields, 0, -1) if any(row[j - 1] for row in later))
-        body = cls(extent, width, types, [])
+        start = next(j for j in range(extent) if any(row[j] for row in full))
+        body = cls(start, extent, width, types, [])
         body.rows.extend(filter(body.holds, full[-60:]))
         return body
 
@@ -63,6 +65,10 @@ class Body(NamedTuple):
         """The row's other cells in columns of figures, but for blanks."""
         cells = ((row[j], kind) for j, kind in self.types.items())
         return [cell for cell, kind in cells if cell and cell_type(cell) not in (kind, None)]
+
+    def label(self, row: Row) -> str | None:
+        """The row's cell in the first column, or in the margin."""
+        return next(filter(None, row[: self.start + 1]), None)
 
     def is_wide(self, row: Row) -> bool:
         return 2 * n_filled(row) > self.width
@@ -77,7 +83,7 @@ class Body(NamedTuple):
         `labels` are the first cells of the rows above, and `is_apart` says that a gap or its length sets the
         row off from them.
         """
-        label = row[0]
+        label = self.label(row)
         if self.matches(row) and not (is_apart and self.clashes(row)):
             return True
         if label is None:
@@ -85,7 +91,7 @@ class Body(NamedTuple):
             return not is_apart and all(has_room and len(cell.split()) < 4 for cell in self.clashes(row))
         if label in labels or (label[0].isalpha() and cell_type(label) is None):
             return True
-        if (is_full := self.is_wide(row) and not is_apart) or 0 in self.types:
+        if (is_full := self.is_wide(row) and not is_apart) or self.start in self.types:
             return is_full and not label.endswith(":")
         if sign := _OPENS_A_NOTE.search(label):
             return 2 * sum(sign[0] in each for each in labels) > len(labels) and sign[0] != ""

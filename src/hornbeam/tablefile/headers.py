@@ -19,7 +19,7 @@ def find_header(rows: list[Row], lines: list[int], body: Body, expected: Collect
     for at, row in enumerate(rows if wanted else []):
         if 2 * len(wanted.intersection(map(loose_name, filter(None, row)))) > len(wanted):
             return at, True
-    is_wide = [body.is_wide(row) or (row[0] is None and body.width == 2) for row in rows]
+    is_wide = [body.is_wide(row) or (body.label(row) is None and body.width == 2) for row in rows]
     typical = (at for at, row in enumerate(rows) if body.holds(row) and not body.clashes(row))
     starts = (at for at in typical if 2 * sum(map(body.holds, rows[at : at + 6])) >= len(rows[at : at + 6]))
     first = next(starts, None) if body.types else None
@@ -56,14 +56,20 @@ def _is_comment(row: Row) -> bool:
     return (row[0] or "").startswith(("# ", "```"))
 
 
-def _rank(row: Row, body: Body, data: list[Row]) -> tuple[int, bool, bool, bool, int]:
+def _rank(row: Row, body: Body, data: list[Row]) -> tuple[int, bool, int, bool, int]:
     """How well a row names the columns. Most telling is its number of different words over figures."""
     others = [each[:MAX_COLUMNS_TYPED] for each in body.rows if each is not row]
     names = {cell for cell in body.clashes(row) if not any(cell in each for each in others)}
     names.update(body.matches(row) if names and _runs_as_names(row, body, is_first=False) else [])
     pairs = (pair for each in data for pair in zip(row[:MAX_COLUMNS_TYPED], each, strict=False))
     is_unlike_data = not any(cell and cell == theirs for cell, theirs in pairs)
-    return len(names), is_unlike_data, not any(row[body.extent :]), not _is_comment(row), n_filled(row[1:])
+    return (
+        len(names),
+        is_unlike_data,
+        -n_filled(row[body.extent :]),
+        not _is_comment(row),
+        n_filled(row[body.start + 1 :]),
+    )
 
 
 def _runs_as_names(row: Row, body: Body, *, is_first: bool) -> bool:
@@ -90,9 +96,13 @@ def count_metadata(header: Row, below: list[Row], body: Body) -> int:
     """
 
     def may_describe(row: Row) -> bool:
-        has_figures = body.matches(row) and not (0 in body.types and cell_type(row[0]) == "word")
+        label = body.label(row)
+        has_figures = body.matches(row) and not (body.start in body.types and cell_type(label) == "word")
+        is_blank_period = is_figure(label) and n_filled(row) == 1  # a year before the series starts
         words = ((j, cell) for j, cell in enumerate(row) if cell_type(cell) == "word")
-        return not has_figures and not any(cell == each[j] for j, cell in words for each in data)
+        return not (has_figures or is_blank_period) and not any(
+            cell == each[j] for j, cell in words for each in data
+        )
 
     data = body.rows
     count, words = 0, set[str]()
@@ -103,7 +113,7 @@ def count_metadata(header: Row, below: list[Row], body: Body) -> int:
         signs = (
             any(is_unit(word) or word[0] + word[-1] in ("()", "[]", "{}") for word in clashes),
             len(words) >= 3 and len(body.types) > 1,
-            row[0] is None and (len(set(clashes)) > 1 or 2 * n_filled(row) < body.width),
+            body.label(row) is None and (len(set(clashes)) > 1 or 2 * n_filled(row) < body.width),
             len(clashes) == len(body.types) and all(len(c.split()) > 2 or c[-1] == "?" for c in clashes),
             any(header.count(name) > 1 or loose_name(name or c) == loose_name(c) for name, c in pairs),
         )
@@ -113,8 +123,11 @@ def count_metadata(header: Row, below: list[Row], body: Body) -> int:
     return count
 
 
-def stacked_names(header: Row, above: Row | None, below: Row | None, body: Body) -> Row:
-    """The columns' names. If the header leaves some empty or alike, it is joined with a neighbouring row."""
+def stacked_names(header: Row, above: list[Row], below: Row | None, body: Body) -> tuple[Row, int]:
+    """The columns' names, and how many of the rows `above`, from the nearest, are part of them.
+
+    If the header leaves some names empty or alike, it is joined with its neighbouring rows.
+    """
 
     def n_clear(names: Row) -> int:
         return len(set(names[: body.extent]) - {None})
@@ -125,9 +138,9 @@ def stacked_names(header: Row, above: Row | None, below: Row | None, body: Body)
         parts = ((group if low else up, low) for group, up, low in zip(groups, upper, lower, strict=True))
         return tuple(" ".join(dict.fromkeys(filter(None, pair))) or None for pair in parts)
 
-    candidates = [header]
-    if below:
-        candidates.append(joined(header, below))
-    if above:
-        candidates.append(joined(above, header))
-    return max(candidates, key=n_clear)
+    candidates = [(header, 0), (joined(header, below), 0)] if below else [(header, 0)]
+    for count, row in enumerate(above[: _MAX_HEADER_ROWS - 1]):
+        candidates += [
+            (joined(row[: len(header)], names), count + 1) for names, n in candidates if n == count
+        ]
+    return max(candidates, key=lambda each: n_clear(each[0]))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -14,7 +14,7 @@ from hornbeam.table.patterns import is_figure
 from hornbeam.tablefile.body import Body, Row, n_filled
 from hornbeam.tablefile.grids import Grid, join_grids
 from hornbeam.tablefile.headers import count_metadata, find_header, stacked_names
-from hornbeam.tablefile.options import ReadOptions
+from hornbeam.tablefile.options import ReadOptions, ReadRequest
 from hornbeam.tablefile.totals import Totals
 
 _HEAD_ROWS, _HEAD_CELLS, _MIN_HEAD_ROWS = 400, 50_000, 30
@@ -22,22 +22,18 @@ _FOOT_ROWS = 200
 _MAX_ROWS_HELD = 1 << 20  # A spreadsheet may export all its empty rows, down to the last.
 _RULE = re.compile(r":?[-=+*_]{3,}:?")
 _COMMENT = r"#(?:\S*\s|#|$)"  # A case number such as #102 is no comment.
+_SECTION_TITLE = r"^\D{5,}$"
 
 
 @dataclass
 class TableExtractor:
-    """Turns a file's grids into grids of data rows under their column names.
-
-    `ReadRequest` explains `expected`, `all_text` and `keep_empty_rows`.
-    """
+    """Turns a file's grids into grids of data rows under their column names."""
 
     name: str
     notices: list[str]
     options: ReadOptions
-    row_noun: str = "line"
-    expected: Collection[str] = ()
-    all_text: bool = False
-    keep_empty_rows: bool = False
+    request: ReadRequest
+    row_noun: str
     names: dict[str, str] = field(default_factory=dict)  # each kept column's name, by its name in the grid
 
     def data_rows(self, grids: Iterator[Grid]) -> Iterator[Grid]:
@@ -83,7 +79,7 @@ class TableExtractor:
 
     def _split_header(self, grid: Grid) -> tuple[Row, Row, Grid, Body]:
         """The header's cells (none for a file without one), the titles, the rows below and their look."""
-        header_row, spell = self.options.header_row, self.options.spell
+        header_row, spell, request = self.options.header_row, self.options.spell, self.request
         n_rows = min(_HEAD_ROWS, max(_MIN_HEAD_ROWS, _HEAD_CELLS // grid.cells.width))
         head = grid.rows(grid.is_filled() & (grid.lines >= (header_row or 0))).rows(slice(n_rows))
         rows, lines = head.cells.rows(), head.lines.to_list()
@@ -92,32 +88,37 @@ class TableExtractor:
         body = Body.of(rows, head.fields.to_list())
         if header_row == 0:
             return (), (), grid, body
-        at, is_header = (0, True) if header_row else find_header(rows, lines, body, self.expected)
-        if at:
+        at, is_header = (0, True) if header_row else find_header(rows, lines, body, request.expected)
+        is_header = is_header or request.all_text or bool(set(rows[at]) & set(request.expected))
+        header, below = rows[at][: head.fields[at]], rows[at + 1 :]
+        is_ruled = bool(below) and all(_RULE.fullmatch(cell) for cell in below[0] if cell)  # as in Markdown
+        count = count_metadata(rows[at], below, body) if is_header and not is_ruled else 0
+        top = at
+        while is_header and top and lines[top - 1] == lines[top] - 1 and n_filled(rows[top - 1]) > 1:
+            top -= 1
+        next_row = below[0][: len(header)] if count else None
+        titles, n_above = stacked_names(header, rows[top:at][::-1], next_row, body)
+        if at > n_above:
             self.notices.append(
-                f"The table starts at {self.row_noun} {lines[at]}; what is above is skipped. "
+                f"The table starts at {self.row_noun} {lines[at - n_above]}; what is above is skipped. "
                 f"{spell('header_row')} chooses another."
             )
-        if not (is_header or self.all_text or set(rows[at]) & set(self.expected)):
+        if not is_header:
             self.notices.append(
                 f"There seems to be no header, so the columns are called column_1, column_2 and so on. "
                 f"If {self.row_noun} {lines[at]} is the header, pass {spell('header_row', lines[at])}."
             )
             return (), (), grid.rows(grid.lines >= lines[at]), body
-        if not header_row and not self.all_text and all(map(is_figure, rows[at])):
+        if not header_row and not request.all_text and all(map(is_figure, rows[at])):
             self.notices.append(
                 f"{self._places([lines[at]])} taken as the header, though it holds only numbers. "
                 f"If it is data, pass {spell('header_row', 0)}."
             )
-        last, width, below = at, head.fields[at], None
-        if len(rows) > at + 1 and all(_RULE.fullmatch(cell) for cell in rows[at + 1] if cell):
-            last += 1  # Markdown and printed reports draw a rule under the header.
-        elif count := count_metadata(rows[at], rows[at + 1 :], body):
-            last, below = at + count, rows[at + 1][:width]
-            self.notices.append(f"{self._places(lines[at + 1 : last + 1])} skipped as units or labels.")
-        is_stacked = at and lines[at - 1] == lines[at] - 1 and n_filled(rows[at - 1]) > 1
-        titles = stacked_names(rows[at][:width], rows[at - 1][:width] if is_stacked else None, below, body)
-        return rows[at][:width], titles, grid.rows(grid.lines > lines[last]), body
+        if n_above:
+            self.notices.append(f"{self._places(lines[at - n_above : at + 1])} joined to name the columns.")
+        if count:
+            self.notices.append(f"{self._places(lines[at + 1 : at + count + 1])} skipped as units or labels.")
+        return header, titles, grid.rows(grid.lines > lines[at + count + is_ruled]), body
 
     def _column_names(self, header: Row, body: Grid) -> dict[str, str]:
         """Name each column of the grid that has a header cell or any content. The names are distinct."""
@@ -146,12 +147,12 @@ class TableExtractor:
             n_named = max((j + 1 for j, cell in enumerate(header) if cell), default=grid.cells.width)
             if n_named < len(header) and n_named > 1:  # A label beside the table is no row of it.
                 comments |= ~empty & ~grid.is_filled(slice(n_named))
-            if 0 in body.types and (is_lone := ~grid.is_filled(slice(1, None))).any():  # a section's title
-                comments |= is_lone & first.str.contains(r"^\D{5,}$").fill_null(False)
+            if body.start in body.types and (is_lone := ~grid.is_filled(slice(body.start + 1, None))).any():
+                comments |= is_lone & first.str.contains(_SECTION_TITLE).fill_null(False)
             blanks = empty & (grid.fields > 1)  # A line without a separator is no row at all.
-            if self.keep_empty_rows:
+            if self.request.keep_empty_rows:
                 empty &= ~blanks
-            verb = "Kept" if self.keep_empty_rows else "Skipped"
+            verb = "Kept" if self.request.keep_empty_rows else "Skipped"
             skipped[verb + " {} in which every cell is empty."] += int(blanks.sum())
             skipped["Skipped {} of comments or stray labels."] += int(comments.sum())
             skipped["Skipped {} repeating the header."] += int(repeated.sum())
@@ -186,16 +187,16 @@ class TableExtractor:
         end, top = len(filled), max(1, len(filled) - _FOOT_ROWS)
         while end > top and not body.holds(grid.cells.row(filled[end - 1])):
             end -= 1
-        labels = grid.cells.to_series(0).gather(filled[:end].tail(_FOOT_ROWS)).drop_nulls().to_list()
+        labels = grid.cells.to_series(body.start).gather(filled[:end].tail(_FOOT_ROWS)).drop_nulls().to_list()
         last_with_figures = end
         for at in filled[end:]:
             is_apart = grid.lines[at] > grid.lines[filled[end - 1]] + 1 or grid.fields[at] < body.width
-            if not body.continues(grid.cells.row(at), labels, is_apart=is_apart):
-                if grid.cells[at, 0] is None and not is_apart:  # Notes are scattered over the columns.
+            if not body.continues(row := grid.cells.row(at), labels, is_apart=is_apart):
+                if body.label(row) is None and not is_apart:  # Notes are scattered over the columns.
                     end = last_with_figures
                 break
             end += 1
-            last_with_figures = end if body.matches(grid.cells.row(at)) else last_with_figures
+            last_with_figures = end if body.matches(row) else last_with_figures
         if end < len(filled):
             self.notices.append(
                 f"{self._places(grid.lines.gather(filled[end:]).to_list())} skipped as notes."

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from hornbeam.errors import HornbeamError, InputError
 from hornbeam.files import FilePath, display_name
 from hornbeam.tablefile.delimited import read_delimited
 from hornbeam.tablefile.layout import TableExtractor
-from hornbeam.tablefile.options import ReadOptions
+from hornbeam.tablefile.options import ReadOptions, ReadRequest
 from hornbeam.tablefile.streams import LineBlocks, byte_blocks
 
 _OTHER_FORMATS = {
@@ -41,15 +41,6 @@ _reading_process: int | None = None  # the id of the first process that read a t
 class RowBatch(NamedTuple):
     cells: pl.DataFrame
     lines: pl.Series  # each row's line in the file, for messages
-
-
-class ReadRequest(NamedTuple):
-    """The columns and rows that a caller needs."""
-
-    expected: Collection[str] = ()  # names that the header probably holds
-    all_text: bool = False  # Numbers may be states' names, so they do not show which row is the header.
-    keep_empty_rows: bool = False  # The output must line up with the file's rows.
-    choose: Callable[[list[str]], list[str]] = list  # picks, from the file's columns, those that must be read
 
 
 class TableFile:
@@ -89,15 +80,7 @@ class TableFile:
             self._format, self.row_noun = "CSV", "line"
             self._lines = LineBlocks(blocks, self.name, options.encoding)
             self.separator, grids = read_delimited(self._lines, self.name, options.separator)
-        self._extractor = TableExtractor(
-            self.name,
-            self.notices,
-            options,
-            self.row_noun,
-            request.expected,
-            request.all_text,
-            request.keep_empty_rows,
-        )
+        self._extractor = TableExtractor(self.name, self.notices, options, request, self.row_noun)
         self.batches = (RowBatch(grid.cells, grid.lines) for grid in self._extractor.data_rows(grids))
 
     def typed_numbers(self, column: str, lines: pl.Series) -> pl.Series | None:

@@ -1,9 +1,9 @@
-"""What a user can say about a table file, in place of what would be inferred."""
+"""What a user can say about a table file, in place of what would be inferred, and what a caller needs."""
 
 import codecs
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hornbeam.display import shell_line
 from hornbeam.errors import InputError, suggest
@@ -12,6 +12,15 @@ TYPES = ("number", "category", "text", "boolean", "date", "datetime", "time", "d
 
 _FLAGS = {"blanks": "--blank", "types": "--type"}
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+class ReadRequest(NamedTuple):
+    """The columns and rows that a caller needs."""
+
+    expected: Collection[str] = ()  # names that the header probably holds
+    all_text: bool = False  # Numbers may be states' names, so they do not show which row is the header.
+    keep_empty_rows: bool = False  # The output must line up with the file's rows.
+    choose: Callable[[list[str]], list[str]] = list  # picks, from the file's columns, those that must be read
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -42,6 +42,7 @@ class FileOrigin(Origin):
             "date order": f". Pass {spell('day_first', True)} or {spell('day_first', False)}",
             "year first": f". If the day does, pass {spell('day_first', True)}; else write four digits.",
             "lost NA": f"; {as_type('category')} keeps it.",
+            "units": f". Use one unit, or pass {as_type('category')} to keep every cell as it is.",
             "lists": f"; {as_type('number')} reads numbers.",
             "day numbers": f"; {as_type('date')} reads them as dates.",
         }[problem]

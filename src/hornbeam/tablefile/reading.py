@@ -12,13 +12,14 @@ from hornbeam.table.columns import Column, Schema, describe_missing, is_named_as
 from hornbeam.table.inference import TypedColumn, TypeInference, notice_day_numbers
 from hornbeam.table.labels import level_spellings, notice_near_duplicates
 from hornbeam.table.names import find_column, loose_name, match_name
+from hornbeam.table.origin import condensed
 from hornbeam.table.sources import FileFacts, Source
 from hornbeam.table.spelling import UNKNOWN
 from hornbeam.table.stored import Fetch, Keep, held
 from hornbeam.table.words import TEXT_BLANKS
 from hornbeam.tablefile.collect import collect
-from hornbeam.tablefile.opening import ReadRequest, RowBatch, TableFile
-from hornbeam.tablefile.options import ReadOptions
+from hornbeam.tablefile.opening import RowBatch, TableFile
+from hornbeam.tablefile.options import ReadOptions, ReadRequest
 from hornbeam.tablefile.origin import FileOrigin
 from hornbeam.tablefile.store import Store
 from hornbeam.tablefile.streams import is_regular_file
@@ -149,7 +150,9 @@ def load_table(
         file.name, tuple(exclude), spellings, not file.has_types, store.keep, file.categorical
     )
     formats = {name: typed[name].description for name in names}
-    return LoadedTable(source, file.describe(), formats, (*file.encoding_notices(options), *file.notices))
+    return LoadedTable(
+        source, file.describe(), formats, (*file.encoding_notices(options), *condensed(file.notices))
+    )
 
 
 def _retype(

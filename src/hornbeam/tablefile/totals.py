@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hornbeam.table.parsers import read_numbers
-from hornbeam.table.patterns import is_figure
+from hornbeam.table.patterns import cell_type, is_figure
 from hornbeam.tablefile.grids import Grid
 
 _WORD = (
@@ -92,7 +92,7 @@ class Totals:
         if not is_last and sum(each.estimated_size() for each in self._waiting) > _MAX_BYTES_WAITING:
             self._add_waiting()
         grid = grid if keep.all() else grid.rows(pl.Series(keep))
-        if is_last and len(grid) > 2 and _ends_with_mean(grid.cells):
+        if is_last and len(grid) > 2 and (_ends_with_mean(grid.cells) or _ends_with_empty_total(grid.cells)):
             self.lines.append(grid.lines[-1])
             return grid.rows(slice(-1))
         return grid
@@ -122,6 +122,13 @@ def _ends_with_mean(cells: pl.DataFrame) -> bool:
     own, counts = _sums(cells[-1])[_VALUE], np.maximum(cells[:-1].count().row(0), 1)
     means = _sums(cells[:-1])[_VALUE] / counts
     return bool((np.isclose(own, means, rtol=_LOOSE_TOLERANCE).all(axis=1) & own.any(axis=1)).any())
+
+
+def _ends_with_empty_total(cells: pl.DataFrame) -> bool:
+    """Whether the last row is a total of figures that cannot be added, and so holds only dashes."""
+    label, *rest = cells.row(-1)
+    is_dashes = any(rest) and not any(map(cell_type, rest)) and any(map(is_figure, cells.row(-2)))
+    return is_dashes and re.search(rf"{_MENTION}\W*$", label or "") is not None
 
 
 def _labels(cells: pl.DataFrame) -> dict[int, _Label]:
