@@ -24,7 +24,7 @@ def months(count, step=1):
 def test_a_series_of_months_shows_the_order_of_its_dates(saved, spelling, dates):
     table, notices = loaded(saved(column("day", [date.strftime(spelling) for date in dates])))
     assert table["day"] == dates
-    assert ("step evenly by months" in notices) == (not spelling.startswith("%d."))
+    assert notices == ""
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,12 @@ def test_dates_that_make_sense_in_both_orders_are_refused(saved, cells):
         loaded(saved(column("day", cells)))
 
 
-def test_an_option_and_the_fitted_table_outrank_a_series_of_months(saved):
+def test_a_series_of_months_settles_the_other_columns(saved):
+    table, _ = loaded(saved("day,paid\n" + "".join(f"{date:%m/%d/%Y},2/5/2021\n" for date in months(6))))
+    assert table["paid"] == [dt.date(2021, 2, 5)] * 6
+
+
+def test_an_option_outranks_a_series_of_months_and_a_model_remembers_it(saved):
     path = saved(column("day", [date.strftime("%m/%d/%Y") for date in months(6)]))
     assert loaded(path, day_first=True)[0]["day"][0] == dt.date(2019, 1, 10)
     schema = learn_table(load_table(path).source).schema
@@ -146,3 +151,20 @@ def test_a_column_that_stops_being_plain_in_a_later_block_is_read_again(saved, m
     cells = [f"{n}.25" for n in range(10, 1500)] + ["01.25"]
     table, notices = loaded(saved(column("x", cells)))
     assert table["x"] == list(map(float, cells)) and "'01.25' in line 1492" in notices
+
+
+@pytest.mark.parametrize(
+    ("head", "separator", "names"),
+    [
+        ("week    observed state\n", "\t", ["week", "observed", "state"]),
+        ('"Sweep"\n0,2\n6\n"  Freq (Hz)    Ampl   Bias"\n', ",", ["Freq (Hz)", "Ampl", "Bias"]),
+        ("Weekly salmonella counts\n", "\t", ["column_1", "column_2", "column_3"]),
+        ("Table 1  Income\narea,2019,2020\n", ",", ["area", "2019", "2020"]),
+        ("Table 1  Income\n2018,2019,2020\n", ",", ["2018", "2019", "2020"]),
+        ("Weekly  salmonella counts\nweek,n,state\n", ",", ["week", "n", "state"]),
+    ],
+)
+def test_names_may_be_aligned_with_spaces_whatever_separates_the_rows(saved, head, separator, names):
+    rows = [[n + 0.5, 3 * n % 7, n % 2] for n in range(6)]
+    table, _ = loaded(saved(head + "".join(separator.join(map(str, row)) + "\n" for row in rows)))
+    assert table == dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))

@@ -93,13 +93,6 @@ class Converter:
         origin, texts, is_ambiguous = self._origin, readings.texts, readings.is_ambiguous()
         customary = readings.customary_notation()
         if readings.is_calendar:
-            if (monthly := readings.monthly_notation()) and monthly != customary:
-                example = texts.filter(is_ambiguous)[0]
-                origin.notice(
-                    f"{column_subject(name)}: {example!r} is read with the {monthly}, since the dates then "
-                    "step evenly by months."
-                )
-                return monthly
             if customary is None:
                 cause = f"in which the day or the month may come first{origin.remedy('date order', name)}"
                 self._refuse(name, texts, is_ambiguous, cause)

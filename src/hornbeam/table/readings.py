@@ -45,9 +45,11 @@ class Readings(NamedTuple):
         return self.failures(self.best())
 
     def shown_notation(self) -> str | None:
-        """The notation that fits more cells than the other, if one does."""
+        """The notation that fits more cells than the other, or else that makes a series of months."""
         n_nulls = {values.name: values.null_count() for values in self.values}
-        return min(n_nulls, key=n_nulls.__getitem__) if len(set(n_nulls.values())) > 1 else None
+        if len(set(n_nulls.values())) > 1:
+            return min(n_nulls, key=n_nulls.__getitem__)
+        return self.monthly_notation()
 
     def is_ambiguous(self) -> pl.Series:
         """Which cells have two different values."""
@@ -63,7 +65,9 @@ class Readings(NamedTuple):
 
         The other would make a monthly series the first twelve days of each January.
         """
-        found = [values.name for values in self.values if self.is_calendar and _step_by_months(values)]
+        if not (self.is_calendar and self.is_ambiguous().any()):
+            return None
+        found = [values.name for values in self.values if _step_by_months(values)]
         return found[0] if len(found) == 1 else None
 
     def may_have_year_first(self) -> bool:

@@ -1,5 +1,6 @@
 """Find the header above a table's body, and the rows of units or labels between the two."""
 
+import re
 from collections.abc import Collection, Iterator
 from itertools import accumulate, chain, pairwise, takewhile
 
@@ -50,6 +51,20 @@ def find_header(rows: list[Row], lines: list[int], body: Body, expected: Collect
             break
         top = start + 1  # Settings above a header can pass for data, so look further.
     return first, False
+
+
+def spaced_names(rows: list[Row], fields: list[int], body: Body) -> Iterator[tuple[int, Row]]:
+    """The lines right above data that have no separator, but all the names aligned with spaces."""
+    for at, (row, below) in enumerate(pairwise(rows)):
+        if (
+            fields[at] == 1
+            and "  " in (cell := row[0] or "")
+            and body.matches(below)
+            and not body.clashes(below)
+        ):
+            for names in re.split(" {2,}", cell), cell.split():
+                if len(names) == body.extent and not _runs_as_names(below, body, is_first=True):
+                    yield at, (*names, *row[body.extent :])
 
 
 def _is_comment(row: Row) -> bool:

@@ -13,7 +13,7 @@ from hornbeam.table.names import tidy_name
 from hornbeam.table.patterns import is_figure
 from hornbeam.tablefile.body import Body, Row, n_filled
 from hornbeam.tablefile.grids import Grid, join_grids
-from hornbeam.tablefile.headers import count_metadata, find_header, stacked_names
+from hornbeam.tablefile.headers import count_metadata, find_header, spaced_names, stacked_names
 from hornbeam.tablefile.options import ReadOptions, ReadRequest
 from hornbeam.tablefile.totals import Totals
 
@@ -82,15 +82,17 @@ class TableExtractor:
         header_row, spell, request = self.options.header_row, self.options.spell, self.request
         n_rows = min(_HEAD_ROWS, max(_MIN_HEAD_ROWS, _HEAD_CELLS // grid.cells.width))
         head = grid.rows(grid.is_filled() & (grid.lines >= (header_row or 0))).rows(slice(n_rows))
-        rows, lines = head.cells.rows(), head.lines.to_list()
+        rows, lines, fields = head.cells.rows(), head.lines.to_list(), head.fields.to_list()
         if header_row and lines[:1] != [header_row]:
             raise InputError(f"{self.name}: {self.row_noun} {header_row} is empty, so it is no header.")
-        body = Body.of(rows, head.fields.to_list())
+        body = Body.of(rows, fields)
         if header_row == 0:
             return (), (), grid, body
+        for at, names in spaced_names(rows, fields, body):
+            rows[at], fields[at] = names, body.extent
         at, is_header = (0, True) if header_row else find_header(rows, lines, body, request.expected)
         is_header = is_header or request.all_text or bool(set(rows[at]) & set(request.expected))
-        header, below = rows[at][: head.fields[at]], rows[at + 1 :]
+        header, below = rows[at][: fields[at]], rows[at + 1 :]
         is_ruled = bool(below) and all(_RULE.fullmatch(cell) for cell in below[0] if cell)  # as in Markdown
         count = count_metadata(rows[at], below, body) if is_header and not is_ruled else 0
         top = at
