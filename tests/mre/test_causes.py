@@ -150,7 +150,8 @@ def machine(**marks):
     load = hb.Node("load", ["heavy", "light"], [0.4, 0.6])
     shaft = hb.Node("shaft", ["bent", "straight"], [0.02, 0.98], **marks)
     bearing = hb.Node("bearing", ["worn", "good"], [0.01, 0.99], **marks)
-    table = hb.NoisyOr({"load": 0.08, "shaft": 0.9, "bearing": 0.7}, leak=0.02)
+    active = {"vibration": "high", "load": "heavy", "shaft": "bent"}
+    table = hb.NoisyOr({"load": 0.08, "shaft": 0.9, "bearing": 0.7}, leak=0.02, active=active)
     return hb.Network([load, shaft, bearing, hb.Node("vibration", ["high", "low"], table)])
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
-from hornbeam.forest.families.target import Target, TreatmentTarget
+from hornbeam.forest.families.target import Target
+from hornbeam.forest.families.treatment_likelihood import TreatmentTarget
 from hornbeam.forest.fitting.inputs import gather_inputs
 from hornbeam.forest.fitting.outliers import find_outliers
 from hornbeam.forest.fitting.specification import Specification
@@ -22,7 +23,7 @@ def rng():
 def outliers_of(X, y, treatment=None, **roles):
     y = np.asarray(y, float)
     inputs = gather_inputs(X, y, **roles)
-    target = Target(y) if treatment is None else TreatmentTarget(y, treated=treatment)
+    target = Target(y) if treatment is None else TreatmentTarget(y, treatment=treatment)
     training = prepare_training(inputs, target, Specification(weights="counts"))
     rows = find_outliers(inputs, training, training.target.y)
     return sorted({*(rows if training.positions is None else training.positions[rows]).tolist()})

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.forest.families.treatment_likelihood import TreatmentTarget
 from hornbeam.forest.fitting.inputs import Inputs
 from hornbeam.forest.fitting.training import Training
 from hornbeam.table.columns import MIN_ROWS
@@ -32,9 +33,9 @@ def set_apart(inputs: Inputs, training: Training, rows: np.ndarray) -> np.ndarra
     """Those of the `rows` that something sets apart. Their targets are all high, or all low."""
     if len(rows) == 0:
         return rows
-    treated = getattr(training.target, "treated", None)
+    treatment = _treatment(training)
     # Leaving out those who respond strongly would hide an effect, so an arm needs less evidence.
-    if treated is not None and len(rows) >= MIN_ROWS and len(set(treated[rows])) == 1:
+    if treatment is not None and len(rows) >= MIN_ROWS and len(set(treatment[rows])) == 1:
         return rows
     left = rows[~_are_remote(inputs, training, rows)]
     while len(left) > 1:
@@ -46,11 +47,16 @@ def set_apart(inputs: Inputs, training: Training, rows: np.ndarray) -> np.ndarra
     return np.setdiff1d(rows, left)
 
 
+def _treatment(training: Training) -> np.ndarray | None:
+    return training.target.treatment if isinstance(training.target, TreatmentTarget) else None
+
+
 def _knowns(training: Training) -> Iterator[_Known]:
     for codes, is_category in zip(training.binned.by_feature(), training.features.is_category, strict=True):
         yield _Known(codes, not is_category, training.n_columns)
-    roles = training.groups, getattr(training.target, "treated", None), training.order
-    for values, is_ordered in zip(roles, (False, False, True), strict=True):
+    treatment = _treatment(training)
+    is_dose = treatment is not None and treatment.dtype.kind == "f"
+    for values, is_ordered in (training.groups, False), (treatment, is_dose), (training.order, True):
         if values is not None:
             yield _Known(values, is_ordered)
 
