@@ -4,8 +4,7 @@ from functools import partial
 from typing import Any
 
 from hornbeam import plot
-from hornbeam.display import format_number
-from hornbeam.forest.families.scoring.held_out import DEFAULT_LEVEL, HeldOut
+from hornbeam.forest.families.scoring.held_out import DEFAULT_LEVEL, HeldOut, by_horizon
 from hornbeam.forest.inspection.dependence import partial_dependence
 from hornbeam.forest.inspection.results import Importance, PairDependence, PartialDependence
 from hornbeam.forest.inspection.risk_curves import curves_by_risk, incidence_by_cause
@@ -76,10 +75,7 @@ def _accuracy(held_out: HeldOut, model: Any) -> list[Picture]:
             Picture("The intervals' coverage at each level", coverage, HALF),
         ]
     if held_out.horizon is not None:
-        labels = (
-            f"predicted chance of the event by time {format_number(held_out.horizon)}",
-            "how often it happened",
-        )
+        labels = f"predicted chance of the event {by_horizon(held_out)}", "how often it happened"
         draw = partial(draw_binned_outcomes, bins, labels=labels, are_shares=True)
         return [Picture("How often the event happened, against its predicted probability", draw)]
     draw = partial(draw_binned_rates, bins, reliability_labels(model))

@@ -1,5 +1,7 @@
 """Each tolerance is at least four standard errors, a false-alarm rate under 1e-4."""
 
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +10,7 @@ from scipy import stats
 import hornbeam as hb
 from hornbeam.forest.families.scoring.durations import kaplan_meier
 from hornbeam.forest.families.target import SurvivalTarget
+from hornbeam.forest.inspection.risk_curves import curves_by_risk
 
 
 def lives(n_rows):
@@ -224,12 +227,84 @@ def test_importance_counts_an_effect_that_turns_round():
     assert found.names == ("level", "weak", "noise") and found.mean[0] > 0.8
 
 
-@pytest.mark.filterwarnings("ignore:By monotone")  # The true hazards do cross.
 def test_a_monotone_curve_never_crosses():
     rng, code, _ = draw_levels(1000)
     model = hb.SurvivalForest(monotone={"x": 1}, random_state=0)
-    model.fit({"x": code}, rng.weibull(np.array([3, 0.6])[code]) / (1 + code), event=True)
+    with pytest.warns(hb.HornbeamWarning, match="By monotone"):  # The true hazards do cross.
+        model.fit({"x": code}, rng.weibull(np.array([3, 0.6])[code]) / (1 + code), event=True)
     assert np.diff(model.predict_survival({"x": [0, 1]}, model.unique_times_), axis=0).max() < 1e-6
+
+
+def constrained_table(kind):
+    """The event's hazard rises with x. Each kind makes it easy to see the opposite."""
+    rng = np.random.default_rng(0)
+    x, wait = rng.random(3000), rng.exponential(size=3000)
+    life = wait * np.exp(-2 * x)
+    if kind == "causes":  # The other cause falls with x, and faster.
+        other = rng.exponential(np.exp(5 * x - 3))
+        return {"x": x, "t": np.minimum(life, other), "end": np.where(life < other, "a", "b")}
+    if kind == "entry":  # Riskier rows enter later, so they end later.
+        return {"x": x, "t": 5 * x + life, "end": ["a"] * 3000, "in": 5 * x}
+    return {"x": x, "t": np.ceil(2 * life), "end": ["a"] * 3000}
+
+
+@pytest.mark.parametrize("kind", ["causes", "entry", "ties"])
+def test_monotone_is_about_the_events_own_hazard(kind):
+    table, roles = constrained_table(kind), {"event": "end=a", "censored": []}
+    roles |= {"entry": "in"} if "in" in table else {}
+    model = hb.SurvivalForest(monotone={"x": 1}, calibrate=False, random_state=0).fit(table, "t", **roles)
+    assert model.monotone_contradicted_ == ()
+    assert np.diff(model.predict_draws({"x": np.linspace(0, 1, 20)}), axis=0).min() > -1e-5
+    if kind != "entry":  # There, no rows so far apart are ever at risk together.
+        assert np.log(np.divide(*model.predict({"x": [0.7, 0.2]}))) == pytest.approx(1, abs=0.35)
+    with pytest.warns(hb.HornbeamWarning, match="By monotone"):
+        model.set_params(monotone={"x": -1}).fit(table, "t", **roles)
+
+
+def test_monotone_is_contradicted_by_early_hazards_that_the_later_ones_cancel():
+    rng = np.random.default_rng(0)
+    x, model = rng.random(1500), hb.SurvivalForest(monotone={"x": 1}, calibrate=False, random_state=0)
+    with pytest.warns(hb.HornbeamWarning, match="By monotone"):
+        model.fit({"x": x}, rng.weibull(0.6 + 2 * x), event=True)
+
+
+def test_a_column_that_only_tells_the_entry_is_no_help():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    entry = 50 + 8 * x + rng.normal(size=2000)
+    age = (entry**5 + rng.exponential(70**5, 2000)) ** 0.2
+    model = hb.SurvivalForest(random_state=0)
+    found = model.fit({"x": x}, age.clip(max=entry + 10), event=age < entry + 10, entry=entry).held_out_
+    assert found.scores["integrated_brier_score"] > 0.99 * found.baseline["integrated_brier_score"]
+    assert found.scores["calibration_error"] < 0.05 and found.since_entry and found.horizon < 10
+    assert "no better than ignoring" in str(model) and "after entry miss" in str(model)
+
+
+def test_calibration_is_judged_only_as_far_as_rows_were_followed():
+    rng, code, level = draw_levels(3000)
+    life, end = rng.exponential(10 - 5 * code), np.where(code, 1, 30)
+    model = hb.SurvivalForest(random_state=0).fit({"level": level}, life.clip(max=end), event=life < end)
+    assert model.held_out_.horizon > 5 and model.held_out_.scores["calibration_error"] < 0.07
+
+
+def test_times_may_be_lengths_of_time():
+    X, time, event, _ = lives(200)
+    model = hb.SurvivalForest(n_draws=5, random_state=0).fit(X, 20 * time, event=event)
+    expected = model.predict_survival(X, [7, 14])
+    for times in [timedelta(weeks=1), timedelta(weeks=2)], np.array([1, 2], "timedelta64[W]"):
+        np.testing.assert_array_equal(model.predict_survival(X, times), expected)
+        np.testing.assert_allclose(model.predict_survival_function(X)[0](times), expected[0], rtol=1e-6)
+
+
+def test_rows_of_equal_risk_share_a_curve_in_the_report():
+    rng, code, level = draw_levels(600, "aaab")
+    model = hb.SurvivalForest(random_state=0).fit(
+        {"level": level}, rng.exponential(1 + (code < 3)), event=True
+    )
+    curves = curves_by_risk(model._posterior, model._sample.rows, np.ones(1))
+    assert list(curves) == ["lower risk", "higher risk"]
+    expected = model.predict_survival({"level": ["a", "b"]}, 1)
+    assert [curve[0, 0] for curve in curves.values()] == pytest.approx(expected)
 
 
 def test_survival_functions_are_the_curves():

@@ -1,6 +1,7 @@
 """Curves and scores of durations, against their definitions."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,12 @@ from scipy import stats
 
 from hornbeam.forest.families.curves import HazardDraws
 from hornbeam.forest.families.periods import Periods, choose_periods
-from hornbeam.forest.families.scoring.durations import brier_scores, concordance, kaplan_meier
+from hornbeam.forest.families.scoring.durations import (
+    brier_scores,
+    concordance,
+    kaplan_meier,
+    kaplan_meier_after,
+)
 from hornbeam.forest.families.target import SurvivalTarget
 
 ALL, FIRST = slice(None), slice(0, 1)
@@ -55,9 +61,18 @@ def test_the_standard_error_is_greenwoods():
     np.testing.assert_allclose(np.sum(kaplan_meier(target, np.array([2, 5])), axis=0), high)
 
 
-@pytest.mark.parametrize(("late", "competing"), list(itertools.product([False, True], repeat=2)))
-def test_a_constant_guess_scores_as_against_the_estimated_share(late, competing):
-    target, times = messy_target(late=late, competing=competing), np.array([0, 4, 4.5])
+@pytest.mark.parametrize("competing", [False, True])
+def test_the_estimate_after_an_entry_is_that_of_the_later_risk_sets(competing):
+    target, entries = messy_target(competing=competing), np.array([-1, 2, 3.5])
+    times = entries.clip(0)[:, None] + [0, 1, 3]
+    for entry, own, found in zip(entries, times, kaplan_meier_after(target, entries, times), strict=True):
+        later = target.take(np.flatnonzero(target.y > entry))
+        np.testing.assert_allclose(found, kaplan_meier(later, own)[0])
+
+
+@pytest.mark.parametrize("competing", [False, True])
+def test_a_constant_guess_scores_as_against_the_estimated_share(competing):
+    target, times = messy_target(late=False, competing=competing), np.array([0, 4, 4.5])
     free, _ = kaplan_meier(target, times)
     np.testing.assert_allclose(
         brier_scores(target, np.full((60, 3), 0.3), times), free * 0.49 + (1 - free) * 0.09
@@ -93,6 +108,20 @@ def test_curves_means_and_medians_are_those_of_simulated_lives(simulated, causes
         assert curves[place].item() == pytest.approx(np.mean(time > horizon), abs=0.005)
         assert means[place].item() == pytest.approx(time.clip(max=horizon).mean(), abs=0.02)
     assert hazards.medians(causes).item() == pytest.approx(np.median(time), abs=0.02)
+
+
+@pytest.mark.parametrize("causes", [ALL, FIRST])
+@pytest.mark.parametrize("entry", [-1, 1, 1.5])
+def test_rows_that_enter_late_have_the_curves_and_events_of_simulated_lives(simulated, causes, entry):
+    """Each tolerance is over four standard errors."""
+    hazards, time, cause = simulated
+    time, cause, times = time[time > entry], cause[time > entry], np.array([1.7, 2, 4])
+    is_event = (cause == 1) | (causes == ALL)
+    (found,) = hazards.curves_after(np.array([entry]), times[None], causes)
+    assert found == pytest.approx([1 - np.mean(is_event & (time <= each)) for each in times], abs=0.006)
+    many = replace(hazards, ratios=hazards.ratios.repeat(len(time), 0))
+    expected = many.expected_events(time.clip(max=2.5), time <= 2.5, np.full(len(time), entry), causes)
+    assert expected.mean() == pytest.approx(np.mean(is_event & (time <= 2.5)), abs=0.01)
 
 
 def test_the_likelihood_is_the_chance_of_each_ending(simulated):

@@ -36,6 +36,12 @@ def test_a_status_gives_its_events_and_causes(cells, options, happened, causes):
     ("cells", "name", "options", "cause"),
     [
         ([True, False], "censored", {}, "censored=VALUE"),
+        ([1, 0], "CNSR", {}, "which is the event"),
+        ([True, False], "still_active", {}, "which is the event"),
+        (["Y", "N"], "isActive", {}, "which is the event"),
+        (["dead", "alive", "unknown"], "status", {}, "which of them mean censored"),
+        (["dead", "alive", "Withdrew"], "status", {"marked": "dead"}, "which of them mean censored"),
+        ([0, 1, -9], "status", {}, "which of them mean censored"),
         ([1, 0], "cens", {}, "which is the event"),
         (["yes", "no"], "Survived", {"is_named": True}, "'Survived=VALUE'"),
         ([True, False], "censor", {"is_named": True, "in_command": True}, "--censored VALUE"),
@@ -57,6 +63,7 @@ def test_a_doubtful_name_is_no_bar_once_the_values_are_plain():
     assert read_events(column([True, False], "censored"), censored=True).happened.tolist() == [False, True]
     assert read_events(column(["alive", "dead"], "survival")).happened.tolist() == [False, True]
     assert read_events(column([0, 1], "license_lapsed")).happened.tolist() == [False, True]
+    assert read_events(column([0, 1], "inactive")).happened.tolist() == [False, True]
     with pytest.warns(hb.HornbeamWarning, match="True in 'cens' counts as the event"):
         assert read_events(column([False, True], "cens")).happened.tolist() == [False, True]
 

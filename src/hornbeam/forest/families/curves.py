@@ -1,7 +1,7 @@
 """Survival curves from hazards that are constant in each period, and what is read off those curves.
 
 A *curve* is the chance that none of some chosen causes has struck yet: one less their cumulative incidence.
-If all the causes are chosen, it is the survival function. Every result here is (rows, draws).
+If all the causes are chosen, it is the survival function. Most results are (rows, draws).
 """
 
 import math
@@ -55,6 +55,28 @@ class HazardDraws:
             for place in np.flatnonzero(period_of == number).tolist():
                 yield place, period.floor + period.exposed * np.exp(-period.hazard * passed[place])
 
+    def curves_after(self, entries: np.ndarray, times: np.ndarray, causes: slice) -> np.ndarray:
+        """The mean curves of rows that were still at risk at their entries. `times` is (rows, times) too."""
+        period_of, passed = self.periods.locate(np.column_stack([entries, times]))
+        found = np.empty(passed.shape)
+        for number, period in zip(range(period_of.max() + 1), self._walk(causes), strict=False):
+            rows, _ = places = np.nonzero(period_of == number)
+            hazard, exposed, floor = (np.broadcast_to(each, period.hazard.shape)[rows] for each in period)
+            found[places] = (floor + exposed * np.exp(-hazard * passed[places][:, None])).mean(axis=1)
+        alive = np.exp(-self.cumulative(entries)).mean(axis=1, keepdims=True)
+        return np.clip(1 - (found[:, :1] - found[:, 1:]) / np.maximum(alive, 1e-300), 0, 1)
+
+    def expected_events(
+        self, times: np.ndarray, ended: np.ndarray, entries: np.ndarray, causes: slice
+    ) -> np.ndarray:
+        """The causes' cumulative hazard over each row's time at risk, whose mean is that of its events."""
+        hazards, (period, _) = self._at_exit(times), self.periods.locate(times)
+        # A row that ended at an instant was at risk for only a part of it, as in a cut-off exponential.
+        total = hazards.sum(axis=1).clip(1e-6, 700)
+        unspent = (1 - 1 / total + 1 / np.expm1(total)) * hazards[:, causes].sum(axis=1)
+        unspent[~(ended & self.periods.is_instant[period])] = 0
+        return self.cumulative(times, causes) - self.cumulative(entries, causes) - unspent
+
     def restricted_means(self, horizons: np.ndarray, causes: slice) -> Iterator[tuple[int, np.ndarray]]:
         """Each horizon's place, with the area under the curve up to it."""
         (period_of, passed), periods = self.periods.locate(horizons), self.periods
@@ -85,13 +107,18 @@ class HazardDraws:
     def log_likelihood(self, times: np.ndarray, causes: np.ndarray, entries: np.ndarray) -> np.ndarray:
         """An event has a probability at an instant, and a density at any other time. Cause 0 is censoring."""
         rows, (period, _) = np.arange(len(times)), self.periods.locate(times)
-        ratios = self.ratios[rows[:, None], self.stages[:, period].T]
-        hazards = self.baseline[rows % len(self.baseline), :, period] * ratios
+        hazards = self._at_exit(times)
         total = hazards.sum(axis=1)
         # The row did not outlast its instant, whose whole hazard `cumulative` counts.
         step = np.where(self.periods.is_instant[period, None], total + np.log(-np.expm1(-total) / total), 0)
         of_event = np.where(causes[:, None] > 0, np.log(hazards[rows, causes - 1]) + step, 0)
         return of_event - self.cumulative(times) + (self.cumulative(entries) if entries.max() > 0 else 0)
+
+    def _at_exit(self, times: np.ndarray) -> np.ndarray:
+        """Each row's hazards at its own time: (rows, causes, draws)."""
+        rows, (period, _) = np.arange(len(times)), self.periods.locate(times)
+        ratios = self.ratios[rows[:, None], self.stages[:, period].T]
+        return self.baseline[rows % len(self.baseline), :, period] * ratios
 
     def _are_all(self, causes: slice) -> bool:
         return len(self.stages[causes]) == len(self.stages)

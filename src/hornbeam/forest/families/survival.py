@@ -182,8 +182,7 @@ class Survival(Family[SurvivalTarget]):
 
     def expected_events(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
         """The event's cumulative hazard over each row's time at risk. `y` is as for `log_likelihood`."""
-        hazards, causes = self.hazards(f), self.chosen()
-        return (hazards.cumulative(y[:, 0], causes) - hazards.cumulative(y[:, 2], causes)).mean(axis=1)
+        return self.hazards(f).expected_events(y[:, 0], y[:, 1] > 0, y[:, 2], self.chosen()).mean(axis=1)
 
     def warn_if_late(self, times: np.ndarray) -> None:
         if times.max(initial=0) > self.follow_up:

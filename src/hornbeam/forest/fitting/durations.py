@@ -19,12 +19,20 @@ from hornbeam.table.sources import SECONDS_PER_DAY, Label, Labels, Quantities
 _MAX_CAUSES, _VALUES_SHOWN = 20, 4
 _CENSORED = re.compile(
     r"0|no|n|false|none|no event|event free|(right )?censor(ed|ing)?|(still )?(alive|living|active|running)"
-    r"|ongoing|ltfu|lost( to follow ?up)?"
+    r"|ongoing|ltfu|lost( to (follow ?up|fu))?"
 )
 _DEATH = re.compile("dead|death|died|deceased")
 _YES_OR_NO = re.compile("y|yes|true|n|no|false")
-_NAMES_NO_EVENT = re.compile("cens(?!e|us)|alive|surviv", re.IGNORECASE)  # There, 1 or yes may mean either.
-_NAMES_THE_OPPOSITE = re.compile("(?<!un)censored|alive|surviv(ed|es|or)", re.IGNORECASE)
+# These may be censoring, a cause or a blank, and only the user knows which. A minus is read as a space.
+_DOUBTFUL = re.compile(
+    r" \d+|99+|\?|unknown|missing|withdr\w+|transfer\w*|moved|emigrat\w+|drop(ped)? ?out|suspen\w+|lost .*"
+)
+_NO_EVENT_YET = (
+    "(?<!un)censored|cnsr|alive|surviv(ed|es|or)|(event|disease|relapse).?free"
+    "|(?<![a-z])(is|still)?(active|living|ongoing|retained|running|suspended|working)"
+)
+_NAMES_THE_OPPOSITE = re.compile(_NO_EVENT_YET, re.IGNORECASE)
+_NAMES_NO_EVENT = re.compile(f"cens(?!e|us)|surviv|{_NO_EVENT_YET}", re.IGNORECASE)  # 1 may mean either.
 
 
 class Events(NamedTuple):
@@ -129,6 +137,8 @@ def _plainly_censored(
         return list(unmarked if happened.any() else levels)
     if event is None and any(isinstance(level, str) and _is(_YES_OR_NO, level) for level in levels):
         return None  # A third value beside yes and no is no cause.
+    if any(_is(_DOUBTFUL, level) for level in others if level not in plain):
+        return None
     return plain or None
 
 

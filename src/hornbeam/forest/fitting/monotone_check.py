@@ -46,23 +46,35 @@ def contradicted(posterior: Posterior, training: Training) -> tuple[str, ...]:
             # The intercepts absorb such a column's effect, and each group is one piece of evidence.
             own_errors, clusters = _errors(posterior, training, None), groups
         used = np.flatnonzero((codes > 0) & (weight > 0))
-        signed = directions[index] * own_errors[used]
-        if len(used) and _largest_fall(codes[used], signed, weight[used], clusters[used]) > _STANDARD_ERRORS:
+        falls = (
+            _largest_fall(codes[used], directions[index] * each[used], weight[used], clusters[used])
+            for each in own_errors
+        )
+        if len(used) and max(falls) > _STANDARD_ERRORS:
             found.append(training.binner.features[index].name)
     return tuple(found)
 
 
-def _errors(posterior: Posterior, training: Training, groups: np.ndarray | None) -> np.ndarray:
-    """Observed less expected: the number, the rank of the class, or the count of events."""
+def _errors(posterior: Posterior, training: Training, groups: np.ndarray | None) -> list[np.ndarray]:
+    """Observed less expected: the number, the rank of the class, or the count of events.
+
+    Events are also counted apart before and after their median time, since crossing hazards cancel out.
+    """
     target, family = training.target, cast(Any, posterior.family)
     options: dict[str, Any] = {"groups": groups, "exposure": target.exposure}
     if family.task == "survival":
-        return target.event - posterior.predict(
-            family.expected_events, training.binned, by_row=(target.as_columns(),), **options
-        )
+
+        def until(time: float) -> np.ndarray:
+            (y, cause, entry), is_over = target.as_columns().T, target.y <= time
+            cut = np.column_stack([y.clip(max=time), cause * is_over, entry.clip(max=time)])
+            expected = posterior.predict(family.expected_events, training.binned, by_row=(cut,), **options)
+            return target.event * is_over - expected
+
+        early, whole = until(np.median(target.y[target.event]) if target.event.any() else 0), until(np.inf)
+        return [whole, early, whole - early]
     expected = posterior.predict(Forecast.mean, training.binned, **options)
     errors = target.y - (expected @ np.arange(target.n_classes) if target.n_classes else expected)
-    return errors / (np.abs(errors).max() or 1.0)
+    return [errors / (np.abs(errors).max() or 1.0)]
 
 
 def _is_constant_within(groups: np.ndarray, codes: np.ndarray) -> bool:

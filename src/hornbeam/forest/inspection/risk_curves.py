@@ -13,7 +13,7 @@ from hornbeam.forest.quantiles import draw_quantiles, interval_ends
 from hornbeam.table.codes import Binned
 
 _LEVEL = 0.9
-_THIRDS = ("low risk", "middle risk", "high risk")
+_NAMES = {1: ["all rows"], 2: ["lower risk", "higher risk"], 3: ["low risk", "middle risk", "high risk"]}
 
 
 def curves_by_risk(posterior: Posterior, rows: Binned, times: np.ndarray) -> dict[str, np.ndarray]:
@@ -22,8 +22,12 @@ def curves_by_risk(posterior: Posterior, rows: Binned, times: np.ndarray) -> dic
     curves = posterior.predict(
         family.curves, rows, times, interval_ends(_LEVEL), groups=np.full(rows.n_rows, NEW)
     )
-    thirds = np.array_split(curves[posterior.predict(Forecast.mean, rows).argsort()], len(_THIRDS))
-    return {name: third.mean(axis=0) for name, third in zip(_THIRDS, thirds, strict=True) if len(third)}
+    _, place, counts = np.unique(
+        posterior.predict(Forecast.mean, rows), return_inverse=True, return_counts=True
+    )
+    middles = (np.cumsum(counts) - counts / 2) / rows.n_rows  # Rows of equal risk stay together.
+    thirds, third = np.unique((middles * 3).astype(int)[place], return_inverse=True)
+    return {name: curves[third == own].mean(axis=0) for own, name in enumerate(_NAMES[len(thirds)])}
 
 
 def incidence_by_cause(posterior: Posterior, rows: Binned, times: np.ndarray) -> dict[str, np.ndarray]:

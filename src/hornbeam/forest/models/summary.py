@@ -32,7 +32,8 @@ _NO_ROWS = (
     "model.summary(X) with your table."
 )
 _CURVES_LEGEND = (
-    "The average curve in each third of the rows, by risk. A band is the 90% interval of a typical row."
+    "The average curve in each third of the rows, by risk. Rows of equal risk stay together. A band is the "
+    "90% interval of a typical row."
 )
 _CAUSES_LEGEND = (
     "The share of the rows that each cause strikes first, with the 90% interval of that share. At any time, "

@@ -19,7 +19,7 @@ from hornbeam.forest.fitting.specification import PredictorSpec
 from hornbeam.forest.fitting.targets import rows_with_value
 from hornbeam.forest.models.base import PredictorModel
 from hornbeam.forest.models.new_rows import NewRows, as_numbers, column_or
-from hornbeam.forest.models.survival_functions import survival_functions
+from hornbeam.forest.models.survival_functions import in_days, survival_functions
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.forest.quantiles import interval_ends
 from hornbeam.rules.conditions import listed
@@ -123,7 +123,7 @@ class SurvivalModel(PredictorModel, PredictorSpec):
 
         Args:
             X: A frame, an array or a table file with the columns of the fit.
-            times: One time or a list of them, in the units of the fit.
+            times: One time or a list of them, in the units of the fit. Lengths of time count in days.
             groups: As for `predict`.
         """
         return self._over_time(self._family.curves, X, times, groups, ())[..., 0]
@@ -254,7 +254,7 @@ class SurvivalModel(PredictorModel, PredictorSpec):
             sample_weight: How much each row counts.
             event: As for `fit`. A row is compared with others until a competing cause ends it.
             censored: As for `fit`.
-            entry: As for `fit`.
+            entry: As for `fit`. Without it, every row counts as at risk from time 0.
             groups: As for `predict`.
         """
         warn_if_misaligned(X=X, y=y, sample_weight=sample_weight, event=event, entry=entry)
@@ -324,7 +324,7 @@ class SurvivalModel(PredictorModel, PredictorSpec):
 
 
 def _checked_times(family: Survival, times: Any, name: str) -> np.ndarray:
-    times = as_numbers(times, name)
+    times = as_numbers(in_days(times), name)
     if not np.all((times >= 0) & (times < np.inf)):
         raise InputError(f"{name} must be finite and at least 0.")
     family.warn_if_late(times)

@@ -1,6 +1,8 @@
 """A row's survival curve as a function of time, in the form that scikit-survival's scorers call."""
 
+import contextlib
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,15 @@ import numpy as np
 _ROWS_AT_ONCE = 256
 
 Curves = Callable[[slice, np.ndarray], np.ndarray]  # of some rows at some times: (rows, times)
+
+
+def in_days(times: Any) -> Any:
+    """Lengths of time as days, in which a fit counts them. Anything else is left as it is."""
+    with contextlib.suppress(TypeError, ValueError):
+        given = np.asarray(times)
+        if given.size and isinstance(given.flat[0], timedelta | np.timedelta64):
+            return given.astype("timedelta64[us]") / np.timedelta64(1, "D")
+    return times
 
 
 class SurvivalFunction:
@@ -21,7 +32,7 @@ class SurvivalFunction:
         self._block, self._row, self.x = block, row, x
 
     def __call__(self, times: Any) -> Any:
-        times = np.asarray(times, np.float64)
+        times = np.asarray(in_days(times), np.float64)
         return self._block.at(times.ravel())[self._row].reshape(times.shape).copy()[()]
 
     @property

@@ -1,6 +1,8 @@
 """Scores of held-out durations, of which some are censored, beside the Kaplan-Meier curve."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -17,39 +19,63 @@ _TIME_QUANTILES, _HORIZON_QUANTILES = (0.1, 0.9), (0.7, 0.8)  # of the events' t
 _N_TIMES = 16
 _MAX_BINS, _EVENTS_PER_BIN = 8, 20
 _MAX_STANDING_FOR = 100  # A row stands for at most so many that are not observed.
+_LEAST_LEFT = 1e-6
 
 
 def score_survival(
     split: Split, family: "Survival", draws: OutOfFoldDraws, fitted: Sequence[SurvivalTarget]
 ) -> HeldOut | None:
-    """Score the draws' risks and curves. The result is None if no held-out row had the event."""
+    """Score the draws' risks and curves. The result is None if no held-out row had the event.
+
+    Curves are scored by the time since each row's entry, since only what followed it was open to chance.
+    """
     target = draws.target
     if not target.event.any():
         return None
-    first, last = np.quantile(target.y[target.event], _TIME_QUANTILES)
-    low, high = np.quantile(target.y[target.event], _HORIZON_QUANTILES)[:, None]
+    entries, start = target.entry_times, np.maximum(target.entry_times, 0)[:, None]
+    followed = replace(target, y=target.y - start[:, 0], entry=None)
+    first, last = np.quantile(followed.y[target.event], _TIME_QUANTILES)
+    low, high = np.quantile(followed.y[target.event], _HORIZON_QUANTILES)[:, None]
     _, horizon = roundest(low, high if high > low else 1.05 * low)
-    times = np.append(np.linspace(first, last, _N_TIMES), horizon)
-    curves = family.curves(draws, times)[:, :, 0]
-    guesses = np.array([kaplan_meier(each, times)[0] for each in fitted])[draws.fold]
+    times = np.linspace(first, last, _N_TIMES)
+    predict = partial(family.hazards(draws).curves_after, entries, causes=family.chosen())
+    curves, guesses = predict(start + times), np.empty((len(start), _N_TIMES))
+    for number, own in enumerate(fitted):
+        rows = draws.fold == number
+        guesses[rows] = kaplan_meier_after(own, entries[rows], start[rows] + times)
     scores, baseline = (
         {
             "concordance": concordance(target, risk, draws.fold),
-            "integrated_brier_score": float(brier_scores(target, chances[:, :-1], times[:-1]).mean()),
+            "integrated_brier_score": float(brier_scores(followed, chances, times).mean()),
         }
         for risk, chances in ((family.mean(draws), curves), (np.zeros(len(curves)), guesses))
     )
-    n_bins = np.clip(target.event.sum() // _EVENTS_PER_BIN, 1, _MAX_BINS)
-    reliability = []
-    for rows in np.array_split(np.argsort(-curves[:, -1], kind="stable"), n_bins):
-        own = target.take(rows)
-        (observed,), (error,) = kaplan_meier(own, times[-1:])
-        reliability.append((len(rows), 1 - own.average(curves[rows, -1]), 1 - float(observed), float(error)))
+    reliability = _reliability(followed, lambda ends: predict(start + ends[:, None])[:, 0], horizon)
     sizes, predicted, happened, _ = np.transpose(reliability)
     scores["calibration_error"] = float(np.average(np.abs(predicted - happened), weights=sizes))
-    return HeldOut(
-        split, len(curves), len(fitted), scores, baseline, reliability=reliability, horizon=horizon
+    found = HeldOut(split, len(curves), len(fitted), scores, baseline, reliability=reliability)
+    return replace(found, horizon=horizon, since_entry=target.entry is not None)
+
+
+def _reliability(
+    target: SurvivalTarget, curve_at: Callable[[np.ndarray], np.ndarray], horizon: float
+) -> list[tuple[int, float, float, float]]:
+    """Bins as in `HeldOut.reliability`. One that is censored before the horizon is judged where it ends."""
+    ends, n_bins = (
+        np.full(len(target.y), horizon),
+        np.clip(target.event.sum() // _EVENTS_PER_BIN, 1, _MAX_BINS),
     )
+    bins, reliability = np.array_split(np.argsort(-curve_at(ends), kind="stable"), n_bins), []
+    for rows in bins:
+        ends[rows] = (
+            min(horizon, target.y[rows].max()) if _RiskSets.of(target.take(rows)).alive[-1] > 0 else horizon
+        )
+    curve = curve_at(ends)
+    for rows in bins:
+        own = target.take(rows)
+        (observed,), (error,) = kaplan_meier(own, ends[rows[:1]])
+        reliability.append((len(rows), 1 - own.average(curve[rows]), 1 - float(observed), float(error)))
+    return reliability
 
 
 class _RiskSets(NamedTuple):
@@ -96,14 +122,24 @@ def kaplan_meier(target: SurvivalTarget, times: np.ndarray) -> tuple[np.ndarray,
     return np.maximum(1 - incidence[steps], 0), np.sqrt(np.maximum(list(map(variance, steps)), 0))
 
 
-def brier_scores(target: SurvivalTarget, curves: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """The Brier score at each time (Graf et al. 1999).
+def kaplan_meier_after(target: SurvivalTarget, entries: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The same estimate for rows that were still at risk at their entries. `times` is (rows, times) too."""
+    sets = _RiskSets.of(target)
+    # A small early risk set may end altogether, which must not erase what the later ones show.
+    alive = np.append(1, np.cumprod(np.maximum(1 - sets.ended / sets.at_risk, _LEAST_LEFT)))
+    to_come = np.append(np.cumsum((alive[:-1] * sets.events / sets.at_risk)[::-1])[::-1], 0)
+    first, last = (np.searchsorted(sets.times, each, "right") for each in (entries[:, None], times))
+    return np.clip(1 - (to_come[first] - to_come[last]) / np.maximum(alive[first], 1e-300), 0, 1)
 
-    A row counts also for those like it that were censored, or had not entered yet. So its weight is its part
-    of the Kaplan-Meier estimate: of the step at which it ended, or else of what is left.
+
+def brier_scores(target: SurvivalTarget, curves: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The Brier score at each time (Graf et al. 1999), of rows that all enter at 0.
+
+    A row counts also for those like it that were censored. So its weight is its part of the Kaplan-Meier
+    estimate: of the step at which it ended, or else of what is left.
     """
     sets, weight, y = _RiskSets.of(target), target.row_weights, target.y[:, None]
-    is_at_risk = (target.entry_times[:, None] <= times) & (times < y)
+    is_at_risk = times < y
     left = sets.alive[np.searchsorted(sets.times, times, "right")]
     of_left = left / np.maximum(np.einsum("r,rt->t", weight, is_at_risk), 1e-300)
     of_step = (sets.alive[:-1] / sets.at_risk)[np.searchsorted(sets.times, y)]

@@ -67,6 +67,7 @@ class HeldOut(Result):
         at_random: The scores on random rows, where others were tried unasked and proved harder; or None.
         known_groups: With groups, the scores on other rows of the fitted groups, whose `split` is "known".
         horizon: For survival, the time by which `reliability` and calibration_error count events.
+        since_entry: Whether rows entered late, so that `horizon` counts from each row's entry.
         ranking: For a rare class, its AUC, and its precision, recall and lift by threshold; or None.
     """
 
@@ -85,6 +86,7 @@ class HeldOut(Result):
     known_groups: "HeldOut | None" = None
     horizon: float | None = None
     ranking: Ranking | None = None
+    since_entry: bool = False
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -97,7 +99,7 @@ class HeldOut(Result):
         if self.horizon is not None:
             notes.append(
                 "Calibration error is the mean gap between the predicted and the observed share of events "
-                f"by time {format_number(self.horizon)}, in groups of like risk."
+                f"{by_horizon(self)}, in groups of like risk."
             )
         if self.at_random and self.split == "latest":
             notes.append(
@@ -129,6 +131,7 @@ class HeldOut(Result):
             "coverage_by_level": {f"{each:g}": share for each, share in self.coverage.items()},
             "at_random": self.at_random and self.at_random.to_dict(level=level),
             "horizon": self.horizon,
+            "since_entry": self.since_entry,
             "known_groups": self.known_groups and self.known_groups.to_dict(level=level),
             "ranking": self.ranking and asdict(self.ranking),
             "notes": list(self.notes),
@@ -147,6 +150,11 @@ class HeldOut(Result):
         if self.ranking is not None:
             sections.insert(0, ranking_section(self.ranking))
         return Document("scores", "Held-out scores", answer, sections, self.notes)
+
+
+def by_horizon(held_out: HeldOut) -> str:
+    time = format_number(held_out.horizon or 0)
+    return f"by time {time} after entry" if held_out.since_entry else f"by time {time}"
 
 
 def beats_baseline(held_out: HeldOut) -> bool:
@@ -188,11 +196,14 @@ def _sentences(held_out: HeldOut, rows: str, target: str, level: float, event: s
         opening = "On those rows"
     if held_out.horizon is not None:
         which = "" if event is None else f" ({event})"
+        sizes, _, _, errors = np.transpose(held_out.reliability)
+        noise = math.sqrt(2 / math.pi) * np.average(errors, weights=sizes)  # a normal error's mean size
         sentences = [
             f"{opening}, the model tells which of two rows will have the event{which} first "
             f"{format_percent(scores['concordance'])} of the time. Chance would manage half.",
-            f"Its chances of the event by time {format_number(held_out.horizon)} miss the observed shares by "
-            f"{100 * scores['calibration_error']:.1f} percentage points on average.",
+            f"Its chances of the event {by_horizon(held_out)} miss the observed shares by "
+            f"{100 * scores['calibration_error']:.1f} percentage points on average. "
+            f"With so many rows, even the true chances would miss by about {100 * noise:.1f}.",
         ]
     elif held_out.coverage:
         sentences = [
@@ -204,8 +215,8 @@ def _sentences(held_out: HeldOut, rows: str, target: str, level: float, event: s
     elif held_out.ranking is not None:
         sentences = ranking_sentences(held_out.ranking, opening, target)
     else:
-        errors = scores["error_rate"], baseline["error_rate"], scores["expected_error_rate"]
-        right, guess, expected = (format_percent(1 - share) for share in errors)
+        rates = scores["error_rate"], baseline["error_rate"], scores["expected_error_rate"]
+        right, guess, expected = (format_percent(1 - share) for share in rates)
         sentences = [
             f"{opening}, the model gets {target} right {right} of the time. "
             f"Always naming the commonest class is right {guess} of the time.",
