@@ -75,9 +75,9 @@ class Chains:
 class Hazards:
     """The survival forest."""
 
-    forest = ForestDefaults(20, beta=2, max_depth=20, min_leaf=5, leaf_degrees=3, forest_variance=0.1)
+    forest = ForestDefaults(20, beta=1, max_depth=20, min_leaf=15, leaf_degrees=3, forest_variance=0.08)
     # The trees of one step in time. All the steps share their leaves' variance, which has `step_prior`.
-    step = ForestDefaults(1, beta=2, max_depth=4, min_leaf=5, leaf_degrees=math.inf, forest_variance=1)
+    step = ForestDefaults(1, beta=2, max_depth=4, min_leaf=15, leaf_degrees=math.inf, forest_variance=1)
     step_prior = VariancePrior(1, 0.02, most=2.0)
     # A cause has as many stages as the cube root of its events, within these limits.
     events_per_stage, max_stages = 15, 16

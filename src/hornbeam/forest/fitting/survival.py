@@ -12,7 +12,7 @@ from hornbeam.errors import InputError
 from hornbeam.forest.families.base import Family, NoiseOptions
 from hornbeam.forest.families.hazards import STAGES
 from hornbeam.forest.families.survival import Survival
-from hornbeam.forest.fitting.defaults import Hazards, Trees
+from hornbeam.forest.fitting.defaults import Hazards
 from hornbeam.forest.fitting.durations import Events
 from hornbeam.forest.fitting.method import (
     Candidate,
@@ -53,7 +53,7 @@ class SurvivalSweeps(Method):
 
     def model(self, training: Training, candidate: Candidate) -> Model:
         n_trees = whole_number("n_trees", self.spec.n_trees, least=1, auto=Hazards.forest.n_trees)
-        forest = self._forest(training, candidate, n_trees)
+        forest = self._forest(training, n_trees)
         likelihood, forests = candidate.family.model_parts(training.target, NoiseOptions())
         model = self._assembled(training, candidate, likelihood, forest, forests)
         if not (windows := list(self._windows(training, candidate, math.ceil(n_trees / 2)))):
@@ -70,13 +70,8 @@ class SurvivalSweeps(Method):
             n_burn, n_draws = min(n_burn, Hazards.trial_burn), min(n_draws, Hazards.trial_draws)
         return Schedule([Phase(GrowFromRoot(sweep_threads(n_threads)), n_burn, n_draws)])
 
-    def _forest(self, training: Training, candidate: Candidate, n_trees: int) -> ForestPrior:
-        return ForestPrior.of(
-            Hazards.forest._replace(n_trees=n_trees),
-            training.n_columns,
-            is_sparse=True,
-            sparse_power=1.0 if candidate.is_sparse else Trees.mild_sparsity,
-        )
+    def _forest(self, training: Training, n_trees: int) -> ForestPrior:
+        return ForestPrior.of(Hazards.forest._replace(n_trees=n_trees), training.n_columns, is_sparse=True)
 
     def _windows(self, training: Training, candidate: Candidate, n_trees: int) -> Iterator[Window]:
         """Each cause's own terms, unless f is those, and then a step between each two of its stages.
@@ -88,7 +83,7 @@ class SurvivalSweeps(Method):
             own, is_event = family.stages_of(family.chosen(cause)), family.named in (None, cause)
             directions = training.directions if is_event else None
             if family.causes and cause != family.named:
-                forest, linear = self._forest(training, candidate, n_trees), None
+                forest, linear = self._forest(training, n_trees), None
                 if switch("linear", self.spec.linear, auto=not candidate.is_sparse):
                     linear = self._linear(training, directions)
                 forest = replace(forest, plan=replace(forest.plan, directions=directions))
