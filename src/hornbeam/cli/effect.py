@@ -77,18 +77,17 @@ def effect(
     check_outputs(table_file, output, report)
 
     from hornbeam.forest.fitting.inputs import open_training_table
-    from hornbeam.forest.models.causal import CausalModel
+    from hornbeam.forest.models.causal import CommandCausalModel
     from hornbeam.parallel.tasks import on_cluster
 
     source = open_training_table(table_file, group, reading, exclude or ())
-    model = CausalModel(
+    model = CommandCausalModel(
         drop_outliers=drop_outliers,
         weights=weights,
         categorical_features=[source.find(name) for name in categorical] if categorical else None,
         n_jobs=jobs,
         random_state=seed,
     )
-    model._in_command = True
     with on_cluster(scheduler):
         model.fit(
             source,

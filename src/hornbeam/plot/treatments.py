@@ -87,11 +87,16 @@ def overlap(model: Any, X: Any, treatment: Any, *, ax: Axes | None = None) -> Ax
 
 
 def draw_overlap(
-    chances: np.ndarray, is_treated: np.ndarray, weights: np.ndarray | None = None, *, ax: Axes | None
+    chances: np.ndarray,
+    is_treated: np.ndarray,
+    weights: np.ndarray | None = None,
+    *,
+    ax: Axes | None,
+    names: tuple[str, str] = ("treated", "untreated"),
 ) -> Axes:
     edges = np.linspace(0, 1, _N_BINS + 1)
     ax, key = canvas.chart(ax, aspect=0.45), dict[str, Any]()
-    for name, rows, colour in ("treated", is_treated, canvas.ORANGE), ("untreated", ~is_treated, canvas.BLUE):
+    for name, rows, colour in (names[0], is_treated, canvas.ORANGE), (names[1], ~is_treated, canvas.BLUE):
         own = np.ones(rows.sum()) if weights is None else weights[rows]
         shares = np.histogram(chances[rows], edges, weights=own)[0] / (own.sum() or 1)
         ax.stairs(shares, edges, color=colour, linewidth=1.4)

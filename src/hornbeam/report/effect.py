@@ -32,6 +32,8 @@ def pictures(result: CausalModel | EffectSummary | Subgroups) -> dict[str, list[
             found[f"subgroups {each._place}"] = [*_by_rule(each.subgroups), each_row]
         if model.arms_:
             overlap = partial(draw_overlap, *one._fitted_rows.comparisons[0].overlap())
+            if len(model.arms_) > 2:
+                overlap = partial(overlap, names=(str(each.arm), str(model.arms_[0])))
             description = f"The chance of {each.arm} rather than {model.arms_[0]}, in both arms"
             found.setdefault("overlap", []).append(Picture(description, overlap))
     return found

@@ -131,7 +131,15 @@ def _headline(found: Subgroups) -> str:
         return f"No simple rule picks out rows with a clearly {found.better} effect{of} than the others."
     n_rows = counted(found[0].effect.n_rows, "row")
     word = "more negative" if found.better == "lower" and found[0].effect.mean < 0 else found.better
-    return f"The effect{of} is clearly {word} where {found[0].text} ({n_rows})."
+    sentence = f"The effect{of} is clearly {word} where {found[0].text} ({n_rows})."
+    rest, sign = found.otherwise, 1 if found.better == "higher" else -1
+    if not (rest.answerable and sign * found[0].effect.mean > 0 > max(sign * rest.low, sign * rest.high)):
+        return sentence
+    mean, low, high = map(rest._wording.number, (rest.mean, rest.low, rest.high))
+    return (
+        f"{sentence} In the {counted(rest.n_rows, 'row')} that no rule picks it goes the other way: "
+        f"{mean}{rest._wording.unit} ({100 * rest.level:g}% interval {low} to {high})."
+    )
 
 
 def _subgroups_table(found: Subgroups) -> TextTable:

@@ -48,9 +48,11 @@ def sample_propensity(training: Training, family: Treatment, rng: np.random.Gene
     treatment = training.target.treatment
     if training.groups is not None:
         _, first, group_of = np.unique(training.groups, return_index=True, return_inverse=True)
-        # Where whole groups were treated, one row of each says all that is known of the chances.
+        # Where whole groups were treated, each counts once, with the columns of all its rows.
         if np.array_equal(treatment[first][group_of], treatment):
-            training, treatment = training.take(first), treatment[first]
+            own = training.target.row_weights
+            shares = own / np.bincount(group_of, own)[group_of]
+            training = replace(training, target=replace(training.target, weight=shares))
     weight = training.target.weight
     if family.is_dose:
         noise = NoiseOptions(Effects.noise.n_trees, weights_by_precision=False)

@@ -26,6 +26,7 @@ from hornbeam.table.row_values import RowValues
 
 _MAX_PERIODS = 400
 _AT_RISK = 0.2  # At the automatic horizon, this share of every arm is still followed and without the event.
+_ROUNDING = 0.15
 _LEAST_FOLLOWED = 0.05  # as a chance of not being censored. It bounds the weights.
 _LEAST_ENDINGS = 20  # of one kind, from which to learn how their hazard depends on the columns
 _N_PASSES = 2  # of fitting the rows' risks given the baseline hazard, and the baseline given them
@@ -57,11 +58,9 @@ def choose_horizon(training: Training, horizon: Any) -> float:
         for rows in (strata == each for each in np.unique(strata))
     )
     is_end_of_study = target.average((target.y == reach) & ~target.event) >= _AT_RISK / 2
-    usual = (
-        reach
-        if is_end_of_study
-        else roundest(np.array([0.85 * reach]), np.array([reach]), prefers_high=True)[1]
-    )
+    # Rounding gives up a share of the time in which events happen, which may start long after 0.
+    least = reach - _ROUNDING * (reach - target.y[target.event].min(initial=reach))
+    usual = reach if is_end_of_study else roundest(np.array([least]), np.array([reach]), prefers_high=True)[1]
     if (time := real_number("horizon", horizon, low=0, auto=usual)) == 0:
         raise InputError(
             "Nearly every duration of an arm is 0, so there is no time at which to compare them."

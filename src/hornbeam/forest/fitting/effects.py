@@ -129,6 +129,8 @@ def _prepare(
     if is_number and not spec.drop_outliers:
         _warn_of_outliers(inputs, training, in_command=question.in_command)
     _check_sizes(training, treatments.arms)
+    if not treatments.arms and (doses := _far_values(inputs, training, training.target.treatment)):
+        warn(f"Some doses lie far beyond all the others, and so decide the slope: {doses}. Check them.")
     order = np.argsort(-training.target.treatment, kind="stable")
     attributes = {
         "treatment_name_": inputs.name_of("treatment"),
@@ -136,16 +138,21 @@ def _prepare(
         "outcome_classes_": classes,
         "event_": event_words,
         "outliers_": outliers,
+        "design_": {role: inputs.name_of(role) for role in ("weight", "groups") if role in inputs.values},
     }
     return training.take(order, in_place=True), attributes, outcome.name
 
 
 def _warn_of_outliers(inputs: Inputs, training: Training, *, in_command: bool) -> None:
     """They are kept, since they may be the effect. But a code for a blank would swamp it."""
-    if len(rows := find_outliers(inputs, training, training.target.y)):
-        values = first_few([format_number(value) for value in np.unique(training.target.y[rows])])
+    if values := _far_values(inputs, training, training.target.y):
         remedy = "add --drop-outliers" if in_command else "set drop_outliers=True"
         warn(f"Kept outcomes that lie far beyond all the others: {values}. If they are errors, {remedy}.")
+
+
+def _far_values(inputs: Inputs, training: Training, values: np.ndarray) -> str | None:
+    rows = find_outliers(inputs, training, values)
+    return first_few([format_number(value) for value in np.unique(values[rows])]) if len(rows) else None
 
 
 def _check_sizes(training: Training, arms: tuple[Label, ...]) -> None:

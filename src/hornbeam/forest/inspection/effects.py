@@ -32,7 +32,7 @@ class Wording(NamedTuple):
     cause: str  # "drug = A, rather than placebo"
     outcome: str  # "the chance that status is cured"
     in_points: bool  # The outcome is a probability, so people read the effect in percentage points.
-    arm: Label | None  # None unless the model has several
+    arm: Label | None  # in words; None unless the model has several
     is_dose: bool
 
     @classmethod
@@ -57,7 +57,9 @@ class Wording(NamedTuple):
                 else f"the chance that {outcome} is {classes[1]}"
             )
         in_points = bool(classes) or family.measure == "survival"
-        return cls(cause, outcome, in_points, family.arm, family.is_dose)
+        # "The effect of 2" would read as the effect's size.
+        label = family.arm if isinstance(family.arm, str | None) else f"{name or 'treatment'} = {family.arm}"
+        return cls(cause, outcome, in_points, label, family.is_dose)
 
     @property
     def factor(self) -> int:

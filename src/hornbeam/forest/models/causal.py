@@ -220,8 +220,8 @@ class CausalModel(ForestModel, CausalSpec):
             y: Their outcomes, as `fit` takes them. Without these, the average is the model's alone.
             treatment: Their treatments.
             event: Their events, for a censored outcome.
-            sample_weight: Their weights.
-            groups: Their groups.
+            sample_weight: Their weights. With `y`, they are needed if the fit had any.
+            groups: Their groups, likewise.
             level: The probability of the interval.
         """
         place, given = self._place(arm, measure), Observed(y, treatment, event, sample_weight, groups)
@@ -334,6 +334,12 @@ class CausalModel(ForestModel, CausalSpec):
     shap_values = _of_one_arm(ForestModel.shap_values)
     to_arviz = _of_one_arm(ForestModel.to_arviz)
     trees_to_frame = _of_one_arm(ForestModel.trees_to_frame)
+
+
+class CommandCausalModel(CausalModel):
+    """The model of `hornbeam effect`, whose messages name flags and not arguments."""
+
+    _in_command = True
 
 
 def _family(posterior: Posterior) -> Treatment:

@@ -120,7 +120,7 @@ class Averager:
 def compare_other_rows(model: Any, posterior: Posterior, X: Any, rows: Binned, given: Observed) -> Comparison:
     """What rows that the fit never saw show of one of the model's contrasts."""
     family, whole, n_jobs = cast(Treatment, posterior.family), model._posterior, model.n_jobs
-    _check_observed(family, given)
+    _check_observed(family, given, getattr(model, "design_", {}))
     warn_if_misaligned(X=X, **given._asdict())
     source = open_table(X) if any(isinstance(each, str) for each in given) else None
 
@@ -167,7 +167,7 @@ def compare_other_rows(model: Any, posterior: Posterior, X: Any, rows: Binned, g
     return comparison.with_outcomes(y, alone.predict(family.outcomes_and_effects, rows, n_jobs=n_jobs))
 
 
-def _check_observed(family: Treatment, given: Observed) -> None:
+def _check_observed(family: Treatment, given: Observed, design: dict[str, str | None]) -> None:
     if given.y is None:
         if given.event is not None:
             raise InputError("Events need their durations, as `y`.")
@@ -181,3 +181,13 @@ def _check_observed(family: Treatment, given: Observed) -> None:
         raise InputError("This model's outcome is not censored, so it takes no `event`.")
     elif family.horizon is not None and given.event is None:
         raise InputError("This model's outcome is censored. Say which rows had the event, as `event`.")
+    elif "groups" in design and given.groups is None:
+        raise InputError(
+            "This model was fitted with groups, without which an interval is too narrow. Give these rows' "
+            "`groups` too."
+        )
+    elif "weight" in design and given.sample_weight is None:
+        raise InputError(
+            "This model was fitted with weights. Give these rows' `sample_weight` too, or ones if they count "
+            "alike."
+        )

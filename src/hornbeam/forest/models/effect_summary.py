@@ -26,15 +26,14 @@ _ASSUMPTION = (
 _AVERAGES_LEGEND = (
     "What the outcome would be with the treatment, less what it would be without, over these rows."
 )
-_DOSE_LEGEND = (
-    "What the outcome would gain if each row's dose were a little higher, for each unit of the dose."
-)
+_DOSE_LEGEND = "The slope of a straight line through like rows' doses and outcomes, averaged over the rows."
 _OVERLAP_LEGEND = (
     "An effect is learnt by comparing treated rows with like untreated ones. Where only one arm has rows, "
     "it is a guess."
 )
 _DOSE_NOTE = (
-    "The effect is the outcome's slope at the doses that were given. It need not hold at other doses."
+    "The effect is the slope of a straight line through the doses that were given. It need not hold at other "
+    "doses, and a response that rises and then falls may have no slope."
 )
 _OVERLAP_NOTE = (
     "The overlap average counts most the rows that could well have had either treatment. It is not the "
@@ -173,7 +172,7 @@ class EffectSummary(Result):
         """What a reader of the effects should know."""
         model, notes = self._model, []
         for each in self._main:
-            of = "" if each._wording.arm is None else f"{each.arm}: "
+            of = "" if each._wording.arm is None else f"{each._wording.arm}: "
             shown = dict.fromkeys([each.effects["all"], each._answered or each.effects["all"]])
             notes += [of + note for effect in shown for note in effect.notes]
         if any("overlap" in each._shown and each.effects["overlap"].answerable for each in self._main):
@@ -193,6 +192,11 @@ class EffectSummary(Result):
             if len(columns) > _MAX_COLUMNS_NAMED:
                 columns[_MAX_COLUMNS_NAMED:] = [f"{len(columns) - _MAX_COLUMNS_NAMED:,} more"]
             notes.append(f"The comparison is between rows that are alike in {listed(columns, 'and')}.")
+        design = getattr(model, "design_", {})
+        if "weight" in design:
+            notes.append(f"Rows are weighted by {design['weight'] or 'sample_weight'}.")
+        if "groups" in design:
+            notes.append(f"The intervals allow for rows that share their {design['groups'] or 'group'}.")
         notes += [*outlier_notes(model), *withheld_notes(model.outcome_classes_ or ())]
         return (*chain_notes(model), *notes, _ASSUMPTION)
 
@@ -217,7 +221,7 @@ class EffectSummary(Result):
         answer, sections = [*first, *dict.fromkeys(each._sentence() for each in self.contrasts)], []
         legend = _AVERAGES_LEGEND if model.arms_ else _DOSE_LEGEND
         for each in self.contrasts:
-            of = "" if each._wording.arm is None else f" of {each.arm}"
+            of = "" if each._wording.arm is None else f" of {each._wording.arm}"
             on = "" if each.measure is None else f" on {each._wording.outcome}"
             table = averages_table(each._shown)
             sections.append(

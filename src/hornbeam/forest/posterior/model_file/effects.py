@@ -26,6 +26,9 @@ def validate_effects(posterior: Posterior, attributes: Mapping[str, Any]) -> Non
     require(has_classes or (classes is None and not first.is_binary), "its outcome's classes are malformed")
     for name in "treatment_name_", *(() if first.measure is None else ("event_",)):
         require(isinstance(attributes[name], str | None), "a column's name is not text")
+    design = attributes.get("design_", {})  # Files of format 2 have none.
+    is_named = isinstance(design, dict) and all(isinstance(name, str | None) for name in design.values())
+    require(is_named, "the names of its weights and groups are malformed")
     outliers = attributes["outliers_"]
     require(outliers.ndim == 1 and outliers.dtype.kind in "iu", "its outliers are malformed")
 
