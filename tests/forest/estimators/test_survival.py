@@ -263,7 +263,7 @@ def test_monotone_is_about_the_events_own_hazard(kind):
 
 def test_monotone_is_contradicted_by_early_hazards_that_the_later_ones_cancel():
     rng = np.random.default_rng(0)
-    x, model = rng.random(1500), hb.SurvivalForest(monotone={"x": 1}, calibrate=False, random_state=0)
+    x, model = rng.random(800), hb.SurvivalForest(monotone={"x": 1}, calibrate=False, random_state=0)
     with pytest.warns(hb.HornbeamWarning, match="By monotone"):
         model.fit({"x": x}, rng.weibull(0.6 + 2 * x), event=True)
 

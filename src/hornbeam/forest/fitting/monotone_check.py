@@ -58,7 +58,7 @@ def contradicted(posterior: Posterior, training: Training) -> tuple[str, ...]:
 def _errors(posterior: Posterior, training: Training, groups: np.ndarray | None) -> list[np.ndarray]:
     """Observed less expected: the number, the rank of the class, or the count of events.
 
-    Events are also counted apart before and after their median time, since crossing hazards cancel out.
+    The first and the last quarter of the events are also counted apart, since crossing hazards cancel out.
     """
     target, family = training.target, cast(Any, posterior.family)
     options: dict[str, Any] = {"groups": groups, "exposure": target.exposure}
@@ -70,8 +70,9 @@ def _errors(posterior: Posterior, training: Training, groups: np.ndarray | None)
             expected = posterior.predict(family.expected_events, training.binned, by_row=(cut,), **options)
             return target.event * is_over - expected
 
-        early, whole = until(np.median(target.y[target.event]) if target.event.any() else 0), until(np.inf)
-        return [whole, early, whole - early]
+        quartiles = np.quantile(target.y[target.event], [0.25, 0.75]) if target.event.any() else (0, 0)
+        early, most, whole = map(until, (*quartiles, np.inf))
+        return [whole, early, whole - most]
     expected = posterior.predict(Forecast.mean, training.binned, **options)
     errors = target.y - (expected @ np.arange(target.n_classes) if target.n_classes else expected)
     return [errors / (np.abs(errors).max() or 1.0)]
