@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.display import format_percent
 from hornbeam.errors import warn
 from hornbeam.forest.posterior.posterior import Posterior
-from hornbeam.forest.posterior.times import FAR, time_feature
+from hornbeam.forest.posterior.times import FAR
 from hornbeam.table.binning import Binner
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
@@ -37,10 +37,8 @@ def warn_of_unseen_levels(binner: Binner, table: Table, rows: Binned, code_share
 
 def warn_of_late_dates(posterior: Posterior, table: Table, rows: Binned) -> None:
     """Warn if the feature that tells the time goes further beyond the fitted rows than validation looks."""
-    binner, drift = posterior.binner, posterior.drift
-    index = time_feature(binner) if drift is None or drift.feature is None else drift.feature
-    if index is not None:
-        feature = binner.features[index]
+    if (index := posterior.time_feature) is not None:
+        feature = posterior.binner.features[index]
         if rows.codes[index].max(initial=0) == feature.n_bins - 1:
             first, last = feature.bin_middles()[[0, -1]]
             # The next period is never far, however few periods were fitted.

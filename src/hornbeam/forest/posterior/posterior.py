@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from hornbeam.forest.posterior.background import Background, count_background
 from hornbeam.forest.posterior.blocks import BlockFunction, map_blocks
 from hornbeam.forest.posterior.routing import BLOCK_ROWS
 from hornbeam.forest.posterior.terms import GROUPS, LINEAR, ForestTerm, InterceptsTerm, LinearTerm, Term
+from hornbeam.forest.posterior.times import time_feature
 from hornbeam.table.binning import Binner
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import MIN_ROWS
@@ -66,6 +68,13 @@ class Posterior:
     def background(self) -> Background:
         assert self.training_shares is not None
         return self.training_shares
+
+    @cached_property
+    def time_feature(self) -> int | None:
+        """The position of the feature that tells the time, or None."""
+        if self.drift is None or self.drift.feature is None:
+            return time_feature(self.binner)
+        return self.drift.feature
 
     @property
     def n_draws(self) -> int:
