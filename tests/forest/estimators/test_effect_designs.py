@@ -5,7 +5,7 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.errors import InputError
-from tests.forest.estimators.test_effect_averages import fit
+from tests.forest.estimators.test_effect_averages import assert_like_welch, fit
 
 
 @pytest.mark.parametrize("role", ["groups", "sample_weight"])
@@ -63,3 +63,11 @@ def test_the_sentences_say_who_is_harmed_and_name_an_arm_that_is_a_number():
     assert harmed.otherwise.mean == pytest.approx(-4, abs=0.8)
     assert "The effect of mg = 2 is clearly higher" in str(harmed) and "the other way: -" in str(harmed)
     assert len(helped) == 1 and "the other way" not in str(helped)
+
+
+def test_two_classes_in_a_trial_of_sites_are_compared_as_the_sites_rates_are():
+    rng, site = np.random.default_rng(0), np.arange(640) % 16
+    cured = rng.random(640) < 0.3 + 0.3 * (site % 2) + rng.uniform(-0.1, 0.1, 16)[site]
+    rates = np.bincount(site, cured) / 40
+    found = fit({"cured": cured, "z": site % 2}, "cured", "z", groups=site).average_effect()
+    assert_like_welch(found, rates[1::2], rates[::2])

@@ -253,12 +253,14 @@ class Comparison:
         strata = self.grouping.strata
         errors -= _means_by(np.zeros(len(errors), np.intp) if strata is None else strata, errors, sizes)
         # Each cluster's share of the weights of either sign, and how many such clusters it stands for.
-        shares = [self._by_cluster(np.maximum(sign * signed, 0) / (sizes.sum() / 2)) for sign in (1, -1)]
+        row_shares = [np.maximum(sign * signed, 0) / (sizes.sum() / 2) for sign in (1, -1)]
+        shares = [self._by_cluster(each) for each in row_shares]
         copies = np.maximum(self.cases, 1e-300) if self.grouping.clusters is None else np.ones(len(shares[0]))
         leverage = np.minimum(np.maximum(*shares) / copies, 0.9)
         scores = self._by_cluster(signed * errors) / np.sqrt(copies * (1 - leverage))  # as in HC2
         norms, degrees, added = [], [], 0.0
-        for share, is_own in zip(shares, (shares[0] >= shares[1], shares[0] < shares[1]), strict=True):
+        owners = shares[0] >= shares[1], shares[0] < shares[1]
+        for share, row_share, is_own in zip(shares, row_shares, owners, strict=True):
             if np.any(is_own := is_own & (share > 0)):
                 squares = share[is_own] ** 2 / copies[is_own]
                 norms.append(_norm(scores[is_own]))
@@ -267,7 +269,9 @@ class Comparison:
                     max(squares.sum() ** 2 / np.sum(squares**2 / copies[is_own]) - 1, _LEAST_DEGREES)
                 )
                 if self.family.is_binary or self.family.measure == "survival":
-                    added += max((_UNSEEN_EVENTS * squares.sum()) ** 2 - norms[-1] ** 2, 0)
+                    # An unseen event is one row's, and not a whole cluster's.
+                    one_row = self._by_cluster(row_share**2 / np.maximum(self.cases, 1e-300))[is_own].sum()
+                    added += max((_UNSEEN_EVENTS * one_row) ** 2 - norms[-1] ** 2, 0)
         return replace(
             own,
             mean=float(np.sum(target * self.effects)) + correction,
