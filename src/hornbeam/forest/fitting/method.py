@@ -14,6 +14,7 @@ from hornbeam.errors import InputError
 from hornbeam.forest.families.base import Family, Likelihood, NoiseOptions
 from hornbeam.forest.families.predictors import MEAN
 from hornbeam.forest.families.priors import ForestDefaults
+from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
 from hornbeam.forest.fitting.groups import with_intercepts
 from hornbeam.forest.fitting.specification import PredictorSpec, TreeSpec
 from hornbeam.forest.fitting.training import Training
@@ -118,6 +119,10 @@ class Method(ABC):
         self, training: Training, candidate: Candidate, n_threads: int, *, is_trial: bool
     ) -> Schedule:
         """How to sample a candidate: briefly for one of validation's trials, or else in full."""
+
+    def with_enough_draws(self, candidate: Candidate, tested: OutOfFoldDraws) -> Candidate:
+        """The candidate with fewer draws, if its trials show that they would do."""
+        return candidate
 
     def sample_in_full(
         self, training: Training, family: Family, model: Model, schedule: Schedule, rng: np.random.Generator

@@ -16,7 +16,7 @@ from hornbeam.forest.families.scoring.held_out import HeldOut
 from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
 from hornbeam.forest.families.scoring.paired import is_clear
 from hornbeam.forest.fitting.defaults import Validation
-from hornbeam.forest.fitting.effort import draw_share, may_gain
+from hornbeam.forest.fitting.effort import may_gain
 from hornbeam.forest.fitting.folds import (
     Design,
     enough_rows,
@@ -84,8 +84,8 @@ def validate(
         runs = None if cases else tested(runs_design(rows, rng))
 
     # Each draw has one intercept for new groups and one drift, so those need all the draws.
-    if rows.groups is None and later is None and chosen.family.task != "survival":
-        chosen = replace(chosen, draw_share=draw_share(chosen.family, main.draws))
+    if rows.groups is None and later is None:
+        chosen = method.with_enough_draws(chosen, main.draws)
     final = FinalFit(method.schedule(training, chosen, n_threads, is_trial=False).n_draws, chosen.is_deep)
     candidate = replace(chosen, has_variance_forest=not chosen.pools_noise and chosen.has_variance_forest)
     family, for_new_groups = candidate.family, None

@@ -12,7 +12,9 @@ from hornbeam.forest.families.base import Family, NoiseOptions
 from hornbeam.forest.families.normal import VARIANCE_FOREST
 from hornbeam.forest.families.predictors import MEAN, VARIANCE
 from hornbeam.forest.families.priors import VariancePrior
+from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
 from hornbeam.forest.fitting.defaults import BySize, Sweeps, Trees
+from hornbeam.forest.fitting.effort import draw_share
 from hornbeam.forest.fitting.method import (
     Candidate,
     Change,
@@ -50,6 +52,9 @@ class _XBART(Method):
         return Schedule(
             [Phase(GrowFromRoot(sweep_threads(n_threads), leaf_table_bytes(self.spec)), n_burn, n_draws)]
         )
+
+    def with_enough_draws(self, candidate: Candidate, tested: OutOfFoldDraws) -> Candidate:
+        return replace(candidate, draw_share=draw_share(candidate.family, tested))
 
     def _plan(self, training: Training, candidate: Candidate, beta: float) -> ForestPlan:
         spec, n_columns = self.spec, training.n_columns

@@ -54,7 +54,8 @@ def load_model(path: FilePath, kinds: Mapping[str, type[ForestModel]] = MODELS) 
     saved = read_model(path)
     try:
         model: Any = kinds[saved.estimator]._from_saved(saved)
-        repr(model.summary()), model.summary().to_dict(), file_fields(model)
+        summary = model.summary()
+        repr(summary), summary.to_dict(), file_fields(model)
     except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
         raise InputError(f"{path}: the model file is damaged: a fitted attribute is malformed.") from error
     return model
