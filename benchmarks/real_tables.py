@@ -162,7 +162,7 @@ def compare(rows: list[tuple[Scores, Scores]]) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--set", choices=["tune", "confirm"], default="confirm")
+    parser.add_argument("--set", choices=["tune", "confirm", "arena"], default="confirm")
     parser.add_argument("--tables", nargs="+", help="some of the set's, by name")
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=list(METHODS))
     parser.add_argument("--held-out", type=int, default=2000)
