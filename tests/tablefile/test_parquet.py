@@ -17,8 +17,8 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.errors import HornbeamWarning, InputError
+from hornbeam.table.cells import Labels
 from hornbeam.table.columns import learn_table
-from hornbeam.table.sources import Labels
 from hornbeam.tablefile import parquet, reading
 from hornbeam.tablefile.given import open_table
 from hornbeam.tablefile.options import ReadOptions

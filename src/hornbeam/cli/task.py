@@ -10,10 +10,11 @@ from hornbeam.errors import InputError
 from hornbeam.forest.fitting.durations import read_events
 from hornbeam.forest.fitting.targets import class_order, rows_with_value, value_named
 from hornbeam.rules.conditions import listed
+from hornbeam.table.cells import Label, Labels
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows
 from hornbeam.table.row_values import RowValues, column_and_value, row_values
-from hornbeam.table.sources import Label, Labels, Source
+from hornbeam.table.sources import Source
 
 Task = Literal["regression", "classification", "ordinal", "survival"]
 

@@ -14,8 +14,9 @@ from hornbeam.files import display_name
 from hornbeam.inference.case_columns import CodedColumn, match_columns
 from hornbeam.inference.case_tables import CaseHeader, CodedCases, open_cases
 from hornbeam.network.dynamic import DynamicNetwork, first_step
+from hornbeam.table.cells import Quantities
 from hornbeam.table.names import find_column, loose_name
-from hornbeam.table.sources import Quantities, Source, open_source
+from hornbeam.table.sources import Source, open_source
 from hornbeam.tablefile.given import is_path
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.reading import read_text_batches

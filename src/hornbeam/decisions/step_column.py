@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from hornbeam.errors import InputError, warn
+from hornbeam.table.cells import SECONDS_PER_DAY, Quantities, column_cells
 from hornbeam.table.inference import TypeInference
 from hornbeam.table.names import loose_name
 from hornbeam.table.origin import Origin, Problem
-from hornbeam.table.sources import SECONDS_PER_DAY, Quantities, column_cells
 from hornbeam.table.spelling import DAY_FIRST, MONTH_FIRST
 from hornbeam.table.stored import held
 from hornbeam.tablefile.options import ReadOptions

@@ -15,9 +15,10 @@ from hornbeam.network.amounts import Amount, amounts_in_columns
 from hornbeam.network.cells import state_of_cell
 from hornbeam.network.intervals import OUTSIDE
 from hornbeam.network.model import Network, intervals_of_variable, state_index, variable_index
+from hornbeam.table.cells import Quantities
 from hornbeam.table.columns import as_labels
 from hornbeam.table.names import find_column
-from hornbeam.table.sources import Quantities, Source
+from hornbeam.table.sources import Source
 
 _BLANKS_TO_PANDAS = ("None", "NA", "N/A", "n/a", "null", "NULL")
 _MAX_COLUMNS_LISTED = 8

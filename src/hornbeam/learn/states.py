@@ -25,9 +25,10 @@ from hornbeam.network.interval_spellings import intervals_spelt_by
 from hornbeam.network.intervals import interval_codes, interval_names
 from hornbeam.network.model import Network
 from hornbeam.network.names import NameIndex
+from hornbeam.table.cells import Cells, Labels
 from hornbeam.table.columns import MIN_ROWS, Column, is_identifier, learn_table
 from hornbeam.table.labels import tidy_label
-from hornbeam.table.sources import Cells, Labels, Source
+from hornbeam.table.sources import Source
 
 _MAX_NEW_STATES = 64
 _MAX_GIVEN_STATES = 2**15 - 1

@@ -50,8 +50,8 @@ def amounts_in_columns(
 
 
 def _inferred(columns: Mapping[str, Sequence[str]], decimal: str | None) -> dict[str, dict[str, Amount]]:
+    from hornbeam.table.cells import Labels
     from hornbeam.table.quantities import parse_text
-    from hornbeam.table.sources import Labels
     from hornbeam.table.spelling import UNKNOWN, Spelling
 
     labels = {name: partial(Labels, np.arange(len(texts)), list(texts)) for name, texts in columns.items()}

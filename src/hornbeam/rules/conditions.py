@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbeam.table.cells import SECONDS_PER_DAY, Label
 from hornbeam.table.columns import Column, Table
-from hornbeam.table.sources import SECONDS_PER_DAY, Label
 
 # A level with one of these in it could be mistaken for a part of the sentence.
 _NEEDS_QUOTES = re.compile(r",| (and|or|nor) |^(blank$|not |neither |none of )")

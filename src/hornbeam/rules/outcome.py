@@ -8,10 +8,11 @@ import numpy as np
 
 from hornbeam.errors import InputError, suggest
 from hornbeam.rules.conditions import Cut, Range, format_level, format_value, listed
+from hornbeam.table.cells import Cells, Labels, Quantities, column_cells
 from hornbeam.table.columns import Column
 from hornbeam.table.labels import level_codes, used_levels
 from hornbeam.table.quantities import as_quantities, inferred_cells, quantities_in_text
-from hornbeam.table.sources import Cells, Labels, Quantities, Source, column_cells
+from hornbeam.table.sources import Source
 
 _UNNAMED = "the outcome"
 _VERBS = {

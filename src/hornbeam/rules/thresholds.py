@@ -10,8 +10,8 @@ from hornbeam.rules.bayes_factors import Population, log_bayes_factor, log_facto
 from hornbeam.rules.binning import BinnedRows
 from hornbeam.rules.bitsets import ORDERED, POOLED
 from hornbeam.rules.conditions import Blank, Condition, Cut, Levels, Range
+from hornbeam.table.cells import Kind
 from hornbeam.table.rounding import roundest
-from hornbeam.table.sources import Kind
 
 # A threshold may lose this much of its log Bayes factor to be round. The data hardly tell it from the best.
 _ROUNDING_TOLERANCE = 1.0

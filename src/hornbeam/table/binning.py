@@ -12,10 +12,10 @@ import numpy as np
 from hornbeam.errors import InputError
 from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.parallel.tasks import map_on_threads, worker_count
+from hornbeam.table.cells import SECONDS_PER_DAY, in_blocks
 from hornbeam.table.codes import Binned, assign_codes
 from hornbeam.table.columns import Column, Schema, Table
 from hornbeam.table.edges import middle_edges, quantile_gaps, sorted_values
-from hornbeam.table.sources import SECONDS_PER_DAY, in_blocks
 
 MAX_VALUE_BINS = 255
 

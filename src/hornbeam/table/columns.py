@@ -12,6 +12,16 @@ from typing import Any, Self, get_args
 import numpy as np
 
 from hornbeam.errors import InputError, suggest, warn
+from hornbeam.table.cells import (
+    EPOCH,
+    Cells,
+    Kind,
+    Label,
+    Labels,
+    Quantities,
+    column_cells,
+    numbers_as_labels,
+)
 from hornbeam.table.frames import is_stored_index
 from hornbeam.table.labels import blank_rows, level_codes, used_levels
 from hornbeam.table.quantities import (
@@ -22,19 +32,7 @@ from hornbeam.table.quantities import (
     parse_text,
     text_levels,
 )
-from hornbeam.table.sources import (
-    EPOCH,
-    Cells,
-    Kind,
-    Label,
-    Labels,
-    Quantities,
-    Source,
-    column_cells,
-    numbers_as_labels,
-    open_source,
-    record_or,
-)
+from hornbeam.table.sources import Source, open_source, record_or
 from hornbeam.table.spelling import Spellings, spellings_from_json, spellings_to_json
 from hornbeam.table.stored import Fetch
 from hornbeam.table.words import TEXT_BLANKS

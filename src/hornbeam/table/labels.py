@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 import numpy as np
 
+from hornbeam.table.cells import Cells, Label, Labels, Quantities
 from hornbeam.table.origin import Origin, column_subject
-from hornbeam.table.sources import Cells, Label, Labels, Quantities
 from hornbeam.table.words import BOOLEANS, LOOSE_BOOLEANS, PADDING, TEXT_BLANKS
 
 _STRAY_SHARE = 0.05

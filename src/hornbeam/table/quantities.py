@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hornbeam.errors import InputError, warn
+from hornbeam.table.cells import Cells, Kind, Label, Labels, Quantities, column_cells
 from hornbeam.table.labels import blank_words, notice_near_duplicates, tidy_label, used_levels
 from hornbeam.table.origin import Origin
 from hornbeam.table.patterns import glance_step, prevailing_kinds
-from hornbeam.table.sources import Cells, Kind, Label, Labels, Quantities, column_cells
 from hornbeam.table.spelling import Spellings
 from hornbeam.table.stored import Fetch, Keep, held
 from hornbeam.table.words import PADDING

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hornbeam.table.sources import SECONDS_PER_DAY, Kind
+from hornbeam.table.cells import SECONDS_PER_DAY, Kind
 
 _CLOCK_STEPS = (SECONDS_PER_DAY, 6 * 3600, 3600, 900, 300, 60, 15)
 _SIGNIFICANT_DIGITS = 15

@@ -12,11 +12,12 @@ import numpy as np
 
 from hornbeam.display import counted
 from hornbeam.errors import InputError, warn
+from hornbeam.table.cells import Cells, Label, Labels, Quantities, column_cells, out_of_arrow
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes
 from hornbeam.table.names import find_column
 from hornbeam.table.quantities import as_quantities, quantities_in_text
-from hornbeam.table.sources import Cells, Label, Labels, Quantities, Source, column_cells, out_of_arrow
+from hornbeam.table.sources import Source
 
 DROP_OR_FILL, DROP_OR_CORRECT = "Drop or fill those rows.", "Drop or correct those rows."
 

@@ -99,8 +99,8 @@ def _cost_columns(source: "Source", field: str) -> dict[str, str]:
 
 
 def _has_numbers(source: "Source", name: str) -> bool:
+    from hornbeam.table.cells import Labels
     from hornbeam.table.quantities import inferred_cells
-    from hornbeam.table.sources import Labels
 
     cells = inferred_cells(name, source.cells(name))
     return not isinstance(cells, Labels) and cells.kind == "number" and not all(map(math.isnan, cells.values))
@@ -129,8 +129,8 @@ def _costs_in_rows(network: Network, source: "Source", columns: dict[str, str]) 
 
 def _cells(source: "Source", name: str, *, as_numbers: bool) -> list[Any]:
     """A column's values, with None for a blank."""
+    from hornbeam.table.cells import Labels
     from hornbeam.table.quantities import inferred_cells
-    from hornbeam.table.sources import Labels
 
     cells = inferred_cells(name, source.cells(name)) if as_numbers else source.cells(name)
     if isinstance(cells, Labels):

@@ -20,9 +20,9 @@ from hornbeam.forest.families.scoring.held_out import HeldOut, Split
 from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
 from hornbeam.forest.families.target import SurvivalTarget
 from hornbeam.forest.quantiles import draw_quantiles, interval_ends
+from hornbeam.table.cells import Label
 from hornbeam.table.columns import MIN_ROWS
 from hornbeam.table.rounding import round_up
-from hornbeam.table.sources import Label
 
 _MAX_LOG_RATIO = 50.0
 

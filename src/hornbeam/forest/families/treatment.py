@@ -24,7 +24,7 @@ from hornbeam.errors import InputError
 from hornbeam.forest.families.base import Family, OutputRequest, Scale
 from hornbeam.forest.families.predictors import MEAN, PredictorDraws
 from hornbeam.forest.families.treatment_likelihood import BASELINE, TreatmentLikelihood, TreatmentTarget
-from hornbeam.table.sources import Label
+from hornbeam.table.cells import Label
 
 PROPENSITY = "propensity"  # the log odds of the arm against the control, or the expected dose
 DOSE_VARIANCE = "dose_variance"  # the log of a factor on the variance of a dose about its expected value

@@ -11,10 +11,10 @@ from hornbeam.display import counted, shell_line
 from hornbeam.errors import InputError, warn
 from hornbeam.forest.families.target import SurvivalTarget
 from hornbeam.forest.fitting.targets import UnmarkedError, two_values, value_named
+from hornbeam.table.cells import SECONDS_PER_DAY, Label, Labels, Quantities
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes, tidy_label, used_levels
 from hornbeam.table.row_values import DROP_OR_CORRECT, DROP_OR_FILL, RowValues, finite_numbers
-from hornbeam.table.sources import SECONDS_PER_DAY, Label, Labels, Quantities
 
 _MAX_CAUSES, _VALUES_SHOWN = 20, 4
 _CENSORED = re.compile(

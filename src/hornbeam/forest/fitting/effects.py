@@ -30,10 +30,10 @@ from hornbeam.forest.inspection.effects import with_standard_averages
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.progress import showing_progress
 from hornbeam.rules.conditions import listed
+from hornbeam.table.cells import Label
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import MIN_ROWS
 from hornbeam.table.folds import split_counts
-from hornbeam.table.sources import Label
 
 
 class Question(NamedTuple):

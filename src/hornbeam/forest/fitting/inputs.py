@@ -11,6 +11,7 @@ import numpy as np
 from hornbeam.display import counted
 from hornbeam.errors import InputError, warn
 from hornbeam.files import FilePath, read_head
+from hornbeam.table.cells import Cells, Labels
 from hornbeam.table.columns import Table, as_labels, learn_table
 from hornbeam.table.labels import blank_rows
 from hornbeam.table.row_values import (
@@ -21,7 +22,7 @@ from hornbeam.table.row_values import (
     row_values,
     warn_if_misaligned,
 )
-from hornbeam.table.sources import Cells, Labels, Source, open_source
+from hornbeam.table.sources import Source, open_source
 from hornbeam.tablefile.given import is_path, open_table
 from hornbeam.tablefile.options import ReadOptions
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from hornbeam.checks import real_number, switch
 from hornbeam.errors import InputError, suggest
+from hornbeam.table.cells import Label, Labels, Quantities, column_cells
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes
 from hornbeam.table.row_values import DROP_OR_FILL, RowValues, finite_numbers
-from hornbeam.table.sources import Label, Labels, Quantities, column_cells
 
 _NO_WORDS = (
     "0",

@@ -19,10 +19,10 @@ from hornbeam.forest.fitting.twins import find_twins, worth_of_a_case
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.table.binning import Binner
+from hornbeam.table.cells import Label
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import MIN_ROWS
 from hornbeam.table.row_values import RowValues, read_groups, read_times, read_weights
-from hornbeam.table.sources import Label
 
 _MAX_ROWS = 2**30
 _MAX_STORED_TWICE = 2**26  # codes. A table on disk may be there because memory is short.

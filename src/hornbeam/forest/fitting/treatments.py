@@ -11,10 +11,10 @@ from hornbeam.display import first_few, shell_line
 from hornbeam.errors import InputError
 from hornbeam.forest.fitting.durations import with_one_spelling
 from hornbeam.forest.fitting.targets import UnmarkedError, rows_with_value, two_values, value_named
+from hornbeam.table.cells import Label, Labels, Quantities, column_cells
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes, used_levels
 from hornbeam.table.row_values import DROP_OR_CORRECT, DROP_OR_FILL, RowValues, finite_numbers
-from hornbeam.table.sources import Label, Labels, Quantities, column_cells
 
 # Arms assume nothing of the numbers that name them, so a few values are arms unless the user says otherwise.
 _MOST_NUMBERED_ARMS, _MOST_ARMS = 6, 20

@@ -25,7 +25,7 @@ from hornbeam.forest.posterior.linear import Basis
 from hornbeam.forest.posterior.terms import InterceptsTerm, Term
 from hornbeam.forest.samplers.linear import Coefficients, draw_feature_by_feature
 from hornbeam.forest.samplers.trees import Features
-from hornbeam.table.sources import Label
+from hornbeam.table.cells import Label
 
 _FIRST_VARIANCE = 0.25  # of the predictor's
 

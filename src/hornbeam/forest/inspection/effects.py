@@ -19,8 +19,8 @@ from hornbeam.forest.inspection.effect_estimates import (
 )
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.quantiles import draw_quantiles, interval_ends
+from hornbeam.table.cells import Label
 from hornbeam.table.codes import Binned
-from hornbeam.table.sources import Label
 
 _ROWS_CHECKED = 5000
 _ROWS = {"all": "all rows", "chosen": "these rows", "overlap": "the rows that overlap"}

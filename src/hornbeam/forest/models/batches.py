@@ -18,9 +18,9 @@ from hornbeam.forest.models.strangers import warn_of_late_dates
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.forest.posterior.times import horizons_of
 from hornbeam.progress import progress
+from hornbeam.table.cells import column_cells
 from hornbeam.table.columns import Column
 from hornbeam.table.row_values import RowValues, read_exposures
-from hornbeam.table.sources import column_cells
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.reading import Batch, read_batches
 

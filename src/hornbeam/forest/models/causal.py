@@ -28,9 +28,10 @@ from hornbeam.forest.models.effect_summary import EffectSummary, chain_notes
 from hornbeam.forest.posterior.blocks import BlockFunction
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.forest.quantiles import interval_ends
+from hornbeam.table.cells import Label, column_cells
 from hornbeam.table.columns import as_labels
 from hornbeam.table.labels import level_codes
-from hornbeam.table.sources import Label, Source, column_cells
+from hornbeam.table.sources import Source
 
 if TYPE_CHECKING:
     from hornbeam.rules.subgroups import Better

@@ -13,8 +13,8 @@ from hornbeam.display import counted
 from hornbeam.forest.fitting.api import Fit
 from hornbeam.forest.posterior.model_file.contents import SavedModel
 from hornbeam.forest.posterior.terms import GROUPS
+from hornbeam.table.cells import Label
 from hornbeam.table.columns import MIN_ROWS
-from hornbeam.table.sources import Label
 
 _CODE = re.compile(r"-?\d{1,3}(\.0)?|True|False")  # Such a number is a grade or a code, and names nobody.
 _QUOTED_APOSTROPHE = "'\"'\"'"  # as a shell line has it

@@ -23,6 +23,7 @@ from hornbeam.forest.models.survival_functions import in_days, survival_function
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.forest.quantiles import interval_ends
 from hornbeam.rules.conditions import listed
+from hornbeam.table.cells import Label
 from hornbeam.table.columns import MIN_ROWS, as_labels
 from hornbeam.table.labels import blank_rows, level_codes
 from hornbeam.table.row_values import (
@@ -34,7 +35,6 @@ from hornbeam.table.row_values import (
     row_values,
     warn_if_misaligned,
 )
-from hornbeam.table.sources import Label
 from hornbeam.tablefile.given import open_table
 
 _N_EVEN_TIMES = 60

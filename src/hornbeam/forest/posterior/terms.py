@@ -18,11 +18,11 @@ from hornbeam.errors import LimitError
 from hornbeam.forest.posterior.draws import MAX_ENTRIES, ForestDraws, join_chains, join_forests
 from hornbeam.forest.posterior.evaluate import ForestEvaluator
 from hornbeam.forest.posterior.linear import Basis, evaluate_linear
+from hornbeam.table.cells import Cells, Label, Labels, Quantities
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import as_labels
 from hornbeam.table.labels import level_codes, used_levels
 from hornbeam.table.quantities import quantities_in_text
-from hornbeam.table.sources import Cells, Label, Labels, Quantities
 
 # The names of the terms of f, besides its forest. Only a model with groups has the last two.
 LINEAR, GROUPS, KNOWN_GROUPS = "linear", "groups", "known_groups"

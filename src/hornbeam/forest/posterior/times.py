@@ -7,8 +7,8 @@ import numpy as np
 
 from hornbeam.forest.families.drift import Drift
 from hornbeam.table.binning import Binner, Feature
+from hornbeam.table.cells import SECONDS_PER_DAY
 from hornbeam.table.columns import Column, Table
-from hornbeam.table.sources import SECONDS_PER_DAY
 
 FAR = 0.25  # the horizon up to which forecasts are tested
 

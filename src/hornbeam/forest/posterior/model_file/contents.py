@@ -41,7 +41,7 @@ from hornbeam.forest.posterior.terms import (
 from hornbeam.forest.posterior.times import can_tell_time
 from hornbeam.forest.posterior.validate import require, require_array, validate_draws, validate_linear
 from hornbeam.table.binning import Binner
-from hornbeam.table.sources import Label
+from hornbeam.table.cells import Label
 
 # The task of each estimator, which its family must have too.
 _TASKS: dict[str, Task] = {

@@ -11,7 +11,7 @@ from hornbeam.forest.families.treatment import DOSE_VARIANCE, MEASURES, PROPENSI
 from hornbeam.forest.families.treatment_likelihood import BASELINE
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.posterior.validate import require, require_array
-from hornbeam.table.sources import Label
+from hornbeam.table.cells import Label
 
 _AVERAGES = ("all", "treated", "untreated", "overlap")
 
