@@ -6,7 +6,6 @@ from typer import Argument
 
 import hornbeam as hb
 from hornbeam.cli import options
-from hornbeam.cli.monitor import Steps
 from hornbeam.cli.output import say, show_json
 from hornbeam.cli.plan import CheckCosts, CostsTable, RepairCosts, priced
 from hornbeam.display import counted
@@ -18,7 +17,7 @@ def convert(
         str, Argument(metavar="OUTPUT", help="A name that ends in .bif or .xdsl, and maybe .gz.")
     ],
     *,
-    steps: Steps = None,
+    steps: options.Steps = None,
     repair_costs: RepairCosts = None,
     check_costs: CheckCosts = None,
     costs_table: CostsTable = None,

@@ -9,7 +9,6 @@ from typer import Option
 
 import hornbeam as hb
 from hornbeam.cli import options
-from hornbeam.cli.monitor import StepColumn, Steps, over_steps
 from hornbeam.cli.output import write_rows
 from hornbeam.cli.presenting import check_outputs, present
 from hornbeam.errors import InputError, warn
@@ -75,8 +74,8 @@ def explain(
         str | None,
         Option(metavar="TABLE", help="Explain this log on a dynamic network: what failed, and when."),
     ] = None,
-    step_column: StepColumn = None,
-    steps: Steps = None,
+    step_column: options.StepColumn = None,
+    steps: options.Steps = None,
     identifiers: options.Identifiers = None,
     output: options.Output = None,
     jobs: options.Jobs = options.ALL_CORES,
@@ -121,7 +120,7 @@ def explain(
     given = network
     logged: dict[str, Any] = {}
     if log is None:
-        network = over_steps(given, steps)
+        network = options.over_steps(given, steps)
     else:
         from hornbeam.decisions.logs import Log
         from hornbeam.decisions.monitoring import as_evidence

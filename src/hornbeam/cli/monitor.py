@@ -1,11 +1,11 @@
-"""`hornbeam monitor`, and the options by which other commands unroll a dynamic network."""
+"""`hornbeam monitor`: follow a log on a dynamic network."""
 
 import csv
 import io
 import itertools
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -15,17 +15,6 @@ from hornbeam.cli.output import write_rows
 from hornbeam.cli.presenting import check_outputs
 from hornbeam.errors import InputError
 from hornbeam.tablefile.options import ReadOptions
-
-if TYPE_CHECKING:
-    from hornbeam.network.model import Network
-
-Steps = Annotated[
-    int | None, Option(min=1, metavar="N", help="Unroll a dynamic network over so many steps first.")
-]
-StepColumn = Annotated[
-    str | None,
-    Option(metavar="COLUMN", help="The log's steps or times. By default a column named like step or time."),
-]
 
 
 @options.reads_tables
@@ -39,7 +28,7 @@ def monitor(
         list[str] | None,
         Option("--target", "-t", metavar="NAME", help="Show only this variable. Repeatable."),
     ] = None,
-    step_column: StepColumn = None,
+    step_column: options.StepColumn = None,
     identifiers: options.Identifiers = None,
     live: Annotated[
         bool, Option("--live", help="Answer each line of plain CSV on standard input as it arrives.")
@@ -74,15 +63,6 @@ def monitor(
     else:
         rows = Log(network, log, step_column, identifiers or (), reading)
     write_rows(filtered(network, rows, targets or None, memory_mb), output, as_json=as_json, noun="step")
-
-
-def over_steps(network: "Network", n_steps: int | None) -> "Network":
-    """Apply --steps, without which a dynamic network is refused before any name is looked up."""
-    from hornbeam.network.model import arrays_of
-
-    network = network if n_steps is None else network.unroll(n_steps)
-    arrays_of(network)
-    return network
 
 
 def _live_rows(reading: ReadOptions) -> Iterator[dict[str, str | None]]:

@@ -5,7 +5,7 @@ import inspect
 import os
 import stat
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -13,6 +13,9 @@ from typer import Argument, Option
 from hornbeam.display import shell_line
 from hornbeam.errors import InputError
 from hornbeam.tablefile.options import ReadOptions
+
+if TYPE_CHECKING:
+    from hornbeam.network.model import Network
 
 DEFAULT_SEED = 0
 DEFAULT_LEVEL = 0.9
@@ -59,6 +62,13 @@ Targets = Annotated[
         help="A possible cause; NAME=A,B says which states are its faults. Repeatable. By default the marked "
         "targets, or else every variable that has a child.",
     ),
+]
+Steps = Annotated[
+    int | None, Option(min=1, metavar="N", help="Unroll a dynamic network over so many steps first.")
+]
+StepColumn = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The log's steps or times. By default a column named like step or time."),
 ]
 TargetsFile = Annotated[str | None, Option(metavar="FILE", help="More targets, one on each line.")]
 Identifiers = Annotated[
@@ -153,6 +163,15 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 def command_line(context: typer.Context) -> str:
     """The shell line that repeats this run."""
     return shell_line(*context.obj)
+
+
+def over_steps(network: "Network", n_steps: int | None) -> "Network":
+    """Apply --steps, without which a dynamic network is refused before any name is looked up."""
+    from hornbeam.network.model import arrays_of
+
+    network = network if n_steps is None else network.unroll(n_steps)
+    arrays_of(network)
+    return network
 
 
 def check_outputs_differ(*, inputs: list[str | None], outputs: list[str | None]) -> None:

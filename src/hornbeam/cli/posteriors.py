@@ -8,7 +8,6 @@ from typer import Option
 
 import hornbeam as hb
 from hornbeam.cli import options
-from hornbeam.cli.monitor import Steps, over_steps
 from hornbeam.cli.output import write_rows
 from hornbeam.cli.presenting import check_outputs, present
 from hornbeam.document import Result
@@ -37,7 +36,7 @@ def posteriors(
     cases: Annotated[
         str | None, Option(metavar="TABLE", help="Give the posteriors of each row of this table.")
     ] = None,
-    steps: Steps = None,
+    steps: options.Steps = None,
     identifiers: options.Identifiers = None,
     output: options.Output = None,
     parent_order: options.ParentOrder = None,
@@ -65,7 +64,7 @@ def posteriors(
     network = hb.read_network(
         network_file, encoding=None if cases else reading.encoding, parent_order=parent_order
     )
-    network = over_steps(network, steps)
+    network = options.over_steps(network, steps)
     if cases is not None:
         from hornbeam.inference.case_posteriors import posterior_batches
         from hornbeam.tablefile.writing import check_output
