@@ -9,7 +9,8 @@ from hornbeam.inference import graph
 from hornbeam.inference.case import Case
 from hornbeam.jit import Array1, kernel
 from hornbeam.mre import solver
-from hornbeam.mre.problem import Budget, Constraints, Problem
+from hornbeam.mre.climb_kernel import Constraints
+from hornbeam.mre.problem import Budget, Problem
 from hornbeam.mre.proof import prover
 from hornbeam.mre.proof.likelihood_bound import log_likelihood_bound
 from hornbeam.mre.proof.tables import BoundTables

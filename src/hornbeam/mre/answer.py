@@ -19,10 +19,11 @@ from hornbeam.inference.engines import Engine, Query, choose_engine
 from hornbeam.inference.items import Items
 from hornbeam.inference.marginals import marginals
 from hornbeam.mre.candidates import Candidates, choose_candidates
+from hornbeam.mre.climb_kernel import Constraints
 from hornbeam.mre.explanation import Explanation
-from hornbeam.mre.faults import Faults, faults_of, searched_states
+from hornbeam.mre.faults import Faults, Scope
 from hornbeam.mre.no_fault import NoFault, no_fault_of
-from hornbeam.mre.problem import Constraints, Problem
+from hornbeam.mre.problem import Problem
 from hornbeam.mre.question import Question
 from hornbeam.mre.single_states import Mask, SingleStates, named_states
 from hornbeam.mre.solver import Solution, Solver, Statistics
@@ -64,10 +65,9 @@ class _SearchResult(NamedTuple):
 
 def find_answer(question: Question) -> Answer:
     case = question.case
-    states = searched_states(question)
-    items = case.items(states)
-    allowed = np.concatenate([np.empty(0, np.bool_), *states.values()])
-    fits = bool(states) and choose_engine(Query.SEARCH, case, items.variables) is Engine.CIRCUIT
+    scope = Scope.of(question)
+    items, allowed = scope.items, scope.allowed
+    fits = bool(items) and choose_engine(Query.SEARCH, case, items.variables) is Engine.CIRCUIT
     # Marginals cannot underflow, so they stay outside the work that may be done again in logs.
     of_marginals = None if fits else SingleStates.of_marginals(case, items)
 
@@ -78,10 +78,10 @@ def find_answer(question: Question) -> Answer:
             singles = SingleStates.of_problem(whole)
         else:
             singles = of_marginals
-        faults = faults_of(question, singles)
+        faults = scope.faults(question, singles)
         candidates = choose_candidates(question, faults, singles, allowed)
         problem = whole or _partial_problem(case, singles, candidates.allowed, logs)
-        return _answer(question, faults, singles, candidates, problem, is_partial=bool(states) and not fits)
+        return _answer(question, faults, singles, candidates, problem, is_partial=bool(items) and not fits)
 
     return retrying_in_logs(attempt)
 
@@ -128,7 +128,7 @@ def _answer(
         notes.append(_partial_search_note(len(singles.items.variables), len(searched)))
     if singles.sampling_note:
         notes.append(singles.sampling_note)
-    no_fault = no_fault_of(case, faults, problem, singles.log_evidence)
+    no_fault = no_fault_of(case, faults, None if is_partial else problem, singles.log_evidence)
     if no_fault.is_sampled:
         notes.append("The probability of no fault is an estimate, by sampling.")
 
@@ -171,12 +171,7 @@ def _search(
     def solve(log_floor: float, k: int, *, needs_proof: bool) -> tuple[list[Explanation], Solution]:
         solver = Solver(problem, Constraints(allowed, max_size, log_floor - _LOG_POSTERIOR_SLACK), k)
         solution = solver.solve(options.method, needs_proof=needs_proof)
-        log_p = solver.moves.log_probabilities([entry for _, entry in solution.leaders])
-        explanations = [
-            _explanation(case, items, entry, score, *logs)
-            for (score, entry), logs in zip(solution.leaders, log_p, strict=True)
-        ]
-        return explanations, solution
+        return [_explanation(case, items, *leader) for leader in solution.leaders], solution
 
     k = options.k - len(candidates.certain)
     leaders, solution = solve(candidates.log_floor, k, needs_proof=not (candidates.certain or is_partial))

@@ -12,7 +12,7 @@ from hornbeam.mre.answer import find_answer
 from hornbeam.mre.methods import Method
 from hornbeam.mre.question import ExplainOptions, Question, is_marked
 from hornbeam.mre.results import Explanations
-from hornbeam.network.evidence import Evidence, Targets, allowed_states, choose_targets
+from hornbeam.network.evidence import ChosenTargets, Evidence, Targets, allowed_states, choose_targets
 from hornbeam.network.model import Network, arrays_of
 
 
@@ -67,20 +67,36 @@ def explain(
         >>> found.optimal
         True
     """
-    options = _checked(
-        ExplainOptions(k, max_size, min_posterior, method, faults_only, skip_implied, memory_mb)
-    )
-    if isinstance(network, Network) and network.decisions:
-        targets = list(targets) if isinstance(targets, Iterator) else targets
+    options = ExplainOptions(k, max_size, min_posterior, method, faults_only, skip_implied, memory_mb)
+    return Explainer(network, targets, options).explain(evidence)
+
+
+class Explainer:
+    """Does what `explain` does for any number of cases, and reads the options and the targets only once."""
+
+    def __init__(self, network: Network, targets: Targets, options: ExplainOptions) -> None:
+        self._network, self._options = network, _checked(options)
+        self._targets = list(targets) if isinstance(targets, Iterator) else targets
+        self._chosen: dict[Network, ChosenTargets] = {}  # Each set of decisions has its own network.
+
+    def explain(self, evidence: Evidence) -> Explanations:
+        network, options = self._decided(evidence), self._options
+        case = Case.of(network, evidence, options.memory_mb)
+        if network not in self._chosen:
+            self._chosen[network] = choose_targets(network, self._targets)
+        chosen = self._chosen[network]
+        answer = find_answer(Question(case, chosen, options))
+        return Explanations(network, case.observations, chosen, options, answer)
+
+    def _decided(self, evidence: Evidence) -> Network:
+        network, targets = self._network, self._targets
+        if not (isinstance(network, Network) and network.decisions):
+            return network
         marked = [node.name for node in network.nodes if is_marked(node)]
         decided = decided_network(network, evidence, marked if targets is None else targets)
         if targets is None and not marked and not any(decided.parents.values()):
             decided_network(network, evidence, None)  # A missing decision may be why no cause is left.
-        network = decided
-    case = Case.of(network, evidence, memory_mb)
-    chosen = choose_targets(network, targets)
-    answer = find_answer(Question(case, chosen, options))
-    return Explanations(network, case.observations, chosen, options, answer)
+        return decided
 
 
 def check_options(network: Network, **options: Any) -> dict[str, Any]:

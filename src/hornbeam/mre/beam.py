@@ -9,9 +9,10 @@ from hornbeam.errors import LimitError
 from hornbeam.inference.arithmetic import Underflow
 from hornbeam.jit.simd import NARROW
 from hornbeam.mre.beam_growth import BeamContext, grow_beam
+from hornbeam.mre.climb_kernel import Constraints
 from hornbeam.mre.level_scorer import BeamEntries, Criteria, make_workspace
 from hornbeam.mre.methods import Beam, HierarchicalBeam
-from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Constraints, Problem
+from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Problem
 from hornbeam.search.dominance import Pool
 from hornbeam.search.scorer import TIE
 
@@ -34,7 +35,7 @@ def search_beams(
     problem: Problem, constraints: Constraints, method: HierarchicalBeam | Beam, budget: Budget
 ) -> BeamPools:
     """Grow explanations one state at a time, keeping the best `method.width` of each size."""
-    circuits, n_items = (problem.prior.program, problem.posterior.program), len(problem.items)
+    circuits, n_items = problem.programs, len(problem.items)
     criteria = _criteria(problem, constraints, method)
     context = BeamContext(circuits, criteria, make_workspace(circuits, n_items), np.zeros(3, np.int64))
     beam = BeamEntries(np.empty((1, 0), np.int32), np.full((2, NARROW), -np.inf if problem.logs else 0.0))
@@ -78,25 +79,21 @@ def _criteria(
         return log_value if problem.logs else math.exp(log_value)
 
     items, nothing, log_evidence = problem.items, mass(-math.inf), problem.log_scaled_evidence
-    first = Criteria(
-        items.firsts,
-        items.groups,
-        constraints.allowed,
-        problem.logs or None,
-        min_mass=mass(constraints.log_min_posterior + log_evidence),
-        evidence=nothing,
-        threshold=nothing,
-        singles=np.full(len(items), nothing),
-        n_successors=len(items),
-    )
-    later = first
-    if 1 in method.pruning:
-        later = later._replace(evidence=mass(log_evidence - _ROUNDING))
-    if 2 in method.pruning:
-        later = later._replace(threshold=mass(math.log(method.threshold)))
+    shared = items.firsts, items.groups, constraints.allowed, problem.logs or None
+    min_mass, no_singles = mass(constraints.log_min_posterior + log_evidence), np.full(len(items), nothing)
+    singles = no_singles
     if 3 in method.pruning:
         singles = problem.root.put[0] + TIE
-        later = later._replace(singles=singles if problem.logs else np.exp(singles))
-    if isinstance(method, HierarchicalBeam):
-        later = later._replace(n_successors=min(method.successors, len(items)))
+        singles = singles if problem.logs else np.exp(singles)
+    first = Criteria(*shared, min_mass, nothing, nothing, no_singles, len(items))
+    later = Criteria(
+        *shared,
+        min_mass,
+        evidence=mass(log_evidence - _ROUNDING) if 1 in method.pruning else nothing,
+        threshold=mass(math.log(method.threshold)) if 2 in method.pruning else nothing,
+        singles=singles,
+        n_successors=min(method.successors, len(items))
+        if isinstance(method, HierarchicalBeam)
+        else len(items),
+    )
     return first, later

@@ -44,7 +44,7 @@ class Candidates(NamedTuple):
 def choose_candidates(question: Question, faults: Faults, singles: SingleStates, allowed: Mask) -> Candidates:
     """Narrow the allowed items to the faults, and set the floor, where the options say "auto"."""
     options = question.options
-    is_fault = faults.among(singles.items)
+    is_fault = faults.is_fault
     basis: Basis = "all"
     assumption = None
     if options.faults_only is not False:
@@ -61,15 +61,15 @@ def choose_candidates(question: Question, faults: Faults, singles: SingleStates,
 
     # Only a certain explanation has an infinite factor, and then each of its states is certain too. So
     # the infinite factors are single states, and they dominate every explanation that holds them.
-    implied = np.flatnonzero(allowed & (singles.log_factor == np.inf)).tolist()
-    implied.sort(key=lambda item: round(singles.log_p.item(0, item) / TIE))
+    infinite = (allowed & (singles.log_factor == np.inf)).nonzero()[0]
+    implied = infinite[np.rint(singles.log_p[0, infinite] / TIE).argsort(kind="stable")].tolist()
     certain = [] if options.skip_implied else implied
 
     if is_auto(options.min_posterior):
         log_floor = _automatic_log_floor(singles, allowed, question.is_unmarked())
         certain = [item for item in certain if is_fault[item]]
     else:
-        log_floor = float(log_of(options.min_posterior))
+        log_floor = math.log(floor) if (floor := float(options.min_posterior)) else -math.inf
     return Candidates(allowed, basis, implied, certain[: options.k], log_floor, assumption)
 
 

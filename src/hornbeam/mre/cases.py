@@ -10,8 +10,9 @@ from hornbeam.checks import job_count, listed_names
 from hornbeam.errors import HornbeamError, InputError
 from hornbeam.inference.case_tables import TARGETS_COLUMN, CaseTable, open_cases
 from hornbeam.inference.decided import decided_network
-from hornbeam.mre.api import check_options, explain
+from hornbeam.mre.api import Explainer, check_options
 from hornbeam.mre.case_results import RESULT_COLUMNS, CaseResult, CaseResults, FailedCase
+from hornbeam.mre.question import ExplainOptions
 from hornbeam.mre.results import Explanations
 from hornbeam.network.evidence import Evidence
 from hornbeam.network.model import Network
@@ -107,10 +108,10 @@ def explain_table(
             own_targets = (
                 identifiers.get(TARGETS_COLUMN) if options["targets"] is None and not hidden else None
             )
-            rows = [
-                _Row({name: value for name, value in case.items() if name not in hidden}, targets)
-                for case, targets in zip(evidence, own_targets or [None] * len(evidence), strict=True)
-            ]
+            shown = evidence
+            if hidden:
+                shown = [{name: case[name] for name in case if name not in hidden} for case in evidence]
+            rows = list(map(_Row, shown, own_targets or itertools.repeat(None)))
             yield evidence, CaseResults(identifiers, _explain_batch(network, rows, options, n_jobs, advance))
 
 
@@ -145,10 +146,14 @@ def _key(case: Evidence, row: int) -> object:
 def _explain_task(network: Network, options: dict[str, Any], cases: Iterable[_Row]) -> list[CaseResult]:
     """Explain a few cases. The results lack the network, which a cluster would send back with each task."""
     results: list[CaseResult] = []
+    shared = ExplainOptions._make(options[name] for name in ExplainOptions._fields)
+    usual = Explainer(network, options["targets"], shared)
     for case in cases:
         try:
-            own = {} if case.targets is None else {"targets": _parsed_targets(case.targets)}
-            found = explain(network, case.evidence, **options | own)
+            explainer = usual
+            if case.targets is not None:
+                explainer = Explainer(network, _parsed_targets(case.targets), shared)
+            found = explainer.explain(case.evidence)
             results.append(replace(found, network=cast(Network, None)))
         except HornbeamError as error:
             results.append(FailedCase(str(error)))

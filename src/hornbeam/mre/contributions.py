@@ -63,7 +63,7 @@ def parts(case: Case, assignment: Mapping[str, Any]) -> list[Part]:
     states, _ = _possible_states(case, assignment)
     items = case.items(states)
     entry = items.entry(states)
-    near = retrying_in_logs(lambda logs: Problem(case, items, logs).neighbourhood([entry]))
+    near = retrying_in_logs(lambda logs: Problem(case, items, logs).neighbourhood(entry))
     with np.errstate(invalid="ignore"):
         prior_odds, posterior_odds = (near.log_p - near.log_p_others)[:, 0]
         # A state that the others imply adds nothing.

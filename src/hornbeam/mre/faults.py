@@ -9,12 +9,13 @@ import numpy as np
 from hornbeam.checks import is_auto
 from hornbeam.inference.cache import cache_of
 from hornbeam.inference.case import Case
-from hornbeam.inference.items import Items
 from hornbeam.inference.marginals import marginals
-from hornbeam.mre.question import Question, is_marked
+from hornbeam.mre.question import Question, marked_variables
 from hornbeam.mre.single_states import Mask, SingleStates
 from hornbeam.mre.usual_states import declared_faults, unusual_states
 from hornbeam.network.evidence import allowed_states
+
+_BYTES_PER_ITEM = 100
 
 
 class Faults(NamedTuple):
@@ -23,18 +24,47 @@ class Faults(NamedTuple):
     states: dict[int, Mask]  # for each target, observed or not, and for each confirmed fault
     confirmed: dict[int, int]  # the observed states that are marked or named as faults
     are_assumed: bool  # Some target has no marked or named fault, so its unusual states stand in.
+    is_fault: Mask  # for each item of the question's `Scope`
 
-    def among(self, items: Items) -> Mask:
-        """Whether each item is a fault."""
-        sizes = np.diff(items.firsts).tolist()
-        masks = (
-            self.states[variable] if variable in self.states else np.zeros(size, np.bool_)
-            for variable, size in zip(items.variables, sizes, strict=True)
+
+class Scope:
+    """The unobserved targets' items. Cases that ask the same, and observe the same targets, share a scope."""
+
+    def __init__(self, question: Question) -> None:
+        states = _searched_states(question)
+        self.items = question.case.items(states)
+        self.allowed = _joined(states.values())  # what the options allow before the priors are known
+        self._unconfirmed: Faults | None = None
+
+    @staticmethod
+    def of(question: Question) -> "Scope":
+        case, chosen, faults_only = question.case, question.chosen, question.options.faults_only
+        cache = cache_of(case.network)
+        targets = chosen or cache.get(
+            ("default targets", faults_only),
+            lambda: allowed_states(case.network, None, {}, faults_only=faults_only),
+            lambda _: 0,
         )
-        return np.concatenate([np.empty(0, np.bool_), *masks])
+        named = tuple([(v, None if mask is None else mask.tobytes()) for v, mask in (chosen or {}).items()])
+        observed = tuple([(v, type(seen)) for v, seen in case.observations.items() if v in targets])
+        key = "scope", named, faults_only, observed, case.memory_limit
+        return cache.get(key, lambda: Scope(question), lambda scope: _BYTES_PER_ITEM * len(scope.items))
+
+    def faults(self, question: Question, singles: SingleStates) -> Faults:
+        """The faults of one of the questions that share this scope."""
+        if (faults := self._unconfirmed) is None:
+            faults = self._unconfirmed = _possible_faults(question, singles)
+        observations = question.case.observations
+        declared = observations.keys() & {*(question.chosen or ()), *marked_variables(question.case.network)}
+        if not declared:
+            return faults
+        known = {v: state for v in sorted(declared) if isinstance(state := observations[v], int)}
+        states = fault_states(question, known, singles)
+        confirmed = {variable: state for variable, state in known.items() if states[variable][state]}
+        return faults._replace(states=faults.states | {v: states[v] for v in confirmed}, confirmed=confirmed)
 
 
-def faults_of(question: Question, singles: SingleStates) -> Faults:
+def _possible_faults(question: Question, singles: SingleStates) -> Faults:
     case, named = question.case, question.chosen or {}
     nodes = case.network.nodes
     # Allowing normal states in explanations does not change what a fault is.
@@ -42,32 +72,29 @@ def faults_of(question: Question, singles: SingleStates) -> Faults:
     targets = list(allowed_states(case.network, question.chosen, {}, faults_only=faults_only))
     if question.is_unmarked():
         targets = [variable for variable in targets if not is_logic_gate(case, variable)]
-    declared = [
-        variable
-        for variable in case.observations
-        if variable in named or (case.is_known(variable) and is_marked(nodes[variable]))
-    ]
-    states = fault_states(question, [*targets, *declared], singles)
-    confirmed = {
-        variable: state
-        for variable in declared
-        if isinstance(state := case.observations[variable], int) and states[variable][state]
-    }
+    states = fault_states(question, targets, singles)
     are_assumed = any(not nodes[variable].faults and named.get(variable) is None for variable in targets)
-    return Faults({variable: states[variable] for variable in (*targets, *confirmed)}, confirmed, are_assumed)
+    is_fault = _joined(
+        states[variable] if variable in states else np.zeros(len(nodes[variable].states), np.bool_)
+        for variable in singles.items.variables
+    )
+    return Faults(states, {}, are_assumed, is_fault)
 
 
-def searched_states(question: Question) -> dict[int, Mask]:
-    """The unobserved targets, with the states that the options allow before the priors are known."""
+def _searched_states(question: Question) -> dict[int, Mask]:
     case, faults_only = question.case, question.options.faults_only
     observed = case.observations
     if faults_only is not False:  # A marked target of which something is known is still in question.
-        nodes = case.network.nodes
-        observed = {v: seen for v, seen in observed.items() if case.is_known(v) or not is_marked(nodes[v])}
+        marked = marked_variables(case.network)
+        observed = {v: seen for v, seen in observed.items() if case.is_known(v) or v not in marked}
     states = allowed_states(case.network, question.chosen, observed, faults_only=faults_only)
     if is_auto(faults_only) and question.is_unmarked():
         return {variable: mask for variable, mask in states.items() if not is_logic_gate(case, variable)}
     return states
+
+
+def _joined(masks: Iterable[Mask]) -> Mask:
+    return np.concatenate([np.empty(0, np.bool_), *masks])
 
 
 def fault_states(

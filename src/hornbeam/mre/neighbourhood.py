@@ -44,7 +44,7 @@ def fill_neighbourhood(
 
     `log_totals` are the circuits' totals with nothing chosen. Where NaN, they are set from the first entry.
     """
-    n_entries, n_items = found.put.shape
+    n_entries, n_items = len(chosen), len(groups)
     # Below, `without` is ln P(x') for one target, and `not_without` is ln(1 - P(x')) for each target.
     not_without = np.empty(len(firsts) - 1, np.float64)
     safe = True

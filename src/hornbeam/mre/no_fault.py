@@ -20,14 +20,15 @@ class NoFault(NamedTuple):
 
 
 def no_fault_of(case: Case, faults: Faults, problem: Problem | None, log_evidence: float) -> NoFault:
-    """P(no fault | evidence), from the circuit of the search if that holds all the unobserved faults."""
-    if any(
-        faults.states[v][state] for v in faults.states if isinstance(state := case.observations.get(v), int)
-    ):
-        return NoFault(0.0)
-    unknown = [variable for variable in faults.states if not case.is_known(variable)]
+    """P(no fault | evidence), from the problem over all the unobserved targets, if there is one."""
+    unknown = []
+    for variable, is_fault in faults.states.items():
+        if not isinstance(state := case.observations.get(variable), int):
+            unknown.append(variable)
+        elif is_fault[state]:
+            return NoFault(0.0)
     if problem is not None and set(problem.items.variables).issuperset(unknown):
-        indicators = np.where(faults.among(problem.items), 0.0, 1.0)
+        indicators = np.where(faults.is_fault, 0.0, 1.0)
         log_mass = problem.posterior.log_masses(indicators[np.newaxis]).item(0, -1)
         return NoFault(min(math.exp(log_mass - problem.log_scaled_evidence), 1.0))
 

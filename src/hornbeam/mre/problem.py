@@ -7,7 +7,6 @@ near to 1 that subtraction would leave only noise, so a complement is a sum of m
 import math
 import time
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,10 +32,11 @@ class Problem:
         self.items, self.memory_limit, self.logs = items, case.memory_limit, logs
         self.cache = cache_of(case.network)
         self.prior, self.posterior = compile_circuits(case, items.variables, logs, with_prior=True)
-        self._log_totals = np.full(2, np.nan)
-        self.root = self.neighbourhood([()])
+        self.programs = self.prior.program, self.posterior.program
+        self.log_totals = np.full(2, np.nan)
+        self.root = self.neighbourhood(())
         # This is ln P(e) on the posterior circuit's scale, where no likelihood is above 1.
-        self.log_scaled_evidence: float = self._log_totals.item(1)
+        self.log_scaled_evidence: float = self.log_totals.item(1)
         if self.log_scaled_evidence == -math.inf:
             raise impossible_evidence(case)
 
@@ -44,26 +44,24 @@ class Problem:
         """The work of scoring the neighbours of so many entries, in the units of a `Budget`."""
         return self.prior.work_for(n_entries) + self.posterior.work_for(n_entries)
 
-    def neighbourhood(self, entries: list[Entry]) -> Neighbourhood:
-        """Score all the explanations that are one move away from each entry."""
-        firsts, groups = self.items.firsts, self.items.groups
-        chosen = np.full((len(entries), len(firsts) - 1), -1, np.int32)
-        for row, entry in enumerate(entries):
-            chosen[row].put(groups.take(entry), entry)
-        logs = np.empty((4, 2, len(entries), len(groups)))
-        found = Neighbourhood(logs[0], logs[1], logs[2], put=logs[3, 0], drop=logs[3, 1])
-        circuits = self.prior.program, self.posterior.program
-        if not fill_neighbourhood(circuits, firsts, groups, chosen, self._log_totals, found):
+    def neighbourhood(self, entry: Entry) -> Neighbourhood:
+        """Score all the explanations that are one move away from an entry."""
+        items, found = self.items, self.empty_neighbourhood(1)
+        chosen = self.chosen(entry)
+        if not fill_neighbourhood(self.programs, items.firsts, items.groups, chosen, self.log_totals, found):
             raise Underflow
         return found
 
+    def empty_neighbourhood(self, n_entries: int) -> Neighbourhood:
+        logs = np.empty((4, 2, n_entries, len(self.items)))
+        return Neighbourhood(logs[0], logs[1], logs[2], logs[3, 0], logs[3, 1])
 
-class Constraints(NamedTuple):
-    """Limits on an explanation's states, size and posterior. If an explanation passes, so do its subsets."""
-
-    allowed: NDArray[np.bool_]  # for each item
-    max_size: int
-    log_min_posterior: float
+    def chosen(self, entry: Entry) -> NDArray[np.int32]:
+        """An entry as one row, which has each target's item, or -1."""
+        chosen = np.full((1, len(self.items.variables)), -1, np.int32)
+        for item in entry:
+            chosen[0, self.items.groups[item]] = item
+        return chosen
 
 
 @dataclass

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from hornbeam.inference.cache import cache_of
 from hornbeam.inference.case import Case
 from hornbeam.mre.methods import Method
 from hornbeam.network.evidence import ChosenTargets, marks_only_usual_states
+from hornbeam.network.model import Network
 from hornbeam.network.nodes import Node
 
 
@@ -33,7 +35,13 @@ class Question(NamedTuple):
         network = self.case.network
         if self.chosen is not None or self.options.faults_only is True:
             return False
-        return not (any(map(is_marked, network.nodes)) or marks_only_usual_states(network))
+        return not (marked_variables(network) or marks_only_usual_states(network))
+
+
+def marked_variables(network: Network) -> frozenset[int]:
+    return cache_of(network).plans.get(
+        "marked", lambda: frozenset(v for v, node in enumerate(network.nodes) if is_marked(node)), lambda _: 0
+    )
 
 
 def is_marked(node: Node) -> bool:

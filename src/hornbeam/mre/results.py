@@ -134,7 +134,7 @@ class Explanations(Result, Sequence[Explanation]):
         With no targets either, the causes come before the states that only follow from them.
         """
         question, answer = self._question(), self._answer
-        faults = answer.faults.among(answer.singles.items)
+        faults = answer.faults.is_fault
         if not question.is_unmarked():
             return ranked_suspects(question.case, answer, faults)
         causes = faults & answer.candidates.allowed

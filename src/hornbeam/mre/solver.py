@@ -3,19 +3,18 @@
 import math
 import time
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from hornbeam.jit.simd import NARROW
 from hornbeam.mre.beam import max_beam_width, search_beams
+from hornbeam.mre.climb_kernel import Constraints
+from hornbeam.mre.local_search import Leader, forward_search, leading_entries, pool_of, tabu_search
 from hornbeam.mre.methods import Beam, Exact, Forward, HierarchicalBeam, Method, Tabu
-from hornbeam.mre.move_scorer import MoveScorer
-from hornbeam.mre.problem import Budget, Constraints, Problem
-from hornbeam.search.dominance import Pool, Scored, undominated
-from hornbeam.search.leaders import leading_entries
-from hornbeam.search.local import VisitedSet, forward_search, tabu_search
+from hornbeam.mre.problem import Budget, Problem
+from hornbeam.search.dominance import Pool
 from hornbeam.search.scorer import TIE
 
 # The work that the default method may do. A unit is a multiply-add on one vector, which takes about 2 ns.
@@ -52,7 +51,7 @@ class Statistics:
 class Solution(NamedTuple):
     """A method's leading entries, with what it proved and counted."""
 
-    leaders: list[Scored]
+    leaders: list[Leader]
     optimal: bool
     log_upper_bound: float
     statistics: Statistics
@@ -63,16 +62,18 @@ class Solver:
     """Finds the `k` leading explanations with finite factors. No allowed item may be certain."""
 
     def __init__(self, problem: Problem, constraints: Constraints, k: int) -> None:
-        self.moves = MoveScorer(problem, constraints)
         self._problem, self._constraints, self._k = problem, constraints, k
         self._statistics = Statistics()
         self._notes: list[str] = []
         # Every method knows the single states, which dominate many longer explanations.
-        scores = self.moves.score_neighbours([()])[0].put
-        singles = (scores > -np.inf).nonzero()[0]
+        scores, is_likely = problem.root.put[0], problem.root.log_p[1, 0] >= constraints.log_min_posterior
+        singles = (constraints.allowed & is_likely & (scores > -np.inf)).nonzero()[0]
         self._singles = singles
+        # The numbers of allowed states of the targets that have any.
+        self._items_per_target = tuple(
+            sorted(filter(None, np.bincount(problem.items.groups[singles]).tolist()))
+        )
         self._pools = [Pool(singles.astype(np.int32), np.ones(len(singles), np.int64), scores[singles])]
-        self._visited = VisitedSet()
 
     def solve(self, method: Method | None, *, needs_proof: bool) -> Solution:
         if not (self._k and len(self._singles)):
@@ -86,19 +87,19 @@ class Solver:
             self._search_locally(method)
         else:
             self._search_beams(method, Budget())
-        return self._solution(self._leaders(polish=False))
+        return self._solution(self._leaders())
 
     def _search_and_prove(self, work: float, deadline: float) -> Solution:
         """The default method: list all the explanations if few, or else search, polish and prove."""
-        n_explanations = self._count_explanations()
+        n_explanations = _count_explanations(self._items_per_target, self._constraints.max_size, _MAX_LISTED)
         are_few = n_explanations <= min(_MAX_LISTED, max_beam_width(self._problem))
         if are_few and self._problem.work_for(n_explanations) <= _POLISH_WORK:
             self._search_beams(Beam(width=n_explanations), Budget())
-            return self._solution(undominated(self._pools, self._k), proven=True)
+            return self._solution(self._leaders(), proven=True)
 
         self._search_affordably(deadline)
-        self.moves.budget = Budget(_POLISH_WORK, deadline)
-        leaders = self._leaders(polish=True)
+        polish = Budget(_POLISH_WORK, deadline)
+        leaders = self._leaders(polish)
         if not work:
             return self._solution(leaders)
 
@@ -107,8 +108,8 @@ class Solver:
         proof = prove(self._problem, self._constraints, _best_score(leaders), Budget(work, deadline))
         self._statistics = replace(self._statistics, proof_nodes=proof.nodes)
         if proof.better:
-            self._visited.scores[proof.better] = proof.score
-            leaders = self._leaders(polish=True)
+            self._pools.append(pool_of({proof.better: proof.score}))
+            leaders = self._leaders(polish)
         return self._solution(leaders, proven=proof.finished, log_upper_bound=proof.log_upper_bound)
 
     def _search_beams(self, method: HierarchicalBeam | Beam, budget: Budget) -> int:
@@ -122,17 +123,20 @@ class Solver:
         return beams.longest
 
     def _search_locally(self, method: Forward | Tabu) -> None:
-        visited = self._visited
+        problem, constraints = self._problem, self._constraints
         if isinstance(method, Tabu):
-            tabu_search(self.moves, visited, steps=method.steps, patience=method.patience)
+            visited = tabu_search(problem, constraints, steps=method.steps, patience=method.patience)
         else:
-            forward_search(self.moves, visited)
+            visited = forward_search(problem, constraints, self._pools[0])
+        self._pools.append(visited.pool)
         self._statistics = Statistics(
-            len(visited.expanded), duplicates=visited.duplicates, retained=len(visited.expanded)
+            visited.expanded, duplicates=visited.duplicates, retained=visited.expanded
         )
 
-    def _leaders(self, *, polish: bool) -> list[Scored]:
-        return leading_entries(self.moves, self._pools, self._visited, k=self._k, polish=polish)
+    def _leaders(self, polish: Budget | None = None) -> list[Leader]:
+        leaders, known = leading_entries(self._problem, self._constraints, self._pools, self._k, polish)
+        self._pools = [known]
+        return leaders
 
     def _search_affordably(self, deadline: float) -> None:
         """Run the paper's beam, narrowed if it could not otherwise reach the longest explanations."""
@@ -152,23 +156,8 @@ class Solver:
         if changes:
             self._notes.append(f"The network is large, so the beam was {' and '.join(changes)}.")
 
-    @cached_property
-    def _items_per_target(self) -> list[int]:
-        """The number of allowed states of each target that has any."""
-        return [count for count in np.bincount(self._problem.items.groups[self._singles]).tolist() if count]
-
-    def _count_explanations(self) -> int:
-        """How many explanations the limits on states and size allow. The count stops past `_MAX_LISTED`."""
-        by_size = [1]
-        for n_items in self._items_per_target:
-            longer = [0, *by_size[: self._constraints.max_size]]
-            by_size = [same + n_items * shorter for same, shorter in zip([*by_size, 0], longer, strict=False)]
-            if sum(by_size) > _MAX_LISTED + 1:
-                break
-        return sum(by_size) - 1
-
     def _solution(
-        self, leaders: list[Scored], *, proven: bool = False, log_upper_bound: float = math.inf
+        self, leaders: list[Leader], *, proven: bool = False, log_upper_bound: float = math.inf
     ) -> Solution:
         best = _best_score(leaders)
         bound = best if proven else max(best, min(log_upper_bound, self._log_loose_bound()))
@@ -185,5 +174,17 @@ class Solver:
         return float(np.logaddexp(0.0, ratio + math.log(-math.expm1(-ratio)) - log_not_posterior))
 
 
-def _best_score(leaders: list[Scored]) -> float:
-    return leaders[0][0] if leaders else 0.0
+@lru_cache(maxsize=1024)
+def _count_explanations(items_per_target: tuple[int, ...], max_size: int, enough: int) -> int:
+    """How many explanations the limits on states and size allow. The count stops past `enough`."""
+    by_size = [1]
+    for n_items in items_per_target:
+        longer = [0, *by_size[:max_size]]
+        by_size = [same + n_items * shorter for same, shorter in zip([*by_size, 0], longer, strict=False)]
+        if sum(by_size) > enough + 1:
+            break
+    return sum(by_size) - 1
+
+
+def _best_score(leaders: list[Leader]) -> float:
+    return leaders[0].score if leaders else 0.0

@@ -1,16 +1,14 @@
 """The best few entries that are minimal and do not dominate each other (Yuan, Lim and Lu 2011)."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit import Array1, Out1, helper, kernel
+from hornbeam.jit import Array1, helper
 from hornbeam.search.ranking import start_ranking, take_best
-from hornbeam.search.scorer import TIE, Entry
+from hornbeam.search.scorer import TIE
 
-Scored = tuple[float, Entry]
 Places = NDArray[np.int64]
 
 _MAX_WORDS = 16
@@ -24,24 +22,6 @@ class Pool(NamedTuple):
     scores: Array1[np.float64]
 
 
-def undominated(pools: Sequence[Pool], k: int) -> list[Scored]:
-    """The best `k` entries that score above 0 and pass both tests of dominance.
-
-    An entry is strongly dominated if a subset scores as high. Of the others, an entry is weakly dominated
-    if a superset among them scores higher.
-    Tied entries come smallest first, then in the order of their items.
-    """
-    pool = Pool(*map(np.concatenate, zip(*pools, strict=True)))
-    ends, leaders = np.empty_like(pool.sizes), np.empty(min(k, len(pool.scores)), np.int64)
-    n_leaders = _find_leaders(pool, ends, leaders)
-    found = []
-    for entry in leaders[:n_leaders].tolist():
-        end = ends.item(entry)
-        members = pool.members[end - pool.sizes.item(entry) : end]
-        found.append((pool.scores.item(entry), tuple(members.tolist())))
-    return found
-
-
 class _Minimal(NamedTuple):
     """The entries that no subset dominates, best first.
 
@@ -52,12 +32,16 @@ class _Minimal(NamedTuple):
     bits: NDArray[np.int64]  # (entries, words): a bit for each member; items past the last word wrap round
 
 
-@kernel(allocates=True, optsize=True)
-def _find_leaders(pool: Pool, ends: Out1[np.int64], leaders: Out1[np.int64]) -> int:
-    """Fill `ends` with where each entry's members end, then `leaders`. Returns the number of leaders."""
-    end = last_item = 0
-    for entry in range(len(ends)):
-        end = ends[entry] = end + pool.sizes[entry]
+@helper(allocates=True, optsize=True)
+def find_leaders(pool: Pool, ends: Places, leaders: Places) -> int:
+    """Fill `leaders` with the best entries that score above 0 and are undominated, and return their number.
+
+    An entry is strongly dominated if a subset scores as high. Of the others, an entry is weakly dominated
+    if a superset among them scores higher. Tied entries come smallest first, then in the order of their
+    items. `ends` says where each entry's members end.
+    """
+    last_item = 0
+    for end in ends:
         last_item = max(last_item, pool.members[end - 1] if end else 0)
     n_words = min(last_item // 64 + 1, _MAX_WORDS)
     minimal = _Minimal(np.empty(len(ends), np.int64), np.empty((len(ends), n_words), np.int64))

@@ -1,4 +1,4 @@
-"""The scorer protocols, through which a search knows its problem.
+"""The scorer protocol, through which a search knows its problem.
 
 An *item* is an integer: a target's state, or a condition on a column. An *entry* is a set of items.
 Scores are on a log scale, higher is better, and `-inf` means "not allowed". They are never NaN.
@@ -33,21 +33,3 @@ class Scorer(Protocol):
         It is `-inf` where the item is in the entry, clashes with it, or is pruned. Levels come in order
         of size, so a scorer may carry work from one to the next through `parents` and `added`.
         """
-
-
-class Neighbours(NamedTuple):
-    """The scores of the entries one move away from an entry."""
-
-    put: NDArray[np.float64]  # (items,): with the item in, in place of any other of its group
-    drop: NDArray[np.float64]  # (size,): without each member
-
-
-class LocalScorer(Protocol):
-    """Scores the moves of a local search. An entry holds at most one item of a group."""
-
-    @property
-    def groups(self) -> NDArray[np.int32]:
-        """The group of each item."""
-
-    def score_neighbours(self, entries: list[Entry]) -> list[Neighbours]:
-        """For each entry, the score after each move. Putting in a member scores `-inf`."""

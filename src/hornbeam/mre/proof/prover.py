@@ -9,7 +9,8 @@ import numpy as np
 from hornbeam.inference.arithmetic import Underflow, log_of
 from hornbeam.inference.circuits.run import Program
 from hornbeam.jit.simd import NARROW
-from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Constraints, Problem
+from hornbeam.mre.climb_kernel import Constraints
+from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Problem
 from hornbeam.mre.proof import branching
 from hornbeam.mre.proof.branching import CHILD, N_NODES, NODE, Incumbent, SearchSpace, SearchStack
 from hornbeam.mre.proof.tables import WORK

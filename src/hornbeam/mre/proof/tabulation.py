@@ -22,7 +22,6 @@ from hornbeam.mre.proof.tables import (
     USED,
     VARIABLE,
     BoundTables,
-    Records,
 )
 
 _SPARE_CELLS = 1 << 21
@@ -32,15 +31,15 @@ _SPARE_TABLES_PER_VARIABLE, _SPARE_AXES_PER_VARIABLE = 8, 64
 class _Template(NamedTuple):
     """The part of `BoundTables` that depends only on which variables are observed.
 
-    The cells are the posterior circuit's inputs, `whole_tables`, and then an indicator of the
-    observed state of each variable in `hidden`.
+    Records are kept as bytes, which are many times quicker to copy. Tables and axes end in spare rows.
     """
 
-    variables: Records
-    tables: Records
-    axes: Records
-    whole_tables: Floats
-    hidden: list[int]  # the observed ancestors of the targets
+    variables: bytes
+    tables: bytes
+    axes: bytes
+    n_tables: int  # without the spare ones
+    cells: Floats  # Those after the posterior circuit's inputs: whole tables, then zeros for `indicators`.
+    indicators: dict[int, int]  # for each observed ancestor of the targets, the first cell of its evidence
     observed: list[int]  # the variables of the first likelihood tables
 
 
@@ -50,31 +49,28 @@ def tables_of(problem: Problem) -> BoundTables:
     template = problem.cache.get(
         (circuit.layout, _Template),
         lambda: _template(graph, circuit, problem.items),
-        lambda made: made.tables.nbytes + made.axes.nbytes + made.whole_tables.nbytes,
+        lambda made: len(made.tables) + len(made.axes) + made.cells.nbytes,
     )
     states = circuit.evidence.states
-    indicators = [state == states[v] for v in template.hidden for state in range(graph.sizes[v])]
-    n_cells = len(circuit.inputs) + len(template.whole_tables) + len(indicators)
+    n_cells = len(circuit.inputs) + len(template.cells)
     cells = np.empty(n_cells + _SPARE_CELLS)
-    np.concatenate([circuit.inputs, template.whole_tables, indicators], out=cells[:n_cells])
-    tables = _with_spare_rows(
-        template.tables, len(template.tables) + _SPARE_TABLES_PER_VARIABLE * len(template.variables)
-    )
+    np.concatenate([circuit.inputs, template.cells], out=cells[:n_cells])
+    cells[[start + states[variable] for variable, start in template.indicators.items()]] = 1.0
+    tables = np.frombuffer(bytearray(template.tables), TABLE)
     if BLANK in states.values():
         tables["kind"][[table for table, v in enumerate(template.observed) if states[v] == BLANK]] = USED
+    variables = np.frombuffer(bytearray(template.variables), VARIABLE)
     return BoundTables(
-        _with_spare_rows(template.variables, 0),
+        variables,
         tables,
-        _with_spare_rows(
-            template.axes, len(template.axes) + _SPARE_AXES_PER_VARIABLE * len(template.variables)
-        ),
+        np.frombuffer(bytearray(template.axes), AXIS),
         cells,
-        bucket=np.empty(len(template.variables), np.int32),
+        bucket=np.empty(len(variables), np.int32),
         places=np.empty((2, MAX_BUCKET_CELLS), np.int32),
         products=np.empty((2, MAX_BUCKET_CELLS + NARROW)),
         reduced=np.empty((2, MAX_BUCKET_CELLS + NARROW)),
         used=np.zeros(5, np.int64),
-        n_own_tables=len(template.tables),
+        n_own_tables=template.n_tables,
         n_own_cells=n_cells,
     )
 
@@ -94,7 +90,9 @@ def _template(graph: Graph, circuit: Circuit, items: Items) -> _Template:
     for variable in upstream:
         priors[variable] = start, graph.family(variable)
         start += len(graph.table(variable))
+    indicators = {}
     for variable in hidden:
+        indicators[variable] = start
         likelihoods.append((start, (variable,)))
         start += graph.sizes[variable]
 
@@ -120,17 +118,13 @@ def _template(graph: Graph, circuit: Circuit, items: Items) -> _Template:
     for child in reversed([v for v in parents_first if v in priors]):
         cells = graph.table(child)
         add_table(*priors[child], PRIOR, number[child], cells.min(where=cells > 0, initial=1.0))
+    whole_tables = [graph.table(variable) for variable in upstream]
     return _Template(
-        variables,
-        np.array(tables, TABLE),
-        np.array(axes, AXIS),
-        np.concatenate([graph.table(variable) for variable in upstream]),
-        hidden,
+        variables.tobytes(),
+        np.array(tables, TABLE).tobytes() + bytes(TABLE.itemsize * _SPARE_TABLES_PER_VARIABLE * len(number)),
+        np.array(axes, AXIS).tobytes() + bytes(AXIS.itemsize * _SPARE_AXES_PER_VARIABLE * len(number)),
+        len(tables),
+        np.concatenate([*whole_tables, np.zeros(sum(graph.sizes[variable] for variable in hidden))]),
+        indicators,
         list(compress(layout.variables, layout.is_likelihood)),
     )
-
-
-def _with_spare_rows(rows: Records, spare: int) -> Records:
-    records = np.empty(len(rows) + spare, rows.dtype)
-    records[: len(rows)] = rows
-    return records
