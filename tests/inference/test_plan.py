@@ -46,10 +46,8 @@ def test_circuits_tables_and_rows_give_the_enumerated_probability_of_evidence():
 
 
 def test_cases_that_observe_the_same_variables_are_planned_once(monkeypatch):
-    asia, calls = hb.examples.network("asia"), []
-    monkeypatch.setattr(
-        tables, "best_plan", lambda *given, **more: calls.append(1) or best_plan(*given, **more)
-    )
+    asia, calls, make_plan = hb.examples.network("asia"), [], tables._make_plan
+    monkeypatch.setattr(tables, "_make_plan", lambda *given: calls.append(1) or make_plan(*given))
     first, second = (hb.posteriors(asia, {"xray": state})["lung"]["yes"] for state in ("yes", "no"))
     assert len(calls) == 1 and first == pytest.approx(0.4887, abs=1e-4) and second < 0.002
     hb.posteriors(asia, {"dysp": "yes"})

@@ -20,6 +20,7 @@ class NetworkCache:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._entries: dict[Hashable, tuple[Any, int]] = {}  # each value with its bytes, oldest first
+        self._n_bytes = 0
         self._lock = threading.Lock()
         self._lender: NetworkCache | None = None
 
@@ -31,16 +32,16 @@ class NetworkCache:
     def get(self, key: Hashable, make: Callable[[], Value], n_bytes: Callable[[Value], int]) -> Value:
         """The value that is kept under a key. If there is none, `make` is called and its value is kept."""
         with self._lock:
-            if key in self._entries:
-                self._entries[key] = self._entries.pop(key)
-                return self._entries[key][0]
+            if (entry := self._entries.pop(key, None)) is not None:
+                self._entries[key] = entry
+                return entry[0]
         value = make()
         with self._lock:
-            self._entries[key] = value, n_bytes(value)
-            held = sum(size for _, size in self._entries.values())
-            while len(self._entries) > _MAX_ENTRIES or held > _MAX_BYTES:
-                _, freed = self._entries.pop(next(iter(self._entries)))
-                held -= freed
+            if key not in self._entries:  # Another thread may have made it meanwhile.
+                self._entries[key] = entry = value, n_bytes(value)
+                self._n_bytes += entry[1]
+            while len(self._entries) > _MAX_ENTRIES or self._n_bytes > _MAX_BYTES:
+                self._n_bytes -= self._entries.pop(next(iter(self._entries)))[1]
         return value
 
 

@@ -6,7 +6,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from hornbeam.inference.blank import BLANK
+from hornbeam.inference.table_steps import Families
 from hornbeam.network.evidence import Observations
 from hornbeam.network.model import Arrays
 from hornbeam.network.nodes import NoisyMax, Probabilities
@@ -31,6 +34,11 @@ class Graph(NamedTuple):
     starts: list[int]  # each table's first cell, and then the number of cells
     chains: dict[int, range]  # the links that lead to each factorised noisy-MAX
     leaves: frozenset[int]  # the variables without a child or a chain
+    families: Families  # the sizes, parents and starts again, for kernels
+    first_states: list[int]  # where each variable starts in a list of all states, and then their number
+    of_one_state: list[int]  # These variables count as observed, since an axis of one state is of no use.
+    sole_states: NDArray[np.int64]  # 0 for those variables, and BLANK for the others
+    max_size: int
 
     def family(self, variable: int) -> tuple[int, ...]:
         """The variables along the axes of a variable's table."""
@@ -82,7 +90,24 @@ def plain_graph(arrays: Arrays) -> Graph:
     tables += link_tables
     starts = [0, *accumulate(table.size for table in tables)]
     leaves = frozenset(v for v, children in enumerate(arrays.children) if not children and v not in chains)
-    return Graph(sizes, parents, np.concatenate(tables, axis=None), starts, chains, leaves)
+    first_states = [0, *accumulate(sizes)]
+    family_starts = [0, *accumulate(len(its_parents) + 1 for its_parents in parents)]
+    members = [member for v, its_parents in enumerate(parents) for member in (*its_parents, v)]
+    lists = sizes, family_starts, members, starts, first_states
+    families = Families(*(np.array(each, np.int64) for each in lists))
+    return Graph(
+        sizes,
+        parents,
+        np.concatenate(tables, axis=None),
+        starts,
+        chains,
+        leaves,
+        families,
+        first_states,
+        of_one_state=[variable for variable, size in enumerate(sizes) if size == 1],
+        sole_states=np.where(families.sizes == 1, 0, BLANK),
+        max_size=max(sizes),
+    )
 
 
 def _chain_tables(noisy: NoisyMax, size: int) -> list[Probabilities]:

@@ -18,7 +18,7 @@ _MAX_MEMORY_FILLS = 8
 
 
 class Marginals(NamedTuple):
-    probabilities: dict[int, Floats]  # for each variable that was asked for, and maybe others
+    probabilities: dict[int, Floats]  # for each variable that was asked for
     standard_errors: dict[int, Floats]  # for each variable that was sampled
     log_evidence: float
 
@@ -32,8 +32,7 @@ def marginals(case: Case, variables: Collection[int]) -> Marginals:
     probabilities = {v: case.likelihood(v) for v in variables if case.is_known(v)}
     log_evidence = None
     if evidence_fits(case):
-        elimination = checked_elimination(case, ())
-        probabilities, log_evidence = elimination.marginals(), elimination.log_mass
+        log_evidence = checked_elimination(case, ()).log_mass
         _add_in_groups(case, variables, probabilities)
 
     standard_errors = {}
@@ -59,16 +58,23 @@ def sampling_note(standard_errors: Mapping[int, Floats]) -> str:
 def _add_in_groups(case: Case, variables: Collection[int], probabilities: dict[int, Floats]) -> None:
     """Add the posteriors of groups of the variables that fit, since each needs only its own ancestors."""
     bytes_allowed = _MAX_MEMORY_FILLS * case.memory_limit
-    waiting = _split(case, [variable for variable in variables if variable not in probabilities])
+    unknown = [variable for variable in variables if variable not in probabilities]
+
+    def with_free_ones(group: list[int]) -> set[int]:
+        return case.graph.with_ancestors([*group, *case.observations]).intersection(unknown)
+
+    probabilities |= checked_elimination(case, with_free_ones([])).marginals()
+    waiting = _split(case, [variable for variable in unknown if variable not in probabilities])
     n_plans = 1
     while waiting and n_plans < _MAX_PLANS and bytes_allowed > 0:
         group = [variable for variable in waiting.pop() if variable not in probabilities]
         if not group:
             continue
         n_plans += 1
-        if choose_engine(Query.MARGINALS, case, group) is Engine.TABLES:
-            probabilities |= checked_elimination(case, group).marginals()
-            bytes_allowed -= table_bytes(case, group)
+        queried = with_free_ones(group)
+        if choose_engine(Query.MARGINALS, case, queried) is Engine.TABLES:
+            probabilities |= checked_elimination(case, queried).marginals()
+            bytes_allowed -= table_bytes(case, queried)
         else:
             waiting += _split(case, group)
 

@@ -1,26 +1,68 @@
 """The elimination plan, which circuits, whole tables and rows all execute.
 
 A plan is an order of elimination with its tree of buckets (Dechter 1999). It depends only on the scopes of
-the factors. Greedy heuristics find the order, on a moral graph whose sets of variables are bit masks.
+the factors. This module decides how many greedy orders are worth trying.
 """
 
-import heapq
 import math
-import random
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, chain
+from typing import NamedTuple
 
-# Past this many neighbours a variable is a last resort, and counting its fill-in would be slow.
-_MAX_NEIGHBOURS_SCORED = 48
-_HEURISTICS = ("fill", "weighted fill", "size")
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.inference.greedy_order import MANY_ENTRIES, N_HEURISTICS, greedy_order
+
+Integers = NDArray[np.int64]
+
 _MAX_ATTEMPTS = 12
 # With at most this many entries for each variable, another heuristic could not gain much.
 _FEW_ENTRIES = 12
-# A randomised attempt takes about as long as a search spends on this many entries for each variable.
+# A randomised attempt, with its schedule, takes as long as a search spends on this many entries a variable.
 _ENTRIES_WORTH_AN_ATTEMPT = 100
-# And as long as one pass over whole tables spends on this many.
-_ENTRIES_WORTH_AN_ATTEMPT_FOR_ONE_PASS = 2000
+
+_MAX_ATTEMPTS_FOR_ONE_PASS = 30
+# One pass over whole tables spends about twice an attempt's time on this many entries for each variable.
+_ENTRIES_WORTH_AN_ATTEMPT_FOR_ONE_PASS = 1000
+
+
+class Factors(NamedTuple):
+    """What is to be eliminated."""
+
+    starts: Integers  # where each factor's scope starts in `members`, and then where the last ends
+    members: Integers
+    sizes: Integers  # for each variable, whether or not a factor holds it
+    stages: Integers  # for each variable. Stages rise along an order.
+
+    @staticmethod
+    def of(scopes: Sequence[Sequence[int]], sizes: Sequence[int], stages: Mapping[int, int]) -> "Factors":
+        staged = np.zeros(len(sizes), np.int64)
+        staged[list(stages)] = list(stages.values())
+        starts = np.array([0, *accumulate(map(len, scopes))], np.int64)
+        return Factors(starts, np.fromiter(chain(*scopes), np.int64), np.array(sizes, np.int64), staged)
+
+    def attempt(self, number: int, max_entries: float) -> tuple[float, Integers]:
+        """The entries of one greedy order's buckets, and the order. It is abandoned past `max_entries`."""
+        order = np.empty(len(self.sizes), np.int64)
+        length, n_entries = greedy_order(*self, number, float(max_entries), order)
+        return n_entries, order[:length]
+
+    def quick_order(self, max_entries: float) -> tuple[float, Integers]:
+        """The best of as many attempts as one pass over whole tables repays."""
+        n_entries, order = self.attempt(0, max_entries)
+        for number in range(1, _MAX_ATTEMPTS_FOR_ONE_PASS):
+            if n_entries > max_entries:
+                if number >= N_HEURISTICS:
+                    break
+            elif n_entries <= _ENTRIES_WORTH_AN_ATTEMPT_FOR_ONE_PASS * number * len(order):
+                break
+            other = self.attempt(number, min(n_entries, max_entries))
+            if other[0] < n_entries:
+                n_entries, order = other
+        return n_entries, order
 
 
 @dataclass(frozen=True, order=True)
@@ -32,7 +74,7 @@ class EliminationPlan:
 
     n_entries: float  # in the tables of all the buckets
     order: tuple[int, ...]
-    _neighbours: tuple[int, ...]  # for each variable in order, a mask of the others in its bucket
+    _factors: Sequence[Sequence[int]] = field(compare=False)
 
     @cached_property
     def rank(self) -> dict[int, int]:
@@ -45,23 +87,15 @@ class EliminationPlan:
 
         A bucket sends its message to the bucket of its second variable, if it has one.
         """
-        return {
-            variable: (variable, *self.in_order(_members(mask)))
-            for variable, mask in zip(self.order, self._neighbours, strict=True)
-        }
-
-    @cached_property
-    def senders(self) -> dict[int, list[int]]:
-        """For each variable, those whose buckets send their messages to its bucket."""
-        senders: dict[int, list[int]] = {variable: [] for variable in self.order}
-        for variable, scope in self.scopes.items():
+        buckets = {variable: {variable} for variable in self.order}
+        for factor in filter(None, self._factors):
+            buckets[min(factor, key=self.rank.__getitem__)].update(factor)
+        scopes = {}
+        for variable, bucket in buckets.items():
+            scopes[variable] = scope = tuple(sorted(bucket, key=self.rank.__getitem__))
             if len(scope) > 1:
-                senders[scope[1]].append(variable)
-        return senders
-
-    def in_order(self, variables: Iterable[int]) -> tuple[int, ...]:
-        """Sort variables by when they are eliminated. A factor belongs to the bucket of its first."""
-        return tuple(sorted(variables, key=self.rank.__getitem__))
+                buckets[scope[1]].update(scope[1:])
+        return scopes
 
 
 def best_plan(
@@ -78,14 +112,14 @@ def candidate_plans(
 
     The variables in `last` are eliminated after all the others.
     """
-    neighbours, stages = _neighbours(scopes), dict.fromkeys(last, 1)
+    scopes = list(scopes)
+    factors, n_variables = Factors.of(scopes, sizes, dict.fromkeys(last, 1)), len(set(chain(*scopes)))
     plans: list[EliminationPlan] = []
-    for attempt in range(_MAX_ATTEMPTS):
-        if plans and not _is_worth_an_attempt(attempt, min(plans).n_entries, len(neighbours), max_entries):
+    for number in range(_MAX_ATTEMPTS):
+        if plans and not _is_worth_an_attempt(number, min(plans).n_entries, n_variables, max_entries):
             break
-        jitter = random.Random(attempt) if attempt >= len(_HEURISTICS) else None
-        graph = _MoralGraph(dict(neighbours), sizes, _HEURISTICS[attempt % len(_HEURISTICS)], jitter)
-        plans.append(graph.eliminate_all(max_entries, stages))
+        n_entries, order = factors.attempt(number, max_entries)
+        plans.append(EliminationPlan(n_entries, tuple(order.tolist()), scopes))
     return sorted(plans)
 
 
@@ -95,109 +129,16 @@ def order_for_one_pass(
     """The given order, unless a heuristic finds one that repays its time. Stages rise, from 0 by default."""
     if math.prod([sizes[variable] for variable in order]) <= _ENTRIES_WORTH_AN_ATTEMPT_FOR_ONE_PASS:
         return order
-    neighbours = _neighbours(scopes)
-    joined, n_entries = dict(neighbours), 0
-    for variable in order:
-        around, size = joined.pop(variable), sizes[variable]
-        for other in _members(around):
-            joined[other] = (joined[other] | around) ^ (1 << other) ^ (1 << variable)
-            size *= sizes[other]
-        n_entries += size
-    best = EliminationPlan(min(n_entries, 1e300), tuple(order), ())
-    for attempt, heuristic in enumerate(_HEURISTICS, 1):
-        if best.n_entries <= _ENTRIES_WORTH_AN_ATTEMPT_FOR_ONE_PASS * attempt * len(order):
-            break
-        graph = _MoralGraph(dict(neighbours), sizes, heuristic, None)
-        best = min(best, graph.eliminate_all(best.n_entries, stages))
-    return best.order
-
-
-def _neighbours(scopes: Iterable[Sequence[int]]) -> dict[int, int]:
-    """For each variable, a mask of those that share a factor with it."""
-    neighbours: dict[int, int] = {}
-    for scope in scopes:
-        mask = sum(1 << variable for variable in scope)
-        for variable in scope:
-            neighbours[variable] = neighbours.get(variable, 0) | (mask ^ (1 << variable))
-    return neighbours
+    factors = Factors.of(list(scopes), sizes, stages)
+    places = np.zeros(len(sizes), np.int64)
+    places[list(order)] = range(len(order))
+    given, _ = factors._replace(stages=places).attempt(0, MANY_ENTRIES)
+    n_entries, found = factors.quick_order(given)
+    return found.tolist() if n_entries < given else order
 
 
 def _is_worth_an_attempt(attempt: int, best_entries: float, n_variables: int, max_entries: float) -> bool:
     """Each heuristic is tried once as it is. Randomised attempts follow only to improve a plan that fits."""
-    if attempt < len(_HEURISTICS):
+    if attempt < N_HEURISTICS:
         return best_entries > min(_FEW_ENTRIES * n_variables, max_entries)
     return _ENTRIES_WORTH_AN_ATTEMPT * attempt * n_variables < best_entries < max_entries
-
-
-class _MoralGraph:
-    """An undirected graph from which the variable of least cost is eliminated, until none is left."""
-
-    def __init__(
-        self, neighbours: dict[int, int], sizes: Sequence[int], heuristic: str, jitter: random.Random | None
-    ) -> None:
-        self.neighbours, self.sizes, self.heuristic, self.jitter = neighbours, sizes, heuristic, jitter
-        self.by_weight: dict[int, int] = {}  # a mask of the variables of each weight
-        for variable in neighbours:
-            weight = self._weight(variable)
-            self.by_weight[weight] = self.by_weight.get(weight, 0) | (1 << variable)
-
-    def eliminate_all(self, max_entries: float, stages: Mapping[int, int]) -> EliminationPlan:
-        costs = {variable: self._cost(variable) for variable in self.neighbours}
-        heap = [(stages.get(variable, 0), cost, variable) for variable, cost in costs.items()]
-        heapq.heapify(heap)
-        n_entries, order, buckets = 0, [], []
-        while costs and n_entries <= max_entries:
-            _, cost, variable = heapq.heappop(heap)
-            if costs.get(variable) != cost:  # The heap keeps outdated costs.
-                continue
-            del costs[variable]
-            n_entries += self._bucket_size(variable)
-            order.append(variable)
-            buckets.append(self.neighbours[variable])
-            for touched in _members(self._eliminate(variable)):
-                costs[touched] = self._cost(touched)
-                heapq.heappush(heap, (stages.get(touched, 0), costs[touched], touched))
-        return EliminationPlan(min(n_entries, 1e300), tuple(order), tuple(buckets))
-
-    def _eliminate(self, variable: int) -> int:
-        """Join up a variable's neighbours and remove it. Returns the variables whose cost may change."""
-        around = touched = self.neighbours.pop(variable)
-        beside_new_edge = 0
-        for other in _members(around):
-            before = self.neighbours[other] ^ (1 << variable)
-            self.neighbours[other] = before | (around ^ (1 << other))
-            if self.neighbours[other] != before:
-                touched |= beside_new_edge & before
-                beside_new_edge |= before
-        return touched
-
-    def _cost(self, variable: int) -> tuple[float, float]:
-        """The heuristic's score of eliminating a variable now, and a second score that breaks ties."""
-        around = self.neighbours[variable]
-        if around.bit_count() > _MAX_NEIGHBOURS_SCORED:
-            return math.inf, around.bit_count()
-        fill = 0
-        for other in _members(around):
-            missing = (around & ~self.neighbours[other]) ^ (1 << other)
-            if missing:
-                for weight, mask in self.by_weight.items():
-                    fill += self._weight(other) * weight * (missing & mask).bit_count()
-        size = self._bucket_size(variable)
-        noise = 1 + self.jitter.random() / 2 if self.jitter else 1
-        if self.heuristic == "size":
-            return (size * noise if fill else 0), fill
-        return fill * noise, size
-
-    def _weight(self, variable: int) -> int:
-        return self.sizes[variable] if self.heuristic == "weighted fill" else 1
-
-    def _bucket_size(self, variable: int) -> int:
-        return self.sizes[variable] * math.prod(self.sizes[v] for v in _members(self.neighbours[variable]))
-
-
-def _members(mask: int) -> Iterator[int]:
-    """The variables in a mask, in rising order."""
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest

@@ -1,59 +1,91 @@
-"""The executor that eliminates on whole tables of logs, in NumPy.
+"""The executor that eliminates on whole tables.
 
 It answers one query in a small part of the memory of a circuit, which pays only over many queries.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hornbeam.inference.arithmetic import log_of, log_sum
+from hornbeam.inference.arithmetic import log_of
+from hornbeam.inference.blank import BLANK
 from hornbeam.inference.cache import cache_of
 from hornbeam.inference.case import Case
-from hornbeam.inference.graph import Graph
-from hornbeam.inference.plan import EliminationPlan, best_plan
+from hornbeam.inference.graph import Graph, SplitEvidence
+from hornbeam.inference.memory import MAX_BYTES
+from hornbeam.inference.plan import Factors, Integers
+from hornbeam.inference.table_passes import POWER, SCALE, UNDERFLOW, Cells, collect, distribute, trace_back
+from hornbeam.inference.table_steps import ELIMINATED, MAX_LOOP, NONE, Steps, make_steps, relevant_scopes
 from hornbeam.jit.simd import Floats
-from hornbeam.network.sampling import States, draw_states, row_numbers
+from hornbeam.network.sampling import States
 from hornbeam.parallel.cancellation import checkpoint
 
-_BYTES_PER_ENTRY = 24  # An upper bound: a bucket's product, its message, and one temporary.
-_PLAN_BYTES_PER_VARIABLE = 500
+_BYTES_PER_CELL = 16  # a cell of a table, and its derivative
+# A bucket's entries are never all held. They count for this much so that the limit bounds the time too.
+_BYTES_PER_ENTRY = 4
+_NO_NUMBERS = np.empty(0)
 
 
-class _Factor(NamedTuple):
-    scope: tuple[int, ...]  # in the order of elimination
-    logs: Floats
+class _TablePlan(NamedTuple):
+    n_bytes: float
+    steps: Steps | None  # None if the order was abandoned at the memory limit
+    queried: Collection[int]
+    blank_posteriors: Floats  # a list of all states, with NaN for the queried variables that are not known
+
+    @property
+    def own_bytes(self) -> int:
+        return self.blank_posteriors.nbytes + sum(array.nbytes for array in self.steps or ())
 
 
 def table_bytes(case: Case, queried: Iterable[int], maximised: Collection[int] = ()) -> float:
     """The memory that a `TableElimination` would take. Past the case's limit it is only a lower bound."""
-    _, plan = _cached_plan(case, queried, maximised)
-    return plan.n_entries * _BYTES_PER_ENTRY
+    return _cached_plan(case, queried, maximised)[-1].n_bytes
 
 
 def _cached_plan(
     case: Case, queried: Iterable[int], maximised: Collection[int]
-) -> tuple[list[int], EliminationPlan]:
-    """The ancestors of the evidence and of the queried variables, and the plan that eliminates them."""
-    graph, queried = case.graph, frozenset(queried)
-    evidence = graph.split_evidence(case.observations)
-
-    def make() -> tuple[list[int], EliminationPlan]:
-        variables = sorted(graph.with_ancestors([*queried, *evidence.states, *evidence.soft]))
-        known = _known_states(graph, variables, evidence.states)
-        scopes = ([axis for axis in graph.family(v) if axis not in known] for v in variables)
-        return variables, best_plan(scopes, graph.sizes, case.memory_limit / _BYTES_PER_ENTRY, last=maximised)
-
-    observed = frozenset(evidence.states), frozenset(evidence.soft)
-    key = "tables", queried, observed, frozenset(maximised), case.memory_limit
-    return cache_of(case.network).plans.get(key, make, lambda made: _PLAN_BYTES_PER_VARIABLE * len(made[0]))
+) -> tuple[Graph, SplitEvidence, _TablePlan]:
+    cache, queried, limit = cache_of(case.network), frozenset(queried), min(case.memory_limit, MAX_BYTES)
+    evidence = cache.graph.split_evidence(case.observations)
+    key = "tables", queried, frozenset(evidence.states), tuple(evidence.soft), frozenset(maximised), limit
+    make = partial(_make_plan, cache.graph, evidence, queried, maximised, limit)
+    return cache.graph, evidence, cache.plans.get(key, make, lambda plan: plan.own_bytes)
 
 
-def _known_states(graph: Graph, variables: Iterable[int], observed: dict[int, int]) -> dict[int, int]:
-    """A variable of one state counts as observed, since it would only use up one of an array's axes."""
-    return {variable: 0 for variable in variables if graph.sizes[variable] == 1} | observed
+def _make_plan(
+    graph: Graph, evidence: SplitEvidence, queried: Collection[int], maximised: Collection[int], limit: float
+) -> _TablePlan:
+    """Plan to eliminate the ancestors of the evidence and of the queried variables."""
+    states, sizes = _known_states(graph, evidence), graph.families.sizes
+    wanted = np.array([*evidence.soft, *evidence.states, *queried], np.int64)
+    variables, starts, members = relevant_scopes(graph.families, states, wanted, len(evidence.soft))
+    stages = np.zeros(len(sizes), np.int64)
+    if maximised:
+        stages[list(maximised)] = 1
+    factors = Factors(starts, members, sizes, stages)
+    n_entries, order = factors.quick_order(limit / _BYTES_PER_ENTRY)
+    if n_entries * _BYTES_PER_ENTRY > limit:
+        return _TablePlan(n_entries * _BYTES_PER_ENTRY, None, queried, _NO_NUMBERS)
+    is_queried = np.zeros(len(sizes), np.bool_)
+    is_queried[wanted[len(wanted) - len(queried) :]] = True
+    is_queried &= states == BLANK
+    max_width = int(n_entries).bit_length() + 1
+    steps = Steps(variables, *make_steps(*factors, order, is_queried[variables], max_width))
+    n_cells = int(steps.starts[-1]) - len(steps.starts) + 1  # A table's first cell counts as the plan's.
+    n_bytes = max(n_entries * _BYTES_PER_ENTRY, n_cells * _BYTES_PER_CELL)
+    return _TablePlan(n_bytes, steps, queried, np.where(is_queried, np.nan, 0.0).repeat(sizes))
+
+
+def _known_states(graph: Graph, evidence: SplitEvidence) -> Integers:
+    """Each variable's state, or BLANK."""
+    states = graph.sole_states.copy()
+    for variable, state in evidence.states.items():
+        states[variable] = state
+    return states
 
 
 class TableElimination:
@@ -64,149 +96,82 @@ class TableElimination:
     """
 
     def __init__(self, case: Case, queried: Iterable[int], maximised: Collection[int] = ()) -> None:
-        graph = case.graph
-        evidence = graph.split_evidence(case.observations)
-        self._graph, self._sizes, self._maximised = graph, graph.sizes, frozenset(maximised)
-        variables, self._plan = _cached_plan(case, queried, self._maximised)
-        self._known = _known_states(graph, variables, evidence.states)
-        self._buckets: dict[int, list[_Factor]] = {variable: [] for variable in self._plan.order}
-        self._messages: dict[int, _Factor] = {}
-        self._constants: list[_Factor] = []
-        self._tables: dict[int, _Factor] = {}
-
-        for variable in variables:
-            family = graph.family(variable)
-            table = graph.table(variable).reshape([graph.sizes[axis] for axis in family])
-            self._tables[variable] = self._sliced(family, table)
-            self._add(self._tables[variable])
-        for variable, likelihood in evidence.soft.items():
-            self._add(self._sliced((variable,), likelihood))
-        for variable in self._plan.order:
-            self._eliminate(variable)
-            checkpoint()
-        self.log_mass = math.fsum(float(factor.logs) for factor in self._constants)
+        self._graph, self._evidence, self._plan = _cached_plan(case, queried, maximised)
+        assert self._plan.steps is not None, "The caller checks `table_bytes`."
+        self._steps, self._maximised = self._plan.steps, maximised
+        self._states = _known_states(self._graph, self._evidence)
+        n_tables, n_cells = len(self._steps.starts) - 1, int(self._steps.starts[-1])
+        positions = np.empty((4, max(MAX_LOOP, self._graph.max_size)), np.uint64)
+        self._cells = Cells(np.empty(2 * n_cells), np.empty((2 * n_tables, 2)), positions, False)
+        self._collect()
+        total, power = self._cells.values.item(n_cells - 1), self._cells.ranges.item(n_tables - 1, POWER)
+        if self._cells.logs:
+            self.log_mass = total
+        else:
+            self.log_mass = math.log(total) + power * math.log(SCALE) if total else -math.inf
 
     def marginals(self) -> dict[int, Floats]:
-        """Each variable's posterior, by the downward pass."""
-        sizes, plan = self._sizes, self._plan
-        found = {v: (np.arange(sizes[v]) == state).astype(np.float64) for v, state in self._known.items()}
-        separators: dict[int, Floats] = {}  # the posterior of the variables in each bucket's message
-        for variable in reversed(plan.order):
-            belief = _exp_difference(self._product(variable), self._messages[variable].logs)
-            belief *= separators.pop(variable, 1.0)
-            masses = belief.reshape(sizes[variable], -1).sum(axis=1)
-            found[variable] = masses / masses.sum()
-            for sender in plan.senders[variable]:
-                summed = (
-                    axis for axis, v in enumerate(plan.scopes[variable]) if v not in plan.scopes[sender]
-                )
-                separators[sender] = belief.sum(axis=tuple(summed))
-            checkpoint()
-        return found
+        """The posterior of each queried variable, by the downward pass. The evidence must be possible."""
+        posteriors, firsts = self._distribute(is_whole=False), self._graph.first_states
+        for variable, state in self._evidence.states.items():
+            posteriors[firsts[variable] + state] = 1.0
+        for variable in self._graph.of_one_state:
+            posteriors[firsts[variable]] = 1.0
+        return {v: posteriors[firsts[v] : firsts[v + 1]] for v in self._plan.queried}
 
     def log_derivatives(self) -> dict[int, Floats]:
         """For each table that took part, the log of the derivative of P(evidence) by each of its entries.
 
-        Unlike `marginals`, this downward pass divides by nothing, so it holds for entries of 0 too.
+        The downward pass divides by nothing, so this holds for entries of 0 too.
         """
-        by_factor = self._factor_derivatives((), self._constants, np.zeros(()))
-        for variable in reversed(self._plan.order):
-            above = by_factor.pop(id(self._messages[variable]))
-            by_factor |= self._factor_derivatives(self._plan.scopes[variable], self._buckets[variable], above)
-            checkpoint()
+        self._distribute(is_whole=True)
+        graph, cells, starts = self._graph, self._cells, self._steps.starts.tolist()
+        states, n_inputs = self._states.tolist(), starts[len(self._steps.variables)]
+        logs = cells.values[starts[-1] : starts[-1] + n_inputs]
+        logs = logs if cells.logs else log_of(logs)
+        scales = cells.ranges[len(starts) - 1 :, POWER] * math.log(SCALE)
         found = {}
-        for variable, factor in self._tables.items():
-            family = self._graph.family(variable)
-            found[variable] = np.full([self._sizes[axis] for axis in family], -np.inf)
-            axes = [factor.scope.index(axis) for axis in family if axis not in self._known]
-            found[variable][self._at_known(family)] = by_factor[id(factor)].transpose(axes)
+        for table, variable in enumerate(self._steps.variables.tolist()):
+            family = graph.family(variable)
+            found[variable] = np.full([graph.sizes[axis] for axis in family], -np.inf)
+            known: list[Any] = [slice(None) if states[axis] == BLANK else states[axis] for axis in family]
+            part = found[variable][(*known, ...)]
+            part[...] = logs[starts[table] : starts[table + 1]].reshape(part.shape) + scales[table]
         return found
 
     def best_states(self) -> dict[int, int]:
         """The most probable states of the maximised variables."""
-        order = [variable for variable in self._plan.order if variable in self._maximised]
-        states = self._trace_back(order, 1, lambda logs: logs.argmax(axis=1))
-        return {variable: states[variable].item() for variable in sorted(self._maximised)}
+        states = self._states.reshape(-1, 1).copy()
+        trace_back(self._steps, self._cells, 0, len(self._steps.steps), _NO_NUMBERS, states)
+        best = states.ravel().tolist()
+        return {variable: best[variable] for variable in sorted(self._maximised)}
 
     def draw(self, n_cases: int, rng: "np.random.Generator") -> dict[int, States]:
-        """Independent draws of all the eliminated variables from their joint posterior."""
+        """Independent draws, from their joint posterior, of all the variables that took part."""
+        variables = self._steps.variables
+        states: NDArray[np.int64] = np.zeros((len(self._states), n_cases), np.int64)
+        states[variables] = self._states[variables, None]
+        for step in np.flatnonzero(self._steps.steps[:, ELIMINATED] != NONE)[::-1].tolist():
+            trace_back(self._steps, self._cells, step, step + 1, rng.random(n_cases), states)
+        return {variable: states[variable] for variable in variables.tolist()}
 
-        def draw_one_state(logs: Floats) -> States:
-            return draw_states(np.exp(logs - logs.max(axis=1)[:, None]), rng)
+    def _collect(self) -> None:
+        graph, soft, n_done = self._graph, self._evidence.soft, 0
+        likelihoods = np.concatenate(list(soft.values())) if soft else _NO_NUMBERS
+        while n_done < len(self._steps.steps):
+            n_done = collect(
+                graph.families, self._steps, self._cells, graph.cells, likelihoods, self._states, n_done
+            )
+            if n_done == UNDERFLOW:
+                self._cells, n_done = self._cells._replace(logs=True), 0
+            checkpoint()
 
-        return self._trace_back(self._plan.order, n_cases, draw_one_state)
-
-    def _add(self, factor: _Factor) -> None:
-        if factor.scope:
-            self._buckets[factor.scope[0]].append(factor)
-        else:
-            self._constants.append(factor)
-
-    def _eliminate(self, variable: int) -> None:
-        product = self._product(variable)
-        message = product.max(axis=0)
-        if variable not in self._maximised:
-            message = message + log_of(_exp_difference(product, message).sum(axis=0))
-        self._messages[variable] = _Factor(self._plan.scopes[variable][1:], message)
-        self._add(self._messages[variable])
-
-    def _trace_back(
-        self, order: Sequence[int], n_cases: int, choose: Callable[[Floats], States]
-    ) -> dict[int, States]:
-        """Choose each variable's state, last eliminated first, from its log masses given the later ones."""
-        states = {variable: np.full(n_cases, state, np.intp) for variable, state in self._known.items()}
-        for variable in reversed(order):
-            logs = np.zeros((self._sizes[variable], n_cases))  # NumPy is slow along a short last axis.
-            for scope, table in self._buckets[variable]:
-                rows = row_numbers([states[other] for other in scope[1:]], table.shape[1:])
-                logs += table.reshape(len(table), -1).take(rows, axis=1)
-            states[variable] = choose(logs.T)
-        return states
-
-    def _sliced(self, axes: tuple[int, ...], table: Floats) -> _Factor:
-        """A table of probabilities at the known states, with its other axes in the order of elimination."""
-        free = [axis for axis in axes if axis not in self._known]
-        scope = self._plan.in_order(free)
-        table = np.asarray(table[self._at_known(axes)])
-        return _Factor(scope, log_of(table.transpose([free.index(axis) for axis in scope]).copy()))
-
-    def _at_known(self, axes: tuple[int, ...]) -> tuple[int | slice, ...]:
-        return tuple(self._known.get(axis, slice(None)) for axis in axes)
-
-    def _spread(self, factor: _Factor, scope: tuple[int, ...]) -> Floats:
-        """A factor's logs, with an axis for each variable of a wider scope."""
-        return factor.logs.reshape([self._sizes[axis] if axis in factor.scope else 1 for axis in scope])
-
-    def _factor_derivatives(
-        self, scope: tuple[int, ...], factors: Sequence[_Factor], above: Floats
-    ) -> dict[int, Floats]:
-        """The log derivative by each factor of a bucket, under its `id`, given that by the bucket's message.
-
-        It is the product of the other factors. Halving the list finds all those products in n log n steps.
-        """
-        if len(factors) == 1:
-            (factor,) = factors
-            summed = tuple(place for place, axis in enumerate(scope) if axis not in factor.scope)
-            whole = np.broadcast_to(above, [self._sizes[axis] for axis in scope])
-            return {id(factor): log_sum(whole, summed)}
-        found: dict[int, Floats] = {}
-        halves = factors[: len(factors) // 2], factors[len(factors) // 2 :]
-        for half, others in (halves, halves[::-1]) if factors else ():
-            product = sum((self._spread(factor, scope) for factor in others), above)
-            found |= self._factor_derivatives(scope, half, product)
-        return found
-
-    def _product(self, variable: int) -> Floats:
-        """The product of a bucket's factors, as a new array."""
-        scope = self._plan.scopes[variable]
-        product = np.zeros([1] * len(scope))
-        # The small factors come first, so that few additions are of the full size.
-        for factor in sorted(self._buckets[variable], key=lambda factor: factor.logs.size):
-            product = product + self._spread(factor, scope)
-        return product
-
-
-def _exp_difference(logs: Floats, tops: Floats) -> Floats:
-    """Compute exp(logs - tops) in place. It is 0 where both are -inf."""
-    logs -= np.where(tops > -np.inf, tops, 0.0)
-    return np.exp(logs, out=logs)
+    def _distribute(self, *, is_whole: bool) -> Floats:
+        posteriors, n_done = self._plan.blank_posteriors.copy(), 0
+        while n_done < len(self._steps.steps):
+            n_done = distribute(self._graph.families, self._steps, self._cells, is_whole, posteriors, n_done)
+            if n_done == UNDERFLOW:
+                self._cells, n_done = self._cells._replace(logs=True), 0
+                self._collect()
+            checkpoint()
+        return posteriors
