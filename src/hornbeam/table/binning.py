@@ -1,9 +1,8 @@
 """Binning: each feature becomes small whole numbers once, and the forests see nothing else."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -48,7 +47,7 @@ class Feature:
     def name(self) -> str:
         return f"{self.column.name} ({self.part})" if self.part else self.column.name
 
-    @property
+    @cached_property
     def is_category(self) -> bool:
         return self.column.kind == "category"
 
@@ -60,6 +59,12 @@ class Feature:
     def is_wide(self) -> bool:
         """Whether its codes need two bytes."""
         return self.n_bins > MAX_VALUE_BINS + 1
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        """The first and the last of `bin_middles`."""
+        middles = self.bin_middles()
+        return middles[0], middles[-1]
 
     def bin_middles(self) -> np.ndarray:
         """A value in each bin of a feature with edges. The open bins are as wide as their neighbours."""
@@ -88,32 +93,64 @@ class Binner:
         features = [feature for of_column in of_columns for feature in of_column]
         return cls(table.schema, tuple(sorted(features, key=lambda feature: feature.is_wide)))
 
-    @property
+    @cached_property
     def n_bins(self) -> np.ndarray:
         return np.array([feature.n_bins for feature in self.features], dtype=np.int32)
 
-    @property
+    @cached_property
     def is_category(self) -> np.ndarray:
         return np.array([feature.is_category for feature in self.features], dtype=np.bool_)
+
+    @cached_property
+    def _by_column(self) -> dict[int, list[tuple[int, Feature]]]:
+        """Each column's features, with their positions."""
+        by_column: dict[int, list[tuple[int, Feature]]] = {}
+        for position, feature in enumerate(self.features):
+            by_column.setdefault(feature.column_index, []).append((position, feature))
+        return by_column
+
+    @cached_property
+    def _n_wide(self) -> int:
+        return sum(feature.is_wide for feature in self.features)
+
+    @cached_property
+    def _real_dates(self) -> list[int]:
+        """The columns whose bins hold only real dates."""
+        return [f.column_index for f in self.features if f.part is None and are_real_dates(f.column, f.edges)]
 
     def read(self, data: Any, owner: str = "the model") -> Table:
         """As `Schema.read`, with blanks for placeholders in the columns whose bins hold only real dates."""
         table = self.schema.read(data, owner=owner)
-        for feature in self.features:
-            if feature.part is None and are_real_dates(feature.column, feature.edges):
-                table = table.blank_from(feature.column_index, FIRST_PLACEHOLDER)
+        for index in self._real_dates:
+            table = table.blank_from(index, FIRST_PLACEHOLDER)
         return table
 
     def transform(self, data: Any, *, n_jobs: int | None = 1) -> Binned:
         """Bin a `Table` of this schema, or an array or frame that `read` accepts."""
         table = data if isinstance(data, Table) else self.read(data)
-        n_wide = sum(feature.is_wide for feature in self.features)
-        codes = np.empty((len(self.features) - n_wide, table.n_rows), dtype=np.uint8)
-        wide_codes = np.empty((n_wide, table.n_rows), dtype=np.uint16)
-        threads = thread_count(table, n_jobs)
-        shares = _share_out(table, list(zip(self.features, (*codes, *wide_codes), strict=True)), threads)
-        list(map_on_threads(partial(_write_codes, table), shares, n_jobs=threads))
-        return Binned(codes, wide_codes, self.n_bins, self.is_category)
+        codes = np.empty((len(self.features) - self._n_wide, table.n_rows), dtype=np.uint8)
+        wide_codes = np.empty((self._n_wide, table.n_rows), dtype=np.uint16)
+        binned, threads = (
+            Binned(codes, wide_codes, self.n_bins, self.is_category),
+            thread_count(table, n_jobs),
+        )
+        shares = _share_out(table, list(self._by_column), threads)
+        list(map_on_threads(partial(self._write_codes, table, binned.by_feature()), shares, n_jobs=threads))
+        return binned
+
+    def _write_codes(self, table: Table, codes: list[np.ndarray], share: "_Share") -> None:
+        columns = [(table.uncopied_values(index), self._by_column[index]) for index in share.columns]
+        for start in range(share.rows.start, share.rows.stop, _BLOCK_ROWS):
+            rows = slice(start, min(start + _BLOCK_ROWS, share.rows.stop))
+            for values, features in columns:
+                for position, feature in features:
+                    if feature.is_category:
+                        codes[position][rows] = values[rows]
+                    else:
+                        # A float64 copy, so that one compiled kernel serves every dtype and layout.
+                        ordered = _calendar_part(values[rows].astype(np.float64), feature.part)
+                        assign_codes(ordered, feature.edges, codes[position][rows])
+            checkpoint()
 
     def to_json(self) -> dict[str, Any]:
         features = [
@@ -139,13 +176,10 @@ class Binner:
         raise InputError("The stored description of the columns and their bins is damaged.")
 
 
-_Output = tuple[Feature, np.ndarray]  # A feature, and the array for its codes.
-
-
 class _Share(NamedTuple):
-    """One thread's task: some features, in some rows."""
+    """One thread's task: some columns, in some rows."""
 
-    outputs: list[_Output]
+    columns: list[int]
     rows: slice
 
 
@@ -177,38 +211,25 @@ def _learn_features(table: Table, min_rows: int, copies: np.ndarray | None, inde
     return features
 
 
-def _share_out(table: Table, outputs: list[_Output], threads: int) -> list[_Share]:
+def _share_out(table: Table, columns: list[int], threads: int) -> list[_Share]:
     """Divide the work of assigning codes into tasks.
 
     The columns of a row-major array go together and are divided by rows, so that the array is read once.
-    Any other column may need converting, so it is a task by itself, and a thread holds only one at a time.
+    Any other column may need converting, so a thread holds only one at a time, or a few short ones.
     """
-    side_by_side: list[_Output] = []
-    alone = defaultdict[int, list[_Output]](list)
-    for feature, codes in outputs:
-        index = feature.column_index
-        (side_by_side if table.is_interleaved(index) else alone[index]).append((feature, codes))
+    side_by_side: list[int] = []
+    apart: list[int] = []
+    for index in columns:
+        (side_by_side if table.is_interleaved(index) else apart).append(index)
     cuts = [table.n_rows * thread // threads for thread in range(threads + 1)] if side_by_side else []
+    size = _BLOCK_ROWS // (table.n_rows + 1) + 1
     return [
         *(_Share(side_by_side, slice(*ends)) for ends in pairwise(cuts)),
-        *(_Share(of_column, slice(0, table.n_rows)) for of_column in alone.values()),
+        *(
+            _Share(apart[first : first + size], slice(0, table.n_rows))
+            for first in range(0, len(apart), size)
+        ),
     ]
-
-
-def _write_codes(table: Table, share: _Share) -> None:
-    indices = dict.fromkeys(feature.column_index for feature, _ in share.outputs)
-    columns = {index: table.uncopied_values(index) for index in indices}
-    for start in range(share.rows.start, share.rows.stop, _BLOCK_ROWS):
-        rows = slice(start, min(start + _BLOCK_ROWS, share.rows.stop))
-        for feature, codes in share.outputs:
-            values = columns[feature.column_index][rows]
-            if feature.is_category:
-                codes[rows] = values
-            else:
-                # A float64 copy, so that one compiled kernel serves every dtype and layout.
-                ordered = _calendar_part(values.astype(np.float64), feature.part)
-                assign_codes(ordered, feature.edges, codes[rows])
-        checkpoint()
 
 
 def find_edges(values: np.ndarray, min_rows: int = 1) -> np.ndarray:
@@ -227,10 +248,11 @@ def _calendar_part(seconds: np.ndarray, part: str | None) -> np.ndarray:
     days = np.floor(seconds / SECONDS_PER_DAY)
     if part == "weekday":
         return (days + 3) % 7 + 1  # Monday is 1, and 1 January 1970 was a Thursday.
-    dates = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]")
+    is_blank = np.isnan(days)
+    dates = np.where(is_blank, 0, days).astype(np.int64).view("datetime64[D]")
     months = dates.astype("datetime64[M]")
-    counted = months.astype(np.int64) % 12 if part == "month" else (dates - months).astype(np.int64)
-    return np.where(np.isnan(days), np.nan, counted + 1)
+    counted = months.view(np.int64) % 12 if part == "month" else (dates - months).view(np.int64)
+    return np.where(is_blank, np.nan, counted + 1)
 
 
 def _is_valid(feature: Feature) -> bool:

@@ -1,6 +1,8 @@
 """One column's cells, as quantities or as labels, from a Series, an array or a list."""
 
 import datetime as dt
+import functools
+import itertools
 import math
 import sys
 from collections.abc import Callable
@@ -20,6 +22,11 @@ EPOCH = dt.datetime(1970, 1, 1)
 SECONDS_PER_DAY = 86_400
 
 _ROWS_CONVERTED_AT_ONCE = 1 << 16
+# Each operation of polars takes as long as Python does over about a thousand texts, and coding needs several.
+MAX_TEXTS_IN_PYTHON = 4096
+_FEW_TEXTS = 256  # pandas takes less time to start.
+_TEXT_TYPES, _NUMBER_TYPES = {str, type(None)}, {int, float, type(None)}
+_NUMPY_TYPES = {f"{kind}{bits}" for kind in ("Int", "UInt", "Float") for bits in (8, 16, 32, 64)}  # of polars
 _BLANK = np.array([-1], np.int32)
 
 
@@ -47,13 +54,16 @@ Cells = Quantities | Labels
 
 def column_cells(column: Any) -> Cells:
     """The cells of one Series, array or list."""
-    if isinstance(column, np.ndarray):  # This test is the quickest, which shows in predicting one row.
+    if isinstance(column, np.ndarray):  # These tests are the quickest, which shows in predicting one row.
         return _from_numpy(as_array(column))
+    if isinstance(column, list):
+        is_text = column and set(map(type, column)) <= _TEXT_TYPES
+        return _factorise(column) if is_text else _from_numpy(as_array(column))
     column = out_of_arrow(column)
-    if isinstance(column, NumberCategories):
-        return numbers_as_labels(cast(Quantities, _from_polars(column.values)).values)
     if is_instance(column, "polars", "Series"):
         return _from_polars(column)
+    if isinstance(column, NumberCategories):
+        return numbers_as_labels(cast(Quantities, _from_polars(column.values)).values)
     if is_instance(column, "pandas", "Series"):
         return _from_pandas(column)
     if is_instance(column, "pandas", "Categorical"):
@@ -64,20 +74,34 @@ def column_cells(column: Any) -> Cells:
 def out_of_arrow(column: Any) -> Any:
     """Convert a column whose type is Arrow's, as `convert_array` does. Any other is returned as it is."""
     dtype: Any = getattr(column, "dtype", None)
-    is_pandas = is_instance(dtype, "pandas", "ArrowDtype") and dtype.kind != "U"  # Its text needs no help.
-    is_polars = is_instance(dtype, "polars", "BaseExtension")
-    is_arrow = is_instance(column, "pyarrow", "Array") or is_instance(column, "pyarrow", "ChunkedArray")
-    if not (is_pandas or is_polars or is_arrow):
+    types: Any = type(column), type(dtype)
+    library = _arrow_holder(*types)
+    if library is None or (library == "pandas" and dtype.kind == "U"):  # Its text needs no help.
         return column
     from hornbeam.table.arrow import convert_array, convert_table
 
-    if is_polars:
+    if library == "polars":
         return convert_table(column.to_frame("cells").to_arrow())[1][0]().alias(column.name)
-    return convert_array(getattr(column, "array", column).__arrow_array__() if is_pandas else column)
+    return convert_array(
+        getattr(column, "array", column).__arrow_array__() if library == "pandas" else column
+    )
+
+
+@functools.lru_cache(256)
+def _arrow_holder(column_type: type, dtype_type: type) -> str | None:
+    """The library in which such a column holds one of Arrow's types, or None."""
+    if _is_subclass(dtype_type, "pandas", "ArrowDtype"):
+        return "pandas"
+    if _is_subclass(dtype_type, "polars", "BaseExtension"):
+        return "polars"
+    is_array = any(_is_subclass(column_type, "pyarrow", name) for name in ("Array", "ChunkedArray"))
+    return "pyarrow" if is_array else None
 
 
 def in_blocks(convert: Callable[[Any], np.ndarray], column: Any, dtype: type) -> np.ndarray:
     """`convert(column)` for an array or a Series, in blocks, so that no temporary is as long as it."""
+    if len(column) <= _ROWS_CONVERTED_AT_ONCE:
+        return np.asarray(convert(column), dtype)
     converted: np.ndarray = np.empty(len(column), dtype)
     for start in range(0, len(column), _ROWS_CONVERTED_AT_ONCE):
         rows = slice(start, start + _ROWS_CONVERTED_AT_ONCE)
@@ -87,7 +111,13 @@ def in_blocks(convert: Callable[[Any], np.ndarray], column: Any, dtype: type) ->
 
 def is_instance(data: object, module: str, name: str) -> bool:
     """`isinstance` without importing the library: if it is not loaded, the object is not one of its."""
-    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+    kind: Any = type(data)
+    return _is_subclass(kind, module, name)
+
+
+@functools.lru_cache(256)
+def _is_subclass(kind: type, module: str, name: str) -> bool:
+    return issubclass(kind, getattr(sys.modules.get(module), name, ()))
 
 
 def as_array(data: Any) -> np.ndarray:
@@ -137,6 +167,8 @@ def _from_pandas(series: Any) -> Cells:
         return _from_numpy(series.to_numpy())
     if dtype.name == "category":
         return _categories(series.array.codes, _from_objects(dtype.categories.tolist()))
+    if dtype.name in ("str", "string") and len(series) <= _FEW_TEXTS:
+        return _factorise(series.array.to_numpy(object, na_value=None).tolist())
     if dtype.name.startswith("period"):
         return _from_pandas(series.dt.to_timestamp())
     if getattr(dtype, "tz", None) is not None:
@@ -155,31 +187,45 @@ def _from_pandas(series: Any) -> Cells:
 def _from_polars(series: Any) -> Cells:
     import polars as pl
 
-    series, dtype = series.alias("cells"), series.dtype  # polars would take the name * for a pattern.
-    is_too_wide = dtype.is_decimal() or str(dtype).endswith("Int128")  # for NumPy
-    if dtype.is_numeric() and not (is_too_wide or series.has_nulls()):
+    dtype = series.dtype
+    name = type(dtype).__name__  # polars' own comparisons of types take as long as all the rest.
+    if name in ("String", "Categorical", "Enum"):
+        levels = dtype.categories if name == "Enum" else None
+        return _from_polars_text(series, levels, declared=name != "String")
+    if name in _NUMPY_TYPES and not series.has_nulls():
         return Quantities(series.to_numpy())
-    if dtype.is_numeric() or dtype == pl.Null:
-        exact, floats = (pl.Float32, np.float32) if dtype == pl.Float32 else (pl.Float64, np.float64)
+    series = series.alias("cells")  # polars would take the name * for a pattern.
+    if dtype.is_numeric() or name == "Null":
+        exact, floats = (pl.Float32, np.float32) if name == "Float32" else (pl.Float64, np.float64)
         return Quantities(in_blocks(lambda some: some.cast(exact).to_numpy(), series, floats))
-    if dtype in (pl.Date, pl.Datetime, pl.Duration):
+    if name in ("Date", "Datetime", "Duration"):
         seconds = in_blocks(lambda some: _seconds(some.to_numpy()), series, np.float64)
-        return Quantities(seconds, "duration") if dtype == pl.Duration else _moments(seconds)
-    if dtype == pl.Time:
+        return Quantities(seconds, "duration") if name == "Duration" else _moments(seconds)
+    if name == "Time":
         return Quantities(series.to_physical().to_numpy() / 1e9, "time")
-    if dtype == pl.Boolean:
-        return Labels(series.cast(pl.Int8).fill_null(-1).to_numpy(), [False, True], declared=True)
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
-        distinct = (
-            dtype.categories if isinstance(dtype, pl.Enum) else series.unique().drop_nulls().cast(pl.String)
-        )
-        levels = pl.Enum(distinct)
-
-        def codes(some: pl.Series) -> np.ndarray:
-            return some.cast(pl.String).cast(levels).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-
-        return Labels(in_blocks(codes, series, np.int32), distinct.to_list(), declared=dtype != pl.String)
+    if name == "Boolean":
+        codes = series.cast(pl.Int8)
+        codes = codes.fill_null(-1) if codes.has_nulls() else codes
+        return Labels(codes.to_numpy(), [False, True], declared=True)
     return _from_objects(series.to_list())
+
+
+def _from_polars_text(series: Any, levels: Any, *, declared: bool) -> Labels:
+    """The cells of text or of a categorical. `levels` is a Series of an enum's categories, or None."""
+    if len(series) <= MAX_TEXTS_IN_PYTHON:
+        known = [] if levels is None else levels.to_list()
+        codes, labels, _ = _factorise(known + series.to_list())
+        return Labels(codes[len(known) :], labels, declared)
+    import polars as pl
+
+    series = series.alias("cells")
+    levels = series.unique().drop_nulls().cast(pl.String) if levels is None else levels
+    enum = pl.Enum(levels)
+
+    def codes_of(some: pl.Series) -> np.ndarray:
+        return some.cast(pl.String).cast(enum).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+
+    return Labels(in_blocks(codes_of, series, np.int32), levels.to_list(), declared)
 
 
 def _expand(codes: np.ndarray, distinct: Cells) -> Cells:
@@ -219,14 +265,16 @@ def _plain_number(number: Any) -> Label:
 
 def _from_objects(objects: list[Any]) -> Cells:
     """The cells of Python objects: quantities if all are numbers, dates, times or durations, else labels."""
-    if set(map(type, objects)) <= {str, type(None)}:
+    types = set(map(type, objects))
+    if types <= _TEXT_TYPES or types == {bool}:
         return _factorise(objects)
+    if types <= _NUMBER_TYPES:  # These need no look at each cell.
+        return _from_numbers(objects, are_integers=types == {int})
     cells = [_classify(cell) for cell in objects]
     kinds = {kind for kind, _ in cells} - {None}
     values = [value for _, value in cells]
     if kinds <= {"number"}:
-        whole = all(isinstance(value, int) and abs(value) < 2**63 for value in values)
-        return Quantities(np.array(values, dtype=np.int64 if whole else np.float64))
+        return _from_numbers(values, are_integers=all(isinstance(value, int) for value in values))
     if kinds == {"date"}:
         return _moments(np.array(values, dtype=np.float64))
     if kinds in ({"time"}, {"duration"}):
@@ -240,9 +288,15 @@ def _from_objects(objects: list[Any]) -> Cells:
     return _factorise(labels)
 
 
+def _from_numbers(numbers: list[Any], *, are_integers: bool) -> Quantities:
+    fit_integers = are_integers and max(map(abs, numbers)) < 2**63
+    return Quantities(np.array(numbers, np.int64 if fit_integers else np.float64))
+
+
 def _factorise(labels: list[Any]) -> Labels:
-    known = [label for label in dict.fromkeys(labels) if label is not None]
-    positions = {None: -1} | {label: code for code, label in enumerate(known)}
+    positions = dict.fromkeys(labels, -1)
+    known = [label for label in positions if label is not None]
+    positions.update(zip(known, itertools.count()))
     return Labels(np.fromiter(map(positions.__getitem__, labels), np.int32, len(labels)), known)
 
 

@@ -23,7 +23,7 @@ from hornbeam.table.cells import (
     numbers_as_labels,
 )
 from hornbeam.table.frames import is_stored_index
-from hornbeam.table.labels import blank_rows, level_codes, used_levels
+from hornbeam.table.labels import LevelMatcher, blank_rows, used_levels
 from hornbeam.table.quantities import (
     FetchLabels,
     as_quantities,
@@ -75,6 +75,10 @@ class Column:
     name: str
     kind: Kind
     levels: tuple[Label, ...] = ()
+
+    @cached_property
+    def matcher(self) -> LevelMatcher:
+        return LevelMatcher(self.levels)
 
     def to_python(self, value: float) -> Any:
         """What one entry of `Table.values` stands for: a level, number, date, time or duration; or None."""
@@ -199,7 +203,7 @@ class Table:
         cells = self._cells(index)
         try:
             if column.kind == "category":
-                return level_codes(as_labels(cells), column.levels)
+                return column.matcher.codes(cells if isinstance(cells, Labels) else as_labels(cells))
             values = as_quantities(cells, column.kind)
         except InputError as error:
             raise InputError(f"Column {column.name!r}: {error}") from None
@@ -246,16 +250,18 @@ class Table:
         if self._parsed is not None and column.name in self._parsed:
             return column_cells(self._parsed[column.name]())
         cells = self._source.cells(self._positions[index])
-        if column.kind != "category" and isinstance(cells, Labels):
-            self._parsed = self._parse_text()
-            return column_cells(self._parsed[column.name]())
-        return cells
+        if column.kind == "category" or isinstance(cells, Quantities):
+            return cells
+        if not cells.labels:  # A record's None needs no parsing.
+            return Quantities(np.full(self.n_rows, np.nan), column.kind)
+        self._parsed = self._parse_text()
+        return column_cells(self._parsed[column.name]())
 
     def _parse_text(self) -> Mapping[str, Fetch]:
         """Read all the quantities that came as text. One column may show how the others are written."""
         texts, kinds, notices = {}, {}, list[str]()
         for column, position in zip(self.schema.columns, self._positions, strict=True):
-            if column.kind != "category" and isinstance(self._source.cells(position), Labels):
+            if column.kind != "category" and getattr(self._source.cells(position), "labels", None):
                 texts[column.name], kinds[column.name] = partial(self._source.cells, position), column.kind
         parsed, _ = parse_text(texts, kinds, notices, fitted=self.schema.spellings, keep=self._source.keep)
         for notice in notices:

@@ -67,7 +67,7 @@ class Converter:
             cause = f"in which the year or the day may come first{self._origin.remedy('year first', name)}"
             self._refuse(name, readings.texts, readings.texts.is_not_null(), cause)
         notation = given or shown.get(name) or fitted or _sole(choices, shown.values())
-        if notation is None and readings.is_ambiguous().any():
+        if notation is None and readings.has_ambiguous():
             notation = self._customary_notation(name, readings)
         if notation is not None:
             self.settle(name, notation=notation)

@@ -128,7 +128,7 @@ class TypeInference:
             return None
         texts = self._without_blank_words(name, self._with_exact_numbers(name, texts))
         readings = _read_prevailing(texts, kinds)
-        if readings is None or not readings.unread().any():
+        if readings is None or not readings.has_unread():
             return readings
         pending = self._origin.fork()  # Its notices hold only if the column does not end as text.
         mended = without_qualifiers(name, readings, pending, is_stated=False)
@@ -151,9 +151,9 @@ class TypeInference:
                 f"{column_subject(name)}: numbers are read as dates, as 20240131 or Excel's 45322."
             )
             readings = readings._replace(values=readings.values.select(pl.all().fill_null(days)))
-        if readings.unread().any():
+        if readings.has_unread():
             readings = without_qualifiers(name, readings, self._origin, is_stated=True)
-        if self._fitted.get(name, UNKNOWN).has_marks and readings.unread().any():
+        if self._fitted.get(name, UNKNOWN).has_marks and readings.has_unread():
             return blanked(name, readings, self._origin)
         return readings
 

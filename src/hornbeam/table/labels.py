@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
 
@@ -40,60 +41,79 @@ def used_levels(cells: Labels) -> Counter[Label]:
     return Counter(counts)
 
 
-def level_codes(cells: Labels, levels: tuple[Label, ...]) -> np.ndarray:
-    """Each row's position in `levels` plus one; 0 for a blank or an unseen level.
+class LevelMatcher:
+    """Finds labels among a category's levels. It keeps its indexes of them, which take long to build."""
 
-    Text matches text exactly, or else the only level that it resembles. Where either side is a number or a
-    boolean they match by value, because a reader that sees only "007" and "12" of a column's levels delivers
-    7 and 12.
-    """
-    exact = {level: code for code, level in enumerate(levels, 1)}
-    codes = [exact.get(label) or exact.get(tidy_label(label), 0) for label in cells.labels]
-    if not all(codes):
-        unmatched = [label for label, code in zip(cells.labels, codes, strict=True) if not code]
-        loose = dict(zip(unmatched, _loose_codes(unmatched, exact), strict=True))
-        codes = [code or loose[label] for label, code in zip(cells.labels, codes, strict=True)]
-    return np.array([*codes, 0], dtype=np.int32).take(cells.codes)
+    def __init__(self, levels: tuple[Label, ...]) -> None:
+        self._levels = levels
+        self._exact = {level: code for code, level in enumerate(levels, 1)}
 
+    def codes(self, cells: Labels) -> np.ndarray:
+        """Each row's position in the levels plus one; 0 for a blank or an unseen level.
 
-def _loose_codes(labels: list[Label], exact: dict[Label, int]) -> list[int]:
-    """The codes of labels that equal no level: by value if possible, else by resemblance, else 0."""
-    by_text = {str(level): code for level, code in exact.items()}
-    by_spelt_value: dict[Label | None, int] = {}
-    for level, code in exact.items():
-        if isinstance(level, str):
-            by_spelt_value.setdefault(_spelt_value(level), code)
-    texts = [label for label in labels if isinstance(label, str) and label.strip()]
-    resembled = level_spellings(texts, tuple(exact))
+        Text matches text exactly, or else the only level that it resembles. Where either side is a number or
+        a boolean they match by value, because a reader that sees only "007" and "12" of a column's levels
+        delivers 7 and 12.
+        """
+        labels, exact = cells.labels, self._exact
+        if len(cells.codes) <= len(labels):  # A few rows of a categorical come with all its labels.
+            used = (labels[code] if code >= 0 else None for code in cells.codes.tolist())
+            return np.array([0 if label is None else self._code(label) for label in used], np.int32)
+        codes = [exact.get(label) or self._code(label) for label in labels]
+        return np.array([*codes, 0], np.int32).take(cells.codes)
 
-    def code_of(label: Label) -> int:
+    def resembled(self, text: str) -> str | None:
+        """The only level that a text resembles, or None.
+
+        A spreadsheet or a typist turns "007" into 7, "true" into TRUE and "old" into "Old". But the blank
+        "NA" never becomes the level "Na".
+        """
+        return None if text.strip() in TEXT_BLANKS else self._by_loose_key.get(_loose_key(text))
+
+    def _code(self, label: Label) -> int:
+        """The code of the level that equals a label; or else by value, or by resemblance; or else 0."""
+        exact = self._exact
+        if code := exact.get(label) or exact.get(tidy_label(label)):
+            return code
         if not isinstance(label, str):
-            return exact.get(str(label)) or by_spelt_value.get(label, 0)
+            return exact.get(str(label)) or self._by_spelt_value.get(label, 0)
         if (value := _spelt_value(label)) is not None and value in exact:
             return exact[value]
-        level = resembled.get(label)
-        return 0 if level is None else by_text[level]
+        level = self.resembled(label) if label.strip() and label not in self._by_text else None
+        return 0 if level is None else self._by_text[level]
 
-    return list(map(code_of, labels))
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
+        return {str(level): code for level, code in self._exact.items()}
+
+    @cached_property
+    def _by_spelt_value(self) -> dict[Label | None, int]:
+        codes: dict[Label | None, int] = {}
+        for level, code in self._exact.items():
+            if isinstance(level, str):
+                codes.setdefault(_spelt_value(level), code)
+        return codes
+
+    @cached_property
+    def _by_loose_key(self) -> dict[Label, str | None]:
+        by_key: dict[Label, str | None] = {}
+        for level in self._by_text:
+            key = _loose_key(level)
+            by_key[key] = None if key in by_key else level
+        if self._levels and all(isinstance(level, bool) for level in self._levels):
+            by_key |= {word: by_key.get(truth) for word, truth in LOOSE_BOOLEANS.items()}
+        return by_key
+
+
+def level_codes(cells: Labels, levels: tuple[Label, ...]) -> np.ndarray:
+    """`LevelMatcher.codes`, for levels that are matched only once."""
+    return LevelMatcher(levels).codes(cells)
 
 
 def level_spellings(texts: list[str], levels: tuple[Label, ...]) -> dict[str, str | None]:
-    """For each text that is no level, the only level that it resembles, or None.
-
-    A spreadsheet or a typist turns "007" into 7, "true" into TRUE and "old" into "Old". But the blank
-    "NA" never becomes the level "Na".
-    """
-    known = set(map(str, levels))
-    unknown = [text for text in texts if text not in known]
-    if not unknown:
-        return {}
-    by_key: dict[Label, str | None] = {}
-    for level in known:
-        key = _loose_key(level)
-        by_key[key] = None if key in by_key else level
-    if levels and all(isinstance(level, bool) for level in levels):
-        by_key |= {word: by_key.get(truth) for word, truth in LOOSE_BOOLEANS.items()}
-    return {text: None if text.strip() in TEXT_BLANKS else by_key.get(_loose_key(text)) for text in unknown}
+    """For each text that is no level, the only level that it resembles, or None."""
+    known, matcher = set(map(str, levels)), LevelMatcher(levels)
+    return {text: matcher.resembled(text) for text in texts if text not in known}
 
 
 def notice_near_duplicates(name: str, levels: Collection[str], n_values: int, origin: Origin) -> None:

@@ -13,6 +13,7 @@ from hornbeam.table.words import BLANK_WORDS
 
 FIRST_SHORT_YEAR_OF_1900S = 40
 
+_ISO_DATE = "^[12][0-9]{3}-[0-9]{2}-[0-9]{2}$"
 _ISO_MOMENT = "^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]$"
 _SPREADSHEET_DAYS_BEFORE_1970 = 25_569
 
@@ -58,9 +59,11 @@ def read_numbers(texts: pl.Series) -> pl.DataFrame:
 
 def read_moments(texts: pl.Series) -> pl.DataFrame:
     """A frame of datetimes, with a column for each order of day and month. A time with a zone becomes UTC."""
-    if texts.str.contains(_ISO_MOMENT).all():  # Most long columns are written so, and need no pattern.
-        moments = texts.str.replace("T", " ").str.to_datetime("%F %T", time_unit="us", strict=False)
-        return pl.DataFrame({DAY_FIRST: moments, MONTH_FIRST: moments})
+    for pattern, form in (_ISO_DATE, "%F"), (_ISO_MOMENT, "%F %T"):
+        if texts.str.contains(pattern).all():  # Most columns are written so, and need no taking apart.
+            spelt = texts.str.replace("T", " ") if "%T" in form else texts
+            moments = spelt.str.to_datetime(form, time_unit="us", strict=False)
+            return pl.DataFrame({DAY_FIRST: moments, MONTH_FIRST: moments})
     texts = texts.str.normalize("NFKC").str.to_lowercase()
     if texts.str.contains("|".join(pattern for pattern, _ in patterns.RESPELLINGS)).any():
         for pattern, spelling in patterns.RESPELLINGS:
@@ -96,6 +99,8 @@ def _read_dates(texts: pl.Series) -> dict[str, pl.Series]:
 def read_day_numbers(texts: pl.Series) -> pl.Series:
     """Read numbers as datetimes: 20240131, or the count of days that a spreadsheet keeps for a date."""
     days = texts.str.replace(",", ".").cast(pl.Float64, strict=False)
+    if not days.count():
+        return days.cast(pl.Datetime("us"))
     seconds = ((days - _SPREADSHEET_DAYS_BEFORE_1970) * 86_400).round()
     counted = (
         pl.when(days.is_between(3_000, 100_000)).then(seconds * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hornbeam.errors import InputError, warn
-from hornbeam.table.cells import Cells, Kind, Label, Labels, Quantities, column_cells
+from hornbeam.table.cells import MAX_TEXTS_IN_PYTHON, Cells, Kind, Label, Labels, Quantities, column_cells
 from hornbeam.table.labels import blank_words, notice_near_duplicates, tidy_label, used_levels
 from hornbeam.table.origin import Origin
 from hornbeam.table.patterns import glance_step, prevailing_kinds
@@ -132,4 +132,7 @@ def _by_row(cells: Labels, by_label: list[Any], dtype: Any) -> "pl.Series":
     """A Series that holds each row's entry of `by_label`, or null for a blank."""
     import polars as pl
 
-    return pl.Series("cells", [*by_label, None], dtype).gather(cells.codes)  # The code -1 takes the last.
+    entries = [*by_label, None]  # The code -1 takes the last.
+    if len(cells.codes) <= MAX_TEXTS_IN_PYTHON:
+        return pl.Series("cells", [entries[code] for code in cells.codes.tolist()], dtype)
+    return pl.Series("cells", entries, dtype).gather(cells.codes)

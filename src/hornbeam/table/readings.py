@@ -1,5 +1,6 @@
 """A column of text, read as one kind in each notation that the kind has."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -44,6 +45,10 @@ class Readings(NamedTuple):
         """Which cells hold text, but have no value in the notation that fits most."""
         return self.failures(self.best())
 
+    def has_unread(self) -> bool:
+        """`unread().any()`, from counts that polars keeps."""
+        return self.best().null_count() > self.texts.null_count()
+
     def shown_notation(self) -> str | None:
         """The notation that fits more cells than the other, or else that makes a series of months."""
         n_nulls = {values.name: values.null_count() for values in self.values}
@@ -55,6 +60,10 @@ class Readings(NamedTuple):
         """Which cells have two different values."""
         return (self.values.to_series(0) != self.values.to_series(-1)).fill_null(False)
 
+    def has_ambiguous(self) -> bool:
+        """`is_ambiguous().any()`, which is quickly false where the notations agree."""
+        return not self.values.to_series(0).equals(self.values.to_series(-1)) and self.is_ambiguous().any()
+
     def customary_notation(self) -> str | None:
         """By custom, 1.234 has a decimal point and 01.02.2024 the day first. No custom settles the rest."""
         has_points = self.texts.filter(self.is_ambiguous()).str.contains(".", literal=True).all()
@@ -65,14 +74,15 @@ class Readings(NamedTuple):
 
         The other would make a monthly series the first twelve days of each January.
         """
-        if not (self.is_calendar and self.is_ambiguous().any()):
+        if not (self.is_calendar and self.has_ambiguous()):
             return None
         found = [values.name for values in self.values if _step_by_months(values)]
         return found[0] if len(found) == 1 else None
 
     def may_have_year_first(self) -> bool:
         """Whether all dates are like 24-01-15, and the first number varies no more than a year would."""
-        if not self.is_calendar or not self.texts.drop_nulls().head(1).str.contains(_THREE_PAIRS).any():
+        example = next((text for text in self.texts if text is not None), "") if self.is_calendar else ""
+        if not re.match(_THREE_PAIRS, example):
             return False
         first, month, last = (
             self.texts.drop_nulls().str.extract_groups(_THREE_PAIRS).struct.unnest().cast(pl.Int8)

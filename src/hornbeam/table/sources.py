@@ -101,7 +101,7 @@ class Source:
 
     def column(self, name: str) -> Any:
         """A column as it was given: a Series, an array or a list. A file's is a polars Series."""
-        return self._fetch(self.position(self.find(name)))
+        return out_of_arrow(self._fetch(self.position(self.find(name))))
 
     def cells(self, column: int | str) -> Cells:
         """The cells of a column, by its position or its name."""
@@ -112,7 +112,7 @@ class Source:
             cells = column_cells(self._fetch(position))
         except InputError as error:
             raise type(error)(f"Column {self.names[position]!r}: {error}") from None
-        is_slow = isinstance(cells, Labels) or not self._is_frame
+        is_slow = isinstance(cells, Labels) or cells.kind != "number" or not self._is_frame
         if is_slow and self.n_rows * len(self.names) <= _MAX_CELLS_CACHED:
             self._cache[position] = cells
         return cells
@@ -131,7 +131,7 @@ class Source:
             return self
 
         def fetch(position: int) -> Any:
-            column = self._fetch(position)
+            column = out_of_arrow(self._fetch(position))
             if is_instance(column, "polars", "Series"):
                 return column.filter(mask)
             return (column if hasattr(column, "dtype") else as_array(column))[mask]
@@ -169,10 +169,10 @@ def open_source(data: Any) -> Source:
     if is_instance(data, "polars", "LazyFrame"):
         data = data.collect()
     if is_instance(data, "polars", "DataFrame"):
-        return Source(data.columns, data.shape, lambda j: out_of_arrow(data.to_series(j)), is_frame=True)
+        return Source(data.columns, data.shape, data.to_series, is_frame=True)
     if is_instance(data, "pandas", "DataFrame"):
         columns = [series for _, series in data.items()]
-        return Source(list(data.columns), data.shape, lambda j: out_of_arrow(columns[j]), is_frame=True)
+        return Source(data.columns.tolist(), data.shape, columns.__getitem__, is_frame=True)
     if is_instance(data, "pyarrow", "Table") or is_instance(data, "pyarrow", "RecordBatch"):
         from hornbeam.table.arrow import convert_table
 
@@ -182,7 +182,8 @@ def open_source(data: Any) -> Source:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
         names = dict.fromkeys(name for row in data for name in row)
-        data = {name: [row.get(name) for row in data] for name in names}
+        columns = [[row.get(name) for row in data] for name in names]
+        return Source(list(names), (len(data) if names else 0, len(names)), columns.__getitem__)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         return _from_sparse(data)
     if isinstance(data, Mapping):
@@ -233,7 +234,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> Source:
         if len(column) != len(columns[0]):
             raise InputError(f"Column {name!r} has {len(column)} rows, but the first has {len(columns[0])}.")
     shape = (len(columns[0]) if columns else 0, len(columns))
-    return Source(list(data), shape, lambda j: out_of_arrow(columns[j]))
+    return Source(list(data), shape, columns.__getitem__)
 
 
 def _as_matrix(data: Any) -> np.ndarray:

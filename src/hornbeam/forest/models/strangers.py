@@ -38,7 +38,7 @@ def warn_of_late_dates(posterior: Posterior, table: Table, rows: Binned) -> None
     if (index := posterior.time_feature) is not None:
         feature = posterior.binner.features[index]
         if rows.codes[index].max(initial=0) == feature.n_bins - 1:
-            first, last = feature.bin_middles()[[0, -1]]
+            first, last = feature.span
             # The next period is never far, however few periods were fitted.
             reach = max(FAR * (last - first), 3 * (last - feature.edges[-1]))
             if np.nanmax(table.values(feature.column_index)) > last + reach:

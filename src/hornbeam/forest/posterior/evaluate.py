@@ -15,6 +15,7 @@ from hornbeam.forest.posterior.routing import (
     first_rows_leaf,
     mask_leaves,
     mask_rules,
+    most_leaves,
     number_leaves,
     plan_routes,
 )
@@ -59,6 +60,7 @@ class ForestEvaluator:
     def __init__(self, forest: ForestDraws, n_bins: np.ndarray) -> None:
         self.forest = forest
         self.routes = plan_routes(forest.shapes, n_bins)
+        self._max_leaves = most_leaves(self.routes)
 
     @property
     def shares_shapes(self) -> bool:
@@ -99,9 +101,9 @@ class ForestEvaluator:
 
     def evaluate(self, sums: TreeGroups, binned: Binned) -> np.ndarray:
         """Each group's sum for each row, as float64 (rows, outputs, groups)."""
-        n_outputs, max_trees = self.forest.n_outputs, int(np.diff(sums.start).max())
+        n_outputs, max_trees = self.forest.n_outputs, int((sums.start[1:] - sums.start[:-1]).max())
         out = np.empty((binned.n_rows, n_outputs, sums.n_groups))
-        masks = allocate_masks(self.routes, binned.n_bins)
+        masks = allocate_masks(self.routes, binned.n_bins, self._max_leaves)
         numbers = aligned_empty((_NUMBER_BYTES, max_trees, BLOCK_ROWS), np.uint8)
         width = 1 if n_outputs == 1 else -(-n_outputs // LANES) * LANES
         totals = aligned_empty((BLOCK_ROWS, width), np.float32)

@@ -65,16 +65,23 @@ def plan_routes(shapes: Shapes, n_bins: np.ndarray) -> Routes:
     return Routes(start, splits, rules, column_start, shapes.subsets)
 
 
-def allocate_masks(routes: Routes, n_bins: np.ndarray) -> Masks:
-    max_leaves, max_codes = int(np.diff(routes.start).max()) + 1, int(n_bins.max())
-    with_code = aligned_zeros((max_codes + 1, LANES), np.uint64)
+def allocate_masks(routes: Routes, n_bins: np.ndarray, max_leaves: int | None = None) -> Masks:
+    """`max_leaves` is `most_leaves(routes)`, if the caller has kept it."""
+    n_rules, n_past, n_codes = len(routes.rules), (max_leaves or most_leaves(routes)) + 1, int(n_bins.max())
+    memory = aligned_empty((n_rules + n_past + n_codes + 1, LANES), np.uint64)
+    memory[n_rules:] = 0
+    with_code = memory[n_rules + n_past :]
     return Masks(
-        sent_right=aligned_empty((len(routes.rules), LANES), np.uint64),
-        past=aligned_zeros((max_leaves + 1, LANES), np.uint64),
+        sent_right=memory[:n_rules],
+        past=memory[n_rules : n_rules + n_past],
         with_code=with_code,
         with_code_bytes=with_code.view(np.uint8),
-        codes_present=np.zeros(max_codes // 64 + 1, np.uint64),
+        codes_present=np.zeros(n_codes // 64 + 1, np.uint64),
     )
+
+
+def most_leaves(routes: Routes) -> int:
+    return int(np.diff(routes.start).max()) + 1
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:

@@ -54,7 +54,7 @@ def horizons_of(binner: Binner, drift: Drift | None, table: Table) -> np.ndarray
     if drift.feature is None:
         return np.ones(table.n_rows)
     feature = binner.features[drift.feature]
-    (first, last), times = feature.bin_middles()[[0, -1]], table.values(feature.column_index)
+    (first, last), times = feature.span, table.values(feature.column_index)
     is_late = np.isfinite(times) & (times - last > last - feature.edges[-1])
     return np.where(is_late, (times - last) / (last - first), 0.0) if is_late.any() else None
 
