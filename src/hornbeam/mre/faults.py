@@ -46,7 +46,7 @@ class Scope:
             lambda _: 0,
         )
         named = tuple([(v, None if mask is None else mask.tobytes()) for v, mask in (chosen or {}).items()])
-        observed = tuple([(v, type(seen)) for v, seen in case.observations.items() if v in targets])
+        observed = tuple([(v, isinstance(seen, int)) for v, seen in case.observations.items() if v in targets])
         key = "scope", named, faults_only, observed, case.memory_limit
         return cache.get(key, lambda: Scope(question), lambda scope: _BYTES_PER_ITEM * len(scope.items))
 
