@@ -9,7 +9,7 @@ import hornbeam as hb
 from hornbeam.errors import LimitError
 from hornbeam.inference import engines
 from hornbeam.inference.case import Case
-from tests.mre.brute_force import Joint, random_case
+from tests.mre.brute_force import Joint, random_case, random_constraints
 
 
 def dense(n_roots):
@@ -96,3 +96,36 @@ def test_evidence_beyond_both_exact_inference_and_sampling_is_refused(monkeypatc
     network, signs = dense(40)
     with pytest.raises(LimitError, match=r"too improbable to sample.* no memory limit allows"):
         hb.posteriors(network, dict.fromkeys(signs, "on"), targets="r0")
+
+
+@pytest.mark.parametrize("names_targets", [False, True])
+def test_a_search_over_only_the_candidates_equals_one_over_all_targets(
+    names_targets, arithmetic, monkeypatch
+):
+    def results():
+        for seed in range(80):
+            network, evidence, targets = random_case(seed)
+            options = {}
+            if names_targets:
+                options = random_constraints(seed, network, targets) if seed % 2 else {"targets": targets}
+            yield hb.explain(network, evidence, **options)
+
+    wholes = list(results())
+    monkeypatch.setattr("hornbeam.mre.faults._MAX_SMALL_BYTES", -1)
+    for found, whole in zip(results(), wholes, strict=True):
+        assert [each.assignment for each in found] == [each.assignment for each in whole]
+        for name in ("log_bayes_factor", "prior", "posterior"):
+            assert [getattr(x, name) for x in found] == pytest.approx([getattr(x, name) for x in whole])
+        assert (found.optimal, found.implied, found.notes) == (True, whole.implied, whole.notes)
+        assert found.no_fault == pytest.approx(whole.no_fault)
+
+
+def test_an_answer_is_proven_if_the_candidates_fit_though_the_targets_do_not():
+    network, _ = dense(40)
+    evidence = {"r1r0": "on", "r2r0": "on"}
+    targets = {name: network.states[name][0] for name in network if name not in evidence}
+    found = hb.explain(network, evidence, targets=targets, min_posterior=0.45)
+    assert found.optimal and found.best.assignment == {"r0": "bad"}
+    # Each sign is on with a chance of 0.63 if r0 is bad, and of 0.15 if it is not.
+    assert found.best.bayes_factor == pytest.approx((0.63 / 0.15) ** 2)
+    assert not any("memory" in note for note in found.notes)

@@ -23,11 +23,11 @@ def test_no_search_beats_the_bound_and_factors_can_be_recomputed(name):
             assert each.log_bayes_factor == pytest.approx(recomputed, abs=1e-10)
 
 
-def test_munin_is_answered_though_its_targets_do_not_fit_together():
+def test_munin_is_proven_though_its_targets_do_not_fit_together():
     network = mre_protocol.read(SHARED, "munin1.bif")
     evidence = {network.names[-1]: network.nodes[-1].states[1]}
     found = hb.explain(network, evidence, skip_implied=True)
-    assert not found.optimal
+    assert found.optimal
     assert found.best.bayes_factor == pytest.approx(
         hb.bayes_factor(network, evidence, explanation=found.best)
     )

@@ -1,7 +1,8 @@
 """From a checked question to its ranked explanations.
 
 Every network takes the same steps: score each state by itself, choose the candidates, search, and rank.
-Where circuits over all the targets would not fit in memory, the search takes only some of the targets.
+In a small network, one pair of circuits over all the targets serves every step. In a large one, marginals
+score the states, and the circuits hold only the candidates' targets, or as many of those as fit in memory.
 """
 
 import heapq
@@ -54,7 +55,7 @@ class Answer(NamedTuple):
     log_upper_bound: float
     statistics: Statistics
     notes: tuple[str, ...]
-    is_partial: bool  # The search could not take all the targets together.
+    is_partial: bool  # The search could not take all the candidates together.
 
 
 class _SearchResult(NamedTuple):
@@ -64,41 +65,62 @@ class _SearchResult(NamedTuple):
 
 
 def find_answer(question: Question) -> Answer:
-    case = question.case
-    scope = Scope.of(question)
-    items, allowed = scope.items, scope.allowed
-    fits = bool(items) and choose_engine(Query.SEARCH, case, items.variables) is Engine.CIRCUIT
+    case, options, scope = question.case, question.options, Scope.of(question)
+    excludes_nothing = (options.min_posterior, options.faults_only) == (0, False)
+    takes_all = (excludes_nothing or scope.is_small) and fits_a_search(case, scope.items.variables)
     # Marginals cannot underflow, so they stay outside the work that may be done again in logs.
-    of_marginals = None if fits else SingleStates.of_marginals(case, items)
+    of_marginals = None if takes_all else SingleStates.of_marginals(case, scope.items)
 
     def attempt(logs: bool) -> Answer:
-        whole = None
-        if of_marginals is None:
-            whole = Problem(case, items, logs)
-            singles = SingleStates.of_problem(whole)
-        else:
-            singles = of_marginals
+        problem, singles, is_partial = None, of_marginals, False
+        if singles is None:
+            problem = Problem(case, scope.items, logs)
+            singles = SingleStates.of_problem(problem)
         faults = scope.faults(question, singles)
-        candidates = choose_candidates(question, faults, singles, allowed)
-        problem = whole or _partial_problem(case, singles, candidates.allowed, logs)
-        return _answer(question, faults, singles, candidates, problem, is_partial=bool(items) and not fits)
+        candidates = choose_candidates(question, faults, singles, scope.allowed)
+        if problem is None:
+            targets, is_partial = _targets_to_search(question, singles, candidates)
+            problem = Problem(case, case.items(targets), logs) if targets else None
+        return _answer(question, faults, singles, candidates, problem, is_partial)
 
     return retrying_in_logs(attempt)
 
 
-def _partial_problem(case: Case, singles: SingleStates, allowed: Mask, logs: bool) -> Problem | None:
-    """The problem over as many targets as fit, of those that the evidence moves most. None if no two fit."""
+def fits_a_search(case: Case, targets: Sequence[int]) -> bool:
+    return bool(targets) and choose_engine(Query.SEARCH, case, targets) is Engine.CIRCUIT
+
+
+def _targets_to_search(
+    question: Question, singles: SingleStates, candidates: Candidates
+) -> tuple[list[int], bool]:
+    """The targets that an explanation could hold, or those of them that fit; and whether any may be lacking.
+
+    An explanation is no more probable than any of its states, so those below the floor can be left out.
+    """
+    case, log_floor = question.case, candidates.log_floor
+    if is_auto(question.options.min_posterior):
+        log_floor += math.log(_RUNNER_UP_FLOOR)
+    reaches_floor = singles.log_p[1] >= log_floor - 2 * _LOG_POSTERIOR_SLACK
+    possible = candidates.allowed & reaches_floor & np.isfinite(singles.log_factor)
+    targets = singles.variables_among(possible) if case.observations else []
+    if singles.sampling_note is None and (not targets or fits_a_search(case, targets)):
+        return targets, False
+    return _targets_that_fit(case, singles, possible), True
+
+
+def _targets_that_fit(case: Case, singles: SingleStates, allowed: Mask) -> list[int]:
+    """As many targets as fit together, of those that the evidence moves most. None if no two fit."""
     favoured, items = singles.favoured(allowed), singles.items
     log_prior, log_posterior = singles.log_p[:, favoured]
     divergence = np.exp(log_posterior) * (log_posterior - log_prior)
     ranked = favoured[np.argsort(-divergence, kind="stable")]
     targets = list(dict.fromkeys(items.variables[group] for group in items.groups[ranked]))
-    fitting = None
+    fitting: list[int] = []
     for size in dict.fromkeys(min(size, len(targets)) for size in _PARTIAL_SEARCH_SIZES):
         if size < 2 or choose_engine(Query.PARTIAL_SEARCH, case, targets[:size]) is not Engine.CIRCUIT:
             break
         fitting = targets[:size]
-    return None if fitting is None else Problem(case, case.items(fitting), logs)
+    return fitting
 
 
 def _answer(
@@ -128,7 +150,8 @@ def _answer(
         notes.append(_partial_search_note(len(singles.items.variables), len(searched)))
     if singles.sampling_note:
         notes.append(singles.sampling_note)
-    no_fault = no_fault_of(case, faults, None if is_partial else problem, singles.log_evidence)
+    whole = problem if problem is not None and problem.items is singles.items else None
+    no_fault = no_fault_of(case, faults, whole, singles.log_evidence)
     if no_fault.is_sampled:
         notes.append("The probability of no fault is an estimate, by sampling.")
 
@@ -164,7 +187,7 @@ def _search(
     allowed = candidates.allowed & (singles.log_factor < np.inf)
     if not case.observations:
         allowed[:] = False
-    if is_partial:
+    if items is not singles.items:
         allowed = np.concatenate([allowed[singles.items.span(variable)] for variable in items.variables])
     max_size = min(options.max_size or len(items.variables), len(items.variables))
 

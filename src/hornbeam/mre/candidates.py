@@ -113,8 +113,7 @@ def _log_factors_given(case: Case, singles: SingleStates, given: Collection[int]
     """The log factors that the other evidence gives the wanted items, once some observations are known."""
     if not given:
         return singles.log_factor
-    items = singles.items
-    variables = [items.variables[group] for group in np.flatnonzero(np.bincount(items.groups[wanted]))]
+    items, variables = singles.items, singles.variables_among(wanted)
     before = marginals(case.without(case.observations.keys() - set(given)), variables).probabilities
     log_before = np.zeros(len(items))
     for variable in variables:

@@ -9,8 +9,10 @@ from hornbeam.checks import is_auto, listed_names
 from hornbeam.document import Document, Result
 from hornbeam.errors import LimitError
 from hornbeam.inference.events import N_JOINT_DRAWS
+from hornbeam.mre.answer import fits_a_search
 from hornbeam.mre.contributions import Finding, Part
 from hornbeam.mre.explanation import Explanation
+from hornbeam.mre.faults import Scope
 from hornbeam.mre.next_tests import NextTest
 from hornbeam.mre.repairs import Repair, repair_of
 from hornbeam.mre.wording import diagnosis_document
@@ -117,6 +119,9 @@ def _unconstrained_best(found: "Explanations") -> Explanation | None:
     """The answer to the problem of Yuan, Lim and Lu, if that differs and can be searched as a whole."""
     options = found._options
     if (options.min_posterior, options.faults_only) == (0, False) or found._answer.is_partial:
+        return None
+    question = found._question()._replace(options=options._replace(faults_only=False))
+    if not fits_a_search(question.case, Scope.of(question).items.variables):
         return None
     best = found._best_with(min_posterior=0, faults_only=False)
     return None if best and found.best and best.assignment == found.best.assignment else best

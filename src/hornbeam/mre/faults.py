@@ -10,12 +10,15 @@ from hornbeam.checks import is_auto
 from hornbeam.inference.cache import cache_of
 from hornbeam.inference.case import Case
 from hornbeam.inference.marginals import marginals
+from hornbeam.inference.tables import table_bytes
 from hornbeam.mre.question import Question, marked_variables
 from hornbeam.mre.single_states import Mask, SingleStates
 from hornbeam.mre.usual_states import declared_faults, unusual_states
 from hornbeam.network.evidence import allowed_states
 
 _BYTES_PER_ITEM = 100
+# If the targets' prior needs larger tables, circuits over them all cost more than planning anew for a few.
+_MAX_SMALL_BYTES = 2**18
 
 
 class Faults(NamedTuple):
@@ -34,6 +37,7 @@ class Scope:
         states = _searched_states(question)
         self.items = question.case.items(states)
         self.allowed = _joined(states.values())  # what the options allow before the priors are known
+        self.is_small = table_bytes(question.case.without_evidence(), states) <= _MAX_SMALL_BYTES
         self._unconfirmed: Faults | None = None
 
     @staticmethod
@@ -46,7 +50,9 @@ class Scope:
             lambda _: 0,
         )
         named = tuple([(v, None if mask is None else mask.tobytes()) for v, mask in (chosen or {}).items()])
-        observed = tuple([(v, isinstance(seen, int)) for v, seen in case.observations.items() if v in targets])
+        observed = tuple(
+            [(v, isinstance(seen, int)) for v, seen in case.observations.items() if v in targets]
+        )
         key = "scope", named, faults_only, observed, case.memory_limit
         return cache.get(key, lambda: Scope(question), lambda scope: _BYTES_PER_ITEM * len(scope.items))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -133,16 +133,7 @@ class Explanations(Result, Sequence[Explanation]):
 
         With no targets either, the causes come before the states that only follow from them.
         """
-        question, answer = self._question(), self._answer
-        faults = answer.faults.is_fault
-        if not question.is_unmarked():
-            return ranked_suspects(question.case, answer, faults)
-        causes = faults & answer.candidates.allowed
-        return [
-            each
-            for part in (causes, faults & ~causes)
-            for each in ranked_suspects(question.case, answer, part)
-        ]
+        return list(self._suspects)
 
     @cached_property
     def onsets(self) -> list[Onset]:
@@ -220,11 +211,9 @@ class Explanations(Result, Sequence[Explanation]):
                 variables that are not targets; and the targets that have a cost.
             costs: `{name: cost}`, in place of the nodes' own. Without either, a test costs 1.
         """
-        suspects = self.suspects
-        if self._chosen is None and self._assumes_faults():
-            # Among all variables, the least certain mostly have nothing to do with the evidence.
-            suspects = self._leading_suspects() or suspects
-        return next_tests(self._question(), suspects, among, costs)
+        # Among all variables, the least certain mostly have nothing to do with the evidence.
+        leading = self._leading_suspects() if self._chosen is None and self._assumes_faults() else []
+        return next_tests(self._question(), leading or self._suspects, among, costs)
 
     def diagnosis(
         self,
@@ -294,7 +283,7 @@ class Explanations(Result, Sequence[Explanation]):
             "upper_bound": finite_or_none(self.upper_bound),
             "log_upper_bound": finite_or_none(self.log_upper_bound),
             "method": self.method,
-            "statistics": asdict(self.statistics) | {"pruned": list(self.statistics.pruned)},
+            "statistics": vars(self.statistics) | {"pruned": list(self.statistics.pruned)},
             "notes": list(self.notes),
         }
 
@@ -310,6 +299,13 @@ class Explanations(Result, Sequence[Explanation]):
 
     def _document(self, *, in_full: bool) -> Document:
         return diagnosis_document(self.diagnosis()) if in_full else explanations_document(self)
+
+    @cached_property
+    def _suspects(self) -> list[Suspect]:
+        network, answer = self.network, self._answer
+        faults, allowed = answer.faults.is_fault, answer.candidates.allowed
+        parts = [faults & allowed, faults & ~allowed] if self._question().is_unmarked() else [faults]
+        return ranked_suspects(network, answer, parts)
 
     @cached_property
     def _default_diagnosis(self) -> Diagnosis:
@@ -368,10 +364,14 @@ class Explanations(Result, Sequence[Explanation]):
 
     def _leading_suspects(self) -> list[Suspect]:
         """The suspects worth showing. An unusual state is one only if it is a cause with a telling factor."""
-        possible = [suspect for suspect in self.suspects if suspect.posterior > 0]
+        answer = self._answer
         if self._question().is_unmarked():
-            allowed = self.targets
-            possible = [each for each in possible if each.state in allowed.get(each.variable, ())]
+            suspects = ranked_suspects(
+                self.network, answer, [answer.faults.is_fault & answer.candidates.allowed]
+            )
+        else:
+            suspects = self._suspects
+        possible = [suspect for suspect in suspects if suspect.posterior > 0]
         return list(filter(is_telling, possible)) if self._assumes_faults() else possible
 
     def _best_with(self, **changes: Any) -> Explanation | None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.inference.arithmetic import log_of
+from hornbeam.inference.cache import cache_of
 from hornbeam.inference.case import Case
 from hornbeam.inference.items import Items
 from hornbeam.inference.marginals import Marginals, marginals, sampling_note
@@ -16,6 +17,9 @@ from hornbeam.network.model import Network
 from hornbeam.search.scorer import TIE
 
 Mask = NDArray[np.bool_]  # for each item
+
+_BYTES_PER_ITEM = 100
+_DOMINANT = 0.75  # Even with rounding, at most one state of a variable is more probable than this.
 
 
 class SingleStates(NamedTuple):
@@ -36,14 +40,15 @@ class SingleStates(NamedTuple):
     @staticmethod
     def of_marginals(case: Case, items: Items) -> "SingleStates":
         """Find the figures without a circuit over all the items."""
-        prior = marginals(case.without_evidence(), items.variables)
+        prior = cache_of(case.network).get(
+            ("priors", items.variables, case.memory_limit),
+            lambda: marginals(case.without_evidence(), items.variables),
+            lambda _: _BYTES_PER_ITEM * len(items),
+        )
         posterior = marginals(case, items.variables)
-        log_p, log_odds = np.empty((2, 2, len(items)))
-        for side, found in enumerate((prior, posterior)):
-            for variable in items.variables:
-                probabilities = _probabilities(found, variable)
-                log_p[side, items.span(variable)] = log_of(probabilities)
-                log_odds[side, items.span(variable)] = log_of(probabilities) - log_of(_others(probabilities))
+        probabilities = [_probabilities(found, items) for found in (prior, posterior)]
+        log_p = log_of(probabilities)
+        log_odds = log_p - log_of([_others(each, items) for each in probabilities])
         with np.errstate(invalid="ignore"):
             log_factor = np.where(np.isfinite(log_odds[0]), log_odds[1] - log_odds[0], -np.inf)
         errors = prior.standard_errors | posterior.standard_errors
@@ -54,6 +59,10 @@ class SingleStates(NamedTuple):
         """The allowed items that the evidence makes more probable, but not certain."""
         return np.flatnonzero(allowed & (self.log_factor > TIE) & (self.log_factor < np.inf))
 
+    def variables_among(self, mask: Mask) -> list[int]:
+        """The variables that have some of these items."""
+        return [self.items.variables[group] for group in np.bincount(self.items.groups[mask]).nonzero()[0]]
+
 
 def named_states(network: Network, items: Items, entry: Iterable[int]) -> dict[str, str]:
     """Some items as `{name: state}`."""
@@ -61,16 +70,17 @@ def named_states(network: Network, items: Items, entry: Iterable[int]) -> dict[s
     return {network.names[variable]: network.nodes[variable].states[state] for variable, state in pairs}
 
 
-def _probabilities(found: Marginals, variable: int) -> Floats:
-    """A state that no draw had is not ruled out, so a sampled probability is at least its error."""
-    if variable not in found.standard_errors:
-        return found.probabilities[variable]
-    raised = np.maximum(found.probabilities[variable], found.standard_errors[variable])
-    return raised / raised.sum()
+def _probabilities(found: Marginals, items: Items) -> Floats:
+    """Each item's probability. A state that no draw had is not ruled out, but gets at least its error."""
+    rows = dict(found.probabilities)
+    for variable, errors in found.standard_errors.items():
+        raised = np.maximum(rows[variable], errors)
+        rows[variable] = raised / raised.sum()
+    return np.concatenate([np.empty(0), *(rows[variable] for variable in items.variables)])
 
 
-def _others(probabilities: Floats) -> Floats:
-    """For each state, the sum of the other states. Subtracting from 1 would lose a small sum."""
-    earlier = np.append(0, probabilities[:-1].cumsum())
-    later = np.append(probabilities[:0:-1].cumsum()[::-1], 0)
-    return earlier + later
+def _others(probabilities: Floats, items: Items) -> Floats:
+    """For each item, the sum of its variable's other states. Subtracting from 1 would lose a small sum."""
+    is_dominant = probabilities > _DOMINANT
+    rests = np.bincount(items.groups, np.where(is_dominant, 0.0, probabilities))
+    return np.where(is_dominant, rests[items.groups], 1 - probabilities)

@@ -1,16 +1,19 @@
 """The suspects: each possible fault by itself."""
 
-import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from hornbeam.inference.case import Case
+from hornbeam.inference.cache import cache_of
 from hornbeam.mre.answer import Answer
 from hornbeam.mre.candidates import MIN_TELLING_FACTOR
 from hornbeam.mre.single_states import Mask, named_states
 from hornbeam.network.labels import in_words
+from hornbeam.network.model import Network
+
+_BYTES_PER_ITEM = 200
 
 
 @dataclass(frozen=True)
@@ -36,22 +39,32 @@ class Suspect:
         return dict(vars(self))
 
 
-def ranked_suspects(case: Case, answer: Answer, shown: Mask) -> list[Suspect]:
-    """The confirmed faults, then some items, likeliest first. Of two that tie, the less expected leads."""
-    network, singles, suspects = case.network, answer.singles, []
-    priors, posteriors = np.exp(singles.log_p).clip(max=1).tolist()
-    for item in np.flatnonzero(shown).tolist():
-        states = named_states(network, singles.items, [item])
-        ((variable, state),) = states.items()
-        posterior = 1.0 if singles.log_factor[item] == math.inf else posteriors[item]
-        suspects.append(Suspect(variable, state, priors[item], posterior, in_words(network, states)))
-    suspects.sort(key=lambda suspect: (-float(f"{suspect.posterior:.12g}"), suspect.prior))
-    confirmed = [
+def ranked_suspects(network: Network, answer: Answer, parts: Iterable[Mask]) -> list[Suspect]:
+    """The confirmed faults, then each part's items, likeliest first. In a tie the less expected leads."""
+    singles = answer.singles
+    suspects = [
         Suspect(variable, state, each.prior, 1.0, each.in_words)
         for each in answer.confirmed
         for variable, state in each.assignment.items()
     ]
-    return confirmed + suspects
+    priors, posteriors = np.exp(singles.log_p).clip(max=1)
+    posteriors[singles.log_factor == np.inf] = 1.0
+    # Wording a state takes longer than all the rest, so the words are kept with the network.
+    known: dict[int, tuple[str, str, str]] = cache_of(network).plans.get(
+        ("suspects", singles.items.variables), dict, lambda _: _BYTES_PER_ITEM * len(singles.items)
+    )
+    for part in parts:
+        items, found = part.nonzero()[0], []
+        for item, prior, posterior in zip(
+            items.tolist(), priors[items].tolist(), posteriors[items].tolist(), strict=True
+        ):
+            if item not in known:
+                states = named_states(network, singles.items, [item])
+                known[item] = *next(iter(states.items())), in_words(network, states)
+            variable, state, words = known[item]
+            found.append(Suspect(variable, state, prior, posterior, words))
+        suspects += sorted(found, key=lambda suspect: (-float(f"{suspect.posterior:.12g}"), suspect.prior))
+    return suspects
 
 
 def is_telling(suspect: Suspect) -> bool:
