@@ -1,7 +1,7 @@
 """Refusing impossible evidence, with the observations that conflict."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from hornbeam.errors import ImpossibleError
 from hornbeam.inference.case import Case
@@ -10,7 +10,7 @@ from hornbeam.inference.tables import TableElimination
 from hornbeam.network.evidence import describe_observation
 
 
-def checked_elimination(case: Case, queried: Iterable[int]) -> TableElimination:
+def checked_elimination(case: Case, queried: Collection[int]) -> TableElimination:
     """Eliminate on whole tables, and refuse the evidence if that shows it to be impossible."""
     elimination = TableElimination(case, queried)
     if elimination.log_mass == -math.inf:

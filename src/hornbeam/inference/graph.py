@@ -36,8 +36,7 @@ class Graph(NamedTuple):
     leaves: frozenset[int]  # the variables without a child or a chain
     families: Families  # the sizes, parents and starts again, for kernels
     first_states: list[int]  # where each variable starts in a list of all states, and then their number
-    of_one_state: list[int]  # These variables count as observed, since an axis of one state is of no use.
-    sole_states: NDArray[np.int64]  # 0 for those variables, and BLANK for the others
+    sole_states: NDArray[np.int64]  # 0 for a variable of one state, which counts as observed, and else BLANK
     max_size: int
 
     def family(self, variable: int) -> tuple[int, ...]:
@@ -104,7 +103,6 @@ def plain_graph(arrays: Arrays) -> Graph:
         leaves,
         families,
         first_states,
-        of_one_state=[variable for variable, size in enumerate(sizes) if size == 1],
         sole_states=np.where(families.sizes == 1, 0, BLANK),
         max_size=max(sizes),
     )

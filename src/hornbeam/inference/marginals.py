@@ -1,7 +1,10 @@
 """The marginal posteriors of some variables: exact as far as memory allows, and otherwise sampled."""
 
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from hornbeam.display import counted
 from hornbeam.inference.case import Case
@@ -17,33 +20,40 @@ _MAX_PLANS = 100
 _MAX_MEMORY_FILLS = 8
 
 
-class Marginals(NamedTuple):
-    probabilities: dict[int, Floats]  # for each variable that was asked for
+@dataclass
+class Marginals:
+    variables: Collection[int]  # those that were asked for
+    first_states: Sequence[int]  # where each variable starts in `of_states`
+    of_states: Floats  # the posteriors, in a list of all the graph's states
     standard_errors: dict[int, Floats]  # for each variable that was sampled
     log_evidence: float
+
+    @cached_property
+    def probabilities(self) -> dict[int, Floats]:
+        """The posterior of each variable that was asked for."""
+        return {v: self.of_states[self.first_states[v] : self.first_states[v + 1]] for v in self.variables}
 
 
 def marginals(case: Case, variables: Collection[int]) -> Marginals:
     """Answer all the variables together if they fit, or else in groups, and sample those that are left."""
+    firsts = case.graph.first_states
     if choose_engine(Query.MARGINALS, case, variables) is Engine.TABLES:
         elimination = checked_elimination(case, variables)
-        return Marginals(elimination.marginals(), {}, elimination.log_mass)
+        return Marginals(variables, firsts, elimination.marginals(), {}, elimination.log_mass)
 
-    probabilities = {v: case.likelihood(v) for v in variables if case.is_known(v)}
-    log_evidence = None
-    if evidence_fits(case):
-        log_evidence = checked_elimination(case, ()).log_mass
-        _add_in_groups(case, variables, probabilities)
-
-    standard_errors = {}
-    left = [variable for variable in variables if variable not in probabilities]
-    if left or log_evidence is None:
+    found = Marginals(variables, firsts, np.zeros(firsts[-1]), {}, 0.0)
+    left = [variable for variable in variables if not case.is_known(variable)]
+    for variable in set(variables).difference(left):
+        found.probabilities[variable][:] = case.likelihood(variable)
+    if is_evidence_exact := evidence_fits(case):
+        left = _answer_in_groups(case, left, found)
+    if left or not is_evidence_exact:
         draws = posterior_draws(case, left, _N_DRAWS)
-        log_evidence = draws.log_evidence
+        found.log_evidence = draws.log_evidence
         for variable in left:
-            size = case.graph.sizes[variable]
-            probabilities[variable], standard_errors[variable] = draws.marginal(variable, size)
-    return Marginals(probabilities, standard_errors, log_evidence)
+            shares, found.standard_errors[variable] = draws.marginal(variable, case.graph.sizes[variable])
+            found.probabilities[variable][:] = shares
+    return found
 
 
 def sampling_note(standard_errors: Mapping[int, Floats]) -> str:
@@ -55,28 +65,32 @@ def sampling_note(standard_errors: Mapping[int, Floats]) -> str:
     )
 
 
-def _add_in_groups(case: Case, variables: Collection[int], probabilities: dict[int, Floats]) -> None:
-    """Add the posteriors of groups of the variables that fit, since each needs only its own ancestors."""
-    bytes_allowed = _MAX_MEMORY_FILLS * case.memory_limit
-    unknown = [variable for variable in variables if variable not in probabilities]
+def _answer_in_groups(case: Case, variables: list[int], found: Marginals) -> list[int]:
+    """Fill in groups of the variables that fit, since each needs only its ancestors. Returns the others."""
+    left = set(variables)
 
-    def with_free_ones(group: list[int]) -> set[int]:
-        return case.graph.with_ancestors([*group, *case.observations]).intersection(unknown)
+    def answer(group: list[int]) -> float | None:
+        """Answer the group and whatever takes part anyway. Returns the bytes, or None if it does not fit."""
+        queried = case.graph.with_ancestors([*group, *case.observations]) & left
+        if choose_engine(Query.MARGINALS, case, queried) is not Engine.TABLES:
+            return None
+        elimination = checked_elimination(case, queried)
+        np.maximum(found.of_states, elimination.marginals(), out=found.of_states)
+        found.log_evidence = elimination.log_mass
+        left.difference_update(queried)
+        return table_bytes(case, queried)
 
-    probabilities |= checked_elimination(case, with_free_ones([])).marginals()
-    waiting = _split(case, [variable for variable in unknown if variable not in probabilities])
-    n_plans = 1
+    answer([])
+    waiting = _split(case, [variable for variable in variables if variable in left])
+    n_plans, bytes_allowed = 1, _MAX_MEMORY_FILLS * case.memory_limit
     while waiting and n_plans < _MAX_PLANS and bytes_allowed > 0:
-        group = [variable for variable in waiting.pop() if variable not in probabilities]
-        if not group:
-            continue
-        n_plans += 1
-        queried = with_free_ones(group)
-        if choose_engine(Query.MARGINALS, case, queried) is Engine.TABLES:
-            probabilities |= checked_elimination(case, queried).marginals()
-            bytes_allowed -= table_bytes(case, queried)
-        else:
-            waiting += _split(case, group)
+        if group := [variable for variable in waiting.pop() if variable in left]:
+            n_plans += 1
+            if (n_bytes := answer(group)) is None:
+                waiting += _split(case, group)
+            else:
+                bytes_allowed -= n_bytes
+    return [variable for variable in variables if variable in left]
 
 
 def _split(case: Case, group: list[int]) -> list[list[int]]:

@@ -1,6 +1,6 @@
 """`posteriors`: each variable's marginal distribution given the evidence."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from hornbeam.display import counted, format_percent
@@ -10,7 +10,6 @@ from hornbeam.inference.case import Case
 from hornbeam.inference.decided import decided_network
 from hornbeam.inference.marginals import marginals, sampling_note
 from hornbeam.inference.memory import DEFAULT_MEMORY_MB
-from hornbeam.jit.simd import Floats
 from hornbeam.network.description import first_variables
 from hornbeam.network.evidence import Evidence, label_evidence, listed, resolve_assignment, variables_named
 from hornbeam.network.interventions import twin_network
@@ -132,28 +131,28 @@ def posteriors(
     network = decided_network(network, evidence, targets)
     case = Case.of(network, evidence, memory_mb)
     wanted = range(len(network)) if targets is None else variables_named(network, targets)
-    queried = {variable: variable for variable in wanted}  # each one's index in the network that is asked
-    changes = resolve_assignment(network, after or {}, "intervention")
+    later: Sequence[int] | Mapping[int, int] = range(len(network))  # indices in the network that is asked
+    changes = resolve_assignment(network, after, "intervention") if after else {}
     if after:
         twin, later = twin_network(network, after)
         case = case._replace(network=twin)
-        queried = {variable: later[variable] for variable in wanted}
-    found = marginals(case, list(queried.values()))
+    found = marginals(case, [later[variable] for variable in wanted] if after else wanted)
 
-    def by_name(values: Mapping[int, Floats]) -> dict[str, dict[str, float]]:
-        return {
-            network.names[variable]: dict(
-                zip(network.nodes[variable].states, values[index].tolist(), strict=True)
-            )
-            for variable, index in queried.items()
-            if index in values
-        }
-
-    result = Posteriors(by_name(found.probabilities))
+    result, values, firsts, nodes = Posteriors(), found.of_states.tolist(), found.first_states, network.nodes
+    for variable, index in zip(wanted, found.variables, strict=True):
+        node, first = nodes[variable], firsts[index]
+        result[node.name] = probabilities = {}
+        for state in node.states:  # For a few states, this loop takes half the time of `dict(zip(...))`.
+            probabilities[state] = values[first]
+            first += 1
     result._network = network
     result._evidence = label_evidence(network, case.observations)
-    result._after = label_evidence(network, dict(changes))
-    result._standard_errors = by_name(found.standard_errors)
+    result._after = label_evidence(network, dict(changes)) if after else {}
+    result._standard_errors = {
+        nodes[v].name: dict(zip(nodes[v].states, found.standard_errors[later[v]].tolist(), strict=True))
+        for v in (wanted if found.standard_errors else ())
+        if later[v] in found.standard_errors
+    }
     result._notes = (sampling_note(found.standard_errors),) if found.standard_errors else ()
     for note in result.notes:
         warn(note)

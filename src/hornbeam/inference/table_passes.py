@@ -80,7 +80,13 @@ def collect(
 
 @kernel
 def distribute(
-    graph: Families, plan: Steps, cells: Cells, is_whole: bool, posteriors: Out1[np.float64], n_done: int
+    graph: Families,
+    plan: Steps,
+    cells: Cells,
+    states: Array1[np.int64],
+    is_whole: bool,
+    posteriors: Out1[np.float64],
+    n_done: int,
 ) -> int:
     """Go on with the downward pass, which finds the derivatives of the total. It returns as `collect` does.
 
@@ -108,7 +114,10 @@ def distribute(
     if n_done == len(plan.steps) and not is_whole:
         for table in range(len(plan.variables)):
             start, end = graph.first_states[plan.variables[table] : plan.variables[table] + 2]
-            if math.isnan(posteriors[start]):
+            if math.isnan(posteriors[start]) and states[plan.variables[table]] != BLANK:
+                for state in range(end - start):
+                    posteriors[start + state] = state == states[plan.variables[table]]
+            elif math.isnan(posteriors[start]):
                 if _may_underflow(cells, table, n_tables + table):
                     return UNDERFLOW
                 _write_posterior(plan, cells, table, posteriors[start:end])
@@ -178,23 +187,29 @@ def _load(
     likelihoods: np.ndarray,
     states: np.ndarray,
 ) -> None:
-    """Fill the input tables: the graph's own at the known states, the likelihoods and the 1."""
+    """Fill the input tables: the graph's own at the known states, the likelihoods and the 1.
+
+    A known variable that is not sliced gets zeros for its other states.
+    """
     for table in range(len(plan.variables)):
         variable = plan.variables[table]
         first, end = graph.starts[variable], graph.starts[variable + 1]
-        run = 1  # The axes after the last known one are copied together.
-        while end > first and states[graph.members[end - 1]] == BLANK:
+        run = 1  # The axes after the last sliced one are copied together.
+        while end > first and not plan.is_sliced[graph.members[end - 1]]:
             run, end = run * graph.sizes[graph.members[end - 1]], end - 1
         for number in range((plan.starts[table + 1] - plan.starts[table]) // run):
             source, stride, rest = graph.first_cells[variable], run, number
             for place in range(end - 1, first - 1, -1):
                 state, size = states[graph.members[place]], graph.sizes[graph.members[place]]
-                if state == BLANK:
+                if not plan.is_sliced[graph.members[place]]:
                     rest, state = rest // size, rest % size
                 source, stride = source + state * stride, stride * size
             target = plan.starts[table] + number * run
             for cell in range(run):
                 cells.values[np.uint64(target + cell)] = tables[np.uint64(source + cell)]
+        if states[variable] != BLANK and not plan.is_sliced[variable]:
+            for cell in range(plan.starts[table + 1] - plan.starts[table]):
+                cells.values[plan.starts[table] + cell] *= cell % graph.sizes[variable] == states[variable]
     start = plan.starts[len(plan.variables)]
     for cell in range(len(likelihoods)):
         cells.values[start + cell] = likelihoods[cell]

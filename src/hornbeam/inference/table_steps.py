@@ -1,7 +1,7 @@
 """Turn an order of elimination into steps, each of which multiplies two whole tables into a third.
 
 The last step of a bucket also sums or maximises over the bucket's variable. The tables are numbered: first
-the network's own without their known axes, then the soft evidence, then the number 1, and then each step's
+the network's own without their sliced axes, then the soft evidence, then the number 1, and then each step's
 result. The last is the total.
 """
 
@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.inference.blank import BLANK
 from hornbeam.jit import Array1, Array2, bundle, helper, inlined, kernel
 from hornbeam.jit.simd import lowest_bit
 
@@ -48,6 +47,7 @@ class Steps(NamedTuple):
     """All that an elimination needs besides the numbers and the observed states."""
 
     variables: Array1[np.int64]  # those whose tables take part
+    is_sliced: Array1[np.bool_]  # (variables,): whether the tables hold only the variable's known state
     starts: Array1[np.int64]  # (tables + 1,): each table's first cell, and then the number of cells
     steps: Array2[np.int64]
     axes: Array2[np.int64]
@@ -66,11 +66,11 @@ class _Draft(NamedTuple):
 
 @kernel(allocates=True, optsize=True)
 def relevant_scopes(
-    graph: Families, states: Array1[np.int64], wanted: Array1[np.int64], n_soft: int
+    graph: Families, is_sliced: Array1[np.bool_], wanted: Array1[np.int64], n_soft: int
 ) -> tuple[Array1[np.int64], Array1[np.int64], Array1[np.int64]]:
     """The wanted variables with their ancestors, and the starts and members of the input tables' scopes.
 
-    The first `n_soft` of the wanted have soft evidence. Only variables whose state is BLANK are members.
+    The first `n_soft` of the wanted have soft evidence. A sliced variable is no member.
     """
     n_variables = len(graph.sizes)
     is_reached, variables = np.zeros(n_variables, np.bool_), np.empty(n_variables, np.int64)
@@ -90,12 +90,12 @@ def relevant_scopes(
         if is_reached[variable]:
             for member in range(graph.starts[variable + 1] - 1, graph.starts[variable] - 1, -1):
                 members[end] = graph.members[member]
-                end += states[members[end]] == BLANK
+                end += not is_sliced[members[end]]
             variables[table], starts[table + 1] = variable, end
             table += 1
     for place in range(n_soft):
         members[end] = wanted[place]
-        end += states[members[end]] == BLANK
+        end += not is_sliced[members[end]]
         starts[table + place + 1] = end
     return variables[:n_reached], starts, members[:end]
 

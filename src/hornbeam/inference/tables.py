@@ -4,8 +4,9 @@ It answers one query in a small part of the memory of a circuit, which pays only
 """
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,63 +28,80 @@ from hornbeam.parallel.cancellation import checkpoint
 _BYTES_PER_CELL = 16  # a cell of a table, and its derivative
 # A bucket's entries are never all held. They count for this much so that the limit bounds the time too.
 _BYTES_PER_ENTRY = 4
+# Up to so many entries for each variable, all the posteriors come from one plan, whatever is observed.
+_MAX_ENTRIES_UNSLICED = 300
 _NO_NUMBERS = np.empty(0)
+_OWN_BYTES = attrgetter("own_bytes")
 
 
 class _TablePlan(NamedTuple):
     n_bytes: float
     steps: Steps | None  # None if the order was abandoned at the memory limit
-    queried: Collection[int]
-    blank_posteriors: Floats  # a list of all states, with NaN for the queried variables that are not known
+    blank_posteriors: Floats  # a list of all states, with NaN for the queried variables and 0 for the others
 
     @property
     def own_bytes(self) -> int:
-        return self.blank_posteriors.nbytes + sum(array.nbytes for array in self.steps or ())
+        return self.blank_posteriors.nbytes + sum([array.nbytes for array in self.steps or ()])
 
 
-def table_bytes(case: Case, queried: Iterable[int], maximised: Collection[int] = ()) -> float:
+def table_bytes(case: Case, queried: Collection[int], maximised: Collection[int] = ()) -> float:
     """The memory that a `TableElimination` would take. Past the case's limit it is only a lower bound."""
     return _cached_plan(case, queried, maximised)[-1].n_bytes
 
 
 def _cached_plan(
-    case: Case, queried: Iterable[int], maximised: Collection[int]
+    case: Case, queried: Collection[int], maximised: Collection[int]
 ) -> tuple[Graph, SplitEvidence, _TablePlan]:
-    cache, queried, limit = cache_of(case.network), frozenset(queried), min(case.memory_limit, MAX_BYTES)
-    evidence = cache.graph.split_evidence(case.observations)
-    key = "tables", queried, frozenset(evidence.states), tuple(evidence.soft), frozenset(maximised), limit
-    make = partial(_make_plan, cache.graph, evidence, queried, maximised, limit)
-    return cache.graph, evidence, cache.plans.get(key, make, lambda plan: plan.own_bytes)
+    """The choice of a plan depends on the case alone, so a result does not depend on earlier cases."""
+    cache, limit = cache_of(case.network), min(case.memory_limit, MAX_BYTES)
+    graph, asked = cache.graph, queried if isinstance(queried, range) else frozenset(queried)
+    evidence = graph.split_evidence(case.observations)
+
+    def plan_for(sliced: dict[int, int], max_bytes: float) -> _TablePlan:
+        key = "tables", asked, frozenset(sliced), tuple(evidence.soft), frozenset(maximised), max_bytes
+        make = partial(_make_plan, graph, sliced, evidence.soft, asked, maximised, max_bytes)
+        return cache.plans.get(key, make, _OWN_BYTES)
+
+    if len(asked) == len(case.network.nodes) and not maximised:
+        # Nothing can be pruned, and in small tables slicing saves less time than planning for it takes.
+        shared = plan_for({}, min(limit, _MAX_ENTRIES_UNSLICED * _BYTES_PER_ENTRY * len(asked)))
+        if shared.steps is not None and shared.n_bytes <= limit:
+            return graph, evidence, shared
+    return graph, evidence, plan_for(evidence.states, limit)
 
 
 def _make_plan(
-    graph: Graph, evidence: SplitEvidence, queried: Collection[int], maximised: Collection[int], limit: float
+    graph: Graph,
+    sliced: dict[int, int],
+    soft: Collection[int],
+    queried: Collection[int],
+    maximised: Collection[int],
+    limit: float,
 ) -> _TablePlan:
     """Plan to eliminate the ancestors of the evidence and of the queried variables."""
-    states, sizes = _known_states(graph, evidence), graph.families.sizes
-    wanted = np.array([*evidence.soft, *evidence.states, *queried], np.int64)
-    variables, starts, members = relevant_scopes(graph.families, states, wanted, len(evidence.soft))
+    is_sliced, sizes = _known_states(graph, sliced) != BLANK, graph.families.sizes
+    wanted = np.array([*soft, *sliced, *queried], np.int64)
+    variables, starts, members = relevant_scopes(graph.families, is_sliced, wanted, len(soft))
     stages = np.zeros(len(sizes), np.int64)
     if maximised:
         stages[list(maximised)] = 1
     factors = Factors(starts, members, sizes, stages)
     n_entries, order = factors.quick_order(limit / _BYTES_PER_ENTRY)
     if n_entries * _BYTES_PER_ENTRY > limit:
-        return _TablePlan(n_entries * _BYTES_PER_ENTRY, None, queried, _NO_NUMBERS)
-    is_queried = np.zeros(len(sizes), np.bool_)
-    is_queried[wanted[len(wanted) - len(queried) :]] = True
-    is_queried &= states == BLANK
+        return _TablePlan(n_entries * _BYTES_PER_ENTRY, None, _NO_NUMBERS)
+    blanks = np.zeros(len(sizes))
+    blanks[wanted[len(wanted) - len(queried) :]] = np.nan
     max_width = int(n_entries).bit_length() + 1
-    steps = Steps(variables, *make_steps(*factors, order, is_queried[variables], max_width))
-    n_cells = int(steps.starts[-1]) - len(steps.starts) + 1  # A table's first cell counts as the plan's.
+    steps = Steps(variables, is_sliced, *make_steps(*factors, order, np.isnan(blanks[variables]), max_width))
+    n_cells = steps.starts.item(-1) - len(steps.starts) + 1  # A table's first cell counts as the plan's.
     n_bytes = max(n_entries * _BYTES_PER_ENTRY, n_cells * _BYTES_PER_CELL)
-    return _TablePlan(n_bytes, steps, queried, np.where(is_queried, np.nan, 0.0).repeat(sizes))
+    return _TablePlan(n_bytes, steps, blanks.repeat(sizes))
 
 
-def _known_states(graph: Graph, evidence: SplitEvidence) -> Integers:
+def _known_states(graph: Graph, observed: dict[int, int]) -> Integers:
     """Each variable's state, or BLANK."""
     states = graph.sole_states.copy()
-    for variable, state in evidence.states.items():
+    for variable, state in observed.items():
         states[variable] = state
     return states
 
@@ -95,11 +113,11 @@ class TableElimination:
     ln P(evidence), or with maximised variables ln P(their best states, evidence).
     """
 
-    def __init__(self, case: Case, queried: Iterable[int], maximised: Collection[int] = ()) -> None:
+    def __init__(self, case: Case, queried: Collection[int], maximised: Collection[int] = ()) -> None:
         self._graph, self._evidence, self._plan = _cached_plan(case, queried, maximised)
         assert self._plan.steps is not None, "The caller checks `table_bytes`."
         self._steps, self._maximised = self._plan.steps, maximised
-        self._states = _known_states(self._graph, self._evidence)
+        self._states = _known_states(self._graph, self._evidence.states)
         n_tables, n_cells = len(self._steps.starts) - 1, int(self._steps.starts[-1])
         positions = np.empty((4, max(MAX_LOOP, self._graph.max_size)), np.uint64)
         self._cells = Cells(np.empty(2 * n_cells), np.empty((2 * n_tables, 2)), positions, False)
@@ -110,19 +128,14 @@ class TableElimination:
         else:
             self.log_mass = math.log(total) + power * math.log(SCALE) if total else -math.inf
 
-    def marginals(self) -> dict[int, Floats]:
-        """The posterior of each queried variable, by the downward pass. The evidence must be possible."""
-        posteriors, firsts = self._distribute(is_whole=False), self._graph.first_states
-        for variable, state in self._evidence.states.items():
-            posteriors[firsts[variable] + state] = 1.0
-        for variable in self._graph.of_one_state:
-            posteriors[firsts[variable]] = 1.0
-        return {v: posteriors[firsts[v] : firsts[v + 1]] for v in self._plan.queried}
+    def marginals(self) -> Floats:
+        """The queried variables' posteriors in a list of all states, with 0 for the others."""
+        return self._distribute(is_whole=False)
 
     def log_derivatives(self) -> dict[int, Floats]:
         """For each table that took part, the log of the derivative of P(evidence) by each of its entries.
 
-        The downward pass divides by nothing, so this holds for entries of 0 too.
+        The downward pass divides by nothing, so this holds for entries of 0 too. Nothing may be queried.
         """
         self._distribute(is_whole=True)
         graph, cells, starts = self._graph, self._cells, self._steps.starts.tolist()
@@ -169,7 +182,9 @@ class TableElimination:
     def _distribute(self, *, is_whole: bool) -> Floats:
         posteriors, n_done = self._plan.blank_posteriors.copy(), 0
         while n_done < len(self._steps.steps):
-            n_done = distribute(self._graph.families, self._steps, self._cells, is_whole, posteriors, n_done)
+            n_done = distribute(
+                self._graph.families, self._steps, self._cells, self._states, is_whole, posteriors, n_done
+            )
             if n_done == UNDERFLOW:
                 self._cells, n_done = self._cells._replace(logs=True), 0
                 self._collect()
