@@ -73,10 +73,12 @@ def _plain_among(names: Sequence[str], group: Sequence[pl.Series]) -> Iterator[P
 
     def count(pattern: str, needed: np.ndarray) -> np.ndarray:
         """How many numbers match the pattern, in each column where that is needed; elsewhere 0."""
-        if not (needed & is_numeric).any():
-            return np.zeros(len(group), dtype=int)
-        matches = texts.str.contains(pattern).fill_null(False).to_numpy().reshape(values.shape)
-        return np.where(needed, np.count_nonzero(matches & is_finite, axis=1), 0)
+        counts, chosen = np.zeros(len(group), dtype=int), np.flatnonzero(needed & is_numeric)
+        if len(chosen):
+            some = pl.concat([group[j] for j in chosen.tolist()], rechunk=False).alias("cells")
+            matches = some.str.contains(pattern).fill_null(False).to_numpy().reshape(-1, n_rows)
+            counts[chosen] = np.count_nonzero(matches & is_finite[chosen], axis=1)
+        return counts
 
     is_bare = is_whole & _are_bare_digits(values, texts) if is_whole.any() else is_whole
     n_points = count(r"\.", ~has_small_value & ~is_bare)

@@ -165,12 +165,11 @@ def _split_regular(text: str, first_line: int, name: str, separator: str) -> Gri
 
 def _count_fields(content: bytes, separator: str) -> np.ndarray:
     """Each line's number of cells, which is one more than its separators outside quotes."""
-    characters = np.frombuffer(content, np.uint8)
-    is_separator = characters == ord(separator)
-    if b'"' in content:
-        is_separator &= ~np.logical_xor.accumulate(characters == ord('"'))
-    before_ends = np.searchsorted(np.flatnonzero(is_separator), np.flatnonzero(characters == ord("\n")))
-    return np.diff(before_ends, prepend=0) + 1
+    others = bytes(range(256)).translate(None, f'{separator}"\n'.encode())
+    marks = np.frombuffer(content.translate(None, others), np.uint8)
+    if (is_quote := marks == ord('"')).any():
+        marks = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]
+    return np.diff(np.flatnonzero(marks == ord("\n")), prepend=-1)
 
 
 def _has_padded_cells(text: str, separator: str) -> bool:

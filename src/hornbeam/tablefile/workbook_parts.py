@@ -6,13 +6,15 @@ import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from string import ascii_letters, digits
 
 from defusedxml.ElementTree import fromstring
 
 from hornbeam.tablefile.streams import BLOCK_BYTES
 
 _TAG, _ADDRESS = rb"<(?:\w+:)?", rb"""\sr=["']([A-Za-z]+)(\d{1,12})"""
-_FILLED = re.compile(_ADDRESS + rb"[^<>]*+(?<!/)>(?!\s*</)")  # A cell that is only formatted takes no memory.
+# A cell that is only formatted takes no memory. A pattern that starts with a literal is found far sooner.
+_FILLED = re.compile(rb"""r=(?<=\sr=)["']([A-Za-z]++\d{1,12}+)[^<>]*+(?<!/)>(?!\s*</)""")
 _ERROR = re.compile(_TAG + rb"""c(?=\s[^<>]*?\bt=["']e["'])[^<>]*?""" + _ADDRESS)
 _FORMULA = re.compile(
     _ADDRESS + rb"([^<>]*+)>\s*" + _TAG + rb"f\b(?:[^<>]*/>|[^<]*+<[^<>]*+>)\s*(?:" + _TAG + rb"v>([^<]*))?"
@@ -40,9 +42,8 @@ def cells_spanned(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
     """The size of the rectangle around a sheet's filled cells, all of which fastexcel allocates."""
     width = height = n_rows = 0
     for block in _blocks(archive, member):
-        if addresses := _FILLED.findall(block):
-            letters, rows = zip(*addresses, strict=True)
-            width, height = max(width, *map(_column_number, set(letters))), max(height, *map(int, set(rows)))
+        columns, rows = _filled(block)
+        width, height = max([width, *columns]), max([height, *rows])
         for row in _ODS_ROW.split(block)[1:]:
             n_rows, n_cells = n_rows + _repeats(row), 0
             for cell in _ODS_CELL.findall(row):
@@ -72,8 +73,8 @@ def sheet_marks(archive: zipfile.ZipFile, title: str) -> SheetMarks:
                 if first != last
             )
     if marks.merged:
-        used = {letters for block in _blocks(archive, member) for letters, _ in _FILLED.findall(block)}
-        marks.first_column = min(map(_column_number, used), default=1) - 1
+        used = {column for block in _blocks(archive, member) for column in _filled(block)[0]}
+        marks.first_column = min(used, default=1) - 1
     # Some programs that cannot calculate write 0 for every formula.
     are_placeholders = set(results.values()) == {b"0"}
     marks.uncalculated.extend(address for address, value in results.items() if are_placeholders or not value)
@@ -114,6 +115,15 @@ def _blocks(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes
             yield rest + (block if end < 0 else block[:end])
             rest = b"" if end < 0 else block[end:]
     yield rest
+
+
+def _filled(block: bytes) -> tuple[set[int], set[int]]:
+    """The columns and the rows, from 1, in which a block of an xlsx sheet has filled cells."""
+    addresses = b" ".join(_FILLED.findall(block))
+    columns, rows = (
+        set(addresses.translate(None, each.encode()).split()) for each in (digits, ascii_letters)
+    )
+    return set(map(_column_number, columns)), set(map(int, rows))
 
 
 def _repeats(tag: bytes) -> int:
