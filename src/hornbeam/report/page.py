@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, cast
 import jinja2
 import matplotlib.style
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 import hornbeam
@@ -85,9 +86,18 @@ def _render(picture: Picture, inches: float) -> _Image:
     with matplotlib.style.context(["default", _SVG_STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure, svg = cast(Figure, picture.draw(ax=detached_axes(inches)).figure), io.BytesIO()
+        _lay_out(figure)
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     width, height = (figure.get_size_inches() * _PIXELS_PER_INCH).round().astype(int).tolist()
     return _Image("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), width, height)
+
+
+def _lay_out(figure: Figure) -> None:
+    """Place the axes for good. With a layout engine, `savefig` would draw the whole picture twice."""
+    FigureCanvasSVG(figure)  # The engine measures text as the figure's canvas will draw it.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
 
 
 def _setting_text(value: Any) -> str:
