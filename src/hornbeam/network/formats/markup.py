@@ -57,8 +57,11 @@ def parse(source: str, content: str) -> Element:
         raise LimitError(f"{source}: passes the limit of {MAX_XML_ITEMS:,} XML elements and attributes.")
     builder = _TreeBuilder(source)
     parser = XMLParser(target=builder)
-    builder.expat = parser.parser
-    parser.parser.specified_attributes = True  # Defaults in a DOCTYPE would be copied into every element.
+    expat = builder.expat = parser.parser
+    # ElementTree's own handlers would only respell each name, and pass it on.
+    expat.StartElementHandler, expat.EndElementHandler = builder.start, builder.end
+    expat.ordered_attributes = False
+    expat.specified_attributes = True  # Defaults in a DOCTYPE would be copied into every element.
     try:
         parser.feed(_DECLARATION.sub(lambda match: "\n" * match[0].count("\n"), content))
         parser.close()
@@ -79,12 +82,14 @@ class _TreeBuilder:
         self._open: list[tuple[Element, list[str]]] = [(self.document, [])]
 
     def here(self) -> Text:
-        return Text.of(self.document.text.source, "", self.expat.CurrentLineNumber)
+        return Text(self.document.text.source, "", 0, 0, self.expat.CurrentLineNumber)
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         if len(self._open) > MAX_NESTING:
             raise self.here().error(f"elements nest deeper than the limit of {MAX_NESTING}.", LimitError)
-        element = Element(_local(tag), {_local(key): value for key, value in attributes.items()}, self.here())
+        if attributes:
+            attributes = {_local(key): value for key, value in attributes.items()}
+        element = Element(_local(tag), attributes, self.here(), [])
         self._open[-1][0].children.append(element)
         self._open.append((element, []))
 
@@ -93,8 +98,9 @@ class _TreeBuilder:
 
     def end(self, tag: str) -> None:
         element, pieces = self._open.pop()
-        if not element.children:
-            element.text = Text.of(element.text.source, "".join(pieces), element.text.first_line)
+        if pieces and not element.children:
+            element.text.content = "".join(pieces)
+            element.text.end = len(element.text.content)
 
     def close(self) -> None:
         pass

@@ -202,9 +202,10 @@ def unquote(word: str) -> str:
 
 def is_number(word: str) -> bool:
     try:
-        return len(_parse_floats(word)) == 1
+        float(word)
     except ValueError:
         return False
+    return not _NOT_NUMERIC.search(word)
 
 
 def whole_number(word: str) -> int | None:
