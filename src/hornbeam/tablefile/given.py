@@ -1,7 +1,7 @@
 """Open a table as the user has it. Every job that learns from a table starts here."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from hornbeam.errors import warn
@@ -11,6 +11,13 @@ from hornbeam.tablefile.options import ReadOptions
 
 def is_path(table: Any) -> bool:
     return isinstance(table, str | os.PathLike)
+
+
+def is_table(value: Any) -> bool:
+    """Whether a value is a file, a frame or a mapping of columns, as against a mapping of single values."""
+    if isinstance(value, Mapping):
+        return bool(value) and all(isinstance(column, list | tuple) for column in value.values())
+    return is_path(value) or hasattr(value, "columns")
 
 
 def open_table(table: Any, options: ReadOptions | None = None, *, exclude: Collection[str] = ()) -> Source:

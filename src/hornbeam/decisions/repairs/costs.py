@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from hornbeam.checks import is_real, real_number
 from hornbeam.display import first_few
 from hornbeam.errors import InputError
+from hornbeam.inference.case_columns import CodedColumn
 from hornbeam.network.model import Network, arrays_of, by_variable, variable_index
+from hornbeam.tablefile.given import is_path, is_table, open_table
 
 if TYPE_CHECKING:
     from hornbeam.table.sources import Source
@@ -31,13 +33,15 @@ def with_costs(
     given = {"repair_cost": repair_costs, "cost": costs}
     changes: list[_Cost] = []
     for field, value in given.items():
-        if _is_table(value):
+        if is_table(value):
             changes += _costs_in_table(network, value, field, reading)
     for field, value in given.items():
-        if hasattr(value, "items") and not _is_table(value):
+        if value is None or is_table(value):
+            continue
+        if hasattr(value, "items"):
             named = by_variable(network, value, f"{field.replace('_', ' ')}s")
             changes += [(v, field, _checked(network, v, field, cost)) for v, cost in named.items()]
-        elif value is not None and not _is_table(value):
+        else:
             raise InputError(
                 f"{field}s must be a table, or map variables to numbers, such as {{'pump': 80}}."
             )
@@ -46,12 +50,6 @@ def with_costs(
         change: dict[str, Any] = {field: cost}
         nodes[variable] = replace(nodes[variable], **change)
     return Network([*nodes, *network.utilities], name=network.name) if changes else network
-
-
-def _is_table(value: Any) -> bool:
-    if isinstance(value, Mapping):
-        return bool(value) and all(isinstance(column, list | tuple) for column in value.values())
-    return isinstance(value, str) or hasattr(value, "__fspath__") or hasattr(value, "columns")
 
 
 def _checked(network: Network, variable: int, field: str, cost: Any) -> float | None:
@@ -64,8 +62,6 @@ def _checked(network: Network, variable: int, field: str, cost: Any) -> float | 
 
 
 def _costs_in_table(network: Network, table: Any, field: str, reading: "ReadOptions | None") -> list[_Cost]:
-    from hornbeam.tablefile.given import is_path, open_table
-
     source = open_table(table, reading)
     try:
         return list(_costs_in_rows(network, source, _cost_columns(source, field)))
@@ -107,9 +103,9 @@ def _has_numbers(source: "Source", name: str) -> bool:
 
 
 def _costs_in_rows(network: Network, source: "Source", columns: dict[str, str]) -> Iterator[_Cost]:
-    cells = {field: _cells(source, name, as_numbers=True) for field, name in columns.items()}
+    cells = {field: _costs_in_column(source, name) for field, name in columns.items()}
     seen = set()
-    for row, name in enumerate(_cells(source, source.names[0], as_numbers=False)):
+    for row, name in enumerate(CodedColumn.of_source(source, source.names[0]).cells(slice(None))):
         costs = {field: column[row] for field, column in cells.items() if column[row] is not None}
         if name is None and not costs:
             continue
@@ -127,19 +123,18 @@ def _costs_in_rows(network: Network, source: "Source", columns: dict[str, str]) 
         raise InputError("it has no costs.")
 
 
-def _cells(source: "Source", name: str, *, as_numbers: bool) -> list[Any]:
+def _costs_in_column(source: "Source", name: str) -> list[Any]:
     """A column's values, with None for a blank."""
     from hornbeam.table.cells import Labels
     from hornbeam.table.quantities import inferred_cells
 
-    cells = inferred_cells(name, source.cells(name)) if as_numbers else source.cells(name)
+    cells = inferred_cells(name, source.cells(name))
     if isinstance(cells, Labels):
-        labels = [_as_number(label) for label in cells.labels] if as_numbers else cells.labels
+        labels = [_as_number(label) for label in cells.labels]
         return [None if code < 0 else labels[code] for code in cells.codes]
     if cells.kind not in ("number", "duration"):
         raise InputError(f"the column {name!r} holds a {cells.kind} in each row.")
-    values = [None if math.isnan(value) else value for value in cells.values.tolist()]
-    return values if as_numbers else [None if value is None else f"{value:.15g}" for value in values]
+    return [None if math.isnan(value) else value for value in cells.values.tolist()]
 
 
 def _as_number(label: Any) -> Any:
