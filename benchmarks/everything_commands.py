@@ -75,7 +75,9 @@ class Commands(Inputs):
 
     def serve(self) -> None:
         command = [sys.executable, "-m", "hornbeam", "serve", "machine.xdsl", "--no-browser"]
-        with subprocess.Popen(command, cwd=self.home, stdout=subprocess.PIPE, text=True) as server:
+        with subprocess.Popen(
+            command, cwd=self.home, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        ) as server:
             next(line for line in server.stdout if "http://" in line)
             server.terminate()
 

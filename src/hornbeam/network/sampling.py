@@ -1,6 +1,7 @@
 """Forward sampling: each variable from its table, given its parents, for many cases at once."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,21 +33,23 @@ def conditional_rows(
 
 def row_numbers(states: Sequence[States], sizes: Sequence[int]) -> States:
     """Each case's row in a table over some variables, of which the last changes fastest."""
-    rows = np.zeros(1, np.intp)
-    for column, size in zip(states, sizes, strict=True):
-        rows = rows * size + column
+    if not sizes:
+        return np.zeros(1, np.intp)
+    rows = states[0].astype(np.intp)
+    for column, size in zip(states[1:], sizes[1:], strict=True):
+        rows *= size
+        rows += column
     return rows
 
 
 def draw_states(weights: Probabilities, rng: "np.random.Generator") -> States:
     """Draw one state for each row, in proportion to the row's weights."""
-    left = rng.random(len(weights)) * sum(weights.T)
-    states = np.zeros(len(weights), np.intp)
-    for state, column in enumerate(weights.T):
-        # Rounding must never pick an impossible state.
-        np.maximum(states, state * ((left >= 0) & (column > 0)), out=states)
-        left -= column
-    return states
+    *ends, total = accumulate(weights.T)
+    point = rng.random(len(weights)) * total
+    states = np.zeros(len(weights), np.min_scalar_type(len(ends)))
+    for end in ends:
+        states += (end <= point) & (end < total)  # Rounding must never pick an impossible last state.
+    return states.astype(np.intp)
 
 
 def batch_size(sizes: Sequence[int]) -> int:
@@ -58,13 +61,15 @@ def sample_batches(
     nodes: Sequence[Node], order: Sequence[int], n_cases: int, rng: "np.random.Generator"
 ) -> Iterator["pl.DataFrame"]:
     """Draw frames with a column of states for each variable. `order` has parents before their children."""
-    names = make_frame({"states": [list(node.states) for node in nodes]})["states"]
-    size = batch_size([len(node.states) for node in nodes])
+    names = make_frame({"states": [state for node in nodes for state in node.states]})["states"]
+    sizes, index = [len(node.states) for node in nodes], {node.name: v for v, node in enumerate(nodes)}
+    firsts, size = np.cumsum([0, *sizes[:-1]], dtype=np.uint32), batch_size(sizes)
     for start in range(0, n_cases, size):
-        drawn: dict[str, States] = {}
-        for node in (nodes[variable] for variable in order):
-            parents = [drawn[parent] for parent in node.parents]
-            drawn[node.name] = draw_states(
-                conditional_rows(node.table, parents, min(size, n_cases - start)), rng
-            )
-        yield make_frame({node.name: names[v].gather(drawn[node.name]) for v, node in enumerate(nodes)})
+        n_rows = min(size, n_cases - start)
+        drawn = np.empty((len(nodes), n_rows), np.uint32)
+        for variable in order:
+            parents = [drawn[index[parent]] for parent in nodes[variable].parents]
+            drawn[variable] = draw_states(conditional_rows(nodes[variable].table, parents, n_rows), rng)
+        drawn += firsts[:, None]
+        cells = names.gather(drawn.ravel())  # A call for each column would cost more than its cells.
+        yield make_frame({name: cells.slice(v * n_rows, n_rows) for name, v in index.items()})

@@ -126,6 +126,16 @@ def _long_shot(
     return Action("repair", max(parts, key=lambda v: together - chance_of_cure([u for u in parts if u != v])))
 
 
+def _listed(members: Flags) -> NDArray[np.intp]:
+    """Each remedy's parts as a column, padded with its first. One with none has a part past the last."""
+    remedy, part = np.nonzero(members)
+    places = np.arange(len(remedy)) - np.searchsorted(remedy, remedy)
+    firsts = np.where(members.any(axis=1), members.argmax(axis=1), members.shape[1])
+    listed = np.tile(firsts, (places.max() + 1, 1))
+    listed[places, remedy] = part
+    return listed
+
+
 class _Lookahead:
     """The expected costs of the candidates. A branch has all scenarios, or those of a check's result."""
 
@@ -139,6 +149,7 @@ class _Lookahead:
         remedies: _Remedies,
     ) -> None:
         self._parts, self._checks, self._remedies = parts, checks, remedies
+        self._listed_members = _listed(remedies.members)
         self._repair_costs = np.array([task.repair_costs[v] for v in parts])
         self._inspection_costs = np.array([task.check_costs[v] if v in checks else _NEVER for v in parts])
         self._check_costs = np.array([task.check_costs[v] for v in checks])
@@ -194,7 +205,7 @@ class _Lookahead:
         `taken` has the part that each row has repaired already, or -1.
         """
         members, needs_all = self._remedies.members, self._remedies.needs_all
-        (n_rows, n_remedies), n_parts = masses.shape, len(self._parts)
+        n_rows, n_parts = len(masses), len(self._parts)
         totals = masses.sum(axis=1, keepdims=True) + _TINY
         is_taken = np.arange(n_parts) == taken[:, None]
         needed = masses @ members
@@ -202,18 +213,15 @@ class _Lookahead:
         credits = masses @ (members / np.where(needs_all, members.sum(axis=1), 1)[:, None]) / totals
         prices = np.minimum(self._repair_costs, self._inspection_costs + faulty * self._repair_costs)
         order = np.argsort(np.where(is_taken, -np.inf, -credits / (prices + _TIE)), axis=1, kind="stable")
-        ranks = np.argsort(order, axis=1).astype(np.int16).T
+        rows, ranks = np.arange(n_rows), np.empty((n_parts + 1, n_rows), np.int16)
+        ranks[order.T, rows], ranks[n_parts] = np.arange(n_parts)[:, None], n_parts
 
         # The rank at which each remedy is complete: that of its last member, or of its first.
-        ends = np.full((n_remedies, n_rows), n_parts, np.int16)
-        ends[needs_all] = 0
-        for part in range(n_parts):
-            for chosen, pick in ((needs_all, np.maximum), (~needs_all, np.minimum)):
-                if len(rows := np.flatnonzero(members[:, part] & chosen)):
-                    ends[rows] = pick(ends[rows], ranks[part])
-        cells = ends.T + (n_parts + 1) * np.arange(n_rows)[:, None]
+        of_members = ranks.take(self._listed_members, axis=0)
+        ends = np.where(needs_all[:, None], of_members.max(axis=0), of_members.min(axis=0))
+        cells = ends.T + (n_parts + 1) * rows[:, None]
         ending = np.bincount(cells.ravel(), masses.ravel(), n_rows * (n_parts + 1)).reshape(n_rows, -1)
-        reached = np.take_along_axis(ending[:, ::-1].cumsum(axis=1)[:, ::-1], ranks.T, axis=1)
+        reached = np.take_along_axis(ending[:, ::-1].cumsum(axis=1)[:, ::-1], ranks[:-1].T, axis=1)
 
         found = np.minimum(reached, needed + idle_faults * reached / totals)
         costs = np.minimum(

@@ -7,6 +7,7 @@ worlds listed, which is exact. A large one has them drawn, and drawn again when 
 
 import contextlib
 from collections.abc import Collection, Iterable, Mapping
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from hornbeam.inference.sampling import posterior_draws
 from hornbeam.inference.tables import TableElimination, table_bytes
 from hornbeam.jit.simd import Floats
 from hornbeam.network.evidence import Observations, likelihood_of
-from hornbeam.network.interventions import coupled_rows
+from hornbeam.network.interventions import coupled_moves, coupled_rows
 from hornbeam.network.model import Network, arrays_of
 from hornbeam.network.sampling import conditional_rows, draw_states
 
@@ -92,7 +93,9 @@ def repaired(task: RepairTask, worlds: Worlds, parts: list[int], done: Collectio
     changed.states[parts] = good
     for variable in followers:
         before = worlds.states.take(faulty, axis=1)
-        rows = _coupled(network, variable, before, changed.states, np.arange(len(faulty)))
+        rows = coupled_rows(
+            _rows(network, variable, before), _rows(network, variable, changed.states), before[variable]
+        )
         changed, sources = _branched(changed, variable, rows)
         faulty = faulty[sources]
     return _merged(worlds.take(np.flatnonzero(~is_faulty)), changed)
@@ -271,14 +274,6 @@ def _rows_given(network: Network, variable: int, parents: Any) -> Floats:
     return conditional_rows(arrays_of(network).tables[variable], list(parents), parents.shape[1])
 
 
-def _coupled(network: Network, variable: int, before: States, after: States, worlds: Any) -> Floats:
-    """The distribution of a variable's later state, in some of the worlds."""
-    parents = list(arrays_of(network).parents[variable])
-    both = np.hstack([before[parents].take(worlds, axis=1), after[parents].take(worlds, axis=1)])
-    rows = _rows_given(network, variable, both)
-    return coupled_rows(rows[: len(worlds)], rows[len(worlds) :], before[variable, worlds])
-
-
 def _set_parts(
     network: Network,
     states: States,
@@ -298,13 +293,15 @@ def _set_parts(
 
 def _follow(network: Network, variable: int, before: States, after: States, noise: Floats) -> None:
     """Give a variable its later state, where a parent has changed. With a noise of 0 it moves if it can."""
-    parents = list(arrays_of(network).parents[variable])
-    moved = np.flatnonzero((before[parents] != after[parents]).any(axis=0))
+    parents = arrays_of(network).parents[variable]
+    old, new = before.take(parents, axis=0), after.take(parents, axis=0)
+    (moved,) = (old != new).any(axis=0).nonzero()
     if len(moved):
-        rows, former = _coupled(network, variable, before, after, moved), before[variable, moved]
-        rows[np.arange(len(moved)), former] = 0
-        drawn = (noise[moved] >= rows.T.cumsum(axis=0)).sum(axis=0)
-        after[variable, moved] = np.where(drawn < rows.shape[1], drawn, former)
+        former, point = before[variable].take(moved), noise.take(moved)
+        rows = _rows_given(network, variable, np.concatenate([old.take(moved, 1), new.take(moved, 1)], 1))
+        moves, _ = coupled_moves(rows[: len(moved)], rows[len(moved) :], former)
+        drawn = sum(point >= end for end in accumulate(moves.T))
+        after[variable][moved] = np.where(drawn < moves.shape[1], drawn, former)
 
 
 def _branched(worlds: Worlds, variable: int, rows: Floats) -> tuple[Worlds, NDArray[np.intp]]:
