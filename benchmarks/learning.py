@@ -231,24 +231,6 @@ def for_a_target(data: Path, use: str) -> Rows:
     yield ["Mean", *(f"{figure:.3f}" for figure in np.mean(figures, axis=0))]
 
 
-def many_cases(data: Path) -> Rows:
-    """All posteriors of 10,000 cases, each with half its leaves observed. The peer takes the first 300."""
-    import pyagrum
-
-    pyagrum.setNumberOfThreads(1)
-    for name, network in read_networks(data).items():
-        inner = {parent for parents in network.parents.values() for parent in parents}
-        frame = sampled(network, 10_000, 0, blank=0.5).drop(columns=inner)
-        hb.posteriors_of_cases(hb.Network(network.nodes), frame[:1])  # which loads the kernels
-        found, seconds = cpu_timed(hb.posteriors_of_cases, network, frame)
-        engine = pyagrum.LazyPropagation(pyagrum.loadBN(str(network_file(data, NETWORKS[name]))))
-        cases = [row.dropna().to_dict() for _, row in frame[:300].iterrows()]
-        expected, peers = cpu_timed(agrum_posteriors, engine, network.names, cases)
-        peers *= len(frame) / len(cases)
-        error = np.abs(found[: len(cases)].to_numpy() - expected).max()
-        yield [name, f"{seconds:.3f}", f"{peers:.1f}", f"{peers / seconds:.0f}", f"{error:.0e}"]
-
-
 def agrum_posteriors(engine: Any, names: tuple[str, ...], cases: list[dict[str, str]]) -> np.ndarray:
     rows = []
     for case in cases:
@@ -276,7 +258,6 @@ PARTS = {
     "diagnosis": (diagnoses, ["Alarm", "Default answer", "First suspect"]),
     "target": (partial(for_a_target, use="tune"), TARGET_HEADER),
     "target-confirm": (partial(for_a_target, use="confirm"), TARGET_HEADER),
-    "cases": (many_cases, ["Network", "CPU s", "pyAgrum's", "Times faster", "Largest difference"]),
     "growth": (growth, ["Rows", "Variables", "EM: s; MiB", "Arcs: s; MiB"]),
 }
 

@@ -103,7 +103,8 @@ def test_a_decision_that_matters_must_be_given(ask):
         ask(pump())
 
 
-def test_a_case_that_lacks_its_decision_fails_alone():
+@pytest.mark.parametrize("n_copies", [1, 200])  # which are solved one by one, and on a circuit
+def test_a_case_that_lacks_its_decision_fails_alone(n_copies):
     cases = [
         {"service": "no", "noise": "loud"},
         {"noise": "loud"},
@@ -111,11 +112,11 @@ def test_a_case_that_lacks_its_decision_fails_alone():
         {"service": {"yes", "no"}, "noise": "loud"},
     ]
     with pytest.warns(
-        HornbeamWarning, match=f"2 cases. Data row 2: {MISSING} .* row 4: .* exactly one state"
+        HornbeamWarning, match=f"{2 * n_copies} cases. Data row 2: {MISSING} .* row 4: .* exactly one state"
     ):
-        found = hb.posteriors_of_cases(pump(), cases, targets="seal")["seal=bad"].to_list()
+        found = hb.posteriors_of_cases(pump(), cases * n_copies, targets="seal")["seal=bad"].to_list()
     expected = hb.posteriors(pump("no"), {"noise": "loud"})["seal"]["bad"]
-    assert found == [pytest.approx(expected), None, pytest.approx(0.1), None]
+    assert found == [pytest.approx(expected), None, pytest.approx(0.1), None] * n_copies
     assert MISSING in hb.explain_cases(pump(), cases[:2]).errors[1]
 
 

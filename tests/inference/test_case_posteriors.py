@@ -4,9 +4,16 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.inference import case_posteriors, case_tables
+from hornbeam.inference.case import Case
+from hornbeam.inference.engines import Engine, choose_engine_for_cases
 from tests.network.helpers import probability, random_network
 
 ASIA = hb.examples.network("asia")
+
+
+@pytest.fixture(params=[Engine.CIRCUIT, Engine.TABLES])
+def engine(request, monkeypatch):
+    monkeypatch.setattr(case_posteriors, "choose_engine_for_cases", lambda *arguments: request.param)
 
 
 def with_blanks(network, n_rows):
@@ -15,12 +22,9 @@ def with_blanks(network, n_rows):
     return [{name: state if rng.random() < 0.4 else None for name, state in row.items()} for row in rows]
 
 
-@pytest.mark.parametrize("is_together", [True, False])
 @pytest.mark.parametrize("seed", range(3))
-def test_each_row_has_the_posteriors_of_enumeration(seed, is_together, monkeypatch):
+def test_each_row_has_the_posteriors_of_enumeration(seed, engine, monkeypatch):
     monkeypatch.setattr(case_posteriors, "_INDICATORS_PER_PASS", 1)  # so that there are several passes
-    if not is_together:
-        monkeypatch.setattr(case_posteriors, "choose_engine", lambda *arguments: None)
     network = random_network(seed, 5)
     cases = with_blanks(network, 37)
     found = hb.posteriors_of_cases(network, pl.DataFrame(cases))
@@ -36,7 +40,7 @@ def test_each_row_has_the_posteriors_of_enumeration(seed, is_together, monkeypat
                 assert value == pytest.approx(probability(network, **evidence, **{name: state}) / total)
 
 
-def test_sets_and_likelihoods():
+def test_sets_and_likelihoods(engine):
     cases = [{"xray": {"yes": 0.9, "no": 0.2}}, {"dysp": {"yes", "no"}, "smoke": "yes"}, {}]
     found = hb.posteriors_of_cases(ASIA, cases, targets=["xray", "lung"])
     assert found.columns == ["xray=yes", "xray=no", "lung=yes", "lung=no"]
@@ -45,19 +49,38 @@ def test_sets_and_likelihoods():
         assert found[f"{name}=yes"].to_list() == pytest.approx(expected)
 
 
-def test_evidence_that_underflows():
-    rows = [[1e-40, 1 - 1e-40], [2e-40, 1 - 2e-40]]
+@pytest.mark.parametrize("n_copies", [1, 20])  # which take narrow passes and wide ones
+@pytest.mark.parametrize("rare", [1e-4, 1e-20, 1e-40])
+def test_evidence_that_may_underflow(rare, n_copies, engine):
+    rows = [[rare, 1 - rare], [2 * rare, 1 - 2 * rare]]
     signs = [hb.Node(f"s{n}", ["on", "off"], rows, parents=["cause"]) for n in range(10)]
-    network = hb.Network([hb.Node("cause", ["a", "b"], [0.5, 0.5]), *signs])
-    found = hb.posteriors_of_cases(network, {sign.name: ["on", None] for sign in signs}, targets="cause")
-    assert found["cause=a"].to_list() == pytest.approx([1 / 1025, 0.5])
+    unseen = hb.Node("unseen", ["on", "off"], [1e-140, 1])
+    others = [hb.Node(f"u{n}", ["on", "off"], [[0.5, 0.5], [0, 1]], parents=["unseen"]) for n in range(2)]
+    network = hb.Network([hb.Node("cause", ["a", "b"], [0.5, 0.5]), *signs, unseen, *others])
+    found = hb.posteriors_of_cases(network, {sign.name: ["on", None] * n_copies for sign in signs})
+    assert found["cause=a"].to_list() == pytest.approx([1 / 1025, 0.5] * n_copies)
+    assert found["u0=on"].to_list() == pytest.approx([5e-141] * 2 * n_copies, rel=1e-12, abs=0)
 
 
-@pytest.mark.parametrize("is_together", [True, False])
-def test_a_bad_row_is_blank_and_named(is_together, tmp_path, monkeypatch):
+def test_a_circuit_is_compiled_only_for_cases_that_repay_it():
+    prior = Case.of(ASIA, None, 1024)
+    assert choose_engine_for_cases(prior, range(8), [6, 7], [6], 10) is Engine.TABLES
+    assert choose_engine_for_cases(prior, range(8), [6, 7], [6], 1000) is Engine.CIRCUIT
+    assert (
+        choose_engine_for_cases(prior._replace(memory_limit=2000), range(8), [6], [6], 1000) is Engine.TABLES
+    )
+
+
+def test_rows_that_are_alike_are_solved_once(monkeypatch):
+    calls, marginals = [], case_posteriors.marginals
+    monkeypatch.setattr(case_posteriors, "marginals", lambda *given: calls.append(1) or marginals(*given))
+    cases = [{"xray": "yes"}, {"dysp": "yes"}, {"xray": "no"}, {}, {"xray": "yes", "dysp": "no"}] * 3
+    found = hb.posteriors_of_cases(ASIA, cases, targets="lung")["lung=yes"].to_list()
+    assert len(calls) == 5 and found == pytest.approx([hb.posteriors(ASIA, c)["lung"]["yes"] for c in cases])
+
+
+def test_a_bad_row_is_blank_and_named(engine, tmp_path, monkeypatch):
     monkeypatch.setattr(case_tables, "_PART_ROWS", 2)
-    if not is_together:
-        monkeypatch.setattr(case_posteriors, "choose_engine", lambda *arguments: None)
     (tmp_path / "c.csv").write_text("id,tub,either\n01,,no\n02,yse,\n03,yes,no\n04,yes,\n")
     with pytest.warns(hb.HornbeamWarning, match="2 cases. Data row 2: .*'yse'.* Data row 3: .*impossible"):
         found = hb.posteriors_of_cases(ASIA, tmp_path / "c.csv", targets="tub", identifiers="id")

@@ -1,5 +1,6 @@
 """`posteriors_of_cases`: the posteriors of every row of a table."""
 
+import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hornbeam.checks import listed_names
 from hornbeam.display import counted, first_few
@@ -19,12 +21,12 @@ from hornbeam.inference.circuits.circuit import Circuit
 from hornbeam.inference.circuits.compiler import compile_circuits
 from hornbeam.inference.conflicts import impossible_evidence
 from hornbeam.inference.decided import decided_network
-from hornbeam.inference.engines import Engine, Query, choose_engine
+from hornbeam.inference.engines import Engine, choose_engine_for_cases
 from hornbeam.inference.marginals import marginals
 from hornbeam.inference.memory import DEFAULT_MEMORY_MB, memory_limit_of
 from hornbeam.jit.simd import WIDE, Floats
-from hornbeam.network.decision_nodes import awaited_decisions, chance_variables, require_decisions
-from hornbeam.network.evidence import likelihood_of, resolve_evidence, variables_named
+from hornbeam.network.decision_nodes import chance_variables, require_decisions
+from hornbeam.network.evidence import Evidence, likelihood_of, resolve_evidence, variables_named
 from hornbeam.network.model import Network, arrays_of
 from hornbeam.network.nodes import Node
 from hornbeam.parallel.cancellation import Advance, checkpoint
@@ -33,6 +35,8 @@ from hornbeam.tablefile.options import ReadOptions
 
 if TYPE_CHECKING:
     import polars as pl
+
+Rows = NDArray[np.intp]
 
 # A pass over the circuit takes as many cases as keep its arrays in the cache, and Ctrl-C prompt.
 _INDICATORS_PER_PASS = 1 << 17
@@ -177,21 +181,41 @@ class _PartSolver:
 
     def solve(self, advance: Advance) -> Floats:
         """The posteriors as (the wanted variables' states, rows), with NaN for a row that failed."""
-        sizes = self._prior.graph.sizes
+        sizes, columns = self._prior.graph.sizes, self._cases.states
         found = np.full((sum(sizes[variable] for variable in self._wanted), self._cases.n_rows), np.nan)
-        if choose_engine(Query.EVENTS, self._prior, {*self._wanted, *self._cases.states}) is Engine.CIRCUIT:
-            self._solve_together(found, advance)
+        rows = self._decided_rows()
+        advance(self._cases.n_rows - len(rows))
+        observed = [v for v, column in columns.items() if len(rows) and column.codes[rows[0]] >= 0]
+        if choose_engine_for_cases(self._prior, self._wanted, columns, observed, len(rows)) is Engine.CIRCUIT:
+            self._solve_together(rows, found, advance)
         else:
-            self._solve_each(found, advance)
-        if self._prior.network.decisions:
-            self._blank_undecided(found)
+            self._solve_each(rows, found, advance)
         failed, caveats = np.flatnonzero(np.isnan(found[0])), self._caveats
         caveats.n_failed += len(failed)
         for row in failed[: _MAX_FAILURES_NAMED - len(caveats.failures)].tolist():
             caveats.failures.append(f"Data row {caveats.n_rows + row + 1:,}: {self._cause(row)}")
         return found
 
-    def _solve_together(self, found: Floats, advance: Advance) -> None:
+    def _decided_rows(self) -> Rows:
+        """The rows that give each decision they need. To the engines a decision is a root of even chances."""
+        network, columns, rows = self._prior.network, self._cases.states, np.arange(self._cases.n_rows)
+        if not network.decisions:
+            return rows
+        is_decided = np.zeros(len(rows), np.bool_)
+        for alike in self._alike(rows, columns.keys() & variables_named(network, network.decisions)):
+            choices = {
+                name: cell for name, cell in self._evidence(alike[0]).items() if name in network.decisions
+            }
+            with contextlib.suppress(HornbeamError):
+                left = decided_network(network, choices, self._wanted_names()).states
+                is_decided[alike] = True
+                for variable, column in columns.items():
+                    if network.names[variable] not in left:
+                        is_blank = np.array([value is None for value in column.values])
+                        is_decided[alike] &= is_blank[column.codes[alike]]
+        return rows[is_decided]
+
+    def _solve_together(self, rows: Rows, found: Floats, advance: Advance) -> None:
         """The evidence enters through the indicators, so cases with different blanks share a circuit."""
         columns = self._cases.states
         items = self._prior.items([*self._wanted, *columns])
@@ -208,55 +232,55 @@ class _PartSolver:
 
         work = retrying_in_logs(circuit).work_for(WIDE) + 1
         step = WIDE * max(1, int(min(_INDICATORS_PER_PASS / len(items) / WIDE, _WORK_PER_PASS / work)))
-        for start in range(0, self._cases.n_rows, step):
-            rows = slice(start, min(start + step, self._cases.n_rows))
-            indicators = np.ones((len(items), rows.stop - start))
+        for start in range(0, len(rows), step):
+            some = (
+                slice(start, start + step) if len(rows) == self._cases.n_rows else rows[start : start + step]
+            )
+            indicators = np.ones((len(items), len(rows[start : start + step])))
             for variable, column in columns.items():
-                likelihoods[variable].take(column.codes[rows], 1, indicators[spans[variable]], "wrap")
-            found[:, rows] = posteriors(indicators)
-            advance(rows.stop - start)
+                likelihoods[variable].take(column.codes[some], 1, indicators[spans[variable]], "wrap")
+            found[:, some] = posteriors(indicators)
+            advance(indicators.shape[1])
             checkpoint()
 
-    def _solve_each(self, found: Floats, advance: Advance) -> None:
+    def _solve_each(self, rows: Rows, found: Floats, advance: Advance) -> None:
         """Each case's own evidence cuts loops, and spares the variables that are not its ancestors."""
-        for row in range(self._cases.n_rows):
+        firsts = self._prior.graph.first_states
+        states = np.array([state for v in self._wanted for state in range(firsts[v], firsts[v + 1])])
+        for alike in self._alike(rows, self._cases.states):
             try:
-                result = marginals(self._case(row), self._wanted)
+                result = marginals(self._case(self._evidence(alike[0])), self._wanted)
             except HornbeamError as error:
-                self._errors[row] = str(error)
+                self._errors |= dict.fromkeys(alike.tolist(), str(error))
             else:
-                found[:, row] = np.concatenate([result.probabilities[variable] for variable in self._wanted])
+                found[:, alike] = result.of_states[states, None]
                 if result.standard_errors:
-                    self._caveats.sampling_errors.append(max(map(np.max, result.standard_errors.values())))
-            advance(1)
+                    largest = max(map(np.max, result.standard_errors.values()))
+                    self._caveats.sampling_errors += [largest] * len(alike)
+            advance(len(alike))
 
-    def _blank_undecided(self, found: Floats) -> None:
-        """Fail the rows that lack a decision which they need. The engines took it for a toss of a coin."""
-        network, columns = self._prior.network, self._cases.states
-        for decision in variables_named(network, network.decisions):
-            needs = awaited_decisions(network, set(range(len(network))) - {decision})
-            is_needed = np.full(self._cases.n_rows, any(variable in needs for variable in self._wanted))
-            for variable in columns.keys() & needs:
-                is_needed |= np.array([each is not None for each in columns[variable].values])[
-                    columns[variable].codes
-                ]
-            if decision in columns:
-                is_given = (
-                    np.count_nonzero(column_likelihoods(network, decision, columns[decision]), axis=0) == 1
-                )
-                is_needed &= ~is_given[columns[decision].codes]
-            found[:, is_needed] = np.nan
+    def _alike(self, rows: Rows, variables: Iterable[int]) -> list[Rows]:
+        """Group the rows that have the same cells for some variables."""
+        groups = np.zeros(len(rows), np.intp)
+        for column in (self._cases.states[variable] for variable in variables):
+            _, groups = np.unique(groups * (len(column.values) + 1) + column.codes[rows], return_inverse=True)
+        order = np.argsort(groups, kind="stable")
+        return np.split(rows[order], np.flatnonzero(np.diff(groups[order])) + 1) if len(rows) else []
 
-    def _case(self, row: int) -> Case:
-        (evidence,) = self._cases.evidence(self._prior.network, slice(row, row + 1))
+    def _wanted_names(self) -> list[str]:
+        return [self._prior.network.names[variable] for variable in self._wanted]
+
+    def _evidence(self, row: int) -> Evidence:
+        return self._cases.evidence(self._prior.network, slice(row, row + 1))[0]
+
+    def _case(self, evidence: Evidence) -> Case:
         return self._prior._replace(observations=resolve_evidence(self._prior.network, evidence))
 
     def _cause(self, row: int) -> str:
         try:
-            network = self._prior.network
-            (evidence,) = self._cases.evidence(network, slice(row, row + 1))
-            decided_network(network, evidence, [network.names[variable] for variable in self._wanted])
-            return self._errors.get(row) or str(impossible_evidence(self._case(row)))
+            evidence = self._evidence(row)
+            decided_network(self._prior.network, evidence, self._wanted_names())
+            return self._errors.get(row) or str(impossible_evidence(self._case(evidence)))
         except HornbeamError as error:
             return str(error)
 

@@ -13,6 +13,10 @@ from hornbeam.inference.tables import table_bytes
 
 # A larger circuit takes seconds to compile, which only the search over all the targets is worth.
 _SMALL_CIRCUIT_BYTES = 2**28
+# Times are counted in the bytes of whole tables that an elimination works through meanwhile.
+_TIME_TO_COMPILE_A_VARIABLE = 600_000
+_TIME_TO_PLAN_A_VARIABLE = 5_000
+_FASTER_IN_LANES = 3
 
 
 class Engine(Enum):
@@ -44,6 +48,23 @@ def choose_engine(query: Query, case: Case, variables: Collection[int]) -> Engin
         case = case._replace(memory_limit=min(case.memory_limit, _SMALL_CIRCUIT_BYTES))
     fits = circuits_fit(case, tuple(sorted(variables)), with_prior=query is not Query.EVENTS)
     return Engine.CIRCUIT if fits else Engine.FALLBACK
+
+
+def choose_engine_for_cases(
+    prior: Case, wanted: Collection[int], columns: Collection[int], observed: Collection[int], n_cases: int
+) -> Engine:
+    """A circuit for all the cases, if it fits and repays compiling; and else tables for each.
+
+    The cases have evidence on some of the `columns`, and a typical one has it on those `observed`.
+    """
+    variables = {*wanted, *columns}
+    n_variables = len(prior.graph.with_ancestors(variables))
+    typical = prior._replace(observations=dict.fromkeys(observed, 0))
+    each = _TIME_TO_PLAN_A_VARIABLE * n_variables + table_bytes(typical, wanted)
+    saved = each - table_bytes(prior, variables) / _FASTER_IN_LANES
+    is_repaid = n_cases * saved > _TIME_TO_COMPILE_A_VARIABLE * n_variables
+    is_circuit = is_repaid and choose_engine(Query.EVENTS, prior, variables) is Engine.CIRCUIT
+    return Engine.CIRCUIT if is_circuit else Engine.TABLES
 
 
 def evidence_fits(case: Case) -> bool:

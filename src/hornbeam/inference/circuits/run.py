@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit import Array1, Array2, Out1, Out2, bundle, helper, kernel
+from hornbeam.jit import Array1, Array2, Out1, Out2, bundle, helper, inlined, kernel
 from hornbeam.jit.simd import (
     NARROW,
     WIDE,
@@ -14,6 +14,7 @@ from hornbeam.jit.simd import (
     if_less,
     lane,
     larger,
+    largest,
     load,
     log,
     multiply_add,
@@ -106,7 +107,12 @@ def run_block(program: Program, values: Floats, width: int) -> bool:
     """Make one pass over the tape, whose indicators are in their slots. False on underflow."""
     for part in range(0, width, NARROW):
         store_one_and_zero(program, values, (len(program.outputs) - 1) * width + part, width)
-    return _run_wide(program, values) if width == WIDE else run_narrow(program, values)
+    if width != WIDE:
+        return run_narrow(program, values)
+    is_safe, n_tries = False, 0
+    while not is_safe and n_tries < 2:
+        is_safe, n_tries = _run_wide(program, values, n_tries > 0), n_tries + 1
+    return is_safe
 
 
 @helper
@@ -145,14 +151,24 @@ def run_narrow(program: Program, values: Floats) -> bool:
 
 
 @helper(optsize=True)
-def _run_wide(program: Program, values: Floats) -> bool:
-    """Make one pass over WIDE lanes of plain probabilities. False on underflow."""
+def _run_wide(program: Program, values: Floats, checks_products: bool) -> bool:
+    """Make one pass over WIDE lanes of plain probabilities. False if a product may have underflowed.
+
+    Checking each product takes several times as long as the pass. Without `checks_products`, the least
+    positive value vouches for them all.
+    """
     code, constants, zero = program.operations, program.first_lane, splat(0.0, WIDE)
-    at, lowest = 0, splat(1.0, NARROW)
+    at, lowest, least, least_constant = 0, splat(1.0, NARROW), splat(1.0, WIDE), 1.0
+    checks_values = program.watch and not checks_products
+    if checks_values:
+        for slot in range(len(program.outputs) - 1):
+            least = _least_positive(least, load(values, slot * WIDE, WIDE))
+        for constant in constants:
+            least_constant = min(least_constant, constant if constant > 0 else 1.0)
     while at < len(code):
         target, header = _read(code, at), _read(code, at + 1)
         at, end, total = at + 2, at + 2 + (header & ~1), zero
-        if program.watch:
+        if checks_products:
             lowest = _lowest_wide_product(program, values, at, header, lowest)
         while at != end and header & 1:  # The left operands are constants.
             left = splat(constants[np.uintp(_read(code, at))], WIDE)
@@ -161,7 +177,15 @@ def _run_wide(program: Program, values: Floats) -> bool:
             left = load(values, _read(code, at) * WIDE, WIDE)
             at, total = at + 2, multiply_add(left, load(values, _read(code, at + 1) * WIDE, WIDE), total)
         store(values, target * WIDE, total)
-    return _is_safe(lowest, NARROW)
+        if checks_values:
+            least = _least_positive(least, total)
+    least_value = -largest(zero - least)
+    return least_value * min(least_value, least_constant) >= MIN_SAFE_PRODUCT and _is_safe(lowest, NARROW)
+
+
+@inlined
+def _least_positive(least: Vector, others: Vector) -> Vector:
+    return if_less(splat(0.0, WIDE), others, smaller(least, others), least)
 
 
 @helper(optsize=True)
