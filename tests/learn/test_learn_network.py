@@ -102,7 +102,7 @@ def test_marks_and_a_noisy_max_of_many_parents_survive():
     np.testing.assert_allclose(effects.mean(axis=0), [[0.2, 0.2, 0.6], [0, 0, 1]], atol=0.04)
     assert learnt.name == "machine"
     for new, old in zip(learnt.nodes, given.nodes, strict=True):
-        assert vars(new) | {"table": None} == vars(old) | {"table": None}
+        assert vars(new) | {"table": None} == vars(old) | {"table": None, "n_cases": 6020}
 
 
 def test_a_hidden_cause_is_found_from_a_sketch_that_says_nothing():
@@ -273,3 +273,45 @@ def test_a_column_with_many_blanks_is_still_the_parent_of_its_children():
     )
     frame.loc[:2100, "cause"] = None
     assert set(hb.learn_network(frame).parents.values()) == {(), ("cause",)}
+
+
+@pytest.mark.parametrize("suffix", ["bif", "xdsl"])
+def test_updates_add_their_cases_to_those_of_a_saved_network(suffix, tmp_path):
+    network = hb.learn_network({"side": ["heads"] * 100 + ["tails"] * 900 + [None] * 500}, [])
+    for n_heads in 130, 160:
+        hb.write_network(network, tmp_path / f"coin.{suffix}")
+        network = hb.learn_network({"side": ["heads"] * 30}, hb.read_network(tmp_path / f"coin.{suffix}"))
+        assert network["side"].n_cases == 900 + n_heads
+        assert hb.posteriors(network)["side"]["heads"] == pytest.approx(n_heads / (900 + n_heads), abs=0.002)
+
+
+def test_one_new_case_does_not_settle_a_row_that_the_old_cases_never_reached():
+    rows = {"a": ["x", "y"] * 500, "b": ["x", "y"] * 500, "c": ["u", "u", "v", "v"] * 250}
+    first = hb.learn_network(rows, [("a", "b"), ("a", "c"), ("b", "c")])
+    assert hb.learn_network({"a": ["x"], "b": ["y"], "c": ["u"]}, first)["c"].table[0, 1, 0] < 0.7
+
+
+def test_an_experts_table_gets_no_number_of_cases_unless_it_is_trusted():
+    rows = {"side": ["heads"] * 30}
+    assert hb.learn_network(rows, coin())["side"].n_cases is None
+    assert hb.learn_network(rows, coin(), trust=70)["side"].n_cases == 100
+
+
+@pytest.mark.parametrize("n_columns", [3, 20])
+def test_a_surveys_whole_weights_are_not_taken_for_counts(n_columns):
+    rng = np.random.default_rng(0)
+    table = {f"c{n}": rng.choice(["x", "y"], 200) for n in range(n_columns)}
+    table["w"] = np.append(1, rng.integers(500, 3000, 199))
+    with pytest.raises(hb.HornbeamError, match="a survey's weights for 200 cases"):
+        hb.learn_network(table, weight="w")
+    relative = hb.learn_network(table, weight="w", weights="relative")
+    assert relative.parents == hb.learn_network(table | {"w": table["w"] / 1e4}, weight="w").parents
+    assert "from 200 cases" in str(relative)
+    assert hb.learn_network(table, weight="w", weights="counts")["c0"].n_cases == table["w"].sum()
+
+
+def test_a_full_cross_table_of_large_counts_needs_no_option():
+    table = {"a": list("xxyy"), "b": list("uvuv"), "n": [300, 100, 100, 300]}
+    assert hb.learn_network(table, weight="n").parents == {"a": (), "b": ("a",)}
+    with pytest.raises(hb.HornbeamError, match=r"one weight is 0\.5"):
+        hb.learn_network(table | {"n": [1, 0.5, 1, 1]}, weight="n", weights="counts")

@@ -110,3 +110,16 @@ def test_an_unknown_level_in_evidence_is_pooled_with_a_warning():
 def test_a_level_that_stands_for_many_cases_is_no_identifier():
     table = {"town": [f"t{n}" for n in range(40)], "cases": [200] * 40}
     assert len(hb.learn_network(table, weight="cases").states["town"]) == 40
+
+
+@pytest.mark.parametrize("suffix", ["bif", "xdsl"])
+@pytest.mark.parametrize(
+    ("kind", "other"), [("units", "150 ft²"), ("few units", "70 ft²"), ("money", "€3000")]
+)
+def test_a_number_in_another_unit_is_refused(kind, other, suffix, tmp_path):
+    hb.write_network(hb.learn_network({"x": COLUMNS[kind]}, []), tmp_path / f"n.{suffix}")
+    network = hb.read_network(tmp_path / f"n.{suffix}")
+    with pytest.raises(hb.HornbeamError, match=r"Give a number in (m2|\$)"):
+        hb.posteriors(network, {"x": other})
+    with pytest.raises(hb.HornbeamError, match="data row 1"):
+        hb.log_likelihood(network, {"x": [other]})

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -31,7 +31,11 @@ def learn(
     ] = None,
     trust: Annotated[
         float | None,
-        Option(min=0, metavar="CASES", help="What its tables are worth. By default the cases judge each."),
+        Option(
+            min=0,
+            metavar="CASES",
+            help="The cases that --structure is worth. By default those that it was learnt from.",
+        ),
     ] = None,
     targets: Annotated[
         list[str] | None,
@@ -46,7 +50,7 @@ def learn(
         list[str] | None, Option(metavar="PARENT,CHILD", help="An arc that must be there. Repeatable.")
     ] = None,
     forbid: Annotated[
-        list[str] | None, Option(metavar="PARENT,CHILD", help="One that must not. Repeatable.")
+        list[str] | None, Option(metavar="PARENT,CHILD", help="An arc that is forbidden. Repeatable.")
     ] = None,
     tiers: Annotated[
         list[str] | None,
@@ -63,9 +67,10 @@ def learn(
     bootstrap: Annotated[
         int, Option(min=0, metavar="N", help="Searches on resampled rows, which show how sure each arc is.")
     ] = 20,
-    weight: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="How many cases each row stands for; relative, if any is not whole."),
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="The column of the rows' weights.")] = None,
+    weights: Annotated[
+        Literal["relative", "counts"] | None,
+        Option(help="Whether the weights are a survey's, or count cases. By default the table tells."),
     ] = None,
     exclude: options.Exclude = None,
     categorical: options.Categorical = None,
@@ -110,6 +115,7 @@ def learn(
         "n_bins": bins,
         "trust": trust,
         "weight": weight,
+        "weights": weights,
         "exclude": exclude,
     }
     settings = {name: value for name, value in settings.items() if value is not None}

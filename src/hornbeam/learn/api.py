@@ -29,6 +29,7 @@ def learn_network(
     max_parents: int = DEFAULT_MAX_PARENTS,
     trust: float | str = "auto",
     weight: Any = None,
+    weights: str = "auto",
     exclude: str | Iterable[str] = (),
     categorical_features: Any = None,
     n_bins: int = DEFAULT_BINS,
@@ -46,12 +47,14 @@ def learn_network(
         targets: The variables to diagnose: names, or `{name: its faults}`. They are marked for `explain`, and
             a search learns the network to predict them.
         required: Pairs that the search must include.
-        forbidden: Pairs that it must not.
+        forbidden: Pairs that the search must leave out.
         tiers: Lists of names, causes first. No arc points to an earlier tier. Other columns are free.
         max_parents: The most parents that the search gives a variable.
-        trust: How many cases a given network's tables are worth. "auto" judges each by the cases.
-        weight: A column's name, or a number for each row: how many cases it stands for. If any is not
-            whole, they are relative, as a survey's are.
+        trust: How many cases a given network's tables are worth. "auto" takes the cases that they were
+            learnt from. If those are not known, it judges each table by the new cases.
+        weight: A column's name, or a weight for each row.
+        weights: "counts", if each weight is a number of cases, or "relative", as a survey's are. "auto"
+            tells from the table, and refuses one that could be either.
         exclude: Columns to leave out.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
         n_bins: The most intervals for a column of more than eight distinct numbers.
@@ -80,6 +83,7 @@ def learn_network(
         trust=trust,
         targets=targets,
         weight=weight,
+        weights=weights,
         exclude=exclude,
         categorical_features=categorical_features,
         n_bins=n_bins,

@@ -19,7 +19,7 @@ from hornbeam.learn.search import ArcConstraints, ParentSet
 from hornbeam.learn.shrinkage import shrunk_for_targets
 from hornbeam.learn.states import StateTable, states_of_columns, states_of_network, with_best_cuts
 from hornbeam.learn.structure import learn_arcs, with_signs_of_targets
-from hornbeam.learn.updating import updated_network
+from hornbeam.learn.updating import observed_cases, updated_network
 from hornbeam.network.evidence import choose_targets, listed
 from hornbeam.network.model import Network, blaming
 from hornbeam.network.nodes import Node, check_table_size
@@ -45,6 +45,7 @@ class LearnOptions:
     trust: Any = "auto"
     targets: Any = None
     weight: Any = None
+    weights: Any = "auto"
     exclude: Any = ()
     categorical_features: Any = None
     n_bins: Any = DEFAULT_BINS
@@ -87,7 +88,7 @@ class Learner:
         exclude = listed_names(options.exclude)
         source = open_past_cases(table, exclude=exclude, for_network=self.given is not None)
         weight = source.find(options.weight) if isinstance(options.weight, str) else options.weight
-        self.cases, self.weights = cases_and_weights(source, weight)
+        self.cases, self.weights = cases_and_weights(source, weight, options.weights, exclude)
         self._table = _read_states(source, arcs, options, self.cases)
 
         self.constraints: ArcConstraints | None = None
@@ -126,12 +127,15 @@ class Learner:
         parents, tables = self._graph(table, rows, weights, rng)
         if not self._knows_directions:
             network = _with_usual_states(network, rows, weights)
+        n_cases = observed_cases(rows, weights)
         return Network(
             replace(
                 node,
                 parents=[table.names[parent] for parent in parents[variable]],
                 table=tables[variable],
                 edges=table.edges.get(variable, ()),
+                unit=table.units.get(node.name),
+                n_cases=n_cases[variable],
             )
             for variable, node in enumerate(network.nodes)
         )
@@ -195,7 +199,7 @@ def _refuse_unused_options(arcs: Any, options: LearnOptions) -> None:
             if getattr(options, name) not in ((), []):
                 raise InputError(f"{name} guides the search for arcs, and these are given. Leave one out.")
     if not is_auto(options.trust) and not isinstance(arcs, Network):
-        raise InputError("trust is in a given network's tables. Pass that network as `arcs`.")
+        raise InputError("trust applies only when updating a given network. Pass that network as `arcs`.")
 
 
 def _read_states(source: Source, arcs: Any, options: LearnOptions, cases: np.ndarray) -> StateTable:

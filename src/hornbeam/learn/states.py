@@ -45,7 +45,8 @@ class StateTable(NamedTuple):
     rows: np.ndarray  # int16 (rows, variables)
     # The candidate cuts of each variable whose intervals are still to be merged by `with_best_cuts`.
     cuts: dict[int, np.ndarray]
-    edges: dict[int, list[float]]  # of each variable whose states are a few amounts
+    edges: dict[int, list[float]]  # of each variable whose states are a few numbers
+    units: dict[str, str]  # by name, of each variable whose numbers were written with a unit
 
     @property
     def sizes(self) -> list[int]:
@@ -77,7 +78,7 @@ def states_of_network(network: Network, source: Source, exclude: Collection[str]
         if len(network.nodes[variable].states) > _MAX_GIVEN_STATES:
             raise LimitError(f"{network.names[variable]!r} has over {_MAX_GIVEN_STATES:,} states.")
         rows[:, variable] = state_indices(network, variable, column, columns[variable])
-    return StateTable(network.names, tuple(network.states.values()), rows, {}, {})
+    return StateTable(network.names, tuple(network.states.values()), rows, {}, {}, {})
 
 
 def states_of_columns(
@@ -122,6 +123,10 @@ def states_of_columns(
         rows=np.column_stack([variable.codes for variable in variables.values()]),
         cuts={place: each.cuts for place, each in enumerate(variables.values()) if each.cuts is not None},
         edges={place: each.edges for place, each in enumerate(variables.values()) if each.edges},
+        # A percentage is read as a plain fraction, so it has no unit left.
+        units={
+            name: each.unit for name, each in table.schema.spellings.items() if each.unit and each.unit != "%"
+        },
     )
 
 

@@ -1,5 +1,6 @@
 """New tables for a given network. A noisy-MAX is learnt as hidden effects and a chain of their maxima."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -34,6 +35,7 @@ class _ExpandedNetwork:
         self.leaks: dict[int, int] = {}  # for each noisy-MAX, the hidden variable of its leak
         self.effects: dict[int, list[int]] = {}  # and those of its parents' effects
         self.deterministic: set[int] = set()
+        self.owners = list(range(len(network)))  # for each variable, the node that it is part of
         for variable, table in enumerate(arrays.tables):
             if isinstance(table, NoisyMax):
                 self._expand(variable, table)
@@ -44,9 +46,12 @@ class _ExpandedNetwork:
     def flat_tables(self) -> np.ndarray:
         return np.concatenate([table.ravel() for table in self.tables])
 
-    def with_tables(self, tables: list[np.ndarray]) -> Network:
+    def with_tables(self, tables: list[np.ndarray], n_cases: Sequence[float | None]) -> Network:
         """The network with new tables, in which each noisy-MAX is put together again."""
-        nodes = [replace(node, table=tables[variable]) for variable, node in enumerate(self.network.nodes)]
+        nodes = [
+            replace(node, table=tables[variable], n_cases=n_cases[variable])
+            for variable, node in enumerate(self.network.nodes)
+        ]
         for variable, leak in self.leaks.items():
             noisy = NoisyMax([tables[effect] for effect in self.effects[variable]], leak=tables[leak])
             nodes[variable] = replace(nodes[variable], table=noisy)
@@ -64,6 +69,7 @@ class _ExpandedNetwork:
             self.deterministic.add(link)
         self.parents[variable] = (link,)
         self.deterministic.add(variable)
+        self.owners += [variable] * (len(self.sizes) - len(self.owners))
 
     def _add(self, parents: tuple[int, ...], table: np.ndarray) -> int:
         self.sizes.append(table.shape[-1])
@@ -92,34 +98,53 @@ def _require_decisions(network: Network, rows: np.ndarray) -> None:
             raise InputError(f"Some cases lack a decision. {error}") from None
 
 
+def observed_cases(rows: np.ndarray, weights: np.ndarray) -> list[float]:
+    """For each variable, the total weight of the rows in which it is not blank."""
+    return [float(weights[column != BLANK].sum()) for column in rows.T]
+
+
 def updated_network(
     network: Network, rows: np.ndarray, weights: np.ndarray, trust: float | None, rng: np.random.Generator
 ) -> Network:
-    """Learn new tables, with the given ones worth `trust` cases. With None, the cases judge each table."""
+    """Learn new tables, with the given ones worth `trust` cases.
+
+    With None, each table is worth the cases that it was learnt from. If those are not known, the new cases
+    judge the table.
+    """
     _require_decisions(network, rows)
     model = _ExpandedNetwork(network)
-    priors = _table_priors(model, seen_variables(rows, len(model.sizes)), trust)
+    old_cases = [node.n_cases if trust is None else trust for node in network.nodes]
+    # A user's number is taken as it stands. A learnt row also had its prior, however few its cases were.
+    extra_cases = _AUTO_TRUST if trust is None else _MIN_TRUST
+    priors = _table_priors(model, seen_variables(rows, len(model.sizes)), old_cases, extra_cases)
     fitted = fit_tables(model.sizes, model.parents, priors, rows, weights, rng)
     targets = [variable for variable, node in enumerate(network.nodes) if node.role == "target"]
-    # The counts would undo the shrinking of a network that was learnt for its targets. One with a certain
-    # entry, as a noisy-MAX has, was not, and has likelihood ratios that no power can shrink.
-    if not (targets and fitted.posterior_counts.all()):
-        return model.with_tables(fitted.split())
-    _, tables = shrunk_for_targets(fitted, model.parents, targets, weights, rng, required=None)
-    return model.with_tables(tables)
+    # The counts would undo the tempering of a network that was learnt for its targets, so temper it again.
+    # That cannot be done if any entry is 0, as in a noisy-MAX, because its likelihood ratio is infinite.
+    if targets and fitted.posterior_counts.all():
+        _, tables = shrunk_for_targets(fitted, model.parents, targets, weights, rng, required=None)
+    else:
+        tables = fitted.split()
+    new_cases = observed_cases(rows, weights)
+    return model.with_tables(
+        tables, [None if old is None else old + new for old, new in zip(old_cases, new_cases, strict=True)]
+    )
 
 
-def _table_priors(model: _ExpandedNetwork, is_seen: np.ndarray, trust: float | None) -> list[TablePrior]:
-    expected = _expected_counts(model, trust) if trust else None
+def _table_priors(
+    model: _ExpandedNetwork, is_seen: np.ndarray, old_cases: Sequence[float | None], extra_cases: float
+) -> list[TablePrior]:
+    """Each table's prior, from the cases that each node is worth and some extra ones for each row."""
+    joints = _family_joints(model) if any(old_cases) else []
     effects = {effect for its_effects in model.effects.values() for effect in its_effects}
     priors = []
     for variable, table in enumerate(model.tables):
+        trust = old_cases[model.owners[variable]]
         if variable in model.deterministic:
             prior = TablePrior(table, table, has_hard_zeros=True)
-        elif expected is not None:
-            prior = TablePrior(
-                table, expected[variable] + _MIN_TRUST * table, has_hard_zeros=variable in effects
-            )
+        elif trust:
+            counts = trust * joints[variable] + extra_cases * table
+            prior = TablePrior(table, counts, has_hard_zeros=variable in effects)
         elif variable in effects:
             prior = TablePrior(table, _AUTO_TRUST * table, has_hard_zeros=True)
         elif not is_seen[[variable, *model.parents[variable]]].all():
@@ -131,8 +156,8 @@ def _table_priors(model: _ExpandedNetwork, is_seen: np.ndarray, trust: float | N
     return priors
 
 
-def _expected_counts(model: _ExpandedNetwork, n_cases: float) -> list[np.ndarray]:
-    """The counts that so many of the network's own cases would give, for each table."""
+def _family_joints(model: _ExpandedNetwork) -> list[np.ndarray]:
+    """For each table, the joint distribution of its variable and that variable's parents."""
     inference = model.inference(np.full((1, len(model.network)), BLANK, np.int16))
-    counts, _ = inference.expected_counts(model.flat_tables(), np.array([n_cases]))
+    counts, _ = inference.expected_counts(model.flat_tables(), np.ones(1))
     return inference.split(counts)

@@ -55,4 +55,5 @@ def state_of_cell(network: Network, variable: int, cell: Any) -> Any:
         return node.states[-1]
     intervals = intervals_of_variable(network, variable)
     # A column that was learnt as numbers had further blanks, such as `missing` and `#DIV/0!`.
-    return None if intervals is not None and intervals.unit is None and plain in NO_VALUES else cell
+    is_numeric = intervals is not None and (intervals.unit is None or node.unit is not None)
+    return None if is_numeric and plain in NO_VALUES else cell

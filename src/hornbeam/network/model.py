@@ -117,7 +117,7 @@ class Network(Result):
             _arrays=Arrays(sizes, parents, children, order, tables),
             _variables=NameIndex(tuple(index), [node.label for node in checked], "the network", "variable"),
             _states=tuple(
-                NameIndex(n.states, n.state_labels, repr(n.name), "state", n.edges) for n in checked
+                NameIndex(n.states, n.state_labels, repr(n.name), "state", n.edges, n.unit) for n in checked
             ),
         )
 
@@ -168,7 +168,8 @@ class Network(Result):
             chosen = state_index(self, variable, state)
             row = [float(place == chosen) for place in range(len(nodes[variable].states))]
             marks = {field.name: getattr(nodes[variable], field.name) for field in fields(Node)}
-            nodes[variable] = replace(Node(**marks), parents=(), table=row)  # A decision is one no longer.
+            # A decision that is set becomes a chance node.
+            nodes[variable] = replace(Node(**marks), parents=(), table=row)
         return Network([*nodes, *self.utilities], name=self.name)
 
     def unroll(self, n_steps: int | None = None) -> "Network":

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import zip_longest
 from numbers import Real
@@ -10,7 +11,7 @@ import numpy as np
 
 from hornbeam.errors import InputError, suggest
 from hornbeam.network.amounts import typed_amount
-from hornbeam.network.intervals import Intervals
+from hornbeam.network.intervals import Intervals, plain_unit
 
 
 class NameIndex:
@@ -26,8 +27,10 @@ class NameIndex:
         owner: str,
         kind: str,
         edges: Sequence[float] = (),
+        unit: str | None = None,
     ) -> None:
         self._names, self._labels, self._owner, self._kind, self._edges = names, labels, owner, kind, edges
+        self._unit = unit
 
     def find(self, key: object) -> int:
         if isinstance(key, str) and key in self.exact:
@@ -44,7 +47,8 @@ class NameIndex:
             advice = suggest(key, self._names)
         if self.intervals is not None:
             is_placed = self._number(key) is not None
-            cause = "No state holds that number" if is_placed else "Give a plain number, or an interval"
+            number = f"a number in {self._unit}" if self._unit else "a plain number"
+            cause = "No state holds that number" if is_placed else f"Give {number}, or an interval"
             # Labels spell the intervals better than the identifiers that were made from them.
             spelt = [label or name for name, label in zip_longest(self._names, self._labels)]
             advice = f"{cause}. {suggest('' if is_placed else key, spelt)}"
@@ -89,6 +93,10 @@ class NameIndex:
     @cached_property
     def intervals(self) -> Intervals | None:
         """The numbers that the states stand for, if they are intervals."""
+        found = self._intervals_of_states()
+        return replace(found, unit=plain_unit(self._unit)) if found and self._unit else found
+
+    def _intervals_of_states(self) -> Intervals | None:
         if self._edges:
             return Intervals.between(self._edges)
         if self._kind != "state":

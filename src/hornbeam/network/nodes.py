@@ -82,6 +82,8 @@ class Node:
         position: (x, y) in a drawing, y downwards.
         edges: The numbers between and around the states, if each stands for an interval that its name does
             not spell. Evidence may then be a number.
+        unit: The unit of its intervals, if their names lack it. Evidence in another unit is refused.
+        n_cases: How many cases its table was learnt from. An update weighs the table as that many.
         noisy_or: Left by `Network` where a `NoisyOr` became a full table: the strength of each state of
             each parent, and then the leak. It is ignored unless it gives `table`.
 
@@ -110,6 +112,8 @@ class Node:
     repair_cost: float | None = None
     position: tuple[float, float] | None = None
     edges: Sequence[float] = ()
+    unit: str | None = None
+    n_cases: float | None = None
     noisy_or: Sequence[float] = ()
 
     def __repr__(self) -> str:
@@ -142,10 +146,12 @@ def with_checked_names(node: Node) -> Node:
         default=default,
         ranked=switch("ranked", node.ranked),
         mandatory=switch("mandatory", node.mandatory),
-        cost=_cost("its cost", node.cost),
-        repair_cost=_cost("its repair cost", node.repair_cost, may_be_infinite=True),
+        cost=_non_negative("its cost", node.cost),
+        repair_cost=_non_negative("its repair cost", node.repair_cost, may_be_infinite=True),
         position=None if node.position is None else (float(node.position[0]), float(node.position[1])),
         edges=_edges(node.edges, len(states)),
+        unit=str(node.unit) if node.unit else None,
+        n_cases=_non_negative("its number of cases", node.n_cases),
     )
 
 
@@ -202,9 +208,9 @@ def checked_names(names: Iterable[object], kind: str) -> tuple[str, ...]:
     return texts
 
 
-def _cost(name: str, cost: Any, *, may_be_infinite: bool = False) -> float | None:
+def _non_negative(name: str, value: Any, *, may_be_infinite: bool = False) -> float | None:
     closed = "low high" if may_be_infinite else "low"
-    return None if cost is None else real_number(name, cost, low=0, closed=closed)
+    return None if value is None else real_number(name, value, low=0, closed=closed)
 
 
 def _edges(edges: Any, n_states: int) -> tuple[float, ...]:

@@ -135,7 +135,7 @@ def _marks(setting: str) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     kinds = {"label": str, "role": str, "default": str, "ranked": bool, "mandatory": bool}
-    kinds |= {"cost": float, "repair_cost": float}
+    kinds |= {"cost": float, "repair_cost": float, "unit": str, "n_cases": float}
     if type(value) is kinds.get(field) or (type(value) is int and kinds.get(field) is float):
         return {field: value}
     is_list = isinstance(value, list) and all(isinstance(item, str | None) for item in value)

@@ -27,6 +27,8 @@ _BIF_MARKS = (
     "mandatory",
     "cost",
     "repair_cost",
+    "unit",
+    "n_cases",
 )
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _GENIE_HALF_WIDTH, _GENIE_HALF_HEIGHT = 40, 20
@@ -112,8 +114,10 @@ def xdsl_lines(network: Network) -> Iterator[str]:
             yield f'\t\t\t<property id="hornbeam_edges">{_numbers(np.array(node.edges))}</property>'
         if reversed_noisy_or(node):  # GeNIe's noisy-MAX cannot have its absent state first.
             yield f'\t\t\t<property id="hornbeam_noisy_or">{_numbers(np.array(node.noisy_or))}</property>'
-        if node.repair_cost is not None:
-            yield f'\t\t\t<property id="hornbeam_repair_cost">{node.repair_cost!r}</property>'
+        for field in "repair_cost", "unit", "n_cases":
+            if (value := getattr(node, field)) is not None:
+                text = escape(_NOT_XML.sub(" ", str(value)))
+                yield f'\t\t\t<property id="hornbeam_{field}">{text}</property>'
         yield f"\t\t</{tag}>"
     for utility in network.utilities:
         yield from _xdsl_utility(utility, network, ids)
