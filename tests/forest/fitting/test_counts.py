@@ -63,6 +63,14 @@ def test_each_band_of_a_table_of_rates_has_its_own_rate(estimator, bands):
     assert np.sum((low <= deaths) & (deaths <= high)) >= 14
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_no_chain_takes_the_rates_of_named_bands_for_noise(seed):
+    X, years = {"age": [f"{age}-{age + 4}" for age in AGE[:-1]] + ["100+"]}, np.full(len(AGE), 1e5)
+    deaths = np.random.default_rng(0).poisson(years * np.exp(0.09 * AGE - 10))
+    model = hb.XBARTRegressor(calibrate=False, random_state=seed).fit(X, deaths, exposure=years)
+    assert model.predict(X, exposure=years)[-6:] == pytest.approx(deaths[-6:], rel=0.05)
+
+
 @pytest.mark.parametrize("y", [[0, 1, 2, 0, 1] * 3 + [40], [0, 250, 1200, 0] * 4], ids=["visits", "costs"])
 def test_a_short_table_of_people_is_no_table_of_rates(y):
     target = Target(np.array(y, float), exposure=np.ones(16))

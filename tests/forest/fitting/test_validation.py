@@ -15,7 +15,7 @@ from hornbeam.forest.families.normal import Normal
 from hornbeam.forest.families.predictors import MEAN
 from hornbeam.forest.families.scoring.classes import score_classes
 from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
-from hornbeam.forest.families.scoring.paired import is_clear
+from hornbeam.forest.families.scoring.paired import becomes_clear
 from hornbeam.forest.families.scoring.temperature import fit_temperature
 from hornbeam.forest.families.target import ClassTarget, Target
 from hornbeam.forest.fitting.folds import later_design, main_design, runs_design
@@ -184,14 +184,26 @@ def test_sharpening_is_tried_and_left_where_it_does_not_help(rng, monkeypatch):
     monkeypatch.setattr(XBARTClassification, "model", watched)
     X = rng.normal(size=(600, 3))
     hb.XBARTClassifier(**QUICK).fit(X, np.digitize(X[:, 0] + rng.normal(size=600), [-1, 0, 1]))
-    assert set(powers) == {1, 3, 7, 20} and powers[-1] == 1
+    assert set(powers) == {1, 3, 7} and powers[-1] == 1
 
 
 def test_the_one_rule_is_a_paired_t_test(rng):
     for differences in rng.normal(0.1, 1, (50, 200)):
         statistic = ttest_1samp(differences, 0).statistic * np.sqrt(200 / 199)
-        assert is_clear(differences, Target(differences), 200) == (statistic > 1.5)
-        assert is_clear(differences, Target(differences), 800) == (statistic > 0.75)
+        looks = [(differences, Target(differences), 1.0)]
+        assert becomes_clear(looks, 1) == (statistic > 1.5)
+        assert becomes_clear(looks, 0.25) == (statistic > 3)
+
+
+@pytest.mark.parametrize(("gain", "most_looks"), [(-2, 2), (0, 3), (3, 3.2), (6, 2)])
+def test_stopping_early_saves_looks_and_seldom_changes_the_answer(rng, gain, most_looks):
+    """`gain` is in standard errors of all the rows. Of 1,000 answers, 3% at most are expected to change."""
+    n_looks = n_changed = 0
+    for differences in rng.normal(gain / np.sqrt(500), 1, (1000, 500)):
+        looks = [(differences[:end], Target(differences[:end]), end / 500) for end in range(100, 501, 100)]
+        n_changed += becomes_clear(left := iter(looks), 1) != becomes_clear(looks[-1:], 1)
+        n_looks += len(looks) - len(list(left))
+    assert n_changed < 55 and n_looks / 1000 < most_looks
 
 
 def test_the_loss_of_numbers_is_near_the_normals_exact_crps(rng):

@@ -12,15 +12,16 @@ class XBARTRegressor(ForestRegressor, XBARTRegressorModel):
     Args:
         family: The distribution of the outcome: "normal", "count" or "positive" (zeros allowed). "auto"
             chooses from the data.
-        n_trees: Trees of f. "auto" is 30 to 50, rising with the rows, or 30 deep ones.
-        n_draws: Sweeps kept. "auto" is 50, and fewer on large tables.
-        n_burn: Sweeps discarded first. "auto" is 15, and fewer on large tables.
+        n_trees: Trees of f. "auto" is 25 to 50, rising with the rows, or 30 deep ones.
+        n_draws: Sweeps kept. "auto" is about 40, and fewer on large tables.
+        n_burn: Sweeps discarded first. "auto" is 8.
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
         beta: See `alpha`. A lower one gives deeper trees, and "auto" is 1 or, if validation prefers it, 0.1.
         max_depth: The greatest depth of a tree, up to 255.
         min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3, or 1 for rates.
-        max_features: The share of the columns that each tree may use. "auto" is 4 sqrt(p) of p columns.
-        sparse: Learn which columns matter, with a Dirichlet prior. "auto" does so mildly.
+        max_features: The share of the columns that each tree may use. "auto" is 4 sqrt(p) of p columns, or
+            all where that is quicker.
+        sparse: Learn which columns matter, with a Dirichlet prior. "auto" does so mildly on few rows.
         n_variance_trees: Trees of a second forest, for the variance of normal noise. "auto" keeps 10 if they
             improve held-out intervals.
         calibrate: Validate on held-out rows, to choose what is "auto", to calibrate the distribution of
@@ -65,17 +66,18 @@ class XBARTClassifier(ForestClassifier, XBARTClassifierModel):
     """XBART for two classes or many. Choose it for accurate probabilities.
 
     Args:
-        n_trees: Trees of f. "auto" is 30 to 50, rising with the rows.
-        n_draws: Sweeps kept. "auto" is 50, and fewer on large tables.
-        n_burn: Sweeps discarded first. "auto" is 15, and fewer on large tables.
+        n_trees: Trees of f. "auto" is 25 to 50, rising with the rows.
+        n_draws: Sweeps kept. "auto" is about 40, and fewer on large tables.
+        n_burn: Sweeps discarded first. "auto" is 8.
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
-        beta: See `alpha`. A lower one gives deeper trees, and "auto" is 0.5.
+        beta: See `alpha`. A lower one gives deeper trees, and "auto" is 1, or 0.5 for many classes.
         max_depth: The greatest depth of a tree, up to 255.
         min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3, or 1 for rates.
         max_features: The share of the columns that each tree may use. "auto" is 4 sqrt(p) of p columns, or
             half with more than two classes.
-        sparse: Learn which columns matter, with a Dirichlet prior. "auto" does so mildly.
-        sharpen: Raise the likelihood to a power where that lowers the held-out loss.
+        sparse: Learn which columns matter, with a Dirichlet prior. "auto" does so mildly on few rows.
+        sharpen: Raise the likelihood to a power where that lowers the held-out loss. With more than two
+            classes, "auto" then shares the draws among three chains, each with a burn-in of 3.
         ordered: Whether the classes have an order, or a list of them from the lowest. "auto" takes that of an
             ordered categorical or an Enum.
         positive: The class that reasons, pictures and `monotone` are about. Of two classes, it is by default

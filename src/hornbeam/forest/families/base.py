@@ -49,6 +49,9 @@ class Likelihood(ABC):
     def update(self, predictor: str, rng: np.random.Generator) -> None:  # noqa: B027
         """Draw the parameters, now that the predictor's terms have changed the working response."""
 
+    def start_from_least_noise(self) -> None:  # noqa: B027
+        """Let the next update of the terms fit the rows as closely as the family allows."""
+
     def parameters(self) -> dict[str, float]:
         """The present values of the family's `parameters`, in the target's own units."""
         return {}

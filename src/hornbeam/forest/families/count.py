@@ -1,6 +1,7 @@
 """Counts, which may vary more than Poisson counts do."""
 
-import itertools
+import bisect
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -55,14 +56,22 @@ class Count(LogLinkFamily):
     def calibrated(self, f: PredictorDraws, target: Target) -> Self:
         y, (mean, uncertainty) = target.y[:, None], self._moments(f)
         typical = target.average(mean[:, 0])
-        candidates = [
-            replace(self, excess=float(excess * typical ** (2 - power)), power=power, scores=None)
-            for power, excess in itertools.product(_POWERS, _EXCESSES)
-        ]
-        fits = [
-            target.average(_log_mass(y, mean, each._size(mean, uncertainty))[:, 0]) for each in candidates
-        ]
-        best = candidates[np.argmax(fits)]
+
+        def with_excess(power: float, place: int) -> Any:
+            excess = float(_EXCESSES[place] * typical ** (2 - power))
+            return replace(self, excess=excess, power=power, scores=None)
+
+        @functools.cache
+        def fit(power: float, place: int) -> float:
+            size = with_excess(power, place)._size(mean, uncertainty)
+            return target.average(_log_mass(y, mean, size)[:, 0])
+
+        def peak(power: float) -> tuple[float, int]:
+            """The likelihood has one peak along the excesses, so bisection finds where it starts to fall."""
+            places = range(len(_EXCESSES) - 1)
+            return power, bisect.bisect(places, False, key=lambda at: fit(power, at) >= fit(power, at + 1))
+
+        best = with_excess(*max(map(peak, _POWERS), key=lambda found: fit(*found)))
         size = best._size(mean, uncertainty)
         above, from_here = _above(y, mean, size)[:, 0], _above(y - 1, mean, size)[:, 0]
         tails = above + evenly_spread(len(y)) * (from_here - above)

@@ -81,6 +81,9 @@ class QuasiPoissonLikelihood(Likelihood):
     def update(self, predictor: str, rng: np.random.Generator) -> None:
         self._estimate_dispersion()
 
+    def start_from_least_noise(self) -> None:
+        self._use_dispersion(self._least)
+
     def parameters(self) -> dict[str, float]:
         return {"dispersion": self._dispersion * self._unit}
 
@@ -91,8 +94,12 @@ class QuasiPoissonLikelihood(Likelihood):
         rates, weight = self._response.state[:, 0], self._target.weight
         means = rates * self._dispersion
         squares = np.square(self._outcomes - means)
-        self._dispersion = max(
-            float((squares if weight is None else squares / weight).sum() / means.sum()), self._least
+        self._use_dispersion(
+            max(float((squares if weight is None else squares / weight).sum() / means.sum()), self._least)
         )
-        np.divide(means, self._dispersion, out=rates)
-        np.divide(self._outcomes, self._dispersion, out=self._response.weight)
+
+    def _use_dispersion(self, dispersion: float) -> None:
+        rates = self._response.state[:, 0]
+        np.divide(rates * self._dispersion, dispersion, out=rates)
+        np.divide(self._outcomes, dispersion, out=self._response.weight)
+        self._dispersion = dispersion

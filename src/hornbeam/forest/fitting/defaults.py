@@ -34,19 +34,24 @@ class Trees:
 class Sweeps:
     """XBART. A larger table supports more trees, which take longer to settle, and its draws differ less."""
 
-    n_trees: BySize = ((1000, 30), (5000, 50))
+    n_trees: BySize = ((500, 25), (5000, 40), (20_000, 50))
     n_deep_trees = 30
-    n_draws: BySize = ((10_000, 50), (1_000_000, 20))
-    n_burn = 15  # or half the draws, if that is less
-    n_burn_for_rates = 100  # Their dispersion starts in the thousands, and takes so long to fall.
-    trial_burn: BySize = ((700, 4), (2000, 8))
-    trial_draws: BySize = ((2000, 8), (8000, 16))
+    # The power on Dirichlet column weights, in percent. Many rows let a weak column overcome its weight.
+    sparsity: BySize = ((2000, 50), (10_000, 100))
+    rows_to_try_all = 4000  # From here, the root's cached histograms make all columns cheaper than half.
+    n_draws: BySize = ((10_000, 40), (1_000_000, 20))
+    n_burn = 8
+    trial_burn: BySize = ((700, 4), (5000, 6))
+    trial_draws: BySize = ((2000, 8), (8000, 10))
+    side_period = 2  # The forests of the noise and of zeros matter less than f, and are regrown less often.
     outputs_per_size = 3  # For trees and trials, each so many classes count the rows once more.
-    beta, deep_beta, class_beta = 1.0, 0.1, 0.5
+    beta, deep_beta, softmax_beta = 1.0, 0.1, 0.5
     min_softmax_columns_tried = 8
     leaf_degrees = 3
     class_forest_variance = 3
-    powers, softmax_powers = (2.0,), (7.0, 3.0, 20.0)  # of the likelihood, in the order of their trials
+    powers, softmax_powers = (2.0,), (7.0, 20.0, 3.0)  # of the likelihood, in the order of their trials
+    # A sharpened softmax stays near its start, so it gains more from new starts than from a long chain.
+    sharp_chains, sharp_burn = 3, 3
     rows_for_variance_forest = 200  # On fewer, its trees only trade their level with sigma.
 
 
@@ -151,5 +156,8 @@ class Folds:
 
 class Validation:
     # Random folds run until so many rows are held out. The first of them screen the changes.
-    rows_to_screen, rows_to_test = 400, 2000
+    rows_to_screen, rows_to_test = 100, 2000
     least_explained = 0.25  # of the outcome's variance, for a costly change to be tried
+    most_sharpening = 7.0  # in one step, so a high power is tried only where a lower one has paid
+    # Weighting by precision is tried where it could divide the variance of an average by so much.
+    least_weighting_gain = 2.0

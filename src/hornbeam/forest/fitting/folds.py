@@ -1,6 +1,7 @@
 """Which rows validation holds out. They should differ from the fitted rows as later ones will."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -34,6 +35,12 @@ class Design(NamedTuple):
         """The design with only as many folds as hold out so many rows."""
         n_folds = int(np.searchsorted(np.cumsum([len(fold.held) for fold in self.folds]), n_rows)) + 1
         return self._replace(folds=self.folds[:n_folds])
+
+    def looks(self) -> Iterator[tuple[int, float]]:
+        """The numbers of folds after which a comparison may stop, each with its share of the held rows."""
+        ends = np.cumsum([len(fold.held) for fold in self.folds])
+        for n_folds in range(len(self.up_to(Validation.rows_to_screen).folds), len(ends) + 1):
+            yield n_folds, ends[n_folds - 1] / ends[-1]
 
     def is_of_fitted_group(self, training: Training) -> np.ndarray:
         """For each held row, whether its fold fitted other rows of its group."""

@@ -151,9 +151,8 @@ class Method(ABC):
         terms[MEAN] = replace(mean_forest, plan=replace(mean_forest.plan, directions=directions))
         for predictor, defaults in other_forests.items():
             terms[predictor] = ForestPrior.of(defaults, training.n_columns, predictor)
-        return Model(
-            training.features, likelihood, with_intercepts(terms, training, likelihood.predictors[MEAN])
-        )
+        all_terms = with_intercepts(terms, training, likelihood.predictors[MEAN])
+        return Model(training.features, likelihood, all_terms, starts_from_least_noise=training.is_of_rates)
 
 
 def sparsity_candidates(training: Training, family: Family) -> tuple[Candidate, list[Change]]:

@@ -1,5 +1,6 @@
 """Trials: short fits of a candidate, each with its draws at the rows that it left out."""
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
@@ -25,10 +26,13 @@ class Trials:
         self._n_threads, self._advance = n_threads, advance
         self._done: dict[Hashable, list[OutOfFoldDraws]] = {}
 
-    def run(self, candidate: Candidate, design: Design) -> OutOfFoldDraws:
-        """The candidate's draws at the held rows of the design's folds, in order."""
+    def run(self, candidate: Candidate, design: Design, n_folds: int | None = None) -> OutOfFoldDraws:
+        """The candidate's draws at the held rows of the design's first folds, or of all, in order."""
         done = self._done.setdefault((candidate.sampled_as, design.split), [])
-        waiting = range(len(done), len(design.folds))
+        n_folds = n_folds or len(design.folds)
+        # Threads that would be idle run the next folds, in case those are wanted.
+        n_waiting = math.ceil((n_folds - len(done)) / self._n_threads) * self._n_threads
+        waiting = range(len(done), min(len(done) + n_waiting, len(design.folds)))
         n_threads_each = self._n_threads if len(waiting) == 1 else 1
 
         def trial(index: int) -> OutOfFoldDraws:
@@ -44,7 +48,7 @@ class Trials:
             return replace(draws, fold=np.full(held.n_rows, index), horizons=fold.horizons)
 
         done.extend(map_on_threads(trial, waiting, n_jobs=max(1, min(self._n_threads, len(waiting)))))
-        draws = OutOfFoldDraws.joined(done[: len(design.folds)])
+        draws = OutOfFoldDraws.joined(done[:n_folds])
         return draws.with_constant_noise() if candidate.ignores_variance_forest else draws
 
 

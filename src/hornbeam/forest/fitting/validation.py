@@ -4,7 +4,8 @@ Rows like the fitted ones choose what the options leave open, and calibrate the 
 Later rows give only the drift. Both give `held_out_`.
 """
 
-from collections.abc import Hashable, Sequence
+import functools
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,9 +13,11 @@ import numpy as np
 
 from hornbeam.forest.families.base import Calibration, Family, FinalFit, NumericFamily
 from hornbeam.forest.families.drift import Drift, Drifting
+from hornbeam.forest.families.predictors import noise_sds
 from hornbeam.forest.families.scoring.held_out import HeldOut
 from hornbeam.forest.families.scoring.out_of_fold import OutOfFoldDraws
-from hornbeam.forest.families.scoring.paired import is_clear
+from hornbeam.forest.families.scoring.paired import becomes_clear
+from hornbeam.forest.families.target import Target
 from hornbeam.forest.fitting.defaults import Validation
 from hornbeam.forest.fitting.folds import (
     Design,
@@ -50,6 +53,11 @@ class _Tested(NamedTuple):
     rows: np.ndarray
     draws: OutOfFoldDraws
 
+    @classmethod
+    def of(cls, trials: Trials, chosen: Candidate, design: Design, n_folds: int | None = None) -> "_Tested":
+        draws = trials.run(chosen, design, n_folds)
+        return cls(design, design.held[: draws.n_rows], draws)
+
     def where(self, is_kept: np.ndarray) -> "_Tested":
         return _Tested(self.design, self.rows[is_kept], self.draws.take(np.flatnonzero(is_kept)))
 
@@ -75,51 +83,61 @@ def validate(
         trials = Trials(rows, method, int(rng.integers(2**63)), n_threads, advance)
         chosen = _choose(trials, design, replace(candidate, pools_noise=True), changes, rows)
 
-        def tested(design: Design | None) -> _Tested | None:
-            return design and _Tested(design, design.held, trials.run(chosen, design))
-
-        main = _Tested(design, design.held, trials.run(chosen, design))
-        known = tested(known_groups_design(rows, rng))
+        main = _Tested.of(trials, chosen, design)
+        in_groups = known_groups_design(rows, rng)
+        known = in_groups and _Tested.of(trials, chosen, in_groups)
+        n_draws = method.schedule(training, chosen, n_threads, is_trial=False).n_draws
+        calibration, for_new_groups = _calibrate(
+            chosen.family, main, known, FinalFit(n_draws, chosen.is_deep)
+        )
         has_drift = isinstance(chosen.family, NumericFamily)
-        later = tested(later_design(rows, rng)) if has_drift or rows.has_sure_time else None
-        runs = None if cases else tested(runs_design(rows, rng))
-
-    final = FinalFit(method.schedule(training, chosen, n_threads, is_trial=False).n_draws, chosen.is_deep)
+        in_time = later_design(rows, rng) if has_drift or rows.has_sure_time else None
+        later = in_time and _Tested.of(trials, chosen, in_time)
+        runs = None if cases else runs_design(rows, rng)
+        held_out, drift = _Scorer(rows, trials, chosen, calibration).report(main, known, later, runs)
     candidate = replace(chosen, has_variance_forest=not chosen.pools_noise and chosen.has_variance_forest)
-    family, for_new_groups = candidate.family, None
-    if known is None:
-        calibration = family.calibration(main.draws, final)
-    elif family.calibrates_new_groups_apart:
-        calibration = family.calibration(known.draws, final)
-        for_new_groups = family.calibrated(main.draws, main.draws.target)
-    else:
-        calibration = family.calibration(OutOfFoldDraws.joined([main.draws, known.draws]), final)
-    held_out, drift = _Scorer(rows, calibration).report(main, known, later, runs)
     return Validated(candidate, calibration, held_out, for_new_groups, drift)
+
+
+def _calibrate(
+    family: Family, main: _Tested, known: _Tested | None, final: FinalFit
+) -> tuple[Calibration, Family | None]:
+    """The final fit's calibration, and the family for new groups if they get their own."""
+    if known is None:
+        return family.calibration(main.draws, final), None
+    if family.calibrates_new_groups_apart:
+        return family.calibration(known.draws, final), family.calibrated(main.draws, main.draws.target)
+    return family.calibration(OutOfFoldDraws.joined([main.draws, known.draws]), final), None
 
 
 def _choose(
     trials: Trials, design: Design, candidate: Candidate, changes: Sequence[Change], training: Training
 ) -> Candidate:
-    """Keep each change that clearly lowers the loss. The first folds screen out those that could not."""
+    """Keep each change that clearly lowers the loss. Folds run only until that is plain, either way."""
     remembered: dict[Hashable, np.ndarray] = {}
-    unit, n_independent = _unit(training), len(design.held) * training.case_worth
+    unit, (n_first, _) = _unit(training), next(design.looks())
 
-    def losses(candidate: Candidate, folds: Design) -> np.ndarray:
-        key = candidate.sampled_as, candidate.ignores_variance_forest, len(folds.folds)
+    def losses(candidate: Candidate, n_folds: int) -> np.ndarray:
+        key = candidate.sampled_as, candidate.ignores_variance_forest, n_folds
         if key not in remembered:
-            remembered[key] = candidate.family.losses_once_calibrated(trials.run(candidate, folds), unit)
+            draws = trials.run(candidate, design, n_folds)
+            remembered[key] = candidate.family.losses_once_calibrated(draws, unit)
         return remembered[key]
 
-    def gains(other: Candidate, folds: Design) -> bool:
-        differences = losses(candidate, folds) - losses(other, folds)
-        return is_clear(differences, trials.run(candidate, folds).target, n_independent)
+    def looks(present: Candidate, other: Candidate) -> Iterator[tuple[np.ndarray, Target, float]]:
+        is_free = other.sampled_as == present.sampled_as  # Calibration needs all those trials in any case.
+        for n_folds, share in [(len(design.folds), 1.0)] if is_free else design.looks():
+            gains = losses(present, n_folds) - losses(other, n_folds)
+            yield gains, training.target.take(design.held[: len(gains)]), share
 
     for change in changes:
         other = replace(candidate, **change)
-        if not _may_gain(other, candidate, trials.run(candidate, design.up_to(Validation.rows_to_screen))):
-            continue
-        if gains(other, design.up_to(Validation.rows_to_screen)) and gains(other, design):
+        if other.ignores_variance_forest == candidate.ignores_variance_forest and (
+            other.sampled_as == candidate.sampled_as
+        ):
+            continue  # The change means nothing to this family.
+        may_gain = _may_gain(other, candidate, trials.run(candidate, design, n_first))
+        if may_gain and becomes_clear(looks(candidate, other), training.case_worth):
             candidate = other
     return candidate
 
@@ -127,6 +145,12 @@ def _choose(
 def _may_gain(other: Candidate, present: Candidate, draws: OutOfFoldDraws) -> bool:
     """Deep trees, a sharper likelihood, weights and another link pay only where the columns explain much."""
     target, is_free = draws.target, other.sampled_as == present.sampled_as
+    if not 1 <= other.power / present.power <= Validation.most_sharpening:
+        return False
+    if other.is_weighted and not present.is_weighted:
+        variances = np.mean((noise_sds(draws) / noise_sds(draws).max()) ** 2, axis=1)
+        if not target.average(variances) * target.average(1 / variances) > Validation.least_weighting_gain:
+            return False
     # Sparsity may be what finds the signal, and many classes gain from sharpening even where it is weak.
     if is_free or other.is_sparse != present.is_sparse or target.n_classes > 2:
         return True
@@ -145,10 +169,12 @@ class _Scorer(NamedTuple):
     """Turns the chosen candidate's tests into `held_out_` and the drift."""
 
     training: Training
+    trials: Trials
+    chosen: Candidate
     calibration: Calibration
 
     def report(
-        self, main: _Tested, known: _Tested | None, later: _Tested | None, runs: _Tested | None
+        self, main: _Tested, known: _Tested | None, later: _Tested | None, runs: Design | None
     ) -> tuple[HeldOut | None, Drift | None]:
         """Later rows or runs give the scores if they are clearly harder, and later ones if `order` asks."""
         held_out, drift = self._scores(main, self.calibration.family), None
@@ -158,11 +184,14 @@ class _Scorer(NamedTuple):
             of_later, drift = self._forecast(pairs)
             if of_later and self.training.order is not None:
                 return of_later, drift
-            if of_later and self.training.has_sure_time and self._is_harder(*pairs[-1]):
+            last, usual = pairs[-1]
+            if of_later and self.training.has_sure_time and self._is_harder([(last, 1.0)], usual):
                 return replace(of_later, at_random=held_out if main.design.split == "random" else None), drift
-        if runs is not None and self._is_harder(runs, main):
-            of_runs = self._scores(runs, self.calibration.family, is_unseen=True)
-            held_out = replace(of_runs, at_random=held_out) if of_runs else held_out
+        if runs is not None:
+            tested = functools.partial(_Tested.of, self.trials, self.chosen, runs)
+            if self._is_harder(((tested(n_folds), share) for n_folds, share in runs.looks()), main):
+                of_runs = self._scores(tested(), self.calibration.family, is_unseen=True)
+                held_out = replace(of_runs, at_random=held_out) if of_runs else held_out
         return held_out, drift
 
     def _like_with_like(
@@ -198,16 +227,20 @@ class _Scorer(NamedTuple):
         draws = self.calibration.applied_to(tested.draws)
         return family.held_out_scores(tested.design.split, draws, fitted, is_unseen=is_unseen)
 
-    def _is_harder(self, other: _Tested, usual: _Tested) -> bool:
-        """Whether the rows that both held out clearly have `_HARDER` times the loss in the other test."""
+    def _is_harder(self, looks: Iterable[tuple[_Tested, float]], usual: _Tested) -> bool:
+        """Whether the rows that both held out clearly have `_HARDER` times the loss in another test."""
+        excesses = ((*self._excess(other, usual), share) for other, share in looks)
+        return becomes_clear(excesses, self.training.case_worth)
+
+    def _excess(self, other: _Tested, usual: _Tested) -> tuple[np.ndarray, Target]:
         other = other.where(np.isin(other.rows, usual.rows))
-        if not len(other.rows):
-            return False
         rows, place = np.unique(other.rows, return_inverse=True)
+        target = self.training.target.take(rows)
+        if not len(rows):
+            return np.empty(0), target
         usual = usual.where(np.isin(usual.rows, rows))
         new, old = (
             self.calibration.family.losses(self.calibration.applied_to(each.draws), _unit(self.training))
             for each in (other, usual)
         )
-        excess = np.bincount(place, new) / np.bincount(place) - _HARDER * old[np.argsort(usual.rows)]
-        return is_clear(excess, self.training.target.take(rows), len(rows) * self.training.case_worth)
+        return np.bincount(place, new) / np.bincount(place) - _HARDER * old[np.argsort(usual.rows)], target

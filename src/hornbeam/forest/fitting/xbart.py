@@ -37,16 +37,16 @@ class _XBART(Method):
         self, training: Training, candidate: Candidate, n_threads: int, *, is_trial: bool
     ) -> Schedule:
         auto_draws = by_size(Sweeps.n_draws, training.n_rows)
-        auto_burn = Sweeps.n_burn_for_rates if training.is_of_rates else min(Sweeps.n_burn, auto_draws // 2)
-        n_burn = whole_number("n_burn", self.spec.n_burn, least=0, auto=auto_burn)
+        n_burn = whole_number("n_burn", self.spec.n_burn, least=0, auto=Sweeps.n_burn)
         n_draws = whole_number("n_draws", self.spec.n_draws, least=1, auto=auto_draws)
+        n_chains, is_sharp = 1, candidate.power > 1 and candidate.family.n_outputs > 1
         if is_trial:
             n_draws = min(n_draws, by_size(Sweeps.trial_draws, _size(training, candidate)))
-            if not training.is_of_rates:
-                n_burn = min(n_burn, by_size(Sweeps.trial_burn, _size(training, candidate)))
-        return Schedule(
-            [Phase(GrowFromRoot(sweep_threads(n_threads), leaf_table_bytes(self.spec)), n_burn, n_draws)]
-        )
+            n_burn = min(n_burn, by_size(Sweeps.trial_burn, _size(training, candidate)))
+        elif is_sharp and is_auto(self.spec.n_burn) and is_auto(self.spec.n_draws):
+            n_chains, n_burn, n_draws = Sweeps.sharp_chains, Sweeps.sharp_burn, n_draws // Sweeps.sharp_chains
+        sweeps = GrowFromRoot(sweep_threads(n_threads), leaf_table_bytes(self.spec))
+        return Schedule([Phase(sweeps, n_burn, n_draws, side_period=Sweeps.side_period)], n_chains)
 
     def _plan(self, training: Training, candidate: Candidate, beta: float) -> ForestPlan:
         spec, n_columns = self.spec, training.n_columns
@@ -54,14 +54,18 @@ class _XBART(Method):
         n_trees = Sweeps.n_deep_trees if candidate.is_deep else usual
         plan = plan_mean_forest(spec, training, n_trees=n_trees, beta=beta, sparse=True)
         auto = min(n_columns, Trees.columns_tried_per_root * math.sqrt(n_columns))
+        power = by_size(Sweeps.sparsity, training.n_rows) / 100
         if candidate.family.n_outputs > 1:  # A column costs more with an output for each class.
-            auto = min(auto, max(Sweeps.min_softmax_columns_tried, n_columns / 2))
+            auto, power = min(auto, max(Sweeps.min_softmax_columns_tried, n_columns / 2)), Trees.mild_sparsity
+        is_cached = candidate.family.has_normal_noise and training.n_rows >= Sweeps.rows_to_try_all
+        if is_cached and 2 * auto > n_columns:
+            auto = n_columns
         share = real_number(
             "max_features", spec.max_features, low=0, high=1, closed="high", auto=auto / n_columns
         )
         n_tried = max(1, round(share * n_columns))
         is_mild = is_auto(spec.sparse) and not candidate.is_sparse
-        return replace(plan, n_columns_tried=n_tried, sparse_power=Trees.mild_sparsity if is_mild else 1.0)
+        return replace(plan, n_columns_tried=n_tried, sparse_power=power if is_mild else 1.0)
 
 
 class XBARTRegression(_XBART):
@@ -74,10 +78,11 @@ class XBARTRegression(_XBART):
     def candidates(self, training: Training, families: Sequence[Family]) -> tuple[Candidate, list[Change]]:
         first, sparsity = sparsity_candidates(training, families[0])
         varying: Change = {"pools_noise": False}
-        changes = [varying, *({"family": family, **varying} for family in families[1:]), *sparsity]
+        changes = [*({"family": family, **varying} for family in families[1:]), *sparsity]
         if is_auto(self.spec.beta):
             changes.append({"is_deep": True})
-        changes.append({"weights_by_precision": True})
+        # The variance forest is judged late, on trials that calibration needs in any case.
+        changes += [varying, {"weights_by_precision": True}]
         would_break_constraints = training.directions is not None and first.family.noise_moves_mean
         has_variance_forest = (
             is_auto(self.spec.n_variance_trees)
@@ -117,7 +122,8 @@ class XBARTClassification(_XBART):
         return first, sparsity + variants[1:]
 
     def model(self, training: Training, candidate: Candidate) -> Model:
-        plan, target = self._plan(training, candidate, Sweeps.class_beta), training.target
+        beta = Sweeps.softmax_beta if candidate.family.n_outputs > 1 else Sweeps.beta
+        plan, target = self._plan(training, candidate, beta), training.target
         leaf_prior = VariancePrior(Sweeps.leaf_degrees, Sweeps.class_forest_variance / plan.n_trees)
         if candidate.power > 1:
             target = replace(target, weight=candidate.power * target.row_weights)

@@ -26,6 +26,8 @@ class Model(NamedTuple):
     likelihood: Likelihood
     terms: Mapping[str, TermPrior]
     subsets: Mapping[str, Features] | None = None  # the rows of each predictor that does not have them all
+    # A few precise rows can also pass for noise about a flat f, and a chain that starts there stays there.
+    starts_from_least_noise: bool = False
 
     def features_of(self, predictor: str) -> Features:
         return (self.subsets or {}).get(predictor, self.features)
@@ -38,6 +40,7 @@ class Phase(NamedTuple):
     n_burn: int
     n_draws: int = 0
     thin: int = 1
+    side_period: int = 1  # The predictors besides f are updated once in so many iterations.
 
 
 class ChainDraws(NamedTuple):
@@ -69,6 +72,8 @@ class Chain:
             for name, terms in self._by_predictor.items():
                 if early := [term for term in terms if not term.is_forest]:
                     self._update(name, early)
+        if model.starts_from_least_noise:
+            self.likelihood.start_from_least_noise()
 
     @property
     def mean_forest(self) -> ForestState:
@@ -88,11 +93,12 @@ class Chain:
         self._work = self._model.features.n_rows * settings.cost
         self._costly_period = math.ceil(_COST_OF_COSTLY_STEP / settings.cost)
 
-    def run(self, n_iterations: int) -> None:
+    def run(self, n_iterations: int, side_period: int = 1) -> None:
         for _ in range(n_iterations):
             is_due = self._n_iterations % self._costly_period == 0
             for predictor, terms in self._by_predictor.items():
-                self._update(predictor, [term for term in terms if is_due or not term.is_costly])
+                if predictor == MEAN or self._n_iterations % side_period == side_period - 1:
+                    self._update(predictor, [term for term in terms if is_due or not term.is_costly])
             self._n_iterations += 1
             checkpoint(self._work)
 
@@ -114,10 +120,10 @@ class Chain:
     def sample(self, phases: Sequence[Phase]) -> ChainDraws:
         for phase in phases:
             self.use(phase.sampler)
-            self.run(phase.n_burn)
+            self.run(phase.n_burn, phase.side_period)
             burnt = self.mean_forest.move_counts()
             for _ in range(phase.n_draws):
-                self.run(phase.thin)
+                self.run(phase.thin, phase.side_period)
                 self.record()
         stored: dict[str, Any] = {}
         for own_name, term in self.terms.items():

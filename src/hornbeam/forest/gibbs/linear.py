@@ -44,20 +44,25 @@ class LinearPrior:
 
 def linear_basis(binner: Binner, features: Features) -> Basis:
     """The basis holds the bins' standardised middles, so it reads no more of a column than the trees do."""
-    slots, values, n_slots = [], [], 0
-    for feature, codes in zip(binner.features, (*features.codes, *features.wide_codes), strict=True):
-        counts, value = np.bincount(codes, minlength=feature.n_bins), np.zeros(feature.n_bins)
-        has_levels = feature.is_category and feature.n_bins <= _MAX_LEVELS
-        if has_levels and np.count_nonzero(counts) > 1:
-            value[counts > 0] = _LEVEL_SCALE
-        elif not feature.is_category and np.count_nonzero(counts[1:]) > 1:
-            scores = _standardised(feature.bin_middles(), counts[1:])
-            value[1:] = _standardised(np.arcsinh(scores / _SQUASH), counts[1:]).clip(-_FURTHEST, _FURTHEST)
-        slots.append(n_slots + np.arange(feature.n_bins) if has_levels else np.full(feature.n_bins, n_slots))
-        values.append(value)
-        n_slots = slots[-1][-1] + 1
-    start = np.append(0, np.cumsum(features.n_bins, dtype=np.int64))
-    return Basis(start, np.concatenate(slots).astype(np.int32), np.concatenate(values))
+    n_bins, start = features.n_bins, np.append(0, np.cumsum(features.n_bins, dtype=np.int64))
+    counts, middles = np.zeros(start[-1]), np.zeros(start[-1])
+    for first, feature, codes in zip(
+        start, binner.features, (*features.codes, *features.wide_codes), strict=False
+    ):
+        own = slice(first, first + feature.n_bins)
+        counts[own] = np.bincount(codes, minlength=feature.n_bins)
+        if not feature.is_category:
+            counts[first] = 0  # A blank has no value.
+            middles[own][1:] = feature.bin_middles() if len(feature.edges) else 0
+    scores = _standardised(np.arcsinh(_standardised(middles, counts, start) / _SQUASH), counts, start)
+    scores[start[:-1]] = 0
+    varies = np.add.reduceat(counts > 0, start[:-1]) > 1
+    has_slope = np.repeat(varies & ~features.is_category, n_bins)
+    starts_slot = np.repeat(features.is_category & (n_bins <= _MAX_LEVELS), n_bins)
+    has_effect = starts_slot & np.repeat(varies, n_bins) & (counts > 0)
+    starts_slot[start[:-1]] = True
+    value = np.where(has_slope, scores.clip(-_FURTHEST, _FURTHEST), _LEVEL_SCALE * has_effect)
+    return Basis(start, np.cumsum(starts_slot, dtype=np.int32) - 1, value)
 
 
 def restricted(basis: Basis, is_used: np.ndarray) -> Basis:
@@ -65,10 +70,19 @@ def restricted(basis: Basis, is_used: np.ndarray) -> Basis:
     return basis._replace(value=basis.value * np.repeat(is_used, np.diff(basis.start)))
 
 
-def _standardised(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    values = values / (np.abs(values).max() or 1)
-    values -= np.average(values, weights=counts)
-    return values / (np.sqrt(np.average(values**2, weights=counts)) or 1)
+def _standardised(values: np.ndarray, counts: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Standardise each feature's run of values over the rows that its codes count."""
+
+    def by_feature(function: np.ufunc, values: np.ndarray) -> np.ndarray:
+        return np.repeat(function.reduceat(values, start[:-1]), np.diff(start))
+
+    def nonzero(values: np.ndarray) -> np.ndarray:
+        return np.where(values > 0, values, 1)
+
+    shares = counts / nonzero(by_feature(np.add, counts))
+    values = values / nonzero(by_feature(np.maximum, np.abs(values)))
+    values -= by_feature(np.add, shares * values)
+    return values / nonzero(np.sqrt(by_feature(np.add, shares * values**2)))
 
 
 class LinearState(TermState):
