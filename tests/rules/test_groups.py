@@ -23,6 +23,28 @@ def test_a_coin_flip_for_each_person_confirms_nothing(options):
     assert sum(any(rule.confirmed for rule in rules) for rules in runs) <= 6
 
 
+@pytest.mark.parametrize("exclude", [(), "person_id"])
+def test_an_identifier_finds_the_people_in_shuffled_rows(exclude):
+    """At a true rate of 5%, over 5 of 20 happens in 1 run of 3,000."""
+    n_confirmed = 0
+    for seed in range(20):
+        order = np.random.default_rng(seed).permutation(4200)
+        table = {name.replace("person", "person_id"): column[order] for name, column in panel(seed).items()}
+        table["person_id"] = np.char.add("P", table["person_id"].astype(str))
+        rules = hb.why(table, "y", exclude=exclude, random_state=seed)
+        assert "'person_id' are alike" in rules.notes[0]
+        n_confirmed += any(rule.confirmed for rule in rules)
+    assert n_confirmed <= 5
+
+
+def test_one_bad_machine_is_a_finding_and_not_a_group():
+    rng = np.random.default_rng(0)
+    machine = rng.integers(40, size=4000)
+    table = {"machine_id": np.char.add("M", machine.astype(str)), "line": machine % 4}
+    rules = hb.why(table, rng.random(4000) < np.where(machine == 7, 0.6, 0.05), random_state=0)
+    assert [rule.text for rule in rules] == ["machine_id is M7"]
+
+
 def test_intervals_are_those_of_the_people():
     table = panel(0, effect=0.5)
     rule = hb.why(table, "y", groups="person", holdout=0)[0]

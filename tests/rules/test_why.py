@@ -79,7 +79,7 @@ def test_held_out_rows_measure_the_rules_and_do_not_choose_them(table, rules):
 
     flipped = hb.why(table.drop("churn"), outcome ^ held_out, random_state=0)
     assert flipped[0].text == rules[0].text
-    assert not flipped[0].confirmed and "do not confirm rule 1" in str(flipped)
+    assert not flipped[0].confirmed and "Rule 1 is not confirmed" in str(flipped)
 
 
 def test_noise_gives_no_finding(table):
@@ -330,3 +330,10 @@ def test_groups_of_text_are_held_out_by_their_names():
         for each in (groups, pl.Series(names), pd.Series(shuffled))
     ]
     assert found[0] == found[1] == found[2]
+
+
+def test_the_first_sentence_names_a_giveaway():
+    rng = np.random.default_rng(0)
+    y = rng.random(500) < 0.3
+    first = str(hb.why({"refund": y, "a": rng.normal(size=500)}, y)).split(". ")[0]
+    assert "'refund' nearly settles" in first

@@ -5,6 +5,7 @@ import itertools
 import polars as pl
 import pytest
 
+import hornbeam as hb
 from hornbeam.table.columns import learn_table
 from hornbeam.tablefile import streams
 from hornbeam.tablefile.reading import read_batches, read_text_batches
@@ -127,3 +128,20 @@ def test_a_label_beside_a_total_is_neither_a_row_nor_a_column(saved):
     path = saved(workbook({"Parts": rows}))
     assert loaded(path)[0] == {"k": ["x", "y"], "a": [1, 2], "b": [2, 4]}
     assert pl.concat(read_text_batches(path)).shape == (2, 3)
+
+
+@pytest.mark.parametrize("between", ["\nshop,costs\n", ",\nCosts\n\nregion,euros\n"])
+def test_a_second_table_is_not_more_rows(saved, between):
+    sales, costs = ("".join(f"s{n},{n * factor}\n" for n in range(9)) for factor in (1, 7))
+    path, line = saved("shop,sales\n" + sales + between + costs), 10 + between.count("\n")
+    with pytest.raises(hb.HornbeamError, match=f"line {line}: seems to be the header of a second table"):
+        hb.read_table(path)
+    with pytest.warns(hb.HornbeamWarning):
+        assert hb.read_table(path, header_row=1)["sales"].to_list() == list(range(9))
+    assert hb.read_table(path, header_row=line)[:, 1].to_list() == list(range(0, 63, 7))
+
+
+def test_a_mark_after_a_gap_starts_no_table(saved):
+    rows = [f"s{n},{'ND' if n in (2, 6) else n / 4}\n" for n in range(30)]
+    with pytest.warns(hb.HornbeamWarning, match="ND"):
+        assert len(hb.read_table(saved("".join(["shop,lead\n", *rows[:6], "\n", *rows[6:]])))) == 30

@@ -219,3 +219,24 @@ def test_the_report_says_how_each_column_was_read(saved):
 def test_bad_options_are_refused(saved, options):
     with pytest.raises(InputError):
         hb.read_table(saved("a\n1\n"), **options)
+
+
+@pytest.mark.parametrize(
+    ("zones", "hours"),
+    [
+        (["CET", "CEST"], [8, 8]),
+        (["EST", "EDT"], [8, 8]),
+        (["GMT", "BST"], [8, 8]),
+        (["GMT", "GMT+01:00", "Z"], [8, 7, 8]),
+        (["CET", "PST"], None),
+        (["CET", "+01:00"], None),
+        (["UTC", "BST"], None),
+    ],
+)
+def test_times_from_several_named_zones_are_refused(saved, zones, hours):
+    path = saved("t,v\n" + "".join(f"2024-01-31 08:30 {zone},1\n" for zone in zones))
+    if hours is None:
+        with pytest.raises(hb.HornbeamError, match=r"line 3.*another time zone"):
+            hb.read_table(path)
+    else:
+        assert hb.read_table(path)["t"].dt.hour().to_list() == hours

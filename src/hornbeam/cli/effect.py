@@ -54,7 +54,7 @@ def effect(
     exclude: options.Exclude = None,
     categorical: options.Categorical = None,
     weight: options.Weight = None,
-    weights: options.Weights = "relative",
+    weights: options.Weights = "auto",
     group: options.Group = None,
     drop_outliers: Annotated[
         bool,

@@ -68,7 +68,7 @@ def fit(
     exclude: options.Exclude = None,
     categorical: options.Categorical = None,
     weight: options.Weight = None,
-    weights: options.Weights = "relative",
+    weights: options.Weights = "auto",
     group: options.Group = None,
     order: Annotated[
         str | None, Option(metavar="COLUMN", help="Rows' dates or times: test and calibrate on later ones.")

@@ -80,7 +80,8 @@ Categorical = Annotated[
 ]
 Weight = Annotated[str | None, Option(metavar="COLUMN", help="How much each row counts.")]
 Weights = Annotated[
-    Literal["relative", "counts"], Option(help="Whether the weights are on any scale, or count copies.")
+    Literal["auto", "relative", "counts"],
+    Option(help="Whether the weights are on any scale, or count cases as in a frequency table."),
 ]
 Group = Annotated[
     str | None, Option(metavar="COLUMN", help="Rows' subjects or sites. Each gets a random intercept.")

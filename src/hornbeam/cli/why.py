@@ -39,7 +39,7 @@ def why(
         str | None, Option(metavar="COLUMN", help="Rows' subjects or sites, whose rows are not independent.")
     ] = None,
     weight: options.Weight = None,
-    weights: options.Weights = "relative",
+    weights: options.Weights = "auto",
     categorical: options.Categorical = None,
     max_rules: Annotated[int, Option(min=1, metavar="N", help="The most rules.")] = 5,
     max_conditions: Annotated[int, Option(min=1, metavar="N", help="The most conditions in a rule.")] = 3,
@@ -61,13 +61,14 @@ def why(
     """Find the conditions in a table under which an outcome happens."""
     from hornbeam.report.api import check_report
     from hornbeam.rules.outcome import NoQuestionError
+    from hornbeam.rules.why import unread_columns
     from hornbeam.tablefile.given import open_table
 
     probability_level("--level", level)
     options.check_outputs_differ(inputs=[table_file], outputs=[report])
     if report is not None:
         check_report(report)
-    table = open_table(table_file, reading, exclude=exclude or ())
+    table = open_table(table_file, reading, exclude=unread_columns(exclude or (), [group, weight]))
     column, question = _parse_outcomes(outcomes, table.names)
     try:
         rules = hb.why(

@@ -1,17 +1,25 @@
 """Clustered rows, such as one subject's, and how much less they tell than independent rows do."""
 
+from collections.abc import Collection
+
 import numpy as np
 
+from hornbeam.table.columns import Table, is_named_as_subject
 from hornbeam.table.folds import AUTOCORRELATION_ERRORS, neighbours_are_alike
+from hornbeam.table.row_values import read_groups, row_values
+from hornbeam.table.sources import Source
 
 _MIN_CHANGES = 30  # A table that is sorted by its outcome has a few long runs, and no subjects.
 _MAX_ROWS_EXAMINED = 200_000
 _MAX_LAG, _ROWS_PER_LAG = 2000, 10
 _BLOCK_PER_EFFECT = 4  # Blocks that are this many times as long as a subject's rows split few subjects.
+_MIN_SUBJECTS = 20  # Fewer shops or machines are better named in a rule than treated as a sample.
+_ODD_SUBJECTS = 5  # If only this many subjects stand out, they are the finding.
+_MAX_PAIRS = 2000
 
 
 def design_effect(happened: np.ndarray, groups: np.ndarray, correlation: float, cases: np.ndarray) -> float:
-    """The variance of the rate, over its variance with independent cases. Each row has so many `cases`.
+    """The variance of the rate, over its variance with independent cases. `cases` counts each row's.
 
     It is the larger of two estimates: the groups' observed spread, and Kish's formula from their sizes.
     """
@@ -34,6 +42,61 @@ def intraclass_correlation(happened: np.ndarray, groups: np.ndarray, cases: np.n
     products = np.sum(np.bincount(groups, cases * centred) ** 2) - squares
     scale = np.sum(sizes * (sizes - 1)) * squares / sizes.sum()
     return float(np.clip(products / scale, 0, 1)) if scale > 0 else 0.0
+
+
+def subject_column(
+    source: Source, names: Collection[str], table: Table, happened: np.ndarray, cases: np.ndarray
+) -> str | None:
+    """The identifier among `names` whose rows are clustered, or None. Of several, the strongest is taken.
+
+    Its rows must be alike both in the outcome and in another column. A rule on that column could then take
+    a few subjects' luck for the evidence of all their rows.
+    """
+    effects = {}
+    for name in filter(is_named_as_subject, names):
+        if name in table.names and table.schema.columns[table.names.index(name)].kind != "category":
+            continue
+        groups, subjects = read_groups(row_values(name, "groups", source))
+        if (
+            _MIN_SUBJECTS <= len(subjects) < len(groups)
+            and _outcomes_are_alike(happened, groups, cases)
+            and _has_subject_level_column(table.without([name]), groups)
+        ):
+            correlation = intraclass_correlation(happened, groups, cases)
+            effects[name] = design_effect(happened, groups, correlation, cases)
+    return max(effects, key=effects.__getitem__, default=None)
+
+
+def _outcomes_are_alike(happened: np.ndarray, groups: np.ndarray, cases: np.ndarray) -> bool:
+    """Whether the intraclass correlation is clearly positive, even without the few highest groups."""
+    sizes, hits = np.bincount(groups, cases), np.bincount(groups, cases * happened)
+    excess = (hits - sizes * hits.sum() / sizes.sum()) / np.sqrt(sizes.clip(min=1))
+    usual = np.argsort(excess, kind="stable")[:-_ODD_SUBJECTS]
+    sizes, hits = sizes[usual], hits[usual]
+    if not 0 < hits.sum() < sizes.sum():
+        return False
+    rate = hits.sum() / sizes.sum()
+    # This sums the products of residuals over the pairs of cases within each group.
+    products = np.sum((hits - rate * sizes) ** 2 - hits * (1 - rate) ** 2 - (sizes - hits) * rate**2)
+    standard_error = rate * (1 - rate) * np.sqrt(2 * np.sum(sizes * (sizes - 1).clip(min=0)))
+    return bool(products > AUTOCORRELATION_ERRORS * standard_error > 0)
+
+
+def _has_subject_level_column(table: Table, groups: np.ndarray) -> bool:
+    """Whether, in some column, two rows of one group differ less than half as much as two of any groups."""
+    order = np.argsort(groups, kind="stable")
+    pairs = np.flatnonzero(np.diff(groups[order]) == 0)
+    pairs = np.random.default_rng(0).permutation(pairs)[:_MAX_PAIRS]
+    for index, column in enumerate(table.schema.columns):
+        values = table.values(index)
+        first, second = values[order[pairs]], values[order[pairs + 1]]
+        is_known = np.isfinite(first) & np.isfinite(second)
+        first, second = first[is_known], second[is_known]
+        gaps = np.abs([first - second, first - np.roll(second, 1)])
+        within, between = (gaps > 0 if column.kind == "category" else gaps).sum(axis=1)
+        if 2 * within < between:
+            return True
+    return False
 
 
 def block_length(happened: np.ndarray, rule_of: np.ndarray) -> int | None:

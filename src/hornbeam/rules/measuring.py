@@ -25,6 +25,7 @@ class FoundRules(NamedTuple):
     groups: np.ndarray | None
     correlation: float  # between the outcomes of two rows of one group
     block_length: int | None = None  # set if the groups are blocks of neighbouring rows
+    subject_column: str | None = None  # set if the groups are those of an identifier that nobody named
 
 
 def measure_rules(
@@ -123,6 +124,11 @@ def _notes(
         "If it is a result of the outcome or a copy of it, exclude it."
         for condition in found.giveaways
     ]
+    if found.subject_column:
+        notes.append(
+            f"Rows with the same {found.subject_column!r} are alike, so they count as groups. To let "
+            "the rules name its values instead, make it categorical."
+        )
     if found.block_length:
         notes.append(
             f"Neighbouring rows are alike, as one subject's are, so blocks of {found.block_length} rows "
@@ -152,7 +158,7 @@ def _notes(
             "The intervals reach lower to allow for that."
         )
     notes += [
-        f"Those rows do not confirm rule {number}: its interval does not lie above 1."
+        f"Rule {number} is not confirmed: its interval does not lie above 1."
         for number, rule in enumerate(rules, 1)
         if not rule.confirmed
     ]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from hornbeam.display import counted, finite_or_none, format_number, format_percent, printable
+from hornbeam.display import counted, finite_or_none, first_few, format_number, format_percent, printable
 from hornbeam.document import Document, Result, Section, TextTable
 from hornbeam.rules.conditions import Condition, first_matches, format_conditions
 from hornbeam.rules.intervals import Interval
@@ -285,7 +285,14 @@ class Rules(Result, Sequence[Rule]):
 def _headline(rules: Rules) -> str:
     """The outcome's overall rate, and how much of it the rules find."""
     rate = _percent(rules.rate) + (" by weight" if rules._is_weighted else "")
-    overall = f"{rules.outcome} in {rules.n_outcomes:,} of {counted(rules.n_rows, 'row')} ({rate})."
+    overall = f"{rules.outcome} in {rules.n_outcomes:,} of {counted(rules.n_rows, 'row')} ({rate})"
+    if rules.giveaways:
+        names = first_few([repr(name) for name in rules.giveaways])
+        noun = "column" if len(rules.giveaways) == 1 else "each of the columns"
+        overall += (
+            f", and {noun} {names} nearly settles that by itself, so it may be a result and not a cause"
+        )
+    overall += "."
     if not rules:
         return f"{overall} Nothing stands out: no rule raises that rate by more than chance could."
     return (

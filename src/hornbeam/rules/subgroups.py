@@ -13,6 +13,7 @@ from hornbeam.display import counted, format_number
 from hornbeam.document import Document, Result, Section, TextTable
 from hornbeam.errors import HornbeamWarning, InputError
 from hornbeam.rules.conditions import Condition, Levels, Range
+from hornbeam.rules.covering import RuleLimits
 from hornbeam.rules.results import Rule
 from hornbeam.rules.why import why
 from hornbeam.tablefile.given import is_path, open_table
@@ -23,8 +24,10 @@ if TYPE_CHECKING:
 Better = Literal["auto", "higher", "lower"]
 
 _LEAST_SHARE, _LEAST_ROWS = 0.05, 10
-_DISTINCT_CUTS = 10  # Neighbouring thresholds pick nearly the same rows, so a column has about so many tries.
-_MAX_SEARCHED = 250_000  # rows. So many place a threshold well, and all rows then judge the rule.
+_DISTINCT_CUTS = (
+    10  # Neighbouring thresholds pick nearly the same rows, so a column has about this many tries.
+)
+_MAX_SEARCHED = 250_000  # rows. That places a threshold well, and all rows then judge the rule.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +35,7 @@ class Subgroup:
     """The rows that meet a rule, of those that earlier rules left.
 
     Attributes:
-        effect: The average effect in those rows.
+        effect: The average effect in those rows. Its `low` and `high` are widened as `interval` is.
         difference: That effect less the average effect in the rows that are left after the rule.
         interval: The low and high ends of the interval for `difference`. It allows for the rule having been
             chosen from all those like it.
@@ -158,7 +161,7 @@ def _subgroups_table(found: Subgroups) -> TextTable:
         "Rule",
         "Rows",
         f"{wording.heading} ({100 * found.otherwise.level:g}% interval)",
-        "Less the rows below",
+        "Difference from the rest",
     ]
     return TextTable(header, [*rows, ["otherwise", *cells(found.otherwise), ""]])
 
@@ -225,20 +228,20 @@ def who_benefits(
     with warnings.catch_warnings(action="ignore", category=HornbeamWarning):
         # Each case is searched once. The effects are no sample, so uneven weights make them no less sure.
         counts = weights * (min(n_cases, _MAX_SEARCHED) / weights.sum())
-        limits = {"max_rules": max_rules, "max_conditions": max_conditions}
-        rules = _proposals(model, X, is_strong, counts, round(least_share * counts.sum()), limits)
+        limits = RuleLimits(max_rules, max_conditions, min_rows=max(round(least_share * counts.sum()), 1))
+        rules = _proposals(model, X, is_strong, counts, limits)
         contrasts = _Contrasts(averager, X, sign, level, _choices_by_column(model))
         for rule in rules:
             rule = contrasts.simplified(rule, left)
             inside = left & rule.mask(X)
             if gain := contrasts.clear_gain(inside, left & ~inside, rule._conditions):
-                subgroups.append(Subgroup(averager.average(inside, level), *gain, rule))
+                subgroups.append(Subgroup(contrasts.chosen_effect(inside, rule._conditions), *gain, rule))
                 left &= ~inside
         return Subgroups(tuple(subgroups), averager.average(left, level), better)
 
 
 def _proposals(
-    model: Any, X: Any, is_strong: np.ndarray, counts: np.ndarray, min_rows: int, limits: dict[str, int]
+    model: Any, X: Any, is_strong: np.ndarray, counts: np.ndarray, limits: RuleLimits
 ) -> Sequence[Rule]:
     """The rules that `why` finds for the rows of strong effects, over the columns that the model uses."""
     if not is_strong.any():
@@ -250,6 +253,7 @@ def _proposals(
     categories = model.categorical_features
     if set(model.columns_) <= set(names):  # X may have them in other places than the fit had.
         categories = [each.name for each in model._posterior.binner.schema.columns if each.kind == "category"]
+        categories += unused  # Otherwise `why` could take one of them for its groups.
     return why(
         X,
         is_strong,
@@ -257,12 +261,10 @@ def _proposals(
         weights="counts",
         exclude=unused,
         categorical_features=categories,
-        min_rows=max(min_rows, 1),
         holdout=0,
         n_jobs=model.n_jobs,
         random_state=0,
-        max_rules=limits["max_rules"],
-        max_conditions=limits["max_conditions"],
+        **limits._asdict(),
     )
 
 
@@ -310,11 +312,24 @@ class _Contrasts:
         gain = self.averager.estimate(rows).less(self.averager.estimate(others))
         if not gain.is_answerable or gain.is_corrected != self.averager.has_outcomes:
             return None
-        tail = (1 - self.level) / 2
-        if gain.is_corrected:  # The model's own averages are shrunk instead.
-            tail /= math.prod(map(self._n_like, chosen)) / math.factorial(len(chosen))
-        low, high = gain.quantiles(np.array([tail, 1 - tail])).tolist()
+        low, high = self._interval(gain, chosen)
         return (gain.centre, (low, high)) if min(self.sign * low, self.sign * high) > 0 else None
+
+    def chosen_effect(self, rows: np.ndarray, chosen: Sequence[Condition]) -> "AverageEffect":
+        """The average effect in rows that were chosen for it, with an interval that allows for that."""
+        effect, estimate = self.averager.average(rows, self.level), self.averager.estimate(rows)
+        if not estimate.is_corrected:
+            return effect
+        most = 1 if effect._wording.in_points and not effect._wording.is_dose else math.inf
+        low, high = self._interval(estimate, chosen)
+        return replace(effect, low=max(low, -most), high=min(high, most))
+
+    def _interval(self, estimate: Any, chosen: Sequence[Condition]) -> list[float]:
+        """The interval under Bonferroni's correction for the number of conditions like those chosen."""
+        tail = (1 - self.level) / 2
+        if estimate.is_corrected:  # The model's own averages are shrunk instead.
+            tail /= max(math.prod(map(self._n_like, chosen)) / math.factorial(len(chosen)), 1)
+        return list(map(float, estimate.quantiles(np.array([tail, 1 - tail]))))
 
     def simplified(self, rule: Rule, left: np.ndarray) -> Rule:
         """The rule without the conditions that only follow the estimates' noise."""

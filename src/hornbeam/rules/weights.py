@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MAX_COPIES = 1_000_000  # or the table's length. So many place any threshold, and all cases then measure it.
+_MAX_COPIES = 1_000_000  # or the table's length. That suffices to place any threshold.
 _COPIES_PER_ROW = 4  # on average, under relative weights
 
 
@@ -43,7 +43,7 @@ class RowWeights(NamedTuple):
         rows = np.repeat(np.arange(len(weights)), counts.astype(np.intp))
         if not self.are_relative:
             return Copies(rows, total / n_cases)
-        # Kish's factor would suit a rule of usual rows. Chance favours rules of heavy ones, as this allows.
+        # Use sum(w^3) / sum(w^2), not Kish's factor, because false rules tend to cover heavy rows.
         return Copies(rows, total / n_cases, float(np.sum(counts**3) / np.sum(counts**2)))
 
     def effective_size(self, weights: np.ndarray, happened: np.ndarray) -> float:

@@ -9,14 +9,16 @@ from hornbeam.checks import one_of, probability_level, random_generator, real_nu
 from hornbeam.errors import InputError
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.rules.binning import BinnedRows
-from hornbeam.rules.clusters import block_length, design_effect, intraclass_correlation
+from hornbeam.rules.clusters import block_length, design_effect, intraclass_correlation, subject_column
 from hornbeam.rules.conditions import first_matches
 from hornbeam.rules.covering import Covering, RuleLimits
 from hornbeam.rules.measuring import FoundRules, measure_rules
 from hornbeam.rules.outcome import Outcome, WantedValues, read_outcome
 from hornbeam.rules.results import Rules
 from hornbeam.rules.weights import RowWeights
-from hornbeam.table.columns import Table, learn_table
+from hornbeam.table.cells import column_cells
+from hornbeam.table.columns import Table, is_named_as_subject, learn_table
+from hornbeam.table.frequencies import weights_are_counts
 from hornbeam.table.row_values import read_groups, read_weights, row_values, warn_if_misaligned
 from hornbeam.table.sources import Source
 from hornbeam.tablefile.given import open_table
@@ -41,7 +43,7 @@ def why(
     exclude: Collection[str] = (),
     groups: Any = None,
     sample_weight: Any = None,
-    weights: Literal["relative", "counts"] = "relative",
+    weights: Literal["auto", "relative", "counts"] = "auto",
     categorical_features: Any = None,
     max_rules: int = 5,
     max_conditions: int = 3,
@@ -64,9 +66,11 @@ def why(
         at_most: As `below`, with the limit itself included.
         exclude: Columns that rules may not use.
         groups: A column's name, or an array, with each row's subject or site. Whole groups are held out, and
-            a group's rows count for less. Without it, neighbouring rows that are alike stand in for groups.
+            a group's rows count for less. By default they are an identifier's rows, or neighbouring rows,
+            if those are alike.
         sample_weight: A column's name, or an array, with how much each row counts.
         weights: What that holds: "relative" weights, whose scale changes nothing, or "counts" of cases.
+            "auto" is counts for a frequency table, and otherwise relative.
         categorical_features: Columns of numbers that are really categories: names, positions or a mask.
         max_rules: The most rules.
         max_conditions: The most conditions in a rule. A range counts as one.
@@ -97,10 +101,10 @@ def why(
 
     exclude = [exclude] if isinstance(exclude, str) else list(() if exclude is None else exclude)
     roles = [name for name in (outcome, groups, sample_weight) if isinstance(name, str)]
-    source = open_table(table, exclude=[name for name in exclude if name not in roles])
+    source = open_table(table, exclude=unread_columns(exclude, roles))
     warn_if_misaligned(table=table, outcome=outcome, groups=groups, sample_weight=sample_weight)
     target = read_outcome(source, outcome, WantedValues(equals, above, at_least, below, at_most))
-    row_weights = _read_weights(source, sample_weight, weights, target)
+    row_weights = _read_weights(source, sample_weight, weights, outcome, target)
     mean_copies = row_weights.values.sum() / source.n_rows if row_weights.are_counts else 1.0
     # A rule pays for each level that it could have named, so rare levels do no harm.
     columns = learn_table(
@@ -108,12 +112,20 @@ def why(
     )
     generator, share = random_generator(random_state), _held_out_share(holdout, target, row_weights)
 
+    subject = None
+    if groups is None:
+        stated = {*source.select(categorical_features), *map(source.find, roles)}
+        names = [name for name in source.names if name not in stated]
+        cases = row_weights.cases(row_weights.values)
+        if subject := subject_column(source, names, columns, target.happened, cases):
+            columns = columns.without([subject])
+
     def search(group_of: np.ndarray | None) -> FoundRules:
         held_out = _hold_out(row_weights, share, group_of, generator)
         return _search(columns, target, row_weights, held_out, group_of, limits, n_threads, generator)
 
-    if groups is not None:
-        found = search(_group_codes(source, groups))
+    if groups is not None or subject is not None:
+        found = search(_group_codes(source, subject or groups))._replace(subject_column=subject)
     else:
         found = search(None)
         used = row_weights.values > 0
@@ -136,18 +148,29 @@ def why(
     return measure_rules(found, columns, target, row_weights, level, settings)
 
 
+def unread_columns(exclude: Collection[str], roles: Collection[str | None]) -> list[str]:
+    """The excluded columns that need not be read. An identifier is read, as it may give the groups."""
+    return [name for name in exclude if name not in roles and not is_named_as_subject(str(name))]
+
+
 def _as_setting(given: Any) -> str | None:
     return given if given is None or isinstance(given, str) else "given for each row"
 
 
-def _read_weights(source: Source, given: Any, kind: Any, outcome: Outcome) -> RowWeights:
-    are_relative = one_of("weights", kind, ("relative", "counts")) == "relative"
+def _read_weights(source: Source, given: Any, kind: Any, column: Any, outcome: Outcome) -> RowWeights:
+    """`column` is the outcome as it was given."""
+    one_of("weights", kind, ("auto", "relative", "counts"))
     if given is None:
         return RowWeights(outcome.known)
     name = source.find(given) if isinstance(given, str) else given
     values = read_weights(
         row_values(name, "The weight" if isinstance(given, str) else "sample_weight", source)
     )
+    outcomes = source.cells(column) if isinstance(column, str) else column_cells(column)
+    # An excluded column may be all that tells two rows of a frequency table apart.
+    roles = {source.find(role) for role in (given, column) if isinstance(role, str)}
+    others = (source.cells(name) for name in source.names if name not in roles)
+    are_relative = not weights_are_counts(kind, values, outcomes[0], others)
     values = values * outcome.known
     if not (values[outcome.happened].any() and values[~outcome.happened].any()):
         rows = "every" if values[outcome.happened].any() else "no"

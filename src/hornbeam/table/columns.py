@@ -59,13 +59,17 @@ _CODE_NAME = re.compile(
     rf"(?i:(^|[\W_])(code|key|sku|zip|zipcode|postcode|fips)$|^({_THINGS})$"
     rf"|^({_THINGS}|{_NUMBERED})[\W_]?(id|no|nr|nbr|number)$)|[a-z](Code|Key)$|^[Ii]d[A-Z][a-z]"
 )
-# But a name with one of these words is of a time, a grade or an amount, whose order matters.
+# A code or a zip describes a row. These names say whose row it is.
+_SUBJECT_NAME = re.compile(
+    rf"(?i:^({_THINGS})$|^({_THINGS}|{_NUMBERED})[\W_]?(id|no|nr|nbr|number|code|key)$)"
+)
+# A name with one of these words is of a time, a grade or an amount, whose order matters, and is no code's.
 _ORDERED_WORDS = re.compile(
     r"(^|_)(date|time|hour|day|week|month|quarter|season|year|period|wave|rating|grade|level|rank"
     r"|price|age|n|num|count|of|length|avg|mean|total)(id|key|code)?(_|$)"
 )
 _WORDS_OF_FREE_TEXT = 3
-_FREE_TEXT_REMEDY = "To use its words, turn them into numbers first: the guide to forests shows a pipeline."
+_FREE_TEXT_REMEDY = "To use its words, turn them into numbers first, as with scikit-learn's TfidfVectorizer."
 
 
 @dataclass(frozen=True)
@@ -213,6 +217,18 @@ class Table:
         """Make blanks of an ordered column's values from `limit` up."""
         table = Table(self.schema, self._source, self._positions, self._parsed)
         table._limits = {**self._limits, index: limit}
+        return table
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._indices)
+
+    def without(self, names: Collection[str]) -> "Table":
+        """The table's other columns."""
+        kept = [index for index, column in enumerate(self.schema.columns) if column.name not in names]
+        schema = replace(self.schema, columns=tuple(self.schema.columns[index] for index in kept))
+        table = Table(schema, self._source, [self._positions[index] for index in kept], self._parsed)
+        table._limits = {new: self._limits[old] for new, old in enumerate(kept) if old in self._limits}
         return table
 
     def without_rare_levels(self, copies: np.ndarray | None, in_bands: np.ndarray | None = None) -> "Table":
@@ -453,3 +469,7 @@ def is_identifier(name: str, cells: Cells) -> bool:
 
 def is_named_as_identifier(name: str) -> bool:
     return bool(_IDENTIFIER_NAME.search(name) or _COUNTER_NAME.search(name) or _CODE_NAME.search(name))
+
+
+def is_named_as_subject(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.search(name) or _SUBJECT_NAME.search(name))

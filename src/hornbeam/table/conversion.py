@@ -8,7 +8,7 @@ import polars as pl
 from hornbeam.errors import InputError
 from hornbeam.table.origin import Origin, column_subject
 from hornbeam.table.parsers import FIRST_SHORT_YEAR_OF_1900S
-from hornbeam.table.patterns import MONTH_AND_SHORT_YEAR, is_currency
+from hornbeam.table.patterns import MONTH_AND_SHORT_YEAR, ZONE_OF_CLOCK, is_currency
 from hornbeam.table.plain import MAX_EXACT_WHOLE
 from hornbeam.table.readings import Readings
 from hornbeam.table.spelling import UNKNOWN, Spelling, Spellings
@@ -44,6 +44,7 @@ class Converter:
             self._settle_unit(name, readings, readings.units)
         if readings.is_calendar:
             self._check_century(name, readings.texts, values)
+            self._check_zones(name, readings.texts)
         values = _narrowed(values, keep_time=is_stated and readings.kind == "datetime")
 
         description = ["date" if values.dtype == pl.Date else readings.kind]
@@ -166,6 +167,23 @@ class Converter:
                 f"{column_subject(name)}: {texts[row]!r} is taken to be in {years[row]}, since two-digit "
                 f"years run from {1900 + pivot} to {1999 + pivot}."
             )
+
+    def _check_zones(self, name: str, texts: pl.Series) -> None:
+        """Refuse times from several zones unless they have offsets. A name such as IST stands for several."""
+        if not texts.str.contains("[A-Za-z][Tt](?: |$)").any():
+            return
+        zone, offset = texts.str.to_lowercase().str.extract_groups(ZONE_OF_CLOCK).struct.unnest()
+        zone = zone.set(offset.is_not_null(), "utc").replace("z", "utc")
+        # A place's summer and winter times, such as CEST and CET or EDT and EST, are one clock.
+        is_british = (zone == "bst").any()
+        clock = zone.replace("gmt", "bst" if is_british else "utc").str.replace("[sd]t$", "t")
+        if clock.drop_nulls().n_unique() > 1:
+            first = clock.is_not_null().arg_true()[0]
+            cause = (
+                f"in another time zone than {texts[first][:60]!r}. Zones' names are not converted, so write "
+                "each as an offset, such as +01:00."
+            )
+            self._refuse(name, texts, (clock != clock[first]).fill_null(False), cause)
 
     def _refuse_misfit(
         self, name: str, readings: Readings, values: pl.Series, notation: str | None

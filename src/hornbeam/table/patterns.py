@@ -79,6 +79,8 @@ CLOCK = (
     r" ?(?:(?<half>[ap])\.?m\.?)?"
 )
 _ZONE = r" ?(?:z|utc|[a-z]{1,3}t)? ?(?:(?<east>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
+# The zone after a time, as its name and its offset.
+ZONE_OF_CLOCK = r"[0-9]:[0-9:.,]+ ?(?:[ap]\.?m\.?)? ?(?<name>z|utc|[a-z]{1,3}t)? ?(?<offset>[-+][0-9]{2})?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |\p{L}{2}\.?, |\p{L}+(?:tag|dag|di|woch), )"
 MOMENT = rf"^{_WEEKDAY}?(?<date>.+?)(?:(?:[t:_]|,? +(?:at |- )?){CLOCK}{_ZONE})?$"
 DURATION = (

@@ -7,10 +7,12 @@ from itertools import accumulate, chain, pairwise, takewhile
 from hornbeam.table.names import loose_name
 from hornbeam.table.patterns import cell_type, is_figure, is_unit
 from hornbeam.tablefile.body import MAX_COLUMNS_TYPED, Body, Row, n_filled
+from hornbeam.tablefile.grids import Grid
 
 _MIN_MARKS_ON_PER_SCALE = 8
 _MAX_ROWS_OF_METADATA = 20
 _MAX_HEADER_ROWS = 3  # More rows of words than this are settings above a header.
+_MAX_GAPS, _MAX_ROWS_AFTER_GAP = 200, 6  # in which a second table's header is looked for
 _YEARS = range(1801, 2200)
 
 
@@ -51,6 +53,44 @@ def find_header(rows: list[Row], lines: list[int], body: Body, expected: Collect
             break
         top = start + 1  # Settings above a header can pass for data, so look further.
     return first, False
+
+
+def find_later_header(grid: Grid, header: Row, body: Body) -> tuple[int, int] | None:
+    """The position at which the first table's rows end, and the line of a second table's header; or None.
+
+    That header follows a gap and any titles, has new words over all the figures, and has data below it.
+    """
+    if not (header and body.types):
+        return None
+    filled = grid.is_filled().arg_true()
+    gaps = (grid.lines.gather(filled).diff() > 1).arg_true()
+    if 2 * len(gaps) > len(filled):  # In a double-spaced file, a gap means nothing.
+        return None
+    for gap in gaps[:_MAX_GAPS]:
+        rows = [(at, grid.cells.row(at)) for at in filled[gap : gap + _MAX_ROWS_AFTER_GAP]]
+        wide = [(at, row) for at, row in rows if len(row) >= body.extent and body.is_wide(row)]
+        if len(wide) < 2:
+            continue
+        (at, names), (_, below) = wide[:2]
+        words = {j: names[j] for j in body.types if cell_type(names[j]) == "word"}
+        if (
+            words
+            and not body.matches(names)
+            and len(set(words.values())) == len(words) >= len(body.types) - 1
+            and any(header[j : j + 1] != (word,) for j, word in words.items())
+            and body.holds(below)
+            and not body.clashes(below)
+            and not _are_marks(grid, at, words, header)
+        ):
+            return filled[gap - 1] + 1, grid.lines[at]
+    return None
+
+
+def _are_marks(grid: Grid, at: int, words: dict[int, str | None], header: Row) -> bool:
+    """Whether a row's words also stand in other rows of their columns, as marks for a missing value do."""
+    if set(grid.cells.row(at)) & set(header) - {None}:
+        return False
+    return all((grid.cells.to_series(j) == word).sum() > 1 for j, word in words.items())
 
 
 def spaced_names(rows: list[Row], fields: list[int], body: Body) -> Iterator[tuple[int, Row]]:

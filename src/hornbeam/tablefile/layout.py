@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 import polars as pl
 
@@ -13,7 +14,13 @@ from hornbeam.table.names import tidy_name
 from hornbeam.table.patterns import is_figure
 from hornbeam.tablefile.body import Body, Row, n_filled
 from hornbeam.tablefile.grids import Grid, join_grids
-from hornbeam.tablefile.headers import count_metadata, find_header, spaced_names, stacked_names
+from hornbeam.tablefile.headers import (
+    count_metadata,
+    find_header,
+    find_later_header,
+    spaced_names,
+    stacked_names,
+)
 from hornbeam.tablefile.options import ReadOptions, ReadRequest
 from hornbeam.tablefile.totals import Totals
 
@@ -42,6 +49,8 @@ class TableExtractor:
         header, titles, held, body = self._split_header(held)
         self.names = self._column_names(titles, held)
         skipped, totals, is_whole = Counter[str](), Totals(len(self.names)), True
+        grids = self._first_table(chain([held], grids), header, body)
+        held = next(grids)
         for grid in grids:
             if settled := _rows_above_any_footer(held):
                 rows, is_whole = self._tidy(held.rows(slice(settled)), header, body, skipped), False
@@ -62,7 +71,7 @@ class TableExtractor:
             self.notices.append(f"{self._places(totals.lines)} skipped as totals of other rows.")
         if totals.doubtful:
             places = self._places(totals.doubtful)
-            self.notices.append(f"{places} kept as data, being no sum of the rows above.")
+            self.notices.append(f"{places} kept as data, because the rows above do not add up to that.")
         yield last
 
     def _collect_head(self, grids: Iterator[Grid]) -> Grid:
@@ -121,6 +130,23 @@ class TableExtractor:
         if count:
             self.notices.append(f"{self._places(lines[at + 1 : at + count + 1])} skipped as units or labels.")
         return header, titles, grid.rows(grid.lines > lines[at + count + is_ruled]), body
+
+    def _first_table(self, grids: Iterator[Grid], header: Row, body: Body) -> Iterator[Grid]:
+        """The grids, up to the header of a second table. Only `header_row` says which table is meant."""
+        for grid in grids:
+            if (found := find_later_header(grid, header, body)) is None:
+                yield grid
+                continue
+            (end, line), spell = found, self.options.spell
+            if not self.options.header_row:
+                raise InputError(
+                    f"{self.name}, {self.row_noun} {line}: seems to be the header of a second table. "
+                    f"Choose a table by its header, as with {spell('header_row', line)}, or remove the gap "
+                    f"above that {self.row_noun} if it is data."
+                )
+            self.notices.append(f"A second table, whose header is {self.row_noun} {line}, is skipped.")
+            yield grid.rows(slice(end))
+            return
 
     def _column_names(self, header: Row, body: Grid) -> dict[str, str]:
         """Name each column of the grid that has a header cell or any content. The names are distinct."""

@@ -104,7 +104,9 @@ def test_who_benefits():
     (most,), (least,) = hb.who_benefits(fitted(), X), hb.who_benefits(fitted(), X, better="lower")
     assert np.array_equal(most.mask(X), effect > 2) and np.array_equal(least.mask(X), effect < 2)
     assert most.difference == pytest.approx(2, abs=0.5) and most.interval[0] > 1
-    assert most.effect.mean == pytest.approx(fitted().average_effect(effect > 2).mean)
+    unchosen = fitted().average_effect(effect > 2)
+    assert most.effect.mean == pytest.approx(unchosen.mean)
+    assert most.effect.high - most.effect.low > 1.1 * (unchosen.high - unchosen.low)
 
 
 def test_nobody_stands_out_under_a_constant_effect():

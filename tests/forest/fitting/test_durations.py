@@ -13,7 +13,8 @@ def column(cells, name="status"):
 @pytest.mark.parametrize(
     ("cells", "options", "happened", "causes"),
     [
-        ([1, 2, 2], {}, [0, 1, 1], (2,)),
+        ([1, 2, 2], {"marked": "2"}, [0, 1, 1], (2,)),
+        ([0, -1, -1], {}, [0, 1, 1], (-1,)),
         (["dead", "Dead", "alive", "dead", " ALIVE"], {}, [1, 1, 0, 1, 0], ("dead",)),
         (["dead", "Dead", "Dead", "well"], {"marked": "dead"}, [1, 1, 1, 0], ("Dead",)),
         (["churned", "active"], {}, [1, 0], ("churned",)),
@@ -46,6 +47,8 @@ def test_a_status_gives_its_events_and_causes(cells, options, happened, causes):
         (["yes", "no"], "Survived", {"is_named": True}, "'Survived=VALUE'"),
         ([True, False], "censor", {"is_named": True, "in_command": True}, "--censored VALUE"),
         (["a", "b"], "status", {}, "which is the event"),
+        ([1, 2], "status", {"is_named": True}, "'status=VALUE'"),
+        (["1", "2"], "status", {}, "which is the event"),
         ([1, 2, 3], "status", {}, "which of them mean censored"),
         (["a", "b", "c"], "status", {"marked": "a"}, "which of them mean censored"),
         (["yes", "no", "unknown"], "status", {}, "which of them mean censored"),

@@ -22,9 +22,9 @@ def rng():
 
 def outliers_of(X, y, treatment=None, **roles):
     y = np.asarray(y, float)
-    inputs = gather_inputs(X, y, **roles)
+    inputs = gather_inputs(X, y, weights="counts", **roles)
     target = Target(y) if treatment is None else TreatmentTarget(y, treatment=treatment)
-    training = prepare_training(inputs, target, Specification(weights="counts"))
+    training = prepare_training(inputs, target, Specification())
     rows = find_outliers(inputs, training, training.target.y)
     return sorted({*(rows if training.positions is None else training.positions[rows]).tolist()})
 

@@ -19,11 +19,12 @@ QUICK = {"n_trees": 1, "n_draws": 1, "n_burn": 0}
 
 def regression(y, weight=None, **options):
     spec = XBARTRegressorSpec(drop_outliers=False, **QUICK, **options)
-    return fit_regression(gather_inputs(TABLE, y, weight=weight), spec)
+    return fit_regression(gather_inputs(TABLE, y, weight=weight, weights=spec.weights), spec)
 
 
 def classification(y, weight=None, **options):
-    return fit_classification(gather_inputs(TABLE, y, weight=weight), XBARTClassifierSpec(**QUICK, **options))
+    spec = XBARTClassifierSpec(**QUICK, **options)
+    return fit_classification(gather_inputs(TABLE, y, weight=weight, weights=spec.weights), spec)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ class CausalForest(ForestEstimator, CausalModel):
         drop_outliers: Leave out, with a warning, the few outcomes that lie alone far beyond all others.
             By default they are kept, since they may be the effect.
         weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
-            copies.
+            copies. "auto" is counts for a frequency table, and otherwise relative.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
         n_jobs: Threads, as in joblib. They never change the result.
         random_state: A seed, or a NumPy generator.

@@ -20,7 +20,7 @@ class SurvivalForest(ForestEstimator, SurvivalModel):
         linear: Add to the trees a slope for each number and an effect for each level, as in Cox's model.
         monotone: By column, 1 if the hazard must never fall as the column rises, or -1 if it must never rise.
         weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
-            copies.
+            copies. "auto" is counts for a frequency table, and otherwise relative.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
         n_jobs: Threads, as in joblib. They never change the result.
         random_state: A seed, or a NumPy generator.

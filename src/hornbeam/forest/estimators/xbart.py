@@ -33,7 +33,7 @@ class XBARTRegressor(ForestRegressor, XBARTRegressorModel):
         monotone: By column, 1 if the prediction must never fall as the column rises, or -1 if it must never
             rise. It holds in every draw.
         weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
-            copies.
+            copies. "auto" is counts for a frequency table, and otherwise relative.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
         memory_mb: MiB for remembering each row's leaves. Less is slower, and gives the same result.
         n_jobs: Threads, as in joblib. They never change the result.
@@ -89,7 +89,7 @@ class XBARTClassifier(ForestClassifier, XBARTClassifierModel):
         monotone: By column, 1 if the chance of the positive class, or of the highest, must never fall as the
             column rises, or -1 if it must never rise. It holds in every draw.
         weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
-            copies.
+            copies. "auto" is counts for a frequency table, and otherwise relative.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
         memory_mb: MiB for remembering each row's leaves. Less is slower, and gives the same result.
         n_jobs: Threads, as in joblib. They never change the result.

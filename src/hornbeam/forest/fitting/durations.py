@@ -22,8 +22,9 @@ _CENSORED = re.compile(
     r"|ongoing|ltfu|lost( to (follow ?up|fu))?"
 )
 _DEATH = re.compile("dead|death|died|deceased")
+_NUMBER = re.compile(r" ?[\d.]+")  # A minus is read as a space.
 _YES_OR_NO = re.compile("y|yes|true|n|no|false")
-# These may be censoring, a cause or a blank, and only the user knows which. A minus is read as a space.
+# These may be censoring, a cause or a blank, and only the user knows which.
 _DOUBTFUL = re.compile(
     r" \d+|99+|\?|unknown|missing|withdr\w+|transfer\w*|moved|emigrat\w+|drop(ped)? ?out|suspen\w+|lost .*"
 )
@@ -129,6 +130,9 @@ def _plainly_censored(
             return None
         warn(f"True in {name!r} counts as the event. To say so, pass censored=False; or else censored=True.")
     plain = [level for level in others if _is(_CENSORED, level)]
+    if len(levels) == 2 and all(_is(_NUMBER, level) for level in levels):
+        # R codes a death as 2 and censoring as 1, and other programs do the opposite.
+        return plain or None
     if len(levels) <= 2:
         try:
             happened, (*unmarked, _) = two_values(values)

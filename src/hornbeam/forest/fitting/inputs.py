@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from hornbeam.errors import InputError, warn
 from hornbeam.files import FilePath, read_head
 from hornbeam.table.cells import Cells, Labels
 from hornbeam.table.columns import Table, as_labels, learn_table
+from hornbeam.table.frequencies import weights_are_counts
 from hornbeam.table.labels import blank_rows
 from hornbeam.table.row_values import (
     RowValues,
@@ -47,6 +49,7 @@ class Inputs:
     named: Mapping[str, str | None]  # the roles that name a column, with any VALUE of COLUMN=VALUE
     target_column: Any  # the target as a Series or an array, whose type the classes keep
     is_kept: np.ndarray  # bool: for each row of the user's table, whether it is among these
+    has_counts: bool  # Its weights count cases. Otherwise they are relative.
 
     def name_of(self, role: str) -> str | None:
         return self.values[role].name if role in self.values else None
@@ -71,7 +74,7 @@ def gather_inputs(
     categorical_features: Any = None,
     *,
     target_name: str | None = None,
-    weights_are_counts: bool = False,
+    weights: Any = "auto",
     is_effect: bool = False,
     **others: Any,
 ) -> Inputs:
@@ -111,9 +114,13 @@ def gather_inputs(
         if not is_effect:
             raise values["target"].refusal("has no other column to be predicted from.")
         source = open_source({NO_COLUMN: np.zeros(source.n_rows)})
-    mean_copies = read_weights(values["weight"]).mean() if weights_are_counts and "weight" in values else 1.0
+    weight = read_weights(values["weight"]) if "weight" in values else None
+    others_of_row = (own.cells for role, own in values.items() if role not in ("target", "weight"))
+    columns = chain(map(source.cells, range(len(source.names))), others_of_row)
+    has_counts = weights_are_counts(weights, weight, values["target"].cells[0], columns)
+    mean_copies = weight.mean() if has_counts and weight is not None else 1.0
     table = _typed_columns(source, values, categorical_features, mean_copies)
-    return Inputs(source, table, values, named, y, is_kept)
+    return Inputs(source, table, values, named, y, is_kept, has_counts)
 
 
 def _typed_columns(

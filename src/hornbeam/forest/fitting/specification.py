@@ -16,7 +16,7 @@ class Specification:
     n_trees: int | str = "auto"
     n_draws: int | str = "auto"
     n_burn: int | str = "auto"
-    weights: str = "relative"
+    weights: str = "auto"
     categorical_features: Any = None
     n_jobs: int | None = None
     random_state: Any = None

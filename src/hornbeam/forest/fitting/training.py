@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from hornbeam.checks import one_of
 from hornbeam.display import counted
 from hornbeam.errors import InputError, warn
 from hornbeam.forest.families.target import Target
@@ -114,7 +113,7 @@ def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Tra
     table, given = inputs.table, inputs.values
     if table.n_rows > _MAX_ROWS:
         raise InputError(f"A forest takes at most {_MAX_ROWS:,} rows, not {table.n_rows:,}.")
-    are_counts = one_of("weights", spec.weights, ("relative", "counts")) == "counts"
+    are_counts = inputs.has_counts
     weight = _likelihood_weights(given["weight"], are_counts) if "weight" in given else None
     groups, group_names = read_groups(given["groups"]) if "groups" in given else (None, ())
     order = read_times(given["order"]) if "order" in given else None

@@ -82,7 +82,7 @@ class ForestModel(Specification):
             y,
             self.categorical_features,
             target_name=name,
-            weights_are_counts=self.weights == "counts",
+            weights=self.weights,
             **others,
         )
 
