@@ -29,7 +29,7 @@ def test_the_oil_wildcatter_has_raiffas_answer():
     assert best.value_of_information == pytest.approx({"oil": 55 - 22.5, "seismic": 0})
     assert repr(best).startswith("The best choice for test is yes, for an expected utility of 22.5.")
     assert "After test=yes, the best choice is yes if seismic=closed or open, and no if" in repr(best)
-    assert best.to_frame().row(0) == ("test", "", 1.0, "yes", pytest.approx(22.5), True)
+    assert best.to_frame().row(0) == ("test", "", 1.0, "yes", pytest.approx(22.5), True, None)
     assert pickle.loads(pickle.dumps(best)).to_dict() == best.to_dict()
 
 
@@ -280,3 +280,17 @@ def test_the_first_sentence_lists_what_a_choice_depends_on():
     prize = hb.Utility("prize", [[[1, 0], [0, 1]], [[0, 1], [1, 0]]], parents=[bet, *coins])
     text = repr(hb.decide(hb.Network([*coins, bet, prize])))
     assert text.startswith("The best choice for bet depends on a and b, for an expected utility of 1.")
+
+
+@pytest.mark.parametrize(("knows", "n_notes"), [(["look"], 1), (["look", "coin"], 0)])
+def test_a_policy_that_uses_its_memory_says_so(knows, n_notes):
+    coin = hb.Node("coin", ["heads", "tails"], [0.5, 0.5])
+    look, call = (
+        hb.Decision("look", ["a", "b"], knows=["coin"]),
+        hb.Decision("call", coin.states, knows=knows),
+    )
+    best = hb.decide(
+        hb.Network([coin, look, call, hb.Utility("prize", [[1, 0], [0, 1]], parents=[coin, call])])
+    )
+    assert len(best.notes) == n_notes == repr(best).count("The policy for 'call' remembers 'coin'")
+    assert best.to_frame()["notes"][0] == (best.notes[0] if n_notes else None)

@@ -291,3 +291,32 @@ def test_a_terminal_variable_is_given_in_the_last_row_only(batch_rows):
 def test_an_ordinary_network_is_refused():
     with pytest.raises(hb.HornbeamError, match="no steps of time"):
         hb.monitor(hb.examples.network("asia"), [{}])
+
+
+def wearing_pump():
+    pump = hb.Node("pump", ["failed", "ok"], [0.01, 0.99], faults=["failed"])
+    return hb.DynamicNetwork([pump], [hb.Transition("pump", [[1, 0], [0.01, 0.99]], parents=["pump[t-1]"])])
+
+
+@pytest.mark.parametrize("job", [hb.monitor, hb.explain_log])
+@pytest.mark.parametrize(("machines", "row"), [("AAAABB", 5), ("ABABAB", 3)])
+@pytest.mark.parametrize("times", [{}, {"time": [1, 2, 3, 4, 1, 2]}])
+def test_a_log_that_may_be_of_several_machines_is_refused(job, machines, row, times):
+    log = {"unit": list(machines), "pump": [None] * 6} | times
+    with pytest.raises(hb.HornbeamError, match=f"row {row}, column 'unit' sorts the rows into groups"):
+        job(wearing_pump(), log, identifiers=["unit", *times])
+
+
+@pytest.mark.parametrize(
+    "columns", [{"unit": list("AAAA")}, {"unit": list("ABCD")}, {"unit": list("AABB"), "step": [0, 1, 2, 3]}]
+)
+def test_other_identifiers_are_carried_along(columns):
+    found = hb.monitor(wearing_pump(), columns | {"pump": [None] * 4}, identifiers="unit")
+    assert found["pump=ok"].to_list() == pytest.approx([0.99**age for age in range(1, 5)])
+
+
+def test_a_log_that_starts_late_is_refused_unless_its_steps_are_only_labels():
+    log = {"step": [500, 501], "pump": [None, None]}
+    with pytest.raises(hb.HornbeamError, match="starts at step 500"):
+        hb.monitor(wearing_pump(), log)
+    assert hb.monitor(wearing_pump(), log, identifiers="step")["pump=ok"][0] == pytest.approx(0.99)

@@ -36,9 +36,18 @@ def test_a_column_gives_the_same_states_to_every_job(column, cells, variable, st
 
 
 @pytest.mark.parametrize("job", [hb.explain_cases, hb.log_likelihood])
-def test_every_job_warns_of_a_state_that_pandas_took_for_a_blank(job):
-    with pytest.warns(hb.HornbeamWarning, match="keep_default_na"):
-        job(NETWORK, pd.DataFrame({"pain": ["3", None]}))
+def test_every_job_refuses_a_state_that_pandas_may_have_taken_for_a_blank(job):
+    frame = pd.DataFrame({"pain": ["3", None]})
+    with pytest.raises(hb.HornbeamError, match="keep_default_na"):
+        job(NETWORK, frame)
+    assert len(job(NETWORK, frame.fillna(""))) == 2
+
+
+def test_a_misspelt_level_is_not_pooled_in_silence():
+    network = hb.Network([hb.Node("make", ["Ford", "Opel", "(other)"], [0.5, 0.4, 0.1])])
+    with pytest.warns(hb.HornbeamWarning, match="no state 'Frod'.*Did you mean 'Ford'"):
+        logs = hb.log_likelihood(network, {"make": ["Kia", "ford", "Frod"]})
+    assert np.exp(logs) == pytest.approx([0.1, 0.5, 0.1])
 
 
 def test_a_refusal_names_the_first_bad_row():

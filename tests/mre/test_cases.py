@@ -116,12 +116,6 @@ def test_typed_columns_are_read_as_text():
     assert results.identifiers["id"] == [str(2**60 + 1), "2", "3"]
 
 
-def test_a_state_that_pandas_took_for_a_blank_is_warned_of(tmp_path):
-    frame = pytest.importorskip("pandas").read_csv(as_file(tmp_path, "pain,count\nNone,3\n"))
-    with pytest.warns(hb.HornbeamWarning, match="keep_default_na"):
-        assert hb.explain_cases(ODD, frame)[0].evidence == {"count": "3"}
-
-
 def test_mappings_may_hold_likelihoods():
     cases = [{"xray": {"yes": 1, "no": weight}} for weight in (0.5, 0.25)]
     assert [found.evidence for found in hb.explain_cases(ASIA, cases)] == cases

@@ -120,7 +120,7 @@ def test_a_diagnosis_says_what_a_replacement_cures():
         {"engine": after["engine"]["dead"], "lights": after["lights"]["dim"]}
     )
     assert (battery["state"], set(plugs["remains"].values())) == ("ok", {1})
-    assert "With plugs put to ok, a second look would find the same." in repr(diagnosis)
+    assert "With plugs set to ok, a second look would find the same." in repr(diagnosis)
 
 
 def test_a_target_with_a_cost_can_be_the_next_test():

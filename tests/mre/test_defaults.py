@@ -32,7 +32,8 @@ def unusual_states(network, joint, targets):
         prior = {state: joint.prior[joint.where({name: state})].sum() for state in network.states[name]}
         chances = dict(zip(prior, while_causes_are_normal(network, name), strict=True))
         abnormal = [state for state in prior if chances[state] <= 2 / 3]
-        states[name] = [state for state in abnormal if prior[state] <= 0.5] or abnormal
+        is_choice = len(abnormal) == len(prior) > 2
+        states[name] = [state for state in abnormal if is_choice or prior[state] <= 0.5] or abnormal
     return states
 
 

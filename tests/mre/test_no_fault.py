@@ -100,7 +100,8 @@ def test_without_marks_it_is_nothing_unusual(targets):
     found = hb.explain(ASIA, evidence, targets=targets)
     names = targets or ["asia", "tub", "smoke", "lung", "bronc"]
     assert found.no_fault == pytest.approx(faultless(Joint(ASIA, evidence), dict.fromkeys(names, ("yes",))))
-    assert repr(found).startswith("Most likely there is nothing unusual") and not found
+    claim = "bronc=no, and the other targets are" if targets else "bronc=no, smoke=no, and the rest is"
+    assert repr(found).startswith(f"Most likely {claim} as usual, with") and not found
 
 
 @pytest.mark.parametrize("targets", [["disease"], ["disease", "risk"], None])

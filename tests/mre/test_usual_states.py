@@ -8,7 +8,7 @@ from tests.shared_data import SHARED, needs_shared
 
 @pytest.mark.parametrize(
     "states",
-    [("Okay", "Faulty"), ("working", "broken"), ("good", "bad"), ("absent", "present"), ("no", "yes")],
+    [("Okay", "Faulty"), ("working", "broken"), ("good", "bad")],
 )
 def test_a_normal_state_is_not_blamed_for_being_the_rarer(states):
     part = hb.Node("part", states, [0.4, 0.6])
@@ -32,13 +32,46 @@ def test_a_top_event_that_holds_in_most_cases_is_still_explained(n_events):
     assert "e0=T" in str(hb.explain(tree, {"top": "T"}).answer)
 
 
-def test_a_disease_that_is_taken_as_usual_is_named():
-    disease = hb.Node("disease", ["cold", "flu", "strep"], [0.55, 0.3, 0.15])
-    fever = hb.Node("fever", ["yes", "no"], [[0.1, 0.9], [0.9, 0.1], [0.8, 0.2]], parents=[disease])
-    network = hb.Network([disease, fever])
-    assert "takes disease=cold as usual" in hb.explain(network, {"fever": "no"}, targets="disease").notes[0]
-    found = hb.explain(network, {"fever": "no"}, targets={"disease": disease.states})
-    assert (str(found.answer), found.notes) == ("disease=cold", ())
+def diseases(*priors, **marks):
+    disease = hb.Node("disease", ["cold", "flu", "strep"][: len(priors)], priors, **marks)
+    rows = [[0.9, 0.1], [0.2, 0.8], [0.2, 0.8]][: len(priors)]
+    return hb.Network([disease, hb.Node("sneeze", ["yes", "no"], rows, parents=[disease])])
+
+
+def lamp(chance_of_power):
+    power = hb.Node("power", ["yes", "no"], [chance_of_power, 1 - chance_of_power])
+    return hb.Network([power, hb.Node("lamp", ["lit", "dark"], [[0.99, 0.01], [0, 1]], parents=[power])])
+
+
+def test_the_commonest_disease_can_be_the_answer():
+    named = hb.explain(diseases(0.6, 0.3, 0.1), {"sneeze": "yes"}, targets="disease")
+    marked = hb.explain(diseases(0.6, 0.3, 0.1, role="target"), {"sneeze": "yes"})
+    for found in named, marked:
+        assert (str(found.answer), found.answer.posterior) == ("disease=cold", pytest.approx(0.54 / 0.62))
+
+
+def test_either_state_can_be_the_answer_if_the_absence_is_the_rarer():
+    assert str(hb.explain(lamp(0.6), {"lamp": "dark"}, targets="power").answer) == "power=no"
+    assert str(hb.explain(lamp(0.6), {"lamp": "lit"}, targets="power").answer) == "power=yes"
+
+
+@pytest.mark.parametrize(
+    ("network", "evidence", "targets", "claim", "chance"),
+    [
+        (diseases(0.8, 0.1, 0.1), {"sneeze": "yes"}, "disease", "disease=cold", 0.72 / 0.76),
+        (diseases(0.6, 0.4), {"sneeze": "yes"}, "disease", "disease=cold", 0.54 / 0.62),
+        (diseases(0.6, 0.3, 0.1), {"sneeze": "yes"}, None, "disease=cold", 0.54 / 0.62),
+        (lamp(0.6), {"lamp": "dark"}, None, "power=no", 0.4 / 0.406),
+        (lamp(0.3), {"lamp": "dark"}, "power", "power=no", 0.7 / 0.703),
+        (lamp(0.99), {"lamp": "lit"}, "power", "there is nothing unusual", 1),
+    ],
+)
+def test_the_headline_names_a_usual_state_that_may_be_the_diagnosis(
+    network, evidence, targets, claim, chance
+):
+    found = hb.explain(network, evidence, targets=targets)
+    assert repr(found).startswith(f"Most likely {claim}, with a probability")
+    assert found.no_fault == pytest.approx(chance)
 
 
 @needs_shared

@@ -93,3 +93,18 @@ def test_it_says_when_the_table_narrows_the_targets():
     cases = CAR.sample(50, random_state=0).select("battery", "tank", *SIGNS)
     assert "2 of the 6 default targets" in hb.validate(CAR, cases).notes[-1]
     assert not hb.validate(CAR, cases, targets=["battery", "tank"]).notes
+
+
+def test_the_answer_of_an_unrolled_network_is_scored_and_not_its_best_explanation():
+    parts = [hb.Node(name, ["failed", "ok"], [0.01, 0.99], faults=["failed"]) for name in ("pump", "fan")]
+    signs = [
+        hb.Node(name, ["bad", "ok"], [[0.9, 0.1], [0.05, 0.95]], parents=[part])
+        for name, part in zip(("flow", "heat"), parts, strict=True)
+    ]
+    wear = [hb.Transition(part.name, [[1, 0], [0.01, 0.99]], parents=[f"{part.name}[t-1]"]) for part in parts]
+    network = hb.DynamicNetwork([*parts, *signs], wear).unroll(8)
+    evidence = {f"flow[{step}]": "bad" for step in range(2, 8)} | {"heat[6]": "bad", "heat[7]": "bad"}
+    found = hb.explain(network, evidence)
+    assert (str(found.best), str(found.answer)) == ("pump[7]=failed", "pump[7]=failed, fan[7]=failed")
+    scores = hb.validate(network, [evidence | {"pump[7]": "failed", "fan[7]": "ok"}])
+    assert (scores.best_right, scores.answer_right) == (1, 0)

@@ -40,14 +40,16 @@ def explain(
     targets: options.Targets = None,
     targets_file: options.TargetsFile = None,
     k: Annotated[int, Option("--top", "-k", min=1, metavar="N", help="The most explanations to show.")] = 3,
-    max_size: Annotated[int | None, Option(min=1, metavar="N", help="The most variables in one.")] = None,
+    max_size: Annotated[
+        int | None, Option(min=1, metavar="N", help="The most variables in an explanation.")
+    ] = None,
     min_posterior: Annotated[
         float | None,
         Option(
             min=0,
             max=1,
             metavar="P",
-            help="The least posterior of one. By default a third, or less if no fault is so likely.",
+            help="An explanation's least posterior. By default a third, or less if no fault is so likely.",
         ),
     ] = None,
     all_states: Annotated[bool, Option("--all-states", help="Allow normal states too.")] = False,

@@ -60,7 +60,7 @@ Targets = Annotated[
         "-t",
         metavar="NAME",
         help="A possible cause; NAME=A,B says which states are its faults. Repeatable. By default the marked "
-        "targets, or else every variable that has a child.",
+        "targets, or else the causes are guessed.",
     ),
 ]
 Steps = Annotated[

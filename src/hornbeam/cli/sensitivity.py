@@ -22,7 +22,7 @@ def sensitivity(
         Option(
             metavar="NAME=STATE",
             help="The state whose probability is studied; NAME=A,B is either. Repeat it for states that hold "
-            "together. By default the best explanation.",
+            "together. By default the diagnosis that explain gives.",
         ),
     ] = None,
     targets: options.Targets = None,

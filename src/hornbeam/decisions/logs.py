@@ -23,6 +23,8 @@ from hornbeam.tablefile.reading import read_text_batches
 
 BATCH_ROWS = 8192
 
+_MAX_VALUES_REMEMBERED = 10_000  # of each identifier, so that memory does not grow with the log
+
 
 class LogPart(NamedTuple):
     """Some rows of a log."""
@@ -56,7 +58,7 @@ class Log:
         self.may_grow = _holds_mappings(given)
 
     def __iter__(self) -> Iterator[LogPart]:
-        first_row, ending = 0, None
+        first_row, ending, machines = 0, None, _OneMachineCheck()
         for cases in self._parts():
             texts = cases.identifier_texts()
             with self.placing_errors():
@@ -68,6 +70,10 @@ class Log:
                 else:
                     numbers = pl.Series("step", np.arange(first_row, first_row + cases.n_rows), pl.Int64)
                     carried = [] if "step" in texts else [numbers]
+                    for name, cells in texts.items():
+                        is_variable = bool(match_columns(self._network, [name])[0])
+                        if not (is_variable or loose_name(name) in map(loose_name, self._unchecked_times)):
+                            machines.read(name, cells, first_row)
                 ending = ending or self._first_terminal_finding(cases, first_row)
                 if ending and ending[0] < first_row + cases.n_rows - 1:
                     raise InputError(
@@ -163,6 +169,32 @@ class Log:
             if cell is not None and cell == cell  # NaN is a blank.
         )
         return min(found, default=None)
+
+
+class _OneMachineCheck:
+    """Refuses an identifier that sorts the rows into groups, which may be several machines.
+
+    A constant is no such identifier, and neither is a serial number, which never repeats.
+    """
+
+    def __init__(self) -> None:
+        self._values: dict[str, dict[str, None]] = {}
+        self._repeating: set[str] = set()
+
+    def read(self, name: str, cells: Sequence[str | None], first_row: int) -> None:
+        values = self._values.setdefault(name, {})
+        for row, cell in enumerate(cells, first_row + 1):
+            if cell in values:
+                self._repeating.add(name)
+            elif cell and len(values) < _MAX_VALUES_REMEMBERED:
+                values[cell] = None
+            if len(values) > 1 and name in self._repeating:
+                first, second = itertools.islice(values, 2)
+                raise InputError(
+                    f"By data row {row:,}, column {name!r} sorts the rows into groups, such as {first!r} and "
+                    f"{second!r}. If those are machines, give each its own log. If the rows are of one "
+                    "machine, number them in a column named step, or leave this column out."
+                )
 
 
 def _date_beside(names: Sequence[str]) -> str | None:

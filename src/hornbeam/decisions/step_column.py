@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hornbeam.errors import InputError, warn
+from hornbeam.errors import InputError
 from hornbeam.table.cells import SECONDS_PER_DAY, Quantities, column_cells
 from hornbeam.table.inference import TypeInference
 from hornbeam.table.names import loose_name
@@ -90,7 +90,10 @@ class StepColumn(Origin):
                     f"Column {self.name!r} must hold whole numbers, not {texts[0]!r}. {_UNCHECKED}"
                 )
             if values[0] > 1:
-                warn(f"The log starts at step {texts[0]}, which is taken as the network's first step.")
+                raise InputError(
+                    f"The log starts at step {texts[0]}, and the network at 0 or 1. If the earlier steps "
+                    f"have passed, give each a row of blanks. {_UNCHECKED}"
+                )
         self._check_spacing(np.diff(np.concatenate([self._last_value, values])), [*self._last_text, *texts])
         self._last_text, self._last_value, self._n_rows = texts[-1:], values[-1:], self._n_rows + len(texts)
         return pl.Series(self.name, values).cast(pl.Int64) if self.counts_steps else cells

@@ -12,7 +12,7 @@ from hornbeam.display import first_few
 from hornbeam.errors import InputError, suggest, warn
 from hornbeam.inference.blank import BLANK
 from hornbeam.network.amounts import Amount, amounts_in_columns
-from hornbeam.network.cells import state_of_cell
+from hornbeam.network.cells import POOLED, is_pooled, state_of_cell
 from hornbeam.network.intervals import OUTSIDE
 from hornbeam.network.model import Network, intervals_of_variable, state_index, variable_index
 from hornbeam.table.cells import Quantities
@@ -22,6 +22,7 @@ from hornbeam.table.sources import Source
 
 _BLANKS_TO_PANDAS = ("None", "NA", "N/A", "n/a", "null", "NULL")
 _MAX_COLUMNS_LISTED = 8
+_MAX_CELLS_COMPARED = 1000  # distinct ones, of a column
 
 
 class CodedColumn(NamedTuple):
@@ -39,9 +40,8 @@ class CodedColumn(NamedTuple):
         for cell in cells:
             if cell is None or isinstance(cell, str):
                 code = known.setdefault(cell, len(values))
-            elif isinstance(
-                cell, int | float | np.number | np.bool_
-            ):  # True equals 1, but may name another state.
+            elif isinstance(cell, int | float | np.number | np.bool_):
+                # True equals 1, but may name another state.
                 code = known.setdefault((type(cell), cell), len(values))
             else:
                 code = len(values)
@@ -95,7 +95,8 @@ def unknown_columns(network: Network, columns: Sequence[str], remedy: str) -> In
 
 def notice_unknown_columns(columns: Sequence[str]) -> None:
     if columns:
-        warn(f"The network has no variable for {first_few(list(map(repr, columns)))}, so that is left out.")
+        subject = "that column is" if len(columns) == 1 else "those columns are"
+        warn(f"The network has no variable for {first_few(list(map(repr, columns)))}, so {subject} ignored.")
 
 
 def read_states(
@@ -128,7 +129,21 @@ def as_states(
             for value in column.values
         ]
         found[variable] = column._replace(values=values)
+        if is_pooled(network.nodes[variable]):
+            _notice_pooled_cells(network, variable, column.values, values)
     return found
+
+
+def _notice_pooled_cells(
+    network: Network, variable: int, cells: Sequence[Any], states: Sequence[Any]
+) -> None:
+    """Warn of the first cell that is pooled although it is spelt nearly like a state."""
+    node = network.nodes[variable]
+    for cell, state in zip(cells[:_MAX_CELLS_COMPARED], states, strict=False):
+        is_new_level = isinstance(state, str) and state == node.states[-1] and str(cell).strip() != POOLED
+        if is_new_level and (advice := suggest(cell, node.states[:-1])).startswith("Did you mean"):
+            warn(f"{node.name!r} has no state {cell!r}, so that counts as {POOLED!r}. {advice}")
+            return
 
 
 def _is_name(network: Network, variable: int, text: str) -> bool:
@@ -157,13 +172,12 @@ def _coded(network: Network, variable: int, source: Source, name: str) -> CodedC
         codes[codes == OUTSIDE] = len(states) + places
         return CodedColumn([*states, *outside.tolist(), None], codes)
     column = CodedColumn.of_source(source, name)
-    if type(source.column(name)).__module__.startswith("pandas") and np.any(column.codes < 0):
-        for state in states:
-            if state in _BLANKS_TO_PANDAS and state not in column.values:
-                warn(
-                    f"Blanks in {name!r} count as unobserved, but pandas also reads its state {state!r} "
-                    "as a blank. Give the file's path, or read it with keep_default_na=False."
-                )
+    lost = [state for state in states if state in _BLANKS_TO_PANDAS and state not in column.values]
+    if lost and type(given := source.column(name)).__module__.startswith("pandas") and given.isna().any():
+        raise InputError(
+            f"The blanks in {name!r} may be its state {lost[0]!r}, which pandas reads as a blank. Give the "
+            "file's path, or read it with keep_default_na=False. If they are true blanks, use fillna('')."
+        )
     return column
 
 

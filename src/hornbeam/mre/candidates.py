@@ -1,4 +1,4 @@
-"""What the options come to on one case: which states may explain it, and how probable an answer must be."""
+"""Resolve the "auto" options for one case: which states may explain it, and the floor on the posterior."""
 
 import math
 from collections.abc import Collection
@@ -15,9 +15,6 @@ from hornbeam.mre.causes import causes_among
 from hornbeam.mre.faults import Faults, fault_states
 from hornbeam.mre.question import Question
 from hornbeam.mre.single_states import Mask, SingleStates
-from hornbeam.mre.usual_states import declared_faults
-from hornbeam.network.labels import in_words
-from hornbeam.network.state_names import ABSENCE_WORDS, NORMAL_WORDS
 from hornbeam.search.scorer import TIE
 
 Basis = Literal["faults", "unusual", "all"]
@@ -26,8 +23,6 @@ PLAUSIBLE = 1 / 3  # Raising the posterior floor makes answers true more often u
 LIKELY = 0.1  # An explanation with a lower posterior counts as improbable.
 MIN_TELLING_FACTOR = 1.2  # A lower Bayes factor says next to nothing.
 SUBSTANTIAL_FACTOR = 3  # Below it, one more observation could overturn an explanation.
-
-_MAX_USUAL_NAMED = 3
 
 
 class Candidates(NamedTuple):
@@ -50,7 +45,7 @@ def choose_candidates(question: Question, faults: Faults, singles: SingleStates,
     if options.faults_only is not False:
         basis, allowed = "faults", allowed & is_fault
         if faults.are_assumed:
-            basis, assumption = "unusual", _assumption(question, faults)
+            basis, assumption = "unusual", _assumption(question)
         if faults.confirmed:
             least = math.log(MIN_TELLING_FACTOR)
             allowed = allowed & (
@@ -84,8 +79,8 @@ def _causes(question: Question, singles: SingleStates, unusual: Mask) -> Mask:
     causes &= singles.log_factor > TIE
     # A state that only the usual findings favour, such as the absence of a risk, explains nothing.
     log_factors = _log_factors_given(case, singles, [*usual, *roots], causes)
-    telling = causes & (log_factors >= math.log(MIN_TELLING_FACTOR))
-    return telling if roots or telling.any() else causes & (log_factors > TIE)
+    informative = causes & (log_factors >= math.log(MIN_TELLING_FACTOR))
+    return informative if roots or informative.any() else causes & (log_factors > TIE)
 
 
 def usual_findings(question: Question) -> list[int]:
@@ -144,7 +139,7 @@ def _automatic_log_floor(singles: SingleStates, allowed: Mask, is_unmarked: bool
     return min(math.log(PLAUSIBLE), max(log_posteriors, default=0.0))
 
 
-def _assumption(question: Question, faults: Faults) -> str:
+def _assumption(question: Question) -> str:
     network = question.case.network
     usual = "any state but the usual one counts as unusual, which need not be a fault"
     if question.is_unmarked():
@@ -157,18 +152,4 @@ def _assumption(question: Question, faults: Faults) -> str:
             f"The network marks no faults, so for every variable, {usual}. "
             "Name the possible causes as targets for a sharper answer."
         )
-    return f"Where a target has no marked fault, {usual}.{_usual_by_prior(question, faults)}"
-
-
-def _usual_by_prior(question: Question, faults: Faults) -> str:
-    """Name the usual states of targets that may instead be a choice, as among diseases."""
-    network, named, usual = question.case.network, question.chosen or {}, {}
-    for variable, is_fault in faults.states.items():
-        node = network.nodes[variable]
-        if len(node.states) > 2 and is_fault.sum() == len(node.states) - 1 and named.get(variable) is None:
-            state = node.states[int(is_fault.argmin())]
-            if declared_faults(node) is None and state.casefold() not in NORMAL_WORDS | ABSENCE_WORDS:
-                usual[node.name] = state
-    if not 0 < len(usual) <= _MAX_USUAL_NAMED:
-        return ""
-    return f" The answer takes {in_words(network, usual)} as usual; to allow it, name the target's states."
+    return f"Where a target has no marked fault, {usual}."

@@ -13,7 +13,7 @@ from hornbeam.inference.marginals import marginals
 from hornbeam.inference.tables import table_bytes
 from hornbeam.mre.question import Question, marked_variables
 from hornbeam.mre.single_states import Mask, SingleStates
-from hornbeam.mre.usual_states import declared_faults, unusual_states
+from hornbeam.mre.usual_states import declared_faults, has_no_clear_normal_state, unusual_states
 from hornbeam.network.evidence import allowed_states
 
 _BYTES_PER_ITEM = 100
@@ -108,7 +108,8 @@ def fault_states(
 ) -> dict[int, Mask]:
     """The states that are named for each variable, or else its marked faults, or else its unusual states.
 
-    Priors are read from `singles`, as far as it has them.
+    A named or marked target with no clear normal state is a choice, so all its states count. Priors are read
+    from `singles`, as far as it has them.
     """
     case, named = question.case, question.chosen or {}
     nodes, variables = case.network.nodes, list(dict.fromkeys(variables))
@@ -127,7 +128,15 @@ def fault_states(
     if needs_prior:
         priors = marginals(case.without_evidence(), needs_prior).probabilities
         known |= {v: unusual_states(case.network, v, priors[v]) for v in needs_prior}
-    return {v: known[v] if (mask := named.get(v)) is None else mask for v in variables}
+    states = {}
+    for variable in variables:
+        if (mask := named.get(variable)) is None:
+            mask = known[variable]
+            is_target = variable in named or nodes[variable].role == "target"
+            if is_target and not nodes[variable].faults and has_no_clear_normal_state(case.network, variable):
+                mask = np.ones_like(mask)
+        states[variable] = mask
+    return states
 
 
 def abnormal_states(question: Question, variables: Sequence[int]) -> dict[str, set[str]]:

@@ -1,7 +1,8 @@
 """The faults to name in an unrolled network: one state for each spell in which a part was probably faulty.
 
-The best explanation does not do for this. It is content with the strongest of several failures, it names one
-spell at several of its steps, and it passes over a failure that was to be expected after so many steps.
+A spell is a run of steps with one fault. The highest Bayes factor does not find them: it names only the
+strongest of several failures, it names one spell at several of its steps, and it passes over a failure that
+was to be expected after so many steps.
 """
 
 import math
@@ -13,14 +14,13 @@ import numpy as np
 from hornbeam.inference.case import Case
 from hornbeam.inference.engines import Engine, Query, choose_engine
 from hornbeam.inference.events import log_masses_for_and_against, log_masses_of
+from hornbeam.mre.candidates import PLAUSIBLE
 from hornbeam.mre.explanation import Explanation
 from hornbeam.mre.suspects import Suspect
 from hornbeam.network.evidence import resolve_assignment
 from hornbeam.network.histories import histories_of, never_leaves
 from hornbeam.network.labels import in_words
 from hornbeam.network.model import Network, variable_index
-
-_PLAUSIBLE = 1 / 3
 
 
 def spell_states(
@@ -34,7 +34,7 @@ def spell_states(
     for each in suspects:
         totals[each.variable] = totals.get(each.variable, 0) + each.posterior
     states: dict[str, str] = {}
-    for spell in _spells(case.network, [each for each in suspects if each.posterior >= _PLAUSIBLE]):
+    for spell in _spells(case.network, [each for each in suspects if each.posterior >= PLAUSIBLE]):
         chosen = next((each for each in spell if (each.variable, each.state) in preferred), None)
         if chosen or totals[spell[0].variable] > 0.5:
             chosen = chosen or spell[0]
@@ -114,7 +114,7 @@ def _compatible(case: Case, states: dict[str, str]) -> dict[str, str]:
         if (variable := variable_index(case.network, name)) in unknown:
             joined = kept * items.indicators([items.entry({variable: event[variable]})])[0]
             without, together = log_masses_of(case, items, np.array([kept, joined]))[:, -1]
-            if together - without >= math.log(_PLAUSIBLE):
+            if together - without >= math.log(PLAUSIBLE):
                 kept = joined
             else:
                 dropped.add(name)

@@ -4,6 +4,8 @@ The prior alone misleads where faults are common: the top event of a large fault
 So a state is normal if its name says so, or if it is what the variable does while its causes are normal.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hornbeam.inference.cache import cache_of
@@ -14,7 +16,7 @@ from hornbeam.network.nodes import Node, NoisyMax
 from hornbeam.network.state_names import ABSENCE_WORDS, NORMAL_WORDS
 from hornbeam.search.scorer import TIE
 
-_AS_A_RULE = 2 / 3  # A smaller majority does not outweigh a name such as `absent`.
+CLEAR_MAJORITY = 2 / 3  # A smaller majority does not outweigh a name such as `absent`.
 
 
 def declared_faults(node: Node) -> Mask | None:
@@ -29,39 +31,60 @@ def unusual_states(network: Network, variable: int, prior: Floats) -> Mask:
 
     Where no state is either, the variable is a choice, as among diseases, and each state is worth reporting.
     """
-    is_normal = cache_of(network).get("normal states", lambda: _normal_states(network), lambda _: 0)[variable]
+    is_normal = _guesses(network).normal[variable]
     is_usual = is_normal | (prior > 0.5 + TIE)
     # The only alternative to a normal state is not usual, however common.
     return ~(is_normal if is_usual.all() and is_normal.any() else is_usual)
 
 
-def _normal_states(network: Network) -> dict[int, Mask]:
+def has_no_clear_normal_state(network: Network, variable: int) -> bool:
+    """Whether a variable's normal state is too doubtful a guess to keep out of an answer about it."""
+    return variable in _guesses(network).doubtful
+
+
+class _Guesses(NamedTuple):
+    normal: dict[int, Mask]
+    doubtful: set[int]
+
+
+def _guesses(network: Network) -> _Guesses:
+    return cache_of(network).get("normal states", lambda: _guess_normal_states(network), lambda _: 0)
+
+
+def _guess_normal_states(network: Network) -> _Guesses:
     """Each variable's normal states, found from the roots down, with its parents taken as independent."""
-    arrays = arrays_of(network)
-    normal: dict[int, Mask] = {}
+    arrays, guesses = arrays_of(network), _Guesses({}, set())
     without_faults: dict[int, Floats] = {}
-    signs = cache_of(network).plans.get("signs", lambda: list(map(_signs, network.nodes)), lambda _: 0)
+    names = cache_of(network).plans.get(
+        "named states", lambda: list(map(_named_states, network.nodes)), lambda _: 0
+    )
     for variable in arrays.order:
         of_parents = [without_faults[parent] for parent in arrays.parents[variable]]
-        chances, (sure, absent) = _chances(network.nodes[variable], of_parents), signs[variable]
-        if sure is None:
-            sure = chances > _AS_A_RULE + TIE
-            sure = sure if sure.any() else absent
-        normal[variable] = sure
-        # A normal state that the parents rule out is still passed on.
-        kept = (chances + TIE) * normal[variable] if normal[variable].any() else chances
+        chances, (normal, absent) = _distribution(network.nodes[variable], of_parents), names[variable]
+        if normal is None:
+            normal = chances > CLEAR_MAJORITY + TIE
+            if not normal.any():
+                normal = absent
+                # An absence that is not the likeliest state may be the fault, as in `power=no`. And the
+                # likeliest of several unnamed states may be only the commonest disease.
+                is_outnumbered = absent.any() and chances[absent].max() < chances.max() - TIE
+                if is_outnumbered or (len(chances) > 2 and not absent.any()):
+                    guesses.doubtful.add(variable)
+        guesses.normal[variable] = normal
+        # With TIE added, a normal state of probability 0 still gives the children a distribution.
+        kept = (chances + TIE) * normal if normal.any() else chances
         without_faults[variable] = kept / kept.sum()
-    return normal
+    return guesses
 
 
-def _signs(node: Node) -> tuple[Mask | None, Mask]:
+def _named_states(node: Node) -> tuple[Mask | None, Mask]:
     """The states that marks or names settle as normal, if they do, and those that are named as absent."""
     names, declared = [state.casefold() for state in node.states], declared_faults(node)
     normal, absent = (np.array([name in words for name in names]) for words in (NORMAL_WORDS, ABSENCE_WORDS))
     return (~declared if declared is not None else normal if normal.any() else None), absent
 
 
-def _chances(node: Node, of_parents: list[Floats]) -> Floats:
+def _distribution(node: Node, of_parents: list[Floats]) -> Floats:
     """The distribution of a variable whose parents are independent."""
     table = node.table
     if isinstance(table, NoisyMax):

@@ -16,6 +16,7 @@ from hornbeam.mre.alarms import alarm_curve
 from hornbeam.mre.api import check_options
 from hornbeam.mre.case_results import CaseCaveats, CaseResult, FailedCase
 from hornbeam.mre.cases import explain_table
+from hornbeam.mre.explanation import Explanation
 from hornbeam.mre.results import Explanations
 from hornbeam.network.evidence import Evidence, Targets, allowed_states, choose_targets, resolve_assignment
 from hornbeam.network.model import Network
@@ -106,7 +107,7 @@ def _scores_section(found: Validation) -> Section:
     n_suspects = _suspects_per_case(found)
     shares = {}
     if found.n_healthy:
-        shares["With none: the answer named a fault (false alarms)"] = found.false_alarms
+        shares["With no fault: the answer named a fault (false alarms)"] = found.false_alarms
         shares["With a fault: the answer named one (hits)"] = found.hits
     # Among fewer suspects, the true one could not fail to be named, first, or in the first three.
     if n_suspects > 1 or not found.n_healthy:
@@ -121,7 +122,8 @@ def _scores_section(found: Validation) -> Section:
     if found.auc is not None:
         rows.append(("AUC of the probability of a fault", f"{found.auc:.3f}"))
     if found.brier is not None:
-        rows.append(("Brier score; that of the priors", f"{found.brier:.4f}; {found.prior_brier:.4f}"))
+        rows.append(("Brier score", f"{found.brier:.4f}"))
+        rows.append(("Brier score of the priors", f"{found.prior_brier:.4f}"))
     return Section("scores", "How often it is right", table=TextTable(("Check", "Result"), rows))
 
 
@@ -344,19 +346,25 @@ class _Tally:
         if is_faulty is None or not suspects:
             return
 
-        best = found.best.assignment if found.best else {}
-        names_a_fault = any(best.get(each.variable) == each.state for each in suspects)
-        is_alarm = names_a_fault and found.answer is not None
+        def names_a_fault(explanation: Explanation | None) -> bool:
+            states = explanation.assignment if explanation else {}
+            return any(states.get(each.variable) == each.state for each in suspects)
+
+        def is_right(explanation: Explanation | None) -> bool | None:
+            states = explanation.assignment if explanation else {}
+            return _all_known([names_a_fault(explanation), *(holds(*pair) for pair in states.items())])
+
+        is_alarm = names_a_fault(found.answer)
         self._fault_chances[is_faulty].append(1 - found.no_fault)
-        if None not in are_true:  # A blank hides only healthy cases, which would bias the shares.
+        # With a blank truth a case can be known faulty but never known healthy, so it would bias the shares.
+        if None not in are_true:
             self._no_fault.add(found.no_fault, not is_faulty)
         if not is_faulty:
             self._false_alarms.add(is_alarm)
             return
-        is_right = _all_known([names_a_fault, *(holds(*pair) for pair in best.items())])
         self._hits.add(is_alarm)
-        self._answers.add(is_alarm and is_right)
-        self._bests.add(is_right)
+        self._answers.add(is_right(found.answer))
+        self._bests.add(is_right(found.best))
         self._first_suspects.add(are_true[0])
         self._first_threes.add(_any_known(are_true[:3]))
 

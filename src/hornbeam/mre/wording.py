@@ -13,8 +13,10 @@ from hornbeam.mre.next_tests import NEGLIGIBLE_BITS, NextTest
 from hornbeam.mre.onsets import dated, onsets_section
 from hornbeam.mre.question import is_marked
 from hornbeam.mre.repairs import Repair
+from hornbeam.mre.single_states import named_states
 from hornbeam.mre.spells import one_for_each_part
 from hornbeam.mre.suspects import Suspect
+from hornbeam.mre.usual_states import declared_faults
 from hornbeam.network.evidence import label_evidence
 from hornbeam.network.labels import (
     each_in_words,
@@ -24,6 +26,7 @@ from hornbeam.network.labels import (
     title_and_name,
     title_of,
 )
+from hornbeam.network.state_names import NORMAL_WORDS
 
 if TYPE_CHECKING:
     from hornbeam.mre.diagnosis import Diagnosis
@@ -37,7 +40,7 @@ _MIN_LOG_FACTOR = 0.01  # A finding that moves the factor by less speaks neither
 
 def explanations_document(found: "Explanations") -> Document:
     """The answer without the follow-up questions, which takes no further inference."""
-    return _document(found, _answer(found, None), [], found.notes)
+    return _document(found, _answer_paragraphs(found, None), [], found.notes)
 
 
 def diagnosis_document(diagnosis: "Diagnosis") -> Document:
@@ -58,7 +61,7 @@ def diagnosis_document(diagnosis: "Diagnosis") -> Document:
         sections.append(_findings_section(diagnosis))
     if diagnosis.unconstrained is not None and _is_an_alternative(found, diagnosis.unconstrained):
         sections.append(_unconstrained_section(found, diagnosis.unconstrained))
-    return _document(found, _answer(found, diagnosis.best_likely), sections, diagnosis.notes)
+    return _document(found, _answer_paragraphs(found, diagnosis.best_likely), sections, diagnosis.notes)
 
 
 def verdict_of(found: "Explanations") -> str:
@@ -107,8 +110,35 @@ def all_clear(found: "Explanations") -> str | None:
     """The headline, if it is that nothing is wrong."""
     if found._answers_no_fault():
         chance = format_percent(found.no_fault)
-        return f"Most likely there is {no_fault_in_words(found)}, with a probability of {chance}."
+        claim = likeliest_usual_states(found) or f"there is {no_fault_in_words(found)}"
+        return f"Most likely {claim}, with a probability of {chance}."
     return "There is nothing unusual in what was observed." if found._has_nothing_to_explain else None
+
+
+def likeliest_usual_states(found: "Explanations") -> str | None:
+    """What "nothing unusual" comes to, if it hides a state that may itself be the diagnosis.
+
+    Such a state is neither marked nor named as normal, and often does not hold: a cold, or `power=no`.
+    """
+    network, singles, faults = found.network, found._answer.singles, found._answer.faults.states
+    items = []
+    for variable in singles.items.variables:
+        node = network.nodes[variable]
+        is_guessed = declared_faults(node) is None and (found._chosen or {}).get(variable) is None
+        if is_guessed and variable in faults and (~faults[variable]).sum() == 1:
+            state = int(faults[variable].argmin())
+            item = singles.items.span(variable).start + state
+            if node.states[state].casefold() not in NORMAL_WORDS and singles.log_p[0, item] < math.log(
+                1 - LIKELY
+            ):
+                items.append(item)
+    if not items:
+        return None
+    shown = sorted(items, key=lambda item: -singles.log_factor[item])[:_MAX_STATES_IN_A_LINE]
+    words = in_words(network, named_states(network, singles.items, shown))
+    if len(shown) == len(faults):
+        return words
+    return f"{words}, and the {'other targets are' if found._chosen else 'rest is'} as usual"
 
 
 def shown_suspects(found: "Explanations") -> list[Suspect]:
@@ -143,7 +173,7 @@ def _document(
     )
 
 
-def _answer(found: "Explanations", likely: Explanation | None) -> list[str]:
+def _answer_paragraphs(found: "Explanations", likely: Explanation | None) -> list[str]:
     """The paragraphs of the answer, of which the first is the headline."""
     if not found._observations:
         return [NOTHING_OBSERVED]
@@ -202,7 +232,7 @@ def _best_paragraphs(found: "Explanations", opening: str) -> list[str]:
         prior = format_percent(best.prior)
         return [
             *paragraphs,
-            f"The least expected of it is {best.in_words}, which had a probability of {prior}.",
+            f"The least expected of these is {best.in_words}, which had a probability of {prior}.",
         ]
     words = dated(found.network, best.assignment, found.onsets)
     if found.optimal:
@@ -258,9 +288,9 @@ def _ranking_section(found: "Explanations") -> Section:
     ]
     legend = (
         "A Bayes factor is how many times more probable the evidence is if an explanation holds than if it "
-        "does not. Around 1 says nothing, 3 is a hint, and 20 is strong. The prior is the explanation's "
-        "probability before the evidence, and the posterior after. A rare fault can have a high factor and "
-        "still be unlikely."
+        "does not. Around 1 says nothing, 3 is substantial, and 10 is strong. The prior is the "
+        "explanation's probability before the evidence, and the posterior after. A rare fault can have a "
+        "high factor and still be unlikely."
     )
     table = TextTable(("Explanation", "Bayes factor", "Prior", "Posterior"), rows)
     title = _titled(found, "The leading explanations")
@@ -299,9 +329,9 @@ def repair_section(found: "Explanations", repair: Repair) -> Section:
     title = f"What if {part} is replaced?"
     if repair.state is None:
         return Section(
-            "repair", title, [f"No state of {part} counts as normal, so there is none to put it to."]
+            "repair", title, [f"No state of {part} counts as normal, so there is none to set it to."]
         )
-    change = f"With {part} put to {state_in_words(network, repair.variable, repair.state)}"
+    change = f"With {part} set to {state_in_words(network, repair.variable, repair.state)}"
     if not repair.remains:
         return Section("repair", title, [f"{change}, there is no other finding that could change."])
     if min(repair.remains.values()) > 1 - _NEGLIGIBLE_CHANCE:
@@ -362,7 +392,7 @@ def _is_an_alternative(found: "Explanations", explanation: Explanation) -> bool:
     is_allowed = all(state in allowed.get(name, ()) for name, state in explanation.assignment.items())
     if not is_allowed or found.answer is None or found.confirmed:
         return False
-    # The paper's problem leaves out a target of which something is known, so its best can be the weaker.
+    # The unconstrained search skips targets with soft evidence, so its factor can be lower.
     return explanation.log_bayes_factor >= found.answer.log_bayes_factor
 
 

@@ -10,6 +10,7 @@ from hornbeam.decisions.influence.wording import strategy_document
 from hornbeam.display import first_few
 from hornbeam.document import Document, Result
 from hornbeam.errors import LimitError
+from hornbeam.network.decision_nodes import arcs_into
 from hornbeam.network.model import Network
 from hornbeam.progress import progress
 from hornbeam.table.frames import Backend, make_frame
@@ -30,7 +31,7 @@ class Strategy(Result):
     """The result of `decide`: a policy for each decision, and what following them is worth.
 
     Attributes:
-        expected_utility: That of following the policies, given the evidence.
+        expected_utility: The expected utility of following the policies, given the evidence.
         network: The influence diagram.
         evidence: The observations, and the decisions that were given, by name.
     """
@@ -61,9 +62,12 @@ class Strategy(Result):
     @property
     def notes(self) -> tuple[str, ...]:
         """The caveats, as sentences. Their wording may change."""
-        if not (names := self._information.too_large):
-            return ()
-        return (f"Left out the worth of learning {first_few(names)}, which would pass the memory limit.",)
+        notes = self._memory_notes()
+        if names := self._information.too_large:
+            notes.append(
+                f"Left out the worth of learning {first_few(names)}, which would pass the memory limit."
+            )
+        return tuple(notes)
 
     @overload
     def to_frame(self, *, backend: Literal["polars"] = "polars") -> "pl.DataFrame": ...
@@ -76,7 +80,7 @@ class Strategy(Result):
             backend: "polars" or "pandas".
 
         Returns:
-            The columns decision, situation, probability, choice, expected_utility and is_best.
+            The columns decision, situation, probability, choice, expected_utility, is_best and notes.
         """
         rows = [
             (name, given, each.probability, choice, value, choice in each.choices)
@@ -88,7 +92,7 @@ class Strategy(Result):
         dtypes = {"decision": str, "situation": str, "probability": float, "choice": str}
         dtypes |= {"expected_utility": float, "is_best": bool}
         columns = {name: [row[place] for row in rows] for place, name in enumerate(dtypes)}
-        return make_frame(columns, backend=backend, dtypes=dtypes)
+        return make_frame(columns, backend=backend, dtypes=dtypes, notes=self._memory_notes())
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON.
@@ -107,6 +111,19 @@ class Strategy(Result):
 
     def _document(self, *, in_full: bool) -> Document:
         return strategy_document(self, in_full=in_full)
+
+    def _memory_notes(self) -> list[str]:
+        """The caveats of the policies, which unlike the worth of information take no further solving."""
+        notes = []
+        for name, policy in self.policies.items():
+            if recalled := [
+                repr(each) for each in policy.depends_on if each not in arcs_into(self.network[name])
+            ]:
+                notes.append(
+                    f"The policy for {name!r} remembers {first_few(recalled)}, although no arc says that it "
+                    "is known then."
+                )
+        return notes
 
     @cached_property
     def _information(self) -> _Information:

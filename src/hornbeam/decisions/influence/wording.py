@@ -35,7 +35,7 @@ def strategy_document(best: "Strategy", *, in_full: bool) -> Document:
     if in_full and best.value_of_information:
         sections.append(_information_section(best))
     settings = {"evidence": each_in_words(best.network, best.evidence)}
-    notes = best.notes if in_full else ()
+    notes = best.notes if in_full else best._memory_notes()
     sections.append(picture_section(best.network))
     return Document("decisions", "What to choose", [_headline(best)], sections, notes, settings)
 

@@ -45,7 +45,7 @@ def sensitivity(
         evidence: For each observed variable a state, a set of states, or a likelihood for each state.
         of: `{name: state}` for unobserved variables, whose probability together is studied. A list of states
             means any of them. It may also be one of `explain`'s explanations or suspects. By default it is
-            the best explanation or, if there is none, the likeliest suspect.
+            the `answer` of `explain`, or else its `best`, or else its likeliest suspect.
         targets: The possible causes, as for `explain`.
         k: How many entries the text shows. Their limits are found when it is first shown.
         time_limit: The seconds of processor time that those limits may take, or None for any.
