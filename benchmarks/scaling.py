@@ -50,6 +50,22 @@ def row(family: str) -> list[str]:
     return [family, *cells, *[""] * (len(BASE) - len(sizes))]
 
 
+def wide_effect(n_rows: int, n_columns: int = 400) -> list[str]:
+    """The work of `hornbeam effect` on the columns of `large_files`, from a frame."""
+    rng = np.random.default_rng(0)
+    x, treated = rng.normal(size=(n_columns, n_rows)), rng.random(n_rows) < 0.5
+    y = np.sin(3 * x[0]) + x[1] * x[2] + treated * (x[3] > 0) + rng.normal(size=n_rows)
+    X = pl.DataFrame(
+        {f"x{j}": column for j, column in enumerate(x)} | {"kind": rng.choice(list("abc"), n_rows)}
+    )
+    start = time.process_time()
+    model = hb.CausalForest(random_state=0).fit(X, y, treatment=treated)
+    repr(model.summary())
+    seconds, average = time.process_time() - start, model.average_effect()
+    error = np.sqrt(np.mean(np.square(model.predict(X) - (x[3] > 0))))
+    return [f"{n_rows:,}", f"{seconds:.1f}", f"{average.low:.3f} to {average.high:.3f}", f"{error:.3f}"]
+
+
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
@@ -65,6 +81,14 @@ def main() -> None:
         if family in options.families
     )
     print_table(["Family", "500 columns: s; MiB", "5,000"], wide)
+    if "treatment" in options.families:
+        header = [
+            "Rows of 400 columns",
+            "effect, CPU s",
+            "The average, which is 0.5",
+            "RMSE of rows' effects",
+        ]
+        print_table(header, map(wide_effect, (2000, 20_000)))
 
 
 if __name__ == "__main__":

@@ -85,9 +85,9 @@ def sample_nuisance(
     """A quick fit of something that an effect needs, and that is not itself of interest."""
     terms: dict[str, TermPrior] = {
         LINEAR: LinearPrior(linear_basis(training.binner, training.features)),
-        MEAN: _forest(Effects.propensity, training, MEAN),
+        MEAN: sparse_forest(Effects.propensity, training, MEAN),
     }
-    terms |= {name: _forest(defaults, training, name) for name, defaults in other_forests.items()}
+    terms |= {name: sparse_forest(defaults, training, name) for name, defaults in other_forests.items()}
     model = Model(training.features, likelihood, terms)
     schedule = Schedule([Phase(GrowFromRoot(), Effects.propensity_burn, Effects.propensity_draws)])
     return schedule.sample(training, family, model, rng, 1, "Preparing").posterior
@@ -146,7 +146,7 @@ class OutcomeSampler:
             ),
             _linear_of(BASELINE): LinearPrior(basis, BASELINE, degrees=Effects.linear_degrees),
             BASELINE: LateForestPrior(
-                _forest(Effects.baseline, training, BASELINE),
+                sparse_forest(Effects.baseline, training, BASELINE),
                 Effects.arms_head_start if self.arms_go_first else 0,
             ),
         }
@@ -154,7 +154,7 @@ class OutcomeSampler:
             terms[_linear_of(part)] = LinearPrior(
                 basis, part, interweaves=True, degrees=Effects.linear_degrees
             )
-            forest = _forest(Effects.arm._replace(n_trees=self.n_trees), training, part)
+            forest = sparse_forest(Effects.arm._replace(n_trees=self.n_trees), training, part)
             terms[part] = replace(forest, interweaves=True)
         if VARIANCE in likelihood.predictors:
             timing = (
@@ -162,7 +162,7 @@ class OutcomeSampler:
                 if len(self.schedule.phases) > 1
                 else (Effects.fold_noise_start, 1)
             )
-            terms[VARIANCE] = LateForestPrior(_forest(Effects.noise, training, VARIANCE), *timing)
+            terms[VARIANCE] = LateForestPrior(sparse_forest(Effects.noise, training, VARIANCE), *timing)
         return Model(features, likelihood, terms, subsets)
 
     def _effect_posterior(self, outcome: Posterior) -> Posterior:
@@ -244,7 +244,7 @@ def _forest_of(predictor: str) -> str:
     return predictor
 
 
-def _forest(defaults: ForestDefaults, training: Training, predictor: str) -> ForestPrior:
+def sparse_forest(defaults: ForestDefaults, training: Training, predictor: str) -> ForestPrior:
     n_columns = training.n_columns
     n_tried = max(Effects.min_columns_tried, round(Trees.columns_tried_per_root * math.sqrt(n_columns)))
     return ForestPrior.of(

@@ -18,6 +18,12 @@ from hornbeam.forest.fitting.defaults import Effects
 from hornbeam.forest.fitting.durations import read_durations
 from hornbeam.forest.fitting.inputs import Inputs
 from hornbeam.forest.fitting.outliers import find_outliers, without_outliers
+from hornbeam.forest.fitting.screening import (
+    is_worth_screening,
+    on_all_features,
+    useful_features,
+    with_features,
+)
 from hornbeam.forest.fitting.specification import CausalSpec
 from hornbeam.forest.fitting.training import Training, prepare_training
 from hornbeam.forest.fitting.treatments import (
@@ -64,6 +70,8 @@ def fit_effect(inputs: Inputs, spec: CausalSpec, question: Question) -> EffectFi
         outcomes: dict[Any, np.ndarray] = {None: training.target.y if is_binary else training.target.y / 1}
         if horizon is not None:
             outcomes = dict(pseudo_outcomes(training, horizon, rng))
+        whole, is_kept = training, _features_to_fit(training, max(len(arms), 2), outcomes, rng)
+        training = with_features(whole, is_kept)
         propensities = [
             sample_propensity(_of_arm(training, place), replace(family, arm=arm), rng)
             for place, arm in enumerate(arms[1:] if len(arms) > 2 else [None], 1)
@@ -76,17 +84,33 @@ def fit_effect(inputs: Inputs, spec: CausalSpec, question: Question) -> EffectFi
             comparison, sampler = folds.compare(sampler, place, y, rng, n_jobs)
             rows = _of_arm(replace(training, target=replace(training.target, y=y)), place)
             posterior = replace(sampler.sample(rows, rng, n_jobs, "Fitting"), target_name=target_name)
-            posterior = posterior.with_summary_of(training.binned, training.target.weight, n_jobs)
             posterior, overlaps[sampler.family.arm] = with_standard_averages(
                 posterior, comparison, folds.training.binned, n_jobs
             )
+            posterior = on_all_features(posterior, whole.binner, is_kept)
+            posterior = posterior.with_summary_of(whole.binned, whole.target.weight, n_jobs)
             posteriors.append(posterior)
             comparisons.append(comparison)
     attributes["overlap_"] = overlaps.get(None, overlaps)
     assert folds.training.positions is not None
     return EffectFit(
-        Fit(_joined(posteriors), attributes, training), tuple(comparisons), folds.training.positions
+        Fit(_joined(posteriors), attributes, whole), tuple(comparisons), folds.training.positions
     )
+
+
+def _features_to_fit(
+    training: Training, n_arms: int, outcomes: dict[Any, np.ndarray], rng: np.random.Generator
+) -> np.ndarray:
+    """Which features some contrast needs. A narrow table keeps them all."""
+    if not is_worth_screening(training):
+        return np.ones(training.n_columns, bool)
+    is_kept = np.zeros(training.n_columns, bool)
+    for place in range(1, n_arms):
+        rows = _is_compared(training.target.treatment, place)
+        is_kept = useful_features(
+            _of_arm(training, place), [y[rows] for y in outcomes.values()], is_kept, rng
+        )
+    return is_kept
 
 
 def _prepare(

@@ -1,6 +1,6 @@
 """The rows over which an effect is averaged: those of the fit, or others with or without their outcomes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -31,6 +31,8 @@ from hornbeam.table.row_values import (
 )
 from hornbeam.table.sources import Source
 from hornbeam.tablefile.given import open_table
+
+_ESTIMATES_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class Averager:
     positions: np.ndarray  # of the comparison's rows in a mask
     n_rows: int  # of a mask
     n_jobs: int | None
+    # The search for subgroups asks again for its latest masks, and each takes a pass over all the draws.
+    _latest: dict[str | bytes, Estimate] = field(default_factory=dict, init=False)
 
     def estimate(self, among: Any) -> Estimate:
         """The estimate for the name of a standard average, or for a mask."""
@@ -96,7 +100,13 @@ class Averager:
             raise InputError(
                 f"X does not say which of its rows are {among}. Give `treatment`, or a mask as `among`."
             )
-        return self.comparison.estimates(self.posterior, self.rows, self.places, [among], self.n_jobs)[0]
+        key = among if isinstance(among, str) else np.packbits(among).tobytes()
+        if key not in self._latest:
+            if len(self._latest) == _ESTIMATES_KEPT:
+                del self._latest[next(iter(self._latest))]
+            (found,) = self.comparison.estimates(self.posterior, self.rows, self.places, [among], self.n_jobs)
+            self._latest[key] = found
+        return self._latest[key]
 
     @property
     def has_outcomes(self) -> bool:

@@ -23,13 +23,18 @@ class Basis(NamedTuple):
     value: Array1[np.float64]  # (codes,)
 
 
-def evaluate_linear(basis: Basis, coefficients: np.ndarray, rows: Binned) -> np.ndarray:
+def used_features(basis: Basis) -> np.ndarray:
+    """The positions of the features that have an effect."""
+    return np.flatnonzero(np.logical_or.reduceat(basis.value != 0, basis.start[:-1]))
+
+
+def evaluate_linear(basis: Basis, used: np.ndarray, coefficients: np.ndarray, rows: Binned) -> np.ndarray:
     """The term's values as (rows, outputs, draws), from float64 coefficients of (slots, outputs, draws)."""
     out = np.zeros((rows.n_rows, *coefficients.shape[1:]))
     flat = np.ascontiguousarray(coefficients).reshape(len(coefficients), -1)
     for codes, first in (rows.codes, 0), (rows.wide_codes, len(rows.codes)):
         if codes.size:
-            _add_features(codes, first, basis, flat, out.reshape(rows.n_rows, -1))
+            _add_features(codes, first, used, basis, flat, out.reshape(rows.n_rows, -1))
     return out
 
 
@@ -37,6 +42,7 @@ def evaluate_linear(basis: Basis, coefficients: np.ndarray, rows: Binned) -> np.
 def _add_features(
     codes: Array2[np.uint8] | Array2[np.uint16],
     first: int,
+    used: Array1[np.int64],
     basis: Basis,
     coefficients: Array2[np.float64],
     out: Out2[np.float64],
@@ -45,8 +51,10 @@ def _add_features(
     size = _TOTALS_AT_ONCE // n_draws + 1
     for begin in range(0, len(out), size):
         totals = out[begin : begin + size]
-        for feature in range(len(codes)):
-            own, start = codes[feature, begin:], basis.start[first + feature]
+        for feature in used:
+            if not first <= feature < first + len(codes):
+                continue
+            own, start = codes[feature - first, begin:], basis.start[feature]
             for row in range(len(totals)):
                 code = np.uintp(start + own[row])
                 value, slot = basis.value[code], np.uintp(basis.slot[code])

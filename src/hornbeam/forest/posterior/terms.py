@@ -15,9 +15,9 @@ import numpy as np
 import scipy
 
 from hornbeam.errors import LimitError
-from hornbeam.forest.posterior.draws import MAX_ENTRIES, ForestDraws, join_chains, join_forests
+from hornbeam.forest.posterior.draws import LEAF_NODE, MAX_ENTRIES, ForestDraws, join_chains, join_forests
 from hornbeam.forest.posterior.evaluate import ForestEvaluator
-from hornbeam.forest.posterior.linear import Basis, evaluate_linear
+from hornbeam.forest.posterior.linear import Basis, evaluate_linear, used_features
 from hornbeam.table.cells import Cells, Label, Labels, Quantities
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import as_labels
@@ -67,6 +67,12 @@ class ForestTerm:
     def with_outputs(self, places: np.ndarray) -> Self:
         return replace(self, draws=self.draws._replace(values=self.draws.values.take(places, axis=1)))
 
+    def widened(self, n_bins: np.ndarray, is_own: np.ndarray) -> Self:
+        """The same forest on more features, among which a mask marks its own."""
+        shapes, places = self.draws.shapes, np.flatnonzero(is_own).astype(np.int32)
+        shapes = shapes._replace(column=places[shapes.column] * (shapes.kind != LEAF_NODE))
+        return replace(self, draws=self.draws._replace(shapes=shapes), n_bins=n_bins)
+
     def plus(self, other: Self, sign: int = 1) -> Self:
         """The sum or the difference of two forests, as one forest that has the trees of both."""
         return replace(
@@ -84,6 +90,10 @@ class LinearTerm:
     coefficients: np.ndarray  # float32 (slots, outputs, draws)
 
     @cached_property
+    def used(self) -> np.ndarray:
+        return used_features(self.basis)
+
+    @cached_property
     def each_draw(self) -> np.ndarray:
         return self.coefficients.astype(np.float64)
 
@@ -93,10 +103,10 @@ class LinearTerm:
         return self.each_draw.mean(axis=2, keepdims=True)
 
     def evaluate(self, rows: Binned, groups: np.ndarray | None = None) -> np.ndarray:
-        return evaluate_linear(self.basis, self.each_draw, rows)
+        return evaluate_linear(self.basis, self.used, self.each_draw, rows)
 
     def quick_mean(self, rows: Binned, groups: np.ndarray | None = None) -> np.ndarray:
-        return evaluate_linear(self.basis, self.mean, rows)[:, :, 0]
+        return evaluate_linear(self.basis, self.used, self.mean, rows)[:, :, 0]
 
     def effects(self, feature: int, codes: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """What these codes of one feature add under some draws of the coefficients: (codes, ...)."""
@@ -108,6 +118,13 @@ class LinearTerm:
 
     def with_outputs(self, places: np.ndarray) -> Self:
         return replace(self, coefficients=self.coefficients.take(places, axis=1))
+
+    def widened(self, n_bins: np.ndarray, is_own: np.ndarray) -> Self:
+        """The same term on more features, among which a mask marks its own."""
+        start, own_codes = np.append(0, np.cumsum(n_bins, dtype=np.int64)), np.repeat(is_own, n_bins)
+        basis = Basis(start, np.zeros(start[-1], np.int32), np.zeros(start[-1]))
+        basis.slot[own_codes], basis.value[own_codes] = self.basis.slot, self.basis.value
+        return replace(self, basis=basis)
 
     def plus(self, other: Self, sign: int = 1) -> Self:
         """The sum or the difference of two terms, whose bases must agree wherever both use a feature."""
