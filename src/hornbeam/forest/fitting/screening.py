@@ -37,6 +37,7 @@ _MAX_UNSCREENED = 100  # features
 _MIN_ROWS = 2000  # With fewer, a confounder that matters may not be seen.
 _MAX_SHARE_KEPT = 0.5  # Past this, little time is saved.
 _MAX_FITTED_ROWS = 25_000  # The tests of residuals take all the rows.
+_ROWS_SHUFFLED = 4096
 _N_SWEEPS = 3  # to burn in, and as many to keep
 _N_TREES, _N_OUTCOME_TREES = 15, 40
 _LEAST_CHANGE = 12  # in the sum of squares, over the noise's variance
@@ -145,20 +146,21 @@ class _Screen:
 
     def _relied_on(self, fit: Posterior, values: np.ndarray) -> np.ndarray:
         """Which features, when shuffled, move the fit by more than trees that follow the noise would."""
-        rows, target = self._sample.binned.take(np.arange(self._sample.n_rows)), self._sample.target
-        fitted, order = fit.predict(Forecast.mean, rows), self._rng.permutation(rows.n_rows)
-        least = (
-            _LEAST_CHANGE * target.average(np.square(values[self._rows] - fitted)) / target.row_weights.sum()
+        target = self._sample.target
+        noise = target.average(
+            np.square(values[self._rows] - fit.predict(Forecast.mean, self._sample.binned))
         )
-        shapes, by_feature = fit.forest.draws.shapes, rows.by_feature()
-        is_relied_on = np.zeros(len(by_feature), bool)
+        picks = self._rng.permutation(self._sample.n_rows)[:_ROWS_SHUFFLED]
+        rows, weights = self._sample.binned.take(picks), target.row_weights
+        fitted, by_feature = fit.predict(Forecast.mean, rows), rows.by_feature()
+        shapes, changes = fit.forest.draws.shapes, np.zeros(len(by_feature))
         for feature in np.unique(shapes.column[shapes.kind != LEAF_NODE]).tolist():
-            if not self.is_kept[feature]:
-                codes = by_feature[feature].copy()
-                by_feature[feature][:] = codes[order]
-                change = target.average(np.square(fit.predict(Forecast.mean, rows) - fitted)) / 2
-                by_feature[feature][:], is_relied_on[feature] = codes, change > least
-        return is_relied_on
+            codes = by_feature[feature]
+            codes[:] = np.roll(codes, 1)  # The rows are in a random order.
+            squares = np.square(fit.predict(Forecast.mean, rows) - fitted)
+            changes[feature] = np.average(squares, weights=weights[picks]) / 2
+            codes[:] = np.roll(codes, -1)
+        return changes * weights.sum() > _LEAST_CHANGE * noise
 
     def _fit(self, rows: Training, values: np.ndarray, n_trees: int, *, is_linear: bool) -> Posterior:
         forest = sparse_forest(Effects.propensity._replace(n_trees=n_trees), rows, MEAN)
