@@ -3,6 +3,7 @@
 pyAgrum gets its variables and states as numbers, and its answers stay in its own tables.
 """
 
+import contextlib
 import gc
 import time
 import warnings
@@ -110,8 +111,9 @@ def times_of(work: Callable[[Any], Any], inputs: Sequence[Any], allowed: float) 
     seconds: list[float] = []
     for each in inputs:
         start = time.process_time()
-        work(each)
-        seconds.append(time.process_time() - start)
+        with contextlib.suppress(gum.FatalError):  # pyAgrum's `mpe` fails on some cases, which are left out.
+            work(each)
+            seconds.append(time.process_time() - start)
         if len(seconds) >= 3 and sum(seconds) > allowed:
             break
     return seconds
@@ -155,7 +157,9 @@ def neighbours(subject: Subject) -> Iterator[str]:
         lambda engine: subject.propagate(engine, targets),
     )
     yield subject.compare(
-        subject.new_cases(), lambda case: hb.most_probable(network, case), lambda engine: engine.mpe()
+        subject.new_cases(),
+        lambda case: hb.most_probable(network, case),
+        lambda engine: engine.mpe(),
     )
     yield subject.compare(
         subject.new_cases(),
