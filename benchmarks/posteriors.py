@@ -109,21 +109,24 @@ def times_of(work: Callable[[Any], Any], inputs: Sequence[Any], allowed: float) 
     """The CPU seconds of each input in turn, until the time allowed is spent, but of three at least."""
     gc.collect()
     seconds: list[float] = []
-    for each in inputs:
+    end = time.process_time() + allowed
+    for number, each in enumerate(inputs, 1):
         start = time.process_time()
-        with contextlib.suppress(gum.FatalError):  # pyAgrum's `mpe` fails on some cases, which are left out.
+        with contextlib.suppress(gum.FatalError):  # pyAgrum's `mpe` fails on many cases, which are left out.
             work(each)
             seconds.append(time.process_time() - start)
-        if len(seconds) >= 3 and sum(seconds) > allowed:
+        if number >= 3 and time.process_time() > end:
             break
     return seconds
 
 
 def median_seconds(work: Callable[[Any], Any], inputs: Sequence[Any]) -> float:
-    return float(np.median(times_of(work, inputs, _SECONDS_A_FIGURE)))
+    return float(np.median(times_of(work, inputs, _SECONDS_A_FIGURE) or np.nan))
 
 
 def in_words(ours: float, peers: float) -> str:
+    if np.isnan(peers):
+        return f"{_rounded(1000 * ours)}; fails"
     return f"{_rounded(1000 * ours)}; {_rounded(1000 * peers)}; **{_rounded(peers / ours)}**"
 
 

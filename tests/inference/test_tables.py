@@ -10,9 +10,12 @@ from scipy.special import logsumexp
 
 import hornbeam as hb
 from hornbeam.inference import tables
+from hornbeam.inference.blank import BLANK
 from hornbeam.inference.case import Case
+from hornbeam.inference.rows import log_probabilities_of_rows
 from hornbeam.inference.table_steps import END_AXES, OUTER_AXES
 from hornbeam.inference.tables import TableElimination, table_bytes
+from hornbeam.network.model import arrays_of
 from tests.mre.brute_force import random_rows
 from tests.shared_data import SHARED, needs_shared
 
@@ -144,6 +147,16 @@ def test_a_pass_goes_on_after_returning_to_python_and_keeps_to_its_memory():
         for more in ({}, {"v3_2": "s0"})
     ]
     assert found["v3_2"]["s0"] == pytest.approx(math.exp(masses[1] - masses[0]))
+
+
+def test_the_probability_of_rows_needs_only_their_ancestors():
+    network = grid(30)  # which is far too densely connected as a whole
+    on_top = hb.posteriors(network, targets="v0_29")["v0_29"]["s1"]
+    arrays, rows = arrays_of(network), np.full((2, 900), BLANK, np.int16)
+    assert log_probabilities_of_rows(arrays.sizes, arrays.parents, arrays.tables, rows).tolist() == [0, 0]
+    rows[0, 29] = 1
+    found = log_probabilities_of_rows(arrays.sizes, arrays.parents, arrays.tables, rows)
+    assert np.exp(found) == pytest.approx([on_top, 1])
 
 
 def test_threads_share_a_network():

@@ -1,7 +1,7 @@
 """A network as plain tables: each large noisy-MAX becomes a chain of hidden variables."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -47,13 +47,7 @@ class Graph(NamedTuple):
         return self.cells[self.starts[variable] : self.starts[variable + 1]]
 
     def with_ancestors(self, variables: Iterable[int]) -> set[int]:
-        reached = set(variables)
-        waiting = list(reached)
-        while waiting:
-            unseen = [parent for parent in self.parents[waiting.pop()] if parent not in reached]
-            reached.update(unseen)
-            waiting += unseen
-        return reached
+        return with_ancestors(self.parents, variables)
 
     def split_evidence(self, observations: Observations) -> SplitEvidence:
         states = {v: state for v, state in observations.items() if isinstance(state, int)}
@@ -63,6 +57,16 @@ class Graph(NamedTuple):
                 # An absent effect is absent at every link, which leaves its causes independent.
                 states.update(dict.fromkeys(links, states[variable]))
         return SplitEvidence(states, soft)
+
+
+def with_ancestors(parents: Sequence[Sequence[int]], variables: Iterable[int]) -> set[int]:
+    reached = set(variables)
+    waiting = list(reached)
+    while waiting:
+        unseen = [parent for parent in parents[waiting.pop()] if parent not in reached]
+        reached.update(unseen)
+        waiting += unseen
+    return reached
 
 
 def plain_graph(arrays: Arrays) -> Graph:

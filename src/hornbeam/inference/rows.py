@@ -8,6 +8,7 @@ import numpy as np
 
 from hornbeam.errors import LimitError
 from hornbeam.inference.blank import BLANK
+from hornbeam.inference.graph import with_ancestors
 from hornbeam.inference.plan import best_plan
 from hornbeam.inference.row_kernels import (
     BucketArrays,
@@ -87,6 +88,22 @@ class RowInference:
         for start, end in pairwise(self._call_starts):
             yield slice(start, end)
             checkpoint()
+
+
+def log_probabilities_of_rows(
+    sizes: Sequence[int], parents: Parents, tables: Sequence[np.ndarray], rows: np.ndarray
+) -> np.ndarray:
+    """Each row's log probability. Only the ancestors of what is observed take part: the rest sum to 1."""
+    observed = np.flatnonzero((rows != BLANK).any(axis=0)).tolist()
+    places = {variable: place for place, variable in enumerate(sorted(with_ancestors(parents, observed)))}
+    if not places:
+        return np.zeros(len(rows))
+    inference = RowInference(
+        [sizes[variable] for variable in places],
+        [[places[parent] for parent in parents[variable]] for variable in places],
+        rows.take([variable for variable in places if variable < rows.shape[1]], axis=1),
+    )
+    return inference.log_probabilities(np.concatenate([tables[variable] for variable in places], axis=None))
 
 
 def _bucket_arrays(
