@@ -1,6 +1,7 @@
 """What a row of `benchmarks.everything` is, and how its work is timed."""
 
 import functools
+import gc
 import resource
 import time
 from collections.abc import Callable
@@ -75,6 +76,7 @@ def seconds_of(work: Callable[[Any], Any] | Sampled, inputs: Inputs) -> float:
     """The least CPU time of some runs. Small inputs come first, and their first run loads the code."""
     if isinstance(work, Sampled):
         return (work.times(inputs) if callable(work.times) else work.times) * seconds_of(work.work, inputs)
+    gc.freeze()  # A collection must not pay for the objects of earlier rows.
     runs: list[float] = []
     while len(runs) < 2 or (sum(runs[1:]) < _ENOUGH_SECONDS and len(runs) < _MOST_REPEATS):
         start = Clock.now()

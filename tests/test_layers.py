@@ -15,7 +15,17 @@ MODULES = {
 }
 COMPILING_DECORATORS = {"kernel", "helper", "inlined", "intrinsic"}
 # A kernel has no business with the other packages, nor with `errors`, `checks` and their like.
-PACKAGES_OF_KERNELS = {"forest", "inference", "learn", "mre", "parallel", "rules", "search", "table"}
+PACKAGES_OF_KERNELS = {
+    "decisions",
+    "forest",
+    "inference",
+    "learn",
+    "mre",
+    "parallel",
+    "rules",
+    "search",
+    "table",
+}
 MAX_LINES_OF_A_PLAIN_MODULE = 100
 
 

@@ -8,7 +8,6 @@ import itertools
 import math
 import os
 import re
-import secrets
 import stat
 import sys
 import zlib
@@ -239,7 +238,7 @@ def _draft_beside(path: FilePath) -> Path:
         raise InputError(f"{path}: cannot be written: it is a folder.")
     if target.exists() and not os.access(target, os.W_OK):
         raise InputError(f"{path}: cannot be written: it is read-only.")
-    return target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
+    return target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.part")
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from benchmarks import mre_protocol, plans
 from benchmarks.garage import Garage, random_network
 from hornbeam.decisions.repairs import worlds
 from hornbeam.errors import ImpossibleError, InputError
+from hornbeam.network.interventions import coupled_rows
 from tests.shared_data import SHARED
 
 CAR = hb.examples.network("car")
@@ -357,3 +358,26 @@ NO_REPAIRS = hb.Network(replace(node, repair_cost=None) for node in CAR.nodes)
 def test_bad_input_gets_one_clear_error(network, arguments, cause):
     with pytest.raises(InputError, match=cause):
         hb.plan_repair(network, **{"problem": DEAD} | arguments)
+
+
+@pytest.mark.parametrize("is_noisy", [False, True])
+def test_drawn_repairs_follow_the_coupled_rows(is_noisy):
+    rng, sizes, n_worlds = np.random.default_rng(0), [2, 3, 4], 3000
+    causes = [hb.Node(f"c{size}", list("abcd"[:size]), np.ones(size) / size) for size in sizes]
+    effects = [np.vstack([rng.dirichlet(np.ones(3), size - 1), [0, 0, 1]]) for size in sizes]
+    noisy = hb.NoisyMax(effects, leak=[0, 0.1, 0.9])
+    table = noisy.to_table()
+    network = hb.Network(
+        [*causes, hb.Node("sign", ["x", "y", "z"], noisy if is_noisy else table, parents=causes)]
+    )
+    before = np.array([rng.integers(size, size=n_worlds) for size in (*sizes, 3)], np.uint8)
+    settings = {cause: (rng.random(n_worlds) < 0.4, rng.integers(sizes[cause])) for cause in range(3)}
+    noise = rng.random(n_worlds) * (np.arange(n_worlds) > 300)
+
+    after = worlds.with_parts_set(network, before, settings, range(4), {3: noise})
+
+    moves = coupled_rows(table[tuple(before[:3])], table[tuple(after[:3])], before[3])
+    moves[np.arange(n_worlds), before[3]] = 0
+    drawn = (noise[:, None] >= moves.cumsum(axis=1)).sum(axis=1)
+    assert np.array_equal(after[3], np.where(drawn < 3, drawn, before[3]))
+    assert 200 < np.count_nonzero(after[3] != before[3]) < n_worlds / 2

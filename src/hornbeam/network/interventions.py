@@ -17,7 +17,7 @@ from hornbeam.network.nodes import Node, NoisyMax, Probabilities
 # A coupled table has an axis for each changed parent twice over. These are the most entries that it may have.
 _MAX_COUPLED_NOISY_MAX = 2**14
 _MAX_COUPLED_TABLE = 2**22
-_ROUNDING = 1e-12  # Probabilities that differ by less than this share are equal.
+ROUNDING = 1e-12  # Probabilities that differ by less than this share are equal.
 
 
 def twin_network(network: Network, states: Mapping[str, Any]) -> tuple[Network, list[int]]:
@@ -40,31 +40,18 @@ def coupled_rows(before: Probabilities, after: Probabilities, states: Any) -> Pr
     """The distribution of the later state in each case, under the coupling that takes fewest moves.
 
     `before` and `after` are (cases, states), and `states` has the former state of each case.
-    """
-    rows, kept = coupled_moves(before, after, states)
-    rows[np.arange(len(rows)), states] += kept
-    return rows
-
-
-def coupled_moves(
-    before: Probabilities, after: Probabilities, states: Any
-) -> tuple[Probabilities, Probabilities]:
-    """The parts of `coupled_rows`: the probability of a move to each state, and that of no move.
 
     A state x is kept with the probability min(1, after(x) / before(x)). Otherwise the new state is drawn in
     proportion to what each state gains.
     """
-    former = np.arange(0, before.size, before.shape[1]) + states
+    former = np.arange(len(before)), states
     rows = np.maximum(after - before, 0)
-    total, was, now = rows @ np.ones(rows.shape[1]), before.take(former), after.take(former)
-    is_free = (was > now * (1 + _ROUNDING)) & (total > 0)
-    # A state that is kept divides 1 by 1, and 0 by 1. NumPy is slow to divide under a mask.
-    is_bound = ~is_free
-    kept = (now * is_free + is_bound) / (was * is_free + is_bound)
-    share = (1 - kept) / (total + is_bound)
-    for column in rows.T:
-        column *= share
-    return rows, kept
+    total, was, now = rows @ np.ones(rows.shape[1]), before[former], after[former]
+    is_free = (was > now * (1 + ROUNDING)) & (total > 0)
+    kept = np.divide(now, was, out=np.ones(len(was)), where=is_free)
+    rows *= np.divide(1 - kept, total, out=np.zeros(len(was)), where=is_free)[:, None]
+    rows[former] += kept
+    return rows
 
 
 def _maximal_coupling(before: Probabilities, after: Probabilities) -> Probabilities:

@@ -7,12 +7,12 @@ worlds listed, which is exact. A large one has them drawn, and drawn again when 
 
 import contextlib
 from collections.abc import Collection, Iterable, Mapping
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.decisions.repairs.coupling import follow_parents
 from hornbeam.decisions.repairs.task import History, RepairTask
 from hornbeam.errors import LimitError
 from hornbeam.inference.case import Case
@@ -21,8 +21,9 @@ from hornbeam.inference.sampling import posterior_draws
 from hornbeam.inference.tables import TableElimination, table_bytes
 from hornbeam.jit.simd import Floats
 from hornbeam.network.evidence import Observations, likelihood_of
-from hornbeam.network.interventions import coupled_moves, coupled_rows
+from hornbeam.network.interventions import ROUNDING, coupled_rows
 from hornbeam.network.model import Network, arrays_of
+from hornbeam.network.nodes import NoisyMax
 from hornbeam.network.sampling import conditional_rows, draw_states
 
 MAX_LISTED = 2**14
@@ -112,7 +113,7 @@ def with_parts_set(
 
     `noise` has a uniform number for each variable and world, so that the same world can meet several repairs.
     """
-    after, parents = before.copy(), arrays_of(network).parents
+    before, after, parents = before.astype(np.uint32), before.astype(np.uint32), arrays_of(network).parents
     for variable in variables:
         if parents[variable]:
             _follow(network, variable, before, after, noise[variable])
@@ -267,11 +268,9 @@ def _followers(network: Network, parts: list[int], done: Collection[int]) -> lis
 
 
 def _rows(network: Network, variable: int, states: States) -> Floats:
-    return _rows_given(network, variable, states[list(arrays_of(network).parents[variable])])
-
-
-def _rows_given(network: Network, variable: int, parents: Any) -> Floats:
-    return conditional_rows(arrays_of(network).tables[variable], list(parents), parents.shape[1])
+    arrays = arrays_of(network)
+    parents: list[Any] = [states[parent] for parent in arrays.parents[variable]]
+    return conditional_rows(arrays.tables[variable], parents, states.shape[1])
 
 
 def _set_parts(
@@ -283,25 +282,25 @@ def _set_parts(
     rng: np.random.Generator,
 ) -> None:
     changed = np.flatnonzero((states[parts] != new).any(axis=0))
-    before = states.take(changed, axis=1)
+    if not len(changed):
+        return
+    before = states.take(changed, axis=1).astype(np.uint32)
     states[parts] = new
-    after = states.take(changed, axis=1)
+    after = states.take(changed, axis=1).astype(np.uint32)
     for variable in followers:
         _follow(network, variable, before, after, rng.random(len(changed)))
-        states[variable, changed] = after[variable]
+        states[variable][changed] = after[variable]
 
 
 def _follow(network: Network, variable: int, before: States, after: States, noise: Floats) -> None:
-    """Give a variable its later state, where a parent has changed. With a noise of 0 it moves if it can."""
-    parents = arrays_of(network).parents[variable]
-    old, new = before.take(parents, axis=0), after.take(parents, axis=0)
-    (moved,) = (old != new).any(axis=0).nonzero()
-    if len(moved):
-        former, point = before[variable].take(moved), noise.take(moved)
-        rows = _rows_given(network, variable, np.concatenate([old.take(moved, 1), new.take(moved, 1)], 1))
-        moves, _ = coupled_moves(rows[: len(moved)], rows[len(moved) :], former)
-        drawn = sum(point >= end for end in accumulate(moves.T))
-        after[variable][moved] = np.where(drawn < moves.shape[1], drawn, former)
+    """Lay out a variable's table for `follow_parents`, which takes states of 32 bits."""
+    arrays = arrays_of(network)
+    table, parents = arrays.tables[variable], arrays.parents[variable]
+    is_noisy = isinstance(table, NoisyMax)
+    rows = np.vstack([*table.effects, table.leak]) if isinstance(table, NoisyMax) else table
+    members, sizes = np.array([parents, [arrays.sizes[parent] for parent in parents]], np.int64)
+    rows = rows.reshape(-1, arrays.sizes[variable])
+    follow_parents(rows, is_noisy, members, sizes, variable, before, after, noise, ROUNDING)
 
 
 def _branched(worlds: Worlds, variable: int, rows: Floats) -> tuple[Worlds, NDArray[np.intp]]:
