@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -21,6 +21,7 @@ from benchmarks import diagnosis, mre_protocol
 from benchmarks.common import argument_parser, print_machine, print_table
 
 NETWORKS = ("Alarm", "Hepar", "Tcc")
+LARGE = ("munin.bif.gz", "link.bif.gz", "diabetes.bif.gz")  # These are served with no targets.
 N_CLIENTS, N_REQUESTS = 8, 2000
 
 # Until the frame after the page has its answer.
@@ -71,15 +72,17 @@ def click_times(page: Any, address: str, network: hb.Network, case: diagnosis.Ca
             yield click("#tests", network.names[int(first.get_attribute("data-variable"))])
 
 
-def clicks(data: Path) -> Iterator[list[str]]:
+def clicks(data: Path, names: Sequence[str]) -> Iterator[list[str]]:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        for name in NETWORKS:
+        for name in names:
             network = mre_protocol.read(data, name)
-            with serving(network, faults := diagnosis.faults_of(network, name)) as (address, _):
-                cases = islice(diagnosis.cases(network, faults, 0), 12)
+            faults = diagnosis.faults_of(network, name)
+            drawn = diagnosis.cases(network, faults, 0) if faults else diagnosis.samples(network, faults, 0)
+            cases = list(islice(drawn, 12 if faults else 3))
+            with serving(network, faults) as (address, _):
                 times = [each for case in cases for each in click_times(page, address, network, case)]
             yield [name, str(len(times)), *(f"{each:.0f}" for each in np.quantile(times, [0.5, 0.95, 1]))]
 
@@ -113,9 +116,14 @@ def load(data: Path) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    options = argument_parser(__doc__).parse_args()
+    parser = argument_parser(__doc__)
+    parser.add_argument("--networks", nargs="+", help="time only the clicks, on these names or files")
+    options = parser.parse_args()
     print_machine()
-    print_table(["Network", "Clicks", "Median ms", "95th percentile", "Longest"], clicks(options.data))
+    header = ["Network", "Clicks", "Median ms", "95th percentile", "Longest"]
+    print_table(header, clicks(options.data, mre_protocol.chosen(options, NETWORKS + LARGE)))
+    if options.networks:
+        return
     print_table(
         ["Network", "Equal to the library's", "Requests a second", "MiB in each quarter"], load(options.data)
     )

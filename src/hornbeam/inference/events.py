@@ -18,6 +18,7 @@ from hornbeam.jit.simd import Floats
 Event = Mapping[int, int]  # a state for each of some variables
 
 N_JOINT_DRAWS = 20_000
+_MAX_SAFE_LOG_ODDS = 600  # Past this, a marginal probability may have underflowed.
 
 
 class LogOdds(NamedTuple):
@@ -43,15 +44,18 @@ def log_masses_for_and_against(case: Case, event: Event, given: Event) -> tuple[
 
 
 def log_odds(case: Case, event: Event) -> LogOdds:
-    """The posterior log odds of an event. Only that of a single state can do without a circuit."""
-    if len(event) > 1 or choose_engine(Query.EVENTS, case, event) is Engine.CIRCUIT:
-        log_for, log_against = log_masses_for_and_against(case, event, {})
-        return LogOdds(float(log_for - log_against), is_sampled=False)
-    ((variable, state),) = event.items()
-    found = marginals(case, event)
-    logs = log_of(found.probabilities[variable])
-    value = float(logs[state] - np.logaddexp.reduce(np.delete(logs, state)))
-    return LogOdds(value, is_sampled=variable in found.standard_errors)
+    """The posterior log odds of an event. Those of a single state come sooner from its marginal."""
+    if len(event) == 1:
+        ((variable, state),) = event.items()
+        found = marginals(case, event)
+        logs = log_of(found.probabilities[variable])
+        value = float(logs[state] - np.logaddexp.reduce(np.delete(logs, state)))
+        odds = LogOdds(value, is_sampled=variable in found.standard_errors)
+        is_exact = not odds.is_sampled and abs(value) < _MAX_SAFE_LOG_ODDS
+        if is_exact or choose_engine(Query.EVENTS, case, event) is not Engine.CIRCUIT:
+            return odds
+    log_for, log_against = log_masses_for_and_against(case, event, {})
+    return LogOdds(float(log_for - log_against), is_sampled=False)
 
 
 def log_odds_without_each(case: Case, event: Event) -> dict[int, LogOdds]:

@@ -13,7 +13,7 @@ from hornbeam.inference.conflicts import checked_elimination
 from hornbeam.inference.engines import advice_for_evidence, evidence_fits
 from hornbeam.jit.simd import Floats
 from hornbeam.network.model import arrays_of
-from hornbeam.network.sampling import States, batch_size, conditional_rows, draw_states
+from hornbeam.network.sampling import States, batch_size, conditional_rows, draw_given_parents, draw_states
 from hornbeam.parallel.cancellation import checkpoint
 
 _MIN_BATCH, _MAX_BATCH = 2_000, 10_000
@@ -55,7 +55,7 @@ def posterior_draws(case: Case, queried: Iterable[int], n_wanted: int, *, seed: 
         heavy = np.flatnonzero(logs > log_least_kept)
         log_weights = np.append(log_weights, logs[heavy])
         for variable in queried:
-            kept[variable].append(states[variable][heavy].astype(np.min_scalar_type(sizes[variable])))
+            kept[variable].append(states[variable].astype(np.min_scalar_type(sizes[variable])).take(heavy))
         log_total = np.logaddexp.reduce(log_weights)
         weights = np.exp(log_weights - log_total)
         n_effective = 1 / np.sum(weights**2) if len(weights) else 0
@@ -86,10 +86,13 @@ def _batches(
         for variable in arrays.order:
             if variable in needed and variable not in states:
                 parents = [states[parent] for parent in arrays.parents[variable]]
-                rows = conditional_rows(arrays.tables[variable], parents, size)
                 if variable in case.observations:
-                    rows = rows * case.likelihood(variable)
+                    rows = conditional_rows(arrays.tables[variable], parents, size) * case.likelihood(
+                        variable
+                    )
                     log_weights += log_of(rows.sum(axis=1))
-                states[variable] = draw_states(rows, rng)
+                    states[variable] = draw_states(rows, rng)
+                else:
+                    states[variable] = draw_given_parents(arrays.tables[variable], parents, size, rng)
         checkpoint()
         yield states, log_weights

@@ -235,6 +235,6 @@ def _cells(result: CaseResult) -> tuple[str, str, str]:
         if result.best is not None:
             text += f"; if something is wrong, {result.best.in_words}"
         return "", format_percent(result.no_fault) if result._answers_no_fault() else "", text
-    if (best := result.best) is None:
+    if (best := result.answer) is None:
         return "", "", result.verdict
     return format_from_log(best.log_bayes_factor), format_percent(best.posterior), best.in_words

@@ -60,18 +60,21 @@ class Finding(HasBayesFactor):
 
 def parts(case: Case, assignment: Mapping[str, Any]) -> list[Part]:
     """The conditional Bayes factor of each state of an explanation, largest first."""
-    states, _ = _possible_states(case, assignment)
-    items = case.items(states)
-    entry = items.entry(states)
-    near = retrying_in_logs(lambda logs: Problem(case, items, logs).neighbourhood(entry))
-    with np.errstate(invalid="ignore"):
-        prior_odds, posterior_odds = (near.log_p - near.log_p_others)[:, 0]
-        # A state that the others imply adds nothing.
-        factors = np.where(prior_odds == np.inf, 0.0, posterior_odds - prior_odds)
+    states, posterior = _possible_states(case, assignment)
+    prior = log_odds(case.without_evidence(), states) if len(states) == 1 else None
+    if prior is None or prior.is_sampled or posterior.is_sampled:
+        items = case.items(states)
+        entry = items.entry(states)
+        near = retrying_in_logs(lambda logs: Problem(case, items, logs).neighbourhood(entry))
+        odds = (near.log_p[:, 0, entry] - near.log_p_others[:, 0, entry]).T.tolist()
+    else:
+        odds = [(prior.value, posterior.value)]
+    # A state that the others imply adds nothing.
+    factors = [0.0 if before == np.inf else after - before for before, after in odds]
     nodes = case.network.nodes
     found = [
-        Part(nodes[variable].name, nodes[variable].states[state], factors.item(item))
-        for (variable, state), item in zip(states.items(), entry, strict=True)
+        Part(nodes[variable].name, nodes[variable].states[state], factor)
+        for (variable, state), factor in zip(states.items(), factors, strict=True)
     ]
     return sorted(found, key=lambda part: -round(part.log_bayes_factor, _DIGITS_RANKED))
 

@@ -1,7 +1,6 @@
 """Forward sampling: each variable from its table, given its parents, for many cases at once."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -44,12 +43,25 @@ def row_numbers(states: Sequence[States], sizes: Sequence[int]) -> States:
 
 def draw_states(weights: Probabilities, rng: "np.random.Generator") -> States:
     """Draw one state for each row, in proportion to the row's weights."""
-    *ends, total = accumulate(weights.T)
-    point = rng.random(len(weights)) * total
-    states = np.zeros(len(weights), np.min_scalar_type(len(ends)))
-    for end in ends:
-        states += (end <= point) & (end < total)  # Rounding must never pick an impossible last state.
-    return states.astype(np.intp)
+    return _draw_from_rows(weights, np.arange(len(weights)), rng)
+
+
+def draw_given_parents(
+    table: Probabilities | NoisyMax, parents: Sequence[States], n_cases: int, rng: "np.random.Generator"
+) -> States:
+    """Draw a variable's state in each case, given that case's states of its parents."""
+    if isinstance(table, NoisyMax) or table.size > n_cases * table.shape[-1]:
+        return draw_states(conditional_rows(table, parents, n_cases), rng)
+    rows = row_numbers(parents, table.shape[:-1]) if parents else np.zeros(n_cases, np.intp)
+    return _draw_from_rows(table.reshape(-1, table.shape[-1]), rows, rng)
+
+
+def _draw_from_rows(weights: Probabilities, rows: States, rng: "np.random.Generator") -> States:
+    from hornbeam.network.draw_kernel import fill_draws  # Reading a network needs no kernel.
+
+    states = np.empty(len(rows), np.intp)
+    fill_draws(np.ascontiguousarray(weights, np.float64), rows, rng.random(len(rows)), states)
+    return states
 
 
 def batch_size(sizes: Sequence[int]) -> int:
@@ -69,7 +81,7 @@ def sample_batches(
         drawn = np.empty((len(nodes), n_rows), np.uint32)
         for variable in order:
             parents = [drawn[index[parent]] for parent in nodes[variable].parents]
-            drawn[variable] = draw_states(conditional_rows(nodes[variable].table, parents, n_rows), rng)
+            drawn[variable] = draw_given_parents(nodes[variable].table, parents, n_rows, rng)
         drawn += firsts[:, None]
         cells = names.gather(drawn.ravel())  # A call for each column would cost more than its cells.
         yield make_frame({name: cells.slice(v * n_rows, n_rows) for name, v in index.items()})
