@@ -129,3 +129,15 @@ def test_an_answer_is_proven_if_the_candidates_fit_though_the_targets_do_not():
     # Each sign is on with a chance of 0.63 if r0 is bad, and of 0.15 if it is not.
     assert found.best.bayes_factor == pytest.approx((0.63 / 0.15) ** 2)
     assert not any("memory" in note for note in found.notes)
+
+
+def test_overwhelming_evidence_is_not_taken_for_certainty(monkeypatch):
+    monkeypatch.setattr("hornbeam.mre.faults._MAX_SMALL_BYTES", -1)
+    part = hb.Node("part", ["bad", "ok"], [0.1, 0.9], faults=["bad"])
+    signs = [
+        hb.Node(f"s{i}", ["on", "off"], [[0.9, 0.1], [0.001, 0.999]], parents=["part"]) for i in range(200)
+    ]
+    found = hb.explain(hb.Network([part, *signs]), {sign.name: "on" for sign in signs})
+    figures = [found.best, *found.parts()]
+    assert [each.log_bayes_factor for each in figures] == pytest.approx([200 * np.log(900)] * 2)
+    assert [each.bayes_factor for each in found.findings()] == pytest.approx([900] * 200)

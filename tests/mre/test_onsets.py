@@ -51,6 +51,7 @@ def test_two_faults_each_have_their_onset():
     assert both == {"pump[19]": "failed", "valve[19]": "failed"}
     assert found.answer.bayes_factor == pytest.approx(factor)
     assert found.answer.prior == pytest.approx((1 - 0.99**20) ** 2)
+    assert found.answer.in_words in repr(hb.explain_cases(unrolled, [found.evidence]))
 
 
 def test_a_doubtful_fault_is_named_with_its_doubt():

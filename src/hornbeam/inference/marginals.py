@@ -27,6 +27,7 @@ class Marginals:
     of_states: Floats  # the posteriors, in a list of all the graph's states
     standard_errors: dict[int, Floats]  # for each variable that was sampled
     log_evidence: float
+    took_logs: bool = False  # If so, a posterior of 0 may be one that is too small for a float.
 
     @cached_property
     def probabilities(self) -> dict[int, Floats]:
@@ -39,7 +40,9 @@ def marginals(case: Case, variables: Collection[int]) -> Marginals:
     firsts = case.graph.first_states
     if choose_engine(Query.MARGINALS, case, variables) is Engine.TABLES:
         elimination = checked_elimination(case, variables)
-        return Marginals(variables, firsts, elimination.marginals(), {}, elimination.log_mass)
+        return Marginals(
+            variables, firsts, elimination.marginals(), {}, elimination.log_mass, elimination.took_logs
+        )
 
     found = Marginals(variables, firsts, np.zeros(firsts[-1]), {}, 0.0)
     left = [variable for variable in variables if not case.is_known(variable)]

@@ -128,6 +128,11 @@ class TableElimination:
         else:
             self.log_mass = math.log(total) + power * math.log(SCALE) if total else -math.inf
 
+    @property
+    def took_logs(self) -> bool:
+        """Whether plain floats could have underflowed in the passes so far."""
+        return self._cells.logs
+
     def marginals(self) -> Floats:
         """The queried variables' posteriors in a list of all states, with 0 for the others."""
         return self._distribute(is_whole=False)

@@ -68,8 +68,9 @@ def find_answer(question: Question) -> Answer:
     case, options, scope = question.case, question.options, Scope.of(question)
     excludes_nothing = (options.min_posterior, options.faults_only) == (0, False)
     takes_all = (excludes_nothing or scope.is_small) and fits_a_search(case, scope.items.variables)
-    # Marginals cannot underflow, so they stay outside the work that may be done again in logs.
     of_marginals = None if takes_all else SingleStates.of_marginals(case, scope.items)
+    if of_marginals and of_marginals.may_have_underflowed and fits_a_search(case, scope.items.variables):
+        of_marginals = None  # Circuits keep their results as logs.
 
     def attempt(logs: bool) -> Answer:
         problem, singles, is_partial = None, of_marginals, False

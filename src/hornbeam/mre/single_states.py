@@ -18,7 +18,7 @@ from hornbeam.search.scorer import TIE
 
 Mask = NDArray[np.bool_]  # for each item
 
-_BYTES_PER_ITEM = 100
+_LOG_TINY = -600
 _DOMINANT = 0.75  # Even with rounding, at most one state of a variable is more probable than this.
 
 
@@ -30,6 +30,7 @@ class SingleStates(NamedTuple):
     log_factor: Floats  # -inf where the state is impossible, or certain a priori
     log_evidence: float
     sampling_note: str | None  # None if all the figures are exact
+    may_have_underflowed: bool = False  # A state may seem impossible that is only very improbable.
 
     @staticmethod
     def of_problem(problem: Problem) -> "SingleStates":
@@ -43,7 +44,7 @@ class SingleStates(NamedTuple):
         prior = cache_of(case.network).get(
             ("priors", items.variables, case.memory_limit),
             lambda: marginals(case.without_evidence(), items.variables),
-            lambda _: _BYTES_PER_ITEM * len(items),
+            lambda found: found.of_states.nbytes,
         )
         posterior = marginals(case, items.variables)
         probabilities = [_probabilities(found, items) for found in (prior, posterior)]
@@ -53,7 +54,8 @@ class SingleStates(NamedTuple):
             log_factor = np.where(np.isfinite(log_odds[0]), log_odds[1] - log_odds[0], -np.inf)
         errors = prior.standard_errors | posterior.standard_errors
         note = sampling_note(errors) if errors else None
-        return SingleStates(items, log_p, log_factor, posterior.log_evidence, note)
+        is_doubtful = (prior.took_logs or posterior.took_logs) and bool((log_p < _LOG_TINY).any())
+        return SingleStates(items, log_p, log_factor, posterior.log_evidence, note, is_doubtful)
 
     def favoured(self, allowed: Mask) -> NDArray[np.intp]:
         """The allowed items that the evidence makes more probable, but not certain."""

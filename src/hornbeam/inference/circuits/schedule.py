@@ -12,7 +12,7 @@ from hornbeam.jit import Array1, Array2, bundle
 
 # Upper bounds on the memory that compiling and running take: see the arrays of `tape.py` and `run.py`.
 BYTES_PER_TERM = 16
-_BYTES_PER_CELL = 56
+BYTES_PER_CELL = 56
 
 # Columns of `Schedule.steps`. A table is named by the position of its first cell.
 LEFT, RIGHT, RESULT, PRIMAL, FIRST_AXIS, END_AXIS, TERMS_PER_CELL, VARYING_OPERANDS = range(8)
@@ -35,4 +35,4 @@ class Schedule(NamedTuple):
 
     @property
     def n_bytes(self) -> int:
-        return BYTES_PER_TERM * self.n_terms + _BYTES_PER_CELL * self.n_cells + 8 * self.largest_step
+        return BYTES_PER_TERM * self.n_terms + BYTES_PER_CELL * self.n_cells + 8 * self.largest_step

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.inference.circuits.schedule import BYTES_PER_TERM, Schedule
+from hornbeam.inference.circuits.schedule import BYTES_PER_CELL, BYTES_PER_TERM, Schedule
 from hornbeam.inference.plan import EliminationPlan, candidate_plans
 
 _PLANS_COMPARED = 3
+_MOST_GAINED_BY_ANOTHER_PLAN = 3  # The first has the fewest entries, so a far smaller circuit is not sought.
 _MAX_TABLES_PAIRED = 8
 
 
@@ -50,8 +51,12 @@ def make_schedule(
     if plans[0].n_entries > max_entries:
         raise TooLarge(plans[0].n_entries * BYTES_PER_TERM)
     distinct = list(dict.fromkeys(plan for plan in plans if plan.n_entries <= max_entries))
-    schedulers = [_Scheduler(scopes, queried, sizes, plan) for plan in distinct[:_PLANS_COMPARED]]
-    return min(schedulers, key=_Scheduler.cost).to_schedule()
+    first = _Scheduler(scopes, queried, sizes, distinct[0])
+    n_bytes = BYTES_PER_TERM * sum(step.terms for step in first.steps) + BYTES_PER_CELL * first.n_cells
+    if n_bytes > _MOST_GAINED_BY_ANOTHER_PLAN * memory_limit:
+        raise TooLarge(n_bytes / _MOST_GAINED_BY_ANOTHER_PLAN)
+    others = [_Scheduler(scopes, queried, sizes, plan) for plan in distinct[1:_PLANS_COMPARED]]
+    return min([first, *others], key=_Scheduler.cost).to_schedule()
 
 
 class _Scheduler:
