@@ -40,7 +40,7 @@ DEFAULT_NETWORKS = list(FILES)[:6]
 N_CASES = 10_000
 _N_OBSERVED, _N_TARGETS = 5, 3
 _MAX_CALLS, _SECONDS_A_FIGURE = 300, 0.25
-_SECONDS_A_TABLE = 2.0
+_SECONDS_A_TABLE = 0.7
 Evidence = dict[str, Any]
 
 
@@ -189,11 +189,11 @@ def many_cases(subject: Subject) -> Iterator[str]:
     half = subject.leaves[::2]
     for frame in blanked(half, 0), blanked(subject.leaves, 0.5), blanked(subject.network.names, 0.8):
         n_cases = 10
-        while (seconds := solve(frame[:n_cases])) < _SECONDS_A_TABLE / 2 and n_cases < N_CASES:
+        while (seconds := solve(frame[:n_cases])) < _SECONDS_A_TABLE and n_cases < N_CASES:
             n_cases *= 10
         engine = subject.engine({})
         rows = ({name: cell for name, cell in row.items() if cell} for row in frame[:_MAX_CALLS].to_dicts())
-        peers = times_of(propagate, [*map(subject.numbered, rows)], _SECONDS_A_TABLE / 2)
+        peers = times_of(propagate, [*map(subject.numbered, rows)], _SECONDS_A_TABLE)
         yield f"{in_words(seconds / n_cases, float(np.mean(peers)))} ({n_cases:,}; {len(peers)})"
 
 

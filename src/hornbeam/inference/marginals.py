@@ -80,6 +80,7 @@ def _answer_in_groups(case: Case, variables: list[int], found: Marginals) -> lis
         elimination = checked_elimination(case, queried)
         np.maximum(found.of_states, elimination.marginals(), out=found.of_states)
         found.log_evidence = elimination.log_mass
+        found.took_logs |= elimination.took_logs
         left.difference_update(queried)
         return table_bytes(case, queried)
 
