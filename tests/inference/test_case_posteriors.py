@@ -42,8 +42,7 @@ def test_each_row_has_the_posteriors_of_enumeration(seed, engine, monkeypatch):
 
 def test_sets_and_likelihoods(engine):
     cases = [{"xray": {"yes": 0.9, "no": 0.2}}, {"dysp": {"yes", "no"}, "smoke": "yes"}, {}]
-    found = hb.posteriors_of_cases(ASIA, cases, targets=["xray", "lung"])
-    assert found.columns == ["xray=yes", "xray=no", "lung=yes", "lung=no"]
+    found = hb.posteriors_of_cases(ASIA, cases)
     for name in "xray", "lung":
         expected = [hb.posteriors(ASIA, case)[name]["yes"] for case in cases]
         assert found[f"{name}=yes"].to_list() == pytest.approx(expected)
@@ -108,3 +107,12 @@ def test_refusals():
         hb.posteriors_of_cases(ASIA, {"xrays": ["yes"]})
     with pytest.raises(hb.HornbeamError, match="two columns 'tub=yes'"):
         hb.posteriors_of_cases(ASIA, {"tub=yes": ["a"]}, identifiers="tub=yes")
+
+
+def test_a_named_target_is_no_evidence_for_itself(engine):
+    cases = {"xray": ["yes", "yes", "no"], "lung": ["no", None, "yes"]}
+    found = hb.posteriors_of_cases(ASIA, cases, targets="lung")
+    expected = [hb.posteriors(ASIA, {"xray": state})["lung"]["yes"] for state in cases["xray"]]
+    assert found["lung=yes"].to_list() == pytest.approx(expected) and found["lung"].to_list() == cases["lung"]
+    with pytest.raises(hb.HornbeamError, match="'lung', which is among the targets"):
+        hb.posteriors_of_cases(ASIA, cases, targets=["lung", "tub"])

@@ -100,8 +100,10 @@ def test_without_marks_it_is_nothing_unusual(targets):
     found = hb.explain(ASIA, evidence, targets=targets)
     names = targets or ["asia", "tub", "smoke", "lung", "bronc"]
     assert found.no_fault == pytest.approx(faultless(Joint(ASIA, evidence), dict.fromkeys(names, ("yes",))))
-    claim = "bronc=no, and the other targets are" if targets else "bronc=no, smoke=no, and the rest is"
-    assert repr(found).startswith(f"Most likely {claim} as usual, with") and not found
+    claim = (
+        "every target is as usual, including bronc=no" if targets else "all is as usual, including bronc=no"
+    )
+    assert repr(found).startswith(f"Most likely {claim}, ") and not found
 
 
 @pytest.mark.parametrize("targets", [["disease"], ["disease", "risk"], None])

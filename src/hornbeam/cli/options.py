@@ -128,7 +128,8 @@ def _read_options(
         column, equals, kind = text.rpartition("=")
         if not equals:
             raise InputError(f"--type needs the form COLUMN=TYPE, not {text!r}.")
-        by_column[column] = "category" if kind == "text" else kind  # A model would read text again.
+        # A model would parse a column of text again, and might find numbers in it.
+        by_column[column] = "category" if kind == "text" else kind
     return ReadOptions(
         separator=separator,
         decimal=decimal,

@@ -82,8 +82,7 @@ def posteriors(
         found = hb.most_probable(network, observed, **settings)
     else:
         changes = parse_evidence(network, after or (), None)
-        with warnings.catch_warnings(
-            action="ignore", category=hb.HornbeamWarning
-        ):  # The result has the note.
+        # The result's notes repeat the warning.
+        with warnings.catch_warnings(action="ignore", category=hb.HornbeamWarning):
             found = hb.posteriors(network, observed, after=changes, **settings)
     present(found, context, source=network_file, report=report, as_json=as_json)

@@ -29,9 +29,8 @@ def main() -> NoReturn:
     """Run the `hornbeam` command and exit."""
     _exit_soon_after_interrupt()
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own pool reserves a gigabyte.
-    os.environ.setdefault(
-        "PYDANTIC_DISABLE_PLUGINS", "1"
-    )  # Typer's parser would search every package for some.
+    # Typer's parser would otherwise search every package for plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     gc.set_threshold(300_000)  # Imports make many objects and no garbage; collecting slows a short run.
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):

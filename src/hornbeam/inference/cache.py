@@ -22,12 +22,12 @@ class NetworkCache:
         self._entries: dict[Hashable, tuple[Any, int]] = {}  # each value with its bytes, oldest first
         self._n_bytes = 0
         self._lock = threading.Lock()
-        self._lender: NetworkCache | None = None
+        self._shared_plans: NetworkCache | None = None
 
     @property
     def plans(self) -> "NetworkCache":
         """The cache for values that depend on the arcs alone, and on no table's numbers."""
-        return self._lender or self
+        return self._shared_plans or self
 
     def get(self, key: Hashable, make: Callable[[], Value], n_bytes: Callable[[Value], int]) -> Value:
         """The value that is kept under a key. If there is none, `make` is called and its value is kept."""
@@ -57,4 +57,4 @@ def cache_of(network: Network) -> NetworkCache:
 def share_plans(network: Network, *, like: Network) -> None:
     """Let a network use the plans of another, from which it may differ only in its tables' numbers."""
     if network is not like:
-        cache_of(network)._lender = cache_of(like).plans
+        cache_of(network)._shared_plans = cache_of(like).plans

@@ -61,7 +61,8 @@ def posteriors_of_cases(
         network: The Bayesian network.
         cases: A pandas or polars frame, a list of mappings, or the path of a table file. Each column is a
             variable and each cell a state. A blank means unobserved.
-        targets: The names of the variables wanted. By default all.
+        targets: The names of the variables wanted. By default all. A sole target's column is hidden from
+            the inference, and carried into the result.
         identifiers: Columns that are not evidence, but are carried into the result as text.
         memory_mb: A variable whose exact posterior needs more mebibytes is sampled, with a warning.
         verbose: Show a progress bar on a terminal.
@@ -103,17 +104,20 @@ def posterior_batches(
     wanted, names = posterior_columns(network, targets, carried)
     table = open_cases(network, cases, carried, read_options)
     require_decisions(network, variables_named(network, table.variables), wanted)
-    given = [repr(network.names[v]) for v in wanted if network.names[v] in table.variables]
-    if given and targets is not None:
-        warn(
-            f"The table gives {first_few(given)}, and that counts as evidence for itself. "
-            "To predict a column, name it among the identifiers (--id)."
+    predicted = [] if targets is None else [v for v in wanted if network.names[v] in table.variables]
+    if predicted and len(wanted) > 1:  # The column may be a truth to hide, or evidence for the other targets.
+        raise InputError(
+            f"The table gives {first_few([repr(network.names[v]) for v in predicted])}, which is among the "
+            "targets. To predict a column, name it among the identifiers (--id). To take it as evidence, "
+            "leave it out of the targets."
         )
 
     def batches() -> Iterator["pl.DataFrame"]:
         caveats = _Caveats()
         with progress("Finding posteriors", table.n_rows) as advance:
             for coded in table.parts:
+                for variable in predicted:  # A sole target's own column is carried along, and is no evidence.
+                    coded.identifiers[network.names[variable]] = coded.states.pop(variable)
                 found = _PartSolver(prior, coded, wanted, caveats).solve(advance)
                 columns = [
                     pl.Series(name, cells, pl.String) for name, cells in coded.identifier_texts().items()

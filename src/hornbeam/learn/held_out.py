@@ -84,9 +84,8 @@ def held_out_scores(learner: Learner, rng: np.random.Generator, n_jobs: int | No
     table = learner.states(fitted)
     network = learner.network(table, fitted, rng)
     rows, held = table.rows[held > 0], held[held > 0]
-    outcomes = np.where(
-        np.isin(network.names, network.decisions), BLANK, rows
-    )  # Neither score is for choices.
+    # Decisions are left out of both log likelihoods.
+    outcomes = np.where(np.isin(network.names, network.decisions), BLANK, rows)
     return HeldOutScores(
         n_cases=n_cases,
         log_likelihood=float(np.average(log_probabilities(network, rows), weights=held)),

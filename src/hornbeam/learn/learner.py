@@ -18,7 +18,7 @@ from hornbeam.learn.opening import cases_and_weights, open_past_cases
 from hornbeam.learn.search import ArcConstraints, ParentSet
 from hornbeam.learn.shrinkage import shrunk_for_targets
 from hornbeam.learn.states import StateTable, states_of_columns, states_of_network, with_best_cuts
-from hornbeam.learn.structure import learn_arcs, with_signs_of_targets
+from hornbeam.learn.structure import learn_arcs, with_target_penalties
 from hornbeam.learn.updating import observed_cases, updated_network
 from hornbeam.network.evidence import choose_targets, listed
 from hornbeam.network.model import Network, blaming
@@ -166,7 +166,7 @@ class Learner:
         if constraints is None:
             _check_sizes(table, parents)
         else:
-            constraints = with_signs_of_targets(constraints, rows, weights, sizes, self._target_indices())
+            constraints = with_target_penalties(constraints, rows, weights, sizes, self._target_indices())
             parents = learn_arcs(rows, weights, sizes, constraints, rng)
         fitted = fit_tables(sizes, parents, [TablePrior()] * len(parents), rows, weights, rng)
         if constraints is None or not constraints.targets:

@@ -23,7 +23,8 @@ def empirical_bayes_prior(counts: np.ndarray, given: np.ndarray | None) -> np.nd
     size = counts.shape[-1]
     rows = counts.reshape(-1, size)
     overall = (rows.sum(axis=0) + 0.5) / (rows.sum() + 0.5 * size)
-    shares = _UNIFORM_SHARES if len(rows) > 1 else [1.0]  # A root's own counts would vouch for any strength.
+    # A root's prior is not centred on its own counts, which would fit any strength.
+    shares = _UNIFORM_SHARES if len(rows) > 1 else [1.0]
     centres = [np.broadcast_to((1 - share) * overall + share / size, rows.shape) for share in shares]
     usual_strengths = [float(size)] * len(centres)
     if given is not None:

@@ -62,8 +62,8 @@ class LearntNetwork(Network):
         names: The variables' names.
         states: `{name: its states}`.
         parents: `{name: its parents' names}`.
-        decisions: Those of the network whose tables were learnt.
-        utilities: Likewise.
+        decisions: The decisions of the network whose tables were learnt.
+        utilities: The utilities of that network.
     """
 
     _learner: Learner

@@ -33,7 +33,7 @@ _PENALTY_GROWTH = 1.5
 _MIN_SHARE_COMPLETE = 0.2
 # BIC drops the weak arcs that together predict a target, so a parameter that such an arc adds costs less.
 _PENALTY_TO_A_TARGET = 1.0  # as in AIC
-_PENALTY_FROM_A_TARGET = 0.5  # This is what chance gives. It grows with the number of targets.
+_PENALTY_FROM_A_TARGET = 0.5  # a useless parameter's expected gain. It grows with the number of targets.
 
 
 class ArcConstraints(NamedTuple):
@@ -42,7 +42,7 @@ class ArcConstraints(NamedTuple):
     max_parents: int
     order: Sequence[int]  # an order of the variables that the required arcs follow
     targets: Sequence[int] = ()  # the variables whose arcs have the lower penalty
-    unrelated: Sequence[int] = ()  # those that show no sign of a target, whose arcs from one cost in full
+    unrelated: Sequence[int] = ()  # the columns independent of every target, which pay the full penalty
 
 
 class _RankedSets(NamedTuple):

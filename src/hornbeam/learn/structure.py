@@ -11,7 +11,7 @@ from hornbeam.learn.scores import CountingColumns, information
 from hornbeam.learn.search import ArcConstraints, ParentSet, Penalty, search_arcs
 
 _N_ROUNDS = 2  # of drawing the blanks and searching again
-_LEVEL_OF_SIGNAL = 0.05
+_SIGNIFICANCE_LEVEL = 0.05
 
 
 def learn_arcs(
@@ -43,7 +43,7 @@ def learn_arcs(
     return best
 
 
-def with_signs_of_targets(
+def with_target_penalties(
     constraints: ArcConstraints,
     rows: np.ndarray,
     weights: np.ndarray,
@@ -59,22 +59,22 @@ def with_signs_of_targets(
         return constraints
     columns = CountingColumns.of(rows, weights, np.array(sizes, np.int64))
 
-    def signs(target: int) -> np.ndarray:
+    def dependent_columns(target: int) -> np.ndarray:
         gains = information(columns, target, np.empty(0, np.int64), others)[:-1].clip(min=0)
-        return _are_signs(chdtrc(max(sizes[target] - 1, 1) * (columns.sizes[others] - 1), 2 * gains))
+        return _are_significant(chdtrc(max(sizes[target] - 1, 1) * (columns.sizes[others] - 1), 2 * gains))
 
-    are_signs = np.array(list(map(signs, targets)))
+    is_dependent = np.array(list(map(dependent_columns, targets)))
     return constraints._replace(
-        targets=np.compress(are_signs.any(axis=1), targets).tolist(),
-        unrelated=others[~are_signs.any(axis=0)].tolist(),
+        targets=np.compress(is_dependent.any(axis=1), targets).tolist(),
+        unrelated=others[~is_dependent.any(axis=0)].tolist(),
     )
 
 
-def _are_signs(p_values: np.ndarray) -> np.ndarray:
+def _are_significant(p_values: np.ndarray) -> np.ndarray:
     """Those that stand out alone (Bonferroni's bound), and the rest if they do together (Fisher's method).
 
     Each of the two tests has half the level.
     """
-    stands_out = p_values < _LEVEL_OF_SIGNAL / 2 / len(p_values)
+    stands_out = p_values < _SIGNIFICANCE_LEVEL / 2 / len(p_values)
     rest = p_values[~stands_out]
-    return stands_out | (chdtrc(2 * len(rest), -2 * np.log(rest).sum()) < _LEVEL_OF_SIGNAL / 2)
+    return stands_out | (chdtrc(2 * len(rest), -2 * np.log(rest).sum()) < _SIGNIFICANCE_LEVEL / 2)

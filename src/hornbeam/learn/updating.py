@@ -7,7 +7,7 @@ import numpy as np
 
 from hornbeam.errors import InputError
 from hornbeam.inference.blank import BLANK
-from hornbeam.inference.rows import RowInference
+from hornbeam.inference.rows import RowInference, log_probabilities_of_rows
 from hornbeam.learn.em import TablePrior, fit_tables, seen_variables
 from hornbeam.learn.shrinkage import shrunk_for_targets
 from hornbeam.network.decision_nodes import require_decisions
@@ -82,7 +82,7 @@ def log_probabilities(network: Network, rows: np.ndarray) -> np.ndarray:
     """The log probability of each row of state indices given its decisions, with its blanks summed out."""
     _require_decisions(network, rows)
     model = _ExpandedNetwork(network)
-    logs = model.inference(rows).log_probabilities(model.flat_tables())
+    logs = log_probabilities_of_rows(model.sizes, model.parents, model.tables, rows)
     for decision in variables_named(network, network.decisions):  # Its table is no part of the model.
         logs += np.log(model.sizes[decision]) * (rows[:, decision] != BLANK)
     return logs

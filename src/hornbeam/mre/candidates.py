@@ -21,7 +21,7 @@ Basis = Literal["faults", "unusual", "all"]
 
 PLAUSIBLE = 1 / 3  # Raising the posterior floor makes answers true more often up to here, and hardly beyond.
 LIKELY = 0.1  # An explanation with a lower posterior counts as improbable.
-MIN_TELLING_FACTOR = 1.2  # A lower Bayes factor says next to nothing.
+MIN_INFORMATIVE_FACTOR = 1.2  # A lower Bayes factor says next to nothing.
 SUBSTANTIAL_FACTOR = 3  # Below it, one more observation could overturn an explanation.
 
 
@@ -47,7 +47,7 @@ def choose_candidates(question: Question, faults: Faults, singles: SingleStates,
         if faults.are_assumed:
             basis, assumption = "unusual", _assumption(question)
         if faults.confirmed:
-            least = math.log(MIN_TELLING_FACTOR)
+            least = math.log(MIN_INFORMATIVE_FACTOR)
             allowed = allowed & (
                 _log_factors_given(question.case, singles, faults.confirmed, allowed) >= least
             )
@@ -79,7 +79,7 @@ def _causes(question: Question, singles: SingleStates, unusual: Mask) -> Mask:
     causes &= singles.log_factor > TIE
     # A state that only the usual findings favour, such as the absence of a risk, explains nothing.
     log_factors = _log_factors_given(case, singles, [*usual, *roots], causes)
-    informative = causes & (log_factors >= math.log(MIN_TELLING_FACTOR))
+    informative = causes & (log_factors >= math.log(MIN_INFORMATIVE_FACTOR))
     return informative if roots or informative.any() else causes & (log_factors > TIE)
 
 
@@ -123,13 +123,13 @@ def _log_factors_given(case: Case, singles: SingleStates, given: Collection[int]
 def _automatic_log_floor(singles: SingleStates, allowed: Mask, is_unmarked: bool) -> float:
     """The floor is PLAUSIBLE, or the posterior of the likeliest favoured state if that is less.
 
-    Likely states with a telling factor are preferred. Otherwise a common state that the evidence hardly
+    Likely states with an informative factor are preferred. Otherwise a common state that the evidence hardly
     moves could shut out one that the evidence points to. Without marks or targets a cause may be a mere
     setting, such as a heavy load, so there a substantial factor is sought first.
     """
     favoured = singles.favoured(allowed)
     log_posteriors = singles.log_p[1, favoured]
-    for least in (SUBSTANTIAL_FACTOR, MIN_TELLING_FACTOR) if is_unmarked else (MIN_TELLING_FACTOR,):
+    for least in (SUBSTANTIAL_FACTOR, MIN_INFORMATIVE_FACTOR) if is_unmarked else (MIN_INFORMATIVE_FACTOR,):
         is_preferred = (singles.log_factor[favoured] >= math.log(least)) & (
             log_posteriors >= math.log(LIKELY)
         )

@@ -1,8 +1,8 @@
 """Telling causes from their consequences, in a network that marks no faults.
 
 The state with the highest factor usually lies next to the symptom, and restates it. A cause is a state that
-its own parents do not account for. Its *excess* is its posterior, less the probability that it would have if
-it were drawn afresh from its parents' posterior. That is the whole rise for a root, and 0 for a logic gate.
+its own parents do not account for. Its *excess* is its posterior, less the probability that its parents'
+posterior predicts for it. That is the whole rise for a root, and 0 for a logic gate.
 """
 
 from collections.abc import Collection
@@ -22,7 +22,7 @@ from hornbeam.search.scorer import TIE
 _DECIDING_FACTOR = 10  # Parents that multiply a state's odds by so much are its cause, and no mere risk.
 
 
-class _Redrawn(NamedTuple):
+class _NetworkWithCopies(NamedTuple):
     """A network in which each inner variable has a copy, with the same parents and table and no children."""
 
     network: Network
@@ -48,44 +48,46 @@ def causes_among(case: Case, singles: SingleStates, unusual: Mask, findings: Col
     for variable in upstream:
         above[variable] = by_variable[list(graph.with_ancestors(graph.parents[variable]))].sum()
     # A cause that was observed has no item, so its consequences are known by how expected it makes them.
-    afresh = posteriors - excess
-    is_expected = (afresh > excess) & (afresh * (1 - priors) > _DECIDING_FACTOR * priors * (1 - afresh))
+    predicted = posteriors - excess
+    is_expected = (predicted > excess) & (
+        predicted * (1 - priors) > _DECIDING_FACTOR * priors * (1 - predicted)
+    )
     return (weights > above[variables] * (1 + TIE)) & ~is_expected
 
 
 def excess_of(case: Case, singles: SingleStates, variables: Collection[int]) -> Floats:
     """The excess of each item of some variables, and 0 for the other items."""
-    redrawn = cache_of(case.network).get("redrawn", lambda: _redrawn(case.network), lambda _: 0)
-    copies = [redrawn.copies[variable] for variable in variables if variable in redrawn.copies]
-    afresh = marginals(case._replace(network=redrawn.network), copies).probabilities if copies else {}
+    extended = cache_of(case.network).get("copies", lambda: _shared_copies(case.network), lambda _: 0)
+    copies = [extended.copies[variable] for variable in variables if variable in extended.copies]
+    predicted = marginals(case._replace(network=extended.network), copies).probabilities if copies else {}
     priors, posteriors = np.exp(singles.log_p)
     excess = np.zeros(len(singles.items))
     for variable in variables:
         span = singles.items.span(variable)
-        expected = afresh[redrawn.copies[variable]] if variable in redrawn.copies else priors[span]
+        expected = predicted[extended.copies[variable]] if variable in extended.copies else priors[span]
         excess[span] = np.where(
             abs(posteriors[span] - expected) > TIE * expected, posteriors[span] - expected, 0
         )
     return excess
 
 
-def _redrawn(network: Network) -> _Redrawn:
+def _shared_copies(network: Network) -> _NetworkWithCopies:
     """Networks that differ only in their numbers share the first one's checks and plans."""
     sources, (first, copies) = cache_of(network).plans.get(
-        "first redrawn", lambda: (network.nodes, _with_copies(network)), lambda _: 0
+        "first copies", lambda: (network.nodes, _with_copies(network)), lambda _: 0
     )
     changed = {v: node for v, node in enumerate(network.nodes) if node is not sources[v]}
     changed |= {copies[v]: node for v, node in changed.items() if v in copies}
-    redrawn = with_tables_of(first, changed) if changed else first
-    share_plans(redrawn, like=first)
-    return _Redrawn(redrawn, copies)
+    extended = with_tables_of(first, changed) if changed else first
+    share_plans(extended, like=first)
+    return _NetworkWithCopies(extended, copies)
 
 
-def _with_copies(network: Network) -> _Redrawn:
+def _with_copies(network: Network) -> _NetworkWithCopies:
     arrays, nodes, copies = arrays_of(network), list(network.nodes), {}
     suffix = "'" * max(map(len, network.names))  # No name of the network's is as long as a copy's.
     for variable, node in enumerate(network.nodes):
         if arrays.parents[variable] and arrays.children[variable]:
             copies[variable] = len(nodes)
             nodes.append(Node(node.name + suffix, node.states, node.table, parents=node.parents))
-    return _Redrawn(Network(nodes), copies)
+    return _NetworkWithCopies(Network(nodes), copies)

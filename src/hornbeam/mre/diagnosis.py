@@ -86,7 +86,7 @@ def diagnose(
             return None
 
     likely = unconstrained = None
-    # An automatic floor is lowered only as far as the likeliest answer, so none is likelier.
+    # With the automatic floor, `best_likely` could find nothing better, so skip it.
     if not is_auto(found._options.min_posterior):
         likely = within_memory("the best likely explanation", found.best_likely)
     if with_unconstrained:

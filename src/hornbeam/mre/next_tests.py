@@ -109,7 +109,7 @@ def _candidates(question: Question, among: str | Iterable[str] | None, priced: C
     else:
         # Whoever could look at a target would not need a diagnosis, so that is the last resort.
         tests = [v for v in unobserved if v not in targets] or unobserved
-    # A cost says that one can look.
+    # A target that has an observation cost can be tested.
     return sorted(
         {*tests, *(v for v in unobserved if v in targets and (v in priced or nodes[v].cost is not None))}
     )

@@ -14,7 +14,7 @@ from hornbeam.inference.case import Case
 from hornbeam.inference.memory import memory_limit_of
 from hornbeam.mre import contributions
 from hornbeam.mre.answer import Answer, find_answer
-from hornbeam.mre.candidates import LIKELY, MIN_TELLING_FACTOR, SUBSTANTIAL_FACTOR, Basis, usual_findings
+from hornbeam.mre.candidates import LIKELY, MIN_INFORMATIVE_FACTOR, SUBSTANTIAL_FACTOR, Basis, usual_findings
 from hornbeam.mre.contributions import Finding, Part
 from hornbeam.mre.diagnosis import Diagnosis, diagnose
 from hornbeam.mre.explanation import Explanation
@@ -26,7 +26,7 @@ from hornbeam.mre.question import ExplainOptions, Question
 from hornbeam.mre.single_states import named_states
 from hornbeam.mre.solver import Statistics
 from hornbeam.mre.spells import lasting_among, spell_states, weighed
-from hornbeam.mre.suspects import Suspect, is_telling, ranked_suspects
+from hornbeam.mre.suspects import Suspect, is_informative, ranked_suspects
 from hornbeam.mre.wording import diagnosis_document, explanations_document, verdict_of
 from hornbeam.network.evidence import ChosenTargets, Observations, label_evidence, variables_named
 from hornbeam.network.histories import histories_of
@@ -110,7 +110,7 @@ class Explanations(Result, Sequence[Explanation]):
     def notes(self) -> tuple[str, ...]:
         """The caveats, as sentences: what was assumed, sampled or not proven. Their wording may change."""
         notes = list(self._answer.notes)
-        if self.best is not None and self.best.bayes_factor < MIN_TELLING_FACTOR:
+        if self.best is not None and self.best.bayes_factor < MIN_INFORMATIVE_FACTOR:
             notes.append("The evidence hardly favours the best explanation.")
         if not self.optimal:
             notes.append(self.verdict)
@@ -154,7 +154,7 @@ class Explanations(Result, Sequence[Explanation]):
 
     @property
     def best(self) -> Explanation | None:
-        """The first explanation, or None. If `no_fault` is over a half, it is only the best of the rest."""
+        """The first explanation, or None. With no `answer`, it is what to suspect if something is wrong."""
         return self._answer.explanations[0] if self._answer.explanations else None
 
     @property
@@ -318,7 +318,7 @@ class Explanations(Result, Sequence[Explanation]):
         if self.basis == "all" or not histories_of(self.network):
             return {}
         preferred, suspects = set((self.confirmed or self._assignment(None)).items()), self.suspects
-        if self._assumes_faults():  # An unusual state that comes and goes may be mere weather.
+        if self._assumes_faults():  # An unmarked state that can end, such as rain, is no failure.
             suspects = lasting_among(self.network, suspects, also=preferred)
         states = spell_states(self._question().case, suspects, preferred)
         return dict(list(states.items())[: self._options.max_size])
@@ -351,11 +351,11 @@ class Explanations(Result, Sequence[Explanation]):
             chosen = variables_named(self.network, self._assignment(None))
             is_choice = any(self._answer.faults.states[variable].all() for variable in chosen)
             is_clear = best is not None and (best.posterior > 0.5 or best.bayes_factor >= SUBSTANTIAL_FACTOR)
-            stands = is_choice and is_clear
+            is_reported = is_choice and is_clear
         else:
             # Among many parts some fault is likely anyway, and healthy findings favour one by accident.
-            stands = best is None or not self.no_fault or best.bayes_factor >= MIN_TELLING_FACTOR
-        return not stands and len(usual_findings(question)) == len(self._observations)
+            is_reported = best is None or not self.no_fault or best.bayes_factor >= MIN_INFORMATIVE_FACTOR
+        return not is_reported and len(usual_findings(question)) == len(self._observations)
 
     def _case_to_weigh(self, assignment: Mapping[str, Any]) -> Case:
         """The case in which an explanation is weighed. A confirmed fault is weighed by the other evidence."""
@@ -363,7 +363,7 @@ class Explanations(Result, Sequence[Explanation]):
         return self._question().case.without(variables_named(self.network, confirmed))
 
     def _leading_suspects(self) -> list[Suspect]:
-        """The suspects worth showing. An unusual state is one only if it is a cause with a telling factor."""
+        """The suspects worth showing. An unusual state must be a cause that the evidence favours."""
         answer = self._answer
         if self._question().is_unmarked():
             suspects = ranked_suspects(
@@ -372,7 +372,7 @@ class Explanations(Result, Sequence[Explanation]):
         else:
             suspects = self._suspects
         possible = [suspect for suspect in suspects if suspect.posterior > 0]
-        return list(filter(is_telling, possible)) if self._assumes_faults() else possible
+        return list(filter(is_informative, possible)) if self._assumes_faults() else possible
 
     def _best_with(self, **changes: Any) -> Explanation | None:
         """The best explanation of the same case under other options."""

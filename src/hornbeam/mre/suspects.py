@@ -8,7 +8,7 @@ import numpy as np
 
 from hornbeam.inference.cache import cache_of
 from hornbeam.mre.answer import Answer
-from hornbeam.mre.candidates import MIN_TELLING_FACTOR
+from hornbeam.mre.candidates import MIN_INFORMATIVE_FACTOR
 from hornbeam.mre.single_states import Mask, named_states
 from hornbeam.network.labels import in_words
 from hornbeam.network.model import Network
@@ -67,7 +67,7 @@ def ranked_suspects(network: Network, answer: Answer, parts: Iterable[Mask]) -> 
     return suspects
 
 
-def is_telling(suspect: Suspect) -> bool:
+def is_informative(suspect: Suspect) -> bool:
     """Whether the evidence gives a suspect a Bayes factor that says something."""
     prior, posterior = suspect.prior, suspect.posterior
-    return posterior * (1 - prior) >= MIN_TELLING_FACTOR * prior * (1 - posterior)
+    return posterior * (1 - prior) >= MIN_INFORMATIVE_FACTOR * prior * (1 - posterior)

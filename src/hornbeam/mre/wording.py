@@ -138,7 +138,7 @@ def likeliest_usual_states(found: "Explanations") -> str | None:
     words = in_words(network, named_states(network, singles.items, shown))
     if len(shown) == len(faults):
         return words
-    return f"{words}, and the {'other targets are' if found._chosen else 'rest is'} as usual"
+    return f"{'every target' if found._chosen else 'all'} is as usual, including {words}"
 
 
 def shown_suspects(found: "Explanations") -> list[Suspect]:

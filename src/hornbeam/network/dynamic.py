@@ -92,7 +92,7 @@ class DynamicNetwork(Network):
         states: `{name: its states}`.
         parents: `{name: its parents' names}`, at the first step.
         decisions: Empty, since a dynamic network has none.
-        utilities: Likewise.
+        utilities: Empty, since a dynamic network has none.
         transitions: The checked transitions, by rising `from_step`.
         temporal_types: `{name: "plate", "contemporal", "anchor" or "terminal"}`. A plate variable takes a
             state at every step.
@@ -124,8 +124,8 @@ class DynamicNetwork(Network):
     ) -> None:
         nodes = list(nodes) if isinstance(nodes, Iterator) else nodes
         first = Network(nodes, name=name)
-        for each in (*first.decisions, *(utility.name for utility in first.utilities)):
-            raise InputError(f"A dynamic network cannot have decisions or utilities, such as {each!r}.")
+        if others := [*first.decisions, *(utility.name for utility in first.utilities)]:
+            raise InputError(f"A dynamic network cannot have decisions or utilities, such as {others[0]!r}.")
         types = _temporal_types(first, {"contemporal": contemporal, "anchor": anchors, "terminal": terminals})
         vars(self).update(
             vars(first),

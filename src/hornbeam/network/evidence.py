@@ -182,10 +182,10 @@ def _mask(network: Network, variable: int, states: Any) -> NDArray[np.bool_]:
 
 
 def _check_blank(network: Network, variable: int, blank: object) -> None:
-    """Refuse None for a variable with a state "None", since frames turn that text into a missing value."""
-    if blank is None and has_state(network, variable, "None"):
+    """Refuse a blank for a variable with a state "None", since frames turn that text into None or NaN."""
+    if has_state(network, variable, "None"):
         raise InputError(
-            f"The evidence for {network.names[variable]!r} is None, but it has a state 'None'. "
+            f"The evidence for {network.names[variable]!r} is {blank}, but it has a state 'None'. "
             "Give that state as text, or leave the variable out."
         )
 

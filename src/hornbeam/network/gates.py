@@ -7,14 +7,12 @@ from itertools import accumulate
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hornbeam.checks import real_number, whole_number
 from hornbeam.errors import InputError, LimitError, suggest
 from hornbeam.network.nodes import Node, NoisyMax, Probabilities, check_table_size
 from hornbeam.network.state_names import ABSENCE_WORDS, NORMAL_WORDS
-
-Mask = NDArray[np.bool_]
+from hornbeam.network.support import Mask
 
 _INACTIVE_WORDS = NORMAL_WORDS | ABSENCE_WORDS | {"n", "f", "0", "off", "inactive", "up", "runs", "running"}
 

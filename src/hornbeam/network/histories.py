@@ -41,7 +41,7 @@ def histories_of(network: Network) -> dict[int, History]:
 
 
 def superseded_faults(network: Network) -> set[int]:
-    """The copies of lasting faults before their last step, whose copy says if they have happened at all."""
+    """The earlier copies of permanent faults, which the last copy makes redundant."""
     return {
         variable
         for variable, history in histories_of(network).items()

@@ -138,9 +138,7 @@ def _as_written(number: Real) -> float:
 
 def _spells(name: str, number: Real) -> bool:
     try:
-        return "_" not in name and float(name) in (
-            number,
-            _as_written(number),
-        )  # Python would read 1_5 as 15.
+        # Python would read 1_5 as 15.
+        return "_" not in name and float(name) in (number, _as_written(number))
     except (ValueError, OverflowError):
         return False

@@ -162,9 +162,8 @@ class Questions:
         if not evidence or not all(isinstance(state, str) for state in evidence.values()):
             raise InputError("A case file needs some findings, each of one state.")
         if (targets := self._targets(fields)) is not None:
-            choose_targets(
-                self.network, targets
-            )  # A file with wrong targets would fail only once it is read.
+            # Check the targets now, or a file with wrong ones would fail only once it is read.
+            choose_targets(self.network, targets)
             evidence[TARGETS_COLUMN] = json.dumps(targets, ensure_ascii=False)
         frame = make_frame({name: [cell] for name, cell in evidence.items()})
         return bytes_of_file("case.csv", lambda path: write_batches([frame], path))

@@ -80,12 +80,12 @@ def _cost_columns(source: "Source", field: str) -> dict[str, str]:
     plain = [name for name in others if len(source.names) == 2 or re.fullmatch(_JUST_COST, name)]
     if len(plain) == 1 and len(columns) < 2:
         columns[field if field not in columns else next(iter(_HEADERS.keys() - columns))] = plain[0]
-    elif len(columns) == 1:  # The other kind may be there under a name that was not understood.
-        for name in (name for name in others if _has_numbers(source, name)):
-            raise InputError(
-                f"the column {name!r} has numbers, but does not say what they are the cost of. "
-                "Name it 'repair' or 'check', or remove it."
-            )
+    elif len(columns) == 1 and (numeric := [name for name in others if _has_numbers(source, name)]):
+        # The other kind of cost may be there under a name that was not understood.
+        raise InputError(
+            f"the column {numeric[0]!r} has numbers, but does not say what they are the cost of. "
+            "Name it 'repair' or 'check', or remove it."
+        )
     if not columns:
         raise InputError(
             "it needs the variables' names in its first column, and then a column 'repair', 'check' or both. "

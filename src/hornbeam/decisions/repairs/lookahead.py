@@ -14,13 +14,14 @@ from hornbeam.decisions.repairs.task import Action, RepairTask
 from hornbeam.decisions.repairs.worlds import Worlds, distinct_columns, repaired, with_parts_set
 from hornbeam.jit.simd import Floats
 from hornbeam.network.model import arrays_of
+from hornbeam.search.scorer import TIE
 
 _N_SCENARIOS = 1024
 _N_FIRST_REPAIRS = 4
-_TIE = 1e-9
 _LUCK = 1e-12
 _TINY = 1e-300
-_NEVER = 1e200  # the cost of an inspection that cannot be made. Infinity times a mass of 0 would be NaN.
+# This is the cost of an inspection that cannot be made. Infinity times a mass of 0 would be NaN.
+_PROHIBITIVE_COST = 1e200
 
 Flags = NDArray[np.bool_]
 
@@ -120,7 +121,7 @@ def _long_shot(
 
     chances = {part: chance_of_cure([part]) for part in parts}
     if any(chances.values()):
-        return Action("repair", max(parts, key=lambda v: chances[v] / (task.repair_costs[v] + _TIE)))
+        return Action("repair", max(parts, key=lambda v: chances[v] / (task.repair_costs[v] + TIE)))
     if len(parts) == 1 or not (together := chance_of_cure(parts)):
         return None
     return Action("repair", max(parts, key=lambda v: together - chance_of_cure([u for u in parts if u != v])))
@@ -151,7 +152,9 @@ class _Lookahead:
         self._parts, self._checks, self._remedies = parts, checks, remedies
         self._listed_members = _listed(remedies.members)
         self._repair_costs = np.array([task.repair_costs[v] for v in parts])
-        self._inspection_costs = np.array([task.check_costs[v] if v in checks else _NEVER for v in parts])
+        self._inspection_costs = np.array(
+            [task.check_costs[v] if v in checks else _PROHIBITIVE_COST for v in parts]
+        )
         self._check_costs = np.array([task.check_costs[v] for v in checks])
 
         sizes = [1, *(arrays_of(task.case.network).sizes[v] for v in checks)]
@@ -193,9 +196,9 @@ class _Lookahead:
         repairing = own_costs[firsts, None] + costs[:-1]
         # A check must beat both doing without it and putting it off. Cheap checks go first, since they may
         # spare dear ones.
-        gains = np.minimum(repairing[:, 0].min(), repairing[:, 1:].min(axis=0)) * (1 - _TIE) - costs[-1, 1:]
+        gains = np.minimum(repairing[:, 0].min(), repairing[:, 1:].min(axis=0)) * (1 - TIE) - costs[-1, 1:]
         if (gains > 0).any():
-            return Action("check", self._checks[(gains / (self._check_costs + _TIE)).argmax()])
+            return Action("check", self._checks[(gains / (self._check_costs + TIE)).argmax()])
         best = firsts[repairing.min(axis=1).argmin()]
         return Action("check" if inspecting[best] < self._repair_costs[best] else "repair", self._parts[best])
 
@@ -212,7 +215,7 @@ class _Lookahead:
         faulty = np.minimum(1, (needed + idle_faults) / totals)
         credits = masses @ (members / np.where(needs_all, members.sum(axis=1), 1)[:, None]) / totals
         prices = np.minimum(self._repair_costs, self._inspection_costs + faulty * self._repair_costs)
-        order = np.argsort(np.where(is_taken, -np.inf, -credits / (prices + _TIE)), axis=1, kind="stable")
+        order = np.argsort(np.where(is_taken, -np.inf, -credits / (prices + TIE)), axis=1, kind="stable")
         rows, ranks = np.arange(n_rows), np.empty((n_parts + 1, n_rows), np.int16)
         ranks[order.T, rows], ranks[n_parts] = np.arange(n_parts)[:, None], n_parts
 

@@ -35,17 +35,19 @@ class Situation:
     """All that is known after some actions. What is done next depends on the task and the history alone."""
 
     def __init__(
-        self, task: RepairTask, history: History, worlds: Worlds | None, *, forgot: bool = False
+        self, task: RepairTask, history: History, worlds: Worlds | None, *, ignores_outdated: bool = False
     ) -> None:
         self.task, self.history = task, history
         self.done = [action.variable for action, _ in history if action.kind == "repair"]
         self.spent = math.fsum(task.cost(action) for action, _ in history)
         self._children: dict[int, Situation] = {}
-        self.forgot = forgot  # whether outdated findings were too improbable to take into account
+        self.ignores_outdated = (
+            ignores_outdated  # whether outdated findings were too improbable to take into account
+        )
         self.worlds = worlds  # None once the problem is gone
         self._is_fresh = False  # whether the worlds were drawn here, and not handed down
         if worlds is not None and not worlds.is_exact and worlds.n_effective() < _MIN_DRAWS:
-            self._draw_afresh(worlds)
+            self._redraw(worlds)
 
     @staticmethod
     def at_start(task: RepairTask) -> "Situation":
@@ -58,11 +60,11 @@ class Situation:
         checkpoint()
         if self.worlds is None:
             return None
-        is_last_word = self._is_fresh or self.worlds.is_exact
+        is_final = self._is_fresh or self.worlds.is_exact
         action = next_action(self.task, self.worlds, self.done, self._rng(_CHOOSING))
-        if action is not None or is_last_word:
+        if action is not None or is_final:
             return action
-        self._draw_afresh(self.worlds)  # A few draws are too little reason to give up.
+        self._redraw(self.worlds)  # A few draws are too little reason to give up.
         return next_action(self.task, self.worlds, self.done, self._rng(_CHOOSING))
 
     @cached_property
@@ -85,7 +87,7 @@ class Situation:
             is_gone = self.is_solved_by(state)
             history = (*self.history, Outcome(self.action, state))
             self._children[state] = Situation(
-                self.task, history, None if is_gone else worlds, forgot=self.forgot
+                self.task, history, None if is_gone else worlds, ignores_outdated=self.ignores_outdated
             )
         return self._children[state]
 
@@ -101,8 +103,10 @@ class Situation:
         assert self.worlds is not None
         return self._acted_on(self.worlds, self._rng(_REPAIRING))
 
-    def _draw_afresh(self, guide: Worlds) -> None:
-        self.worlds, self.forgot = drawn_worlds(self.task, self.history, guide, _N_DRAWN, self._rng(_DRAWING))
+    def _redraw(self, guide: Worlds) -> None:
+        self.worlds, self.ignores_outdated = drawn_worlds(
+            self.task, self.history, guide, _N_DRAWN, self._rng(_DRAWING)
+        )
         self._is_fresh = True
 
     def _acted_on(self, worlds: Worlds, rng: np.random.Generator) -> Worlds:

@@ -14,14 +14,12 @@ from hornbeam.inference.marginals import marginals
 from hornbeam.mre.question import is_marked
 from hornbeam.mre.repairs import normal_states
 from hornbeam.mre.single_states import Mask
-from hornbeam.mre.usual_states import declared_faults
+from hornbeam.mre.usual_states import CLEAR_MAJORITY, declared_faults
 from hornbeam.network.evidence import choose_targets, label_evidence, resolve_evidence
 from hornbeam.network.labels import each_in_words, title_of
 from hornbeam.network.model import Network, arrays_of, variable_index
 from hornbeam.network.state_names import NORMAL_WORDS
-
-_CLEAR_MAJORITY = 2 / 3
-_TIE = 1e-9
+from hornbeam.search.scorer import TIE
 
 
 class Action(NamedTuple):
@@ -152,18 +150,18 @@ def _good_states(
     # A common state may well be the fault. So where neither a name nor the prior is clear, the problem tells.
     if unnamed := [v for v in unmarked if NORMAL_WORDS.isdisjoint(map(str.casefold, nodes[v].states))]:
         priors = marginals(case.without_evidence(), unnamed).probabilities
-        if unclear := [v for v in unnamed if priors[v].max() <= _CLEAR_MAJORITY]:
-            troubled = marginals(
+        if unclear := [v for v in unnamed if priors[v].max() <= CLEAR_MAJORITY]:
+            given_problem = marginals(
                 case._replace(observations={problem: is_present.astype(np.float64)}), unclear
             ).probabilities
             for v in unclear:
                 ratios = np.divide(
-                    troubled[v], priors[v], out=np.full_like(priors[v], np.inf), where=priors[v] > 0
+                    given_problem[v], priors[v], out=np.full_like(priors[v], np.inf), where=priors[v] > 0
                 )
-                named[v] = ratios > ratios.min() + _TIE
+                named[v] = ratios > ratios.min() + TIE
     good_states = normal_states(case, list(parts), named)
-    for name in (network.names[v] for v in parts if v not in good_states):
-        raise InputError(f"Every state of {name!r} is a fault, so there is none that a repair could give it.")
+    if names := [network.names[v] for v in parts if v not in good_states]:
+        raise InputError(f"Every state of {names[0]!r} is a fault, so a repair could give it none.")
     return good_states, {nodes[v].name: nodes[v].states[good_states[v]] for v in unmarked}
 
 

@@ -84,7 +84,7 @@ def plan_notes(situation: Situation) -> tuple[str, ...]:
     notes = list(situation.task.notes)
     if situation.action is not None and situation.worlds is not None and not situation.worlds.is_exact:
         notes.append("The network has too many combinations of states to list, so the chances are estimates.")
-    if situation.forgot:
+    if situation.ignores_outdated:
         notes.append(
             "These results are so improbable together that the plan ignores those which a repair outdated."
         )

@@ -128,7 +128,8 @@ def drawn_worlds(
 ) -> tuple[Worlds, bool]:
     """Draws given all that has happened, and whether they had to ignore what repairs have outdated.
 
-    Each direction in time is exact for the findings at its own end, and weights the draws by the others.
+    Sampling backward conditions on the latest findings, and sampling forward on the first. Each weights
+    its draws by the other findings.
     `guide` has earlier draws, however few, which tell where to look.
     """
     seed = int(rng.integers(2**63))

@@ -85,9 +85,9 @@ def sensitivity(
         event = _event(case, _as_mapping(of))
         if not event:
             raise InputError(f"`of` is empty. {_NAME_IT}")
-        for variable in filter(case.is_known, event):
+        if observed := list(filter(case.is_known, event)):
             raise InputError(
-                f"{network.names[variable]!r} is observed, so no table entry can move its probability. "
+                f"{network.names[observed[0]]!r} is observed, so no table entry can move its probability. "
                 "Leave it out of the evidence, or ask about another variable."
             )
     states = {v: int(mask.argmax()) if mask.sum() == 1 else mask.astype(float) for v, mask in event.items()}

@@ -166,7 +166,7 @@ class Sensitivity(Result, Sequence[TableEntry]):
             The keys evidence, of, probability, answer, limits, entries and notes. `limits` repeats the
             entries that the text shows, with their `lower` and `upper`. Without any, `answer` is None.
         """
-        limited, notes = self._limited
+        limited, notes = self._entries_with_limits
         limits = [
             entry.to_dict()
             | {"lower": entry.lower and entry.lower.to_dict(), "upper": entry.upper and entry.upper.to_dict()}
@@ -211,32 +211,32 @@ class Sensitivity(Result, Sequence[TableEntry]):
         )
 
     @cached_property
-    def _is_mirror(self) -> NDArray[np.bool_]:
+    def _is_complement(self) -> NDArray[np.bool_]:
         """Whether each entry only repeats the other one in a row with two possible states."""
-        named, mirrors = self.evidence | self.of, [np.empty(0, np.bool_)]
+        named, complements = self.evidence | self.of, [np.empty(0, np.bool_)]
         for block in self._curves.blocks:
             node, rows = self.network.nodes[block.variable], block.rows[block.free_rows()]
             is_possible = (rows > 0) | (len(node.states) == 2)
             ranks = np.where(is_possible, _ranks(node, block, named.get(node.name)), -1)
             is_last = ranks == ranks.max(axis=1, keepdims=True)
-            mirrors.append((is_last & (is_possible.sum(axis=1, keepdims=True) == 2)).ravel())
-        return np.concatenate(mirrors)
+            complements.append((is_last & (is_possible.sum(axis=1, keepdims=True) == 2)).ravel())
+        return np.concatenate(complements)
 
     @cached_property
     def _order(self) -> NDArray[np.intp]:
-        return np.lexsort((self._is_mirror, -abs(self._curves.slopes)))
+        return np.lexsort((self._is_complement, -abs(self._curves.slopes)))
 
     @cached_property
     def _is_logic(self) -> NDArray[np.bool_]:
-        """Whether each entry is of a variable whose parents settle its state, which is nobody's guess."""
+        """Whether each entry is of a variable whose parents settle its state, so that it is no estimate."""
         gates = [is_logic_gate(self._answers.case, block.variable) for block in self._curves.blocks]
         return np.array(gates, np.bool_)[self._curves.places[0]]
 
     @cached_property
-    def _telling(self) -> NDArray[np.intp]:
+    def _worth_showing(self) -> NDArray[np.intp]:
         """The entries that are worth showing, in order."""
-        is_telling = (self._curves.slopes != 0) & ~self._is_mirror & ~self._is_logic
-        return self._order[is_telling[self._order]]
+        is_worth_showing = (self._curves.slopes != 0) & ~self._is_complement & ~self._is_logic
+        return self._order[is_worth_showing[self._order]]
 
     @cached_property
     def _shown(self) -> list[TableEntry]:
@@ -244,15 +244,15 @@ class Sensitivity(Result, Sequence[TableEntry]):
 
         By slope alone, tiny leaks would crowd out the larger entries that a wrong guess moves further.
         """
-        steepest = self._telling[: self._k].tolist()
+        steepest = self._worth_showing[: self._k].tolist()
         widest = [entry._index for entry, _, _ in self._widest(self._k, ODDS_FACTOR)]
         in_turn = dict.fromkeys(i for pair in zip_longest(steepest, widest) for i in pair if i is not None)
-        is_shown = np.isin(self._telling, list(in_turn)[: self._k])
-        return list(map(self._entry, self._telling[is_shown].tolist()))
+        is_shown = np.isin(self._worth_showing, list(in_turn)[: self._k])
+        return list(map(self._entry, self._worth_showing[is_shown].tolist()))
 
     def _widest(self, count: int, factor: float) -> list[tuple[TableEntry, float, float]]:
         """The entries that matter most if their odds are out by a factor, with the probability each way."""
-        curves, indices = self._curves, self._telling
+        curves, indices = self._curves, self._worth_showing
         indices = indices[(curves.values[indices] > 0) & (curves.values[indices] < 1)]
         lowered, raised = (
             curves.probabilities_at(indices, with_odds_times(curves.values[indices], each))
@@ -266,7 +266,7 @@ class Sensitivity(Result, Sequence[TableEntry]):
         ]
 
     @cached_property
-    def _limited(self) -> tuple[list[TableEntry], list[str]]:
+    def _entries_with_limits(self) -> tuple[list[TableEntry], list[str]]:
         """The shown entries whose limits were found within the time limit, and notes on those limits."""
         shown, limited = self._shown, list[TableEntry]()
         if not (shown and self.evidence) or self._time_limit == 0:
@@ -292,10 +292,10 @@ class Sensitivity(Result, Sequence[TableEntry]):
 
 
 def _ranks(node: Node, block: Block, named: Any) -> NDArray[np.intp]:
-    """Which state speaks for a row: the one of least rank.
+    """Rank the states, to choose which entry of a two-state row to show.
 
-    That is one that is active in a noisy-MAX, or else studied or observed, or else a fault, or else rarer in
-    a root, or else not named like `no` or `ok`.
+    First comes one that is active in a noisy-MAX, or else studied or observed, or else a fault, or else rarer
+    in a root, or else not named like `no` or `ok`.
     """
 
     def key(place: int) -> tuple[Any, ...]:

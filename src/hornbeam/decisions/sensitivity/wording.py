@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def sensitivity_document(found: "Sensitivity") -> Document:
     network, shown = found.network, found._shown
-    limited, limit_notes = found._limited
+    limited, limit_notes = found._entries_with_limits
     subject = in_words(network, found.of)
     given = f", given {evidence_in_brief(network, found.evidence)}," if found.evidence else ""
     headline = f"The probability of {subject}{given} is {format_percent(found.probability)}."
