@@ -82,8 +82,13 @@ def test_a_bad_row_is_blank_and_named(engine, tmp_path, monkeypatch):
     monkeypatch.setattr(case_tables, "_PART_ROWS", 2)
     (tmp_path / "c.csv").write_text("id,tub,either\n01,,no\n02,yse,\n03,yes,no\n04,yes,\n")
     with pytest.warns(hb.HornbeamWarning, match="2 cases. Data row 2: .*'yse'.* Data row 3: .*impossible"):
-        found = hb.posteriors_of_cases(ASIA, tmp_path / "c.csv", targets="tub", identifiers="id")
-    assert found.rows() == [("01", 0, 1), ("02", None, None), ("03", None, None), ("04", 1, 0)]
+        found = hb.posteriors_of_cases(ASIA, tmp_path / "c.csv", identifiers="id")
+    assert found.select("id", "tub=yes", "tub=no").rows() == [
+        ("01", 0, 1),
+        ("02", None, None),
+        ("03", None, None),
+        ("04", 1, 0),
+    ]
 
 
 def test_sampling_is_noted():

@@ -72,6 +72,8 @@ def test_the_headline_names_a_usual_state_that_may_be_the_diagnosis(
     found = hb.explain(network, evidence, targets=targets)
     assert repr(found).startswith(f"Most likely {claim}, with a probability")
     assert found.no_fault == pytest.approx(chance)
+    in_a_table = repr(hb.explain_cases(network, [evidence], targets=targets))
+    assert claim.removeprefix("there is ").casefold() in in_a_table.casefold()
 
 
 @needs_shared

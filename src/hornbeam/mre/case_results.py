@@ -9,7 +9,7 @@ from hornbeam.document import Document, Result, Section, TextTable
 from hornbeam.mre.answer import NOTHING_OBSERVED
 from hornbeam.mre.explanation import describe_states
 from hornbeam.mre.results import Explanations
-from hornbeam.mre.wording import all_clear, no_fault_in_words
+from hornbeam.mre.wording import all_clear, likeliest_usual_states, no_fault_in_words
 from hornbeam.table.frames import Backend, make_frame
 
 if TYPE_CHECKING:
@@ -232,6 +232,8 @@ def _cells(result: CaseResult) -> tuple[str, str, str]:
         return "", "", NOTHING_OBSERVED
     if all_clear(result):
         text = no_fault_in_words(result).capitalize() if result._answers_no_fault() else "Nothing unusual"
+        if result._answers_no_fault() and (states := likeliest_usual_states(result)):
+            text = f"Most likely {states}"
         if result.best is not None:
             text += f"; if something is wrong, {result.best.in_words}"
         return "", format_percent(result.no_fault) if result._answers_no_fault() else "", text
