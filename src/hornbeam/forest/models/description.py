@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from hornbeam.display import counted, format_number
 from hornbeam.document import Document, Section, TextTable, document_of
@@ -11,9 +12,12 @@ from hornbeam.forest.families.base import Family
 from hornbeam.forest.families.classes import ClassFamily
 from hornbeam.forest.posterior import diagnostics
 from hornbeam.forest.posterior.model_file.contents import SavedModel
+from hornbeam.forest.posterior.posterior import Posterior
 
 _MAX_NAMES_LISTED, _MAX_LEVELS_LISTED = 8, 6
 _FORBIDDEN = {1: "fall", -1: "rise"}
+
+_MIXING: WeakKeyDictionary[Posterior, tuple[dict[str, float], dict[str, float]]] = WeakKeyDictionary()
 
 
 def describe(model: SavedModel) -> dict[str, str]:
@@ -49,15 +53,24 @@ def describe(model: SavedModel) -> dict[str, str]:
         facts["groups"] = (
             f"{len(intercepts.levels):,} known{column}, whose intercepts have a standard deviation of {sd}"
         )
-    traces = posterior.traces_by_chain()
-    rhats = {name: rhat for name, rhat in diagnostics.rhats(traces).items() if math.isfinite(rhat)}
+    every_rhat, sizes = _mixing(posterior)
+    rhats = {name: rhat for name, rhat in every_rhat.items() if math.isfinite(rhat)}
     if "f" in rhats:
-        worst, size = diagnostics.worst_trace(rhats), diagnostics.effective_sizes(traces)["f"]
+        worst, size = diagnostics.worst_trace(rhats), sizes["f"]
         facts["mixing"] = (
             f"f typically has R-hat {rhats['f']:.2f} and {size:,.0f} effective draws; "
             f"the worst R-hat is {rhats[worst]:.2f}, for {worst.removesuffix('_worst').replace('_', ' ')}"
         )
     return facts
+
+
+def _mixing(posterior: Posterior) -> tuple[dict[str, float], dict[str, float]]:
+    """The R-hats and the effective sizes. They take longer than loading a file, so they are kept."""
+    if posterior not in _MIXING:
+        traces = posterior.traces_by_chain()
+        _MIXING[posterior] = diagnostics.rhats(traces), diagnostics.effective_sizes(traces)
+    rhats, sizes = _MIXING[posterior]
+    return dict(rhats), dict(sizes)
 
 
 def model_section(facts: Mapping[str, str]) -> Section:
@@ -76,6 +89,7 @@ def file_document(model: Any) -> Document:
 def file_fields(model: Any) -> dict[str, Any]:
     """What a model file holds, as `hornbeam info --json` gives it."""
     posterior = model._posterior
+    rhats, sizes = _mixing(posterior)
     return {
         "estimator": model._estimator,
         "family": posterior.family.name,
@@ -87,8 +101,8 @@ def file_fields(model: Any) -> dict[str, Any]:
         ],
         "parameters": model._saved().parameters,
         "held_out": posterior.held_out and posterior.held_out.to_dict(),
-        "rhat": model.rhat_,
-        "ess": model.ess_,
+        "rhat": rhats,
+        "ess": sizes,
         "notes": list(model.summary().notes),
     }
 
