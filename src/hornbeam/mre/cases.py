@@ -22,7 +22,7 @@ from hornbeam.progress import progress, showing_progress
 from hornbeam.tablefile.options import ReadOptions
 
 _MAX_CASES_PER_TASK = 16
-_TASKS_PER_THREAD = 32  # With so many, the threads finish together.
+_TASKS_PER_THREAD = 4  # The cases that are left would make at least so many tasks.
 
 
 class _Row(NamedTuple):
@@ -123,8 +123,7 @@ def _explain_batch(
     distinct = dict(zip(keys, cases, strict=True))
     advance(len(cases) - len(distinct))
     order = sorted(distinct, key=lambda key: tuple(distinct[key].evidence))
-    size = max(1, min(_MAX_CASES_PER_TASK, len(order) // (_TASKS_PER_THREAD * worker_count(n_jobs))))
-    tasks = [[distinct[key] for key in order[start : start + size]] for start in range(0, len(order), size)]
+    tasks = list(_shrinking_tasks([distinct[key] for key in order], worker_count(n_jobs)))
     # A hard case takes a hundred times as long as most, and must not hold up the other threads.
     done = map_tasks(
         _explain_task, tasks, shared=(network, options), n_jobs=n_jobs, advance=advance, ahead=len(tasks)
@@ -136,6 +135,15 @@ def _explain_batch(
         for key, result in zip(order, itertools.chain.from_iterable(done), strict=True)
     }
     return tuple(results[key] for key in keys)
+
+
+def _shrinking_tasks(cases: list[_Row], n_threads: int) -> Iterator[list[_Row]]:
+    """Large tasks share their set-up among many cases, and small last ones let the threads end together."""
+    start = 0
+    while start < len(cases):
+        size = max(1, min(_MAX_CASES_PER_TASK, (len(cases) - start) // (_TASKS_PER_THREAD * n_threads)))
+        yield cases[start : start + size]
+        start += size
 
 
 def _key(case: Evidence, row: int) -> object:

@@ -27,7 +27,7 @@ from hornbeam.search.dominance import Pool
 from hornbeam.search.scorer import TIE, Entry
 
 # Room for the entries that a climb adds. It is doubled if it runs out.
-_SPARE = Pool(np.zeros(2048, np.int32), np.zeros(32, np.int64), np.zeros(32))
+_SPARE = Pool(np.zeros(256, np.int32), np.zeros(32, np.int64), np.zeros(32))
 _WORK_PER_ITEM = 100
 
 

@@ -14,7 +14,7 @@ from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Problem
 from hornbeam.mre.proof import branching
 from hornbeam.mre.proof.branching import CHILD, N_NODES, NODE, Incumbent, SearchSpace, SearchStack
 from hornbeam.mre.proof.tables import WORK
-from hornbeam.mre.proof.tabulation import tables_of
+from hornbeam.mre.proof.tabulation import places_of_targets, tables_of
 from hornbeam.search.scorer import TIE, Entry
 
 # An exact search that is stopped has a useless bound, so one slice in this many goes to looser searches.
@@ -59,7 +59,7 @@ class _Prover:
         self.certified = math.inf
         self.searches: list[_DepthFirstSearch] = []
         prior, posterior = problem.prior.program, _bounding_program(problem)
-        first_items = self.tables.variables["first_item"]
+        variables, is_root = places_of_targets(problem)
         self.space = SearchSpace(
             prior,
             posterior,
@@ -67,8 +67,8 @@ class _Prover:
             masses=np.empty((1 + NARROW, len(problem.items))),
             firsts=problem.items.firsts,
             groups=problem.items.groups,
-            variables=first_items.argsort()[-len(problem.items.variables) :].astype(np.int32),
-            is_root=np.array([not problem.cache.graph.parents[target] for target in problem.items.variables]),
+            variables=variables,
+            is_root=is_root,
             evidence=problem.log_scaled_evidence,
             max_size=constraints.max_size,
             min_posterior=constraints.log_min_posterior,

@@ -5,6 +5,7 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hornbeam.inference.blank import BLANK
 from hornbeam.inference.circuits.circuit import Circuit
@@ -41,16 +42,13 @@ class _Template(NamedTuple):
     cells: Floats  # Those after the posterior circuit's inputs: whole tables, then zeros for `indicators`.
     indicators: dict[int, int]  # for each observed ancestor of the targets, the first cell of its evidence
     observed: list[int]  # the variables of the first likelihood tables
+    targets: NDArray[np.int32]  # their places in `variables`
+    is_root: NDArray[np.bool_]  # for each target
 
 
 def tables_of(problem: Problem) -> BoundTables:
     """The tables of a case, with workspace for the bound."""
-    graph, circuit = problem.cache.graph, problem.posterior
-    template = problem.cache.get(
-        (circuit.layout, _Template),
-        lambda: _template(graph, circuit, problem.items),
-        lambda made: len(made.tables) + len(made.axes) + made.cells.nbytes,
-    )
+    circuit, template = problem.posterior, _template_of(problem)
     states = circuit.evidence.states
     n_cells = len(circuit.inputs) + len(template.cells)
     cells = np.empty(n_cells + _SPARE_CELLS)
@@ -72,6 +70,20 @@ def tables_of(problem: Problem) -> BoundTables:
         used=np.zeros(5, np.int64),
         n_own_tables=template.n_tables,
         n_own_cells=n_cells,
+    )
+
+
+def places_of_targets(problem: Problem) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+    """Each target's place among the variables of `tables_of`, and whether it has no parent."""
+    template = _template_of(problem)
+    return template.targets, template.is_root
+
+
+def _template_of(problem: Problem) -> _Template:
+    return problem.cache.get(
+        (problem.posterior.layout, _Template),
+        lambda: _template(problem.cache.graph, problem.posterior, problem.items),
+        lambda made: len(made.tables) + len(made.axes) + made.cells.nbytes,
     )
 
 
@@ -100,7 +112,8 @@ def _template(graph: Graph, circuit: Circuit, items: Items) -> _Template:
     variables = np.zeros(len(number), VARIABLE)
     variables["n_states"] = [graph.sizes[variable] for variable in number]
     variables["first_item"] = variables["state"] = NONE
-    variables["first_item"][[number[target] for target in items.variables]] = items.firsts[:-1]
+    targets = np.array([number[target] for target in items.variables], np.int32)
+    variables["first_item"][targets] = items.firsts[:-1]
 
     tables: list[tuple[Any, ...]] = []
     axes: list[tuple[int, ...]] = []
@@ -127,4 +140,6 @@ def _template(graph: Graph, circuit: Circuit, items: Items) -> _Template:
         np.concatenate([*whole_tables, np.zeros(sum(graph.sizes[variable] for variable in hidden))]),
         indicators,
         list(compress(layout.variables, layout.is_likelihood)),
+        targets,
+        np.array([not graph.parents[target] for target in items.variables]),
     )
