@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 _MAX_POINTS = 200
-_DIGITS_RANKED = 12
+from hornbeam.mre.factor import DIGITS_RANKED
 
 
 class AlarmCurve(NamedTuple):
@@ -18,7 +18,7 @@ def alarm_curve(faulty: Sequence[float], healthy: Sequence[float]) -> AlarmCurve
     """The ROC curve of the probabilities of a fault that were given to faulty cases and to healthy ones."""
     if not (len(faulty) and len(healthy)):
         return AlarmCurve([], None)
-    sides = [np.sort(np.round(side, _DIGITS_RANKED)) for side in (faulty, healthy)]
+    sides = [np.sort(np.round(side, DIGITS_RANKED)) for side in (faulty, healthy)]
     thresholds = np.unique(np.concatenate(sides))[::-1]
     hits, false_alarms = (1 - np.searchsorted(side, thresholds) / len(side) for side in sides)
     auc = float(np.diff(false_alarms, prepend=0) @ (hits + np.append(0, hits[:-1])) / 2)

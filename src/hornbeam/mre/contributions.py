@@ -10,11 +10,9 @@ from hornbeam.errors import InputError
 from hornbeam.inference.arithmetic import retrying_in_logs
 from hornbeam.inference.case import Case
 from hornbeam.inference.events import LogOdds, log_odds, log_odds_without_each
-from hornbeam.mre.factor import HasBayesFactor
+from hornbeam.mre.factor import DIGITS_RANKED, HasBayesFactor
 from hornbeam.mre.problem import Problem
 from hornbeam.network.evidence import describe_observation
-
-_DIGITS_RANKED = 12
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ def parts(case: Case, assignment: Mapping[str, Any]) -> list[Part]:
         Part(nodes[variable].name, nodes[variable].states[state], factor)
         for (variable, state), factor in zip(states.items(), factors, strict=True)
     ]
-    return sorted(found, key=lambda part: -round(part.log_bayes_factor, _DIGITS_RANKED))
+    return sorted(found, key=lambda part: -round(part.log_bayes_factor, DIGITS_RANKED))
 
 
 def findings(case: Case, assignment: Mapping[str, Any]) -> list[Finding]:
@@ -89,7 +87,7 @@ def findings(case: Case, assignment: Mapping[str, Any]) -> list[Finding]:
         factor = 0.0 if without.value == np.inf else with_all.value - without.value
         is_sampled = with_all.is_sampled or without.is_sampled
         found.append(Finding(case.network.names[variable], observation, factor, is_sampled))
-    return sorted(found, key=lambda finding: -round(finding.log_bayes_factor, _DIGITS_RANKED))
+    return sorted(found, key=lambda finding: -round(finding.log_bayes_factor, DIGITS_RANKED))
 
 
 def _possible_states(case: Case, assignment: Mapping[str, Any]) -> tuple[dict[int, int], LogOdds]:

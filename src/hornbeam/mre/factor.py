@@ -5,6 +5,8 @@ from typing import Any
 
 from hornbeam.display import finite_or_none
 
+DIGITS_RANKED = 12  # Figures are ranked by so many decimals, so that rounding does not break a tie.
+
 
 class HasBayesFactor:
     """A result with a `log_bayes_factor`, and the properties derived from it."""

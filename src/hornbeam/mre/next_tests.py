@@ -12,6 +12,7 @@ from hornbeam.errors import InputError
 from hornbeam.inference.case import Case
 from hornbeam.inference.events import joint_posteriors
 from hornbeam.jit.simd import Floats
+from hornbeam.mre.factor import DIGITS_RANKED
 from hornbeam.mre.question import Question
 from hornbeam.mre.suspects import Suspect
 from hornbeam.network.evidence import allowed_states, variables_named
@@ -21,7 +22,6 @@ from hornbeam.network.model import variable_index
 NEGLIGIBLE_BITS = 5e-4
 
 _MAX_FAULTS = 6  # Each combination of these faults holding or not is one query of a circuit.
-_DIGITS_RANKED = 12
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,14 @@ def next_tests(
         outcomes = dict(zip(node.states, (table.sum(axis=0) / table.sum()).tolist(), strict=True))
         cost = given_costs.get(variable, 1.0 if node.cost is None else node.cost)
         tests.append(
-            NextTest(node.name, max(0.0, round(bits, _DIGITS_RANKED)), outcomes, cost, joint.is_sampled)
+            NextTest(node.name, max(0.0, round(bits, DIGITS_RANKED)), outcomes, cost, joint.is_sampled)
         )
     return sorted(tests, key=_worth, reverse=True)
 
 
 def _certainty(suspect: Suspect) -> float:
     """A sort key that puts first the suspects whose posteriors are nearest to a half."""
-    return -round(min(suspect.posterior, 1 - suspect.posterior), _DIGITS_RANKED)
+    return -round(min(suspect.posterior, 1 - suspect.posterior), DIGITS_RANKED)
 
 
 def _worth(test: NextTest) -> tuple[float, float]:
