@@ -2,6 +2,7 @@ import datetime as dt
 import json
 import subprocess
 import sys
+import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -320,3 +321,15 @@ def test_free_text_is_called_so():
 def test_a_value_that_stands_for_many_cases_is_no_identifier():
     data = {"town": [f"t{n}" for n in range(40)]}
     assert len(learn_table(data, mean_copies=200).schema.columns[0].levels) == 40
+
+
+def test_eight_digits_under_a_dates_name_are_dates():
+    table = learn_table(
+        {"order_date": [20231231, 20240229, None], "date_code": [20230229] * 3, "n": [20240101] * 3}
+    )
+    assert [column.kind for column in table.schema.columns] == ["date", "number", "number"]
+    assert [str(day) for day in decoded(table)[0]] == ["2023-12-31", "2024-02-29", "None"]
+    for later in 20240229, "20240229", "2024-02-29":
+        with warnings.catch_warnings(action="ignore"):
+            values = table.schema.read({"order_date": [later], "date_code": [1], "n": [1]}).values(0)
+        assert values == table.values(0)[1]

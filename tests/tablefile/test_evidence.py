@@ -260,3 +260,22 @@ def test_a_forked_child_is_told_the_remedy_at_once(saved):
 )
 def test_files_that_imitate_published_ones(name, shape):
     assert hb.read_table(SHARED / "inputs" / name).shape == shape
+
+
+def test_cells_merged_down_an_ods_sheet(saved):
+    def row(*cells):
+        return f"<table:table-row><table:table-cell/>{''.join(cells)}</table:table-row>"
+
+    def text(value, span=1):
+        attributes = f'office:value-type="string" table:number-rows-spanned="{span}"'
+        return f"<table:table-cell {attributes}><text:p>{value}</text:p></table:table-cell>"
+
+    rows = [
+        '<table:table-row table:number-rows-repeated="2"><table:table-cell/></table:table-row>',
+        row(text("region"), text("shop")),
+        row(text("north", 2), text("a")),
+        row("<table:covered-table-cell/>", text("b")),
+        row(text("south"), text("c")),
+    ]
+    table = load_table(saved(ods("".join(rows)), "merged.ods"), ReadOptions())
+    assert table.frame["region"].to_list() == ["north", "north", "south"]

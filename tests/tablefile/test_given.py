@@ -66,3 +66,13 @@ def test_rules_are_applied_to_a_file_as_to_its_frame(tmp_path):
     ages, path = np.arange(400) % 80, tmp_path / "people.csv"
     pl.DataFrame({"age": ages, "is_ill": ages >= 60}).write_csv(path)
     assert np.array_equal(hb.why(path, "is_ill").assign(path), np.where(ages >= 60, 0, -1))
+
+
+@pytest.mark.filterwarnings("ignore::hornbeam.HornbeamWarning")
+def test_an_outcome_that_is_often_not_detected_is_not_dropped_unasked(saved):
+    path = saved("depth,lead\n" + "".join(f"{n},{'ND' if n % 3 == 0 else n / 8}\n" for n in range(30)))
+    for job in lambda: hb.why(path, "lead", above=2), lambda: hb.XBARTRegressor().fit(path, "lead"):
+        with pytest.raises(hb.HornbeamError, match="many outcomes are 'ND'"):
+            job()
+    assert hb.why(hb.read_table(path, blanks=["ND"]), "lead", above=2).n_rows == 20
+    assert hb.why(path, "depth", above=9).n_rows == 30

@@ -12,6 +12,7 @@ from hornbeam.table.cells import Cells, Labels, Quantities, column_cells
 from hornbeam.table.columns import Column
 from hornbeam.table.labels import level_codes, used_levels
 from hornbeam.table.quantities import as_quantities, inferred_cells, quantities_in_text
+from hornbeam.table.row_values import refuse_marked_outcome
 from hornbeam.table.sources import Source
 
 _UNNAMED = "the outcome"
@@ -79,6 +80,7 @@ def read_outcome(source: Source, outcome: Any, question: WantedValues) -> Outcom
 def _outcome_cells(source: Source, outcome: Any) -> tuple[str, Cells]:
     if isinstance(outcome, str):
         name, cells = source.find(outcome), source.cells(outcome)
+        refuse_marked_outcome(source, name)
         return name, cells if source.is_inferred else inferred_cells(name, cells)
     shape = outcome.shape if hasattr(outcome, "shape") else np.asarray(outcome, dtype=object).shape
     if shape != (source.n_rows,):

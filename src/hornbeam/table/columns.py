@@ -24,9 +24,11 @@ from hornbeam.table.cells import (
 )
 from hornbeam.table.frames import is_stored_index
 from hornbeam.table.labels import LevelMatcher, blank_rows, used_levels
+from hornbeam.table.patterns import DATE_NAME
 from hornbeam.table.quantities import (
     FetchLabels,
     as_quantities,
+    compact_dates,
     inferred_cells,
     may_spell_values,
     parse_text,
@@ -376,6 +378,8 @@ class _ColumnLearner:
             return self._category(name, used_levels(cells), is_declared=cells.declared)
         if np.isnan(cells.values[0]) and np.isnan(cells.values).all():
             return Column(name, "category")  # Nothing says what it is, so later it may hold anything.
+        if cells.kind == "number" and DATE_NAME.search(name) and compact_dates(cells.values) is not None:
+            return Column(name, "date")
         is_named = is_named_as_identifier(name)
         if cells.kind == "number" and is_named and not is_float and _are_integers(cells.values):
             return self._named_integers(name, cells)

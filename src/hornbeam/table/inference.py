@@ -12,10 +12,17 @@ import polars as pl
 
 from hornbeam.table.conversion import Converter
 from hornbeam.table.labels import blank_words, looks_like_codes, notice_near_duplicates
-from hornbeam.table.odd_cells import are_blanks, blanked, notice_padding, notice_text, without_qualifiers
+from hornbeam.table.odd_cells import (
+    are_blanks,
+    blanked,
+    common_mark,
+    notice_padding,
+    notice_text,
+    without_qualifiers,
+)
 from hornbeam.table.origin import Origin, column_subject
-from hornbeam.table.parsers import read_day_numbers
-from hornbeam.table.patterns import MAX_MARKS, QUALIFIER, glance_step, prevailing_kinds
+from hornbeam.table.parsers import DAY_COUNTS, read_day_numbers
+from hornbeam.table.patterns import DATE_NAME, MAX_MARKS, QUALIFIER, glance_step, prevailing_kinds
 from hornbeam.table.plain import CODE, plain_columns
 from hornbeam.table.readings import Readings, read_as
 from hornbeam.table.spelling import UNKNOWN, Spellings
@@ -26,7 +33,6 @@ _SAMPLE_CELLS = 1_000
 _MIN_LISTS = 10
 _LONGEST_BLANK = max(len(word.encode()) for word in NO_VALUES)
 _OVER_A_DAY = "^([-+][0-9]+|2[4-9]|[3-9][0-9]|[0-9]{3,}):"  # or signed, as no time of day is
-_DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha)(\b|_))|Date")
 
 
 class TypedColumn(NamedTuple):
@@ -136,8 +142,8 @@ class TypeInference:
             if not are_blanks(mended):
                 notice_text(name, mended, self._origin)
                 return None
+            self._converter.settle(name, has_marks=True, common_mark=common_mark(mended))
             mended = blanked(name, mended, pending)
-            self._converter.settle(name, has_marks=True)
         for notice in pending.notices:
             self._origin.notice(notice)
         return mended
@@ -210,11 +216,9 @@ class TypeInference:
 
 
 def notice_day_numbers(name: str, numbers: Fetch, origin: Origin) -> None:
-    """Remark on a column that is named as a date, if all its numbers could be dates, such as 20240131."""
-    if _DATE_NAME.search(name):
-        texts = numbers().cast(pl.String)
-        if 0 < texts.count() == read_day_numbers(texts).count():
-            origin.notice(f"Column {name!r} is read as numbers{origin.remedy('day numbers', name)}")
+    """Remark on a column that is named as a date, if all its numbers could be a spreadsheet's day counts."""
+    if DATE_NAME.search(name) and (values := numbers()).count() and values.is_between(*DAY_COUNTS).all():
+        origin.notice(f"Column {name!r} is read as numbers{origin.remedy('day numbers', name)}")
 
 
 def _glance(present: pl.Series) -> list[str] | None:

@@ -65,6 +65,12 @@ def are_blanks(readings: Readings) -> bool:
     )
 
 
+def common_mark(readings: Readings) -> str | None:
+    """The commonest of the unread cells, if they are too many to be slips."""
+    odd = readings.texts.filter(readings.unread())
+    return None if _are_few(len(odd), readings.best().count()) else str(odd.mode().sort()[0])
+
+
 def blanked(name: str, readings: Readings, origin: Origin) -> Readings:
     """Make blanks of the cells that no notation reads. One that another notation reads is refused later."""
     is_odd = readings.unread() & readings.values.select(pl.all_horizontal(pl.all().is_null())).to_series()

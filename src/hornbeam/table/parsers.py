@@ -12,6 +12,7 @@ from hornbeam.table.spelling import DAY_FIRST, MONTH_FIRST
 from hornbeam.table.words import BLANK_WORDS
 
 FIRST_SHORT_YEAR_OF_1900S = 40
+DAY_COUNTS = (3_000, 100_000)  # A spreadsheet keeps the dates from 1908 to 2173 as these numbers.
 
 _ISO_DATE = "^[12][0-9]{3}-[0-9]{2}-[0-9]{2}$"
 _ISO_MOMENT = "^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]$"
@@ -102,9 +103,7 @@ def read_day_numbers(texts: pl.Series) -> pl.Series:
     if not days.count():
         return days.cast(pl.Datetime("us"))
     seconds = ((days - _SPREADSHEET_DAYS_BEFORE_1970) * 86_400).round()
-    counted = (
-        pl.when(days.is_between(3_000, 100_000)).then(seconds * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
-    )
+    counted = pl.when(days.is_between(*DAY_COUNTS)).then(seconds * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
     compact = texts.str.extract("^([12][0-9]{7})$").str.to_datetime("%Y%m%d", time_unit="us", strict=False)
     return pl.select(pl.coalesce(counted, compact)).to_series()
 

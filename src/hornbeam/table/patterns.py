@@ -117,7 +117,9 @@ UNCLEAR_DATES = (
     r"^(?<day>[0-9]{2})\.(?<month>[0-9]{2})\.(?<year>[0-9]{2})$",
 )
 
-MAX_MARKS = 4  # A column has at most so many different words that stand for a missing value.
+DATE_NAME = re.compile(r"(?i:(\b|_)(date|datum|fecha)(\b|_))|Date")
+
+MAX_MARKS = 4  # A column has at most this many different words that stand for a missing value.
 
 _GLANCED_CELLS = 30
 _EVIDENT_NUMBER = re.compile(r"[-+(\u2212<>]?[$€£¥]? ?[.,]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)? ?[%€)+*]?")

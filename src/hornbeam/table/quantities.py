@@ -89,7 +89,24 @@ def as_quantities(cells: Cells, kind: Kind) -> np.ndarray:
     assert isinstance(found, Quantities)
     if found.kind == kind or {found.kind, kind} == {"date", "datetime"} or np.isnan(found.values).all():
         return found.values
+    if (found.kind, kind) == ("number", "date") and (dates := compact_dates(found.values)) is not None:
+        return dates
     raise InputError(f"it holds {found.kind}s, where {kind}s are expected.")
+
+
+def compact_dates(numbers: np.ndarray) -> np.ndarray | None:
+    """Numbers such as 20240131 as seconds since 1970, with NaN for a blank. None unless all are dates."""
+    known = numbers[is_known := ~np.isnan(numbers)]
+    if not (len(known) and known.min() > 1800_00_00 and known.max() < 2200_00_00) or np.any(known % 1):
+        return None
+    year, (month, day) = known.astype(np.int64) // 10_000, divmod(known.astype(np.int64) % 10_000, 100)
+    months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (day - 1)
+    if np.any((month < 1) | (month > 12) | (days.astype("datetime64[M]") != months)):
+        return None
+    seconds = np.full(len(numbers), np.nan)
+    seconds[is_known] = days.astype("datetime64[s]").astype(np.int64)
+    return seconds
 
 
 def _parse_column(

@@ -82,6 +82,20 @@ def row_values(given: Any, subject: str, source: Source) -> RowValues:
     return RowValues(source.cells(name), subject, name, None if source.file is None else source.file.name)
 
 
+def refuse_marked_outcome(source: Source, name: str) -> None:
+    """Refuse an outcome in whose cells the file's reader took a common word for a blank.
+
+    Those rows would be dropped, and a word such as ND (not detected) or Suppressed marks the lowest values.
+    """
+    spelling = source.file and source.file.spellings.get(name)
+    if source.file and spelling and (mark := spelling.common_mark):
+        raise InputError(
+            f"{source.file.name}, column {name!r}: many outcomes are {mark!r}, and dropping them may bias "
+            "the result. Replace them with a number if they stand for one, such as a detection limit. "
+            "If they are just missing, name them with --blank, or with `blanks` in read_table."
+        )
+
+
 def column_and_value(text: str, names: Sequence[str]) -> tuple[str, str | None]:
     """Split COLUMN or COLUMN=VALUE, either of which may hold an equals sign, and find the column."""
     if text not in names:

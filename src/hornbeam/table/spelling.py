@@ -18,6 +18,7 @@ class Spelling(NamedTuple):
     unit: str | None = None  # a currency, a unit of measure or "%"
     blanks: tuple[str, ...] = ()  # further spellings of a blank, which the user named
     has_marks: bool = False  # whether some cells could not be read, and were taken for blanks
+    common_mark: str | None = None  # one of those, if they are too many for slips. A model file omits it.
 
 
 Spellings = Mapping[str, Spelling]  # by column name
@@ -29,7 +30,7 @@ def spellings_to_json(spellings: Spellings) -> dict[str, dict[str, Any]]:
     return {
         name: {"notation": notation, "unit": unit, "blanks": list(blanks)}
         | ({"marks": True} if marks else {})
-        for name, (notation, unit, blanks, marks) in spellings.items()
+        for name, (notation, unit, blanks, marks, _) in spellings.items()
     }
 
 
@@ -39,7 +40,7 @@ def spellings_from_json(stored: Any) -> Spellings:
         name: Spelling(f["notation"], f["unit"], tuple(f["blanks"]), f.get("marks") is True)
         for name, f in stored.items()
     }
-    for notation, unit, blanks, _ in spellings.values():
+    for notation, unit, blanks, *_ in spellings.values():
         is_known = notation is None or any(notation in pair for pair in NOTATIONS.values())
         if not (is_known and isinstance(unit, str | None) and all(isinstance(word, str) for word in blanks)):
             raise TypeError("a spelling is malformed")

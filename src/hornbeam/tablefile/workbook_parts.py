@@ -1,5 +1,6 @@
 """What only a workbook's own XML shows: its extent, merged cells, errors and formulas without values."""
 
+import html
 import io
 import posixpath
 import re
@@ -21,9 +22,11 @@ _FORMULA = re.compile(
 )
 _MERGED = re.compile(_TAG + rb"""mergeCell\s+ref=["']([A-Za-z]+)(\d{1,9}):[A-Za-z]+(\d{1,9})""")
 _ODS_ROW, _ODS_CELL = (
-    re.compile(rb"<table:table-row\b"),
+    re.compile(rb"<table:table-row(?![-\w])"),
     re.compile(rb"<table:(?:covered-)?table-cell\b([^<>]*)"),
 )
+_ODS_SHEET, _ODS_NAME = re.compile(rb"<table:table\s"), re.compile(rb"""[^<>]*?table:name=(["'])(.*?)\1""")
+_SPANNED = re.compile(rb"""number-rows-spanned=["'](\d{1,9})""")
 _ODS_TIME = re.compile(rb"""office:time-value=["'](-?)PT(\d+)H(\d\d)M(\d\d[\d.]*)S["']""")
 _REPEATED = re.compile(rb"""[^<>]*?number-(?:rows|columns)-repeated=["'](\d{1,12})""")
 
@@ -59,7 +62,7 @@ def sheet_marks(archive: zipfile.ZipFile, title: str) -> SheetMarks:
     marks, results = SheetMarks(), dict[str, bytes]()
     member = _member_of(archive, title)
     if member is None:
-        return marks
+        return _ods_marks(archive, title) if "content.xml" in archive.namelist() else marks
     for block in _blocks(archive, member):
         if b'"e"' in block or b"'e'" in block:
             marks.errors.extend(b"".join(address).decode() for address in _ERROR.findall(block))
@@ -78,6 +81,28 @@ def sheet_marks(archive: zipfile.ZipFile, title: str) -> SheetMarks:
     # Some programs that cannot calculate write 0 for every formula.
     are_placeholders = set(results.values()) == {b"0"}
     marks.uncalculated.extend(address for address, value in results.items() if are_placeholders or not value)
+    return marks
+
+
+def _ods_marks(archive: zipfile.ZipFile, title: str) -> SheetMarks:
+    """The merged cells of an ods sheet."""
+    marks, content, used = SheetMarks(), archive.read("content.xml"), set[int]()
+    if b"number-rows-spanned" not in content:
+        return marks
+    for sheet in _ODS_SHEET.split(content)[1:]:
+        if not (name := _ODS_NAME.match(sheet)) or html.unescape(name[2].decode()) != title:
+            continue
+        n_rows = 0
+        for row in _ODS_ROW.split(sheet)[1:]:
+            n_cells = 0
+            for cell in _ODS_CELL.findall(row):
+                if b"value-type" in cell:
+                    used.add(n_cells)
+                    if (span := _SPANNED.search(cell)) and int(span[1]) > 1:
+                        marks.merged.append((n_cells, n_rows, n_rows + int(span[1]) - 1))
+                n_cells += _repeats(cell)
+            n_rows += _repeats(row)
+    marks.first_column = min(used, default=0)
     return marks
 
 

@@ -46,10 +46,10 @@ def test_a_file_keeps_the_averages_and_no_rows(tmp_path):
     model = hb.load(tmp_path / "m.hbm")
     assert model.average_effect("treated").to_dict() == fitted().average_effect("treated").to_dict()
     np.testing.assert_array_equal(model.predict_interval(X), fitted().predict_interval(X))
-    with pytest.warns(hb.HornbeamWarning, match="the model's alone"):
+    with pytest.warns(hb.HornbeamWarning, match="not corrected"):
         alone = model.average_effect(treated, X=X)
     np.testing.assert_allclose(alone.draws, model.predict_draws(X)[treated].mean(axis=0), rtol=1e-6)
-    assert not alone.corrected and "the model's alone" in repr(alone)
+    assert not alone.corrected and "not corrected" in repr(alone)
     with pytest.raises(hb.HornbeamError, match="holds no rows"):
         model.average_effect(treated)
 

@@ -86,8 +86,8 @@ def test_other_rows_are_corrected_by_their_own_outcomes(tmp_path):
     found = model.average_effect(X=later, y="y", treatment="z")
     assert found.corrected and found.mean == pytest.approx(3, abs=0.2) and found.high - found.low < 0.22
     assert model.average_effect(X=later, y=later["y"], treatment=later["z"]).to_dict() == found.to_dict()
-    assert "model's alone" in repr(hb.who_benefits(model, later))
-    assert "model's alone" not in repr(hb.who_benefits(model, later, y="y", treatment="z"))
+    assert "not corrected" in repr(hb.who_benefits(model, later))
+    assert "not corrected" not in repr(hb.who_benefits(model, later, y="y", treatment="z"))
     for given, cause in [
         ({"y": "y"}, "Give `treatment`"),
         ({"y": "y", "treatment": ["other"] * 3000}, "no arm of the fit"),

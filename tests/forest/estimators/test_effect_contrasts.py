@@ -212,3 +212,17 @@ def test_an_altered_file_is_refused_or_works(kind, tmp_path):
         assert model.summary().to_dict() and "effect" in str(model)
         assert np.isfinite(model.predict(X[:3])).all() and np.isfinite(model.predict_propensity(X[:3])).all()
     assert n_refused > 50
+
+
+def test_a_curved_response_to_a_dose_leads_the_summary(tmp_path):
+    """A hinge at 5 fits this parabola with the slopes 5 and -5, each with a standard error near 0.15."""
+    rng = np.random.default_rng(0)
+    X, dose = {"a": rng.normal(size=400)}, rng.uniform(0, 10, 400)
+    model = hb.CausalForest(n_chains=1, n_draws=30, n_jobs=1, random_state=0)
+    with pytest.warns(hb.HornbeamWarning, match="curved"):
+        model.fit(X, -((dose - 5) ** 2) + rng.normal(size=400), treatment=dose).save(tmp_path / "m.hbm")
+    slopes = [model.traces_[name].mean() for name in ("slope_below", "slope_above")]
+    assert slopes == pytest.approx([5, -5], abs=0.8)
+    assert str(hb.load(tmp_path / "m.hbm").summary()).startswith("The response is curved")
+    for straight in 2 * dose, dose * X["a"], 0 * dose:
+        assert "curved" not in str(model.fit(X, straight + rng.normal(size=400), treatment=dose).summary())

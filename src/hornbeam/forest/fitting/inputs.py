@@ -21,6 +21,7 @@ from hornbeam.table.row_values import (
     as_column,
     column_and_value,
     read_weights,
+    refuse_marked_outcome,
     row_values,
     warn_if_misaligned,
 )
@@ -95,6 +96,8 @@ def gather_inputs(
             values[role] = row_values(name, _COLUMN_SUBJECTS.get(role, f"The {role}"), source)
         elif given is not None:
             values[role] = row_values(given, _SUBJECTS.get(role, role), source)
+    if "target" in named:
+        refuse_marked_outcome(source, str(values["target"].name))
     if target_name is not None:
         values["target"] = replace(values["target"], name=target_name)
     if "groups" in named and source.is_inferred:

@@ -32,9 +32,11 @@ _LEAST_CHANCE = 0.04  # of an arm's share of the rows. It bounds the weights.
 _LEAST_DOSE_VARIANCE = 0.1  # of the rows' mean, likewise
 _LEAST_WITHIN = 0.1  # With this share of the treatment's variance within groups, rows are compared there.
 _FEW_GROUPS, _LARGE_GROUP = 20, 10
-_UNSEEN_EVENTS = 1.5  # An arm whose binary outcomes are all alike is in doubt by about so many rows.
+_UNSEEN_EVENTS = 1.5  # An arm whose binary outcomes are all alike is in doubt by about this many rows.
 _LEAST_DEGREES = 2.0
 _N_BUCKETS = 1024
+_CURVE_TAIL = 0.0005  # A straight response is taken for a curve in 1 table of 1,000.
+_MOST_CONDITION = 1e8
 
 
 class Grouping(NamedTuple):
@@ -170,6 +172,39 @@ class Comparison:
         lines = np.array([self._lines(each) for each in weights])
         sums = _weighted_draws(posterior, rows, places, lines, n_jobs)
         return [self._estimate(each, *draws) for each, draws in zip(weights, sums, strict=True)]
+
+    def slopes_of_a_curve(self, average: Estimate) -> tuple[Estimate, Estimate] | None:
+        """A dose's slopes below and above the expected dose, if they clearly differ by over their mean.
+
+        They are the mean effect, plus a regression of the held-out residuals on a hinge. `average` is that of
+        all rows.
+        """
+        if not self.family.is_dose or self.side is None or self.residuals is None:
+            return None
+        strata, weight = self.grouping.strata, self.weight / self.weight.sum()
+        strata = np.zeros(len(weight), np.intp) if strata is None else strata
+        columns = np.minimum(self.side, 0), np.maximum(self.side, 0), self.residuals
+        *hinge, residuals = (each - _means_by(strata, each, weight) for each in columns)
+        design = np.array(hinge)
+        gram = (design * weight) @ design.T
+        if not (self._has_both_sides(weight * self.side) and np.linalg.cond(gram) < _MOST_CONDITION):
+            return None
+        influence = np.linalg.solve(gram, design * weight)
+        changes = influence @ residuals
+        copies = np.maximum(self.cases, 1e-300) if self.grouping.clusters is None else 1.0
+        leverage = np.minimum(np.sum(influence * design, axis=0) / copies, 0.9)
+        errors = (residuals - changes @ design) / (1 - leverage) / np.sqrt(copies)  # as in HC3
+        mean_effect = float(np.sum(weight * self.effects))
+        slopes = []
+        for change, own in zip(changes, influence, strict=True):
+            scores = self._by_cluster(own * errors)
+            degrees = max(len(scores) - 3 if self.grouping.clusters is not None else self.cases.sum() - 3, 2)
+            mean = mean_effect + float(change)
+            slopes.append(Estimate(average.n_rows, 0.0, average.model_draws, mean, scores, degrees=degrees))
+        below, above = slopes
+        low, high = above.less(below).quantiles(np.array([_CURVE_TAIL, 1 - _CURVE_TAIL]))
+        is_large = abs(above.mean - below.mean) > abs(above.mean + below.mean) / 2
+        return (below, above) if is_large and not low <= 0 <= high else None
 
     def _weights(self, among: str | np.ndarray) -> _Weights:
         (expected, other, _), side, of_dose = self.assignment, self.side, self.family.is_dose

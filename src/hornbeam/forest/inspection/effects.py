@@ -22,6 +22,8 @@ from hornbeam.forest.quantiles import draw_quantiles, interval_ends
 from hornbeam.table.cells import Label
 from hornbeam.table.codes import Binned
 
+CURVE_SLOPES = ("slope_below", "slope_above")  # the traces that only a curved response to a dose has
+
 _ROWS_CHECKED = 5000
 _ROWS = {"all": "all rows", "chosen": "these rows", "overlap": "the rows that overlap"}
 
@@ -132,7 +134,9 @@ class AverageEffect(Result):
             )
             return (f"The data cannot answer for {rows}: {cause}.",)
         if not self.corrected:
-            return (f"This average is the model's alone, so it may be too sure: {self._why_uncorrected}.",)
+            return (
+                f"This average is not corrected by the outcomes, so it may be too sure: {self._why_uncorrected}.",
+            )
         return ()
 
     def to_dict(self) -> dict[str, Any]:
@@ -174,6 +178,8 @@ def with_standard_averages(
         if estimate.is_corrected:
             traces[f"corrected_{among}"] = estimate.draws()
         overlap[among] = {"n_rows": estimate.n_rows, "unsupported": estimate.unsupported}
+    if estimates[0].is_answerable and (slopes := comparison.slopes_of_a_curve(estimates[0])):
+        traces |= {name: slope.draws() for name, slope in zip(CURVE_SLOPES, slopes, strict=True)}
     return replace(posterior, traces=dict(sorted(traces.items()))), overlap
 
 

@@ -32,6 +32,7 @@ from hornbeam.forest.inspection.results import (
 from hornbeam.forest.inspection.sampled_rows import RowSample, sample_rows
 from hornbeam.forest.inspection.tree_frames import term_frame
 from hornbeam.forest.models.description import constraint_notes, describe
+from hornbeam.forest.models.extrapolation import overshoots_of
 from hornbeam.forest.models.new_rows import NewRows, bin_rows, read_new_rows, read_table_for
 from hornbeam.forest.models.privacy import Withheld
 from hornbeam.forest.models.summary import ModelSummary
@@ -129,6 +130,7 @@ class ForestModel(Specification):
     def _predict(
         self, summary: BlockFunction, rows: NewRows, *arguments: Any, by_row: tuple[np.ndarray, ...] = ()
     ) -> np.ndarray:
+        is_mean = summary is Forecast.mean  # which no overshoot moves
         return self._posterior.predict(
             summary,
             rows.binned,
@@ -136,6 +138,7 @@ class ForestModel(Specification):
             exposure=rows.exposure,
             groups=rows.groups,
             horizons=rows.horizons,
+            overshoots=None if is_mean else overshoots_of(self._posterior, rows.table, rows.binned),
             by_row=by_row,
             n_jobs=self.n_jobs,
         )

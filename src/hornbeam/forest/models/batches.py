@@ -13,6 +13,7 @@ from hornbeam.files import FilePath, display_name
 from hornbeam.forest.families.base import OutputRequest
 from hornbeam.forest.inspection.attribution import Attributor, main_reasons
 from hornbeam.forest.inspection.effects import warn_of_guesses
+from hornbeam.forest.models.extrapolation import overshoots_of
 from hornbeam.forest.models.shifts import MAX_ROWS, SEED, warn_of_shifts
 from hornbeam.forest.models.strangers import warn_of_late_dates
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
@@ -134,6 +135,7 @@ def output_frame(
         exposure=exposure,
         groups=groups,
         horizons=horizons_of(posterior.binner, posterior.drift, table),
+        overshoots=overshoots_of(posterior, table, rows),
         n_jobs=n_jobs,
     )
     columns = {name: records[name] for name in records.dtype.names or ()}

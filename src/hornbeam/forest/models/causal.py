@@ -24,7 +24,7 @@ from hornbeam.forest.inspection.effects import (
 )
 from hornbeam.forest.models.base import ForestModel
 from hornbeam.forest.models.effect_rows import Averager, FittedRows, Observed, compare_other_rows
-from hornbeam.forest.models.effect_summary import EffectSummary, chain_notes
+from hornbeam.forest.models.effect_summary import EffectSummary, leading_notes
 from hornbeam.forest.posterior.blocks import BlockFunction
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.forest.quantiles import interval_ends
@@ -105,7 +105,7 @@ class CausalModel(ForestModel, CausalSpec):
         binned = None if source.is_stored else fit.training.binner.transform(source, n_jobs=self.n_jobs)
         self._fitted_rows = FittedRows(source, binned, inputs.is_kept, positions, comparisons)
         self._keep(inputs, fit)
-        for note in chain_notes(self):
+        for note in leading_notes(self):
             warn(note)
         return self
 

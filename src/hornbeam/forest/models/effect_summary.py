@@ -9,10 +9,11 @@ from hornbeam.document import Document, Result, Section, document_of
 from hornbeam.errors import InputError
 from hornbeam.forest.fitting.defaults import Effects
 from hornbeam.forest.fitting.inputs import NO_COLUMN
-from hornbeam.forest.inspection.effects import AverageEffect, Wording, averages_table
+from hornbeam.forest.inspection.effects import CURVE_SLOPES, AverageEffect, Wording, averages_table
 from hornbeam.forest.models.description import model_section, outlier_notes, row_fields
 from hornbeam.forest.models.privacy import withheld_notes
 from hornbeam.forest.posterior.diagnostics import rhat
+from hornbeam.forest.quantiles import draw_quantiles, interval_ends
 from hornbeam.rules.conditions import listed
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ _OVERLAP_LEGEND = (
 )
 _DOSE_NOTE = (
     "The effect is the slope of a straight line through the doses that were given. It need not hold at other "
-    "doses, and a response that rises and then falls may have no slope."
+    "doses."
 )
 _OVERLAP_NOTE = (
     "The overlap average counts most the rows that could well have had either treatment. It is not the "
@@ -103,7 +104,7 @@ class ContrastSummary:
         found, wording = self._answered, self._wording
         if found is None:
             if wording.is_dose:
-                return "The data cannot answer: the columns all but settle each row's dose."
+                return "The data cannot answer: the columns nearly determine each row's dose."
             of = "" if wording.arm is None else f" for {wording.cause}"
             return f"The data cannot answer{of}: the two arms' rows differ so much that few can be compared."
         is_clear = not found.low <= 0 <= found.high
@@ -198,7 +199,7 @@ class EffectSummary(Result):
         if "groups" in design:
             notes.append(f"The intervals allow for rows that share their {design['groups'] or 'group'}.")
         notes += [*outlier_notes(model), *withheld_notes(model.outcome_classes_ or ())]
-        return (*chain_notes(model), *notes, _ASSUMPTION)
+        return (*leading_notes(model), *notes, _ASSUMPTION)
 
     def to_dict(self) -> dict[str, Any]:
         """The summary and its notes, as `hornbeam effect --json` gives them."""
@@ -217,7 +218,7 @@ class EffectSummary(Result):
         }
 
     def _document(self, *, in_full: bool) -> Document:
-        model, first = self._model, chain_notes(self._model)
+        model, first = self._model, leading_notes(self._model)
         answer, sections = [*first, *dict.fromkeys(each._sentence() for each in self.contrasts)], []
         legend = _AVERAGES_LEGEND if model.arms_ else _DOSE_LEGEND
         for each in self.contrasts:
@@ -243,7 +244,33 @@ class EffectSummary(Result):
         )
 
 
-def chain_notes(model: Any) -> list[str]:
+def leading_notes(model: Any) -> list[str]:
+    """What a reader must know before any average."""
+    return [
+        *_chain_notes(model),
+        *(note for each in range(len(model._contrasts)) for note in _curve_notes(model, each)),
+    ]
+
+
+def _curve_notes(model: Any, place: int) -> list[str]:
+    traces, wording = model._contrasts[place].traces, model._wording(place)
+    if not traces.keys() >= set(CURVE_SLOPES):
+        return []
+    below, above = (
+        "{}{} (95% interval {} to {})".format(
+            wording.number(traces[name].mean()),
+            wording.unit,
+            *map(wording.number, draw_quantiles(traces[name], interval_ends(0.95))),
+        )
+        for name in CURVE_SLOPES
+    )
+    return [
+        f"The response is curved, so no one slope describes it: {wording.cause} changes {wording.outcome} by "
+        f"{below} at doses below the mean of similar rows, and by {above} at doses above it."
+    ]
+
+
+def _chain_notes(model: Any) -> list[str]:
     """A note if the chains disagree about the model's own average effect, and so about the rows' effects."""
     whole = model._posterior
     draws = [each.traces["effect_all"].reshape(whole.n_chains, -1) for each in model._contrasts]

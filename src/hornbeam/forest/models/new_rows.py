@@ -23,6 +23,7 @@ class NewRows(NamedTuple):
     groups: np.ndarray | None  # the codes of `InterceptsTerm`
     exposure: np.ndarray | None
     horizons: np.ndarray | None  # as `Drift` measures them
+    table: Table
 
 
 def read_table_for(posterior: Posterior, X: Any, owner: str) -> Table:
@@ -65,7 +66,7 @@ def read_new_rows(
         names = None if groups is None else row_values(groups, "groups", source).cells
         codes = intercepts.codes(names, binned.n_rows, tell_new_apart=for_draws)
     exposures = None if exposure is None else read_exposures(row_values(exposure, "exposure", source))
-    return NewRows(binned, codes, exposures, horizons_of(posterior.binner, posterior.drift, table))
+    return NewRows(binned, codes, exposures, horizons_of(posterior.binner, posterior.drift, table), table)
 
 
 def has_column(X: Any, name: str | None) -> bool:

@@ -17,6 +17,7 @@ from hornbeam.forest.posterior.blocks import BlockFunction, map_blocks
 from hornbeam.forest.posterior.routing import BLOCK_ROWS
 from hornbeam.forest.posterior.terms import GROUPS, LINEAR, ForestTerm, InterceptsTerm, LinearTerm, Term
 from hornbeam.forest.posterior.times import time_feature
+from hornbeam.forest.posterior.unseen import Extrapolating, fills_of_blanks, spread_over_blanks
 from hornbeam.table.binning import Binner
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import MIN_ROWS
@@ -75,6 +76,12 @@ class Posterior:
         if self.drift is None or self.drift.feature is None:
             return time_feature(self.binner)
         return self.drift.feature
+
+    @cached_property
+    def fills(self) -> dict[int, np.ndarray]:
+        """Codes that a blank may stand for, in each feature that had no blank in the fit."""
+        shares = self.training_shares
+        return {} if shares is None else fills_of_blanks(shares.shares_by_feature(self.binner.n_bins))
 
     @property
     def n_draws(self) -> int:
@@ -154,6 +161,7 @@ class Posterior:
         exposure: np.ndarray | None = None,
         groups: np.ndarray | None = None,
         horizons: np.ndarray | None = None,
+        overshoots: np.ndarray | None = None,
         by_row: tuple[np.ndarray, ...] = (),
         n_jobs: int | None = 1,
     ) -> np.ndarray:
@@ -163,7 +171,7 @@ class Posterior:
             _Forecasting(summary),
             rows,
             *arguments,
-            by_row=(exposure, groups, horizons, *by_row),
+            by_row=(exposure, groups, horizons, overshoots, *by_row),
             size=self.rows_per_task(),
             n_jobs=n_jobs,
             doing="Predicting",
@@ -183,9 +191,10 @@ class _Forecasting:
         exposure: np.ndarray | None,
         groups: np.ndarray | None,
         horizons: np.ndarray | None,
+        overshoots: np.ndarray | None,
         *arguments: Any,
     ) -> np.ndarray:
-        forecast = Forecast(posterior, rows, exposure, groups, horizons)
+        forecast = Forecast(posterior, rows, exposure, groups, horizons, overshoots)
         if posterior.family_for_new_groups is None or groups is None or np.all(groups >= 0):
             return self.summary(forecast, *arguments)
         is_new = groups < 0
@@ -208,8 +217,11 @@ class Forecast:
         exposure: np.ndarray | None = None,
         groups: np.ndarray | None = None,
         horizons: np.ndarray | None = None,
+        overshoots: np.ndarray | None = None,
     ) -> None:
         self.parameters, self.exposure, self.horizons = posterior.parameters, exposure, horizons
+        self.overshoots = overshoots  # how far f might move if it went on beyond the fitted range
+        self._spread: np.ndarray | None = None
         self._posterior, self._rows, self._groups = posterior, rows, groups
         self._evaluated: dict[Term, np.ndarray] = {}
         self.use(posterior.family)
@@ -218,6 +230,8 @@ class Forecast:
         """Predict with this family. A caller asks only for the summaries that it has."""
         drift = self._posterior.drift
         self.family: Any = family if drift is None or self.horizons is None else Drifting(family, drift)
+        if self.overshoots is not None:
+            self.family = Extrapolating(self.family)
 
     def companions(self) -> list["Forecast"]:
         """What each of the posterior's companions says of the same rows."""
@@ -229,6 +243,19 @@ class Forecast:
 
     def predictor_draws(self, predictor: str = MEAN) -> np.ndarray:
         """A predictor's draws as (rows, outputs, draws), not centred across the outputs."""
+        total = self._summed_draws(predictor)
+        if predictor != MEAN or (self._rows.codes.all() and self._rows.wide_codes.all()):
+            return total
+        if self._spread is None:
+            spread_over_blanks(total, self._rows, self._posterior.fills, self._draws_at)
+            self._spread = total
+        return self._spread.copy()
+
+    def _draws_at(self, rows: Binned, positions: np.ndarray) -> np.ndarray:
+        groups = None if self._groups is None else self._groups[positions]
+        return Forecast(self._posterior, rows, groups=groups)._summed_draws(MEAN)
+
+    def _summed_draws(self, predictor: str) -> np.ndarray:
         total: Any = None
         for term in self._terms(predictor):
             addend = self._draws_of(term) * term.scale

@@ -1,0 +1,42 @@
+"""Intervals for rows that hold a level, a blank or a number that the fit never saw."""
+
+import numpy as np
+import pytest
+
+import hornbeam as hb
+
+
+@pytest.fixture(scope="module", params=[hb.XBARTRegressor, hb.BARTRegressor])
+def model(request):
+    rng = np.random.default_rng(0)
+    X = {"x": rng.uniform(0, 100, 500), "side": rng.choice(["north", "south"], 500), "idle": rng.random(500)}
+    y = 0.3 * X["x"] + 10 * (X["side"] == "north") + rng.normal(size=500)
+    return request.param(n_draws=100, n_jobs=1, random_state=0).fit(X, y)
+
+
+def interval(model, **changes):
+    return model.predict_interval({"x": 50.0, "side": "south", "idle": 0.5} | changes)[0]
+
+
+def test_an_unseen_level_may_be_either_level(model):
+    low, high = interval(model, side="nroth")
+    assert 11 < low < 15 and 25 < high < 29
+    rows = {"x": [50.0, 50.0], "side": ["nroth", "south"], "idle": [0.5, 0.5]}
+    assert model.predict_draws(rows).mean(axis=1) == pytest.approx(model.predict(rows))
+    assert model.predict_interval(rows)[0] == pytest.approx([low, high])
+
+
+def test_an_unforeseen_blank_may_be_any_number(model):
+    low, high = interval(model, x=None)
+    assert -3 < low < 5 and 25 < high < 33
+
+
+@pytest.mark.parametrize("x", [140.0, 900.0, -40.0])
+def test_an_interval_beyond_the_range_holds_the_continued_line(model, x):
+    low, high = interval(model, x=x)
+    assert low < 0.3 * x < high and high - low < 4 * 0.3 * (abs(x - 50) - 50)
+
+
+def test_rows_within_the_range_or_beyond_that_of_an_idle_column_stay_narrow(model):
+    for changes in {"x": 100.0}, {"x": 0.0}, {"idle": 1.4}, {"idle": None}:
+        assert np.ptp(interval(model, **changes)) < 5
