@@ -1,5 +1,6 @@
 """Corrected averages, beside textbook estimates. A tolerance is at least four standard errors."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -50,7 +51,9 @@ def test_a_planned_subgroup_is_not_shrunk():
     assert abs(np.corrcoef(inside.draws, outside.draws)[0, 1]) < 0.25
     assert np.corrcoef(0.1 * inside.draws + 0.9 * outside.draws, model.average_effect().draws)[0, 1] > 0.98
     assert model.average_effect(mask, X=X).to_dict() == inside.to_dict()
-    assert pickle.loads(pickle.dumps(model)).average_effect(mask).to_dict() == inside.to_dict()
+    assert copy.deepcopy(model).average_effect(mask).to_dict() == inside.to_dict()
+    with pytest.raises(hb.HornbeamError, match="holds no rows"):
+        pickle.loads(pickle.dumps(model)).average_effect(mask)
     assert model.average_effect(z).mean == pytest.approx(model.average_effect("treated").mean)
     with pytest.warns(hb.HornbeamWarning, match="too few"):
         assert not model.average_effect(mask & z).corrected

@@ -134,9 +134,8 @@ class AverageEffect(Result):
             )
             return (f"The data cannot answer for {rows}: {cause}.",)
         if not self.corrected:
-            return (
-                f"This average is not corrected by the outcomes, so it may be too sure: {self._why_uncorrected}.",
-            )
+            cause = self._why_uncorrected
+            return (f"This average is not corrected by the outcomes, so it may be too sure: {cause}.",)
         return ()
 
     def to_dict(self) -> dict[str, Any]:

@@ -130,7 +130,9 @@ class ForestModel(Specification):
     def _predict(
         self, summary: BlockFunction, rows: NewRows, *arguments: Any, by_row: tuple[np.ndarray, ...] = ()
     ) -> np.ndarray:
-        is_mean = summary is Forecast.mean  # which no overshoot moves
+        # An overshoot moves no mean, and it would bend the draws of a monotone model.
+        is_monotone = getattr(self, "monotone", None) is not None
+        stays_level = summary is Forecast.mean or (summary is Forecast.mean_draws and is_monotone)
         return self._posterior.predict(
             summary,
             rows.binned,
@@ -138,7 +140,7 @@ class ForestModel(Specification):
             exposure=rows.exposure,
             groups=rows.groups,
             horizons=rows.horizons,
-            overshoots=None if is_mean else overshoots_of(self._posterior, rows.table, rows.binned),
+            overshoots=None if stays_level else overshoots_of(self._posterior, rows.table, rows.binned),
             by_row=by_row,
             n_jobs=self.n_jobs,
         )
@@ -160,7 +162,7 @@ class ForestModel(Specification):
 
     @property
     def held_out_(self) -> HeldOut | None:
-        """Scores on rows that validation held out. None without `calibrate`, or under 5 rows."""
+        """Scores on rows that validation held out. None if `calibrate` is False, or under 5 rows."""
         return self._posterior.held_out
 
     @property

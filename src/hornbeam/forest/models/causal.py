@@ -247,13 +247,13 @@ class CausalModel(ForestModel, CausalSpec):
         return standard_average(self._contrasts[place], among, overlap, level, self._wording(place))
 
     def _averager(self, place: int, X: Any, given: tuple[Any, ...]) -> Averager:
-        """What averages a contrast over X, or else over the fitted rows. It knows them if they come as X."""
+        """An averager for X, or for the training rows. If X is the training table, its outcomes are used."""
         posterior, fitted, own = self._contrasts[place], self._fitted_rows, None
         averager = functools.partial(Averager, posterior, self._wording(place), n_jobs=self.n_jobs)
         rows = None if X is None else self._bin(X)
         if fitted is not None and all(each is None for each in given):
             own, sizes = fitted.binned, (len(fitted.is_kept), np.count_nonzero(fitted.is_kept))
-            if own is None and fitted.source is not None and (rows is None or rows.n_rows in sizes):
+            if own is None and (rows is None or rows.n_rows in sizes):
                 own = rows if X is fitted.source else self._bin(fitted.source)
         if fitted is not None and own is not None:
             comparison = fitted.comparisons[place]
@@ -262,7 +262,7 @@ class CausalModel(ForestModel, CausalSpec):
             if (places := fitted.places_in(rows, own)) is not None:
                 return averager(comparison, rows, places, places, rows.n_rows)
         if rows is None:
-            raise InputError("A model file holds no rows. Give those that the mask is of as X.")
+            raise InputError("A saved or pickled model holds no rows. Give those that the mask is of as X.")
         places = np.arange(rows.n_rows)
         return averager(
             compare_other_rows(self, posterior, X, rows, Observed(*given)), rows, places, places, rows.n_rows

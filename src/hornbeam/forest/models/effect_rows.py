@@ -1,5 +1,6 @@
 """The rows over which an effect is averaged: those of the fit, or others with or without their outcomes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
@@ -18,7 +19,9 @@ from hornbeam.forest.inspection.effect_estimates import Comparison, Estimate, Gr
 from hornbeam.forest.inspection.effects import NO_OUTCOMES, TOO_FEW, AverageEffect, Wording, summarised
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.forest.samplers.trees import Features
+from hornbeam.table.cells import Quantities
 from hornbeam.table.codes import Binned
+from hornbeam.table.frequencies import weights_are_counts
 from hornbeam.table.row_values import (
     RowValues,
     as_column,
@@ -37,16 +40,20 @@ _ESTIMATES_KEPT = 4
 
 @dataclass(frozen=True)
 class FittedRows:
-    """The rows of a fit, for averages over masks and for its summary. No model file holds them."""
+    """The rows of a fit, for averages over masks and for its summary. No model file or pickle holds them."""
 
-    source: Source | None  # A pickle leaves it out: it refers to the user's table, or to a temporary file.
+    source: Source
     binned: Binned | None  # of the source; None while the table is one that may be larger than memory
     is_kept: np.ndarray  # for each row of the user's table, whether `source` has it
     positions: np.ndarray  # of the comparisons' rows, in the user's table
     comparisons: tuple[Comparison, ...]  # of each contrast
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"source": None}
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The codes and residuals would give each row away, so a pickle holds None instead.
+        return type(None), ()
+
+    def __deepcopy__(self, memo: Any) -> "FittedRows":
+        return self
 
     @property
     def places(self) -> np.ndarray:
@@ -143,7 +150,7 @@ def compare_other_rows(model: Any, posterior: Posterior, X: Any, rows: Binned, g
         return row_values(name, role, source), value
 
     weight = np.ones(rows.n_rows) if given.sample_weight is None else read_weights(values("sample_weight")[0])
-    are_counts = given.sample_weight is not None and model.weights == "counts"
+    are_counts = given.sample_weight is not None and _are_counts(model, weight, rows, given, values)
     if given.treatment is None:
         cases = weight if are_counts else (weight > 0).astype(float)
         return Comparison(family, assignment_of(whole, family, rows, n_jobs), weight, cases)
@@ -175,6 +182,16 @@ def compare_other_rows(model: Any, posterior: Posterior, X: Any, rows: Binned, g
         y[used] = pseudo_outcomes(training, family.horizon, np.random.default_rng(0))[family.measure]
     alone = replace(posterior, companions=())
     return comparison.with_outcomes(y, alone.predict(family.outcomes_and_effects, rows, n_jobs=n_jobs))
+
+
+def _are_counts(
+    model: Any, weight: np.ndarray, rows: Binned, given: Observed, values: Callable[[str], Any]
+) -> bool:
+    """Settle the option `weights` for other rows, as a fit does. Without outcomes, no table shows counts."""
+    roles = [role for role in ("treatment", "event", "groups") if getattr(given, role) is not None]
+    columns = [*map(Quantities, rows.by_feature()), *(values(role)[0].cells for role in roles)]
+    outcome = np.zeros(rows.n_rows) if given.y is None else values("y")[0].cells[0]
+    return weights_are_counts(model.weights, weight, outcome, columns)
 
 
 def _check_observed(family: Treatment, given: Observed, design: dict[str, str | None]) -> None:
