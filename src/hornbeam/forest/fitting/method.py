@@ -149,8 +149,9 @@ class Method(ABC):
                 basis = restricted(basis, ~training.features.is_category | (directions == 0))
             terms[LINEAR] = LinearPrior(basis, directions=directions)
         terms[MEAN] = replace(mean_forest, plan=replace(mean_forest.plan, directions=directions))
+        n_tried = mean_forest.plan.n_columns_tried
         for predictor, defaults in other_forests.items():
-            terms[predictor] = ForestPrior.of(defaults, training.n_columns, predictor)
+            terms[predictor] = ForestPrior.of(defaults, training.n_columns, predictor, n_columns_tried=n_tried)
         all_terms = with_intercepts(terms, training, likelihood.predictors[MEAN])
         return Model(training.features, likelihood, all_terms, starts_from_least_noise=training.is_of_rates)
 
