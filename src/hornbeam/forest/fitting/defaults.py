@@ -1,6 +1,6 @@
-"""The table of defaults: what each "auto" stands for, and every threshold by which a fit chooses.
+"""The table of defaults: what each "auto" stands for, and how long each kind of fit and its trials run.
 
-They were chosen on the benchmarks' tuning tables, and the guides state them. Each class is only a heading.
+They were chosen on the benchmarks' tuning tables. Each class is only a heading.
 The forests and priors that belong to one kind of outcome, such as a variance forest, are with its family.
 """
 
@@ -155,7 +155,7 @@ class Folds:
 
 
 class Validation:
-    # Random folds run until so many rows are held out. The first of them screen the changes.
+    # A comparison may stop once the first of these numbers of rows are held out. Calibration takes the second.
     rows_to_screen, rows_to_test = 100, 2000
     least_explained = 0.25  # of the outcome's variance, for a costly change to be tried
     most_sharpening = 7.0  # in one step, so a high power is tried only where a lower one has paid

@@ -18,7 +18,7 @@ from hornbeam.forest.fitting.groups import with_intercepts
 from hornbeam.forest.fitting.specification import PredictorSpec, TreeSpec
 from hornbeam.forest.fitting.training import Training
 from hornbeam.forest.gibbs.chain import Model, Phase
-from hornbeam.forest.gibbs.linear import LinearPrior, linear_basis, restricted
+from hornbeam.forest.gibbs.linear import monotone_linear_prior
 from hornbeam.forest.gibbs.sampling import Sampled, chain_work, sample_posterior
 from hornbeam.forest.gibbs.terms import ForestPrior, TermPrior
 from hornbeam.forest.posterior.terms import LINEAR
@@ -144,14 +144,13 @@ class Method(ABC):
         """The model with these forests, and with the linear term and the intercepts where it has them."""
         directions, terms = training.directions, dict[str, TermPrior]()
         if switch("linear", self.spec.linear, auto=not candidate.is_sparse):
-            basis = linear_basis(training.binner, training.features)
-            if directions is not None:  # The effects of a category's levels have no order.
-                basis = restricted(basis, ~training.features.is_category | (directions == 0))
-            terms[LINEAR] = LinearPrior(basis, directions=directions)
+            terms[LINEAR] = monotone_linear_prior(training.binner, training.features, directions)
         terms[MEAN] = replace(mean_forest, plan=replace(mean_forest.plan, directions=directions))
         n_tried = mean_forest.plan.n_columns_tried
         for predictor, defaults in other_forests.items():
-            terms[predictor] = ForestPrior.of(defaults, training.n_columns, predictor, n_columns_tried=n_tried)
+            terms[predictor] = ForestPrior.of(
+                defaults, training.n_columns, predictor, n_columns_tried=n_tried
+            )
         all_terms = with_intercepts(terms, training, likelihood.predictors[MEAN])
         return Model(training.features, likelihood, all_terms, starts_from_least_noise=training.is_of_rates)
 

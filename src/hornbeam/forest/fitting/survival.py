@@ -24,7 +24,7 @@ from hornbeam.forest.fitting.method import (
 )
 from hornbeam.forest.fitting.training import Training
 from hornbeam.forest.gibbs.chain import Model, Phase
-from hornbeam.forest.gibbs.linear import LinearPrior, linear_basis, restricted
+from hornbeam.forest.gibbs.linear import monotone_linear_prior
 from hornbeam.forest.gibbs.stages import StagesPrior, Window
 from hornbeam.forest.gibbs.terms import ForestPrior
 from hornbeam.forest.samplers.grow_from_root.sampler import GrowFromRoot
@@ -85,7 +85,7 @@ class SurvivalSweeps(Method):
             if family.causes and cause != family.named:
                 forest, linear = self._forest(training, n_trees), None
                 if switch("linear", self.spec.linear, auto=not candidate.is_sparse):
-                    linear = self._linear(training, directions)
+                    linear = monotone_linear_prior(training.binner, training.features, directions)
                 forest = replace(forest, plan=replace(forest.plan, directions=directions))
                 yield Window(own, sum(family.shares[own]), forest, linear)
             step, middle = (
@@ -95,9 +95,3 @@ class SurvivalSweeps(Method):
             earlier = [slice(own.start, cut) for cut in range(middle, own.start, -1)]
             for stages in *earlier, *(slice(cut, own.stop) for cut in range(middle + 1, own.stop)):
                 yield Window(stages, sum(family.shares[stages]), step)
-
-    def _linear(self, training: Training, directions: np.ndarray | None) -> LinearPrior:
-        basis = linear_basis(training.binner, training.features)
-        if directions is not None:  # The effects of a category's levels have no order.
-            basis = restricted(basis, ~training.features.is_category | (directions == 0))
-        return LinearPrior(basis, directions=directions)

@@ -181,12 +181,14 @@ class _Scorer(NamedTuple):
         if held_out is not None and known is not None:
             held_out = replace(held_out, known_groups=self._scores(known, self.calibration.family))
         if pairs := self._like_with_like(main, known, later):
-            of_later, drift = self._forecast(pairs)
-            if of_later and self.training.order is not None:
-                return of_later, drift
-            last, usual = pairs[-1]
-            if of_later and self.training.has_sure_time and self._is_harder([(last, 1.0)], usual):
-                return replace(of_later, at_random=held_out if main.design.split == "random" else None), drift
+            families = [self._for_forecasts(*pair) for pair in pairs]
+            # The last pair gives the drift, since known groups show it best.
+            drift = families[-1].drift if isinstance(families[-1], Drifting) else None
+            (last, usual), is_asked = pairs[-1], self.training.order is not None
+            if is_asked or (self.training.has_sure_time and self._is_harder([(last, 1.0)], usual)):
+                at_random = held_out if main.design.split == "random" and not is_asked else None
+                if of_later := self._scores_of_later([tested for tested, _ in pairs], families):
+                    return replace(of_later, at_random=at_random), drift
         if runs is not None:
             tested = functools.partial(_Tested.of, self.trials, self.chosen, runs)
             if self._is_harder(((tested(n_folds), share) for n_folds, share in runs.looks()), main):
@@ -206,21 +208,19 @@ class _Scorer(NamedTuple):
         pairs = (later.where(~is_known), main), (later.where(is_known), known)
         return [pair for pair in pairs if len(np.unique(pair[0].rows)) >= enough_rows(self.training)]
 
-    def _forecast(self, pairs: list[tuple[_Tested, _Tested]]) -> tuple[HeldOut | None, Drift | None]:
-        """Score the later rows. The last pair gives the drift, since known groups show it best."""
-        scores, drift = [], None
-        for later, usual in pairs:
-            family = self.calibration.family
-            if isinstance(family, NumericFamily):
-                # The final fit's family is narrower than suits these short trials.
-                of_trials = family.calibrated(usual.draws, usual.draws.target)
-                drifting = Drifting(of_trials, Drift(later.design.time_feature))
-                family = drifting.fitted_to(later.draws)
-                drift = family.drift
-            scores.append(self._scores(later, family))
-        if len(scores) == 2 and scores[0] and scores[1]:
-            return replace(scores[0], known_groups=replace(scores[1], split="known")), drift
-        return scores[0], drift
+    def _for_forecasts(self, later: _Tested, usual: _Tested) -> Family:
+        """The family that predicts later rows. One for numbers widens with the horizon."""
+        family = self.calibration.family
+        if not isinstance(family, NumericFamily):
+            return family
+        of_trials = family.calibrated(usual.draws, usual.draws.target)  # The final fit's is too narrow.
+        return Drifting(of_trials, Drift(later.design.time_feature)).fitted_to(later.draws)
+
+    def _scores_of_later(self, tests: Sequence[_Tested], families: Sequence[Family]) -> HeldOut | None:
+        first, *others = map(self._scores, tests, families)
+        if first and others and others[0]:
+            return replace(first, known_groups=replace(others[0], split="known"))
+        return first
 
     def _scores(self, tested: _Tested, family: Family, *, is_unseen: bool = False) -> HeldOut | None:
         fitted = [self.training.target.take(fold.fitted) for fold in tested.design.folds]

@@ -16,7 +16,12 @@ from hornbeam.forest.gibbs.interweaving import Interweaver
 from hornbeam.forest.gibbs.terms import TermState
 from hornbeam.forest.posterior.linear import Basis
 from hornbeam.forest.posterior.terms import LinearTerm, Term
-from hornbeam.forest.samplers.linear import Coefficients, draw_feature_by_feature, draw_slopes_jointly
+from hornbeam.forest.samplers.linear import (
+    Coefficients,
+    draw_feature_by_feature,
+    draw_feature_variances,
+    draw_slopes_jointly,
+)
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.table.binning import Binner
@@ -65,6 +70,14 @@ def linear_basis(binner: Binner, features: Features) -> Basis:
     return Basis(start, np.cumsum(starts_slot, dtype=np.int32) - 1, value)
 
 
+def monotone_linear_prior(binner: Binner, features: Features, directions: np.ndarray | None) -> LinearPrior:
+    """The linear term under any monotone constraints. The effects of a category's levels have no order."""
+    basis = linear_basis(binner, features)
+    if directions is not None:
+        basis = restricted(basis, ~features.is_category | (directions == 0))
+    return LinearPrior(basis, directions=directions)
+
+
 def restricted(basis: Basis, is_used: np.ndarray) -> Basis:
     """The basis with no effect of the features that are not used."""
     return basis._replace(value=basis.value * np.repeat(is_used, np.diff(basis.start)))
@@ -94,7 +107,6 @@ class LinearState(TermState):
         self.prior, self._predictor, self._features = prior, predictor, features
         basis, n_narrow = prior.basis, len(features.codes)
         self._used = used = np.flatnonzero(np.logical_or.reduceat(basis.value != 0, basis.start[:-1]))
-        self._first_slots = basis.slot[basis.start[:-1]]
         self._common = predictor.variance / max(len(used), 1)
         signs = np.zeros(len(features.n_bins), np.int8) if prior.directions is None else prior.directions
         # Large slopes that cancel, as correlated columns allow, would make one odd row's rate explode.
@@ -106,7 +118,6 @@ class LinearState(TermState):
             np.full(len(features.n_bins), self._common),
             signs,
         )
-        self._counts = predictor.n_outputs * np.diff(self._first_slots, append=basis.slot[-1] + 1)[used]
         is_joint = ~features.is_category[used] & (signs[used] == 0) & (predictor.leaves == NORMAL)
         blocks = np.array_split(used[is_joint], is_joint.sum() // _MAX_JOINT + 1)
         self._blocks = [(block, np.zeros((2, len(block), len(block)))) for block in blocks if len(block)]
@@ -148,12 +159,10 @@ class LinearState(TermState):
         return -floor / square - self._common * square / self._most
 
     def _draw_variances(self, rng: np.random.Generator) -> None:
-        state, degrees = self.coefficients, self.prior.degrees
-        squares = np.add.reduceat(np.square(state.values).sum(axis=1), self._first_slots)[self._used]
-        rates = degrees * (self._common + self._least) + squares
-        state.variance[self._used] = variances = rates / rng.chisquare(degrees + self._counts)
-        rate = degrees / 2 * np.sum(1 / variances) + 1 / self._most
-        self._common = rng.standard_gamma(degrees / 2 * len(variances)) / rate
+        degrees, scale = float(self.prior.degrees), float(self._common + self._least)
+        precisions = draw_feature_variances(self._used, self.coefficients, degrees, scale, rng)
+        rate = degrees / 2 * precisions + 1 / self._most
+        self._common = rng.standard_gamma(degrees / 2 * len(self._used)) / rate
 
     def record(self) -> dict[str, float]:
         self._draws.append(self.coefficients.values.astype(np.float32))

@@ -168,6 +168,22 @@ def draw_feature_by_feature(
                     response.state[row, output] *= effects[own[row], output]
 
 
+@kernel(optsize=True, nogil=False)  # It is too short to be worth handing the GIL over.
+def draw_feature_variances(
+    features: Array1[np.int64], state: Coefficients, degrees: float, scale: float, rng: np.random.Generator
+) -> float:
+    """Draw each feature's variance under a scaled inverse chi-squared prior. Return the precisions' sum."""
+    (start, slot, _), precisions = state.basis, 0.0
+    for feature in features:
+        count, squares = degrees, degrees * scale
+        for place in range(slot[start[feature]], slot[start[feature + 1] - 1] + 1):
+            for output in range(state.values.shape[1]):
+                count, squares = count + 1, squares + state.values[place, output] ** 2
+        state.variance[feature] = squares / (2 * rng.standard_gamma(count / 2))
+        precisions += 1 / state.variance[feature]
+    return precisions
+
+
 @helper(optsize=True)
 def _draw_change(
     given: tuple, old: float, variance: float, kind: int, noise: float, rng: np.random.Generator
