@@ -155,7 +155,7 @@ class Folds:
 
 
 class Validation:
-    # A comparison may stop once the first of these numbers of rows are held out. Calibration takes the second.
+    # A comparison may stop after the first of these numbers of held-out rows. Calibration takes the second.
     rows_to_screen, rows_to_test = 100, 2000
     least_explained = 0.25  # of the outcome's variance, for a costly change to be tried
     most_sharpening = 7.0  # in one step, so a high power is tried only where a lower one has paid
