@@ -6,12 +6,13 @@ import numpy as np
 
 from benchmarks.common import argument_parser, print_machine, print_table, timed
 from hornbeam.forest.families.working import NORMAL, WorkingResponse
+from hornbeam.forest.samplers.cuts import Grower, NodeScan
 from hornbeam.forest.samplers.grow_from_root.backfit import apply_tree
 from hornbeam.forest.samplers.histograms import build_histogram, load_totals, make_workspaces
 from hornbeam.forest.samplers.leaves import normal_leaves
 from hornbeam.forest.samplers.prior import tree_prior
 from hornbeam.forest.samplers.routing import partition
-from hornbeam.forest.samplers.scan import Grower, NodeScan, score_node
+from hornbeam.forest.samplers.scan import score_node
 from hornbeam.forest.samplers.trees import Features, make_forest
 from hornbeam.jit import Array1, Out1, kernel
 from hornbeam.jit.simd import REGISTER, add_at, load, load_pair, multiply_add, summed
@@ -40,7 +41,7 @@ def repeat_step(
         if step == HISTOGRAM:
             build_histogram(features, work, rows, columns, 0)
         elif step == SCORING:
-            total += score_node(grower, NodeScan(zero, zero, zero, zero, np.bool_(False)), columns)
+            total += score_node(grower, NodeScan(zero, zero, zero, zero, np.bool_(False)), columns)[0]
         elif step == PARTITION:
             total += partition(features, forest, 0, 0, rows, work.spare)
         elif step == RESIDUAL:

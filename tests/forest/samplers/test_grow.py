@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 
 from hornbeam.forest.families.working import NORMAL, WorkingResponse
+from hornbeam.forest.samplers.cuts import Grower
 from hornbeam.forest.samplers.grow_from_root.grow import grow
 from hornbeam.forest.samplers.histograms import build_histogram, load_totals, load_weights, make_workspaces
 from hornbeam.forest.samplers.leaves import normal_leaves
 from hornbeam.forest.samplers.prior import tree_prior
-from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.trees import LEAF, make_forest
 from hornbeam.jit import Array1, Out1, kernel
 from tests.forest.samplers import slow
@@ -130,6 +130,22 @@ def test_histograms_are_the_sums_by_code(kind, share, columns):
                 assert unit < 1e-3 or first == 0
 
 
+@pytest.mark.parametrize("kind", slow.KINDS)
+@pytest.mark.parametrize("n_columns", [5, 8, 9, 13, 16, 21, 30])
+def test_reading_words_of_a_row_gives_the_histograms_of_reading_by_column(kind, n_columns):
+    problem = _problem(kind, 2500, [256, 3, 40] * (n_columns // 3) + [200] * (n_columns % 3), blanks=(0, 2))
+    by_row, every = problem.features, np.arange(n_columns)
+    by_column = by_row._replace(by_row=np.empty((0, 0), np.uint8))
+    for columns in every, every[1:], every[:-1], np.delete(every, n_columns // 2):
+        for rows in np.arange(2500), np.arange(3, 2500, 7), np.array([2499]):
+            found = []
+            for problem.features in by_row, by_column:
+                problem.work.sums.cells[0] = 0
+                problem.run(mode=2, rows=rows, columns=columns)
+                found.append(problem.work.sums.cells[0].copy())
+            np.testing.assert_array_equal(*found)
+
+
 @pytest.mark.parametrize("size", [1e-150, 1.0, 1e150])
 def test_sums_cannot_overflow(size):
     features = slow.make_features(np.random.default_rng(0), 5000, [3])
@@ -155,6 +171,32 @@ def test_log_ratio_is_the_sum_of_log_z(kind):
     assert grown == pytest.approx(expected, abs=3e-4)
     np.testing.assert_array_equal(problem.leaf_of, slow.leaves_of(problem.features, problem.forest, 3))
     assert problem.run(mode=1) == pytest.approx(grown, abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", slow.KINDS)
+def test_a_few_cuts_estimate_the_sum_over_all_without_bias(kind):
+    """A false alarm has probability 1e-4."""
+    options = {"n_trees": 3000, "max_leaves": 2, "max_depth": 1, "strength": 0.3}
+    problem = _problem(kind, 60, [60, 23, 3], blanks=(0,), **options)
+    exact = np.exp(problem.log_ratio(0, 0, np.arange(60), slow.open_codes(problem.features)))
+    problem.work = problem.work._replace(max_cuts=4)
+    estimates = np.exp(problem.run())
+    assert len(np.unique(estimates)) > 10
+    assert stats.ttest_1samp(estimates, exact).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("cut", [1, 2, 17, 100, 253, 254])
+@pytest.mark.parametrize("blank_left", [False, True])
+def test_a_few_cuts_lead_to_the_exact_place_of_a_step(cut, blank_left):
+    features = slow.make_features(np.random.default_rng(0), 20_000, [256, 256], blanks=(1,))
+    codes = features.codes[1]
+    state = np.where(codes == 0, blank_left, codes <= cut)[:, None] * 1.0
+    targets = WorkingResponse(state, np.empty(0), slow.NO_LABELS)
+    problem = Problem(features, targets, normal_leaves(1, 0.01), n_trees=40, max_depth=1)
+    problem.work = problem.work._replace(max_cuts=16)
+    problem.run()
+    roots = problem.forest.nodes[:, 0][["column", "cut", "blank_left"]]
+    assert set(roots.tolist()) == {(1, cut, blank_left)}
 
 
 def test_gains_keep_their_precision_far_from_zero():

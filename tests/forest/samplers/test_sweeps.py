@@ -111,7 +111,7 @@ def test_recorded_trees_predict_what_the_working_trees_fit(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("plan", [{}, {"n_columns_tried": 2, "is_sparse": True}])
+@pytest.mark.parametrize("plan", [{}, {"n_columns_tried": 2, "is_sparse": True}, {"n_columns_tried": 5}])
 def test_threads_do_not_change_a_bit(kind, plan, monkeypatch):
     monkeypatch.setattr(sweeps, "_MIN_CELLS_PER_THREAD", 1)
     monkeypatch.setattr(ThreadPool, "_adapt", lambda *_: None)
@@ -141,7 +141,8 @@ def test_the_number_of_threads_may_change_between_any_two_trees(table_bytes, mon
     )
 
 
-def test_cached_roots_are_the_roots_built_from_rows(monkeypatch):
+@pytest.mark.parametrize("plan", [{}, {"n_columns_tried": 5}])
+def test_cached_roots_are_the_roots_built_from_rows(plan, monkeypatch):
     root_cache_for_sweep, recalled = sweeps.root_cache_for_sweep, []
 
     def forgetting(root_cache, is_wanted):
@@ -150,9 +151,9 @@ def test_cached_roots_are_the_roots_built_from_rows(monkeypatch):
         unit[:] = 0
         return root_cache_for_sweep(root_cache, is_wanted)
 
-    cached, _ = _sweep("constant", n_rows=20_000, n_sweeps=5)
+    cached, _ = _sweep("constant", n_rows=20_000, n_sweeps=5, **plan)
     monkeypatch.setattr(sweeps, "root_cache_for_sweep", forgetting)
-    _assert_same(cached, _sweep("constant", n_rows=20_000, n_sweeps=5)[0])
+    _assert_same(cached, _sweep("constant", n_rows=20_000, n_sweeps=5, **plan)[0])
     assert sum(recalled) >= 8
 
 

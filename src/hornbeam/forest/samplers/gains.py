@@ -1,7 +1,9 @@
-"""The gain G of each cut of a cumulative histogram: the log marginal of its two children, less the node's.
+"""The gain G of each listed cut: the log marginal of its two children, less the node's.
 
-A cut's weight exp(G) is written as `scores[FACTOR] * exp(scores[POWER])`, which spares normal leaves a
-logarithm. All is float32, centred on the node so that large terms cancel before they are rounded. The error
+A cut's weight is written as `scores[FACTOR] * exp(scores[POWER])`, which spares normal leaves a logarithm.
+It starts as the cut's prior, which scoring multiplies by exp(G).
+
+All is float32, centred on the node so that large terms cancel before they are rounded. The error
 in G is within about 1e-6 (1 + |G|) for normal leaves, plus 2e-7 of the node's weight for gamma leaves.
 """
 
@@ -28,32 +30,34 @@ def _load_minus(cells: np.ndarray, start: int, width: int, amount: int) -> Vecto
 
 
 @inlined
-def _validity(left: np.ndarray, cut: int, width: int, counts: tuple[int, int], n_cuts: int) -> Vector:
-    """A vector that is positive in the lanes that hold a cut whose count is strictly between `counts`."""
+def _validity(left: np.ndarray, cut: int, width: int, n_rows: int, min_leaf: int, n_cuts: int) -> Vector:
+    """A vector that is positive in the lanes that hold a cut which leaves both children enough rows."""
     count = simd.load_strided(left, cut * width, width)
-    inside = simd.smaller(count - counts[0], counts[1] - count)
+    inside = simd.smaller(count, n_rows - count) - (min_leaf - 1)
     return simd.smaller(inside, n_cuts - cut - load(_POSITIONS, 0, REGISTER))
 
 
 @inlined
-def _count_limits(cells: tuple, min_leaf: int) -> tuple[int, int]:
-    """The counts between which a cumulative cell leaves both children enough rows."""
-    node, moved = cells
-    return integer(moved[0]) + min_leaf - 1, integer(moved[0]) + node[0] - min_leaf + 1
+def _apply_gains(out: tuple, cut: int, validity: Vector, power: Vector, factor: Vector) -> None:
+    store(out[POWER], cut, if_less(0, validity, load(out[POWER], cut, REGISTER) + power, NEVER))
+    store(out[FACTOR], cut, if_less(0, validity, load(out[FACTOR], cut, REGISTER) * factor, 0.0))
 
 
 @inlined
 def score_normal_cuts(
-    sums: Histograms, model: LeafModel, min_leaf: int, left: np.ndarray, n_cuts: int, cells: tuple, out: tuple
+    sums: Histograms,
+    model: LeafModel,
+    min_leaf: int,
+    left: np.ndarray,
+    n_cuts: int,
+    node: np.ndarray,
+    out: tuple,
 ) -> None:
-    """Score the first `n_cuts` cells of `left` as left children, into the powers and factors `out`.
-
-    `cells` holds the node's cell, and one that is moved from each left child to the right: the blanks', or 0.
-    """
+    """Score the first `n_cuts` cells of `left` as children of `node`, into the powers and factors `out`."""
     if sums.width == 2:  # Constant strides let LLVM drop the other ways of loading.
-        _score_normal(sums, model, min_leaf, left, n_cuts, cells, out, integer(2))
+        _score_normal(sums, model, min_leaf, left, n_cuts, node, out, integer(2))
     else:
-        _score_normal(sums, model, min_leaf, left, n_cuts, cells, out, integer(4))
+        _score_normal(sums, model, min_leaf, left, n_cuts, node, out, integer(4))
 
 
 @inlined
@@ -63,7 +67,7 @@ def _score_normal(
     min_leaf: int,
     left: np.ndarray,
     n_cuts: int,
-    cells: tuple,
+    node: np.ndarray,
     out: tuple,
     width: int,
 ) -> None:
@@ -73,7 +77,7 @@ def _score_normal(
 
     2 noise G = d_left^2 / P_left + d_right^2 / P_right - prior m^2 + noise log(prior P / (P_left P_right)).
     """
-    (node, moved), place = cells, width - 2
+    place, n_rows = width - 2, integer(node[0])
     weight, total = cell_statistics(sums, node, 0)
     per_weight = 1 / (weight + model.prior_weight)
     mean, prior, weight_unit = (
@@ -85,19 +89,18 @@ def _score_normal(
     per_total = math.sqrt(per_weight / (2 * model.noise))
     total_unit, centre = sums.unit[TOTAL] * per_total, total * per_total
     constant, root_prior = -model.prior_weight * mean * mean / (2 * model.noise), math.sqrt(prior)
-    moved_weight, moved_total = integer(moved[place]), integer(moved[1])
-    all_weight, limits = moved_weight + node[place], _count_limits(cells, min_leaf)
+    all_weight = integer(node[place])
     for cut in range(0, n_cuts, REGISTER):
         at = cut * width
-        p_left = multiply_add(_load_minus(left, at + place, width, moved_weight), weight_unit, prior)
+        p_left = multiply_add(_load_minus(left, at + place, width, 0), weight_unit, prior)
         p_right = multiply_add(_load_minus(left, at + place, width, all_weight), -weight_unit, prior)
-        d_left = multiply_add(_load_minus(left, at + 1, width, moved_total), total_unit, -centre * p_left)
+        d_left = multiply_add(_load_minus(left, at + 1, width, 0), total_unit, -centre * p_left)
         d_right = d_left + centre * prior
-        validity = _validity(left, cut, width, limits, n_cuts)
+        validity = _validity(left, cut, width, n_rows, min_leaf, n_cuts)
         inverse = 1.0 / (p_left * p_right)
         squares = multiply_add(d_left * d_left, p_right, d_right * d_right * p_left)
-        store(out[POWER], cut, if_less(0, validity, multiply_add(squares, inverse, constant), NEVER))
-        store(out[FACTOR], cut, if_less(0, validity, simd.sqrt(inverse) * root_prior, 0.0))
+        power = multiply_add(squares, inverse, constant)
+        _apply_gains(out, cut, validity, power, simd.sqrt(inverse) * root_prior)
 
 
 @helper
@@ -107,7 +110,7 @@ def score_gamma_cuts(
     min_leaf: int,
     left: np.ndarray,
     n_cuts: int,
-    cells: tuple,
+    node: np.ndarray,
     out: tuple,
 ) -> None:
     """Score gamma leaves' cuts as `score_normal_cuts` does, but leave out `gamma_constant`.
@@ -115,28 +118,24 @@ def score_gamma_cuts(
     With a and b a child's posterior shape and rate, and r = a / b of the node, Stirling's series gives
     lgamma(a) - a log b = a log(a / (b r)) - log(a) / 2 + 1 / (12 a) - ... + terms that no cut changes.
     """
-    (node, moved), width, limits = cells, sums.width, _count_limits(cells, min_leaf)
+    width, n_rows = sums.width, integer(node[0])
     weight_unit, total_unit, zeros = sums.unit[WEIGHT], sums.unit[TOTAL], splat(np.float32(0), REGISTER)
     shape, rate = model.prior_weight, model.prior_total
     for cut in range(0, n_cuts, REGISTER):
-        power, validity = zeros, _validity(left, cut, width, limits, n_cuts)
+        power, validity = zeros, _validity(left, cut, width, n_rows, min_leaf, n_cuts)
         n_scored = sums.n_outputs if simd.largest(validity) > 0 else 0  # A register may have no valid cut.
         for output in range(n_scored):
             weight, total = cell_statistics(sums, node, output)
             ratio = (shape + weight) / (rate + total)
             w, t, at = sums.first_weight + output, 1 + output, cut * width
-            moved_weight, moved_total = integer(moved[w]), integer(moved[t])
-            a_left = multiply_add(_load_minus(left, at + w, width, moved_weight), weight_unit, shape)
-            a_right = multiply_add(
-                _load_minus(left, at + w, width, moved_weight + node[w]), -weight_unit, shape
-            )
-            b_left = multiply_add(_load_minus(left, at + t, width, moved_total), total_unit, rate)
-            b_right = multiply_add(_load_minus(left, at + t, width, moved_total + node[t]), -total_unit, rate)
+            a_left = multiply_add(_load_minus(left, at + w, width, 0), weight_unit, shape)
+            a_right = multiply_add(_load_minus(left, at + w, width, integer(node[w])), -weight_unit, shape)
+            b_left = multiply_add(_load_minus(left, at + t, width, 0), total_unit, rate)
+            b_right = multiply_add(_load_minus(left, at + t, width, integer(node[t])), -total_unit, rate)
             power = power + _stirling(a_left, b_left * ratio) + _stirling(a_right, b_right * ratio)
             log_shapes = simd.fast_log(a_left * a_right * (1 / (shape * (shape + weight))))
             power = multiply_add(log_shapes, -0.5, power)
-        store(out[POWER], cut, if_less(0, validity, power, NEVER))
-        store(out[FACTOR], cut, if_less(0, validity, 1.0, zeros))
+        _apply_gains(out, cut, validity, power, zeros + 1.0)
 
 
 @inlined
@@ -162,27 +161,30 @@ def gamma_constant(sums: Histograms, model: LeafModel, node: np.ndarray) -> floa
 
 
 @inlined
-def weigh(powers: np.ndarray, factors: np.ndarray, length: int, weights: np.ndarray) -> tuple[float, float]:
-    """Write each cut's weight relative to the largest power. Return that power, and the weights' sum.
-
-    `length` must be a multiple of REGISTER.
-    """
+def weigh(powers: np.ndarray, factors: np.ndarray, length: int) -> tuple[float, float]:
+    """Turn the factors into weights relative to the largest power. Return that power, and their sum."""
     peaks, subtotals = splat(np.float32(NEVER), REGISTER), splat(np.float32(0), REGISTER)
     for at in range(0, length, REGISTER):
         peaks = simd.larger(peaks, load(powers, at, REGISTER))
     peak = simd.largest(peaks)
     for at in range(0, length, REGISTER):
         weight = load(factors, at, REGISTER) * simd.fast_exp(load(powers, at, REGISTER) - peak)
-        store(weights, at, weight)
+        store(factors, at, weight)
         subtotals = subtotals + weight
     return peak, simd.summed(subtotals)
 
 
 @helper
 def pick_weighted(weights: np.ndarray, length: int, target: float) -> int:
-    """The index at which the running sum passes `target`, or else the last of positive weight."""
-    chosen = 0
-    for index in range(length):
+    """The index at which the running sum passes `target`. Whatever the rounding, its weight is positive."""
+    first = chosen = integer(0)
+    for at in range(0, length, REGISTER):
+        subtotal = simd.summed(load(weights, at, REGISTER))
+        first = at if subtotal > 0 else first
+        if target < subtotal:
+            break
+        target -= subtotal
+    for index in range(first, first + REGISTER):
         if weights[index] > 0:
             chosen, target = index, target - weights[index]
             if target < 0:

@@ -24,7 +24,7 @@ from hornbeam.forest.samplers.accumulate import (
 )
 from hornbeam.forest.samplers.thread_group import ThreadGroup, barrier, make_group, share_columns, share_rows
 from hornbeam.forest.samplers.trees import Features, integer
-from hornbeam.jit import Array1, Out1, Out2, Out3, bundle, helper, inlined, kernel
+from hornbeam.jit import Array1, Out1, Out2, bundle, helper, inlined, kernel
 from hornbeam.jit.simd import LANES, REGISTER, load, load_pair, splat, store, store_pair, summed
 
 BLOCK = 512  # Rows. Threads share out whole blocks, and float sums are made block by block.
@@ -54,9 +54,10 @@ class RootCache(NamedTuple):
 
     cells: Out2[np.int32]  # (trees + 1, cells * 2); each thread keeps up those of its own columns
     unit: Out1[np.float64]  # (trees + 1,): the unit of each row of `cells`, 0 if that is out of date
+    columns: Array1[np.int32]  # all of them, which are built even for a tree that tries only some
 
 
-NO_ROOT_CACHE = RootCache(np.zeros((0, 0), np.int32), np.zeros(0))
+NO_ROOT_CACHE = RootCache(np.zeros((0, 0), np.int32), np.zeros(0), np.zeros(0, np.int32))
 
 
 @bundle
@@ -66,17 +67,16 @@ class Workspace(NamedTuple):
     sums: Histograms
     group: ThreadGroup
     sorts_levels: bool  # A category is also cut in sorted order (see `levels`), which is not exact.
+    max_cuts: int  # So many cuts stand for all those of an ordered column, which is not exact if it has more.
     node_cells: Out2[np.int32]  # (slots + 1, width): the sum over each slot's node; the last is 0
     waiting: Out2[np.int64]  # (slots, 3): each slot's node, and where its rows begin and end
     spare: Out1[np.uint32]  # (rows and a margin,); the pages that a thread never touches cost nothing
     ranges: Out2[np.int64]  # (columns, 4): the `open_ranges` of the node last scored
     levels: Out2[np.int32]  # (2, most bins): a category's random and sorted orders
     level_keys: Out1[np.float64]  # (most bins,)
-    level_cells: Out1[np.int32]  # (most bins * width,): its cumulative histogram in one of them
-    cut_scores: Out2[np.float32]  # (2, most rules)
-    own_scores: Out2[np.float32]  # (3, columns): of this thread's columns
-    shared_scores: Out3[np.float32]  # (2, 3, columns), shared: of all columns, by `buffer_parity`
-    column_weights: Out1[np.float32]  # (columns,)
+    cut_cells: Out1[np.int32]  # (rules * width,): the left child of each listed cut (see `cuts`)
+    cut_rules: Out1[np.int64]  # (rules,)
+    cut_scores: Out2[np.float32]  # (2, rules)
     root_cache: RootCache = NO_ROOT_CACHE  # shared
 
 
@@ -85,7 +85,7 @@ def make_workspaces(features: Features, response: WorkingResponse, n_threads: in
     n_rows, n_outputs = response.state.shape
     is_plain = n_outputs == 1 and len(response.weight) == 0
     width = 2 if is_plain else 4 if n_outputs == 1 else _padded(1 + 2 * n_outputs)
-    n_slots, max_bins = n_rows.bit_length() + 1, int(features.n_bins.max()) + REGISTER + 1
+    n_slots, max_bins = n_rows.bit_length() + 1, int(features.n_bins.max())
     start = np.append(0, np.cumsum(_padded(features.n_bins.astype(np.int64) * width)))
     sums = Histograms(
         width=width,
@@ -95,30 +95,28 @@ def make_workspaces(features: Features, response: WorkingResponse, n_threads: in
         row_cells=_aligned(1, n_rows * width)[0],
         block_sums=np.zeros(-(-n_rows // BLOCK)),
         start=start,
-        cells=_aligned(n_slots, _padded(start[-1] + (REGISTER + 1) * width)),
+        cells=_aligned(n_slots, start[-1]),
         partials=_aligned(
-            n_threads, _padded((np.maximum(features.n_bins, COLUMN_CELLS).sum() + 2 * COLUMN_CELLS) * width)
+            n_threads, _padded((np.maximum(features.n_bins, COLUMN_CELLS).sum() + 3 * COLUMN_CELLS) * width)
         ),
     )
     sums.row_cells[: n_rows * width : width] = 1
-    n_columns = -(-len(features.n_bins) // REGISTER) * REGISTER
-    shared_scores = np.zeros((2, 3, n_columns), np.float32)
+    n_rules = _padded(2 * int(features.n_bins.sum()) + 2 * REGISTER)
     return [
         Workspace(
             sums=sums,
             group=group,
             sorts_levels=False,
+            max_cuts=max_bins,
             node_cells=np.zeros((n_slots + 1, width), np.int32),
             waiting=np.zeros((n_slots, 3), np.int64),
             spare=np.zeros(n_rows + _SPARE_MARGIN, np.uint32),
-            ranges=np.zeros((n_columns, 4), np.int64),
+            ranges=np.zeros((len(features.n_bins), 4), np.int64),
             levels=np.zeros((2, max_bins), np.int32),
             level_keys=np.zeros(max_bins),
-            level_cells=np.zeros(max_bins * width, np.int32),
-            cut_scores=np.zeros((2, 2 * max_bins), np.float32),
-            own_scores=np.zeros((3, n_columns), np.float32),
-            shared_scores=shared_scores,
-            column_weights=np.zeros(n_columns, np.float32),
+            cut_cells=_aligned(1, n_rules * width)[0],
+            cut_rules=np.zeros(n_rules, np.int64),
+            cut_scores=np.zeros((2, n_rules), np.float32),
         )
         for group in make_group(n_threads)
     ]
@@ -221,6 +219,7 @@ def build_histogram(
     Slot 0 also gets its node's cell. Any other slot is taken out of the one before it, its parent's.
     """
     sums, group, width = work.sums, work.group, work.sums.width
+    columns = work.root_cache.columns if len(work.root_cache.columns) else columns
     partial, at = sums.partials[group.rank], 0
     for column in columns:
         for place in range(at, at + sums.start[column + 1] - sums.start[column], LANES):
@@ -245,7 +244,7 @@ def build_histogram(
                 for place in range(0, end - begin, LANES):
                     store(run, place, load(source, place))
             else:
-                cumulate(source, int(features.n_bins[column]), width, run)
+                _cumulate(source, int(features.n_bins[column]), width, run)
             if slot > 0:
                 for place in range(begin, end, LANES):
                     store(parent, place, load(parent, place) - load(built, place))
@@ -268,7 +267,7 @@ def read_root_cell(features: Features, work: Workspace, column: int) -> None:
 
 
 @helper(noinline=True)
-def cumulate(cells: np.ndarray, n_cells: int, width: int, out: np.ndarray) -> None:
+def _cumulate(cells: np.ndarray, n_cells: int, width: int, out: np.ndarray) -> None:
     """Write for each cell the sum of the cells up to it. `out` may be `cells`."""
     if width == 2:
         running = 0
@@ -276,12 +275,13 @@ def cumulate(cells: np.ndarray, n_cells: int, width: int, out: np.ndarray) -> No
             running += load_pair(cells, 2 * cell)
             store_pair(out, 2 * cell, running)
     elif width == 4:
-        running = other = 0
+        four = splat(np.int32(0), 4)
         for cell in range(n_cells):
-            running, other = running + load_pair(cells, 4 * cell), other + load_pair(cells, 4 * cell + 2)
-            store_pair(out, 4 * cell, running)
-            store_pair(out, 4 * cell + 2, other)
+            four = four + load(cells, 4 * cell, 4)
+            store(out, 4 * cell, four)
     else:
-        for place in range(0, n_cells * width, LANES):
-            cell = load(cells, place)
-            store(out, place, cell + load(out, place - width) if place >= width else cell)
+        for place in range(0, width, LANES):
+            part = splat(np.int32(0))
+            for cell in range(n_cells):
+                part = part + load(cells, cell * width + place)
+                store(out, cell * width + place, part)

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from hornbeam.forest.families.working import NORMAL
-from hornbeam.forest.samplers.histograms import Workspace, cell_statistics, cumulate
+from hornbeam.forest.samplers.histograms import Workspace, cell_statistics
 from hornbeam.forest.samplers.leaves import LeafModel
 from hornbeam.forest.samplers.trees import integer
 from hornbeam.jit import helper
@@ -82,12 +82,11 @@ def sort_levels(
 @helper(optsize=True)
 def sum_levels(cells: np.ndarray, levels: np.ndarray, width: int, out: np.ndarray) -> None:
     """Write the cumulative histogram of these levels, in their order, to `out`."""
-    for position in range(len(levels)):
-        for place in range(0, width, 2):
-            store_pair(
-                out, position * width + place, load_pair(cells, integer(levels[position]) * width + place)
-            )
-    cumulate(out, len(levels), width, out)
+    for place in range(0, width, 2):
+        running = 0
+        for position in range(len(levels)):
+            running += load_pair(cells, integer(levels[position]) * width + place)
+            store_pair(out, position * width + place, running)
 
 
 @helper(optsize=True)

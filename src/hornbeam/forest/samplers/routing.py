@@ -3,7 +3,24 @@
 import numpy as np
 
 from hornbeam.forest.samplers.trees import LEAF, SUBSET, Features, Forest, integer
-from hornbeam.jit import helper
+from hornbeam.jit import helper, inlined
+from hornbeam.jit.simd import (
+    LANES,
+    Vector,
+    convert,
+    count_bits,
+    gather,
+    lanes_less,
+    load,
+    permute,
+    reinterpret,
+    store,
+)
+
+# For each set of lanes, as bits: those lanes in order, and then the others.
+_LANES_FIRST = np.argsort(~np.arange(1 << LANES)[:, None] >> np.arange(LANES) & 1, kind="stable").astype(
+    np.uint8
+)
 
 
 @helper(noinline=True)
@@ -18,7 +35,14 @@ def partition(
     if rule["cut"] != SUBSET:
         codes, first = features.codes[column, features.n_before :], 0 if rule["blank_left"] else 1
         span = np.uint64(rule["cut"] + 1 - first)
-        for position in range(len(rows)):
+        n_whole = len(rows) & -LANES
+        for at in range(0, n_whole, LANES):
+            shifted = (convert(gather(codes, 0, rows, at), np.int32) - first) & 0xFFFF
+            goes_left, some = lanes_less(shifted, integer(span)), load(rows, at)
+            store(rows, n_left, _lanes_first(some, goes_left))
+            store(spare, at - integer(n_left), _lanes_first(some, goes_left ^ ((1 << LANES) - 1)))
+            n_left += np.uint64(count_bits(goes_left))
+        for position in range(n_whole, len(rows)):
             row = rows[np.uint64(position)]
             rows[n_left] = spare[np.uint64(position) - n_left] = row
             n_left += np.uint64(np.uint64((integer(codes[row]) - first) & 0xFFFF) < span)
@@ -35,6 +59,11 @@ def partition(
     for position in range(len(right)):
         right[position] = spare[position]
     return integer(n_left)
+
+
+@inlined
+def _lanes_first(rows: Vector, lanes: int) -> Vector:
+    return reinterpret(permute(reinterpret(rows, np.float32), load(_LANES_FIRST, lanes * LANES)), np.uint32)
 
 
 @helper(noinline=True)

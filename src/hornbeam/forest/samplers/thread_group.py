@@ -2,8 +2,8 @@
 
 A node takes microseconds, too little to hand out through Python. So every thread runs the same kernel on its
 own copy of the forest and of the random stream, with its own share of the rows and of the columns, and they
-wait at spinning barriers. They exchange only integer sums and whole columns' scores, so the result does not
-depend on their number, nor on their shares of the rows, which follow their cores' changing speeds.
+wait at spinning barriers. They exchange only integer sums, so the result does not depend on their number, nor
+on their shares of the rows, which follow their cores' changing speeds.
 """
 
 from typing import NamedTuple
@@ -83,12 +83,6 @@ def barrier(group: ThreadGroup) -> None:
     """Wait until every thread is here, and see all that they have written."""
     if group.size > 1:
         _wait(group, False)
-
-
-@inlined
-def buffer_parity(group: ThreadGroup) -> int:
-    """Which of two shared buffers to write before the next barrier. Threads may still read the other."""
-    return group.counters[group.rank * _SPACING + _ARRIVED] & 1
 
 
 @helper(noinline=True)

@@ -34,8 +34,9 @@ NODE = np.dtype(
 # Numba compiles a kernel afresh for each narrow integer type and each literal that it is called with.
 integer: Callable[[Any], Any] = np.int64
 
+WORD = 8  # So many codes of a row are read at once.
+
 _MAX_SUBSET_WORDS = 1 << 25
-_CACHED_CODES = 1 << 19  # So many stay in a core's own cache.
 
 
 @bundle
@@ -47,7 +48,7 @@ class Features(NamedTuple):
     n_bins: Array1[np.int32]  # (columns,)
     is_category: Array1[np.bool_]  # (columns,)
     has_blank: Array1[np.bool_]  # (columns,)
-    # uint8 (rows, narrow columns): `codes` transposed, which speeds up small nodes of a large table; or empty
+    # uint8 (rows, whole words of narrow columns): `codes` transposed, which speeds up histograms; or empty
     by_row: Array2[np.uint8] = np.empty((0, 0), np.uint8)
     # Rows of `codes` and `wide_codes` that belong to another `part`, and that a sampler skips.
     n_before: int = 0
@@ -75,10 +76,13 @@ class Features(NamedTuple):
         return self._replace(by_row=self.by_row[first:end], n_before=first, n_after=self.n_rows - end)
 
     def with_row_major_copy(self, is_allowed: bool = True) -> Self:
-        """The features with `by_row` filled, if the table is large enough to gain by it."""
-        if self.codes.size <= _CACHED_CODES or not is_allowed:
+        """The features with `by_row` filled, if there is memory for it."""
+        if not is_allowed:
             return self
-        return self._replace(by_row=np.ascontiguousarray(self.codes.T))
+        n_narrow, n_rows = self.codes.shape
+        by_row = np.zeros((n_rows, -(-n_narrow // WORD) * WORD), np.uint8)
+        by_row[:, :n_narrow] = self.codes.T
+        return self._replace(by_row=by_row)
 
 
 @bundle

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.forest.families.working import NORMAL, WorkingResponse
+from hornbeam.forest.samplers.cuts import Grower
 from hornbeam.forest.samplers.grow_from_root.grow import grow
 from hornbeam.forest.samplers.grow_from_root.root_cache import (
     is_root_cached,
@@ -15,10 +16,10 @@ from hornbeam.forest.samplers.grow_from_root.root_cache import (
 from hornbeam.forest.samplers.histograms import BLOCK, build_histogram, load_totals, read_root_cell
 from hornbeam.forest.samplers.monotone import Monotone, pool_violators
 from hornbeam.forest.samplers.routing import find_leaves
-from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.thread_group import entry_barrier, rebalance, share_rows
 from hornbeam.forest.samplers.trees import LEAF, Forest
 from hornbeam.jit import Array2, Out1, Out2, bundle, helper, kernel
+from hornbeam.jit.simd import LANES, gather, load, store
 
 
 @bundle
@@ -114,11 +115,16 @@ def apply_tree(
         for output in range(state.shape[1]):
             value = sign * forest.value[tree, node, output]
             effect[node, output] = value if kind == NORMAL else math.exp(value)
+    n_whole = len(state) & -LANES
     if kind == NORMAL:
-        for row in range(len(state)):
+        for at in range(0, n_whole, LANES):
+            store(state, at, load(state, at) - gather(effect, 0, leaf_of, at))
+        for row in range(n_whole, len(state)):
             state.flat[row] -= effect.flat[leaf_of[row]]
     elif state.shape[1] == 1:
-        for row in range(len(state)):
+        for at in range(0, n_whole, LANES):
+            store(state, at, load(state, at) * gather(effect, 0, leaf_of, at))
+        for row in range(n_whole, len(state)):
             state.flat[row] *= effect.flat[leaf_of[row]]
     else:
         for row in range(len(state)):

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from hornbeam.forest.samplers.cuts import Grower, NodeScan
 from hornbeam.forest.samplers.grow_from_root.root_cache import cache_leaf
 from hornbeam.forest.samplers.histograms import build_histogram, cell_statistics
 from hornbeam.forest.samplers.leaves import draw_value
 from hornbeam.forest.samplers.routing import mark_rows, partition
-from hornbeam.forest.samplers.scan import Grower, NodeScan, draw_rule, score_node, sum_left
+from hornbeam.forest.samplers.scan import draw_rule, score_node, sum_left
 from hornbeam.forest.samplers.trees import LEAF, add_children, integer
 from hornbeam.jit import helper, inlined
 
@@ -43,7 +44,8 @@ def grow(
         is_split = replay and forest.nodes[tree, node]["left"] != LEAF
         scan = NodeScan(tree, node, slot, integer(rng.random() * 2**32), is_split)
         chance = prior.split_probability[forest.nodes[tree, node]["depth"]]
-        log_gain = score_node(grower, scan, columns) if chance > 0 else np.nan
+        usable = columns if chance > 0 else columns[:0]
+        log_gain, listed = score_node(grower, scan, usable)
         if not math.isnan(log_gain):
             log_stop, log_split = math.log1p(-chance), math.log(chance) + log_gain
             log_z = np.maximum(log_stop, log_split) + math.log1p(math.exp(-abs(log_stop - log_split)))
@@ -51,7 +53,7 @@ def grow(
             if not replay and rng.random() < math.exp(log_split - log_z):
                 is_split = add_children(forest, tree, node) >= 0
                 if is_split:
-                    draw_rule(grower, scan, columns, rng)
+                    draw_rule(grower, scan, listed, rng)
         if is_split:
             _descend(grower, scan, rows, columns)
             slot += 1

@@ -23,7 +23,8 @@ _MAX_UNITS = 2.0**31 - 1
 def make_root_cache(sums: Histograms, n_trees: int, n_rows: int) -> RootCache:
     if sums.width != 2 or n_rows > _MAX_ROWS or n_trees * sums.cells[0].nbytes > _MAX_BYTES:
         return NO_ROOT_CACHE
-    return RootCache(np.zeros((n_trees + 1, sums.start[-1]), np.int32), np.zeros(n_trees + 1))
+    columns = np.arange(len(sums.start) - 1, dtype=np.int32)
+    return RootCache(np.zeros((n_trees + 1, sums.start[-1]), np.int32), np.zeros(n_trees + 1), columns)
 
 
 def root_cache_for_sweep(root_cache: RootCache, is_wanted: bool) -> RootCache:

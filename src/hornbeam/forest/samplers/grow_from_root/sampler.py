@@ -10,6 +10,7 @@ import numpy as np
 
 from hornbeam.forest.families.working import WorkingResponse
 from hornbeam.forest.samplers.base import LEAF_TABLE_BYTES, ForestPlan
+from hornbeam.forest.samplers.cuts import Grower
 from hornbeam.forest.samplers.grow_from_root.backfit import BackfitBuffers, regrow_trees
 from hornbeam.forest.samplers.grow_from_root.columns import draw_column_weights, draw_tried_columns
 from hornbeam.forest.samplers.grow_from_root.root_cache import make_root_cache, root_cache_for_sweep
@@ -24,7 +25,6 @@ from hornbeam.forest.samplers.histograms import (
 from hornbeam.forest.samplers.leaves import LeafModel
 from hornbeam.forest.samplers.monotone import Monotone
 from hornbeam.forest.samplers.prior import TreePrior
-from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.thread_group import ThreadGroup
 from hornbeam.forest.samplers.trees import (
     DEPTHS,
@@ -39,6 +39,9 @@ from hornbeam.parallel.cancellation import checkpoint
 _CELLS_PER_CALL = 100_000_000  # about 100 ms
 _SCAN_ROWS = 10_000  # Scoring a tree's cuts costs about as much as adding up this many rows.
 _BINS_PER_CELL = 4  # Caching this many numbers of a histogram costs as much as adding up one cell.
+_MAX_CUTS = (
+    16  # of a column, to choose among columns. All of them were no more accurate on the tuning tables.
+)
 _MIN_CELLS_PER_THREAD = 100_000
 _MIN_ROWS_PER_THREAD = 2048
 
@@ -137,9 +140,11 @@ class GrowFromRootSampler:
         columns = draw_tried_columns(plan.n_trees, plan.n_columns_tried or len(counts), counts, rng)
         load_weights(work.sums, response)
         # The cache costs a pass over the histograms for each leaf, and saves one over the rows for each tree.
-        pays = self._n_cells * _BINS_PER_CELL > self._forest.size.mean() * work.sums.start[-1]
+        n_tried_cells = self._features.n_rows * columns.shape[1]
+        pays = n_tried_cells * _BINS_PER_CELL > self._forest.size.mean() * work.sums.start[-1]
+        pays &= 2 * columns.shape[1] >= len(counts)  # It needs the children's histograms in every column.
         pays &= plan.directions is None  # The cache would take a leaf's value before it is pooled.
-        root_cache = root_cache_for_sweep(work.root_cache, pays and columns.shape[1] == len(counts))
+        root_cache = root_cache_for_sweep(work.root_cache, pays)
         return _Sweep(response, prior, model, columns, root_cache)
 
     def _regrow(
@@ -163,7 +168,7 @@ class GrowFromRootSampler:
                 make_forest(n_trees, self._features, n_outputs=n_outputs)
                 if work.group.rank
                 else self._forest,
-                work._replace(sorts_levels=True, root_cache=root_cache),
+                work._replace(sorts_levels=True, max_cuts=_MAX_CUTS, root_cache=root_cache),
                 BackfitBuffers(
                     leaf_of,
                     rows=np.zeros(len(work.spare), np.uint32),

@@ -11,12 +11,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hornbeam.forest.families.working import NORMAL
+from hornbeam.forest.samplers.cuts import Grower, NodeScan
 from hornbeam.forest.samplers.histograms import TOTAL, Histograms, build_histogram, unit_for
 from hornbeam.forest.samplers.leaves import LeafModel
 from hornbeam.forest.samplers.metropolis.leaf_indices import Span, list_rows
 from hornbeam.forest.samplers.metropolis.leaf_statistics import WorkingRows, row_total, sum_absolute
 from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior, draw_column
-from hornbeam.forest.samplers.scan import Grower, NodeScan, draw_rule, score_node
+from hornbeam.forest.samplers.scan import draw_rule, score_node
 from hornbeam.forest.samplers.trees import integer
 from hornbeam.jit import Out1, bundle, helper, inlined
 
@@ -58,9 +59,10 @@ def draw_informed_rule(
     depth = integer(forest.nodes[tree, span.node]["depth"])
     chance, childrens_chance = prior.split_probability[depth], prior.split_probability[depth + 1]
     log_prior_odds = math.log(chance * (1 - childrens_chance) ** 2 / (1 - chance))
-    if rng.logistic() >= log_prior_odds + score_node(grower, scan, columns):
+    log_gain, cuts = score_node(grower, scan, columns)
+    if rng.logistic() >= log_prior_odds + log_gain:
         return False
-    draw_rule(grower, scan, columns, rng)
+    draw_rule(grower, scan, cuts, rng)
     return True
 
 

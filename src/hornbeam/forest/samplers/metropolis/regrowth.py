@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.forest.families.working import WorkingResponse
+from hornbeam.forest.samplers.cuts import Grower
 from hornbeam.forest.samplers.grow_from_root.backfit import apply_tree
 from hornbeam.forest.samplers.grow_from_root.grow import grow
 from hornbeam.forest.samplers.histograms import build_histogram, load_totals, load_weights
 from hornbeam.forest.samplers.metropolis.rule_prior import draw_index
 from hornbeam.forest.samplers.monotone import Monotone, is_monotone
 from hornbeam.forest.samplers.routing import find_leaves
-from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.trees import DEPTHS, Forest, integer, next_in_preorder, prune_to_leaf
 from hornbeam.jit import Array1, Out1, Out2, bundle, inlined, kernel
 from hornbeam.parallel.cancellation import checkpoint

@@ -10,6 +10,7 @@ import numpy as np
 
 from hornbeam.forest.families.working import WorkingResponse
 from hornbeam.forest.samplers.base import LEAF_TABLE_BYTES, ForestPlan
+from hornbeam.forest.samplers.cuts import Grower
 from hornbeam.forest.samplers.histograms import make_workspaces
 from hornbeam.forest.samplers.leaves import LeafModel
 from hornbeam.forest.samplers.metropolis.informed import InformedWorkspace
@@ -19,7 +20,6 @@ from hornbeam.forest.samplers.metropolis.rule_prior import RulePrior
 from hornbeam.forest.samplers.metropolis.sparsity import Sparsity, draw_column_weights
 from hornbeam.forest.samplers.metropolis.visit import BYTE_LEAVES, LeafTable, LocalRates, visit_trees
 from hornbeam.forest.samplers.monotone import Monotone
-from hornbeam.forest.samplers.scan import Grower
 from hornbeam.forest.samplers.trees import Features, Forest
 from hornbeam.parallel.cancellation import checkpoint
 
