@@ -161,15 +161,15 @@ def test_sums_cannot_overflow(size):
 @pytest.mark.parametrize("kind", slow.KINDS)
 def test_log_ratio_is_the_sum_of_log_z(kind):
     """Two levels have only one order up to symmetry, so this category leaves nothing to chance."""
-    options = {"n_trees": 4, "strength": 2, "beta": 0.1}
+    options = {"n_trees": 8, "strength": 2, "beta": 0.1}
     problem = _problem(kind, 120, [20, 3, 4, 2, 2], categories=(1,), blanks=(0, 2, 3), **options)
     grown = problem.run()
     expected = [
-        problem.log_ratio(tree, 0, np.arange(120), slow.open_codes(problem.features)) for tree in range(4)
+        problem.log_ratio(tree, 0, np.arange(120), slow.open_codes(problem.features)) for tree in range(8)
     ]
     assert problem.forest.size.max() > 7
     assert grown == pytest.approx(expected, abs=3e-4)
-    np.testing.assert_array_equal(problem.leaf_of, slow.leaves_of(problem.features, problem.forest, 3))
+    np.testing.assert_array_equal(problem.leaf_of, slow.leaves_of(problem.features, problem.forest, 7))
     assert problem.run(mode=1) == pytest.approx(grown, abs=1e-5)
 
 

@@ -238,5 +238,5 @@ def _accumulate_one(
         elif width == 4:
             add_at(partial, (4 * code,), load(cells, 4 * row, 4))
         else:
-            for lane in range(0, width, LANES):
-                add_at(partial, (width * code + lane,), load(cells, width * row + lane))
+            for part in range(0, width, LANES):
+                add_at(partial, (width * code + part,), load(cells, width * row + part))
