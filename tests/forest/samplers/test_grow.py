@@ -177,9 +177,9 @@ def test_log_ratio_is_the_sum_of_log_z(kind):
 def test_a_few_cuts_estimate_the_sum_over_all_without_bias(kind):
     """A false alarm has probability 1e-4."""
     options = {"n_trees": 3000, "max_leaves": 2, "max_depth": 1, "strength": 0.3}
-    problem = _problem(kind, 60, [60, 23, 3], blanks=(0,), **options)
+    problem = _problem(kind, 60, [200, 70, 3], blanks=(0,), **options)
     exact = np.exp(problem.log_ratio(0, 0, np.arange(60), slow.open_codes(problem.features)))
-    problem.work = problem.work._replace(max_cuts=4)
+    problem.work = problem.work._replace(is_exact=False)
     estimates = np.exp(problem.run())
     assert len(np.unique(estimates)) > 10
     assert stats.ttest_1samp(estimates, exact).pvalue > 1e-4
@@ -190,10 +190,11 @@ def test_a_few_cuts_estimate_the_sum_over_all_without_bias(kind):
 def test_a_few_cuts_lead_to_the_exact_place_of_a_step(cut, blank_left):
     features = slow.make_features(np.random.default_rng(0), 20_000, [256, 256], blanks=(1,))
     codes = features.codes[1]
+    features.codes[0] = np.clip(codes + np.arange(20_000) % 7 - 3, 1, 255)  # a close rival
     state = np.where(codes == 0, blank_left, codes <= cut)[:, None] * 1.0
     targets = WorkingResponse(state, np.empty(0), slow.NO_LABELS)
     problem = Problem(features, targets, normal_leaves(1, 0.01), n_trees=40, max_depth=1)
-    problem.work = problem.work._replace(max_cuts=16)
+    problem.work = problem.work._replace(is_exact=False)
     problem.run()
     roots = problem.forest.nodes[:, 0][["column", "cut", "blank_left"]]
     assert set(roots.tolist()) == {(1, cut, blank_left)}

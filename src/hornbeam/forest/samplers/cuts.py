@@ -26,7 +26,17 @@ from hornbeam.forest.samplers.levels import (
 from hornbeam.forest.samplers.prior import TreePrior, count_cuts, open_levels
 from hornbeam.forest.samplers.trees import Features, Forest, in_subset, integer
 from hornbeam.jit import bundle, helper, inlined
-from hornbeam.jit.simd import LANES, REGISTER, load, load_pair, splat, store, store_pair
+from hornbeam.jit.simd import (
+    LANES,
+    REGISTER,
+    lanes_less,
+    load,
+    load_pair,
+    lowest_bit,
+    splat,
+    store,
+    store_pair,
+)
 
 _MIN_LEVELS_SORTED = 4  # With fewer, a random order offers most subsets.
 
@@ -63,15 +73,8 @@ def unpack_rule(rule: int) -> tuple[int, int, int]:
     return rule >> 32, rule >> 31 & 1, rule & 0x7FFFFFFF
 
 
-@inlined
-def _open_run(work: Workspace, column: int, run: int) -> tuple[int, int, int]:
-    """Where an ordered column's run of cuts begins and ends, and how many each listed cut stands for."""
-    low, high = work.ranges[column, 0] - run, work.ranges[column, 1]
-    return low, high, np.maximum((high - low + work.max_cuts - 1) // work.max_cuts, 1)
-
-
 @helper(noinline=True)
-def list_cuts(grower: Grower, scan: NodeScan, columns: np.ndarray) -> tuple[int, float]:
+def list_cuts(grower: Grower, scan: NodeScan, columns: np.ndarray, max_cuts: int) -> tuple[int, float]:
     """List the cuts of these columns. Return their number, and the total weight of the usable columns.
 
     A run of more than `max_cuts` is represented by evenly spaced cuts from a random start, each with the
@@ -95,19 +98,25 @@ def list_cuts(grower: Grower, scan: NodeScan, columns: np.ndarray) -> tuple[int,
             n_listed = _list_levels(grower, scan, column, n_levels, prior, n_listed)
         elif may_split:
             for run in range(1 + work.ranges[column, 2]):
-                low, high, step = _open_run(work, column, run)
+                low, high = work.ranges[column, 0] - run, work.ranges[column, 1]
+                step = np.maximum((high - low + max_cuts - 1) // max_cuts, 1)
                 cuts = low + (scan.seed * step >> 32), high, step
                 n_listed = _list_run(grower, scan, column, run, cuts, prior * step, n_listed)
     return n_listed, usable
 
 
-@inlined
-def list_neighbours(grower: Grower, scan: NodeScan, rule: int) -> int:
-    """List all the cuts between this listed cut's two neighbours, and return their number."""
-    column, run, cut = unpack_rule(rule)
-    low, high, step = _open_run(grower.work, column, run)
-    cuts = np.maximum(cut - step + 1, low), np.minimum(cut + step, high), integer(1)
-    return _list_run(grower, scan, column, run, cuts, 1.0, integer(0))
+@helper(optsize=True)
+def find_leading_columns(work: Workspace, n_cuts: int, least_power: float) -> int:
+    """Fill `leading_columns` with those of the cuts whose power is above this, and return their number."""
+    n_found = 0
+    for at in range(0, n_cuts, REGISTER):
+        lanes = lanes_less(least_power, load(work.cut_scores[POWER], at, REGISTER))
+        while lanes:
+            column = unpack_rule(work.cut_rules[at + lowest_bit(lanes)])[0]
+            if n_found == 0 or work.leading_columns[n_found - 1] != column:
+                work.leading_columns[n_found], n_found = column, n_found + 1
+            lanes &= lanes - 1
+    return n_found
 
 
 @inlined
@@ -163,7 +172,7 @@ def _list_levels(grower: Grower, scan: NodeScan, column: int, n_levels: int, pri
     """List the cuts of a category that `order_levels` has just shuffled, and return where they end."""
     work, width, node = grower.work, grower.work.sums.width, grower.work.node_cells[scan.slot]
     cells = work.sums.cells[scan.slot, work.sums.start[column] :]
-    is_sorted_too = work.sorts_levels and n_levels >= _MIN_LEVELS_SORTED
+    is_sorted_too = not work.is_exact and n_levels >= _MIN_LEVELS_SORTED
     if is_sorted_too:
         output = _sorted_output(work, scan, column)
         is_sorted_too = sorting_may_pay(work, grower.model, cells, node, output, n_levels)

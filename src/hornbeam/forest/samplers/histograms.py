@@ -66,14 +66,14 @@ class Workspace(NamedTuple):
 
     sums: Histograms
     group: ThreadGroup
-    sorts_levels: bool  # A category is also cut in sorted order (see `levels`), which is not exact.
-    max_cuts: int  # So many cuts stand for all those of an ordered column, which is not exact if it has more.
+    is_exact: bool  # Otherwise a few cuts stand for a column's, and levels are also cut in sorted order.
     node_cells: Out2[np.int32]  # (slots + 1, width): the sum over each slot's node; the last is 0
     waiting: Out2[np.int64]  # (slots, 3): each slot's node, and where its rows begin and end
     spare: Out1[np.uint32]  # (rows and a margin,); the pages that a thread never touches cost nothing
     ranges: Out2[np.int64]  # (columns, 4): the `open_ranges` of the node last scored
     levels: Out2[np.int32]  # (2, most bins): a category's random and sorted orders
     level_keys: Out1[np.float64]  # (most bins,)
+    leading_columns: Out1[np.int32]  # (columns,)
     cut_cells: Out1[np.int32]  # (rules * width,): the left child of each listed cut (see `cuts`)
     cut_rules: Out1[np.int64]  # (rules,)
     cut_scores: Out2[np.float32]  # (2, rules)
@@ -106,14 +106,14 @@ def make_workspaces(features: Features, response: WorkingResponse, n_threads: in
         Workspace(
             sums=sums,
             group=group,
-            sorts_levels=False,
-            max_cuts=max_bins,
+            is_exact=True,
             node_cells=np.zeros((n_slots + 1, width), np.int32),
             waiting=np.zeros((n_slots, 3), np.int64),
             spare=np.zeros(n_rows + _SPARE_MARGIN, np.uint32),
             ranges=np.zeros((len(features.n_bins), 4), np.int64),
             levels=np.zeros((2, max_bins), np.int32),
             level_keys=np.zeros(max_bins),
+            leading_columns=np.zeros(len(features.n_bins), np.int32),
             cut_cells=_aligned(1, n_rules * width)[0],
             cut_rules=np.zeros(n_rules, np.int64),
             cut_scores=np.zeros((2, n_rules), np.float32),

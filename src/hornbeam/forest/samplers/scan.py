@@ -1,4 +1,9 @@
-"""Weighing the rules of a node, and drawing one, under the prior in `prior`."""
+"""Weighing the rules of a node, and drawing one, under the prior in `prior`.
+
+Most nodes hold only noise, and neighbouring cuts then weigh about the same. So a sweep first scores a few
+cuts of each column. Where those favour a split, its exact place matters, and the sweep scores every cut of
+the columns that came within half of the best gain.
+"""
 
 import math
 
@@ -8,8 +13,8 @@ from hornbeam.forest.families.working import NORMAL
 from hornbeam.forest.samplers.cuts import (
     Grower,
     NodeScan,
+    find_leading_columns,
     list_cuts,
-    list_neighbours,
     order_levels,
     order_levels_by_effect,
     unpack_rule,
@@ -30,6 +35,9 @@ from hornbeam.forest.samplers.trees import SUBSET, add_to_subset, in_subset, int
 from hornbeam.jit import helper
 from hornbeam.jit.simd import add_at, load_pair
 
+_FEW_CUTS, _ALL_CUTS = 16, 256  # of an ordered column
+_CLEAR_EVIDENCE = 1.0  # the log Bayes factor of splitting a node
+
 
 @helper(optsize=True)
 def score_node(grower: Grower, scan: NodeScan, columns: np.ndarray) -> tuple[float, tuple]:
@@ -40,14 +48,17 @@ def score_node(grower: Grower, scan: NodeScan, columns: np.ndarray) -> tuple[flo
     work = grower.work
     open_ranges(grower.features, grower.forest, scan.tree, scan.node, columns, work.ranges)
     barrier(work.group)  # Each thread has written only its own columns' histograms.
-    n_cuts, usable = list_cuts(grower, scan, columns)
+    n_cuts, usable = list_cuts(grower, scan, columns, integer(_ALL_CUTS if work.is_exact else _FEW_CUTS))
     peak, total = _weigh_listed(grower, scan.slot, n_cuts)
     if total == 0:
         return -np.inf if usable > 0 else np.nan, (n_cuts, total)
-    log_sum = peak + math.log(total / usable)
-    if grower.model.kind != NORMAL:
-        log_sum += gamma_constant(work.sums, grower.model, work.node_cells[scan.slot])
-    return log_sum, (n_cuts, total)
+    is_normal, node = grower.model.kind == NORMAL, work.node_cells[scan.slot]
+    constant = 0.0 if is_normal else gamma_constant(work.sums, grower.model, node)
+    if not work.is_exact and peak + constant + math.log(total / usable) > _CLEAR_EVIDENCE:
+        n_leading = find_leading_columns(work, n_cuts, peak - np.maximum((peak + constant) / 2, 1.0))
+        n_cuts = list_cuts(grower, scan, work.leading_columns[:n_leading], integer(_ALL_CUTS))[0]
+        peak, total = _weigh_listed(grower, scan.slot, n_cuts)
+    return peak + constant + math.log(total / usable), (n_cuts, total)
 
 
 @helper(noinline=True)
@@ -65,10 +76,7 @@ def _weigh_listed(grower: Grower, slot: int, n_cuts: int) -> tuple[float, float]
 
 @helper(optsize=True)
 def draw_rule(grower: Grower, scan: NodeScan, listed: tuple, rng: np.random.Generator) -> None:
-    """Draw a rule for the node that `score_node` has just weighed, in proportion to prior(rule) exp(gain).
-
-    A cut that stood for its neighbours is drawn again among them, so that every cut can be found.
-    """
+    """Draw a rule for the node that `score_node` has just weighed, in proportion to prior(rule) exp(gain)."""
     features, forest, work, (n_cuts, total) = grower.features, grower.forest, grower.work, listed
     index = pick_weighted(work.cut_scores[FACTOR], n_cuts, total * rng.random())
     column, run, cut = unpack_rule(work.cut_rules[index])
@@ -83,11 +91,6 @@ def draw_rule(grower: Grower, scan: NodeScan, listed: tuple, rng: np.random.Gene
             add_to_subset(words, integer(code))
         rule["cut"] = SUBSET
     else:
-        n_cuts = list_neighbours(grower, scan, work.cut_rules[index])
-        if n_cuts > 1:
-            total = _weigh_listed(grower, scan.slot, n_cuts)[1]
-            index = pick_weighted(work.cut_scores[FACTOR], n_cuts, total * rng.random())
-            cut, n_left = unpack_rule(work.cut_rules[index])[2], work.cut_cells[index * work.sums.width]
         rule["cut"], rule["blank_left"] = cut, run > 0
     rule["column"] = column
     if not features.has_blank[column]:

@@ -39,7 +39,6 @@ from hornbeam.parallel.cancellation import checkpoint
 _CELLS_PER_CALL = 100_000_000  # about 100 ms
 _SCAN_ROWS = 10_000  # Scoring a tree's cuts costs about as much as adding up this many rows.
 _BINS_PER_CELL = 4  # Caching this many numbers of a histogram costs as much as adding up one cell.
-_MAX_CUTS = 16  # of a column, to choose among columns. More did no better on the tuning tables.
 _MIN_CELLS_PER_THREAD = 100_000
 _MIN_ROWS_PER_THREAD = 2048
 
@@ -166,7 +165,7 @@ class GrowFromRootSampler:
                 make_forest(n_trees, self._features, n_outputs=n_outputs)
                 if work.group.rank
                 else self._forest,
-                work._replace(sorts_levels=True, max_cuts=_MAX_CUTS, root_cache=root_cache),
+                work._replace(is_exact=False, root_cache=root_cache),
                 BackfitBuffers(
                     leaf_of,
                     rows=np.zeros(len(work.spare), np.uint32),
