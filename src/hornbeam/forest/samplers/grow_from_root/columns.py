@@ -3,6 +3,7 @@
 import numpy as np
 
 _CONCENTRATION = 10.0  # of the Dirichlet prior, over all columns
+_EXPLORATION = 20.0  # The unused columns together are tried as often as a column with so many splits.
 
 
 def draw_column_weights(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -15,9 +16,9 @@ def draw_column_weights(counts: np.ndarray, rng: np.random.Generator) -> np.ndar
 def draw_tried_columns(
     n_trees: int, n_tried: int, counts: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Draw the columns that each tree may split on, in proportion to Dirichlet(1 + counts) weights."""
-    if n_tried >= len(counts) or not counts.any():
+    """Draw the columns that each tree may split on, in proportion to their counts of splits plus a little."""
+    if n_tried >= len(counts):
         return np.tile(np.arange(len(counts), dtype=np.int32), (n_trees, 1))
-    shape = n_trees, len(counts)
-    arrival = rng.standard_exponential(shape) / rng.standard_gamma(1.0 + counts, shape)
+    weights = counts + min(1.0, _EXPLORATION / len(counts))
+    arrival = rng.standard_exponential((n_trees, len(counts))) / weights
     return np.sort(np.argpartition(arrival, n_tried, axis=1)[:, :n_tried]).astype(np.int32)
