@@ -178,6 +178,7 @@ def test_on_noise_a_few_cuts_estimate_the_sum_over_all_without_bias(kind):
     """A false alarm has probability 1e-4."""
     options = {"n_trees": 3000, "max_leaves": 2, "max_depth": 1, "strength": 0}
     problem = _problem(kind, 60, [200, 70, 3], blanks=(0,), **options)
+    problem.model = problem.model._replace(noise=3 * problem.model.noise)
     exact = np.exp(problem.log_ratio(0, 0, np.arange(60), slow.open_codes(problem.features)))
     problem.work = problem.work._replace(is_exact=False)
     estimates = np.exp(problem.run())

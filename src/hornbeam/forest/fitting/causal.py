@@ -16,7 +16,7 @@ from hornbeam.forest.families.priors import ForestDefaults
 from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.treatment import CURVE_PARAMETERS, DOSE_VARIANCE, PROPENSITY, Treatment
 from hornbeam.forest.families.treatment_likelihood import BASELINE, UNTREATED
-from hornbeam.forest.fitting.defaults import Effects, Trees, by_size
+from hornbeam.forest.fitting.defaults import Effects, Trees, by_size, columns_tried
 from hornbeam.forest.fitting.groups import intercept_groups
 from hornbeam.forest.fitting.method import Schedule
 from hornbeam.forest.fitting.specification import CausalSpec
@@ -246,7 +246,7 @@ def _forest_of(predictor: str) -> str:
 
 def sparse_forest(defaults: ForestDefaults, training: Training, predictor: str) -> ForestPrior:
     n_columns = training.n_columns
-    n_tried = max(Effects.min_columns_tried, round(Trees.columns_tried_per_root * math.sqrt(n_columns)))
+    n_tried = max(Effects.min_columns_tried, round(columns_tried(n_columns)))
     return ForestPrior.of(
         defaults,
         n_columns,

@@ -28,7 +28,11 @@ class Trees:
     mild_sparsity = 0.5  # a power on Dirichlet column weights, which in full would starve the weak columns
     # A table is wide, so that most columns are presumed useless, with more columns than both of these allow.
     max_narrow_columns, rows_per_narrow_column = 20, 10
-    columns_tried_per_root = 4  # A sweep's tree tries this many times the square root of the columns.
+
+
+def columns_tried(n_columns: int) -> float:
+    """How many columns each tree of a sweep tries. That is all of them up to 16."""
+    return min(n_columns, 8 + 2 * math.sqrt(n_columns))
 
 
 class Sweeps:

@@ -1,6 +1,5 @@
 """XBART: forests whose trees are regrown from the root in every sweep."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,7 @@ from hornbeam.forest.families.base import Family, NoiseOptions
 from hornbeam.forest.families.normal import VARIANCE_FOREST
 from hornbeam.forest.families.predictors import MEAN, VARIANCE
 from hornbeam.forest.families.priors import VariancePrior
-from hornbeam.forest.fitting.defaults import Sweeps, Trees, by_size
+from hornbeam.forest.fitting.defaults import Sweeps, Trees, by_size, columns_tried
 from hornbeam.forest.fitting.method import (
     Candidate,
     Change,
@@ -53,7 +52,7 @@ class _XBART(Method):
         usual = by_size(Sweeps.n_trees, _size(training, candidate))
         n_trees = Sweeps.n_deep_trees if candidate.is_deep else usual
         plan = plan_mean_forest(spec, training, n_trees=n_trees, beta=beta, sparse=True)
-        auto = min(n_columns, Trees.columns_tried_per_root * math.sqrt(n_columns))
+        auto = columns_tried(n_columns)
         power = by_size(Sweeps.sparsity, training.n_rows) / 100
         if candidate.family.n_outputs > 1:  # A column costs more with an output for each class.
             auto, power = min(auto, max(Sweeps.min_softmax_columns_tried, n_columns / 2)), Trees.mild_sparsity
