@@ -1,9 +1,10 @@
 """Refusals and warnings."""
 
+import contextlib
 import difflib
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 
 _MAX_NAMES_LISTED = 8
@@ -64,6 +65,17 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, HornbeamWarning, stacklevel=level)
+
+
+@contextlib.contextmanager
+def errors_at(place: str | None) -> Iterator[None]:
+    """Begin any refusal of input with a place, such as a file's name, if there is one."""
+    try:
+        yield
+    except InputError as error:
+        if place is None:
+            raise
+        raise type(error)(f"{place}: {error}") from None
 
 
 def suggest(name: object, known: Iterable[object]) -> str:

@@ -7,7 +7,7 @@ from typer import Argument
 import hornbeam as hb
 from hornbeam.cli import options
 from hornbeam.cli.output import say, show_json
-from hornbeam.cli.plan import CheckCosts, CostsTable, RepairCosts, priced
+from hornbeam.cli.plan import CheckCosts, CostsTable, RepairCosts, with_cost_flags
 from hornbeam.display import counted
 
 
@@ -29,7 +29,7 @@ def convert(
     options.check_outputs_differ(inputs=[network_file, costs_table], outputs=[output])
     network = hb.read_network(network_file, encoding=encoding, parent_order=parent_order)
     network = network if steps is None else network.unroll(steps)
-    hb.write_network(priced(network, costs_table, repair_costs, check_costs), output)
+    hb.write_network(with_cost_flags(network, costs_table, repair_costs, check_costs), output)
     if as_json:
         show_json({"output": output, "n_variables": len(network)})
     else:

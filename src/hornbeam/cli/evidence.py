@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, errors_at
 from hornbeam.files import read_text
 from hornbeam.network.formats.text import is_number
 from hornbeam.network.model import Network, has_state, intervals_of_variable, state_index, variable_index
@@ -41,11 +41,9 @@ def parse_targets(network: Network, texts: Sequence[str], file: str | None = Non
     if file is not None:
         lines = read_text(file, limit=_MAX_TARGETS_BYTES).splitlines()
         for number, line in enumerate(map(str.strip, lines), 1):
-            try:
-                if line and (line in network or not line.startswith("#")):
+            if line and (line in network or not line.startswith("#")):
+                with errors_at(f"{file}, line {number}"):
                     _add_target(network, targets, line)
-            except InputError as error:
-                raise InputError(f"{file}, line {number}: {error}") from None
         if not targets:
             raise InputError(f"{file}: names no target. Put one variable on each line.")
     for text in texts:

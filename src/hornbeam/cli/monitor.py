@@ -41,7 +41,7 @@ def monitor(
 ) -> None:
     """Follow a log on a dynamic network: the posteriors at each step, given the steps so far."""
     from hornbeam.decisions.logs import Log
-    from hornbeam.decisions.monitoring import filtered
+    from hornbeam.decisions.monitoring import filter_log
     from hornbeam.network.dynamic import as_dynamic
 
     check_outputs(inputs=[network_file, log], output=output, report=None)
@@ -62,7 +62,7 @@ def monitor(
         rows = Log(network, _live_rows(reading), step_column, identifiers or (), reading, batch_rows=1)
     else:
         rows = Log(network, log, step_column, identifiers or (), reading)
-    write_rows(filtered(network, rows, targets or None, memory_mb), output, as_json=as_json, noun="step")
+    write_rows(filter_log(network, rows, targets or None, memory_mb), output, as_json=as_json, noun="step")
 
 
 def _live_rows(reading: ReadOptions) -> Iterator[dict[str, str | None]]:

@@ -26,7 +26,7 @@ CostsTable = Annotated[
 ]
 
 
-def priced(
+def with_cost_flags(
     network: "Network",
     table: str | None,
     repair_costs: list[str] | None,
@@ -84,7 +84,7 @@ def plan(
             "--problem takes one variable and its state, as NAME=STATE. Give other symptoms with -e."
         )
     found = hb.plan_repair(
-        priced(network, costs_table, repair_costs, check_costs, reading),
+        with_cost_flags(network, costs_table, repair_costs, check_costs, reading),
         parse_evidence(network, evidence or (), evidence_file),
         problem=named,
         faults=parse_targets(network, faults or ()),

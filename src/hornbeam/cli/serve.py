@@ -14,7 +14,7 @@ from typer import Option
 
 import hornbeam as hb
 from hornbeam.cli import options
-from hornbeam.cli.plan import CheckCosts, CostsTable, RepairCosts, priced
+from hornbeam.cli.plan import CheckCosts, CostsTable, RepairCosts, with_cost_flags
 from hornbeam.errors import InputError, require_extra
 
 _MAX_CONNECTIONS = 256
@@ -52,7 +52,7 @@ def serve(
     chosen = parse_targets(network, targets or (), targets_file)
     flags = {"--costs": [costs_table], "--repair-cost": repair_costs, "--cost": check_costs}
     words = [word for flag, texts in flags.items() for text in texts or () if text for word in (flag, text)]
-    network = priced(network, costs_table, repair_costs, check_costs)
+    network = with_cost_flags(network, costs_table, repair_costs, check_costs)
     questions = Questions(network, network_file, chosen, memory_mb, words)
     app = make_app(questions)
     with _listening(HOST, port) as listener, hiding_progress():

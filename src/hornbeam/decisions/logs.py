@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from hornbeam.decisions.step_column import StepColumn, holds_dates, step_columns
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, errors_at
 from hornbeam.files import display_name
 from hornbeam.inference.case_columns import CodedColumn, match_columns
 from hornbeam.inference.case_tables import CaseHeader, CodedCases, open_cases
@@ -53,7 +53,7 @@ class Log:
         self.steps: StepColumn | None = None  # known once the first part is read
         self._unchecked_times: list[str] = []  # the identifiers that hold steps or times
         self._frame_times: pl.Series | None = None
-        self._place = f"{display_name(given)}: " if is_path(given) else ""
+        self.file_name = display_name(given) if is_path(given) else None
         # Later mappings may name further variables, whereas a table has its columns from the start.
         self.may_grow = _holds_mappings(given)
 
@@ -61,7 +61,7 @@ class Log:
         first_row, ending, machines = 0, None, _OneMachineCheck()
         for cases in self._parts():
             texts = cases.identifier_texts()
-            with self.placing_errors():
+            with errors_at(self.file_name):
                 if self.steps:
                     dates = texts[self.steps.dates.name] if self.steps.dates else None
                     carried = [self.steps.read(texts.pop(self.steps.name), dates)]
@@ -91,19 +91,11 @@ class Log:
             return [each.name for each in (self.steps.dates, self.steps) if each]
         return [*filter(None, [_date_beside(self._unchecked_times)]), *self._unchecked_times[:1]]
 
-    @contextlib.contextmanager
-    def placing_errors(self) -> Iterator[None]:
-        """Name the log's file in any refusal."""
-        try:
-            yield
-        except InputError as error:
-            raise type(error)(f"{self._place}{error}") from None
-
     def _parts(self) -> Iterator[CodedCases]:
         if is_path(self._given):
             header = None
             for frame in read_text_batches(self._given, self._options, batch_rows=self._batch_rows):
-                with self.placing_errors():
+                with errors_at(self.file_name):
                     header = header or CaseHeader(
                         self._network, frame.columns, self._carried(frame.columns, frame.get_column)
                     )

@@ -8,7 +8,7 @@ import polars as pl
 
 from hornbeam.checks import listed_names, whole_number
 from hornbeam.decisions.logs import BATCH_ROWS, Log, LogPart
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, errors_at
 from hornbeam.inference.case_posteriors import column_likelihoods, posterior_columns
 from hornbeam.inference.filtering import Filter
 from hornbeam.inference.memory import DEFAULT_MEMORY_MB, memory_limit_of
@@ -109,12 +109,12 @@ def monitor_batches(
         [0.0, 0.5, 0.75]
     """
     batch_rows = whole_number("batch_rows", batch_rows, least=1)
-    return filtered(
+    return filter_log(
         network, Log(network, log, step, listed_names(identifiers), None, batch_rows), targets, memory_mb
     )
 
 
-def filtered(
+def filter_log(
     network: DynamicNetwork, log: Log, targets: str | Iterable[str] | None, memory_mb: float
 ) -> Iterator[pl.DataFrame]:
     """The posteriors of each part of a log. This call checks the options, before any part is asked for."""
@@ -135,7 +135,7 @@ def filtered(
                 }
                 found = belief.advance(likelihoods, cases.n_rows)
                 if len(found) < cases.n_rows:
-                    with log.placing_errors():
+                    with errors_at(log.file_name):
                         raise _impossible_row(first, part, len(found))
                 advance(cases.n_rows)
                 yield pl.DataFrame([*part.carried, *map(pl.Series, names, np.ascontiguousarray(found.T))])
@@ -185,11 +185,11 @@ def as_evidence(network: DynamicNetwork, log: Log) -> tuple[Network, dict[str, A
     times: list[Any] = []
     for part in log:
         check_unrolled_size(network, len(rows) + part.cases.n_rows)
-        with log.placing_errors():
+        with errors_at(log.file_name):
             rows += [_observations(first, part, row) for row in range(part.cases.n_rows)]
         carried = {column.name: column for column in part.carried}
         times += zip(*(carried[name] for name in log.time_columns), strict=True)
-    with log.placing_errors():
+    with errors_at(log.file_name):
         if not rows:
             raise InputError("The log has no rows, so there is nothing to explain.")
     numbers, labels = range(len(rows)), None
@@ -209,7 +209,7 @@ def as_evidence(network: DynamicNetwork, log: Log) -> tuple[Network, dict[str, A
                 evidence[f"{name}[{number}]"] = label_evidence(first, {variable: observation})[name]
                 continue
             likelihood = likelihood_of(first, variable, observation) * unchanging.get(variable, 1)
-            with log.placing_errors():
+            with errors_at(log.file_name):
                 if not likelihood.any():
                     raise InputError(
                         f"Data row {row + 1:,} changes {name!r}, which has one state for all time."

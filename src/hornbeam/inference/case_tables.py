@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, errors_at
 from hornbeam.files import FilePath
 from hornbeam.inference.case_columns import (
     CodedColumn,
@@ -126,10 +126,8 @@ def _open_file(
 
     frames = read_text_batches(path, options, batch_rows=_PART_ROWS)
     first = next(frames)
-    try:
+    with errors_at(str(path)):
         header = CaseHeader(network, first.columns, identifiers)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     all_frames, n_rows = _count_ahead(itertools.chain([first], frames))
     decimal = options.decimal if options else None
     parts = (header.part(frame.to_dict(as_series=False), frame.height, decimal) for frame in all_frames)

@@ -10,7 +10,7 @@ import numpy as np
 
 from hornbeam.checks import is_auto, listed_names, real_number, whole_number
 from hornbeam.display import counted, first_few
-from hornbeam.errors import InputError, LimitError, warn
+from hornbeam.errors import InputError, LimitError, errors_at, warn
 from hornbeam.inference.blank import BLANK
 from hornbeam.learn.arcs import VariableFinder, read_arcs, read_constraints, topological_order
 from hornbeam.learn.em import TablePrior, fit_tables
@@ -204,7 +204,7 @@ def _refuse_unused_options(arcs: Any, options: LearnOptions) -> None:
 
 def _read_states(source: Source, arcs: Any, options: LearnOptions, cases: np.ndarray) -> StateTable:
     """Read the columns as variables. A refusal names the file, if the table came from one."""
-    try:
+    with errors_at(None if source.file is None else source.file.name):
         exclude = source.select(listed_names(options.exclude))
         if isinstance(options.weight, str):
             exclude.add(source.find(options.weight))
@@ -220,10 +220,6 @@ def _read_states(source: Source, arcs: Any, options: LearnOptions, cases: np.nda
                 faults={source.find(name): listed(states) for name, states in faults.items()},
             )
         table = states_of_network(arcs, source, exclude)
-    except InputError as error:
-        if source.file is None:
-            raise
-        raise type(error)(f"{source.file.name}: {error}") from None
     is_hidden = (table.rows == BLANK).all(axis=0)
     if hidden := [repr(table.names[variable]) for variable in np.flatnonzero(is_hidden)]:
         warn(f"The table has no values of {first_few(hidden)}, so that is learnt as hidden.")

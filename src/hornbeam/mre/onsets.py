@@ -72,7 +72,7 @@ def onsets_of(case: Case, states: Mapping[str, str]) -> list[Onset]:
     return [onset for onset in found if onset is not None]
 
 
-def dated(
+def with_onsets(
     network: Network, states: Mapping[str, str], onsets: Sequence[Onset], *, hedged: bool = False
 ) -> str:
     """Some states in words, each with any onset. Of many, the section of onsets gives the rest.

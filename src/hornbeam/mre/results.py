@@ -25,7 +25,7 @@ from hornbeam.mre.onsets import Onset, onsets_of
 from hornbeam.mre.question import ExplainOptions, Question
 from hornbeam.mre.single_states import named_states
 from hornbeam.mre.solver import Statistics
-from hornbeam.mre.spells import lasting_among, spell_states, weighed
+from hornbeam.mre.spells import explanation_of, lasting_among, spell_states
 from hornbeam.mre.suspects import Suspect, is_informative, ranked_suspects
 from hornbeam.mre.wording import diagnosis_document, explanations_document, verdict_of
 from hornbeam.network.evidence import ChosenTargets, Observations, label_evidence, variables_named
@@ -328,7 +328,7 @@ class Explanations(Result, Sequence[Explanation]):
         """The spells as one explanation, if they lead in place of `best`."""
         if self.confirmed or not self._observations or self._spells in ({}, self._assignment(None)):
             return None
-        return weighed(self._question().case, self._spells)
+        return explanation_of(self._question().case, self._spells)
 
     def _question(self) -> Question:
         case = Case(self.network, self._observations, memory_limit_of(self._options.memory_mb))

@@ -73,7 +73,7 @@ def one_for_each_part(network: Network, suspects: Sequence[Suspect]) -> list[Sus
     return list(first.values())
 
 
-def weighed(case: Case, states: dict[str, str]) -> Explanation:
+def explanation_of(case: Case, states: dict[str, str]) -> Explanation:
     """Some unobserved states as an explanation, whatever its Bayes factor."""
     event = resolve_assignment(case.network, states, "explanation")
     before, after = (log_masses_for_and_against(each, event, {}) for each in (case.without_evidence(), case))

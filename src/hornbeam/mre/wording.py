@@ -10,7 +10,7 @@ from hornbeam.mre.answer import NOTHING_OBSERVED
 from hornbeam.mre.candidates import LIKELY, SUBSTANTIAL_FACTOR, observed_roots
 from hornbeam.mre.explanation import Explanation, figures_in_words
 from hornbeam.mre.next_tests import NEGLIGIBLE_BITS, NextTest
-from hornbeam.mre.onsets import dated, onsets_section
+from hornbeam.mre.onsets import onsets_section, with_onsets
 from hornbeam.mre.question import is_marked
 from hornbeam.mre.repairs import Repair
 from hornbeam.mre.single_states import named_states
@@ -210,7 +210,7 @@ def _answer_paragraphs(found: "Explanations", likely: Explanation | None) -> lis
 def _spells_paragraphs(found: "Explanations", spells: Explanation) -> list[str]:
     """The spells of faults in an unrolled network, and why the ranking by Bayes factor differs."""
     is_one, noun = len(spells.assignment) == 1, "cause" if found._assumes_faults() else "fault"
-    words = dated(found.network, spells.assignment, found.onsets, hedged=not is_one)
+    words = with_onsets(found.network, spells.assignment, found.onsets, hedged=not is_one)
     paragraphs = [
         f"The likeliest {noun}{' is' if is_one else 's are'} {words}.",
         f"The probability {'of that' if is_one else 'that all hold'} is {format_percent(spells.posterior)}.",
@@ -234,7 +234,7 @@ def _best_paragraphs(found: "Explanations", opening: str) -> list[str]:
             *paragraphs,
             f"The least expected of these is {best.in_words}, which had a probability of {prior}.",
         ]
-    words = dated(found.network, best.assignment, found.onsets)
+    words = with_onsets(found.network, best.assignment, found.onsets)
     if found.optimal:
         return [
             *paragraphs,
@@ -248,7 +248,7 @@ def _best_paragraphs(found: "Explanations", opening: str) -> list[str]:
 
 def _confirmed_paragraphs(found: "Explanations") -> list[str]:
     """The observed faults, and then what they leave unexplained."""
-    confirmed = dated(found.network, found.confirmed, found.onsets)
+    confirmed = with_onsets(found.network, found.confirmed, found.onsets)
     faults = "fault" if len(found.confirmed) == 1 else "faults"
     paragraphs = [f"The explanation is the observed {faults} {confirmed}.", *_certain_paragraphs(found)]
     rest = next((each for each in found if not each.infinite), None)
@@ -269,7 +269,7 @@ def _favours_a_state(found: "Explanations") -> bool:
 def _certain_paragraphs(found: "Explanations") -> list[str]:
     if not found.implied:
         return []
-    return [f"The evidence makes this certain: {dated(found.network, found.implied, found.onsets)}."]
+    return [f"The evidence makes this certain: {with_onsets(found.network, found.implied, found.onsets)}."]
 
 
 def _titled(found: "Explanations", title: str) -> str:

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from hornbeam.decisions.repairs.policy import Situation
+from hornbeam.decisions.repairs.policy import PlanNode
 from hornbeam.decisions.repairs.task import Action, RepairTask
 
 MAX_STEPS = 100
@@ -38,9 +38,9 @@ class ChartStep(NamedTuple):
         }
 
 
-def flow_chart(start: Situation) -> list[ChartStep]:
+def flow_chart(start: PlanNode) -> list[ChartStep]:
     """The likeliest steps. After each comes the likeliest of those that follow it, if there is one."""
-    chances: dict[Situation, float] = {}
+    chances: dict[PlanNode, float] = {}
     waiting = [(-1.0, start.history, start)] if start.action else []
     while waiting and len(chances) < MAX_STEPS:
         chance, _, situation = heapq.heappop(waiting)
@@ -48,7 +48,7 @@ def flow_chart(start: Situation) -> list[ChartStep]:
         for share, later in _steps_after(situation):
             heapq.heappush(waiting, (chance * share, later.history, later))
 
-    numbers: dict[Situation, int] = {}
+    numbers: dict[PlanNode, int] = {}
     stack = [start] if chances else []
     while stack:
         situation = stack.pop()
@@ -61,7 +61,7 @@ def flow_chart(start: Situation) -> list[ChartStep]:
     ]
 
 
-def likeliest_course(start: Situation) -> list[ChartStep]:
+def likeliest_course(start: PlanNode) -> list[ChartStep]:
     """The steps up to a stop, if each has the likeliest result after which there is more to do."""
     steps: list[ChartStep] = []
     situation, chance = start, 1.0
@@ -80,7 +80,7 @@ def chance_beyond(steps: list[ChartStep]) -> float:
     return sum(step.chance * each.chance for step in steps for each in step.exits if each.to == BEYOND)
 
 
-def _steps_after(situation: Situation) -> list[tuple[float, Situation]]:
+def _steps_after(situation: PlanNode) -> list[tuple[float, PlanNode]]:
     """The situations that follow and in which the plan goes on, with their chances, likeliest first."""
     results = [
         (share, situation.after(state)) for state, share in enumerate(situation.chances.tolist()) if share
@@ -88,7 +88,7 @@ def _steps_after(situation: Situation) -> list[tuple[float, Situation]]:
     return sorted((each for each in results if each[1].action), key=lambda each: -each[0])
 
 
-def _exits(situation: Situation, numbers: dict[Situation, int]) -> Iterator[Exit]:
+def _exits(situation: PlanNode, numbers: dict[PlanNode, int]) -> Iterator[Exit]:
     assert situation.worlds is not None
     for state, share in enumerate(situation.chances.tolist()):
         if situation.is_solved_by(state) and (share or not situation.worlds.is_exact):

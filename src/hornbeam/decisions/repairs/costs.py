@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from hornbeam.checks import is_real, real_number
 from hornbeam.display import first_few
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, errors_at
 from hornbeam.inference.case_columns import CodedColumn
 from hornbeam.network.model import Network, arrays_of, by_variable, variable_index
 from hornbeam.tablefile.given import is_path, is_table, open_table
@@ -63,10 +63,8 @@ def _checked(network: Network, variable: int, field: str, cost: Any) -> float | 
 
 def _costs_in_table(network: Network, table: Any, field: str, reading: "ReadOptions | None") -> list[_Cost]:
     source = open_table(table, reading)
-    try:
+    with errors_at(str(table) if is_path(table) else "The table of costs"):
         return list(_costs_in_rows(network, source, _cost_columns(source, field)))
-    except InputError as error:
-        raise InputError(f"{table if is_path(table) else 'The table of costs'}: {error}") from None
 
 
 def _cost_columns(source: "Source", field: str) -> dict[str, str]:

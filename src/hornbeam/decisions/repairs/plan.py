@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from hornbeam.decisions.repairs.chart import ChartStep, flow_chart
 from hornbeam.decisions.repairs.costs import with_costs
-from hornbeam.decisions.repairs.policy import Situation
+from hornbeam.decisions.repairs.policy import PlanNode
 from hornbeam.decisions.repairs.task import repair_task
 from hornbeam.decisions.repairs.wording import plan_document, plan_notes
 from hornbeam.document import Document, Result
@@ -47,7 +47,7 @@ class RepairPlan(Result):
     A plan does not change. Its figures follow all its branches, so they are worked out when first read.
     """
 
-    def __init__(self, situation: Situation) -> None:
+    def __init__(self, situation: PlanNode) -> None:
         self._situation = situation
 
     @property
@@ -184,4 +184,4 @@ def plan_repair(
     """
     priced, asked = with_costs(network, repair_costs, costs), problem if isinstance(problem, Mapping) else ()
     case = Case.of(decided_network(priced, evidence, list(asked)), evidence, memory_mb)
-    return RepairPlan(Situation.at_start(repair_task(case, problem, faults)))
+    return RepairPlan(PlanNode.at_start(repair_task(case, problem, faults)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.decisions.repairs.lookahead import next_action
-from hornbeam.decisions.repairs.task import Action, History, Outcome, RepairTask
+from hornbeam.decisions.repairs.task import Action, Outcome, RepairTask, StepsDone
 from hornbeam.decisions.repairs.worlds import Worlds, drawn_worlds, listed_worlds, repaired
 from hornbeam.errors import ImpossibleError
 from hornbeam.jit.simd import Floats
@@ -31,16 +31,16 @@ class Forecast(NamedTuple):
     n_runs: int  # the number of simulated runs, or 0 if the figures are exact
 
 
-class Situation:
+class PlanNode:
     """All that is known after some actions. What is done next depends on the task and the history alone."""
 
     def __init__(
-        self, task: RepairTask, history: History, worlds: Worlds | None, *, ignores_outdated: bool = False
+        self, task: RepairTask, history: StepsDone, worlds: Worlds | None, *, ignores_outdated: bool = False
     ) -> None:
         self.task, self.history = task, history
         self.done = [action.variable for action, _ in history if action.kind == "repair"]
         self.spent = math.fsum(task.cost(action) for action, _ in history)
-        self._children: dict[int, Situation] = {}
+        self._children: dict[int, PlanNode] = {}
         self.ignores_outdated = (
             ignores_outdated  # whether outdated findings were too improbable to take into account
         )
@@ -50,9 +50,9 @@ class Situation:
             self._redraw(worlds)
 
     @staticmethod
-    def at_start(task: RepairTask) -> "Situation":
+    def at_start(task: RepairTask) -> "PlanNode":
         worlds = listed_worlds(task.case) or Worlds(np.empty((0, 0), np.uint8), np.empty(0))
-        return Situation(task, (), None if task.is_absent else worlds)
+        return PlanNode(task, (), None if task.is_absent else worlds)
 
     @cached_property
     def action(self) -> Action | None:
@@ -78,7 +78,7 @@ class Situation:
         """Whether this result of the action means that the problem is gone."""
         return self.action is not None and self.action.kind == "repair" and not self.task.is_present[state]
 
-    def after(self, state: int) -> "Situation":
+    def after(self, state: int) -> "PlanNode":
         assert self.action is not None
         if state not in self._children:
             worlds = self._later_worlds.given(self.task.seen_variable(self.action), state)
@@ -86,7 +86,7 @@ class Situation:
                 raise ImpossibleError("The network gives that result probability 0.")
             is_gone = self.is_solved_by(state)
             history = (*self.history, Outcome(self.action, state))
-            self._children[state] = Situation(
+            self._children[state] = PlanNode(
                 self.task, history, None if is_gone else worlds, ignores_outdated=self.ignores_outdated
             )
         return self._children[state]
@@ -133,7 +133,7 @@ class Situation:
     def _simulated(self) -> Forecast:
         """Follow the plan in fresh worlds. Those that chose its actions would flatter it."""
         assert self.worlds is not None
-        rng, visited = self._rng(_SIMULATING), set[Situation]()
+        rng, visited = self._rng(_SIMULATING), set[PlanNode]()
         costs, n_unsolved, variance = np.empty(0), 0, 0.0
         while len(costs) < _MAX_RUNS and _work(visited) < _MAX_SITUATIONS_SIMULATED:
             n_runs = max(_FIRST_RUNS, len(costs))
@@ -149,9 +149,7 @@ class Situation:
                 break
         return Forecast(float(costs.mean()), error, n_unsolved / len(costs), len(costs))
 
-    def _runs(
-        self, worlds: Worlds, rng: np.random.Generator, visited: set["Situation"]
-    ) -> tuple[Floats, int]:
+    def _runs(self, worlds: Worlds, rng: np.random.Generator, visited: set["PlanNode"]) -> tuple[Floats, int]:
         """The cost of the plan in each world, and the number in which the problem stays."""
         costs, n_unsolved = np.zeros(len(worlds.weights)), 0
         waiting = [(self, worlds, np.arange(len(costs)))]
@@ -174,5 +172,5 @@ class Situation:
         return np.random.default_rng([stream, len(self.history), *(state for _, state in self.history)])
 
 
-def _work(situations: set[Situation]) -> int:
+def _work(situations: set[PlanNode]) -> int:
     return sum(_SITUATIONS_PER_DRAWING if each._is_fresh else 1 for each in situations)

@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
     state: int
 
 
-History = tuple[Outcome, ...]
+StepsDone = tuple[Outcome, ...]
 
 
 class RepairTask(NamedTuple):

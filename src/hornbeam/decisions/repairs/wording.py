@@ -11,7 +11,7 @@ from hornbeam.decisions.repairs.chart import (
     chance_beyond,
     likeliest_course,
 )
-from hornbeam.decisions.repairs.policy import Situation
+from hornbeam.decisions.repairs.policy import PlanNode
 from hornbeam.decisions.repairs.task import Action, RepairTask
 from hornbeam.display import counted, format_number, format_percent
 from hornbeam.document import Document, Section, TextTable
@@ -43,7 +43,7 @@ def exit_in_words(task: RepairTask, step: ChartStep, exit: Exit) -> str:
     return f"{result_in_words(task, step.action, exit.state)} ({chance_in_words(exit.chance)})"
 
 
-def headline(situation: Situation) -> str:
+def headline(situation: PlanNode) -> str:
     """What to do next. This needs none of the plan's figures."""
     task, action = situation.task, situation.action
     problem = in_words(task.case.network, task.problem_by_name())
@@ -66,7 +66,7 @@ def headline(situation: Situation) -> str:
     return f"{start}, {cost}. The chance that this solves the problem is {format_percent(cured)}."
 
 
-def outlook(situation: Situation) -> str:
+def outlook(situation: PlanNode) -> str:
     """What the plan is expected to cost, and how likely it is to fail."""
     cost, error, unsolved, n_runs = situation.forecast
     subject = "The rest of the plan" if situation.history else "The whole plan"
@@ -80,7 +80,7 @@ def outlook(situation: Situation) -> str:
     return f"{subject} is expected to cost {figure}. The chance that no repair can help is {chance}."
 
 
-def plan_notes(situation: Situation) -> tuple[str, ...]:
+def plan_notes(situation: PlanNode) -> tuple[str, ...]:
     notes = list(situation.task.notes)
     if situation.action is not None and situation.worlds is not None and not situation.worlds.is_exact:
         notes.append("The network has too many combinations of states to list, so the chances are estimates.")
@@ -101,7 +101,7 @@ def first_findings(task: RepairTask) -> list[str]:
     return each_in_words(case.network, label_evidence(case.network, case.observations))
 
 
-def history_rows(situation: Situation) -> list[list[str]]:
+def history_rows(situation: PlanNode) -> list[list[str]]:
     """Each step that was done, its result and its cost."""
     task = situation.task
     return [
@@ -110,7 +110,7 @@ def history_rows(situation: Situation) -> list[list[str]]:
     ]
 
 
-def plan_document(situation: Situation, chart: list[ChartStep] | None) -> Document:
+def plan_document(situation: PlanNode, chart: list[ChartStep] | None) -> Document:
     task, answer, sections = situation.task, [headline(situation)], []
     if situation.history:
         table = TextTable(["Step", "Result", "Cost"], history_rows(situation), (0, 1))
@@ -137,7 +137,7 @@ def _by_title(task: RepairTask, costs: dict[int, float]) -> dict[str, str]:
     return {variable_title(task, variable): format_number(cost) for variable, cost in costs.items()}
 
 
-def _course_section(situation: Situation) -> Section:
+def _course_section(situation: PlanNode) -> Section:
     task, rows = situation.task, []
     ends: dict[int | str, str] = {SOLVED: "done", NO_REPAIR: "no repair can help", BEYOND: "other steps"}
     for step in likeliest_course(situation):
@@ -151,7 +151,7 @@ def _course_section(situation: Situation) -> Section:
     return Section("course", "The likeliest course while the problem lasts", table=table, legend=legend)
 
 
-def _chart_section(situation: Situation, chart: list[ChartStep]) -> Section:
+def _chart_section(situation: PlanNode, chart: list[ChartStep]) -> Section:
     task, worlds = situation.task, situation.worlds
     legend = "Start at step 1. Do what the box says, and follow the arrow of the result that you find."
     if worlds is not None and any(each.to == BEYOND for step in chart for each in step.exits):

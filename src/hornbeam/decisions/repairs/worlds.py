@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.decisions.repairs.coupling import follow_parents
-from hornbeam.decisions.repairs.task import History, RepairTask
+from hornbeam.decisions.repairs.task import RepairTask, StepsDone
 from hornbeam.errors import LimitError
 from hornbeam.inference.case import Case
 from hornbeam.inference.conflicts import impossible_evidence
@@ -124,7 +124,7 @@ def with_parts_set(
 
 
 def drawn_worlds(
-    task: RepairTask, history: History, guide: Worlds, n_worlds: int, rng: np.random.Generator
+    task: RepairTask, history: StepsDone, guide: Worlds, n_worlds: int, rng: np.random.Generator
 ) -> tuple[Worlds, bool]:
     """Draws given all that has happened, and whether they had to ignore what repairs have outdated.
 
@@ -147,7 +147,7 @@ def drawn_worlds(
 
 
 def _replayed(
-    task: RepairTask, history: History, n_worlds: int, seed: int, rng: np.random.Generator
+    task: RepairTask, history: StepsDone, n_worlds: int, seed: int, rng: np.random.Generator
 ) -> Worlds:
     """Draw the system as it was at first, and keep the worlds in which the same things then happen."""
     network, first, changed = task.case.network, dict(task.case.observations), set()
@@ -165,7 +165,7 @@ def _replayed(
     return worlds
 
 
-def _findings_by_epoch(task: RepairTask, history: History) -> tuple[list[int], list[Observations]]:
+def _findings_by_epoch(task: RepairTask, history: StepsDone) -> tuple[list[int], list[Observations]]:
     """The repaired parts in order, with the findings that each repair outdated, and then those that hold."""
     network, current = task.case.network, dict(task.case.observations)
     parts: list[int] = []
@@ -185,7 +185,7 @@ def _observe(network: Network, findings: Observations, variable: int, state: int
     findings[variable] = state if earlier[state] else 0 * earlier
 
 
-def _latest_case(task: RepairTask, history: History) -> Case:
+def _latest_case(task: RepairTask, history: StepsDone) -> Case:
     """The system as it is now, with the findings that still hold."""
     network, (parts, epochs) = task.case.network, _findings_by_epoch(task, history)
     nodes = network.nodes
@@ -201,7 +201,7 @@ def _can_be_good(task: RepairTask, root: int) -> bool:
 
 
 def _weighted_by_the_past(
-    task: RepairTask, history: History, latest: Worlds, guide: Worlds, rng: np.random.Generator
+    task: RepairTask, history: StepsDone, latest: Worlds, guide: Worlds, rng: np.random.Generator
 ) -> Worlds:
     """Weight draws of the latest system by the outdated findings, undoing each repair in turn.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hornbeam.checks import optional_seconds, whole_number
 from hornbeam.decisions.sensitivity.curves import Event, curves_of
-from hornbeam.decisions.sensitivity.limits import Answers
+from hornbeam.decisions.sensitivity.limits import LimitSearch
 from hornbeam.decisions.sensitivity.results import Sensitivity
 from hornbeam.errors import InputError
 from hornbeam.inference.case import Case
@@ -74,7 +74,7 @@ def sensitivity(
             time_limit = 0  # Decisions alone leave nothing to explain, so there is no answer to limit.
         network = decided_network(network, evidence, asked)
     case = Case.of(network, evidence, memory_mb)
-    answers = Answers(case, options | {"k": 1, "memory_mb": memory_mb})
+    answers = LimitSearch(case, options | {"k": 1, "memory_mb": memory_mb})
     notes: list[str] = []
     if of is None:
         if not case.observations:

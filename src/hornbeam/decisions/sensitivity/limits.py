@@ -51,7 +51,7 @@ class Limit:
         return dict(vars(self))
 
 
-class Answers:
+class LimitSearch:
     """The answer of `explain` to one case, on its own network and on networks with one entry changed."""
 
     def __init__(self, case: Case, options: dict[str, Any]) -> None:
@@ -113,7 +113,7 @@ def with_odds_times(value: Any, factor: float) -> Any:
 
 def _steps(start: float, end: float, weight_at: Callable[[float], float]) -> Iterator[float]:
     """Values on the way to `end`. No prior moves further than the entry, nor a posterior than its weight."""
-    near = [rounded(with_odds_times(start, step if end else 1 / step)) for step in _STEPS]
+    near = [to_three_digits(with_odds_times(start, step if end else 1 / step)) for step in _STEPS]
     last = start
     for value in sorted({*near, *_STOPS, *(1 - stop for stop in _STOPS)} - {end}, reverse=not end):
         is_ahead = value > last if end else value < last
@@ -130,7 +130,7 @@ def _between(first: float, second: float) -> float | None:
     if low == 0 or high == 1:
         middle = _ALMOST_0 if low == 0 else 1 - _ALMOST_0
     else:
-        middle = rounded(with_odds_times(low, math.exp((logit(high) - logit(low)) / 2)))
+        middle = to_three_digits(with_odds_times(low, math.exp((logit(high) - logit(low)) / 2)))
     return middle if low < middle < high else None
 
 
@@ -138,6 +138,6 @@ def logit(value: float) -> float:
     return math.inf if value == 1 else -math.inf if value == 0 else math.log(value) - math.log1p(-value)
 
 
-def rounded(value: float) -> float:
+def to_three_digits(value: float) -> float:
     """Keep three digits of a probability or, if it is over a half, of its complement."""
-    return float(f"{value:.3g}") if value <= 0.5 else round(1 - rounded(1 - value), 15)
+    return float(f"{value:.3g}") if value <= 0.5 else round(1 - to_three_digits(1 - value), 15)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hornbeam.checks import probability
 from hornbeam.decisions.sensitivity.curves import Curves
-from hornbeam.decisions.sensitivity.limits import ODDS_FACTOR, Answers, Limit, with_odds_times
+from hornbeam.decisions.sensitivity.limits import ODDS_FACTOR, Limit, LimitSearch, with_odds_times
 from hornbeam.decisions.sensitivity.parameters import Block, Kind, with_entry
 from hornbeam.decisions.sensitivity.wording import entry_in_words, sensitivity_document
 from hornbeam.display import finite_or_none
@@ -114,7 +114,7 @@ class Sensitivity(Result, Sequence[TableEntry]):
     network: Network
     of: dict[str, Any]
     _curves: Curves
-    _answers: Answers
+    _answers: LimitSearch
     _k: int
     _time_limit: float | None
     _notes: tuple[str, ...]

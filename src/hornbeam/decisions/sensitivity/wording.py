@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
-from hornbeam.decisions.sensitivity.limits import ODDS_FACTOR, Limit, logit, rounded
+from hornbeam.decisions.sensitivity.limits import ODDS_FACTOR, Limit, logit, to_three_digits
 from hornbeam.display import counted, format_number, format_percent
 from hornbeam.document import Document, Section, TextTable
 from hornbeam.network.labels import each_in_words, evidence_in_brief, in_words
@@ -49,7 +49,7 @@ def entry_in_words(network: Network, entry: "TableEntry") -> str:
 
 
 def value_in_words(value: float) -> str:
-    return f"{rounded(value):.15g}"
+    return f"{to_three_digits(value):.15g}"
 
 
 def percent_within(share: float, span: float) -> str:
