@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MAX_POINTS = 200
 from hornbeam.mre.factor import DIGITS_RANKED
+
+_MAX_POINTS = 200
 
 
 class AlarmCurve(NamedTuple):
