@@ -42,7 +42,6 @@ class Sweeps:
     n_deep_trees = 30
     # The power on Dirichlet column weights, in percent. Many rows let a weak column overcome its weight.
     sparsity: BySize = ((2000, 50), (10_000, 100))
-    rows_to_try_all = 4000  # From here, the root's cached histograms make all columns cheaper than half.
     n_draws: BySize = ((10_000, 40), (1_000_000, 20))
     n_burn = 8
     trial_burn: BySize = ((700, 4), (5000, 6))

@@ -56,9 +56,6 @@ class _XBART(Method):
         power = by_size(Sweeps.sparsity, training.n_rows) / 100
         if candidate.family.n_outputs > 1:  # A column costs more with an output for each class.
             auto, power = min(auto, max(Sweeps.min_softmax_columns_tried, n_columns / 2)), Trees.mild_sparsity
-        is_cached = candidate.family.has_normal_noise and training.n_rows >= Sweeps.rows_to_try_all
-        if is_cached and 2 * auto > n_columns:
-            auto = n_columns
         share = real_number(
             "max_features", spec.max_features, low=0, high=1, closed="high", auto=auto / n_columns
         )
