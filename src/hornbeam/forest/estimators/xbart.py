@@ -19,8 +19,7 @@ class XBARTRegressor(ForestRegressor, XBARTRegressorModel):
         beta: See `alpha`. A lower one gives deeper trees, and "auto" is 1 or, if validation prefers it, 0.1.
         max_depth: The greatest depth of a tree, up to 255.
         min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3, or 1 for rates.
-        max_features: The share of columns that each tree may use. "auto" is 8 + 2 sqrt(p) of p columns, or
-            all where that is quicker.
+        max_features: The share of columns that each tree may use. "auto" is 8 + 2 sqrt(p) of p columns.
         sparse: Learn which columns matter, with a Dirichlet prior. "auto" does so mildly on few rows.
         n_variance_trees: Trees of a second forest, for the variance of normal noise. "auto" keeps 10 if they
             improve held-out intervals.
