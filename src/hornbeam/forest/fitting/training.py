@@ -14,7 +14,7 @@ from hornbeam.forest.fitting.defaults import Trees
 from hornbeam.forest.fitting.inputs import Inputs
 from hornbeam.forest.fitting.specification import Specification
 from hornbeam.forest.fitting.time_column import Time, without_placeholders, without_slipped_times
-from hornbeam.forest.fitting.twins import find_twins, worth_of_a_case
+from hornbeam.forest.fitting.twins import find_subjects, find_twins, worth_of_a_case
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.table.binning import Binner
@@ -155,6 +155,10 @@ def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Tra
     case_worth = 1.0 if twins is None else worth_of_a_case(twins, target.row_weights, has_frequency_weights)
     if case_worth < 1:
         target = replace(target, weight=case_worth * target.row_weights)
+    if twins is None and groups is None and (copies is None or copies.max() == 1):
+        kinds = enumerate(column.kind for column in table.schema.columns)
+        numbers = (table.uncopied_values(index)[rows] for index, kind in kinds if kind == "number")
+        twins = find_subjects(target.y, bool(target.n_classes), numbers)
     return Training(
         binner,
         features,
