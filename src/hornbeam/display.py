@@ -65,10 +65,10 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def first_few(items: Sequence[object]) -> str:
-    """The first five items, and how many more there are."""
-    shown = ", ".join(map(str, items[:5]))
-    return shown if len(items) <= 5 else f"{shown} and {len(items) - 5:,} more"
+def first_few(items: Sequence[object], most: int = 5) -> str:
+    """The first items, and how many more there are."""
+    shown = ", ".join(map(str, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 def finite_or_none(value: float) -> float | None:

@@ -38,9 +38,7 @@ def effect(
     ] = None,
     event: Annotated[
         str | None,
-        Option(
-            metavar="COLUMN", help="Which durations ended in the event, or COLUMN=VALUE. Others are censored."
-        ),
+        Option(metavar="COLUMN", help="Which durations ended in the event, or COLUMN=VALUE."),
     ] = None,
     censored: options.Censored = None,
     horizon: Annotated[

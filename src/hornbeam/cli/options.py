@@ -64,7 +64,7 @@ Targets = Annotated[
     ),
 ]
 Steps = Annotated[
-    int | None, Option(min=1, metavar="N", help="Unroll a dynamic network over so many steps first.")
+    int | None, Option(min=1, metavar="N", help="Unroll a dynamic network over this many steps first.")
 ]
 StepColumn = Annotated[
     str | None,

@@ -46,7 +46,7 @@ def survival(
     names = [f"row {row}" for row in range(n_rows)] if labels is None else list(map(str, labels))
     if len(set(names)) != n_rows or len(names) != n_rows:
         raise InputError(f"labels must give each of the {counted(n_rows, 'row')} a name of its own.")
-    times = curve_times(model)
+    times = model.unique_times_
     if cause is None:
         chance, curves = _NO_EVENT, model.predict_survival(X, times)
         ends = model.predict_survival_interval(X, times, level=level)
@@ -55,10 +55,6 @@ def survival(
         ends = model.predict_incidence_interval(X, times, cause=cause, level=level)
     bands = dict(zip(names, np.dstack([curves, ends]), strict=True))
     return draw_curves(times, bands, time=model.target_name_, chance=chance, ax=ax)
-
-
-def curve_times(model: Any) -> np.ndarray:
-    return model.unique_times_
 
 
 def draw_curves(

@@ -30,7 +30,7 @@ def importance(
     level: float = 0.9,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the most important columns' shares of the variance of f, with posterior intervals.
+    """Draw the most important columns' shares of the model's variation (the variance of f), with intervals.
 
     Args:
         model: A fitted forest.

@@ -18,7 +18,7 @@ Point = tuple[float, float]  # (along, across)
 _BOX_GAP, _BEND_GAP = 11.0, 6.0
 _MIN_LAYER_GAP, _MAX_LAYER_GAP = 26.0, 75.0
 _SWEEPS, _SLIDES = 6, 60
-_SETTLED = 0.3  # Sliding stops once no box moves by so many points.
+_SETTLED = 0.3  # Sliding stops once no box moves by this many points.
 # This limits the restarts times the links, so that a large graph takes no longer than a small one.
 _ORDERING_WORK = 600
 

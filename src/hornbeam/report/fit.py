@@ -12,7 +12,7 @@ from hornbeam.forest.models.base import PredictorModel
 from hornbeam.forest.models.summary import ModelSummary
 from hornbeam.forest.posterior.diagnostics import worst_trace
 from hornbeam.plot.accuracy import draw_binned_outcomes, draw_binned_rates, draw_coverage, reliability_labels
-from hornbeam.plot.curves import curve_times, draw_curves
+from hornbeam.plot.curves import draw_curves
 from hornbeam.plot.dependence import draw_dependence, draw_pair
 from hornbeam.plot.forests import draw_importance, quantity_of, target_name
 from hornbeam.report.page import HALF, Picture
@@ -53,7 +53,7 @@ def _of_model(summary: ModelSummary) -> dict[str, list[Picture]]:
     drawn = [name for name, share in summary._leading_columns().items() if share <= _MAX_SHARE_DRAWN]
     found["dependence"] = [_dependence(model, name, rows) for name in drawn[:_MAX_COLUMNS_DRAWN]]
     if model._posterior.family.task == "survival":
-        times = curve_times(model)
+        times = model.unique_times_
         draw = partial(
             draw_curves, times, curves_by_risk(model._posterior, rows, times), time=model.target_name_
         )
@@ -83,7 +83,7 @@ def _accuracy(held_out: HeldOut, model: Any) -> list[Picture]:
 
 
 def _incidence(model: Any, rows: Binned) -> Picture:
-    times = curve_times(model)
+    times = model.unique_times_
     curves = incidence_by_cause(model._posterior, rows, times)
     commonest = dict(sorted(curves.items(), key=lambda item: -item[1][-1, 0]))  # Not all may get a colour.
     draw = partial(draw_curves, times, commonest, time=model.target_name_, chance="cumulative incidence")

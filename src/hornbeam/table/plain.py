@@ -11,7 +11,7 @@ import polars as pl
 from hornbeam.table.patterns import GROUPED_BY_A_POINT, PADDED_DECIMAL
 from hornbeam.table.words import BLANK_WORDS
 
-_DIGITS_OF_A_CODE = 16  # A float cannot hold so many digits.
+_DIGITS_OF_A_CODE = 16  # A float cannot hold this many digits.
 _MIN_OF_LENGTH = 10.0 ** np.arange(-1, _DIGITS_OF_A_CODE)  # the least number with each count of digits
 
 CODE = f"^(?:0[0-9]+|[0-9]{{{_DIGITS_OF_A_CODE},}})$"

@@ -13,7 +13,7 @@ from hornbeam.table.patterns import cell_type
 
 Row = tuple[str | None, ...]
 
-MAX_COLUMNS_TYPED = 60  # The types of so many columns tell the body's rows from the others.
+MAX_COLUMNS_TYPED = 60  # The types of this many columns tell the body's rows from the others.
 
 _OPENS_A_NOTE = re.compile(r"^\W|^\w\)|:|^(?=(.)\1{3})")  # a sign, a footnote's number, a label, a rule
 

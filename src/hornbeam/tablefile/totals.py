@@ -19,10 +19,10 @@ _MEAN = r"(?i)^(average|avg|mean|mittel(wert)?|durchschnitt|moyenne|m[eé]dia|pr
 _LABEL_COLUMNS = 3
 _MAX_BYTES_WAITING = 1 << 23
 _ROUNDING_TOLERANCE = 1e-3  # A total of rounded parts may be off by this share.
-# No single row comes near the sum of so many rows, even if some are suppressed, so the tolerance is loose.
+# No one row comes near the sum of this many rows, even if some are suppressed, so the tolerance is loose.
 _MANY_ROWS, _LOOSE_TOLERANCE = 20, 0.05
 _MIN_UNLABELLED = 6  # A row with no known label must add up at least this many numbers.
-_MAX_FALSE_LABELS = 50  # After so many labels that mention a total and are none, the column is free text.
+_MAX_FALSE_LABELS = 50  # After this many labels that only mention a total, the column is free text.
 # In a larger table, a plain 1.234 is not also tried as 1234.
 _ROWS_READ_TWO_WAYS, _CELLS_READ_TWO_WAYS = 5000, 250_000
 _MAX_STARTS = 200  # A total may add up the rows since any of this many earlier totals.

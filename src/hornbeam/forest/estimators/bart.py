@@ -5,7 +5,7 @@ from hornbeam.forest.models.kinds import BARTClassifierModel, BARTRegressorModel
 
 
 class BARTRegressor(ForestRegressor, BARTRegressorModel):
-    """Bayesian additive regression trees (Chipman, George and McCulloch 2010), sampled exactly.
+    """Bayesian additive regression trees (Chipman, George and McCulloch 2010), sampled by MCMC.
 
     Choose it for credible intervals of the expected outcome.
 
@@ -85,7 +85,7 @@ class BARTClassifier(ForestClassifier, BARTClassifierModel):
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
         beta: See `alpha`. A lower one gives deeper trees, and "auto" is 0.25.
         max_depth: The greatest depth of a tree, up to 255.
-        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3, or 1 for rates.
+        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3.
         leaf_scale: The prior standard deviation of a leaf, in log odds. For two classes "auto" samples it.
         sparse: Learn which columns matter, with a Dirichlet prior. "auto" does.
         ordered: Whether the classes have an order, or a list of them from the lowest. "auto" takes that of an

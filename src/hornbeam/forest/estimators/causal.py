@@ -29,7 +29,7 @@ class CausalForest(ForestEstimator, CausalModel):
         verbose: Show a progress bar on a terminal.
 
     Attributes:
-        treatment_name_: The name of the Series that was given as `treatment`, or None.
+        treatment_name_: The name of the column or the Series that was given as `treatment`, or None.
         arms_: Its values, with the control first. A dose has none.
         outcome_classes_: An outcome's two values, or None. Effects are on the probability of the second.
         event_: A censored outcome's event in words, such as "status is dead", or None.
@@ -37,7 +37,7 @@ class CausalForest(ForestEstimator, CausalModel):
         overlap_: For "all", "treated", "untreated" and "overlap": n_rows, and the share of them that is
             unsupported, having hardly any counterparts. With several arms, such a dict for each, by its name.
         outliers_: The positions of the rows that were left out.
-        n_trees_: The number of trees of the effect: those of both arms.
+        n_trees_: The number of trees of the effect. It counts both arms, where `n_trees` counts one.
         n_features_in_: The number of columns given to `fit`.
         feature_names_in_: Their names, if they had any.
         metadata_: What was passed to `save`, after `load`.

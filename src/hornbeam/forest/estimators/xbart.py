@@ -71,9 +71,9 @@ class XBARTClassifier(ForestClassifier, XBARTClassifierModel):
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
         beta: See `alpha`. A lower one gives deeper trees, and "auto" is 1, or 0.5 for many classes.
         max_depth: The greatest depth of a tree, up to 255.
-        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3, or 1 for rates.
+        min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3.
         max_features: The share of columns that each tree may use. "auto" is 8 + 2 sqrt(p) of p columns, or
-            half with more than two classes.
+            with more than two classes at most half, but at least 8.
         sparse: Learn which columns matter, with a Dirichlet prior. "auto" does so mildly on few rows.
         sharpen: Raise the likelihood to a power where that lowers the held-out loss. With more than two
             classes, "auto" then shares the draws among three chains, each with a burn-in of 3.

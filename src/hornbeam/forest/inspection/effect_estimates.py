@@ -145,7 +145,7 @@ class Comparison:
 
     def with_outcomes(self, y: np.ndarray, outcomes_and_effects: np.ndarray) -> Self:
         outcomes, effects = outcomes_and_effects.T
-        return replace(self, effects=effects, residuals=y - outcomes - self._taken * effects)
+        return replace(self, effects=effects, residuals=y - outcomes - self._treatment_indicator * effects)
 
     @property
     def error(self) -> float:
@@ -169,8 +169,8 @@ class Comparison:
     ) -> list[Estimate]:
         """Estimate each of `STANDARD` or of some masks. These rows' codes are at `places` in `rows`."""
         weights = [self._weights(among) for among in averages]
-        lines = np.array([self._lines(each) for each in weights])
-        sums = _weighted_draws(posterior, rows, places, lines, n_jobs)
+        vectors = np.array([self._weight_vectors(each) for each in weights])
+        sums = _weighted_draws(posterior, rows, places, vectors, n_jobs)
         return [self._estimate(each, *draws) for each, draws in zip(weights, sums, strict=True)]
 
     def slopes_of_a_curve(self, average: Estimate) -> tuple[Estimate, Estimate] | None:
@@ -265,15 +265,15 @@ class Comparison:
             for rows in (weights > 0, weights < 0)
         )
 
-    def _lines(self, weights: _Weights) -> list[np.ndarray]:
+    def _weight_vectors(self, weights: _Weights) -> list[np.ndarray]:
         """Weights on the rows' effects in the average, and on effects and outcomes in the unmatched part."""
         target, signed = weights
         if signed is None:
             return [target, 0 * target, 0 * target]
-        return [target, target - signed * self._taken, -signed]
+        return [target, target - signed * self._treatment_indicator, -signed]
 
     @property
-    def _taken(self) -> np.ndarray:
+    def _treatment_indicator(self) -> np.ndarray:
         """How many times its effect each row's outcome holds."""
         assert self.side is not None
         return self.side if self.family.is_dose else self.side > 0

@@ -4,9 +4,9 @@ A column's total Sobol index is E[(f(x) - f(x with the column redrawn))^2] / 2 (
 total interaction index is the same of the second difference, over 4 (Liu and Owen, 2006). Both describe the
 function, not its trees, so splits that cancel or that barely move f count for nothing, however many they are.
 
-The indices are those of the posterior mean of f. A single draw also wiggles at random, most along columns
-with many values, and on a weak signal that ranks them above true columns with few. So the intervals come from
-each draw's index with its own wiggle taken out: the index expanded to first order about the posterior mean.
+The indices are those of the posterior mean of f. A single draw also varies at random, most along columns
+with many values, and on a weak signal that ranks them above true columns with few. So the intervals leave out
+each draw's own Monte Carlo variance: they expand the index to first order about the posterior mean.
 """
 
 import itertools

@@ -15,7 +15,7 @@ from hornbeam.forest.inspection.attribution import Attributor, main_reasons
 from hornbeam.forest.inspection.effects import warn_of_guesses
 from hornbeam.forest.models.extrapolation import overshoots_of
 from hornbeam.forest.models.shifts import MAX_ROWS, SEED, warn_of_shifts
-from hornbeam.forest.models.strangers import warn_of_late_dates
+from hornbeam.forest.models.unseen_notices import warn_of_late_dates
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.forest.posterior.times import horizons_of
 from hornbeam.progress import progress

@@ -1,12 +1,12 @@
 """The parts of a model's description that every kind of model shares."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from hornbeam.display import counted, format_number
+from hornbeam.display import counted, first_few, format_number
 from hornbeam.document import Document, Section, TextTable, document_of
 from hornbeam.forest.families.base import Family
 from hornbeam.forest.families.classes import ClassFamily
@@ -27,18 +27,20 @@ def describe(model: SavedModel) -> dict[str, str]:
     if posterior.target_name is not None:
         facts["target"] = posterior.target_name
     if (arms := attributes.get("arms_")) is not None:
-        name, compared = attributes["treatment_name_"] or "treatment", _listed(arms[1:], _MAX_NAMES_LISTED)
+        name, compared = attributes["treatment_name_"] or "treatment", first_few(arms[1:], _MAX_NAMES_LISTED)
         facts["treatment"] = f"{name} = {compared}, against {arms[0]}" if arms else f"{name}, as a dose"
     if event := attributes.get("event_"):
         facts["event"] = event
     if posterior.exposure_name is not None:
         facts["exposure"] = posterior.exposure_name
     if isinstance(family := posterior.family, ClassFamily):
-        facts["classes"] = _listed(class_fields(family)["classes"], _MAX_NAMES_LISTED)
+        facts["classes"] = first_few(class_fields(family)["classes"], _MAX_NAMES_LISTED)
         facts["classes"] += "" if family.order is None else ", from the lowest"
         if family.toward is not None:
             facts["reasons"] = f"are for {_subject(model)}"
-    facts["columns"] = _listed([column.name for column in posterior.binner.schema.columns], _MAX_NAMES_LISTED)
+    facts["columns"] = first_few(
+        [column.name for column in posterior.binner.schema.columns], _MAX_NAMES_LISTED
+    )
     if directions := attributes.get("monotone_"):
         moves = (f"never {_FORBIDDEN[sign]}s as {name} rises" for name, sign in directions.items())
         facts["monotone"] = f"{_subject(model)} {', and '.join(moves)}"
@@ -81,7 +83,7 @@ def model_section(facts: Mapping[str, str]) -> Section:
 def file_document(model: Any) -> Document:
     """A model's document with a table of its columns, as `hornbeam info` gives it."""
     document, columns = document_of(model, in_full=False), model._posterior.binner.schema.columns
-    rows = [(column.name, column.kind, _listed(column.levels, _MAX_LEVELS_LISTED)) for column in columns]
+    rows = [(column.name, column.kind, first_few(column.levels, _MAX_LEVELS_LISTED)) for column in columns]
     section = Section("columns", "Its columns", table=TextTable(("Column", "Type", "Levels"), rows, range(3)))
     return replace(document, sections=[*document.sections, section])
 
@@ -152,8 +154,3 @@ def row_fields(model: Any) -> dict[str, Any]:
         "n_rows_dropped": model._n_rows_dropped,
         "outliers": [int(row) + 1 for row in getattr(model, "outliers_", ())],
     }
-
-
-def _listed(names: Sequence[Any], most: int) -> str:
-    shown = ", ".join(map(str, names[:most]))
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

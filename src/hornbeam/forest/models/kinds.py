@@ -12,7 +12,7 @@ from hornbeam.forest.models.classifier import ClassifierModel
 from hornbeam.forest.models.description import file_fields
 from hornbeam.forest.models.regressor import RegressorModel
 from hornbeam.forest.models.survival import SurvivalModel
-from hornbeam.forest.posterior.model_file.contents import read_model
+from hornbeam.forest.posterior.model_file.contents import MALFORMED, read_model
 
 
 class XBARTRegressorModel(RegressorModel, spec.XBARTRegressorSpec):
@@ -56,6 +56,6 @@ def load_model(path: FilePath, kinds: Mapping[str, type[ForestModel]] = MODELS) 
         model: Any = kinds[saved.estimator]._from_saved(saved)
         summary = model.summary()
         repr(summary), summary.to_dict(), file_fields(model)
-    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
+    except MALFORMED as error:
         raise InputError(f"{path}: the model file is damaged: a fitted attribute is malformed.") from error
     return model

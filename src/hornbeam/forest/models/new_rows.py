@@ -6,7 +6,7 @@ import numpy as np
 
 from hornbeam.errors import InputError
 from hornbeam.forest.models.shifts import warn_of_shifts
-from hornbeam.forest.models.strangers import warn_of_late_dates, warn_of_unseen_levels
+from hornbeam.forest.models.unseen_notices import warn_of_late_dates, warn_of_unseen_levels
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.posterior.times import horizons_of
 from hornbeam.table.codes import Binned

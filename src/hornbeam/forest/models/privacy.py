@@ -16,7 +16,7 @@ from hornbeam.forest.posterior.terms import GROUPS
 from hornbeam.table.cells import Label
 from hornbeam.table.columns import MIN_ROWS
 
-_CODE = re.compile(r"-?\d{1,3}(\.0)?|True|False")  # Such a number is a grade or a code, and names nobody.
+_CODE = re.compile(r"-?\d{1,3}(\.0)?|True|False")
 _QUOTED_APOSTROPHE = "'\"'\"'"  # as a shell line has it
 _FIRST_NUMBER, _FIRST_YEAR = -999_001, 1700  # of the stand-ins
 
@@ -43,12 +43,12 @@ class Withheld:
         is_rare = training.count_cases(training.target.y, len(labels)) < MIN_ROWS
         if posterior.target_name != target_column and is_rare[1]:
             value = str(posterior.target_name).removeprefix(f"{target_column} = ")
-            if not _CODE.fullmatch(value):
-                stand_in = next(_stand_ins(value))
+            if not is_code(value):
+                stand_in = next(stand_ins_like(value))
                 return cls({value: stand_in}, groups, f"{target_column} = {stand_in}")
         rare = itertools.compress(labels, is_rare)
-        named = (label for label in rare if isinstance(label, str) or not _CODE.fullmatch(str(label)))
-        unused = (each for each in _stand_ins(labels[0]) if each not in labels)
+        named = (label for label in rare if isinstance(label, str) or not is_code(label))
+        unused = (each for each in stand_ins_like(labels[0]) if each not in labels)
         return cls(dict(zip(named, unused, strict=False)), groups)
 
     def notices(self) -> Iterator[str]:
@@ -112,14 +112,19 @@ class Withheld:
 
 def withheld_notes(labels: Sequence[Any]) -> list[str]:
     """What a summary says of the stand-ins among a model's classes."""
-    stand_ins = set(itertools.islice(_stand_ins(labels[0]), len(labels))) if len(labels) else set()
+    stand_ins = set(itertools.islice(stand_ins_like(labels[0]), len(labels))) if len(labels) else set()
     if not (n_rare := len(stand_ins.intersection(labels))):
         return []
     classes = f"{counted(n_rare, 'class', 'classes')} of under {MIN_ROWS} rows"
     return [f"Model files and summaries withhold the label of {classes}."]
 
 
-def _stand_ins(example: Any) -> Iterator[Any]:
+def is_code(label: Any) -> bool:
+    """Whether the label is a grade or a short code, which names nobody."""
+    return _CODE.fullmatch(str(label)) is not None
+
+
+def stand_ins_like(example: Any) -> Iterator[Any]:
     """Labels of the example's type, so that they sort among its like, which no table would hold."""
     for number in itertools.count():
         if isinstance(example, str | bytes):

@@ -20,7 +20,7 @@ from hornbeam.table.binning import Feature
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import Table
 
-MAX_ROWS = 500  # A random sample of so many shows any such change.
+MAX_ROWS = 500  # A random sample of this many shows any such change.
 SEED = 0x9E3779B9  # of that sample. A usual seed may have made the rows too, and would pick a biased few.
 
 _MIN_ROWS = 5

@@ -1,8 +1,6 @@
 """The methods of the survival forest."""
 
 import functools
-import itertools
-import re
 from dataclasses import replace
 from typing import Any, Self, cast
 
@@ -19,6 +17,7 @@ from hornbeam.forest.fitting.specification import PredictorSpec
 from hornbeam.forest.fitting.targets import rows_with_value
 from hornbeam.forest.models.base import PredictorModel
 from hornbeam.forest.models.new_rows import NewRows, as_numbers, column_or
+from hornbeam.forest.models.privacy import is_code, stand_ins_like
 from hornbeam.forest.models.survival_functions import in_days, survival_functions
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.forest.quantiles import interval_ends
@@ -38,7 +37,6 @@ from hornbeam.table.row_values import (
 from hornbeam.tablefile.given import open_table
 
 _N_EVEN_TIMES = 60
-_CODE = re.compile(r"-?\d{1,3}")  # Such a number names nobody.
 
 
 class SurvivalModel(PredictorModel, PredictorSpec):
@@ -340,9 +338,9 @@ def _curves_of_some(posterior: Posterior, rows: NewRows, some: slice, times: np.
 def _with_shareable_names(fit: Fit, events: Events, column: str | None) -> Fit:
     """The fit with `event_`. A name that under three rows have is kept out of it, and out of the causes."""
     counts = fit.training.count_cases(fit.training.target.cause_codes, len(events.causes) + 1)[1:]
-    stand_ins = (f"(rare {number})" for number in itertools.count(1))
+    stand_ins = stand_ins_like("")
     names = [
-        cause if count >= MIN_ROWS or _CODE.fullmatch(str(cause)) else next(stand_ins)
+        cause if count >= MIN_ROWS or is_code(cause) else next(stand_ins)
         for cause, count in zip(events.causes, counts, strict=True)
     ]
     family, event = cast(Survival, fit.posterior.family), None

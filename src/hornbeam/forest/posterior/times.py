@@ -12,8 +12,8 @@ from hornbeam.table.columns import Column, Table
 
 FAR = 0.25  # the horizon up to which forecasts are tested
 
-# Names of a number that counts periods, each with the most that it reaches if it only goes round, as the
-# months of a year do. A time may well be a duration, so it must look like a year.
+# Names of a number that counts periods, each with the most that it reaches if it is cyclic, as the
+# months of a year are. A time may well be a duration, so it must look like a year.
 _CYCLES = {"year": 12, "yr": 12, "quarter": 4, "month": 12, "week": 53, "day": 366, "period": 13, "date": 31}
 _TIME_NAME = re.compile(
     rf"(?:fiscal|calendar|survey|year)?[ _.]?({'|'.join(_CYCLES)}|time)[ _.]?(?:no|num|number|index)?"
@@ -23,8 +23,8 @@ _YEARS = (1800, 2200)
 
 def time_feature(binner: Binner) -> int | None:
     """The position of the date or year that ends latest, or else of the finest count of periods, or None."""
-    claims = {index: claim for index, feature in enumerate(binner.features) if (claim := _claim(feature))}
-    return max(claims, key=claims.__getitem__, default=None)
+    ranks = {index: rank for index, each in enumerate(binner.features) if (rank := _rank_as_time(each))}
+    return max(ranks, key=ranks.__getitem__, default=None)
 
 
 def can_tell_time(feature: Feature) -> bool:
@@ -59,7 +59,7 @@ def horizons_of(binner: Binner, drift: Drift | None, table: Table) -> np.ndarray
     return np.where(is_late, (times - last) / (last - first), 0.0) if is_late.any() else None
 
 
-def _claim(feature: Feature) -> tuple[float, int] | None:
+def _rank_as_time(feature: Feature) -> tuple[float, int] | None:
     """If the feature may tell the time: the year of its last edge, or 0 if that is unknown, and its bins."""
     if feature.part or not len(edges := feature.edges):
         return None

@@ -54,7 +54,7 @@ _TASKS: dict[str, Task] = {
 }
 
 # What reading JSON of the wrong shape can raise.
-_MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError)
+MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError)
 _KINDS: dict[type, str] = {
     ForestTerm: "forest",
     LinearTerm: "linear",
@@ -139,7 +139,7 @@ def read_model(path: FilePath) -> SavedModel:
         return SavedModel(estimator, parameters, attributes, dict(decode(description["metadata"])), posterior)
     except InputError as error:
         cause = str(error)[:1].lower() + str(error)[1:].rstrip(".")
-    except _MALFORMED:
+    except MALFORMED:
         cause = "a part is missing or malformed"
     writer = _release(description.get("written_by"))
     if writer > _release(__version__):

@@ -1,4 +1,4 @@
-"""Notices for rows that are unlike those on which the bins were learnt."""
+"""Notices for levels that the fit never saw, and for dates far beyond it."""
 
 import numpy as np
 
