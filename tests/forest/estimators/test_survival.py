@@ -55,10 +55,14 @@ def test_the_forms_of_an_outcome_agree():
     expected = model.fit(X, days, event=event).predict(X)
     for y, given in [
         (np.array(list(zip(event, days, strict=True)), [("status", bool), ("days", float)]), None),
-        (days.astype("timedelta64[D]"), event + 1),
+        (days.astype("timedelta64[D]"), 2 * event),
         (days, np.where(event, "Dead", "alive")),
     ]:
         np.testing.assert_array_equal(model.fit(X, y, event=given).predict(X), expected)
+    score = model.fit(X, days, event=event).score(X, days, event=event)
+    assert (
+        model.fit(X, days, event=event + 1, censored=1).score(X, days, event=event + 1, censored=1) == score
+    )
 
 
 def test_nothing_is_claimed_past_the_follow_up():
