@@ -48,10 +48,10 @@ test-lowest test-newest:
 
 # Every report behind the manual's figures: a name, and after a dot what sets it apart. A finished one is kept.
 REPORTS := diagnosis large_networks serving learning explain_speed explain_default explain_large cases_speed \
-	plans decisions monitoring sensitivity \
+	everything posteriors plans decisions monitoring sensitivity \
 	mre_paper xbart_speed xbart_speed.large bart_speed bart_speed.growth bart_speed.default predict_speed \
-	avx2 xbart_kernels growth growth.default scaling real_tables.confirm real_tables.tune everyday_speed \
-	horizons hard_cases effects outcomes why tables streaming large_files large_files.effect startup \
+	avx2 xbart_kernels growth growth.default scaling real_tables.confirm real_tables.arena real_tables.tune \
+	everyday_speed horizons hard_cases effects outcomes why tables streaming large_files large_files.effect startup \
 	warm_start warm_start.peer regrowth
 ARGS.explain_speed := --cases 3
 ARGS.explain_default := --cases 400 --time-limit 3
@@ -64,7 +64,8 @@ ARGS.bart_speed.default := --parts default --rows 1000000
 ARGS.growth := --rows 100000 1000000 10000000
 ARGS.growth.default := --rows 1000000 --defaults --jobs 2
 ARGS.real_tables.confirm := --set confirm
-ARGS.real_tables.tune := --set tune --methods XBART CatBoost LightGBM
+ARGS.real_tables.arena := --set arena --methods XBART CatBoost LightGBM
+ARGS.real_tables.tune := --set tune --methods XBART CatBoost LightGBM --held-out 1
 ARGS.horizons := --seeds 2
 ARGS.streaming := --formats csv parquet --narrow
 ARGS.large_files := --commands fit why

@@ -137,6 +137,8 @@ def summarise(rows: list[dict[str, Scores]], sampler: str) -> Iterator[list[str]
     yield ["Loss / LightGBM's", f"{np.exp(np.log(ratios('loss', 'LightGBM')).mean()):.3f}"]
     ours, theirs = (sum(row[method]["seconds"] for row in rows) for method in (sampler, "CatBoost"))
     yield ["Total time / CatBoost's", f"{ours / theirs:.2f}"]
+    times = ratios("seconds", "CatBoost")
+    yield ["Tables slower than CatBoost; worst time / its", f"{np.sum(times > 1)}; {times.max():.2f}"]
     if len(pinball):
         worst = max(row[sampler]["level error"] for row in rows if "pinball" in row["LightGBM"])
         yield ["Skewed: worst error in a quantile's level", f"{worst:.3f}"]
