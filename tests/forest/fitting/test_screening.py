@@ -61,6 +61,33 @@ def test_all_columns_are_kept_where_each_matters_a_little(x, rng, of_outcome):
     assert kept(x, y, (total * (not of_outcome) > rng.normal(size=N_ROWS)).astype(np.int32)).all()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_faint_confounders_are_kept_if_together_they_move_the_average(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(N_ROWS, N_COLUMNS))
+    total = x[:, 10:30].sum(axis=1)  # Each column's z is about 2, and they bias the average by 1.6 errors.
+    treated = rng.random(N_ROWS) < scipy.special.expit(0.08 * total)
+    assert kept(x, 0.04 * total + treated + rng.normal(size=N_ROWS), treated.astype(np.int32)).all()
+
+
+def test_a_confounder_that_is_only_an_interaction_is_kept(x, rng):
+    product = x[:, 10] * x[:, 90]  # Its z is about 8 for each of the two.
+    treated, y = rng.random((2, N_ROWS)) < scipy.special.expit(0.4 * product)
+    is_kept = kept(x, y / 1, treated.astype(np.int32))
+    assert is_kept[[10, 90]].all()
+    assert is_kept.sum() < 30
+
+
+def test_pairs_are_tested_across_blocks_as_by_a_correlation(rng):
+    x = rng.normal(size=(1000, 300))
+    ranks = scipy.stats.rankdata(x, axis=0) - 500.5
+    residuals = rng.choice([-1, 1], 1000) + x[:, 3] * x[:, 280] / 4
+    p_values = ScoreTests(training_of(x, Target(residuals))).of_pairs(residuals)
+    assert np.flatnonzero(p_values < 1e-4).tolist() == [3, 280]  # A false alarm has a chance under 1 in 50.
+    z = np.corrcoef(ranks[:, 3] * ranks[:, 280], residuals)[0, 1] * 1000**0.5
+    assert scipy.special.chdtri(1, p_values[3] / 150) ** 0.5 == pytest.approx(z, rel=0.15)
+
+
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_useless_columns_have_their_stated_distributions(rng, is_weighted):
     n_rows, X = 1000, {}
@@ -114,3 +141,8 @@ def test_a_screened_model_removes_confounding_and_can_be_saved(x, rng, tmp_path)
         hb.load(tmp_path / "wide.hbm").predict(x, arm="c"), model.predict(x, arm="c")
     )
     assert len(model.columns_) == N_COLUMNS
+    fitted = [name for name in model.columns_ if name not in model.screened_out_]
+    assert {model.columns_[50], model.columns_[70]} <= set(fitted)
+    notes = " ".join(hb.load(tmp_path / "wide.hbm").summary().notes)
+    assert f"alike in {fitted[0]}, {fitted[1]}" in notes
+    assert f"Screening left out {N_COLUMNS - len(fitted)} of the {N_COLUMNS} columns" in notes

@@ -92,6 +92,9 @@ def fit_effect(inputs: Inputs, spec: CausalSpec, question: Question) -> EffectFi
             posteriors.append(posterior)
             comparisons.append(comparison)
     attributes["overlap_"] = overlaps.get(None, overlaps)
+    fitted = {feature.column.name for feature in training.binner.features}
+    names = dict.fromkeys(feature.column.name for feature in whole.binner.features)
+    attributes["screened_out_"] = tuple(name for name in names if name not in fitted)
     assert folds.training.positions is not None
     return EffectFit(
         Fit(_joined(posteriors), attributes, whole), tuple(comparisons), folds.training.positions

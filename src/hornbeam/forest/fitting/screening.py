@@ -2,7 +2,8 @@
 
 A feature is kept if it predicts the treatment, the outcome or the effect: the double selection of Belloni,
 Chernozhukov and Hansen (2014), with the product of the two residuals standing for the effect. Selection is
-sound only where few features matter. So if the others together still predict something, all are kept.
+sound only where few features matter. So all are kept if the others together still predict something, or if
+adjusting for them would move the average effect.
 """
 
 import math
@@ -46,6 +47,8 @@ _MAX_ROUNDS = 5
 _FALSE_FINDS, _FALSE_MODIFIERS = 0.5, 0.02
 _SURE_FIND = 0.005
 _DENSE = 2.5  # standard deviations of the sum of the other features' scores
+_CONFOUNDED = 2.0  # standard deviations of the change that the other features would make to the average
+_FEATURES_AT_ONCE = 256
 _GROUP_ENDS = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)  # as shares of the rows
 
 
@@ -66,6 +69,7 @@ def useful_features(
     for y in outcomes:
         residuals = screen.residuals(without_effect(_scaled(y)), _N_OUTCOME_TREES, _FALSE_FINDS)
         screen.residuals(without_effect(residuals) * side, _N_TREES, _FALSE_MODIFIERS)
+        screen.keep_all_if_confounded(side, without_effect(residuals))
     return screen.is_kept
 
 
@@ -105,16 +109,17 @@ class _Screen:
     def __init__(self, training: Training, is_kept: np.ndarray, rng: np.random.Generator) -> None:
         self.is_kept, self._training, self._rng = is_kept, training, rng
         self._tests, self._rows = ScoreTests(training), np.arange(training.n_rows)
-        self._sample = training
+        self._sample, self._sample_tests = training, self._tests
         if training.n_rows > _MAX_FITTED_ROWS:
             self._rows = np.sort(rng.choice(self._rows, _MAX_FITTED_ROWS, replace=False))
             self._sample = training.take(self._rows)
+            self._sample_tests = ScoreTests(self._sample)
 
     def residuals(self, values: np.ndarray, n_trees: int, n_false: float) -> np.ndarray:
         """Keep the features that predict the values, and return what those leave unexplained.
 
-        Trees on all the features find interactions. Then the residuals of a fit on the kept features are
-        tested against each of the others, until no more are found.
+        Trees on all the features make a start. Then the residuals of a fit on the kept features are tested
+        against each feature and each pair, until no more are found.
         """
         values = _scaled(values)
         if self.is_kept.all() or not values.any():
@@ -128,9 +133,8 @@ class _Screen:
                 Forecast.mean, with_features(self._training, self.is_kept).binned
             )
             p_values, scores = self._tests.of(residuals)
-            if (
-                not is_binary
-            ):  # A column of a pure interaction, or of the noise, shows in the residuals' size.
+            p_values = np.minimum(p_values, self._sample_tests.of_pairs(residuals[self._rows]))
+            if not is_binary:  # A column that decides the noise shows in the residuals' size.
                 p_values = np.minimum(p_values, self._tests.of(np.abs(residuals))[0])
             n_expected = np.where(self.is_kept, np.inf, p_values * len(p_values))  # so extreme, by chance
             self.is_kept |= n_expected < n_false
@@ -143,6 +147,14 @@ class _Screen:
                 break
         self.is_kept[:] = True
         return residuals
+
+    def keep_all_if_confounded(self, side: np.ndarray, residuals: np.ndarray) -> None:
+        """Confounders too faint to be seen one by one still move the average together."""
+        if (
+            not self.is_kept.all()
+            and abs(self._tests.agreement(side, residuals, ~self.is_kept)) > _CONFOUNDED
+        ):
+            self.is_kept[:] = True
 
     def _relied_on(self, fit: Posterior, values: np.ndarray) -> np.ndarray:
         """Which features, when shuffled, move the fit by more than trees that follow the noise would."""
@@ -194,6 +206,7 @@ class ScoreTests:
         keys = self._feature * (int(n_bins.max()) + len(_GROUP_ENDS)) + groups
         _, firsts, self._group = np.unique(keys, return_index=True, return_inverse=True)
         self._trend = np.where(is_category, 0, ranks - 0.5)
+        self._ranks = np.split((ranks - 0.5).astype(np.float32), np.cumsum(n_bins)[:-1])
         self._feature_of_group, self._group_variances = (
             self._feature[firsts],
             np.bincount(self._group, variances),
@@ -203,15 +216,58 @@ class ScoreTests:
 
     def of(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's p-value, and a score whose mean is 0 and variance 1 if the feature is useless."""
-        centred = residuals - self._target.average(residuals)
-        spread = math.sqrt(np.average(centred**2, weights=self._precisions)) or 1
-        sums = self._by_code(self._target.row_weights * centred / spread)
+        sums = self._by_code(self._target.row_weights * self._standardised(residuals))
         of_trend = np.bincount(self._feature, self._trend * sums) ** 2 / (self._trend_variances + 1e-300)
         squares = np.bincount(self._group, sums) ** 2 / (self._group_variances + 1e-300)
         of_groups, degrees = np.bincount(self._feature_of_group, squares), self._degrees
         p_values = 2 * np.minimum(scipy.special.chdtrc(1, of_trend), scipy.special.chdtrc(degrees, of_groups))
         scores = np.where(self._rows.is_category, (of_groups - degrees) / np.sqrt(degrees), of_trend - 1)
         return p_values, np.where(of_groups > 1e-12, scores / math.sqrt(2), 0)  # A constant has no score.
+
+    def of_pairs(self, residuals: np.ndarray) -> np.ndarray:
+        """Each feature's p-value for an interaction with any other: a trend in the product of their ranks."""
+        residuals, total = self._standardised(residuals), self._precisions.sum()
+        terms = (self._target.row_weights * residuals / math.sqrt(total)).astype(np.float32)
+        # The floor keeps a few rows whose residuals are all small from looking like a precise finding.
+        variances = (self._precisions * np.maximum(residuals**2, 0.5) / total).astype(np.float32)
+        by_feature = self._rows.by_feature()
+        largest = np.zeros(len(by_feature))
+        blocks = [slice(at, at + _FEATURES_AT_ONCE) for at in range(0, len(largest), _FEATURES_AT_ONCE)]
+
+        def ranks_of(block: slice) -> np.ndarray:
+            return np.array(list(map(np.take, self._ranks[block], by_feature[block])))
+
+        for number, block in enumerate(blocks):
+            ranks = ranks_of(block)
+            weighted, squares = ranks * terms, ranks**2 * variances
+            for other in blocks[number:]:
+                ranks = ranks_of(other)
+                # BLAS rounds differently on more threads, but the scores are only compared with a threshold.
+                scores = (weighted @ ranks.T) ** 2 / (squares @ (ranks**2).T + 1e-20)
+                largest[block] = np.maximum(largest[block], scores.max(axis=1))
+                largest[other] = np.maximum(largest[other], scores.max(axis=0))
+                checkpoint()
+        return scipy.special.chdtrc(1, largest) * len(largest) / 2  # Each pair serves two features.
+
+    def agreement(self, first: np.ndarray, second: np.ndarray, among: np.ndarray) -> float:
+        """Whether some features predict two uncorrelated residuals alike, as a standard normal score.
+
+        It is in proportion to the change in the residuals' covariance if both were regressed on the features.
+        """
+        is_level = self._rows.is_category[self._feature_of_group]
+
+        def scores(residuals: np.ndarray) -> np.ndarray:
+            sums = self._by_code(self._target.row_weights * self._standardised(residuals))
+            trends = np.bincount(self._feature, self._trend * sums) / np.sqrt(self._trend_variances + 1e-20)
+            levels = np.bincount(self._group, sums) / np.sqrt(self._group_variances + 1e-20)
+            return np.append(trends[among], levels[is_level & among[self._feature_of_group]])
+
+        one, other = scores(first), scores(second)
+        return float(np.sum(one * other)) / (math.sqrt(np.sum(one**2 + other**2) / 2) or 1)
+
+    def _standardised(self, residuals: np.ndarray) -> np.ndarray:
+        centred = residuals - self._target.average(residuals)
+        return centred / (math.sqrt(np.average(centred**2, weights=self._precisions)) or 1)
 
     def _by_code(self, values: np.ndarray) -> np.ndarray:
         """The sum of the values at each code, for one feature after another."""

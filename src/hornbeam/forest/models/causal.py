@@ -56,6 +56,7 @@ class CausalModel(ForestModel, CausalSpec):
     _in_command = False
     arms_: tuple[Label, ...]
     overlap_: dict[Any, dict[str, Any]]
+    screened_out_: tuple[str, ...]
     outcome_classes_: tuple[Any, ...] | None
 
     def fit(

@@ -189,10 +189,16 @@ class EffectSummary(Result):
                 f"{format_number(model.horizon_, 6)}: it is the restricted mean. Censored rows are "
                 "taken to fare as like rows did that were still followed."
             )
-        if (columns := list(model.columns_)) != [NO_COLUMN]:
+        screened_out = set(getattr(model, "screened_out_", ()))
+        if (columns := [name for name in model.columns_ if name not in screened_out]) != [NO_COLUMN]:
             if len(columns) > _MAX_COLUMNS_NAMED:
                 columns[_MAX_COLUMNS_NAMED:] = [f"{len(columns) - _MAX_COLUMNS_NAMED:,} more"]
             notes.append(f"The comparison is between rows that are alike in {listed(columns, 'and')}.")
+        if screened_out:
+            notes.append(
+                f"Screening left out {len(screened_out):,} of the {len(model.columns_):,} columns, which showed "
+                "no link to the treatment, the outcome or the effect."
+            )
         design = getattr(model, "design_", {})
         if "weight" in design:
             notes.append(f"Rows are weighted by {design['weight'] or 'sample_weight'}.")

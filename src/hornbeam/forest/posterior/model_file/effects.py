@@ -29,6 +29,7 @@ def validate_effects(posterior: Posterior, attributes: Mapping[str, Any]) -> Non
     design = attributes.get("design_", {})  # Files of format 2 have none.
     is_named = isinstance(design, dict) and all(isinstance(name, str | None) for name in design.values())
     require(is_named, "the names of its weights and groups are malformed")
+    require(_are_labels(attributes.get("screened_out_", ())), "its screened columns are malformed")
     outliers = attributes["outliers_"]
     require(outliers.ndim == 1 and outliers.dtype.kind in "iu", "its outliers are malformed")
 
