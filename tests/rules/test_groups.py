@@ -37,6 +37,28 @@ def test_an_identifier_finds_the_people_in_shuffled_rows(exclude):
     assert n_confirmed <= 5
 
 
+def visits(seed, effect):
+    """200 people of 15 visits each, whose risks differ much. The dose changes at every visit."""
+    rng = np.random.default_rng(seed)
+    person = rng.permutation(np.arange(3000) // 15)
+    risk, age = rng.normal(size=(2, 200))[:, person]
+    table = {"person": person, "age": age, "dose": rng.normal(size=3000), "ward": rng.choice([*"abc"], 3000)}
+    table["test"] = np.where(rng.random(200)[person] < 0.3, np.nan, rng.normal(size=3000))
+    return table | {"y": rng.logistic(size=3000) < 1.5 * risk - 1 + effect * (table["dose"] > 1)}
+
+
+def test_a_cause_that_varies_within_people_is_found():
+    """The rate rises from 33% to 58%, which is over 8 standard errors in the searched rows."""
+    for seed in range(10):
+        rules = hb.why(visits(seed, 1.5), "y", groups="person", random_state=seed)
+        assert rules[0].confirmed and rules[0].text.startswith("dose is")
+
+
+def test_columns_that_vary_within_people_make_no_false_rules():
+    """At a true rate of 5%, over 6 of 30 happens in 1 run of 1,700."""
+    assert sum(bool(hb.why(visits(seed, 0), "y", groups="person", holdout=0)) for seed in range(30)) <= 6
+
+
 def test_one_bad_machine_is_a_finding_and_not_a_group():
     rng = np.random.default_rng(0)
     machine = rng.integers(40, size=4000)

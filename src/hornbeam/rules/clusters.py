@@ -15,7 +15,8 @@ _MAX_LAG, _ROWS_PER_LAG = 2000, 10
 _BLOCK_PER_EFFECT = 4  # Blocks that are this many times as long as a subject's rows split few subjects.
 _MIN_SUBJECTS = 20  # Fewer shops or machines are better named in a rule than treated as a sample.
 _ODD_SUBJECTS = 5  # If only this many subjects stand out, they are the finding.
-_MAX_PAIRS = 2000
+_MAX_PAIRS = 20_000
+_CUT_SHARES = (0.005, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 0.995)
 
 
 def design_effect(happened: np.ndarray, groups: np.ndarray, correlation: float, cases: np.ndarray) -> float:
@@ -84,12 +85,9 @@ def _outcomes_are_alike(happened: np.ndarray, groups: np.ndarray, cases: np.ndar
 
 def _has_subject_level_column(table: Table, groups: np.ndarray) -> bool:
     """Whether, in some column, two rows of one group differ less than half as much as two of any groups."""
-    order = np.argsort(groups, kind="stable")
-    pairs = np.flatnonzero(np.diff(groups[order]) == 0)
-    pairs = np.random.default_rng(0).permutation(pairs)[:_MAX_PAIRS]
+    pairs = _pairs_within(groups)
     for index, column in enumerate(table.schema.columns):
-        values = table.values(index)
-        first, second = values[order[pairs]], values[order[pairs + 1]]
+        first, second = table.values(index)[pairs]
         is_known = np.isfinite(first) & np.isfinite(second)
         first, second = first[is_known], second[is_known]
         gaps = np.abs([first - second, first - np.roll(second, 1)])
@@ -97,6 +95,36 @@ def _has_subject_level_column(table: Table, groups: np.ndarray) -> bool:
         if 2 * within < between:
             return True
     return False
+
+
+def _pairs_within(groups: np.ndarray) -> np.ndarray:
+    """A sample of the pairs of successive rows of one group, as (first or second, pair)."""
+    order = np.argsort(groups, kind="stable")
+    places = np.flatnonzero(np.diff(groups[order]) == 0)
+    places = np.random.default_rng(0).permutation(places)[:_MAX_PAIRS]
+    return order[[places, places + 1]]
+
+
+def column_correlations(table: Table, groups: np.ndarray) -> np.ndarray:
+    """For each column, the largest correlation between two rows of one group in meeting a condition on it."""
+    pairs, largest = _pairs_within(groups), np.zeros(len(table.schema.columns))
+    if not pairs.size:
+        return largest
+    for index, column in enumerate(table.schema.columns):
+        values = table.values(index)[pairs]
+        if column.kind == "category":
+            either = np.bincount(values.ravel())
+            both = np.bincount(values[0][values[0] == values[1]], minlength=len(either))
+        else:
+            known = values[~np.isnan(values)]
+            cuts = np.quantile(known, _CUT_SHARES, method="lower") if len(known) else ()
+            meets = np.array(
+                [np.isnan(values), *(values <= cut for cut in cuts), *(values < cut for cut in cuts)]
+            )
+            either, both = meets.sum(axis=(1, 2)), meets.all(axis=1).sum(axis=1)
+        share = either / pairs.size
+        largest[index] = np.max((2 * both / pairs.size - share**2) / (share * (1 - share) + 1e-12), initial=0)
+    return largest
 
 
 def block_length(happened: np.ndarray, rule_of: np.ndarray) -> int | None:

@@ -38,6 +38,13 @@ class RuleLimits(NamedTuple):
     min_rows: int
 
 
+class Scope(NamedTuple):
+    """Some columns, and how many rows count as one independent row for a rule on those alone."""
+
+    design_effect: float
+    columns: np.ndarray | None = None  # a mask, or None for all
+
+
 class _Split(NamedTuple):
     """The best conditions to add to a segment, as a mask for each column."""
 
@@ -45,7 +52,7 @@ class _Split(NamedTuple):
     masks: dict[int, BinMask]
 
 
-_NO_SPLIT = _Split(-math.inf, {})
+_NO_SPLIT = _Split(-math.inf, {}), Scope(1.0)
 
 
 @dataclass(eq=False)
@@ -55,15 +62,15 @@ class _Segment:
     conditions: tuple[Condition, ...]
     rows: np.ndarray
     cost: float = 0.0  # of choosing its conditions
-    best: _Split | None = None  # None until it has been searched
+    best: tuple[_Split, Scope] | None = None  # None until it has been searched
 
 
 class Covering:
-    """The search for a list of rules."""
+    """The search for a list of rules. Each step searches every scope, the first of which has all columns."""
 
-    def __init__(self, rows: BinnedRows, limits: RuleLimits, n_jobs: int, design_effect: float) -> None:
+    def __init__(self, rows: BinnedRows, limits: RuleLimits, n_jobs: int, scopes: list[Scope]) -> None:
         self._rows, self._limits = rows, limits
-        self._n_jobs, self._design_effect = n_jobs, design_effect
+        self._n_jobs, self._scopes = n_jobs, scopes
         self._log_factorials = tabulate_log_factorials(len(rows.present) + 1)
 
     def find_rules(self) -> tuple[list[tuple[Condition, ...]], list[float]]:
@@ -74,14 +81,14 @@ class Covering:
                 is_full = len(segments) > self._limits.max_rules
                 open_segments = segments[:-1] if is_full else segments
                 splits = [self._best_split(segment) for segment in open_segments]
-                place = max(range(len(splits)), key=lambda place: splits[place].score)
-                score, masks = splits[place]
+                place = max(range(len(splits)), key=lambda place: splits[place][0].score)
+                (score, masks), scope = splits[place]
                 if score <= 0:
                     break
-                rule, rest = self._split(segments[place], masks)
+                rule, rest = self._split(segments[place], masks, scope)
                 later = segments[place + 1 :]
                 is_short = len(rule.conditions) <= self._limits.max_conditions
-                if is_short and not self._stands_out(rest, later):
+                if is_short and not self._stands_out(rest, later, scope):
                     segments[place:] = rule, *self._with_rows(later, rest.rows)
                 elif is_short and not is_full:
                     segments[place : place + 1] = rule, rest
@@ -92,13 +99,13 @@ class Covering:
 
     def find_giveaways(self) -> list[Condition]:
         """The single conditions that all but settle the outcome."""
-        everything = _Segment((), self._rows.present)
-        population, singles = self._population(everything.rows), self._singles(everything, outside=False)
-        least = -_GIVEAWAY_INFORMATION * population.log_marginal / self._design_effect
+        everything, scope = _Segment((), self._rows.present), self._scopes[0]
+        population, singles = self._population(everything.rows, scope), self._singles(everything, scope)
+        least = -_GIVEAWAY_INFORMATION * population.log_marginal / scope.design_effect
         rarer = min(population.hits, population.rows - population.hits)
         giveaways: list[Condition] = []
         for column in (singles.scores[0] >= least).nonzero()[0].tolist():
-            rule, _ = self._split(everything, _masks(singles, [column]))
+            rule, _ = self._split(everything, _masks(singles, [column]), scope)
             hits, size = self._rows.count(rule.rows)
             errors = size - hits + population.hits - hits
             is_pure = hits >= _GIVEAWAY_RATE * size and hits >= _GIVEAWAY_SHARE * population.hits
@@ -106,26 +113,37 @@ class Covering:
                 giveaways += rule.conditions
         return giveaways
 
-    def _best_split(self, segment: _Segment) -> _Split:
+    def _best_split(self, segment: _Segment) -> tuple[_Split, Scope]:
         if segment.best is None:
-            segment.best = best_rule(self._scorer(segment), self._limits.max_conditions)
-            if not segment.conditions:
-                # Both tails of a column make a rule only by themselves. Beside other conditions, the
-                # second tail is nearly always a scrap of some other rule.
-                tails = self._singles(segment, outside=True)
-                column = int(tails.scores.argmax())
-                if tails.scores[0, column] > segment.best.score + TIE:
-                    segment.best = _Split(tails.scores[0, column], _masks(tails, [column]))
+            splits = [(self._best_in(segment, scope), scope) for scope in self._scopes]
+            segment.best = max(splits, key=lambda found: found[0].score)
         return segment.best
 
-    def _singles(self, segment: _Segment, *, outside: bool) -> Additions:
+    def _best_in(self, segment: _Segment, scope: Scope) -> _Split:
+        spare = self._limits.max_conditions - len(segment.conditions)
+        size = self._limits.max_conditions if scope.columns is None else spare
+        if size == 0:
+            return _NO_SPLIT[0]
+        best = best_rule(self._scorer(segment, scope), size)
+        if not segment.conditions:
+            # Both tails of a column make a rule only by themselves. Beside other conditions, the
+            # second tail is nearly always a scrap of some other rule.
+            tails = self._singles(segment, scope, outside=True)
+            column = int(tails.scores.argmax())
+            if tails.scores[0, column] > best.score + TIE:
+                return _Split(tails.scores[0, column], _masks(tails, [column]))
+        return best
+
+    def _singles(self, segment: _Segment, scope: Scope, *, outside: bool = False) -> Additions:
         """The best single condition on each column."""
-        scorer = self._scorer(segment, outside=outside)
+        scorer = self._scorer(segment, scope, outside=outside)
         return scorer.score(scorer.empty_entry())[0]
 
-    def _split(self, segment: _Segment, masks: dict[int, BinMask]) -> tuple[_Segment, _Segment]:
+    def _split(self, segment: _Segment, masks: dict[int, BinMask], scope: Scope) -> tuple[_Segment, _Segment]:
         """Divide a segment into the rows that meet the masks, and the rest."""
-        added, covered = fit_conditions(self._rows, segment.rows, self._population(segment.rows), masks)
+        added, covered = fit_conditions(
+            self._rows, segment.rows, self._population(segment.rows, scope), masks
+        )
         cost = segment.cost + sum(mask.cost for mask in masks.values())
         rule = _Segment(narrowed(segment.conditions, added), covered, cost)
         return rule, _Segment(segment.conditions, segment.rows & ~covered, segment.cost)
@@ -144,24 +162,32 @@ class Covering:
             rows = rows & ~taken
         return grown
 
-    def _stands_out(self, segment: _Segment, later: list[_Segment]) -> bool:
+    def _stands_out(self, segment: _Segment, later: list[_Segment], scope: Scope) -> bool:
         """Whether a rule that has lost rows to a narrower one still raises the rate."""
         if not later:
             return True
-        population = self._population(np.logical_or.reduce([other.rows for other in (segment, *later)]))
+        population = self._population(
+            np.logical_or.reduce([other.rows for other in (segment, *later)]), scope
+        )
         return log_bayes_factor(population, *self._rows.count(segment.rows)) > 0
 
-    def _population(self, rows: np.ndarray) -> Population:
+    def _population(self, rows: np.ndarray, scope: Scope) -> Population:
         return population_of(
-            *self._rows.count(rows), self._limits.min_rows, self._log_factorials, self._design_effect
+            *self._rows.count(rows), self._limits.min_rows, self._log_factorials, scope.design_effect
         )
 
-    def _scorer(self, segment: _Segment, *, outside: bool = False) -> TableScorer:
+    def _scorer(self, segment: _Segment, scope: Scope, *, outside: bool = False) -> TableScorer:
         used = {condition.subject.name for condition in segment.conditions}
         free = np.array([column.name in used for column in self._rows.table.schema.columns])
         budget = ColumnBudget(free, self._limits.max_conditions - len(segment.conditions), outside)
+        if scope.columns is not None:
+            budget = ColumnBudget(scope.columns, 0, outside)
         return TableScorer(
-            self._rows.bitsets, pack(segment.rows), self._population(segment.rows), budget, self._n_jobs
+            self._rows.bitsets,
+            pack(segment.rows),
+            self._population(segment.rows, scope),
+            budget,
+            self._n_jobs,
         )
 
 

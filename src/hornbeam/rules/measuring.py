@@ -127,7 +127,7 @@ def _notes(
     if found.subject_column:
         notes.append(
             f"Rows with the same {found.subject_column!r} are alike, so they count as groups. To let "
-            "the rules name its values instead, make it categorical."
+            "the rules name its values instead, list it among the categorical features."
         )
     if found.block_length:
         notes.append(

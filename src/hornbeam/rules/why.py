@@ -9,9 +9,15 @@ from hornbeam.checks import one_of, probability_level, random_generator, real_nu
 from hornbeam.errors import InputError
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.rules.binning import BinnedRows
-from hornbeam.rules.clusters import block_length, design_effect, intraclass_correlation, subject_column
+from hornbeam.rules.clusters import (
+    block_length,
+    column_correlations,
+    design_effect,
+    intraclass_correlation,
+    subject_column,
+)
 from hornbeam.rules.conditions import first_matches
-from hornbeam.rules.covering import Covering, RuleLimits
+from hornbeam.rules.covering import Covering, RuleLimits, Scope
 from hornbeam.rules.measuring import FoundRules, measure_rules
 from hornbeam.rules.outcome import Outcome, WantedValues, read_outcome
 from hornbeam.rules.results import Rules
@@ -25,6 +31,7 @@ from hornbeam.tablefile.given import open_table
 
 _MAX_LIMIT = 2**31 - 1  # Kernels take the limits as machine integers.
 _MIN_GROUPS = 5
+_MAX_CORRELATION = 0.25  # A column with less varies mostly within groups.
 _MAX_CASES = 1e15
 _HELD_OUT_SHARE = 1 / 3
 # With fewer rows, or fewer of the rarer outcome, holding some out loses too many real rules.
@@ -238,16 +245,24 @@ def _search(
     """Find rules in the weight that is not held out, and apply them to all rows."""
     searched = weights.values ^ held_out if held_out.dtype == np.bool_ else weights.values - held_out
     (rows, per_row, effect), correlation = weights.copies(searched, generator), 0.0
+    scopes = [Scope(effect)]
     if groups is not None:
         correlation = intraclass_correlation(outcome.happened, groups, weights.cases(weights.values))
-        effect *= design_effect(outcome.happened, groups, correlation, weights.cases(searched))
-        effect = max(1.0, effect * min(per_row, 1))  # A sample of the cases has smaller groups.
+        of_groups = design_effect(outcome.happened, groups, correlation, weights.cases(searched))
+        effect *= min(per_row, 1)  # A sample of the cases has smaller groups.
+        scopes = [Scope(max(1.0, effect * of_groups))]
+        if of_groups > 1 and not weights.are_counts:  # The cases of a counted row agree in every column.
+            # A group's luck falls on both sides of a condition that varies within it (Moulton's factor).
+            alike = column_correlations(table, groups)
+            if (varies := alike < _MAX_CORRELATION).any():
+                within = 1 + (of_groups - 1) * alike[varies].max()
+                scopes.append(Scope(max(1.0, effect * within), varies))
     limits, is_hit = (
         limits._replace(min_rows=max(1, round(limits.min_rows * per_row))),
         outcome.happened[rows],
     )
     binned = BinnedRows(table, rows[is_hit], rows[~is_hit], limits.min_rows, n_threads)
-    covering = Covering(binned, limits, n_threads, effect)
+    covering = Covering(binned, limits, n_threads, scopes)
     rules, costs = covering.find_rules()
     rule_of = first_matches(rules, table, otherwise=len(rules))
     return FoundRules(rules, costs, covering.find_giveaways(), rule_of, held_out, groups, correlation)

@@ -196,8 +196,8 @@ class EffectSummary(Result):
             notes.append(f"The comparison is between rows that are alike in {listed(columns, 'and')}.")
         if screened_out:
             notes.append(
-                f"Screening left out {len(screened_out):,} of the {len(model.columns_):,} columns, which showed "
-                "no link to the treatment, the outcome or the effect."
+                f"Screening left out {len(screened_out):,} of the {len(model.columns_):,} columns, which "
+                "showed no link to the treatment, the outcome or the effect."
             )
         design = getattr(model, "design_", {})
         if "weight" in design:
