@@ -1,5 +1,6 @@
 """How far f might move for rows beyond the fitted range of a column, where a forest stays level."""
 
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,7 +15,16 @@ _MARGIN = 0.05  # of the fitted span. A model keeps no extreme value, so rows th
 _TAIL = 0.2  # the share of the fitted rows over which a column's last slope is measured
 _N_ROWS = 64
 
-_SLOPES: WeakKeyDictionary[Posterior, dict[tuple[int, bool], float]] = WeakKeyDictionary()
+
+class _Probes(NamedTuple):
+    """What all of a model's slopes are measured from, and those that have been measured."""
+
+    rows: Binned
+    shares: list[np.ndarray]  # of each feature's codes
+    slopes: dict[tuple[int, bool], float]
+
+
+_PROBES: WeakKeyDictionary[Posterior, _Probes] = WeakKeyDictionary()
 
 
 def overshoots_of(posterior: Posterior, table: Table, rows: Binned) -> np.ndarray | None:
@@ -40,16 +50,15 @@ def overshoots_of(posterior: Posterior, table: Table, rows: Binned) -> np.ndarra
 
 def _last_slope(posterior: Posterior, index: int, is_high: bool) -> float:
     """The mean absolute slope of f over one tail of a feature, for a step of the whole fitted span."""
-    slopes = _SLOPES.setdefault(posterior, {})
+    binner, background = posterior.binner, posterior.background
+    if posterior not in _PROBES:
+        rows = synthetic_rows(binner, background, _N_ROWS, np.random.default_rng(0))
+        _PROBES[posterior] = _Probes(rows, background.shares_by_feature(rows.n_bins), {})
+    rows, all_shares, slopes = _PROBES[posterior]
     if (index, is_high) not in slopes:
-        binner, background = posterior.binner, posterior.background
-        shares, middles = (
-            background.shares_by_feature(binner.n_bins)[index][1:],
-            binner.features[index].bin_middles(),
-        )
+        shares, middles = all_shares[index][1:], binner.features[index].bin_middles()
         inner = int(code_quantiles(shares, np.array([1 - _TAIL if is_high else _TAIL]))[0])
         low, high = (min(inner, len(shares) - 2), len(shares) - 1) if is_high else (0, max(inner, 1))
-        rows = synthetic_rows(binner, background, _N_ROWS, np.random.default_rng(0))
         before, after = (
             Forecast(posterior, with_codes(rows, [index], [np.array(place + 1)])).predictor_mean()
             for place in (low, high)
