@@ -162,5 +162,6 @@ class Validation:
     rows_to_screen, rows_to_test = 100, 2000
     least_explained = 0.25  # of the outcome's variance, for a costly change to be tried
     most_sharpening = 7.0  # in one step, so a high power is tried only where a lower one has paid
-    # Weighting by precision is tried where it could divide the variance of an average by so much.
-    least_weighting_gain = 2.0
+    # Weighting by precision is tried where it could divide the variance of an average by so much. A short
+    # trial understates this: on a thousand rows, a true factor of 6 shows as 1.5.
+    least_weighting_gain = 1.2
