@@ -40,3 +40,36 @@ def test_an_interval_beyond_the_range_holds_the_continued_line(model, x):
 def test_rows_within_the_range_or_beyond_that_of_an_idle_column_stay_narrow(model):
     for changes in {"x": 100.0}, {"x": 0.0}, {"idle": 1.4}, {"idle": None}:
         assert np.ptp(interval(model, **changes)) < 5
+
+
+def amounts(rng, n_rows):
+    X = {
+        "x": rng.uniform(0, 3, n_rows),
+        "kind": rng.choice(["a", "b", "c"], n_rows),
+        "idle": rng.random(n_rows),
+    }
+    return X, np.exp(1 + X["x"] + (X["kind"] == "c") + rng.normal(0, 0.15, n_rows))
+
+
+@pytest.fixture(scope="module")
+def of_amounts():
+    return hb.XBARTRegressor(family="positive", n_jobs=1, random_state=0).fit(
+        *amounts(np.random.default_rng(0), 1000)
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*Column")
+@pytest.mark.parametrize(("column", "value"), [("x", np.nan), ("kind", "new"), ("idle", np.nan)])
+def test_amounts_with_a_hidden_column_keep_their_total_and_their_coverage(of_amounts, column, value):
+    X, y = amounts(np.random.default_rng(1), 2000)
+    hidden = X | {column: np.full(len(y), value)}
+    assert of_amounts.predict(hidden).mean() == pytest.approx(y.mean(), rel=0.12)
+    low, high = of_amounts.predict_interval(hidden).T
+    assert 0.85 < np.mean((low <= y) & (y <= high)) < 0.96  # over 7 standard errors of the sample each way
+    assert of_amounts.predict_exceedance(hidden, high) == pytest.approx(0.05, abs=1e-3)
+
+
+def test_an_amount_has_one_interval_alone_and_beside_a_blank(of_amounts):
+    rows = [{"x": x, "kind": "a", "idle": 0.5} for x in (1.0, None)]
+    alone = np.vstack([of_amounts.predict_interval(row) for row in rows])
+    assert np.array_equal(of_amounts.predict_interval(rows), alone)

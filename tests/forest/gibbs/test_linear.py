@@ -73,6 +73,9 @@ def test_normal_coefficients_have_the_ridge_posterior(weighted, most_joint, monk
     draws = sample(state, response, noise=2.0)[:, 0]
     covariance = np.linalg.inv(design.T * weight @ design / 2 + np.eye(design.shape[1]) / 0.3)
     mean = covariance @ design.T @ (weight * y) / 2
+    stored = np.eye(len(mean))
+    stored[3] = [0, 0, 0, 0, *(np.mean(X["d"] == level) for level in "xyz")]  # A blank gets the levels' mean.
+    mean, covariance = stored @ mean, stored @ covariance @ stored.T
     assert_means(draws, mean)
     assert_means((draws - mean[:, None]) * (draws[0] - mean[0]), covariance[0])
     np.testing.assert_allclose(response.state[:, 0], y - design @ state.coefficients.values[:, 0], atol=1e-9)

@@ -29,13 +29,14 @@ ZERO = "zero"
 
 _ZERO_FOREST = ForestDefaults(20, beta=1, max_depth=10, min_leaf=5, leaf_degrees=3, forest_variance=3)
 _NEWTON_STEPS = 12
+_BISECTIONS = 24
 _PRIOR_ROWS = 5.0  # Each slope is shrunk as if so many rows showed none.
 _NEVER = -750.0  # log odds whose probability rounds to 0
 _GRID = np.linspace(-5, 5, 41)  # of normal scores, for means
 
 
 class _Hurdle(NamedTuple):
-    """The parameters of each row's distribution, each as (rows, 1)."""
+    """The parameters of each row's distribution, each as (rows, 1), or (rows, draws) for a mixture."""
 
     zero_odds: np.ndarray  # the log odds of a zero
     centre: np.ndarray  # of the log of another outcome
@@ -48,7 +49,7 @@ class Positive(LogLinkFamily):
 
     e follows the quantile table `errors`. The log odds of p, the centre and the log of the unit are each
     linear in log m and in the predictor `ZERO`, held within `spans`. So the shape is free, and changes
-    smoothly.
+    smoothly. The errors know nothing of unforeseen blanks, so a row with one takes the mixture of its draws.
     """
 
     name = "positive"
@@ -112,13 +113,19 @@ class Positive(LogLinkFamily):
         return replace(found, errors=smoothed_quantiles(errors, target.row_weights[~is_zero]))
 
     def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
-        return self._quantiles(self._hurdle(self._inputs(f)[:, None]), 1 - probabilities)
+        found = self._quantiles(self._hurdle(self._inputs(f)[:, None]), 1 - probabilities)
+        if (is_spread := f.is_spread).any():
+            hurdle = self._hurdle(self._inputs_by_draw(f)[is_spread])
+            found[is_spread] = np.column_stack([self._mixed_quantile(hurdle, 1 - p) for p in probabilities])
+        return found
 
     def exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
-        zero_odds, centre, unit = self._hurdle(self._inputs(f))
-        with np.errstate(divide="ignore"):
-            scores = score_of(self.errors, (np.log(np.maximum(thresholds, 0)) - centre) / unit)
-        return np.where(thresholds < 0, 1.0, scipy.special.expit(-zero_odds) * scipy.special.ndtr(-scores))
+        above = self._above(self._hurdle(self._inputs(f)[:, None]), thresholds)
+        if (is_spread := f.is_spread).any():
+            above[is_spread] = self._above(
+                self._hurdle(self._inputs_by_draw(f)[is_spread]), thresholds[is_spread]
+            )
+        return np.where(thresholds < 0, 1.0, above)
 
     def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
         """Scale the outcomes to have each draw's mean, which a long tail's quantiles give only roughly."""
@@ -130,9 +137,7 @@ class Positive(LogLinkFamily):
         )
 
     def log_likelihood(self, f: PredictorDraws, y: np.ndarray) -> np.ndarray:
-        log_means = np.log(self.mean_draws(f))
-        of_zeros = f.predictor_draws(ZERO)[:, 0] if f.has(ZERO) else np.zeros_like(log_means)
-        zero_odds, centre, unit = self._hurdle(np.dstack([log_means, of_zeros]))
+        zero_odds, centre, unit = self._hurdle(self._inputs_by_draw(f))
         logs = np.log(np.where(y > 0, y, 1))[:, None]
         density = log_density(self.errors, (logs - centre) / unit) - np.log(unit) - logs
         return np.where(
@@ -147,6 +152,11 @@ class Positive(LogLinkFamily):
         log_mean = np.log(self.mean(f))
         return np.column_stack([log_mean, f.predictor_mean(ZERO) if f.has(ZERO) else np.zeros_like(log_mean)])
 
+    def _inputs_by_draw(self, f: PredictorDraws) -> np.ndarray:
+        log_means = np.log(self.mean_draws(f))
+        of_zeros = f.predictor_draws(ZERO)[:, 0] if f.has(ZERO) else np.zeros_like(log_means)
+        return np.dstack([log_means, of_zeros])
+
     def _design(self, inputs: np.ndarray) -> np.ndarray:
         return np.insert(inputs.clip(*self.spans) - self.spans.mean(axis=0), 0, 1.0, axis=-1)
 
@@ -160,6 +170,23 @@ class Positive(LogLinkFamily):
     def _quantiles(self, hurdle: _Hurdle, tails: np.ndarray) -> np.ndarray:
         scores = -scipy.special.ndtri(np.minimum(tails / scipy.special.expit(-hurdle.zero_odds), 1))
         return np.exp(hurdle.centre + hurdle.unit * value_at(self.errors, scores))
+
+    def _above(self, hurdle: _Hurdle, thresholds: np.ndarray) -> np.ndarray:
+        """The probability of passing each row's threshold, under the mixture of its distributions."""
+        with np.errstate(divide="ignore"):
+            errors = (np.log(np.maximum(thresholds, 0))[:, None] - hurdle.centre) / hurdle.unit
+        above = scipy.special.ndtr(-score_of(self.errors, errors))
+        return np.mean(scipy.special.expit(-hurdle.zero_odds) * above, axis=1)
+
+    def _mixed_quantile(self, hurdle: _Hurdle, tail: float) -> np.ndarray:
+        """A mixture's quantile lies among those of its parts, so bisection finds it."""
+        parts = self._quantiles(hurdle, np.array(tail))
+        low, high = parts.min(axis=1), parts.max(axis=1)
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            is_low = self._above(hurdle, middle) > tail
+            low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
+        return low
 
 
 class _WithZeros(Likelihood):

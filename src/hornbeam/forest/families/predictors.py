@@ -34,6 +34,10 @@ class PredictorDraws(Protocol):
     def horizons(self) -> np.ndarray | None:
         """How far each row lies past the last fitted time, as `Drift` measures it; or None."""
 
+    @property
+    def is_spread(self) -> np.ndarray:
+        """Whether each row's draws are spread over the values that an unforeseen blank may stand for."""
+
     def has(self, predictor: str) -> bool:
         """Whether the predictor has any term."""
 

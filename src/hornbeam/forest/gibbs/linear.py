@@ -169,7 +169,16 @@ class LinearState(TermState):
         return {}
 
     def draws(self, name: str) -> Sequence[tuple[str, Term]]:
-        coefficients = np.stack(self._draws, 2)
-        return [
-            (name, LinearTerm(self.prior.predictor, self._predictor.scale, self.prior.basis, coefficients))
-        ]
+        basis, coefficients = self.prior.basis, np.stack(self._draws, 2)
+        basis = basis._replace(value=basis.value.copy())
+        by_feature = (*self._features.codes, *self._features.wide_codes)
+        # The levels' effects trade a constant with the trees, so a level with no rows gets their mean, not 0.
+        for feature in self._used[self._features.is_category[self._used]]:
+            own = slice(*basis.start[feature : feature + 2])
+            value, slot = basis.value[own], basis.slot[own]
+            if not value.all():
+                shares = np.bincount(by_feature[feature], minlength=len(value)) / len(by_feature[feature])
+                mean = np.einsum("c,cod->od", shares * value, coefficients[slot])
+                coefficients[slot[value == 0]] = mean / _LEVEL_SCALE
+                value[value == 0] = _LEVEL_SCALE
+        return [(name, LinearTerm(self.prior.predictor, self._predictor.scale, basis, coefficients))]

@@ -17,7 +17,12 @@ from hornbeam.forest.posterior.blocks import BlockFunction, map_blocks
 from hornbeam.forest.posterior.routing import BLOCK_ROWS
 from hornbeam.forest.posterior.terms import GROUPS, LINEAR, ForestTerm, InterceptsTerm, LinearTerm, Term
 from hornbeam.forest.posterior.times import time_feature
-from hornbeam.forest.posterior.unseen import Extrapolating, fills_of_blanks, spread_over_blanks
+from hornbeam.forest.posterior.unseen import (
+    Extrapolating,
+    fills_of_blanks,
+    spread_over_blanks,
+    unforeseen_blanks,
+)
 from hornbeam.table.binning import Binner
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import MIN_ROWS
@@ -238,13 +243,21 @@ class Forecast:
         given = self._rows, self.exposure, self._groups, self.horizons
         return [Forecast(companion, *given) for companion in self._posterior.companions]
 
+    @property
+    def is_spread(self) -> np.ndarray:
+        blanks = unforeseen_blanks(self._rows, self._posterior.fills) if self._has_blanks() else {}
+        return np.logical_or.reduce([np.zeros(self._rows.n_rows, bool), *blanks.values()])
+
+    def _has_blanks(self) -> bool:
+        return not (self._rows.codes.all() and self._rows.wide_codes.all())
+
     def has(self, predictor: str) -> bool:
         return bool(self._terms(predictor))
 
     def predictor_draws(self, predictor: str = MEAN) -> np.ndarray:
         """A predictor's draws as (rows, outputs, draws), not centred across the outputs."""
         total = self._summed_draws(predictor)
-        if predictor != MEAN or (self._rows.codes.all() and self._rows.wide_codes.all()):
+        if predictor != MEAN or not self._has_blanks():
             return total
         if self._spread is None:
             spread_over_blanks(total, self._rows, self._posterior.fills, self._draws_at)

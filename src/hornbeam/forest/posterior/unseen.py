@@ -34,6 +34,12 @@ def fills_of_blanks(code_shares: list[np.ndarray]) -> dict[int, np.ndarray]:
     return fills
 
 
+def unforeseen_blanks(rows: Binned, fills: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+    """Which rows are blank, in each feature that has a blank here and had none in the fit."""
+    by_feature = rows.by_feature()
+    return {feature: by_feature[feature] == 0 for feature in fills if not by_feature[feature].all()}
+
+
 def spread_over_blanks(
     draws: np.ndarray,
     rows: Binned,
@@ -46,8 +52,7 @@ def spread_over_blanks(
     out. Here each draw takes one value instead, and the draws keep their mean. `evaluate` gives the draws
     of some rows, from their codes and their positions.
     """
-    by_feature = rows.by_feature()
-    blank = {feature: by_feature[feature] == 0 for feature in fills if not by_feature[feature].all()}
+    blank = unforeseen_blanks(rows, fills)
     if not blank:
         return
     chosen = np.flatnonzero(np.logical_or.reduce(list(blank.values())))

@@ -78,6 +78,10 @@ class OutOfFoldDraws:
     def exposure(self) -> np.ndarray | None:
         return self.target.exposure
 
+    @property
+    def is_spread(self) -> np.ndarray:
+        return np.zeros(self.n_rows, bool)
+
     def has(self, predictor: str) -> bool:
         return predictor in self.predictors
 
