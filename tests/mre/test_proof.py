@@ -14,7 +14,7 @@ from hornbeam.mre.problem import Budget, Problem
 from hornbeam.mre.proof import prover
 from hornbeam.mre.proof.likelihood_bound import log_likelihood_bound
 from hornbeam.mre.proof.tables import BoundTables
-from hornbeam.mre.proof.tabulation import tables_of
+from hornbeam.mre.proof.tabulation import tables_of, template_of
 from hornbeam.network.evidence import allowed_states, choose_targets
 from tests.mre.brute_force import Joint, paper_explain, random_case, random_constraints
 
@@ -76,7 +76,7 @@ def test_the_likelihood_bound_covers_every_extension():
         network, evidence, targets = random_case(seed)
         rng, joint = np.random.default_rng(seed), Joint(network, evidence)
         problem, _ = problem_of(network, evidence, targets)
-        tables, allowed = tables_of(problem), rng.random(len(problem.items)) < 0.6
+        tables, allowed = tables_of(problem.posterior, template_of(problem)), rng.random(len(problem.items)) < 0.6
         choices = []
         for variable in problem.items.variables:
             node, span = network.nodes[variable], problem.items.span(variable)

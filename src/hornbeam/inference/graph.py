@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,8 +50,8 @@ class Graph(NamedTuple):
         return with_ancestors(self.parents, variables)
 
     def split_evidence(self, observations: Observations) -> SplitEvidence:
-        states = {v: state for v, state in observations.items() if isinstance(state, int)}
-        soft = {v: likelihood for v, likelihood in observations.items() if not isinstance(likelihood, int)}
+        states: dict[int, Any] = dict(observations)
+        soft = {v: states.pop(v) for v, seen in observations.items() if not isinstance(seen, int)}
         for variable, links in self.chains.items():
             if states.get(variable) == self.sizes[variable] - 1:
                 # An absent effect is absent at every link, which leaves its causes independent.

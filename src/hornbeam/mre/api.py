@@ -8,11 +8,11 @@ from hornbeam.errors import InputError, suggest
 from hornbeam.inference.case import Case
 from hornbeam.inference.decided import decided_network
 from hornbeam.inference.memory import DEFAULT_MEMORY_MB, memory_limit_of
-from hornbeam.mre.answer import find_answer
+from hornbeam.mre.answer import Answer, find_answer
 from hornbeam.mre.methods import Method
 from hornbeam.mre.question import ExplainOptions, Question, is_marked
 from hornbeam.mre.results import Explanations
-from hornbeam.network.evidence import ChosenTargets, Evidence, Targets, allowed_states, choose_targets
+from hornbeam.network.evidence import ChosenTargets, Evidence, Observations, Targets, allowed_states, choose_targets
 from hornbeam.network.model import Network, arrays_of
 
 
@@ -68,7 +68,12 @@ def explain(
         True
     """
     options = ExplainOptions(k, max_size, min_posterior, method, faults_only, skip_implied, memory_mb)
-    return Explainer(network, targets, options).explain(evidence)
+    asked, found = Explainer(network, targets, options).explain(evidence)
+    return Explanations(asked, *found)
+
+
+# The fields of `Explanations` that follow its network.
+Found = tuple[Observations, ChosenTargets, ExplainOptions, Answer]
 
 
 class Explainer:
@@ -79,14 +84,14 @@ class Explainer:
         self._targets = list(targets) if isinstance(targets, Iterator) else targets
         self._chosen: dict[Network, ChosenTargets] = {}  # Each set of decisions has its own network.
 
-    def explain(self, evidence: Evidence) -> Explanations:
+    def explain(self, evidence: Evidence) -> tuple[Network, Found]:
         network, options = self._decided(evidence), self._options
         case = Case.of(network, evidence, options.memory_mb)
         if network not in self._chosen:
             self._chosen[network] = choose_targets(network, self._targets)
         chosen = self._chosen[network]
         answer = find_answer(Question(case, chosen, options))
-        return Explanations(network, case.observations, chosen, options, answer)
+        return network, (case.observations, chosen, options, answer)
 
     def _decided(self, evidence: Evidence) -> Network:
         network, targets = self._network, self._targets

@@ -1,6 +1,7 @@
 """Zhu and Yuan's beam search over a case's circuits, within a budget of work and memory."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,6 @@ from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Problem
 from hornbeam.search.dominance import Pool
 from hornbeam.search.scorer import TIE
 
-_BYTES_PER_SUCCESSOR = 64
 _ROUNDING = 1e-12  # Criterion 1 is strict, so it spares an exact tie.
 _MAX_SLICED_WIDTH = 1024  # A wider beam goes a level at a time, so its memory follows its true size.
 
@@ -26,6 +26,7 @@ class BeamPools(NamedTuple):
 
     pools: list[Pool]
     longest: int  # the most states in an entry
+    retained: int
     expanded: int  # entries whose additions were scored
     pruned: tuple[int, int, int]
     duplicates: int
@@ -40,12 +41,12 @@ def search_beams(
     context = BeamContext(circuits, criteria, make_workspace(circuits, n_items), np.zeros(3, np.int64))
     beam = BeamEntries(np.empty((1, 0), np.int32), np.full((2, NARROW), -np.inf if problem.logs else 0.0))
     work_per_level = problem.work_for(min(method.width, _MAX_SLICED_WIDTH))
-    pools, duplicates = [], 0
+    pools, retained, duplicates = [], 0, 0
     while len(beam.members) and beam.members.shape[1] < constraints.max_size:
         n_entries, size = beam.members.shape
-        if n_entries > max_beam_width(problem):
+        if n_entries > problem.max_beam_width:
             raise LimitError(f"A beam of {n_entries:,} would pass the memory limit. Use a narrower one.")
-        if method.width <= min(_MAX_SLICED_WIDTH, max_beam_width(problem)):
+        if method.width <= min(_MAX_SLICED_WIDTH, problem.max_beam_width):
             affordable = int(min(WORK_PER_SLICE, budget.work) / max(work_per_level, 1))
             n_levels, width = max(1, min(affordable, constraints.max_size - size)), method.width
         else:
@@ -55,19 +56,14 @@ def search_beams(
         beam, pool, repeated, safe = grow_beam(context, beam, width, n_levels)
         if not safe:
             raise Underflow
-        duplicates += repeated
+        retained, duplicates = retained + len(pool.scores), duplicates + repeated
         if len(pool.scores):
             pools.append(pool)
     expanded = longest = 0
     if pools:
-        expanded = sum(len(pool.scores) for pool in pools) - len(beam.members)
+        expanded = retained - len(beam.members)
         longest = pools[-1].sizes.item(-1)
-    return BeamPools(pools, longest, expanded, tuple(context.pruned.tolist()), duplicates)
-
-
-def max_beam_width(problem: Problem) -> float:
-    """The most entries whose successors fit the memory limit."""
-    return max(NARROW, problem.memory_limit / (_BYTES_PER_SUCCESSOR * len(problem.items)))
+    return BeamPools(pools, longest, retained, expanded, tuple(context.pruned.tolist()), duplicates)
 
 
 def _criteria(
@@ -75,25 +71,22 @@ def _criteria(
 ) -> tuple[Criteria, Criteria]:
     """The criteria of the first level, which keeps the best single states unpruned, and of the others."""
 
-    def mass(log_value: float) -> float:
-        return log_value if problem.logs else math.exp(log_value)
-
+    mass: Callable[[float], float] = float if problem.logs else math.exp
     items, nothing, log_evidence = problem.items, mass(-math.inf), problem.log_scaled_evidence
+    n_items = len(items)
     shared = items.firsts, items.groups, constraints.allowed, problem.logs or None
-    min_mass, no_singles = mass(constraints.log_min_posterior + log_evidence), np.full(len(items), nothing)
+    min_mass, no_singles = mass(constraints.log_min_posterior + log_evidence), np.full(n_items, nothing)
     singles = no_singles
     if 3 in method.pruning:
         singles = problem.root.put[0] + TIE
         singles = singles if problem.logs else np.exp(singles)
-    first = Criteria(*shared, min_mass, nothing, nothing, no_singles, len(items))
+    first = Criteria(*shared, min_mass, nothing, nothing, no_singles, n_items)
     later = Criteria(
         *shared,
         min_mass,
         evidence=mass(log_evidence - _ROUNDING) if 1 in method.pruning else nothing,
         threshold=mass(math.log(method.threshold)) if 2 in method.pruning else nothing,
         singles=singles,
-        n_successors=min(method.successors, len(items))
-        if isinstance(method, HierarchicalBeam)
-        else len(items),
+        n_successors=min(method.successors, n_items) if isinstance(method, HierarchicalBeam) else n_items,
     )
     return first, later

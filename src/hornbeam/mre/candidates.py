@@ -56,8 +56,8 @@ def choose_candidates(question: Question, faults: Faults, singles: SingleStates,
 
     # Only a certain explanation has an infinite factor, and then each of its states is certain too. So
     # the infinite factors are single states, and they dominate every explanation that holds them.
-    infinite = (allowed & (singles.log_factor == np.inf)).nonzero()[0]
-    implied = infinite[np.rint(singles.log_p[0, infinite] / TIE).argsort(kind="stable")].tolist()
+    implied = (allowed & (singles.log_factor == np.inf)).nonzero()[0].tolist()
+    implied.sort(key=lambda item: round(singles.log_p.item(0, item) / TIE))
     certain = [] if options.skip_implied else implied
 
     if is_auto(options.min_posterior):

@@ -3,14 +3,13 @@
 import itertools
 import json
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from hornbeam.checks import job_count, listed_names
 from hornbeam.errors import HornbeamError, InputError
 from hornbeam.inference.case_tables import TARGETS_COLUMN, CaseTable, open_cases
 from hornbeam.inference.decided import decided_network
-from hornbeam.mre.api import Explainer, check_options
+from hornbeam.mre.api import Explainer, Found, check_options
 from hornbeam.mre.case_results import RESULT_COLUMNS, CaseResult, CaseResults, FailedCase
 from hornbeam.mre.question import ExplainOptions
 from hornbeam.mre.results import Explanations
@@ -129,9 +128,9 @@ def _explain_batch(
         _explain_task, tasks, shared=(network, options), n_jobs=n_jobs, advance=advance, ahead=len(tasks)
     )
     results = {
-        key: replace(result, network=decided_network(network, distinct[key].evidence))
-        if isinstance(result, Explanations)
-        else result
+        key: result
+        if isinstance(result, FailedCase)
+        else Explanations(decided_network(network, distinct[key].evidence), *result)
         for key, result in zip(order, itertools.chain.from_iterable(done), strict=True)
     }
     return tuple(results[key] for key in keys)
@@ -151,9 +150,9 @@ def _key(case: Evidence, row: int) -> object:
     return (*case, *case.values()) if {*map(type, case.values())} <= {str} else row
 
 
-def _explain_task(network: Network, options: dict[str, Any], cases: Iterable[_Row]) -> list[CaseResult]:
+def _explain_task(network: Network, options: dict[str, Any], cases: Iterable[_Row]) -> list[Found | FailedCase]:
     """Explain a few cases. The results lack the network, which a cluster would send back with each task."""
-    results: list[CaseResult] = []
+    results: list[Found | FailedCase] = []
     shared = ExplainOptions._make(options[name] for name in ExplainOptions._fields)
     usual = Explainer(network, options["targets"], shared)
     for case in cases:
@@ -161,8 +160,7 @@ def _explain_task(network: Network, options: dict[str, Any], cases: Iterable[_Ro
             explainer = usual
             if case.targets is not None:
                 explainer = Explainer(network, _parsed_targets(case.targets), shared)
-            found = explainer.explain(case.evidence)
-            results.append(replace(found, network=cast(Network, None)))
+            results.append(explainer.explain(case.evidence)[1])
         except HornbeamError as error:
             results.append(FailedCase(str(error)))
         checkpoint(1)

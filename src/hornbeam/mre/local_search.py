@@ -161,7 +161,10 @@ def _climb(
 
 
 def _entries_of(pools: Sequence[Pool]) -> Entries:
-    members, sizes, scores = map(np.concatenate, zip(*pools, _SPARE, strict=True))
+    # `np.concatenate` takes longer, and would hand the GIL over.
+    members, sizes, scores = [
+        np.frombuffer(bytearray().join(parts), parts[0].dtype) for parts in zip(*pools, _SPARE, strict=True)
+    ]
     size, counts = len(scores), np.zeros(N_STEPS + 1, np.int64)
     counts[N_ENTRIES] = size - len(_SPARE.scores)
     log_p, is_queued, queue = np.empty((size, 2)), np.zeros(size, np.bool_), np.empty(size, np.int64)

@@ -17,23 +17,27 @@ from hornbeam.inference.case import Case
 from hornbeam.inference.circuits.compiler import compile_circuits
 from hornbeam.inference.conflicts import impossible_evidence
 from hornbeam.inference.items import Items
+from hornbeam.jit.simd import NARROW
 from hornbeam.mre.neighbourhood import Neighbourhood, fill_neighbourhood
 from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.search.scorer import Entry
 
 # Kernels return after this much work, about 40 ms, so that Ctrl-C and time limits act at once.
 WORK_PER_SLICE = 20_000_000
+_BYTES_PER_SUCCESSOR = 64
 
 
 class Problem:
     """A case's circuits over the targets' items, and `root`, the neighbourhood of the empty explanation."""
 
     def __init__(self, case: Case, items: Items, logs: bool) -> None:
-        self.items, self.memory_limit, self.logs = items, case.memory_limit, logs
+        self.items, self.logs = items, logs
+        # The most entries whose successors fit the memory limit.
+        self.max_beam_width = max(NARROW, case.memory_limit / (_BYTES_PER_SUCCESSOR * len(items)))
         self.cache = cache_of(case.network)
         self.prior, self.posterior = compile_circuits(case, items.variables, logs, with_prior=True)
         self.programs = self.prior.program, self.posterior.program
-        self.log_totals = np.full(2, np.nan)
+        self.log_totals = np.array([math.nan, math.nan])
         self.root = self.neighbourhood(())
         # This is ln P(e) on the posterior circuit's scale, where no likelihood is above 1.
         self.log_scaled_evidence: float = self.log_totals.item(1)

@@ -2,14 +2,14 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hornbeam.jit.simd import NARROW
-from hornbeam.mre.beam import max_beam_width, search_beams
+from hornbeam.mre.beam import search_beams
 from hornbeam.mre.climb_kernel import Constraints
 from hornbeam.mre.local_search import Leader, forward_search, leading_entries, pool_of, tabu_search
 from hornbeam.mre.methods import Beam, Exact, Forward, HierarchicalBeam, Method, Tabu
@@ -63,16 +63,15 @@ class Solver:
 
     def __init__(self, problem: Problem, constraints: Constraints, k: int) -> None:
         self._problem, self._constraints, self._k = problem, constraints, k
-        self._statistics = Statistics()
+        self._counts: dict[str, Any] = {}  # the fields of `Statistics`
         self._notes: list[str] = []
         # Every method knows the single states, which dominate many longer explanations.
         scores, is_likely = problem.root.put[0], problem.root.log_p[1, 0] >= constraints.log_min_posterior
-        singles = (constraints.allowed & is_likely & (scores > -np.inf)).nonzero()[0]
-        self._singles = singles
+        is_single = constraints.allowed & is_likely & (scores > -np.inf)
+        self._singles = singles = is_single.nonzero()[0]
         # The numbers of allowed states of the targets that have any.
-        self._items_per_target = tuple(
-            sorted(filter(None, np.bincount(problem.items.groups[singles]).tolist()))
-        )
+        counts = np.add.reduceat(is_single, problem.items.firsts[:-1])
+        self._items_per_target = tuple(sorted(filter(None, counts.tolist())))
         self._pools = [Pool(singles.astype(np.int32), np.ones(len(singles), np.int64), scores[singles])]
 
     def solve(self, method: Method | None, *, needs_proof: bool) -> Solution:
@@ -92,7 +91,7 @@ class Solver:
     def _search_and_prove(self, work: float, deadline: float) -> Solution:
         """The default method: list all the explanations if few, or else search, polish and prove."""
         n_explanations = _count_explanations(self._items_per_target, self._constraints.max_size, _MAX_LISTED)
-        are_few = n_explanations <= min(_MAX_LISTED, max_beam_width(self._problem))
+        are_few = n_explanations <= min(_MAX_LISTED, self._problem.max_beam_width)
         if are_few and self._problem.work_for(n_explanations) <= _POLISH_WORK:
             self._search_beams(Beam(width=n_explanations), Budget())
             return self._solution(self._leaders(), proven=True)
@@ -106,7 +105,7 @@ class Solver:
         from hornbeam.mre.proof.prover import prove  # Small cases start sooner without its kernels.
 
         proof = prove(self._problem, self._constraints, _best_score(leaders), Budget(work, deadline))
-        self._statistics = replace(self._statistics, proof_nodes=proof.nodes)
+        self._counts["proof_nodes"] = proof.nodes
         if proof.better:
             self._pools.append(pool_of({proof.better: proof.score}))
             leaders = self._leaders(polish)
@@ -116,9 +115,8 @@ class Solver:
         """Run a beam search, and return the size of the longest entries that it reached."""
         beams = search_beams(self._problem, self._constraints, method, budget)
         self._pools = beams.pools + self._pools
-        retained = sum(len(pool.scores) for pool in beams.pools)
-        self._statistics = Statistics(
-            beams.expanded, beams.pruned, beams.duplicates, retained, width=method.width
+        self._counts.update(
+            expanded=beams.expanded, pruned=beams.pruned, duplicates=beams.duplicates, retained=beams.retained, width=method.width
         )
         return beams.longest
 
@@ -129,9 +127,7 @@ class Solver:
         else:
             visited = forward_search(problem, constraints, self._pools[0])
         self._pools.append(visited.pool)
-        self._statistics = Statistics(
-            visited.expanded, duplicates=visited.duplicates, retained=visited.expanded
-        )
+        self._counts.update(expanded=visited.expanded, duplicates=visited.duplicates, retained=visited.expanded)
 
     def _leaders(self, polish: Budget | None = None) -> list[Leader]:
         leaders, known = leading_entries(self._problem, self._constraints, self._pools, self._k, polish)
@@ -142,8 +138,9 @@ class Solver:
         """Run the paper's beam, narrowed if it could not otherwise reach the longest explanations."""
         usual, budget = _USUAL_BEAM.width, Budget(_BEAM_WORK, deadline)
         n_levels = min(self._constraints.max_size, len(self._items_per_target))
-        widths = range(int(min(usual, max_beam_width(self._problem))), NARROW, -NARROW)
-        width = next((w for w in widths if n_levels * self._problem.work_for(w) <= _BEAM_WORK), NARROW)
+        width = int(min(usual, self._problem.max_beam_width))
+        while width > NARROW and n_levels * self._problem.work_for(width) > _BEAM_WORK:
+            width = max(width - NARROW, NARROW)
         longest = self._search_beams(_USUAL_BEAM if width == usual else HierarchicalBeam(width=width), budget)
         if budget.refused and time.monotonic() >= deadline:
             self._notes.append("The time limit ended the beam search.")
@@ -161,7 +158,7 @@ class Solver:
     ) -> Solution:
         best = _best_score(leaders)
         bound = best if proven else max(best, min(log_upper_bound, self._log_loose_bound()))
-        return Solution(leaders, bound <= best + TIE, bound, self._statistics, self._notes)
+        return Solution(leaders, bound <= best + TIE, bound, Statistics(**self._counts), self._notes)
 
     def _log_loose_bound(self) -> float:
         """A bound on the log factor of any explanation, which needs no search.

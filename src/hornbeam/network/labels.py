@@ -11,6 +11,7 @@ from hornbeam.network.model import Network
 
 _MAX_OBSERVATIONS_IN_BRIEF = 3
 _NUMBERED_STATE = re.compile(r"(?i)(s|state)_?\d+")
+_WORDS: "weakref.WeakKeyDictionary[Network, dict[tuple[str, str], str]]" = weakref.WeakKeyDictionary()
 _TITLES: "weakref.WeakKeyDictionary[Network, dict[str, str]]" = weakref.WeakKeyDictionary()
 
 
@@ -55,9 +56,15 @@ def in_words(network: Network, states: Mapping[str, Any]) -> str:
 
 def each_in_words(network: Network, states: Mapping[str, Any]) -> list[str]:
     """The same as `in_words`, with one text for each variable."""
-    return [
-        f"{title_of(network, name)}={state_in_words(network, name, value)}" for name, value in states.items()
-    ]
+    known, texts = _WORDS.get(network) or _WORDS.setdefault(network, {}), []
+    for name, value in states.items():
+        is_state = isinstance(value, str)
+        if not (is_state and (text := known.get((name, value)))):
+            text = f"{title_of(network, name)}={state_in_words(network, name, value)}"
+            if is_state:
+                known[name, value] = text
+        texts.append(text)
+    return texts
 
 
 def evidence_in_brief(network: Network, evidence: Mapping[str, Any]) -> str:

@@ -5,6 +5,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from hornbeam.checks import random_stream, whole_number
@@ -95,6 +96,7 @@ class Network(Result):
     _arrays: Arrays
     _variables: NameIndex
     _states: tuple[NameIndex, ...]
+    _known_indices: dict[tuple[str, str], tuple[int, int]]  # what `exact_indices` has looked up
 
     def __init__(self, nodes: Iterable[Node | Utility], *, name: str = "") -> None:
         given = list(nodes)
@@ -119,6 +121,7 @@ class Network(Result):
             _states=tuple(
                 NameIndex(n.states, n.state_labels, repr(n.name), "state", n.edges, n.unit) for n in checked
             ),
+            _known_indices={},
         )
 
     @staticmethod
@@ -296,11 +299,12 @@ def by_variable(network: Network, values: Mapping[str, Any], kind: str) -> dict[
 
 def exact_indices(network: Network, states: Mapping[str, Any]) -> list[tuple[int, int]] | None:
     """The index of each variable and of its state, or None unless all are given by their exact names."""
+    known = network._known_indices
     try:
-        variables = [network._variables.exact[name] for name in states]
-        return [
-            (v, network._states[v].exact[state]) for v, state in zip(variables, states.values(), strict=True)
-        ]
+        for name, state in filterfalse(known.__contains__, states.items()):
+            variable = network._variables.exact[name]
+            known[name, state] = variable, network._states[variable].exact[state]
+        return list(map(known.__getitem__, states.items()))
     except (KeyError, TypeError):
         return None
 

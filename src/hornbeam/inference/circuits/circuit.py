@@ -61,19 +61,10 @@ class Circuit:
         """
         tape, watch = self.tape, bool(self._may_underflow) and not self.logs
         constants, first_lane = np.empty(tape.n_constants * NARROW), np.empty(tape.n_constants)
-        program = Program(
-            tape.constant_operations,
-            tape.outputs,
-            constants,
-            first_lane,
-            tape.n_slots,
-            self.logs,
-            watch,
-            maximise,
-        )
-        if not fold_constants(program, inputs):
+        shared = tape.outputs, constants, first_lane, tape.n_slots, self.logs, watch, maximise
+        if not fold_constants(Program(tape.constant_operations, *shared), inputs):
             raise Underflow
-        return program._replace(operations=tape.operations)
+        return Program(tape.operations, *shared)
 
     def log_masses(self, queries: Floats) -> Floats:
         """For each row of indicators, from 0 to 1, the logs of the derivatives and then of the total."""

@@ -85,8 +85,10 @@ def _shared_layout(
     depends on the case alone, so a result does not depend on the other cases.
     """
     leaves = cache.graph.leaves
-    blanks = leaves.difference(queried, evidence.states, evidence.soft)
-    if not 0 < len(blanks) <= _MAX_BLANKS_PER_OBSERVATION * len(leaves.intersection(evidence.states)):
+    if not evidence.states or not (unseen := leaves.difference(evidence.states)):
+        return None
+    blanks = unseen.difference(queried, evidence.soft)
+    if not 0 < len(blanks) <= _MAX_BLANKS_PER_OBSERVATION * (len(leaves) - len(unseen)):
         return None
     states = evidence.states | dict.fromkeys(blanks, BLANK)
     padded = SplitEvidence({variable: states[variable] for variable in sorted(states)}, evidence.soft)

@@ -14,7 +14,7 @@ from hornbeam.mre.problem import WORK_PER_SLICE, Budget, Problem
 from hornbeam.mre.proof import branching
 from hornbeam.mre.proof.branching import CHILD, N_NODES, NODE, Incumbent, SearchSpace, SearchStack
 from hornbeam.mre.proof.tables import WORK
-from hornbeam.mre.proof.tabulation import places_of_targets, tables_of
+from hornbeam.mre.proof.tabulation import tables_of, template_of
 from hornbeam.search.scorer import TIE, Entry
 
 # An exact search that is stopped has a useless bound, so one slice in this many goes to looser searches.
@@ -54,12 +54,12 @@ class _Prover:
 
     def __init__(self, problem: Problem, constraints: Constraints, score: float) -> None:
         self.allowed = constraints.allowed
-        self.tables = tables_of(problem)
+        template = template_of(problem)
+        self.tables = tables_of(problem.posterior, template)
         self.best = Incumbent(np.array([score], np.float64), np.zeros(len(problem.items), np.bool_))
         self.certified = math.inf
         self.searches: list[_DepthFirstSearch] = []
         prior, posterior = problem.prior.program, _bounding_program(problem)
-        variables, is_root = places_of_targets(problem)
         self.space = SearchSpace(
             prior,
             posterior,
@@ -67,8 +67,8 @@ class _Prover:
             masses=np.empty((1 + NARROW, len(problem.items))),
             firsts=problem.items.firsts,
             groups=problem.items.groups,
-            variables=variables,
-            is_root=is_root,
+            variables=template.targets,
+            is_root=template.is_root,
             evidence=problem.log_scaled_evidence,
             max_size=constraints.max_size,
             min_posterior=constraints.log_min_posterior,
@@ -100,8 +100,8 @@ class _DepthFirstSearch:
         shape = _FIRST_DEPTH, len(prover.allowed)
         self.stack = SearchStack(
             np.zeros(_FIRST_DEPTH, NODE),
-            np.zeros(shape, CHILD),
-            np.zeros(shape, np.bool_),
+            np.empty(shape, CHILD),
+            np.empty(shape, np.bool_),
             np.zeros(2, np.int64),
             tolerance,
         )

@@ -29,7 +29,7 @@ _SPARE_CELLS = 1 << 21
 _SPARE_TABLES_PER_VARIABLE, _SPARE_AXES_PER_VARIABLE = 8, 64
 
 
-class _Template(NamedTuple):
+class Template(NamedTuple):
     """The part of `BoundTables` that depends only on which variables are observed.
 
     Records are kept as bytes, which are many times quicker to copy. Tables and axes end in spare rows.
@@ -46,14 +46,15 @@ class _Template(NamedTuple):
     is_root: NDArray[np.bool_]  # for each target
 
 
-def tables_of(problem: Problem) -> BoundTables:
-    """The tables of a case, with workspace for the bound."""
-    circuit, template = problem.posterior, _template_of(problem)
+def tables_of(circuit: Circuit, template: Template) -> BoundTables:
+    """The tables of a posterior circuit, with workspace for the bound."""
     states = circuit.evidence.states
     n_cells = len(circuit.inputs) + len(template.cells)
     cells = np.empty(n_cells + _SPARE_CELLS)
-    np.concatenate([circuit.inputs, template.cells], out=cells[:n_cells])
-    cells[[start + states[variable] for variable, start in template.indicators.items()]] = 1.0
+    view = cells.data  # NumPy's own copying would hand the GIL over.
+    view[: len(circuit.inputs)], view[len(circuit.inputs) : n_cells] = circuit.inputs.data, template.cells.data
+    for variable, start in template.indicators.items():
+        cells[start + states[variable]] = 1.0
     tables = np.frombuffer(bytearray(template.tables), TABLE)
     if BLANK in states.values():
         tables["kind"][[table for table, v in enumerate(template.observed) if states[v] == BLANK]] = USED
@@ -73,21 +74,16 @@ def tables_of(problem: Problem) -> BoundTables:
     )
 
 
-def places_of_targets(problem: Problem) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-    """Each target's place among the variables of `tables_of`, and whether it has no parent."""
-    template = _template_of(problem)
-    return template.targets, template.is_root
-
-
-def _template_of(problem: Problem) -> _Template:
+def template_of(problem: Problem) -> Template:
+    """The template that the cases of one layout share."""
     return problem.cache.get(
-        (problem.posterior.layout, _Template),
+        (problem.posterior.layout, Template),
         lambda: _template(problem.cache.graph, problem.posterior, problem.items),
         lambda made: len(made.tables) + len(made.axes) + made.cells.nbytes,
     )
 
 
-def _template(graph: Graph, circuit: Circuit, items: Items) -> _Template:
+def _template(graph: Graph, circuit: Circuit, items: Items) -> Template:
     # The targets' prior does not know the evidence, so their ancestors keep their whole tables. An
     # observed ancestor counts as hidden, and its evidence as a likelihood.
     layout, upstream = circuit.layout, sorted(graph.with_ancestors(items.variables))
@@ -132,7 +128,7 @@ def _template(graph: Graph, circuit: Circuit, items: Items) -> _Template:
         cells = graph.table(child)
         add_table(*priors[child], PRIOR, number[child], cells.min(where=cells > 0, initial=1.0))
     whole_tables = [graph.table(variable) for variable in upstream]
-    return _Template(
+    return Template(
         variables.tobytes(),
         np.array(tables, TABLE).tobytes() + bytes(TABLE.itemsize * _SPARE_TABLES_PER_VARIABLE * len(number)),
         np.array(axes, AXIS).tobytes() + bytes(AXIS.itemsize * _SPARE_AXES_PER_VARIABLE * len(number)),
