@@ -76,7 +76,10 @@ def test_the_likelihood_bound_covers_every_extension():
         network, evidence, targets = random_case(seed)
         rng, joint = np.random.default_rng(seed), Joint(network, evidence)
         problem, _ = problem_of(network, evidence, targets)
-        tables, allowed = tables_of(problem.posterior, template_of(problem)), rng.random(len(problem.items)) < 0.6
+        tables, allowed = (
+            tables_of(problem.posterior, template_of(problem)),
+            rng.random(len(problem.items)) < 0.6,
+        )
         choices = []
         for variable in problem.items.variables:
             node, span = network.nodes[variable], problem.items.span(variable)

@@ -12,7 +12,14 @@ from hornbeam.mre.answer import Answer, find_answer
 from hornbeam.mre.methods import Method
 from hornbeam.mre.question import ExplainOptions, Question, is_marked
 from hornbeam.mre.results import Explanations
-from hornbeam.network.evidence import ChosenTargets, Evidence, Observations, Targets, allowed_states, choose_targets
+from hornbeam.network.evidence import (
+    ChosenTargets,
+    Evidence,
+    Observations,
+    Targets,
+    allowed_states,
+    choose_targets,
+)
 from hornbeam.network.model import Network, arrays_of
 
 

@@ -150,7 +150,9 @@ def _key(case: Evidence, row: int) -> object:
     return (*case, *case.values()) if {*map(type, case.values())} <= {str} else row
 
 
-def _explain_task(network: Network, options: dict[str, Any], cases: Iterable[_Row]) -> list[Found | FailedCase]:
+def _explain_task(
+    network: Network, options: dict[str, Any], cases: Iterable[_Row]
+) -> list[Found | FailedCase]:
     """Explain a few cases. The results lack the network, which a cluster would send back with each task."""
     results: list[Found | FailedCase] = []
     shared = ExplainOptions._make(options[name] for name in ExplainOptions._fields)

@@ -116,7 +116,11 @@ class Solver:
         beams = search_beams(self._problem, self._constraints, method, budget)
         self._pools = beams.pools + self._pools
         self._counts.update(
-            expanded=beams.expanded, pruned=beams.pruned, duplicates=beams.duplicates, retained=beams.retained, width=method.width
+            expanded=beams.expanded,
+            pruned=beams.pruned,
+            duplicates=beams.duplicates,
+            retained=beams.retained,
+            width=method.width,
         )
         return beams.longest
 
@@ -127,7 +131,9 @@ class Solver:
         else:
             visited = forward_search(problem, constraints, self._pools[0])
         self._pools.append(visited.pool)
-        self._counts.update(expanded=visited.expanded, duplicates=visited.duplicates, retained=visited.expanded)
+        self._counts.update(
+            expanded=visited.expanded, duplicates=visited.duplicates, retained=visited.expanded
+        )
 
     def _leaders(self, polish: Budget | None = None) -> list[Leader]:
         leaders, known = leading_entries(self._problem, self._constraints, self._pools, self._k, polish)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from hornbeam.forest.posterior.diagnostics import effective_size, rhat
+from hornbeam.forest.posterior.diagnostics import effective_size, effective_sizes, rhat, rhats
 from tests.forest.made_up import made_up
 
 
@@ -42,3 +42,11 @@ def test_a_model_reports_sigma_and_f_at_training_rows():
     np.testing.assert_allclose(model.traces_["f"][:, :, 0], first_probe, atol=1e-6)
     assert model.rhat_["sigma"] == rhat(model.sigma_draws_.reshape(2, 6))
     assert model.rhat_["f_worst"] > model.rhat_["f"] and model.ess_["f_worst"] <= model.ess_["f"]
+
+
+def test_quantities_that_are_judged_together_get_what_each_gets_alone():
+    parts = [autoregressive(correlation, (2, 41)).round(1) for correlation in (-0.5, 0.3, 0.99)]
+    traces = {"f": np.stack([np.ones((2, 41)), *parts, np.full((2, 41), np.nan)], axis=2)}
+    for together, alone, worst in ((rhats, rhat, max), (effective_sizes, effective_size, min)):
+        each = [alone(part) for part in parts]
+        assert together(traces) == pytest.approx({"f": np.median(each), "f_worst": worst(each)})

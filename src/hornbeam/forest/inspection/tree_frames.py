@@ -64,10 +64,8 @@ def _nodes_frame(
         return pl.Series(values).scatter(np.flatnonzero(~present), None)
 
     subset_nodes, subset_of = np.unique(node[is_subset], return_inverse=True)
-    levels = [
-        _left_levels(features[int(shapes.column[n])], shapes.subsets[shapes.rule[n] :]) for n in subset_nodes
-    ]
-    which_levels = np.full(len(node), len(levels))
+    levels = _left_levels(features, shapes.column[subset_nodes], shapes.rule[subset_nodes], shapes.subsets)
+    which_levels = np.full(len(node), len(subset_nodes))
     which_levels[is_subset] = subset_of
     blank_left = kind == CUT_BLANK_LEFT
     blank_left[is_subset] = shapes.subsets[rule[is_subset]] & np.uint64(1)
@@ -80,7 +78,7 @@ def _nodes_frame(
         "right": only(~is_leaf, right_children(shapes.start, shapes.kind)[node] - root),
         "column": only(~is_leaf, pl.Series([feature.name for feature in features]).gather(column)),
         "threshold": only(is_cut, _thresholds(features, column * is_cut, rule * is_cut)),
-        "left_levels": pl.Series([*levels, None], dtype=pl.List(pl.String)).gather(which_levels),
+        "left_levels": levels.gather(which_levels),
         "blank_left": only(~is_leaf, blank_left),
     }
     for output, name in enumerate(value_names):
@@ -122,6 +120,23 @@ def _thresholds(features: Sequence[Feature], column: np.ndarray, cut: np.ndarray
     return np.concatenate(by_cut)[first[column] + cut]
 
 
-def _left_levels(feature: Feature, words: np.ndarray) -> list[str]:
-    bits = np.unpackbits(words[: feature.n_bins // 64 + 1].view(np.uint8), bitorder="little")
-    return [str(feature.column.levels[code]) for code in np.flatnonzero(bits[1 : feature.n_bins])]
+def _left_levels(
+    features: Sequence[Feature], column: np.ndarray, first_word: np.ndarray, subsets: np.ndarray
+) -> Any:
+    """The levels that each split by a subset sends left, as a series of lists that ends in a null."""
+    import polars as pl
+
+    lists = [pl.Series([[], None], dtype=pl.List(pl.String))]
+    places, n_lists = np.append(np.zeros(len(column), np.int64), 1), 2
+    for index in np.unique(column).tolist():
+        feature, own = features[index], np.flatnonzero(column == index)
+        words = subsets[first_word[own, None] + np.arange((feature.n_bins + 63) // 64)]
+        goes_left = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")[:, 1 : feature.n_bins]
+        split, code = goes_left.nonzero()
+        levels = pl.Series([str(level) for level in feature.column.levels], dtype=pl.String)
+        pairs = pl.DataFrame({"split": split, "levels": levels.gather(code)})
+        grouped = pairs.group_by("split", maintain_order=True).agg("levels")
+        lists.append(grouped["levels"])
+        places[own[grouped["split"].to_numpy()]] = n_lists + np.arange(len(grouped))
+        n_lists += len(grouped)
+    return pl.concat(lists, rechunk=True).gather(places)

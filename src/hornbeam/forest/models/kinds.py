@@ -55,7 +55,8 @@ def load_model(path: FilePath, kinds: Mapping[str, type[ForestModel]] = MODELS) 
     try:
         model: Any = kinds[saved.estimator]._from_saved(saved)
         summary = model.summary()
-        repr(summary), summary.to_dict(), file_fields(model)
+        # HTML reads all that the plain text does, and has no slow layout of tables.
+        summary._repr_html_(), summary.to_dict(), file_fields(model)
     except MALFORMED as error:
         raise InputError(f"{path}: the model file is damaged: a fitted attribute is malformed.") from error
     return model

@@ -52,7 +52,10 @@ def tables_of(circuit: Circuit, template: Template) -> BoundTables:
     n_cells = len(circuit.inputs) + len(template.cells)
     cells = np.empty(n_cells + _SPARE_CELLS)
     view = cells.data  # NumPy's own copying would hand the GIL over.
-    view[: len(circuit.inputs)], view[len(circuit.inputs) : n_cells] = circuit.inputs.data, template.cells.data
+    view[: len(circuit.inputs)], view[len(circuit.inputs) : n_cells] = (
+        circuit.inputs.data,
+        template.cells.data,
+    )
     for variable, start in template.indicators.items():
         cells[start + states[variable]] = 1.0
     tables = np.frombuffer(bytearray(template.tables), TABLE)
