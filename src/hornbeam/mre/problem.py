@@ -33,7 +33,7 @@ class Problem:
     def __init__(self, case: Case, items: Items, logs: bool) -> None:
         self.items, self.logs = items, logs
         # The most entries whose successors fit the memory limit.
-        self.max_beam_width = max(NARROW, case.memory_limit / (_BYTES_PER_SUCCESSOR * len(items)))
+        self.max_beam_width = max(NARROW, case.memory_limit / (_BYTES_PER_SUCCESSOR * max(len(items), 1)))
         self.cache = cache_of(case.network)
         self.prior, self.posterior = compile_circuits(case, items.variables, logs, with_prior=True)
         self.programs = self.prior.program, self.posterior.program
