@@ -92,3 +92,8 @@ def test_queries_agree_with_pyagrum(tmp_path):
     expected = gum.getPosterior(repaired, target="pump", evs=evidence).tolist()
     found = hb.posteriors(CAR.do({"voltage": "normal"}), evidence)["pump"]
     assert list(found.values()) == pytest.approx(expected, rel=1e-5)
+
+
+def test_most_probable_says_so_if_every_target_is_observed():
+    found = hb.most_probable(CAR, {"tank": "ok"}, targets="tank")
+    assert str(found) == "Most probable (100%): every target is observed."

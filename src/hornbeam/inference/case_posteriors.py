@@ -107,9 +107,9 @@ def posterior_batches(
     predicted = [] if targets is None else [v for v in wanted if network.names[v] in table.variables]
     if predicted and len(wanted) > 1:  # The column may be a truth to hide, or evidence for the other targets.
         raise InputError(
-            f"The table gives {first_few([repr(network.names[v]) for v in predicted])}, which is among the "
-            "targets. To predict a column, name it among the identifiers (--id). To take it as evidence, "
-            "leave it out of the targets."
+            f"The table gives {first_few([repr(network.names[v]) for v in predicted])}, which "
+            f"{'is' if len(predicted) == 1 else 'are'} among the targets. To predict a column, name it among "
+            "the identifiers (--id). To take it as evidence, leave it out of the targets."
         )
 
     def batches() -> Iterator["pl.DataFrame"]:

@@ -67,7 +67,8 @@ class MostProbable(Result):
 
     def _document(self, *, in_full: bool) -> Document:
         verdict = "Most probable" if self.optimal else "Most probable found"
-        answer = [f"{verdict} ({format_percent(self.probability)}): {self.in_words}"]
+        states = self.in_words or "every target is observed."
+        answer = [f"{verdict} ({format_percent(self.probability)}): {states}"]
         settings = {"evidence": [f"{name}={value}" for name, value in self._evidence.items()]}
         return Document("most probable", "The most probable states", answer, (), self.notes, settings)
 

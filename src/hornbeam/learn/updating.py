@@ -5,13 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from hornbeam.errors import InputError
+from hornbeam.errors import InputError, LimitError
 from hornbeam.inference.blank import BLANK
+from hornbeam.inference.case import Case
+from hornbeam.inference.engines import evidence_fits
+from hornbeam.inference.memory import DEFAULT_MEMORY_MB, memory_limit_of
 from hornbeam.inference.rows import RowInference, log_probabilities_of_rows
+from hornbeam.inference.tables import TableElimination
 from hornbeam.learn.em import TablePrior, fit_tables, seen_variables
 from hornbeam.learn.shrinkage import shrunk_for_targets
 from hornbeam.network.decision_nodes import require_decisions
-from hornbeam.network.evidence import variables_named
+from hornbeam.network.evidence import Observations, variables_named
 from hornbeam.network.model import Network, arrays_of
 from hornbeam.network.nodes import NoisyMax
 
@@ -82,10 +86,25 @@ def log_probabilities(network: Network, rows: np.ndarray) -> np.ndarray:
     """The log probability of each row of state indices given its decisions, with its blanks summed out."""
     _require_decisions(network, rows)
     model = _ExpandedNetwork(network)
-    logs = log_probabilities_of_rows(model.sizes, model.parents, model.tables, rows)
+    try:
+        logs = log_probabilities_of_rows(model.sizes, model.parents, model.tables, rows)
+    except LimitError:  # No one plan suits all the rows, but each may have its own.
+        distinct, places = np.unique(rows, axis=0, return_inverse=True)
+        logs = np.array([_log_probability(network, row) for row in distinct.tolist()])[places.ravel()]
     for decision in variables_named(network, network.decisions):  # Its table is no part of the model.
         logs += np.log(model.sizes[decision]) * (rows[:, decision] != BLANK)
     return logs
+
+
+def _log_probability(network: Network, row: list[int]) -> float:
+    observed: Observations = {variable: state for variable, state in enumerate(row) if state != BLANK}
+    case = Case(network, observed, memory_limit_of(DEFAULT_MEMORY_MB))
+    if not evidence_fits(case):
+        raise LimitError(
+            f"The network is too densely connected: summing out one row's blanks would take over "
+            f"{DEFAULT_MEMORY_MB:,} MiB. Use fewer arcs, or rows with fewer blanks."
+        ) from None
+    return TableElimination(case, ()).log_mass
 
 
 def _require_decisions(network: Network, rows: np.ndarray) -> None:
