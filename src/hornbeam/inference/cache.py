@@ -50,11 +50,11 @@ _CACHES: "weakref.WeakKeyDictionary[Network, NetworkCache]" = weakref.WeakKeyDic
 
 def cache_of(network: Network) -> NetworkCache:
     """The cache of a network, which lives as long as the network does."""
-    arrays = arrays_of(network)
-    return _CACHES.get(network) or _CACHES.setdefault(network, NetworkCache(plain_graph(arrays)))
+    arrays_of(network)  # This refuses what is not a network.
+    return _CACHES.get(network) or _CACHES.setdefault(network, NetworkCache(plain_graph(network)))
 
 
 def share_plans(network: Network, *, like: Network) -> None:
     """Let a network use the plans of another, from which it may differ only in its tables' numbers."""
-    if network is not like:
+    if network is not like and cache_of(network).graph.chains == cache_of(like).graph.chains:
         cache_of(network)._shared_plans = cache_of(like).plans

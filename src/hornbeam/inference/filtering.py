@@ -164,7 +164,7 @@ class Filter:
             past = [Lagged(name, k) for name, lag in self._lags.items() for k in range(1, min(lag, step) + 1)]
             whole = network_of_step(network, step, past)
             places = {lagged(network, name): place for place, name in enumerate(whole.names)}
-            graph = plain_graph(arrays_of(whole))
+            graph = plain_graph(whole)
             is_given = {
                 p for each, p in places.items() if each.lag or (step and self._lags.get(each.name) == 0)
             }

@@ -1,4 +1,4 @@
-"""A network as plain tables: each large noisy-MAX becomes a chain of hidden variables."""
+"""A network as plain tables: a noisy-MAX becomes a full table, or a chain of hidden variables."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -9,13 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.inference.blank import BLANK
+from hornbeam.inference.plan import Factors
 from hornbeam.inference.table_steps import Families
 from hornbeam.network.evidence import Observations
-from hornbeam.network.model import Arrays
+from hornbeam.network.gates import reversed_noisy_or
+from hornbeam.network.model import Arrays, Network, arrays_of
 from hornbeam.network.nodes import NoisyMax, Probabilities
 
 # Up to this size one table costs about what a chain does, and gives the proof tighter bounds.
 _MAX_EXPANDED_NOISY_MAX = 512
+# Past so many entries in an elimination, it matters more that an absent effect cuts its chain.
+_MAX_ENTRIES_EXPANDED = 2**22
 
 
 class SplitEvidence(NamedTuple):
@@ -33,6 +37,7 @@ class Graph(NamedTuple):
     cells: Probabilities  # every table, one after another
     starts: list[int]  # each table's first cell, and then the number of cells
     chains: dict[int, range]  # the links that lead to each factorised noisy-MAX
+    absent_states: dict[int, int]  # of each chain's variable, and so of its links
     leaves: frozenset[int]  # the variables without a child or a chain
     families: Families  # the sizes, parents and starts again, for kernels
     first_states: list[int]  # where each variable starts in a list of all states, and then their number
@@ -52,10 +57,10 @@ class Graph(NamedTuple):
     def split_evidence(self, observations: Observations) -> SplitEvidence:
         states: dict[int, Any] = dict(observations)
         soft = {v: states.pop(v) for v, seen in observations.items() if not isinstance(seen, int)}
-        for variable, links in self.chains.items():
-            if states.get(variable) == self.sizes[variable] - 1:
+        for variable, absent in self.absent_states.items():
+            if states.get(variable) == absent:
                 # An absent effect is absent at every link, which leaves its causes independent.
-                states.update(dict.fromkeys(links, states[variable]))
+                states.update(dict.fromkeys(self.chains[variable], absent))
         return SplitEvidence(states, soft)
 
 
@@ -69,25 +74,26 @@ def with_ancestors(parents: Sequence[Sequence[int]], variables: Iterable[int]) -
     return reached
 
 
-def plain_graph(arrays: Arrays) -> Graph:
-    """Expand each small noisy-MAX to its full table, and replace each large one by a chain."""
+def plain_graph(network: Network) -> Graph:
+    """Replace each noisy-MAX by a chain, or by its full table where that is cheap."""
+    arrays = arrays_of(network)
+    chained = _chained(network, arrays)
     sizes, parents = list(arrays.sizes), list(arrays.parents)
-    chains, tables, link_tables = {}, [], []
+    chains, absent_states, tables, link_tables = {}, {}, [], []
     for variable, table in enumerate(arrays.tables):
         causes, size = parents[variable], sizes[variable]
-        if not isinstance(table, NoisyMax):
-            tables.append(table)
-        elif len(causes) <= 2 or size * math.prod(sizes[c] for c in causes) <= _MAX_EXPANDED_NOISY_MAX:
-            tables.append(table.to_table())
+        if variable not in chained:
+            tables.append(table.to_table() if isinstance(table, NoisyMax) else table)
         else:
             links = range(len(sizes), len(sizes) + len(causes) - 1)
-            chains[variable] = links
+            is_reversed = not isinstance(table, NoisyMax)
+            chains[variable], absent_states[variable] = links, 0 if is_reversed else size - 1
             sizes += [size] * len(links)
             # Each link adds one cause to the link before it, and the variable itself adds the last.
             chain_parents = [causes[:1], *zip(links, causes[1:], strict=True)]
             parents += chain_parents[:-1]
             parents[variable] = chain_parents[-1]
-            chain_tables = _chain_tables(table, size)
+            chain_tables = _chain_tables(chained[variable], size, -1 if is_reversed else 1)
             link_tables += chain_tables[:-1]
             tables.append(chain_tables[-1])
     tables += link_tables
@@ -104,6 +110,7 @@ def plain_graph(arrays: Arrays) -> Graph:
         np.concatenate(tables, axis=None),
         starts,
         chains,
+        absent_states,
         leaves,
         families,
         first_states,
@@ -112,10 +119,28 @@ def plain_graph(arrays: Arrays) -> Graph:
     )
 
 
-def _chain_tables(noisy: NoisyMax, size: int) -> list[Probabilities]:
+def _chained(network: Network, arrays: Arrays) -> dict[int, NoisyMax]:
+    """Each noisy-MAX that becomes a chain: the large ones, or all of them if the network is dense."""
+    large: list[int] = []
+    small: list[int] = []
+    for variable, (node, causes) in enumerate(zip(network.nodes, arrays.parents, strict=True)):
+        if len(causes) > 1 and (isinstance(node.table, NoisyMax) or len(node.noisy_or)):
+            n_entries = math.prod(arrays.sizes[member] for member in (*causes, variable))
+            (small if len(causes) == 2 or n_entries <= _MAX_EXPANDED_NOISY_MAX else large).append(variable)
+    if small:
+        uncounted = set(large)
+        families = [(*causes, v) for v, causes in enumerate(arrays.parents) if v not in uncounted]
+        total, _ = Factors.of(families, arrays.sizes, {}).attempt(0, _MAX_ENTRIES_EXPANDED)
+        large += small if total > _MAX_ENTRIES_EXPANDED else []
+    tables = {v: reversed_noisy_or(network.nodes[v]) or arrays.tables[v] for v in large}
+    return {variable: table for variable, table in tables.items() if isinstance(table, NoisyMax)}
+
+
+def _chain_tables(noisy: NoisyMax, size: int, step: int) -> list[Probabilities]:
     """The tables of a chain, in which each link is the most severe outcome so far.
 
-    All factors are non-negative, so zeros stay exact.
+    All factors are non-negative, so zeros stay exact. A `step` of -1 puts each link's absent state first.
     """
     first = NoisyMax(noisy.effects[:1], leak=noisy.leak).to_table()
-    return [first, *(NoisyMax([np.eye(size), effect]).to_table() for effect in noisy.effects[1:])]
+    later = (NoisyMax([np.eye(size)[::step], effect]).to_table() for effect in noisy.effects[1:])
+    return [table[..., ::step] for table in (first, *later)]

@@ -70,7 +70,7 @@ def block_derivatives(graph: Graph, blocks: list[Block], by_table: Mapping[int, 
     joined, by_first = [*effects[:n_first], leak], by_table[first][..., np.newaxis, order]
     yield from (_by_effect(joined, place, by_first)[..., order] for place in range(n_first))
     for link, effect in zip(later, effects[n_first:], strict=True):
-        yield _by_effect([np.eye(leak.size), effect], 1, by_table[link])
+        yield _by_effect([np.eye(leak.size)[order], effect], 1, by_table[link][..., order])[..., order]
     yield _by_effect(joined, n_first, by_first)[..., order]
 
 
