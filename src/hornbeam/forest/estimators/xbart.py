@@ -69,7 +69,7 @@ class XBARTClassifier(ForestClassifier, XBARTClassifierModel):
         n_draws: Sweeps kept. "auto" is about 40, and fewer on large tables.
         n_burn: Sweeps discarded first. "auto" is 8.
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
-        beta: See `alpha`. A lower one gives deeper trees, and "auto" is 1, or 0.5 for many classes.
+        beta: See `alpha`. A lower one gives deeper trees, and "auto" is 0.5.
         max_depth: The greatest depth of a tree, up to 255.
         min_samples_leaf: The fewest rows in a leaf, whatever their weights. "auto" is 3.
         max_features: The share of columns that each tree may use. "auto" is 8 + 2 sqrt(p) of p columns, or

@@ -48,7 +48,7 @@ class Sweeps:
     trial_draws: BySize = ((2000, 8), (8000, 10))
     side_period = 2  # The forests of the noise and of zeros matter less than f, and are regrown less often.
     outputs_per_size = 3  # For trees and trials, each so many classes count the rows once more.
-    beta, deep_beta, softmax_beta = 1.0, 0.1, 0.5
+    beta, deep_beta, class_beta = 1.0, 0.1, 0.5
     min_softmax_columns_tried = 8
     leaf_degrees = 3
     class_forest_variance = 3

@@ -126,7 +126,9 @@ def _choose(
 
     def looks(present: Candidate, other: Candidate) -> Iterator[tuple[np.ndarray, Target, float]]:
         is_free = other.sampled_as == present.sampled_as  # Calibration needs all those trials in any case.
-        for n_folds, share in [(len(design.folds), 1.0)] if is_free else design.looks():
+        # A wide table's trials differ by the columns that each happens to find, which one fold cannot show.
+        takes_all = is_free or other.is_sparse != present.is_sparse
+        for n_folds, share in [(len(design.folds), 1.0)] if takes_all else design.looks():
             gains = losses(present, n_folds) - losses(other, n_folds)
             yield gains, training.target.take(design.held[: len(gains)]), share
 

@@ -118,8 +118,7 @@ class XBARTClassification(_XBART):
         return first, sparsity + variants[1:]
 
     def model(self, training: Training, candidate: Candidate) -> Model:
-        beta = Sweeps.softmax_beta if candidate.family.n_outputs > 1 else Sweeps.beta
-        plan, target = self._plan(training, candidate, beta), training.target
+        plan, target = self._plan(training, candidate, Sweeps.class_beta), training.target
         leaf_prior = VariancePrior(Sweeps.leaf_degrees, Sweeps.class_forest_variance / plan.n_trees)
         if candidate.power > 1:
             target = replace(target, weight=candidate.power * target.row_weights)
