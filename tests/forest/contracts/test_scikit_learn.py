@@ -136,10 +136,10 @@ class Deaf(hb.XBARTRegressor):
 
 def muddled(estimator):
     class Muddled(estimator):
-        """Pairs a fold's rows with the wrong targets."""
+        """Loses a fold's useful columns. Wrong targets would not do: a wrapper can use a chance fit."""
 
         def fit(self, X, y):
-            return super().fit(X, y if len(y) == N_ROWS else np.sort(y))
+            return super().fit(X if len(y) == N_ROWS else X.assign(x=0.0, kind="a"), y)
 
     return Muddled
 

@@ -72,6 +72,23 @@ def test_a_class_of_one_row_is_in_every_fit(rng):
     assert all(40 in fold.fitted for fold in folds)
 
 
+def test_a_run_holds_out_all_the_classes_of_its_rows(rng):
+    x = np.sort(rng.normal(size=400))
+    y = (3 * x + rng.logistic(size=400) > 0).astype(int)
+    folds = runs_design(prepared(x[:, None], y, ClassTarget(y, classes=np.arange(2))), rng).folds
+    assert [each.held.tolist() for each in folds] == [
+        [row for row in range(400) if row // 20 % 5 == fold] for fold in range(5)
+    ]
+
+
+def test_runs_share_out_the_classes_of_a_table_that_is_sorted_by_class(rng):
+    y = np.repeat(np.arange(3), [280, 100, 20])
+    for fold in runs_design(
+        prepared(rng.random((400, 1)), y, ClassTarget(y, classes=np.arange(3))), rng
+    ).folds:
+        assert np.bincount(y[fold.held]).tolist() == [56, 20, 4]
+
+
 def test_scores_come_from_unseen_rows_only(rng):
     X, y = rng.normal(size=(300, 8)), rng.normal(size=300)
     held_out = hb.XBARTRegressor(beta=0.1, **QUICK).fit(X, y).held_out_

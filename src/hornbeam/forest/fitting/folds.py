@@ -137,7 +137,7 @@ def runs_design(training: Training, rng: np.random.Generator) -> Design | None:
     if not neighbours_are_alike(_centred_ranks(training.target.y[: Folds.max_held_out * Folds.n_folds])):
         return None
     run = math.ceil(training.n_rows / Folds.n_runs)
-    return _design("runs", training, _folds_of(_deal(training, np.arange(training.n_rows), run), rng))
+    return _design("runs", training, _folds_of(_deal_runs(training, run), rng))
 
 
 def _design(split: Split, training: Training, folds: list[Fold]) -> Design | None:
@@ -183,6 +183,23 @@ def _deal(training: Training, rows: np.ndarray, run: int) -> np.ndarray:
         fold_of[members] = (first + np.arange(len(members)) // own_run) % n_folds if len(members) > 1 else -1
         first += math.ceil(len(members) / own_run)
     return fold_of
+
+
+def _deal_runs(training: Training, run: int) -> np.ndarray:
+    """Each row's fold, dealing runs of the table in turn.
+
+    A run holds all classes. In a table that is sorted by a column, a fit would otherwise see only the other
+    classes where one is held out. But a class that stands in a block, or mostly in one fold, is dealt apart.
+    """
+    rows, labels = np.arange(training.n_rows), training.target.y
+    fold_of = rows // run % Folds.n_folds
+    if not (n_classes := training.target.n_classes):
+        return fold_of
+    counts = np.zeros((n_classes, Folds.n_folds), np.intp)
+    np.add.at(counts, (labels, fold_of), 1)
+    n_blocks = np.bincount(labels[np.append(True, labels[1:] != labels[:-1])], minlength=n_classes)
+    is_apart = (n_blocks == 1) | (2 * counts.max(axis=1) > counts.sum(axis=1))
+    return np.where(is_apart[labels], _deal(training, rows, run), fold_of)
 
 
 def _deal_groups(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
