@@ -95,8 +95,8 @@ def test_tables_like_its_own_are_cases_though_columns_were_left_out(tmp_path):
     assert found.columns == ["y=0", "y=1"] and found.to_numpy() == pytest.approx(expected.to_numpy())
     with pytest.raises(hb.HornbeamError, match="'x11' is not a variable"):
         hb.posteriors_of_cases(learnt, rows.rename({"x1": "x11"}))
-    with pytest.warns(hb.HornbeamWarning, match="The table gives 'y'.*identifiers"):
-        assert hb.posteriors_of_cases(learnt, rows, targets="y")["y=1"].to_list() == rows["y"].to_list()
+    hidden = hb.posteriors_of_cases(learnt, rows, targets="y")  # A sole target's own column is no evidence.
+    assert hidden["y=1"].to_numpy() == pytest.approx(expected["y=1"].to_numpy())
 
 
 def test_tables_of_a_true_model_are_hardly_shrunk():
