@@ -80,3 +80,26 @@ def test_a_dense_network_is_refused_only_where_its_blanks_are_dense():
     RowInference(sizes, parents, -np.eye(30, len(sizes), dtype=np.int16))
     with pytest.raises(LimitError, match="too densely connected"):
         RowInference(sizes, parents, np.full((1, len(sizes)), -1, np.int16))
+
+
+@pytest.mark.parametrize("n_signs", [100, 214, 400])
+@pytest.mark.parametrize("is_linked", [False, True])
+@pytest.mark.parametrize("slip", [0.001, 0])
+def test_evidence_that_is_reversed_past_the_range_of_a_float(n_signs, is_linked, slip):
+    """Half of the signs speak for each state of a blank cause, so that its posterior is its prior.
+
+    If linked, the second half hang on a copy of the cause, so the ratio passes through a message.
+    """
+    half, prior = n_signs // 2, np.array([0.3, 0.7])
+    parents = [[], [0], *[[0]] * half, *[[int(is_linked)]] * half]
+    tables = flat([prior, np.eye(2), *[np.array([[1 - slip, slip], [slip, 1 - slip]])] * n_signs])
+    rows = np.array([[-1, -1, *[0] * half, *[1] * half]] * 500, np.int16)
+    inference = RowInference([2] * len(parents), parents, rows)
+    counts, logs = inference.expected_counts(tables, np.ones(500))
+    if not slip:
+        assert (logs == -np.inf).all() and not counts.any()
+        return
+    np.testing.assert_allclose(logs, half * np.log(slip * (1 - slip)), rtol=1e-12)
+    np.testing.assert_allclose(counts[:6] / 500, [0.3, 0.7, 0.3, 0, 0, 0.7], rtol=1e-9)
+    drawn = inference.filled(tables, np.random.default_rng(0))
+    assert drawn[:, 0].mean() == pytest.approx(0.7, abs=0.08)  # The false-alarm rate is 1e-4.

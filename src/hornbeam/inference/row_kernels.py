@@ -13,7 +13,8 @@ import numpy as np
 from hornbeam.inference.blank import BLANK
 from hornbeam.jit import Array1, Array2, Out1, Out2, bundle, helper, inlined, kernel
 
-_RESCALE_BELOW = 1e-100
+_MIN_SAFE = 1e-300  # A smaller product may have lost digits.
+_UNDERFLOW = math.inf  # in place of a log probability
 _END = -1  # of a linked list of factors
 
 
@@ -95,7 +96,6 @@ def add_expected_counts(
     """Write each row's log probability to `logs`, and add its weighted expected counts to `counts`."""
     for row in range(len(rows)):
         _load(work.states, rows[row])
-        _place_tables(plan, work)
         logs[row] = _collect(plan, work, tables)
         if weights[row] > 0 and logs[row] > -np.inf:
             _distribute(plan, work, weights[row], counts)
@@ -112,7 +112,6 @@ def draw_blanks(
     """Fill each row's blanks with a draw from their posterior. An impossible row is left as it is."""
     for row in range(len(rows)):
         _load(work.states, rows[row])
-        _place_tables(plan, work)
         if _collect(plan, work, tables) > -np.inf:
             _draw(plan, work, uniforms[row], rows[row])
 
@@ -180,9 +179,23 @@ def _locate(plan: BucketArrays, work: RowWorkspace, members: np.ndarray, factor:
 
 @helper(optsize=True)
 def _collect(plan: BucketArrays, work: RowWorkspace, tables: np.ndarray) -> float:
-    """The upward pass, which returns the row's log probability.
+    """The upward pass, which returns the row's log probability. It is redone in logs if it underflows.
 
-    It leaves in each bucket the distribution of the bucket's own variable, given its other variables.
+    Rescaling would not do: one cell may fall out of range beside another, and later evidence favour it.
+    """
+    for in_logs in (False, True):
+        _place_tables(plan, work)
+        log = _eliminate(plan, work, tables, in_logs)
+        if log != _UNDERFLOW:
+            break
+    return log
+
+
+@helper(optsize=True)
+def _eliminate(plan: BucketArrays, work: RowWorkspace, tables: np.ndarray, in_logs: bool) -> float:
+    """Sum out the blanks, with messages that are plain or in logs. Returns the log probability or _UNDERFLOW.
+
+    It leaves in each bucket the plain distribution of the bucket's own variable, given its other variables.
     """
     n_tables, last = len(plan.sizes), len(plan.scope_start) - 1
     at, log, scale = 0, 0.0, 1.0
@@ -200,31 +213,36 @@ def _collect(plan: BucketArrays, work: RowWorkspace, tables: np.ndarray) -> floa
             size *= plan.sizes[variable]
         cells = work.values[at : at + size]
         for cell in range(size):
-            cells[cell] = 1.0
+            cells[cell] = 0.0 if in_logs else 1.0
         while factor != _END:
             _locate(plan, work, members, factor)
             factors = tables if factor < n_tables else work.values
-            top = 0.0
-            for cell in range(size):
-                cells[cell] *= factors[work.positions[cell]]
-                top = max(top, cells[cell])
-            if top < _RESCALE_BELOW:
-                if top == 0:
-                    return -np.inf
-                log += math.log(top)
+            if in_logs:
                 for cell in range(size):
-                    cells[cell] /= top
+                    value = factors[work.positions[cell]]
+                    cells[cell] += np.log(value) if factor < n_tables else value
+            else:
+                for cell in range(size):
+                    before, value = cells[cell], factors[work.positions[cell]]
+                    cells[cell] = before * value
+                    if cells[cell] < _MIN_SAFE and before > 0 and value > 0:
+                        return _UNDERFLOW
             factor = work.next_factor[factor]
         _place(work, n_tables + bucket, at + size, plan.rank[members[1]] if count > 1 else last)
         at += size
         for cell in range(0, size, plan.sizes[members[0]]):
-            work.values[at] = _normalise(cells[cell : cell + plan.sizes[members[0]]])
+            own = cells[cell : cell + plan.sizes[members[0]]]
+            work.values[at] = _normalise_logs(own) if in_logs else _normalise(own)
             at += 1
     factor = work.first_factor[last]
     while factor != _END:
-        scale *= (tables if factor < n_tables else work.values)[work.factor_start[factor]]
-        if scale < _RESCALE_BELOW:
-            log, scale = log + np.log(scale), 1.0
+        value = (tables if factor < n_tables else work.values)[work.factor_start[factor]]
+        if in_logs and factor >= n_tables:
+            log += value
+        elif scale * value < _MIN_SAFE:
+            log, scale = log + np.log(scale) + np.log(value), 1.0
+        else:
+            scale *= value
         factor = work.next_factor[factor]
     return log + math.log(scale)
 
@@ -238,6 +256,17 @@ def _normalise(cells: np.ndarray) -> float:
         for place in range(len(cells)):
             cells[place] /= total
     return total
+
+
+@helper(optsize=True)
+def _normalise_logs(cells: np.ndarray) -> float:
+    """Turn logs into a plain distribution, and return the log of their total."""
+    top = -np.inf
+    for cell in cells:
+        top = max(top, cell)
+    for place in range(len(cells)):
+        cells[place] = math.exp(cells[place] - top) if top > -np.inf else 0.0
+    return top + np.log(_normalise(cells))
 
 
 @helper(optsize=True)
