@@ -11,7 +11,7 @@ import pytest
 import hornbeam as hb
 from benchmarks import mre_protocol, plans
 from benchmarks.garage import Garage, random_network
-from hornbeam.decisions.repairs import worlds
+from hornbeam.decisions.repairs import policy, worlds
 from hornbeam.errors import ImpossibleError, InputError
 from hornbeam.network.interventions import coupled_rows
 from tests.shared_data import SHARED
@@ -77,6 +77,16 @@ def test_plans_are_near_the_optimum_and_cost_what_they_state():
         assert (stays == garage.hopeless()).all()
         excess.append(costs.mean() / garage.least_cost() - 1)
     assert min(excess) > -1e-9 and np.mean(excess) < 0.03
+
+
+def test_the_first_runs_stop_at_the_work_limit_and_state_their_error(drawn, monkeypatch):
+    """The false-alarm rate is about 0.1%."""
+    drawn()
+    monkeypatch.setattr(policy, "_MAX_SITUATIONS_OF_FEW_RUNS", 1)
+    plan = hb.plan_repair(CAR, {"lights": "dim"}, problem=DEAD)
+    costs, _ = Garage(CAR, {"lights": "dim"}, DEAD, 8192).follow(plan)
+    assert "from 64 simulated runs" in repr(plan) and abs(plans.standard_score(plan, costs)) < 4
+    assert 1 / 3 < plan.standard_error / (costs.std() / 8) < 3
 
 
 @pytest.mark.parametrize("is_drawn", [False, True])

@@ -17,7 +17,9 @@ _N_DRAWN, _MIN_DRAWS = 2048, 50
 # Work is counted in situations, never in seconds, so that a plan states the same cost on every machine.
 _MAX_SITUATIONS_SUMMED = 4000
 _MAX_SITUATIONS_SIMULATED, _SITUATIONS_PER_DRAWING = 900, 8
-_FIRST_RUNS, _MAX_RUNS = 256, 2**17
+# A few runs cost many times the rest. A smaller batch would often miss them, and understate its error.
+_MIN_BATCH, _MAX_RUNS = 64, 2**17
+_FEW_RUNS, _MAX_SITUATIONS_OF_FEW_RUNS = 256, 2000  # So rough an estimate is worth more work.
 _RELATIVE_ERROR_WANTED = 0.005
 _DRAWING, _CHOOSING, _REPAIRING, _SIMULATING = range(4)  # independent streams of random numbers
 
@@ -135,8 +137,7 @@ class PlanNode:
         assert self.worlds is not None
         rng, visited = self._rng(_SIMULATING), set[PlanNode]()
         costs, n_unsolved, variance = np.empty(0), 0, 0.0
-        while len(costs) < _MAX_RUNS and _work(visited) < _MAX_SITUATIONS_SIMULATED:
-            n_runs = max(_FIRST_RUNS, len(costs))
+        while n_runs := _next_batch(len(costs), _work(visited)):
             worlds, n_independent = self.worlds, float(n_runs)
             if not worlds.is_exact:
                 worlds, _ = drawn_worlds(self.task, self.history, worlds, max(n_runs, _N_DRAWN), rng)
@@ -144,7 +145,7 @@ class PlanNode:
             batch, n_left = self._runs(worlds.resampled(n_runs, rng), rng, visited)
             costs, n_unsolved = np.append(costs, batch), n_unsolved + n_left
             variance += n_runs**2 / n_independent
-            error = float(costs.std() * math.sqrt(variance) / len(costs))
+            error = float(costs.std(ddof=1) * math.sqrt(variance) / len(costs))
             if len(costs) >= _N_DRAWN and error <= _RELATIVE_ERROR_WANTED * costs.mean():
                 break
         return Forecast(float(costs.mean()), error, n_unsolved / len(costs), len(costs))
@@ -170,6 +171,13 @@ class PlanNode:
 
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([stream, len(self.history), *(state for _, state in self.history)])
+
+
+def _next_batch(n_done: int, work: int) -> int:
+    """How many runs to simulate next. A batch is always finished, or its long runs would be left out."""
+    if n_done < _FEW_RUNS:
+        return _MIN_BATCH if work < _MAX_SITUATIONS_OF_FEW_RUNS else 0
+    return n_done if n_done < _MAX_RUNS and work < _MAX_SITUATIONS_SIMULATED else 0
 
 
 def _work(situations: set[PlanNode]) -> int:
