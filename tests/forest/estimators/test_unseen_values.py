@@ -73,3 +73,11 @@ def test_an_amount_has_one_interval_alone_and_beside_a_blank(of_amounts):
     rows = [{"x": x, "kind": "a", "idle": 0.5} for x in (1.0, None)]
     alone = np.vstack([of_amounts.predict_interval(row) for row in rows])
     assert np.array_equal(of_amounts.predict_interval(rows), alone)
+
+
+@pytest.mark.filterwarnings("ignore:.*Column")
+def test_exceedances_invert_the_quantiles_of_rows_inside_and_beyond_the_range(of_amounts):
+    rows = [{"x": x, "kind": "a", "idle": 0.5} for x in (1.0, 4.0, 2.0, -1.0)]
+    low, high = of_amounts.predict_interval(rows).T
+    assert high[1] / low[1] > 1.5 * high[2] / low[2]
+    assert of_amounts.predict_exceedance(rows, high) == pytest.approx(0.05, abs=1e-3)

@@ -238,6 +238,11 @@ class Forecast:
         if self.overshoots is not None:
             self.family = Extrapolating(self.family)
 
+    def take(self, rows: np.ndarray) -> "Forecast":
+        given = self.exposure, self._groups, self.horizons, self.overshoots
+        taken = (None if each is None else each[rows] for each in given)
+        return Forecast(self._posterior, self._rows.take(rows), *taken)
+
     def companions(self) -> list["Forecast"]:
         """What each of the posterior's companions says of the same rows."""
         given = self._rows, self.exposure, self._groups, self.horizons

@@ -20,6 +20,15 @@ class Extrapolating(Drifting):
 
     drift: Drift = _EXTRAPOLATION
 
+    def exceedance(self, f: Any, thresholds: np.ndarray) -> np.ndarray:
+        """Only the rows beyond the range pay for the bisection."""
+        above, beyond = self.family.exceedance(f, thresholds), np.flatnonzero(f.overshoots)
+        if len(beyond):
+            above[beyond] = super().exceedance(
+                f.take(beyond), np.broadcast_to(thresholds, len(above))[beyond]
+            )
+        return above
+
     def _mean_and_growth(self, f: Any) -> tuple[np.ndarray, np.ndarray]:
         return self.mean(f), f.overshoots
 
