@@ -9,6 +9,7 @@ import numpy as np
 import hornbeam as hb
 from benchmarks import mre_protocol
 from benchmarks.common import argument_parser, print_machine, print_table, timed
+from benchmarks.peers import to_pyagrum
 from hornbeam.inference.case import Case
 from hornbeam.inference.circuits.compiler import compile_circuits
 from hornbeam.inference.circuits.run import CACHE_LINE, Program, first_aligned, run_block
@@ -29,13 +30,7 @@ class PyAgrumSearch:
     def __init__(self, network: hb.Network, targets: list[str]) -> None:
         import pyagrum as gum
 
-        model = gum.BayesNet()
-        for node in network.nodes:
-            model.add(gum.LabelizedVariable(node.name, "", list(node.states)))
-        for node in network.nodes:
-            for parent in reversed(node.parents):
-                model.addArc(parent, node.name)
-            model.cpt(node.name).fillWith(node.table.ravel().tolist())
+        model = to_pyagrum(network)
         self.model, self.engines = model, [gum.LazyPropagation(model), gum.LazyPropagation(model)]
         for engine in self.engines:
             engine.setNumberOfThreads(1)

@@ -19,6 +19,7 @@ import pyagrum as gum
 import hornbeam as hb
 from benchmarks.common import argument_parser, print_machine, print_table
 from benchmarks.data import network_file
+from benchmarks.peers import to_pyagrum
 
 FILES = {
     "Alarm": "alarm.bif",
@@ -92,17 +93,6 @@ class Subject:
         """The median times of a call and of a new engine's answer, and their ratio."""
         peers = median_seconds(lambda case: theirs(self.engine(case)), [*map(self.numbered, cases)])
         return in_words(median_seconds(ours, cases), peers)
-
-
-def to_pyagrum(network: hb.Network) -> Any:
-    model = gum.BayesNet()
-    for node in network.nodes:
-        model.add(gum.LabelizedVariable(node.name, "", list(node.states)))
-    for node in network.nodes:
-        for parent in reversed(node.parents):
-            model.addArc(parent, node.name)
-        model.cpt(node.name).fillWith(node.table.ravel().tolist())
-    return model
 
 
 def times_of(work: Callable[[Any], Any], inputs: Sequence[Any], allowed: float) -> list[float]:
