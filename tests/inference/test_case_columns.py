@@ -43,11 +43,24 @@ def test_every_job_refuses_a_state_that_pandas_may_have_taken_for_a_blank(job):
     assert len(job(NETWORK, frame.fillna(""))) == 2
 
 
-def test_a_misspelt_level_is_not_pooled_in_silence():
-    network = hb.Network([hb.Node("make", ["Ford", "Opel", "(other)"], [0.5, 0.4, 0.1])])
-    with pytest.warns(hb.HornbeamWarning, match="no state 'Frod'.*Did you mean 'Ford'"):
-        logs = hb.log_likelihood(network, {"make": ["Kia", "ford", "Frod"]})
-    assert np.exp(logs) == pytest.approx([0.1, 0.5, 0.1])
+MAKES = hb.Network(
+    [hb.Node("make", ["Ford", "Land Rover", "Model S", "Saab900", "(other)"], [0.3] * 3 + [0.06, 0.04])]
+)
+
+
+@pytest.mark.parametrize(
+    "typed", ["Frod", "oFrd", "Fodr", "Frd", "ford.", "Gord", "Forrd", "LandRover", "Land-Rover"]
+)
+def test_a_misspelt_level_fails_its_row_and_is_not_pooled(typed):
+    with pytest.warns(hb.HornbeamWarning, match=r"row 3: There is no state.*Did you mean.*write '\(other\)'"):
+        found = hb.posteriors_of_cases(MAKES, {"make": ["Kia", "ford", typed]})
+    assert found["make=(other)"].to_list() == [1, 0, None]
+
+
+def test_a_new_level_is_pooled_even_if_it_is_the_next_of_a_series():
+    with pytest.warns(hb.HornbeamWarning, match="no state 'Model X'.*Did you mean 'Model S'"):
+        logs = hb.log_likelihood(MAKES, {"make": ["Kia", "Model X", "Saab901", "Ford2", "Fiat", "(other)"]})
+    assert np.exp(logs) == pytest.approx([0.04] * 6)
 
 
 def test_a_refusal_names_the_first_bad_row():

@@ -65,7 +65,7 @@ def test_ordered_levels_keep_their_order():
 def test_an_unseen_count_is_the_nearest():
     network = hb.learn_network({"n": [0, 1, 4] * 5})
     assert network.states["n"] == ("0", "1", "4")
-    assert hb.posteriors_of_cases(network, {"n": [2, 3, 9, -1]})["n=4"].to_list() == [0, 1, 1, None]
+    assert hb.posteriors_of_cases(network, {"n": [2, 3, 6, -1]})["n=4"].to_list() == [0, 1, 1, None]
     with pytest.raises(hb.HornbeamError, match="no state 7"):
         hb.learn_network({"n": [0, 1, 4] * 5}, targets={"n": 7})
 
@@ -101,10 +101,31 @@ def test_a_fault_that_is_named_is_kept_however_rare():
     assert network.faults == {"part": ("cracked",), "code": ("5",)}
 
 
+@pytest.mark.parametrize(
+    ("column", "near", "far"),
+    [
+        ([0, 1, 2] * 5, [3], [4, 900]),
+        ([0, 1] * 5, [0.9], [2, 9]),
+        ([2019, 2020, 2021] * 5, [2018, 2022], [21, 9999]),
+        ([-1, 0, 1] * 5, [-2], [-99]),
+        ([0.3, 0.1 + 0.2] * 5, [0.3], [1.0]),
+        ([0, 1, 2] * 5 + [37], [37], [900]),
+    ],
+)
+def test_a_number_far_outside_a_few_amounts_is_refused(column, near, far):
+    network = hb.learn_network({"n": column})
+    assert 37 not in network["n"].edges
+    with pytest.warns(hb.HornbeamWarning, match="No state holds that number"):
+        found = hb.posteriors_of_cases(network, {"n": near + far})
+    assert found[:, 0].is_null().to_list() == [False] * len(near) + [True] * len(far)
+
+
 def test_an_unknown_level_in_evidence_is_pooled_with_a_warning():
     network = hb.learn_network({"town": ["Leeds", "York"] * 5 + ["Hull"]})
-    with pytest.warns(hb.HornbeamWarning, match=r"counts as '\(other\)'\. Did you mean 'Leeds'"):
-        assert hb.posteriors(network, {"town": "Leds"})["town"]["(other)"] == 1
+    with pytest.warns(hb.HornbeamWarning, match=r"counts as '\(other\)'"):
+        assert hb.posteriors(network, {"town": "Bath"})["town"]["(other)"] == 1
+    with pytest.raises(hb.HornbeamError, match="Did you mean 'Leeds'"):
+        hb.posteriors(network, {"town": "Leds"})
 
 
 def test_a_level_that_stands_for_many_cases_is_no_identifier():

@@ -12,9 +12,10 @@ from hornbeam.display import first_few
 from hornbeam.errors import InputError, suggest, warn
 from hornbeam.inference.blank import BLANK
 from hornbeam.network.amounts import Amount, amounts_in_columns
-from hornbeam.network.cells import POOLED, is_pooled, state_of_cell
+from hornbeam.network.cells import is_pooled, state_of_cell
 from hornbeam.network.intervals import OUTSIDE
 from hornbeam.network.model import Network, intervals_of_variable, state_index, variable_index
+from hornbeam.network.state_names import POOLED
 from hornbeam.table.cells import Quantities
 from hornbeam.table.columns import as_labels
 from hornbeam.table.names import find_column
@@ -137,7 +138,7 @@ def as_states(
 def _notice_pooled_cells(
     network: Network, variable: int, cells: Sequence[Any], states: Sequence[Any]
 ) -> None:
-    """Warn of the first cell that is pooled although it is spelt nearly like a state."""
+    """Warn of the first pooled cell that resembles a state, though not enough to be refused as misspelt."""
     node = network.nodes[variable]
     for cell, state in zip(cells[:_MAX_CELLS_COMPARED], states, strict=False):
         is_new_level = isinstance(state, str) and state == node.states[-1] and str(cell).strip() != POOLED

@@ -20,11 +20,11 @@ from hornbeam.inference.case_columns import (
     unknown_columns,
 )
 from hornbeam.learn.discretise import best_cuts, candidate_cuts
-from hornbeam.network.cells import POOLED
 from hornbeam.network.interval_spellings import intervals_spelt_by
 from hornbeam.network.intervals import interval_codes, interval_names
 from hornbeam.network.model import Network
 from hornbeam.network.names import NameIndex
+from hornbeam.network.state_names import POOLED
 from hornbeam.table.cells import Cells, Labels
 from hornbeam.table.columns import MIN_ROWS, Column, is_identifier, learn_table
 from hornbeam.table.labels import tidy_label
@@ -227,21 +227,39 @@ def _variable_of_numbers(values: np.ndarray, weights: np.ndarray, faults: Sequen
     if len(amounts) < 2 and not named and len(cuts := candidate_cuts(values, weights)):
         return _NewVariable(interval_names(cuts.tolist()), interval_codes(values, cuts), cuts)
     if amounts:
-        return _variable_of_amounts(values, amounts, least=distinct[0])
+        return _variable_of_amounts(values, amounts, distinct.item(0), distinct.item(-1))
     states = [_ANY] if len(distinct) else []
     return _NewVariable(states, interval_codes(values, []), edges=[-math.inf, math.inf])
 
 
-def _variable_of_amounts(values: np.ndarray, amounts: list[float], least: float) -> _NewVariable:
-    """Each amount is a state, and any other number counts as the nearest. Counts cannot be negative."""
+def _variable_of_amounts(values: np.ndarray, amounts: list[float], least: float, most: float) -> _NewVariable:
+    """Each amount is a state, and another number counts as the nearest, unless it is far outside them all.
+
+    Such a number is more likely a code for a blank, or in another unit. Counts cannot be negative.
+    """
     largest = sys.float_info.max
     middles = [max(low, -largest) / 2 + min(high, largest) / 2 for low, high in pairwise(amounts)]
     cuts = [
         middle if low < middle else high
         for middle, (low, high) in zip(middles, pairwise(amounts), strict=True)
     ]
-    edges = [0.0 if least >= 0 else -math.inf, *cuts, math.inf]
+    low, high = -math.inf, math.inf
+    if math.isfinite(most - least):
+        margin = (amounts[-1] - amounts[0] or abs(amounts[0]) or 1.0) / 2
+        margin = max(margin, *map(math.ulp, amounts))
+        low, high = (
+            amounts[0] - _doubled(margin, amounts[0] - least),
+            amounts[-1] + _doubled(margin, most - amounts[-1]),
+        )
+    edges = [max(low, 0.0) if least >= 0 else low, *cuts, high]
     return _NewVariable(list(map(_state_name, amounts)), interval_codes(values, cuts), edges=edges)
+
+
+def _doubled(margin: float, needed: float) -> float:
+    """Double a margin until it takes in the rare amounts. An edge at such an amount would give it away."""
+    while margin < needed:
+        margin *= 2
+    return margin
 
 
 def _state_name(level: Any) -> str:

@@ -13,8 +13,9 @@ from hornbeam.inference.marginals import marginals
 from hornbeam.inference.tables import table_bytes
 from hornbeam.mre.question import Question, marked_variables
 from hornbeam.mre.single_states import Mask, SingleStates
-from hornbeam.mre.usual_states import declared_faults, has_no_clear_normal_state, unusual_states
+from hornbeam.mre.usual_states import has_no_clear_normal_state, unusual_states
 from hornbeam.network.evidence import allowed_states
+from hornbeam.network.state_names import declared_faults
 
 _BYTES_PER_ITEM = 100
 # If the targets' prior needs larger tables, circuits over them all cost more than planning anew for a few.

@@ -11,9 +11,10 @@ from hornbeam.inference.marginals import marginals, sampling_note
 from hornbeam.mre.faults import fault_states
 from hornbeam.mre.question import Question
 from hornbeam.mre.single_states import Mask
-from hornbeam.mre.usual_states import declared_faults, unusual_states
+from hornbeam.mre.usual_states import unusual_states
 from hornbeam.network.interventions import twin_network
 from hornbeam.network.model import variable_index
+from hornbeam.network.state_names import declared_faults
 
 
 @dataclass(frozen=True)

@@ -13,17 +13,15 @@ from hornbeam.jit.simd import Floats
 from hornbeam.mre.single_states import Mask
 from hornbeam.network.model import Network, arrays_of
 from hornbeam.network.nodes import Node, NoisyMax
-from hornbeam.network.state_names import ABSENCE_WORDS, NORMAL_WORDS
+from hornbeam.network.state_names import ABSENCE_WORDS, NORMAL_WORDS, declared_faults, named_as
 from hornbeam.search.scorer import TIE
 
 CLEAR_MAJORITY = 2 / 3  # A smaller majority does not outweigh a name such as `absent`.
 
 
-def declared_faults(node: Node) -> Mask | None:
-    """The states that are marked as faults, or else all but the default. None if there is neither mark."""
-    if node.faults:
-        return np.isin(node.states, node.faults)
-    return None if node.default is None else np.not_equal(node.states, node.default)
+def guessed_normal_states(network: Network, variable: int) -> Mask:
+    """The states that marks, names or the tables show to be normal. There may be none."""
+    return _guesses(network).normal[variable]
 
 
 def unusual_states(network: Network, variable: int, prior: Floats) -> Mask:
@@ -31,7 +29,7 @@ def unusual_states(network: Network, variable: int, prior: Floats) -> Mask:
 
     Where no state is either, the variable is a choice, as among diseases, and each state is worth reporting.
     """
-    is_normal = _guesses(network).normal[variable]
+    is_normal = guessed_normal_states(network, variable)
     is_usual = is_normal | (prior > 0.5 + TIE)
     # The only alternative to a normal state is not usual, however common.
     return ~(is_normal if is_usual.all() and is_normal.any() else is_usual)
@@ -79,9 +77,11 @@ def _guess_normal_states(network: Network) -> _Guesses:
 
 def _named_states(node: Node) -> tuple[Mask | None, Mask]:
     """The states that marks or names settle as normal, if they do, and those that are named as absent."""
-    names, declared = [state.casefold() for state in node.states], declared_faults(node)
-    normal, absent = (np.array([name in words for name in names]) for words in (NORMAL_WORDS, ABSENCE_WORDS))
-    return (~declared if declared is not None else normal if normal.any() else None), absent
+    declared, absent = declared_faults(node), named_as(node, ABSENCE_WORDS)
+    if declared is not None:
+        return ~declared, absent
+    normal = named_as(node, NORMAL_WORDS)
+    return (normal if normal.any() else None), absent
 
 
 def _distribution(node: Node, of_parents: list[Floats]) -> Floats:

@@ -16,7 +16,6 @@ from hornbeam.mre.repairs import Repair
 from hornbeam.mre.single_states import named_states
 from hornbeam.mre.spells import one_for_each_part
 from hornbeam.mre.suspects import Suspect
-from hornbeam.mre.usual_states import declared_faults
 from hornbeam.network.evidence import label_evidence
 from hornbeam.network.labels import (
     each_in_words,
@@ -26,7 +25,7 @@ from hornbeam.network.labels import (
     title_and_name,
     title_of,
 )
-from hornbeam.network.state_names import NORMAL_WORDS
+from hornbeam.network.state_names import NORMAL_WORDS, declared_faults, named_as
 
 if TYPE_CHECKING:
     from hornbeam.mre.diagnosis import Diagnosis
@@ -128,9 +127,8 @@ def likeliest_usual_states(found: "Explanations") -> str | None:
         if is_guessed and variable in faults and (~faults[variable]).sum() == 1:
             state = int(faults[variable].argmin())
             item = singles.items.span(variable).start + state
-            if node.states[state].casefold() not in NORMAL_WORDS and singles.log_p[0, item] < math.log(
-                1 - LIKELY
-            ):
+            is_in_doubt = singles.log_p[0, item] < math.log(1 - LIKELY)
+            if is_in_doubt and not named_as(node, NORMAL_WORDS)[state]:
                 items.append(item)
     if not items:
         return None

@@ -8,9 +8,10 @@ from hornbeam.errors import InputError
 from hornbeam.network.formats.text import is_number
 from hornbeam.network.model import Network, has_state, intervals_of_variable, state_index
 from hornbeam.network.nodes import Node
+from hornbeam.network.state_names import POOLED
 from hornbeam.table.words import NO_VALUES, PADDING
 
-POOLED = "(other)"  # the last state of a learnt variable that had rare levels, or too many
+_MIN_LETTERS = 4  # Shorter words, such as the grades A and B, often differ by one letter on purpose.
 
 # R, databases, spreadsheets, Netica and Weka write a blank in these ways. A state of such a name wins.
 _BLANKS = frozenset(
@@ -52,8 +53,31 @@ def state_of_cell(network: Network, variable: int, cell: Any) -> Any:
     if alike:
         return alike.pop() if len(alike) == 1 else cell
     if is_pooled(node):
-        return node.states[-1]
+        names = filter(None, (*node.states, *node.state_labels))
+        return cell if any(_is_misspelling(plain, name.casefold()) for name in names) else node.states[-1]
     intervals = intervals_of_variable(network, variable)
     # A column that was learnt as numbers had further blanks, such as `missing` and `#DIV/0!`.
     is_numeric = intervals is not None and (intervals.unit is None or node.unit is not None)
     return None if is_numeric and plain in NO_VALUES else cell
+
+
+def _is_misspelling(text: str, name: str) -> bool:
+    """Whether one character is added, lost or changed in a word of a name, or two are swapped.
+
+    A word with a digit is a code, and its neighbours are other codes.
+    """
+    if abs(len(text) - len(name)) > 1 or (text[:1] != name[:1] and text[-1:] != name[-1:]):
+        return False
+    start = _n_shared(text, name)
+    n_last = _n_shared(text[start:][::-1], name[start:][::-1])
+    typed, meant = text[start : len(text) - n_last], name[start : len(name) - n_last]
+    if max(len(typed), len(meant)) > 1 and (len(typed) != 2 or typed != meant[::-1]):
+        return False
+    word = name[:start].rpartition(" ")[2] + meant + name[len(name) - n_last :].partition(" ")[0]
+    return sum(map(str.isalpha, word)) >= _MIN_LETTERS and not any(map(str.isdigit, word + typed))
+
+
+def _n_shared(text: str, name: str) -> int:
+    """The length of the start that two texts share."""
+    shortest = min(len(text), len(name))
+    return next((place for place in range(shortest) if text[place] != name[place]), shortest)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hornbeam.checks import is_auto, is_real
 from hornbeam.errors import InputError, suggest, warn
-from hornbeam.network.cells import POOLED, is_pooled, state_of_cell
+from hornbeam.network.cells import is_pooled, state_of_cell
 from hornbeam.network.decision_nodes import chance_variables
 from hornbeam.network.histories import superseded_faults
 from hornbeam.network.model import (
@@ -24,6 +24,7 @@ from hornbeam.network.model import (
     variable_index,
 )
 from hornbeam.network.nodes import Probabilities
+from hornbeam.network.state_names import POOLED
 
 Evidence = Mapping[str, Any]
 Targets = str | Iterable[str] | Mapping[str, Any] | None
@@ -216,7 +217,7 @@ def _likelihood(network: Network, variable: int, value: Any) -> Probabilities:
 
 
 def _pooled_if_unknown(network: Network, variable: int, state: Any) -> Any:
-    """A level that a learnt variable has no state for is one of those that it pooled, or else a slip."""
+    """A level that a learnt variable has no state for is pooled, unless it is misspelt."""
     node = network.nodes[variable]
     if not is_pooled(node) or has_state(network, variable, state):
         return state

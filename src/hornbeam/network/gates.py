@@ -11,7 +11,7 @@ import numpy as np
 from hornbeam.checks import real_number, whole_number
 from hornbeam.errors import InputError, LimitError, suggest
 from hornbeam.network.nodes import Node, NoisyMax, Probabilities, check_table_size
-from hornbeam.network.state_names import ABSENCE_WORDS, NORMAL_WORDS
+from hornbeam.network.state_names import ABSENCE_WORDS, NORMAL_WORDS, declared_faults, named_as
 from hornbeam.network.support import Mask
 
 _INACTIVE_WORDS = NORMAL_WORDS | ABSENCE_WORDS | {"n", "f", "0", "off", "inactive", "up", "runs", "running"}
@@ -131,11 +131,9 @@ def _active_states(node: Node, named: Mapping[str, Any]) -> Mask:
         chosen = named[node.name]
         states = chosen if isinstance(chosen, list | tuple | set | frozenset) else [chosen]
         return np.isin(range(len(node.states)), [_position(node, state) for state in states])
-    if node.faults:
-        return np.isin(node.states, node.faults)
-    if node.default is not None:
-        return np.array(node.states) != node.default
-    is_inactive = np.array([state.casefold() in _INACTIVE_WORDS for state in node.states])
+    if (declared := declared_faults(node)) is not None:
+        return declared
+    is_inactive = named_as(node, _INACTIVE_WORDS)
     if is_inactive.sum() == 1:
         return ~is_inactive
     raise InputError(

@@ -12,6 +12,7 @@ import numpy as np
 from hornbeam.errors import InputError, suggest
 from hornbeam.network.amounts import typed_amount
 from hornbeam.network.intervals import Intervals, plain_unit
+from hornbeam.network.state_names import POOLED
 
 
 class NameIndex:
@@ -54,6 +55,8 @@ class NameIndex:
             advice = f"{cause}. {suggest('' if is_placed else key, spelt)}"
         elif isinstance(key, Real | np.bool_) or str(key).isdecimal():
             advice = f"A {self._kind} is given by its name, never by its position. {advice}"
+        elif POOLED in known:
+            advice += f" For a level that has no state of its own, write {POOLED!r}."
         raise InputError(f"There is no {self._kind} {key!r} in {self._owner}. {advice}")
 
     def __contains__(self, key: object) -> bool:

@@ -14,11 +14,11 @@ from hornbeam.inference.marginals import marginals
 from hornbeam.mre.question import is_marked
 from hornbeam.mre.repairs import normal_states
 from hornbeam.mre.single_states import Mask
-from hornbeam.mre.usual_states import CLEAR_MAJORITY, declared_faults
+from hornbeam.mre.usual_states import CLEAR_MAJORITY
 from hornbeam.network.evidence import choose_targets, label_evidence, resolve_evidence
 from hornbeam.network.labels import each_in_words, title_of
 from hornbeam.network.model import Network, arrays_of, variable_index
-from hornbeam.network.state_names import NORMAL_WORDS
+from hornbeam.network.state_names import NORMAL_WORDS, declared_faults, named_as
 from hornbeam.search.scorer import TIE
 
 
@@ -148,7 +148,7 @@ def _good_states(
     named = {problem: is_present} | (choose_targets(network, faults or None) or {})
     unmarked = [v for v in parts if named.get(v) is None and declared_faults(nodes[v]) is None]
     # A common state may well be the fault. So where neither a name nor the prior is clear, the problem tells.
-    if unnamed := [v for v in unmarked if NORMAL_WORDS.isdisjoint(map(str.casefold, nodes[v].states))]:
+    if unnamed := [v for v in unmarked if not named_as(nodes[v], NORMAL_WORDS).any()]:
         priors = marginals(case.without_evidence(), unnamed).probabilities
         if unclear := [v for v in unnamed if priors[v].max() <= CLEAR_MAJORITY]:
             given_problem = marginals(

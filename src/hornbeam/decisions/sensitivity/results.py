@@ -20,10 +20,9 @@ from hornbeam.display import finite_or_none
 from hornbeam.document import Document, Result
 from hornbeam.errors import InputError
 from hornbeam.mre.faults import is_logic_gate
+from hornbeam.mre.usual_states import guessed_normal_states
 from hornbeam.network.evidence import label_evidence
 from hornbeam.network.model import Network
-from hornbeam.network.nodes import Node
-from hornbeam.network.state_names import ABSENCE_WORDS, NORMAL_WORDS
 from hornbeam.table.frames import Backend, make_frame
 
 if TYPE_CHECKING:
@@ -217,7 +216,7 @@ class Sensitivity(Result, Sequence[TableEntry]):
         for block in self._curves.blocks:
             node, rows = self.network.nodes[block.variable], block.rows[block.free_rows()]
             is_possible = (rows > 0) | (len(node.states) == 2)
-            ranks = np.where(is_possible, _ranks(node, block, named.get(node.name)), -1)
+            ranks = np.where(is_possible, _ranks(self.network, block, named.get(node.name)), -1)
             is_last = ranks == ranks.max(axis=1, keepdims=True)
             complements.append((is_last & (is_possible.sum(axis=1, keepdims=True) == 2)).ravel())
         return np.concatenate(complements)
@@ -291,17 +290,16 @@ class Sensitivity(Result, Sequence[TableEntry]):
         return limited, [missing, *notes] if limited else [missing]
 
 
-def _ranks(node: Node, block: Block, named: Any) -> NDArray[np.intp]:
+def _ranks(network: Network, block: Block, named: Any) -> NDArray[np.intp]:
     """Rank the states, to choose which entry of a two-state row to show.
 
-    First comes one that is active in a noisy-MAX, or else studied or observed, or else a fault, or else rarer
-    in a root, or else not named like `no` or `ok`.
+    First comes one that is active in a noisy-MAX, or else studied or observed, or else not normal, or else
+    rarer in a root.
     """
+    node, is_normal = network.nodes[block.variable], guessed_normal_states(network, block.variable)
 
     def key(place: int) -> tuple[Any, ...]:
-        state = node.states[place]
         prior = 0 if node.parents else block.rows[0, place]
-        is_normal = state.casefold() in NORMAL_WORDS | ABSENCE_WORDS
-        return place == block.absent, state != named, state not in node.faults, prior, is_normal
+        return place == block.absent, node.states[place] != named, is_normal[place], prior
 
     return np.argsort(sorted(range(len(node.states)), key=key))
