@@ -177,3 +177,11 @@ def test_a_replacement_bears_on_an_uncertain_finding():
 def test_a_replacement_with_no_other_finding_promises_nothing():
     diagnosis = hb.explain(CAR, {"battery": "flat"}).diagnosis(replace="battery")
     assert "there is no other finding that could change" in repr(diagnosis)
+
+
+def test_the_headline_says_when_the_causes_were_guessed():
+    asia, seen = hb.examples.network("asia"), {"xray": "yes", "dysp": "yes"}
+    guessed = "With the possible causes only guessed, the best explanation is lung=yes."
+    assert repr(hb.explain(asia, seen)).startswith(guessed)
+    for options in ({"targets": ["tub", "lung"]}, {"faults_only": False}):
+        assert "guessed" not in repr(hb.explain(asia, seen, **options))

@@ -89,10 +89,67 @@ def test_a_fault_that_was_observed_is_neither_a_hit_nor_a_false_alarm():
     assert (result.n_faulty, result.n_healthy) == (0, 1) and "nothing to find" in result.notes[0]
 
 
-def test_it_says_when_the_table_narrows_the_targets():
-    cases = CAR.sample(50, random_state=0).select("battery", "tank", *SIGNS)
-    assert "2 of the 6 default targets" in hb.validate(CAR, cases).notes[-1]
-    assert not hb.validate(CAR, cases, targets=["battery", "tank"]).notes
+def test_truths_for_some_targets_score_the_answer_that_explain_gives():
+    cases = CAR.sample(1500, random_state=0).select("pump", "plugs", *SIGNS)
+    right, alarms, no_fault = [], [], 0.0
+    for (*signs, pump, plugs), group in cases.group_by(*SIGNS, "pump", "plugs"):
+        evidence = dict(zip(SIGNS, signs, strict=True))
+        answer = getattr(hb.explain(CAR, evidence).answer, "assignment", {})
+        no_fault += len(group) * hb.explain(CAR, evidence, targets=["pump", "plugs"]).no_fault
+        if pump == plugs == "ok":
+            alarms += ["pump" in answer or "plugs" in answer] * len(group)
+        else:
+            right += [bool(answer) and answer.items() <= {"pump": pump, "plugs": plugs}.items()] * len(group)
+    result = hb.validate(CAR, cases)
+    assert (result.answer_right, result.false_alarms) == pytest.approx((np.mean(right), np.mean(alarms)))
+    assert sum(each["n_cases"] * each["posterior"] for each in result.no_fault_calibration) == pytest.approx(
+        no_fault
+    )
+    assert "2 of the 6 default targets" in result.notes[-1]
+    assert not hb.validate(CAR, cases, targets=["pump", "plugs"]).notes
+
+
+def test_a_rival_without_a_column_still_takes_the_blame():
+    rows = [{"engine": "dead", "lights": "bright", "cranking": "normal", "pump": "failed"}]
+    result = hb.validate(CAR, rows)
+    assert (result.answer_right, result.first_suspect_right, result.first_three_right) == (0, 0, 1)
+    assert result.brier is None and "Are its probabilities" not in repr(result)
+    assert hb.validate(CAR, rows, targets="pump").first_suspect_right == 1
+
+
+def _faulty_cars(n_cases):
+    rows = CAR.sample(n_cases, random_state=2).select(*CAR.targets, *SIGNS).to_dicts()
+    return [row for row in rows if any(row[name] != "ok" for name in CAR.targets)]
+
+
+def test_a_log_that_fills_in_only_what_failed_scores_as_the_whole_table_does():
+    rows = _faulty_cars(3000)
+    log = [
+        {name: None if name in CAR.targets and cell == "ok" else cell for name, cell in row.items()}
+        for row in rows
+    ]
+    whole, sparse = hb.validate(CAR, rows), hb.validate(CAR, log)
+    for share in ("hits", "answer_right", "first_suspect_right", "first_three_right"):
+        assert getattr(sparse, share) == getattr(whole, share) < 1
+    assert sparse.calibration == [] and "the first suspect was true" in repr(sparse)
+
+
+def test_a_table_of_only_faulty_cases_is_calibrated_given_a_fault():
+    parts = [hb.Node(name, ["bad", "ok"], [0.1, 0.9], faults=["bad"]) for name in "ab"]
+    sign = hb.Node("sign", ["on", "off"], [[[0.5, 0.5]] * 2, [[0.25, 0.75]] * 2], parents=parts)
+    # These are the exact shares of the faulty cases: 1 to 9 to 9, split by the sign's table.
+    counts = {("bad", "bad"): (2, 2), ("bad", "ok"): (18, 18), ("ok", "bad"): (9, 27)}
+    rows = [
+        {"a": a, "b": b, "sign": seen}
+        for (a, b), (on, off) in counts.items()
+        for seen in ["on"] * on + ["off"] * off
+    ]
+    result = hb.validate(hb.Network([*parts, sign]), rows)
+    assert len(result.calibration) > 1 and result.no_fault_calibration == []
+    for each in result.calibration:
+        assert each["posterior"] == pytest.approx(each["observed"])
+    assert result.prior_brier == pytest.approx(10 / 19 * 9 / 19) and result.brier < result.prior_brier
+    assert "given that there is one" in result.notes[-1]
 
 
 def test_the_answer_of_an_unrolled_network_is_scored_and_not_its_best_explanation():

@@ -57,7 +57,7 @@ def test_labels_explain_names_that_say_little(tmp_path):
     cause = Node("n0", ["s0", "s1"], [0.3, 0.7], label="Power supply")
     network = hb.Network([cause, Node("n1", ["s0", "s1"], [[0.9, 0.1], [0.2, 0.8]], parents=["n0"])])
     hb.write_report(hb.explain(network, {"n1": "s0"}), path := tmp_path / "out.html", **RUN)
-    assert "The best explanation is Power supply=s0." in path.read_text(encoding="utf-8")
+    assert "the best explanation is Power supply=s0." in path.read_text(encoding="utf-8")
 
 
 def test_follow_ups_past_the_memory_limit_are_left_out(tmp_path, monkeypatch):
@@ -69,7 +69,7 @@ def test_follow_ups_past_the_memory_limit_are_left_out(tmp_path, monkeypatch):
         monkeypatch.setattr(hb.Explanations, question, refuse)
     html = explained(tmp_path, {"dysp": "yes", "xray": "yes"})
     assert "Left out the next tests. too large" in html and "What to check next" not in html
-    assert "The best explanation is" in html and "For and against" not in html
+    assert "best explanation is" in html and "For and against" not in html
 
 
 def test_an_empty_answer_gets_a_page(tmp_path):

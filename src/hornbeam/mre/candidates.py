@@ -140,14 +140,13 @@ def _automatic_log_floor(singles: SingleStates, allowed: Mask, is_unmarked: bool
 
 
 def _assumption(question: Question) -> str:
-    network = question.case.network
     usual = "any state but the usual one counts as unusual, which need not be a fault"
     if question.is_unmarked():
         return (
             "The network marks no faults, so the causes are taken to be the unusual states that their own "
             "parents do not account for. Name the possible causes as targets for a sharper answer."
         )
-    if question.chosen is None and not network.targets and not network.faults:
+    if question.guesses_targets():
         return (
             f"The network marks no faults, so for every variable, {usual}. "
             "Name the possible causes as targets for a sharper answer."

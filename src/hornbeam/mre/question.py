@@ -27,15 +27,17 @@ class Question(NamedTuple):
     chosen: ChosenTargets
     options: ExplainOptions
 
+    def guesses_targets(self) -> bool:
+        """Whether neither the user nor the network names the possible causes."""
+        is_named = self.chosen is not None or self.options.faults_only is True
+        return not (is_named or marked_variables(self.case.network))
+
     def is_unmarked(self) -> bool:
-        """Whether neither the user nor the network names the possible causes, so that the arcs must tell.
+        """Whether the possible causes are guessed from the arcs.
 
         The arcs of a network that was learnt without directions do not run from causes to effects.
         """
-        network = self.case.network
-        if self.chosen is not None or self.options.faults_only is True:
-            return False
-        return not (marked_variables(network) or marks_only_usual_states(network))
+        return self.guesses_targets() and not marks_only_usual_states(self.case.network)
 
 
 def marked_variables(network: Network) -> frozenset[int]:

@@ -2,8 +2,9 @@
 
 import bisect
 from array import array
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -17,13 +18,16 @@ from hornbeam.mre.api import check_options
 from hornbeam.mre.case_results import CaseCaveats, CaseResult, FailedCase
 from hornbeam.mre.cases import explain_table
 from hornbeam.mre.explanation import Explanation
+from hornbeam.mre.no_fault import no_fault_of
 from hornbeam.mre.results import Explanations
+from hornbeam.mre.suspects import Suspect
 from hornbeam.network.evidence import Evidence, Targets, allowed_states, choose_targets, resolve_assignment
 from hornbeam.network.model import Network
 from hornbeam.progress import showing_progress
 from hornbeam.tablefile.options import ReadOptions
 
 _EDGES = (0.0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)  # of the ranges of posteriors in the calibration table
+_RESULTS_KEPT = 1024  # Equal cases of a batch share one result.
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,12 +48,13 @@ class Validation(Result):
         curve: The hits and false_alarms of an alarm that is raised where 1 - `no_fault` reaches a threshold,
             for up to 200 thresholds. It is empty without cases of both kinds.
         auc: The area under that curve.
-        brier: The mean squared error of the suspects' posteriors.
+        brier: The mean squared error of the suspects' posteriors. If every case has a fault, this and the
+            next two take each probability given that there is a fault.
         prior_brier: The same for their priors, which ignore the evidence.
         calibration: For each range of posteriors: low, high, n_suspects, their mean posterior, and the share
             that were true as observed.
         no_fault_calibration: For each range of `no_fault`: low, high, n_cases, its mean as posterior, and the
-            share that had no fault as observed.
+            share that had no fault as observed. It is empty if every case has a fault.
         errors: The message of each row that could not be explained, by its position from 0.
         notes: The caveats, as sentences. Their wording may change.
     """
@@ -71,11 +76,13 @@ class Validation(Result):
     no_fault_calibration: list[dict[str, float]]
     errors: dict[int, str]
     notes: tuple[str, ...]
+    _n_suspects: int  # the most in a case
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as strict JSON."""
         errors = {str(row): error for row, error in self.errors.items()}
-        return asdict(self) | {"errors": errors, "notes": list(self.notes)}
+        fields = {name: value for name, value in asdict(self).items() if not name.startswith("_")}
+        return fields | {"errors": errors, "notes": list(self.notes)}
 
     def _document(self, *, in_full: bool) -> Document:
         answer = [f"{counted(self.n_cases, 'case')}, {self.n_faulty:,} with a fault."]
@@ -90,21 +97,17 @@ class Validation(Result):
                 "The dot is the answer's own point."
             )
             sections.append(Section("curve", "Hits against false alarms", legend=legend))
-        sections.append(
-            _calibration_section("calibration", "Are its probabilities right?", "Suspects", self.calibration)
-        )
-        if self.curve and _suspects_per_case(self) > 1:  # With one suspect, it would mirror the other table.
+        if self.calibration:
+            title = "Are its probabilities right?"
+            sections.append(_calibration_section("calibration", title, "Suspects", self.calibration))
+        if self.curve and self._n_suspects > 1:  # With one suspect, it would mirror the other table.
             title = "Is its probability of no fault right?"
             sections.append(_calibration_section("no fault", title, "Cases", self.no_fault_calibration))
         return Document("validation", "How often the diagnosis is right", answer, sections, self.notes)
 
 
-def _suspects_per_case(found: Validation) -> float:
-    return sum(each["n_suspects"] for each in found.calibration) / found.n_cases
-
-
 def _scores_section(found: Validation) -> Section:
-    n_suspects = _suspects_per_case(found)
+    n_suspects = found._n_suspects
     shares = {}
     if found.n_healthy:
         shares["With no fault: the answer named a fault (false alarms)"] = found.false_alarms
@@ -157,8 +160,9 @@ def validate(
     Args:
         network: The Bayesian network.
         cases: A table as for `explain_cases`. The targets' columns hold the truth, and the others evidence.
-            A case does not count toward a share that a blank truth leaves open.
-        targets: As for `explain`. By default those of its default targets that have a column.
+            An answer or a suspect is right only if the table shows it to be, and a case is healthy only if
+            none of its truths is blank.
+        targets: As for `explain`. If some default targets have no column, only the others' faults count.
         identifiers: Columns to ignore.
         n_jobs: Threads, as in joblib.
         verbose: Show a progress bar on a terminal.
@@ -193,27 +197,18 @@ def validate_table(
     targets = [
         network.names[v] for v in allowed_states(network, chosen, {}, faults_only=options["faults_only"])
     ]
-    if missing := [name for name in targets if name not in table.variables]:
-        if chosen is not None or len(missing) == len(targets):
-            raise InputError(
-                f"The cases have no column for the target {missing[0]!r}, so its truth is unknown."
-            )
-        targets = options["targets"] = [name for name in targets if name not in missing]
-    if len(targets) == len(table.variables):
+    recorded = [name for name in targets if name in table.variables]
+    missing = [name for name in targets if name not in recorded]
+    if missing and (chosen is not None or not recorded):
+        raise InputError(f"The cases have no column for the target {missing[0]!r}, so its truth is unknown.")
+    if len(recorded) == len(table.variables):
         raise InputError("Every column is a target, so there is no evidence. Name fewer targets.")
 
-    tally = _Tally(network, targets)
-    for rows, results in explain_table(network, table, options, n_jobs, hidden=targets):
+    tally = _Tally(network, recorded, len(missing))
+    for rows, results in explain_table(network, table, options, n_jobs, hidden=recorded):
         for row, result in zip(rows, results, strict=True):
             tally.add(row, result)
-    found = tally.result()
-    if not missing:
-        return found
-    note = (
-        f"The table holds the truth of {len(targets):,} of the {len(targets) + len(missing):,} default "
-        "targets. The figures are for explaining with only those, which may give other answers."
-    )
-    return replace(found, notes=(*found.notes, note))
+    return tally.result()
 
 
 @dataclass
@@ -223,11 +218,9 @@ class _Rate:
     n_hits: int = 0
     n_cases: int = 0
 
-    def add(self, is_hit: bool | None) -> None:
-        """Count a case, unless a blank truth leaves it open."""
-        if is_hit is not None:
-            self.n_hits += is_hit
-            self.n_cases += 1
+    def add(self, is_hit: bool) -> None:
+        self.n_hits += is_hit
+        self.n_cases += 1
 
     def share(self) -> float | None:
         return self.n_hits / self.n_cases if self.n_cases else None
@@ -266,21 +259,22 @@ class _Calibration:
 
 
 class _Tally:
-    """The running counts of a validation."""
+    """The running counts of a validation. Only faults of the `recorded` targets count."""
 
-    def __init__(self, network: Network, targets: list[str]) -> None:
-        self._network, self._targets = network, targets
-        self._n_cases = self._n_confirmed = 0
+    def __init__(self, network: Network, recorded: Collection[str], n_unrecorded: int) -> None:
+        self._network, self._recorded, self._n_unrecorded = network, dict.fromkeys(recorded), n_unrecorded
+        self._n_cases = self._n_confirmed = self._n_suspects = 0
         self._errors: dict[int, str] = {}
         self._caveats = CaseCaveats()
         self._hits, self._false_alarms = _Rate(), _Rate()
-        self._answers, self._bests, self._first_suspects, self._first_threes = (
-            _Rate(),
-            _Rate(),
-            _Rate(),
-            _Rate(),
-        )
+        self._answers, self._bests = _Rate(), _Rate()
+        self._first_suspects, self._first_threes = _Rate(), _Rate()
         self._posteriors, self._priors, self._no_fault = _Calibration(), _Calibration(), _Calibration()
+        # Cases that were chosen for having a fault agree only with the probabilities given a fault.
+        self._are_all_faulty = True
+        self._posteriors_if_faulty, self._priors_if_faulty = _Calibration(), _Calibration()
+        self._prior_no_fault: dict[Network, float] = {}  # Each set of decisions has its own network.
+        self._posterior_no_fault = lru_cache(_RESULTS_KEPT)(self._no_recorded_fault)
         # Each case's probability of a fault, by whether it had one
         self._fault_chances = {True: array("d"), False: array("d")}
 
@@ -288,7 +282,7 @@ class _Tally:
         """Compare the result of the next row with the truth in that row's targets."""
         network = self._network
         try:
-            states = resolve_assignment(network, {n: row[n] for n in self._targets if n in row}, "truth")
+            states = resolve_assignment(network, {n: row[n] for n in self._recorded if n in row}, "truth")
         except HornbeamError as error:
             result = FailedCase(str(error))
         self._caveats.add(result)
@@ -307,6 +301,19 @@ class _Tally:
                 f"In {counted(self._n_confirmed, 'case')} a marked fault that is no target was observed, "
                 "so there was nothing to find. Only the calibration of the suspects counts those."
             )
+        if self._n_unrecorded:
+            notes.append(
+                f"The table holds the truth of {len(self._recorded):,} of the "
+                f"{len(self._recorded) + self._n_unrecorded:,} default targets. Each case was explained with "
+                "them all, but only a fault of those counts as present, as an alarm or as right."
+            )
+        posteriors, priors, no_fault = self._posteriors, self._priors, self._no_fault
+        if self._are_all_faulty:
+            posteriors, priors, no_fault = self._posteriors_if_faulty, self._priors_if_faulty, _Calibration()
+            if any(self._prior_no_fault.values()):
+                notes.append(
+                    "Every case has a fault, so each probability was scored given that there is one."
+                )
         curve = alarm_curve(self._fault_chances[True], self._fault_chances[False])
         return Validation(
             n_cases=self._n_cases,
@@ -320,64 +327,78 @@ class _Tally:
             first_three_right=self._first_threes.share(),
             curve=curve.points,
             auc=curve.auc,
-            brier=self._posteriors.brier(),
-            prior_brier=self._priors.brier(),
-            calibration=self._posteriors.ranges("n_suspects"),
-            no_fault_calibration=self._no_fault.ranges("n_cases"),
+            brier=posteriors.brier(),
+            prior_brier=priors.brier(),
+            calibration=posteriors.ranges("n_suspects"),
+            no_fault_calibration=no_fault.ranges("n_cases"),
             errors=self._errors,
             notes=tuple(notes),
+            _n_suspects=self._n_suspects,
         )
 
     def _score(self, found: Explanations, truth: Mapping[str, str]) -> None:
-        def holds(name: str, state: str) -> bool | None:
-            return truth[name] == state if name in truth else None
-
-        suspects = found.suspects
-        are_true = [holds(each.variable, each.state) for each in suspects]
+        suspects = [each for each in found.suspects if each.variable in self._recorded]
+        known = [(each, truth[each.variable] == each.state) for each in suspects if each.variable in truth]
+        is_faulty, is_complete = any(is_true for _, is_true in known), len(known) == len(suspects)
         self._n_cases += 1
-        for suspect, is_true in zip(suspects, are_true, strict=True):
-            if is_true is not None:
-                self._posteriors.add(suspect.posterior, is_true)
-                self._priors.add(suspect.prior, is_true)
+        self._n_suspects = max(self._n_suspects, len(found.suspects))
+        for suspect, is_true in known:
+            self._posteriors.add(suspect.posterior, is_true)
+            self._priors.add(suspect.prior, is_true)
+        if known and not is_faulty:
+            self._are_all_faulty = False
+        # Given a fault, a sole suspect is certain. And a log that fills in only what failed has no false one.
+        if self._are_all_faulty and is_complete and len(known) > 1:
+            self._calibrate_given_a_fault(found, known)
         if found.confirmed:
             self._n_confirmed += 1
-            return
-        is_faulty = _any_known(are_true)
-        if is_faulty is None or not suspects:
-            return
+        elif is_faulty or (is_complete and suspects):
+            no_fault = self._posterior_no_fault(found) if self._n_unrecorded else found.no_fault
+            self._fault_chances[is_faulty].append(1 - no_fault)
+            # With a blank truth a case can be known faulty but never known healthy, which would bias this.
+            if is_complete:
+                self._no_fault.add(no_fault, not is_faulty)
+            if is_faulty:
+                self._score_faulty(found, suspects, truth)
+            else:
+                self._false_alarms.add(_names_one(found.answer, suspects))
 
-        def names_a_fault(explanation: Explanation | None) -> bool:
-            states = explanation.assignment if explanation else {}
-            return any(states.get(each.variable) == each.state for each in suspects)
-
-        def is_right(explanation: Explanation | None) -> bool | None:
-            states = explanation.assignment if explanation else {}
-            return _all_known([names_a_fault(explanation), *(holds(*pair) for pair in states.items())])
-
-        is_alarm = names_a_fault(found.answer)
-        self._fault_chances[is_faulty].append(1 - found.no_fault)
-        # With a blank truth a case can be known faulty but never known healthy, so it would bias the shares.
-        if None not in are_true:
-            self._no_fault.add(found.no_fault, not is_faulty)
-        if not is_faulty:
-            self._false_alarms.add(is_alarm)
-            return
-        self._hits.add(is_alarm)
-        self._answers.add(is_right(found.answer))
-        self._bests.add(is_right(found.best))
+    def _score_faulty(self, found: Explanations, suspects: list[Suspect], truth: Mapping[str, str]) -> None:
+        """An unknown truth counts against an answer. Else a log of only what failed would show no mistake."""
+        self._hits.add(_names_one(found.answer, suspects))
+        for rate, each in ((self._answers, found.answer), (self._bests, found.best)):
+            is_true = each is not None and each.assignment.items() <= truth.items()
+            rate.add(is_true and _names_one(each, suspects))
+        are_true = [truth.get(each.variable) == each.state for each in found.suspects[:3]]
         self._first_suspects.add(are_true[0])
-        self._first_threes.add(_any_known(are_true[:3]))
+        self._first_threes.add(any(are_true))
+
+    def _calibrate_given_a_fault(self, found: Explanations, known: list[tuple[Suspect, bool]]) -> None:
+        if found.network not in self._prior_no_fault:
+            self._prior_no_fault[found.network] = self._no_recorded_fault(found, is_prior=True)
+        before, after = 1 - self._prior_no_fault[found.network], 1 - self._posterior_no_fault(found)
+        for suspect, is_true in known:
+            self._posteriors_if_faulty.add(_share(suspect.posterior, after), is_true)
+            self._priors_if_faulty.add(_share(suspect.prior, before), is_true)
+
+    def _no_recorded_fault(self, found: Explanations, *, is_prior: bool = False) -> float:
+        """The probability that none of the recorded targets has a fault."""
+        faults, names, case = found._answer.faults, found.network.names, found._question().case
+        states = {
+            variable: mask for variable, mask in faults.states.items() if names[variable] in self._recorded
+        }
+        if is_prior:
+            return no_fault_of(case.without_evidence(), faults._replace(states=states), None, 0.0).probability
+        if len(states) == len(faults.states):
+            return found.no_fault
+        return no_fault_of(case, faults._replace(states=states), None, found.log_evidence).probability
 
 
-def _all_known(values: list[bool | None]) -> bool | None:
-    """Whether all are true, or None if that depends on the unknown ones."""
-    if False in values:
-        return False
-    return None if None in values else True
+def _names_one(explanation: Explanation | None, suspects: list[Suspect]) -> bool:
+    states = explanation.assignment if explanation else {}
+    return any(states.get(each.variable) == each.state for each in suspects)
 
 
-def _any_known(values: list[bool | None]) -> bool | None:
-    """Whether any is true, or None if that depends on the unknown ones."""
-    if True in values:
-        return True
-    return None if None in values else False
+def _share(part: float, whole: float) -> float:
+    """The probability of an event given one that it implies, which rounding may have made the smaller."""
+    return part / max(whole, part) if part else 0.0

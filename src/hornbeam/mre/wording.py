@@ -185,7 +185,9 @@ def _answer_paragraphs(found: "Explanations", likely: Explanation | None) -> lis
     elif spells := found._spells_answer:
         paragraphs = _spells_paragraphs(found, spells)
     else:
-        paragraphs = _best_paragraphs(found, "Over the other targets, the" if found.implied else "The")
+        paragraphs = _best_paragraphs(
+            found, "Over the other targets, the" if found.implied else _opening(found)
+        )
     if likely is not None and not found._spells_answer:
         paragraphs.append(
             f"It is still unlikely. Among explanations at least {LIKELY:.0%} probable, the best found is "
@@ -205,12 +207,18 @@ def _answer_paragraphs(found: "Explanations", likely: Explanation | None) -> lis
     return paragraphs
 
 
+def _opening(found: "Explanations") -> str:
+    """The first words of a headline that names a cause. A guessed cause may be only a risk or a setting."""
+    is_guessed = found.basis != "all" and found._question().guesses_targets()
+    return "With the possible causes only guessed, the" if is_guessed else "The"
+
+
 def _spells_paragraphs(found: "Explanations", spells: Explanation) -> list[str]:
     """The spells of faults in an unrolled network, and why the ranking by Bayes factor differs."""
     is_one, noun = len(spells.assignment) == 1, "cause" if found._assumes_faults() else "fault"
     words = with_onsets(found.network, spells.assignment, found.onsets, hedged=not is_one)
     paragraphs = [
-        f"The likeliest {noun}{' is' if is_one else 's are'} {words}.",
+        f"{_opening(found)} likeliest {noun}{' is' if is_one else 's are'} {words}.",
         f"The probability {'of that' if is_one else 'that all hold'} is {format_percent(spells.posterior)}.",
     ]
     if spells.log_bayes_factor <= 0:
