@@ -198,7 +198,7 @@ class Table:
         """Which rows are blank. An unseen level is not, although its code is a blank's."""
         index = self._index(column)
         if self.schema.columns[index].kind == "category":
-            return blank_rows(self._cells(index), TEXT_BLANKS.difference(self.schema.columns[index].levels))
+            return blank_rows(self.cells(index), TEXT_BLANKS.difference(self.schema.columns[index].levels))
         return np.isnan(self.uncopied_values(index))
 
     def uncopied_values(self, index: int) -> np.ndarray:
@@ -206,7 +206,7 @@ class Table:
         column = self.schema.columns[index]
         if column.kind == "category" and not column.levels:
             return np.zeros(self.n_rows, dtype=np.int32)
-        cells = self._cells(index)
+        cells = self.cells(index)
         try:
             if column.kind == "category":
                 return column.matcher.codes(cells if isinstance(cells, Labels) else as_labels(cells))
@@ -263,7 +263,8 @@ class Table:
     def _index(self, column: int | str) -> int:
         return self._indices[column] if isinstance(column, str) else column
 
-    def _cells(self, index: int) -> Cells:
+    def cells(self, index: int) -> Cells:
+        """A column as it came, with any text parsed. Its rare and unseen levels keep their names."""
         column = self.schema.columns[index]
         if self._parsed is not None and column.name in self._parsed:
             return column_cells(self._parsed[column.name]())

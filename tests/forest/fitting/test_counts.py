@@ -6,7 +6,6 @@ import pytest
 import hornbeam as hb
 from hornbeam.forest.families.target import Target
 from hornbeam.forest.fitting.counts import N_PIECES, n_pieces
-from hornbeam.forest.fitting.twins import find_subjects
 from tests.forest.made_up import prepared
 
 pytestmark = pytest.mark.filterwarnings("error::hornbeam.errors.HornbeamWarning")
@@ -160,22 +159,3 @@ def test_only_rows_that_share_a_continuous_value_are_twins():
     assert twins_of(kinds[twice], is_paid[twice]) is None
     assert twins_of(kinds, number * is_paid) is None  # Its zeros are separate cases.
     assert twins_of(number[:, None], is_paid) is None
-
-
-def test_intervals_cover_new_subjects_although_no_column_names_the_subjects():
-    """Random folds would give about 30%. With 150 subjects, the coverage has a standard error near 0.03."""
-    rng = np.random.default_rng(0)
-    subject, age = rng.permutation(np.repeat(np.arange(150), 6)), rng.uniform(size=1150)
-    y = 3 * rng.normal(size=150)[subject] + rng.normal(size=900)
-    model = hb.XBARTRegressor(n_jobs=1, random_state=0).fit({"age": age[subject]}, y)
-    (low, high), new = model.predict_interval({"age": age[150:]}).T, rng.normal(0, 10**0.5, 1000)
-    assert 0.78 < np.mean((low < new) & (new < high)) < 0.98
-
-
-def test_a_joined_class_has_subjects_and_a_rounded_column_has_none():
-    rng = np.random.default_rng(0)
-    subject, whole = rng.integers(200, size=1000), rng.integers(100, size=1000)
-    found = find_subjects(rng.integers(2, size=200)[subject], True, [whole, rng.normal(size=200)[subject]])
-    assert len(set(found)) == len(set(zip(found, subject, strict=True))) == len(set(subject))
-    for y in 3 * whole + rng.normal(size=1000), rng.normal(size=1000):
-        assert find_subjects(y, False, [whole]) is None

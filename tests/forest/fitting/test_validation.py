@@ -105,11 +105,26 @@ def test_new_subjects_are_not_flattered(rng, estimator):
     X, y = traits[subject], (traits[:, 0] + effects)[subject] + 0.3 * rng.normal(size=6000)
     X += 1e-4 * rng.normal(size=X.shape)  # Equal values would give the subjects away.
     unasked = estimator(**QUICK).fit(X[:2000], y[:2000])
-    assert unasked.held_out_.split == "runs" and unasked.held_out_.at_random.coverage[0.9] > 0.86
-    # BART's short trials report about 0.11 too little, with a standard deviation of 0.05 over tables.
-    assert -0.3 < unasked.held_out_.coverage[0.9] - coverage(unasked, X[2000:], y[2000:]) < 0.12
+    assert unasked.held_out_.split == "runs" and "calibrated for new subjects" in str(unasked.held_out_)
+    assert coverage(unasked, X[2000:], y[2000:]) == pytest.approx(unasked.held_out_.coverage[0.9], abs=0.08)
+    assert coverage(unasked, X[2000:], y[2000:]) > 0.82
     asked = estimator(random_state=0).fit(X[:2000], y[:2000], groups=subject[:2000])
     assert asked.held_out_.split == "groups" and coverage(asked, X[2000:], y[2000:]) > 0.82
+
+
+@pytest.mark.parametrize("key", ["y", "level"])
+def test_a_sorted_table_is_scored_and_calibrated_as_a_shuffled_one(rng, key):
+    level, x = rng.integers(100, size=3000), rng.normal(size=3000)
+    y = 3 * rng.normal(size=100)[level] + x + rng.normal(size=3000)
+    X, rows = (
+        {"level": level.astype(str).astype(object) + "th", "x": x},
+        np.argsort({"y": y, "level": level}[key][:2000]),
+    )
+    model = hb.XBARTRegressor(**QUICK).fit({name: each[rows] for name, each in X.items()}, y[rows])
+    assert model.held_out_.split == "random"
+    assert coverage(model, {name: each[2000:] for name, each in X.items()}, y[2000:]) == pytest.approx(
+        0.9, abs=0.05
+    )
 
 
 def test_a_date_column_makes_the_latest_rows_the_test(rng):

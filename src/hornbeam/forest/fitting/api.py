@@ -25,6 +25,7 @@ from hornbeam.forest.fitting.specification import (
     PredictorSpec,
     RegressorSpec,
 )
+from hornbeam.forest.fitting.subjects import with_subjects
 from hornbeam.forest.fitting.survival import SurvivalSweeps, survival_family
 from hornbeam.forest.fitting.time_column import find_time
 from hornbeam.forest.fitting.training import Training, prepare_training
@@ -54,11 +55,11 @@ def fit_regression(inputs: Inputs, spec: RegressorSpec) -> Fit:
     training = prepare_training(inputs, Target(y, exposure=exposure), spec)
     training, outliers = without_outliers(inputs, training, spec.drop_outliers, family)
 
-    is_open = is_auto(spec.family) and (has_exposure or not (spec.log_target or method.needs_normal))
-    families = suggested_families(training.target) if is_open else [family]
+    chooses_family = is_auto(spec.family) and (has_exposure or not (spec.log_target or method.needs_normal))
+    families = suggested_families(training.target) if chooses_family else [family]
     if not training.is_of_rates:
         families = [each.suited_to(training.target) for each in families]
-    elif is_open:  # Its highest rates are well known, so they get no cap.
+    elif chooses_family:  # Its highest rates are well known, so they get no cap.
         families = [Count()]
     if spec.calibrate:
         families = [each.bounded_by(training.target) for each in families]
@@ -86,6 +87,7 @@ def _fit(inputs: Inputs, training: Training, method: Method, families: Sequence[
     with showing_progress(bool(spec.verbose)):
         if switch("calibrate", spec.calibrate):
             training = replace(training, time=find_time(training.binner, inputs.table))
+            training = with_subjects(inputs, training, spec.categorical_features)
             found = validate(training, method, candidate, changes, validation_rng, n_threads)
         else:
             found = unvalidated(training, candidate)
@@ -94,13 +96,13 @@ def _fit(inputs: Inputs, training: Training, method: Method, families: Sequence[
         sampled = method.sample_in_full(training, family, method.model(training, candidate), schedule, rng)
 
     posterior = sampled.posterior if shift is None else sampled.posterior.rescaled(factor, shift)
-    if found.held_out is None and family.needs_calibration:  # The training rows' own errors must serve.
+    if found.held_out is None and family.needs_calibration:  # Calibrate on the training residuals.
         rows = np.arange(0, training.n_rows, training.n_rows // Validation.rows_to_test + 1)
         draws = draws_at(posterior, training.take(rows))
         posterior = replace(posterior, family=family.calibrated(draws, draws.target))
     if posterior.intercepts is not None:
         posterior = replace(
-            posterior, group_name=inputs.name_of("groups"), family_for_new_groups=found.family_for_new_groups
+            posterior, group_name=training.group_column, family_for_new_groups=found.family_for_new_groups
         )
     if "exposure" in inputs.values:
         posterior = replace(posterior, exposure_name=inputs.name_of("exposure") or "exposure")

@@ -1,5 +1,6 @@
 """Which rows validation holds out. They should differ from the fitted rows as later ones will."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +15,9 @@ from hornbeam.forest.fitting.defaults import Folds, Validation
 from hornbeam.forest.fitting.training import Training
 from hornbeam.forest.posterior.times import FAR, can_tell_time
 from hornbeam.table.folds import neighbours_are_alike, split_counts
+
+_SORTED = 0.1  # A table is sorted by its target if that falls this often for each rise, or the reverse.
+_FADED = 0.2  # of the autocorrelation between neighbours
 
 
 class Fold(NamedTuple):
@@ -32,7 +36,7 @@ class Design(NamedTuple):
         return np.concatenate([fold.held for fold in self.folds])
 
     def up_to(self, n_rows: int) -> "Design":
-        """The design with only as many folds as hold out so many rows."""
+        """The design with only as many folds as hold out this many rows."""
         n_folds = int(np.searchsorted(np.cumsum([len(fold.held) for fold in self.folds]), n_rows)) + 1
         return self._replace(folds=self.folds[:n_folds])
 
@@ -134,10 +138,31 @@ def runs_design(training: Training, rng: np.random.Generator) -> Design | None:
     """Hold out runs of neighbouring rows, if they are alike and neither groups nor an order says why."""
     if training.groups is not None or training.order is not None or training.n_rows < ENOUGH_ROWS:
         return None
-    if not neighbours_are_alike(_centred_ranks(training.target.y[: Folds.max_held_out * Folds.n_folds])):
+    ranks = _first_ranks(training)
+    n_rises, n_falls = (np.count_nonzero(side * np.diff(ranks) > 0) for side in (1, -1))
+    is_sorted = not training.target.n_classes and min(n_rises, n_falls) < _SORTED * max(n_rises, n_falls)
+    if is_sorted or not neighbours_are_alike(ranks):
         return None
-    run = math.ceil(training.n_rows / Folds.n_runs)
-    return _design("runs", training, _folds_of(_deal_runs(training, run), rng))
+    folds = _folds_of(_deal_runs(training, math.ceil(training.n_rows / Folds.n_runs)), rng)
+    # A table that is sorted by a category has runs of levels, and new rows will have the fitted levels.
+    for codes in itertools.compress(training.binned.by_feature(), training.features.is_category):
+        if np.isin(codes[folds[0].held], codes[folds[0].fitted]).mean() < 1 / 2:
+            return None
+    return _design("runs", training, folds)
+
+
+def runs_are_of_subjects(training: Training) -> bool:
+    """Whether the targets' autocorrelation dies out within a run, as it does from one subject to the next.
+
+    In a slow series, or a table that is sorted by a column, it lasts.
+    """
+    ranks = _first_ranks(training)
+    products, run = np.fft.irfft(np.abs(np.fft.rfft(ranks, 2 * len(ranks))) ** 2), len(ranks) // Folds.n_runs
+    return bool(np.sqrt(np.mean(products[run // 4 + 1 : run + 2] ** 2)) < _FADED * products[1])
+
+
+def _first_ranks(training: Training) -> np.ndarray:
+    return centred_ranks(training.target.y[: Folds.max_held_out * Folds.n_folds])
 
 
 def _design(split: Split, training: Training, folds: list[Fold]) -> Design | None:
@@ -224,6 +249,6 @@ def _sampled_fold(is_fitted: np.ndarray, is_held: np.ndarray, rng: np.random.Gen
     return Fold(some(is_fitted, most_fitted), some(is_held, Folds.max_held_out))
 
 
-def _centred_ranks(y: np.ndarray) -> np.ndarray:
+def centred_ranks(y: np.ndarray) -> np.ndarray:
     _, value_of, counts = np.unique(y, return_inverse=True, return_counts=True)
     return (np.cumsum(counts) - counts / 2)[value_of] - len(y) / 2

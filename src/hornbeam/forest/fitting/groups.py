@@ -37,11 +37,15 @@ def with_intercepts(
         return terms
     first_rows = np.unique(groups, return_index=True)[1]
     by_group = training.binned.take(first_rows)
+    # An effect for each level of a column that names the groups would only repeat their intercepts.
+    is_name = np.array(
+        [each.name == training.group_column and each.is_category for each in training.binner.features]
+    )
     is_constant = np.zeros(training.n_columns, bool)
     for column, (own, codes) in enumerate(
         zip(by_group.by_feature(), training.binned.by_feature(), strict=True)
     ):
-        is_constant[column] = np.array_equal(own[groups], codes)
+        is_constant[column] = np.array_equal(own[groups], codes) and not is_name[column]
         if not is_constant[column]:
             own[:] = 0  # No split can then part the groups by it.
 
@@ -51,6 +55,8 @@ def with_intercepts(
         scale = Intercepts.leaf_scale_share * forest.leaf_prior.scale
         leaf_prior = forest.leaf_prior._replace(degrees=Intercepts.leaf_degrees, scale=scale)
         within[MEAN] = replace(forest, leaf_prior=leaf_prior, interweaves=True)
+    if linear is not None and is_name.any():
+        within[LINEAR] = linear = replace(linear, basis=restricted(linear.basis, ~is_name))
     if linear is not None and predictor.n_outputs == 1:
         is_allowed = ~is_constant if directions is None else ~is_constant & (directions == 0)
         means = GroupMeans.of(linear.basis, training.binned, groups, is_allowed)

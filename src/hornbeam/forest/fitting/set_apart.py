@@ -85,9 +85,7 @@ def _in_the_columns(inputs: Inputs, training: Training, rows: np.ndarray) -> tup
     table, y = inputs.table, training.target.y
     is_remote, is_filled = np.zeros((2, len(rows)), bool)
     is_ordinary = ~np.isin(y, y[rows])
-    in_table: np.ndarray | slice = slice(None)
-    if training.positions is not None:
-        in_table = (np.cumsum(inputs.is_kept) - 1)[training.positions]
+    in_table = training.rows_in(inputs)
     columns = (
         (table.values(index)[in_table], column.kind == "category")
         for index, column in enumerate(table.schema.columns)

@@ -14,7 +14,7 @@ from hornbeam.forest.fitting.defaults import Trees
 from hornbeam.forest.fitting.inputs import Inputs
 from hornbeam.forest.fitting.specification import Specification
 from hornbeam.forest.fitting.time_column import Time, without_placeholders, without_slipped_times
-from hornbeam.forest.fitting.twins import find_subjects, find_twins, worth_of_a_case
+from hornbeam.forest.fitting.twins import find_twins, worth_of_a_case
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.tasks import worker_count
 from hornbeam.table.binning import Binner
@@ -41,6 +41,7 @@ class Training:
     has_frequency_weights: bool  # Each row is a piece of a counted row, and its weight is so many cases.
     groups: np.ndarray | None = None  # each row's place in `group_names`
     group_names: tuple[Label | None, ...] = ()
+    group_column: str | None = None  # the name of the column that holds the groups
     order: np.ndarray | None = None  # numbers that rise with time
     # Each row's position in the user's table, which copies share; None if no row has moved.
     positions: np.ndarray | None = None
@@ -89,6 +90,12 @@ class Training:
             return fold_of
         _, first, twin_of = np.unique(self.twins, return_index=True, return_inverse=True)
         return fold_of[first][twin_of]
+
+    def rows_in(self, inputs: Inputs) -> np.ndarray:
+        """Each row's position in the table of the inputs."""
+        if self.positions is None:
+            return np.arange(self.n_rows)
+        return (np.cumsum(inputs.is_kept) - 1)[self.positions]
 
     def group_names_of(self, rows: np.ndarray) -> list[Any]:
         """The name of each of these rows' group, or None for a blank."""
@@ -155,10 +162,6 @@ def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Tra
     case_worth = 1.0 if twins is None else worth_of_a_case(twins, target.row_weights, has_frequency_weights)
     if case_worth < 1:
         target = replace(target, weight=case_worth * target.row_weights)
-    if twins is None and groups is None and (copies is None or copies.max() == 1):
-        kinds = enumerate(column.kind for column in table.schema.columns)
-        numbers = (table.uncopied_values(index)[rows] for index, kind in kinds if kind == "number")
-        twins = find_subjects(target.y, bool(target.n_classes), numbers)
     return Training(
         binner,
         features,
@@ -166,6 +169,7 @@ def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Tra
         has_frequency_weights,
         groups,
         group_names,
+        inputs.name_of("groups"),
         order,
         positions,
         is_of_rates=is_pooled is not None,

@@ -3,10 +3,8 @@
 Equal rows of a table of categories are separate cases, and new rows will equal them too. Rows that also share
 a value of a continuous column, or target, are one case over again. Parted, they flatter any test; and counted
 in full, they let the trees fit their noise. So they are held out together, and their weights are discounted.
-The rows of one subject differ, so they are held out together but count in full.
 """
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,12 +12,8 @@ import numpy as np
 from hornbeam.forest.families.base import ENOUGH_ROWS
 from hornbeam.table.codes import Binned
 
-_MAX_SHARE = 0.05  # of the rows. A record with more is a kind of case, which new rows will repeat.
+MAX_SHARE = 0.05  # of the rows. A record with more is a kind of case, which new rows will repeat.
 _MAX_PAIRS = 2000
-_LEAST_SAMPLED = 5000
-_CLEAR = 4  # standard errors, which chance passes in 1 column of 30,000
-_ALIKE = 0.75  # the ratio of two rows' gap within a subject to that between subjects
-_LEAST_IN_SUBJECTS = 2 / 3  # of the rows
 _FULL_WORTH = 0.8  # A smaller discount changes little, and a fit without weights is faster.
 
 
@@ -36,52 +30,19 @@ def find_twins(rows: Binned, y: np.ndarray, columns: Iterable[np.ndarray]) -> np
     keys = _mixed(np.zeros(len(y), np.uint64), y)
     for index in copied:
         keys = keys * np.uint64(0x100000001B3) + features[index]  # a hash, as FNV's
-    n_records = _n_distinct(keys)
+    n_records = n_distinct(keys)
     if n_records == len(y):
         return None
     for values in columns:
-        if 2 * _n_distinct(values) < max(n_records, ENOUGH_ROWS):
+        if 2 * n_distinct(values) < max(n_records, ENOUGH_ROWS):
             continue
         _, first, record_of, sizes = np.unique_all(_mixed(keys, values))
         _, value_of, n_sharing = np.unique(values[first], return_inverse=True, return_counts=True)
         is_own = n_sharing[value_of] == 1
         if is_own.sum() >= max(len(first) / 2, ENOUGH_ROWS):
-            is_own &= sizes <= _MAX_SHARE * len(y)
+            is_own &= sizes <= MAX_SHARE * len(y)
             twins = np.where(is_own[record_of], first[record_of], np.arange(len(y)))
             return twins if np.any(twins != np.arange(len(y))) else None
-    return None
-
-
-def find_subjects(y: np.ndarray, is_class: bool, columns: Iterable[np.ndarray]) -> np.ndarray | None:
-    """A number for each row that only its subject's rows share, if a column of numbers tells them; or None.
-
-    A number that was measured once for each subject lets the trees learn each subject's outcome. Rows with
-    the same value are then far more alike than rows with the next value, which are about as unlike as any.
-    """
-    rng = np.random.default_rng(0)
-    # Even with two rows a subject, this many rows hold about a hundred pairs.
-    sample = rng.choice(len(y), min(len(y), max(_LEAST_SAMPLED, 16 * math.isqrt(len(y)))), replace=False)
-    ranks = np.searchsorted(np.sort(y[sample]), y[sample])
-
-    def gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return (first != second).astype(float) if is_class else np.abs(first - second)
-
-    for values in columns:
-        if not ENOUGH_ROWS <= _n_distinct(own := values[sample]) <= len(sample) - ENOUGH_ROWS:
-            continue
-        order = np.argsort(own, kind="stable")
-        own, ordered = own[order], ranks[order]
-        last = 1 + np.flatnonzero((own[:-2] == own[1:-1]) & (own[1:-1] < own[2:]))  # of a repeated value
-        if len(last) < ENOUGH_ROWS:
-            continue
-        same, following = gaps(ordered[last], ordered[last - 1]), gaps(ordered[last], ordered[last + 1])
-        is_clear = np.mean(following - same) > _CLEAR * np.std(following - same) / math.sqrt(len(last))
-        is_jagged = following.mean() > max(same.mean() / _ALIKE, gaps(ranks[1:], ranks[:-1]).mean() / 2)
-        if is_clear and is_jagged:
-            _, first, value_of, sizes = np.unique_all(values)
-            is_subject = ((sizes > 1) & (sizes <= _MAX_SHARE * len(y)))[value_of]
-            if is_subject.mean() >= _LEAST_IN_SUBJECTS:
-                return np.where(is_subject, first[value_of], np.arange(len(y)))
     return None
 
 
@@ -118,6 +79,6 @@ def _mixed(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     return (keys + (bits ^ (bits >> np.uint64(32)))) * np.uint64(0x9E3779B97F4A7C15)
 
 
-def _n_distinct(values: np.ndarray) -> int:
+def n_distinct(values: np.ndarray) -> int:
     ordered = np.sort(values)
     return 1 + int(np.count_nonzero(ordered[1:] > ordered[:-1]))

@@ -1,7 +1,8 @@
 """The one validation of a fit: short trials, each tested on the rows that it left out.
 
 Rows like the fitted ones choose what the options leave open, and calibrate the predictive distribution.
-Later rows give only the drift. Both give `held_out_`.
+If neighbouring rows prove to be one subject's, runs of them calibrate it instead. Later rows give only the
+drift. Any of these may give `held_out_`.
 """
 
 import functools
@@ -25,6 +26,7 @@ from hornbeam.forest.fitting.folds import (
     known_groups_design,
     later_design,
     main_design,
+    runs_are_of_subjects,
     runs_design,
     split_cases,
 )
@@ -33,7 +35,7 @@ from hornbeam.forest.fitting.training import Training
 from hornbeam.forest.fitting.trials import Trials
 from hornbeam.progress import progress
 
-_HARDER = 1.03  # Trials from early origins have fewer rows, which alone raises their loss by about so much.
+_HARDER = 1.03  # Trials from early origins have fewer rows, which alone raises their loss by about this much.
 
 
 class Validated(NamedTuple):
@@ -86,15 +88,18 @@ def validate(
         main = _Tested.of(trials, chosen, design)
         in_groups = known_groups_design(rows, rng)
         known = in_groups and _Tested.of(trials, chosen, in_groups)
-        n_draws = method.schedule(training, chosen, n_threads, is_trial=False).n_draws
-        calibration, for_new_groups = _calibrate(
-            chosen.family, main, known, FinalFit(n_draws, chosen.is_deep)
-        )
         has_drift = isinstance(chosen.family, NumericFamily)
         in_time = later_design(rows, rng) if has_drift or rows.has_sure_time else None
         later = in_time and _Tested.of(trials, chosen, in_time)
         runs = None if cases else runs_design(rows, rng)
+        n_draws = method.schedule(training, chosen, n_threads, is_trial=False).n_draws
+        final = FinalFit(n_draws, chosen.is_deep)
+        calibration, for_new_groups = _calibrate(chosen.family, main, known, final)
         held_out, drift = _Scorer(rows, trials, chosen, calibration).report(main, known, later, runs)
+        if runs and held_out and held_out.split == "runs" and runs_are_of_subjects(rows):
+            main = _Tested.of(trials, chosen, runs)
+            calibration = chosen.family.calibration(main.draws, final)
+            held_out, _ = _Scorer(rows, trials, chosen, calibration).report(main, None, None, None)
     candidate = replace(chosen, has_variance_forest=not chosen.pools_noise and chosen.has_variance_forest)
     return Validated(candidate, calibration, held_out, for_new_groups, drift)
 
@@ -125,9 +130,11 @@ def _choose(
         return remembered[key]
 
     def looks(present: Candidate, other: Candidate) -> Iterator[tuple[np.ndarray, Target, float]]:
-        is_free = other.sampled_as == present.sampled_as  # Calibration needs all those trials in any case.
+        shares_trials = (
+            other.sampled_as == present.sampled_as
+        )  # Calibration needs all those trials in any case.
         # A wide table's trials differ by the columns that each happens to find, which one fold cannot show.
-        takes_all = is_free or other.is_sparse != present.is_sparse
+        takes_all = shares_trials or other.is_sparse != present.is_sparse
         for n_folds, share in [(len(design.folds), 1.0)] if takes_all else design.looks():
             gains = losses(present, n_folds) - losses(other, n_folds)
             yield gains, training.target.take(design.held[: len(gains)]), share
@@ -138,15 +145,15 @@ def _choose(
             other.sampled_as == candidate.sampled_as
         ):
             continue  # The change means nothing to this family.
-        may_gain = _may_gain(other, candidate, trials.run(candidate, design, n_first))
-        if may_gain and becomes_clear(looks(candidate, other), training.case_worth):
+        is_worth_trying = _is_worth_trying(other, candidate, trials.run(candidate, design, n_first))
+        if is_worth_trying and becomes_clear(looks(candidate, other), training.case_worth):
             candidate = other
     return candidate
 
 
-def _may_gain(other: Candidate, present: Candidate, draws: OutOfFoldDraws) -> bool:
+def _is_worth_trying(other: Candidate, present: Candidate, draws: OutOfFoldDraws) -> bool:
     """Deep trees, a sharper likelihood, weights and another link pay only where the columns explain much."""
-    target, is_free = draws.target, other.sampled_as == present.sampled_as
+    target, shares_trials = draws.target, other.sampled_as == present.sampled_as
     if not 1 <= other.power / present.power <= Validation.most_sharpening:
         return False
     if other.is_weighted and not present.is_weighted:
@@ -154,7 +161,7 @@ def _may_gain(other: Candidate, present: Candidate, draws: OutOfFoldDraws) -> bo
         if not target.average(variances) * target.average(1 / variances) > Validation.least_weighting_gain:
             return False
     # Sparsity may be what finds the signal, and many classes gain from sharpening even where it is weak.
-    if is_free or other.is_sparse != present.is_sparse or target.n_classes > 2:
+    if shares_trials or other.is_sparse != present.is_sparse or target.n_classes > 2:
         return True
     y, predicted, unit = target.y, present.family.mean(draws), float(np.abs(target.y).max()) or 1.0
     y, predicted = y / unit, (predicted[:, 1] if target.n_classes else predicted) / unit
@@ -182,7 +189,7 @@ class _Scorer(NamedTuple):
         held_out, drift = self._scores(main, self.calibration.family), None
         if held_out is not None and known is not None:
             held_out = replace(held_out, known_groups=self._scores(known, self.calibration.family))
-        if pairs := self._like_with_like(main, known, later):
+        if pairs := self._paired_with_usual(main, known, later):
             families = [self._for_forecasts(*pair) for pair in pairs]
             # The last pair gives the drift, since known groups show it best.
             drift = families[-1].drift if isinstance(families[-1], Drifting) else None
@@ -194,11 +201,11 @@ class _Scorer(NamedTuple):
         if runs is not None:
             tested = functools.partial(_Tested.of, self.trials, self.chosen, runs)
             if self._is_harder(((tested(n_folds), share) for n_folds, share in runs.looks()), main):
-                of_runs = self._scores(tested(), self.calibration.family, is_unseen=True)
+                of_runs = self._scores(tested(), self._for_trials(main), is_unseen=True)
                 held_out = replace(of_runs, at_random=held_out) if of_runs else held_out
         return held_out, drift
 
-    def _like_with_like(
+    def _paired_with_usual(
         self, main: _Tested, known: _Tested | None, later: _Tested | None
     ) -> list[tuple[_Tested, _Tested]]:
         """The later rows beside the usual ones: those of new groups, and then those of any known groups."""
@@ -212,11 +219,19 @@ class _Scorer(NamedTuple):
 
     def _for_forecasts(self, later: _Tested, usual: _Tested) -> Family:
         """The family that predicts later rows. One for numbers widens with the horizon."""
-        family = self.calibration.family
+        family = self._for_trials(usual)
         if not isinstance(family, NumericFamily):
             return family
-        of_trials = family.calibrated(usual.draws, usual.draws.target)  # The final fit's is too narrow.
-        return Drifting(of_trials, Drift(later.design.time_feature)).fitted_to(later.draws)
+        return Drifting(family, Drift(later.design.time_feature)).fitted_to(later.draws)
+
+    def _for_trials(self, usual: _Tested) -> Family:
+        """The family as calibrated for the short trials, whose errors are larger than the final fit's."""
+        family = self.calibration.family
+        return (
+            family.calibrated(usual.draws, usual.draws.target)
+            if isinstance(family, NumericFamily)
+            else family
+        )
 
     def _scores_of_later(self, tests: Sequence[_Tested], families: Sequence[Family]) -> HeldOut | None:
         first, *others = map(self._scores, tests, families)
@@ -227,7 +242,9 @@ class _Scorer(NamedTuple):
     def _scores(self, tested: _Tested, family: Family, *, is_unseen: bool = False) -> HeldOut | None:
         fitted = [self.training.target.take(fold.fitted) for fold in tested.design.folds]
         draws = self.calibration.applied_to(tested.draws)
-        return family.held_out_scores(tested.design.split, draws, fitted, is_unseen=is_unseen)
+        scores = family.held_out_scores(tested.design.split, draws, fitted, is_unseen=is_unseen)
+        # Forecasts from several origins may test one row, which is still one piece of evidence.
+        return scores and replace(scores, n_rows=min(scores.n_rows, len(np.unique(tested.rows))))
 
     def _is_harder(self, looks: Iterable[tuple[_Tested, float]], usual: _Tested) -> bool:
         """Whether the rows that both held out clearly have `_HARDER` times the loss in another test."""

@@ -61,9 +61,11 @@ def read_new_rows(
 
     codes = None
     if intercepts is not None:
-        if groups is None and has_column(source, posterior.group_name):
-            groups = posterior.group_name
-        names = None if groups is None else row_values(groups, "groups", source).cells
+        names, name = None, posterior.group_name
+        if groups is None and name in table.names:  # The fit took its subjects from a predictor.
+            names = table.cells(table.names.index(name))
+        elif groups is not None or has_column(source, name):
+            names = row_values(name if groups is None else groups, "groups", source).cells
         codes = intercepts.codes(names, binned.n_rows, tell_new_apart=for_draws)
     exposures = None if exposure is None else read_exposures(row_values(exposure, "exposure", source))
     return NewRows(binned, codes, exposures, horizons_of(posterior.binner, posterior.drift, table), table)
@@ -106,7 +108,8 @@ def _read_file(posterior: Posterior, path: Any, groups: Any, exposure: Any) -> t
     group_column = groups if isinstance(groups, str) else None
     exposure_column = exposure if isinstance(exposure, str) else None
     options = ReadOptions(caller="python")
-    wanted = posterior.group_name if groups is None else group_column
+    is_predictor = any(column.name == posterior.group_name for column in posterior.binner.schema.columns)
+    wanted = posterior.group_name if groups is None and not is_predictor else group_column
     batches = list(
         file_batches(
             posterior, path, options, exposure_column, groups=wanted, needs_groups=groups is not None
