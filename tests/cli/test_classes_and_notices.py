@@ -33,6 +33,16 @@ def test_the_target_names_the_class_of_reasons_and_constraints(cli, loans, sampl
     assert set(rows["toward"]) == {"bad"} and np.corrcoef(rows["effect_1"], loans["rate"])[0, 1] > 0.8
 
 
+def test_predict_says_if_it_names_a_rare_class_far_too_seldom(cli, loans):
+    loans.with_columns(sure=pl.col("rate") > 28).write_csv("sure.csv")
+    assert cli(f"fit sure.csv -t sure -o m.hbm {QUICK}").status == 0
+    assert cli("predict m.hbm sure.csv").err == ""
+    assert cli(f"fit loans.csv -t status -o m.hbm {QUICK}").status == 0
+    found = cli("predict m.hbm loans.csv")
+    assert f"about {found.frame['p_bad'].sum():.0f} will have that class" in " ".join(found.err.split())
+    assert "Finding the class bad" in cli("info m.hbm").out
+
+
 def test_a_class_is_refused_where_there_is_none(cli, loans):
     assert "never 'late'" in cli("fit loans.csv -t status=late").refusal
     assert "regression has no classes" in cli("fit loans.csv -t status=bad --task regression").refusal

@@ -1,5 +1,7 @@
 """Scoring with exposures and groups, and what a summary says when the columns predict nothing."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -67,8 +69,11 @@ def test_columns_that_fit_took_by_name_are_read_from_new_rows(estimator, y, role
 
 def test_an_exposure_that_was_not_given_by_name_leaves_rates_with_a_notice(table):
     model = hb.XBARTRegressor(**QUICK).fit(table[["x"]], table["claims"], exposure=table["years"])
-    with pytest.warns(hb.HornbeamWarning, match="rates for one unit of 'years'"):
-        assert np.array_equal(model.predict(table), model.predict(table[["x"]]))
+    with warnings.catch_warnings(action="error"):
+        rates = model.predict(table, exposure=1)
+    for X in table, table[["x"]]:
+        with pytest.warns(hb.HornbeamWarning, match="rates for one unit of 'years'"):
+            assert np.array_equal(model.predict(X), rates)
     assert hb.plot.partial_dependence(model, "x").get_ylabel().split()[-3:] == ["unit", "of", "years"]
 
 

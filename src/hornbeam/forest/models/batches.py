@@ -66,7 +66,8 @@ def predict_file(
         needs_groups=groups is not None,
     )
     attributor, n_done, n_new = Attributor(posterior), 0, 0
-    sample = _Sample()
+    sample, rare = _Sample(), posterior.held_out and posterior.held_out.ranking
+    n_named, n_expected = 0, 0.0  # of the rare class
     with progress("Predicting", None) as advance:
         for batch in batches:
             n_rows, exposures, codes = batch.frame.height, None, None
@@ -80,9 +81,11 @@ def predict_file(
                 codes = intercepts.codes(names, n_rows, tell_new_apart=False)
                 n_new += int(np.count_nonzero(codes < 0))
             X = batch.frame[:, : len(posterior.binner.schema.columns)]
-            yield _beside(
-                batch.carried, output_frame(attributor, X, request, n_reasons, exposures, codes, n_jobs)
-            )
+            answers = output_frame(attributor, X, request, n_reasons, exposures, codes, n_jobs)
+            yield _beside(batch.carried, answers)
+            if rare and (chances := answers.get_column(f"p_{rare.label}", default=None)) is not None:
+                n_named += answers["prediction"].to_list().count(rare.label)
+                n_expected += chances.sum()
             sample.add(X)
             n_done += n_rows
             advance(n_rows)
@@ -92,6 +95,12 @@ def predict_file(
         warn_of_shifts(posterior, table, binned)
         if posterior.family.task == "effect":
             warn_of_guesses(posterior, binned, (posterior, *posterior.companions))
+    if rare and rare.thresholds and n_expected > max(2 * n_named, 1):
+        warn(
+            f"The column 'prediction' holds each row's most probable class, which is {rare.label} in "
+            f"{n_named:,} of {counted(n_done, 'row')}, though about {n_expected:,.0f} will have that class. "
+            f"To find those, sort by 'p_{rare.label}'. `hornbeam info` shows what each threshold finds."
+        )
     if n_new:
         rows = f"{n_new:,} of {counted(n_done, 'row')}"
         warn(f"The model does not know the group of {rows}. Those are predicted as of a new group.")

@@ -50,9 +50,9 @@ class RegressorModel(PredictorModel, RegressorSpec):
             is_named = getattr(self, "exposure_column_", None) is not None
             if is_named and (is_path(X) or has_column(X, name)):
                 exposure = name
-            elif has_column(X, name):  # The caller may multiply by it, so it is not for us to do so too.
+            else:  # Even if X has such a column, the caller may be about to multiply by it.
                 warn(
-                    f"These are rates for one unit of {name!r}. Pass exposure={name!r} for each row's total, "
+                    f"These are rates for one unit of {name!r}. Pass `exposure` for each row's total, "
                     "or exposure=1 to keep the rates without this notice."
                 )
         return super()._rows(X, groups, exposure, for_draws=for_draws)
@@ -77,7 +77,7 @@ class RegressorModel(PredictorModel, RegressorSpec):
             X: A frame, an array or a table file with the columns of the fit.
             groups: Each row's group. By default from X, if it has the fit's column of groups, or else new.
             exposure: For counts and amounts, one number or one for each row. By default the column of X that
-                `fit` was given by name, or else 1, which gives the rate.
+                `fit` was given by name, or else 1, which gives the rate, with a notice.
         """
         return self._predict(Forecast.mean, self._rows(X, groups, exposure))
 
