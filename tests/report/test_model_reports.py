@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import hornbeam as hb
+from hornbeam.report.fit import pictures
 from tests.cli.conftest import cli, homes  # noqa: F401
 from tests.plot import samples
 from tests.report.conftest import RUN
@@ -86,6 +87,8 @@ def test_a_report_averages_over_real_rows_where_columns_move_together(cli):  # n
         assert summary._leading_columns()["is_big"] == pytest.approx(
             np.var(100 * is_big) / cost.var(), abs=0.1
         )
+        joint = summary._leading_columns()["start with end"]
+        assert joint == pytest.approx(np.var(10 * days) / cost.var(), abs=0.15)
         page = report_of(summary)
         assert "The effect of is_big" in page and "The effect of start" not in page
     for without_rows in (hb.load("m.hbm"), pickle.loads(pickle.dumps(model))):
@@ -101,3 +104,35 @@ def test_a_report_weighs_its_rows():
         {"a": a, "b": b}, rng.normal(1.0 * a + b, 0.1), sample_weight=weight
     )
     assert model.summary()._leading_columns()["a"] == pytest.approx(0.09 / (0.09 + 0.25), abs=0.08)
+
+
+def test_a_total_is_joined_with_its_parts_and_columns_that_add_up_stay_apart():
+    rng = np.random.default_rng(0)
+    a, b, rest, c, d = rng.normal(size=(5, 2000))
+    X = {"a": a, "b": b, "total": a + b + rest / 3, "c": c, "like_c": c + d / 2}
+    model = hb.XBARTRegressor(random_state=0).fit(X, rest + c + X["like_c"] + rng.normal(0, 0.1, 2000))
+    assert set(model.summary()._leading_columns()) == {"a with b with total", "c", "like_c"}
+
+
+@pytest.mark.parametrize(("positive", "drawn"), [(None, "bad"), ("good", "good")])
+def test_pictures_show_the_rare_class_unless_another_is_named(positive, drawn):
+    rng = np.random.default_rng(0)
+    debt = rng.normal(size=2000)
+    status = np.where(2 * debt + rng.logistic(size=2000) > 4, "bad", "good")
+    found = pictures(hb.XBARTClassifier(positive=positive, random_state=0).fit({"debt": debt}, status))
+    scores, curve = (found[key][0].draw(ax=None) for key in ("scores", "dependence"))
+    assert scores.get_xlabel().split()[-1] == curve.get_ylabel().split()[-1] == drawn
+    assert scores.lines[1].get_ydata().mean() == pytest.approx(np.mean(status == drawn), abs=0.02)
+    assert (np.diff(curve.lines[0].get_ydata()[[0, -1]]) > 0) == (drawn == "bad")
+
+
+def test_an_effect_that_reverses_in_time_is_drawn_as_curves_that_cross():
+    rng = np.random.default_rng(0)
+    is_new, load = rng.random(2000) < 0.5, rng.normal(size=2000)
+    life = rng.weibull(np.where(is_new, 0.6, 2.5)) * np.exp(-load / 3)
+    model = hb.SurvivalForest(random_state=0).fit({"new": is_new, "load": load}, life, event=True)
+    axes = {each.description.split()[-1]: each.draw(ax=None) for each in pictures(model)["dependence"]}
+    assert axes["load"].get_xlabel() == "load"
+    for line, rows in zip(axes["new"].lines, (~is_new, is_new), strict=True):
+        times, chances = line.get_data()
+        assert chances == pytest.approx(np.mean(life[rows, None] > times, axis=0), abs=0.08)  # 5 errors

@@ -129,13 +129,14 @@ def _draw_class_calibration(
     bins = np.searchsorted(np.quantile(stated, np.arange(1, n_bins) / n_bins), stated)
     members = [bins == each for each in np.unique(bins)]
     proportions = [Proportion(int(happened[rows].sum()), int(rows.sum())) for rows in members]
-    labels = reliability_labels(model)
+    labels = reliability_labels(model, focus)
     return _draw_reliability(ax, [stated[rows].mean() for rows in members], proportions, labels)
 
 
-def reliability_labels(model: Any) -> tuple[str, str]:
-    if (family := model._posterior.family).focus is not None:
-        label = family.classes[family.focus]
+def reliability_labels(model: Any, place: int | None) -> tuple[str, str]:
+    """The axes' labels for the class at this place, or with None for each row's predicted class."""
+    if place is not None:
+        label = model.classes_[place]
         return f"predicted probability that {target_name(model)} is {label}", "how often it happened"
     return "probability of the predicted class", "how often it was right"
 

@@ -123,7 +123,7 @@ def _draw_levels(ax: Axes | None, drawn: _Curves) -> tuple[Axes, dict[str, Any]]
     if len(order) > 2 * each_end:
         title += f" ({2 * each_end} of the {len(order):,} levels tried)"
         order = np.append(order[:each_end], order[-each_end:])
-    names = [_name(grid[place]) for place in order]
+    names = [value_name(grid[place]) for place in order]
     ax, key = canvas.named_rows(ax, names, min_pitch=6 * len(bands) + 8), dict[str, Any]()
     for index, ((name, band), singles, colour) in enumerate(
         zip(bands.items(), rows, canvas.PALETTE, strict=False)
@@ -160,7 +160,7 @@ def draw_pair(found: "PairDependence", *, quantity: str, ax: Axes | None) -> Axe
     across, down = (1, 0) if found.is_category[0] else (0, 1)
     bands = bands.transpose(0, 1 + down, 1 + across)
     if not found.is_category[across] and len(found.grids[down]) <= len(canvas.PALETTE):
-        names = [f"{found.columns[down]} = {_name(value)}" for value in found.grids[down]]
+        names = [f"{found.columns[down]} = {value_name(value)}" for value in found.grids[down]]
         curves = dict(zip(names, bands.transpose(1, 0, 2), strict=True))
         drawn = _Curves(
             found.columns[across], found.grids[across], found.level, curves, [()] * len(names), label
@@ -189,7 +189,7 @@ def draw_pair(found: "PairDependence", *, quantity: str, ax: Axes | None) -> Axe
 def _positions(axis: Axis, grid: list[Any], *, is_category: bool = False) -> tuple[np.ndarray, str]:
     """Where the values lie on the axis, which gets ticks to suit; and their unit, for its label."""
     if is_category or grid == [None]:
-        names = [canvas.wrapped(_name(value), 90, max_lines=1)[0] for value in grid]
+        names = [canvas.wrapped(value_name(value), 90, max_lines=1)[0] for value in grid]
         slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if axis is axis.axes.xaxis else {}
         axis.set_ticks(range(len(grid)), names, **slant, **canvas.AS_TYPED)
         return np.arange(len(grid)), ""
@@ -202,5 +202,5 @@ def _positions(axis: Axis, grid: list[Any], *, is_category: bool = False) -> tup
     return numbers, " (hours)" if isinstance(grid[0], dt.time | dt.timedelta) else ""
 
 
-def _name(value: Any) -> str:
+def value_name(value: Any) -> str:
     return "(blank)" if value is None else f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,27 +1,27 @@
 """The pictures in a report of a model, or of what was learnt by inspecting one."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from hornbeam import plot
 from hornbeam.forest.families.scoring.held_out import DEFAULT_LEVEL, HeldOut, by_horizon
 from hornbeam.forest.inspection.dependence import partial_dependence
 from hornbeam.forest.inspection.results import Importance, PairDependence, PartialDependence
-from hornbeam.forest.inspection.risk_curves import curves_by_risk, incidence_by_cause
+from hornbeam.forest.inspection.risk_curves import curves_by_risk, curves_if_ratio_changes, incidence_by_cause
 from hornbeam.forest.models.base import PredictorModel
 from hornbeam.forest.models.summary import ModelSummary
 from hornbeam.forest.posterior.diagnostics import worst_trace
 from hornbeam.plot.accuracy import draw_binned_outcomes, draw_binned_rates, draw_coverage, reliability_labels
 from hornbeam.plot.curves import draw_curves
-from hornbeam.plot.dependence import draw_dependence, draw_pair
+from hornbeam.plot.dependence import draw_dependence, draw_pair, value_name
 from hornbeam.plot.forests import draw_importance, quantity_of, target_name
 from hornbeam.report.page import HALF, Picture
 from hornbeam.table.codes import Binned
 
 _MAX_COLUMNS_DRAWN, _CURVE_POINTS, _CURVE_ROWS = 4, 30, 400
-# Only a column that another cancels has a share above 1, and its curve would lie far outside the data.
-# The estimates' own error takes a lone column a little past 1.
-_MAX_SHARE_DRAWN = 1.2
 
 
 def pictures(result: Any) -> dict[str, list[Picture]]:
@@ -50,7 +50,8 @@ def _of_model(summary: ModelSummary) -> dict[str, list[Picture]]:
     if rows is None or summary._importance is None:
         return found
     found["importance"] = [_importance(summary._importance)]
-    drawn = [name for name, share in summary._leading_columns().items() if share <= _MAX_SHARE_DRAWN]
+    # The curve of a column that another cancels would lie far outside the data.
+    drawn = [name for name in summary._leading_columns() if name in model.columns_]
     found["dependence"] = [_dependence(model, name, rows) for name in drawn[:_MAX_COLUMNS_DRAWN]]
     if model._posterior.family.task == "survival":
         times = model.unique_times_
@@ -78,8 +79,22 @@ def _accuracy(held_out: HeldOut, model: Any) -> list[Picture]:
         labels = f"predicted chance of the event {by_horizon(held_out)}", "how often it happened"
         draw = partial(draw_binned_outcomes, bins, labels=labels, are_shares=True)
         return [Picture("How often the event happened, against its predicted probability", draw)]
-    draw = partial(draw_binned_rates, bins, reliability_labels(model))
+    place = model._posterior.family.focus
+    if len(model.classes_) == 2 and place != (rare := _class_drawn(model)):
+        place, bins = rare, [(n, 1 - stated, 1 - rate, error) for n, stated, rate, error in bins[::-1]]
+    draw = partial(draw_binned_rates, bins, reliability_labels(model, place))
     return [Picture("How often things happened, against their predicted probability", draw)]
+
+
+def _class_drawn(model: Any) -> int | None:
+    """The place of the class that the user named, or else of the rare class with which the report leads."""
+    ranking, labels = (
+        model.held_out_ and model.held_out_.ranking,
+        getattr(model, "classes_", np.empty(0)).tolist(),
+    )
+    if ranking and model.positive is None and ranking.label in labels:
+        return labels.index(ranking.label)
+    return model._posterior.family.focus
 
 
 def _incidence(model: Any, rows: Binned) -> Picture:
@@ -95,6 +110,12 @@ def _importance(importance: Importance) -> Picture:
 
 
 def _dependence(model: Any, column: str, rows: Binned) -> Picture:
+    title = f"The effect of {column}"
+    if model._posterior.family.task == "survival":
+        times = model.unique_times_
+        if curves := curves_if_ratio_changes(model._posterior, rows, column, times):
+            named = {f"{column} = {value_name(value)}": curve for value, curve in curves.items()}
+            return Picture(title, partial(draw_curves, times, named, time=model.target_name_), HALF)
     curve = partial_dependence(
         model._posterior,
         column,
@@ -104,5 +125,5 @@ def _dependence(model: Any, column: str, rows: Binned) -> Picture:
         max_rows=_CURVE_ROWS,
         n_jobs=model.n_jobs,
     )
-    draw = partial(draw_dependence, curve, quantity=quantity_of(model))
-    return Picture(f"The effect of {column}", draw, HALF)
+    curve = replace(curve, positive=_class_drawn(model))
+    return Picture(title, partial(draw_dependence, curve, quantity=quantity_of(model)), HALF)

@@ -28,6 +28,7 @@ from hornbeam.table.columns import Schema, Table
 Grid = int | Iterable[Any]
 
 _GRID_ENDS = (0.01, 0.99)
+_N_TYPICAL, _ROWS_FOR_TYPICAL = 4, 100
 
 
 class _Axis(NamedTuple):
@@ -108,6 +109,13 @@ def pair_dependence(
         classes=posterior.classes,
         positive=posterior.family.focus,
     )
+
+
+def with_typical_values(posterior: Posterior, column: str, rows: Binned) -> list[tuple[Any, Binned]]:
+    """A few values that span a column, each with a sample of the rows in which the column is set to it."""
+    _, features, values, codes = _axis(posterior, column, None, _N_TYPICAL)
+    _, rows = _rows_to_average(posterior, rows, _ROWS_FOR_TYPICAL)
+    return [(value, with_codes(rows, features, own)) for value, own in zip(values, codes, strict=True)]
 
 
 def _axis(posterior: Posterior, column: str | int, table: Table | None, grid: Grid) -> _Axis:

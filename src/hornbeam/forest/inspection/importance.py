@@ -38,6 +38,8 @@ from hornbeam.table.codes import Binned
 MAX_DRAWS = 100
 MAX_COLUMNS_PAIRED = 10
 
+_MAX_CANCELLING = 4  # of the most important columns, among which some may cancel
+_CANCELLED = 0.7  # Columns cancel if together they have under this share of the larger one's index.
 _ROWS = 8 * BLOCK_ROWS
 
 
@@ -70,8 +72,30 @@ class SobolIndices:
 
     def of_columns(self, level: float, n_jobs: int | None) -> Importance:
         columns = self._binner.schema.columns
-        groups = [(index,) for index in range(len(columns))]
-        return self._ranked(groups, [column.name for column in columns], level, n_jobs)
+        factors = [[(index,)] for index in range(len(columns))]
+        return _importance([column.name for column in columns], self._indices(factors, n_jobs), level)
+
+    def of_columns_joined(self, level: float, n_jobs: int | None) -> Importance:
+        """As `of_columns`, but columns whose effects cancel, as a start's and an end's do, count as one.
+
+        Independent columns together have an index at least as large as either's, so they are never joined.
+        """
+        columns = self._binner.schema.columns
+        sets: list[tuple[int, ...]] = [(index,) for index in range(len(columns))]
+        draws = dict(zip(sets, self._indices([[each] for each in sets], n_jobs), strict=True))
+        while True:
+            leading = sorted(draws, key=lambda each: -draws[each].mean())[:_MAX_CANCELLING]
+            for larger, smaller in itertools.combinations(leading, 2):
+                most = draws[larger].mean() * _CANCELLED
+                # By the triangle inequality, a much smaller column cannot cancel so much.
+                can_cancel = draws[smaller].mean() > most * (_CANCELLED**-0.5 - 1) ** 2
+                if can_cancel and (joint := self.index([larger + smaller])).mean() < most:
+                    del draws[larger], draws[smaller]
+                    draws[tuple(sorted(larger + smaller))] = joint
+                    break
+            else:
+                names = [" with ".join(columns[index].name for index in each) for each in draws]
+                return _importance(names, np.array(list(draws.values())), level)
 
     def of_pairs(self, columns: Sequence[str | int] | None, level: float, n_jobs: int | None) -> Importance:
         if columns is None:  # A pair's index is at most that of either column, so the weak can be skipped.
@@ -82,25 +106,28 @@ class SobolIndices:
             itertools.combinations(sorted({find_model_column(self._binner, name) for name in columns}), 2)
         )
         names = [tuple(self._binner.schema.columns[index].name for index in pair) for pair in pairs]
-        return self._ranked(pairs, names, level, n_jobs)
+        return _importance(names, self._indices([[(one,), (other,)] for one, other in pairs], n_jobs), level)
 
-    def index(self, columns: tuple[int, ...]) -> np.ndarray:
-        """The share of the variance of f that involves all these columns together, in each draw."""
-        features = [features_of(self._binner, column) for column in columns]
+    def index(self, factors: Sequence[tuple[int, ...]]) -> np.ndarray:
+        """In each draw, the share of the variance of f that involves all the factors.
+
+        A factor is some columns that are redrawn together, from the same row.
+        """
+        features = [[each for column in own for each in features_of(self._binner, column)] for own in factors]
         trees, donors = self._trees_using(features), self._donors.by_feature()
         checkpoint(1)
         variance = self._variance.mean()
         difference: Any = 0.0
-        if len(columns) == 1:  # The linear term has no part in a pair.
+        if len(factors) == 1:  # The linear term has no part in a pair.
             difference = self._linear(self._rows, features[0]) - self._linear(self._donors, features[0])
         if not (len(trees.shape) or np.any(difference)) or variance <= 0:
             return np.zeros(len(self._draws))
         if len(trees.shape):
-            for redraws in itertools.product([False, True], repeat=len(columns)):
+            for redraws in itertools.product([False, True], repeat=len(factors)):
                 redrawn = list(itertools.chain(*itertools.compress(features, redraws)))
                 rows = with_codes(self._rows, redrawn, (donors[feature] for feature in redrawn))
                 difference += (-1) ** sum(redraws) * self._evaluate(trees, rows)
-        involved = _mean_square(difference) / 2 ** len(columns)
+        involved = _mean_square(difference) / 2 ** len(factors)
         share = involved.mean() / variance
         return share + (involved - share * self._variance) / variance
 
@@ -117,7 +144,7 @@ class SobolIndices:
         return effects * (linear.scale / posterior.forest.scale)
 
     def _trees_using(self, features: list[list[int]]) -> TreeGroups:
-        """The trees that split on every one of these columns. Any other tree cancels in the difference."""
+        """The trees that split on every one of these factors. Any other tree cancels in the difference."""
         forest = self._posterior.forest.evaluator
         sums, shapes = forest.some_draws(self._draws), forest.forest.shapes
         kept = np.ones(len(sums.shape), bool)
@@ -127,16 +154,17 @@ class SobolIndices:
         start = np.append(0, np.cumsum(kept))[sums.start]
         return TreeGroups(start, sums.shape[kept], sums.first_leaf[kept], sums.values)
 
-    def _ranked(
-        self, groups: Sequence[tuple[int, ...]], names: list[Any], level: float, n_jobs: int | None
-    ) -> Importance:
-        ends = interval_ends(level)
+    def _indices(self, groups: Sequence[Sequence[tuple[int, ...]]], n_jobs: int | None) -> np.ndarray:
+        """The `index` of each group of factors: (groups, draws)."""
         with progress("Weighing columns", len(groups)) as advance:
             each = list(map_tasks(SobolIndices.index, groups, shared=(self,), n_jobs=n_jobs, advance=advance))
-        draws = np.reshape(each, (len(groups), len(self._draws)))
-        order = np.argsort(-draws.mean(axis=1), kind="stable")
-        low, high = draw_quantiles(draws[order], ends).clip(min=0).T
-        return Importance(tuple(names[index] for index in order), draws[order].mean(axis=1), low, high, level)
+        return np.reshape(each, (len(groups), len(self._draws)))
+
+
+def _importance(names: Sequence[Any], draws: np.ndarray, level: float) -> Importance:
+    order = np.argsort(-draws.mean(axis=1), kind="stable")
+    low, high = draw_quantiles(draws[order], interval_ends(level)).clip(min=0).T
+    return Importance(tuple(names[index] for index in order), draws[order].mean(axis=1), low, high, level)
 
 
 def _mean_square(draws: np.ndarray) -> np.ndarray:

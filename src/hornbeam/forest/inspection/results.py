@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 
 IMPORTANCE_LEGEND = (
     "The share of the variation in the model's output that involves each column. Columns that act together "
-    "each count that part, so the shares need not add up to 100%. A column passes 100% only if it moves with "
-    "another whose effect partly cancels its own, as a start and an end do: read such columns together."
+    "each count that part, so the shares need not add up to 100%."
 )
 DEPENDENCE_LEGEND = (
     "The average prediction when a column is set to each value, and the others stay as they are. These are "
@@ -88,7 +87,10 @@ class Importance(_Result):
         level: The probability of the intervals.
     """
 
-    _legend = IMPORTANCE_LEGEND
+    _legend = (
+        f"{IMPORTANCE_LEGEND} A column passes 100% only if it moves with another whose effect partly cancels "
+        "its own, as a start and an end do. A model's report measures such columns together."
+    )
 
     names: tuple[Any, ...]
     mean: np.ndarray

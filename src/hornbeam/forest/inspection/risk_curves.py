@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.forest.families.curves import HazardDraws
 from hornbeam.forest.families.hazards import STAGES
 from hornbeam.forest.families.predictors import MEAN
+from hornbeam.forest.inspection.dependence import with_typical_values
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
 from hornbeam.forest.posterior.terms import LINEAR, NEW, ForestTerm, LinearTerm
 from hornbeam.forest.quantiles import draw_quantiles, interval_ends
@@ -33,15 +35,24 @@ def curves_by_risk(posterior: Posterior, rows: Binned, times: np.ndarray) -> dic
 def incidence_by_cause(posterior: Posterior, rows: Binned, times: np.ndarray) -> dict[str, np.ndarray]:
     """For each competing cause, the rows' average incidence and that average's interval ends: (times, 3)."""
     family: Any = posterior.family
-    hazards = family.hazards(Forecast(posterior, rows, groups=NEW - np.arange(rows.n_rows)))
-    found = {}
-    for place, cause in enumerate(family.causes):
-        draws = np.empty((len(times), posterior.n_draws))
-        for time, curve in hazards.curves(times, family.chosen(place)):
-            draws[time] = 1 - curve.mean(axis=0)
-        ends = draw_quantiles(draws, interval_ends(_LEVEL), (0, 1))
-        found[str(cause)] = np.column_stack([draws.mean(axis=1), ends])
-    return found
+    hazards = _hazards(posterior, rows)
+    return {
+        str(cause): 1 - _average_curve(hazards, times, family.chosen(place))[:, [0, 2, 1]]
+        for place, cause in enumerate(family.causes)
+    }
+
+
+def _hazards(posterior: Posterior, rows: Binned) -> HazardDraws:
+    family: Any = posterior.family
+    return family.hazards(Forecast(posterior, rows, groups=NEW - np.arange(rows.n_rows)))
+
+
+def _average_curve(hazards: HazardDraws, times: np.ndarray, causes: slice) -> np.ndarray:
+    """The rows' average chance that none of these causes has struck, and its interval's ends: (times, 3)."""
+    draws = np.empty((len(times), hazards.ratios.shape[-1]))
+    for time, curve in hazards.curves(times, causes):
+        draws[time] = curve.mean(axis=0)
+    return np.column_stack([draws.mean(axis=1), draw_quantiles(draws, interval_ends(_LEVEL), (0, 1))])
 
 
 def with_stages_as_outputs(posterior: Posterior) -> Posterior:
@@ -69,3 +80,22 @@ def with_stages_as_outputs(posterior: Posterior) -> Posterior:
             )
         terms[name] = terms[name].plus(mixed) if name in terms else mixed
     return replace(posterior, terms=terms)
+
+
+def curves_if_ratio_changes(
+    posterior: Posterior, rows: Binned, column: str, times: np.ndarray
+) -> dict[Any, np.ndarray]:
+    """The rows' average curve with a column set to each of a few values: (times, 3), as `curves_by_risk`.
+
+    It is empty unless the column's log hazard ratio varies more over time than its average does over those
+    values. Partial dependence shows only that average.
+    """
+    if STAGES not in posterior.terms:
+        return {}
+    family: Any = posterior.family
+    hazards = {value: _hazards(posterior, own) for value, own in with_typical_values(posterior, column, rows)}
+    shares = np.array(family.shares)
+    logs = np.array([np.log(each.ratios).mean(axis=(0, 2)) for each in hazards.values()])
+    if logs.var(axis=0) @ shares <= 2 * np.var(logs @ shares):
+        return {}
+    return {value: _average_curve(each, times, family.chosen()) for value, each in hazards.items()}

@@ -31,6 +31,9 @@ _NO_ROWS = (
     "A saved model holds no rows, so this report leaves out which columns matter and how. For those, report "
     "model.summary(X) with your table."
 )
+_IMPORTANCE_LEGEND = (
+    f"{IMPORTANCE_LEGEND} Columns whose effects cancel, as a start and an end do, share a bar."
+)
 _CURVES_LEGEND = (
     "The average curve in each third of the rows, by risk. Rows of equal risk stay together. A band is the "
     "90% interval of a typical row."
@@ -99,10 +102,11 @@ class ModelSummary(Result):
         """Importance over the rows. None without rows, or where it would only divide up noise."""
         if self._rows is None or (self.held_out is not None and not shows_signal(self.held_out)):
             return None
-        return SobolIndices(self._model._posterior, self._rows).of_columns(DEFAULT_LEVEL, self._model.n_jobs)
+        indices = SobolIndices(self._model._posterior, self._rows)
+        return indices.of_columns_joined(DEFAULT_LEVEL, self._model.n_jobs)
 
     def _leading_columns(self) -> dict[str, float]:
-        """The columns that matter, the most first, with their shares."""
+        """The columns that matter, the most first, with their shares. Those that cancel have one entry."""
         if (found := self._importance) is None:
             return {}
         shares = zip(found.names, found.mean, strict=True)
@@ -126,7 +130,7 @@ class ModelSummary(Result):
         sections += [
             Section("curves", "Survival over time", legend=_CURVES_LEGEND),
             Section("causes", "The competing causes", legend=_CAUSES_LEGEND),
-            Section("importance", "Which columns matter", legend=IMPORTANCE_LEGEND),
+            Section("importance", "Which columns matter", legend=_IMPORTANCE_LEGEND),
             Section("dependence", "How they act", legend=DEPENDENCE_LEGEND),
             model_section(model.describe()),
             Section("trace", "The sampler", legend=_TRACE_LEGEND),
