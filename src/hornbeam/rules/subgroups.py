@@ -193,7 +193,8 @@ def who_benefits(
             model knows their outcomes and weights.
         arm: The arm to compare with the control, if there are several.
         measure: For a censored outcome, "survival" (the default) or "restricted_mean".
-        y: The outcomes of other rows. Without these, the effects in other rows are the model's alone.
+        y: The outcomes of other rows, which correct their effects. This and the next four are by default
+            the columns of X that `fit` was given by name.
         treatment: Their treatments.
         event: Their events, for a censored outcome.
         sample_weight: Their weights.

@@ -89,8 +89,12 @@ def test_other_rows_are_corrected_by_their_own_outcomes(tmp_path):
     found = model.average_effect(X=later, y="y", treatment="z")
     assert found.corrected and found.mean == pytest.approx(3, abs=0.2) and found.high - found.low < 0.22
     assert model.average_effect(X=later, y=later["y"], treatment=later["z"]).to_dict() == found.to_dict()
-    assert "not corrected" in repr(hb.who_benefits(model, later))
-    assert "not corrected" not in repr(hb.who_benefits(model, later, y="y", treatment="z"))
+    assert model.average_effect(X=later).to_dict() == found.to_dict()
+    assert "not corrected" not in repr(hb.who_benefits(model, later))
+    for untreated in later[["x"]], later.assign(y=np.nan), later.assign(z="placebo"):
+        assert "not corrected by the outcomes, so it may be too sure: to correct it, give" in " ".join(
+            repr(hb.who_benefits(model, untreated)).split()
+        )
     for given, cause in [
         ({"y": "y"}, "Give `treatment`"),
         ({"y": "y", "treatment": ["other"] * 3000}, "no arm of the fit"),
@@ -98,6 +102,25 @@ def test_other_rows_are_corrected_by_their_own_outcomes(tmp_path):
     ]:
         with pytest.raises(hb.HornbeamError, match=cause):
             model.average_effect(X=later, **given)
+
+
+def test_other_rows_are_read_as_the_fit_read_its_own():
+    rng = np.random.default_rng(0)
+    z, life = rng.random(800) < 0.5, rng.exponential(size=800) + 0.01
+    table = pd.DataFrame({"z": z, "y": life * (1 + z), "s": rng.choice(3, 800), "n": rng.uniform(1, 2, 800)})
+    table["left"], (early, later) = rng.random(800) < 0.2, (slice(400), slice(400, None))
+    given = {"X": table[later], "treatment": "z"}
+    model = fit(table[early], "s=2", "z", "n")
+    assert (
+        model.average_effect(X=table[later]).mean
+        == model.average_effect(y="s=2", sample_weight="n", **given).mean
+    )
+    model = fit(table[early], "y", "z", event="left", censored=True, horizon=1)
+    expected = model.average_effect(y="y", event=~table["left"][later], **given)
+    assert model.average_effect(X=table[later]).mean == expected.mean
+    of_logs = fit(table[early][["s"]], np.log(table["y"][early]), table["z"][early])
+    with pytest.warns(hb.HornbeamWarning, match="not corrected"):
+        of_logs.average_effect(X=table[later])
 
 
 def test_subgroups_follow_weights():
@@ -182,3 +205,17 @@ def test_chains_that_disagree_say_so_first(monkeypatch):
     monkeypatch.setattr("hornbeam.forest.models.effect_summary.rhat", lambda draws: 2.35)
     with pytest.warns(hb.HornbeamWarning, match="R-hat 2.35"):
         fit(*given, options=options)
+
+
+def test_a_small_arm_that_is_unlike_the_large_one_decides_how_the_chains_start():
+    """As in Hill's (2011) surface B, the control's outcome is exponential and the treated arm's is linear."""
+    rng = np.random.default_rng(0)
+    X, z = rng.normal(size=(750, 8)), rng.random(750) < 0.18
+    line = X.sum(axis=1) * 0.3
+    y = np.where(z, line + 40, 25 * np.exp(line)) + rng.normal(size=750)
+    errors = []
+    for seed in range(6):
+        model = fit(X, y, z, options={"random_state": seed})
+        treated = model._posterior.predict(model._posterior.family.outcomes_and_effects, model._bin(X))
+        errors.append(np.std(treated.sum(axis=1) - line))
+    assert np.mean(errors) < 0.9  # Each is 0.75 +- 0.09, and about 1.25 where the baseline grows first.

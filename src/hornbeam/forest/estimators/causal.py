@@ -34,6 +34,8 @@ class CausalForest(ForestEstimator, CausalModel):
         outcome_classes_: An outcome's two values, or None. Effects are on the probability of the second.
         event_: A censored outcome's event in words, such as "status is dead", or None.
         design_: Which of "weight" and "groups" the fit had, each with its column's name or None.
+        named_columns_: By argument, the columns in which `average_effect` looks for other rows' outcomes,
+            treatments and so on. It is empty unless `fit` was given all of those by name.
         screened_out_: The columns of a wide table that predicted nothing, and were left out of the fit.
         overlap_: For "all", "treated", "untreated" and "overlap": n_rows, and the share of them that is
             unsupported, having hardly any counterparts. With several arms, such a dict for each, by its name.

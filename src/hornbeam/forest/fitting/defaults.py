@@ -131,8 +131,9 @@ class Effects:
     fold_rows_per_arm = 25_000
     max_rows_split = 20_000  # Each counted row may become one in every fold.
     # The arms' trees get this many sweeps before the baseline's, if that cuts a small table's held-out error.
-    arms_head_start, max_rows_to_try, least_gain = 3, 2000, 0.025
-    most_rhat, least_draws_to_judge = 1.1, 50
+    arms_head_start, max_rows_to_try, least_gain = 3, 2000, 0.05
+    # Chains of trees settle in different modes however long they run. Pooled, they cover well below this.
+    most_rhat, least_draws_to_judge = 1.75, 50
 
 
 class Intercepts:

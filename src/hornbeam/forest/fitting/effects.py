@@ -41,6 +41,8 @@ from hornbeam.table.codes import Binned
 from hornbeam.table.columns import MIN_ROWS
 from hornbeam.table.folds import split_counts
 
+_ARGUMENTS = {"target": "y", "weight": "sample_weight"}  # of the roles that have other names there
+
 
 class Question(NamedTuple):
     """The arguments of `fit` that say what to compare."""
@@ -126,7 +128,7 @@ def _prepare(
         inputs.values["treatment"], treated, question.control, question.dose, in_command=question.in_command
     )
     outcome = counted_class(replace(inputs.values["target"], subject="The outcome"), named.get("target"))
-    event, event_words, classes = None, None, None
+    event, event_words, classes, event_values = None, None, None, tuple[Label, ...]()
     if (events := inputs.values.get("event")) is None:
         if not is_auto(question.horizon) or question.censored is not None:
             raise InputError(
@@ -136,20 +138,16 @@ def _prepare(
     elif named.get("target") is not None:
         raise InputError("With an event, the outcome is a column of durations, and has no class to count.")
     else:
-        y, read = (
-            read_durations(outcome),
-            read_one_event(
-                events,
-                named.get("event"),
-                question.censored,
-                is_named="event" in named,
-                in_command=question.in_command,
-            ),
+        y = read_durations(outcome)
+        read = read_one_event(
+            events,
+            named.get("event"),
+            question.censored,
+            is_named="event" in named,
+            in_command=question.in_command,
         )
-        event, event_words = (
-            read.happened,
-            events.name and f"{events.name} is {listed([str(each) for each in read.event_values], 'or')}",
-        )
+        event, event_values = read.happened, read.event_values
+        event_words = events.name and f"{events.name} is {listed([str(each) for each in event_values], 'or')}"
     training = prepare_training(inputs, TreatmentTarget(y, treatment=treatments.values, event=event), spec)
     is_number = classes is None and event is None
     training, outliers = without_outliers(inputs, training, is_number and spec.drop_outliers, None)
@@ -166,8 +164,22 @@ def _prepare(
         "event_": event_words,
         "outliers_": outliers,
         "design_": {role: inputs.name_of(role) for role in ("weight", "groups") if role in inputs.values},
+        "named_columns_": _named_columns(inputs, outcome.name, event_values),
     }
     return training.take(order, in_place=True), attributes, outcome.name
+
+
+def _named_columns(inputs: Inputs, outcome: str | None, event_values: tuple[Label, ...]) -> dict[str, Any]:
+    """The arguments that would read another table's outcomes as the fit read its own, if there are any.
+
+    The name of a Series does not serve, since the logarithm of a column keeps the column's name.
+    """
+    if inputs.named.keys() != inputs.values.keys() or len(event_values) > 1:
+        return {}
+    names = {role: inputs.name_of(role) for role in inputs.named} | {"target": outcome}
+    if event_values:
+        names["event"] = f"{names['event']}={event_values[0]}"
+    return {_ARGUMENTS.get(role, role): name for role, name in names.items()}
 
 
 def _warn_of_outliers(inputs: Inputs, training: Training, *, in_command: bool) -> None:

@@ -68,7 +68,7 @@ class Estimate:
     model_draws: np.ndarray  # of the forest's own average
     mean: float = 0.0
     scores: np.ndarray | None = None  # each cluster's part of the error
-    unmatched: Any = 0.0  # centred draws of the part of the error that no residual shows
+    imbalance: Any = 0.0  # centred draws of the error from imbalance, which no residual shows
     added_variance: float = 0.0
     degrees: float = np.inf  # of freedom, of the sum of the scores' squares
 
@@ -97,7 +97,7 @@ class Estimate:
             own,
             mean=self.mean - other.mean,
             scores=self.scores - other.scores,
-            unmatched=self.unmatched - other.unmatched,
+            imbalance=self.imbalance - other.imbalance,
             added_variance=self.added_variance + other.added_variance,
             degrees=_welch([_norm(self.scores), _norm(other.scores)], [self.degrees, other.degrees]),
         )
@@ -105,7 +105,7 @@ class Estimate:
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
         if self.scores is None:
             return draw_quantiles(self.model_draws, probabilities)
-        spread = _norm(self.unmatched) / np.sqrt(len(self.model_draws))
+        spread = _norm(self.imbalance) / np.sqrt(len(self.model_draws))
         parts = [_norm(self.scores), float(np.hypot(spread, np.sqrt(self.added_variance)))]
         degrees = _welch(parts, [self.degrees, np.inf])
         return self.mean + np.hypot(parts[0], parts[1]) * scipy.special.stdtrit(degrees, probabilities)
@@ -120,7 +120,7 @@ class Estimate:
         rng, n_draws, scores = np.random.default_rng(0), len(self.model_draws), self.scores
         if len(scores) > _N_BUCKETS:
             scores = np.bincount(rng.integers(_N_BUCKETS, size=len(scores)), scores, _N_BUCKETS)
-        errors = np.einsum("i,ij->j", scores, rng.standard_normal((len(scores), n_draws))) + self.unmatched
+        errors = np.einsum("i,ij->j", scores, rng.standard_normal((len(scores), n_draws))) + self.imbalance
         return self.quantiles((errors.argsort(kind="stable").argsort() + 1) / (n_draws + 1))
 
 
@@ -149,9 +149,15 @@ class Comparison:
 
     @property
     def error(self) -> float:
-        """The root of the weighted sum of the squared residuals, leaving out other arms' rows."""
+        """The geometric mean of the arms' residual norms. An effect depends on both, whatever their sizes."""
         assert self.residuals is not None and self.side is not None
-        return _norm(np.sqrt(self.weight) * self.residuals * (self.side != 0))
+        weighted = np.sqrt(self.weight) * self.residuals
+        return _norm(weighted[self.side > 0]) ** 0.5 * _norm(weighted[self.side < 0]) ** 0.5
+
+    @property
+    def can_correct(self) -> bool:
+        """Whether the rows hold enough outcomes under each treatment to correct their average."""
+        return self._weights("all").of_residuals is not None
 
     def overlap(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row of the two arms: the treated arm's chance, whether it had that arm, and its weight."""
@@ -266,7 +272,7 @@ class Comparison:
         )
 
     def _weight_vectors(self, weights: _Weights) -> list[np.ndarray]:
-        """Weights on the rows' effects in the average, and on effects and outcomes in the unmatched part."""
+        """Weights on the rows' effects in the average, and on effects and outcomes in its imbalance."""
         target, signed = weights
         if signed is None:
             return [target, 0 * target, 0 * target]
@@ -278,7 +284,7 @@ class Comparison:
         assert self.side is not None
         return self.side if self.family.is_dose else self.side > 0
 
-    def _estimate(self, weights: _Weights, model_draws: np.ndarray, unmatched: np.ndarray) -> Estimate:
+    def _estimate(self, weights: _Weights, model_draws: np.ndarray, imbalance: np.ndarray) -> Estimate:
         target, signed = weights
         n_rows = round(float(self.cases[target > 0].sum()))
         own = Estimate(n_rows, min(1.0, float(target[self.assignment.is_unsupported].sum())), model_draws)
@@ -312,7 +318,7 @@ class Comparison:
             own,
             mean=float(np.sum(target * self.effects)) + correction,
             scores=scores,
-            unmatched=unmatched - unmatched.mean(),
+            imbalance=imbalance - imbalance.mean(),
             added_variance=added,
             degrees=_welch(norms, degrees),
         )
@@ -352,7 +358,7 @@ def _welch(errors: Sequence[float], degrees: Sequence[float]) -> float:
 def _weighted_draws(
     posterior: Posterior, rows: Binned, places: np.ndarray, weights: np.ndarray, n_jobs: int | None
 ) -> np.ndarray:
-    """From each average's `_lines`, draws of it and of its unmatched part: (averages, 2, draws)."""
+    """From each average's weight vectors, draws of it and of its imbalance: (averages, 2, draws)."""
     used, size = np.flatnonzero(weights.any(axis=(0, 1))), posterior.rows_per_task()
     blocks = (
         (rows.take(places[part]), weights[:, :, part])

@@ -97,7 +97,7 @@ class AverageEffect(Result):
         level: The probability of the interval.
         probability_positive: The share of the draws that are above 0.
         unsupported: The share of the rows that have hardly any counterparts under other treatments.
-        corrected: Whether the rows' outcomes corrected it. If not, it is the model's alone.
+        corrected: Whether the rows' outcomes corrected it. If not, it is shrunk as the rows' effects are.
         draws: Draws of the average: (draws,). Differences between averages are draws too.
     """
 

@@ -219,7 +219,8 @@ class CausalModel(ForestModel, CausalSpec):
             arm: The arm to compare with the control, if there are several.
             measure: For a censored outcome, "survival" (the default) or "restricted_mean".
             X: Other rows to average over than the fitted ones. A loaded model needs them for a mask.
-            y: Their outcomes, as `fit` takes them. Without these, the average is the model's alone.
+            y: Their outcomes, which correct the average. This and the next four are by default the
+                columns of X that `fit` was given by name.
             treatment: Their treatments.
             event: Their events, for a censored outcome.
             sample_weight: Their weights. With `y`, they are needed if the fit had any.

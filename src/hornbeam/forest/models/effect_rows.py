@@ -1,5 +1,6 @@
 """The rows over which an effect is averaged: those of the fit, or others with or without their outcomes."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
@@ -135,7 +136,18 @@ class Averager:
 
 
 def compare_other_rows(model: Any, posterior: Posterior, X: Any, rows: Binned, given: Observed) -> Comparison:
-    """What rows that the fit never saw show of one of the model's contrasts."""
+    """What other rows show of one of the model's contrasts. By default, X may hold their outcomes."""
+    named = getattr(model, "named_columns_", {})
+    if named and all(each is None for each in given):
+        # Rows that are yet to be treated lack those columns, or have blanks there, or are all of one arm.
+        with contextlib.suppress(InputError):
+            found = _compare(model, posterior, X, rows, Observed(*map(named.get, Observed._fields)))
+            if found.can_correct:
+                return found
+    return _compare(model, posterior, X, rows, given)
+
+
+def _compare(model: Any, posterior: Posterior, X: Any, rows: Binned, given: Observed) -> Comparison:
     family, whole, n_jobs = cast(Treatment, posterior.family), model._posterior, model.n_jobs
     _check_observed(family, given, getattr(model, "design_", {}))
     warn_if_misaligned(X=X, **given._asdict())

@@ -286,8 +286,5 @@ def _chain_notes(model: Any) -> list[str]:
     if worst is None:
         return []
     is_corrected = all("corrected_all" in each.traces for each in model._contrasts)
-    return [
-        f"The chains disagree (R-hat {worst:.2f}), so do not rely on "
-        f"{'the effects of single rows' if is_corrected else 'these effects'}. Raise n_burn and thin."
-        + (" The averages are corrected by held-out rows, and still hold." if is_corrected else "")
-    ]
+    doubtful = "the effects of single rows" if is_corrected else "these effects"
+    return [f"The chains disagree (R-hat {worst:.2f}), so do not rely on {doubtful}."]

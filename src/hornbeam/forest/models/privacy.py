@@ -70,6 +70,7 @@ class Withheld:
         posterior, parameters, attributes = saved.posterior, dict(saved.parameters), dict(saved.attributes)
         if posterior.classes is None:
             attributes["outcome_classes_"] = tuple(self._renamed(attributes["outcome_classes_"]))
+            attributes["named_columns_"] = {}  # They may name the class too.
             posterior = replace(posterior, target_name=self.target_name or posterior.target_name)
             return saved._replace(posterior=posterior, attributes=attributes)
         family: Any = posterior.family

@@ -26,9 +26,9 @@ def validate_effects(posterior: Posterior, attributes: Mapping[str, Any]) -> Non
     require(has_classes or (classes is None and not first.is_binary), "its outcome's classes are malformed")
     for name in "treatment_name_", *(() if first.measure is None else ("event_",)):
         require(isinstance(attributes[name], str | None), "a column's name is not text")
-    design = attributes.get("design_", {})  # Files of format 2 have none.
-    is_named = isinstance(design, dict) and all(isinstance(name, str | None) for name in design.values())
-    require(is_named, "the names of its weights and groups are malformed")
+    for names in attributes.get("design_", {}), attributes.get("named_columns_", {}):  # Format 2 has neither.
+        are_text = isinstance(names, dict) and all(isinstance(name, str | None) for name in names.values())
+        require(are_text, "a column's name is not text")
     require(_are_labels(attributes.get("screened_out_", ())), "its screened columns are malformed")
     outliers = attributes["outliers_"]
     require(outliers.ndim == 1 and outliers.dtype.kind in "iu", "its outliers are malformed")
