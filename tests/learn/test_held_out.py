@@ -37,10 +37,10 @@ def test_the_held_out_cases_are_not_learnt_from():
 def test_scores_wait_until_asked_for_and_ignore_later_changes_to_the_table(monkeypatch):
     rng = np.random.default_rng(0)
     table, weights = {"x": rng.normal(size=500), "y": rng.integers(3, size=500)}, np.full(500, 2.0)
-    expected = hb.learn_network(table, weight=weights, n_bootstrap=2).to_dict()
+    expected = hb.learn_network(table, weight=weights, weights="counts", n_bootstrap=2).to_dict()
     with monkeypatch.context() as patched:
         patched.setattr(results, "held_out_scores", lambda *arguments: pytest.fail("It was not asked for."))
-        network = hb.learn_network(table, weight=weights, n_bootstrap=2)
+        network = hb.learn_network(table, weight=weights, weights="counts", n_bootstrap=2)
         assert repr(network).startswith("Learnt a network of 2 variables")
     table["x"][:], table["y"][:], weights[:] = 0, 0, 9
     assert network.to_dict() == expected

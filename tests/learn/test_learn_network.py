@@ -102,7 +102,7 @@ def test_marks_and_a_noisy_max_of_many_parents_survive():
     np.testing.assert_allclose(effects.mean(axis=0), [[0.2, 0.2, 0.6], [0, 0, 1]], atol=0.04)
     assert learnt.name == "machine"
     for new, old in zip(learnt.nodes, given.nodes, strict=True):
-        assert vars(new) | {"table": None} == vars(old) | {"table": None, "n_cases": 6020}
+        assert vars(new) | {"table": None, "experience": ()} == vars(old) | {"table": None}
 
 
 def test_a_hidden_cause_is_found_from_a_sketch_that_says_nothing():
@@ -281,20 +281,41 @@ def test_updates_add_their_cases_to_those_of_a_saved_network(suffix, tmp_path):
     for n_heads in 130, 160:
         hb.write_network(network, tmp_path / f"coin.{suffix}")
         network = hb.learn_network({"side": ["heads"] * 30}, hb.read_network(tmp_path / f"coin.{suffix}"))
-        assert network["side"].n_cases == 900 + n_heads
+        assert network["side"].experience == pytest.approx([900 + n_heads], abs=3)
         assert hb.posteriors(network)["side"]["heads"] == pytest.approx(n_heads / (900 + n_heads), abs=0.002)
 
 
-def test_one_new_case_does_not_settle_a_row_that_the_old_cases_never_reached():
-    rows = {"a": ["x", "y"] * 500, "b": ["x", "y"] * 500, "c": ["u", "u", "v", "v"] * 250}
-    first = hb.learn_network(rows, [("a", "b"), ("a", "c"), ("b", "c")])
-    assert hb.learn_network({"a": ["x"], "b": ["y"], "c": ["u"]}, first)["c"].table[0, 1, 0] < 0.7
+def test_an_update_is_the_dirichlet_posterior_also_where_the_arcs_misjudge_how_common_a_row_is():
+    # The network takes a and b for independent, but they differ in only 10 cases of each half.
+    def half(n_ones):
+        return {"a": ["x", "y"] * 500 + ["x"] * 10, "b": ["x", "y"] * 500 + ["y"] * 10} | {
+            "c": ["u", "v"] * 500 + ["u"] * n_ones + ["v"] * (10 - n_ones)
+        }
+
+    first = hb.learn_network(half(2), [("a", "c"), ("b", "c")])
+    prior = first["c"].experience[2]  # of the row that has no cases
+    expected = (2 + 9 + prior * first["c"].table[1, 0, 0]) / (20 + prior)
+    assert hb.learn_network(half(9), first)["c"].table[0, 1, 0] == pytest.approx(expected)
 
 
-def test_an_experts_table_gets_no_number_of_cases_unless_it_is_trusted():
-    rows = {"side": ["heads"] * 30}
-    assert hb.learn_network(rows, coin())["side"].n_cases is None
-    assert hb.learn_network(rows, coin(), trust=70)["side"].n_cases == 100
+@pytest.mark.parametrize("name", ["asia", "car"])  # The car's tables are noisy-ORs.
+def test_an_experts_network_remembers_each_update(name):
+    expert = hb.examples.network(name)
+    rows = expert.sample(3000, random_state=0)
+    root = expert.nodes[0]
+    odd = rows.filter(pl.col(root.name) == root.states[0])[:20]
+    stepwise = hb.learn_network(odd, hb.learn_network(rows, expert))
+    at_once = hb.learn_network(pl.concat([rows, odd]), expert)
+    for variable, posterior in hb.posteriors(at_once).items():
+        assert hb.posteriors(stepwise)[variable] == pytest.approx(posterior, abs=0.003)
+
+
+def test_experience_is_ignored_once_the_table_has_other_rows_and_must_be_positive():
+    side, rows = coin(0.2)["side"], {"side": ["heads"] * 30}
+    stale = hb.learn_network(rows, hb.Network([replace(side, experience=[70, 70])]))
+    assert np.array_equal(stale["side"].table, hb.learn_network(rows, coin(0.2))["side"].table)
+    with pytest.raises(hb.HornbeamError, match="experience must be a positive number"):
+        hb.Network([replace(side, experience=[0])])
 
 
 @pytest.mark.parametrize("n_columns", [3, 20])
@@ -302,12 +323,25 @@ def test_a_surveys_whole_weights_are_not_taken_for_counts(n_columns):
     rng = np.random.default_rng(0)
     table = {f"c{n}": rng.choice(["x", "y"], 200) for n in range(n_columns)}
     table["w"] = np.append(1, rng.integers(500, 3000, 199))
-    with pytest.raises(hb.HornbeamError, match="a survey's weights for 200 cases"):
-        hb.learn_network(table, weight="w")
-    relative = hb.learn_network(table, weight="w", weights="relative")
+    with pytest.warns(hb.HornbeamWarning, match="like a survey's, for 200 cases"):
+        relative = hb.learn_network(table, weight="w")
     assert relative.parents == hb.learn_network(table | {"w": table["w"] / 1e4}, weight="w").parents
     assert "from 200 cases" in str(relative)
-    assert hb.learn_network(table, weight="w", weights="counts")["c0"].n_cases == table["w"].sum()
+    assert f"from {table['w'].sum():,} cases" in str(hb.learn_network(table, weight="w", weights="counts"))
+
+
+def test_small_whole_weights_are_relative_too_as_for_a_forest():
+    rng = np.random.default_rng(0)
+    table = {"a": rng.choice(["x", "y"], 200), "b": rng.choice(["x", "y"], 200), "w": rng.integers(1, 9, 200)}
+    with pytest.warns(hb.HornbeamWarning, match="relative"):
+        assert "from 200 cases" in str(hb.learn_network(table, weight="w"))
+
+
+@pytest.mark.parametrize(("name", "n_cases"), [("asia", 1000), ("car", 5000), ("car", 100)])
+def test_the_counts_of_a_sparse_frequency_table_need_no_option(name, n_cases):
+    rows = hb.examples.network(name).sample(n_cases, random_state=0)
+    counted = hb.learn_network(rows.group_by(rows.columns).len(), weight="len")
+    assert counted.parents == hb.learn_network(rows).parents and f"{n_cases:,} cases" in str(counted)
 
 
 def test_a_full_cross_table_of_large_counts_needs_no_option():

@@ -50,11 +50,11 @@ def learn_network(
         forbidden: Pairs that the search must leave out.
         tiers: Lists of names, causes first. No arc points to an earlier tier. Other columns are free.
         max_parents: The most parents that the search gives a variable.
-        trust: How many cases a given network's tables are worth. "auto" takes the cases that they were
-            learnt from. If those are not known, it judges each table by the new cases.
+        trust: How many cases a given network's tables are worth. "auto" takes each node's
+            `experience`, which learning leaves. Without that, it judges each table by the new cases.
         weight: A column's name, or a weight for each row.
         weights: "counts", if each weight is a number of cases, or "relative", as a survey's are. "auto"
-            tells from the table, and refuses one that could be either.
+            takes those of a frequency table as counts, and any others as relative.
         exclude: Columns to leave out.
         categorical_features: Names, positions or a mask of the columns whose numbers are category codes.
         n_bins: The most intervals for a column of more than eight distinct numbers.

@@ -1,6 +1,5 @@
 """What the user says of the arcs, checked and turned into indices."""
 
-import graphlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from hornbeam.checks import listed_names
 from hornbeam.errors import InputError, LimitError
 from hornbeam.learn.search import ArcConstraints, ParentSet
+from hornbeam.network.model import topological_order
 from hornbeam.table.names import find_column
 
 _MAX_VARIABLES_SEARCHED = 2000
@@ -40,15 +40,6 @@ def read_arcs(variables: VariableFinder, arcs: Any, kind: str) -> list[ParentSet
             raise InputError(f"The {kind} must be (parent, child) pairs, not {arc!r}.")
         parents[variables.find(arc[1])][variables.find(arc[0])] = None
     return list(map(tuple, parents))
-
-
-def topological_order(names: Sequence[str], parents: Sequence[ParentSet], kind: str) -> list[int]:
-    """The variables with parents before their children. A cycle is refused, as one of the `kind` of arcs."""
-    try:
-        return list(graphlib.TopologicalSorter(dict(enumerate(parents))).static_order())
-    except graphlib.CycleError as error:
-        cycle = " -> ".join(names[variable] for variable in error.args[1])
-        raise InputError(f"The {kind} form a cycle: {cycle}.") from None
 
 
 def read_constraints(

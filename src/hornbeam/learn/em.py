@@ -33,11 +33,20 @@ class FittedTables(NamedTuple):
     inference: RowInference
     tables: np.ndarray  # all of them, as one flat array
     log_likelihood: float
-    posterior_counts: np.ndarray  # the expected counts and the pseudo-counts, in the same layout
+    counts: np.ndarray  # the expected counts, in the same layout
+    pseudo_counts: np.ndarray
 
     def split(self) -> list[np.ndarray]:
         """Each variable's table."""
         return self.inference.split(self.tables)
+
+    def experience(self, shares_seen: Sequence[float]) -> list[np.ndarray]:
+        """How many cases each row of each table is worth. EM counts a blank too, but it tells nothing."""
+        counts, pseudo_counts = map(self.inference.split, (self.counts, self.pseudo_counts))
+        return [
+            (share * each + prior).sum(axis=-1)
+            for share, each, prior in zip(shares_seen, counts, pseudo_counts, strict=True)
+        ]
 
 
 def fit_tables(
@@ -60,7 +69,7 @@ def fit_tables(
     em.estimate_priors()
     start = em.maximised()
     if em.inference.is_complete:
-        return FittedTables(em.inference, start, _sum_of_logs(em.all_counts, start), em.posterior_counts())
+        return em.result(start, _sum_of_logs(em.all_counts, start))
 
     # EM cannot tell apart the states of a hidden variable while every table treats them alike.
     tables = em.inference.split(start)
@@ -76,6 +85,11 @@ def fit_tables(
 def seen_variables(rows: np.ndarray, n_variables: int) -> np.ndarray:
     """Whether each variable is observed in any row."""
     return np.pad((rows != BLANK).any(axis=0), (0, n_variables - rows.shape[1]))
+
+
+def shares_seen(rows: np.ndarray, weights: np.ndarray) -> list[float]:
+    """The share of the cases that observe each variable. It is 1 for a hidden one, which the others imply."""
+    return [float(weights[column != BLANK].sum() / weights.sum()) or 1.0 for column in rows.T]
 
 
 def _count_complete_rows(columns: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
@@ -144,8 +158,9 @@ class _EM:
         totals = self._all_pseudo_counts + np.where(is_counted, self.all_counts, 0.0)
         return totals / np.repeat(np.add.reduceat(totals, self._row_starts), self._row_widths)
 
-    def posterior_counts(self) -> np.ndarray:
-        return self._all_pseudo_counts + self.all_counts
+    def result(self, tables: np.ndarray, log_likelihood: float) -> FittedTables:
+        counts, pseudo_counts = self.all_counts.copy(), self._all_pseudo_counts.copy()
+        return FittedTables(self.inference, tables, log_likelihood, counts, pseudo_counts)
 
     def run(self, tables: np.ndarray, n_iterations: int) -> FittedTables:
         """Iterate from some tables, until the gain is small or the iterations are used up."""
@@ -164,4 +179,4 @@ class _EM:
                 if iteration > _PRIOR_ITERATIONS[-1] and objective - previous < min_gain:
                     break
                 previous = objective
-        return FittedTables(self.inference, tables, log_likelihood, self.posterior_counts())
+        return self.result(tables, log_likelihood)

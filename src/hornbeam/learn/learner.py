@@ -12,16 +12,16 @@ from hornbeam.checks import is_auto, listed_names, real_number, whole_number
 from hornbeam.display import counted, first_few
 from hornbeam.errors import InputError, LimitError, errors_at, warn
 from hornbeam.inference.blank import BLANK
-from hornbeam.learn.arcs import VariableFinder, read_arcs, read_constraints, topological_order
-from hornbeam.learn.em import TablePrior, fit_tables
+from hornbeam.learn.arcs import VariableFinder, read_arcs, read_constraints
+from hornbeam.learn.em import TablePrior, fit_tables, shares_seen
 from hornbeam.learn.opening import cases_and_weights, open_past_cases
 from hornbeam.learn.search import ArcConstraints, ParentSet
 from hornbeam.learn.shrinkage import shrunk_for_targets
 from hornbeam.learn.states import StateTable, states_of_columns, states_of_network, with_best_cuts
 from hornbeam.learn.structure import learn_arcs, with_target_penalties
-from hornbeam.learn.updating import observed_cases, updated_network
+from hornbeam.learn.updating import updated_network
 from hornbeam.network.evidence import choose_targets, listed
-from hornbeam.network.model import Network, blaming
+from hornbeam.network.model import Network, blaming, topological_order
 from hornbeam.network.nodes import Node, check_table_size
 from hornbeam.parallel.cancellation import checkpoint
 from hornbeam.parallel.tasks import map_tasks
@@ -110,7 +110,7 @@ class Learner:
             )
         else:
             self._parents = read_arcs(variables, arcs, "arcs")
-            topological_order(variables.names, self._parents, "arcs")
+            topological_order(variables.names, self._parents)
         self._knows_directions = arcs is not None or self._targets is not None or bool(options.tiers)
 
     def states(self, weights: np.ndarray) -> StateTable:
@@ -124,10 +124,9 @@ class Learner:
             return updated_network(self.given, rows, weights, self._trust, rng)
         # The targets are marked first, so that a mistake in them is refused before the search.
         network = _with_targets(_without_arcs(table, has_targets=bool(self._targets)), self._targets)
-        parents, tables = self._graph(table, rows, weights, rng)
+        parents, tables, experience = self._graph(table, rows, weights, rng)
         if not self._knows_directions:
             network = _with_usual_states(network, rows, weights)
-        n_cases = observed_cases(rows, weights)
         return Network(
             replace(
                 node,
@@ -135,7 +134,7 @@ class Learner:
                 table=tables[variable],
                 edges=table.edges.get(variable, ()),
                 unit=table.units.get(node.name),
-                n_cases=n_cases[variable],
+                experience=experience[variable].ravel().tolist(),
             )
             for variable, node in enumerate(network.nodes)
         )
@@ -160,8 +159,8 @@ class Learner:
 
     def _graph(
         self, table: StateTable, rows: np.ndarray, weights: np.ndarray, rng: np.random.Generator
-    ) -> tuple[list[ParentSet], list[np.ndarray]]:
-        """Each variable's parents and table."""
+    ) -> tuple[list[ParentSet], list[np.ndarray], list[np.ndarray]]:
+        """Each variable's parents, its table, and the cases that each row of that is worth."""
         sizes, constraints, parents = table.sizes, self.constraints, self._parents
         if constraints is None:
             _check_sizes(table, parents)
@@ -169,11 +168,16 @@ class Learner:
             constraints = with_target_penalties(constraints, rows, weights, sizes, self._target_indices())
             parents = learn_arcs(rows, weights, sizes, constraints, rng)
         fitted = fit_tables(sizes, parents, [TablePrior()] * len(parents), rows, weights, rng)
+        experience = fitted.experience(shares_seen(rows, weights))
         if constraints is None or not constraints.targets:
-            return parents, fitted.split()
-        return shrunk_for_targets(
+            return parents, fitted.split(), experience
+        kept, tables = shrunk_for_targets(
             fitted, parents, constraints.targets, weights, rng, required=constraints.required
         )
+        for child, cases in enumerate(experience):
+            dropped = tuple(axis for axis, parent in enumerate(parents[child]) if parent not in kept[child])
+            experience[child] = cases.sum(axis=dropped)
+        return kept, tables, experience
 
     def _target_indices(self) -> list[int]:
         return sorted(self._table.names.index(name) for name in self._targets or ())

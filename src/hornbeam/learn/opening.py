@@ -1,6 +1,5 @@
 """Opening the table that a network is learnt from, and reading its weights."""
 
-import math
 from collections.abc import Collection
 from typing import Any
 
@@ -8,9 +7,9 @@ import numpy as np
 
 from hornbeam.checks import one_of
 from hornbeam.display import counted
-from hornbeam.errors import InputError, LimitError
+from hornbeam.errors import InputError, LimitError, warn
 from hornbeam.files import FilePath, display_name
-from hornbeam.table.columns import MIN_ROWS, as_labels
+from hornbeam.table.frequencies import weights_are_counts
 from hornbeam.table.row_values import read_weights, row_values
 from hornbeam.table.sources import FileFacts, Source, open_source
 from hornbeam.table.spelling import Spelling
@@ -20,7 +19,6 @@ from hornbeam.tablefile.options import ReadOptions
 MAX_CELLS = 2 * 10**8
 
 _MAX_TOTAL_WEIGHT = 1e12
-_MIN_SHARE_OF_RARE_ROWS = 0.05
 
 
 def open_past_cases(
@@ -57,14 +55,14 @@ def cases_and_weights(
         raise InputError(
             f"Counts must be whole numbers, but one weight is {weights[(weights % 1).argmax()]:g}."
         )
-    if kind == "auto" and are_whole:
-        left_out = source.select(exclude) | ({weight} if isinstance(weight, str) else set())
-        if not _is_frequency_table(source, weights, left_out):
-            raise InputError(
-                f"The weights could count {weights.sum():,.0f} cases, or be a survey's weights for "
-                f"{counted(source.n_rows, 'case')}. Say which with weights (--weights): counts or relative."
+    left_out = source.select(exclude) | ({weight} if isinstance(weight, str) else set())
+    columns = (source.cells(name) for name in source.names if name not in left_out)
+    if not weights_are_counts(kind, weights, None, columns):
+        if kind == "auto" and are_whole and weights.max() > 1:
+            warn(
+                f"The weights are taken as relative, like a survey's, for {counted(source.n_rows, 'case')}. "
+                f"If they count {weights.sum():,.0f} cases, pass weights='counts' (--weights counts)."
             )
-    if kind == "relative" or not are_whole:
         shares = weights / weights.max()
         return (weights > 0).astype(np.float64), shares * (shares.sum() / np.sum(shares**2))
     if weights.sum() > _MAX_TOTAL_WEIGHT:
@@ -73,18 +71,6 @@ def cases_and_weights(
             f"{_MAX_TOTAL_WEIGHT:g}."
         )
     return weights, weights
-
-
-def _is_frequency_table(source: Source, weights: np.ndarray, left_out: Collection[str]) -> bool:
-    """Whether whole weights are clearly counts. A survey's weights are all large, and its rows are a sample.
-
-    Counted cases either include rare rows, or are so many that they fill most cells of the cross table.
-    """
-    if np.mean(weights[weights > 0] < MIN_ROWS) >= _MIN_SHARE_OF_RARE_ROWS:
-        return True
-    codes = [as_labels(source.cells(name)).codes for name in source.names if name not in left_out]
-    n_cells = math.prod(len(np.unique(column)) for column in codes)
-    return n_cells <= 2 * source.n_rows and len(set(zip(*codes, strict=True))) == source.n_rows
 
 
 def _open_as_text(path: FilePath, options: ReadOptions | None) -> Source:

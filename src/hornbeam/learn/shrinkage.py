@@ -51,7 +51,7 @@ def shrunk_for_targets(
     """
     inference = fitted.inference
     may_shrink = seen_variables(inference.rows, len(parents)) & ~np.isin(range(len(parents)), targets)
-    counts = inference.split(fitted.posterior_counts)
+    counts = inference.split(fitted.counts + fitted.pseudo_counts)
     filled = inference.rows if inference.is_complete else inference.filled(fitted.tables, rng)
     new_parents, new_counts = list(parents), list(counts)
     for target in targets:

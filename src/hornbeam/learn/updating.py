@@ -1,6 +1,5 @@
 """New tables for a given network. A noisy-MAX is learnt as hidden effects and a chain of their maxima."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from hornbeam.inference.engines import evidence_fits
 from hornbeam.inference.memory import DEFAULT_MEMORY_MB, memory_limit_of
 from hornbeam.inference.rows import RowInference, log_probabilities_of_rows
 from hornbeam.inference.tables import TableElimination
-from hornbeam.learn.em import TablePrior, fit_tables, seen_variables
+from hornbeam.learn.em import TablePrior, fit_tables, seen_variables, shares_seen
 from hornbeam.learn.shrinkage import shrunk_for_targets
 from hornbeam.network.decision_nodes import require_decisions
 from hornbeam.network.evidence import Observations, variables_named
@@ -36,8 +35,8 @@ class _ExpandedNetwork:
             np.eye(size) if isinstance(table, NoisyMax) else table
             for table, size in zip(arrays.tables, arrays.sizes, strict=True)
         ]
-        self.leaks: dict[int, int] = {}  # for each noisy-MAX, the hidden variable of its leak
-        self.effects: dict[int, list[int]] = {}  # and those of its parents' effects
+        self._noisy_parts: dict[int, list[int]] = {}  # each noisy-MAX's hidden effects, and then its leak
+        self.effects: set[int] = set()
         self.deterministic: set[int] = set()
         self.owners = list(range(len(network)))  # for each variable, the node that it is part of
         for variable, table in enumerate(arrays.tables):
@@ -50,27 +49,43 @@ class _ExpandedNetwork:
     def flat_tables(self) -> np.ndarray:
         return np.concatenate([table.ravel() for table in self.tables])
 
-    def with_tables(self, tables: list[np.ndarray], n_cases: Sequence[float | None]) -> Network:
+    def given_experience(self) -> dict[int, np.ndarray]:
+        """The cases that each row of a table is worth, where its node has a number for every row."""
+        experience: dict[int, np.ndarray] = {}
+        for variable, node in enumerate(self.network.nodes):
+            own = self._tables_of(variable)
+            ends = np.cumsum([self.tables[each][..., 0].size for each in own])
+            if len(node.experience) == ends[-1]:
+                experience |= dict(zip(own, np.split(np.array(node.experience), ends[:-1]), strict=True))
+        return experience
+
+    def with_tables(self, tables: list[np.ndarray], experience: list[np.ndarray]) -> Network:
         """The network with new tables, in which each noisy-MAX is put together again."""
-        nodes = [
-            replace(node, table=tables[variable], n_cases=n_cases[variable])
-            for variable, node in enumerate(self.network.nodes)
-        ]
-        for variable, leak in self.leaks.items():
-            noisy = NoisyMax([tables[effect] for effect in self.effects[variable]], leak=tables[leak])
-            nodes[variable] = replace(nodes[variable], table=noisy)
+        nodes = []
+        for variable, node in enumerate(self.network.nodes):
+            own = self._tables_of(variable)
+            *effects, last = (tables[each] for each in own)
+            table = NoisyMax(effects, leak=last) if variable in self._noisy_parts else last
+            cases = np.concatenate([experience[each] for each in own], axis=None)
+            nodes.append(replace(node, table=table, experience=cases.tolist()))
         return Network([*nodes, *self.network.utilities], name=self.network.name)
+
+    def _tables_of(self, variable: int) -> list[int]:
+        """The variables that hold a node's numbers."""
+        return self._noisy_parts.get(variable, [variable])
 
     def _expand(self, variable: int, noisy: NoisyMax) -> None:
         states = np.arange(self.sizes[variable])
         more_severe = np.eye(len(states))[np.minimum.outer(states, states)]
-        link = self.leaks[variable] = self._add((), noisy.leak)
-        self.effects[variable] = []
+        link = leak = self._add((), noisy.leak)
+        effects = []
         for parent, table in zip(self.parents[variable], noisy.effects, strict=True):
             effect = self._add((parent,), table)
             link = self._add((link, effect), more_severe)
-            self.effects[variable].append(effect)
+            effects.append(effect)
             self.deterministic.add(link)
+        self.effects.update(effects)
+        self._noisy_parts[variable] = [*effects, leak]
         self.parents[variable] = (link,)
         self.deterministic.add(variable)
         self.owners += [variable] * (len(self.sizes) - len(self.owners))
@@ -117,54 +132,42 @@ def _require_decisions(network: Network, rows: np.ndarray) -> None:
             raise InputError(f"Some cases lack a decision. {error}") from None
 
 
-def observed_cases(rows: np.ndarray, weights: np.ndarray) -> list[float]:
-    """For each variable, the total weight of the rows in which it is not blank."""
-    return [float(weights[column != BLANK].sum()) for column in rows.T]
-
-
 def updated_network(
     network: Network, rows: np.ndarray, weights: np.ndarray, trust: float | None, rng: np.random.Generator
 ) -> Network:
     """Learn new tables, with the given ones worth `trust` cases.
 
-    With None, each table is worth the cases that it was learnt from. If those are not known, the new cases
-    judge the table.
+    With None, each row of a table is worth its node's `experience`. Without that, the new cases judge it.
     """
     _require_decisions(network, rows)
     model = _ExpandedNetwork(network)
-    old_cases = [node.n_cases if trust is None else trust for node in network.nodes]
-    # A user's number is taken as it stands. A learnt row also had its prior, however few its cases were.
-    extra_cases = _AUTO_TRUST if trust is None else _MIN_TRUST
-    priors = _table_priors(model, seen_variables(rows, len(model.sizes)), old_cases, extra_cases)
+    priors = _table_priors(model, seen_variables(rows, len(model.sizes)), trust)
     fitted = fit_tables(model.sizes, model.parents, priors, rows, weights, rng)
     targets = [variable for variable, node in enumerate(network.nodes) if node.role == "target"]
     # The counts would undo the tempering of a network that was learnt for its targets, so temper it again.
     # That cannot be done if any entry is 0, as in a noisy-MAX, because its likelihood ratio is infinite.
-    if targets and fitted.posterior_counts.all():
+    if targets and (fitted.counts + fitted.pseudo_counts).all():
         _, tables = shrunk_for_targets(fitted, model.parents, targets, weights, rng, required=None)
     else:
         tables = fitted.split()
-    new_cases = observed_cases(rows, weights)
-    return model.with_tables(
-        tables, [None if old is None else old + new for old, new in zip(old_cases, new_cases, strict=True)]
-    )
+    shares = shares_seen(rows, weights)
+    return model.with_tables(tables, fitted.experience([shares[owner] for owner in model.owners]))
 
 
-def _table_priors(
-    model: _ExpandedNetwork, is_seen: np.ndarray, old_cases: Sequence[float | None], extra_cases: float
-) -> list[TablePrior]:
-    """Each table's prior, from the cases that each node is worth and some extra ones for each row."""
-    joints = _family_joints(model) if any(old_cases) else []
-    effects = {effect for its_effects in model.effects.values() for effect in its_effects}
+def _table_priors(model: _ExpandedNetwork, is_seen: np.ndarray, trust: float | None) -> list[TablePrior]:
+    joints = _family_joints(model) if trust else []
+    experience = model.given_experience() if trust is None else {}
     priors = []
     for variable, table in enumerate(model.tables):
-        trust = old_cases[model.owners[variable]]
+        is_effect = variable in model.effects
         if variable in model.deterministic:
             prior = TablePrior(table, table, has_hard_zeros=True)
         elif trust:
-            counts = trust * joints[variable] + extra_cases * table
-            prior = TablePrior(table, counts, has_hard_zeros=variable in effects)
-        elif variable in effects:
+            prior = TablePrior(table, trust * joints[variable] + _MIN_TRUST * table, has_hard_zeros=is_effect)
+        elif variable in experience:
+            cases = experience[variable].reshape(*table.shape[:-1], 1)
+            prior = TablePrior(table, cases * table, has_hard_zeros=is_effect)
+        elif is_effect:
             prior = TablePrior(table, _AUTO_TRUST * table, has_hard_zeros=True)
         elif not is_seen[[variable, *model.parents[variable]]].all():
             # Only the given table says what a hidden variable's states mean.

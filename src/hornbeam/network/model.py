@@ -105,7 +105,7 @@ class Network(Result):
         index = {node.name: i for i, node in enumerate(named)}
         parents = tuple(_parent_indices(node, index, utilities) for node in named)
         children = _children(parents)
-        order = _parents_first(named, index)
+        order = _order_of(named, index)
         checked = _checked_tables(named, parents, order)
         sizes, tables = tuple(len(node.states) for node in checked), tuple(node.table for node in checked)
         vars(self).update(
@@ -172,7 +172,7 @@ class Network(Result):
             row = [float(place == chosen) for place in range(len(nodes[variable].states))]
             marks = {field.name: getattr(nodes[variable], field.name) for field in fields(Node)}
             # A decision that is set becomes a chance node.
-            nodes[variable] = replace(Node(**marks), parents=(), table=row)
+            nodes[variable] = replace(Node(**marks), parents=(), table=row, experience=())
         return Network([*nodes, *self.utilities], name=self.name)
 
     def unroll(self, n_steps: int | None = None) -> "Network":
@@ -377,7 +377,7 @@ def _checked_utilities(utilities: Sequence[Utility], nodes: Sequence[Node]) -> t
     for utility in utilities:
         with blaming(utility.name):
             checked.append(checked_utility(utility, variables, names))
-    return tuple(checked[i] for i in _parents_first(checked, {name: i for i, name in enumerate(names)}))
+    return tuple(checked[i] for i in _order_of(checked, {name: i for i, name in enumerate(names)}))
 
 
 def _children(parents: Sequence[Sequence[int]]) -> tuple[tuple[int, ...], ...]:
@@ -388,9 +388,15 @@ def _children(parents: Sequence[Sequence[int]]) -> tuple[tuple[int, ...], ...]:
     return tuple(map(tuple, children))
 
 
-def _parents_first(nodes: Sequence[Node | Utility], index: Mapping[str, int]) -> tuple[int, ...]:
-    """The topological order that is nearest to the given one. A cycle is refused."""
+def _order_of(nodes: Sequence[Node | Utility], index: Mapping[str, int]) -> tuple[int, ...]:
     parents = [[index[name] for name in arcs_into(node) if name in index] for node in nodes]
+    return topological_order([node.name for node in nodes], parents)
+
+
+def topological_order(
+    names: Sequence[str], parents: Sequence[Sequence[int]], kind: str = "arcs"
+) -> tuple[int, ...]:
+    """The order with parents first that is nearest to the given one. `kind` names the arcs of a cycle."""
     children = _children(parents)
     unplaced_parents = [len(its_parents) for its_parents in parents]
     ready = [variable for variable, count in enumerate(unplaced_parents) if count == 0]
@@ -409,9 +415,9 @@ def _parents_first(nodes: Sequence[Node | Utility], index: Mapping[str, int]) ->
     while variable not in steps:
         steps[variable] = len(steps)
         variable = next(parent for parent in parents[variable] if unplaced_parents[parent])
-    cycle = [nodes[member].name for member in [variable, *reversed(list(steps)[steps[variable] :])]]
+    cycle = [names[member] for member in [variable, *reversed(list(steps)[steps[variable] :])]]
     shown = cycle if len(cycle) <= 20 else [*cycle[:10], "...", *cycle[-9:]]
-    raise InputError(f"The arcs form a cycle: {' -> '.join(shown)}.")
+    raise InputError(f"The {kind} form a cycle: {' -> '.join(shown)}.")
 
 
 def _checked_tables(

@@ -83,7 +83,8 @@ class Node:
         edges: The numbers between and around the states, if each stands for an interval that its name does
             not spell. Evidence may then be a number.
         unit: The unit of its intervals, if their names lack it. Evidence in another unit is refused.
-        n_cases: How many cases its table was learnt from. An update weighs the table as that many.
+        experience: For each row of a learnt table, how many cases it is worth, its prior included. An update
+            adds the new cases to those. The rows of a noisy-MAX are each parent's effects, and then the leak.
         noisy_or: Left by `Network` where a `NoisyOr` became a full table: the strength of each state of
             each parent, and then the leak. It is ignored unless it gives `table`.
 
@@ -113,7 +114,7 @@ class Node:
     position: tuple[float, float] | None = None
     edges: Sequence[float] = ()
     unit: str | None = None
-    n_cases: float | None = None
+    experience: Sequence[float] = ()
     noisy_or: Sequence[float] = ()
 
     def __repr__(self) -> str:
@@ -151,7 +152,7 @@ def with_checked_names(node: Node) -> Node:
         position=None if node.position is None else (float(node.position[0]), float(node.position[1])),
         edges=_edges(node.edges, len(states)),
         unit=str(node.unit) if node.unit else None,
-        n_cases=_non_negative("its number of cases", node.n_cases),
+        experience=_experience(node.experience),
     )
 
 
@@ -211,6 +212,14 @@ def checked_names(names: Iterable[object], kind: str) -> tuple[str, ...]:
 def _non_negative(name: str, value: Any, *, may_be_infinite: bool = False) -> float | None:
     closed = "low high" if may_be_infinite else "low"
     return None if value is None else real_number(name, value, low=0, closed=closed)
+
+
+def _experience(cases: Any) -> tuple[float, ...]:
+    with contextlib.suppress(TypeError, ValueError):
+        numbers = tuple(map(float, cases))
+        if math.isfinite(sum(numbers)) and min(numbers, default=1) > 0:
+            return numbers
+    raise InputError("its experience must be a positive number of cases for each row of its table.")
 
 
 def _edges(edges: Any, n_states: int) -> tuple[float, ...]:

@@ -5,7 +5,14 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from hornbeam.network.formats.draft import ConditionalRows, Draft, edges_in, too_many_variables, unsupported
+from hornbeam.network.formats.draft import (
+    ConditionalRows,
+    Draft,
+    edges_in,
+    numbers_in,
+    too_many_variables,
+    unsupported,
+)
 from hornbeam.network.formats.limits import MAX_NAMES, MAX_VARIABLES
 from hornbeam.network.formats.text import (
     C_COMMENTS,
@@ -130,12 +137,14 @@ def _marks(setting: str) -> dict[str, Any]:
     if field == "edges":
         words = match[2].split()
         return {field: edges_in(words, len(words) - 1)}
+    if field == "experience":
+        return {field: numbers_in(match[2].split())}
     try:
         value = json.loads(match[2])
     except (ValueError, RecursionError):
         return {}
     kinds = {"label": str, "role": str, "default": str, "ranked": bool, "mandatory": bool}
-    kinds |= {"cost": float, "repair_cost": float, "unit": str, "n_cases": float}
+    kinds |= {"cost": float, "repair_cost": float, "unit": str}
     if type(value) is kinds.get(field) or (type(value) is int and kinds.get(field) is float):
         return {field: value}
     is_list = isinstance(value, list) and all(isinstance(item, str | None) for item in value)

@@ -28,8 +28,8 @@ _BIF_MARKS = (
     "cost",
     "repair_cost",
     "unit",
-    "n_cases",
 )
+_LISTS_OF_NUMBERS = ("edges", "experience")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _GENIE_HALF_WIDTH, _GENIE_HALF_HEIGHT = 40, 20
 
@@ -49,8 +49,12 @@ def bif_lines(network: Network) -> Iterator[str]:
         for field in _BIF_MARKS:
             if (value := getattr(node, field)) != getattr(Node, field):
                 yield f"  property hornbeam_{field} = {_property_text(value)};"
-        if node.edges:
-            yield f"  property hornbeam_edges = {_numbers(np.array(node.edges))};"
+        for field in _LISTS_OF_NUMBERS:
+            is_lost = field == "experience" and isinstance(
+                node.table, NoisyMax
+            )  # The full table has other rows.
+            if (numbers := getattr(node, field)) and not is_lost:
+                yield f"  property hornbeam_{field} = {_numbers(np.array(numbers))};"
         yield "}"
     for node in network.nodes:
         table = _full_table(node)
@@ -110,11 +114,12 @@ def xdsl_lines(network: Network) -> Iterator[str]:
         is_leak = tag == "cpt" and isinstance(node.table, NoisyMax)
         if tag != "decision":
             yield from _xdsl_table(node.table.leak if is_leak else node.table)
-        if node.edges:
-            yield f'\t\t\t<property id="hornbeam_edges">{_numbers(np.array(node.edges))}</property>'
+        for field in _LISTS_OF_NUMBERS:
+            if values := getattr(node, field):
+                yield f'\t\t\t<property id="hornbeam_{field}">{_numbers(np.array(values))}</property>'
         if reversed_noisy_or(node):  # GeNIe's noisy-MAX cannot have its absent state first.
             yield f'\t\t\t<property id="hornbeam_noisy_or">{_numbers(np.array(node.noisy_or))}</property>'
-        for field in "repair_cost", "unit", "n_cases":
+        for field in "repair_cost", "unit":
             if (value := getattr(node, field)) is not None:
                 text = escape(_NOT_XML.sub(" ", str(value)))
                 yield f'\t\t\t<property id="hornbeam_{field}">{text}</property>'

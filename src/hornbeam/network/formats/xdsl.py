@@ -152,18 +152,18 @@ def _declare(element: Element, drawn: Element | None, draft: Draft, *, is_own: b
         position=position_in(drawn.text_of("position")) if drawn else None,
         edges=edges_in(ends or properties.get("hornbeam_edges", "").split(), len(names)),
         noisy_or=numbers_in(properties.get("hornbeam_noisy_or", "").split()),
-        repair_cost=_number_property(element, "repair_cost", "the repair cost"),
+        repair_cost=_repair_cost(element),
         unit=properties.get("hornbeam_unit"),
-        n_cases=_number_property(element, "n_cases", "the number of cases"),
+        experience=numbers_in(properties.get("hornbeam_experience", "").split()),
     )
 
 
-def _number_property(element: Element, field: str, in_words: str) -> float | None:
+def _repair_cost(element: Element) -> float | None:
     for item in element.all("property"):
-        if item.attributes.get("id") == f"hornbeam_{field}":
+        if item.attributes.get("id") == "hornbeam_repair_cost":
             if str(item.text).strip() == "inf":
                 return math.inf
-            return float(item.text.numbers(f"{in_words} of {_id(element)!r}", 1)[0])
+            return float(item.text.numbers(f"the repair cost of {_id(element)!r}", 1)[0])
     return None
 
 
