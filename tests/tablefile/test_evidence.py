@@ -3,6 +3,7 @@
 import datetime as dt
 import io
 import multiprocessing
+import struct
 import tarfile
 import zipfile
 
@@ -260,6 +261,48 @@ def test_a_forked_child_is_told_the_remedy_at_once(saved):
 )
 def test_files_that_imitate_published_ones(name, shape):
     assert hb.read_table(SHARED / "inputs" / name).shape == shape
+
+
+def in_small_sectors(records):
+    """A compound file that keeps a short stream in sectors of 64 bytes, as LibreOffice does, in reverse."""
+    end, n_small = 0xFFFFFFFE, -(-len(records) // 64)
+    records = records.ljust(64 * n_small, b"\0")
+    root = b"".join(records[at : at + 64] for at in range(len(records) - 64, -1, -64)).ljust(4096, b"\0")
+
+    def entry(name, kind, child, first, length):
+        name = (name + "\0").encode("utf-16-le")
+        return struct.pack("<64sH2B3i36x2I4x", name, len(name), kind, 1, -1, -1, child, first, length)
+
+    def links(*numbers):
+        return struct.pack(f"<{len(numbers)}I", *numbers).ljust(512, b"\xff")
+
+    header = bytes.fromhex("d0cf11e0a1b11ae1") + struct.pack(
+        "<16x5H10x9I", 62, 3, 0xFFFE, 9, 6, 1, 1, 0, 4096, 2, 1, end, 0, 0
+    )
+    directory = entry("Root Entry", 5, 1, 3, 4096) + entry("Workbook", 2, -1, n_small - 1, len(records))
+    table, small_table = links(end - 1, end, end, *range(4, 11), end), links(end, *range(n_small - 1))
+    return header.ljust(512, b"\xff") + table + directory.ljust(512, b"\0") + small_table + root
+
+
+@pytest.mark.parametrize(("n_rows", "is_small"), [(8, True), (8, False), (4000, False)])
+def test_cells_merged_down_an_xls_sheet(tmp_path, n_rows, is_small):
+    book = xlwt.Workbook()
+    book.add_sheet("notes").write_merge(0, 5, 0, 0, "Read me")
+    sheet = book.add_sheet("data")
+    book.add_sheet("more").write_merge(3, 4, 3, 3, "Last")
+    sheet.write_merge(0, 0, 2, 3, "A title")
+    sheet.write(2, 2, "region")
+    sheet.write(2, 3, "sales")
+    for row in range(n_rows):
+        sheet.write(3 + row, 3, row + 0.5)
+        if row % 2 == 0:
+            sheet.write_merge(3 + row, 4 + row, 2, 2, ["north", "south"][row // 2 % 2])
+    book.save(tmp_path / "merged.xls")
+    if is_small:
+        (tmp_path / "merged.xls").write_bytes(in_small_sectors(book.get_biff_data()))
+    columns, notices = loaded(tmp_path / "merged.xls")
+    assert columns["region"] == ["north", "north", "south", "south"] * (n_rows // 4)
+    assert columns["sales"] == [row + 0.5 for row in range(n_rows)] and "merged" in notices
 
 
 def test_cells_merged_down_an_ods_sheet(saved):

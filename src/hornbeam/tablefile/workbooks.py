@@ -1,6 +1,7 @@
 """Workbooks in xlsx, xls and ods: choose the sheet, and give its cells as text."""
 
 import io
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from hornbeam.tablefile.grids import Grid, make_grid, trimmed
 from hornbeam.tablefile.options import ReadOptions
 from hornbeam.tablefile.streams import check_packing
 from hornbeam.tablefile.workbook_parts import SheetMarks, cells_spanned, sheet_marks, with_ods_times_as_text
+from hornbeam.tablefile.xls_records import xls_marks
 
 MAX_WORKBOOK_BYTES = 1 << 31
 MAX_SHEET_CELLS = 50_000_000
@@ -29,7 +31,7 @@ _UNCALCULATED = (
 _DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _EARLY = "^(18|19[0-4])[0-9]+-[0-9-]{5} "  # fastexcel writes a time or a duration as such a date.
 _DAMAGE = (
-    *(fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error),
+    *(fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, struct.error),
     *(EOFError, OSError, RuntimeError, UnicodeError, OverflowError, SyntaxError),
 )
 
@@ -52,7 +54,9 @@ def read_workbook(blocks: Iterator[bytes], name: str, options: ReadOptions, noti
             _check_archive(archive, len(content.getbuffer()), name)
         workbook = fastexcel.read_excel((archive and with_ods_times_as_text(archive)) or content.getvalue())
         title = _choose_sheet(workbook, name, options, notices)
-        return _read_sheet(workbook, title, sheet_marks(archive, title) if archive else SheetMarks(), notices)
+        position = workbook.sheet_names.index(title)
+        marks = sheet_marks(archive, title) if archive else xls_marks(content.getvalue(), position)
+        return _read_sheet(workbook, title, marks, notices)
     except InputError:
         raise
     except BaseException as error:
