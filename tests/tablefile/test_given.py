@@ -1,5 +1,8 @@
 """A table reads alike however the user has it."""
 
+import re
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -72,7 +75,32 @@ def test_rules_are_applied_to_a_file_as_to_its_frame(tmp_path):
 def test_an_outcome_that_is_often_not_detected_is_not_dropped_unasked(saved):
     path = saved("depth,lead\n" + "".join(f"{n},{'ND' if n % 3 == 0 else n / 8}\n" for n in range(30)))
     for job in lambda: hb.why(path, "lead", above=2), lambda: hb.XBARTRegressor().fit(path, "lead"):
-        with pytest.raises(hb.HornbeamError, match="many outcomes are 'ND'"):
+        with pytest.raises(hb.HornbeamError, match="outcome is often 'ND'"):
             job()
     assert hb.why(hb.read_table(path, blanks=["ND"]), "lead", above=2).n_rows == 20
     assert hb.why(path, "depth", above=9).n_rows == 30
+
+
+@pytest.mark.filterwarnings("ignore::hornbeam.HornbeamWarning")
+@pytest.mark.parametrize("mark", ["ND", "<0.5", "80+", "≥80"])
+def test_an_outcome_that_often_hides_its_value_is_refused_in_files_and_frames(saved, mark):
+    frame = pl.DataFrame(
+        {"depth": range(60), "lead": [mark if n % 3 == 0 else str(n + 0.25) for n in range(60)]}
+    )
+    for table in saved(frame.write_csv()), frame:
+        for job in partial(hb.why, below=30), hb.XBARTRegressor().fit:
+            with pytest.raises(hb.HornbeamError, match=re.escape(f"is often '{mark}'")):
+                job(table, "lead")
+    assert hb.why(frame, "depth", above=9).n_rows == 60
+
+
+@pytest.mark.filterwarnings("ignore::hornbeam.HornbeamWarning")
+def test_a_rare_bound_a_footnote_and_the_end_of_a_scale_are_outcomes(saved):
+    def n_outcomes(cells, **options):
+        path = saved("depth,lead\n" + "".join(f"{n},{cell}\n" for n, cell in enumerate(cells)))
+        return hb.why(hb.read_table(path, **options) if options else path, "lead", at_least=3).n_outcomes
+
+    assert n_outcomes(["<0.5", *range(1, 60)]) == 57
+    assert n_outcomes([f"{n}*" if n % 3 else n for n in range(60)]) == 57
+    assert n_outcomes([0, 1, 2, "3+"] * 15) == 15
+    assert n_outcomes(["<1"] * 20 + list(range(1, 41)), types={"lead": "number"}) == 38

@@ -12,7 +12,7 @@ from hornbeam.table.cells import Cells, Labels, Quantities, column_cells
 from hornbeam.table.columns import Column
 from hornbeam.table.labels import level_codes, used_levels
 from hornbeam.table.quantities import as_quantities, inferred_cells, quantities_in_text
-from hornbeam.table.row_values import refuse_marked_outcome
+from hornbeam.table.row_values import RowValues, refuse_marked_outcome, refuse_marked_text
 from hornbeam.table.sources import Source
 
 _UNNAMED = "the outcome"
@@ -81,7 +81,7 @@ def _outcome_cells(source: Source, outcome: Any) -> tuple[str, Cells]:
     if isinstance(outcome, str):
         name, cells = source.find(outcome), source.cells(outcome)
         refuse_marked_outcome(source, name)
-        return name, cells if source.is_inferred else inferred_cells(name, cells)
+        return name, cells if source.is_inferred else _inferred(name, cells)
     shape = outcome.shape if hasattr(outcome, "shape") else np.asarray(outcome, dtype=object).shape
     if shape != (source.n_rows,):
         given = f"an array of shape {shape}" if shape else repr(outcome)
@@ -89,7 +89,12 @@ def _outcome_cells(source: Source, outcome: Any) -> tuple[str, Cells]:
             f"The outcome must be a column's name, or one value for each of the {source.n_rows:,} rows, "
             f"not {given}."
         )
-    return _UNNAMED, inferred_cells("", column_cells(outcome))
+    return _UNNAMED, _inferred("", column_cells(outcome))
+
+
+def _inferred(name: str, cells: Cells) -> Cells:
+    refuse_marked_text(RowValues(cells, f"The outcome {name!r}" if name else "The outcome"))
+    return inferred_cells(name, cells)
 
 
 def _within_limits(name: str, cells: Cells, question: WantedValues) -> Outcome:

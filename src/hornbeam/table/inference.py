@@ -142,8 +142,10 @@ class TypeInference:
             if not are_blanks(mended):
                 notice_text(name, mended, self._origin)
                 return None
-            self._converter.settle(name, has_marks=True, common_mark=common_mark(mended))
-            mended = blanked(name, mended, pending)
+            self._converter.settle(name, has_marks=True)
+        if mark := common_mark(readings, mended):
+            self._converter.settle(name, common_mark=mark)
+        mended = blanked(name, mended, pending)
         for notice in pending.notices:
             self._origin.notice(notice)
         return mended

@@ -10,6 +10,7 @@ from hornbeam.table.readings import Readings, read_as
 _SLIP_SHARE = 0.02
 _MAX_NUMBERED_LEVELS = 25  # as of chromosomes or playing cards, some of which have letters
 _MIN_DIGITS_OF_CODE = 4
+_BOUND = r"^[<>≤≥]|\+$"
 
 
 def without_qualifiers(name: str, readings: Readings, origin: Origin, *, is_stated: bool) -> Readings:
@@ -65,10 +66,16 @@ def are_blanks(readings: Readings) -> bool:
     )
 
 
-def common_mark(readings: Readings) -> str | None:
-    """The commonest of the unread cells, if they are too many to be slips."""
-    odd = readings.texts.filter(readings.unread())
-    return None if _are_few(len(odd), readings.best().count()) else str(odd.mode().sort()[0])
+def common_mark(given: Readings, mended: Readings) -> str | None:
+    """The commonest cell that hides its value, as ND and <0.5 do, if such cells are too many to be slips.
+
+    The last step of a short scale, as in 1, 2, 3+, is a value like the others.
+    """
+    is_hidden, values = mended.unread(), mended.best().drop_nulls()
+    if values.n_unique() > _MAX_NUMBERED_LEVELS:
+        is_hidden |= given.unread() & given.texts.str.contains(_BOUND).fill_null(False)
+    hidden = given.texts.filter(is_hidden)
+    return None if _are_few(len(hidden), len(values)) else str(hidden.mode().sort()[0])
 
 
 def blanked(name: str, readings: Readings, origin: Origin) -> Readings:

@@ -11,7 +11,7 @@ from hornbeam.table.cells import MAX_TEXTS_IN_PYTHON, Cells, Kind, Label, Labels
 from hornbeam.table.labels import blank_words, notice_near_duplicates, tidy_label, used_levels
 from hornbeam.table.origin import Origin
 from hornbeam.table.patterns import glance_step, prevailing_kinds
-from hornbeam.table.spelling import Spellings
+from hornbeam.table.spelling import UNKNOWN, Spellings
 from hornbeam.table.stored import Fetch, Keep, held
 from hornbeam.table.words import PADDING
 
@@ -75,6 +75,13 @@ def inferred_cells(name: str, cells: Cells, notices: list[str] | None = None) ->
     blanks = blank_words(name, list(map(str, used_levels(cells))), Origin())
     is_blank = np.array([tidy_label(label) in blanks for label in cells.labels] + [True])
     return cells._replace(codes=np.where(is_blank[cells.codes], -1, cells.codes))
+
+
+def common_mark_in(cells: Cells) -> str | None:
+    """`Spelling.common_mark` of a column of plain text."""
+    if isinstance(cells, Quantities) or cells.declared or not may_spell_values(cells):
+        return None
+    return parse_text({"": lambda: cells}, {}, [])[1].get("", UNKNOWN).common_mark
 
 
 def quantities_in_text(cells: Labels) -> Quantities | None:

@@ -16,10 +16,15 @@ from hornbeam.table.cells import Cells, Label, Labels, Quantities, column_cells,
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes
 from hornbeam.table.names import find_column
-from hornbeam.table.quantities import as_quantities, quantities_in_text
+from hornbeam.table.quantities import as_quantities, common_mark_in, quantities_in_text
 from hornbeam.table.sources import Source
+from hornbeam.table.spelling import UNKNOWN
 
 DROP_OR_FILL, DROP_OR_CORRECT = "Drop or fill those rows.", "Drop or correct those rows."
+_OFTEN = (
+    "is often {!r}, which gives no value, and ignoring that may bias the result. Replace such cells with a "
+    "number, such as half of a detection limit."
+)
 
 
 @dataclass(frozen=True)
@@ -83,17 +88,22 @@ def row_values(given: Any, subject: str, source: Source) -> RowValues:
 
 
 def refuse_marked_outcome(source: Source, name: str) -> None:
-    """Refuse an outcome in whose cells the file's reader took a common word for a blank.
+    """Refuse an outcome in which the file's reader often met a cell such as ND (not detected) or <0.5.
 
-    Those rows would be dropped, and a word such as ND (not detected) or Suppressed marks the lowest values.
+    Such cells hide the most extreme values, so dropping their rows or taking their bounds biases the result.
     """
-    spelling = source.file and source.file.spellings.get(name)
-    if source.file and spelling and (mark := spelling.common_mark):
+    if source.file and (mark := source.file.spellings.get(name, UNKNOWN).common_mark):
         raise InputError(
-            f"{source.file.name}, column {name!r}: many outcomes are {mark!r}, and dropping them may bias "
-            "the result. Replace them with a number if they stand for one, such as a detection limit. "
-            "If they are just missing, name them with --blank, or with `blanks` in read_table."
+            f"{source.file.name}, column {name!r}: the outcome {_OFTEN.format(mark)} If they are just "
+            "missing, name them with --blank. To take a bound as its number, give the column the type number "
+            "with --type. In Python, read_table has these options."
         )
+
+
+def refuse_marked_text(values: RowValues) -> None:
+    """`refuse_marked_outcome`, for text that has not been read yet."""
+    if mark := common_mark_in(values.cells):
+        raise values.refusal(f"{_OFTEN.format(mark)} If they are just missing, blank them.")
 
 
 def column_and_value(text: str, names: Sequence[str]) -> tuple[str, str | None]:
@@ -170,6 +180,7 @@ def as_column(column: Any, subject: str) -> Any:
 
 def finite_numbers(values: RowValues) -> np.ndarray:
     """A float64 for each row. Booleans count as 0 and 1; blanks and infinities are refused."""
+    refuse_marked_text(values)
     cells = values.cells
     if isinstance(cells, Labels) and all(isinstance(label, bool) for label in cells.labels):
         cells = Quantities(np.array([*cells.labels, np.nan], np.float64)[cells.codes])

@@ -18,7 +18,7 @@ class Spelling(NamedTuple):
     unit: str | None = None  # a currency, a unit of measure or "%"
     blanks: tuple[str, ...] = ()  # further spellings of a blank, which the user named
     has_marks: bool = False  # whether some cells could not be read, and were taken for blanks
-    common_mark: str | None = None  # one of those, if they are too many for slips. A model file omits it.
+    common_mark: str | None = None  # a frequent cell such as ND or <0.5. A model file omits it.
 
 
 Spellings = Mapping[str, Spelling]  # by column name
