@@ -37,6 +37,36 @@ def test_an_identifier_finds_the_people_in_shuffled_rows(exclude):
     assert n_confirmed <= 5
 
 
+@pytest.mark.parametrize(("n_people", "n_visits"), [(100, 20), (30, 40)])
+def test_a_measurement_finds_the_people_where_no_identifier_does(n_people, n_visits):
+    """At a true rate of 5%, over 5 of 20 happens in 1 run of 3,000."""
+    n_confirmed = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        person = rng.permutation(np.arange(n_people * n_visits) % n_people)
+        table = {
+            "income": rng.lognormal(10, 0.5, n_people)[person],
+            "age": rng.integers(20, 80, n_people)[person],
+        }
+        happened = rng.random(len(person)) < rng.beta(1, 1, n_people)[person]
+        n_confirmed += any(rule.confirmed for rule in hb.why(table, happened, random_state=seed))
+    assert n_confirmed <= 5
+
+
+def test_a_curve_or_a_price_list_makes_no_groups():
+    rng = np.random.default_rng(0)
+    hour, product = rng.integers(24, size=20_000), rng.integers(60, size=20_000)
+    price, kind = rng.uniform(5, 100, 60)[product], rng.choice(["a", "b", "c"], 60)[product]
+    rush = 0.1 + 0.3 * np.exp(-((hour - 8) ** 2) / 2) + 0.3 * np.exp(-((hour - 17) ** 2) / 3)
+    for table, chance, column in [
+        ({"hour": hour}, rush, "hour"),
+        ({"price": price, "kind": kind}, 0.1 + 0.15 * (kind == "a") + 0.05 * (price > 60), "price"),
+    ]:
+        rules = hb.why(table, rng.random(20_000) < chance, random_state=0)
+        assert any(rule.confirmed and column in rule.columns for rule in rules)
+        assert not any("groups" in note for note in rules.notes)
+
+
 def visits(seed, effect):
     """200 people of 15 visits each, whose risks differ much. The dose changes at every visit."""
     rng = np.random.default_rng(seed)

@@ -1,9 +1,10 @@
 """Clustered rows, such as one subject's, and how much less they tell than independent rows do."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from hornbeam.rules.conditions import Condition
 from hornbeam.table.columns import Table, is_named_as_subject
 from hornbeam.table.folds import AUTOCORRELATION_ERRORS, neighbours_are_alike
 from hornbeam.table.row_values import read_groups, row_values
@@ -127,14 +128,46 @@ def column_correlations(table: Table, groups: np.ndarray) -> np.ndarray:
     return largest
 
 
+def measured_once(
+    table: Table, rules: Sequence[Sequence[Condition]], happened: np.ndarray, rows: np.ndarray
+) -> str | None:
+    """The ordered column in the rules that was measured once for each subject, as an income is; or None.
+
+    Rows with one value of it are alike beyond what the rules on other columns explain. Rows with the next
+    value do not share that, as they would if the column itself mattered.
+    """
+    rows, scores = rows[:_MAX_ROWS_EXAMINED], {}
+    values = {each.subject: table.values(each.subject.name)[rows] for rule in rules for each in rule}
+    masks = [np.logical_and.reduce([each.holds(values[each.subject]) for each in rule]) for rule in rules]
+    for column, own in values.items():
+        distinct = np.unique(own := own[is_known := ~np.isnan(own)])
+        if column.kind == "category" or not _MIN_SUBJECTS <= len(distinct) <= len(own) / 2:
+            continue
+        rule_of = np.full(len(rows), len(rules))
+        for index in reversed(range(len(rules))):
+            if all(each.subject != column for each in rules[index]):
+                rule_of[masks[index]] = index
+        groups, residuals = np.searchsorted(distinct, own), _residuals(happened[rows], rule_of)[is_known]
+        sizes, sums = np.bincount(groups), np.bincount(groups, residuals)
+        # These sum the products of residuals over pairs of rows: within each value, and with the next value.
+        within = (sums**2 - np.bincount(groups, residuals**2)) / sizes
+        between = sums[1:] * sums[:-1] / np.sqrt(sizes[1:] * sizes[:-1])
+        standard_error = within.std(ddof=1) / np.sqrt(len(within))
+        if within.mean() > max(AUTOCORRELATION_ERRORS * standard_error, 2 * between.mean()):
+            scores[column.name] = within.sum()
+    return max(scores, key=scores.__getitem__, default=None)
+
+
+def _residuals(happened: np.ndarray, rule_of: np.ndarray) -> np.ndarray:
+    return happened - (np.bincount(rule_of, happened) / np.bincount(rule_of).clip(min=1))[rule_of]
+
+
 def block_length(happened: np.ndarray, rule_of: np.ndarray) -> int | None:
     """How many neighbouring rows to take as a group, or None if the rules' residuals are independent.
 
     Only autocorrelation that fades with distance counts, since sorting by a column makes far rows alike too.
     """
-    rates = np.bincount(rule_of, happened) / np.bincount(rule_of).clip(min=1)
-    happened, rule_of = happened[:_MAX_ROWS_EXAMINED], rule_of[:_MAX_ROWS_EXAMINED]
-    residuals = happened - rates[rule_of]
+    residuals, happened = _residuals(happened, rule_of)[:_MAX_ROWS_EXAMINED], happened[:_MAX_ROWS_EXAMINED]
     if np.count_nonzero(np.diff(happened)) < _MIN_CHANGES or not neighbours_are_alike(residuals):
         return None
     n_rows = len(residuals)

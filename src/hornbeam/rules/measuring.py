@@ -24,8 +24,7 @@ class FoundRules(NamedTuple):
     held_out: np.ndarray  # the part of each row's weight that the search did not see
     groups: np.ndarray | None
     correlation: float  # between the outcomes of two rows of one group
-    block_length: int | None = None  # set if the groups are blocks of neighbouring rows
-    subject_column: str | None = None  # set if the groups are those of an identifier that nobody named
+    group_notes: tuple[str, ...] = ()  # what the groups are, if nobody named them
 
 
 def measure_rules(
@@ -124,16 +123,7 @@ def _notes(
         "If it is a result of the outcome or a copy of it, exclude it."
         for condition in found.giveaways
     ]
-    if found.subject_column:
-        notes.append(
-            f"Rows with the same {found.subject_column!r} are alike, so they count as groups. To let "
-            "the rules name its values instead, list it among the categorical features."
-        )
-    if found.block_length:
-        notes.append(
-            f"Neighbouring rows are alike, as one subject's are, so blocks of {found.block_length} rows "
-            "count as groups."
-        )
+    notes += found.group_notes
     if n_blank:
         notes.append(f"The outcome is blank in {counted(n_blank, 'row')}, left out here.")
     if not rules:

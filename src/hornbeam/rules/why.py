@@ -1,6 +1,6 @@
 """`why`: check the question, search some rows for rules, and measure the rules on others."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from hornbeam.rules.clusters import (
     column_correlations,
     design_effect,
     intraclass_correlation,
+    measured_once,
     subject_column,
 )
 from hornbeam.rules.conditions import first_matches
@@ -36,6 +37,10 @@ _MAX_CASES = 1e15
 _HELD_OUT_SHARE = 1 / 3
 # With fewer rows, or fewer of the rarer outcome, holding some out loses too many real rules.
 _MIN_ROWS_TO_SPLIT, _MIN_RARER_TO_SPLIT = 2000, 400
+
+_BY_COLUMN = "Rows with the same {!r} are alike, so they count as groups."
+_TO_NAME_VALUES = " To let the rules name its values instead, list it among the categorical features."
+_BY_BLOCKS = "Neighbouring rows are alike, as one subject's are, so blocks of {} rows count as groups."
 
 
 def why(
@@ -73,8 +78,8 @@ def why(
         at_most: As `below`, with the limit itself included.
         exclude: Columns that rules may not use.
         groups: A column's name, or an array, with each row's subject or site. Whole groups are held out, and
-            a group's rows count for less. By default they are an identifier's rows, or neighbouring rows,
-            if those are alike.
+            a group's rows count for less. By default they are the rows that share an identifier or a
+            measurement, or neighbouring rows, if those are alike.
         sample_weight: A column's name, or an array, with how much each row counts.
         weights: What that holds: "relative" weights, whose scale changes nothing, or "counts" of cases.
             "auto" is counts for a frequency table, and otherwise relative.
@@ -132,14 +137,13 @@ def why(
         return _search(columns, target, row_weights, held_out, group_of, limits, n_threads, generator)
 
     if groups is not None or subject is not None:
-        found = search(_group_codes(source, subject or groups))._replace(subject_column=subject)
+        found = search(_group_codes(source, subject or groups))
+        if subject is not None:
+            found = found._replace(group_notes=(_BY_COLUMN.format(subject) + _TO_NAME_VALUES,))
     else:
         found = search(None)
-        used = row_weights.values > 0
-        # Counted rows have no order of their cases.
-        length = None if row_weights.are_counts else block_length(target.happened[used], found.rule_of[used])
-        if length is not None:
-            found = search(np.arange(source.n_rows) // length)._replace(block_length=length)
+        if not row_weights.are_counts:  # A counted row's cases have no order, and share every value.
+            found = _with_hidden_groups(found, search, columns, target, np.flatnonzero(row_weights.values))
     settings = {
         "exclude": exclude,
         "groups": _as_setting(groups),
@@ -153,6 +157,22 @@ def why(
         "random_state": random_state,
     }
     return measure_rules(found, columns, target, row_weights, level, settings)
+
+
+def _with_hidden_groups(
+    found: FoundRules,
+    search: Callable[[np.ndarray], FoundRules],
+    table: Table,
+    outcome: Outcome,
+    rows: np.ndarray,
+) -> FoundRules:
+    """Search again if what the rules leave unexplained in `rows` shows that they come in groups."""
+    if length := block_length(outcome.happened[rows], found.rule_of[rows]):
+        return search(np.arange(table.n_rows) // length)._replace(group_notes=(_BY_BLOCKS.format(length),))
+    if name := measured_once(table, found.rules, outcome.happened, rows):
+        groups = np.unique(table.values(name), return_inverse=True, equal_nan=False)[1]
+        return search(groups)._replace(group_notes=(_BY_COLUMN.format(name),))
+    return found
 
 
 def unread_columns(exclude: Collection[str], roles: Collection[str | None]) -> list[str]:
