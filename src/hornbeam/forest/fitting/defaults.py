@@ -42,7 +42,8 @@ class Sweeps:
     n_deep_trees = 30
     # The power on Dirichlet column weights, in percent. Many rows let a weak column overcome its weight.
     sparsity: BySize = ((2000, 50), (10_000, 100))
-    n_draws: BySize = ((10_000, 40), (1_000_000, 20))
+    # A small table's draws differ most, and cost little beside its trials.
+    n_draws: BySize = ((150, 70), (1000, 40), (10_000, 40), (1_000_000, 20))
     n_burn = 8
     trial_burn: BySize = ((700, 4), (5000, 6))
     trial_draws: BySize = ((2000, 8), (8000, 10))
