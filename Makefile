@@ -51,7 +51,7 @@ REPORTS := diagnosis large_networks serving learning explain_speed explain_defau
 	everything posteriors plans decisions monitoring sensitivity \
 	mre_paper xbart_speed xbart_speed.large bart_speed bart_speed.growth bart_speed.default predict_speed \
 	avx2 xbart_kernels growth growth.default scaling real_tables.confirm real_tables.arena real_tables.tune \
-	everyday_speed horizons hard_cases effects outcomes why tables streaming large_files large_files.effect startup \
+	everyday_speed horizons hard_cases effects effects.peer survival outcomes why tables streaming large_files large_files.effect startup \
 	warm_start warm_start.peer regrowth
 ARGS.explain_speed := --cases 3
 ARGS.explain_default := --cases 400 --time-limit 3
@@ -66,6 +66,9 @@ ARGS.growth.default := --rows 1000000 --defaults --jobs 2
 ARGS.real_tables.confirm := --set confirm
 ARGS.real_tables.arena := --set arena --methods XBART CatBoost LightGBM
 ARGS.real_tables.tune := --set tune --methods XBART CatBoost LightGBM --held-out 1
+ARGS.effects := --jobs 2
+ARGS.effects.peer := --parts stochtree
+ARGS.survival := --jobs 2
 ARGS.horizons := --seeds 2
 ARGS.streaming := --formats csv parquet --narrow
 ARGS.large_files := --commands fit why

@@ -170,7 +170,7 @@ def _measure(method: Callable[[Study], tuple[np.ndarray, Any]], study: Study) ->
 
 
 def known_effects(method: Callable[[Study], tuple[np.ndarray, Any]], options: argparse.Namespace) -> Rows:
-    """It is timed, so it has one process. It asks nothing that the first release lacked."""
+    """It is timed, so it has one process."""
     named = list(studies.public_studies(options.data))
     method(named[-1][1])  # which loads the kernels
     for source in dict(named):

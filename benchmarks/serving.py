@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.parse
 import urllib.request
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ from benchmarks.common import argument_parser, print_machine, print_table
 
 NETWORKS = ("Alarm", "Hepar", "Tcc")
 LARGE = ("munin.bif.gz", "link.bif.gz", "diabetes.bif.gz")  # These are served with no targets.
+N_ENTERED = (0, 60)  # findings that are already there at the first click, in a network that has so many
 N_CLIENTS, N_REQUESTS = 8, 2000
 
 # Until the frame after the page has its answer.
@@ -52,10 +54,13 @@ def serving(network: hb.Network, faults: dict[str, list[str]]) -> Iterator[tuple
                 server.terminate()
 
 
-def click_times(page: Any, address: str, network: hb.Network, case: diagnosis.Case) -> Iterator[float]:
-    """Up to five of the case's findings by the search box, and then three suggested tests."""
+def click_times(
+    page: Any, address: str, network: hb.Network, case: diagnosis.Case, n_entered: int
+) -> Iterator[float]:
+    """Up to five more of the case's findings by the search box, and then three suggested tests."""
+    entered = {f"e.{name}": state for name, state in islice(case.evidence.items(), n_entered)}
     page.goto("about:blank")
-    page.goto(address)
+    page.goto(f"{address}#{urllib.parse.urlencode(entered)}")
     page.wait_for_selector("body[aria-busy=false]")
 
     def click(place: str, name: str) -> float:
@@ -64,7 +69,7 @@ def click_times(page: Any, address: str, network: hb.Network, case: diagnosis.Ca
             _TIMED_CLICK
         )
 
-    for name in list(case.evidence)[:5]:
+    for name in list(case.evidence)[n_entered:][:5]:
         page.fill("#search", name)
         yield click("#matches", name)
     for _ in range(3):
@@ -83,8 +88,10 @@ def clicks(data: Path, names: Sequence[str]) -> Iterator[list[str]]:
             drawn = diagnosis.cases(network, faults, 0) if faults else diagnosis.samples(network, faults, 0)
             cases = list(islice(drawn, 12 if faults else 3))
             with serving(network, faults) as (address, _):
-                times = [each for case in cases for each in click_times(page, address, network, case)]
-            yield [name, str(len(times)), *(f"{each:.0f}" for each in np.quantile(times, [0.5, 0.95, 1]))]
+                for n in (n for n in N_ENTERED if n < len(cases[0].evidence)):
+                    times = [each for case in cases for each in click_times(page, address, network, case, n)]
+                    spread = (f"{each:,.0f}" for each in np.quantile(times, [0.5, 0.95, 1]))
+                    yield [name, str(n), str(len(times)), *spread]
 
 
 def resident_mib(pid: int) -> float:
@@ -120,7 +127,7 @@ def main() -> None:
     parser.add_argument("--networks", nargs="+", help="time only the clicks, on these names or files")
     options = parser.parse_args()
     print_machine()
-    header = ["Network", "Clicks", "Median ms", "95th percentile", "Longest"]
+    header = ["Network", "Findings at first", "Clicks", "Median ms", "95th percentile", "Longest"]
     print_table(header, clicks(options.data, mre_protocol.chosen(options, NETWORKS + LARGE)))
     if options.networks:
         return

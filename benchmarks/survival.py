@@ -3,7 +3,6 @@
 import argparse
 import functools
 import multiprocessing
-import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -189,18 +188,11 @@ def log_loss(y: np.ndarray, curves: np.ndarray, times: np.ndarray) -> float:
 
 
 def brier(options: argparse.Namespace) -> Rows:
-    n_runs, ratios, losses = options.runs or 10, [], []
+    n_runs = options.runs or 10
     tasks = [(options.data, name, run) for name in TABLES for run in range(n_runs)]
-    own = spread(score_fold, tasks, options.jobs).reshape(len(TABLES), n_runs, -1)
-    other = own * np.nan
-    if options.release is not None:
-        other = spread(score_fold, tasks, options.jobs, options.release / "src").reshape(own.shape)
-    for name, new, old in zip(TABLES, own, other, strict=True):
-        ratios.append(new[:, 0].mean() / old[:, 0].mean())
-        losses.append(new[:, 3].mean() / old[:, 3].mean())
-        error = np.std(new[:, 0] - old[:, 0]) / np.sqrt(n_runs) / old[:, 0].mean()
-        yield [name, scores_of(new), scores_of(old), f"{ratios[-1]:.4f} ± {error:.4f}", f"{losses[-1]:.4f}"]
-    yield ["Geometric mean", "", "", f"{gmean(ratios):.4f}", f"{gmean(losses):.4f}"]
+    found = spread(score_fold, tasks, options.jobs).reshape(len(TABLES), n_runs, -1)
+    for name, runs in zip(TABLES, found, strict=True):
+        yield [name, scores_of(runs), f"{runs[:, 3].mean():.4f}"]
 
 
 def peers(options: argparse.Namespace) -> Rows:
@@ -226,31 +218,17 @@ def times_of(seconds: np.ndarray) -> list[str]:
     return [f"{seconds[0]:.2f}; {seconds[1]:.2f}", f"{seconds[1] / seconds[0]:.1f}"]
 
 
-def spread(
-    work: Callable[..., Any], tasks: Sequence[tuple], n_jobs: int, source: Path | None = None
-) -> np.ndarray:
-    """Each task's result, from fresh processes, which import Hornbeam from `source` if it is given."""
+def spread(work: Callable[..., Any], tasks: Sequence[tuple], n_jobs: int) -> np.ndarray:
+    """Each task's result, from fresh processes."""
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(n_jobs, context, start_worker, (source,)) as pool:
+    with ProcessPoolExecutor(n_jobs, context, warnings.simplefilter, ("ignore",)) as pool:
         return np.array(list(pool.map(work, *zip(*tasks, strict=True))))
-
-
-def start_worker(source: Path | None) -> None:
-    warnings.simplefilter("ignore")
-    if source is not None:
-        sys.path.insert(0, str(source))
-        import hornbeam
-
-        assert Path(hornbeam.__file__).is_relative_to(source), f"{source} holds no Hornbeam."
 
 
 PEERS = ["SurvivalForest", "Cox", "Random survival forest", "Score / the better peer's"]
 PARTS = {
     "bands": (bands, ["Simulation", "Runs", "95% bands cover", "Mean width", "RMSE"]),
-    "brier": (
-        brier,
-        ["Table", "SurvivalForest", "The release", "Score / the release's", "Log loss / the release's"],
-    ),
+    "brier": (brier, ["Table", "Integrated Brier score (concordance)", "Log loss"]),
     "peers": (peers, ["Table", *PEERS, "CPU s: ours; that forest's", "Times faster"]),
 }
 
@@ -262,7 +240,6 @@ def main() -> None:
         "--runs", type=int, help="simulations of each kind (100), or folds (brier 10, peers 1)"
     )
     parser.add_argument("--jobs", type=int, default=1, help="processes; peers is timed, and always takes one")
-    parser.add_argument("--release", type=Path, help="a checkout of another version, which brier compares")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print_machine()

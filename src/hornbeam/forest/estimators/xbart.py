@@ -13,7 +13,7 @@ class XBARTRegressor(ForestRegressor, XBARTRegressorModel):
         family: The distribution of the outcome: "normal", "count" or "positive" (zeros allowed). "auto"
             chooses from the data.
         n_trees: Trees of f. "auto" is 25 to 50, rising with the rows, or 30 deep ones.
-        n_draws: Sweeps kept. "auto" is about 40, and fewer on large tables.
+        n_draws: Sweeps kept. "auto" falls from 70 on small tables to 20 on large ones.
         n_burn: Sweeps discarded first. "auto" is 8.
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
         beta: See `alpha`. A lower one gives deeper trees, and "auto" is 1 or, if validation prefers it, 0.1.
@@ -66,7 +66,7 @@ class XBARTClassifier(ForestClassifier, XBARTClassifierModel):
 
     Args:
         n_trees: Trees of f. "auto" is 25 to 50, rising with the rows.
-        n_draws: Sweeps kept. "auto" is about 40, and fewer on large tables.
+        n_draws: Sweeps kept. "auto" falls from 70 on small tables to 20 on large ones.
         n_burn: Sweeps discarded first. "auto" is 8.
         alpha: A node of depth d splits with the prior probability alpha (1 + d)^-beta.
         beta: See `alpha`. A lower one gives deeper trees, and "auto" is 0.5.
