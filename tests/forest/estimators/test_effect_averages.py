@@ -104,6 +104,22 @@ def test_other_rows_are_corrected_by_their_own_outcomes(tmp_path):
             model.average_effect(X=later, **given)
 
 
+def test_a_loaded_model_is_no_surer_of_its_own_rows_than_the_fit_was():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(1200, 4)), columns=list("abcd")).assign(z=rng.random(1200) < 0.5)
+    table["y"] = table.eval("3 * a * b + 3 * sin(2 * c) + z") + rng.normal(size=1200)
+    own, others = table[:600].sample(frac=1, random_state=0), table[600:]
+    model = fit(table[:600], "y", "z")
+    loaded = pickle.loads(pickle.dumps(model))
+    assert loaded.average_effect(X=own).draws.std() == pytest.approx(
+        model.average_effect().draws.std(), rel=0.01
+    )
+    expected = model.average_effect(table["d"][:600] > 0).draws.std()
+    assert loaded.average_effect(own["d"] > 0, X=own).draws.std() == pytest.approx(expected, rel=0.25)
+    of_others = [loaded.average_effect(X=rows).draws.std() for rows in (others, others[1:])]
+    assert of_others[0] == pytest.approx(of_others[1], rel=0.03)
+
+
 def test_other_rows_are_read_as_the_fit_read_its_own():
     rng = np.random.default_rng(0)
     z, life = rng.random(800) < 0.5, rng.exponential(size=800) + 0.01

@@ -102,6 +102,12 @@ class Estimate:
             degrees=_welch([_norm(self.scores), _norm(other.scores)], [self.degrees, other.degrees]),
         )
 
+    def widened(self, factor: float) -> Self:
+        if self.scores is None:
+            return self
+        errors = {"scores": factor * self.scores, "imbalance": factor * self.imbalance}
+        return replace(self, **errors, added_variance=factor**2 * self.added_variance)
+
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
         if self.scores is None:
             return draw_quantiles(self.model_draws, probabilities)
@@ -216,12 +222,11 @@ class Comparison:
         (expected, other, _), side, of_dose = self.assignment, self.side, self.family.is_dose
         if isinstance(among, np.ndarray) and side is not None and not of_dose:
             for name, sign in ("treated", 1), ("untreated", -1):
-                if isinstance(among, np.ndarray) and np.array_equal(
-                    among[self.cases > 0], side[self.cases > 0] == sign / 2
-                ):
+                if np.array_equal(among[self.cases > 0], side[self.cases > 0] == sign / 2):
                     among = name
+                    break
         name, used = (among, self.weight) if isinstance(among, str) else ("all", self.weight * among)
-        tilt: Any = 1.0  # how much a row with these columns counts
+        tilt: Any = 1.0  # the tilting function: how much a row with these columns counts
         if name == "overlap":  # Li, Morgan and Zaslavsky (2018)
             tilt = other if of_dose else expected * other / (expected + other)
         target = used * tilt

@@ -12,6 +12,7 @@ each draw's own Monte Carlo variance: they expand the index to first order about
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -41,6 +42,16 @@ MAX_COLUMNS_PAIRED = 10
 _MAX_CANCELLING = 4  # of the most important columns, among which some may cancel
 _CANCELLED = 0.7  # Columns cancel if together they have under this share of the larger one's index.
 _ROWS = 8 * BLOCK_ROWS
+
+_USUAL: WeakKeyDictionary[Posterior, dict[str, float]] = WeakKeyDictionary()
+
+
+def usual_importances(posterior: Posterior, n_jobs: int | None) -> dict[str, float]:
+    """Each column's index over the training histograms, largest first. It is worked out once for a model."""
+    if posterior not in _USUAL:
+        found = SobolIndices(posterior, None).of_columns(0.9, n_jobs)
+        _USUAL[posterior] = dict(zip(found.names, found.mean.tolist(), strict=True))
+    return _USUAL[posterior]
 
 
 class SobolIndices:

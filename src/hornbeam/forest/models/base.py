@@ -21,7 +21,7 @@ from hornbeam.forest.fitting.specification import Specification
 from hornbeam.forest.inspection import attribution, dependence
 from hornbeam.forest.inspection.arviz_export import to_arviz
 from hornbeam.forest.inspection.dependence import Grid
-from hornbeam.forest.inspection.importance import SobolIndices
+from hornbeam.forest.inspection.importance import SobolIndices, usual_importances
 from hornbeam.forest.inspection.results import (
     Importance,
     PairDependence,
@@ -95,7 +95,6 @@ class ForestModel(Specification):
 
     def _adopt(self, posterior: Posterior, attributes: Mapping[str, Any]) -> Self:
         self._fitted_posterior, self._attributor = posterior, attribution.Attributor(posterior)
-        self._remembered: dict[str, Any] = {}  # results that are worked out on first use
         self._withheld, self._n_rows, self._n_rows_dropped = Withheld(), None, None
         self.metadata_: dict[str, Any] = {}
         schema = posterior.binner.schema
@@ -203,11 +202,9 @@ class ForestModel(Specification):
     @property
     def feature_importances_(self) -> np.ndarray:
         """`importance()` in the order of the training table's columns, scaled to sum to 1."""
-        if not self._is_fitted or "importance" not in self._remembered:
-            self._remembered["importance"] = self.importance()
-        found = self._remembered["importance"]
-        by_name = dict(zip(found.names, found.mean / (found.mean.sum() or 1), strict=True))
-        return np.array([by_name.get(name, 0.0) for name in self._posterior.binner.schema.input_names])
+        shares = usual_importances(self._posterior, self.n_jobs)
+        found = np.array([shares.get(name, 0.0) for name in self._posterior.binner.schema.input_names])
+        return found / (found.sum() or 1)
 
     def predict_link(self, X: Any) -> np.ndarray:
         """The posterior mean of f, the model's value before its link: such as the log odds, or a log rate.
@@ -406,11 +403,17 @@ class ForestModel(Specification):
         """The model with the labels that its file would hold, for a summary that others may read."""
         if not self._is_fitted or not self._withheld.labels:
             return self
-        shared, saved = copy.copy(self), self._withheld.relabelled(self._saved())
-        shared._adopt(saved.posterior, saved.attributes)
-        kept = ("_withheld", "_remembered", "_n_rows", "_n_rows_dropped")
-        vars(shared).update(saved.parameters, **{name: vars(self)[name] for name in kept})
+        saved = self._withheld.relabelled(self._saved())
+        shared = self._copy_with(saved.posterior, saved.attributes)
+        vars(shared).update(saved.parameters)
         return shared
+
+    def _copy_with(self, posterior: Posterior, attributes: Mapping[str, Any]) -> Self:
+        """A copy with another posterior, which describes the same fitted rows."""
+        other = copy.copy(self)._adopt(posterior, attributes)
+        other._withheld, other.metadata_ = self._withheld, self.metadata_
+        other._n_rows, other._n_rows_dropped = self._n_rows, self._n_rows_dropped
+        return other
 
 
 class PredictorModel(ForestModel):

@@ -1,6 +1,5 @@
 """The methods of the causal forest."""
 
-import copy
 import functools
 from collections.abc import Callable
 from dataclasses import replace
@@ -174,13 +173,11 @@ class CausalModel(ForestModel, CausalSpec):
             arm: The arm, if there are several besides the control.
             measure: For a censored outcome, "survival" (the default) or "restricted_mean".
         """
-        place, one = self._place(arm, measure), copy.copy(self)
+        place = self._place(arm, measure)
         own, attributes = self._contrasts[place], self._saved_attributes(vars(self))
         if (family := _family(own)).arm is not None:
             attributes |= {"arms_": (self.arms_[0], family.arm), "overlap_": self._overlap(place)}
-        one._adopt(replace(own, family=replace(family, arm=None), companions=()), attributes)
-        kept = ("_withheld", "_n_rows", "_n_rows_dropped", "metadata_")
-        vars(one).update({name: vars(self)[name] for name in kept})
+        one = self._copy_with(replace(own, family=replace(family, arm=None), companions=()), attributes)
         if (fitted := self._fitted_rows) is not None:
             one._fitted_rows = replace(fitted, comparisons=(fitted.comparisons[place],))
         return one
@@ -214,8 +211,8 @@ class CausalModel(ForestModel, CausalSpec):
         """The doubly robust average of the effect in some rows. It warns if those rows cannot support it.
 
         Args:
-            among: "all", "treated" or "untreated"; "overlap", which counts each row by how evenly its like
-                were divided between the treatments; or a mask of the rows, chosen by their columns.
+            among: "all", "treated" or "untreated"; "overlap", which counts each row by how evenly similar
+                rows were divided between the treatments; or a mask of the rows, chosen by their columns.
             arm: The arm to compare with the control, if there are several.
             measure: For a censored outcome, "survival" (the default) or "restricted_mean".
             X: Other rows to average over than the fitted ones. A loaded model needs them for a mask.
@@ -265,10 +262,12 @@ class CausalModel(ForestModel, CausalSpec):
                 return averager(comparison, rows, places, places, rows.n_rows)
         if rows is None:
             raise InputError("A saved or pickled model holds no rows. Give those that the mask is of as X.")
-        places = np.arange(rows.n_rows)
-        return averager(
-            compare_other_rows(self, posterior, X, rows, Observed(*given)), rows, places, places, rows.n_rows
+        places, comparison = (
+            np.arange(rows.n_rows),
+            compare_other_rows(self, posterior, X, rows, Observed(*given)),
         )
+        n_fitted = self._overlap(place)["all"]["n_rows"]
+        return averager(comparison, rows, places, places, rows.n_rows).allowing_for_overfit(n_fitted)
 
     def _predict_effects(
         self, summary: BlockFunction, X: Any, arm: Any, measure: Any, *arguments: Any
@@ -328,6 +327,12 @@ class CausalModel(ForestModel, CausalSpec):
 
     def _outcomes(self, y: Any, n_rows: int) -> np.ndarray:
         raise InputError("A row's effect is never observed, so it has no likelihood. Leave y out.")
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """`importance()` in the order of the training table's columns, scaled to sum to 1."""
+        self._require_one_arm("importance")
+        return super().feature_importances_
 
     importance = _of_one_arm(ForestModel.importance)
     pair_importance = _of_one_arm(ForestModel.pair_importance)

@@ -37,6 +37,7 @@ from hornbeam.table.sources import Source
 from hornbeam.tablefile.given import open_table
 
 _ESTIMATES_KEPT = 4
+_SAME_DRAWS = 1e-6  # Sums in another order differ by less than this share of the draws' range.
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ class Averager:
     positions: np.ndarray  # of the comparison's rows in a mask
     n_rows: int  # of a mask
     n_jobs: int | None
+    widening: float = 1.0  # a factor on every corrected average's error
     # The search for subgroups asks again for its latest masks, and each takes a pass over all the draws.
     _latest: dict[str | bytes, Estimate] = field(default_factory=dict, init=False)
 
@@ -113,8 +115,26 @@ class Averager:
             if len(self._latest) == _ESTIMATES_KEPT:
                 del self._latest[next(iter(self._latest))]
             (found,) = self.comparison.estimates(self.posterior, self.rows, self.places, [among], self.n_jobs)
-            self._latest[key] = found
+            self._latest[key] = found.widened(self.widening)
         return self._latest[key]
+
+    def allowing_for_overfit(self, n_fitted: int) -> "Averager":
+        """Widen the intervals if these are the fitted rows, whose residuals in the whole fit are too small.
+
+        Only those rows, in any order, give the uncorrected draws that the fit kept. It also kept their
+        cross-fitted average, whose error shows by how much the residuals fall short.
+        """
+        traces = self.posterior.traces
+        if not (
+            self.has_outcomes and "corrected_all" in traces and round(self.comparison.cases.sum()) == n_fitted
+        ):
+            return self
+        own, kept = self.estimate("all"), traces["effect_all"]
+        if np.abs(own.model_draws - kept).max() > _SAME_DRAWS * np.ptp(kept) or not (
+            spread := np.ptp(own.draws())
+        ):
+            return self
+        return replace(self, widening=max(1.0, np.ptp(traces["corrected_all"]) / spread))
 
     @property
     def has_outcomes(self) -> bool:

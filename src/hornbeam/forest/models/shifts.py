@@ -6,14 +6,13 @@ outside it.
 """
 
 import math
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy
 
 from hornbeam.display import format_number, format_percent
 from hornbeam.errors import warn
-from hornbeam.forest.inspection.importance import SobolIndices
+from hornbeam.forest.inspection.importance import usual_importances
 from hornbeam.forest.posterior.posterior import Posterior
 from hornbeam.forest.posterior.times import time_feature
 from hornbeam.table.binning import Feature
@@ -32,8 +31,6 @@ _THIN_TAIL = 0.05  # of the fitted rows, at most, in the bin at an end
 _FAR, _CLEAR_OF_ZERO = 0.5, 0.02  # as shares of the fitted span
 _LEAST_RATIO = 1.5  # Units differ by more. Later values of a code such as 202412 differ by less.
 _MAIN, _MAX_NAMED = 0.05, 3  # The changed columns must together have this importance.
-
-_IMPORTANCES: WeakKeyDictionary[Posterior, dict[str, float]] = WeakKeyDictionary()
 
 
 def warn_of_shifts(posterior: Posterior, table: Table, rows: Binned) -> None:
@@ -65,7 +62,7 @@ def warn_of_shifts(posterior: Posterior, table: Table, rows: Binned) -> None:
 
 
 def _tells_time(posterior: Posterior, index: int) -> bool:
-    return index == time_feature(posterior.binner) or index == (posterior.drift and posterior.drift.feature)
+    return index in (time_feature(posterior.binner), posterior.time_feature)
 
 
 def _suspects(posterior: Posterior, rows: Binned) -> list[tuple[int, np.ndarray]]:
@@ -151,10 +148,7 @@ def _main_columns(posterior: Posterior, changed: list[str]) -> list[str]:
     """The few changed columns that matter most, or none if all of them together hardly matter."""
     if not changed:
         return []
-    if posterior not in _IMPORTANCES:
-        found = SobolIndices(posterior, None).of_columns(0.9, 1)
-        _IMPORTANCES[posterior] = dict(zip(found.names, found.mean.tolist(), strict=True))
-    shares = {name: share for name, share in _IMPORTANCES[posterior].items() if name in changed}
+    shares = {name: share for name, share in usual_importances(posterior, 1).items() if name in changed}
     if sum(shares.values()) < _MAIN:
         return []
     least = min(_MAIN, max(shares.values()) / 2)
