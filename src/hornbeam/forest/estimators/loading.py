@@ -10,7 +10,6 @@ from hornbeam.forest.estimators.xbart import XBARTClassifier, XBARTRegressor
 from hornbeam.forest.models.kinds import load_model
 
 _Model = XBARTRegressor | XBARTClassifier | BARTRegressor | BARTClassifier | SurvivalForest | CausalForest
-# A file chooses among these and can name no other code.
 _KINDS = {kind.__name__: kind for kind in get_args(_Model)}
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def sample_propensity(training: Training, family: Treatment, rng: np.random.Gene
         names[name]: replace(term, predictor=names[term.predictor]) for name, term in found.terms.items()
     }
     family = replace(family, propensity_offset=float(found.offset[0]))
-    # The mean forest only tells a posterior its number of draws.
+    # A posterior takes its number of draws from the term MEAN, which is otherwise a placeholder here.
     return replace(found, family=family, terms={MEAN: found.forest, **terms})
 
 
@@ -112,7 +112,7 @@ class OutcomeSampler:
     def family(self) -> Treatment:
         return cast(Treatment, self.propensity.family)
 
-    def briefly(self, training: Training) -> "OutcomeSampler":
+    def for_folds(self, training: Training) -> "OutcomeSampler":
         """The sampler of a fold, which needs only the posterior's mean."""
         n_sweeps = by_size(Effects.fold_sweeps, training.n_rows)
         sweeps = self.schedule.phases[0]._replace(n_burn=n_sweeps, n_draws=n_sweeps)
@@ -168,53 +168,51 @@ class OutcomeSampler:
     def _effect_posterior(self, outcome: Posterior) -> Posterior:
         """Put both arms' parts into f, and the untreated rows' part into the baseline too."""
         terms = dict[str, Any](outcome.terms)
-        for name_of in _linear_of, _forest_of:
-            if (untreated := terms.pop(name_of(UNTREATED), None)) is not None:
-                terms[name_of(MEAN)] = terms[name_of(MEAN)].plus(untreated)
-                terms[name_of(BASELINE)] = terms[name_of(BASELINE)].plus(untreated, -1)
+        forests = UNTREATED, MEAN, BASELINE
+        for own, effect, baseline in map(_linear_of, forests), forests:
+            if (untreated := terms.pop(own, None)) is not None:
+                terms[effect], terms[baseline] = (
+                    terms[effect].plus(untreated),
+                    terms[baseline].plus(untreated, -1),
+                )
         terms |= {name: term for name, term in self.propensity.terms.items() if name != MEAN}
         curves = {name: outcome.traces[f"{_CONSTANT}_{name}"] for name in CURVE_PARAMETERS}
         return replace(outcome, terms=terms, parameters={**outcome.parameters, **curves}, traces={})
 
 
-class Fold(NamedTuple):
-    fitted: np.ndarray
-    held: np.ndarray
-
-
 def cross_fit(
     sampler: OutcomeSampler,
     training: Training,
-    folds: Sequence[Fold],
+    folds: Sequence[tuple[np.ndarray, np.ndarray]],
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> np.ndarray:
-    """Each row's `outcomes_and_effects` under the fit of the fold that holds it out.
+    """Each row's `outcomes_and_effects` under the fold that holds it out. A fold is its fitted and held rows.
 
     The fits are shifted to agree on average. Their constants cancel in an estimate, but not in its error.
     """
     found, levels = np.zeros((training.n_rows, 2)), []
     tasks = zip(folds, rng.spawn(len(folds)), strict=True)
     with progress("Cross-fitting", len(folds)) as advance:
-        parts = map_tasks(_predict_fold, tasks, shared=(sampler.briefly(training), training), n_jobs=n_jobs)
-        for fold, (part, level) in zip(folds, parts, strict=True):
-            found[fold.held] = part - level
+        parts = map_tasks(_predict_fold, tasks, shared=(sampler.for_folds(training), training), n_jobs=n_jobs)
+        for (_, held), (part, level) in zip(folds, parts, strict=True):
+            found[held] = part - level
             levels.append(level)
             advance(1)
     return found + np.mean(levels, axis=0)
 
 
 def _predict_fold(
-    sampler: OutcomeSampler, training: Training, task: tuple[Fold, np.random.Generator]
+    sampler: OutcomeSampler, training: Training, task: tuple[Any, np.random.Generator]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The fold's predictions of its held rows, and their mean at some rows that all the folds share."""
-    fold, rng = task
-    posterior = sampler.sample(training.take(fold.fitted), rng)
+    (fitted, held), rng = task
+    posterior = sampler.sample(training.take(fitted), rng)
     shared = np.arange(0, training.n_rows, training.n_rows // _SHARED_ROWS + 1)
     found = posterior.predict(
-        sampler.family.outcomes_and_effects, training.binned.take(np.append(fold.held, shared))
+        sampler.family.outcomes_and_effects, training.binned.take(np.append(held, shared))
     )
-    return found[: len(fold.held)], found[len(fold.held) :].mean(axis=0)
+    return found[: len(held)], found[len(held) :].mean(axis=0)
 
 
 def _outcome_schedule(training: Training, spec: CausalSpec) -> Schedule:
@@ -237,11 +235,6 @@ def _outcome_schedule(training: Training, spec: CausalSpec) -> Schedule:
 def _linear_of(predictor: str) -> str:
     """The name of a predictor's linear term."""
     return LINEAR if predictor == MEAN else f"{predictor}_{LINEAR}"
-
-
-def _forest_of(predictor: str) -> str:
-    """The name of a predictor's forest, which is the predictor's own."""
-    return predictor
 
 
 def sparse_forest(defaults: ForestDefaults, training: Training, predictor: str) -> ForestPrior:

@@ -2,17 +2,17 @@
 
 import itertools
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from hornbeam.checks import is_auto, random_stream
 from hornbeam.display import first_few, format_number
 from hornbeam.errors import InputError, warn
-from hornbeam.forest.families.treatment import Measure, Treatment
+from hornbeam.forest.families.treatment import Treatment
 from hornbeam.forest.families.treatment_likelihood import TreatmentTarget, is_dose
 from hornbeam.forest.fitting.api import Fit
-from hornbeam.forest.fitting.causal import Fold, OutcomeSampler, cross_fit, sample_propensity
+from hornbeam.forest.fitting.causal import OutcomeSampler, cross_fit, sample_propensity
 from hornbeam.forest.fitting.censored_effect import choose_horizon, pseudo_outcomes, read_one_event
 from hornbeam.forest.fitting.defaults import Effects
 from hornbeam.forest.fitting.durations import read_durations
@@ -69,22 +69,23 @@ def fit_effect(inputs: Inputs, spec: CausalSpec, question: Question) -> EffectFi
     family = Treatment(is_binary, has_baseline=True, dose_sd=None if arms else _sd(training.target))
     posteriors, comparisons, overlaps = [], [], {}
     with showing_progress(bool(spec.verbose)):
-        outcomes: dict[Any, np.ndarray] = {None: training.target.y if is_binary else training.target.y / 1}
+        outcomes: dict[Any, np.ndarray] = {None: training.target.y.astype(np.int32 if is_binary else float)}
         if horizon is not None:
             outcomes = dict(pseudo_outcomes(training, horizon, rng))
         whole, is_kept = training, _features_to_fit(training, max(len(arms), 2), outcomes, rng)
         training = with_features(whole, is_kept)
         propensities = [
-            sample_propensity(_of_arm(training, place), replace(family, arm=arm), rng)
-            for place, arm in enumerate(arms[1:] if len(arms) > 2 else [None], 1)
+            sample_propensity(_of_arm(training, arm_number), replace(family, arm=arm), rng)
+            for arm_number, arm in enumerate(arms[1:] if len(arms) > 2 else [None], 1)
         ]
-        folds = _Folds.of(training, _joined(propensities), rng)
-        for (place, propensity), (measure, y) in itertools.product(
+        folds = _CrossFitting.of(training, _with_companions(propensities), rng)
+        for (arm_number, propensity), (measure, y) in itertools.product(
             enumerate(propensities, 1), outcomes.items()
         ):
-            sampler = OutcomeSampler.of(_measuring(propensity, measure, horizon), training, spec)
-            comparison, sampler = folds.compare(sampler, place, y, rng, n_jobs)
-            rows = _of_arm(replace(training, target=replace(training.target, y=y)), place)
+            measured = replace(cast(Treatment, propensity.family), measure=measure, horizon=horizon)
+            sampler = OutcomeSampler.of(replace(propensity, family=measured), training, spec)
+            comparison, sampler = folds.compare(sampler, arm_number, y, rng, n_jobs)
+            rows = _of_arm(replace(training, target=replace(training.target, y=y)), arm_number)
             posterior = replace(sampler.sample(rows, rng, n_jobs, "Fitting"), target_name=target_name)
             posterior, overlaps[sampler.family.arm] = with_standard_averages(
                 posterior, comparison, folds.training.binned, n_jobs
@@ -99,7 +100,7 @@ def fit_effect(inputs: Inputs, spec: CausalSpec, question: Question) -> EffectFi
     attributes["screened_out_"] = tuple(name for name in names if name not in fitted)
     assert folds.training.positions is not None
     return EffectFit(
-        Fit(_joined(posteriors), attributes, whole), tuple(comparisons), folds.training.positions
+        Fit(_with_companions(posteriors), attributes, whole), tuple(comparisons), folds.training.positions
     )
 
 
@@ -110,10 +111,10 @@ def _features_to_fit(
     if not is_worth_screening(training):
         return np.ones(training.n_columns, bool)
     is_kept = np.zeros(training.n_columns, bool)
-    for place in range(1, n_arms):
-        rows = _is_compared(training.target.treatment, place)
+    for arm_number in range(1, n_arms):
+        rows = _is_compared(training.target.treatment, arm_number)
         is_kept = useful_features(
-            _of_arm(training, place), [y[rows] for y in outcomes.values()], is_kept, rng
+            _of_arm(training, arm_number), [y[rows] for y in outcomes.values()], is_kept, rng
         )
     return is_kept
 
@@ -210,22 +211,17 @@ def _sd(target: TreatmentTarget) -> float:
     return target.average(np.square(target.treatment - target.average(target.treatment))) ** 0.5
 
 
-def _is_compared(treatment: np.ndarray, place: int) -> np.ndarray:
+def _is_compared(treatment: np.ndarray, arm_number: int) -> np.ndarray:
     """Which rows are of this arm or of the control. All doses are compared."""
-    return (treatment == place) | (treatment == 0) | is_dose(treatment)
+    return (treatment == arm_number) | (treatment == 0) | is_dose(treatment)
 
 
-def _of_arm(training: Training, place: int) -> Training:
-    is_compared = _is_compared(training.target.treatment, place)
+def _of_arm(training: Training, arm_number: int) -> Training:
+    is_compared = _is_compared(training.target.treatment, arm_number)
     return training if is_compared.all() else training.take(np.flatnonzero(is_compared))
 
 
-def _measuring(propensity: Posterior, measure: Measure | None, horizon: float | None) -> Posterior:
-    family: Any = propensity.family
-    return replace(propensity, family=replace(family, measure=measure, horizon=horizon))
-
-
-def _joined(posteriors: list[Posterior]) -> Posterior:
+def _with_companions(posteriors: list[Posterior]) -> Posterior:
     return replace(posteriors[0], companions=tuple(posteriors[1:]))
 
 
@@ -234,23 +230,25 @@ def comparison_of(
     family: Treatment,
     rows: Binned,
     treatment: np.ndarray,
-    place: int,
+    arm_number: int,
     *,
     weight: np.ndarray,
     are_counts: bool,
     grouping: Grouping,
     n_jobs: int | None,
 ) -> Comparison:
-    """Some rows' comparison of the arm at this place, or of doses, before their outcomes are added."""
+    """Some rows' comparison of the arm of this number, or of doses, before their outcomes are added."""
     assignment = assignment_of(whole, family, rows, n_jobs)
     side = (
-        treatment - assignment.expected if family.is_dose else (treatment == place) / 2 - (treatment == 0) / 2
+        treatment - assignment.expected
+        if family.is_dose
+        else (treatment == arm_number) / 2 - (treatment == 0) / 2
     )
     cases = weight if are_counts else (weight > 0).astype(float)
     return Comparison(family, assignment, weight, cases, side, grouping=grouping)
 
 
-class _Folds(NamedTuple):
+class _CrossFitting(NamedTuple):
     """The fitted rows, dealt into folds that each get their share of every arm."""
 
     training: Training  # A counted row has a piece in each fold.
@@ -260,12 +258,12 @@ class _Folds(NamedTuple):
     propensities: Posterior  # with each further arm's as a companion
 
     @classmethod
-    def of(cls, training: Training, propensities: Posterior, rng: np.random.Generator) -> "_Folds":
+    def of(cls, training: Training, propensities: Posterior, rng: np.random.Generator) -> "_CrossFitting":
         treatment, rows = training.target.treatment, np.arange(training.n_rows)
         grouping = Grouping.of(training.groups, treatment)
         units = rows if grouping.clusters is None else grouping.clusters
-        kinds = np.bincount(units, treatment) / np.bincount(units)
-        fold_of = (np.lexsort((rng.random(len(kinds)), kinds)).argsort() % Effects.n_folds)[units]
+        means = np.bincount(units, treatment) / np.bincount(units)
+        fold_of = (np.lexsort((rng.random(len(means)), means)).argsort() % Effects.n_folds)[units]
         if (
             training.has_frequency_weights
             and grouping.clusters is None
@@ -273,17 +271,22 @@ class _Folds(NamedTuple):
         ):
             pieces = split_counts(training.target.row_weights, Effects.n_folds, rng)
             # A row's largest piece goes to the row's own fold, so that a small arm is still spread evenly.
-            turns = fold_of - pieces.argmax(axis=1)
+            rotations = fold_of - pieces.argmax(axis=1)
             rows, places = np.nonzero(pieces)
-            training, fold_of = training.take(rows), (places + turns[rows]) % Effects.n_folds
+            training, fold_of = training.take(rows), (places + rotations[rows]) % Effects.n_folds
             training = replace(training, target=replace(training.target, weight=pieces[rows, places]))
             grouping = Grouping(strata=None if grouping.strata is None else grouping.strata[rows])
         return cls(training, rows, fold_of, grouping, propensities)
 
     def compare(
-        self, sampler: OutcomeSampler, place: int, y: np.ndarray, rng: np.random.Generator, n_jobs: int | None
+        self,
+        sampler: OutcomeSampler,
+        arm_number: int,
+        y: np.ndarray,
+        rng: np.random.Generator,
+        n_jobs: int | None,
     ) -> tuple[Comparison, OutcomeSampler]:
-        """Cross-fit the arm at this place. Also return the sampler with the start that predicts better."""
+        """Cross-fit the arm of this number. Also return the sampler with the start that predicts better."""
         training = replace(self.training, target=replace(self.training.target, y=y[self.rows]))
         target = training.target
         comparison = comparison_of(
@@ -291,17 +294,17 @@ class _Folds(NamedTuple):
             sampler.family,
             training.binned,
             target.treatment,
-            place,
+            arm_number,
             weight=target.row_weights,
             are_counts=training.has_frequency_weights,
             grouping=self.grouping,
             n_jobs=n_jobs,
         )
         folds = [
-            Fold(self._fitted_rows(number, place, rng), np.flatnonzero(self.fold_of == number))
+            (self._fitted_rows(number, arm_number, rng), np.flatnonzero(self.fold_of == number))
             for number in np.unique(self.fold_of)
         ]
-        if any(len(fold.fitted) == 0 or np.ptp(target.treatment[fold.fitted]) == 0 for fold in folds):
+        if any(len(fitted) == 0 or np.ptp(target.treatment[fitted]) == 0 for fitted, _ in folds):
             return comparison, sampler
 
         def tested(sampler: OutcomeSampler) -> Comparison:
@@ -310,15 +313,15 @@ class _Folds(NamedTuple):
         usual, other, family = tested(sampler), replace(sampler, arms_go_first=True), sampler.family
         # A dose has no arms, and the other outcomes are too coarse for the arms to be so unlike.
         is_plain = not (family.is_dose or family.is_binary or family.measure)
-        may_gain = is_plain and len(folds[0].fitted) <= Effects.max_rows_to_try
-        if may_gain and tested(other).error < (1 - Effects.least_gain) * usual.error:
+        is_worth_trying = is_plain and len(folds[0][0]) <= Effects.max_rows_to_try
+        if is_worth_trying and tested(other).error < (1 - Effects.least_gain) * usual.error:
             return usual, other
         return usual, sampler
 
-    def _fitted_rows(self, fold: int, place: int, rng: np.random.Generator) -> np.ndarray:
+    def _fitted_rows(self, fold: int, arm_number: int, rng: np.random.Generator) -> np.ndarray:
         """The rows of a fold's fit, in order. A large arm gives a sample, which is enough for a residual."""
         treatment = self.training.target.treatment
-        is_free = (self.fold_of != fold) & _is_compared(treatment, place)
+        is_free = (self.fold_of != fold) & _is_compared(treatment, arm_number)
         is_high = treatment > (np.median(treatment) if is_dose(treatment) else 0)
         sides = (np.flatnonzero(is_free & side) for side in (is_high, ~is_high))
         return np.sort(np.concatenate([rng.permutation(rows)[: Effects.fold_rows_per_arm] for rows in sides]))

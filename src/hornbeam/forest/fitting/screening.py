@@ -99,7 +99,7 @@ def on_all_features(posterior: Posterior, binner: Binner, is_kept: np.ndarray) -
 
 def _scaled(values: np.ndarray) -> np.ndarray:
     """The values from 0 to 1, so that no product of them overflows."""
-    values = values / (np.abs(values / 1).max() or 1)
+    values = values / (np.abs(values.astype(float)).max() or 1)
     return (values - values.min()) / (np.ptp(values) or 1)
 
 

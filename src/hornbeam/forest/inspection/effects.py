@@ -148,13 +148,9 @@ class AverageEffect(Result):
         low, mean, high = (wording.number(figure, 4) for figure in (self.low, self.mean, self.high))
         rows = counted(self.n_rows, "row" if self.among in ("all", "overlap") else f"{self.among} row")
         rows += ", weighted by overlap" if self.among == "overlap" else ""
-        of = (
-            f" of {wording.cause}"
-            if wording.is_dose
-            else ""
-            if wording.arm is None
-            else f" of {wording.cause},"
-        )
+        of = "" if wording.arm is None else f" of {wording.cause},"
+        if wording.is_dose:
+            of = f" of {wording.cause}"
         on = "" if self.outcome == "y" else f" on {self.outcome},"
         interval = f"{100 * self.level:g}% interval {low} to {high}"
         answer = f"Average effect{of}{on} in {rows}: {mean}{wording.unit} ({interval})."

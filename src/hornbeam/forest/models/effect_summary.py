@@ -27,9 +27,11 @@ _ASSUMPTION = (
 _AVERAGES_LEGEND = (
     "What the outcome would be with the treatment, less what it would be without, over these rows."
 )
-_DOSE_LEGEND = "The slope of a straight line through like rows' doses and outcomes, averaged over the rows."
+_DOSE_LEGEND = (
+    "The slope of a straight line through similar rows' doses and outcomes, averaged over the rows."
+)
 _OVERLAP_LEGEND = (
-    "An effect is learnt by comparing treated rows with like untreated ones. Where only one arm has rows, "
+    "An effect is learnt by comparing treated rows with similar untreated ones. Where only one arm has rows, "
     "it is a guess."
 )
 _DOSE_NOTE = (
@@ -187,7 +189,7 @@ class EffectSummary(Result):
             notes.append(
                 f"Survival is time without the event{event}. Its mean counts time only up to "
                 f"{format_number(model.horizon_, 6)}: it is the restricted mean. Censored rows are "
-                "taken to fare as like rows did that were still followed."
+                "taken to fare as did similar rows that were still followed."
             )
         screened_out = set(getattr(model, "screened_out_", ()))
         if (columns := [name for name in model.columns_ if name not in screened_out]) != [NO_COLUMN]:

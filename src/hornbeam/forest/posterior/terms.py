@@ -210,9 +210,7 @@ class InterceptsTerm:
     def _of_new(self, codes: np.ndarray) -> np.ndarray:
         """New groups' effects: evenly spread normal scores, in an order that each group's code decides."""
         _, n_outputs, n_draws = self.effects.shape
-        scores = scipy.special.ndtri(
-            (np.arange(n_draws) + 0.5) / n_draws
-        )  # They have less noise than random ones.
+        scores = scipy.special.ndtri((np.arange(n_draws) + 0.5) / n_draws)  # less noisy than random ones
         size = n_outputs * n_draws
         keys = (np.arange(size) - codes[:, None] * size).astype(np.uint64)
         for mixer in _MIXERS:

@@ -38,13 +38,9 @@ def are_years(feature: Feature) -> bool:
 
 def shown_time(column: Column, value: float) -> str:
     time = column.to_python(value)
-    return (
-        f"{time:%Y-%m-%d}"
-        if isinstance(time, date)
-        else f"{time:.6g}"
-        if isinstance(time, float)
-        else str(time)
-    )
+    if isinstance(time, date):
+        return f"{time:%Y-%m-%d}"
+    return f"{time:.6g}" if isinstance(time, float) else str(time)
 
 
 def horizons_of(binner: Binner, drift: Drift | None, table: Table) -> np.ndarray | None:
