@@ -70,24 +70,23 @@ def document_of(result: Any, *, in_full: bool = True) -> Document:
 
 def as_text(document: Document, *, width: int | None = None, bold_titles: bool = False) -> str:
     """Render a document as plain text. Paragraphs are wrapped only if a width is given."""
-
-    def paragraph(text: str) -> str:
-        text = printable(text)
-        if width is None:
-            return text
-        return textwrap.fill(text, width, break_on_hyphens=False, break_long_words=False)
-
-    blocks = [[paragraph(text) for text in document.answer]]
+    blocks = [[paragraph(text, width) for text in document.answer]]
     for title, section in _worded_sections(document):
-        lines = []
-        if title is not None:
-            lines.append(f"\x1b[1m{paragraph(title)}\x1b[0m" if bold_titles else paragraph(title))
-        lines += [paragraph(text) for text in section.sentences]
+        lines = [] if title is None else [paragraph(title, width, bold=bold_titles)]
+        lines += [paragraph(text, width) for text in section.sentences]
         if section.table is not None:
             lines.append(table_as_text(section.table, width or UNWRAPPED_TABLE_WIDTH))
         blocks.append(lines)
-    blocks.append([paragraph(text) for text in document.notes])
+    blocks.append([paragraph(text, width) for text in document.notes])
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
+
+
+def paragraph(text: str, width: int | None, *, bold: bool = False) -> str:
+    """Users' text as a terminal can show it, wrapped if a width is given."""
+    text = printable(text)
+    if width is not None:
+        text = textwrap.fill(text, width, break_on_hyphens=False, break_long_words=False)
+    return f"\x1b[1m{text}\x1b[0m" if bold else text
 
 
 def as_html(document: Document) -> str:

@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 
+from hornbeam.display import first_few
+
 _MAX_NAMES_LISTED = 8
 _MAX_NAME_LENGTH = 60
 
@@ -90,12 +92,8 @@ def suggest(name: object, known: Iterable[object]) -> str:
     matches = [folded] if folded in by_folded else difflib.get_close_matches(folded, by_folded, n=3)
     if matches:
         return f"Did you mean {' or '.join(repr(near) for match in matches for near in by_folded[match])}?"
-    listed = ", ".join(
-        repr(name if len(name) <= _MAX_NAME_LENGTH else name[:_MAX_NAME_LENGTH] + "...")
-        for name in names[:_MAX_NAMES_LISTED]
-    )
-    unlisted = len(names) - _MAX_NAMES_LISTED
-    return f"Choose from {listed}" + (f" and {unlisted} more." if unlisted > 0 else ".")
+    cut = [name if len(name) <= _MAX_NAME_LENGTH else name[:_MAX_NAME_LENGTH] + "..." for name in names]
+    return f"Choose from {first_few(list(map(repr, cut)), _MAX_NAMES_LISTED)}."
 
 
 def require_extra(extra: str, *modules: str, purpose: str) -> None:

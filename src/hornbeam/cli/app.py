@@ -9,18 +9,8 @@ import typer
 import hornbeam
 
 COMMANDS = (
-    *(
-        "demo",
-        "explain",
-        "plan",
-        "serve",
-        "posteriors",
-        "decide",
-        "sensitivity",
-        "monitor",
-        "sample",
-        "validate",
-    ),
+    "demo",
+    *("explain", "plan", "serve", "posteriors", "decide", "sensitivity", "monitor", "sample", "validate"),
     *("learn", "fit", "predict", "effect", "why", "info", "convert"),
 )
 

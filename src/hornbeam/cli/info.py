@@ -1,6 +1,7 @@
 """`hornbeam info`."""
 
 import os
+import re
 from typing import Annotated, Any
 
 from typer import Argument
@@ -13,20 +14,7 @@ from hornbeam.document import Document, Section, TextTable, document_of
 from hornbeam.errors import warn
 from hornbeam.tablefile.options import ReadOptions
 
-_NETWORK_ENDINGS = (
-    ".bif",
-    ".bifxml",
-    ".xmlbif",
-    ".xml",
-    ".net",
-    ".xdsl",
-    ".dne",
-    ".dnet",
-    ".dsc",
-    ".uai",
-    ".oobn",
-    ".neta",
-)
+_NETWORK_NAME = r"\.(bif|bifxml|xmlbif|xml|net|neta|oobn|xdsl|dne|dnet|dsc|uai)$"
 
 
 @options.reads_tables
@@ -45,7 +33,7 @@ def info(
     can_peek, name = os.path.isfile(path), path.lower().removesuffix(".gz")
     if (can_peek and is_model_file(path)) or name.endswith(".hbm"):
         _describe_model(path, as_json)
-    elif (can_peek and network_format(path)) or name.endswith(_NETWORK_ENDINGS):
+    elif (can_peek and network_format(path)) or re.search(_NETWORK_NAME, name):
         _describe_network(path, reading.encoding, parent_order, as_json)
     else:
         _describe_table(path, reading, as_json)
@@ -90,14 +78,8 @@ def _describe_table(path: str, reading: ReadOptions, as_json: bool) -> None:
         rows.append((column["name"], column["read_as"], *counts, ", ".join(map(str, column["examples"]))))
     header = ("Column", "Read as", "Blanks", "Distinct", "First values")
     answer = f"A table of {counted(n_rows, 'row')} and {counted(len(columns), 'column')}: {table.layout}"
-    show(
-        Document(
-            "table",
-            path,
-            [answer],
-            [Section("columns", "Its columns", (), TextTable(header, rows, (0, 1, 4)))],
-        )
-    )
+    section = Section("columns", "Its columns", (), TextTable(header, rows, (0, 1, 4)))
+    show(Document("table", path, [answer], [section]))
 
 
 def _describe_model(path: str, as_json: bool) -> None:

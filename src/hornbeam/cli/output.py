@@ -4,37 +4,24 @@ import json
 import math
 import shutil
 import sys
-import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from hornbeam.display import counted, printable
-from hornbeam.document import UNWRAPPED_TABLE_WIDTH, Document, as_text
+from hornbeam.display import counted
+from hornbeam.document import Document, as_text, paragraph
 from hornbeam.files import is_standard_output
 from hornbeam.progress import hiding_progress
 
 
 def show(document: Document) -> None:
     """Print a document, wrapped and with bold titles on a terminal."""
-    if sys.stdout.isatty():
-        print(as_text(document, width=_width(), bold_titles=_takes_styles()))
-    else:
-        print(as_text(document))
+    print(as_text(document, width=_width(), bold_titles=_takes_styles()))
 
 
 def say(text: str = "", *, heading: bool = False) -> None:
     """Print a paragraph, wrapped on a terminal."""
-    text = printable(text)
-    if sys.stdout.isatty():
-        text = textwrap.fill(text, _width(), break_on_hyphens=False, break_long_words=False)
-    if heading and sys.stdout.isatty():
-        from rich.console import Console
-        from rich.text import Text
-
-        Console().print(Text(text, style="bold"))
-    else:
-        print(text)
+    print(paragraph(text, _width(), bold=heading and _takes_styles()))
 
 
 def show_json(result: Any) -> None:
@@ -79,7 +66,7 @@ def _show_json_list(key: str, items: Iterable[Any]) -> None:
 
 
 def json_text(result: Any, indent: int | None = None) -> str:
-    """Strict JSON: a number that it cannot hold is null, and a date is ISO text."""
+    """Strict JSON: a number that it cannot hold is null, and a date is its text."""
     return json.dumps(_plain(result), indent=indent, allow_nan=False, default=str)
 
 
@@ -99,11 +86,13 @@ def _plain(value: Any) -> Any:
 
 
 def _takes_styles() -> bool:
+    if not sys.stdout.isatty():
+        return False
     from rich.console import Console
 
     console = Console()
     return console.color_system is not None and not console.legacy_windows
 
 
-def _width() -> int:
-    return shutil.get_terminal_size().columns if sys.stdout.isatty() else UNWRAPPED_TABLE_WIDTH
+def _width() -> int | None:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None

@@ -9,10 +9,8 @@ from typer import Option
 
 import hornbeam as hb
 from hornbeam.checks import probability_level
-from hornbeam.cli import options
-from hornbeam.cli.output import show, show_json
+from hornbeam.cli import options, presenting
 from hornbeam.display import shell_line
-from hornbeam.document import document_of
 from hornbeam.errors import InputError
 from hornbeam.table.names import find_column
 from hornbeam.tablefile.options import ReadOptions
@@ -59,15 +57,12 @@ def why(
     reading: ReadOptions,
 ) -> None:
     """Find the conditions in a table under which an outcome happens."""
-    from hornbeam.report.api import check_report
     from hornbeam.rules.outcome import NoQuestionError
     from hornbeam.rules.why import unread_columns
     from hornbeam.tablefile.given import open_table
 
     probability_level("--level", level)
-    options.check_outputs_differ(inputs=[table_file], outputs=[report])
-    if report is not None:
-        check_report(report)
+    presenting.check_outputs(inputs=[table_file], report=report)
     table = open_table(table_file, reading, exclude=unread_columns(exclude or (), [group, weight]))
     column, question = _parse_outcomes(outcomes, table.names)
     try:
@@ -91,12 +86,7 @@ def why(
     except NoQuestionError as error:
         example = shell_line(f"{column}{error.sign}VALUE")
         raise InputError(f"{error} Write it as --outcome {example}.") from None
-    if report is not None:
-        hb.write_report(rules, report, source=table_file, command=options.command_line(context))
-    if as_json:
-        show_json(rules.to_dict())
-    else:
-        show(document_of(rules))
+    presenting.present(rules, context, source=table_file, report=report, as_json=as_json)
 
 
 def _parse_outcomes(texts: Sequence[str], names: Sequence[str]) -> tuple[str, dict[str, Any]]:

@@ -140,7 +140,8 @@ def measured_once(
     values = {each.subject: table.values(each.subject.name)[rows] for rule in rules for each in rule}
     masks = [np.logical_and.reduce([each.holds(values[each.subject]) for each in rule]) for rule in rules]
     for column, own in values.items():
-        distinct = np.unique(own := own[is_known := ~np.isnan(own)])
+        is_known = ~np.isnan(own)
+        distinct = np.unique(own := own[is_known])
         if column.kind == "category" or not _MIN_SUBJECTS <= len(distinct) <= len(own) / 2:
             continue
         rule_of = np.full(len(rows), len(rules))

@@ -314,10 +314,8 @@ def _rules_table(rules: Rules) -> TextTable:
 def _assign(rules: Sequence[Rule], table: Any) -> np.ndarray:
     """Each row's first matching rule, or -1. Only the columns that the rules mention are read."""
     used = {condition.subject.name: condition.subject for rule in rules for condition in rule._conditions}
-    schema, conditions = (
-        replace(rules[0]._schema, columns=tuple(used.values())),
-        [rule._conditions for rule in rules],
-    )
+    schema = replace(rules[0]._schema, columns=tuple(used.values()))
+    conditions = [rule._conditions for rule in rules]
     parts: Iterable[Any] = [table]
     if is_path(table):
         from hornbeam.tablefile.reading import read_batches  # An array needs no polars.

@@ -24,9 +24,7 @@ if TYPE_CHECKING:
 Better = Literal["auto", "higher", "lower"]
 
 _LEAST_SHARE, _LEAST_ROWS = 0.05, 10
-_DISTINCT_CUTS = (
-    10  # Neighbouring thresholds pick nearly the same rows, so a column has about this many tries.
-)
+_DISTINCT_CUTS = 10  # of a column, since neighbouring thresholds pick nearly the same rows
 _MAX_SEARCHED = 250_000  # rows. That places a threshold well, and all rows then judge the rule.
 
 

@@ -277,10 +277,8 @@ def _search(
             if (varies := alike < _MAX_CORRELATION).any():
                 within = 1 + (of_groups - 1) * alike[varies].max()
                 scopes.append(Scope(max(1.0, effect * within), varies))
-    limits, is_hit = (
-        limits._replace(min_rows=max(1, round(limits.min_rows * per_row))),
-        outcome.happened[rows],
-    )
+    limits = limits._replace(min_rows=max(1, round(limits.min_rows * per_row)))
+    is_hit = outcome.happened[rows]
     binned = BinnedRows(table, rows[is_hit], rows[~is_hit], limits.min_rows, n_threads)
     covering = Covering(binned, limits, n_threads, scopes)
     rules, costs = covering.find_rules()

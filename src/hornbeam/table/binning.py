@@ -130,10 +130,8 @@ class Binner:
         table = data if isinstance(data, Table) else self.read(data)
         codes = np.empty((len(self.features) - self._n_wide, table.n_rows), dtype=np.uint8)
         wide_codes = np.empty((self._n_wide, table.n_rows), dtype=np.uint16)
-        binned, threads = (
-            Binned(codes, wide_codes, self.n_bins, self.is_category),
-            thread_count(table, n_jobs),
-        )
+        binned = Binned(codes, wide_codes, self.n_bins, self.is_category)
+        threads = thread_count(table, n_jobs)
         shares = _share_out(table, list(self._by_column), threads)
         list(map_on_threads(partial(self._write_codes, table, binned.by_feature()), shares, n_jobs=threads))
         return binned

@@ -76,7 +76,7 @@ def convert_frame(frame: Any, backend: Backend) -> Any:
         raise MissingExtraError('backend="pandas" needs pandas. Run: pip install pandas')
     import pandas as pd
 
-    # The columns go through NumPy, because polars' own conversion needs pyarrow.
+    # The columns go through NumPy, because polars' own conversion imports pyarrow, which is slow.
     return pd.DataFrame(
         {
             series.name: pd.Series(series.to_list(), dtype=object)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hornbeam.display import counted
-from hornbeam.errors import InputError, warn
+from hornbeam.errors import InputError, errors_at, warn
 from hornbeam.table.cells import Cells, Label, Labels, Quantities, column_cells, out_of_arrow
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes
@@ -126,10 +126,8 @@ def given_values(given: Any, subject: str, n_rows: int) -> RowValues:
     if column.shape != (n_rows,):
         rows = counted(n_rows, "row")
         raise InputError(f"{subject} has the shape {column.shape}, but needs a value for each of the {rows}.")
-    try:
+    with errors_at(subject):
         return RowValues(column_cells(column), subject, name_of(given))
-    except InputError as error:
-        raise type(error)(f"{subject}: {error}") from None
 
 
 def warn_if_misaligned(**arguments: Any) -> None:
@@ -159,10 +157,8 @@ def name_of(column: Any) -> str | None:
 
 def as_column(column: Any, subject: str) -> Any:
     """A Series as it is, and anything else as an array of (rows,) or (rows, 1)."""
-    try:
+    with errors_at(subject):
         column = out_of_arrow(column)
-    except InputError as error:
-        raise InputError(f"{subject}: {error}") from None
     if hasattr(column, "dtype") and len(getattr(column, "shape", ())) == 1:
         return column
     try:

@@ -9,7 +9,7 @@ from hornbeam.table.patterns import cell_type, is_figure, is_unit
 from hornbeam.tablefile.body import MAX_COLUMNS_TYPED, Body, Row, n_filled
 from hornbeam.tablefile.grids import Grid
 
-_MIN_MARKS_ON_PER_SCALE = 8
+_MIN_MARKS_OF_SCALE = 8
 _MAX_ROWS_OF_METADATA = 20
 _MAX_HEADER_ROWS = 3  # More rows of words than this are settings above a header.
 _MAX_GAPS, _MAX_ROWS_AFTER_GAP = 200, 6  # in which a second table's header is looked for
@@ -140,7 +140,7 @@ def _runs_as_names(row: Row, body: Body, *, is_first: bool) -> bool:
         return False
     if all(number in _YEARS for number in numbers):
         return not all(len(cell) == 4 and cell[:2] in ("18", "19", "20") for each in below for cell in each)
-    is_scale = min(steps) > 0 and len(numbers) >= _MIN_MARKS_ON_PER_SCALE
+    is_scale = min(steps) > 0 and len(numbers) >= _MIN_MARKS_OF_SCALE
     return is_first and (is_scale or (set(steps) == {1} and numbers[0] == 0))
 
 

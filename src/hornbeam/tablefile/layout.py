@@ -60,9 +60,8 @@ class TableExtractor:
         last = totals.without_totals(rows, is_last=True)
         if not (is_filled := last.is_filled()).all():
             last = last.rows(slice(sum(is_filled.arg_true().tail(1) + 1)))
-        if (
-            is_whole and any(titles) and None in titles
-        ):  # An unnamed column may have held nothing but notes and totals.
+        # An unnamed column may have held nothing but notes and totals.
+        if is_whole and any(titles) and None in titles:
             unnamed = (name for position, name in self.names.items() if not titles[int(position)])
             empty = [name for name in unnamed if not last.cells[name].count()]
             last = Grid(last.cells.drop(empty), last.lines, last.fields)

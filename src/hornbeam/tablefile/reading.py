@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
 
-from hornbeam.errors import InputError, warn
+from hornbeam.errors import InputError, errors_at, warn
 from hornbeam.files import FilePath
 from hornbeam.table.columns import Column, Schema, describe_missing, is_named_as_identifier
 from hornbeam.table.inference import TypedColumn, TypeInference, notice_day_numbers
@@ -210,11 +211,7 @@ def read_batches(
             origin.file_names = _match_columns(file, schema, cells.columns)
             carried = dict.fromkeys(_find_in(file, name, cells.columns) for name in carry)
             if groups is not None:
-                groups = (
-                    _find_in(file, groups, cells.columns)
-                    if needs_groups
-                    else match_name(groups, cells.columns)
-                )
+                groups = (partial(_find_in, file) if needs_groups else match_name)(groups, cells.columns)
         columns = {name: cells[origin.file_names[name]].alias(name) for name in needed}
         texts = {name: column for name, column in columns.items() if column.dtype == pl.String}
         columns |= _read_stated(file, inference, texts, kinds)
@@ -263,10 +260,8 @@ def _as_text(column: pl.Series) -> pl.Series:
 
 def _find_in(file: TableFile, name: str, names: Collection[str]) -> str:
     """`find_column`, with the file's name in a refusal."""
-    try:
+    with errors_at(file.name):
         return find_column(name, names)
-    except InputError as error:
-        raise InputError(f"{file.name}: {error}") from None
 
 
 def _match_columns(file: TableFile, schema: Schema, names: list[str]) -> dict[str, str]:

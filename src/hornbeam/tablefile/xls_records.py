@@ -1,5 +1,6 @@
 """The merged cells of an xls sheet, which fastexcel omits. [MS-XLS] and [MS-CFB] specify the format."""
 
+import re
 import struct
 from collections.abc import Iterator
 
@@ -23,7 +24,12 @@ def xls_marks(content: bytes, position: int) -> SheetMarks:
     if position >= len(starts):
         return marks
     end = min((start for start in starts if start > starts[position]), default=len(stream))
-    for kind, body in _records(stream[starts[position] : end]):
+    sheet = stream[starts[position] : end]
+    # Walking a large sheet's records is slow, so first look for the start of one that lists merged cells.
+    heads = (struct.unpack("<2H", head) for head in re.findall(rb"\xe5\0(?=(....))", sheet, re.DOTALL))
+    if not any(length == 2 + 8 * count for length, count in heads):
+        return marks
+    for kind, body in _records(sheet):
         if kind in _VALUES:
             used.add(body[2:4])
         elif kind == _MERGED:
