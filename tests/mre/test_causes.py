@@ -185,3 +185,23 @@ def test_the_headline_says_when_the_causes_were_guessed():
     assert repr(hb.explain(asia, seen)).startswith(guessed)
     for options in ({"targets": ["tub", "lung"]}, {"faults_only": False}):
         assert "guessed" not in repr(hb.explain(asia, seen, **options))
+
+
+@pytest.mark.parametrize("targets", [None, ["kind"]])
+def test_a_reading_that_hardly_favours_an_improbable_state_gets_no_diagnosis(targets):
+    kind = hb.Node("kind", ["a", "b", "c"], [0.3, 0.3, 0.4])
+    rows = [[0.42, 0.38, 0.2], [0.4, 0.4, 0.2], [0.4, 0.58, 0.02]]
+    network = hb.Network([kind, hb.Node("reading", ["3", "4", "9"], rows, parents=[kind])])
+    found = hb.explain(network, {"reading": "3"}, targets=targets)
+    assert (found.answer, str(found.best)) == (None, "kind=a")
+    assert repr(found).startswith("The evidence hardly points to any one cause.\nIf something is wrong")
+    assert "No clear cause; if" in repr(hb.explain_cases(network, [found.evidence], targets=targets))
+    assert str(hb.explain(network, {"reading": "4"}, targets=targets).answer) == "kind=c"
+
+
+def test_a_replacement_lists_what_it_changes_and_counts_the_rest():
+    parts = [hb.Node(name, ["bad", "ok"], [0.1, 0.9], faults=["bad"]) for name in "ab"]
+    signs = [hb.Node(f"s{i}", ["on", "ok"], [[0.9, 0.1], [0, 1]], parents=[parts[i % 2]]) for i in range(13)]
+    found = hb.explain(hb.Network([*parts, *signs]), {sign.name: "on" for sign in signs})
+    section = repr(found.diagnosis(replace="b")).partition("is replaced?")[2].partition("\n\n")[0]
+    assert "7 findings not listed would stay" in section and section.count("=on") == 6

@@ -67,7 +67,7 @@ def test_parts_are_conditional_factors(arithmetic):
 @pytest.mark.parametrize("one_by_one", [False, True])
 def test_findings_are_the_change_in_the_factor(one_by_one, monkeypatch):
     if one_by_one:
-        monkeypatch.setattr("hornbeam.inference.engines._SMALL_CIRCUIT_BYTES", 1)
+        monkeypatch.setattr("hornbeam.inference.events.one_pass_repays", lambda *_: False)
     for network, evidence, found, _ in explained_cases(30):
         findings = found.findings(found[-1])
         assert {finding.variable for finding in findings} == set(evidence)
@@ -75,6 +75,26 @@ def test_findings_are_the_change_in_the_factor(one_by_one, monkeypatch):
             others = {name: value for name, value in evidence.items() if name != finding.variable}
             before = Joint(network, others).factor(found[-1].assignment)
             assert finding.bayes_factor == pytest.approx(found[-1].bayes_factor / before, rel=1e-9)
+            alone = Joint(network, {finding.variable: evidence[finding.variable]}).factor(
+                found[-1].assignment
+            )
+            assert np.exp(finding.log_bayes_factor_alone) == pytest.approx(alone, rel=1e-9)
+
+
+def test_findings_stay_exact_where_floats_would_underflow():
+    fault = hb.Node("fault", ["yes", "no"], [0.1, 0.9], faults=["yes"])
+    signs = [hb.Node(f"s{i}", ["on", "off"], [[0.5, 0.5], [5e-41, 1]], parents=[fault]) for i in range(12)]
+    for each in hb.explain(hb.Network([fault, *signs]), {sign.name: "on" for sign in signs}).findings():
+        assert (each.log_bayes_factor, each.log_bayes_factor_alone) == pytest.approx([40 * np.log(10)] * 2)
+
+
+def test_findings_that_repeat_each_other_are_shown_by_their_own_weight():
+    fault = hb.Node("fault", ["yes", "no"], [0.1, 0.9], faults=["yes"])
+    block = hb.Node("block", ["yes", "no"], [[0.9, 0.1], [0.01, 0.99]], parents=[fault])
+    signs = [hb.Node(f"sign{i}", ["on", "off"], [[1, 0], [0, 1]], parents=[block]) for i in range(3)]
+    found = hb.explain(hb.Network([fault, block, *signs]), {sign.name: "on" for sign in signs})
+    rows = [line.split() for line in repr(found.diagnosis()).splitlines()]
+    assert all([f"{sign.name}=on", "for", "1", "90"] in rows for sign in signs)
 
 
 def test_findings_for_and_against():
@@ -125,6 +145,17 @@ def test_next_tests_keep_to_ranked_observations_and_weigh_costs():
     assert ranking(among=["weak", "strong", "seen"]) == ["strong", "weak"]
     with pytest.raises(InputError, match="The cost of 'weak' must be a number at least 0"):
         ranking(costs={"weak": -1})
+
+
+def test_naming_targets_does_not_make_tests_of_hidden_variables():
+    asia, targets = hb.examples.network("asia"), ["tub", "lung", "bronc"]
+
+    def tests(evidence, **options):
+        return {test.variable for test in hb.explain(asia, evidence, targets=targets).next_tests(**options)}
+
+    assert tests({"dysp": "yes"}) == {"xray"}
+    assert tests({"dysp": "yes"}, costs={"smoke": 0}) == {"xray", "smoke"}
+    assert tests({"dysp": "yes", "xray": "yes"}) == {"asia", "smoke", "either"}
 
 
 def test_without_marks_a_target_is_a_test_only_as_a_last_resort():

@@ -41,10 +41,10 @@ def serve():
     """Start a server of a network in this process, and give its `Guard`."""
     started = []
 
-    def start(network, targets=None):
+    def start(network, targets=None, **settings):
         listener = socket.create_server((HOST, 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        app = make_app(Questions(network, "net.xdsl", targets, 1024))
+        app = make_app(Questions(network, "net.xdsl", targets, 1024, **settings))
         guard = Guard(app, listener.getsockname()[1])
         server = uvicorn.Server(uvicorn.Config(guard, ws="none", lifespan="off", log_config=None))
         started.append((server, threading.Thread(target=server.run, args=[[listener]], daemon=True)))

@@ -51,6 +51,28 @@ def test_a_case_file_and_a_reports_command_repeat_the_answer(serve, cli):
     )
 
 
+def test_the_commands_tests_and_costs_hold_for_the_page_and_a_reports_command(serve):
+    address = serve(ASIA, check_costs={"smoke": 10.0}, tests=["smoke", "asia"]).address
+    case = {"evidence": {"xray": "yes"}}
+    assert {each["variable"] for each in ask(f"{address}api/explain", case).json["next_tests"]} == {
+        "smoke",
+        "asia",
+    }
+    assert f'data-check="{ASIA.names.index("dysp")}"' not in ask(f"{address}answer", case).json["html"]
+    report = ask(f"{address}api/report", case).body.decode().replace("<span>", "").replace("</span>", "")
+    assert "-e xray=yes --test smoke --test asia --cost smoke=10.0" in report
+
+
+def test_a_result_that_no_draw_had_is_not_shown_as_impossible(serve, monkeypatch):
+    monkeypatch.setattr("hornbeam.inference.engines._SMALL_CIRCUIT_BYTES", 1)
+    kind = hb.Node("kind", ["a", "b", "c"], [0.3, 0.3, 0.4])
+    rows = [[0.9, 0.1 - 1e-9, 1e-9], [0.5, 0.5, 0], [0.1, 0.9, 0]]
+    network = hb.Network([kind, *(hb.Node(name, ["x", "y", "z"], rows, parents=[kind]) for name in "st")])
+    page = ask(f"{serve(network).address}answer", {"evidence": {"s": "x"}}).json["html"]
+    assert ">rare<" in page and ">0%<" not in page
+    assert "kind=a" in page and "data-replace" not in page  # No state is normal, so there is none to restore.
+
+
 def test_only_the_printed_address_gets_in(serve):
     guard = serve(ASIA)
     parts = urlsplit(address := guard.address)

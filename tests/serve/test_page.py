@@ -49,6 +49,18 @@ def test_the_case_lives_in_the_address(serve, visit):
     assert shows(observe(page, CAR, "lights", "bright", "#findings"), CAR, one)
 
 
+def test_guessed_causes_are_not_ticked_and_return_when_the_last_tick_goes(serve, visit):
+    asia, evidence = hb.examples.network("asia"), {"xray": "yes"}
+    page, box = visit(serve(asia).address + "#e.xray=yes"), f"[data-target='{asia.names.index('tub')}']"
+    page.click("summary")
+    page.wait_for_selector(box)
+    assert page.inner_text("#n-targets") == "guessed" and not page.locator("#targets :checked").count()
+    page.check(box)
+    assert shows(settled(page), asia, evidence, targets=["tub"]) and page.url.endswith("#e.xray=yes&t=tub")
+    page.uncheck(box)
+    assert shows(settled(page), asia, evidence) and page.inner_text("#n-targets") == "guessed"
+
+
 def test_targets_a_replacement_and_the_downloads(serve, visit, tmp_path):
     page, evidence = visit(serve(CAR).address + "#e.engine=dead"), {"engine": "dead"}
     page.click("summary")

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from hornbeam.mre.case_results import CaseResults
     from hornbeam.network.model import Network
 
+Tests = Annotated[
+    list[str] | None, Option("--test", metavar="NAME", help="Suggest only these tests. Repeatable.")
+]
 MethodName = Literal["default", "hierarchical", "beam", "forward", "tabu", "exact"]
 _METHODS: dict[MethodName, Method | None] = {
     "default": None,
@@ -54,9 +57,7 @@ def explain(
     ] = None,
     all_states: Annotated[bool, Option("--all-states", help="Allow normal states too.")] = False,
     skip_implied: Annotated[bool, Option("--skip-implied", help="Rank only what is not certain.")] = False,
-    tests: Annotated[
-        list[str] | None, Option("--test", metavar="NAME", help="Suggest only these tests. Repeatable.")
-    ] = None,
+    tests: Tests = None,
     costs: Annotated[
         list[str] | None, Option("--cost", metavar="NAME=NUMBER", help="What a test costs. Repeatable.")
     ] = None,

@@ -1,6 +1,5 @@
 """`hornbeam serve`."""
 
-import dataclasses
 import errno
 import json
 import os
@@ -14,6 +13,7 @@ from typer import Option
 
 import hornbeam as hb
 from hornbeam.cli import options
+from hornbeam.cli.explain import Tests
 from hornbeam.cli.plan import CheckCosts, CostsTable, RepairCosts, with_cost_flags
 from hornbeam.errors import InputError, require_extra
 
@@ -27,6 +27,7 @@ def serve(
     browser: Annotated[bool, Option(help="Open the page.")] = True,
     targets: options.Targets = None,
     targets_file: options.TargetsFile = None,
+    tests: Tests = None,
     repair_costs: RepairCosts = None,
     check_costs: CheckCosts = None,
     costs_table: CostsTable = None,
@@ -52,13 +53,19 @@ def serve(
     chosen = parse_targets(network, targets or (), targets_file)
     flags = {"--costs": [costs_table], "--repair-cost": repair_costs, "--cost": check_costs}
     words = [word for flag, texts in flags.items() for text in texts or () if text for word in (flag, text)]
-    network = with_cost_flags(network, costs_table, repair_costs, check_costs)
-    questions = Questions(network, network_file, chosen, memory_mb, words)
+    priced = with_cost_flags(network, costs_table, repair_costs, check_costs)
+    costs = {
+        node.name: node.cost
+        for node in priced.nodes
+        if node.cost is not None and node.cost != network[node.name].cost
+    }
+    among = [network[name].name for name in tests] if tests else None
+    questions = Questions(priced, network_file, chosen, memory_mb, words, costs, among)
     app = make_app(questions)
     with _listening(HOST, port) as listener, hiding_progress():
         guard = Guard(app, listener.getsockname()[1])
         # One answer loads all that the first click would wait for.
-        example = dataclasses.replace(questions, network=hb.examples.network("car"), targets=None)
+        example = Questions(hb.examples.network("car"), network_file, None, memory_mb)
         answer_html(example, json.dumps({"evidence": {"engine": "dead"}, "replace": ["tank"]}).encode())
         warnings.simplefilter("ignore", hb.HornbeamWarning)  # An answer carries its own notes.
 

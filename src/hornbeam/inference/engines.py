@@ -67,6 +67,14 @@ def choose_engine_for_cases(
     return Engine.CIRCUIT if is_circuit else Engine.TABLES
 
 
+def one_pass_repays(case: Case, uncut: Case) -> bool:
+    """Whether a pass in which no observation cuts a loop fits, and beats a pass without each observation."""
+    each = _TIME_TO_PLAN_A_VARIABLE * len(case.graph.with_ancestors(case.observations)) + table_bytes(
+        case, ()
+    )
+    return evidence_fits(uncut) and table_bytes(uncut, ()) <= len(case.observations) * each
+
+
 def evidence_fits(case: Case) -> bool:
     """Whether the probability of the evidence can be had exactly. No exact query needs less memory."""
     return choose_engine(Query.MARGINALS, case, ()) is Engine.TABLES

@@ -9,10 +9,11 @@ from hornbeam.inference.arithmetic import log_of, retrying_in_logs
 from hornbeam.inference.case import Case
 from hornbeam.inference.circuits.compiler import compile_circuits
 from hornbeam.inference.conflicts import impossible_evidence
-from hornbeam.inference.engines import Engine, Query, choose_engine
+from hornbeam.inference.engines import Engine, Query, choose_engine, one_pass_repays
 from hornbeam.inference.items import Items
 from hornbeam.inference.marginals import marginals
 from hornbeam.inference.sampling import posterior_draws
+from hornbeam.inference.tables import TableElimination
 from hornbeam.jit.simd import Floats
 
 Event = Mapping[int, int]  # a state for each of some variables
@@ -58,10 +59,25 @@ def log_odds(case: Case, event: Event) -> LogOdds:
     return LogOdds(float(log_for - log_against), is_sampled=False)
 
 
-def log_odds_without_each(case: Case, event: Event) -> dict[int, LogOdds]:
-    """For each observed variable, the log odds of an event given all the other evidence."""
-    found = _without_each_in_one_circuit(case, event)
-    return {v: found[v] if v in found else log_odds(case.without([v]), event) for v in case.observations}
+def log_odds_by_observation(case: Case, event: Event) -> tuple[LogOdds, dict[int, tuple[LogOdds, LogOdds]]]:
+    """An event's prior log odds; and for each observation, those without it and those given it alone."""
+    seen = {variable: case.likelihood(variable) for variable in case.observations}
+    ones = {variable: np.ones(case.graph.sizes[variable]) for variable in sorted({*seen, *event})}
+    unknown = case._replace(observations=dict(ones))
+    if not one_pass_repays(case, unknown):
+        return log_odds(case.without_evidence(), event), {
+            v: (log_odds(case.without([v]), event), log_odds(case._replace(observations={v: each}), event))
+            for v, each in case.observations.items()
+        }
+
+    def odds_of(log_masses: Floats) -> LogOdds:
+        log_for, log_against = np.logaddexp.reduce(log_masses, axis=1).tolist()
+        return LogOdds(log_for - log_against, is_sampled=False)
+
+    posterior, prior = (_log_masses_by_state(case, event, each) for each in (ones | seen, ones))
+    return odds_of(prior[min(event)]), {
+        v: (odds_of(posterior[v]), odds_of(prior[v] + log_of(likelihood))) for v, likelihood in seen.items()
+    }
 
 
 def joint_posteriors(case: Case, items: Items, events: Sequence[Event]) -> JointPosteriors:
@@ -81,25 +97,20 @@ def log_masses_of(case: Case, items: Items, queries: Floats) -> Floats:
     return retrying_in_logs(evaluate)
 
 
-def _without_each_in_one_circuit(case: Case, event: Event) -> dict[int, LogOdds]:
-    """Enter the evidence through a circuit's indicators, whose derivatives leave out each observation.
+def _log_masses_by_state(case: Case, event: Event, likelihoods: dict[int, Floats]) -> dict[int, Floats]:
+    """For each variable, ln P(event or not, each of its states, the other likelihoods), as (2, states).
 
-    The result is empty if that circuit is too large, for it lacks the observations that cut the loops.
+    These are the derivatives by its likelihood, so one pass serves all the variables.
     """
-    observed = [variable for variable in case.observations if variable not in event]
-    items, bare = case.items([*event, *observed]), case.without(observed)
-    if choose_engine(Query.EVENTS, bare, items.variables) is not Engine.CIRCUIT:
-        return {}
-    queries = items.event_and_complement(items.entry(event))
-    for variable in observed:
-        queries[:, items.span(variable)] = case.likelihood(variable)
-    freed = items.sum_over_states(log_masses_of(bare, items, queries)[:, :-1])
-    values = freed[0] - np.logaddexp.reduce(freed[1:], axis=0)
-    return {
-        variable: LogOdds(value, is_sampled=False)
-        for variable, value in zip(items.variables, values.tolist(), strict=True)
-        if variable not in event
-    }
+    items = case.items(event)
+    passes = []
+    for indicators in items.event_and_complement(items.entry(event)):
+        held = {variable: indicators[items.span(variable)] for variable in event}
+        evidence = likelihoods | {variable: likelihoods[variable] * held[variable] for variable in event}
+        masses = TableElimination(case._replace(observations=dict(evidence)), ()).log_likelihood_derivatives()
+        passes.append(masses | {variable: masses[variable] + log_of(held[variable]) for variable in event})
+    holds, *fails = passes
+    return {v: np.array([holds[v], np.logaddexp.reduce([each[v] for each in fails])]) for v in likelihoods}
 
 
 def _exact_joint(case: Case, items: Items, events: Sequence[Event]) -> Floats:

@@ -53,7 +53,3 @@ class Items:
         failures = self.indicators([entry[:place] for place in range(len(entry))])
         failures[np.arange(len(entry)), entry] = 0.0
         return np.vstack([self.indicators([entry]), failures])
-
-    def sum_over_states(self, log_masses: Floats) -> Floats:
-        """Sum each variable's items along the last axis, in logs."""
-        return np.logaddexp.reduceat(log_masses, self.firsts[:-1], axis=-1)

@@ -6,6 +6,7 @@ It answers one query in a small part of the memory of a circuit, which pays only
 import math
 from collections.abc import Collection
 from functools import partial
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -142,20 +143,28 @@ class TableElimination:
 
         The downward pass divides by nothing, so this holds for entries of 0 too. Nothing may be queried.
         """
-        self._distribute(is_whole=True)
-        graph, cells, starts = self._graph, self._cells, self._steps.starts.tolist()
-        states, n_inputs = self._states.tolist(), starts[len(self._steps.variables)]
-        logs = cells.values[starts[-1] : starts[-1] + n_inputs]
-        logs = logs if cells.logs else log_of(logs)
-        scales = cells.ranges[len(starts) - 1 :, POWER] * math.log(SCALE)
-        found = {}
-        for table, variable in enumerate(self._steps.variables.tolist()):
+        graph, states, found = self._graph, self._states.tolist(), {}
+        for variable, logs in zip(self._steps.variables.tolist(), self._log_derivatives(0), strict=False):
             family = graph.family(variable)
             found[variable] = np.full([graph.sizes[axis] for axis in family], -np.inf)
             known: list[Any] = [slice(None) if states[axis] == BLANK else states[axis] for axis in family]
             part = found[variable][(*known, ...)]
-            part[...] = logs[starts[table] : starts[table + 1]].reshape(part.shape) + scales[table]
+            part[...] = logs.reshape(part.shape)
         return found
+
+    def log_likelihood_derivatives(self) -> dict[int, Floats]:
+        """For each variable with soft evidence, the same by each state's likelihood."""
+        return dict(zip(self._evidence.soft, self._log_derivatives(len(self._steps.variables)), strict=True))
+
+    def _log_derivatives(self, first: int) -> list[Floats]:
+        """The logs of the derivatives by the input tables, from the `first` on. The likelihoods come last."""
+        self._distribute(is_whole=True)
+        cells, end = self._cells, len(self._steps.variables) + len(self._evidence.soft)
+        starts, n_tables = self._steps.starts[first : end + 1], len(self._steps.starts) - 1
+        values = cells.values[self._steps.starts[-1] :][starts[0] : starts[-1]]
+        scales = cells.ranges[n_tables + first : n_tables + end, POWER] * math.log(SCALE)
+        logs = (values if cells.logs else log_of(values)) + scales.repeat(np.diff(starts))
+        return [logs[start:stop] for start, stop in pairwise((starts - starts[0]).tolist())]
 
     def best_states(self) -> dict[int, int]:
         """The most probable states of the maximised variables."""

@@ -9,7 +9,7 @@ from hornbeam.document import Document, Result, Section, TextTable
 from hornbeam.mre.answer import NOTHING_OBSERVED
 from hornbeam.mre.explanation import describe_states
 from hornbeam.mre.results import Explanations
-from hornbeam.mre.wording import all_clear, likeliest_usual_states, no_fault_in_words
+from hornbeam.mre.wording import headline_without_cause, likeliest_usual_states, no_fault_in_words
 from hornbeam.table.frames import Backend, make_frame
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ class CaseResults(Result, Sequence[CaseResult]):
 
         Returns:
             The identifiers; the answer's columns explanation, size, bayes_factor, log_bayes_factor, prior and
-            posterior, blank if there is none or `no_fault` is over a half; optimal, upper_bound and implied,
+            posterior, blank if its `answer` is None; optimal, upper_bound and implied,
             as in `Explanations`; alternatives, the rest of the top `k`; error, for a case that failed;
             in_words, the explanation with the network's labels; basis; suspects, the first three; no_fault;
             if_something_is_wrong, the best explanation where it is not the answer; and notes, the caveats of
@@ -230,10 +230,11 @@ def _cells(result: CaseResult) -> tuple[str, str, str]:
         return "", "", f"Failed: {result.error}"
     if not result.evidence:
         return "", "", NOTHING_OBSERVED
-    if all_clear(result):
-        text = no_fault_in_words(result).capitalize() if result._answers_no_fault() else "Nothing unusual"
-        if result._answers_no_fault() and (states := likeliest_usual_states(result)):
-            text = f"Most likely {states}"
+    if headline_without_cause(result):
+        text = "Nothing unusual" if result._has_nothing_to_explain else "No clear cause"
+        if result._answers_no_fault():
+            states = likeliest_usual_states(result)
+            text = f"Most likely {states}" if states else no_fault_in_words(result).capitalize()
         if result.best is not None:
             text += f"; if something is wrong, {result.best.in_words}"
         return "", format_percent(result.no_fault) if result._answers_no_fault() else "", text

@@ -1,8 +1,7 @@
 """`Diagnosis`: explanations, with the answers to the questions that a technician would ask next."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hornbeam.checks import is_auto, listed_names
@@ -71,7 +70,6 @@ def diagnose(
     among: str | Iterable[str] | None = None,
     costs: Mapping[str, float] | None = None,
     *,
-    replace: str | Iterable[str] | None = None,
     with_unconstrained: bool = True,
 ) -> Diagnosis:
     """Ask the follow-up questions. The unconstrained answer takes another search, so it can be skipped."""
@@ -94,14 +92,10 @@ def diagnose(
     parts = within_memory("each part's contribution", found.parts)
     findings = within_memory("the observations for and against", found.findings)
     tests = within_memory("the next tests", lambda: found.next_tests(among=among, costs=costs))
-    names = dict.fromkeys(found.network[name].name for name in listed_names(replace))
-    repairs = [
-        within_memory(f"the repair of {name}", partial(repair_of, found._question(), name)) for name in names
-    ]
     if any(finding.sampled for finding in findings or ()):
         notes.append("The factors of some observations are estimates, by sampling.")
     if any(test.sampled for test in tests or ()):
-        notes.append(f"The bits of the next tests are estimates, from about {N_JOINT_DRAWS:,} draws.")
+        notes.append(f"The bits and chances of the next tests are estimates, from about {N_JOINT_DRAWS:,} draws.")
     return Diagnosis(
         explanations=found,
         best_likely=None if likely is found.best else likely,
@@ -109,10 +103,21 @@ def diagnose(
         parts=parts or [],
         findings=findings or [],
         next_tests=tests or [],
-        repairs=[repair for repair in repairs if repair is not None],
+        repairs=[],
         notes=tuple(notes),
         _has_tests=tests is not None,
     )
+
+
+def with_repairs(diagnosis: Diagnosis, names: str | Iterable[str] | None) -> Diagnosis:
+    """The same diagnosis, with what replacing each of some variables would do."""
+    found, repairs, notes = diagnosis.explanations, [], list(diagnosis.notes)
+    for name in dict.fromkeys(found.network[name].name for name in listed_names(names)):
+        try:
+            repairs.append(repair_of(found._question(), name))
+        except LimitError as error:
+            notes.append(f"Left out the repair of {name}. {error}")
+    return replace(diagnosis, repairs=repairs, notes=tuple(notes))
 
 
 def _unconstrained_best(found: "Explanations") -> Explanation | None:

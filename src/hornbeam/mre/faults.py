@@ -1,7 +1,6 @@
 """Which states count as faults. That depends neither on the evidence nor on the other targets."""
 
-from collections.abc import Iterable, Sequence
-from itertools import compress
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -138,15 +137,6 @@ def fault_states(
                 mask = np.ones_like(mask)
         states[variable] = mask
     return states
-
-
-def abnormal_states(question: Question, variables: Sequence[int]) -> dict[str, set[str]]:
-    """The states that count as faults or as unusual, for any variables, by name."""
-    nodes = question.case.network.nodes
-    return {
-        nodes[variable].name: set(compress(nodes[variable].states, mask))
-        for variable, mask in fault_states(question, variables).items()
-    }
 
 
 def is_logic_gate(case: Case, variable: int) -> bool:

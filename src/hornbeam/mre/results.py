@@ -16,10 +16,10 @@ from hornbeam.mre import contributions
 from hornbeam.mre.answer import Answer, find_answer
 from hornbeam.mre.candidates import LIKELY, MIN_INFORMATIVE_FACTOR, SUBSTANTIAL_FACTOR, Basis, usual_findings
 from hornbeam.mre.contributions import Finding, Part
-from hornbeam.mre.diagnosis import Diagnosis, diagnose
+from hornbeam.mre.diagnosis import Diagnosis, diagnose, with_repairs
 from hornbeam.mre.explanation import Explanation
 from hornbeam.mre.factor import exp_or_infinity
-from hornbeam.mre.faults import abnormal_states
+from hornbeam.mre.faults import fault_states
 from hornbeam.mre.next_tests import NextTest, next_tests
 from hornbeam.mre.onsets import Onset, onsets_of
 from hornbeam.mre.question import ExplainOptions, Question
@@ -67,12 +67,12 @@ class Explanations(Result, Sequence[Explanation]):
     def answer(self) -> Explanation | None:
         """`best`, or None where that is offered only as "if something is wrong".
 
-        That is so where `no_fault` is over a half. It is also so where no finding is unusual, if there are
-        no marks or targets, or the evidence hardly favours `best`.
+        That is so where `no_fault` is over a half, or `best` is neither probable nor much favoured. It is
+        also so where no finding is unusual, if there are no marks or targets, or `best` is hardly favoured.
         With `faults_only=False` it is always `best`. In an unrolled network it has a state for each spell in
         which a part was probably faulty, which may be more or fewer than `best` has.
         """
-        if self._answers_no_fault() or self._has_nothing_to_explain:
+        if self._answers_no_fault() or self._has_nothing_to_explain or self._is_inconclusive():
             return None
         return self._spells_answer or self.best
 
@@ -199,7 +199,9 @@ class Explanations(Result, Sequence[Explanation]):
             explanation: One of these explanations, or `{name: state}`. By default the best.
         """
         assignment = self._assignment(explanation)
-        return contributions.findings(self._case_to_weigh(assignment), assignment) if assignment else []
+        return (
+            list(self._best_findings) if assignment == self._assignment(None) else self._findings(assignment)
+        )
 
     def next_tests(
         self, *, among: str | Iterable[str] | None = None, costs: Mapping[str, float] | None = None
@@ -208,7 +210,7 @@ class Explanations(Result, Sequence[Explanation]):
 
         Args:
             among: The candidates' names. By default the marked observations that are `ranked`, or else the
-                variables that are not targets; and the targets that have a cost.
+                variables that have a cost or no children; and the targets that have a cost.
             costs: `{name: cost}`, in place of the nodes' own. Without either, a test costs 1.
         """
         # Among all variables, the least certain mostly have nothing to do with the evidence.
@@ -229,9 +231,8 @@ class Explanations(Result, Sequence[Explanation]):
             costs: Their costs, as for `next_tests`.
             replace: Some variables. For each, `repairs` says which findings would stay if it were normal.
         """
-        if among is None and not costs and replace is None:
-            return self._default_diagnosis
-        return diagnose(self, among, costs, replace=replace)
+        diagnosis = self._default_diagnosis if among is None and not costs else diagnose(self, among, costs)
+        return diagnosis if replace is None else with_repairs(diagnosis, replace)
 
     @overload
     def to_frame(self, *, backend: Literal["polars"] = "polars") -> "pl.DataFrame": ...
@@ -308,6 +309,14 @@ class Explanations(Result, Sequence[Explanation]):
         return ranked_suspects(network, answer, parts)
 
     @cached_property
+    def _best_findings(self) -> list[Finding]:
+        """Kept, since the text and two pictures need them."""
+        return self._findings(self._assignment(None))
+
+    def _findings(self, assignment: Mapping[str, Any]) -> list[Finding]:
+        return contributions.findings(self._case_to_weigh(assignment), assignment) if assignment else []
+
+    @cached_property
     def _default_diagnosis(self) -> Diagnosis:
         """Kept, since a report needs it for both its text and its pictures."""
         return diagnose(self)
@@ -339,6 +348,16 @@ class Explanations(Result, Sequence[Explanation]):
 
     def _answers_no_fault(self) -> bool:
         return self._options.faults_only is not False and self.no_fault > 0.5
+
+    def _is_inconclusive(self) -> bool:
+        """Whether `best` is hardly favoured and improbable too. Any reading favours some state a little."""
+        best = self.best
+        if best is None or self.basis == "all" or best.bayes_factor >= MIN_INFORMATIVE_FACTOR:
+            return False
+        # A target with no usual state makes `no_fault` 0 whatever the evidence is.
+        has_choice = any(is_fault.all() for is_fault in self._answer.faults.states.values())
+        proves_a_fault = self.no_fault == 0 and not has_choice
+        return best.posterior <= 0.5 and not (proves_a_fault or self._spells_answer)
 
     @cached_property
     def _has_nothing_to_explain(self) -> bool:
@@ -386,4 +405,5 @@ class Explanations(Result, Sequence[Explanation]):
 
 def abnormal_among(found: Explanations, names: Iterable[str]) -> dict[str, set[str]]:
     """The states that count as faults or as unusual in an answer, for any variables."""
-    return abnormal_states(found._question(), variables_named(found.network, names))
+    nodes, masks = found.network.nodes, fault_states(found._question(), variables_named(found.network, names))
+    return {nodes[v].name: set(compress(nodes[v].states, mask)) for v, mask in masks.items()}

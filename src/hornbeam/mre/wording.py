@@ -8,6 +8,7 @@ from hornbeam.display import counted, format_from_log, format_number, format_per
 from hornbeam.document import Document, Section, TextTable
 from hornbeam.mre.answer import NOTHING_OBSERVED
 from hornbeam.mre.candidates import LIKELY, SUBSTANTIAL_FACTOR, observed_roots
+from hornbeam.mre.contributions import Finding
 from hornbeam.mre.explanation import Explanation, figures_in_words
 from hornbeam.mre.next_tests import NEGLIGIBLE_BITS, NextTest
 from hornbeam.mre.onsets import onsets_section, with_onsets
@@ -105,13 +106,15 @@ def _leaves_out_marked_faults(found: "Explanations") -> bool:
     )
 
 
-def all_clear(found: "Explanations") -> str | None:
-    """The headline, if it is that nothing is wrong."""
+def headline_without_cause(found: "Explanations") -> str | None:
+    """The headline, if it names no cause."""
     if found._answers_no_fault():
         chance = format_percent(found.no_fault)
         claim = likeliest_usual_states(found) or f"there is {no_fault_in_words(found)}"
         return f"Most likely {claim}, with a probability of {chance}."
-    return "There is nothing unusual in what was observed." if found._has_nothing_to_explain else None
+    if found._has_nothing_to_explain:
+        return "There is nothing unusual in what was observed."
+    return "The evidence hardly points to any one cause." if found._is_inconclusive() else None
 
 
 def likeliest_usual_states(found: "Explanations") -> str | None:
@@ -175,7 +178,7 @@ def _answer_paragraphs(found: "Explanations", likely: Explanation | None) -> lis
     """The paragraphs of the answer, of which the first is the headline."""
     if not found._observations:
         return [NOTHING_OBSERVED]
-    if headline := all_clear(found):
+    if headline := headline_without_cause(found):
         paragraphs = [headline]
         if found.best is None:
             return paragraphs
@@ -342,11 +345,17 @@ def repair_section(found: "Explanations", repair: Repair) -> Section:
         return Section("repair", title, [f"{change}, there is no other finding that could change."])
     if min(repair.remains.values()) > 1 - _NEGLIGIBLE_CHANCE:
         return Section("repair", title, [f"{change}, a second look would find the same.", *repair.notes])
+    ranked = sorted(repair.remains.items(), key=lambda pair: pair[1])
+    n_rows = max(_MAX_ROWS, sum(chance <= 1 - _NEGLIGIBLE_CHANCE for _, chance in ranked))
     rows = [
         (in_words(network, {name: _pointed_to(evidence[name])}), format_percent(chance))
-        for name, chance in sorted(repair.remains.items(), key=lambda pair: pair[1])
+        for name, chance in ranked[:n_rows]
     ]
     sentence = f"{change}, the chance that a second look still finds:"
+    if n_unlisted := len(ranked) - len(rows):
+        sentence = (
+            f"{change}, {counted(n_unlisted, 'finding')} not listed would stay. A second look still finds:"
+        )
     return Section("repair", title, [*repair.notes, sentence], TextTable(None, rows))
 
 
@@ -370,26 +379,39 @@ def _parts_section(diagnosis: "Diagnosis") -> Section:
 
 def _findings_section(diagnosis: "Diagnosis") -> Section:
     found, findings = diagnosis.explanations, diagnosis.findings
-    supporting = [each for each in findings if each.log_bayes_factor > _MIN_LOG_FACTOR][:_MAX_ROWS]
-    opposing = [each for each in findings if each.log_bayes_factor < -_MIN_LOG_FACTOR][-_MAX_ROWS:]
+    weighty = sorted(
+        (each for each in findings if each._weight > _MIN_LOG_FACTOR), key=lambda each: -each._weight
+    )
+    supporting = [each for each in weighty if _speaks_for(each)][:_MAX_ROWS]
+    opposing = [each for each in weighty if not _speaks_for(each)][:_MAX_ROWS]
     evidence = found.evidence
     rows = [
         (
             in_words(found.network, {each.variable: evidence[each.variable]}),
-            "for" if each.log_bayes_factor > 0 else "against",
+            "for" if _speaks_for(each) else "against",
             format_from_log(each.log_bayes_factor),
+            format_from_log(each.log_bayes_factor_alone),
         )
-        for each in supporting + opposing
+        for each in supporting + opposing[::-1]
     ]
     title = "For and against the best explanation"
     if not rows:
-        return Section("findings", title, ["No observation adds much to all the others."])
+        return Section("findings", title, ["No observation bears much on it."])
     sentences = []
     if n_unlisted := len(findings) - len(rows):
         sentences.append(f"This leaves out {counted(n_unlisted, 'observation')} of less weight.")
-    table = TextTable(("Observation", "Speaks", "Multiplies its factor by"), rows, (0, 1))
-    legend = "Each observation is weighed given all the others."
+    table = TextTable(("Observation", "Speaks", "Multiplies its factor by", "Factor by itself"), rows, (0, 1))
+    legend = (
+        "Each observation is weighed given all the others, and then by itself. Observations that repeat each "
+        "other are strong only by themselves."
+    )
     return Section("findings", title, sentences, table, legend)
+
+
+def _speaks_for(finding: Finding) -> bool:
+    """Whether an observation favours the explanation given the others or, if it adds nothing, by itself."""
+    adds_something = abs(finding.log_bayes_factor) > _MIN_LOG_FACTOR
+    return (finding.log_bayes_factor if adds_something else finding.log_bayes_factor_alone) > 0
 
 
 def _is_an_alternative(found: "Explanations", explanation: Explanation) -> bool:

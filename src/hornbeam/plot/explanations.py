@@ -137,4 +137,4 @@ def chosen_explanation(found: Explanations, explanation: Explanation | None) -> 
 
 def strongest_findings(found: Explanations, explanation: Explanation | None, count: int) -> list[Finding]:
     """The observations that bear most on an explanation, whether for or against it."""
-    return sorted(found.findings(explanation), key=lambda finding: -abs(finding.log_bayes_factor))[:count]
+    return sorted(found.findings(explanation), key=lambda finding: -finding._weight)[:count]

@@ -14,6 +14,8 @@ export const variables = network.variables.map((each, index) => ({
   text: folded(`${each.title} ${each.label ?? ""} ${each.name}`),
   stateTexts: each.states.map((state, position) => [state, each.states_in_words[position]].map(folded)),
 }));
+// Guessed causes are not ticked: as named targets they would all count, and restate the symptoms.
+export const usualTargets = network.guesses_causes ? [] : network.targets;
 const byName = new Map(variables.map((each) => [each.name, each]));
 const parents = new Set(variables.flatMap((each) => each.parents));
 const visibility = (each) => (each.role === "observation" ? 2 : each.role || parents.has(each.name) ? 0 : 1);
@@ -124,8 +126,8 @@ export function drawTargets() {
 }
 
 export function markTargets(targets) {
-  const chosen = new Set(targets ?? network.targets);
-  $("n-targets").textContent = chosen.size;
+  const chosen = new Set(targets ?? usualTargets);
+  $("n-targets").textContent = !targets && network.guesses_causes ? "guessed" : chosen.size;
   for (const box of $("targets").querySelectorAll("input")) box.checked = chosen.has(variables[box.dataset.target].name);
 }
 

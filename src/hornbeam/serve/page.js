@@ -2,7 +2,8 @@
 
 import { readCase, writeCase } from "./case.js";
 import {
-  $, clearButton, drawFindings, drawMatches, drawTargets, element, inWords, markObserved, markTargets, network, setTabStop, variables,
+  $, clearButton, drawFindings, drawMatches, drawTargets, element, inWords, markObserved, markTargets, network, setTabStop,
+  usualTargets, variables,
 } from "./lists.js";
 import { steadily } from "./steady.js";
 
@@ -146,7 +147,8 @@ document.addEventListener("click", (event) => {
     // A second click, before the next step is shown, must not pass for that step's result.
     if (readCase().run?.history.length === Number(control.dataset.step)) change(({ run }) => run.history.push(JSON.parse(done)));
   } else if (target) {
-    change((now) => (now.targets = toggled(now.targets ?? network.targets, variables[target].name, control.checked)));
+    const targets = toggled(readCase().targets ?? usualTargets, variables[target].name, control.checked);
+    change((now) => (now.targets = targets.length || !network.guesses_causes ? targets : null));
   } else {
     actions[control.id](control);
   }
@@ -198,6 +200,7 @@ history.scrollRestoration = "manual";
 
 $("source").textContent = `${network.file}, ${variables.length.toLocaleString("en")} variables`;
 document.title = `${network.file}: Hornbeam`;
+$(network.guesses_causes ? "no-targets" : "guessed").hidden = true;
 $("adding").classList.toggle("folded", readCase().evidence.size > 0);
 drawMatches();
 update();

@@ -7,8 +7,7 @@ from typing import Any
 from hornbeam.decisions.repairs.plan import RepairPlan, plan_repair
 from hornbeam.decisions.repairs.task import repairable_parts
 from hornbeam.errors import InputError
-from hornbeam.mre.faults import abnormal_states
-from hornbeam.mre.results import Explanations
+from hornbeam.mre.results import Explanations, abnormal_among
 from hornbeam.network.model import variable_index
 from hornbeam.report.api import write_report
 from hornbeam.serve.questions import DRAWING, Fields, Questions, bytes_of_file, command_line, read_fields
@@ -23,8 +22,7 @@ def possible_problems(found: Explanations) -> dict[str, list[str]]:
 
     If any is abnormal, only those are offered, and the problem lasts while the variable is abnormal at all.
     """
-    network, question = found.network, found._question()
-    case = question.case
+    network, case = found.network, found._question().case
     parts = repairable_parts(network).keys()
     seen = {
         name: state
@@ -33,7 +31,7 @@ def possible_problems(found: Explanations) -> dict[str, list[str]]:
         and isinstance(state, str)
         and parts & case.graph.with_ancestors([variable_index(network, name)])
     }
-    abnormal = abnormal_states(question, [variable_index(network, name) for name in seen])
+    abnormal = abnormal_among(found, seen)
     problems = {
         name: [each for each in network.states[name] if each in abnormal[name]]
         for name, state in seen.items()

@@ -4,7 +4,7 @@ import json
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,15 @@ from hornbeam.errors import InputError, suggest
 from hornbeam.inference.case_tables import TARGETS_COLUMN
 from hornbeam.inference.posteriors import posteriors
 from hornbeam.mre.api import explain
+from hornbeam.mre.question import marked_variables
 from hornbeam.mre.results import Explanations
-from hornbeam.network.evidence import allowed_states, choose_targets, label_evidence, resolve_evidence
+from hornbeam.network.evidence import (
+    allowed_states,
+    choose_targets,
+    label_evidence,
+    marks_only_usual_states,
+    resolve_evidence,
+)
 from hornbeam.network.labels import state_in_words, title_of
 from hornbeam.network.model import Network, intervals_of_variable
 from hornbeam.report.api import write_report
@@ -90,7 +97,7 @@ def _no_constant(name: str) -> None:
     raise ValueError(f"{name} is no number")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Questions:
     """The answers of the server, for one network. Nothing here changes between requests."""
 
@@ -99,6 +106,8 @@ class Questions:
     targets: Mapping[str, list[str] | None] | None
     memory_mb: float
     cost_flags: Sequence[str] = ()  # the words of the command that gave the network its costs
+    check_costs: Mapping[str, float] = field(default_factory=dict)  # those of the checks, by name
+    tests: Sequence[str] | None = None  # the variables that can be observed, if the command named them
 
     def describe(self) -> Fields:
         network = self.network
@@ -122,6 +131,9 @@ class Questions:
             "file": Path(self.source).name,
             "variables": variables,
             "targets": [network.names[v] for v in targets],
+            "guesses_causes": not (
+                self.targets or marked_variables(network) or marks_only_usual_states(network)
+            ),
         }
 
     def explanations(self, fields: Fields) -> Explanations:
@@ -133,8 +145,10 @@ class Questions:
     def explain(self, body: bytes) -> Fields:
         fields = read_fields(body, (*_EXPLAIN_FIELDS, "among", "costs", "replace"))
         found = self.explanations(fields)
-        follow_ups = {name: fields.get(name) for name in ("among", "costs", "replace")}
-        return found.diagnosis(**follow_ups).to_dict()
+        among = fields.get("among", self.tests)
+        return found.diagnosis(
+            among=among, costs=fields.get("costs"), replace=fields.get("replace")
+        ).to_dict()
 
     def posteriors(self, body: bytes) -> Fields:
         fields = read_fields(body, ("evidence", "targets", "after"))
@@ -143,13 +157,15 @@ class Questions:
     def report(self, body: bytes) -> bytes:
         fields = read_fields(body, ("evidence", "targets", "replace"))
         found = self.explanations(fields)
-        diagnosis = found.diagnosis(replace=fields.get("replace"))
-        replaced = [repair.variable for repair in diagnosis.repairs]
-        command = command_line(
-            "explain",
-            self.source,
-            {"-e": found.evidence, "-t": self._targets(fields) or {}, "--replace": replaced},
-        )
+        diagnosis = found.diagnosis(among=self.tests, replace=fields.get("replace"))
+        flags = {
+            "-e": found.evidence,
+            "-t": self._targets(fields) or {},
+            "--replace": [repair.variable for repair in diagnosis.repairs],
+            "--test": self.tests or (),
+            "--cost": self.check_costs,
+        }
+        command = command_line("explain", self.source, flags)
         with DRAWING:
             return bytes_of_file(
                 "report.html", lambda path: write_report(diagnosis, path, source=self.source, command=command)

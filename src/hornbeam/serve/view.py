@@ -1,6 +1,7 @@
 """The page's answer to one case: its document as HTML, with widgets in place of some sections."""
 
 import functools
+import json
 from importlib.resources import files
 from typing import Any
 
@@ -9,14 +10,17 @@ import jinja2
 from hornbeam.decisions.repairs import wording
 from hornbeam.display import format_number, format_percent, printable
 from hornbeam.document import document_of
-from hornbeam.mre.diagnosis import diagnose
+from hornbeam.mre.diagnosis import Diagnosis, diagnose, with_repairs
+from hornbeam.mre.results import abnormal_among
 from hornbeam.mre.wording import has_costs, repair_section, shown_suspects, shown_tests
 from hornbeam.network.labels import in_words, state_in_words, title_of
 from hornbeam.network.model import variable_index
 from hornbeam.plot import canvas
-from hornbeam.plot.diagram import diagram_of
+from hornbeam.plot.diagram import Diagram, diagram_of
 from hornbeam.serve.plans import PLAN_FIELDS, Plans, possible_problems
 from hornbeam.serve.questions import Questions, read_fields
+
+_CASES_KEPT = 32
 
 
 def page_file(name: str) -> str:
@@ -41,17 +45,28 @@ def _template(name: str) -> jinja2.Template:
     return environment.from_string(page_file(name))
 
 
+@functools.lru_cache(_CASES_KEPT)
+def _diagnosed(questions: Questions, case: str) -> tuple[Diagnosis, Diagram | None]:
+    """The latest cases are kept, so that an undo or a question about a replacement repeats no work."""
+    found = questions.explanations(json.loads(case))
+    return diagnose(found, questions.tests, with_unconstrained=False), diagram_of(found) if found else None
+
+
 def answer_html(questions: Questions, body: bytes) -> str:
     fields = read_fields(body, ("evidence", "targets", "replace"))
     if not (fields.get("evidence") or "targets" in fields or questions.targets or questions.network.faults):
         # Nothing says what to suspect, and the priors of a large network take seconds.
         return _template("answer.html").render(document=None, sections={}, tests=(), problems={})
-    found, network = questions.explanations(fields), questions.network
+    replace = fields.pop("replace", ())
+    diagnosis, diagram = _diagnosed(questions, json.dumps(fields))
+    found, network = diagnosis.explanations, questions.network
     suspects = shown_suspects(found)
-    replaced = [each.variable for each in suspects if each.variable in fields.get("replace", ())]
-    diagnosis = diagnose(found, replace=replaced, with_unconstrained=False)
+    abnormal = abnormal_among(found, [each.variable for each in suspects])
+    replaceable = [name for name, states in abnormal.items() if len(states) < len(network.states[name])]
+    diagnosis = with_repairs(diagnosis, [name for name in replaceable if name in replace])
     document = document_of(diagnosis)
     return _template("answer.html").render(
+        replaceable=replaceable,
         problems=possible_problems(found),
         in_words=functools.partial(in_words, network),
         document=document,
@@ -61,7 +76,7 @@ def answer_html(questions: Questions, body: bytes) -> str:
         tests=shown_tests(diagnosis),
         has_costs=has_costs(diagnosis),
         repairs={each.variable: repair_section(found, each) for each in diagnosis.repairs},
-        diagram=diagram_of(found) if found else None,
+        diagram=diagram,
         canvas=canvas,
         index=functools.partial(variable_index, network),
         title=functools.partial(title_of, network),
