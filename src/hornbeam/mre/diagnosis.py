@@ -95,7 +95,9 @@ def diagnose(
     if any(finding.sampled for finding in findings or ()):
         notes.append("The factors of some observations are estimates, by sampling.")
     if any(test.sampled for test in tests or ()):
-        notes.append(f"The bits and chances of the next tests are estimates, from about {N_JOINT_DRAWS:,} draws.")
+        notes.append(
+            f"The bits and chances of the next tests are estimates, from about {N_JOINT_DRAWS:,} draws."
+        )
     return Diagnosis(
         explanations=found,
         best_likely=None if likely is found.best else likely,
