@@ -2,6 +2,7 @@
 
 Nothing here uses Hornbeam's inference. Each variable of a system has one uniform number, which with its
 parents' states decides its own. For variables of two states, that is the coupling which plans assume.
+A repair moves the part's number to one that is good while the other parts are, so a faulty cause still acts.
 """
 
 import hashlib
@@ -9,6 +10,7 @@ import hashlib
 import numpy as np
 
 import hornbeam as hb
+from hornbeam.decisions.repairs.lookahead import MIN_CHANCE
 from hornbeam.network.model import arrays_of
 
 
@@ -52,7 +54,7 @@ def random_network(seed, n_actions=None):
 class Garage:
     """Many systems that show some evidence. A set of them is an integer with a bit for each."""
 
-    def __init__(self, network, evidence, problem, n_systems, seed=0, good_states=None, n_rare=0):
+    def __init__(self, network, evidence, problem, n_systems, seed=0, good_states=None):
         self.network, ((self.problem, self.bad_state),) = network, problem.items()
         self.parts = [node.name for node in network.nodes if node.repair_cost is not None]
         self.checks = [
@@ -66,12 +68,9 @@ class Garage:
             for node in network.nodes
         }
         rng, seen = np.random.default_rng(seed), evidence | problem
-        usual = self._showing(seen, n_systems, lambda: rng.random((len(network), 20_000)))
-        # Further systems make rare faults common. They cost nothing, but no plan may give up on one.
-        starts = [np.unique(np.append(0, self._ends[name][..., :-1])) for name in network]
-        starts = [each[each < 1 - 1e-9] + 1e-12 for each in starts]
-        rare = self._showing(seen, n_rare, lambda: np.array([rng.choice(each, 20_000) for each in starts]))
-        self._noise, self._sets = np.hstack([usual, rare]), {}
+        self._noise = self._showing(seen, n_systems, lambda: rng.random((len(network), 20_000)))
+        self._healthy = self._run(self._noise, self.parts)
+        self._sets = {}
         self.n_systems, self.everything = n_systems, (1 << n_systems) - 1
 
     def _showing(self, seen, n_systems, draw_noise):
@@ -83,19 +82,24 @@ class Garage:
             kept = np.hstack([kept, noise[:, np.all(shown, axis=0)]])
         return kept[:, :n_systems]
 
-    def _run(self, noise, repaired):
+    def _run(self, noise, repaired, healthy=None):
         states = {}
         for variable in arrays_of(self.network).order:
             node = self.network.nodes[variable]
             ends = self._ends[node.name][tuple(states[parent] for parent in node.parents)]
-            drawn = (noise[variable][:, None] >= ends[..., :-1]).sum(axis=-1)
-            states[node.name] = np.full_like(drawn, self._good[node.name]) if node.name in repaired else drawn
+            number = noise[variable]
+            if node.name in repaired and healthy is not None:
+                own = self._ends[node.name][tuple(healthy[parent] for parent in node.parents)]
+                number = _moved_into(self._good[node.name], own, number)
+            states[node.name] = (number[:, None] >= ends[..., :-1]).sum(axis=-1)
+            if node.name in repaired and healthy is None:
+                states[node.name][:] = self._good[node.name]
         return states
 
     def sets(self, repaired):
         """`{variable: {state: the systems that have it}}` once some parts are repaired."""
         if repaired not in self._sets:
-            states = self._run(self._noise, repaired)
+            states = self._run(self._noise, repaired, self._healthy)
             self._sets[repaired] = {
                 name: {
                     state: _as_set(states[name] == index)
@@ -150,22 +154,19 @@ class Garage:
         return self._as_mask(self.sets(frozenset(self.parts))[self.problem][self.bad_state])
 
     def least_cost(self):
-        """The least mean cost of any plan, which may repeat checks. It is fitted to these systems.
+        """The least mean cost for these systems of any plan, which may repeat checks, and stop as ours does.
 
         This is dynamic programming over the systems that fit what is known, with branch and bound.
         """
-        with_rare = (1 << self._noise.shape[1]) - 1
-        curable = with_rare & ~self.sets(frozenset(self.parts))[self.problem][self.bad_state]
+        curable = self.everything & ~self.sets(frozenset(self.parts))[self.problem][self.bad_state]
         known, floors = {}, {}
 
-        def count(systems):
-            return (systems & self.everything).bit_count()
-
         def floor(systems, repaired):
-            """The cost if each system's cheapest cure were known."""
+            """The cost if each system's cheapest cure were known, less that of the few that may be left."""
             if repaired not in floors:
                 floors[repaired] = self._cheapest_cures(repaired)
-            return sum(cost * (systems & cured).bit_count() for cost, cured in floors[repaired])
+            spared = MIN_CHANCE * systems.bit_count() * floors[repaired][-1][0]
+            return sum(cost * (systems & cured).bit_count() for cost, cured in floors[repaired]) - spared
 
         def options(systems, repaired):
             for part in self.parts:
@@ -185,7 +186,8 @@ class Garage:
             """A lower bound, and whether it is the least cost. Whole sets as keys would fill the memory."""
             key = hashlib.sha256(systems.to_bytes(-(-self._noise.shape[1] // 8), "little")).digest(), repaired
             if key not in known:
-                known[key] = [floor(systems, repaired), not (systems & curable and count(systems))]
+                is_over = (systems & curable).bit_count() <= MIN_CHANCE * systems.bit_count()
+                known[key] = [0 if is_over else floor(systems, repaired), is_over]
             return known[key]
 
         def least(systems, repaired, limit):
@@ -196,7 +198,7 @@ class Garage:
             candidates, best = [], np.inf
             for cost, split, later in options(systems, repaired):
                 bounds = [entry(each, later)[0] for each in split]
-                candidates.append((cost * count(systems) + sum(bounds), bounds, split, later))
+                candidates.append((cost * systems.bit_count() + sum(bounds), bounds, split, later))
                 if cost == 0 and later == repaired:  # A free check can do no harm.
                     candidates = candidates[-1:]
                     break
@@ -208,7 +210,7 @@ class Garage:
             so_far[:] = best, best < limit
             return best
 
-        return least(with_rare, frozenset(), np.inf) / self.n_systems
+        return least(self.everything, frozenset(), np.inf) / self.n_systems
 
     def _cheapest_cures(self, repaired):
         """Costs of further repairs, each with the systems for which it is the least that is enough."""
@@ -225,6 +227,14 @@ class Garage:
     def _as_mask(self, systems):
         packed = np.frombuffer(systems.to_bytes(-(-self.n_systems // 8), "little"), np.uint8)
         return np.unpackbits(packed, count=self.n_systems, bitorder="little").astype(bool)
+
+
+def _moved_into(state, ends, numbers):
+    """Uniform numbers that give a variable of two states this one. Those that gave the other are rescaled."""
+    cut = np.clip(ends[..., 0], 1e-12, 1 - 1e-12)
+    if state == 0:
+        return np.where(numbers < cut, numbers, cut * (1 - (1 - numbers) / (1 - cut)))
+    return np.where(numbers >= cut, numbers, cut + (1 - cut) * numbers / cut)
 
 
 def _as_set(mask):

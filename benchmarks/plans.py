@@ -38,7 +38,7 @@ def optimum(data: Path) -> Iterator[list[object]]:
 
 
 def car(data: Path) -> Iterator[list[object]]:
-    garage = Garage(hb.examples.network("car"), {}, {"engine": "dead"}, N_CARS, 10_000, n_rare=N_CARS)
+    garage = Garage(hb.examples.network("car"), {}, {"engine": "dead"}, N_CARS, 10_000)
     yield ["The car", *_beside_the_bound([garage])]
 
 

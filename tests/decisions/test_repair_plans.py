@@ -74,9 +74,10 @@ def test_plans_are_near_the_optimum_and_cost_what_they_state():
         # Each bound is passed by chance once in 15,000 times.
         assert abs(plans.standard_score(plan, costs)) < 4 and plan.standard_error == 0
         assert abs(stays.mean() - plan.unsolved) <= 4 * np.sqrt(plan.unsolved / 4096)
-        assert (stays == garage.hopeless()).all()
+        # A plan may leave 0.1% of the cases at a stop that could be cured.
+        assert (stays >= garage.hopeless()).all() and (stays > garage.hopeless()).mean() < 0.001
         excess.append(costs.mean() / garage.least_cost() - 1)
-    assert min(excess) > -1e-9 and np.mean(excess) < 0.03
+    assert min(excess) > -0.002 and np.mean(excess) < 0.03
 
 
 def test_the_first_runs_stop_at_the_work_limit_and_state_their_error(drawn, monkeypatch):
@@ -186,9 +187,24 @@ def test_of_two_spares_one_is_repaired_and_of_two_faults_both():
         plan.after("ok")
 
 
-def test_the_smallest_chance_of_a_cure_is_taken():
-    plan = hb.plan_repair(hb.Network([part("a", 0.5, 3), effect("problem", {"a": 1e-9}, 0.5)]), problem=BAD)
-    assert plan.next_step.kind == "repair" and 0 < plan.next_step.outcomes["ok"] < 1e-8
+@pytest.mark.parametrize(("strength", "kind"), [(0, "stop"), (0.0019, "stop"), (0.0021, "repair")])
+def test_a_plan_stops_below_one_chance_in_a_thousand(strength, kind):
+    network = hb.Network([part("a", 0.5, 3), effect("problem", {"a": strength}, 0.5)])
+    plan = hb.plan_repair(network, problem=BAD)
+    assert plan.next_step.kind == kind and ("even a 0.1% chance" in repr(plan)) == (kind == "stop")
+
+
+def test_small_chances_that_add_up_are_taken():
+    parts = [part(name, 0.0004, 1) for name in "abcdefgh"]  # Each alone cures 0.04% of the cases.
+    assert hb.plan_repair(hb.Network(series(*parts, leak=0.5)), problem=BAD).next_step.kind == "repair"
+
+
+@pytest.mark.parametrize("is_drawn", [False, True])
+def test_a_very_rare_fault_is_found_once_it_is_the_likely_one(is_drawn, drawn):
+    if is_drawn:
+        drawn()
+    network = hb.Network(series(part("a", 0.1, 1), part("b", 1e-9, 1), leak=1e-8))
+    assert steps_of(hb.plan_repair(network, problem=BAD), "bad") == ["repair a", "repair b"]
 
 
 def test_checks_are_made_only_where_they_pay():
@@ -199,12 +215,45 @@ def test_checks_are_made_only_where_they_pay():
     assert [first_step(cost) for cost in (0, 45)] == ["check a"] * 2 and first_step(55).startswith("repair")
 
 
-def test_a_repaired_part_is_cut_from_its_cause_and_a_repaired_cause_frees_it():
-    for costs, first in ((5, 50), "supply"), ((50, 5), "board"):
-        board = effect("board", {"supply": 1}, faults=["bad"], repair_cost=costs[1])
-        network = hb.Network([part("supply", 0.1, costs[0]), board, effect("problem", {"board": 1})])
-        plan = hb.plan_repair(network, problem=BAD)
-        assert (plan.next_step.variable, plan.expected_cost, plan.unsolved) == (first, 5, 0)
+def fused(short_cost=50, through=None):
+    """A cheap fuse, which blows by itself or from a short, perhaps through a current that is too high."""
+    between = [effect(through, {"short": 1})] if through else []
+    fuse = effect("fuse", {through or "short": 0.9}, 0.02, faults=["bad"], repair_cost=1)
+    return hb.Network([part("short", 0.1, short_cost), *between, fuse, effect("problem", {"fuse": 1})])
+
+
+@pytest.mark.parametrize("through", [None, "current"])
+@pytest.mark.parametrize("is_drawn", [False, True])
+def test_a_new_part_fails_again_while_its_cause_remains(through, is_drawn, drawn):
+    if is_drawn:
+        drawn()
+    plan = hb.plan_repair(fused(through=through), problem=BAD)
+    blown_by_the_short = 0.09 / (1 - 0.91 * 0.98)
+    # The false-alarm rate of the drawn case is 0.01%.
+    assert plan.next_step.outcomes["bad"] == pytest.approx(
+        blown_by_the_short, abs=0.032 if is_drawn else 1e-9
+    )
+    assert steps_of(plan, "bad", "ok") == ["repair fuse", "repair short", "stop None"]
+    assert plan.expected_cost == pytest.approx(1 + 50 * blown_by_the_short, rel=0.04 if is_drawn else 1e-9)
+    assert "'fuse" not in json.dumps(plan.after("bad").to_dict()) + repr(plan)
+
+
+def test_a_known_cause_is_repaired_first_and_one_that_may_not_be_leaves_the_problem():
+    assert steps_of(hb.plan_repair(fused(20), {"short": "bad"}, problem=BAD)) == ["repair short"]
+    assert hb.plan_repair(fused(np.inf), problem=BAD).unsolved == pytest.approx(0.09 / (1 - 0.91 * 0.98))
+
+
+def test_a_part_that_only_wore_out_stays_good():
+    age = hb.Node("age", ["old", "new"], [0.5, 0.5])
+    belt = effect("belt", {"age": 0.5}, faults=["bad"], repair_cost=3)
+    plan = hb.plan_repair(hb.Network([age, belt, effect("problem", {"belt": 1})]), problem=BAD)
+    assert (plan.expected_cost, plan.unsolved) == (3, 0)
+
+
+def test_a_part_with_causes_is_inspected_where_that_pays():
+    fuse = effect("fuse", {"short": 0.9}, 0.01, faults=["bad"], repair_cost=100, cost=5)
+    nodes = [part("short", 0.001, 100), *series(fuse, part("lamp", 0.01, 100))]
+    assert steps_of(hb.plan_repair(hb.Network(nodes), problem=BAD), "ok") == ["check fuse", "repair lamp"]
 
 
 def test_the_problem_may_be_a_part_or_have_effects():

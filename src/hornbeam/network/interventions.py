@@ -54,7 +54,7 @@ def coupled_rows(before: Probabilities, after: Probabilities, states: Any) -> Pr
     return rows
 
 
-def _maximal_coupling(before: Probabilities, after: Probabilities) -> Probabilities:
+def maximal_coupling(before: Probabilities, after: Probabilities) -> Probabilities:
     """`coupled_rows` for whole tables, with an axis for the former state and then one for the later."""
     before, after = np.broadcast_arrays(before, after)
     size = before.shape[-1]
@@ -97,7 +97,7 @@ class _Twin:
         before = table[tuple(former.values())]
         after = table[tuple(later_axes.get(name, axis) for name, axis in former.items())]
         parents = [*node.parents, *(self.later[name] for name in twice), node.name]
-        return self._add(node.states, _maximal_coupling(before, after), parents)
+        return self._add(node.states, maximal_coupling(before, after), parents)
 
     def _follow_each_link(self, node: Node, table: NoisyMax) -> Node:
         """Keep a noisy-MAX factorised, by making a variable of what each changed cause brings about."""

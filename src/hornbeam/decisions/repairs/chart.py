@@ -31,7 +31,7 @@ class ChartStep(NamedTuple):
         return {
             "number": self.number,
             "kind": self.action.kind,
-            "variable": nodes[self.action.variable].name,
+            "variable": task.name(self.action.variable),
             "cost": task.cost(self.action),
             "chance": self.chance,
             "then": {states[each.state]: each.to for each in self.exits},

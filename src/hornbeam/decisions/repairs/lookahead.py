@@ -16,9 +16,11 @@ from hornbeam.jit.simd import Floats
 from hornbeam.network.model import arrays_of
 from hornbeam.search.scorer import TIE
 
+# A plan stops below this chance that any repairs help, since each cure would cost a thousand repairs.
+MIN_CHANCE = 1e-3
+
 _N_SCENARIOS = 1024
 _N_FIRST_REPAIRS = 4
-_LUCK = 1e-12
 _TINY = 1e-300
 # This is the cost of an inspection that cannot be made. Infinity times a mass of 0 would be NaN.
 _PROHIBITIVE_COST = 1e200
@@ -41,38 +43,35 @@ def next_action(
     parts = [v for v, good in task.good_states.items() if (worlds.states[v] != good).any()]
     if not parts:
         return None
-    scenarios, is_lucky = _scenarios(worlds, rng)
+    scenarios = _scenarios(worlds, rng)
     is_faulty = scenarios.states[parts] != np.array([task.good_states[v] for v in parts])[:, None]
-    remedies = _remedies(task, scenarios, is_lucky, parts, is_faulty, done, rng)
-    if not remedies.members.any():
-        return _long_shot(task, worlds, parts, done, rng)
+    remedies = _remedies(task, scenarios, parts, is_faulty, done, rng)
+    is_curable = remedies.members[remedies.of_world].any(axis=1)
+    if scenarios.weights @ is_curable < 10 * MIN_CHANCE:  # The scenarios are too few to judge such a chance.
+        long_shot = _long_shot(task, worlds, parts, done, rng)
+        if long_shot is None or not is_curable.any():
+            return long_shot
     checks = [v for v in task.check_costs if (scenarios.states[v] != scenarios.states[v, 0]).any()]
     return _Lookahead(task, scenarios, parts, checks, is_faulty, remedies).best_action()
 
 
-def _scenarios(worlds: Worlds, rng: np.random.Generator) -> tuple[Worlds, Flags]:
-    """The worlds in which to try repairs, and those of them in which a repair changes all that it can.
+def _scenarios(worlds: Worlds, rng: np.random.Generator) -> Worlds:
+    """The worlds in which to try repairs, with weights that sum to 1.
 
-    A plan takes the smallest chance of a cure, so it pays to rule such chances out. To show them all, each
-    listed world has one lucky scenario of almost no weight, besides one or more of the usual kind.
+    A repair's effect is drawn once in each, so a listed world gets copies in proportion to its weight.
     """
-    if not worlds.is_exact:
-        n_worlds = len(worlds.weights)
-        worlds = worlds if n_worlds <= _N_SCENARIOS else worlds.resampled(_N_SCENARIOS, rng)
-        shares = worlds.weights / worlds.weights.sum()
-        return worlds._replace(weights=shares), np.zeros(len(shares), np.bool_)
+    if not worlds.is_exact and len(worlds.weights) > _N_SCENARIOS:
+        worlds = worlds.resampled(_N_SCENARIOS, rng)
     shares = worlds.weights / worlds.weights.sum()
+    if not worlds.is_exact:
+        return Worlds(worlds.states, shares)
     copies = np.ceil(shares * _N_SCENARIOS).astype(np.intp).clip(min=1)
-    rows = np.repeat(np.arange(len(copies)), copies)
-    states = np.hstack([worlds.states.take(rows, axis=1), worlds.states])
-    weights = np.append((shares / copies)[rows], _LUCK * shares)
-    return Worlds(states, weights), np.arange(len(weights)) >= len(rows)
+    return Worlds(worlds.states.repeat(copies, axis=1), (shares / copies).repeat(copies))
 
 
 def _remedies(
     task: RepairTask,
     worlds: Worlds,
-    is_lucky: Flags,
     parts: Sequence[int],
     is_faulty: Flags,
     done: Collection[int],
@@ -81,7 +80,7 @@ def _remedies(
     """Try in each world the repair of each faulty part, and if none is enough, of all and of all but each."""
     variables = [v for v in task.causes if v not in done]
     parents = arrays_of(task.case.network).parents
-    noise = {v: rng.random(len(is_lucky)) * ~is_lucky for v in variables if parents[v]}
+    noise = {v: rng.random(len(worlds.weights)) for v in variables if parents[v]}
 
     def is_cured(tried: NDArray[np.intp], repairs: Flags) -> Flags:
         settings = {v: (where, task.good_states[v]) for v, where in zip(parts, repairs, strict=True)}
@@ -112,18 +111,19 @@ def _remedies(
 def _long_shot(
     task: RepairTask, worlds: Worlds, parts: list[int], done: Collection[int], rng: np.random.Generator
 ) -> Action | None:
-    """A repair that can help, though it did in no scenario. In listed worlds, no chance is too small."""
+    """The most promising repair as all the worlds tell it, or None if the chance of a cure is too small."""
 
     def chance_of_cure(repairs: list[int]) -> float:
         # Made one by one, repairs that worsen a variable and then restore it would seem to cure by chance.
         later = repaired(task, worlds, repairs, done, rng)
-        return float(later.weights @ ~task.is_present[later.states[task.problem]])
+        return float(np.average(~task.is_present[later.states[task.problem]], weights=later.weights))
 
     chances = {part: chance_of_cure([part]) for part in parts}
+    together = chance_of_cure(parts) if len(parts) > 1 else 0.0
+    if max(together, *chances.values()) < MIN_CHANCE:
+        return None
     if any(chances.values()):
         return Action("repair", max(parts, key=lambda v: chances[v] / (task.repair_costs[v] + TIE)))
-    if len(parts) == 1 or not (together := chance_of_cure(parts)):
-        return None
     return Action("repair", max(parts, key=lambda v: together - chance_of_cure([u for u in parts if u != v])))
 
 
@@ -150,10 +150,11 @@ class _Lookahead:
         remedies: _Remedies,
     ) -> None:
         self._parts, self._checks, self._remedies = parts, checks, remedies
+        self._inspected = [task.visible(v) for v in parts]
         self._listed_members = _listed(remedies.members)
         self._repair_costs = np.array([task.repair_costs[v] for v in parts])
         self._inspection_costs = np.array(
-            [task.check_costs[v] if v in checks else _PROHIBITIVE_COST for v in parts]
+            [task.check_costs[v] if v in checks else _PROHIBITIVE_COST for v in self._inspected]
         )
         self._check_costs = np.array([task.check_costs[v] for v in checks])
 
@@ -200,7 +201,9 @@ class _Lookahead:
         if (gains > 0).any():
             return Action("check", self._checks[(gains / (self._check_costs + TIE)).argmax()])
         best = firsts[repairing.min(axis=1).argmin()]
-        return Action("check" if inspecting[best] < self._repair_costs[best] else "repair", self._parts[best])
+        if inspecting[best] < self._repair_costs[best]:
+            return Action("check", self._inspected[best])
+        return Action("repair", self._parts[best])
 
     def _baseline(self, masses: Floats, idle_faults: Floats, taken: NDArray[np.intp]) -> Floats:
         """For each row of masses of the remedies, the baseline's cost times the row's mass.

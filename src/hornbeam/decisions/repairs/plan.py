@@ -59,7 +59,7 @@ class RepairPlan(Result):
         nodes = task.case.network.nodes
         states, chances = nodes[task.seen_variable(action)].states, self._situation.chances.tolist()
         outcomes = dict(zip(states, chances, strict=True))
-        return Step(action.kind, nodes[action.variable].name, task.cost(action), outcomes)
+        return Step(action.kind, task.name(action.variable), task.cost(action), outcomes)
 
     def after(self, state: Any) -> "RepairPlan":
         """The rest of the plan, once the next step is done.
@@ -78,9 +78,7 @@ class RepairPlan(Result):
         except ImpossibleError:
             result = f"{network.names[seen]}={network.nodes[seen].states[index]}"
             when = (
-                f"after the repair of {network.names[action.variable]!r}"
-                if action.kind == "repair"
-                else "here"
+                f"after the repair of {task.name(action.variable)!r}" if action.kind == "repair" else "here"
             )
             raise ImpossibleError(
                 f"The network gives {result} probability 0 {when}, given what was seen."
@@ -127,7 +125,7 @@ class RepairPlan(Result):
         history = [
             {
                 "kind": action.kind,
-                "variable": nodes[action.variable].name,
+                "variable": task.name(action.variable),
                 "state": nodes[task.seen_variable(action)].states[state],
             }
             for action, state in self._situation.history
@@ -158,8 +156,9 @@ def plan_repair(
 ) -> RepairPlan:
     """Plan what to check or repair next, so as to end a problem at a low expected cost.
 
-    Any number of parts may be faulty. A repair puts a part in its normal state, and changes only what
-    depended on it. The problem is looked at after each repair, and a repair that failed is evidence.
+    Any number of parts may be faulty. A repair ends a part's own fault, and changes only what depended on
+    that. A faulty cause that remains can damage the new part. The problem is looked at after each repair, and
+    a repair that failed is evidence. The plan stops once the chance that any repair helps is under 0.1%.
 
     Args:
         network: The system, with arcs that run from causes to effects.

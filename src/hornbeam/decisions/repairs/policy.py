@@ -25,7 +25,7 @@ _DRAWING, _CHOOSING, _REPAIRING, _SIMULATING = range(4)  # independent streams o
 
 
 class Forecast(NamedTuple):
-    """What following a plan comes to."""
+    """The expected cost of following a plan, and its chance of failing."""
 
     cost: float
     cost_error: float  # the standard error
@@ -43,9 +43,8 @@ class PlanNode:
         self.done = [action.variable for action, _ in history if action.kind == "repair"]
         self.spent = math.fsum(task.cost(action) for action, _ in history)
         self._children: dict[int, PlanNode] = {}
-        self.ignores_outdated = (
-            ignores_outdated  # whether outdated findings were too improbable to take into account
-        )
+        # This is set if the findings that repairs outdated were too improbable to take into account.
+        self.ignores_outdated = ignores_outdated
         self.worlds = worlds  # None once the problem is gone
         self._is_fresh = False  # whether the worlds were drawn here, and not handed down
         if worlds is not None and not worlds.is_exact and worlds.n_effective() < _MIN_DRAWS:

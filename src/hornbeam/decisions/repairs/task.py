@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from hornbeam.decisions.repairs.own_faults import with_own_faults
 from hornbeam.display import counted, first_few
 from hornbeam.errors import InputError
 from hornbeam.inference.case import Case
@@ -48,7 +49,14 @@ class RepairTask(NamedTuple):
     good_states: dict[int, int]  # the state that each part has after its repair
     repair_costs: dict[int, float]  # Each includes looking whether the problem is gone.
     check_costs: dict[int, float]
+    owners: dict[int, int]  # A repair may act on a part's own fault, which is hidden. This is that part.
     notes: tuple[str, ...]
+
+    def visible(self, variable: int) -> int:
+        return self.owners.get(variable, variable)
+
+    def name(self, variable: int) -> str:
+        return self.case.network.names[self.visible(variable)]
 
     def seen_variable(self, action: Action) -> int:
         return action.variable if action.kind == "check" else self.problem
@@ -77,15 +85,20 @@ def repair_task(case: Case, problem: Any, faults: Mapping[str, Any] | None) -> R
     kept_nodes = [node for v, node in enumerate(nodes) if v in needed]
     kept = network if len(kept_nodes) == len(nodes) else Network(kept_nodes)
     new = {v: variable_index(kept, node.name) for v, node in enumerate(nodes) if v in needed}
+    kept, owners = with_own_faults(Case(kept, {}, case.memory_limit), {new[v]: good_states[v] for v in parts})
+    own = {part: fault for fault, part in owners.items()}
+    repaired = {v: own.get(new[v], new[v]) for v in parts}
+    all_causes = {*owners, *(new[v] for v in causes)}
     return RepairTask(
         case=Case(kept, resolve_evidence(kept, evidence), case.memory_limit),
         problem=new[variable],
         is_present=is_present,
         is_absent=not likelihood.any(),
-        causes=tuple(new[v] for v in arrays_of(network).order if v in causes),
-        good_states={new[v]: good_states[v] for v in parts},
-        repair_costs={new[v]: cost + (nodes[variable].cost or 0.0) for v, cost in parts.items()},
+        causes=tuple(v for v in arrays_of(kept).order if v in all_causes),
+        good_states={repaired[v]: good_states[v] for v in parts},
+        repair_costs={repaired[v]: cost + (nodes[variable].cost or 0.0) for v, cost in parts.items()},
         check_costs={new[v]: nodes[v].cost or 0.0 for v in checks},
+        owners=owners,
         notes=_notes(case, variable, causes, assumed),
     )
 

@@ -11,6 +11,7 @@ from hornbeam.decisions.repairs.chart import (
     chance_beyond,
     likeliest_course,
 )
+from hornbeam.decisions.repairs.lookahead import MIN_CHANCE
 from hornbeam.decisions.repairs.policy import PlanNode
 from hornbeam.decisions.repairs.task import Action, RepairTask
 from hornbeam.display import counted, format_number, format_percent
@@ -26,7 +27,7 @@ def action_in_words(task: RepairTask, action: Action) -> str:
 
 
 def variable_title(task: RepairTask, variable: int) -> str:
-    return title_of(task.case.network, task.case.network.names[variable])
+    return title_of(task.case.network, task.name(variable))
 
 
 def result_in_words(task: RepairTask, action: Action, state: int) -> str:
@@ -52,10 +53,10 @@ def headline(situation: PlanNode) -> str:
             return f"There is nothing to repair: the evidence rules out {problem}."
         return f"The problem is gone, at a cost of {format_number(situation.spent)} in all."
     if action is None:
+        stop = f"Stop: no repair that is left has even a {format_percent(MIN_CHANCE)} chance to end {problem}"
         if situation.worlds.is_exact:
-            return f"Stop: no repair that is left can end {problem}."
-        like = counted(round(situation.worlds.n_effective()), "simulated case")
-        return f"Stop: no repair that is left ended {problem} in any of {like} like this one."
+            return f"{stop}."
+        return f"{stop}, judging by {counted(round(situation.worlds.n_effective()), 'simulated case')}."
     start = f"{action_in_words(task, action)} {'next' if situation.history else 'first'}"
     cost = f"at a cost of {format_number(task.cost(action))}"
     if action.kind == "check":

@@ -259,7 +259,7 @@ def _no_states(network: Network, n_worlds: int) -> States:
 
 
 def _followers(network: Network, parts: list[int], done: Collection[int]) -> list[int]:
-    """The variables that parts can change, parents first. A repaired part no longer follows its causes."""
+    """The variables that parts can change, parents first. A repaired variable follows no parent."""
     arrays, reached, followers, fixed = arrays_of(network), set(parts), [], {*parts, *done}
     for variable in arrays.order:
         if variable not in fixed and not reached.isdisjoint(arrays.parents[variable]):
