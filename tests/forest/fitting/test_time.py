@@ -120,17 +120,19 @@ def test_a_step_in_a_number_moves_neither_the_median_nor_tomorrows_interval(rng,
 @pytest.fixture(scope="module", params=["normal", "positive", "count"])
 def growing(request):
     """A model of steady growth, and one row at the last fitted day and at three horizons."""
-    day, X = daily(rng := np.random.default_rng(0), 600)
-    y = rng.poisson(np.exp(3 + day / 400))
+    day, X = daily(rng := np.random.default_rng(0), 1200, 1)
+    y = rng.poisson(np.exp(3 + day / 800))
     model = hb.XBARTRegressor(family=request.param, n_trees=20, random_state=0).fit(X, y)
-    return model, pd.DataFrame({"date": START + np.array([599, 620, 680, 740]), "x": 0.0})
+    return model, pd.DataFrame({"date": START + np.array([1199, 1240, 1360, 1480]), "x": 0.0})
 
 
-def test_intervals_widen_with_the_horizon_and_predictions_stay(growing):
+def test_growth_is_continued_and_intervals_widen_with_the_horizon(growing):
     model, new = growing
+    assert model.predict(new)[-1] == pytest.approx(
+        np.exp(3 + 740 / 400), rel=0.15
+    )  # The last level is 0.7 of it.
     for of in "outcome", "mean":
-        ends = model.predict_interval(new, of=of)
-        assert np.all(np.diff(np.diff(ends)[:, 0] / model.predict(new)) > 0)
+        assert np.all(np.diff(np.diff(model.predict_interval(new, of=of))[1:, 0]) > 0)
     assert model.predict_quantiles(new, 0.5) == pytest.approx(model.predict(new), rel=0.05)
     assert np.array_equal(model.predict_interval(new)[:1], model.predict_interval(new[:1]))
 
@@ -157,16 +159,27 @@ def test_a_saved_model_and_the_command_widen_alike(growing, tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_drift_of_a_known_trend_is_its_slope(rng):
-    """With noise of 1 and a bias of b, a central 90% interval ends b + 1.28 from the prediction."""
+def test_a_clean_line_is_continued_with_the_interval_of_its_noise(rng):
     step = np.arange(3000)
     model = hb.XBARTRegressor(random_state=0).fit(
         {"step": step}, step / 100 + rng.normal(size=3000), order="step"
     )
-    half_width = np.diff(model.predict_interval({"step": [3600]}))[0, 0] / 2
-    assert half_width == pytest.approx(6 + norm.ppf(0.9), rel=0.15)
+    assert model.predict({"step": [3600]})[0] == pytest.approx(36, abs=0.6)
+    assert model.predict_interval({"step": [3600]})[0] == pytest.approx(norm(36).interval(0.9), abs=0.8)
+    assert model.predict_draws({"step": [3600]}).mean() == pytest.approx(36, abs=0.6)
+    assert model.held_out_.n_rows <= 1800  # Several origins test each of the later rows.
     with pytest.warns(hb.HornbeamWarning, match="'step' goes far beyond the fitted rows, which end near 299"):
         model.predict({"step": [4000]})
+
+
+@pytest.mark.parametrize("kind", ["level", "step", "half a season", "monotone"])
+def test_nothing_but_a_free_trend_is_continued(rng, kind):
+    day, X = daily(rng, 150 if kind == "half a season" else 800)
+    level = {"level": 0, "step": 5 * (day > 600), "half a season": day / 15, "monotone": -day / 100}[kind]
+    model = hb.XBARTRegressor(random_state=0, monotone={"date": 1} if kind == "monotone" else None)
+    model.fit(X, level + rng.normal(size=len(day)))
+    near, far = model.predict({"date": START + day.max() + np.array([1, 1 + 28 * 52]), "x": [0, 0]})
+    assert far == pytest.approx(near, abs=2)
 
 
 def test_an_order_that_is_no_column_widens_every_row_alike(rng):

@@ -105,9 +105,9 @@ def test_new_subjects_are_not_flattered(rng, estimator):
     X, y = traits[subject], (traits[:, 0] + effects)[subject] + 0.3 * rng.normal(size=6000)
     X += 1e-4 * rng.normal(size=X.shape)  # Equal values would give the subjects away.
     unasked = estimator(**QUICK).fit(X[:2000], y[:2000])
-    assert unasked.held_out_.split == "runs" and "calibrated for new subjects" in str(unasked.held_out_)
-    assert coverage(unasked, X[2000:], y[2000:]) == pytest.approx(unasked.held_out_.coverage[0.9], abs=0.08)
-    assert coverage(unasked, X[2000:], y[2000:]) > 0.82
+    assert unasked.held_out_.split == "runs" and unasked.held_out_.at_random.coverage[0.9] > 0.86
+    # BART's short trials report about 0.11 too little, with a standard deviation of 0.05 over tables.
+    assert -0.3 < unasked.held_out_.coverage[0.9] - coverage(unasked, X[2000:], y[2000:]) < 0.12
     asked = estimator(random_state=0).fit(X[:2000], y[:2000], groups=subject[:2000])
     assert asked.held_out_.split == "groups" and coverage(asked, X[2000:], y[2000:]) > 0.82
 

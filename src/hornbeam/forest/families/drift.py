@@ -1,7 +1,7 @@
-"""Drift: how far f may have moved since the last fitted time. It widens intervals, and moves no prediction.
+"""Drift: how f moves after the last fitted time, where a forest stays level.
 
-A forest continues no trend, so its errors grow with the horizon. Forecasts from earlier origins show by how
-much. The direction of their errors is not used, since the final fit has seen those changes.
+Forecasts from earlier origins show how its errors grow with the horizon. If they all err in one direction at
+about one rate, that trend is continued. What is left of the errors widens the intervals.
 """
 
 import math
@@ -26,26 +26,32 @@ from hornbeam.forest.quantiles import interval_ends
 _LEVELS = (0.5, 0.9)  # A steady trend needs about the same drift at both, and a random walk does not.
 _LAGS = (0.0, 0.02, 0.05, 0.1, 0.2)  # The first wins a tie.
 _STEADY_AGREEMENT = 2
+LEAST_ORIGINS, _CLEAR_TREND = (
+    4,
+    2,
+)  # A trend is the origins' mean slope, if that is this many times their sd.
 _MOST_ON_LOG_SCALE = math.log(10)  # A rate that starts from nothing has grown by any factor at all.
 
 
 @dataclass(frozen=True)
 class Drift:
-    """At the horizon h, f may have moved by hypot(h, `lag`) times a size for the interval's level.
+    """At the horizon h, f has moved by h `slope`, give or take hypot(h, `lag`) times a size for the level.
 
-    A horizon is a share of the fitted span of time. The sizes are on the scale of f.
+    A horizon is a share of the fitted span of time. The slope and the sizes are on the scale of f.
     """
 
     feature: int | None  # the one that tells the time. With None, every row has the horizon 1.
     lag: float = 0.0  # Even the next period differs from the fit's last level.
     sizes: tuple[float, ...] = (0.0, 0.0)  # for each of `_LEVELS`
     floor: float | None = None  # If given, the sizes are shares of a row's mean, or of this if it is more.
+    slope: float = 0.0
 
     def __post_init__(self) -> None:
         if self.feature is not None:
             whole_number("The drift's feature", self.feature, least=0)
         for number in self.lag, *self.sizes, 0.0 if self.floor is None else self.floor:
             real_number("The drift", number, low=0, closed="low")
+        real_number("The drift's slope", self.slope, low=-math.inf)
         if len(self.sizes) != len(_LEVELS) or list(self.sizes) != sorted(self.sizes):
             raise InputError(f"The drift must have {len(_LEVELS)} rising sizes.")
 
@@ -70,6 +76,7 @@ class Drifting(NumericFamily):
 
     family: NumericFamily
     drift: Drift
+    continues_trend: bool = False  # `fitted_to` may give the drift a slope.
 
     @property
     def scale(self) -> Scale:
@@ -86,13 +93,14 @@ class Drifting(NumericFamily):
         return self.family.log_likelihood(f, y)
 
     def mean(self, f: PredictorDraws) -> np.ndarray:
-        return self.family.mean(f)
+        mean = self.family.mean(f)
+        return self._moved(mean, self._trend(f)) if self.drift.slope else mean
 
     def mean_draws(self, f: PredictorDraws) -> np.ndarray:
-        return self._scattered(f, self.family.mean_draws(f))
+        return self._with_drift(f, self.family.mean_draws(f))
 
     def outcome_draws(self, f: PredictorDraws, rng: np.random.Generator) -> np.ndarray:
-        return self._rounded(self._scattered(f, self.family.outcome_draws(f, rng)))
+        return self._rounded(self._with_drift(f, self.family.outcome_draws(f, rng)))
 
     def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
         ends, (mean, growth) = self.family.quantiles(f, probabilities), self._mean_and_growth(f)
@@ -101,18 +109,18 @@ class Drifting(NumericFamily):
         with np.errstate(invalid="ignore", divide="ignore"):
             beyond = side * (self._linked(ends) - self._linked(mean)[:, None])
             added = np.where(beyond > 0, size * (size / (np.hypot(beyond, size) + beyond)), size)
-        return self._rounded(self._moved(ends, side * added))
+        return self._rounded(self._moved(ends, side * added + self._trend(f)[:, None]))
 
     def exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
         """Bisect for the normal score whose quantile is the threshold."""
         thresholds = np.floor(thresholds) + 0.5 if self.family.is_whole else thresholds
         mean, growth = self._mean_and_growth(f)
-        distance, scores = self._linked(thresholds) - self._linked(mean), np.zeros(len(mean))
+        distance, scores = self._linked(thresholds) - self._linked(mean) - self._trend(f), np.zeros(len(mean))
         for step in 2.0 ** np.arange(2, -23, -1):
             shifts = self._shifts(growth, scores)
             side, size = np.sign(shifts), np.abs(shifts)
             with np.errstate(invalid="ignore", over="ignore"):
-                before = np.where(side == 0, distance, side * _other_leg(side * distance, size))
+                before = np.where(side == 0, distance, side * _less_in_quadrature(side * distance, size))
                 before = mean * np.exp(before) if self.scale == "log" else mean + before
             scores += np.where(self.family.exceedance(f, before) > scipy.special.ndtr(-scores), -step, step)
         low, high = self.mean_bounds
@@ -126,14 +134,22 @@ class Drifting(NumericFamily):
         far better on an amount, as under a steady trend.
         """
         assert later.horizons is not None
-        needed = np.column_stack([self._needed(later, level) for level in _LEVELS])
-        used, drift = needed.max(axis=1) < self._most, Drift(self.drift.feature)
+        slope, slopes_of_others = self._slopes(later)
+        trend = slopes_of_others * later.horizons
+        needed = np.column_stack([self._least_covering_drift(later, level, trend) for level in _LEVELS])
+        used, drift = needed.max(axis=1) < self._cap, Drift(self.drift.feature, slope=slope)
         if not used.any():
             return replace(self, drift=drift)
         rows = _LaterRows(
             *(
                 each[used]
-                for each in (needed, later.horizons, self.mean(later), later.target.row_weights, later.fold)
+                for each in (
+                    needed,
+                    later.horizons,
+                    self.family.mean(later),
+                    later.target.row_weights,
+                    later.fold,
+                )
             )
         )
         amount, floor = rows.regressed(drift), float(np.quantile(rows.means, 1 - _LEVELS[-1]))
@@ -153,31 +169,54 @@ class Drifting(NumericFamily):
             parts.append((self if is_unseen or not others.n_rows else self.fitted_to(others), own))
         return score_numbers(split, parts, fitted)
 
-    def _needed(self, f: OutOfFoldDraws, level: float) -> np.ndarray:
+    def _slopes(self, later: OutOfFoldDraws) -> tuple[float, np.ndarray]:
+        """The slope of the trend, or 0 without one; and for each row, that of the other origins."""
+        assert later.horizons is not None
+        _, origin = np.unique(later.fold, return_inverse=True)
+        weight, none = later.target.row_weights, (0.0, np.zeros(later.n_rows))
+        y, mean, horizon = (
+            np.bincount(origin, weight * each) / np.bincount(origin, weight)
+            for each in (later.target.y, self.family.mean(later), later.horizons)
+        )
+        if not self.continues_trend or len(y) < LEAST_ORIGINS:
+            return none
+        with np.errstate(invalid="ignore", over="ignore"):
+            slopes = (self._linked(y) - self._linked(mean)) / horizon
+            if not _CLEAR_TREND * np.std(slopes / slopes.mean(), ddof=1) < 1:
+                return none
+        return float(slopes.mean()), ((slopes.sum() - slopes) / (len(y) - 1))[origin]
+
+    def _trend(self, f: PredictorDraws) -> np.ndarray:
+        horizons = np.zeros(1) if f.horizons is None else f.horizons
+        return (self.drift.slope * horizons).clip(-self._cap, self._cap)
+
+    def _least_covering_drift(self, f: OutOfFoldDraws, level: float, trend: np.ndarray) -> np.ndarray:
         """The least drift at which each row's interval holds its outcome. It may be infinite."""
         y, ends, side = f.target.y, self.family.quantiles(f, interval_ends(level)), np.array([-1, 1])
-        centre, reached = self._linked(self.mean(f))[:, None], y[:, None] - side / 2 * self.family.is_whole
+        centre, ends = self._linked(self.family.mean(f))[:, None], self._linked(ends)
+        reached = self._linked(y[:, None] - side / 2 * self.family.is_whole) - trend[:, None]
         with np.errstate(invalid="ignore", over="ignore"):
-            needed = _other_leg(side * (self._linked(reached) - centre), side * (self._linked(ends) - centre))
-        return np.where(side * (y[:, None] - ends) > 0, needed, 0).max(axis=1)
+            needed = _less_in_quadrature(side * (reached - centre), side * (ends - centre))
+            is_outside = side * (reached - ends) > 0
+        return np.where(is_outside, needed, 0).max(axis=1)
 
     @property
-    def _most(self) -> float:
+    def _cap(self) -> float:
         return _MOST_ON_LOG_SCALE if self.scale == "log" else math.inf
 
     def _mean_and_growth(self, f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
         assert f.horizons is not None
-        mean = self.mean(f)
+        mean = self.family.mean(f)
         return mean, self.drift.growth(f.horizons, mean)
 
     def _shifts(self, growth: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return (growth * self.drift.size(scores)).clip(-self._most, self._most)
+        return (growth * self.drift.size(scores)).clip(-self._cap, self._cap)
 
-    def _scattered(self, f: PredictorDraws, draws: np.ndarray) -> np.ndarray:
+    def _with_drift(self, f: PredictorDraws, draws: np.ndarray) -> np.ndarray:
         """Move each draw by one quantile of the drift. The rows share it, so their totals drift too."""
         n_draws, (_, growth) = draws.shape[1], self._mean_and_growth(f)
         scores = scipy.special.ndtri((evenly_spread(n_draws).argsort() + 1) / (n_draws + 1))
-        return self._moved(draws, self._shifts(growth[:, None], scores))
+        return self._moved(draws, self._shifts(growth[:, None], scores) + self._trend(f)[:, None])
 
     def _moved(self, values: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         return (values * np.exp(shifts) if self.scale == "log" else values + shifts).clip(*self.mean_bounds)
@@ -224,6 +263,6 @@ class _LaterRows(NamedTuple):
         return np.float32(np.average(losses, weights=self.weight / self.horizons))
 
 
-def _other_leg(total: np.ndarray, leg: np.ndarray) -> np.ndarray:
+def _less_in_quadrature(total: np.ndarray, leg: np.ndarray) -> np.ndarray:
     """What adds to `leg` in quadrature to give `total`. Where either part is negative, they simply add."""
     return np.where((leg > 0) & (total > leg), np.sqrt(total - leg) * np.sqrt(total + leg), total - leg)

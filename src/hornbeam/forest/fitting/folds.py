@@ -10,14 +10,14 @@ import numpy as np
 
 from hornbeam.errors import InputError, warn
 from hornbeam.forest.families.base import ENOUGH_ROWS
+from hornbeam.forest.families.drift import LEAST_ORIGINS
 from hornbeam.forest.families.scoring.held_out import Split
 from hornbeam.forest.fitting.defaults import Folds, Validation
 from hornbeam.forest.fitting.training import Training
-from hornbeam.forest.posterior.times import FAR, can_tell_time
+from hornbeam.forest.posterior.times import FAR, SECONDS_PER_YEAR, can_tell_time
 from hornbeam.table.folds import neighbours_are_alike, split_counts
 
 _SORTED = 0.1  # A table is sorted by its target if that falls this often for each rise, or the reverse.
-_FADED = 0.2  # of the autocorrelation between neighbours
 
 
 class Fold(NamedTuple):
@@ -116,6 +116,10 @@ def later_design(training: Training, rng: np.random.Generator) -> Design | None:
         return None
     fold_of = None if training.groups is None else _deal_groups(training.groups, rng)
     origins = np.minimum(np.quantile(known, Folds.origins, method="lower"), periods[-2])
+    if feature is not None and training.binner.features[feature].column.kind in ("date", "datetime"):
+        # A trial that has not seen each season errs far more than the final fit, which has.
+        after_a_year = origins[origins > periods[0] + SECONDS_PER_YEAR]
+        origins = after_a_year if len(after_a_year) >= LEAST_ORIGINS else origins
     folds = []
     for index, origin in enumerate(np.unique(origins)):
         horizons = (times - origin) / (periods[-1] - periods[0])
@@ -138,7 +142,7 @@ def runs_design(training: Training, rng: np.random.Generator) -> Design | None:
     """Hold out runs of neighbouring rows, if they are alike and neither groups nor an order says why."""
     if training.groups is not None or training.order is not None or training.n_rows < ENOUGH_ROWS:
         return None
-    ranks = _first_ranks(training)
+    ranks = centred_ranks(training.target.y[: Folds.max_held_out * Folds.n_folds])
     n_rises, n_falls = (np.count_nonzero(side * np.diff(ranks) > 0) for side in (1, -1))
     is_sorted = not training.target.n_classes and min(n_rises, n_falls) < _SORTED * max(n_rises, n_falls)
     if is_sorted or not neighbours_are_alike(ranks):
@@ -149,20 +153,6 @@ def runs_design(training: Training, rng: np.random.Generator) -> Design | None:
         if np.isin(codes[folds[0].held], codes[folds[0].fitted]).mean() < 1 / 2:
             return None
     return _design("runs", training, folds)
-
-
-def runs_are_of_subjects(training: Training) -> bool:
-    """Whether the targets' autocorrelation dies out within a run, as it does from one subject to the next.
-
-    In a slow series, or a table that is sorted by a column, it lasts.
-    """
-    ranks = _first_ranks(training)
-    products, run = np.fft.irfft(np.abs(np.fft.rfft(ranks, 2 * len(ranks))) ** 2), len(ranks) // Folds.n_runs
-    return bool(np.sqrt(np.mean(products[run // 4 + 1 : run + 2] ** 2)) < _FADED * products[1])
-
-
-def _first_ranks(training: Training) -> np.ndarray:
-    return centred_ranks(training.target.y[: Folds.max_held_out * Folds.n_folds])
 
 
 def _design(split: Split, training: Training, folds: list[Fold]) -> Design | None:

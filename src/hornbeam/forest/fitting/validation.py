@@ -1,8 +1,7 @@
 """The one validation of a fit: short trials, each tested on the rows that it left out.
 
 Rows like the fitted ones choose what the options leave open, and calibrate the predictive distribution.
-If neighbouring rows prove to be one subject's, runs of them calibrate it instead. Later rows give only the
-drift. Any of these may give `held_out_`.
+Later rows give only the drift. Either, or runs of neighbouring rows, may give `held_out_`.
 """
 
 import functools
@@ -26,13 +25,13 @@ from hornbeam.forest.fitting.folds import (
     known_groups_design,
     later_design,
     main_design,
-    runs_are_of_subjects,
     runs_design,
     split_cases,
 )
 from hornbeam.forest.fitting.method import Candidate, Change, Method
 from hornbeam.forest.fitting.training import Training
 from hornbeam.forest.fitting.trials import Trials
+from hornbeam.forest.posterior.times import SECONDS_PER_YEAR
 from hornbeam.progress import progress
 
 _HARDER = 1.03  # Trials from early origins have fewer rows, which alone raises their loss by about this much.
@@ -96,10 +95,6 @@ def validate(
         final = FinalFit(n_draws, chosen.is_deep)
         calibration, for_new_groups = _calibrate(chosen.family, main, known, final)
         held_out, drift = _Scorer(rows, trials, chosen, calibration).report(main, known, later, runs)
-        if runs and held_out and held_out.split == "runs" and runs_are_of_subjects(rows):
-            main = _Tested.of(trials, chosen, runs)
-            calibration = chosen.family.calibration(main.draws, final)
-            held_out, _ = _Scorer(rows, trials, chosen, calibration).report(main, None, None, None)
     candidate = replace(chosen, has_variance_forest=not chosen.pools_noise and chosen.has_variance_forest)
     return Validated(candidate, calibration, held_out, for_new_groups, drift)
 
@@ -222,7 +217,20 @@ class _Scorer(NamedTuple):
         family = self._for_trials(usual)
         if not isinstance(family, NumericFamily):
             return family
-        return Drifting(family, Drift(later.design.time_feature)).fitted_to(later.draws)
+        feature = later.design.time_feature
+        return Drifting(family, Drift(feature), self._may_have_trend(feature)).fitted_to(later.draws)
+
+    def _may_have_trend(self, index: int | None) -> bool:
+        """Whether a trend in this feature may be continued. Within one year, it may as well be a season."""
+        training = self.training
+        if index is None or not training.has_sure_time:
+            return False
+        feature, is_monotone = (
+            training.binner.features[index],
+            training.directions is not None and training.directions[index],
+        )
+        is_date = feature.column.kind in ("date", "datetime")
+        return not is_monotone and not (is_date and np.ptp(feature.span) < SECONDS_PER_YEAR)
 
     def _for_trials(self, usual: _Tested) -> Family:
         """The family as calibrated for the short trials, whose errors are larger than the final fit's."""

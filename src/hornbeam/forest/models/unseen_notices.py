@@ -45,5 +45,5 @@ def warn_of_late_dates(posterior: Posterior, table: Table, rows: Binned) -> None
                 shown = shown_time(feature.column, last)
                 warn(
                     f"Column {feature.name!r} goes far beyond the fitted rows, which end near {shown}. "
-                    "The model continues no trend, and its intervals were not tested so far ahead."
+                    "Its forecasts and their intervals were not tested so far ahead."
                 )

@@ -10,6 +10,7 @@ from hornbeam.table.binning import Binner, Feature
 from hornbeam.table.cells import SECONDS_PER_DAY
 from hornbeam.table.columns import Column, Table
 
+SECONDS_PER_YEAR = 365.25 * SECONDS_PER_DAY
 FAR = 0.25  # the horizon up to which forecasts are tested
 
 # Names of a number that counts periods, each with the most that it reaches if it is cyclic, as the
@@ -60,7 +61,7 @@ def _rank_as_time(feature: Feature) -> tuple[float, int] | None:
     if feature.part or not len(edges := feature.edges):
         return None
     if feature.column.kind in ("date", "datetime"):
-        return 1970 + edges[-1] / (365.25 * SECONDS_PER_DAY), feature.n_bins
+        return 1970 + edges[-1] / SECONDS_PER_YEAR, feature.n_bins
     if feature.column.kind != "number" or not (name := _TIME_NAME.fullmatch(feature.column.name.lower())):
         return None
     if are_years(feature):

@@ -64,7 +64,7 @@ class HeldOut(Result):
         reliability: For groups of rows with like predictions: their number, their mean prediction, their mean
             outcome, and its standard error. That is of the positive class, or else of the predicted one.
         tied: The share of the rows whose exact outcome had a positive probability, as zeros and counts have.
-        at_random: The scores on random rows, if those calibrated the model but others proved harder; or None.
+        at_random: The scores on random rows, where others were tried unasked and proved harder; or None.
         known_groups: With groups, the scores on other rows of the fitted groups, whose `split` is "known".
         horizon: For survival, the time by which `reliability` and calibration_error count events.
         since_entry: Whether rows entered late, so that `horizon` counts from each row's entry.
@@ -111,11 +111,6 @@ class HeldOut(Result):
                 "Neighbouring rows are alike, so new subjects, places or periods are harder to predict than "
                 "random rows. To calibrate the model for those, name them with --group or --order, or "
                 "`groups` or `order` in Python."
-            )
-        elif self.split == "runs":
-            notes.append(
-                "Neighbouring rows are alike, as one subject's are, so the model is calibrated for "
-                "new subjects. To predict known ones, name them with --group, or `groups` in Python."
             )
         return tuple(notes)
 
