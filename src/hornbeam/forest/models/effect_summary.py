@@ -279,7 +279,7 @@ def _curve_notes(model: Any, place: int) -> list[str]:
 
 
 def _chain_notes(model: Any) -> list[str]:
-    """A note if the chains disagree about the model's own average effect, and so about the rows' effects."""
+    """A note if the chains disagree about the average effect. The folds' brief fits may then be wrong too."""
     whole = model._posterior
     draws = [each.traces["effect_all"].reshape(whole.n_chains, -1) for each in model._contrasts]
     if whole.n_chains == 1 or draws[0].shape[1] < Effects.least_draws_to_judge:
@@ -287,6 +287,7 @@ def _chain_notes(model: Any) -> list[str]:
     worst = max((value for value in map(rhat, draws) if value > Effects.most_rhat), default=None)
     if worst is None:
         return []
-    is_corrected = all("corrected_all" in each.traces for each in model._contrasts)
-    doubtful = "the effects of single rows" if is_corrected else "these effects"
-    return [f"The chains disagree (R-hat {worst:.2f}), so do not rely on {doubtful}."]
+    return [
+        f"The chains disagree (R-hat {worst:.2f}), so do not rely on these effects. Some chains may have "
+        "missed an interaction of several columns: if you know of one, add it as a column."
+    ]
