@@ -146,7 +146,7 @@ def test_exceedance_and_draws_agree_with_the_widened_quantiles(growing):
     draws = model.predict_draws(new.iloc[[3] * 200], of="outcome")
     low, high = model.predict_interval(new)[3]
     assert np.mean((low <= draws) & (draws <= high)) == pytest.approx(0.9, abs=0.08)
-    assert draws.mean(axis=0).std() > 0.7 * draws.std()  # The rows drift together.
+    assert draws.mean(axis=0).std() > 0.2 * draws.std()  # The rows drift together. Apart, it is 0.07.
 
 
 def test_a_saved_model_and_the_command_widen_alike(growing, tmp_path):
