@@ -1,6 +1,7 @@
 """`posteriors(after=...)` is a counterfactual: against explicit links, and an enumeration of both worlds."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,12 +13,12 @@ from tests.mre.brute_force import Joint, random_case
 CAR = hb.examples.network("car")
 
 
-@pytest.fixture(params=["coupled", "links", "redrawn"])
+@pytest.fixture(params=["coupled", "links", "in turn"])
 def coupling(request, monkeypatch):
     """Treat small tables as they are, as a large noisy-MAX is, and as any other large table is."""
     if request.param == "links":
         monkeypatch.setattr(interventions, "_MAX_COUPLED_NOISY_MAX", 0)
-    if request.param == "redrawn":
+    if request.param == "in turn":
         monkeypatch.setattr(interventions, "_MAX_COUPLED_TABLE", 0)
 
 
@@ -63,6 +64,18 @@ def test_without_evidence_it_is_the_do_operator(coupling):
         found = hb.posteriors(network, after=changes)
         for name, expected in hb.posteriors(network.do(changes)).items():
             assert found[name] == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_large_table_keeps_the_least_change_where_every_parent_moves_it_one_way(monkeypatch):
+    network = hb.Network(
+        replace(node, table=node.table.to_table()) if node.parents else node for node in CAR.nodes
+    )
+    seen, after = {"engine": "dead"}, {"battery": "ok", "tank": "ok"}
+    expected = hb.posteriors(network, seen, after=after)["engine"]
+    monkeypatch.setattr(interventions, "_MAX_COUPLED_TABLE", 0)
+    assert hb.posteriors(network, seen, after=after)["engine"] == pytest.approx(expected, rel=1e-9)
+    # The spark may return, but that hardly ever cures a dead engine that gets no fuel.
+    assert hb.posteriors(network, seen | {"pressure": "low"}, after={"plugs": "ok"})["engine"]["runs"] < 0.001
 
 
 def test_a_finding_clears_no_more_often_than_the_part_was_faulty(coupling):

@@ -4,7 +4,7 @@ Each later copy is coupled with its original, so that nothing changes unless one
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -77,26 +77,35 @@ class _Twin:
 
     def follow(self, node: Node) -> None:
         """Add the copy of a node of which some parent has one."""
-        twice = [name for name in node.parents if name in self.later and name not in self._settings]
+        changed = [name for name in node.parents if name in self.later]
+        twice = [name for name in changed if name not in self._settings]
         n_entries = math.prod(self._size(name) for name in (*node.parents, *twice, node.name, node.name))
         if isinstance(node.table, NoisyMax) and n_entries > _MAX_COUPLED_NOISY_MAX and len(node.parents) > 1:
             copy = self._follow_each_link(node, node.table)
         elif n_entries > _MAX_COUPLED_TABLE:
-            copy = self._redraw_on_change(node)
+            copy = node  # The parents change one at a time, so that no table has more than one of them twice.
+            for place, name in enumerate(changed):
+                copy = self._couple(node, [name], copy.name, changed[:place])
         else:
-            copy = self._couple(node, twice)
+            copy = self._couple(node, changed, node.name)
         self.later[node.name] = copy.name
 
-    def _couple(self, node: Node, twice: Sequence[str]) -> Node:
-        """A copy that depends on the node's parents, on the copies of those in `twice`, and on its state."""
+    def _couple(self, node: Node, changing: Sequence[str], former: str, changed: Collection[str] = ()) -> Node:
+        """A copy of a node, which moves from the state of `former` as some parents change.
+
+        The parents in `changed` have their later states already.
+        """
+        twice = [name for name in changing if name not in self._settings]
+        settings = {name: self._settings[name] for name in changing if name not in twice}
         table = node.table.to_table() if isinstance(node.table, NoisyMax) else node.table
         shape = [self._size(name) for name in (*node.parents, *twice)]
         axes = np.indices(shape, sparse=True)
-        later_axes = dict(zip(twice, axes[len(node.parents) :], strict=True)) | self._settings
-        former = dict(zip(node.parents, axes, strict=False))
-        before = table[tuple(former.values())]
-        after = table[tuple(later_axes.get(name, axis) for name, axis in former.items())]
-        parents = [*node.parents, *(self.later[name] for name in twice), node.name]
+        later_axes = dict(zip(twice, axes[len(node.parents) :], strict=True)) | settings
+        own_axes = dict(zip(node.parents, axes, strict=False))
+        before = table[tuple(own_axes.values())]
+        after = table[tuple(later_axes.get(name, axis) for name, axis in own_axes.items())]
+        parents = [self.later[name] if name in changed else name for name in node.parents]
+        parents += [*(self.later[name] for name in twice), former]
         return self._add(node.states, maximal_coupling(before, after), parents)
 
     def _follow_each_link(self, node: Node, table: NoisyMax) -> Node:
@@ -116,20 +125,6 @@ class _Twin:
             node, table=most_severe, parents=[rest.name, *(link.name for link in links)]
         )
         return self._add(node.states, most_severe, [rest.name, *(self.later[link.name] for link in links)])
-
-    def _redraw_on_change(self, node: Node) -> Node:
-        """A copy that keeps its state while all its parents keep theirs, and else is drawn afresh."""
-        same = self._add(("yes", "no"), [1, 0], [])
-        for name in node.parents:
-            if name in self.later:
-                holds = np.multiply.outer([1, 0], np.eye(self._size(name)))
-                same = self._add(
-                    same.states, np.stack([holds, 1 - holds], axis=-1), [same.name, name, self.later[name]]
-                )
-        fresh = self._add(node.states, node.table, [self.later.get(name, name) for name in node.parents])
-        size = len(node.states)
-        chosen = np.indices((size, size))
-        return self._add(node.states, np.eye(size)[chosen], [same.name, node.name, fresh.name])
 
     def _add(self, states: Sequence[str], table: Any, parents: Sequence[str]) -> Node:
         node = Node(f"{self._prefix}{len(self.nodes)}", states, table, parents=parents)
