@@ -66,7 +66,7 @@ def limits(data: Path) -> Iterator[list[object]]:
         network = hb.read_network(network_file(data, file))
         faults, times, is_wrong = faults_of(network, name), [], []
         for case in islice(cases(network, faults, 0), _N_CASES_WITH_LIMITS):
-            found = hb.sensitivity(network, case.evidence, targets=faults, time_limit=None)
+            found = hb.sensitivity(network, case.evidence, targets=faults, limits=True)
             times.append(cpu_ms(repr, found))
             for entry in found._shown:
                 for limit, end in (entry.lower, 0), (entry.upper, 1):

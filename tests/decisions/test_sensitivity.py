@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
+from hornbeam.decisions.sensitivity import limits
 from hornbeam.inference import arithmetic, graph
 from tests.mre.brute_force import Joint, random_case
 from tests.network.helpers import random_noisy_max
@@ -222,7 +223,7 @@ def answer_with(network, entry, value, evidence, **options):
 
 
 def assert_limits_hold(network, evidence, **options):
-    found = hb.sensitivity(network, evidence, k=4, time_limit=None, **options)
+    found = hb.sensitivity(network, evidence, k=4, limits=True, **options)
     answer = hb.explain(network, evidence, **options).answer
     assert found.answer == (answer.assignment if answer else {})
     for entry in found._shown:
@@ -250,6 +251,19 @@ def assert_limits_hold(network, evidence, **options):
 def test_explain_keeps_its_answer_inside_each_limit_and_changes_it_outside(network, evidence, options):
     found = assert_limits_hold(network, evidence, **options)
     assert any(entry.lower or entry.upper for entry in found._shown)
+
+
+@pytest.mark.parametrize("of", [None, {"pump": "failed"}, {"belt": "slack"}])
+def test_the_text_names_the_soonest_change_of_all_entries_even_if_few_are_shown(of):
+    found = hb.sensitivity(CAR, DEAD, of=of, k=1)
+
+    def distance(entry):
+        ends = [limit.beyond for limit in (entry.lower, entry.upper) if limit]
+        return min((abs(limits.logit(end) - limits.logit(entry.value)) for end in ends), default=np.inf)
+
+    soonest = min((entry for entry in found if entry.value < 0.5), key=distance)
+    assert f"{soonest.in_words} changes that soonest" in repr(found)
+    assert found.to_dict()["limits"][-1]["variable"] == soonest.variable
 
 
 def test_a_limit_with_a_known_value():
@@ -284,7 +298,7 @@ def test_a_changed_network_is_explained_as_one_that_is_built_afresh():
     found = hb.sensitivity(ASIA, evidence)
     for entry in found:
         for value in 0.02, 0.7:
-            answer = found._answers._answer_on(entry.network_with(value), np.inf)
+            answer = found._search.answer_on(entry.network_with(value))
             assert answer == answer_with(ASIA, entry, value, evidence)
 
 
@@ -352,9 +366,12 @@ def test_a_dynamic_network_is_unrolled_first():
     assert (first.in_words, first.slope) == ("P(rain[1]=yes | rain[0]=yes)", pytest.approx(0.9))
 
 
-def test_the_time_limit_leaves_the_slopes_and_says_so():
-    found = hb.sensitivity(CAR, DEAD, time_limit=1e-9)
-    assert "limits of 8 of these entries were not found" in repr(found) and found.to_dict()["limits"] == []
+def test_the_work_limit_leaves_the_slopes_and_says_so(monkeypatch):
+    assert "Answer" not in repr(hb.sensitivity(CAR, DEAD, limits=False))
+    monkeypatch.setattr(limits, "_MAX_WORK", 0)
+    assert len(hb.sensitivity(CAR, DEAD, limits=True).to_dict()["limits"]) >= 8
+    found = hb.sensitivity(CAR, DEAD)
+    assert "limits of 8 of these entries were not sought" in repr(found) and found.to_dict()["limits"] == []
     assert found[0].upper == hb.sensitivity(CAR, DEAD)[0].upper is not None
 
 

@@ -28,9 +28,12 @@ def sensitivity(
     targets: options.Targets = None,
     targets_file: options.TargetsFile = None,
     k: Annotated[int, Option("--top", "-k", min=1, metavar="N", help="The most entries to show.")] = 8,
-    time_limit: Annotated[
-        float, Option(min=0, metavar="SECONDS", help="For finding where the answer changes; 0 skips that.")
-    ] = 3,
+    limits: Annotated[
+        bool | None,
+        Option(
+            "--limits/--no-limits", help="Find where the diagnosis changes. By default, if that is quick."
+        ),
+    ] = None,
     memory_mb: options.MemoryMb = options.DEFAULT_MEMORY_MB,
     encoding: options.Encoding = None,
     parent_order: options.ParentOrder = None,
@@ -57,7 +60,7 @@ def sensitivity(
         of=studied or None,
         targets=parse_targets(network, targets or (), targets_file),
         k=k,
-        time_limit=time_limit,
+        limits="auto" if limits is None else limits,
         memory_mb=memory_mb,
     )
     present(found, context, source=network_file, report=report, as_json=as_json)

@@ -90,7 +90,9 @@ class _Twin:
             copy = self._couple(node, changed, node.name)
         self.later[node.name] = copy.name
 
-    def _couple(self, node: Node, changing: Sequence[str], former: str, changed: Collection[str] = ()) -> Node:
+    def _couple(
+        self, node: Node, changing: Sequence[str], former: str, changed: Collection[str] = ()
+    ) -> Node:
         """A copy of a node, which moves from the state of `former` as some parents change.
 
         The parents in `changed` have their later states already.

@@ -1,11 +1,11 @@
 """`sensitivity`: which of a network's numbers a conclusion rests on."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from hornbeam.checks import optional_seconds, whole_number
+from hornbeam.checks import is_auto, switch, whole_number
 from hornbeam.decisions.sensitivity.curves import Event, curves_of
 from hornbeam.decisions.sensitivity.limits import LimitSearch
 from hornbeam.decisions.sensitivity.results import Sensitivity
@@ -31,7 +31,7 @@ def sensitivity(
     of: Mapping[str, Any] | Explanation | Suspect | None = None,
     targets: Targets = None,
     k: int = 8,
-    time_limit: float | None = 3,
+    limits: bool | Literal["auto"] = "auto",
     memory_mb: float = DEFAULT_MEMORY_MB,
     **options: Any,
 ) -> Sensitivity:
@@ -48,7 +48,7 @@ def sensitivity(
             the `answer` of `explain`, or else its `best`, or else its likeliest suspect.
         targets: The possible causes, as for `explain`.
         k: How many entries the text shows. Their limits are found when it is first shown.
-        time_limit: The seconds of processor time that those limits may take, or None for any.
+        limits: Whether the text seeks those limits. "auto" seeks as many as a fixed amount of work allows.
         memory_mb: A case whose exact inference could need more mebibytes is refused.
         **options: Other options of `explain`, such as `max_size`.
 
@@ -64,22 +64,24 @@ def sensitivity(
         >>> first.upper.value, first.upper.answer
         (0.0305, {'pump': 'failed'})
     """
-    k, time_limit = whole_number("k", k, least=1), optional_seconds("time_limit", time_limit)
+    k = whole_number("k", k, least=1)
+    if not is_auto(limits):
+        limits = switch("limits", limits, auto=True)
     if targets is not None or options:
         options = check_options(network, targets=targets, **options)
     if isinstance(network, Network) and network.decisions:
         causes = options.get("targets") or [node.name for node in network.nodes if is_marked(node)]
         asked = [*listed(causes), *(() if of is None else listed(_as_mapping(of)))]
         if all(network.names[v] in network.decisions for v in resolve_evidence(network, evidence)):
-            time_limit = 0  # Decisions alone leave nothing to explain, so there is no answer to limit.
+            limits = False  # Decisions alone leave nothing to explain, so there is no answer to limit.
         network = decided_network(network, evidence, asked)
     case = Case.of(network, evidence, memory_mb)
-    answers = LimitSearch(case, options | {"k": 1, "memory_mb": memory_mb})
+    search = LimitSearch(case, options | {"k": 1, "memory_mb": memory_mb})
     notes: list[str] = []
     if of is None:
         if not case.observations:
             raise InputError(f"Nothing is observed, so there is no explanation to study. {_NAME_IT}")
-        chosen, notes = _default_states(answers.found)
+        chosen, notes = _default_states(search.found)
         event = _event(case, chosen)
     else:
         event = _event(case, _as_mapping(of))
@@ -92,7 +94,7 @@ def sensitivity(
             )
     states = {v: int(mask.argmax()) if mask.sum() == 1 else mask.astype(float) for v, mask in event.items()}
     curves = curves_of(case, {v: mask for v, mask in event.items() if not case.is_known(v)})
-    return Sensitivity(network, label_evidence(network, states), curves, answers, k, time_limit, tuple(notes))
+    return Sensitivity(network, label_evidence(network, states), curves, search, k, limits, tuple(notes))
 
 
 def _default_states(found: Explanations) -> tuple[dict[str, str], list[str]]:

@@ -7,18 +7,22 @@ An answer that comes and goes between two steps is not seen.
 """
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from hornbeam.decisions.sensitivity.curves import curves_of
 from hornbeam.errors import ImpossibleError
 from hornbeam.inference.cache import share_plans
 from hornbeam.inference.case import Case
+from hornbeam.inference.tables import table_bytes
+from hornbeam.jit.simd import Floats
 from hornbeam.mre.api import explain
 from hornbeam.mre.results import Explanations
-from hornbeam.network.evidence import label_evidence
+from hornbeam.network.evidence import label_evidence, resolve_assignment
 from hornbeam.network.model import Network
 
 ODDS_FACTOR = 2  # How wrong each entry is supposed to be, in the text and by default in the tornado plot.
@@ -29,6 +33,9 @@ _ALMOST_0 = 1e-9
 # It also stops at these values, since a small entry's last steps would pass over most of the range.
 _STOPS = (_ALMOST_0, 1e-4, 0.01, 0.1, 0.3, 0.5)
 _LEAST_MOVE = 0.05  # A step is skipped if no probability can have moved so far since the last one.
+# Work is counted in bytes of tables, never in seconds, so that the text is the same on every machine.
+_MAX_WORK = 8e7  # for one run of `explain`, times the number of entries. That takes a few seconds in all.
+_WORK_PER_STEP = 2e4  # of each variable, and each step of the search
 
 
 @dataclass(frozen=True)
@@ -66,35 +73,55 @@ class LimitSearch:
     def answer(self) -> dict[str, str]:
         return _states_of(self.found)
 
+    def n_affordable(self) -> int:
+        """How many entries can have their limits found in a few seconds."""
+        n_variables, search = len(self.case.network), self.found.statistics
+        n_steps = n_variables + search.expanded + search.proof_nodes
+        return int(_MAX_WORK // (table_bytes(self.case, range(n_variables)) + _WORK_PER_STEP * n_steps))
+
+    def sways(self) -> Floats:
+        """For every entry, how far doubling its odds moves the log odds of the answer and of its rival."""
+        suspects = ({each.variable: each.state} for each in self.found.suspects)
+        rival = next((each for each in suspects if not each.items() <= self.answer.items()), {})
+        moves = []
+        for states in self.answer, rival:
+            event = {
+                variable: np.arange(len(self.case.network.nodes[variable].states)) == state
+                for variable, state in resolve_assignment(self.case.network, states, "answer").items()
+                if not self.case.is_known(variable)
+            }
+            curves = curves_of(self.case, event)
+            low, high = (
+                curves.probabilities_at(slice(None), with_odds_times(curves.values, factor))
+                for factor in (1 / ODDS_FACTOR, ODDS_FACTOR)
+            )
+            with np.errstate(divide="ignore", invalid="ignore"):
+                moves.append(np.nan_to_num(np.log(high / low * (1 - low) / (1 - high)), posinf=0, neginf=0))
+        return abs(moves[0]) + abs(moves[1])
+
     def limit(
         self,
         network_with: Callable[[float], Network],
         weight_at: Callable[[float], float],
         start: float,
         end: float,
-        deadline: float,
     ) -> Limit | None:
-        """The first change of the answer as an entry goes from `start` to `end`, which is 0 or 1.
-
-        It raises `TimeoutError` once the thread's processor time passes the deadline.
-        """
+        """The first change of the answer as an entry goes from `start` to `end`, which is 0 or 1."""
         answer, inside = self.answer, start
         for outside in _steps(start, end, weight_at):
-            if (other := self._answer_on(network_with(outside), deadline)) != answer:
+            if (other := self.answer_on(network_with(outside))) != answer:
                 break
             inside = outside
         else:
             return None
         while (middle := _between(inside, outside)) is not None:
-            if (found := self._answer_on(network_with(middle), deadline)) == answer:
+            if (found := self.answer_on(network_with(middle))) == answer:
                 inside = middle
             else:
                 outside, other = middle, found
         return Limit(inside, outside, other)
 
-    def _answer_on(self, changed: Network, deadline: float) -> dict[str, str] | None:
-        if time.thread_time() > deadline:
-            raise TimeoutError
+    def answer_on(self, changed: Network) -> dict[str, str] | None:
         share_plans(changed, like=self.case.network)
         try:
             return _states_of(explain(changed, self._evidence, **self._options))

@@ -1,7 +1,6 @@
 """`Sensitivity`, the result of `sensitivity`, and its entries."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from hornbeam.checks import probability
 from hornbeam.decisions.sensitivity.curves import Curves
-from hornbeam.decisions.sensitivity.limits import ODDS_FACTOR, Limit, LimitSearch, with_odds_times
+from hornbeam.decisions.sensitivity.limits import ODDS_FACTOR, Limit, LimitSearch, logit, with_odds_times
 from hornbeam.decisions.sensitivity.parameters import Block, Kind, with_entry
 from hornbeam.decisions.sensitivity.wording import entry_in_words, sensitivity_document
 from hornbeam.display import finite_or_none
@@ -28,6 +27,9 @@ from hornbeam.table.frames import Backend, make_frame
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
+
+_N_OTHERS_TRIED = 8
+_MAX_CHANGE_TRIED = 20.0  # in log odds
 
 
 @dataclass(frozen=True)
@@ -93,11 +95,17 @@ class TableEntry:
         fields = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         return fields | {"slope": finite_or_none(self.slope)}
 
-    def _limit(self, end: float, deadline: float = math.inf) -> Limit | None:
+    def _nearest_limit(self) -> tuple[float, Limit | None]:
+        """The limit that takes the least change of the log odds, after the size of that change."""
+        limits = filter(None, (self.lower, self.upper))
+        changes = [(abs(logit(limit.beyond) - logit(self.value)), limit) for limit in limits]
+        return min(changes, key=lambda pair: pair[0], default=(math.inf, None))
+
+    def _limit(self, end: float) -> Limit | None:
         known, key = self._result._limits, (self._index, end)
         if key not in known:
             weight_at = partial(self._result._curves.weight_at, self._index)
-            known[key] = self._result._answers.limit(self.network_with, weight_at, self.value, end, deadline)
+            known[key] = self._result._search.limit(self.network_with, weight_at, self.value, end)
         return known[key]
 
 
@@ -113,16 +121,16 @@ class Sensitivity(Result, Sequence[TableEntry]):
     network: Network
     of: dict[str, Any]
     _curves: Curves
-    _answers: LimitSearch
+    _search: LimitSearch
     _k: int
-    _time_limit: float | None
+    _seeks_limits: bool | Literal["auto"]
     _notes: tuple[str, ...]
     _limits: dict[tuple[int, float], Limit | None] = field(default_factory=dict)
 
     @property
     def evidence(self) -> dict[str, Any]:
         """For each observed variable: a state, a list of states, or a likelihood for each state."""
-        return label_evidence(self.network, self._answers.case.observations)
+        return label_evidence(self.network, self._search.case.observations)
 
     @property
     def probability(self) -> float:
@@ -132,7 +140,7 @@ class Sensitivity(Result, Sequence[TableEntry]):
     @property
     def answer(self) -> dict[str, str]:
         """The states of `explain`'s answer, which is what the limits are of. Empty if it names no fault."""
-        return self._answers.answer
+        return self._search.answer
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -228,7 +236,7 @@ class Sensitivity(Result, Sequence[TableEntry]):
     @cached_property
     def _is_logic(self) -> NDArray[np.bool_]:
         """Whether each entry is of a variable whose parents settle its state, so that it is no estimate."""
-        gates = [is_logic_gate(self._answers.case, block.variable) for block in self._curves.blocks]
+        gates = [is_logic_gate(self._search.case, block.variable) for block in self._curves.blocks]
         return np.array(gates, np.bool_)[self._curves.places[0]]
 
     @cached_property
@@ -266,28 +274,43 @@ class Sensitivity(Result, Sequence[TableEntry]):
 
     @cached_property
     def _entries_with_limits(self) -> tuple[list[TableEntry], list[str]]:
-        """The shown entries whose limits were found within the time limit, and notes on those limits."""
-        shown, limited = self._shown, list[TableEntry]()
-        if not (shown and self.evidence) or self._time_limit == 0:
+        """The entries whose limits the text gives, and notes on those limits."""
+        shown, search = self._shown, self._search
+        if not (shown and self.evidence and self._seeks_limits):
             return [], []
-        notes = []
         try:
-            if not self._answers.found.optimal:
-                notes.append("The answer is the best that `explain` finds, and is not proven.")
-            deadline = time.thread_time() + (self._time_limit or math.inf)
-            for entry in shown:
-                for end in 0.0, 1.0:
-                    entry._limit(end, deadline)
-                limited.append(entry)
-        except TimeoutError:
-            advice = "Name the targets, or raise time_limit (--time-limit)."
-            cause = f"time ran out after {self._time_limit:g} s. {advice}"
+            limited = shown[: search.n_affordable()] if self._seeks_limits == "auto" else shown
+            nearest = min((entry._nearest_limit()[0] for entry in limited), default=math.inf)
+            if len(limited) == len(shown):
+                limited = [*limited, *self._sooner_than(nearest)]
         except InputError as error:
-            cause = f"`explain` refuses. {error}"
-        else:
-            return limited, notes
-        missing = f"The limits of {len(shown) - len(limited)} of these entries were not found, since {cause}"
-        return limited, [missing, *notes] if limited else [missing]
+            return [], [f"The limits of these entries were not found, since `explain` refuses. {error}"]
+        notes = []
+        if len(limited) < len(shown):
+            notes.append(
+                f"The limits of {len(shown) - len(limited)} of these entries were not sought, since that "
+                "would be slow. Name the targets, or pass limits=True (--limits)."
+            )
+        if limited and not search.found.optimal:
+            notes.append("The answer is the best that `explain` finds, and is not proven.")
+        return limited, notes
+
+    def _sooner_than(self, change: float) -> list[TableEntry]:
+        """The entry that is not shown, if any, that changes the answer with less change of its log odds.
+
+        The shown entries are chosen for `of`, but the answer has its own states and a rival.
+        """
+        sways, found = self._search.sways() * ~self._is_complement * ~self._is_logic, []
+        sways[[entry._index for entry in self._shown]] = 0
+        for index in np.argsort(-sways, kind="stable")[:_N_OTHERS_TRIED].tolist():
+            if not sways[index]:
+                break
+            entry, factor = self._entry(index), math.exp(min(change, _MAX_CHANGE_TRIED))
+            ends = (entry.network_with(with_odds_times(entry.value, each)) for each in (1 / factor, factor))
+            may_be_sooner = any(self._search.answer_on(each) != self.answer for each in ends)
+            if may_be_sooner and entry._nearest_limit()[0] < change:
+                found, change = [entry], entry._nearest_limit()[0]
+        return found
 
 
 def _ranks(network: Network, block: Block, named: Any) -> NDArray[np.intp]:

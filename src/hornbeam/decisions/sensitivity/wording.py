@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
-from hornbeam.decisions.sensitivity.limits import ODDS_FACTOR, Limit, logit, to_three_digits
+from hornbeam.decisions.sensitivity.limits import ODDS_FACTOR, Limit, to_three_digits
 from hornbeam.display import counted, format_number, format_percent
 from hornbeam.document import Document, Section, TextTable
 from hornbeam.network.labels import each_in_words, evidence_in_brief, in_words
@@ -35,7 +35,7 @@ def sensitivity_document(found: "Sensitivity") -> Document:
     if limited:
         answer.append(_nearest_change(found, limited))
     if shown:
-        sections.insert(0, _entries_section(found, shown, len(limited)))
+        sections.insert(0, _entries_section(found, [*shown, *limited[len(shown) :]], len(limited)))
     settings = {"evidence": each_in_words(network, found.evidence), "of": each_in_words(network, found.of)}
     notes = [*found.notes, *_gates_note(found, shown), *limit_notes]
     return Document("sensitivity", f"What {subject} rests on", answer, sections, notes, settings)
@@ -91,14 +91,12 @@ def _answer_in_words(found: "Sensitivity", answer: dict[str, str] | None, *, in_
 def _nearest_change(found: "Sensitivity", limited: list["TableEntry"]) -> str:
     """The answer, and the change of it that takes the least factor in an entry's odds."""
     opening = f"As the network stands, {_answer_in_words(found, found.answer, in_full=True)}."
-    among = "the entries below" if len(limited) == len(found._shown) else "the entries with limits below"
-    changes = [(entry, limit) for entry in limited for limit in (entry.lower, entry.upper) if limit]
-    if not changes:
-        return f"{opening} None of {among} changes that by itself."
-    entry, limit = min(changes, key=lambda pair: abs(logit(pair[1].beyond) - logit(pair[0].value)))
+    entry = min(limited, key=lambda each: each._nearest_limit()[0])
+    if (limit := entry._nearest_limit()[1]) is None:
+        return f"{opening} None of the entries that were tried changes that by itself, but another may."
     moves = "rises" if limit.beyond > entry.value else "falls"
     return (
-        f"{opening} Of {among}, {entry.in_words} changes that soonest: if it {moves} from "
+        f"{opening} Of the entries tried, {entry.in_words} changes that soonest: if it {moves} from "
         f"{value_in_words(entry.value)} to {value_in_words(limit.beyond)}, "
         f"{_answer_in_words(found, limit.answer, in_full=True)}."
     )
