@@ -55,11 +55,12 @@ def effect(
     weights: options.Weights = "auto",
     group: options.Group = None,
     drop_outliers: Annotated[
-        bool,
+        bool | None,
         Option(
-            "--drop-outliers/--keep-outliers", help="Leave out outcomes that lie alone far beyond all others."
+            "--drop-outliers/--keep-outliers",
+            help="Leave out outcomes far beyond all others. By default, only codes such as 9999.",
         ),
-    ] = False,
+    ] = None,
     level: Annotated[float, Option(metavar="P", help="The level of the intervals.")] = 0.95,
     seed: options.Seed = options.DEFAULT_SEED,
     jobs: options.Jobs = options.ALL_CORES,
@@ -80,7 +81,7 @@ def effect(
 
     source = open_training_table(table_file, group, reading, exclude or ())
     model = CommandCausalModel(
-        drop_outliers=drop_outliers,
+        drop_outliers="auto" if drop_outliers is None else drop_outliers,
         weights=weights,
         categorical_features=[source.find(name) for name in categorical] if categorical else None,
         n_jobs=jobs,

@@ -34,9 +34,9 @@ def test_no_row_is_left_out_and_a_bare_trial_is_welchs():
     assert_like_welch(model.average_effect(), y[z], y[~z])
 
 
-def test_a_code_for_a_blank_is_kept_with_a_warning():
-    y = np.append(np.random.default_rng(0).normal(size=199), 9999)
-    with pytest.warns(hb.HornbeamWarning, match="Kept outcomes .* 9,999"):
+def test_a_lone_large_outcome_is_kept_with_a_warning():
+    y = np.append(np.random.default_rng(0).normal(size=199), 9500)
+    with pytest.warns(hb.HornbeamWarning, match="Kept outcomes .* 9,500"):
         assert fit({"y": y, "z": np.arange(200) % 2}, "y", "z").average_effect().mean > 90
 
 

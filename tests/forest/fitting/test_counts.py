@@ -159,3 +159,11 @@ def test_only_rows_that_share_a_continuous_value_are_twins():
     assert twins_of(kinds[twice], is_paid[twice]) is None
     assert twins_of(kinds, number * is_paid) is None  # Its zeros are separate cases.
     assert twins_of(number[:, None], is_paid) is None
+
+
+def test_a_life_table_of_two_sexes_keeps_the_rate_of_infants():
+    age, sex = np.divmod(np.arange(222), 2)
+    rate = np.exp(0.08 * age - 10 + 0.2 * sex) + 0.004 * (age == 0)
+    model = hb.XBARTRegressor(calibrate=False, random_state=0)
+    model.fit({"age": age, "sex": sex}, (1e6 * rate).round(), exposure=np.full(222, 1e6))
+    assert model.predict({"age": age, "sex": sex}, exposure=1)[:2] == pytest.approx(rate[:2], rel=0.3)

@@ -173,3 +173,12 @@ def test_a_short_table_seldom_loses_a_real_row(rng, n_rows):
     X = rng.random((n_rows, 1))
     for draw in rng.lognormal, lambda size: rng.poisson(0.3, size):
         assert sum(bool(outliers_of(X, draw(size=n_rows))) for _ in range(200)) <= 8
+
+
+def test_an_effect_leaves_out_a_code_and_keeps_another_large_outcome(rng):
+    X, treated = rng.normal(size=(600, 1)), EVERY_OTHER[:600]
+    y = np.append([9999, 9999, 60], (X[:, 0] + treated + rng.normal(size=600))[3:])
+    with pytest.warns(hb.HornbeamWarning) as notices:
+        model = hb.CausalForest(n_draws=10, random_state=0).fit(X, y, treatment=treated)
+    assert model.outliers_.tolist() == [0, 1] and any("Kept" in str(each.message) for each in notices)
+    assert model.average_effect().draws.mean() == pytest.approx(1.2, abs=0.6)

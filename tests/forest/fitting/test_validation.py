@@ -254,3 +254,25 @@ def test_a_noisy_table_gets_fewer_trials(rng, monkeypatch, noise, tries_deep_tre
     X = rng.normal(size=(400, 3))
     hb.XBARTRegressor(random_state=0).fit(X, np.sin(2 * X[:, 0]) * X[:, 1] + noise * rng.normal(size=400))
     assert any(candidate.is_deep for candidate in tried) == tries_deep_trees
+
+
+@pytest.mark.parametrize("estimator", [hb.XBARTRegressor, hb.XBARTClassifier])
+def test_the_first_sentence_names_a_column_that_gives_the_target_away(rng, estimator, tmp_path):
+    x = rng.normal(size=500)
+    y = 3 * x + rng.normal(size=500)
+    leak = np.exp(y / 5)
+    if estimator is hb.XBARTClassifier:
+        y, leak = y > 2, np.where(y > 2, rng.choice(["moved", "price"], 500), None)
+    estimator(**QUICK).fit({"x": x, "after": leak}, y).save(saved := tmp_path / "model.hbm")
+    assert str(hb.load(saved).summary()).startswith("Column 'after' may give y away")
+    assert estimator(**QUICK).fit({"x": x}, y).held_out_.giveaway is None
+
+
+@pytest.mark.parametrize("far", [-8, 0])
+def test_a_far_group_does_not_inflate_a_new_groups_mean_under_log_target(rng, far):
+    """Normal intercepts would give over twice the mean."""
+    group, x = np.arange(900) // 30, rng.normal(size=900)
+    y = np.exp(np.append(far, rng.normal(0, 0.3, 29))[group] + 0.3 * x + rng.normal(0, 0.3, 900))
+    model = hb.XBARTRegressor(log_target=True, **QUICK).fit({"x": x}, y, groups=group)
+    assert model.predict({"x": x}).mean() == pytest.approx(y.mean(), rel=0.1)
+    assert model.predict({"x": x}, groups=group)[30:].mean() == pytest.approx(y[30:].mean(), rel=0.1)

@@ -20,6 +20,7 @@ class CausalForest(ForestEstimator, CausalModel):
         n_burn: Iterations discarded from the start of each chain. "auto" is 80 to 130, by the rows.
         thin: Iterations for each kept draw. "auto" is 2.
         drop_outliers: Leave out, with a warning, the few outcomes that lie alone far beyond all others.
+            With "auto", only those that are codes for a blank, such as 9999.
             By default they are kept, since they may be the effect.
         weights: What `sample_weight` holds: "relative" weights, whose scale changes nothing, or "counts" of
             copies. "auto" is counts for a frequency table, and otherwise relative.

@@ -105,6 +105,10 @@ class Normal(NumericFamily):
             target = replace(target, y=self.transformed(target.y))
             likelihood = HeteroscedasticLikelihood(target, noise.weights_by_precision)
             forests = {VARIANCE: VARIANCE_FOREST._replace(n_trees=noise.n_variance_trees)}
+        likelihood.predictors = {
+            **likelihood.predictors,
+            MEAN: likelihood.predictors[MEAN]._replace(is_rate=self.log),
+        }
         if noise.prior_degrees is not None:
             variance = _NOISE_PRIOR_SD**2
             if noise.prior_sd is not None:

@@ -16,7 +16,7 @@ class Predictor(NamedTuple):
     scale: float = 1.0  # what a leaf's value, or the log of its factor, is worth in the predictor's own units
     n_outputs: int = 1
     variance: float = 1.0  # a rough variance of the leaves' sum over the rows, to which defaults scale priors
-    is_rate: bool = False  # The model predicts its exponential, so one odd row must not send it far.
+    is_rate: bool = False  # The model predicts its exponential.
 
 
 class PredictorDraws(Protocol):

@@ -10,7 +10,9 @@ from hornbeam.table.columns import MIN_ROWS
 
 MAX_COPIES, N_PIECES = 10_000, 2000  # Few defaults change with more rows, and the time does.
 
-_MAX_ROWS_OF_RATES = 200  # A longer table may well be of people, and loses little by bins of three rows.
+# This holds two sexes by single years of age. A longer table may well be of people, and one with three rows
+# for each age loses nothing by bins of three rows.
+_MAX_ROWS_OF_RATES = 250
 _EVENTS_OF_MANY, _LEAST_SHARE = 10, 0.25  # Among people, a few have so many events, but not this share.
 
 
@@ -35,6 +37,6 @@ def pooled_rows(target: Target, n_rows: int) -> np.ndarray | None:
     if target.exposure is None or n_rows > _MAX_ROWS_OF_RATES or np.any(y % 1):
         return None
     is_pooled = y >= _EVENTS_OF_MANY
-    # Costs leap from 0. Counts may too, by chance, but only in a row or two.
+    # Whole-number costs are either 0 or large, whereas counts have small values too.
     are_amounts = np.count_nonzero(y == 0) >= MIN_ROWS and np.all(is_pooled | (y == 0))
     return is_pooled if is_pooled.mean() >= _LEAST_SHARE and not are_amounts else None

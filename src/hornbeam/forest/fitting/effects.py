@@ -152,7 +152,7 @@ def _prepare(
     training = prepare_training(inputs, TreatmentTarget(y, treatment=treatments.values, event=event), spec)
     is_number = classes is None and event is None
     training, outliers = without_outliers(inputs, training, is_number and spec.drop_outliers, None)
-    if is_number and not spec.drop_outliers:
+    if is_number and spec.drop_outliers is not True:
         _warn_of_outliers(inputs, training, in_command=question.in_command)
     _check_sizes(training, treatments.arms)
     if not treatments.arms and (doses := _far_values(inputs, training, training.target.treatment)):
@@ -184,7 +184,7 @@ def _named_columns(inputs: Inputs, outcome: str | None, event_values: tuple[Labe
 
 
 def _warn_of_outliers(inputs: Inputs, training: Training, *, in_command: bool) -> None:
-    """They are kept, since they may be the effect. But a code for a blank would swamp it."""
+    """They are kept, since they may be the effect. But a slipped digit would swamp it."""
     if values := _far_values(inputs, training, training.target.y):
         remedy = "add --drop-outliers" if in_command else "set drop_outliers=True"
         warn(f"Kept outcomes that lie far beyond all the others: {values}. If they are errors, {remedy}.")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.checks import switch
+from hornbeam.checks import is_auto, switch
 from hornbeam.errors import warn
 from hornbeam.forest.families.base import Family
 from hornbeam.forest.fitting.gaps import CHANCE, MAX_WILD, beyond_gap
@@ -26,10 +26,15 @@ _DEAREST = 100  # Among prices, a run of nines is a code only at this many times
 def without_outliers(
     inputs: Inputs, training: Training, drop_outliers: Any, family: Family | None
 ) -> tuple[Training, np.ndarray]:
-    """Leave the outliers out, in place and with a warning. Also return their places in the user's table."""
+    """Leave the outliers out, in place and with a warning. Also return their places in the user's table.
+
+    With "auto", only those that are codes for a blank are left out.
+    """
     y, rows, file = training.target.y, np.empty(0, np.intp), inputs.values["target"].file
-    if switch("drop_outliers", drop_outliers):
+    if switch("drop_outliers", drop_outliers, auto=True):
         rows = find_outliers(inputs, training, y, family)
+    if is_auto(drop_outliers):
+        rows = rows[[_is_code(value) for value in y[rows]]] if len(rows) else rows
     if len(rows) == 0:
         return training, rows
     positions, first = np.unique(
@@ -78,12 +83,16 @@ def find_outliers(
     return np.sort(np.concatenate(errors))
 
 
+def _is_code(value: float) -> bool:
+    return bool(_CODE.fullmatch(f"{value:.12g}"))
+
+
 def _rows_of_codes(y: np.ndarray) -> list[np.ndarray]:
     """The rows of each code that several hold, among the values at either end. Most rows hold no code."""
     values, counts = np.unique(y, return_counts=True)
     is_common = (counts > 1) & (counts < len(y) / 2)
     is_common[MAX_WILD:-MAX_WILD] = False
-    codes = [value for value in values[is_common] if _CODE.fullmatch(f"{value:.12g}")]
+    codes = [value for value in values[is_common] if _is_code(value)]
     if codes and _are_prices(others := y[~np.isin(y, codes)]):
         codes = [code for code in codes if not 0 < code < _DEAREST * others.max()]
     return [np.flatnonzero(y == code) for code in codes]

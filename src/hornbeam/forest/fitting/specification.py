@@ -98,7 +98,7 @@ class BARTClassifierSpec(BARTSpec, ClassifierSpec):
 class CausalSpec(Specification):
     n_chains: int | str = "auto"
     thin: int | str = "auto"
-    drop_outliers: bool = False
+    drop_outliers: bool | str = "auto"
 
 
 def _hide_fields(kind: type[Specification]) -> None:

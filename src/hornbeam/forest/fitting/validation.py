@@ -28,6 +28,7 @@ from hornbeam.forest.fitting.folds import (
     runs_design,
     split_cases,
 )
+from hornbeam.forest.fitting.giveaways import find_giveaway
 from hornbeam.forest.fitting.method import Candidate, Change, Method
 from hornbeam.forest.fitting.training import Training
 from hornbeam.forest.fitting.trials import Trials
@@ -95,6 +96,7 @@ def validate(
         final = FinalFit(n_draws, chosen.is_deep)
         calibration, for_new_groups = _calibrate(chosen.family, main, known, final)
         held_out, drift = _Scorer(rows, trials, chosen, calibration).report(main, known, later, runs)
+    held_out = held_out and replace(held_out, giveaway=find_giveaway(training))
     candidate = replace(chosen, has_variance_forest=not chosen.pools_noise and chosen.has_variance_forest)
     return Validated(candidate, calibration, held_out, for_new_groups, drift)
 

@@ -5,9 +5,9 @@ move between them. Whatever is the same within each group is therefore fitted to
 place of their rows (hierarchical centring): the overall level, and a small forest and slopes of its own on
 such columns. Those are stored as a part of the model's forest and linear term.
 
-Under a log link, a new group's mean is that of the intercepts' exponentials. It is very sensitive to their
-being normal, which they are not if many groups are all zero. So a draw stores the normal whose exponential
-has the mean and the variance that the fitted groups show.
+Under a log link or `log_target`, a new group's mean is that of the intercepts' exponentials. That is very
+sensitive to their being normal, which they are not if many groups are all zero or one lies far off. So a draw
+stores the normal whose exponential has the mean and the variance that the fitted groups show.
 """
 
 import math
@@ -62,7 +62,7 @@ class InterceptsState(TermState):
             self._terms = {name: term.start(of_groups, prior.features) for name, term in prior.terms.items()}
         self._means = None if prior.means is None else GroupMeansState(prior.means, predictor)
         self._kept, self._draws = list(prior.kept.values()), list[tuple[np.ndarray, float]]()
-        self._rates: tuple[np.ndarray, np.ndarray] | None = None  # the rows' rates, and the groups' weights
+        self._bootstrap: tuple[np.ndarray, np.ndarray] | None = None  # the rows' state; the groups' weights
 
     def forests(self) -> Sequence[ForestState]:
         return [forest for term in self._terms.values() for forest in term.forests()]
@@ -106,22 +106,29 @@ class InterceptsState(TermState):
             term.update(self._response, variance, rng)
         self._variance[0] = draw_half_cauchy_variance(self.effects, variance, unit, rng)
         if self._predictor.is_rate:  # The Bayesian bootstrap allows for how few groups were seen.
-            self._rates = response.state[:, 0], rng.standard_exponential(len(self.effects))
+            self._bootstrap = response.state[:, 0], rng.standard_exponential(len(self.effects))
 
     def level(self) -> np.ndarray:
         return self._level + (self._means.level() if self._means else 0.0) + self._of_new_group()[0]
 
     def _of_new_group(self) -> tuple[float, float]:
         """The mean and the variance of a new group's intercept."""
-        if self._rates is None:
-            return 0.0, self._variance[0] + (self._means.new_variance() if self._means else 0.0)
-        (rates, weights), groups = self._rates, self.prior.groups
-        logs = self.effects[groups, 0] + (self._means.known_excess(groups) if self._means else 0.0)
+        if self._bootstrap is None:
+            return 0.0, self._normal_variance()
+        (state, weights), groups, scale = self._bootstrap, self.prior.groups, self._predictor.scale or 1.0
+        logs = scale * (self.effects[groups, 0] + (self._means.known_excess(groups) if self._means else 0.0))
+        # Gamma leaves keep each row's rate. Normal ones keep its residual, so their rows count alike.
+        rates = np.exp(logs) if self._predictor.leaves == NORMAL else state
         own, as_new = np.bincount(groups, rates), np.bincount(groups, rates * np.exp(-logs))
         factors, weights = own / as_new, weights * as_new
         mean = np.average(factors, weights=weights)
         variance = math.log1p(np.average(np.square(factors / mean - 1), weights=weights))
-        return math.log(mean) - variance / 2, variance
+        if self._predictor.leaves == NORMAL:  # One high group would otherwise widen all intervals tenfold.
+            variance = min(variance, scale**2 * self._normal_variance())
+        return (math.log(mean) - variance / 2) / scale, variance / scale**2
+
+    def _normal_variance(self) -> float:
+        return self._variance[0] + (self._means.new_variance() if self._means else 0.0)
 
     def record(self) -> dict[str, float]:
         for term in self._terms.values():

@@ -69,6 +69,7 @@ class HeldOut(Result):
         horizon: For survival, the time by which `reliability` and calibration_error count events.
         since_entry: Whether rows entered late, so that `horizon` counts from each row's entry.
         ranking: For a rare class, its AUC, and its precision, recall and lift by threshold; or None.
+        giveaway: A column that by itself all but settles the target, as a leak would; or None.
     """
 
     split: Split
@@ -87,11 +88,17 @@ class HeldOut(Result):
     horizon: float | None = None
     ranking: Ranking | None = None
     since_entry: bool = False
+    giveaway: str | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader of the scores should know."""
         notes = []
+        if self.giveaway is not None:
+            notes.append(
+                f"If {self.giveaway!r} is a result of the target, or is not known when you predict, these "
+                "scores are too good. Then leave it out, with --exclude or by dropping it from X."
+            )
         if self.tied >= _MANY_TIED:
             notes.append(
                 "Zeros and counts can lie on an interval's end, so intervals cover more than their level."
@@ -178,15 +185,18 @@ def shows_signal(held_out: HeldOut) -> bool:
 def verdict(held_out: HeldOut, target: str, level: float, event: str | None = None) -> list[str]:
     """The main scores in plain sentences: a paragraph for new rows, and one for the rows of known groups."""
     rows, known = _SPLITS[held_out.split][1], held_out.known_groups
+    lead = []
+    if held_out.giveaway is not None:
+        lead = [f"Column {held_out.giveaway!r} may give {target} away: by itself it all but settles it."]
     if known is None:
-        return _sentences(held_out, rows, target, level, event)
+        return [*lead, *_sentences(held_out, rows, target, level, event)]
     known_rows = _SPLITS["known"][1]
     if held_out.split == "latest":
         rows, known_rows = (
             f"later rows of {which}" for which in (_SPLITS["groups"][1], "the groups it knows")
         )
     of_known = " ".join(_sentences(known, known_rows, target, level, None))
-    return [*_sentences(held_out, rows, target, level, event), of_known]
+    return [*lead, *_sentences(held_out, rows, target, level, event), of_known]
 
 
 def _sentences(held_out: HeldOut, rows: str, target: str, level: float, event: str | None) -> list[str]:
