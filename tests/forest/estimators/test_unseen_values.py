@@ -81,3 +81,16 @@ def test_exceedances_invert_the_quantiles_of_rows_inside_and_beyond_the_range(of
     low, high = of_amounts.predict_interval(rows).T
     assert high[1] / low[1] > 1.5 * high[2] / low[2]
     assert of_amounts.predict_exceedance(rows, high) == pytest.approx(0.05, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*Column")
+def test_a_later_row_beyond_a_range_is_widened_for_both():
+    rng, days = np.random.default_rng(0), np.datetime64("2022-01-01") + np.arange(800)
+    x = rng.uniform(0, 10, 800)
+    y = x + np.cumsum(rng.normal(0, 0.2, 800)) + rng.normal(size=800)
+    model = hb.XBARTRegressor(random_state=0).fit({"day": days, "x": x}, y)
+    rows = {"day": days[-1] + np.array([-9, 150, -9, 150]), "x": [10, 10, 14, 14]}
+    high = model.predict_quantiles(rows, 0.95)
+    inside, later, beyond, both = np.square(high - model.predict(rows))
+    assert min(later, beyond) > 2 * inside and both == pytest.approx(later + beyond - inside, rel=0.1)
+    assert model.predict_exceedance(rows, high) == pytest.approx(0.05, abs=1e-3)

@@ -26,10 +26,8 @@ from hornbeam.forest.quantiles import interval_ends
 _LEVELS = (0.5, 0.9)  # A steady trend needs about the same drift at both, and a random walk does not.
 _LAGS = (0.0, 0.02, 0.05, 0.1, 0.2)  # The first wins a tie.
 _STEADY_AGREEMENT = 2
-LEAST_ORIGINS, _CLEAR_TREND = (
-    4,
-    2,
-)  # A trend is the origins' mean slope, if that is this many times their sd.
+LEAST_ORIGINS = 4
+_CLEAR_TREND = 2  # A trend is the origins' mean slope, if that is this many times their sd.
 _MOST_ON_LOG_SCALE = math.log(10)  # A rate that starts from nothing has grown by any factor at all.
 
 
@@ -67,11 +65,15 @@ class Drift:
         return np.sign(scores) * sizes
 
 
+# A 90% interval reaches somewhat further than a column's last slope would lead, in either direction.
+_EXTRAPOLATION = Drift(None, sizes=(0.6, 1.4))
+
+
 @dataclass(frozen=True)
 class Drifting(NumericFamily):
-    """A family as it predicts rows that have horizons. It is never sampled or stored.
+    """A family as it predicts rows that have horizons or overshoots. It is never sampled or stored.
 
-    On the scale of f, a quantile's distance from the mean and the drift at its level add in quadrature.
+    On the scale of f, a quantile's distance from the mean and the shifts for both add in quadrature.
     """
 
     family: NumericFamily
@@ -103,8 +105,8 @@ class Drifting(NumericFamily):
         return self._rounded(self._with_drift(f, self.family.outcome_draws(f, rng)))
 
     def quantiles(self, f: PredictorDraws, probabilities: np.ndarray) -> np.ndarray:
-        ends, (mean, growth) = self.family.quantiles(f, probabilities), self._mean_and_growth(f)
-        shifts = self._shifts(growth[:, None], scipy.special.ndtri(probabilities))
+        ends, mean = self.family.quantiles(f, probabilities), self.family.mean(f)
+        shifts = self._shifts(f, mean, scipy.special.ndtri(probabilities))
         side, size = np.sign(shifts), np.abs(shifts)
         with np.errstate(invalid="ignore", divide="ignore"):
             beyond = side * (self._linked(ends) - self._linked(mean)[:, None])
@@ -112,20 +114,27 @@ class Drifting(NumericFamily):
         return self._rounded(self._moved(ends, side * added + self._trend(f)[:, None]))
 
     def exceedance(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
-        """Bisect for the normal score whose quantile is the threshold."""
+        above = self.family.exceedance(f, thresholds)
+        moved = np.flatnonzero(sum(each for each in (f.horizons, f.overshoots) if each is not None))
+        if len(moved):
+            own = f if len(moved) == len(above) else f.take(moved)
+            above[moved] = self._bisected(own, np.broadcast_to(thresholds, len(above))[moved])
+        return above
+
+    def _bisected(self, f: PredictorDraws, thresholds: np.ndarray) -> np.ndarray:
+        """The exceedances, by bisection for the normal score whose quantile is the threshold."""
         thresholds = np.floor(thresholds) + 0.5 if self.family.is_whole else thresholds
-        mean, growth = self._mean_and_growth(f)
+        mean = self.family.mean(f)
         distance, scores = self._linked(thresholds) - self._linked(mean) - self._trend(f), np.zeros(len(mean))
         for step in 2.0 ** np.arange(2, -23, -1):
-            shifts = self._shifts(growth, scores)
+            shifts = self._shifts(f, mean, scores[:, None])[:, 0]
             side, size = np.sign(shifts), np.abs(shifts)
             with np.errstate(invalid="ignore", over="ignore"):
                 before = np.where(side == 0, distance, side * _less_in_quadrature(side * distance, size))
                 before = mean * np.exp(before) if self.scale == "log" else mean + before
             scores += np.where(self.family.exceedance(f, before) > scipy.special.ndtr(-scores), -step, step)
         low, high = self.mean_bounds
-        above = np.select([thresholds < low, thresholds < high], [1.0, scipy.special.ndtr(-scores)], 0.0)
-        return np.where(growth > 0, above, self.family.exceedance(f, thresholds))
+        return np.select([thresholds < low, thresholds < high], [1.0, scipy.special.ndtr(-scores)], 0.0)
 
     def fitted_to(self, later: OutOfFoldDraws) -> Self:
         """Fit the drift to forecasts from one or more origins, which are the folds.
@@ -204,19 +213,22 @@ class Drifting(NumericFamily):
     def _cap(self) -> float:
         return _MOST_ON_LOG_SCALE if self.scale == "log" else math.inf
 
-    def _mean_and_growth(self, f: PredictorDraws) -> tuple[np.ndarray, np.ndarray]:
-        assert f.horizons is not None
-        mean = self.family.mean(f)
-        return mean, self.drift.growth(f.horizons, mean)
-
-    def _shifts(self, growth: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return (growth * self.drift.size(scores)).clip(-self._cap, self._cap)
+    def _shifts(self, f: PredictorDraws, mean: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """How far each row's f may have moved, at each normal score: (rows, scores)."""
+        parts = []
+        if f.horizons is not None:
+            parts.append(self.drift.growth(f.horizons, mean)[:, None] * self.drift.size(scores))
+        if f.overshoots is not None:
+            parts.append(f.overshoots[:, None] * _EXTRAPOLATION.size(scores))
+        return (parts[0] if len(parts) == 1 else np.sign(scores) * np.hypot(*parts)).clip(
+            -self._cap, self._cap
+        )
 
     def _with_drift(self, f: PredictorDraws, draws: np.ndarray) -> np.ndarray:
         """Move each draw by one quantile of the drift. The rows share it, so their totals drift too."""
-        n_draws, (_, growth) = draws.shape[1], self._mean_and_growth(f)
+        n_draws = draws.shape[1]
         scores = scipy.special.ndtri((evenly_spread(n_draws).argsort() + 1) / (n_draws + 1))
-        return self._moved(draws, self._shifts(growth[:, None], scores) + self._trend(f)[:, None])
+        return self._moved(draws, self._shifts(f, self.family.mean(f), scores) + self._trend(f)[:, None])
 
     def _moved(self, values: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         return (values * np.exp(shifts) if self.scale == "log" else values + shifts).clip(*self.mean_bounds)

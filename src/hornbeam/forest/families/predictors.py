@@ -35,8 +35,15 @@ class PredictorDraws(Protocol):
         """How far each row lies past the last fitted time, as `Drift` measures it; or None."""
 
     @property
+    def overshoots(self) -> np.ndarray | None:
+        """How far each row's f would move if it kept its slope beyond the columns' ranges; or None."""
+
+    @property
     def is_spread(self) -> np.ndarray:
         """Whether each row's draws are spread over the values that an unforeseen blank may stand for."""
+
+    def take(self, rows: np.ndarray) -> "PredictorDraws":
+        """The same at some of the rows."""
 
     def has(self, predictor: str) -> bool:
         """Whether the predictor has any term."""

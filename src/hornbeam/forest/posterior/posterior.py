@@ -17,12 +17,7 @@ from hornbeam.forest.posterior.blocks import BlockFunction, map_blocks
 from hornbeam.forest.posterior.routing import BLOCK_ROWS
 from hornbeam.forest.posterior.terms import GROUPS, LINEAR, ForestTerm, InterceptsTerm, LinearTerm, Term
 from hornbeam.forest.posterior.times import time_feature
-from hornbeam.forest.posterior.unseen import (
-    Extrapolating,
-    fills_of_blanks,
-    spread_over_blanks,
-    unforeseen_blanks,
-)
+from hornbeam.forest.posterior.unseen import fills_of_blanks, spread_over_blanks, unforeseen_blanks
 from hornbeam.table.binning import Binner
 from hornbeam.table.codes import Binned
 from hornbeam.table.columns import MIN_ROWS
@@ -225,7 +220,7 @@ class Forecast:
         overshoots: np.ndarray | None = None,
     ) -> None:
         self.parameters, self.exposure, self.horizons = posterior.parameters, exposure, horizons
-        self.overshoots = overshoots  # how far f might move if it went on beyond the fitted range
+        self.overshoots = overshoots
         self._spread: np.ndarray | None = None
         self._posterior, self._rows, self._groups = posterior, rows, groups
         self._evaluated: dict[Term, np.ndarray] = {}
@@ -233,10 +228,8 @@ class Forecast:
 
     def use(self, family: Any) -> None:
         """Predict with this family. A caller asks only for the summaries that it has."""
-        drift = self._posterior.drift
-        self.family: Any = family if drift is None or self.horizons is None else Drifting(family, drift)
-        if self.overshoots is not None:
-            self.family = Extrapolating(self.family)
+        is_inside = self.horizons is None and self.overshoots is None
+        self.family: Any = family if is_inside else Drifting(family, self._posterior.drift or Drift(None))
 
     def take(self, rows: np.ndarray) -> "Forecast":
         given = self.exposure, self._groups, self.horizons, self.overshoots

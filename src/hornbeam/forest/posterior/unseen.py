@@ -1,36 +1,12 @@
-"""The doubt about rows that hold a value which the fit never saw. It widens intervals."""
+"""Widening the intervals of rows that hold a level or a blank which the fit never saw."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from hornbeam.forest.families.drift import Drift, Drifting
 from hornbeam.table.codes import Binned
 
-# A 90% interval reaches somewhat further than the column's last slope would lead, in either direction.
-_EXTRAPOLATION = Drift(None, sizes=(0.6, 1.4))
 _N_FILLS = 11  # A prime, so that each feature can take its fills in another order.
-
-
-@dataclass(frozen=True)
-class Extrapolating(Drifting):
-    """A family as it predicts rows beyond the fitted range. Their overshoots take the place of horizons."""
-
-    drift: Drift = _EXTRAPOLATION
-
-    def exceedance(self, f: Any, thresholds: np.ndarray) -> np.ndarray:
-        """Only the rows beyond the range pay for the bisection."""
-        above, beyond = self.family.exceedance(f, thresholds), np.flatnonzero(f.overshoots)
-        if len(beyond):
-            above[beyond] = super().exceedance(
-                f.take(beyond), np.broadcast_to(thresholds, len(above))[beyond]
-            )
-        return above
-
-    def _mean_and_growth(self, f: Any) -> tuple[np.ndarray, np.ndarray]:
-        return self.mean(f), f.overshoots
 
 
 def fills_of_blanks(code_shares: list[np.ndarray]) -> dict[int, np.ndarray]:

@@ -20,6 +20,7 @@ class OutOfFoldDraws:
     fold: np.ndarray  # (rows,)
     n_chains: int = 1
     horizons: np.ndarray | None = None  # (rows,), where they are later than their fold's fitted rows
+    overshoots = None
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
