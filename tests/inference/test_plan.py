@@ -9,20 +9,22 @@ import pytest
 import hornbeam as hb
 from hornbeam.inference import tables
 from hornbeam.inference.case import Case
-from hornbeam.inference.plan import Factors, best_plan
+from hornbeam.inference.plan import attempt_order, best_plan, factors_of
 from tests.mre.brute_force import Joint, random_case
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_buckets_are_those_of_eliminating_sets_of_variables(seed):
     rng = np.random.default_rng(seed)
-    sizes, last = rng.integers(2, 5, 14).tolist(), {0, 1} if seed % 2 else set()
+    sizes = rng.integers(2, 5, 14).tolist()
     factors = [set(rng.choice(14, rng.integers(1, 5), replace=False).tolist()) for _ in range(12)] + [
         {0},
         {1},
     ]
-    plan = best_plan([sorted(scope) for scope in factors], sizes, math.inf, last=last)
-    assert sorted(plan.order) == sorted(set.union(*factors)) and last <= set(plan.order[-2:])
+    plan = best_plan([sorted(scope) for scope in factors], sizes, math.inf)
+    assert sorted(plan.order) == sorted(set.union(*factors))
+    _, staged = attempt_order(factors_of(list(map(sorted, factors)), sizes, {0: 1, 1: 1}), seed, math.inf)
+    assert set(staged[-2:]) == {0, 1}
     n_entries = 0
     for variable in plan.order:
         bucket = set.union(*(scope for scope in factors if variable in scope))
@@ -64,7 +66,7 @@ def test_orders_are_the_greedy_ones(n_variables, n_factors, heuristic):
     rng = np.random.default_rng(n_variables)
     sizes, widest = rng.integers(2, 4, n_variables).tolist(), min(n_variables, 2 if n_factors > 99 else 4)
     factors = [rng.choice(n_variables, widest, replace=False).tolist() for _ in range(n_factors)]
-    _, order = Factors.of(factors, sizes, {}).attempt(heuristic, math.inf)
+    _, order = attempt_order(factors_of(factors, sizes, {}), heuristic, math.inf)
     assert order.tolist() == plain_greedy_order(factors, sizes, heuristic)
 
 

@@ -6,28 +6,28 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
-from hornbeam.mre.causes import excess_of
+from hornbeam.mre.causes import residuals_of
 from tests.mre.brute_force import Joint, random_case
 
 CAR = hb.examples.network("car")
 BARE_CAR = hb.Network(replace(node, role=None, faults=(), default=None, cost=None) for node in CAR.nodes)
 
 
-def test_the_excess_equals_enumeration():
+def test_the_residual_equals_enumeration():
     for seed in range(60):
         network, evidence, _ = random_case(seed)
         if not any(network.parents.values()):
             continue
         joint, found = Joint(network, evidence), hb.explain(network, evidence)
         singles = found._answer.singles
-        excess = excess_of(found._question().case, singles, singles.items.variables)
+        residual = residuals_of(found._question().case, singles, singles.items.variables)
         for variable in singles.items.variables:
             node, axes = network.nodes[variable], list(range(len(network)))
             table = node.table.to_table() if isinstance(node.table, hb.NoisyMax) else node.table
             family = [*map(network.names.index, node.parents), len(network)]
             afresh = np.einsum(joint.posterior, axes, table, family, [len(network)])
             expected = np.einsum(joint.posterior, axes, [variable]) - afresh
-            assert excess[singles.items.span(variable)] == pytest.approx(expected, abs=1e-8)
+            assert residual[singles.items.span(variable)] == pytest.approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -38,13 +38,13 @@ def test_an_exact_and_proven_answer_about_marked_faults_has_none():
 
 
 def test_sampled_posteriors():
-    with pytest.warns(hb.HornbeamWarning, match="took sampling"):
+    with pytest.warns(hb.HornbeamWarning, match="had to be sampled"):
         found = hb.posteriors(ASIA, EVIDENCE, targets="lung", memory_mb=1e-9)
     frame = found.to_frame()
     assert frame["standard_error"].to_list() == list(found.standard_errors["lung"].values())
     assert frame["probability"].to_list() == list(found["lung"].values())
     assert all(
-        "took sampling" in text for text in (repr(found), frame["notes"][0], found.to_dict()["notes"][0])
+        "had to be sampled" in text for text in (repr(found), frame["notes"][0], found.to_dict()["notes"][0])
     )
 
 

@@ -58,7 +58,7 @@ def test_sampled_posteriors_lie_within_their_errors(memory_mb):
     deviations = []
     for seed in range(25):
         network, evidence, _ = random_case(seed)
-        with pytest.warns(hb.HornbeamWarning, match="took sampling"):
+        with pytest.warns(hb.HornbeamWarning, match="had to be sampled"):
             found = hb.posteriors(network, evidence, memory_mb=memory_mb)
             if not found.standard_errors:
                 hb.posteriors(network, evidence, memory_mb=1e-9)

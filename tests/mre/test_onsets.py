@@ -71,7 +71,7 @@ def wire():
 
 
 @pytest.mark.parametrize(
-    ("spells", "words"),
+    ("episodes", "words"),
     [
         ([(20, 27)], "began at step 20 and lasted until step 27."),
         ([(110, 119)], "began at step 110 and has not ended."),
@@ -79,16 +79,16 @@ def wire():
         ([(start, start + 5) for start in range(5, 110, 15)], "; and 3 more."),
     ],
 )
-def test_each_spell_of_a_fault_that_ends_is_named_once(spells, words):
-    signals = ["lost" if any(a <= step <= b for a, b in spells) else "fine" for step in range(120)]
+def test_each_episode_of_a_fault_that_ends_is_named_once(episodes, words):
+    signals = ["lost" if any(a <= step <= b for a, b in episodes) else "fine" for step in range(120)]
     found = hb.explain_log(wire(), {"signal": signals})
-    assert sorted((each.step, each.until or 119) for each in found.onsets) == spells
-    assert len(found.answer.assignment) == len(spells) and words in headline(found)
+    assert sorted((each.step, each.until or 119) for each in found.onsets) == episodes
+    assert len(found.answer.assignment) == len(episodes) and words in headline(found)
     assert repr(found).partition("Suspects")[2].count("wire[") == 1
     assert len(hb.explain_log(wire(), {"signal": signals}, max_size=1).answer.assignment) == 1
 
 
-def test_an_observed_spell_is_named_once():
+def test_an_observed_episode_is_named_once():
     found = hb.explain_log(wire(), {"wire": ["ok", "loose", "loose", "loose", "ok"]})
     assert headline(found).endswith(
         "wire[1]=loose, which most likely began at step 1 and lasted until step 3."

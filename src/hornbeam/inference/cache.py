@@ -29,8 +29,13 @@ class NetworkCache:
         """The cache for values that depend on the arcs alone, and on no table's numbers."""
         return self._shared_plans or self
 
-    def get(self, key: Hashable, make: Callable[[], Value], n_bytes: Callable[[Value], int]) -> Value:
-        """The value that is kept under a key. If there is none, `make` is called and its value is kept."""
+    def get(
+        self, key: Hashable, make: Callable[[], Value], n_bytes: Callable[[Value], int] | None = None
+    ) -> Value:
+        """The value that is kept under a key. If there is none, `make` is called and its value is kept.
+
+        `n_bytes` gives the size of a value that is large enough to count.
+        """
         with self._lock:
             if (entry := self._entries.pop(key, None)) is not None:
                 self._entries[key] = entry
@@ -38,7 +43,7 @@ class NetworkCache:
         value = make()
         with self._lock:
             if key not in self._entries:  # Another thread may have made it meanwhile.
-                self._entries[key] = entry = value, n_bytes(value)
+                self._entries[key] = entry = value, n_bytes(value) if n_bytes else 0
                 self._n_bytes += entry[1]
             while len(self._entries) > _MAX_ENTRIES or self._n_bytes > _MAX_BYTES:
                 self._n_bytes -= self._entries.pop(next(iter(self._entries)))[1]

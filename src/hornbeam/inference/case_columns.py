@@ -22,7 +22,6 @@ from hornbeam.table.names import find_column
 from hornbeam.table.sources import Source
 
 _BLANKS_TO_PANDAS = ("None", "NA", "N/A", "n/a", "null", "NULL")
-_MAX_COLUMNS_LISTED = 8
 _MAX_CELLS_COMPARED = 1000  # distinct ones, of a column
 
 
@@ -87,10 +86,7 @@ def unknown_columns(network: Network, columns: Sequence[str], remedy: str) -> In
         suggest(first, _names_and_labels(network)),
     ]
     if others:
-        listed = ", ".join(map(repr, others[:_MAX_COLUMNS_LISTED]))
-        if len(others) > _MAX_COLUMNS_LISTED:
-            listed += ", ..."
-        sentences.append(f"Nor {'is' if len(others) == 1 else 'are'} {listed}.")
+        sentences.append(f"Nor {'is' if len(others) == 1 else 'are'} {first_few(list(map(repr, others)))}.")
     return InputError(" ".join([*sentences, remedy]))
 
 

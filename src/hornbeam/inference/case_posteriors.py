@@ -170,8 +170,8 @@ class _Caveats:
             )
         if self.sampling_errors:
             notes.append(
-                f"{counted(len(self.sampling_errors), 'case')} would pass the memory limit and took "
-                f"sampling, with standard errors of at most {max(self.sampling_errors):.2g}."
+                f"{counted(len(self.sampling_errors), 'case')} would pass the memory limit and had to be "
+                f"sampled, with standard errors of at most {max(self.sampling_errors):.2g}."
             )
         return notes
 

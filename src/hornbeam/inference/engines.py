@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 from hornbeam.inference.case import Case
 from hornbeam.inference.circuits.compiler import circuits_fit
-from hornbeam.inference.memory import MAX_BYTES, memory_advice
+from hornbeam.inference.memory import memory_advice
 from hornbeam.inference.tables import table_bytes
 
 # A larger circuit takes seconds to compile, which only the search over all the targets is worth.
@@ -42,7 +42,7 @@ def choose_engine(query: Query, case: Case, variables: Collection[int]) -> Engin
     """
     if query in (Query.MARGINALS, Query.MOST_PROBABLE):
         maximised = variables if query is Query.MOST_PROBABLE else ()
-        fits = table_bytes(case, variables, maximised) <= min(case.memory_limit, MAX_BYTES)
+        fits = table_bytes(case, variables, maximised) <= case.memory_limit
         return Engine.TABLES if fits else Engine.FALLBACK
     if query is not Query.SEARCH:
         case = case._replace(memory_limit=min(case.memory_limit, _SMALL_CIRCUIT_BYTES))

@@ -21,9 +21,8 @@ from hornbeam.inference.cache import cache_of
 from hornbeam.inference.circuits.scheduler import TooLarge, make_schedule
 from hornbeam.inference.circuits.tape import make_tape
 from hornbeam.inference.filter_kernel import Scaled, StepTape, filter_rows
-from hornbeam.inference.graph import Graph, plain_graph
+from hornbeam.inference.graph import Graph, plain_graph, with_ancestors
 from hornbeam.inference.items import Items
-from hornbeam.inference.memory import MAX_BYTES
 from hornbeam.jit.simd import Floats
 from hornbeam.network.dynamic import DynamicNetwork, Lagged, first_step, lagged, network_of_step
 from hornbeam.network.model import arrays_of
@@ -208,12 +207,11 @@ class Filter:
             if count == 1:
                 scopes.append((variable,))
                 tables.append(np.ones(step.graph.sizes[variable]))
-        limit = min(self._memory_limit, MAX_BYTES)
         try:
-            schedule = make_schedule(scopes, indicators, step.graph.sizes, limit)
+            schedule = make_schedule(scopes, indicators, step.graph.sizes, self._memory_limit)
         except TooLarge:
             raise self._too_large(after) from None
-        if schedule.n_bytes > limit:
+        if schedule.n_bytes > self._memory_limit:
             raise self._too_large(after)
         # Asking for the total in place of the derivatives by the old belief drops their work from the tape.
         schedule.outputs[: sum(map(self._n_states, before.groups))] = schedule.outputs[-1]
@@ -238,22 +236,13 @@ def _interface_lags(
 ) -> dict[str, int]:
     """How many past steps of each variable the belief must hold. It is 0 for one that never changes."""
     types, parents = network.temporal_types, _parents_at_any_step(network)
-
-    def with_ancestors(names: Iterable[str]) -> set[str]:
-        reached = set(names)
-        waiting = list(reached)
-        while waiting:
-            unseen = {parent.name for parent in parents[waiting.pop()]} - reached
-            reached |= unseen
-            waiting += unseen
-        return reached
-
+    causes = {child: [parent.name for parent in own] for child, own in parents.items()}
     logged = {network.names[variable] for variable in may_be_logged}
     asked = logged | {network.names[variable] for variable in wanted}
-    relevant = with_ancestors(asked)
+    relevant = with_ancestors(causes, asked)
     # The first step settles these. Any other unchanging variable is worked out afresh from its parents.
     sources = (n for n in relevant if types[n] == "plate" or (n in logged and types[n] != "terminal"))
-    settled = {name for name in with_ancestors(sources) if types[name] != "plate"}
+    settled = {name for name in with_ancestors(causes, sources) if types[name] != "plate"}
     lags = dict.fromkeys(settled & asked, 0)
     for child in relevant - settled:
         for name, lag in parents[child]:
@@ -271,13 +260,8 @@ def _parents_at_any_step(network: DynamicNetwork) -> dict[str, set[Lagged]]:
 
 def _needed_tables(step: _Slice, variables: Iterable[int]) -> list[int]:
     """Some variables and their ancestors, back to those that come from the belief."""
-    reached = set(variables) & step.has_table
-    waiting = list(reached)
-    while waiting:
-        unseen = step.has_table.intersection(step.graph.parents[waiting.pop()]) - reached
-        reached |= unseen
-        waiting += unseen
-    return sorted(reached)
+    parents = [own if v in step.has_table else () for v, own in enumerate(step.graph.parents)]
+    return sorted(with_ancestors(parents, variables) & step.has_table)
 
 
 def _scaled(size: int) -> Scaled:

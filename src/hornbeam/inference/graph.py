@@ -1,20 +1,22 @@
 """A network as plain tables: a noisy-MAX becomes a full table, or a chain of hidden variables."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.inference.blank import BLANK
-from hornbeam.inference.plan import Factors
+from hornbeam.inference.plan import attempt_order, factors_of
 from hornbeam.inference.table_steps import Families
 from hornbeam.network.evidence import Observations
 from hornbeam.network.gates import reversed_noisy_or
 from hornbeam.network.model import Arrays, Network, arrays_of
 from hornbeam.network.nodes import NoisyMax, Probabilities
+
+Key = TypeVar("Key")
 
 # Up to this size one table costs about what a chain does, and gives the proof tighter bounds.
 _MAX_EXPANDED_NOISY_MAX = 512
@@ -64,7 +66,8 @@ class Graph(NamedTuple):
         return SplitEvidence(states, soft)
 
 
-def with_ancestors(parents: Sequence[Sequence[int]], variables: Iterable[int]) -> set[int]:
+def with_ancestors(parents: Any, variables: Iterable[Key]) -> set[Key]:
+    """Some variables and their ancestors. `parents` is a list by index, or a mapping by name."""
     reached = set(variables)
     waiting = list(reached)
     while waiting:
@@ -130,7 +133,7 @@ def _chained(network: Network, arrays: Arrays) -> dict[int, NoisyMax]:
     if small:
         uncounted = set(large)
         families = [(*causes, v) for v, causes in enumerate(arrays.parents) if v not in uncounted]
-        total, _ = Factors.of(families, arrays.sizes, {}).attempt(0, _MAX_ENTRIES_EXPANDED)
+        total, _ = attempt_order(factors_of(families, arrays.sizes, {}), 0, _MAX_ENTRIES_EXPANDED)
         large += small if total > _MAX_ENTRIES_EXPANDED else []
     tables = {v: reversed_noisy_or(network.nodes[v]) or arrays.tables[v] for v in large}
     return {variable: table for variable, table in tables.items() if isinstance(table, NoisyMax)}

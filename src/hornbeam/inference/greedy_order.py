@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.jit import Array1, Out1, helper, inlined, kernel
+from hornbeam.jit import Array1, Out1, bundle, helper, inlined, kernel
 
 N_HEURISTICS = 3
 _FILL, _WEIGHTED_FILL, _SIZE = range(N_HEURISTICS)
@@ -24,6 +24,16 @@ _STAGE, _SCORE, _TIE_BREAK = range(3)
 _N_EDGES, _N_STALE, _LAST_MARK, _RANDOM = range(4)
 
 
+@bundle
+class Factors(NamedTuple):
+    """What is to be eliminated."""
+
+    starts: Array1[np.int64]  # where each factor's scope starts in `members`, and then where the last ends
+    members: Array1[np.int64]
+    sizes: Array1[np.int64]  # for each variable, whether or not a factor holds it
+    stages: Array1[np.int64]  # for each variable. Stages rise along an order.
+
+
 class _MoralGraph(NamedTuple):
     sizes: np.ndarray
     variables: np.ndarray
@@ -35,29 +45,23 @@ class _MoralGraph(NamedTuple):
 
 @kernel(allocates=True, optsize=True)
 def greedy_order(
-    starts: Array1[np.int64],
-    members: Array1[np.int64],
-    sizes: Array1[np.int64],
-    stages: Array1[np.int64],
-    attempt: int,
-    max_entries: float,
-    order: Out1[np.int64],
+    factors: Factors, attempt: int, max_entries: float, order: Out1[np.int64]
 ) -> tuple[int, float]:
-    """Write an order for the factors with these scopes. Returns its length, and its buckets' entries.
+    """Write an order for some factors. Returns its length, and its buckets' entries.
 
     Stages rise along the order, which is abandoned past `max_entries`. The attempts take the heuristics in
     turn: first each as it is, and then with noise.
     """
-    n_variables = len(sizes)
+    starts, members, n_variables = factors.starts, factors.members, len(factors.sizes)
     graph = _MoralGraph(
-        sizes,
+        factors.sizes,
         np.zeros((n_variables, 8), np.int64),
         np.empty((n_variables, 3), np.float64),
         np.empty(2 * n_variables + 2, np.int64),
         np.empty(n_variables, np.int64),
         np.zeros(4, np.int64),
     )
-    _start(graph, members, stages, attempt)
+    _start(graph, members, factors.stages, attempt)
     n_edges = 0
     for factor in range(len(starts) - 1):
         n_edges += (starts[factor + 1] - starts[factor]) ** 2

@@ -64,7 +64,7 @@ def sampling_note(standard_errors: Mapping[int, Floats]) -> str:
     largest = max(errors.max() for errors in standard_errors.values())
     return (
         f"Exact inference would pass the memory limit for {counted(len(standard_errors), 'variable')}, "
-        f"which took sampling, with standard errors of at most {largest:.2g}."
+        f"which had to be sampled, with standard errors of at most {largest:.2g}."
     )
 
 

@@ -11,8 +11,8 @@ MAX_BYTES = 2**36  # This keeps a circuit's nodes within 32-bit numbers.
 
 
 def memory_limit_of(memory_mb: Any) -> float:
-    """Check the option `memory_mb`, and convert it to bytes. It may be infinite."""
-    return real_number("memory_mb", memory_mb, low=0, closed="high") * 2**20
+    """Check the option `memory_mb`, and convert it to bytes, up to `MAX_BYTES`."""
+    return min(real_number("memory_mb", memory_mb, low=0, closed="high") * 2**20, MAX_BYTES)
 
 
 def memory_advice(bytes_needed: Callable[[float], float], memory_limit: float) -> str:

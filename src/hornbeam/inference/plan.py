@@ -5,16 +5,15 @@ the factors. This module decides how many greedy orders are worth trying.
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, chain
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.inference.greedy_order import MANY_ENTRIES, N_HEURISTICS, greedy_order
+from hornbeam.inference.greedy_order import MANY_ENTRIES, N_HEURISTICS, Factors, greedy_order
 
 Integers = NDArray[np.int64]
 
@@ -29,40 +28,33 @@ _MAX_ATTEMPTS_FOR_ONE_PASS = 30
 _ENTRIES_WORTH_AN_ATTEMPT_FOR_ONE_PASS = 1000
 
 
-class Factors(NamedTuple):
-    """What is to be eliminated."""
+def factors_of(scopes: Sequence[Sequence[int]], sizes: Sequence[int], stages: Mapping[int, int]) -> Factors:
+    staged = np.zeros(len(sizes), np.int64)
+    staged[list(stages)] = list(stages.values())
+    starts = np.array([0, *accumulate(map(len, scopes))], np.int64)
+    return Factors(starts, np.fromiter(chain(*scopes), np.int64), np.array(sizes, np.int64), staged)
 
-    starts: Integers  # where each factor's scope starts in `members`, and then where the last ends
-    members: Integers
-    sizes: Integers  # for each variable, whether or not a factor holds it
-    stages: Integers  # for each variable. Stages rise along an order.
 
-    @staticmethod
-    def of(scopes: Sequence[Sequence[int]], sizes: Sequence[int], stages: Mapping[int, int]) -> "Factors":
-        staged = np.zeros(len(sizes), np.int64)
-        staged[list(stages)] = list(stages.values())
-        starts = np.array([0, *accumulate(map(len, scopes))], np.int64)
-        return Factors(starts, np.fromiter(chain(*scopes), np.int64), np.array(sizes, np.int64), staged)
+def attempt_order(factors: Factors, number: int, max_entries: float) -> tuple[float, Integers]:
+    """The entries of one greedy order's buckets, and the order. It is abandoned past `max_entries`."""
+    order = np.empty(len(factors.sizes), np.int64)
+    length, n_entries = greedy_order(factors, number, float(max_entries), order)
+    return n_entries, order[:length]
 
-    def attempt(self, number: int, max_entries: float) -> tuple[float, Integers]:
-        """The entries of one greedy order's buckets, and the order. It is abandoned past `max_entries`."""
-        order = np.empty(len(self.sizes), np.int64)
-        length, n_entries = greedy_order(*self, number, float(max_entries), order)
-        return n_entries, order[:length]
 
-    def quick_order(self, max_entries: float) -> tuple[float, Integers]:
-        """The best of as many attempts as one pass over whole tables repays."""
-        n_entries, order = self.attempt(0, max_entries)
-        for number in range(1, _MAX_ATTEMPTS_FOR_ONE_PASS):
-            if n_entries > max_entries:
-                if number >= N_HEURISTICS:
-                    break
-            elif n_entries <= _ENTRIES_WORTH_AN_ATTEMPT_FOR_ONE_PASS * number * len(order):
+def quick_order(factors: Factors, max_entries: float) -> tuple[float, Integers]:
+    """The best of as many attempts as one pass over whole tables repays."""
+    n_entries, order = attempt_order(factors, 0, max_entries)
+    for number in range(1, _MAX_ATTEMPTS_FOR_ONE_PASS):
+        if n_entries > max_entries:
+            if number >= N_HEURISTICS:
                 break
-            other = self.attempt(number, min(n_entries, max_entries))
-            if other[0] < n_entries:
-                n_entries, order = other
-        return n_entries, order
+        elif n_entries <= _ENTRIES_WORTH_AN_ATTEMPT_FOR_ONE_PASS * number * len(order):
+            break
+        other = attempt_order(factors, number, min(n_entries, max_entries))
+        if other[0] < n_entries:
+            n_entries, order = other
+    return n_entries, order
 
 
 @dataclass(frozen=True, order=True)
@@ -98,27 +90,22 @@ class EliminationPlan:
         return scopes
 
 
-def best_plan(
-    scopes: Iterable[Sequence[int]], sizes: Sequence[int], max_entries: float, *, last: Collection[int] = ()
-) -> EliminationPlan:
+def best_plan(scopes: Iterable[Sequence[int]], sizes: Sequence[int], max_entries: float) -> EliminationPlan:
     """The cheapest of the `candidate_plans`."""
-    return candidate_plans(scopes, sizes, max_entries, last=last)[0]
+    return candidate_plans(scopes, sizes, max_entries)[0]
 
 
 def candidate_plans(
-    scopes: Iterable[Sequence[int]], sizes: Sequence[int], max_entries: float, *, last: Collection[int] = ()
+    scopes: Iterable[Sequence[int]], sizes: Sequence[int], max_entries: float
 ) -> list[EliminationPlan]:
-    """A few plans for factors with these scopes, cheapest first. A plan is abandoned past `max_entries`.
-
-    The variables in `last` are eliminated after all the others.
-    """
+    """A few plans for factors with these scopes, cheapest first. A plan is abandoned past `max_entries`."""
     scopes = list(scopes)
-    factors, n_variables = Factors.of(scopes, sizes, dict.fromkeys(last, 1)), len(set(chain(*scopes)))
+    factors, n_variables = factors_of(scopes, sizes, {}), len(set(chain(*scopes)))
     plans: list[EliminationPlan] = []
     for number in range(_MAX_ATTEMPTS):
         if plans and not _is_worth_an_attempt(number, min(plans).n_entries, n_variables, max_entries):
             break
-        n_entries, order = factors.attempt(number, max_entries)
+        n_entries, order = attempt_order(factors, number, max_entries)
         plans.append(EliminationPlan(n_entries, tuple(order.tolist()), scopes))
     return sorted(plans)
 
@@ -129,11 +116,11 @@ def order_for_one_pass(
     """The given order, unless a heuristic finds one that repays its time. Stages rise, from 0 by default."""
     if math.prod([sizes[variable] for variable in order]) <= _ENTRIES_WORTH_AN_ATTEMPT_FOR_ONE_PASS:
         return order
-    factors = Factors.of(list(scopes), sizes, stages)
+    factors = factors_of(list(scopes), sizes, stages)
     places = np.zeros(len(sizes), np.int64)
     places[list(order)] = range(len(order))
-    given, _ = factors._replace(stages=places).attempt(0, MANY_ENTRIES)
-    n_entries, found = factors.quick_order(given)
+    given, _ = attempt_order(factors._replace(stages=places), 0, MANY_ENTRIES)
+    n_entries, found = quick_order(factors, given)
     return found.tolist() if n_entries < given else order
 
 

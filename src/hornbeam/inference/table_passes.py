@@ -165,9 +165,8 @@ def _drawn(cells: Cells, small: int, large: int, own: np.ndarray, top: float, un
     for state in range(own[SIZE]):
         mass = _product(cells, small + state * own[IN_SMALL], large + state * own[IN_LARGE])
         mass = math.exp(mass - top) if cells.logs else mass
-        chosen = (
-            state if (left >= 0) & (mass > 0) else chosen
-        )  # Rounding must never pick an impossible state.
+        # Rounding must never pick an impossible state.
+        chosen = state if (left >= 0) & (mass > 0) else chosen
         left -= mass
     return chosen
 

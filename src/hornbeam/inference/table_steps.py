@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.inference.greedy_order import Factors
 from hornbeam.jit import Array1, Array2, bundle, helper, inlined, kernel
 from hornbeam.jit.simd import lowest_bit
 
@@ -110,19 +111,14 @@ def _reach(is_reached: np.ndarray, variables: np.ndarray, n_reached: int, variab
 
 @kernel(allocates=True, optsize=True)
 def make_steps(
-    starts: Array1[np.int64],
-    members: Array1[np.int64],
-    sizes: Array1[np.int64],
-    stages: Array1[np.int64],
-    order: Array1[np.int64],
-    is_queried: Array1[np.bool_],
-    max_width: int,
+    factors: Factors, order: Array1[np.int64], is_queried: Array1[np.bool_], max_width: int
 ) -> tuple[Array1[np.int64], Array2[np.int64], Array2[np.int64]]:
-    """The starts, steps and axes of `Steps`, for tables with these scopes. Past stage 0, steps maximise.
+    """The starts, steps and axes of `Steps`, for some factors. Past stage 0, steps maximise.
 
     `is_queried` marks the first tables that a downward pass must reach. No bucket has over `max_width`
     variables, which is below 64.
     """
+    starts, members, sizes = factors.starts, factors.members, factors.sizes
     n_inputs = len(starts) - 1
     max_steps = n_inputs + len(order) + 1
     draft = _Draft(
@@ -140,7 +136,7 @@ def make_steps(
     for bucket in range(len(order) + 1):
         variable = order[bucket] if bucket < len(order) else NONE
         _empty_bucket(draft, bucket, variable, n_inputs, waiting, masks)
-        draft.steps[draft.counts[_N_STEPS] - 1, MAXIMISES] = variable != NONE and stages[variable] > 0
+        draft.steps[draft.counts[_N_STEPS] - 1, MAXIMISES] = variable != NONE and factors.stages[variable] > 0
     first_cells = np.zeros(draft.counts[_N_TABLES] + 1, np.int64)
     for table in range(len(first_cells) - 1):
         first_cells[table + 1] = first_cells[table] + draft.tables[table, _N_CELLS]

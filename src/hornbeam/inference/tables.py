@@ -18,8 +18,8 @@ from hornbeam.inference.blank import BLANK
 from hornbeam.inference.cache import cache_of
 from hornbeam.inference.case import Case
 from hornbeam.inference.graph import Graph, SplitEvidence
-from hornbeam.inference.memory import MAX_BYTES
-from hornbeam.inference.plan import Factors, Integers
+from hornbeam.inference.greedy_order import Factors
+from hornbeam.inference.plan import Integers, quick_order
 from hornbeam.inference.table_passes import POWER, SCALE, UNDERFLOW, Cells, collect, distribute, trace_back
 from hornbeam.inference.table_steps import ELIMINATED, MAX_LOOP, NONE, Steps, make_steps, relevant_scopes
 from hornbeam.jit.simd import Floats
@@ -54,7 +54,7 @@ def _cached_plan(
     case: Case, queried: Collection[int], maximised: Collection[int]
 ) -> tuple[Graph, SplitEvidence, _TablePlan]:
     """The choice of a plan depends on the case alone, so a result does not depend on earlier cases."""
-    cache, limit = cache_of(case.network), min(case.memory_limit, MAX_BYTES)
+    cache, limit = cache_of(case.network), case.memory_limit
     graph, asked = cache.graph, queried if isinstance(queried, range) else frozenset(queried)
     evidence = graph.split_evidence(case.observations)
 
@@ -87,13 +87,13 @@ def _make_plan(
     if maximised:
         stages[list(maximised)] = 1
     factors = Factors(starts, members, sizes, stages)
-    n_entries, order = factors.quick_order(limit / _BYTES_PER_ENTRY)
+    n_entries, order = quick_order(factors, limit / _BYTES_PER_ENTRY)
     if n_entries * _BYTES_PER_ENTRY > limit:
         return _TablePlan(n_entries * _BYTES_PER_ENTRY, None, _NO_NUMBERS)
     blanks = np.zeros(len(sizes))
     blanks[wanted[len(wanted) - len(queried) :]] = np.nan
     max_width = int(n_entries).bit_length() + 1
-    steps = Steps(variables, is_sliced, *make_steps(*factors, order, np.isnan(blanks[variables]), max_width))
+    steps = Steps(variables, is_sliced, *make_steps(factors, order, np.isnan(blanks[variables]), max_width))
     n_cells = steps.starts.item(-1) - len(steps.starts) + 1  # A table's first cell counts as the plan's.
     n_bytes = max(n_entries * _BYTES_PER_ENTRY, n_cells * _BYTES_PER_CELL)
     return _TablePlan(n_bytes, steps, blanks.repeat(sizes))

@@ -82,7 +82,7 @@ def find_answer(question: Question) -> Answer:
         if problem is None:
             targets, is_partial = _targets_to_search(question, singles, candidates)
             problem = Problem(case, case.items(targets), logs) if targets else None
-        return _answer(question, faults, singles, candidates, problem, is_partial)
+        return _search_and_rank(question, faults, singles, candidates, problem, is_partial)
 
     return retrying_in_logs(attempt)
 
@@ -124,7 +124,7 @@ def _targets_that_fit(case: Case, singles: SingleStates, allowed: Mask) -> list[
     return fitting
 
 
-def _answer(
+def _search_and_rank(
     question: Question,
     faults: Faults,
     singles: SingleStates,

@@ -47,7 +47,6 @@ class Scope:
         targets = chosen or cache.get(
             ("default targets", faults_only),
             lambda: allowed_states(case.network, None, {}, faults_only=faults_only),
-            lambda _: 0,
         )
         named = tuple([(v, None if mask is None else mask.tobytes()) for v, mask in (chosen or {}).items()])
         observed = tuple(
@@ -113,7 +112,7 @@ def fault_states(
     """
     case, named = question.case, question.chosen or {}
     nodes, variables = case.network.nodes, list(dict.fromkeys(variables))
-    known: dict[int, Mask] = cache_of(case.network).get(("faults", case.memory_limit), dict, lambda _: 0)
+    known: dict[int, Mask] = cache_of(case.network).get(("faults", case.memory_limit), dict)
     needs_prior = []
     for variable in variables:
         if variable in known or named.get(variable) is not None:
@@ -151,4 +150,4 @@ def is_logic_gate(case: Case, variable: int) -> bool:
             if parents and is_certain[v] and all(is_certain[link] for link in graph.chains.get(v, ()))
         )
 
-    return variable in cache_of(case.network).get("logic gates", find_gates, lambda _: 0)
+    return variable in cache_of(case.network).get("logic gates", find_gates)

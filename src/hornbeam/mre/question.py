@@ -42,7 +42,7 @@ class Question(NamedTuple):
 
 def marked_variables(network: Network) -> frozenset[int]:
     return cache_of(network).plans.get(
-        "marked", lambda: frozenset(v for v, node in enumerate(network.nodes) if is_marked(node)), lambda _: 0
+        "marked", lambda: frozenset(v for v, node in enumerate(network.nodes) if is_marked(node))
     )
 
 

@@ -17,6 +17,7 @@ from hornbeam.mre.answer import Answer, find_answer
 from hornbeam.mre.candidates import LIKELY, MIN_INFORMATIVE_FACTOR, SUBSTANTIAL_FACTOR, Basis, usual_findings
 from hornbeam.mre.contributions import Finding, Part
 from hornbeam.mre.diagnosis import Diagnosis, diagnose, with_repairs
+from hornbeam.mre.episodes import episode_states, explanation_of, lasting_among
 from hornbeam.mre.explanation import Explanation
 from hornbeam.mre.factor import exp_or_infinity
 from hornbeam.mre.faults import fault_states
@@ -25,7 +26,6 @@ from hornbeam.mre.onsets import Onset, onsets_of
 from hornbeam.mre.question import ExplainOptions, Question
 from hornbeam.mre.single_states import named_states
 from hornbeam.mre.solver import Statistics
-from hornbeam.mre.spells import explanation_of, lasting_among, spell_states
 from hornbeam.mre.suspects import Suspect, is_informative, ranked_suspects
 from hornbeam.mre.wording import diagnosis_document, explanations_document, verdict_of
 from hornbeam.network.evidence import ChosenTargets, Observations, label_evidence, variables_named
@@ -69,12 +69,12 @@ class Explanations(Result, Sequence[Explanation]):
 
         That is so where `no_fault` is over a half, or `best` is neither probable nor much favoured. It is
         also so where no finding is unusual, if there are no marks or targets, or `best` is hardly favoured.
-        With `faults_only=False` it is always `best`. In an unrolled network it has a state for each spell in
-        which a part was probably faulty, which may be more or fewer than `best` has.
+        With `faults_only=False` it is always `best`. In an unrolled network it has a state for each episode
+        in which a part was probably faulty, which may be more or fewer than `best` has.
         """
         if self._answers_no_fault() or self._has_nothing_to_explain or self._is_inconclusive():
             return None
-        return self._spells_answer or self.best
+        return self._episodes_answer or self.best
 
     @property
     def confirmed(self) -> dict[str, str]:
@@ -137,8 +137,10 @@ class Explanations(Result, Sequence[Explanation]):
 
     @cached_property
     def onsets(self) -> list[Onset]:
-        """In an unrolled network, when each spell of a fault began, or else each state of `best`."""
-        return onsets_of(self._question().case, self._spells or {**self._assignment(None), **self.confirmed})
+        """In an unrolled network, when each episode of a fault began, or else each state of `best`."""
+        return onsets_of(
+            self._question().case, self._episodes or {**self._assignment(None), **self.confirmed}
+        )
 
     @property
     def evidence(self) -> dict[str, Any]:
@@ -322,22 +324,22 @@ class Explanations(Result, Sequence[Explanation]):
         return diagnose(self)
 
     @cached_property
-    def _spells(self) -> dict[str, str]:
-        """In an unrolled network, a state for each spell of a fault."""
+    def _episodes(self) -> dict[str, str]:
+        """In an unrolled network, a state for each episode of a fault."""
         if self.basis == "all" or not histories_of(self.network):
             return {}
         preferred, suspects = set((self.confirmed or self._assignment(None)).items()), self.suspects
         if self._assumes_faults():  # An unmarked state that can end, such as rain, is no failure.
             suspects = lasting_among(self.network, suspects, also=preferred)
-        states = spell_states(self._question().case, suspects, preferred)
+        states = episode_states(self._question().case, suspects, preferred)
         return dict(list(states.items())[: self._options.max_size])
 
     @cached_property
-    def _spells_answer(self) -> Explanation | None:
-        """The spells as one explanation, if they lead in place of `best`."""
-        if self.confirmed or not self._observations or self._spells in ({}, self._assignment(None)):
+    def _episodes_answer(self) -> Explanation | None:
+        """The episodes as one explanation, if they lead in place of `best`."""
+        if self.confirmed or not self._observations or self._episodes in ({}, self._assignment(None)):
             return None
-        return explanation_of(self._question().case, self._spells)
+        return explanation_of(self._question().case, self._episodes)
 
     def _question(self) -> Question:
         case = Case(self.network, self._observations, memory_limit_of(self._options.memory_mb))
@@ -357,7 +359,7 @@ class Explanations(Result, Sequence[Explanation]):
         # A target with no usual state makes `no_fault` 0 whatever the evidence is.
         has_choice = any(is_fault.all() for is_fault in self._answer.faults.states.values())
         proves_a_fault = self.no_fault == 0 and not has_choice
-        return best.posterior <= 0.5 and not (proves_a_fault or self._spells_answer)
+        return best.posterior <= 0.5 and not (proves_a_fault or self._episodes_answer)
 
     @cached_property
     def _has_nothing_to_explain(self) -> bool:

@@ -46,16 +46,14 @@ class _Guesses(NamedTuple):
 
 
 def _guesses(network: Network) -> _Guesses:
-    return cache_of(network).get("normal states", lambda: _guess_normal_states(network), lambda _: 0)
+    return cache_of(network).get("normal states", lambda: _guess_normal_states(network))
 
 
 def _guess_normal_states(network: Network) -> _Guesses:
     """Each variable's normal states, found from the roots down, with its parents taken as independent."""
     arrays, guesses = arrays_of(network), _Guesses({}, set())
     without_faults: dict[int, Floats] = {}
-    names = cache_of(network).plans.get(
-        "named states", lambda: list(map(_named_states, network.nodes)), lambda _: 0
-    )
+    names = cache_of(network).plans.get("named states", lambda: list(map(_named_states, network.nodes)))
     for variable in arrays.order:
         of_parents = [without_faults[parent] for parent in arrays.parents[variable]]
         chances, (normal, absent) = _distribution(network.nodes[variable], of_parents), names[variable]

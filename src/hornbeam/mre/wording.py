@@ -9,13 +9,13 @@ from hornbeam.document import Document, Section, TextTable
 from hornbeam.mre.answer import NOTHING_OBSERVED
 from hornbeam.mre.candidates import LIKELY, SUBSTANTIAL_FACTOR, observed_roots
 from hornbeam.mre.contributions import Finding
+from hornbeam.mre.episodes import one_for_each_part
 from hornbeam.mre.explanation import Explanation, figures_in_words
 from hornbeam.mre.next_tests import NEGLIGIBLE_BITS, NextTest
 from hornbeam.mre.onsets import onsets_section, with_onsets
 from hornbeam.mre.question import is_marked
 from hornbeam.mre.repairs import Repair
 from hornbeam.mre.single_states import named_states
-from hornbeam.mre.spells import one_for_each_part
 from hornbeam.mre.suspects import Suspect
 from hornbeam.network.evidence import label_evidence
 from hornbeam.network.labels import (
@@ -185,13 +185,13 @@ def _answer_paragraphs(found: "Explanations", likely: Explanation | None) -> lis
         paragraphs += _best_paragraphs(found, "If something is wrong, the")
     elif found.confirmed and found.basis != "all":
         paragraphs = _confirmed_paragraphs(found)
-    elif spells := found._spells_answer:
-        paragraphs = _spells_paragraphs(found, spells)
+    elif episodes := found._episodes_answer:
+        paragraphs = _episode_paragraphs(found, episodes)
     else:
         paragraphs = _best_paragraphs(
             found, "Over the other targets, the" if found.implied else _opening(found)
         )
-    if likely is not None and not found._spells_answer:
+    if likely is not None and not found._episodes_answer:
         paragraphs.append(
             f"It is still unlikely. Among explanations at least {LIKELY:.0%} probable, the best found is "
             f"{likely.in_words}, with a factor of {format_from_log(likely.log_bayes_factor)} and a "
@@ -200,7 +200,7 @@ def _answer_paragraphs(found: "Explanations", likely: Explanation | None) -> lis
     if suspects := found._leading_suspects():
         first = suspects[0]
         is_named = found.best is not None and found.best.assignment == {first.variable: first.state}
-        if not (is_named or found.confirmed or found._spells):
+        if not (is_named or found.confirmed or found._episodes):
             posterior = format_percent(first.posterior)
             paragraphs.append(f"The likeliest single suspect is {first.in_words}, at {posterior}.")
     if found.no_fault and not (found._answers_no_fault() or (headline and found._assumes_faults())):
@@ -216,15 +216,16 @@ def _opening(found: "Explanations") -> str:
     return "With the possible causes only guessed, the" if is_guessed else "The"
 
 
-def _spells_paragraphs(found: "Explanations", spells: Explanation) -> list[str]:
-    """The spells of faults in an unrolled network, and why the ranking by Bayes factor differs."""
-    is_one, noun = len(spells.assignment) == 1, "cause" if found._assumes_faults() else "fault"
-    words = with_onsets(found.network, spells.assignment, found.onsets, hedged=not is_one)
+def _episode_paragraphs(found: "Explanations", episodes: Explanation) -> list[str]:
+    """The episodes of faults in an unrolled network, and why the ranking by Bayes factor differs."""
+    is_one, noun = len(episodes.assignment) == 1, "cause" if found._assumes_faults() else "fault"
+    words = with_onsets(found.network, episodes.assignment, found.onsets, hedged=not is_one)
+    chance = format_percent(episodes.posterior)
     paragraphs = [
         f"{_opening(found)} likeliest {noun}{' is' if is_one else 's are'} {words}.",
-        f"The probability {'of that' if is_one else 'that all hold'} is {format_percent(spells.posterior)}.",
+        f"The probability {'of that' if is_one else 'that all hold'} is {chance}.",
     ]
-    if spells.log_bayes_factor <= 0:
+    if episodes.log_bayes_factor <= 0:
         paragraphs.append(
             "After so many steps it was as likely without the evidence, so its Bayes factor is not above 1."
         )

@@ -18,7 +18,7 @@ from hornbeam.parallel.cancellation import Advance, checkpoint, supervised, supe
 if TYPE_CHECKING:
     from hornbeam.parallel.cluster import Cluster
 
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
 _POLL_SECONDS = 0.1
 _connected: ContextVar["Cluster | None"] = ContextVar("connected", default=None)
@@ -42,14 +42,14 @@ def worker_count(n_jobs: int | None) -> int:
 
 
 def map_tasks(
-    function: Callable[..., Result],
+    function: Callable[..., Value],
     tasks: Iterable[Any],
     *,
     shared: tuple[Any, ...] = (),
     n_jobs: int | None,
     advance: Advance | None = None,
     ahead: int = 0,
-) -> Generator[Result, None, None]:
+) -> Generator[Value, None, None]:
     """Yield `function(*shared, task)` for each task, in order. Tasks' `checkpoint` calls `advance`.
 
     Tasks run on threads or, under `on_cluster` or joblib's Dask back end and unless `n_jobs` is 1, on the
@@ -65,13 +65,13 @@ def map_tasks(
 
 
 def map_on_threads(
-    function: Callable[[Any], Result],
+    function: Callable[[Any], Value],
     tasks: Iterable[Any],
     *,
     n_jobs: int | None,
     advance: Advance | None = None,
     ahead: int = 0,
-) -> Generator[Result, None, None]:
+) -> Generator[Value, None, None]:
     """Like `map_tasks`, but always in this process, so tasks may write into the caller's arrays."""
     workers, outer, stop = worker_count(n_jobs), supervision(), threading.Event()
     run = functools.partial(supervised, function, (*(outer.stops if outer else ()), stop), advance)
@@ -111,8 +111,8 @@ def _active_backend() -> tuple[Any, int | None]:
 
 
 def _on_threads(
-    run: Callable[[Any], Result], tasks: Iterable[Any], workers: int, ahead: int, stop: threading.Event
-) -> Generator[Result, None, None]:
+    run: Callable[[Any], Value], tasks: Iterable[Any], workers: int, ahead: int, stop: threading.Event
+) -> Generator[Value, None, None]:
     pool = ThreadPoolExecutor(workers, "hornbeam")
     try:
         yield from _in_order(lambda task: pool.submit(run, task), tasks, 2 * workers + ahead)
@@ -123,20 +123,20 @@ def _on_threads(
 
 def _on_workers(
     cluster: "Cluster",
-    function: Callable[..., Result],
+    function: Callable[..., Value],
     tasks: Iterable[Any],
     shared: tuple[Any, ...],
     advance: Advance | None,
     ahead: int,
-) -> Generator[Result, None, None]:
+) -> Generator[Value, None, None]:
     n_threads = max(2, sum(cluster.client.nthreads().values()))  # Some workers may not have started yet.
     with cluster.job(function, shared, advance) as submit:
         yield from _in_order(submit, tasks, 2 * n_threads + ahead)
 
 
-def _in_order(submit: Callable[[Any], Future[Result]], tasks: Iterable[Any], window: int) -> Iterator[Result]:
+def _in_order(submit: Callable[[Any], Future[Value]], tasks: Iterable[Any], window: int) -> Iterator[Value]:
     """Yield the results in order, with at most `window` tasks unread. `submit` may return Dask's futures."""
-    running = deque[Future[Result]]()
+    running = deque[Future[Value]]()
     for task in tasks:
         running.append(submit(task))
         if len(running) > window:
@@ -145,7 +145,7 @@ def _in_order(submit: Callable[[Any], Future[Result]], tasks: Iterable[Any], win
         yield _result_of(running.popleft())
 
 
-def _result_of(future: Future[Result]) -> Result:
+def _result_of(future: Future[Value]) -> Value:
     """Wait for a result in short spells, since on Windows a lock does not wake for Ctrl-C."""
     while not future.done():
         with contextlib.suppress(TimeoutError):

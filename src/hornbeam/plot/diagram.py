@@ -75,9 +75,8 @@ class Box(NamedTuple):
     def size(self) -> tuple[float, float]:
         widths = [text_width(line) for line in self.name]
         widths += [text_width(line, bold=True) for line in self.state]
-        return max(*widths, 12) + (4 if self.role.shape == "pointed" else 2) * _PADDING, LINE_HEIGHT * len(
-            widths
-        ) + 1.5 * _PADDING
+        padding = (4 if self.role.shape == "pointed" else 2) * _PADDING
+        return max(*widths, 12) + padding, LINE_HEIGHT * len(widths) + 1.5 * _PADDING
 
 
 class Arrow(NamedTuple):

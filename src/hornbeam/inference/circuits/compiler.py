@@ -10,7 +10,7 @@ from hornbeam.inference.circuits.circuit import Circuit
 from hornbeam.inference.circuits.layout import InputLayout, make_layout
 from hornbeam.inference.circuits.scheduler import TooLarge
 from hornbeam.inference.graph import Graph, SplitEvidence
-from hornbeam.inference.memory import MAX_BYTES, memory_advice
+from hornbeam.inference.memory import memory_advice
 
 # Planning takes longer than a search on a circuit of this size, so cases with blanks share one such layout.
 _MAX_SHARED_BYTES = 2**21
@@ -42,7 +42,7 @@ def _evidence_of_circuits(graph: Graph, case: Case, with_prior: bool) -> list[Sp
 
 def _layouts(case: Case, queried: tuple[int, ...], with_prior: bool) -> list[_Filling] | None:
     """The layout of each circuit, or None if together the circuits could pass the memory limit."""
-    cache, limit = cache_of(case.network), min(case.memory_limit, MAX_BYTES)
+    cache, limit = cache_of(case.network), case.memory_limit
     try:
         fillings = [
             _shared_layout(cache, queried, evidence, limit) or _own_layout(cache, queried, evidence, limit)

@@ -31,7 +31,7 @@ _UNUSED = -1
 
 
 class Tape(NamedTuple):
-    constant_operations: NDArray[np.uint32]  # terms_per_cell once, on the constants alone
+    constant_operations: NDArray[np.uint32]  # run once, on the constants alone
     operations: NDArray[np.uint32]
     outputs: NDArray[np.uint32]  # the slot of each indicator's derivative, then of the total
     n_constants: int

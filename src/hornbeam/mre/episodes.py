@@ -1,7 +1,7 @@
-"""The faults to name in an unrolled network: one state for each spell in which a part was probably faulty.
+"""The faults to name in an unrolled network: one state for each episode in which a part was probably faulty.
 
-A spell is a run of steps with one fault. The highest Bayes factor does not find them: it names only the
-strongest of several failures, it names one spell at several of its steps, and it passes over a failure that
+An episode is a run of steps with one fault. The highest Bayes factor does not find them: it names only the
+strongest of several failures, it names one episode at several of its steps, and it passes over a failure that
 was to be expected after so many steps.
 """
 
@@ -23,10 +23,10 @@ from hornbeam.network.labels import in_words
 from hornbeam.network.model import Network, variable_index
 
 
-def spell_states(
+def episode_states(
     case: Case, suspects: Sequence[Suspect], preferred: Collection[tuple[str, str]]
 ) -> dict[str, str]:
-    """A state for each spell that is more likely than not, or holds a `preferred` state; likeliest first.
+    """A state for each episode that is more likely than not, or holds a `preferred` state; likeliest first.
 
     `suspects` come likeliest first. A state that those before it explain away is left out.
     """
@@ -34,10 +34,10 @@ def spell_states(
     for each in suspects:
         totals[each.variable] = totals.get(each.variable, 0) + each.posterior
     states: dict[str, str] = {}
-    for spell in _spells(case.network, [each for each in suspects if each.posterior >= PLAUSIBLE]):
-        chosen = next((each for each in spell if (each.variable, each.state) in preferred), None)
-        if chosen or totals[spell[0].variable] > 0.5:
-            chosen = chosen or spell[0]
+    for episode in _episodes(case.network, [each for each in suspects if each.posterior >= PLAUSIBLE]):
+        chosen = next((each for each in episode if (each.variable, each.state) in preferred), None)
+        if chosen or totals[episode[0].variable] > 0.5:
+            chosen = chosen or episode[0]
             states.setdefault(chosen.variable, chosen.state)
     return states if all(pair in preferred for pair in states.items()) else _compatible(case, states)
 
@@ -83,7 +83,7 @@ def explanation_of(case: Case, states: dict[str, str]) -> Explanation:
     return Explanation(states, log_factor, in_words(case.network, states), log_prior, log_posterior)
 
 
-def _spells(network: Network, suspects: Sequence[Suspect]) -> list[list[Suspect]]:
+def _episodes(network: Network, suspects: Sequence[Suspect]) -> list[list[Suspect]]:
     """Group the suspects that have one state at successive steps, or a lasting fault at any."""
     pairs = [(variable_index(network, each.variable), each.state) for each in suspects]
     starts = {pair: pair for pair in pairs}
@@ -96,10 +96,10 @@ def _spells(network: Network, suspects: Sequence[Suspect]) -> list[list[Suspect]
                 start = starts[variable, state] = start or (variable, state)
             elif not history.has_lasting_faults:
                 start = None
-    spells: dict[tuple[int, str], list[Suspect]] = {}
+    episodes: dict[tuple[int, str], list[Suspect]] = {}
     for pair, each in zip(pairs, suspects, strict=True):
-        spells.setdefault(starts[pair], []).append(each)
-    return list(spells.values())
+        episodes.setdefault(starts[pair], []).append(each)
+    return list(episodes.values())
 
 
 def _compatible(case: Case, states: dict[str, str]) -> dict[str, str]:
