@@ -83,7 +83,7 @@ def test_plans_are_near_the_optimum_and_cost_what_they_state():
 def test_the_first_runs_stop_at_the_work_limit_and_state_their_error(drawn, monkeypatch):
     """The false-alarm rate is about 0.1%."""
     drawn()
-    monkeypatch.setattr(policy, "_MAX_SITUATIONS_OF_FEW_RUNS", 1)
+    monkeypatch.setattr(policy, "_MAX_NODES_OF_FEW_RUNS", 1)
     plan = hb.plan_repair(CAR, {"lights": "dim"}, problem=DEAD)
     costs, _ = Garage(CAR, {"lights": "dim"}, DEAD, 8192).follow(plan)
     assert "from 64 simulated runs" in repr(plan) and abs(plans.standard_score(plan, costs)) < 4
@@ -241,6 +241,19 @@ def test_a_new_part_fails_again_while_its_cause_remains(through, is_drawn, drawn
 def test_a_known_cause_is_repaired_first_and_one_that_may_not_be_leaves_the_problem():
     assert steps_of(hb.plan_repair(fused(20), {"short": "bad"}, problem=BAD)) == ["repair short"]
     assert hb.plan_repair(fused(np.inf), problem=BAD).unsolved == pytest.approx(0.09 / (1 - 0.91 * 0.98))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_part_with_a_faulty_cause_keeps_its_table_and_is_cured_with_that_cause(seed):
+    network = multi_state_network(seed)  # "unit" has the parts "a" and "b" as its parents.
+    plan = hb.plan_repair(
+        network, problem={"unit": ["worn", "bad"]}, repair_costs={"unit": 1}, faults={"unit": ["worn", "bad"]}
+    )
+    split = plan._situation.task.case.network
+    for state in network.states["unit"]:
+        expected, found = hb.posteriors(network, {"unit": state}), hb.posteriors(split, {"unit": state})
+        assert all(found[name] == pytest.approx(expected[name]) for name in ("age", "a", "b"))
+    assert 0 < plan.next_step.outcomes["ok"] < 1 and plan.unsolved < 0.001
 
 
 def test_a_part_that_only_wore_out_stays_good():

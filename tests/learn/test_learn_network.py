@@ -310,6 +310,14 @@ def test_an_experts_network_remembers_each_update(name):
         assert hb.posteriors(stepwise)[variable] == pytest.approx(posterior, abs=0.003)
 
 
+def test_cases_that_say_nothing_of_a_variable_add_nothing_to_its_experience():
+    first = hb.learn_network(ASIA.sample(500, random_state=0), ASIA)
+    with pytest.warns(hb.HornbeamWarning, match="hidden"):
+        later = hb.learn_network(ASIA.sample(2000, random_state=1).drop("xray", "smoke"), first)
+    assert later["xray"].experience == pytest.approx(first["xray"].experience)
+    assert sum(later["smoke"].experience) == pytest.approx(sum(first["smoke"].experience) + 2000)
+
+
 def test_experience_is_ignored_once_the_table_has_other_rows_and_must_be_positive():
     side, rows = coin(0.2)["side"], {"side": ["heads"] * 30}
     stale = hb.learn_network(rows, hb.Network([replace(side, experience=[70, 70])]))

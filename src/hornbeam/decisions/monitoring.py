@@ -8,6 +8,7 @@ import polars as pl
 
 from hornbeam.checks import listed_names, whole_number
 from hornbeam.decisions.logs import BATCH_ROWS, Log, LogPart
+from hornbeam.display import first_few
 from hornbeam.errors import InputError, errors_at
 from hornbeam.inference.case_posteriors import column_likelihoods, posterior_columns
 from hornbeam.inference.filtering import Filter
@@ -28,8 +29,6 @@ from hornbeam.progress import progress, showing_progress
 
 if TYPE_CHECKING:
     from hornbeam.mre.results import Explanations
-
-_MAX_FINDINGS_NAMED = 8
 
 
 def monitor(
@@ -229,9 +228,7 @@ def _observations(first: Network, part: LogPart, row: int) -> Observations:
 def _impossible_row(first: Network, part: LogPart, row: int) -> InputError:
     """The refusal of a row that no state fits. A mistyped cell raises its own."""
     findings = [describe_observation(first, *pair) for pair in _observations(first, part, row).items()]
-    shown = ", ".join(findings[:_MAX_FINDINGS_NAMED]) + (
-        ", ..." if len(findings) > _MAX_FINDINGS_NAMED else ""
-    )
+    shown = first_few(findings, 8)
     given = " after the rows before it" if part.first_row + row else ""
     return InputError(
         f"Data row {part.first_row + row + 1:,} is impossible{given}: the network gives {shown} a "

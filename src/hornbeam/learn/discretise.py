@@ -27,7 +27,7 @@ def candidate_cuts(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     edges = round_edges(
         values, weights, _QUANTILES, max_share=_MAX_SHARE_OF_A_VALUE, min_weight=_MIN_CASES_IN_A_BIN
     )
-    # Rounding moves an edge, which may leave an interval so few rows that it gives their amounts away.
+    # Rounding moves an edge, which may leave an interval so few rows that it gives their values away.
     below = np.bincount(interval_codes(values, edges) + 1, weights, len(edges) + 2)[1:].cumsum()
     kept, n_passed = [], 0.0
     for place, n_below in enumerate(below[:-1].tolist()):

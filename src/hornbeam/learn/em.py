@@ -87,9 +87,18 @@ def seen_variables(rows: np.ndarray, n_variables: int) -> np.ndarray:
     return np.pad((rows != BLANK).any(axis=0), (0, n_variables - rows.shape[1]))
 
 
-def shares_seen(rows: np.ndarray, weights: np.ndarray) -> list[float]:
-    """The share of the cases that observe each variable. It is 1 for a hidden one, which the others imply."""
-    return [float(weights[column != BLANK].sum() / weights.sum()) or 1.0 for column in rows.T]
+def shares_seen(rows: np.ndarray, weights: np.ndarray, parents: Parents) -> list[float]:
+    """The share of the cases that tell of each variable. A hidden one has the largest of its children's."""
+    shares = [float(weights[column != BLANK].sum() / weights.sum()) for column in rows.T]
+    shares += [0.0] * (len(parents) - len(shares))
+    is_hidden, waiting = [not share for share in shares], list(range(len(parents)))
+    while waiting:
+        child = waiting.pop()
+        for parent in parents[child]:
+            if is_hidden[parent] and shares[parent] < shares[child]:
+                shares[parent] = shares[child]
+                waiting.append(parent)
+    return shares
 
 
 def _count_complete_rows(columns: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:

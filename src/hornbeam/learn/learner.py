@@ -168,7 +168,7 @@ class Learner:
             constraints = with_target_penalties(constraints, rows, weights, sizes, self._target_indices())
             parents = learn_arcs(rows, weights, sizes, constraints, rng)
         fitted = fit_tables(sizes, parents, [TablePrior()] * len(parents), rows, weights, rng)
-        experience = fitted.experience(shares_seen(rows, weights))
+        experience = fitted.experience(shares_seen(rows, weights, parents))
         if constraints is None or not constraints.targets:
             return parents, fitted.split(), experience
         kept, tables = shrunk_for_targets(

@@ -19,7 +19,8 @@ _DIRECTIONS = (
 )
 _DIRECTIONS_FOR_TARGETS = (
     "A learnt arc's direction need not be that of cause. Arcs point away from a target where they may, "
-    "since that predicts it best."
+    "since that predicts it best. Signs that repeat each other are discounted, so their tables may show a "
+    "weaker link to a target than the data do."
 )
 
 

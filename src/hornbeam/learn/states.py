@@ -57,7 +57,7 @@ class _NewVariable(NamedTuple):
     states: list[str]
     codes: np.ndarray
     cuts: np.ndarray | None = None  # if the states are intervals
-    edges: list[float] | None = None  # if they are amounts
+    edges: list[float] | None = None  # if they are a few discrete values
 
 
 def states_of_network(network: Network, source: Source, exclude: Collection[str]) -> StateTable:
@@ -92,7 +92,7 @@ def states_of_columns(
 ) -> StateTable:
     """Make a variable of each column that can be one. Numbers get many narrow intervals, to be merged.
 
-    A level or an amount of under `MIN_ROWS` cases gets no state, which could give its row away, unless the
+    A level or a value of under `MIN_ROWS` cases gets no state, which could give its row away, unless the
     user has named it among a column's `faults`.
     """
     table = learn_table(source, categorical_features=categorical, exclude=exclude, mean_copies=weights.mean())
@@ -217,46 +217,45 @@ def _variable_of_numbers(values: np.ndarray, weights: np.ndarray, faults: Sequen
     """A few distinct numbers are states as they stand. More are put in intervals, at all candidate cuts."""
     is_filled = ~np.isnan(values)
     distinct, places = np.unique(values[is_filled], return_inverse=True)
-    amounts, named = [], set[str]()
+    kept, named = [], set[str]()
     if 0 < len(distinct) <= _MAX_NUMBERS_AS_STATES:
         names = list(map(_state_name, distinct.tolist()))
         named = _named_among(names, faults)
         is_kept = (np.bincount(places, weights[is_filled]) >= MIN_ROWS) | np.isin(names, list(named))
-        amounts = distinct[is_kept].tolist()
-    # Rare amounts beside a common one, such as a few refunds among zeros, may fill an interval together.
-    if len(amounts) < 2 and not named and len(cuts := candidate_cuts(values, weights)):
+        kept = distinct[is_kept].tolist()
+    # Rare values beside a common one, such as a few refunds among zeros, may fill an interval together.
+    if len(kept) < 2 and not named and len(cuts := candidate_cuts(values, weights)):
         return _NewVariable(interval_names(cuts.tolist()), interval_codes(values, cuts), cuts)
-    if amounts:
-        return _variable_of_amounts(values, amounts, distinct.item(0), distinct.item(-1))
+    if kept:
+        return _discrete_variable(values, kept, distinct.item(0), distinct.item(-1))
     states = [_ANY] if len(distinct) else []
     return _NewVariable(states, interval_codes(values, []), edges=[-math.inf, math.inf])
 
 
-def _variable_of_amounts(values: np.ndarray, amounts: list[float], least: float, most: float) -> _NewVariable:
-    """Each amount is a state, and another number counts as the nearest, unless it is far outside them all.
+def _discrete_variable(values: np.ndarray, kept: list[float], least: float, most: float) -> _NewVariable:
+    """Each of the `kept` values is a state. Another counts as the nearest, unless it is far outside.
 
     Such a number is more likely a code for a blank, or in another unit. Counts cannot be negative.
     """
     largest = sys.float_info.max
-    middles = [max(low, -largest) / 2 + min(high, largest) / 2 for low, high in pairwise(amounts)]
+    middles = [max(low, -largest) / 2 + min(high, largest) / 2 for low, high in pairwise(kept)]
     cuts = [
-        middle if low < middle else high
-        for middle, (low, high) in zip(middles, pairwise(amounts), strict=True)
+        middle if low < middle else high for middle, (low, high) in zip(middles, pairwise(kept), strict=True)
     ]
     low, high = -math.inf, math.inf
     if math.isfinite(most - least):
-        margin = (amounts[-1] - amounts[0] or abs(amounts[0]) or 1.0) / 2
-        margin = max(margin, *map(math.ulp, amounts))
+        margin = (kept[-1] - kept[0] or abs(kept[0]) or 1.0) / 2
+        margin = max(margin, *map(math.ulp, kept))
         low, high = (
-            amounts[0] - _doubled(margin, amounts[0] - least),
-            amounts[-1] + _doubled(margin, most - amounts[-1]),
+            kept[0] - _doubled(margin, kept[0] - least),
+            kept[-1] + _doubled(margin, most - kept[-1]),
         )
     edges = [max(low, 0.0) if least >= 0 else low, *cuts, high]
-    return _NewVariable(list(map(_state_name, amounts)), interval_codes(values, cuts), edges=edges)
+    return _NewVariable(list(map(_state_name, kept)), interval_codes(values, cuts), edges=edges)
 
 
 def _doubled(margin: float, needed: float) -> float:
-    """Double a margin until it takes in the rare amounts. An edge at such an amount would give it away."""
+    """Double a margin until it takes in the rare values. An edge at such a value would give it away."""
     while margin < needed:
         margin *= 2
     return margin

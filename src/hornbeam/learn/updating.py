@@ -38,7 +38,6 @@ class _ExpandedNetwork:
         self._noisy_parts: dict[int, list[int]] = {}  # each noisy-MAX's hidden effects, and then its leak
         self.effects: set[int] = set()
         self.deterministic: set[int] = set()
-        self.owners = list(range(len(network)))  # for each variable, the node that it is part of
         for variable, table in enumerate(arrays.tables):
             if isinstance(table, NoisyMax):
                 self._expand(variable, table)
@@ -88,7 +87,6 @@ class _ExpandedNetwork:
         self._noisy_parts[variable] = [*effects, leak]
         self.parents[variable] = (link,)
         self.deterministic.add(variable)
-        self.owners += [variable] * (len(self.sizes) - len(self.owners))
 
     def _add(self, parents: tuple[int, ...], table: np.ndarray) -> int:
         self.sizes.append(table.shape[-1])
@@ -150,8 +148,7 @@ def updated_network(
         _, tables = shrunk_for_targets(fitted, model.parents, targets, weights, rng, required=None)
     else:
         tables = fitted.split()
-    shares = shares_seen(rows, weights)
-    return model.with_tables(tables, fitted.experience([shares[owner] for owner in model.owners]))
+    return model.with_tables(tables, fitted.experience(shares_seen(rows, weights, model.parents)))
 
 
 def _table_priors(model: _ExpandedNetwork, is_seen: np.ndarray, trust: float | None) -> list[TablePrior]:

@@ -15,7 +15,7 @@ from hornbeam.inference.case import Case
 from hornbeam.inference.marginals import marginals
 from hornbeam.jit.simd import Floats
 from hornbeam.mre.single_states import Mask, SingleStates
-from hornbeam.network.model import Network, arrays_of, with_tables_of
+from hornbeam.network.model import Network, arrays_of, unused_affix, with_tables_of
 from hornbeam.network.nodes import Node
 from hornbeam.search.scorer import TIE
 
@@ -85,7 +85,7 @@ def _shared_copies(network: Network) -> _NetworkWithCopies:
 
 def _with_copies(network: Network) -> _NetworkWithCopies:
     arrays, nodes, copies = arrays_of(network), list(network.nodes), {}
-    suffix = "'" * max(map(len, network.names))  # No name of the network's is as long as a copy's.
+    suffix = unused_affix(network)
     for variable, node in enumerate(network.nodes):
         if arrays.parents[variable] and arrays.children[variable]:
             copies[variable] = len(nodes)

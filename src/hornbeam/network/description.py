@@ -81,6 +81,4 @@ def first_variables(names: Sequence[str], *, in_full: bool) -> tuple[Sequence[st
 
 
 def _count_arcs(network: "Network") -> int:
-    return sum(len(arcs_into(node)) for node in network.nodes) + sum(
-        len(u.parents) for u in network.utilities
-    )
+    return sum(len(arcs_into(node)) for nodes in (network.nodes, network.utilities) for node in nodes)

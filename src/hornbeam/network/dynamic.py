@@ -347,7 +347,7 @@ def _checked(network: DynamicNetwork, transition: Transition) -> tuple[int, Node
     with blaming(node.name):
         if types[node.name] != "plate":
             raise InputError(f"it is {types[node.name]}, so it cannot have a transition.")
-        node = replace(node, table=transition.table, parents=transition.parents)
+        node = replace(node, table=transition.table, parents=transition.parents, experience=())
         node = with_checked_names(with_implied_parents(node))
         parents = [lagged(network, parent) for parent in node.parents]
         for parent in parents:

@@ -27,7 +27,7 @@ class Intervals:
     lows: np.ndarray
     highs: np.ndarray
     states: np.ndarray  # the index of each one's state
-    unit: str | None  # in lower case, and empty for plain numbers. None takes any, as a learnt column did.
+    unit: str | None  # in lower case, and empty for plain numbers. None is unknown, so any is taken.
 
     @staticmethod
     def of(by_state: dict[int, Interval], unit: str | None) -> "Intervals":

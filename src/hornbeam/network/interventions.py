@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.network.evidence import resolve_assignment
-from hornbeam.network.model import Network, arrays_of
+from hornbeam.network.model import Network, arrays_of, unused_affix
 from hornbeam.network.nodes import Node, NoisyMax, Probabilities
 
 # A coupled table has an axis for each changed parent twice over. These are the most entries that it may have.
@@ -69,7 +69,7 @@ class _Twin:
         self.nodes = {node.name: node for node in network.nodes}
         self.later: dict[str, str] = {}  # the name of each copy
         self._settings: dict[str, int] = {}
-        self._prefix = "'" * max(map(len, network.names))  # No name of the network's is as long as a new one.
+        self._prefix = unused_affix(network)
 
     def set(self, node: Node, state: int) -> None:
         self._settings[node.name] = state

@@ -314,6 +314,11 @@ def intervals_of_variable(network: Network, variable: int) -> Intervals | None:
     return network._states[variable].intervals
 
 
+def unused_affix(network: Network) -> str:
+    """Text to add to a name for a new variable. No name of the network's is as long as the result."""
+    return "'" * max(map(len, network.names))
+
+
 def has_state(network: Network, variable: int, state: object) -> bool:
     return state in network._states[variable]
 

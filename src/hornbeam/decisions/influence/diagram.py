@@ -34,7 +34,7 @@ class Diagram:
     """A case whose network has utilities.
 
     Attributes:
-        decisions: Those that the evidence does not give, in the order in which they are made.
+        decisions: The decisions that the evidence does not give, in the order of making them.
         timing: When the unobserved variables become known.
         utilities: The tables whose sum is to be made largest.
     """

@@ -32,7 +32,7 @@ class StrongElimination:
     """The upward pass. Every scope is in the order of elimination.
 
     Attributes:
-        expected_utility: That of the best policies.
+        expected_utility: The expected utility of the best policies.
         order: The variables, as they were eliminated.
         rank: Each one's place in that order.
         stages: For the known variables and the decisions, a number that is larger for earlier ones.

@@ -43,35 +43,35 @@ def flow_chart(start: PlanNode) -> list[ChartStep]:
     chances: dict[PlanNode, float] = {}
     waiting = [(-1.0, start.history, start)] if start.action else []
     while waiting and len(chances) < MAX_STEPS:
-        chance, _, situation = heapq.heappop(waiting)
-        chances[situation] = -chance
-        for share, later in _steps_after(situation):
+        chance, _, node = heapq.heappop(waiting)
+        chances[node] = -chance
+        for share, later in _steps_after(node):
             heapq.heappush(waiting, (chance * share, later.history, later))
 
     numbers: dict[PlanNode, int] = {}
     stack = [start] if chances else []
     while stack:
-        situation = stack.pop()
-        numbers[situation] = len(numbers) + 1
-        stack += [later for _, later in reversed(_steps_after(situation)) if later in chances]
+        node = stack.pop()
+        numbers[node] = len(numbers) + 1
+        stack += [later for _, later in reversed(_steps_after(node)) if later in chances]
     return [
-        ChartStep(number, situation.action, chances[situation], list(_exits(situation, numbers)))
-        for situation, number in numbers.items()
-        if situation.action
+        ChartStep(number, node.action, chances[node], list(_exits(node, numbers)))
+        for node, number in numbers.items()
+        if node.action
     ]
 
 
 def likeliest_course(start: PlanNode) -> list[ChartStep]:
     """The steps up to a stop, if each has the likeliest result after which there is more to do."""
     steps: list[ChartStep] = []
-    situation, chance = start, 1.0
-    while situation.action:
-        following = _steps_after(situation)[:1]
-        exits = _exits(situation, {later: len(steps) + 2 for _, later in following})
-        steps.append(ChartStep(len(steps) + 1, situation.action, chance, list(exits)))
+    node, chance = start, 1.0
+    while node.action:
+        following = _steps_after(node)[:1]
+        exits = _exits(node, {later: len(steps) + 2 for _, later in following})
+        steps.append(ChartStep(len(steps) + 1, node.action, chance, list(exits)))
         if not following:
             break
-        chance, situation = chance * following[0][0], following[0][1]
+        chance, node = chance * following[0][0], following[0][1]
     return steps
 
 
@@ -80,21 +80,19 @@ def chance_beyond(steps: list[ChartStep]) -> float:
     return sum(step.chance * each.chance for step in steps for each in step.exits if each.to == BEYOND)
 
 
-def _steps_after(situation: PlanNode) -> list[tuple[float, PlanNode]]:
-    """The situations that follow and in which the plan goes on, with their chances, likeliest first."""
-    results = [
-        (share, situation.after(state)) for state, share in enumerate(situation.chances.tolist()) if share
-    ]
+def _steps_after(node: PlanNode) -> list[tuple[float, PlanNode]]:
+    """The nodes that follow and in which the plan goes on, with their chances, likeliest first."""
+    results = [(share, node.after(state)) for state, share in enumerate(node.chances.tolist()) if share]
     return sorted((each for each in results if each[1].action), key=lambda each: -each[0])
 
 
-def _exits(situation: PlanNode, numbers: dict[PlanNode, int]) -> Iterator[Exit]:
-    assert situation.worlds is not None
-    for state, share in enumerate(situation.chances.tolist()):
-        if situation.is_solved_by(state) and (share or not situation.worlds.is_exact):
+def _exits(node: PlanNode, numbers: dict[PlanNode, int]) -> Iterator[Exit]:
+    assert node.worlds is not None
+    for state, share in enumerate(node.chances.tolist()):
+        if node.is_solved_by(state) and (share or not node.worlds.is_exact):
             yield Exit(state, share, SOLVED)
         elif share:
-            later = situation.after(state)
+            later = node.after(state)
             yield Exit(state, share, numbers.get(later, BEYOND) if later.action else NO_REPAIR)
-        elif not situation.worlds.is_exact:  # No draw had this result, yet it may be possible.
+        elif not node.worlds.is_exact:  # No draw had this result, yet it may be possible.
             yield Exit(state, share, BEYOND)

@@ -14,6 +14,7 @@ from hornbeam.decisions.repairs.task import Action, RepairTask
 from hornbeam.decisions.repairs.worlds import Worlds, distinct_columns, repaired, with_parts_set
 from hornbeam.jit.simd import Floats
 from hornbeam.network.model import arrays_of
+from hornbeam.network.support import Mask
 from hornbeam.search.scorer import TIE
 
 # A plan stops below this chance that any repairs help, since each cure would cost a thousand repairs.
@@ -25,21 +26,19 @@ _TINY = 1e-300
 # This is the cost of an inspection that cannot be made. Infinity times a mass of 0 would be NaN.
 _PROHIBITIVE_COST = 1e200
 
-Flags = NDArray[np.bool_]
-
 
 class _Remedies(NamedTuple):
     """The distinct ways in which repairs end the problem. One with no members stands for none."""
 
-    members: Flags  # (remedies, parts)
-    needs_all: Flags  # whether it takes all its members, or any one
+    members: Mask  # (remedies, parts)
+    needs_all: Mask  # whether it takes all its members, or any one
     of_world: NDArray[np.intp]
 
 
 def next_action(
     task: RepairTask, worlds: Worlds, done: Collection[int], rng: np.random.Generator
 ) -> Action | None:
-    """What to do next, or None if no repair can help. `done` has the parts that were repaired."""
+    """What to do next, or None if repairs are too unlikely to help. `done` has the repaired parts."""
     parts = [v for v, good in task.good_states.items() if (worlds.states[v] != good).any()]
     if not parts:
         return None
@@ -73,7 +72,7 @@ def _remedies(
     task: RepairTask,
     worlds: Worlds,
     parts: Sequence[int],
-    is_faulty: Flags,
+    is_faulty: Mask,
     done: Collection[int],
     rng: np.random.Generator,
 ) -> _Remedies:
@@ -82,7 +81,7 @@ def _remedies(
     parents = arrays_of(task.case.network).parents
     noise = {v: rng.random(len(worlds.weights)) for v in variables if parents[v]}
 
-    def is_cured(tried: NDArray[np.intp], repairs: Flags) -> Flags:
+    def is_cured(tried: NDArray[np.intp], repairs: Mask) -> Mask:
         settings = {v: (where, task.good_states[v]) for v, where in zip(parts, repairs, strict=True)}
         before, shared = worlds.states.take(tried, axis=1), {v: each[tried] for v, each in noise.items()}
         after = with_parts_set(task.case.network, before, settings, variables, shared)
@@ -127,7 +126,7 @@ def _long_shot(
     return Action("repair", max(parts, key=lambda v: together - chance_of_cure([u for u in parts if u != v])))
 
 
-def _listed(members: Flags) -> NDArray[np.intp]:
+def _member_lists(members: Mask) -> NDArray[np.intp]:
     """Each remedy's parts as a column, padded with its first. One with none has a part past the last."""
     remedy, part = np.nonzero(members)
     places = np.arange(len(remedy)) - np.searchsorted(remedy, remedy)
@@ -146,12 +145,12 @@ class _Lookahead:
         worlds: Worlds,
         parts: Sequence[int],
         checks: Sequence[int],
-        is_faulty: Flags,
+        is_faulty: Mask,
         remedies: _Remedies,
     ) -> None:
         self._parts, self._checks, self._remedies = parts, checks, remedies
         self._inspected = [task.visible(v) for v in parts]
-        self._listed_members = _listed(remedies.members)
+        self._listed_members = _member_lists(remedies.members)
         self._repair_costs = np.array([task.repair_costs[v] for v in parts])
         self._inspection_costs = np.array(
             [task.check_costs[v] if v in checks else _PROHIBITIVE_COST for v in self._inspected]

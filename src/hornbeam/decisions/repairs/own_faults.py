@@ -13,7 +13,7 @@ import numpy as np
 from hornbeam.inference.case import Case
 from hornbeam.inference.marginals import marginals
 from hornbeam.network.interventions import maximal_coupling
-from hornbeam.network.model import Network, arrays_of
+from hornbeam.network.model import Network, arrays_of, blaming, unused_affix
 from hornbeam.network.nodes import Node, NoisyMax
 
 
@@ -29,13 +29,11 @@ def with_own_faults(case: Case, good_states: Mapping[int, int]) -> tuple[Network
         return network, {}
     healthy = network.do({nodes[part].name: nodes[part].states[good] for part, good in good_states.items()})
     priors = marginals(Case(healthy, {}, case.memory_limit), sorted(set().union(*causes.values())))
-    parts, prefix = (
-        {},
-        "'" * max(map(len, network.names)),
-    )  # No name of the network's is as long as a new one.
+    parts, prefix = {}, unused_affix(network)
     for part in filter(causes.get, causes):
         node, parents = nodes[part], arrays.parents[part]
-        table = node.table.to_table() if isinstance(node.table, NoisyMax) else node.table
+        with blaming(node.name):
+            table = node.table.to_table() if isinstance(node.table, NoisyMax) else node.table
         normal = table
         for axis, parent in enumerate(parents):
             if parent in causes[part]:

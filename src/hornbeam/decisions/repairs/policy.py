@@ -14,12 +14,12 @@ from hornbeam.jit.simd import Floats
 from hornbeam.parallel.cancellation import checkpoint
 
 _N_DRAWN, _MIN_DRAWS = 2048, 50
-# Work is counted in situations, never in seconds, so that a plan states the same cost on every machine.
-_MAX_SITUATIONS_SUMMED = 4000
-_MAX_SITUATIONS_SIMULATED, _SITUATIONS_PER_DRAWING = 900, 8
+# Work is counted in nodes, never in seconds, so that a plan states the same cost on every machine.
+_MAX_NODES_SUMMED = 4000
+_MAX_NODES_SIMULATED, _NODES_PER_DRAWING = 900, 8
 # A few runs cost many times the rest. A smaller batch would often miss them, and understate its error.
 _MIN_BATCH, _MAX_RUNS = 64, 2**17
-_FEW_RUNS, _MAX_SITUATIONS_OF_FEW_RUNS = 256, 2000  # So rough an estimate is worth more work.
+_FEW_RUNS, _MAX_NODES_OF_FEW_RUNS = 256, 2000  # So rough an estimate is worth more work.
 _RELATIVE_ERROR_WANTED = 0.005
 _DRAWING, _CHOOSING, _REPAIRING, _SIMULATING = range(4)  # independent streams of random numbers
 
@@ -120,15 +120,15 @@ class PlanNode:
         """Add up every branch of the plan, unless they are too many."""
         costs, unsolved, waiting = [], [], [(self, 1.0)]
         while waiting:
-            situation, chance = waiting.pop()
-            if situation.action is None:
-                unsolved.append(chance * (situation.worlds is not None))
+            node, chance = waiting.pop()
+            if node.action is None:
+                unsolved.append(chance * (node.worlds is not None))
                 continue
-            costs.append(chance * self.task.cost(situation.action))
-            if len(costs) > _MAX_SITUATIONS_SUMMED:
+            costs.append(chance * self.task.cost(node.action))
+            if len(costs) > _MAX_NODES_SUMMED:
                 return None
-            outcomes = enumerate(situation.chances.tolist())
-            waiting += [(situation.after(state), chance * share) for state, share in outcomes if share]
+            outcomes = enumerate(node.chances.tolist())
+            waiting += [(node.after(state), chance * share) for state, share in outcomes if share]
         return Forecast(math.fsum(costs), 0.0, min(1.0, math.fsum(unsolved)), 0)
 
     def _simulated(self) -> Forecast:
@@ -154,18 +154,18 @@ class PlanNode:
         costs, n_unsolved = np.zeros(len(worlds.weights)), 0
         waiting = [(self, worlds, np.arange(len(costs)))]
         while waiting:
-            situation, worlds, runs = waiting.pop()
-            if situation.worlds is not None:
-                visited.add(situation)
-            if situation.action is None:
-                n_unsolved += len(runs) * (situation.worlds is not None)
+            node, worlds, runs = waiting.pop()
+            if node.worlds is not None:
+                visited.add(node)
+            if node.action is None:
+                n_unsolved += len(runs) * (node.worlds is not None)
                 continue
-            costs[runs] += self.task.cost(situation.action)
-            worlds = situation._acted_on(worlds, rng)
-            seen = worlds.states[self.task.seen_variable(situation.action)]
+            costs[runs] += self.task.cost(node.action)
+            worlds = node._acted_on(worlds, rng)
+            seen = worlds.states[self.task.seen_variable(node.action)]
             for state in np.unique(seen).tolist():
                 rows = np.flatnonzero(seen == state)
-                waiting.append((situation.after(state), worlds.take(rows), runs[rows]))
+                waiting.append((node.after(state), worlds.take(rows), runs[rows]))
         return costs, n_unsolved
 
     def _rng(self, stream: int) -> np.random.Generator:
@@ -175,9 +175,9 @@ class PlanNode:
 def _next_batch(n_done: int, work: int) -> int:
     """How many runs to simulate next. A batch is always finished, or its long runs would be left out."""
     if n_done < _FEW_RUNS:
-        return _MIN_BATCH if work < _MAX_SITUATIONS_OF_FEW_RUNS else 0
-    return n_done if n_done < _MAX_RUNS and work < _MAX_SITUATIONS_SIMULATED else 0
+        return _MIN_BATCH if work < _MAX_NODES_OF_FEW_RUNS else 0
+    return n_done if n_done < _MAX_RUNS and work < _MAX_NODES_SIMULATED else 0
 
 
-def _work(situations: set[PlanNode]) -> int:
-    return sum(_SITUATIONS_PER_DRAWING if each._is_fresh else 1 for each in situations)
+def _work(nodes: set[PlanNode]) -> int:
+    return sum(_NODES_PER_DRAWING if each._is_fresh else 1 for each in nodes)

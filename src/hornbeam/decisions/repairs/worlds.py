@@ -25,17 +25,18 @@ from hornbeam.network.interventions import ROUNDING, coupled_rows
 from hornbeam.network.model import Network, arrays_of
 from hornbeam.network.nodes import NoisyMax
 from hornbeam.network.sampling import conditional_rows, draw_states
+from hornbeam.network.support import Mask
 
 MAX_LISTED = 2**14
 
 _MAX_TABLE_BYTES_UNPRUNED = 2**19
 _PRIOR_DRAWS, _UNIFORM_DRAWS = 4, 0.5  # what is added to the counts of a part's former states
 
-States = NDArray[np.unsignedinteger[Any]]  # (variables, worlds)
+JointStates = NDArray[np.unsignedinteger[Any]]  # (variables, worlds)
 
 
 class Worlds(NamedTuple):
-    states: States  # Drawn worlds have a further row for each repair: the state that the part had.
+    states: JointStates  # Drawn worlds have a further row for each repair: the state that the part had.
     weights: Floats
     is_exact: bool = False
 
@@ -104,11 +105,11 @@ def repaired(task: RepairTask, worlds: Worlds, parts: list[int], done: Collectio
 
 def with_parts_set(
     network: Network,
-    before: States,
-    settings: Mapping[int, tuple[NDArray[np.bool_], int]],
+    before: JointStates,
+    settings: Mapping[int, tuple[Mask, int]],
     variables: Iterable[int],
     noise: Mapping[int, Floats],
-) -> States:
+) -> JointStates:
     """Set each part to a state in the worlds of a mask, and let the other `variables` follow.
 
     `noise` has a uniform number for each variable and world, so that the same world can meet several repairs.
@@ -130,7 +131,7 @@ def drawn_worlds(
 
     Sampling backward conditions on the latest findings, and sampling forward on the first. Each weights
     its draws by the other findings.
-    `guide` has earlier draws, however few, which tell where to look.
+    `guide` has earlier draws, however few, which give the proposal for the repaired parts' former states.
     """
     seed = int(rng.integers(2**63))
     latest = _draws(_latest_case(task, history), n_worlds, seed)
@@ -254,7 +255,7 @@ def _draws(case: Case, n_worlds: int, seed: int) -> Worlds:
     return Worlds(np.array([states[variable] for variable in variables], kind), weights)
 
 
-def _no_states(network: Network, n_worlds: int) -> States:
+def _no_states(network: Network, n_worlds: int) -> JointStates:
     return np.zeros((len(network), n_worlds), np.min_scalar_type(max(arrays_of(network).sizes)))
 
 
@@ -268,7 +269,7 @@ def _followers(network: Network, parts: list[int], done: Collection[int]) -> lis
     return followers
 
 
-def _rows(network: Network, variable: int, states: States) -> Floats:
+def _rows(network: Network, variable: int, states: JointStates) -> Floats:
     arrays = arrays_of(network)
     parents: list[Any] = [states[parent] for parent in arrays.parents[variable]]
     return conditional_rows(arrays.tables[variable], parents, states.shape[1])
@@ -276,7 +277,7 @@ def _rows(network: Network, variable: int, states: States) -> Floats:
 
 def _set_parts(
     network: Network,
-    states: States,
+    states: JointStates,
     parts: list[int],
     new: Any,
     followers: Iterable[int],
@@ -293,7 +294,7 @@ def _set_parts(
         states[variable][changed] = after[variable]
 
 
-def _follow(network: Network, variable: int, before: States, after: States, noise: Floats) -> None:
+def _follow(network: Network, variable: int, before: JointStates, after: JointStates, noise: Floats) -> None:
     """Lay out a variable's table for `follow_parents`, which takes states of 32 bits."""
     arrays = arrays_of(network)
     table, parents = arrays.tables[variable], arrays.parents[variable]

@@ -34,8 +34,8 @@ def read(source: str, content: str) -> Network:
     draft = Draft(source)
     draft.name = name
     declared = []
-    for place, _, _ in _blocks_of(network, "param"):
-        raise place.error(
+    if parameters := _blocks_of(network, "param"):
+        raise parameters[0][0].error(
             "is a fragment of a network, with 'param' nodes that it does not define. "
             "Link it into a whole network in Netica."
         )
