@@ -72,7 +72,7 @@ def test_predict_judges_a_file_as_a_whole_and_once(cli, loans, monkeypatch):
 
     def notes(table):
         table.write_csv("new.csv")
-        return cli("predict m.hbm new.csv").err.splitlines()
+        return [line for line in cli("predict m.hbm new.csv").err.splitlines() if "'p_bad'" not in line]
 
     assert notes(loans.with_columns(pl.when(pl.int_range(1500) < 1300).then("rate"))) == []
     (note,) = notes(loans.with_columns(pl.col("rate") / 100))

@@ -144,7 +144,7 @@ def test_targets_that_tie_by_rounding_or_by_a_price_list_are_not_twins():
 def test_a_band_with_no_events_leaves_a_table_of_rates_one():
     deaths = np.array([0, *np.exp(0.09 * AGE[1:]).round()])
     model = hb.XBARTRegressor(random_state=0).fit({"age": AGE}, deaths, exposure=np.ones(len(AGE)))
-    assert model.predict({"age": AGE})[-6:] == pytest.approx(deaths[-6:], rel=0.05)
+    assert model.predict({"age": AGE}, exposure=1)[-6:] == pytest.approx(deaths[-6:], rel=0.05)
 
 
 def test_only_rows_that_share_a_continuous_value_are_twins():
