@@ -162,7 +162,7 @@ def test_a_common_value_stays_if_it_is_no_code_or_is_set_apart_or_is_not_far(rng
 def test_many_codes_harm_no_other_row_and_are_named_briefly(rng, estimator):
     X = rng.normal(size=(600, 2))
     y = np.where(ROW[:600] % 40 == 0, 9999, X[:, 0] + rng.normal(size=600))
-    with pytest.warns(hb.HornbeamWarning, match=r"in row 360 \(from 0\), and 5 more"):
+    with pytest.warns(hb.HornbeamWarning, match=r"in row 360 \(from 0\) and 5 more"):
         model = estimator(n_trees=10, n_draws=20, random_state=0).fit(X, y)
     assert len(model.outliers_) == 15 and np.std(model.predict(X) - X[:, 0]) < 0.3
 

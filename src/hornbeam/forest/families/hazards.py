@@ -16,7 +16,7 @@ from hornbeam.table.columns import MIN_ROWS
 
 STAGES = "stages"  # the predictor of how each stage's log hazard ratio differs from f
 
-# A period without events has a gamma prior worth so many. The others have Breslow's flat prior on the log,
+# A period without events has a gamma prior worth this many. The others have Breslow's flat prior on the log,
 # since any fixed amount of prior time would swamp the few hardy rows that reach the last periods.
 PRIOR_EVENTS = 0.2
 

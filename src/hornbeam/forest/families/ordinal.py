@@ -21,7 +21,7 @@ from hornbeam.forest.families.target import Target
 from hornbeam.forest.families.working import NORMAL, WorkingResponse
 
 CUT_VARIANCE = 100.0  # of each cutpoint's normal prior
-PRIOR_ROWS = 0.5  # The prior is also the likelihood's factor for a gap, as of so many rows in each class.
+PRIOR_ROWS = 0.5  # The prior is also the likelihood's factor for a gap, as of this many rows in each class.
 
 _MIN_PRECISION = 1e-6
 _SLICE_WIDTH = 6.0  # standard deviations

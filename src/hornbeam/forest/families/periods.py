@@ -50,7 +50,7 @@ class Periods(NamedTuple):
 
 
 def choose_periods(target: SurvivalTarget) -> Periods:
-    """Give heavy ties their instants, part the other events evenly, and then follow the hazard's turns.
+    """Give heavy ties their instants, part the other events evenly, and then add the hazard's change points.
 
     No choice depends on the unit of time, and no edge is a time that under three rows have.
     """
@@ -63,7 +63,7 @@ def choose_periods(target: SurvivalTarget) -> Periods:
     instants, origin = risk.times[is_instant], _origin(target)
 
     is_spread = (shares > 0) & ~is_instant
-    before, after = (ends[is_spread] for ends in risk.cells())
+    before, after = (ends[is_spread] for ends in risk.surroundings())
     # Each instant ends a period already, so only the stretches with more than their share are parted.
     stretch, passed = np.searchsorted(instants, risk.times[is_spread]), np.cumsum(shares[is_spread])
     even = []
@@ -73,9 +73,9 @@ def choose_periods(target: SurvivalTarget) -> Periods:
             n_parts = max(1, round(own[-1] * n_even))
             cuts = own[-1] * (np.arange(1, n_parts) - 1e-9) / n_parts
             even += after[rows[np.searchsorted(own, cuts)]].tolist()
-    even += before[_changes_of_size(risk.at_risk()[is_spread])].tolist()
+    even += before[_risk_set_doublings(risk.at_risk()[is_spread])].tolist()
     step = len(after) // _MAX_CANDIDATES + 1
-    # The longest gaps between events are where a hazard is likeliest to turn.
+    # The longest gaps between events are where a hazard is likeliest to change.
     gaps = np.argsort(before[1:] - after[:-1])[-_MAX_ADDED_EDGES:]
     candidates = np.concatenate([before[::step], after[::-step], before[gaps + 1], after[gaps]])
     candidates = np.unique(np.concatenate([candidates, even, instants, [origin, np.inf]]))
@@ -83,7 +83,7 @@ def choose_periods(target: SurvivalTarget) -> Periods:
     spread_events = np.cumsum(np.vstack([0 * risk.events[:1], risk.events * is_spread[:, None]]), axis=0)
     events = spread_events[np.searchsorted(risk.times, candidates, "right")]
     kept = np.flatnonzero(np.isin(candidates, [*even, *instants, origin, np.inf]))
-    added = list(_turns(events, risk.exposure_until(candidates), kept))
+    added = list(_change_points(events, risk.exposure_until(candidates), kept))
     edges = candidates[np.union1d(kept, np.array(added, int))[1:-1]]
     return Periods(origin, np.sort(np.append(edges[edges <= risk.times[-1]], instants)))
 
@@ -107,7 +107,7 @@ class _RiskTable:
             [np.bincount(place, target.row_weights * (cause == code)) for code in range(1, cause.max() + 1)]
         )
 
-    def cells(self) -> tuple[np.ndarray, np.ndarray]:
+    def surroundings(self) -> tuple[np.ndarray, np.ndarray]:
         """The ends of a short stretch around each time. A tied time stands for the stretch that it ends."""
         gaps = np.diff(self.times, prepend=0, append=np.inf)
         width, is_tied = np.minimum(gaps[:-1], gaps[1:]), self.n_rows >= MIN_ROWS
@@ -142,7 +142,7 @@ class _RiskTable:
         return total(self._target.y / unit) - (0 if entry is None else total(entry / unit))
 
 
-def _changes_of_size(at_risk: np.ndarray) -> np.ndarray:
+def _risk_set_doublings(at_risk: np.ndarray) -> np.ndarray:
     """The places at which the risk set has doubled, as rows enter, or halved, as they leave.
 
     A period's hazard is mostly that of its part with the most rows, and would mislead for its other parts.
@@ -162,7 +162,7 @@ def _origin(target: SurvivalTarget) -> float:
     return roundest(first, first + (first_event - first) / 4)[1]
 
 
-def _turns(events: np.ndarray, exposure: np.ndarray, kept: np.ndarray) -> Iterator[int]:
+def _change_points(events: np.ndarray, exposure: np.ndarray, kept: np.ndarray) -> Iterator[int]:
     """Binary segmentation: add the edges that most raise the Poisson likelihood, among the candidates.
 
     `events` (candidates, causes) and `exposure` are cumulative, and `kept` holds the places of the edges.

@@ -30,7 +30,7 @@ ZERO = "zero"
 _ZERO_FOREST = ForestDefaults(20, beta=1, max_depth=10, min_leaf=5, leaf_degrees=3, forest_variance=3)
 _NEWTON_STEPS = 12
 _BISECTIONS = 24
-_PRIOR_ROWS = 5.0  # Each slope is shrunk as if so many rows showed none.
+_PRIOR_ROWS = 5.0  # Each slope is shrunk as if this many rows showed none.
 _NEVER = -750.0  # log odds whose probability rounds to 0
 _GRID = np.linspace(-5, 5, 41)  # of normal scores, for means
 

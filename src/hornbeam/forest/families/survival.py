@@ -103,7 +103,7 @@ class Survival(Family[SurvivalTarget]):
     # Fitting
 
     def divided(self, target: SurvivalTarget, n_stages: Sequence[int]) -> Self:
-        """The family with periods that suit these rows, and with at most so many stages for each cause."""
+        """The family with periods that suit these rows, and with at most `n_stages` stages for each cause."""
         periods, cause = choose_periods(target), target.cause_codes
         n_periods, (period, _) = len(periods.edges) + 1, periods.locate(target.y)
         starts, shares = list[int](), list[float]()

@@ -38,7 +38,7 @@ def is_dose(treatment: np.ndarray) -> bool:
 
 
 def is_noise_due(n_steps: int) -> bool:
-    """Whether the rows' precisions are drawn again after so many steps of the chain."""
+    """Whether the rows' precisions are drawn again after this many steps of the chain."""
     return n_steps < _FIRST_STEPS or n_steps % _NOISE_PERIOD == 0
 
 

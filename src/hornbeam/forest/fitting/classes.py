@@ -17,7 +17,7 @@ from hornbeam.forest.fitting.specification import ClassifierSpec
 from hornbeam.forest.fitting.targets import class_order, read_class_weights, read_classes, rows_with_value
 from hornbeam.forest.fitting.training import Training, prepare_training
 
-# An unordered fit has an f for each class. Past so many, its trials cost many times the whole ordinal fit.
+# An unordered fit has an f for each class. Past this many, its trials cost many times the whole ordinal fit.
 _MAX_TRIED_UNORDERED = 20
 
 

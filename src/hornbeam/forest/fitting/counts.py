@@ -13,7 +13,7 @@ MAX_COPIES, N_PIECES = 10_000, 2000  # Few defaults change with more rows, and t
 # This holds two sexes by single years of age. A longer table may well be of people, and one with three rows
 # for each age loses nothing by bins of three rows.
 _MAX_ROWS_OF_RATES = 250
-_EVENTS_OF_MANY, _LEAST_SHARE = 10, 0.25  # Among people, a few have so many events, but not this share.
+_EVENTS_OF_MANY, _LEAST_SHARE = 10, 0.25  # Among people, a few have this many events, but not this share.
 
 
 def n_pieces(counts: np.ndarray) -> np.ndarray:

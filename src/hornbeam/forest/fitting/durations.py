@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.display import counted, shell_line
+from hornbeam.display import counted, first_few, shell_line
 from hornbeam.errors import InputError, warn
 from hornbeam.forest.families.target import SurvivalTarget
 from hornbeam.forest.fitting.targets import UnmarkedError, two_values, value_named
@@ -16,7 +16,7 @@ from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes, tidy_label, used_levels
 from hornbeam.table.row_values import DROP_OR_CORRECT, DROP_OR_FILL, RowValues, finite_numbers
 
-_MAX_CAUSES, _VALUES_SHOWN = 20, 4
+_MAX_CAUSES = 20
 _CENSORED = re.compile(
     r"0|no|n|false|none|no event|event free|(right )?censor(ed|ing)?|(still )?(alive|living|active|running)"
     r"|ongoing|ltfu|lost( to (follow ?up|fu))?"
@@ -151,7 +151,7 @@ def _is(words: re.Pattern[str], level: Label) -> bool:
 
 
 def _doubt(values: RowValues, levels: tuple[Label, ...], *, is_named: bool, in_command: bool) -> InputError:
-    shown = ", ".join(map(repr, levels[:_VALUES_SHOWN])) + (", ..." if len(levels) > _VALUES_SHOWN else "")
+    shown = first_few([repr(level) for level in levels])
     subject = values.subject if values.name is None else f"Column {values.name!r}"
     option = "--censored VALUE" if in_command else "censored=VALUE"
     if len(levels) > 2:

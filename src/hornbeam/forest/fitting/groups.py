@@ -1,5 +1,6 @@
 """The prior of the groups' random intercepts."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -28,6 +29,12 @@ def intercept_groups(training: Training) -> np.ndarray | None:
     return groups.astype(np.int32) if 1 < len(numbers) < training.n_rows else None
 
 
+def is_constant_within(groups: np.ndarray, values: np.ndarray) -> bool:
+    of_group = np.zeros(groups.max() + 1, values.dtype)
+    of_group[groups] = values
+    return np.array_equal(of_group[groups], values)
+
+
 def with_intercepts(
     terms: Mapping[str, TermPrior], training: Training, predictor: Predictor
 ) -> Mapping[str, TermPrior]:
@@ -41,13 +48,9 @@ def with_intercepts(
     is_name = np.array(
         [each.name == training.group_column and each.is_category for each in training.binner.features]
     )
-    is_constant = np.zeros(training.n_columns, bool)
-    for column, (own, codes) in enumerate(
-        zip(by_group.by_feature(), training.binned.by_feature(), strict=True)
-    ):
-        is_constant[column] = np.array_equal(own[groups], codes) and not is_name[column]
-        if not is_constant[column]:
-            own[:] = 0  # No split can then part the groups by it.
+    is_constant = ~is_name & [is_constant_within(groups, codes) for codes in training.binned.by_feature()]
+    for own in itertools.compress(by_group.by_feature(), ~is_constant):
+        own[:] = 0  # No split can then part the groups by it.
 
     within, between, means = dict[str, Any](terms), dict[str, TermPrior](), None
     forest, linear = within[MEAN], within.get(LINEAR)

@@ -36,7 +36,7 @@ class Candidate:
     is_sparse: bool = False  # Few columns matter. A linear term would spread their signal over the others.
     power: float = 1.0  # to which a classifier's likelihood is raised
     has_variance_forest: bool = False  # if the family has normal noise
-    # Trials sample that forest but ignore it, so that its gain shows on the same f.
+    # Score the trials as if the noise were constant. They still sample that forest, so both ways share an f.
     pools_noise: bool = False
     weights_by_precision: bool = False  # The terms of f discount the rows that the forest finds noisy.
 

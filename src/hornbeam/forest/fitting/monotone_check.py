@@ -8,9 +8,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from hornbeam.forest.fitting.groups import is_constant_within
 from hornbeam.forest.fitting.training import Training
+from hornbeam.forest.fitting.trials import group_codes
 from hornbeam.forest.posterior.posterior import Forecast, Posterior
-from hornbeam.forest.posterior.terms import NEW
 
 _MAX_ROWS = 20_000
 _CUTS = np.arange(1, 10) / 10  # quantiles of the column
@@ -35,14 +36,11 @@ def contradicted(posterior: Posterior, training: Training) -> tuple[str, ...]:
     weight = target.row_weights
     if target.n_classes and target.class_weights is not None:  # The fit's odds are those of such a sample.
         weight = weight * target.class_weights[target.y]
-    known, groups = None, training.groups
-    if posterior.intercepts is not None:
-        places = {name: place for place, name in enumerate(posterior.intercepts.levels)}
-        known = np.array([places.get(name, NEW) for name in training.group_names_of(rows)])
+    known, groups = group_codes(posterior, training), training.groups
     errors = _errors(posterior, training, known)
     for index in np.flatnonzero(directions).tolist():
         codes, own_errors, clusters = training.binned.by_feature()[index], errors, rows
-        if known is not None and groups is not None and _is_constant_within(groups, codes):
+        if known is not None and groups is not None and is_constant_within(groups, codes):
             # The intercepts absorb such a column's effect, and each group is one piece of evidence.
             own_errors, clusters = _errors(posterior, training, None), groups
         used = np.flatnonzero((codes > 0) & (weight > 0))
@@ -76,12 +74,6 @@ def _errors(posterior: Posterior, training: Training, groups: np.ndarray | None)
     expected = posterior.predict(Forecast.mean, training.binned, **options)
     errors = target.y - (expected @ np.arange(target.n_classes) if target.n_classes else expected)
     return [errors / (np.abs(errors).max() or 1.0)]
-
-
-def _is_constant_within(groups: np.ndarray, codes: np.ndarray) -> bool:
-    of_group = np.zeros(groups.max() + 1, codes.dtype)
-    of_group[groups] = codes
-    return np.array_equal(of_group[groups], codes)
 
 
 def _largest_fall(codes: np.ndarray, errors: np.ndarray, weight: np.ndarray, clusters: np.ndarray) -> float:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.checks import is_auto, switch
+from hornbeam.display import first_few
 from hornbeam.errors import warn
 from hornbeam.forest.families.base import Family
 from hornbeam.forest.fitting.gaps import CHANCE, MAX_WILD, beyond_gap
@@ -18,7 +19,7 @@ from hornbeam.forest.fitting.inputs import Inputs
 from hornbeam.forest.fitting.set_apart import set_apart
 from hornbeam.forest.fitting.training import Training
 
-_CODE = re.compile(r"-?(9+[678]?(\.9+)?|77+|88+)")  # for a blank, such as 9999, -999, 998, 99.9 or 777
+_BLANK_CODE = re.compile(r"-?(9+[678]?(\.9+)?|77+|88+)")  # such as 9999, -999, 998, 99.9 or 777
 _CHANCE_FOR_A_CODE = CHANCE / 10  # A code is seldom real, and one that stays ruins the fit.
 _DEAREST = 100  # Among prices, a run of nines is a code only at this many times the highest of the others.
 
@@ -41,13 +42,11 @@ def without_outliers(
         rows if training.positions is None else training.positions[rows], return_index=True
     )
     places = [
-        f"row {row:,} (from 0)" if file is None else f"data row {row + 1:,} of {file}"
-        for row in positions[:MAX_WILD]
+        f"row {row:,} (from 0)" if file is None else f"data row {row + 1:,} of {file}" for row in positions
     ]
-    values = y[rows[first[:MAX_WILD]]].tolist()
-    listed = ", ".join(f"{value} in {place}" for value, place in zip(values, places, strict=True))
-    if len(positions) > MAX_WILD:
-        listed += f", and {len(positions) - MAX_WILD:,} more"
+    listed = first_few(
+        [f"{value} in {place}" for value, place in zip(y[rows[first]], places, strict=True)], MAX_WILD
+    )
     remedy = (
         "set drop_outliers=False" if file is None else "add --keep-outliers, or drop_outliers=False in Python"
     )
@@ -84,7 +83,7 @@ def find_outliers(
 
 
 def _is_code(value: float) -> bool:
-    return bool(_CODE.fullmatch(f"{value:.12g}"))
+    return bool(_BLANK_CODE.fullmatch(f"{value:.12g}"))
 
 
 def _rows_of_codes(y: np.ndarray) -> list[np.ndarray]:

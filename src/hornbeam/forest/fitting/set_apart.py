@@ -20,8 +20,8 @@ from hornbeam.table.columns import MIN_ROWS
 _REMOTE = 1.5  # A value is remote at this many times the greatest distance that an ordinary row has.
 
 
-class _Known(NamedTuple):
-    """One thing that is known of each training row."""
+class _Covariate(NamedTuple):
+    """A column, or each training row's group, treatment or order."""
 
     values: np.ndarray
     is_ordered: bool
@@ -39,7 +39,7 @@ def set_apart(inputs: Inputs, training: Training, rows: np.ndarray, by_chance: f
     is_remote, is_filled = _in_the_columns(inputs, training, rows)
     left = rows[~is_remote & ~is_filled]
     while len(left) > 1:
-        clusters = (cluster for known in _knowns(training) for cluster in _clusters(known, left))
+        clusters = (cluster for covariate in _covariates(training) for cluster in _clusters(covariate, left))
         chance, is_inside = min(clusters, key=lambda cluster: cluster[0], default=(1.0, left))
         if chance > by_chance:
             break
@@ -51,29 +51,29 @@ def _treatment(training: Training) -> np.ndarray | None:
     return training.target.treatment if isinstance(training.target, TreatmentTarget) else None
 
 
-def _knowns(training: Training) -> Iterator[_Known]:
+def _covariates(training: Training) -> Iterator[_Covariate]:
     for codes, is_category in zip(training.binned.by_feature(), training.features.is_category, strict=True):
-        yield _Known(codes, not is_category, training.n_columns)
+        yield _Covariate(codes, not is_category, training.n_columns)
     treatment = _treatment(training)
     are_doses = treatment is not None and is_dose(treatment)
     for values, is_ordered in (training.groups, False), (treatment, are_doses), (training.order, True):
         if values is not None:
-            yield _Known(values, is_ordered)
+            yield _Covariate(values, is_ordered)
 
 
-def _clusters(known: _Known, rows: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+def _clusters(covariate: _Covariate, rows: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
     """Each level or range with two or more of the rows: how often random rows are so close, and which."""
-    values, own, n_rows = known.values, known.values[rows], len(known.values)
+    values, own, n_rows = covariate.values, covariate.values[rows], len(covariate.values)
     for low, high in itertools.combinations_with_replacement(np.unique(own), 2):
         is_inside = (low <= own) & (own <= high)
-        if (n_inside := int(is_inside.sum())) > 1 and (known.is_ordered or low == high):
+        if (n_inside := int(is_inside.sum())) > 1 and (covariate.is_ordered or low == high):
             size = int(np.count_nonzero((low <= values) & (values <= high)))
             ways = sum(
                 math.comb(size, count) * math.comb(n_rows - size, len(rows) - count)
                 for count in range(n_inside, len(rows) + 1)
             )
             n_places = n_rows / size * (1 if low == high else n_inside)  # A range can start anywhere.
-            yield known.n_peers * n_places * ways / math.comb(n_rows, len(rows)), is_inside
+            yield covariate.n_peers * n_places * ways / math.comb(n_rows, len(rows)), is_inside
 
 
 def _in_the_columns(inputs: Inputs, training: Training, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Reading each kind of target: classes and their order, outcomes and treatments."""
+"""Reading classes, their order and their weights, and which of a column's two values is the marked one."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,25 +8,26 @@ from typing import Any
 import numpy as np
 
 from hornbeam.checks import real_number, switch
+from hornbeam.display import first_few
 from hornbeam.errors import InputError, suggest
 from hornbeam.table.cells import Label, Labels, Quantities, column_cells
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes
 from hornbeam.table.row_values import DROP_OR_FILL, RowValues, finite_numbers
 
-_NO_WORDS = (
+CONTROL_WORDS = (
     "0",
     "no",
-    "n",
-    "false",
     "none",
     "control",
+    "ctrl",
     "placebo",
     "untreated",
     "unexposed",
-    "alive",
-    "censored",
+    "no treatment",
+    "usual care",
 )
+_NO_WORDS = (*CONTROL_WORDS, "n", "false", "alive", "censored")
 _YES_WORDS = ("1", "yes", "y", "true", "treated", "treatment", "exposed")
 _EVENT_WORDS = ("dead", "died", "deceased", "event", "failed")
 _RANKS = dict.fromkeys(_NO_WORDS, 0) | dict.fromkeys(_YES_WORDS + _EVENT_WORDS, 1)
@@ -162,17 +163,14 @@ def two_values(values: RowValues, marked: Any = None) -> tuple[np.ndarray, tuple
     cells = as_labels(values.cells)
     values.refuse_rows(blank_rows(cells), "is blank", DROP_OR_FILL)
     levels = sorted_levels(cells)
-    shown = ", ".join(map(repr, levels[:4])) + (", ..." if len(levels) > 4 else "")
+    shown = first_few([repr(level) for level in levels])
     if len(levels) > 2:
         raise values.refusal(f"must have two values, and has {len(levels):,}: {shown}.")
     if marked is not None:
         place = levels.index(value_named(values, levels, marked))
     else:
         ranks = [_RANKS.get(level.casefold(), 0.5) if isinstance(level, str) else level for level in levels]
-        first, second = (
-            ranks[0],
-            ranks[1] if len(ranks) == 2 else 0.5,
-        )  # A lone value may be the unmarked one.
+        first, second = (*ranks, 0.5)[:2]  # A lone value may be the unmarked one.
         if first == second:
             raise UnmarkedError(str(values.refusal(f"holds {shown}, and nothing says which is meant.")))
         place = int(second > first)

@@ -1,4 +1,4 @@
-"""Which feature tells the training rows' time, and which times are slips or placeholders."""
+"""Which feature tells the training rows' time, and which times are outliers or placeholders."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from hornbeam.table.binning import FIRST_PLACEHOLDER, Binner, are_real_dates, fi
 from hornbeam.table.columns import MIN_ROWS, Table
 
 _LEAST_PERIODS = 8  # Fewer evenly filled values are more often weekdays, a scale or a design.
-_CYCLES = (12, 24)  # Months and hours fill their periods evenly too, but go round.
+_CYCLES = (12, 24)  # Months and hours fill their periods evenly too, but are cyclic.
 _UNEVEN = 0.25  # the share of periods that may be skipped, and of chance's variance that their sizes may have
 
 
@@ -26,7 +26,7 @@ def find_time(binner: Binner, table: Table) -> Time | None:
     """A date or a column that is named as a time; or else whole numbers that are years, or fill periods."""
     if (named := time_feature(binner)) is not None:
         return Time(named) if can_tell_time(binner.features[named]) else None
-    claims = {}
+    ranks = {}
     for index, feature in enumerate(binner.features):
         # Edges lie halfway between values, so they show which columns need not be read.
         is_whole = feature.column.kind == "number" and not np.any(feature.edges % 0.5)
@@ -34,9 +34,9 @@ def find_time(binner: Binner, table: Table) -> Time | None:
             of_years = are_years(feature)
             is_even = _fills_periods(table.values(feature.column_index), 0 if of_years else _LEAST_PERIODS)
             if of_years or is_even:
-                claims[index] = of_years, is_even, feature.n_bins
-    best = max(claims, key=claims.__getitem__, default=None)
-    return None if best is None else Time(best, all(claims[best]))
+                ranks[index] = of_years, is_even, feature.n_bins
+    best = max(ranks, key=ranks.__getitem__, default=None)
+    return None if best is None else Time(best, all(ranks[best]))
 
 
 def without_placeholders(table: Table) -> Table:
@@ -58,7 +58,7 @@ def without_placeholders(table: Table) -> Table:
     return table
 
 
-def without_slipped_times(table: Table, binner: Binner, order_name: str | None) -> Table | None:
+def without_outlying_times(table: Table, binner: Binner, order_name: str | None) -> Table | None:
     """The table with blanks for the few times that lie far beyond the rest, or None if it has none.
 
     Such a row would share the last bin, whose level every forecast takes.

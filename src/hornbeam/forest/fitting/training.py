@@ -13,7 +13,7 @@ from hornbeam.forest.fitting.counts import n_pieces, pooled_rows
 from hornbeam.forest.fitting.defaults import Trees
 from hornbeam.forest.fitting.inputs import Inputs
 from hornbeam.forest.fitting.specification import Specification
-from hornbeam.forest.fitting.time_column import Time, without_placeholders, without_slipped_times
+from hornbeam.forest.fitting.time_column import Time, without_outlying_times, without_placeholders
 from hornbeam.forest.fitting.twins import find_twins, worth_of_a_case
 from hornbeam.forest.samplers.trees import Features
 from hornbeam.parallel.tasks import worker_count
@@ -38,7 +38,9 @@ class Training:
     binner: Binner
     features: Features
     target: Any  # a `Target`, or the subclass for its kind of outcome
-    has_frequency_weights: bool  # Each row is a piece of a counted row, and its weight is so many cases.
+    has_frequency_weights: (
+        bool  # Each row is a piece of a counted row, and its weight is its number of cases.
+    )
     groups: np.ndarray | None = None  # each row's place in `group_names`
     group_names: tuple[Label | None, ...] = ()
     group_column: str | None = None  # the name of the column that holds the groups
@@ -47,7 +49,7 @@ class Training:
     positions: np.ndarray | None = None
     directions: np.ndarray | None = None  # int8 (features,): 1 or -1 where f must be monotone, and else 0
     is_of_rates: bool = False  # The table is short, and its rows hold the events of many: see `pooled_rows`.
-    twins: np.ndarray | None = None  # a number that each row shares only with its twins: see `twins.py`
+    twins: np.ndarray | None = None  # a number that only the repeats of one measurement share: see `twins.py`
     case_worth: float = 1.0  # the factor by which every weight was discounted for twins
     time: Time | None = None  # what the columns show, for validation
 
@@ -79,7 +81,7 @@ class Training:
         return Binned(features.codes, features.wide_codes, features.n_bins, features.is_category)
 
     def count_cases(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
-        """How many cases have each code, given one for each row. A frequency weight counts as so many."""
+        """How many cases have each code, given one for each row. A frequency weight counts in full."""
         if not self.has_frequency_weights:
             return np.bincount(codes, minlength=n_codes)
         return (np.bincount(codes, self.target.weight, n_codes) / self.case_worth).round(9)
@@ -135,7 +137,7 @@ def prepare_training(inputs: Inputs, target: Target, spec: Specification) -> Tra
     table = without_placeholders(table)
     in_bins = copies if pooled_copies is None else pooled_copies
     binner = Binner.learn(table, min_rows=MIN_ROWS, copies=in_bins, n_jobs=n_jobs)
-    if mended := without_slipped_times(table, binner, inputs.name_of("order")):
+    if mended := without_outlying_times(table, binner, inputs.name_of("order")):
         table, binner = mended, Binner.learn(mended, min_rows=MIN_ROWS, copies=in_bins, n_jobs=n_jobs)
     binned, positions = binner.transform(table, n_jobs=n_jobs), given["target"].positions
 

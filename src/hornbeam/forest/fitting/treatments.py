@@ -10,7 +10,13 @@ from hornbeam.checks import switch
 from hornbeam.display import first_few, shell_line
 from hornbeam.errors import InputError
 from hornbeam.forest.fitting.durations import with_one_spelling
-from hornbeam.forest.fitting.targets import UnmarkedError, rows_with_value, two_values, value_named
+from hornbeam.forest.fitting.targets import (
+    CONTROL_WORDS,
+    UnmarkedError,
+    rows_with_value,
+    two_values,
+    value_named,
+)
 from hornbeam.table.cells import Label, Labels, Quantities, column_cells
 from hornbeam.table.columns import as_labels, sorted_levels
 from hornbeam.table.labels import blank_rows, level_codes, used_levels
@@ -18,9 +24,6 @@ from hornbeam.table.row_values import DROP_OR_CORRECT, DROP_OR_FILL, RowValues, 
 
 # Arms assume nothing of the numbers that name them, so a few values are arms unless the user says otherwise.
 _MOST_NUMBERED_ARMS, _MOST_ARMS = 6, 20
-_CONTROL_WORDS = frozenset(
-    ["0", "no", "none", "control", "ctrl", "placebo", "untreated", "unexposed", "no treatment", "usual care"]
-)
 
 
 class Treatments(NamedTuple):
@@ -77,7 +80,7 @@ def _plain_control(values: RowValues, levels: Sequence[Label], option: str) -> L
     """The least number, or the one word such as "placebo"."""
     if not any(isinstance(level, str) for level in levels):
         return 0 if 0 in levels else min(levels)
-    found = [level for level in levels if str(level).casefold() in _CONTROL_WORDS]
+    found = [level for level in levels if str(level).casefold() in CONTROL_WORDS]
     if len(found) != 1:
         shown = first_few([repr(level) for level in levels])
         raise values.refusal(f"holds {shown}, and nothing says which is the control. Name it {option}.")

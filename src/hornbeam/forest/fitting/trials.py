@@ -52,12 +52,17 @@ class Trials:
         return draws.with_constant_noise() if candidate.ignores_variance_forest else draws
 
 
+def group_codes(posterior: Posterior, rows: Training) -> np.ndarray | None:
+    """The rows' groups as a fit's intercepts number them, or None if it has none."""
+    if posterior.intercepts is None:
+        return None
+    codes = {name: code for code, name in enumerate(posterior.intercepts.levels)}
+    return np.array([codes.get(name, NEW) for name in rows.group_names_of(np.arange(rows.n_rows))])
+
+
 def draws_at(posterior: Posterior, rows: Training) -> OutOfFoldDraws:
     """A fit's draws at some rows, with their outcomes."""
-    groups = None
-    if posterior.intercepts is not None:
-        codes = {name: code for code, name in enumerate(posterior.intercepts.levels)}
-        groups = np.array([codes.get(name, NEW) for name in rows.group_names_of(np.arange(rows.n_rows))])
+    groups = group_codes(posterior, rows)
     forecast, shape = Forecast(posterior, rows.binned, groups=groups), (rows.n_rows, posterior.n_draws)
     return OutOfFoldDraws(
         rows.target,
@@ -71,7 +76,7 @@ def draws_at(posterior: Posterior, rows: Training) -> OutOfFoldDraws:
 def _hold_within(later: Binned, fitted: Binned) -> None:
     """Move the later rows' ordered codes into the fitted range, in place.
 
-    A trial has the whole table's bins, along which its slopes would continue a trend. The final fit's cannot.
+    A trial has the whole table's bins, along which its slopes would go on rising. The final fit's cannot.
     """
     for codes, seen, is_category in zip(later.codes, fitted.codes, fitted.is_category, strict=False):
         if not is_category and seen.any():

@@ -40,7 +40,7 @@ class Phase(NamedTuple):
     n_burn: int
     n_draws: int = 0
     thin: int = 1
-    side_period: int = 1  # The predictors besides f are updated once in so many iterations.
+    side_period: int = 1  # The predictors besides f are updated once in this many iterations.
 
 
 class ChainDraws(NamedTuple):

@@ -6,8 +6,8 @@ place of their rows (hierarchical centring): the overall level, and a small fore
 such columns. Those are stored as a part of the model's forest and linear term.
 
 Under a log link or `log_target`, a new group's mean is that of the intercepts' exponentials. That is very
-sensitive to their being normal, which they are not if many groups are all zero or one lies far off. So a draw
-stores the normal whose exponential has the mean and the variance that the fitted groups show.
+sensitive to their being normal, which they are not if many groups are all zero or one lies far down. So a
+draw stores the normal whose exponential has the mean and the variance that the fitted groups show.
 """
 
 import math
@@ -123,8 +123,8 @@ class InterceptsState(TermState):
         factors, weights = own / as_new, weights * as_new
         mean = np.average(factors, weights=weights)
         variance = math.log1p(np.average(np.square(factors / mean - 1), weights=weights))
-        if self._predictor.leaves == NORMAL:  # One high group would otherwise widen all intervals tenfold.
-            variance = min(variance, scale**2 * self._normal_variance())
+        if self._predictor.leaves == NORMAL and variance > scale**2 * self._normal_variance():
+            return 0.0, self._normal_variance()  # One high group would widen every interval tenfold.
         return (math.log(mean) - variance / 2) / scale, variance / scale**2
 
     def _normal_variance(self) -> float:

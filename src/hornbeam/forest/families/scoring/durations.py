@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _TIME_QUANTILES, _HORIZON_QUANTILES = (0.1, 0.9), (0.7, 0.8)  # of the events' times
 _N_TIMES = 16
 _MAX_BINS, _EVENTS_PER_BIN = 8, 20
-_MAX_STANDING_FOR = 100  # A row stands for at most so many that are not observed.
+_MAX_STANDING_FOR = 100  # A row stands for at most this many that are not observed.
 _LEAST_LEFT = 1e-6
 
 

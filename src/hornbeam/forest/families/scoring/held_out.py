@@ -19,7 +19,7 @@ LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
 DEFAULT_LEVEL = 0.9
 
 _MANY_TIED = 0.05
-_CLEAR_GAIN = 3.0  # in log likelihood. A model of noise gains so much in under one table in twenty.
+_CLEAR_GAIN = 3.0  # in log likelihood. A model of noise gains this much in under one table in twenty.
 _LEVELS_SHOWN = (0.5, 0.99)
 _MAX_BINS, _ROWS_PER_BIN = 10, 20
 # For each split: how its rows were held out, and what they stand for.
@@ -213,7 +213,7 @@ def _sentences(held_out: HeldOut, rows: str, target: str, level: float, event: s
             f"{format_percent(scores['concordance'])} of the time. Chance would manage half.",
             f"Its chances of the event {by_horizon(held_out)} miss the observed shares by "
             f"{100 * scores['calibration_error']:.1f} percentage points on average. "
-            f"With so many rows, even the true chances would miss by about {100 * noise:.1f}.",
+            f"With this many rows, even the true chances would miss by about {100 * noise:.1f}.",
         ]
     elif held_out.coverage:
         sentences = [
@@ -280,12 +280,8 @@ def reliability_bins(
     return bins
 
 
-def as_stored(held_out: HeldOut) -> dict[str, Any]:
-    return asdict(held_out)
-
-
 def from_stored(stored: dict[str, Any]) -> HeldOut:
-    """The inverse of `as_stored`. Anything else raises one of Python's own errors."""
+    """The inverse of `dataclasses.asdict`. Anything else raises one of Python's own errors."""
     others: Any = {name: stored[name] and from_stored(stored[name]) for name in ("at_random", "known_groups")}
     if stored.get("ranking"):
         others["ranking"] = Ranking(**stored["ranking"])

@@ -8,7 +8,7 @@ import contextlib
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from hornbeam.forest.families.base import Family, Task
 from hornbeam.forest.families.drift import Drift
 from hornbeam.forest.families.predictors import MEAN
 from hornbeam.forest.families.registry import families_of
-from hornbeam.forest.families.scoring.held_out import as_stored, from_stored
+from hornbeam.forest.families.scoring.held_out import from_stored
 from hornbeam.forest.posterior.background import Background
 from hornbeam.forest.posterior.draws import ForestDraws, Shapes
 from hornbeam.forest.posterior.linear import Basis
@@ -92,7 +92,7 @@ def write_model(path: FilePath, model: SavedModel) -> None:
         **_own_fields(posterior),
         "family_for_new_groups": for_new_groups and _stored_family(for_new_groups),
         "drift": posterior.drift and encode(vars(posterior.drift)),
-        "held_out": posterior.held_out and encode(as_stored(posterior.held_out)),
+        "held_out": posterior.held_out and encode(asdict(posterior.held_out)),
         "n_chains": int(posterior.n_chains),
         "binning": binning,
     }
