@@ -1,11 +1,21 @@
+import dataclasses
 import json
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
 
 import hornbeam as hb
-from hornbeam.forest.posterior.model_file.container import VERSION
+from hornbeam.forest.families.base import Family
+from hornbeam.forest.families.drift import Drift
+from hornbeam.forest.families.registry import families_of
+from hornbeam.forest.families.scoring.held_out import HeldOut, Split
+from hornbeam.forest.posterior.model_file.container import VERSION, read_container
+from hornbeam.forest.posterior.model_file.contents import read_model
+from hornbeam.forest.posterior.terms import Term
+from hornbeam.table.cells import Kind
+from hornbeam.table.spelling import Spelling
 from tests.released_models.make import answers, facts
 
 FOLDER = Path(__file__).parent
@@ -26,6 +36,44 @@ def test_every_version_has_a_model_of_each_estimator(version):
     )
 
 
+def never_set(kind, instances):
+    """The fields of a dataclass that hold their defaults in all of the instances."""
+    own = [each for each in instances if type(each) is kind]
+    return [
+        f"{kind.__name__}.{field.name}"
+        for field in dataclasses.fields(kind)
+        if all(np.array_equal(getattr(each, field.name), field.default) for each in own)
+    ]
+
+
+def test_todays_version_has_a_model_with_each_kind_of_content():
+    """After adding a field, a family or a kind of term, give `make.py` a model that uses it."""
+    paths = list(FOLDER.glob(f"format_{VERSION}/*.hbm"))
+    models = [read_model(path) for path in paths]
+    fits = [fit for model in models for fit in (model.posterior, *model.posterior.companions)]
+    scores = [fit.held_out for fit in fits if fit.held_out]
+    scores += [each.known_groups for each in scores if each.known_groups]
+    parts = [*(fit.family for fit in fits), *(fit.drift for fit in fits), *scores]
+    families = [kind for kind in families_of(Family).values() if kind.__module__.startswith("hornbeam.")]
+    unset = [name for kind in (*families, Drift, HeldOut) for name in never_set(kind, parts)]
+    assert unset == ["Normal.stretch"]  # Only files of version 1 have a stretch.
+    assert {each.split for each in scores} == set(get_args(Split))
+    assert {type(term) for fit in fits for term in fit.terms.values()} >= set(get_args(Term))
+
+    schemas = [fit.binner.schema for fit in fits]
+    assert {column.kind for schema in schemas for column in schema.columns} == set(get_args(Kind))
+    assert {schema.named for schema in schemas} == {True, False}
+    spellings = [spelling for schema in schemas for spelling in schema.spellings.values()]
+    assert [name for name in Spelling._fields if not any(getattr(s, name) for s in spellings)] == [
+        "common_mark"
+    ]
+
+    holders = [*(read_container(path)[0] for path in paths), *(model.attributes for model in models)]
+    filled = {name for each in holders for name, value in each.items() if np.size(value) and np.any(value)}
+    assert {name for each in holders for name in each} == filled
+
+
+@pytest.mark.filterwarnings("ignore::hornbeam.HornbeamWarning")
 @pytest.mark.parametrize(
     "path", sorted(FOLDER.glob("*/*.hbm")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
@@ -36,8 +84,7 @@ def test_a_released_model_opens_whole(path):
         for name in ("mean", "draws", "interval"):
             expected["answers"][name] = np.take(expected["answers"][name], np.argsort(classes), axis=1)
         expected["facts"]["classes"] = sorted(classes)
-        order = None if model.class_order_ is None else model.class_order_.tolist()
-        assert order == (["low", "middle", "high"] if path.stem == "ordinal" else None)
+        expected["facts"].setdefault("order", ["low", "middle", "high"] if path.stem == "ordinal" else None)
     held = facts(model)
     assert {name: held[name] for name in expected["facts"]} == expected["facts"]
     found = answers(model)
