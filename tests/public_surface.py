@@ -24,6 +24,7 @@ from tests.cli.conftest import homes
 
 RECORD = Path(__file__).with_suffix(".txt")
 
+LOG = pl.DataFrame({"step": range(5), "flow": ["full", "full", "low", "low", "low"]})
 SMALL = "--trees 5 --draws 8 --burn 4 --exclude code"
 JSON_RUNS = [
     "explain circuit.xdsl -e Output=current",
@@ -31,6 +32,17 @@ JSON_RUNS = [
     "explain asia.bif --cases cases.csv --id patient -o out.csv",
     "posteriors asia.bif -e dysp=yes",
     "posteriors asia.bif -e dysp=yes --most-probable",
+    "posteriors asia.bif --cases known.csv --id patient -t lung",
+    "posteriors asia.bif --cases known.csv --id patient -o out.csv",
+    "explain car.xdsl -e engine=dead -e lights=bright --replace tank",
+    "explain car.xdsl -e engine=dead -e tank=empty",
+    "explain plant.xdsl --log log.csv",
+    "plan car.xdsl --problem engine=dead -e lights=bright --then normal",
+    "decide well.xdsl",
+    "sensitivity car.xdsl -e engine=dead --top 2",
+    "monitor plant.xdsl log.csv",
+    "monitor plant.xdsl log.csv -o out.csv",
+    "sample circuit.xdsl --rows 2",
     "sample circuit.xdsl --rows 50 -o sampled.csv",
     "validate circuit.xdsl sampled.csv",
     "convert asia.bif asia.xdsl",
@@ -38,7 +50,15 @@ JSON_RUNS = [
     f"fit homes.csv -t price -o price.hbm {SMALL}",
     f"fit homes.csv -t sold -o sold.hbm {SMALL}",
     f"fit homes.csv -t price --event sold -o life.hbm {SMALL}",
-    "effect trial.csv --treatment treated --outcome score",
+    f"fit ends.csv -t price --event status=worn --entry since --group site -o causes.hbm {SMALL}",
+    f"fit ends.csv -t rare=True --exclude status {SMALL}",
+    f"fit ends.csv -t price --order site --exclude status {SMALL}",
+    "effect trial.csv --treatment treated --outcome score -o effect.hbm",
+    "effect trial.csv --treatment place --outcome score --control sea",
+    "effect trial.csv --treatment area --outcome score",
+    "effect ends.csv --treatment since --outcome price --event sold --exclude code --exclude status",
+    "predict causes.hbm ends.csv --time 300 --interval 0.9",
+    "predict effect.hbm trial.csv --interval 0.9",
     "predict life.hbm homes.csv --time 300 --interval 0.9",
     "predict price.hbm homes.csv --interval 0.9 --quantile 0.5 --above 1 --reasons 1",
     "predict sold.hbm homes.csv --interval 0.9",
@@ -46,6 +66,10 @@ JSON_RUNS = [
     "why homes.csv --outcome sold=yes --exclude code",
     "why homes.csv --outcome price>350 --exclude code",
     "info asia.bif",
+    "info plant.xdsl",
+    "info well.xdsl",
+    "info causes.hbm",
+    "info effect.hbm",
     "info homes.csv",
     "info price.hbm",
     "demo",
@@ -59,6 +83,8 @@ KEYED_BY_USERS_NAMES = {
     "identifiers",
     "standard_errors",
     "errors",
+    *("confirmed", "remains", "probabilities", "temporal_types", "then", "of", "given"),
+    *("expected_utilities", "learnt_before", "value_of_information"),
 }
 
 RESULTS = (hb.Explanation, hb.Explanations, hb.CaseResults, hb.FailedCase, hb.Rule, hb.Rules)
@@ -95,6 +121,34 @@ def trial():
     return table.select("area", "place", "treated", score=pl.col("price") + gain)
 
 
+def well():
+    oil, drill = (
+        hb.Node("oil", ["dry", "wet"], [0.6, 0.4]),
+        hb.Decision("drill", ["yes", "no"], knows=["echo"]),
+    )
+    echo = hb.Node("echo", ["weak", "strong"], [[0.8, 0.2], [0.3, 0.7]], parents=[oil])
+    return hb.Network([oil, echo, drill, hb.Utility("profit", [[-70, 90], [0, 0]], parents=[drill, oil])])
+
+
+def plant():
+    pump = hb.Node("pump", ["failed", "ok"], [0.01, 0.99], role="target", faults=["failed"])
+    flow = hb.Node("flow", ["low", "full"], [[0.9, 0.1], [0.05, 0.95]], parents=[pump])
+    return hb.DynamicNetwork(
+        [pump, flow], [hb.Transition("pump", [[1, 0], [0.01, 0.99]], parents=["pump[t-1]"])]
+    )
+
+
+def results_of_decisions():
+    car, dead = hb.examples.network("car"), {"engine": "dead"}
+    plan, strategy = hb.plan_repair(car, problem=dead), hb.decide(well())
+    moved, log = hb.sensitivity(car, dead, k=2), hb.explain_log(plant(), LOG)
+    return [
+        *(plan, plan.next_step, moved, moved[0], plant(), plant().transitions[0], log.onsets[0]),
+        *(strategy, strategy.policies["drill"], strategy.policies["drill"].situations[0]),
+        *(well()["drill"], *well().utilities),
+    ]
+
+
 def results():
     network, table = hb.examples.network("circuit"), homes().drop("code")
     found = hb.explain(network, {"Output": "current"})
@@ -119,7 +173,8 @@ def results():
             hb.validate(network, network.sample(50, random_state=0)),
         ),
         *(learnt, learnt.held_out_, learnt.arcs_[0]),
-        *(rules, rules[0], rules.otherwise),
+        *results_of_decisions(),
+        *(rules, rules[0], rules.otherwise, model.summary()),
         *models,
         *(model.held_out_, survival, causal, causal.average_effect(), subgroups, subgroups[0]),
         *(
@@ -166,7 +221,16 @@ def flags():
 def json_fields():
     hb.write_network(hb.examples.network("asia"), "asia.bif")
     hb.write_network(hb.examples.network("circuit"), "circuit.xdsl")
+    for name, network in {"car": hb.examples.network("car"), "well": well(), "plant": plant()}.items():
+        hb.write_network(network, f"{name}.xdsl")
+    LOG.write_csv("log.csv")
     homes().write_csv("homes.csv")
+    row = pl.int_range(pl.len())
+    status = (row % 3).replace_strict({0: "running", 1: "worn", 2: "broken"})
+    homes().with_columns(status=status, since=row % 2, site=row // 10, rare=row % 20 == 0).write_csv(
+        "ends.csv"
+    )
+    Path("known.csv").write_text("patient,dysp\nA,yes\n")
     trial().write_csv("trial.csv")
     Path("cases.csv").write_text("patient,dysp\nA,yes\nB,mistyped\n")
     for line in JSON_RUNS:
@@ -183,6 +247,8 @@ def paths(value, prefix=""):
         for key, item in value.items():
             yield f"{prefix}.{key}"
             if key == "variables" and isinstance(item, dict):  # by name, where `info` has a list
+                continue
+            if key == "answer" and "assignment" not in (item or ()):  # by name, in `sensitivity`
                 continue
             # The estimator's parameters are recorded with its class, and its traces depend on the sampler.
             if key not in {*KEYED_BY_USERS_NAMES, "parameters", "rhat", "ess", "explain"}:
