@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 import xlwt
 
 import hornbeam as hb
@@ -178,6 +179,18 @@ def ods(rows):
             f"{rows}</table:table></office:spreadsheet></office:body></office:document-content>",
         )
     return content.getvalue()
+
+
+@pytest.mark.parametrize("is_calculated", [False, True])
+def test_formulas_that_are_all_0_are_blanks_only_if_they_were_never_calculated(tmp_path, is_calculated):
+    with xlsxwriter.Workbook(tmp_path / "sums.xlsx") as book:
+        book.calc_on_load = not is_calculated  # A spreadsheet program saves no such request.
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([["paid", "owed"], [5, "=B2-5"], [7, 3], [9, "=B4-9"]]):
+            sheet.write_row(row, 1, cells)
+    columns, notices = loaded(tmp_path / "sums.xlsx")
+    assert columns == {"paid": [5, 7, 9], "owed": [0, 3, 0] if is_calculated else [None, 3, None]}
+    assert ("C2, C4 seem never" in notices) != is_calculated
 
 
 def test_older_and_open_workbooks(saved, tmp_path):

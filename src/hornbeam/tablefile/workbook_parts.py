@@ -21,6 +21,7 @@ _FORMULA = re.compile(
     _ADDRESS + rb"([^<>]*+)>\s*" + _TAG + rb"f\b(?:[^<>]*/>|[^<]*+<[^<>]*+>)\s*(?:" + _TAG + rb"v>([^<]*))?"
 )
 _MERGED = re.compile(_TAG + rb"""mergeCell\s+ref=["']([A-Za-z]+)(\d{1,9}):[A-Za-z]+(\d{1,9})""")
+_BOOK, _ASKS_TO_CALCULATE = "xl/workbook.xml", re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
 _ODS_ROW, _ODS_CELL = (
     re.compile(rb"<table:table-row(?![-\w])"),
     re.compile(rb"<table:(?:covered-)?table-cell\b([^<>]*)"),
@@ -38,6 +39,7 @@ class SheetMarks:
     errors: list[str] = field(default_factory=list)  # addresses, such as E3
     uncalculated: list[str] = field(default_factory=list)  # the addresses of formulas without a value
     merged: list[tuple[int, int, int]] = field(default_factory=list)  # column, first and last row, from 0
+    placeholders: list[tuple[int, int]] = field(default_factory=list)  # the column and row of each false 0
     first_column: int = 0  # fastexcel leaves out the empty columns before this one.
 
 
@@ -75,12 +77,15 @@ def sheet_marks(archive: zipfile.ZipFile, title: str) -> SheetMarks:
                 for letters, first, last in _MERGED.findall(block)
                 if first != last
             )
-    if marks.merged:
+    # Some programs that cannot calculate write 0 for every formula, and ask the next reader to calculate.
+    are_placeholders = set(results.values()) == {b"0"} and _ASKS_TO_CALCULATE.search(archive.read(_BOOK))
+    marks.uncalculated.extend(address for address, value in results.items() if are_placeholders or not value)
+    if are_placeholders:
+        places = ((name.rstrip(digits), name.lstrip(ascii_letters)) for name in results)
+        marks.placeholders = [(_column_number(letters.encode()) - 1, int(row) - 1) for letters, row in places]
+    if marks.merged or marks.placeholders:
         used = {column for block in _blocks(archive, member) for column in _filled(block)[0]}
         marks.first_column = min(used, default=1) - 1
-    # Some programs that cannot calculate write 0 for every formula.
-    are_placeholders = set(results.values()) == {b"0"}
-    marks.uncalculated.extend(address for address, value in results.items() if are_placeholders or not value)
     return marks
 
 
@@ -120,9 +125,7 @@ def with_ods_times_as_text(archive: zipfile.ZipFile) -> bytes | None:
 def _member_of(archive: zipfile.ZipFile, title: str) -> zipfile.ZipInfo | None:
     """The part of an xlsx file that holds a sheet. None for an ods file, which has no such part."""
     try:
-        book, links = (
-            fromstring(archive.read(f"xl/{name}")) for name in ("workbook.xml", "_rels/workbook.xml.rels")
-        )
+        book, links = (fromstring(archive.read(name)) for name in (_BOOK, "xl/_rels/workbook.xml.rels"))
         sheet = next(each for each in book.iterfind("{*}sheets/*") if each.get("name") == title)
         link = next(value for key, value in sheet.items() if key.endswith("}id"))
         target = next(each.get("Target") for each in links if each.get("Id") == link)

@@ -25,7 +25,7 @@ MAX_SHEET_CELLS = 50_000_000
 _MAIN_PARTS = ("workbook.xml", "content.xml")
 _ERRORS = "Errors such as #DIV/0! are read as blanks, in {}."
 _UNCALCULATED = (
-    "Formulas in {} seem never to have been calculated, so they hold blanks or zeros. "
+    "Formulas in {} seem never to have been calculated, so they are blanks. "
     "Open the workbook in a spreadsheet and save it."
 )
 _DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
@@ -127,6 +127,7 @@ def _read_sheet(workbook: Any, title: str, marks: SheetMarks, notices: list[str]
             clocks = _as_clock(span.dt.total_milliseconds() / 1000, span.name in durations)
             columns[int(span.name)] = clocks.fill_null(columns[int(span.name)]).alias(span.name)
     if columns:
+        _blank_placeholders(columns, marks)
         _fill_merged(columns, marks, notices)
     for cells, cause in (marks.errors, _ERRORS), (marks.uncalculated, _UNCALCULATED):
         if cells:
@@ -169,6 +170,15 @@ def _as_clock(seconds: pl.Series, is_duration: bool) -> pl.Series:
     return (
         ("-" + clocks).zip_with(days < 0, plus + clocks).set(~(is_time | is_duration).fill_null(False), None)
     )
+
+
+def _blank_placeholders(columns: list[pl.Series], marks: SheetMarks) -> None:
+    rows = dict[int, list[int]]()
+    for column, row in marks.placeholders:
+        if 0 <= (position := column - marks.first_column) < len(columns) and 0 <= row < len(columns[0]):
+            rows.setdefault(position, []).append(row)
+    for position, own in rows.items():
+        columns[position] = columns[position].scatter(sorted(own), None)
 
 
 def _fill_merged(columns: list[pl.Series], marks: SheetMarks, notices: list[str]) -> None:
