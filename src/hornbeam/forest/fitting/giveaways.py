@@ -21,9 +21,8 @@ def find_giveaway(training: Training) -> str | None:
     if isinstance(target, SurvivalTarget) or len(y) - counts.max() < _LEAST_UNUSUAL:
         return None
     # Of many classes, the two commonest are tested. A column may well settle one class alone.
-    outcomes = (
-        [y == each for each in values[np.argsort(-counts)[:2]]] if target.n_classes else [centred_ranks(y)]
-    )
+    tested = values[np.argsort(-counts)[: min(2, len(values) - 1)]]
+    outcomes = [y == each for each in tested] if target.n_classes else [centred_ranks(y)]
     least, name = _LEFT_OF_CLASSES if target.n_classes else _LEFT_OF_NUMBERS, None
     time = training.time and training.time.feature
     for index, (feature, codes) in enumerate(
