@@ -34,11 +34,7 @@ def with_subjects(inputs: Inputs, training: Training, categorical_features: obje
     # Even with two rows a subject, this many rows hold about a hundred pairs.
     n_sampled = min(n_rows, max(_LEAST_SAMPLED, 16 * math.isqrt(n_rows)))
     sample, rows = np.random.default_rng(0).permutation(n_rows)[:n_sampled], training.rows_in(inputs)
-    outcome = (
-        y[sample] == np.bincount(y[sample]).argmax()
-        if training.target.n_classes
-        else centred_ranks(y[sample])
-    )
+    outcome = centred_ranks(y[sample])  # Any order of the classes shows whether rows are alike.
     declared, correlations = inputs.source.select(categorical_features), {}
     for index, feature in enumerate(training.binner.features):
         name, kind = feature.column.name, feature.column.kind
