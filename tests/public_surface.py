@@ -20,6 +20,7 @@ import typer
 import hornbeam as hb
 from hornbeam.cli.app import app_for
 from hornbeam.cli.process import run
+from hornbeam.serve.questions import Questions
 from tests.cli.conftest import homes
 
 RECORD = Path(__file__).with_suffix(".txt")
@@ -94,7 +95,7 @@ NEVER_CONSTRUCTED = (hb.RepairPlan, *RESULTS, hb.HornbeamError, hb.HornbeamWarni
 def surface():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return {*functions_and_classes(), *results(), *flags(), *json_fields()}
+        return {*functions_and_classes(), *results(), *flags(), *json_fields(), *served_fields()}
 
 
 def functions_and_classes():
@@ -237,6 +238,13 @@ def json_fields():
         with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()):
             assert run([*line.split(), "--json"]) == 0, line
         yield from (f"hornbeam {line.split()[0]} --json {path}" for path in paths(json.loads(out.getvalue())))
+
+
+def served_fields():
+    """The server's other answers are those of the commands."""
+    gauge = hb.Network([hb.Node("volts", ["below 12", "12 or more"], [0.1, 0.9]), *plant().unroll(1).nodes])
+    described = Questions(gauge, "gauge.xdsl", None, 1024).describe()
+    yield from (f"hornbeam serve api/network {path}" for path in paths(json.loads(json.dumps(described))))
 
 
 def paths(value, prefix=""):
