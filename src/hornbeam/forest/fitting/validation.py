@@ -127,9 +127,7 @@ def _choose(
         return remembered[key]
 
     def looks(present: Candidate, other: Candidate) -> Iterator[tuple[np.ndarray, Target, float]]:
-        shares_trials = (
-            other.sampled_as == present.sampled_as
-        )  # Calibration needs all those trials in any case.
+        shares_trials = other.sampled_as == present.sampled_as  # Calibration needs them all in any case.
         # A wide table's trials differ by the columns that each happens to find, which one fold cannot show.
         takes_all = shares_trials or other.is_sparse != present.is_sparse
         for n_folds, share in [(len(design.folds), 1.0)] if takes_all else design.looks():
