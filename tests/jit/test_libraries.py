@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from hornbeam import errors, jit
+from hornbeam import display, errors, jit
 from hornbeam.jit import libraries, targets
 from hornbeam.jit.compiler.linking import link
 
@@ -37,7 +37,8 @@ def make_package(root):
     folder = root / "hornbeam"
     ignored = shutil.ignore_patterns("__pycache__", "built")
     shutil.copytree(Path(jit.__file__).parent, folder / "jit", ignore=ignored)
-    shutil.copy(errors.__file__, folder)
+    for module in display, errors:
+        shutil.copy(module.__file__, folder)
     (folder / "__init__.py").touch()
     (folder / "callee.py").write_text(CALLEE.format(1))
     (folder / "caller.py").write_text(CALLER)
