@@ -17,7 +17,7 @@ from hornbeam.mre.question import Question
 from hornbeam.mre.suspects import Suspect
 from hornbeam.network.evidence import allowed_states, variables_named
 from hornbeam.network.histories import superseded_faults
-from hornbeam.network.model import arrays_of, variable_index
+from hornbeam.network.model import variable_index
 
 NEGLIGIBLE_BITS = 5e-4
 
@@ -104,14 +104,15 @@ def _candidates(question: Question, among: str | Iterable[str] | None, priced: C
         return [variable for variable in variables_named(case.network, among) if not case.is_known(variable)]
     unobserved = sorted(set(range(len(nodes))) - case.observations.keys() - superseded_faults(case.network))
     targets = allowed_states(case.network, question.chosen, {}, faults_only=question.options.faults_only)
-    with_costs = [v for v in unobserved if v in priced or nodes[v].cost is not None]
     if case.network.observations:
         tests = [v for v in unobserved if nodes[v].role == "observation" and nodes[v].ranked]
-        return sorted({*tests, *(v for v in with_costs if v in targets)})
-    # A variable with children is often hidden. Whoever could look at a target would not need a diagnosis.
-    others = [v for v in unobserved if v not in targets]
-    tests = [v for v in others if not arrays_of(case.network).children[v]] or others or unobserved
-    return sorted({*tests, *with_costs})
+    else:
+        # Whoever could look at a target would not need a diagnosis, so that is the last resort.
+        tests = [v for v in unobserved if v not in targets] or unobserved
+    # A target that has an observation cost can be tested.
+    return sorted(
+        {*tests, *(v for v in unobserved if v in targets and (v in priced or nodes[v].cost is not None))}
+    )
 
 
 def _entropy(probabilities: Floats) -> float:

@@ -212,7 +212,7 @@ class Explanations(Result, Sequence[Explanation]):
 
         Args:
             among: The candidates' names. By default the marked observations that are `ranked`, or else the
-                variables that have a cost or no children; and the targets that have a cost.
+                variables that are not targets; and the targets that have a cost.
             costs: `{name: cost}`, in place of the nodes' own. Without either, a test costs 1.
         """
         # Among all variables, the least certain mostly have nothing to do with the evidence.
