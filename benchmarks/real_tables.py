@@ -135,8 +135,9 @@ def summarise(rows: list[dict[str, Scores]], sampler: str) -> Iterator[list[str]
     losses, pinball = ratios("loss", "CatBoost"), ratios("pinball", "LightGBM")
     yield ["Loss / CatBoost's; worst table", f"{np.exp(np.log(losses).mean()):.3f}; {losses.max():.3f}"]
     yield ["Loss / LightGBM's", f"{np.exp(np.log(ratios('loss', 'LightGBM')).mean()):.3f}"]
-    ours, theirs = (sum(row[method]["seconds"] for row in rows) for method in (sampler, "CatBoost"))
-    yield ["Total time / CatBoost's", f"{ours / theirs:.2f}"]
+    for peer in "CatBoost", "LightGBM":
+        ours, theirs = (sum(row[method]["seconds"] for row in rows) for method in (sampler, peer))
+        yield [f"Total time / {peer}'s", f"{ours / theirs:.2f}"]
     times = ratios("seconds", "CatBoost")
     yield ["Tables slower than CatBoost; worst time / its", f"{np.sum(times > 1)}; {times.max():.2f}"]
     if len(pinball):
