@@ -181,14 +181,14 @@ class Drifting(NumericFamily):
     def _slopes(self, later: OutOfFoldDraws) -> tuple[float, np.ndarray]:
         """The slope of the trend, or 0 without one; and for each row, that of the other origins."""
         assert later.horizons is not None
-        _, origin = np.unique(later.fold, return_inverse=True)
+        folds, origin = np.unique(later.fold, return_inverse=True)
         weight, none = later.target.row_weights, (0.0, np.zeros(later.n_rows))
+        if not self.continues_trend or len(folds) < LEAST_ORIGINS:
+            return none
         y, mean, horizon = (
             np.bincount(origin, weight * each) / np.bincount(origin, weight)
             for each in (later.target.y, self.family.mean(later), later.horizons)
         )
-        if not self.continues_trend or len(y) < LEAST_ORIGINS:
-            return none
         with np.errstate(invalid="ignore", over="ignore"):
             slopes = (self._linked(y) - self._linked(mean)) / horizon
             if not _CLEAR_TREND * np.std(slopes / slopes.mean(), ddof=1) < 1:

@@ -38,9 +38,7 @@ class Training:
     binner: Binner
     features: Features
     target: Any  # a `Target`, or the subclass for its kind of outcome
-    has_frequency_weights: (
-        bool  # Each row is a piece of a counted row, and its weight is its number of cases.
-    )
+    has_frequency_weights: bool  # Each row is a piece of a counted row, and its weight counts its cases.
     groups: np.ndarray | None = None  # each row's place in `group_names`
     group_names: tuple[Label | None, ...] = ()
     group_column: str | None = None  # the name of the column that holds the groups

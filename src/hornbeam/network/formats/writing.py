@@ -50,9 +50,8 @@ def bif_lines(network: Network) -> Iterator[str]:
             if (value := getattr(node, field)) != getattr(Node, field):
                 yield f"  property hornbeam_{field} = {_property_text(value)};"
         for field in _LISTS_OF_NUMBERS:
-            is_lost = field == "experience" and isinstance(
-                node.table, NoisyMax
-            )  # The full table has other rows.
+            # A noisy-MAX is written as its full table, which has other rows.
+            is_lost = field == "experience" and isinstance(node.table, NoisyMax)
             if (numbers := getattr(node, field)) and not is_lost:
                 yield f"  property hornbeam_{field} = {_numbers(np.array(numbers))};"
         yield "}"
